@@ -1,0 +1,52 @@
+// What planners and kernels may know about a device.
+#pragma once
+
+#include <kiln/ir/export.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+/// Extents along x, y and z.
+struct Dim3 {
+  std::int64_t x = 1;
+  std::int64_t y = 1;
+  std::int64_t z = 1;
+
+  constexpr Dim3(std::int64_t along_x = 1, std::int64_t along_y = 1, std::int64_t along_z = 1)
+      : x(along_x), y(along_y), z(along_z) {}
+
+  /// The product of the three.
+  [[nodiscard]] constexpr std::int64_t count() const { return x * y * z; }
+  friend bool operator==(const Dim3&, const Dim3&) = default;
+};
+
+/// An architecture with its limits. A plain value: `sim` and `dry` can be given a real device's.
+struct KILN_API Target {
+  /// The compute capability times ten: 90 for Hopper.
+  int architecture = 0;
+  /// Whether code may use what only this architecture has: the "a" of sm_90a.
+  bool architecture_specific = false;
+
+  int multiprocessors = 0;
+  int max_units_per_multiprocessor = 0;
+  int plane_size = 32;
+  int max_units_per_cube = 1024;
+  Dim3 max_units{1024, 1024, 64};
+  Dim3 max_cubes{2147483647, 65535, 65535};
+  /// Per cube.
+  std::int64_t max_shared_bytes = 0;
+  /// For all the parameters of one launch.
+  std::int64_t max_parameter_bytes = 32764;
+
+  /// A typical GPU of an architecture such as "sm_80" or "sm_90a". Throws below sm_75.
+  static Target named(std::string_view name);
+  /// "sm_90a".
+  [[nodiscard]] std::string name() const;
+
+  friend bool operator==(const Target&, const Target&) = default;
+};
+
+} // namespace kiln

@@ -1,0 +1,54 @@
+// The state behind a Builder: a function under construction, and the blocks that are open.
+#pragma once
+
+#include "ir/src/function.hpp"
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace kiln::detail {
+
+/// Values share it, so that one which outlives its expansion gives an error and not a crash.
+class Expansion : public std::enable_shared_from_this<Expansion> {
+public:
+  explicit Expansion(FunctionHeader header);
+
+  ir::Builder builder();
+
+  ir::Value append(Op op, const std::vector<ir::Value>& operands, ir::Details details, Location at);
+  void enter(const ir::Value& owner, int block);
+  void leave(const ir::Value& owner);
+  std::size_t position();
+  ir::Value short_circuit(Op op, const ir::Value& left, std::size_t position,
+                          const ir::Value& right, Location at);
+
+  /// The instruction behind a value that may be used at `at`.
+  const Instruction& definition(const ir::Value& value, Location at) const;
+  const FunctionHeader& header() const { return header_; }
+
+  /// Hands over the function. Nothing can be appended afterwards.
+  Function finish();
+  /// Ends an expansion that failed.
+  void abandon() { is_over_ = true; }
+
+private:
+  struct OpenBlock {
+    ValueId owner;
+    std::size_t block;
+  };
+
+  ValueId resolve(const ir::Value& value, Location at) const;
+  Block& current_block();
+  void check_placement(const Instruction& instruction);
+  [[noreturn]] void report_unfinished_block() const;
+
+  FunctionHeader header_;
+  Function function_;
+  std::vector<OpenBlock> open_;
+  /// By instruction: whether the current block may use its result.
+  std::vector<bool> is_visible_;
+  bool is_over_ = false;
+};
+
+} // namespace kiln::detail

@@ -1,0 +1,96 @@
+// The IR of one kernel: one record per instruction, index handles, and nested blocks.
+#pragma once
+
+#include <kiln/ir/builder.hpp>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace kiln::detail {
+
+using ir::Op;
+using ir::Space;
+using ir::Type;
+
+/// Names an instruction, and the value that it gives.
+enum class ValueId : std::uint32_t {};
+
+constexpr std::size_t index_of(ValueId id) { return static_cast<std::size_t>(id); }
+
+/// Instructions in the order in which they run.
+using Block = std::vector<ValueId>;
+
+/// Its row in the op table says how many operands, attributes and blocks it has.
+struct Instruction {
+  Op op{};
+  Type type{};
+  std::vector<ValueId> operands{};
+  std::vector<std::int64_t> attributes{};
+  std::vector<Block> blocks{};
+  std::string name{};
+  /// For errors only: it reaches neither the text nor any hash.
+  Location location{};
+};
+
+/// What is fixed for a kernel before it is expanded.
+struct FunctionHeader {
+  std::string name{};
+  Target target{};
+  Dim3 cube_dim{};
+  /// What `index` is lowered to: i32 or i64.
+  StorageType index_dtype = StorageType::I32;
+  /// Whether `a * b + c` must round twice.
+  bool strict = false;
+  /// Whether an output may share memory with another argument.
+  bool overlapping = false;
+};
+
+struct Function {
+  FunctionHeader header{};
+  /// Every instruction ever made. Only those that `body` reaches are part of the kernel.
+  std::vector<Instruction> instructions{};
+  /// It starts with the parameters.
+  Block body{};
+
+  Instruction& operator[](ValueId id) { return instructions[index_of(id)]; }
+  const Instruction& operator[](ValueId id) const { return instructions[index_of(id)]; }
+
+  /// The dtype that back ends compute with.
+  [[nodiscard]] StorageType lowered(StorageType dtype) const {
+    return dtype == index_type ? header.index_dtype : dtype;
+  }
+  [[nodiscard]] Type lowered(Type type) const {
+    type.dtype = lowered(type.dtype);
+    return type;
+  }
+};
+
+/// Calls `visit(id)` for every instruction in and under `block`, in the order of the text.
+template <class Visit> void walk(const Function& function, const Block& block, const Visit& visit) {
+  for (const ValueId id : block) {
+    visit(id);
+    for (const Block& nested : function[id].blocks) {
+      walk(function, nested, visit);
+    }
+  }
+}
+
+/// Each instruction's number in dumps, by `index_of`. Results count up in the order of the text.
+inline std::vector<int> number_values(const Function& function) {
+  std::vector<int> numbers(function.instructions.size(), -1);
+  int next = 0;
+  walk(function, function.body, [&](ValueId id) {
+    if (function[id].type.space != Space::None) {
+      numbers[index_of(id)] = next++;
+    }
+  });
+  return numbers;
+}
+
+/// The value of a `constant`.
+inline Scalar constant_value(const Instruction& constant) {
+  return Scalar::from_bits(static_cast<std::uint64_t>(constant.attributes[0]), constant.type.dtype);
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,40 @@
+// The type rules that the op table names. Each gives an instruction's result type, or throws the
+// error that a kernel's author sees. Where the operands do not imply the type, it is read from
+// the instruction.
+#pragma once
+
+#include "ir/src/function.hpp"
+
+#include <string_view>
+
+namespace kiln::detail::rules {
+
+using Rule = Type(const Function&, const Instruction&);
+
+// Values: value_rules.cpp.
+Rule constant, position, numeric, integral, bitwise, floating, comparison, float_test, selection,
+    conversion, same_bits, splat, extract, shuffle;
+
+// Places: memory_rules.cpp.
+Rule parameter, shared, var, extent, get, set, load, store, atomic;
+
+// Control: control_rules.cpp.
+Rule statement, branch, counter, guard;
+
+inline constexpr Type nothing{.space = Space::None};
+
+/// Throws "cannot VERB TYPE and TYPE; REMEDY".
+[[noreturn]] void refuse(const Function& function, const Instruction& instruction,
+                         std::string_view remedy);
+
+/// The type of an operand, which must be a value and not a place.
+Type value_operand(const Function& function, const Instruction& instruction, std::size_t position);
+
+/// Throws unless the operand is one integer.
+void require_integer(const Function& function, const Instruction& instruction, std::size_t position,
+                     std::string_view role);
+
+/// Throws unless `given` is the type that `owner` needs its first block to yield.
+void check_yield(const Instruction& owner, Type given);
+
+} // namespace kiln::detail::rules

@@ -1,0 +1,65 @@
+// Where a launch puts a kernel's arguments, and where its shared arrays lie. Every back end
+// follows this, so the launch path is the same for all of them.
+#pragma once
+
+#include "ir/src/function.hpp"
+#include "ir/src/types/dtype_table.hpp"
+
+#include <cstddef>
+#include <vector>
+
+namespace kiln::detail {
+
+/// A tensor parameter. Its address is passed on its own.
+struct TensorSlot {
+  ValueId parameter{};
+  /// Whether the kernel subscripts it without ever asking for its strides or its storage.
+  bool assumes_dense = false;
+};
+
+/// One number in the by-value parameter: a scalar argument, or a fact about a tensor.
+struct ScalarSlot {
+  /// `Parameter`, `Len`, `BufferLen`, `Shape` or `Stride`.
+  Op op{};
+  ValueId parameter{};
+  /// Which of the launch's scalars or tensors that parameter is.
+  std::size_t argument = 0;
+  int axis = 0;
+  /// Never `index`.
+  StorageType dtype{};
+  std::size_t offset = 0;
+};
+
+struct Signature {
+  std::vector<TensorSlot> tensors{};
+  /// In the order in which a launch pushes them. Facts that the kernel never reads are left out.
+  std::vector<ScalarSlot> scalars{};
+  /// With the padding that a C struct would have at its end.
+  std::size_t scalar_bytes = 0;
+  std::size_t shared_bytes = 0;
+  /// By `index_of`: the slot that a parameter or a fact has in `tensors` or `scalars`, or the
+  /// byte offset of a shared array.
+  std::vector<std::size_t> position{};
+};
+
+/// Throws if the parameters or the shared arrays are more than the target takes.
+Signature make_signature(const Function& function);
+
+/// Scalars are grouped by dtype, and this numbers the groups. The widest go first, so none is
+/// padded.
+constexpr std::size_t packing_rank(StorageType dtype) {
+  std::size_t rank = 0;
+  for (const DTypeInfo& other : dtype_table) {
+    const bool is_earlier = other.bytes == info(dtype).bytes && &other < &info(dtype);
+    rank += other.bytes > info(dtype).bytes || is_earlier ? 1 : 0;
+  }
+  return rank;
+}
+
+/// The most bytes that a unit moves with one instruction.
+inline constexpr std::size_t widest_access = 16;
+
+/// The alignment of a vector in memory: the largest power of two in its size, up to 16.
+std::size_t alignment_of(StorageType dtype, int lanes);
+
+} // namespace kiln::detail

@@ -1,0 +1,128 @@
+// Conversions between all dtypes, each with a single rounding.
+#include "ir/src/types/convert.hpp"
+
+#include "ir/src/types/dtype_table.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace kiln::detail {
+namespace {
+
+constexpr std::uint64_t one = 1;
+
+/// The fields of an IEEE format.
+struct Format {
+  int mantissa_bits;
+  int bias;
+  std::uint64_t sign;
+  std::uint64_t infinity;
+
+  explicit constexpr Format(const DTypeInfo& dtype)
+      : mantissa_bits(dtype.mantissa_bits),
+        bias((1 << ((8 * dtype.bytes) - dtype.mantissa_bits - 2)) - 1),
+        sign(one << ((8 * dtype.bytes) - 1)), infinity(sign - (one << dtype.mantissa_bits)) {}
+};
+
+double power_of_two(int exponent) {
+  return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
+}
+
+double decode_narrow(std::uint64_t bits, Format format) {
+  const std::uint64_t magnitude = bits & (format.sign - 1);
+  double value = magnitude == format.infinity ? std::numeric_limits<double>::infinity()
+                                              : std::numeric_limits<double>::quiet_NaN();
+  if (magnitude < format.infinity) {
+    // A subnormal has the scale of exponent field 1, and no implicit bit.
+    const auto field = std::max(magnitude >> format.mantissa_bits, one);
+    const std::uint64_t steps = magnitude - ((field - 1) << format.mantissa_bits);
+    value = static_cast<double>(steps) *
+            power_of_two(static_cast<int>(field) - format.bias - format.mantissa_bits);
+  }
+  return (bits & format.sign) != 0 ? -value : value;
+}
+
+std::uint64_t encode_narrow(double value, Format format) {
+  const std::uint64_t sign = std::signbit(value) ? format.sign : 0;
+  if (std::isnan(value)) {
+    return sign | format.infinity | (one << (format.mantissa_bits - 1));
+  }
+  const double magnitude = std::abs(value);
+  const int exponent = static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> 52) - 1023;
+  if (exponent > format.bias) {
+    return sign | format.infinity;
+  }
+  const int field = std::max(exponent + format.bias, 1);
+  const auto steps = static_cast<std::uint64_t>(
+      std::llrint(magnitude * power_of_two(format.bias + format.mantissa_bits - field)));
+  // Rounding up carries into the exponent field, and from the largest one into infinity.
+  return sign | ((static_cast<std::uint64_t>(field - 1) << format.mantissa_bits) + steps);
+}
+
+std::uint64_t integer_to_float(std::uint64_t bits, StorageType from, StorageType to) {
+  const bool negative = info(from).has_sign && static_cast<std::int64_t>(bits) < 0;
+  std::uint64_t magnitude = negative ? 0 - bits : bits;
+  if (to != f64 && magnitude >= (one << 53)) {
+    // Fold what a double would lose into one sticky bit, so that only the last step rounds.
+    constexpr std::uint64_t lost = (one << 11) - 1;
+    magnitude = (magnitude | ((magnitude & lost) + lost)) & ~lost;
+  }
+  const auto value = static_cast<double>(magnitude);
+  return encode_float(negative ? -value : value, to);
+}
+
+std::uint64_t float_to_integer(double value, const DTypeInfo& to) {
+  const int digits = (8 * to.bytes) - (to.has_sign ? 1 : 0);
+  const std::uint64_t highest = ~std::uint64_t{0} >> (64 - digits);
+  if (std::isnan(value)) {
+    return 0;
+  }
+  if (value >= power_of_two(digits)) {
+    return highest;
+  }
+  if (value >= 0) {
+    return static_cast<std::uint64_t>(value);
+  }
+  const double lowest = to.has_sign ? -power_of_two(digits) : 0;
+  return static_cast<std::uint64_t>(static_cast<std::int64_t>(std::max(value, lowest)));
+}
+
+} // namespace
+
+double decode_float(std::uint64_t bits, StorageType dtype) {
+  switch (dtype) {
+  case StorageType::F64: return std::bit_cast<double>(bits);
+  case StorageType::F32: return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  default: return decode_narrow(bits, Format(info(dtype)));
+  }
+}
+
+std::uint64_t encode_float(double value, StorageType dtype) {
+  switch (dtype) {
+  case StorageType::F64: return std::bit_cast<std::uint64_t>(value);
+  case StorageType::F32: return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  default: return encode_narrow(value, Format(info(dtype)));
+  }
+}
+
+std::uint64_t convert(std::uint64_t bits, StorageType from, StorageType to) {
+  if (from == to) {
+    return bits;
+  }
+  const Kind to_kind = info(to).kind;
+  if (info(from).kind == Kind::Float) {
+    const double value = decode_float(bits, from);
+    if (to_kind == Kind::Bool) {
+      return value != 0 ? 1 : 0;
+    }
+    return to_kind == Kind::Float ? encode_float(value, to) : float_to_integer(value, info(to));
+  }
+  if (to_kind == Kind::Bool) {
+    return bits != 0 ? 1 : 0;
+  }
+  return to_kind == Kind::Float ? integer_to_float(bits, from, to) : extend(bits, info(to));
+}
+
+} // namespace kiln::detail
