@@ -1,0 +1,68 @@
+# The C++ tests: one suite for every device, unit tests of the public API, and tests of the IR.
+find_package(doctest 2.4 REQUIRED)
+
+set(skip_code 77)
+set(test_cache KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
+
+# What every test program is compiled with. Optimising them would cost more time than it saves.
+add_library(kiln_test_options INTERFACE)
+target_include_directories(kiln_test_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(kiln_test_options INTERFACE -O0)
+target_compile_definitions(kiln_test_options INTERFACE KILN_SKIP_RETURN_CODE=${skip_code}
+                           DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+target_link_libraries(kiln_test_options INTERFACE doctest::doctest Threads::Threads)
+
+add_library(kiln_test_main STATIC support/main.cpp)
+target_link_libraries(kiln_test_main PUBLIC kiln_test_options)
+
+add_library(kiln_test_support STATIC support/fixtures.cpp support/numbers.cpp)
+target_link_libraries(kiln_test_support PUBLIC kiln_test_main kiln::kiln)
+
+# kiln_add_test(NAME COMMAND program argument... [ENVIRONMENT name=value...])
+function(kiln_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "COMMAND;ENVIRONMENT")
+  add_test(NAME ${name} COMMAND ${test_COMMAND})
+  list(APPEND test_ENVIRONMENT ${test_cache})
+  # doctest succeeds when a filter matches nothing.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_ENVIRONMENT}" TIMEOUT 1200
+                       SKIP_RETURN_CODE ${skip_code} FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endfunction()
+
+add_executable(kiln_device_tests
+               frontend/arithmetic_test.cpp frontend/control_test.cpp frontend/conversion_test.cpp
+               frontend/cooperation_test.cpp frontend/launch_test.cpp kernels/gelu_test.cpp
+               kernels/sum_test.cpp runtime/harsh_test.cpp runtime/stream_test.cpp)
+target_link_libraries(kiln_device_tests PRIVATE kiln_test_support ${CMAKE_DL_LIBS})
+
+kiln_add_test(device.sim COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=sim)
+kiln_add_test(device.sim.64_bit_indices COMMAND kiln_device_tests
+              ENVIRONMENT KILN_DEVICE=sim KILN_TEST_64_BIT_INDICES=1)
+kiln_add_test(device.cuda COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=cuda)
+kiln_add_test(device.cuda.64_bit_indices COMMAND kiln_device_tests
+              ENVIRONMENT KILN_DEVICE=cuda KILN_TEST_64_BIT_INDICES=1)
+
+# These show without a GPU that the generated CUDA compiles. The second takes the tests whose
+# code depends on the architecture or on the width of an index.
+kiln_add_test(device.nvrtc.sm_90a COMMAND kiln_device_tests
+              ENVIRONMENT KILN_DEVICE=sim:sm_90a KILN_TEST_NVRTC=1)
+kiln_add_test(device.nvrtc.sm_75 COMMAND kiln_device_tests
+              "--test-case=operations on *,every cast *,shuffles *,atomic*,*can wait for*,positions*"
+              ENVIRONMENT KILN_DEVICE=sim:sm_75 KILN_TEST_NVRTC=1 KILN_TEST_64_BIT_INDICES=1)
+
+foreach(subject IN ITEMS "illegal address" "forked child" "full device" "beyond 2^32")
+  string(MAKE_C_IDENTIFIER ${subject} name)
+  kiln_add_test(harsh.${name} ENVIRONMENT KILN_DEVICE=cuda
+                COMMAND kiln_device_tests --no-skip --test-suite=harsh "--test-case=*${subject}*")
+  set_tests_properties(harsh.${name} PROPERTIES RUN_SERIAL ON)
+endforeach()
+
+add_executable(kiln_statics_test runtime/statics.cpp)
+target_link_libraries(kiln_statics_test PRIVATE kiln_test_options kiln::kiln)
+foreach(device IN ITEMS sim cuda)
+  kiln_add_test(statics.${device} COMMAND kiln_statics_test ENVIRONMENT KILN_DEVICE=${device})
+  set_tests_properties(statics.${device} PROPERTIES FAIL_REGULAR_EXPRESSION ".")
+endforeach()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tools/CMakeLists.txt)
+  add_subdirectory(tools)
+endif()

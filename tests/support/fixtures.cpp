@@ -1,0 +1,99 @@
+// Opens the suite's device, and compares what it computed with what was expected.
+#include "tests/support/fixtures.hpp"
+
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <iostream>
+#include <sstream>
+
+namespace kiln::test {
+namespace {
+
+bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
+
+Device open_or_skip() {
+  try {
+    return Device::open("", {.force_64_bit_indices = is_set("KILN_TEST_64_BIT_INDICES")});
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Unavailable) {
+      throw;
+    }
+    std::cout << "Skipped: " << error.what() << '\n';
+    std::exit(KILN_SKIP_RETURN_CODE);
+  }
+}
+
+const Device& suite_device() {
+  static const Device device = open_or_skip();
+  return device;
+}
+
+bool matches(Real actual, Real expected, StorageType dtype, Tolerance tolerance) {
+  if (std::isnan(expected)) {
+    return std::isnan(actual);
+  }
+  if (std::isfinite(expected) && (tolerance.relative > 0 || tolerance.absolute > 0)) {
+    return std::abs(actual - expected) <=
+           tolerance.absolute + (tolerance.relative * std::abs(expected));
+  }
+  return actual == expected &&
+         (kind_of(dtype) != Kind::Float || std::signbit(actual) == std::signbit(expected));
+}
+
+} // namespace
+
+Tensor Fixture::upload(const Values& values, StorageType dtype) const {
+  const std::size_t size = size_of(dtype);
+  std::vector<std::byte> bytes(values.size() * size);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const std::uint64_t bits = encode(values[i], dtype);
+    std::memcpy(&bytes[i * size], &bits, size);
+  }
+  return stream.upload(bytes, dtype, {std::ssize(values)});
+}
+
+Values Fixture::download(const Tensor& tensor) const {
+  const std::size_t size = size_of(tensor.dtype());
+  std::vector<std::byte> bytes(tensor.size() * size);
+  stream.download(tensor, bytes);
+  return tabulate(tensor.size(), [&](std::int64_t i) {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, &bytes[i * size], size);
+    return decode(bits, tensor.dtype());
+  });
+}
+
+void Fixture::check(const Tensor& tensor, const Values& expected, Tolerance tolerance,
+                    Location at) const {
+  INFO("checked at ", to_string(at), ", in a tensor of ", name(tensor.dtype()));
+  const Values actual = download(tensor);
+  REQUIRE(actual.size() == expected.size());
+  std::ostringstream report;
+  report.precision(21);
+  int wrong_elements = 0;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    if (!matches(actual[i], expected[i], tensor.dtype(), tolerance) && ++wrong_elements <= 4) {
+      report << "[" << i << "] is " << actual[i] << ", not " << expected[i] << "; ";
+    }
+  }
+  CHECK_MESSAGE(wrong_elements == 0, report.str());
+}
+
+// Any option makes it another device than the one that `open("sim")` shares.
+OnSim::OnSim() : Fixture(Device::open("sim", {.target = Target::named("sm_90a")})) {}
+
+OnDevice::OnDevice() : Fixture(suite_device()), earlier_kernels_(device.kernels().size()) {}
+
+OnDevice::~OnDevice() { // NOLINT(bugprone-exception-escape): a CHECK catches what it evaluates.
+  if (!is_set("KILN_TEST_NVRTC")) {
+    return;
+  }
+  const std::vector<CompiledKernel> kernels = device.kernels();
+  for (std::size_t i = earlier_kernels_; i < kernels.size(); ++i) {
+    INFO("compiling the kernel ", kernels[i].name());
+    CHECK(kernels[i].stats().registers > 0);
+  }
+}
+
+} // namespace kiln::test
