@@ -1,0 +1,20 @@
+// Lowers a function to CUDA source that a person can read and NVRTC compiles with no headers.
+// The variable `v7` holds the IR's `%7`.
+#pragma once
+
+#include "ir/src/function.hpp"
+#include "ir/src/signature.hpp"
+
+#include <string>
+
+namespace kiln::detail {
+
+struct CudaSource {
+  std::string text;
+  /// The kernel's symbol.
+  std::string entry;
+};
+
+CudaSource emit_cuda(const Function& function, const Signature& signature);
+
+} // namespace kiln::detail

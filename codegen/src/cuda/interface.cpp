@@ -1,0 +1,91 @@
+// Names a kernel and its parameters, and declares them.
+#include "codegen/src/cuda/interface.hpp"
+
+#include "ir/src/ops/op_table.hpp"
+
+#include <fmt/core.h>
+#include <llvm/ADT/StringExtras.h>
+
+#include <algorithm>
+
+namespace kiln::detail::cuda {
+namespace {
+
+constexpr std::size_t longest_label = 64;
+
+/// Whether units may pass data to each other through an output. `__restrict__` would let the
+/// compiler move its accesses across a barrier or a fence.
+bool communicates(const Function& function) {
+  bool found = false;
+  walk(function, function.body, [&](ValueId id) {
+    const Op op = function[id].op;
+    found = found || (op >= Op::AtomicLoad && op <= Op::Fence);
+  });
+  return found;
+}
+
+std::string declare_scalars(Prelude& prelude, const Function& function,
+                            const Signature& signature) {
+  std::vector<ScalarSlot> slots = signature.scalars;
+  std::ranges::sort(slots, {}, &ScalarSlot::offset);
+  std::string text = "struct Scalars {\n";
+  for (const ScalarSlot& slot : slots) {
+    text += fmt::format("  {} {};\n", prelude.type(slot.dtype), field_name(function, slot));
+  }
+  return text +
+         fmt::format("}};\nstatic_assert(sizeof(Scalars) == {});\n\n", signature.scalar_bytes);
+}
+
+} // namespace
+
+std::string identifier(std::string prefix, std::string_view label) {
+  bool starts_word = true;
+  for (const char character : label.substr(0, longest_label)) {
+    if (llvm::isAlnum(character)) {
+      prefix += starts_word ? "_" : "";
+      prefix += character;
+    }
+    starts_word = !llvm::isAlnum(character);
+  }
+  return prefix;
+}
+
+std::string entry_name(const Function& function) {
+  return identifier("kiln", function.header.name);
+}
+
+std::string parameter_name(const Function& function, ValueId parameter) {
+  return identifier(fmt::format("p{}", index_of(parameter)), function[parameter].name);
+}
+
+std::string field_name(const Function& function, const ScalarSlot& slot) {
+  std::string name = parameter_name(function, slot.parameter);
+  if (slot.op != Op::Parameter) {
+    name += fmt::format("_{}", info(slot.op).name);
+  }
+  return slot.op == Op::Shape || slot.op == Op::Stride ? name + std::to_string(slot.axis) : name;
+}
+
+std::string declare_kernel(Prelude& prelude, const Function& function, const Signature& signature) {
+  const bool inputs_are_apart = !function.header.overlapping;
+  const bool outputs_are_apart = inputs_are_apart && !communicates(function);
+  std::vector<std::string> parameters;
+  for (const TensorSlot& tensor : signature.tensors) {
+    const Type type = function[tensor.parameter].type;
+    const bool is_input = type.space == Space::In;
+    const bool is_apart = is_input ? inputs_are_apart : outputs_are_apart;
+    parameters.push_back(fmt::format("\n    {}{}* {}{}", is_input ? "const " : "",
+                                     prelude.type(type), is_apart ? "__restrict__ " : "",
+                                     parameter_name(function, tensor.parameter)));
+  }
+  std::string text;
+  if (!signature.scalars.empty()) {
+    text = declare_scalars(prelude, function, signature);
+    parameters.emplace_back("\n    const Scalars scalars");
+  }
+  return text + fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n",
+                            function.header.cube_dim.count(), entry_name(function),
+                            llvm::join(parameters, ","));
+}
+
+} // namespace kiln::detail::cuda

@@ -1,0 +1,52 @@
+// What one variant of a kernel became, at each stage.
+#pragma once
+
+#include <kiln/ir/export.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+namespace kiln {
+namespace detail {
+class Program;
+struct Access;
+} // namespace detail
+
+/// Where a binary came from.
+enum class Origin : std::uint8_t { Compiled, Disk };
+
+struct KernelStats {
+  /// The binary's name in the disk cache: a hash of its source, options, architecture and NVRTC.
+  std::string key{};
+  /// For each unit.
+  int registers = 0;
+  /// What each unit stores to local memory for lack of registers.
+  int spill_bytes = 0;
+  /// For each cube.
+  std::int64_t shared_bytes = 0;
+  Origin origin = Origin::Compiled;
+};
+
+/// Each stage is made when it is first needed, so `ir` and `cuda` work without NVRTC.
+/// What the functions return lives as long as any copy of this object, or its device.
+class KILN_API CompiledKernel {
+public:
+  [[nodiscard]] const std::string& name() const;
+  [[nodiscard]] const std::string& ir() const;
+  [[nodiscard]] const std::string& cuda() const;
+  [[nodiscard]] const std::string& ptx() const;
+  /// Throws if the architecture is one that NVRTC does not know, which gets only PTX.
+  [[nodiscard]] std::span<const std::byte> cubin() const;
+  [[nodiscard]] KernelStats stats() const;
+
+private:
+  friend struct detail::Access;
+  explicit CompiledKernel(std::shared_ptr<detail::Program> program);
+
+  std::shared_ptr<detail::Program> program_;
+};
+
+} // namespace kiln

@@ -1,0 +1,70 @@
+// Opens a GPU, the simulator, or the device that only records kernels.
+#pragma once
+
+#include <kiln/ir/target.hpp>
+#include <kiln/runtime/compiled_kernel.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+namespace detail {
+class DeviceState;
+} // namespace detail
+
+class Stream;
+
+struct DeviceOptions {
+  /// The folder of the disk cache. Unset, it is `KILN_CACHE_DIR`, else `kiln` in the XDG cache
+  /// folder. Empty, there is no disk cache.
+  std::optional<std::string> cache_dir{};
+  /// What `sim` or `dry` stands in for, such as a real device's target.
+  std::optional<Target> target{};
+  /// Lowers `index` to 64 bits even where 32 would do.
+  bool force_64_bit_indices = false;
+
+  friend bool operator==(const DeviceOptions&, const DeviceOptions&) = default;
+};
+
+/// A handle: copies are the same device. All its functions are thread-safe.
+class KILN_API Device {
+public:
+  /// Opens `KILN_DEVICE`, else the first GPU, else the simulator.
+  static Device open();
+  /// Opens "cuda", "cuda:N", "sim", "sim:ARCH", "dry" or "dry:ARCH"; for an empty name, what
+  /// `open()` would. Throws if the device is absent. With default options, a name gives the same
+  /// device for as long as that is held; every `dry` is a new one.
+  static Device open(std::string_view name, const DeviceOptions& options = {});
+  /// The names of this machine's GPUs, then of the devices that every machine has.
+  static std::vector<std::string> names();
+
+  /// The full name, which `open` takes: "cuda:0", "sim:sm_90a".
+  [[nodiscard]] const std::string& name() const;
+  /// For people: "NVIDIA H100 80GB HBM3".
+  [[nodiscard]] const std::string& description() const;
+  [[nodiscard]] const Target& target() const;
+
+  /// The device's default stream.
+  [[nodiscard]] Stream stream() const;
+  /// A stream whose work may overlap that of the others.
+  [[nodiscard]] Stream new_stream() const;
+
+  /// Every kernel variant launched or compiled on this device, in order of first use.
+  [[nodiscard]] std::vector<CompiledKernel> kernels() const;
+  /// The bytes that live tensors and scratch memory hold.
+  [[nodiscard]] std::size_t bytes_in_use() const;
+
+  friend bool operator==(const Device&, const Device&) = default;
+
+private:
+  friend struct detail::Access;
+  explicit Device(std::shared_ptr<detail::DeviceState> state);
+
+  std::shared_ptr<detail::DeviceState> state_;
+};
+
+} // namespace kiln

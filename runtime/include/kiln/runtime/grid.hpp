@@ -1,0 +1,30 @@
+// How many cubes a launch has, and how many units each cube.
+#pragma once
+
+#include <kiln/ir/target.hpp>
+
+#include <cstdint>
+
+namespace kiln {
+
+class KILN_API Grid {
+public:
+  /// The units of a cube, unless told otherwise.
+  static constexpr std::int64_t default_units = 256;
+
+  /// A grid with no cubes launches nothing.
+  Grid(Dim3 cubes, Dim3 units) : cubes_(cubes), units_(units) {}
+
+  /// The fewest cubes along x that have `count` units among them.
+  static Grid covering(std::int64_t count, std::int64_t units = default_units);
+
+  [[nodiscard]] Dim3 cubes() const { return cubes_; }
+  /// Of each cube. The kernel reads it as a host constant.
+  [[nodiscard]] Dim3 units() const { return units_; }
+
+private:
+  Dim3 cubes_;
+  Dim3 units_;
+};
+
+} // namespace kiln

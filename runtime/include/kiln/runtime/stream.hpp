@@ -1,0 +1,122 @@
+// An ordered queue of work on a device, with its events and graphs.
+#pragma once
+
+#include <kiln/ir/dtype.hpp>
+#include <kiln/runtime/device.hpp>
+#include <kiln/runtime/tensor.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace kiln {
+namespace detail {
+class Marker;
+class Recording;
+class StreamState;
+} // namespace detail
+
+/// A point in a stream's work.
+class KILN_API Event {
+public:
+  /// Waits until the work before the event is done.
+  void synchronize() const;
+  /// Waits for both events, and gives the device's time from `start` to this one.
+  [[nodiscard]] std::chrono::duration<double> time_since(const Event& start) const;
+
+private:
+  friend class Stream;
+  Event(Device device, std::shared_ptr<detail::Marker> marker);
+
+  Device device_;
+  std::shared_ptr<detail::Marker> marker_;
+};
+
+/// Captured work that can be queued again and again. It keeps the tensors that it uses alive.
+class KILN_API Graph {
+private:
+  friend class Stream;
+  Graph(Device device, std::shared_ptr<detail::Recording> recording);
+
+  Device device_;
+  std::shared_ptr<detail::Recording> recording_;
+};
+
+/// A handle: copies are the same stream. Work runs in the order in which it is queued.
+/// A tensor's first use on another stream waits for the work already queued on its own; after
+/// that, order the two with events.
+class KILN_API Stream {
+public:
+  [[nodiscard]] const Device& device() const { return device_; }
+
+  /// A contiguous tensor whose elements are not set.
+  [[nodiscard]] Tensor empty(StorageType dtype, const Dims& shape) const;
+  /// One with the dtype and shape of `other`.
+  [[nodiscard]] Tensor empty_like(const Tensor& other) const;
+  /// A contiguous tensor of zeros.
+  [[nodiscard]] Tensor zeros(StorageType dtype, const Dims& shape) const;
+
+  /// A tensor with these bytes, in row-major order. They may be changed once it returns.
+  [[nodiscard]] Tensor upload(std::span<const std::byte> bytes, StorageType dtype,
+                              const Dims& shape) const;
+  /// A tensor with these values, in row-major order.
+  template <HostScalar T>
+  [[nodiscard]] Tensor upload(const std::vector<T>& values, const Dims& shape) const {
+    if constexpr (std::same_as<T, bool>) {
+      const std::vector<std::uint8_t> bytes(values.begin(), values.end());
+      return upload(std::as_bytes(std::span(bytes)), boolean, shape);
+    } else {
+      return upload(std::as_bytes(std::span(values)), dtype_of<T>, shape);
+    }
+  }
+  /// A tensor of one axis with these values.
+  template <HostScalar T> [[nodiscard]] Tensor upload(const std::vector<T>& values) const {
+    return upload(values, {std::ssize(values)});
+  }
+
+  /// Waits for the stream, and copies the elements of any view in row-major order.
+  void download(const Tensor& tensor, std::span<std::byte> bytes) const;
+  /// The same, as values. `T` must hold the tensor's dtype.
+  template <HostScalar T> [[nodiscard]] std::vector<T> download(const Tensor& tensor) const {
+    check_download(tensor, dtype_of<T>);
+    std::vector<std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>> values(
+        static_cast<std::size_t>(tensor.size()));
+    download(tensor, std::as_writable_bytes(std::span(values)));
+    if constexpr (std::same_as<T, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+
+  /// Waits until all the queued work is done.
+  void synchronize() const;
+  /// Marks the end of the work queued so far.
+  [[nodiscard]] Event record() const;
+  /// Makes later work wait for an event of the same device. The host does not wait.
+  void wait(const Event& event) const;
+
+  /// Captures what `work` queues on this stream, without running it. Transfers, events and
+  /// waits cannot be captured.
+  [[nodiscard]] Graph capture(const std::function<void()>& work) const;
+  /// Queues a graph of the same device.
+  void replay(const Graph& graph) const;
+
+  /// The `CUstream` on a GPU, else null. The host may queue its own work on it, and capture it.
+  [[nodiscard]] void* native_handle() const;
+
+private:
+  friend struct detail::Access;
+  Stream(Device device, std::shared_ptr<detail::StreamState> state);
+
+  void check_download(const Tensor& tensor, StorageType dtype) const;
+
+  Device device_;
+  std::shared_ptr<detail::StreamState> state_;
+};
+
+} // namespace kiln

@@ -1,0 +1,85 @@
+// Typed, strided views of device memory.
+#pragma once
+
+#include <kiln/ir/dtype.hpp>
+#include <kiln/runtime/dims.hpp>
+
+#include <algorithm>
+#include <concepts>
+#include <cstdint>
+#include <memory>
+
+namespace kiln {
+namespace detail {
+class Storage;
+struct Access;
+} // namespace detail
+
+/// A view of device memory, which a Stream makes. Copies and views share the memory, and it
+/// returns to the device's pool when the last of them and the work queued on them are done.
+/// A negative axis counts from the end. Every view has a vector size of 1, but `vectorized`'s.
+class KILN_API Tensor {
+public:
+  [[nodiscard]] StorageType dtype() const { return dtype_; }
+  [[nodiscard]] int rank() const { return shape_.size(); }
+  [[nodiscard]] const Dims& shape() const { return shape_; }
+  /// In elements. They may be zero or negative.
+  [[nodiscard]] const Dims& strides() const { return strides_; }
+  /// The number of elements.
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  /// How many elements a kernel moves with each subscript.
+  [[nodiscard]] int vector_size() const { return vector_size_; }
+  /// Whether the elements lie in row-major order with no gaps.
+  [[nodiscard]] bool is_contiguous() const { return is_contiguous_; }
+  /// The device address of the element whose coordinates are all 0.
+  [[nodiscard]] std::uintptr_t address() const { return address_; }
+
+  /// The same elements, which kernels move `lanes` at a time. Throws unless the address, the
+  /// innermost extent and the strides allow it.
+  [[nodiscard]] Tensor vectorized(int lanes) const;
+
+  /// Any view within the memory. It starts `offset` elements after this one.
+  [[nodiscard]] Tensor view(const Dims& shape, const Dims& strides, std::int64_t offset = 0) const;
+  /// A contiguous tensor's elements in another shape.
+  [[nodiscard]] Tensor reshape(const Dims& shape) const;
+  /// Every `step`th position of [start, stop) along an axis.
+  [[nodiscard]] Tensor slice(int axis, std::int64_t start, std::int64_t stop,
+                             std::int64_t step = 1) const;
+  /// The view whose axis i is this one's `axes[i]`.
+  [[nodiscard]] Tensor permute(const Dims& axes) const;
+  /// The axes in reverse order.
+  [[nodiscard]] Tensor transpose() const;
+  /// One axis backwards.
+  [[nodiscard]] Tensor flip(int axis) const;
+  /// Repeats axes of extent 1 and adds leading ones, as NumPy does.
+  [[nodiscard]] Tensor broadcast_to(const Dims& shape) const;
+
+private:
+  friend struct detail::Access;
+  Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std::uintptr_t address,
+         const Dims& shape, const Dims& strides);
+
+  std::shared_ptr<detail::Storage> storage_;
+  std::uintptr_t address_;
+  Dims shape_;
+  Dims strides_;
+  std::int64_t size_;
+  /// Every element's offset from `address_` is in [reach_begin_, reach_end_).
+  std::int64_t reach_begin_ = 0;
+  std::int64_t reach_end_ = 0;
+  int vector_size_ = 1;
+  StorageType dtype_;
+  bool is_contiguous_ = true;
+};
+
+/// The largest vector size, among the powers of two that fit one 16-byte access, that
+/// `vectorized` allows.
+KILN_API int widest_vector(const Tensor& tensor);
+
+/// The largest that all of them allow.
+template <std::same_as<Tensor>... Rest>
+int widest_vector(const Tensor& first, const Tensor& second, const Rest&... rest) {
+  return std::min(widest_vector(first), widest_vector(second, rest...));
+}
+
+} // namespace kiln

@@ -1,0 +1,39 @@
+// The library's way to the private parts of the public handles.
+#pragma once
+
+#include "runtime/src/backend.hpp"
+
+#include <kiln/runtime/stream.hpp>
+
+namespace kiln::detail {
+
+/// Offsets from a tensor's first element: all its elements lie in [begin, end).
+struct Reach {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+struct Access {
+  static Device device(std::shared_ptr<DeviceState> state) { return Device(std::move(state)); }
+  static DeviceState& state(const Device& device) { return *device.state_; }
+
+  static Stream stream(Device device, std::shared_ptr<StreamState> state) {
+    return {std::move(device), std::move(state)};
+  }
+  static StreamState& state(const Stream& stream) { return *stream.state_; }
+
+  static CompiledKernel compiled(std::shared_ptr<Program> program) {
+    return CompiledKernel(std::move(program));
+  }
+
+  static Tensor tensor(std::shared_ptr<Storage> storage, StorageType dtype, Address address,
+                       const Dims& shape, const Dims& strides) {
+    return {std::move(storage), dtype, address, shape, strides};
+  }
+  static const std::shared_ptr<Storage>& storage(const Tensor& tensor) { return tensor.storage_; }
+  static Reach reach(const Tensor& tensor) {
+    return {.begin = tensor.reach_begin_, .end = tensor.reach_end_};
+  }
+};
+
+} // namespace kiln::detail

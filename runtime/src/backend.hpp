@@ -1,0 +1,118 @@
+// The one interface behind every device. The layer above has checked whatever it passes down.
+#pragma once
+
+#include <kiln/ir/target.hpp>
+#include <kiln/runtime/tensor.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace kiln::detail {
+
+class Program;
+class Queue;
+
+using Address = std::uintptr_t;
+
+/// What a back end makes and later takes back, to cast to its own type.
+class Opaque {
+public:
+  Opaque() = default;
+  Opaque(const Opaque&) = delete;
+  Opaque& operator=(const Opaque&) = delete;
+  virtual ~Opaque() = default;
+};
+
+/// A kernel that is ready to launch.
+class Executable : public Opaque {};
+
+/// Captured work.
+class Recording : public Opaque {};
+
+/// A point in a queue.
+class Marker : public Opaque {
+public:
+  virtual void synchronize() const = 0;
+  /// Both markers have been reached.
+  [[nodiscard]] virtual std::chrono::duration<double> time_since(const Marker& start) const = 0;
+};
+
+/// One launch, with its arguments as the kernel's Signature lays them out.
+struct Launch {
+  Dim3 cubes;
+  std::span<const Tensor* const> tensors;
+  std::span<const std::byte> scalars;
+};
+
+struct DeviceInfo {
+  std::string name;
+  std::string description;
+  Target target;
+  /// Whether tensors have elements.
+  bool has_memory = true;
+};
+
+class Backend : public Opaque, public std::enable_shared_from_this<Backend> {
+public:
+  explicit Backend(DeviceInfo info) : info_(std::move(info)) {}
+
+  [[nodiscard]] const DeviceInfo& info() const { return info_; }
+  std::atomic<std::size_t>& bytes_in_use() { return bytes_in_use_; }
+
+  virtual std::shared_ptr<Queue> make_queue() = 0;
+  /// The program outlives the result.
+  virtual std::unique_ptr<Executable> load(Program& program) = 0;
+
+private:
+  DeviceInfo info_;
+  std::atomic<std::size_t> bytes_in_use_ = 0;
+};
+
+enum class Contents : std::uint8_t { Undefined, Zeros };
+
+/// Other queues that have used an allocation.
+using Borrowers = std::vector<std::shared_ptr<Queue>>;
+
+/// A back end's stream. All its functions are thread-safe.
+class Queue : public Opaque, public std::enable_shared_from_this<Queue> {
+public:
+  explicit Queue(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  [[nodiscard]] Backend& backend() const { return *backend_; }
+
+  /// At least one byte, aligned for any vector. A capture does not record it: the memory and its
+  /// contents are there once, before any replay.
+  virtual Address allocate(std::size_t bytes, Contents contents) = 0;
+  /// Frees the memory after the work queued so far here and on the borrowers.
+  virtual void release(Address address, Borrowers borrowers) noexcept = 0;
+
+  /// These two wait for the queue.
+  virtual void upload(Address address, std::span<const std::byte> bytes) = 0;
+  virtual void download(Address address, std::span<std::byte> bytes) = 0;
+
+  virtual void fill_zeros(Address address, std::size_t bytes) = 0;
+  virtual void launch(const Executable& executable, const Launch& launch) = 0;
+
+  virtual void synchronize() = 0;
+  virtual std::shared_ptr<Marker> mark() = 0;
+  virtual void wait(const Marker& marker) = 0;
+
+  virtual std::shared_ptr<Recording> capture(const std::function<void()>& work) = 0;
+  virtual void replay(const Recording& recording) = 0;
+  /// Whether work is being captured, by `capture` or by the host program.
+  virtual bool is_capturing() = 0;
+  /// Keeps an object alive for as long as the work that is being captured can run.
+  virtual void keep_with_capture(std::shared_ptr<const void> object) = 0;
+
+  virtual void* native_handle() { return nullptr; }
+
+private:
+  std::shared_ptr<Backend> backend_;
+};
+
+} // namespace kiln::detail

@@ -1,0 +1,16 @@
+// What NVRTC makes of one source.
+#pragma once
+
+#include <string>
+
+namespace kiln::detail {
+
+struct Binary {
+  std::string ptx{};
+  /// Empty if NVRTC does not know the architecture. The driver then compiles the PTX.
+  std::string cubin{};
+  int registers = 0;
+  int spill_bytes = 0;
+};
+
+} // namespace kiln::detail

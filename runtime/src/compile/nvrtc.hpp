@@ -1,0 +1,22 @@
+// NVRTC, which is loaded when the first kernel misses the disk cache.
+#pragma once
+
+#include "runtime/src/compile/binary.hpp"
+
+#include <kiln/ir/target.hpp>
+
+#include <string>
+#include <vector>
+
+namespace kiln::detail::nvrtc {
+
+/// Tells one build of NVRTC from another. Throws if there is none.
+const std::string& identity();
+
+/// The options of every compile, but for the architecture.
+std::vector<std::string> common_options();
+
+/// A cubin for the target, or PTX for the nearest older architecture that NVRTC knows.
+Binary compile(const std::string& source, const Target& target, std::vector<std::string> options);
+
+} // namespace kiln::detail::nvrtc

@@ -1,0 +1,73 @@
+// The stages from IR to binary, and the public view of them.
+#include "runtime/src/compile/program.hpp"
+
+#include "ir/src/fail.hpp"
+#include "ir/src/text/print.hpp"
+#include "runtime/src/compile/digest.hpp"
+#include "runtime/src/compile/nvrtc.hpp"
+
+#include <llvm/ADT/StringExtras.h>
+
+namespace kiln {
+namespace detail {
+
+Program::Program(Function function, std::shared_ptr<const DiskCache> disk_cache)
+    : function_(std::move(function)), signature_(make_signature(function_)), ir_(print(function_)),
+      disk_cache_(std::move(disk_cache)) {}
+
+const CudaSource& Program::source() {
+  return source_.get([&] { return emit_cuda(function_, signature_); });
+}
+
+const Program::Compiled& Program::compiled() {
+  return compiled_.get([&]() -> Compiled {
+    const Target& target = function_.header.target;
+    std::vector<std::string> options = nvrtc::common_options();
+    if (function_.header.strict) {
+      options.emplace_back("--fmad=false");
+    }
+    const std::string key =
+        digest({source().text, llvm::join(options, " "), target.name(), nvrtc::identity()});
+    if (std::optional<Binary> stored = disk_cache_->load(key)) {
+      return {.binary = std::move(*stored), .key = key, .origin = Origin::Disk};
+    }
+    Binary binary = nvrtc::compile(source().text, target, std::move(options));
+    disk_cache_->store(key, binary);
+    return {.binary = std::move(binary), .key = key, .origin = Origin::Compiled};
+  });
+}
+
+} // namespace detail
+
+CompiledKernel::CompiledKernel(std::shared_ptr<detail::Program> program)
+    : program_(std::move(program)) {}
+
+const std::string& CompiledKernel::name() const { return program_->function().header.name; }
+
+const std::string& CompiledKernel::ir() const { return program_->ir(); }
+
+const std::string& CompiledKernel::cuda() const { return program_->source().text; }
+
+const std::string& CompiledKernel::ptx() const { return program_->compiled().binary.ptx; }
+
+std::span<const std::byte> CompiledKernel::cubin() const {
+  const std::string& cubin = program_->compiled().binary.cubin;
+  if (cubin.empty()) {
+    detail::fail(ErrorKind::Unavailable,
+                 "this NVRTC does not know {}, so it makes PTX for an older architecture and no "
+                 "cubin; use the PTX, or a newer NVRTC",
+                 program_->function().header.target.name());
+  }
+  return std::as_bytes(std::span(cubin));
+}
+
+KernelStats CompiledKernel::stats() const {
+  const detail::Program::Compiled& compiled = program_->compiled();
+  return {.key = compiled.key,
+          .registers = compiled.binary.registers,
+          .spill_bytes = compiled.binary.spill_bytes,
+          .shared_bytes = static_cast<std::int64_t>(program_->signature().shared_bytes),
+          .origin = compiled.origin};
+}
+
+} // namespace kiln

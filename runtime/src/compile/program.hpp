@@ -1,0 +1,71 @@
+// One expansion of a kernel on one device, and each later stage as it is needed.
+#pragma once
+
+#include "codegen/src/cuda/emit.hpp"
+#include "ir/src/signature.hpp"
+#include "runtime/src/backend.hpp"
+#include "runtime/src/compile/disk_cache.hpp"
+
+#include <kiln/runtime/compiled_kernel.hpp>
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+namespace kiln::detail {
+
+/// A value that the first caller makes while the others wait. If making it throws, the next
+/// caller tries again.
+template <class T> class Lazy {
+public:
+  template <class Make> const T& get(const Make& make) {
+    if (!is_ready_.load(std::memory_order_acquire)) {
+      const std::scoped_lock lock(mutex_);
+      if (!is_ready_) {
+        value_ = make();
+        is_ready_ = true;
+      }
+    }
+    return value_;
+  }
+
+private:
+  std::atomic<bool> is_ready_ = false;
+  std::mutex mutex_;
+  T value_{};
+};
+
+class Program : public std::enable_shared_from_this<Program> {
+public:
+  struct Compiled {
+    Binary binary{};
+    std::string key{};
+    Origin origin{};
+  };
+
+  /// Throws if the function needs more than its target has.
+  Program(Function function, std::shared_ptr<const DiskCache> disk_cache);
+
+  [[nodiscard]] const Function& function() const { return function_; }
+  [[nodiscard]] const Signature& signature() const { return signature_; }
+  [[nodiscard]] const std::string& ir() const { return ir_; }
+
+  const CudaSource& source();
+  /// From the disk cache, or else from NVRTC.
+  const Compiled& compiled();
+  /// `backend` is always that of the program's device.
+  const Executable& executable(Backend& backend) {
+    return *executable_.get([&] { return backend.load(*this); });
+  }
+
+private:
+  Function function_;
+  Signature signature_;
+  std::string ir_;
+  std::shared_ptr<const DiskCache> disk_cache_;
+  Lazy<CudaSource> source_;
+  Lazy<Compiled> compiled_;
+  Lazy<std::unique_ptr<Executable>> executable_;
+};
+
+} // namespace kiln::detail

@@ -1,0 +1,66 @@
+// Loads compiled kernels onto a GPU.
+#include "runtime/src/cuda/backend.hpp"
+
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/cuda/queue.hpp"
+#include "runtime/src/warn.hpp"
+
+namespace kiln::detail::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+public:
+  CudaBackend(int ordinal, Gpu& gpu)
+      : Backend({.name = "cuda:" + std::to_string(ordinal),
+                 .description = gpu.name(),
+                 .target = gpu.target()}),
+        gpu_(gpu) {}
+
+  std::shared_ptr<Queue> make_queue() override {
+    return cuda::make_queue(shared_from_this(), gpu_);
+  }
+
+  std::unique_ptr<Executable> load(Program& program) override {
+    const Binary& binary = program.compiled().binary;
+    const std::string& image = binary.cubin.empty() ? binary.ptx : binary.cubin;
+    auto kernel = std::make_unique<LoadedKernel>();
+    kernel->units = program.function().header.cube_dim;
+    kernel->shared_bytes = static_cast<unsigned>(program.signature().shared_bytes);
+
+    const Gpu::Relaxed relaxed(gpu_);
+    const Driver& driver = gpu_.driver();
+    CUmodule module = nullptr;
+    gpu_.check(driver.load_module(&module, image.c_str()), "load a kernel");
+    gpu_.check(driver.module_function(&kernel->function, module, program.source().entry.c_str()),
+               "load a kernel");
+    gpu_.check(driver.set_function_attribute(kernel->function,
+                                             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                             static_cast<int>(kernel->shared_bytes)),
+               "reserve a kernel's shared memory");
+    return kernel;
+  }
+
+private:
+  Gpu& gpu_;
+};
+
+} // namespace
+
+int device_count() {
+  refuse_after_fork();
+  int count = 0;
+  try {
+    if (Driver::is_installed()) {
+      Driver::get().device_count(&count);
+    }
+  } catch (const Error& error) {
+    warn(error.what());
+  }
+  return count;
+}
+
+std::shared_ptr<Backend> open(int ordinal) {
+  return std::make_shared<CudaBackend>(ordinal, Gpu::get(ordinal));
+}
+
+} // namespace kiln::detail::cuda

@@ -1,0 +1,96 @@
+// One GPU's share of the process: its primary context, its memory pool and its health.
+#pragma once
+
+#include "runtime/src/cuda/driver.hpp"
+
+#include <kiln/ir/error.hpp>
+#include <kiln/ir/target.hpp>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+namespace kiln::detail::cuda {
+
+/// Never destroyed: the host's graphs may hold its code, and the driver is gone before statics are.
+class Gpu {
+public:
+  /// Throws `Unavailable` if there is no such GPU.
+  static Gpu& get(int ordinal);
+
+  [[nodiscard]] const Driver& driver() const { return driver_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] CUmemoryPool pool() const { return pool_; }
+  /// For work that must stay out of a capture.
+  [[nodiscard]] CUstream side_stream() const { return side_stream_; }
+
+  /// Throws unless a call succeeded. `action` completes "cannot ...".
+  void check(CUresult result, std::string_view action) {
+    if (result != CUDA_SUCCESS) {
+      report(result, action);
+    }
+  }
+
+  /// Drops an object at a later `collect`, for callers that may not call the driver now.
+  void drop_later(std::shared_ptr<const void> object);
+  void collect();
+
+  /// Makes the context current on this thread, and then restores the caller's.
+  class Current {
+  public:
+    explicit Current(Gpu& gpu);
+    Current(const Current&) = delete;
+    Current& operator=(const Current&) = delete;
+    ~Current();
+
+  private:
+    Gpu& gpu_;
+    CUcontext previous_ = nullptr;
+  };
+
+  /// The same, and allows allocating, loading and waiting, which a capture of some other stream
+  /// would otherwise forbid.
+  class Relaxed {
+  public:
+    explicit Relaxed(Gpu& gpu);
+    Relaxed(const Relaxed&) = delete;
+    Relaxed& operator=(const Relaxed&) = delete;
+    ~Relaxed();
+
+  private:
+    Current current_;
+    const Driver& driver_;
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  };
+
+  /// For destructors. After a fault, a fork or the driver's exit, there is nothing left to free.
+  template <class Work> void clean_up(const Work& work) noexcept {
+    try {
+      const Relaxed relaxed(*this);
+      work();
+    } catch (const std::exception&) { // NOLINT(bugprone-empty-catch)
+    }
+  }
+
+private:
+  explicit Gpu(int ordinal);
+  void read_properties(CUdevice device);
+  [[noreturn]] void report(CUresult result, std::string_view action);
+
+  const Driver& driver_;
+  std::string name_;
+  Target target_;
+  CUcontext context_ = nullptr;
+  CUmemoryPool pool_ = nullptr;
+  CUstream side_stream_ = nullptr;
+  /// The first error that ruined the context.
+  std::atomic<CUresult> fatal_ = CUDA_SUCCESS;
+
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<const void>> dropped_;
+};
+
+} // namespace kiln::detail::cuda

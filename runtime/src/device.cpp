@@ -1,0 +1,135 @@
+// Turns a device's name into a back end.
+#include "ir/src/fail.hpp"
+#include "ir/src/text/quote.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/cuda/backend.hpp"
+#include "runtime/src/dry/backend.hpp"
+#include "runtime/src/environment.hpp"
+#include "runtime/src/sim/backend.hpp"
+#include "runtime/src/state.hpp"
+
+#include <kiln/runtime/device.hpp>
+
+#include <llvm/ADT/StringRef.h>
+
+#include <map>
+
+namespace kiln {
+namespace {
+
+using detail::Backend;
+using detail::DeviceState;
+using detail::fail;
+
+constexpr std::string_view default_architecture = "sm_90a";
+
+Target target_for(std::string_view architecture, const DeviceOptions& options) {
+  if (!options.target) {
+    return Target::named(architecture.empty() ? default_architecture : architecture);
+  }
+  const Target& given = *options.target;
+  Target::named(given.name()); // Refuses an architecture that is too old.
+  if (!architecture.empty() && architecture != given.name()) {
+    fail(ErrorKind::InvalidArgument, "the device's name says {} and its target says {}; drop one",
+         detail::quote(architecture), given.name());
+  }
+  if (given.multiprocessors < 1 || given.plane_size != Target{}.plane_size ||
+      given.max_units_per_multiprocessor < given.max_units_per_cube) {
+    fail(ErrorKind::InvalidArgument,
+         "no GPU has this target's limits; start from Target::named or a device's target");
+  }
+  return given;
+}
+
+std::shared_ptr<Backend> open_backend(std::string_view name, const DeviceOptions& options) {
+  const auto [kind, rest] = llvm::StringRef(name).split(':');
+  if (kind == "sim") {
+    return detail::sim::open(target_for(rest, options));
+  }
+  if (kind == "dry") {
+    return detail::dry::open(target_for(rest, options));
+  }
+  int ordinal = 0;
+  if (kind != "cuda" || (!rest.empty() && rest.getAsInteger(10, ordinal))) {
+    fail(ErrorKind::InvalidArgument,
+         "there is no device {}; name cuda, cuda:N, sim, sim:ARCH, dry or dry:ARCH",
+         detail::quote(name));
+  }
+  if (options.target) {
+    fail(ErrorKind::InvalidArgument, "a GPU has its own target; only sim and dry take one");
+  }
+  return detail::cuda::open(ordinal);
+}
+
+std::string default_name() {
+  std::string name = detail::environment("KILN_DEVICE");
+  if (!name.empty()) {
+    return name;
+  }
+  return detail::cuda::device_count() > 0 ? "cuda" : "sim";
+}
+
+/// So that the parts of a program that each open the device can pass tensors to each other.
+std::shared_ptr<DeviceState> shared_state(std::shared_ptr<Backend> backend) {
+  struct Registry {
+    std::mutex mutex;
+    std::map<std::string, std::weak_ptr<DeviceState>> by_name;
+  };
+  static auto& registry = *new Registry; // Never freed: a static's destructor may open a device.
+  const std::scoped_lock lock(registry.mutex);
+  std::weak_ptr<DeviceState>& known = registry.by_name[backend->info().name];
+  std::shared_ptr<DeviceState> state = known.lock();
+  if (!state) {
+    known = state = std::make_shared<DeviceState>(std::move(backend), DeviceOptions{});
+  }
+  return state;
+}
+
+} // namespace
+
+Device::Device(std::shared_ptr<DeviceState> state) : state_(std::move(state)) {}
+
+Device Device::open() { return open(""); }
+
+Device Device::open(std::string_view name, const DeviceOptions& options) {
+  std::shared_ptr<Backend> backend =
+      name.empty() ? open_backend(default_name(), options) : open_backend(name, options);
+  if (options == DeviceOptions{} && backend->info().has_memory) {
+    return Device(shared_state(std::move(backend)));
+  }
+  return Device(std::make_shared<DeviceState>(std::move(backend), options));
+}
+
+std::vector<std::string> Device::names() {
+  std::vector<std::string> names(detail::cuda::device_count());
+  for (std::size_t ordinal = 0; ordinal < names.size(); ++ordinal) {
+    names[ordinal] = fmt::format("cuda:{}", ordinal);
+  }
+  names.insert(names.end(), {"sim", "dry"});
+  return names;
+}
+
+const std::string& Device::name() const { return state_->backend().info().name; }
+
+const std::string& Device::description() const { return state_->backend().info().description; }
+
+const Target& Device::target() const { return state_->backend().info().target; }
+
+Stream Device::stream() const { return detail::Access::stream(*this, state_->default_stream()); }
+
+Stream Device::new_stream() const {
+  return detail::Access::stream(
+      *this, std::make_shared<detail::StreamState>(state_->backend().make_queue()));
+}
+
+std::vector<CompiledKernel> Device::kernels() const {
+  std::vector<CompiledKernel> kernels;
+  for (std::shared_ptr<detail::Program>& program : state_->programs()) {
+    kernels.push_back(detail::Access::compiled(std::move(program)));
+  }
+  return kernels;
+}
+
+std::size_t Device::bytes_in_use() const { return state_->backend().bytes_in_use(); }
+
+} // namespace kiln

@@ -1,0 +1,35 @@
+// Enforces the limit on a tensor's axes.
+#include "ir/src/fail.hpp"
+
+#include <kiln/runtime/dims.hpp>
+
+namespace kiln {
+
+Dims::Dims(std::initializer_list<std::int64_t> values) {
+  for (const std::int64_t value : values) {
+    push_back(value);
+  }
+}
+
+Dims::Dims(const std::vector<std::int64_t>& values) {
+  for (const std::int64_t value : values) {
+    push_back(value);
+  }
+}
+
+void Dims::push_back(std::int64_t value) {
+  if (size_ == max_rank) {
+    detail::fail(ErrorKind::InvalidArgument, "a tensor has at most {} axes; merge some", max_rank);
+  }
+  (*this)[size_++] = value;
+}
+
+std::string to_string(const Dims& dims) {
+  std::string text;
+  for (const std::int64_t value : dims) {
+    text += (text.empty() ? "" : ", ") + std::to_string(value);
+  }
+  return '[' + text + ']';
+}
+
+} // namespace kiln

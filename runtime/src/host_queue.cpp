@@ -1,0 +1,69 @@
+// An event is a reading of the clock, and a graph is a list of closures.
+#include "runtime/src/host_queue.hpp"
+
+#include <llvm/ADT/ScopeExit.h>
+
+namespace kiln::detail {
+namespace {
+
+class Moment final : public Marker {
+public:
+  void synchronize() const override {}
+  [[nodiscard]] std::chrono::duration<double> time_since(const Marker& start) const override {
+    return time_ - static_cast<const Moment&>(start).time_;
+  }
+
+private:
+  std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();
+};
+
+} // namespace
+
+struct HostQueue::Steps final : Recording {
+  std::vector<std::function<void()>> steps;
+  std::vector<std::shared_ptr<const void>> kept;
+};
+
+std::shared_ptr<Marker> HostQueue::mark() { return std::make_shared<Moment>(); }
+
+std::shared_ptr<Recording> HostQueue::capture(const std::function<void()>& work) {
+  const auto set_capture = [&](std::shared_ptr<Steps> steps) {
+    const std::scoped_lock lock(mutex_);
+    capture_ = std::move(steps);
+  };
+  auto steps = std::make_shared<Steps>();
+  set_capture(steps);
+  const auto end = llvm::make_scope_exit([&] { set_capture(nullptr); });
+  work();
+  return steps;
+}
+
+void HostQueue::replay(const Recording& recording) {
+  for (const std::function<void()>& step : static_cast<const Steps&>(recording).steps) {
+    step();
+  }
+}
+
+bool HostQueue::is_capturing() {
+  const std::scoped_lock lock(mutex_);
+  return capture_ != nullptr;
+}
+
+void HostQueue::keep_with_capture(std::shared_ptr<const void> object) {
+  const std::scoped_lock lock(mutex_);
+  if (capture_) {
+    capture_->kept.push_back(std::move(object));
+  }
+}
+
+void HostQueue::submit(std::function<void()> step) {
+  std::unique_lock lock(mutex_);
+  if (capture_) {
+    capture_->steps.push_back(std::move(step));
+    return;
+  }
+  lock.unlock();
+  step();
+}
+
+} // namespace kiln::detail

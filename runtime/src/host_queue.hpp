@@ -1,0 +1,35 @@
+// The queue of a back end whose work is done by the time it has been queued.
+#pragma once
+
+#include "runtime/src/backend.hpp"
+
+#include <mutex>
+
+namespace kiln::detail {
+
+/// Supplies events and graphs. A back end adds memory and launches.
+class HostQueue : public Queue {
+public:
+  using Queue::Queue;
+
+  void synchronize() final {}
+  std::shared_ptr<Marker> mark() final;
+  void wait(const Marker& /*marker*/) final {}
+
+  std::shared_ptr<Recording> capture(const std::function<void()>& work) final;
+  void replay(const Recording& recording) final;
+  bool is_capturing() final;
+  void keep_with_capture(std::shared_ptr<const void> object) final;
+
+protected:
+  /// Runs a step now, or adds it to the capture.
+  void submit(std::function<void()> step);
+
+private:
+  struct Steps;
+
+  std::mutex mutex_;
+  std::shared_ptr<Steps> capture_;
+};
+
+} // namespace kiln::detail

@@ -1,0 +1,130 @@
+// Checks a launch against the device's limits, packs its scalars, and queues it.
+#include "runtime/src/launch.hpp"
+
+#include "ir/src/fail.hpp"
+#include "ir/src/text/quote.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/layout.hpp"
+#include "runtime/src/state.hpp"
+#include "runtime/src/storage.hpp"
+
+#include <kiln/runtime/scalar_state.hpp>
+
+namespace kiln {
+
+Grid Grid::covering(std::int64_t count, std::int64_t units) {
+  if (count < 0 || units < 1) {
+    detail::fail(ErrorKind::InvalidLaunch, "cannot cover {} units with cubes of {}", count, units);
+  }
+  return {count == 0 ? 0 : ((count - 1) / units) + 1, units};
+}
+
+namespace detail {
+namespace {
+
+/// Half of what fits, so that a kernel can add two indices, or step past the end.
+constexpr std::int64_t max_32_bit_index = std::int64_t{1} << 30;
+
+void check_extents(const Request& request, std::string_view what, Dim3 asked, std::int64_t least,
+                   Dim3 limit) {
+  const auto check = [&](char axis, std::int64_t extent, std::int64_t most) {
+    if (extent < least || extent > most) {
+      fail(ErrorKind::InvalidLaunch, request.location,
+           "kernel {} asks for {} {} along {}, and the device takes {} to {}",
+           quote(request.kernel), extent, what, axis, least, most);
+    }
+  };
+  check('x', asked.x, limit.x);
+  check('y', asked.y, limit.y);
+  check('z', asked.z, limit.z);
+}
+
+std::int64_t fact_about(const Tensor& tensor, const ScalarSlot& slot) {
+  switch (slot.op) {
+  case Op::Len: return tensor.size() / tensor.vector_size();
+  case Op::BufferLen: return Access::reach(tensor).end / tensor.vector_size();
+  case Op::Shape: return tensor.shape()[slot.axis];
+  default: return tensor.strides()[slot.axis];
+  }
+}
+
+[[noreturn]] void refuse_strided(const Program& program, const Request& request,
+                                 std::size_t argument) {
+  const Function& function = program.function();
+  const ValueId parameter = program.signature().tensors[argument].parameter;
+  fail(ErrorKind::InvalidLaunch, request.location,
+       "kernel {} subscripts its tensor {} as if it were contiguous, but it is {}; find offsets "
+       "with stride(), or pass a contiguous tensor",
+       quote(request.kernel),
+       function[parameter].name.empty() ? std::to_string(argument)
+                                        : quote(function[parameter].name),
+       describe(*request.tensors[argument]));
+}
+
+} // namespace
+
+void check_grid(const Request& request, const Target& target) {
+  const Dim3 units = request.grid.units();
+  check_extents(request, "cubes", request.grid.cubes(), 0, target.max_cubes);
+  check_extents(request, "units", units, 1, target.max_units);
+  if (units.count() > target.max_units_per_cube) {
+    fail(ErrorKind::InvalidLaunch, request.location,
+         "kernel {} asks for {} units in a cube, and the limit is {}", quote(request.kernel),
+         units.count(), target.max_units_per_cube);
+  }
+}
+
+bool fits_32_bit_indices(const Request& request) {
+  const auto fits = [](std::int64_t value) {
+    return -max_32_bit_index <= value && value <= max_32_bit_index;
+  };
+  const std::int64_t cubes = request.grid.cubes().count();
+  bool all_fit = fits(cubes) && fits(cubes * request.grid.units().count());
+  for (const Tensor* tensor : request.tensors) {
+    const Reach reach = Access::reach(*tensor);
+    all_fit = all_fit && fits(tensor->size()) && fits(reach.end - reach.begin) &&
+              (tensor->size() > 0 || std::ranges::all_of(tensor->shape(), fits));
+  }
+  for (const Scalar* scalar : request.scalars) {
+    all_fit = all_fit &&
+              (scalar->dtype() != index_type || fits(static_cast<std::int64_t>(scalar->bits())));
+  }
+  return all_fit;
+}
+
+void launch(const Stream& stream, Program& program, const Request& request) {
+  Queue& queue = Access::state(stream).queue();
+  const Signature& signature = program.signature();
+  for (std::size_t i = 0; i < request.tensors.size(); ++i) {
+    if (signature.tensors[i].assumes_dense && !request.tensors[i]->is_contiguous()) {
+      refuse_strided(program, request, i);
+    }
+    Access::storage(*request.tensors[i])->prepare_for(queue);
+  }
+  if (request.grid.cubes().count() == 0) {
+    return;
+  }
+
+  ScalarState scalars;
+  for (const ScalarSlot& slot : signature.scalars) {
+    const std::uint64_t bits =
+        slot.op == Op::Parameter
+            ? request.scalars[slot.argument]->bits()
+            : static_cast<std::uint64_t>(fact_about(*request.tensors[slot.argument], slot));
+    scalars.push(Scalar::from_bits(bits, slot.dtype));
+  }
+
+  const Executable& executable = program.executable(queue.backend());
+  if (queue.is_capturing()) {
+    for (const Tensor* tensor : request.tensors) {
+      queue.keep_with_capture(Access::storage(*tensor));
+    }
+  }
+  queue.launch(
+      executable,
+      {.cubes = request.grid.cubes(), .tensors = request.tensors, .scalars = scalars.bytes()});
+}
+
+} // namespace detail
+} // namespace kiln

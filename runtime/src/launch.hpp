@@ -1,0 +1,34 @@
+// The launch path, which is the same for every back end. It allocates nothing.
+#pragma once
+
+#include "runtime/src/backend.hpp"
+
+#include <kiln/ir/scalar.hpp>
+#include <kiln/runtime/grid.hpp>
+#include <kiln/runtime/stream.hpp>
+
+#include <span>
+#include <string_view>
+
+namespace kiln::detail {
+
+/// A launch as its caller wrote it.
+struct Request {
+  std::string_view kernel;
+  const Grid& grid;
+  /// Each in the order of the parameters.
+  std::span<const Tensor* const> tensors;
+  std::span<const Scalar* const> scalars;
+  Location location;
+};
+
+/// Throws unless the target can run the grid.
+void check_grid(const Request& request, const Target& target);
+
+/// Whether a 32-bit index has room to spare for the grid, the tensors and the index scalars.
+bool fits_32_bit_indices(const Request& request);
+
+/// Queues a program that was expanded for this request's variant.
+void launch(const Stream& stream, Program& program, const Request& request);
+
+} // namespace kiln::detail

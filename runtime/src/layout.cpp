@@ -1,0 +1,100 @@
+// Counts, strides, overlap, and the rule for vector accesses.
+#include "runtime/src/layout.hpp"
+
+#include "ir/src/fail.hpp"
+#include "ir/src/signature.hpp"
+#include "runtime/src/access.hpp"
+
+namespace kiln::detail {
+namespace {
+
+/// Leaves room to multiply by a dtype's size, and is far beyond any memory.
+constexpr int max_elements_log2 = 56;
+
+} // namespace
+
+std::int64_t element_count(const Dims& shape) {
+  std::int64_t count = 1;
+  bool is_empty = false;
+  for (const std::int64_t extent : shape) {
+    if (extent < 0) {
+      fail(ErrorKind::InvalidArgument, "the shape {} has a negative extent", to_string(shape));
+    }
+    is_empty = is_empty || extent == 0;
+    if (__builtin_mul_overflow(count, std::max<std::int64_t>(extent, 1), &count) ||
+        count > std::int64_t{1} << max_elements_log2) {
+      fail(ErrorKind::InvalidArgument, "the shape {} is too large; the limit is 2^{} elements",
+           to_string(shape), max_elements_log2);
+    }
+  }
+  return is_empty ? 0 : count;
+}
+
+Dims row_major_strides(const Dims& shape) {
+  element_count(shape);
+  Dims strides = shape;
+  std::int64_t stride = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= std::max<std::int64_t>(shape[axis], 1);
+  }
+  return strides;
+}
+
+bool allows_vector(const Tensor& tensor, int lanes) {
+  if (lanes == 1) {
+    return true;
+  }
+  const int last = tensor.rank() - 1;
+  if (lanes < 1 || lanes > max_lanes || last < 0 || tensor.shape()[last] % lanes != 0) {
+    return false;
+  }
+  if (tensor.size() == 0) {
+    return true;
+  }
+  for (int axis = 0; axis < last; ++axis) {
+    if (tensor.shape()[axis] > 1 && tensor.strides()[axis] % lanes != 0) {
+      return false;
+    }
+  }
+  return tensor.strides()[last] == 1 &&
+         (tensor.address() & (alignment_of(tensor.dtype(), lanes) - 1)) == 0;
+}
+
+bool may_overlap(const Tensor& first, const Tensor& second) {
+  const auto at = [](const Tensor& tensor, std::int64_t offset) {
+    return tensor.address() + static_cast<Address>(offset * info(tensor.dtype()).bytes);
+  };
+  const Reach one = Access::reach(first);
+  const Reach other = Access::reach(second);
+  return std::max(at(first, one.begin), at(second, other.begin)) <
+         std::min(at(first, one.end), at(second, other.end));
+}
+
+bool may_repeat_elements(const Tensor& tensor) {
+  if (tensor.is_contiguous()) {
+    return false;
+  }
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.shape()[axis] > 1) {
+      axes.emplace_back(std::abs(tensor.strides()[axis]), tensor.shape()[axis]);
+    }
+  }
+  std::ranges::sort(axes);
+  std::int64_t covered = 1; // By the axes of smaller stride. Each step must clear it.
+  for (const auto& [stride, extent] : axes) {
+    if (stride < covered) {
+      return true;
+    }
+    covered += stride * (extent - 1);
+  }
+  return false;
+}
+
+std::string describe(const Tensor& tensor) {
+  return fmt::format("{} {}{}", name_of(tensor.dtype()), to_string(tensor.shape()),
+                     tensor.is_contiguous() ? "" : " with strides " + to_string(tensor.strides()));
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,28 @@
+// Facts about how a tensor lies in memory.
+#pragma once
+
+#include "runtime/src/backend.hpp"
+
+#include <string>
+
+namespace kiln::detail {
+
+/// The elements of a shape. Throws if an extent is negative, or there are absurdly many.
+std::int64_t element_count(const Dims& shape);
+
+/// The strides of a contiguous tensor.
+Dims row_major_strides(const Dims& shape);
+
+/// Whether `vectorized(lanes)` would succeed.
+bool allows_vector(const Tensor& tensor, int lanes);
+
+/// Whether the stretches of memory from each one's lowest element to its highest meet.
+bool may_overlap(const Tensor& first, const Tensor& second);
+
+/// False if the strides show that no two coordinates name the same element.
+bool may_repeat_elements(const Tensor& tensor);
+
+/// "f32 [4096, 512]", with the strides if it is not contiguous.
+std::string describe(const Tensor& tensor);
+
+} // namespace kiln::detail

@@ -1,0 +1,10 @@
+// The simulator: an interpreter of the IR that models a GPU, and names the line of a fault.
+#pragma once
+
+#include "runtime/src/backend.hpp"
+
+namespace kiln::detail::sim {
+
+std::shared_ptr<Backend> open(const Target& target);
+
+} // namespace kiln::detail::sim

@@ -1,0 +1,76 @@
+// A stream's scratch memory, and a device's programs.
+#include "runtime/src/state.hpp"
+
+#include "ir/src/fail.hpp"
+#include "ir/src/passes/pipeline.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/compile/digest.hpp"
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/layout.hpp"
+#include "runtime/src/storage.hpp"
+
+namespace kiln::detail {
+namespace {
+
+/// What each stream keeps: 256 KiB. A call that needs more gets memory of its own.
+constexpr std::int64_t kept_scratch_words = 32768;
+
+std::uint64_t next_serial() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
+
+/// The same IR from other lines is another program, so that a fault names the right line.
+std::string identify(const Program& program) {
+  std::string lines;
+  walk(program.function(), program.function().body,
+       [&](ValueId id) { lines += to_string(program.function()[id].location) + '\n'; });
+  return digest({program.ir(), lines});
+}
+
+} // namespace
+
+Tensor StreamState::allocate(StorageType dtype, const Dims& shape, Contents contents) const {
+  if (dtype == index_type) {
+    fail(ErrorKind::InvalidArgument, "a tensor cannot hold index; use i32 or i64");
+  }
+  const std::size_t bytes = static_cast<std::size_t>(element_count(shape)) * size_of(dtype);
+  auto storage = std::make_shared<Storage>(queue_, bytes, contents);
+  const Address address = storage->address();
+  return Access::tensor(std::move(storage), dtype, address, shape, row_major_strides(shape));
+}
+
+Tensor StreamState::scratch(std::int64_t words) {
+  if (words > kept_scratch_words || queue_->is_capturing()) {
+    return allocate(u64, {words}, Contents::Zeros);
+  }
+  const std::scoped_lock lock(mutex_);
+  if (!scratch_) {
+    scratch_ = allocate(u64, {kept_scratch_words}, Contents::Zeros);
+  }
+  return *scratch_;
+}
+
+DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options)
+    : backend_(std::move(backend)), options_(std::move(options)), serial_(next_serial()),
+      stream_(std::make_shared<StreamState>(backend_->make_queue())),
+      disk_cache_(std::make_shared<DiskCache>(options_.cache_dir)) {}
+
+Program& DeviceState::program_for(Function function) {
+  run_passes(function);
+  auto program = std::make_shared<Program>(std::move(function), disk_cache_);
+  std::string identity = identify(*program);
+  const std::scoped_lock lock(mutex_);
+  const auto [entry, is_new] = by_code_.try_emplace(std::move(identity), program.get());
+  if (is_new) {
+    programs_.push_back(std::move(program));
+  }
+  return *entry->second;
+}
+
+std::vector<std::shared_ptr<Program>> DeviceState::programs() {
+  const std::scoped_lock lock(mutex_);
+  return programs_;
+}
+
+} // namespace kiln::detail

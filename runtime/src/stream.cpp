@@ -1,0 +1,161 @@
+// Checks what users ask of a stream, and passes it to the back end's queue.
+#include "ir/src/fail.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/layout.hpp"
+#include "runtime/src/state.hpp"
+#include "runtime/src/storage.hpp"
+
+#include <kiln/runtime/stream.hpp>
+
+#include <cstring>
+
+namespace kiln {
+namespace {
+
+using detail::Access;
+using detail::Contents;
+using detail::fail;
+using detail::Queue;
+
+/// Refuses here what the driver would refuse by ruining the capture.
+Queue& outside_capture(Queue& queue, std::string_view action) {
+  if (queue.is_capturing()) {
+    fail(ErrorKind::InvalidArgument,
+         "cannot {} while the stream is being captured; do it before or after", action);
+  }
+  return queue;
+}
+
+void require_same_device(const Device& owner, const Device& user, std::string_view what) {
+  if (owner != user) {
+    fail(ErrorKind::InvalidArgument, "{} of one device ({}) cannot be used on another ({})", what,
+         owner.name(), user.name());
+  }
+}
+
+void require_bytes(std::size_t given, StorageType dtype, const Dims& shape) {
+  const std::size_t wanted =
+      static_cast<std::size_t>(detail::element_count(shape)) * size_of(dtype);
+  if (given != wanted) {
+    fail(ErrorKind::InvalidArgument, "{} {} takes {} bytes, and the host's data has {}",
+         name_of(dtype), to_string(shape), wanted, given);
+  }
+}
+
+/// Copies the elements from `axis` inwards, and gives the end of what it wrote.
+std::byte* gather(const Tensor& view, int axis, const std::byte* from, std::byte* to) {
+  const std::size_t element = size_of(view.dtype());
+  if (axis == view.rank()) {
+    std::memcpy(to, from, element);
+    return to + element;
+  }
+  for (std::int64_t i = 0; i < view.shape()[axis]; ++i) {
+    const std::int64_t offset = i * view.strides()[axis] * static_cast<std::int64_t>(element);
+    to = gather(view, axis + 1, from + offset, to);
+  }
+  return to;
+}
+
+} // namespace
+
+Event::Event(Device device, std::shared_ptr<detail::Marker> marker)
+    : device_(std::move(device)), marker_(std::move(marker)) {}
+
+void Event::synchronize() const { marker_->synchronize(); }
+
+std::chrono::duration<double> Event::time_since(const Event& start) const {
+  require_same_device(start.device_, device_, "an event");
+  start.synchronize();
+  synchronize();
+  return marker_->time_since(*start.marker_);
+}
+
+Graph::Graph(Device device, std::shared_ptr<detail::Recording> recording)
+    : device_(std::move(device)), recording_(std::move(recording)) {}
+
+Stream::Stream(Device device, std::shared_ptr<detail::StreamState> state)
+    : device_(std::move(device)), state_(std::move(state)) {}
+
+Tensor Stream::empty(StorageType dtype, const Dims& shape) const {
+  return state_->allocate(dtype, shape, Contents::Undefined);
+}
+
+Tensor Stream::empty_like(const Tensor& other) const { return empty(other.dtype(), other.shape()); }
+
+Tensor Stream::zeros(StorageType dtype, const Dims& shape) const {
+  Tensor tensor = empty(dtype, shape);
+  Queue& queue = state_->queue();
+  if (tensor.size() > 0) {
+    if (queue.is_capturing()) {
+      queue.keep_with_capture(Access::storage(tensor));
+    }
+    queue.fill_zeros(tensor.address(), Access::storage(tensor)->bytes());
+  }
+  return tensor;
+}
+
+Tensor Stream::upload(std::span<const std::byte> bytes, StorageType dtype,
+                      const Dims& shape) const {
+  require_bytes(bytes.size(), dtype, shape);
+  Queue& queue = outside_capture(state_->queue(), "upload");
+  Tensor tensor = empty(dtype, shape);
+  if (!bytes.empty()) {
+    queue.upload(tensor.address(), bytes);
+  }
+  return tensor;
+}
+
+void Stream::check_download(const Tensor& tensor, StorageType dtype) const {
+  if (tensor.dtype() != dtype) {
+    fail(ErrorKind::InvalidArgument, "cannot download {} as {}; name the C++ type that holds {}",
+         detail::describe(tensor), name_of(dtype), name_of(tensor.dtype()));
+  }
+  if (!state_->queue().backend().info().has_memory) {
+    fail(ErrorKind::InvalidArgument,
+         "cannot download from {}, which runs nothing; use cuda or sim for results",
+         device_.name());
+  }
+}
+
+void Stream::download(const Tensor& tensor, std::span<std::byte> bytes) const {
+  check_download(tensor, tensor.dtype());
+  require_bytes(bytes.size(), tensor.dtype(), tensor.shape());
+  Queue& queue = outside_capture(state_->queue(), "download");
+  Access::storage(tensor)->prepare_for(queue);
+  if (bytes.empty()) {
+    return queue.synchronize();
+  }
+  if (tensor.is_contiguous()) {
+    return queue.download(tensor.address(), bytes);
+  }
+  const detail::Reach reach = Access::reach(tensor);
+  const std::size_t element = size_of(tensor.dtype());
+  const std::size_t before = static_cast<std::size_t>(-reach.begin) * element;
+  std::vector<std::byte> reached(static_cast<std::size_t>(reach.end - reach.begin) * element);
+  queue.download(tensor.address() - before, reached);
+  gather(tensor, 0, reached.data() + before, bytes.data());
+}
+
+void Stream::synchronize() const { outside_capture(state_->queue(), "synchronize").synchronize(); }
+
+Event Stream::record() const {
+  return {device_, outside_capture(state_->queue(), "record an event").mark()};
+}
+
+void Stream::wait(const Event& event) const {
+  require_same_device(event.device_, device_, "an event");
+  outside_capture(state_->queue(), "wait for an event").wait(*event.marker_);
+}
+
+Graph Stream::capture(const std::function<void()>& work) const {
+  return {device_, outside_capture(state_->queue(), "start a capture").capture(work)};
+}
+
+void Stream::replay(const Graph& graph) const {
+  require_same_device(graph.device_, device_, "a graph");
+  outside_capture(state_->queue(), "replay a graph").replay(*graph.recording_);
+}
+
+void* Stream::native_handle() const { return state_->queue().native_handle(); }
+
+} // namespace kiln
