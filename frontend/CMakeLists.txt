@@ -1,0 +1,2 @@
+kiln_add_module(frontend)
+target_link_libraries(kiln_frontend PUBLIC kiln_ir kiln_runtime)

@@ -1,0 +1,136 @@
+// Memory as a kernel sees it: its input and output tensors, and shared arrays.
+#pragma once
+
+#include <kiln/frontend/var.hpp>
+
+#include <cstdint>
+
+namespace kiln {
+namespace detail {
+
+/// One element of an array, whatever its kind.
+class KILN_API Element {
+public:
+  Element(ir::Value array, const Term& index);
+
+  [[nodiscard]] ir::Value load() const;
+  void store(const Term& value) const;
+  ir::Value atomic(ir::Op op, std::initializer_list<Term> values, MemoryOrder order) const;
+
+private:
+  ir::Value array_;
+  ir::Value index_;
+  Location at_;
+};
+
+/// What every array tells of itself.
+template <class H> class Array {
+public:
+  explicit Array(ir::Value value) : value_(std::move(value)) {}
+  Array(const Array&) = default;
+  ~Array() = default;
+  /// Rebinding would happen during expansion, whatever branch the device takes.
+  Array& operator=(const Array&) = delete;
+
+  [[nodiscard]] DType<H::kind> dtype() const { return {value_.type().dtype}; }
+  /// The lanes of what one subscript moves.
+  [[nodiscard]] int vector_size() const { return value_.type().lanes; }
+  /// For the Builder.
+  [[nodiscard]] const ir::Value& value() const { return value_; }
+
+private:
+  ir::Value value_;
+};
+
+/// `len`, `buffer_len`, or with an axis, `shape` or `stride`.
+KILN_API ir::Value tensor_fact(const ir::Value& tensor, ir::Op op, std::optional<int> axis,
+                               Location at);
+
+/// What a tensor tells of itself. But for its rank, these are run-time values.
+template <class H> class Buffer : public Array<H> {
+public:
+  using Array<H>::Array;
+
+  /// The vectors in the tensor.
+  [[nodiscard]] Int len(Location at = Location::current()) const {
+    return Int(tensor_fact(this->value(), ir::Op::Len, {}, at));
+  }
+  /// The vectors in its memory, from its first element to the furthest. For a gapped or a
+  /// broadcast view, that is not `len`.
+  [[nodiscard]] Int buffer_len(Location at = Location::current()) const {
+    return Int(tensor_fact(this->value(), ir::Op::BufferLen, {}, at));
+  }
+  [[nodiscard]] int rank(Location at = Location::current()) const {
+    return this->value().builder().rank(this->value(), at);
+  }
+  /// In elements. A negative axis counts from the end.
+  [[nodiscard]] Int shape(int axis, Location at = Location::current()) const {
+    return Int(tensor_fact(this->value(), ir::Op::Shape, axis, at));
+  }
+  /// In elements. A negative axis counts from the end.
+  [[nodiscard]] Int stride(int axis, Location at = Location::current()) const {
+    return Int(tensor_fact(this->value(), ir::Op::Stride, axis, at));
+  }
+};
+
+} // namespace detail
+
+/// `out[i]`: an element that can be read or written. It is usable only as a temporary, so that
+/// no load drifts past a barrier. To keep the value, name its handle: `Float x = out[i]`.
+template <class H> class Place : public detail::Updates<Place<H>&&, H::kind> {
+public:
+  explicit Place(detail::Element element) : element_(std::move(element)) {}
+  Place(const Place&) = delete;
+  ~Place() = default;
+
+  /// A scalar is given to every lane.
+  void operator=(Operand<H::kind> value) && { element_.store(value); }
+  /// Stands in for the copy assignment, so that `out[i] = shared[j]` takes the one above.
+  Place& operator=(const Place&) & = delete;
+
+  [[nodiscard]] ir::Value expand_read(Location /*at*/) && { return element_.load(); }
+  /// For the atomic functions.
+  [[nodiscard]] const detail::Element& element() && { return element_; }
+
+private:
+  detail::Element element_;
+};
+
+/// A tensor that the kernel reads. Subscripts count vectors from its first element.
+template <class H> class In : public detail::Buffer<H> {
+public:
+  using detail::Buffer<H>::Buffer;
+
+  H operator[](Operand<Kind::Int> index) const {
+    return H(detail::Element(this->value(), index).load());
+  }
+};
+
+/// A tensor that the kernel may write, and read too.
+template <class H> class Out : public detail::Buffer<H> {
+public:
+  using detail::Buffer<H>::Buffer;
+
+  Place<H> operator[](Operand<Kind::Int> index) const {
+    return Place<H>(detail::Element(this->value(), index));
+  }
+};
+
+/// An array that the units of one cube share. It starts with no values.
+template <class H> class Shared : public detail::Array<H> {
+public:
+  Shared(ir::Value value, std::int64_t length)
+      : detail::Array<H>(std::move(value)), length_(length) {}
+
+  /// In vectors.
+  [[nodiscard]] std::int64_t len() const { return length_; }
+
+  Place<H> operator[](Operand<Kind::Int> index) const {
+    return Place<H>(detail::Element(this->value(), index));
+  }
+
+private:
+  std::int64_t length_;
+};
+
+} // namespace kiln

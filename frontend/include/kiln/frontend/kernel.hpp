@@ -1,0 +1,113 @@
+// A C++ function as a kernel that can be launched.
+#pragma once
+
+#include <kiln/frontend/parameters.hpp>
+#include <kiln/frontend/scope.hpp>
+#include <kiln/runtime/grid.hpp>
+#include <kiln/runtime/stream.hpp>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <vector>
+
+namespace kiln {
+
+struct KernelOptions {
+  /// Whether `a * b + c` rounds twice, as it does in the simulator. Otherwise it may fuse.
+  bool strict = false;
+  /// Labels for dumps and errors, one for each parameter after the Scope. Any text will do.
+  std::vector<std::string> parameter_names{};
+};
+
+namespace detail {
+
+/// The part of a Kernel that does not depend on its parameters' types.
+class KILN_API Variants {
+public:
+  using Expand = std::function<void(Declarer&)>;
+
+  Variants(std::string name, KernelOptions options);
+
+  [[nodiscard]] const std::string& name() const;
+  void launch(const Stream& stream, const Grid& grid, Arguments& arguments, const Expand& expand,
+              Location at) const;
+  CompiledKernel compile(const Device& device, const Grid& grid, Arguments& arguments,
+                         const Expand& expand, Location at) const;
+
+private:
+  class State;
+  std::shared_ptr<State> state_;
+};
+
+template <class P> using ParameterFor = Parameter<std::remove_cvref_t<P>>;
+
+template <class Function> struct SignatureOf;
+template <class Signature> struct SignatureOf<std::function<Signature>> {
+  using Type = Signature;
+};
+
+} // namespace detail
+
+/// `Kernel{"name", function}`, for a function or a lambda `void(Scope&, parameters...)`.
+///
+/// | Parameter                 | Argument                                              |
+/// |---------------------------|-------------------------------------------------------|
+/// | `In<H>`, `Out<H>`         | a Tensor                                              |
+/// | `Float`, `Int`, ...       | a host number, which keeps its dtype, or a Scalar     |
+/// | `std::optional` of those  | one of those, or `std::nullopt`                       |
+/// | anything else             | a compile-time constant                               |
+///
+/// The function is expanded once for each variant, so it must not read mutable globals. A Kernel
+/// owns its variants, and its copies share them: keep it around. It is thread-safe.
+template <class Signature> class Kernel;
+
+template <class... Parameters> class Kernel<void(Scope&, Parameters...)> {
+public:
+  Kernel(std::string name, std::function<void(Scope&, Parameters...)> function,
+         KernelOptions options = {})
+      : variants_(std::move(name), std::move(options)), function_(std::move(function)) {}
+
+  [[nodiscard]] const std::string& name() const { return variants_.name(); }
+
+  /// Queues the kernel. The first launch of each variant expands and compiles it.
+  void launch(const Stream& stream, const Grid& grid,
+              const typename detail::ParameterFor<Parameters>::Argument&... arguments,
+              Location at = Location::current()) const {
+    detail::Arguments collected;
+    (detail::ParameterFor<Parameters>::collect(collected, arguments), ...);
+    const auto expander = [&](detail::Declarer& declarer) { expand(declarer, arguments...); };
+    variants_.launch(stream, grid, collected, std::cref(expander), at);
+  }
+
+  /// Makes ready the variant that such a launch would use, and launches nothing.
+  // NOLINTNEXTLINE(modernize-use-nodiscard)
+  CompiledKernel compile(const Device& device, const Grid& grid,
+                         const typename detail::ParameterFor<Parameters>::Argument&... arguments,
+                         Location at = Location::current()) const {
+    detail::Arguments collected;
+    (detail::ParameterFor<Parameters>::collect(collected, arguments), ...);
+    const auto expander = [&](detail::Declarer& declarer) { expand(declarer, arguments...); };
+    return variants_.compile(device, grid, collected, std::cref(expander), at);
+  }
+
+private:
+  void expand(detail::Declarer& declarer,
+              const typename detail::ParameterFor<Parameters>::Argument&... arguments) const {
+    Scope scope(declarer.builder());
+    // Braces evaluate from left to right, which a call's parentheses do not.
+    std::tuple<std::remove_cvref_t<Parameters>...> declared{
+        detail::ParameterFor<Parameters>::declare(declarer, arguments)...};
+    std::apply([&](auto&... parameters) { function_(scope, parameters...); }, declared);
+  }
+
+  detail::Variants variants_;
+  std::function<void(Scope&, Parameters...)> function_;
+};
+
+template <class Function>
+Kernel(std::string, Function function, KernelOptions = {})
+    -> Kernel<typename detail::SignatureOf<decltype(std::function{function})>::Type>;
+
+} // namespace kiln

@@ -1,0 +1,38 @@
+// Subscripts, and the facts about a tensor.
+#include <kiln/frontend/buffers.hpp>
+
+namespace kiln::detail {
+
+Element::Element(ir::Value array, const Term& index)
+    : array_(std::move(array)), index_(index.expand(array_.builder(), index_type)),
+      at_(index.location()) {}
+
+ir::Value Element::load() const {
+  return array_.builder().append(ir::Op::Load, {array_, index_}, at_);
+}
+
+void Element::store(const Term& value) const {
+  const ir::Builder builder = array_.builder();
+  builder.append(ir::Op::Store, {array_, index_, value.expand_as(builder, array_.type())}, at_);
+}
+
+ir::Value Element::atomic(ir::Op op, std::initializer_list<Term> values, MemoryOrder order) const {
+  const ir::Builder builder = array_.builder();
+  std::vector operands{array_, index_};
+  for (const Term& value : values) {
+    operands.push_back(value.expand(builder, array_.type().dtype));
+  }
+  return builder.append(op, operands, {.attributes = {static_cast<std::int64_t>(order)}}, at_);
+}
+
+ir::Value tensor_fact(const ir::Value& tensor, ir::Op op, std::optional<int> axis, Location at) {
+  const ir::Builder builder = tensor.builder();
+  ir::Details details;
+  if (axis) {
+    const int rank = builder.rank(tensor, at);
+    details.attributes = {*axis < 0 && *axis >= -rank ? *axis + rank : *axis};
+  }
+  return builder.append(op, {tensor}, std::move(details), at);
+}
+
+} // namespace kiln::detail

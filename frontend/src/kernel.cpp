@@ -1,0 +1,157 @@
+// The first level of the cache: from a launch's arguments to the program for their variant.
+#include "ir/src/expansion.hpp"
+#include "ir/src/text/quote.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/launch.hpp"
+#include "runtime/src/layout.hpp"
+#include "runtime/src/state.hpp"
+#include "runtime/src/warn.hpp"
+
+#include <kiln/frontend/kernel.hpp>
+
+#include <fmt/core.h>
+#include <llvm/ADT/ScopeExit.h>
+#include <llvm/ADT/StringMap.h>
+
+#include <map>
+#include <shared_mutex>
+
+namespace kiln::detail {
+namespace {
+
+/// More than every dtype at every vector size, so a constant is probably changing with each call.
+constexpr int many_variants = 256;
+
+bool has_overlapping_output(const Arguments& arguments) {
+  const std::span<const Tensor* const> tensors = arguments.tensors.span();
+  const auto is_output = [&](std::size_t i) { return arguments.spaces.span()[i] == Space::Out; };
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    for (std::size_t j = 0; j < i; ++j) {
+      if ((is_output(i) || is_output(j)) && may_overlap(*tensors[i], *tensors[j])) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+/// What chooses a variant, besides the arguments. It has no padding, so its bytes can be a key.
+struct Setting {
+  std::uint64_t device;
+  std::array<std::uint16_t, 3> units;
+  bool needs_64_bit_indices;
+  bool is_overlapping;
+};
+static_assert(std::has_unique_object_representations_v<Setting>);
+
+llvm::StringRef finish_key(Arguments& arguments, const Setting& setting) {
+  arguments.add_to_key(setting);
+  for (const Tensor* tensor : arguments.tensors.span()) {
+    arguments.add_to_key(std::array{static_cast<char>(tensor->dtype()),
+                                    static_cast<char>(tensor->vector_size()),
+                                    static_cast<char>(tensor->rank())});
+  }
+  for (const Scalar* scalar : arguments.scalars.span()) {
+    arguments.add_to_key(scalar->dtype());
+  }
+  return {arguments.key.span().data(), arguments.key.size()};
+}
+
+} // namespace
+
+class Variants::State {
+public:
+  State(std::string name, KernelOptions options)
+      : name_(std::move(name)), options_(std::move(options)) {}
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  [[nodiscard]] Request request(const Grid& grid, const Arguments& arguments, Location at) const {
+    return {.kernel = name_,
+            .grid = grid,
+            .tensors = arguments.tensors.span(),
+            .scalars = arguments.scalars.span(),
+            .location = at};
+  }
+
+  /// A hit expands nothing and allocates nothing. A miss holds no lock while it expands.
+  Program& find(DeviceState& device, const Request& request, Arguments& arguments,
+                const Expand& expand) {
+    check_grid(request, device.backend().info().target);
+    const Dim3 units = request.grid.units();
+    const Setting setting{.device = device.serial(),
+                          .units = {static_cast<std::uint16_t>(units.x),
+                                    static_cast<std::uint16_t>(units.y),
+                                    static_cast<std::uint16_t>(units.z)},
+                          .needs_64_bit_indices = device.options().force_64_bit_indices ||
+                                                  !fits_32_bit_indices(request),
+                          .is_overlapping = has_overlapping_output(arguments)};
+    const llvm::StringRef key = finish_key(arguments, setting);
+    {
+      const std::shared_lock lock(mutex_);
+      if (Program* program = programs_.lookup(key)) {
+        return *program;
+      }
+    }
+    Program& program = device.program_for(expand_variant(device, request, setting, expand));
+    remember(key, program, setting.device);
+    return program;
+  }
+
+private:
+  [[nodiscard]] Function expand_variant(const DeviceState& device, const Request& request,
+                                        const Setting& setting, const Expand& expand) const {
+    const auto expansion = std::make_shared<Expansion>(
+        FunctionHeader{.name = name_,
+                       .target = device.backend().info().target,
+                       .cube_dim = request.grid.units(),
+                       .index_dtype = setting.needs_64_bit_indices ? i64 : i32,
+                       .strict = options_.strict,
+                       .overlapping = setting.is_overlapping});
+    const auto end = llvm::make_scope_exit([&] { expansion->abandon(); });
+    Declarer declarer(expansion->builder(), name_, options_.parameter_names, request.location);
+    expand(declarer);
+    return expansion->finish();
+  }
+
+  void remember(llvm::StringRef key, Program& program, std::uint64_t device) {
+    const std::scoped_lock lock(mutex_);
+    if (programs_.try_emplace(key, &program).second && ++counts_[device] == many_variants &&
+        !std::exchange(has_warned_, true)) {
+      warn(fmt::format("kernel {} has {} variants, each compiled on its own; if a constant "
+                       "parameter changes from call to call, make it an Int or a Float",
+                       quote(name_), many_variants));
+    }
+  }
+
+  std::string name_;
+  KernelOptions options_;
+  std::shared_mutex mutex_;
+  /// The devices own the programs. The key of a device that has gone never matches again.
+  llvm::StringMap<Program*> programs_;
+  std::map<std::uint64_t, int> counts_;
+  bool has_warned_ = false;
+};
+
+Variants::Variants(std::string name, KernelOptions options)
+    : state_(std::make_shared<State>(std::move(name), std::move(options))) {}
+
+const std::string& Variants::name() const { return state_->name(); }
+
+void Variants::launch(const Stream& stream, const Grid& grid, Arguments& arguments,
+                      const Expand& expand, Location at) const {
+  const Request request = state_->request(grid, arguments, at);
+  Program& program = state_->find(Access::state(stream.device()), request, arguments, expand);
+  detail::launch(stream, program, request);
+}
+
+CompiledKernel Variants::compile(const Device& device, const Grid& grid, Arguments& arguments,
+                                 const Expand& expand, Location at) const {
+  DeviceState& state = Access::state(device);
+  Program& program = state_->find(state, state_->request(grid, arguments, at), arguments, expand);
+  program.executable(state.backend());
+  return Access::compiled(program.shared_from_this());
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,35 @@
+// Declares a kernel's parameters, and holds each argument against its parameter's kind.
+#include "ir/src/fail.hpp"
+#include "ir/src/text/quote.hpp"
+
+#include <kiln/frontend/parameters.hpp>
+
+#include <array>
+
+namespace kiln::detail {
+
+ir::Value Declarer::tensor(const Tensor& argument, Kind kind, ir::Space space) {
+  return declare({.dtype = argument.dtype(), .lanes = argument.vector_size(), .space = space},
+                 argument.rank(), kind);
+}
+
+ir::Value Declarer::scalar(Scalar argument, Kind kind) {
+  return declare({.dtype = argument.dtype()}, 0, kind);
+}
+
+ir::Value Declarer::declare(ir::Type type, int rank, Kind kind) {
+  const std::string name = position_ < names_.size() ? names_[position_] : "";
+  ++position_;
+  if (kind != Kind::Number && kind != kind_of(type.dtype)) {
+    constexpr std::array kinds{"bools", "integers", "floats"};
+    fail(ErrorKind::InvalidLaunch, at_,
+         "argument {} of kernel {} is {}, and its parameter takes {}; pass one of those, or make "
+         "the parameter a Number",
+         name.empty() ? std::to_string(position_) : quote(name), quote(kernel_),
+         name_of(type.dtype), kinds.at(static_cast<std::size_t>(kind)));
+  }
+  return builder_.append(ir::Op::Parameter, {}, {.type = type, .attributes = {rank}, .name = name},
+                         at_);
+}
+
+} // namespace kiln::detail
