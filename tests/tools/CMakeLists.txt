@@ -1,0 +1,13 @@
+# Tests of the command, with NumPy as the oracle, and of the source tree's layering.
+
+# Debian's python3-numpy serves only the system's interpreter, which need not be first on PATH.
+find_program(KILN_PYTHON python3 HINTS /usr/bin DOC "A Python 3 that has NumPy" REQUIRED)
+
+file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
+foreach(script IN LISTS scripts)
+  cmake_path(GET script STEM module)
+  string(REGEX REPLACE "^test_" "tools." name ${module})
+  add_test(NAME ${name} COMMAND ${KILN_PYTHON} -B -m unittest ${module}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT KILN_COMMAND=$<TARGET_FILE:kiln_cli>)
+endforeach()

@@ -1,0 +1,73 @@
+"""The disk cache, as separate processes see it."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from command import CommandTest
+
+
+class Cache(CommandTest):
+    def stats(self, *arguments, **options):
+        (stats,) = self.json("dump", *arguments, "--emit", "stats", **options)
+        return stats
+
+    def test_the_second_process_loads_what_the_first_compiled(self):
+        first = self.stats("gelu", "f32:64")
+        self.assertEqual(first["origin"], "compiled")
+        self.assertEqual(self.stats("gelu", "f32:64"), {**first, "origin": "disk"})
+
+    def test_entries_are_keyed_by_dtype_and_vector_size_but_not_by_length(self):
+        for length, origin in (1024, "compiled"), (4104, "disk"):
+            for dtype, lanes in ("f16", 4), ("bf16", 4), ("f16", 8):
+                stats = self.stats("gelu", f"{dtype}:{length}", "--vector", lanes)
+                self.assertEqual(stats["origin"], origin)
+            self.assertEqual(len(list(self.cache.iterdir())), 3)
+
+    def test_each_architecture_has_its_own_entry(self):
+        keys = {self.stats("gelu", "f32:64", "--arch", arch)["key"] for arch in ("sm_80", "sm_86")}
+        self.assertEqual(len(keys), 2)
+
+    def test_a_damaged_entry_is_rebuilt(self):
+        first = self.stats("gelu", "f32:64")
+        entry = self.cache / f"{first['key']}.kbin"
+        whole = entry.read_bytes()
+        half = len(whole) // 2
+        flipped = whole[:half] + bytes([whole[half] ^ 1]) + whole[half + 1 :]
+        for damaged in b"", whole[:half], flipped:
+            entry.write_bytes(damaged)
+            self.assertEqual(self.stats("gelu", "f32:64"), first)
+            self.assertEqual(self.stats("gelu", "f32:64")["origin"], "disk")
+
+    def test_16_processes_share_a_fresh_cache_while_entries_are_deleted(self):
+        cache = self.cache / "fresh"
+        call = "dump", "gelu", "f32:64", "--emit", "stats", "--json"
+        with ThreadPoolExecutor(16) as pool:
+            runs = [pool.submit(self.kiln, *call, env={"KILN_CACHE_DIR": cache}) for _ in range(16)]
+            while wait(runs, timeout=0.002).not_done:
+                for entry in cache.glob("*"):
+                    entry.unlink(missing_ok=True)
+        expected = self.stats("gelu", "f32:64")
+        for process in (run.result() for run in runs):
+            self.assertEqual((process.returncode, process.stderr), (0, b""))
+            (stats,) = json.loads(process.stdout)
+            self.assertEqual({**stats, "origin": "compiled"}, expected)
+
+    def test_the_default_folder_is_the_xdg_one(self):
+        for base, folder in (self.cache, "kiln"), (None, ".cache/kiln"):
+            env = {"KILN_CACHE_DIR": None, "XDG_CACHE_HOME": base, "HOME": self.cache}
+            key = self.stats("gelu", "f32:64", env=env)["key"]
+            self.assertTrue((self.cache / folder / f"{key}.kbin").is_file())
+
+    def test_an_unusable_folder_gives_one_warning_and_the_work_goes_on(self):
+        file = self.folder / "file"
+        file.write_text("precious")
+        # Permissions would not stop root, but nobody can write in /proc or under a file.
+        for folder in "/proc/kiln", file / "cache", file, None:
+            with self.subTest(folder):
+                env = {"KILN_CACHE_DIR": folder, "XDG_CACHE_HOME": None, "HOME": None}
+                process = self.succeed(
+                    "dump", "gelu", "f32:64", "--emit", "stats", "--json", env=env
+                )
+                self.assertEqual(json.loads(process.stdout)[0]["origin"], "compiled")
+                self.assertRegex(process.stderr, rb"\Akiln: warning: .*KILN_CACHE_DIR.*\n\Z")
+        self.assertEqual(file.read_text(), "precious")

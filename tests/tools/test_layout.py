@@ -1,0 +1,57 @@
+"""Includes point one way between the modules, and public headers need nothing but each other."""
+
+import re
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# What each module may include, besides itself.
+NEEDS = {
+    "ir": set(),
+    "codegen": {"ir"},
+    "runtime": {"ir", "codegen"},
+    "frontend": {"ir", "runtime"},
+    "kernels": {"ir", "runtime", "frontend"},
+}
+
+
+def includes(*patterns):
+    """Each (file, included name) among the matching C++ files."""
+    return [
+        (path.relative_to(ROOT), name)
+        for pattern in patterns
+        for path in ROOT.glob(f"{pattern}/**/*.[ch]pp")
+        for name in re.findall(r'^\s*#\s*include\s*[<"](.+?)[>"]', path.read_text("utf-8"), re.M)
+    ]
+
+
+def module_of(name):
+    """The module that holds an included file, if one does."""
+    if name == "kiln/kiln.hpp":
+        return "kernels"
+    folder = name.removeprefix("kiln/").split("/")[0]
+    return folder if folder in NEEDS else None
+
+
+class Layout(unittest.TestCase):
+    def assert_all(self, found, is_allowed):
+        self.assertTrue(found)
+        self.assertEqual([f"{path}: {name}" for path, name in found if not is_allowed(name)], [])
+
+    def test_a_module_includes_only_those_below_it(self):
+        for module, needs in NEEDS.items():
+            allowed = {None, module, *needs}
+            self.assert_all(includes(module), lambda name, among=allowed: module_of(name) in among)
+
+    def test_no_include_climbs_out_of_its_folder(self):
+        self.assert_all(includes(*NEEDS, "tools", "docs"), lambda name: ".." not in name)
+
+    def test_public_headers_include_only_the_standard_library_and_each_other(self):
+        public = {"/".join(path.parts[-3:]) for path in ROOT.glob("*/include/kiln/*/*.hpp")}
+        self.assert_all(
+            includes("*/include"), lambda name: name in public or re.fullmatch("[a-z_]+", name)
+        )
+
+    def test_tools_and_examples_include_no_private_header(self):
+        self.assert_all(includes("tools", "docs"), lambda name: "src/" not in name)

@@ -1,0 +1,62 @@
+// The choice of device, and the notes of --verbose.
+#include "device.hpp"
+
+#include "fail.hpp"
+#include "output.hpp"
+
+#include <cstdlib>
+
+namespace kiln::cli {
+namespace {
+
+/// Asking for a kernel's statistics would compile it, which needs NVRTC.
+std::string provenance(const Arguments& arguments, const Device& device,
+                       const CompiledKernel& kernel) {
+  if (is_simulator(device)) {
+    return "interpreted";
+  }
+  if (is_dry(device) && (arguments.stage == Stage::Ir || arguments.stage == Stage::Cuda)) {
+    return "expanded";
+  }
+  const KernelStats stats = kernel.stats();
+  return fmt::format("{}, key {}", origin_name(stats.origin), stats.key);
+}
+
+} // namespace
+
+bool is_dry(const Device& device) { return device.name().starts_with("dry"); }
+
+bool is_simulator(const Device& device) { return device.name().starts_with("sim"); }
+
+Device open_running_device(const Arguments& arguments) {
+  Device device = Device::open(arguments.device);
+  if (is_dry(device)) {
+    fail("{} runs nothing; use --device cuda or --device sim, or see its kernels with kiln dump",
+         device.name());
+  }
+  return device;
+}
+
+bool uses_default_device(const Arguments& arguments) {
+  const char* variable = std::getenv("KILN_DEVICE");
+  return arguments.device.empty() && (variable == nullptr || *variable == '\0');
+}
+
+std::string_view origin_name(Origin origin) { return origin == Origin::Disk ? "disk" : "compiled"; }
+
+void note_plan(const Arguments& arguments, const Device& device, std::span<const Tensor> operands) {
+  if (arguments.verbose) {
+    note(fmt::format("device: {} ({})", device.name(), device.description()));
+    note("plan: " + arguments.operation->plan(device.target(), operands, arguments.choices));
+  }
+}
+
+void note_kernels(const Arguments& arguments, const Device& device) {
+  if (arguments.verbose) {
+    for (const CompiledKernel& kernel : device.kernels()) {
+      note(fmt::format("kernel: {} ({})", kernel.name(), provenance(arguments, device, kernel)));
+    }
+  }
+}
+
+} // namespace kiln::cli

@@ -1,0 +1,59 @@
+// kiln list and kiln devices: the names that the other subcommands take.
+#include "json.hpp"
+#include "output.hpp"
+#include "subcommands.hpp"
+
+#include <fmt/core.h>
+
+namespace kiln::cli {
+namespace {
+
+void list_strategies(const Arguments& arguments) {
+  const std::vector<std::string> strategies = arguments.operation->strategies();
+  if (arguments.json) {
+    return print(json_line([&](Json& json) { json.value(strategies); }));
+  }
+  for (const std::string& strategy : strategies) {
+    print(strategy + '\n');
+  }
+}
+
+} // namespace
+
+void list(const Arguments& arguments) {
+  if (arguments.operation != nullptr) {
+    return list_strategies(arguments);
+  }
+  if (arguments.json) {
+    return print(json_objects(ops::operations(), [](Json& json, const ops::Operation* operation) {
+      json.attribute("name", llvm::StringRef(operation->name()));
+      json.attribute("summary", llvm::StringRef(operation->summary()));
+      json.attribute("operands", operation->operand_count());
+      json.attribute("strategies", operation->strategies());
+    }));
+  }
+  for (const ops::Operation* operation : ops::operations()) {
+    print(fmt::format("{:<12} {}\n", operation->name(), operation->summary()));
+  }
+}
+
+void devices(const Arguments& arguments) {
+  const std::vector<std::string> names =
+      arguments.device.empty() ? Device::names() : std::vector{arguments.device};
+  if (arguments.json) {
+    return print(json_objects(names, [](Json& json, const std::string& name) {
+      const Device device = Device::open(name);
+      json.attribute("name", device.name());
+      json.attribute("description", device.description());
+      json.attribute("architecture", device.target().name());
+      json.attribute("multiprocessors", device.target().multiprocessors);
+    }));
+  }
+  for (const std::string& name : names) {
+    const Device device = Device::open(name);
+    print(fmt::format("{:<12} {:<8} {}\n", device.name(), device.target().name(),
+                      device.description()));
+  }
+}
+
+} // namespace kiln::cli

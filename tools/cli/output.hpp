@@ -1,0 +1,29 @@
+// Everything that the command writes: results, files and notes.
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace kiln::cli {
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// Writes to standard output, and throws if that fails.
+void print(std::string_view text);
+
+/// Writes one line to standard error.
+void note(std::string_view message);
+
+/// Whether the path is empty, "-", or another name for standard output.
+bool is_standard_output(const std::string& path);
+
+/// Replaces a file with these pieces, or throws and leaves it as it was. Standard output, devices
+/// and pipes are written in place.
+void write_file(const std::string& path, std::initializer_list<std::string_view> pieces);
+
+} // namespace kiln::cli

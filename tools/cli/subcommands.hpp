@@ -1,0 +1,14 @@
+// One function for each subcommand. Each prints its result, and throws if it fails.
+#pragma once
+
+#include "arguments.hpp"
+
+namespace kiln::cli {
+
+void run(const Arguments& arguments);
+void dump(const Arguments& arguments);
+void bench(const Arguments& arguments);
+void list(const Arguments& arguments);
+void devices(const Arguments& arguments);
+
+} // namespace kiln::cli
