@@ -63,6 +63,24 @@ foreach(device IN ITEMS sim cuda)
   set_tests_properties(statics.${device} PROPERTIES FAIL_REGULAR_EXPRESSION ".")
 endforeach()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tools/CMakeLists.txt)
-  add_subdirectory(tools)
-endif()
+# A locale with a decimal comma, which few machines have installed.
+set(locales ${CMAKE_CURRENT_BINARY_DIR}/locales)
+find_program(KILN_LOCALEDEF localedef REQUIRED)
+add_custom_command(OUTPUT ${locales}/de_DE.UTF-8/LC_NUMERIC
+                   COMMAND ${CMAKE_COMMAND} -E make_directory ${locales}
+                   COMMAND ${KILN_LOCALEDEF} -i de_DE -f UTF-8 ${locales}/de_DE.UTF-8)
+
+add_executable(kiln_unit_tests
+               codegen/cuda_test.cpp frontend/cache_test.cpp frontend/errors_test.cpp
+               frontend/names_test.cpp runtime/device_test.cpp runtime/scalars_test.cpp
+               runtime/tensor_test.cpp ${locales}/de_DE.UTF-8/LC_NUMERIC)
+target_compile_definitions(kiln_unit_tests PRIVATE KILN_TEST_LOCALES="${locales}")
+target_link_libraries(kiln_unit_tests PRIVATE kiln_test_support)
+kiln_add_test(unit COMMAND kiln_unit_tests)
+
+# It links the module's objects, since the shared library hides what is tested here.
+add_executable(kiln_ir_tests ir/convert_test.cpp ir/function_test.cpp)
+target_link_libraries(kiln_ir_tests PRIVATE kiln_test_main kiln_ir)
+kiln_add_test(ir COMMAND kiln_ir_tests)
+
+add_subdirectory(tools)

@@ -26,18 +26,11 @@ namespace {
 /// Half of what fits, so that a kernel can add two indices, or step past the end.
 constexpr std::int64_t max_32_bit_index = std::int64_t{1} << 30;
 
-void check_extents(const Request& request, std::string_view what, Dim3 asked, std::int64_t least,
-                   Dim3 limit) {
-  const auto check = [&](char axis, std::int64_t extent, std::int64_t most) {
-    if (extent < least || extent > most) {
-      fail(ErrorKind::InvalidLaunch, request.location,
-           "kernel {} asks for {} {} along {}, and the device takes {} to {}",
-           quote(request.kernel), extent, what, axis, least, most);
-    }
-  };
-  check('x', asked.x, limit.x);
-  check('y', asked.y, limit.y);
-  check('z', asked.z, limit.z);
+[[noreturn]] void refuse_extent(const Request& request, std::string_view what, std::int64_t asked,
+                                std::int64_t least, std::int64_t most) {
+  fail(ErrorKind::InvalidLaunch, request.location,
+       "kernel {} asks for {} {}, and the device takes {} to {}", quote(request.kernel), asked,
+       what, least, most);
 }
 
 std::int64_t fact_about(const Tensor& tensor, const ScalarSlot& slot) {
@@ -66,8 +59,19 @@ std::int64_t fact_about(const Tensor& tensor, const ScalarSlot& slot) {
 
 void check_grid(const Request& request, const Target& target) {
   const Dim3 units = request.grid.units();
-  check_extents(request, "cubes", request.grid.cubes(), 0, target.max_cubes);
-  check_extents(request, "units", units, 1, target.max_units);
+  const Dim3 cubes = request.grid.cubes();
+  const auto check = [&](const char* what, std::int64_t asked, std::int64_t least,
+                         std::int64_t most) {
+    if (asked < least || asked > most) {
+      refuse_extent(request, what, asked, least, most);
+    }
+  };
+  check("cubes along x", cubes.x, 0, target.max_cubes.x);
+  check("cubes along y", cubes.y, 0, target.max_cubes.y);
+  check("cubes along z", cubes.z, 0, target.max_cubes.z);
+  check("units along x", units.x, 1, target.max_units.x);
+  check("units along y", units.y, 1, target.max_units.y);
+  check("units along z", units.z, 1, target.max_units.z);
   if (units.count() > target.max_units_per_cube) {
     fail(ErrorKind::InvalidLaunch, request.location,
          "kernel {} asks for {} units in a cube, and the limit is {}", quote(request.kernel),

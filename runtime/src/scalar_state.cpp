@@ -6,6 +6,8 @@
 
 #include <llvm/Support/MathExtras.h>
 
+#include <algorithm>
+
 namespace kiln {
 namespace {
 
@@ -17,31 +19,41 @@ constexpr auto groups = [] {
   return by_dtype;
 }();
 
+constexpr std::size_t most_padding = 8;
+
 std::size_t group_of(StorageType dtype) { return groups.at(static_cast<std::size_t>(dtype)); }
 
 } // namespace
 
 void ScalarState::push(Scalar value) {
-  const std::uint64_t bits = value.bits();
-  push_raw(std::as_bytes(std::span(&bits, 1)).first(size_of(value.dtype())), value.dtype());
+  value.write(make_room(value.dtype(), detail::info(value.dtype()).bytes));
 }
 
 void ScalarState::push_raw(std::span<const std::byte> bytes, StorageType dtype) {
+  if (bytes.empty() || bytes.size() % size_of(dtype) != 0) {
+    detail::fail(ErrorKind::InvalidArgument, "{} bytes do not make whole {} values, of {} each",
+                 bytes.size(), name_of(dtype), size_of(dtype));
+  }
+  const std::vector<std::byte> copy(bytes.begin(), bytes.end()); // They may be this object's own.
+  std::ranges::copy(copy, make_room(dtype, copy.size()));
+}
+
+std::byte* ScalarState::make_room(StorageType dtype, std::size_t size) {
   static_assert(groups.size() < max_groups);
   const std::size_t group = group_of(dtype);
-  const std::size_t size = size_of(dtype);
-  if (bytes.empty() || (bytes.size() & (size - 1)) != 0) {
-    detail::fail(ErrorKind::InvalidArgument, "{} bytes do not make whole {} values, of {} each",
-                 bytes.size(), name_of(dtype), size);
+  const std::size_t position = starts_[group + 1];
+  const std::size_t end = starts_.back();
+  bytes_.grow(end + size + most_padding - bytes_.size());
+
+  std::byte* const data = bytes_.data();
+  std::copy_backward(data + position, data + end, data + end + size);
+  std::fill_n(data + end + size, most_padding, std::byte{0});
+  for (std::uint32_t other = 0; other < max_groups; ++other) { // With no branch, it vectorises.
+    starts_[other] +=
+        other > static_cast<std::uint32_t>(group) ? static_cast<std::uint32_t>(size) : 0;
   }
-  if (bytes_.size() == 0) {
-    bytes_.append(std::array<std::byte, sizeof(std::uint64_t)>{});
-  }
-  bytes_.insert(starts_[group + 1], bytes);
-  for (std::size_t later = group + 1; later <= groups.size(); ++later) {
-    starts_[later] += static_cast<std::uint32_t>(bytes.size());
-  }
-  alignment_ = std::max(alignment_, size);
+  alignment_ = std::max<std::size_t>(alignment_, detail::info(dtype).bytes);
+  return data + position;
 }
 
 std::size_t ScalarState::count(StorageType dtype) const {
@@ -54,7 +66,7 @@ std::span<const std::byte> ScalarState::bytes(StorageType dtype) const {
 }
 
 std::span<const std::byte> ScalarState::bytes() const {
-  return bytes_.span().first(llvm::alignToPowerOf2(starts_[groups.size()], alignment_));
+  return bytes_.span().first(llvm::alignToPowerOf2(starts_.back(), alignment_));
 }
 
 } // namespace kiln

@@ -85,6 +85,9 @@ std::error_code publish(const fs::path& path, const std::string& entry) {
   } else {
     error.assign(errno, std::generic_category());
   }
+  if (file && error == std::errc::no_such_file_or_directory) {
+    error.clear(); // Someone who is emptying the cache removed the draft.
+  }
   std::error_code ignored;
   fs::remove(draft, ignored);
   return error;
@@ -123,10 +126,7 @@ void DiskCache::store(const std::string& key, const Binary& binary) const {
   if (folder_.empty()) {
     return warn_once("HOME is not set");
   }
-  const std::error_code error = publish(entry_path(folder_, key), encode(key, binary));
-  // A draft that has gone missing was removed by someone who is clearing the cache.
-  std::error_code ignored;
-  if (error && (error != std::errc::no_such_file_or_directory || !fs::exists(folder_, ignored))) {
+  if (const std::error_code error = publish(entry_path(folder_, key), encode(key, binary))) {
     warn_once(fmt::format("{} cannot be written ({})", folder_, error.message()));
   }
 }

@@ -6,6 +6,7 @@
 #include <kiln/runtime/tensor.hpp>
 
 #include <concepts>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <string>
@@ -32,7 +33,7 @@ struct Arguments {
   InlineVector<char, 192> key;
 
   template <class T> void add_to_key(const T& value) {
-    key.append({reinterpret_cast<const char*>(&value), sizeof value});
+    std::memcpy(key.grow(sizeof value), &value, sizeof value);
   }
 };
 

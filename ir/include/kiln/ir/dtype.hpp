@@ -95,7 +95,7 @@ inline constexpr StorageType dtype_of = []() -> StorageType {
         std::is_signed_v<T> ? std::array{i8, i16, i32, i64} : std::array{u8, u16, u32, u64};
     return by_size[std::countr_zero(sizeof(T))];
   } else if constexpr (std::floating_point<T>) {
-    return sizeof(T) == 4 ? f32 : f64;
+    return std::array{f32, f64}[sizeof(T) / 8];
   } else {
     return std::same_as<T, Float16> ? f16 : bf16;
   }

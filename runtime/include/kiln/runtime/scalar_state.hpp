@@ -30,7 +30,10 @@ public:
   [[nodiscard]] std::span<const std::byte> bytes() const;
 
 private:
-  static constexpr std::size_t max_groups = 32;
+  static constexpr std::size_t max_groups = 20;
+
+  /// Opens a gap at the end of a group.
+  std::byte* make_room(StorageType dtype, std::size_t size);
 
   /// The values, then zeros that serve as the padding.
   detail::InlineVector<std::byte, 256> bytes_;

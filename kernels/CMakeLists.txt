@@ -1,0 +1,2 @@
+kiln_add_module(kernels)
+target_link_libraries(kiln_kernels PUBLIC kiln_frontend kiln_runtime)

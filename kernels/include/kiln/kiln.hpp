@@ -1,0 +1,13 @@
+// All of Kiln's public interface.
+#pragma once
+
+#include <kiln/frontend/atomics.hpp>
+#include <kiln/frontend/kernel.hpp>
+#include <kiln/frontend/math.hpp>
+#include <kiln/frontend/plane.hpp>
+#include <kiln/kernels/gelu.hpp>
+#include <kiln/kernels/registry.hpp>
+#include <kiln/kernels/sum.hpp>
+#include <kiln/runtime/scalar_state.hpp>
+
+#include <numbers>

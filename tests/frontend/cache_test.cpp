@@ -1,0 +1,145 @@
+// When a kernel is expanded and compiled again, and when it is not.
+#include "tests/support/fixtures.hpp"
+
+#include <cstdlib>
+#include <filesystem>
+#include <new>
+
+namespace {
+
+thread_local int allocations = 0;
+
+} // namespace
+
+// These replace the allocator of the whole program, the library included.
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(bytes == 0 ? 1 : bytes);
+}
+
+void* operator new(std::size_t bytes) {
+  void* memory = operator new(bytes, std::nothrow);
+  return memory != nullptr ? memory : throw std::bad_alloc();
+}
+
+void operator delete(void* memory) noexcept { std::free(memory); }
+
+void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+namespace kiln::test {
+namespace {
+
+/// A kernel that counts its expansions.
+struct Counted : OnDry {
+  int expansions = 0;
+  Kernel<void(Scope&, In<Float>, Out<Float>, Float)> kernel{
+      "scale", [this](Scope& s, In<Float> x, Out<Float> y, Float factor) {
+        ++expansions;
+        const Int i = s.absolute_pos();
+        s.if_(i < x.len(), [&] { y[i] = x[i] * cast(factor, x.dtype()); });
+      }};
+
+  void launch(StorageType dtype, int lanes, const Dims& shape, Scalar factor = 2.0F,
+              std::int64_t units = 256) const {
+    const Tensor x = stream.empty(dtype, shape);
+    kernel.launch(stream, Grid::covering(x.size() / lanes, units), x.vectorized(lanes),
+                  stream.empty_like(x).vectorized(lanes), factor);
+  }
+};
+
+TEST_CASE_FIXTURE(Counted, "dtype and vector size choose a variant; lengths and scalars do not") {
+  for (const std::int64_t length : {1024, 8, 1000000}) {
+    const auto factor = static_cast<float>(length);
+    launch(f16, 4, {length}, factor);
+    launch(bf16, 4, {length}, factor);
+    launch(f16, 8, {length}, factor);
+    CHECK(expansions == 3);
+    CHECK(device.kernels().size() == 3);
+  }
+}
+
+TEST_CASE_FIXTURE(Counted, "rank, scalar dtype, cube size, index width and overlap choose too") {
+  const Tensor x = stream.empty(f32, {64});
+  for (int pass = 0; pass < 2; ++pass) {
+    launch(f32, 1, {64});
+    launch(f32, 1, {8, 8});
+    launch(f32, 1, {64}, 2.0);
+    launch(f32, 1, {64}, 2.0F, 128);
+    launch(f32, 1, {std::int64_t{1} << 31});
+    kernel.launch(stream, Grid::covering(64), x, x, 2.0F);
+    CHECK(expansions == 6);
+  }
+  CHECK(contains(device.kernels()[0].ir(), "index=i32"));
+  CHECK(contains(device.kernels()[4].ir(), "index=i64"));
+}
+
+TEST_CASE_FIXTURE(Counted, "a hit expands nothing and allocates nothing") {
+  const Tensor x = stream.empty(f32, {64});
+  const Tensor y = stream.empty_like(x);
+  const auto allocations_of_launch = [&] {
+    const int before = allocations;
+    kernel.launch(stream, Grid::covering(16), x.vectorized(4), y.vectorized(4), 2.0F);
+    return allocations - before;
+  };
+  CHECK(allocations_of_launch() > 0);
+  CHECK(allocations_of_launch() == 0);
+  CHECK(expansions == 1);
+}
+
+TEST_CASE_FIXTURE(Counted, "copies of a kernel share its variants, and each device has its own") {
+  launch(f32, 1, {64});
+  const auto launch_copy = [copy = kernel](const Stream& on) {
+    copy.launch(on, Grid::covering(64), on.empty(f32, {64}), on.empty(f32, {64}), 2.0F);
+  };
+  launch_copy(device.new_stream());
+  CHECK(expansions == 1);
+  launch_copy(Device::open("dry").stream());
+  launch_copy(Device::open("dry").stream());
+  CHECK(expansions == 3);
+}
+
+auto adding(int amount) {
+  return Kernel{"add", [amount](Scope&, Out<Int> y) { y[0] += amount; }};
+}
+
+TEST_CASE_FIXTURE(OnSim, "a kernel's code identifies it, and its name does not") {
+  const Tensor y = upload({10}, i32);
+  for (const int amount : {1, 2, 1}) {
+    adding(amount).launch(stream, Grid(1, 1), y);
+  }
+  check(y, {14});
+  CHECK(device.kernels().size() == 2);
+}
+
+TEST_CASE("a later device finds an unchanged kernel on disk, and compiles a changed one") {
+  std::string folder = std::filesystem::temp_directory_path() / "kiln-test-XXXXXX";
+  REQUIRE(mkdtemp(folder.data()) != nullptr);
+  const auto origin = [&](const char* device_name, int amount) {
+    const Device device = Device::open(device_name, {.cache_dir = folder});
+    const Tensor y = device.stream().empty(i32, {1});
+    return adding(amount).compile(device, Grid(1, 1), y).stats().origin;
+  };
+  CHECK(origin("dry", 1) == Origin::Compiled);
+  CHECK(origin("dry", 2) == Origin::Compiled);
+  CHECK(origin("dry:sm_80", 1) == Origin::Compiled);
+  CHECK(origin("dry", 1) == Origin::Disk);
+  std::filesystem::remove_all(folder);
+}
+
+TEST_CASE_FIXTURE(OnDry, "a sum at a new length or offset adds no kernel") {
+  const Tensor x = stream.empty(f32, {1 << 28});
+  const auto sum_slices = [&](std::int64_t start, std::int64_t less) {
+    for (const std::int64_t stop : {1 << 10, 1 << 16, 1 << 20, 1 << 28}) {
+      static_cast<void>(ops::sum(stream, x.slice(0, start, stop - less)));
+    }
+    return device.kernels().size();
+  };
+  const std::size_t kernels = sum_slices(0, 0);
+  CHECK(sum_slices(0, 8) == kernels);
+  CHECK(sum_slices(1, 2) == kernels);
+}
+
+} // namespace
+} // namespace kiln::test

@@ -1,0 +1,104 @@
+// Views of tensors, and the ones that are refused.
+#include "tests/support/fixtures.hpp"
+
+namespace kiln::test {
+namespace {
+
+struct Views : OnDry {
+  Tensor x = stream.empty(f32, {4, 8});
+
+  /// "[2, 8] [8, 1] at 16": the shape, the strides, and the offset from `x`.
+  [[nodiscard]] std::string layout(const Tensor& view) const {
+    return to_string(view.shape()) + " " + to_string(view.strides()) + " at " +
+           std::to_string((view.address() - x.address()) / sizeof(float));
+  }
+};
+
+void refused(const std::string& message, const std::function<void()>& action,
+             Location at = Location::current()) {
+  check_error(ErrorKind::InvalidArgument, message, action, at);
+}
+
+TEST_CASE_FIXTURE(Views, "views change the shape, the strides and the start as NumPy's do") {
+  CHECK(layout(x) == "[4, 8] [8, 1] at 0");
+  CHECK(layout(x.reshape({2, 2, 8})) == "[2, 2, 8] [16, 8, 1] at 0");
+  CHECK(layout(x.slice(0, 2, 4)) == "[2, 8] [8, 1] at 16");
+  CHECK(layout(x.slice(-1, 1, 8, 3)) == "[4, 3] [8, 3] at 1");
+  CHECK(layout(x.transpose()) == "[8, 4] [1, 8] at 0");
+  CHECK(layout(x.reshape({2, 4, 4}).permute({-1, 0, 1})) == "[4, 2, 4] [1, 16, 4] at 0");
+  CHECK(layout(x.flip(0)) == "[4, 8] [-8, 1] at 24");
+  CHECK(layout(x.flip(0).flip(0)) == layout(x));
+  CHECK(layout(x.slice(1, 2, 3).broadcast_to({5, 4, 6})) == "[5, 4, 6] [0, 8, 0] at 2");
+  CHECK(layout(x.slice(0, 1, 2).view({3}, {2}, -1)) == "[3] [2] at 7");
+}
+
+TEST_CASE_FIXTURE(Views, "a view is contiguous when it is row-major without gaps") {
+  CHECK(x.slice(0, 1, 3).is_contiguous());
+  CHECK(x.view({1, 8}, {100, 1}).is_contiguous());
+  CHECK(x.slice(1, 3, 3).is_contiguous());
+  CHECK_FALSE(x.slice(1, 0, 4).is_contiguous());
+  CHECK_FALSE(x.transpose().is_contiguous());
+  CHECK_FALSE(x.flip(1).is_contiguous());
+}
+
+TEST_CASE_FIXTURE(Views, "the widest vector follows from the dtype, address, extent and strides") {
+  CHECK(widest_vector(x) == 4);
+  CHECK(widest_vector(stream.empty(u8, {32})) == 16);
+  CHECK(widest_vector(stream.empty(f64, {32})) == 2);
+  CHECK(widest_vector(x.slice(1, 2, 6)) == 2);
+  CHECK(widest_vector(x.slice(1, 0, 6)) == 2);
+  CHECK(widest_vector(x.view({2, 4}, {5, 1})) == 1);
+  CHECK(widest_vector(x.transpose()) == 1);
+  CHECK(widest_vector(x.view({}, {})) == 1);
+  CHECK(widest_vector(x, stream.empty(u8, {32}), x.slice(1, 0, 6)) == 2);
+  CHECK(x.vectorized(8).vector_size() == 8);
+  CHECK(x.vectorized(4).slice(0, 0, 1).vector_size() == 1);
+}
+
+TEST_CASE_FIXTURE(Views, "a vector size that a view does not allow is refused") {
+  refused("1 to 16 lanes, not 0", [&] { return x.vectorized(0); });
+  refused("1 to 16 lanes, not 32", [&] { return x.reshape({32}).vectorized(32); });
+  refused("f32 [4, 8] cannot be moved in vectors of 3", [&] { return x.vectorized(3); });
+  refused("widest_vector gives 1", [&] { return x.slice(1, 1, 5).vectorized(4); });
+  refused("vectors of 2", [&] { return x.flip(1).vectorized(2); });
+}
+
+TEST_CASE_FIXTURE(Views, "no view can leave its memory") {
+  refused("leaves its memory of 32 elements", [&] { return x.view({33}, {1}); });
+  refused("leaves its memory", [&] { return x.view({32}, {1}, 1); });
+  refused("leaves its memory", [&] { return x.view({2}, {-1}); });
+  refused("leaves its memory", [&] { return x.view({1}, {1}, -1); });
+  refused("leaves its memory", [&] { return x.view({5}, {std::int64_t{1} << 62}); });
+  refused("leaves its memory", [&] { return x.view({2, 2}, {INT64_MAX, INT64_MAX}); });
+  refused("leaves the memory", [&] { return x.view({1}, {1}, std::int64_t{1} << 62); });
+}
+
+TEST_CASE_FIXTURE(Views, "a view that makes no sense names the tensor and the request") {
+  refused("must have the same length", [&] { return x.view({2, 2}, {1}); });
+  refused("cannot reshape f32 [4, 8] to [5]", [&] { return x.reshape({5}); });
+  refused("with strides [1, 8] to [32]", [&] { return x.transpose().reshape({32}); });
+  refused("f32 [4, 8] has no axis -3", [&] { return x.flip(-3); });
+  refused("cannot slice [2, 9) in steps of 1", [&] { return x.slice(1, 2, 9); });
+  refused("cannot slice [0, 4) in steps of 0", [&] { return x.slice(1, 0, 4, 0); });
+  refused("[1, -1] must name each axis", [&] { return x.permute({1, -1}); });
+  refused("does not broadcast to [4, 16]", [&] { return x.broadcast_to({4, 16}); });
+  refused("does not broadcast to [8]", [&] { return x.broadcast_to({8}); });
+}
+
+TEST_CASE_FIXTURE(OnSim, "a tensor that cannot exist is refused") {
+  refused("[2, -1] has a negative extent", [&] { return stream.empty(f32, {2, -1}); });
+  refused("is too large", [&] { return stream.empty(f32, {1LL << 32, 1LL << 32}); });
+  refused("at most 8 axes", [&] { return stream.empty(f32, std::vector<std::int64_t>(9, 1)); });
+  refused("cannot hold index", [&] { return stream.empty(index_type, {1}); });
+}
+
+TEST_CASE_FIXTURE(OnSim, "a transfer must match the tensor's size and dtype") {
+  refused("i32 [3] takes 12 bytes, and the host's data has 8",
+          [&] { return stream.upload(std::vector{1, 2}, {3}); });
+  const Tensor x = upload({1, 2}, i32);
+  refused("cannot download i32 [2] as f32", [&] { return stream.download<float>(x); });
+  refused("takes 8 bytes, and the host's data has 0", [&] { stream.download(x, {}); });
+}
+
+} // namespace
+} // namespace kiln::test

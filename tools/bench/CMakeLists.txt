@@ -1,0 +1,6 @@
+# The C++ parts of the benchmarks, which `python3 tools/bench` drives.
+add_library(kiln_bench_bridge MODULE bridge.cpp)
+target_link_libraries(kiln_bench_bridge PRIVATE kiln::kiln)
+
+add_executable(kiln_bench_host host_times.cpp)
+target_link_libraries(kiln_bench_host PRIVATE kiln::kiln kiln_cuda_headers ${KILN_NVRTC_LIBRARY})

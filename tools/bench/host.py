@@ -1,0 +1,62 @@
+"""The rows that time the host: launching, compiling, and working without a GPU."""
+
+import subprocess
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from rows import Row
+
+ROOT = Path(__file__).resolve().parents[2]
+ROUNDS = 5
+
+
+def sample(build: Path, *arguments: str) -> dict[str, float]:
+    """Runs kiln_bench_host, and gives the median of each of its series, in microseconds."""
+    output = subprocess.run(
+        [build / "bin/kiln_bench_host", *arguments], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+    series = defaultdict(list)
+    for name, seconds in map(str.split, output.splitlines()):
+        series[name].append(float(seconds) * 1e6)
+    return {name: median(values) for name, values in series.items()}
+
+
+def launch_rows(build: Path) -> Iterator[Row]:
+    """A cached launch, on a thread whose CUDA context is current and on one that has none."""
+    times = sample(build, "launch")
+    for workload, name in [
+        ("cached launch", "kiln"),
+        ("cached launch, no current context", "kiln_no_context"),
+    ]:
+        extra = round(times[name] - times["driver"], 3)
+        yield Row(workload, times[name], "cuLaunchKernel", times["driver"], {"extra_us": extra})
+
+
+def compile_rows(build: Path) -> Iterator[Row]:
+    """A kernel's first launch, with an empty disk cache and with a filled one."""
+    with tempfile.TemporaryDirectory() as cache:
+        cold = sample(build, "cold", cache)
+        yield Row("cold gelu", cold["kiln"], "NVRTC", cold["nvrtc"])
+        sample(build, "first", cache)
+        from_disk = median(sample(build, "first", cache)["disk"] for _ in range(ROUNDS))
+        yield Row("gelu from disk, first in its process", from_disk)
+
+
+def no_gpu_rows(build: Path) -> Iterator[Row]:
+    """The simulator, and the C++ compiler on a file with one kernel."""
+    yield Row("sum f32 2^24 on the simulator", sample(build, "simulate")["sim"])
+
+    includes = [f"-I{folder}" for folder in ROOT.glob("*/include")]
+    source = str(ROOT / "docs/examples/gelu.cpp")
+
+    def compile_once() -> float:
+        start = time.perf_counter()
+        command = ["c++", "-std=c++20", "-O2", *includes, "-c", source, "-o", "/dev/null"]
+        subprocess.run(command, check=True)
+        return (time.perf_counter() - start) * 1e6
+
+    yield Row("c++ -O2 on a one-kernel file", median(compile_once() for _ in range(ROUNDS)))
