@@ -76,7 +76,8 @@ void pack_scalars(Signature& signature) {
   for (ScalarSlot& slot : signature.scalars) {
     packed.push_back(&slot);
   }
-  std::ranges::stable_sort(packed, {}, [](const auto* slot) { return packing_rank(slot->dtype); });
+  std::ranges::sort(packed, {},
+                    [](const auto* slot) { return std::pair{packing_rank(slot->dtype), slot}; });
   for (ScalarSlot* slot : packed) {
     slot->offset = signature.scalar_bytes;
     signature.scalar_bytes += size_of(slot->dtype);

@@ -2,6 +2,7 @@
 #include "kernels/src/strided.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <vector>
 
 namespace kiln::detail {
@@ -24,8 +25,8 @@ Tensor in_memory_order(const Tensor& view) {
     }
   }
   // Broadcast axes go outermost, which leaves the innermost free for vectors.
-  std::ranges::stable_sort(axes, std::greater{},
-                           [](Run run) { return std::pair{run.stride == 0, run.stride}; });
+  std::ranges::sort(axes, std::greater{},
+                    [](Run run) { return std::tuple{run.stride == 0, run.stride, run.extent}; });
   Dims shape;
   Dims strides;
   for (const Run run : axes) {

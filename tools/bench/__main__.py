@@ -30,8 +30,14 @@ GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
 def main() -> None:
     """Runs the groups that the command line names."""
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS), metavar="GROUP",
-                        help=f"some of: {', '.join(GROUPS)}; all but no-gpu need a GPU")
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=GROUPS,
+        default=list(GROUPS),
+        metavar="GROUP",
+        help=f"some of: {', '.join(GROUPS)}; all but no-gpu need a GPU",
+    )
     parser.add_argument("--build", type=Path, default=host.ROOT / "build", help="the build folder")
     parser.add_argument("--json", type=Path, help="where to write; bench.json in the build folder")
     arguments = parser.parse_args()

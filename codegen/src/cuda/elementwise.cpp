@@ -15,7 +15,7 @@
 namespace kiln::detail::cuda {
 namespace {
 
-/// {a} and {b} are the operands, {f} is "f" for f32, and {bits} is the dtype's width.
+/// {a} and {b} are the operands, and {f} is "f" for f32.
 struct Spelling {
   Op op;
   std::string_view text;
@@ -38,8 +38,8 @@ constexpr auto spellings = std::to_array<Spelling>({
   {Op::Or,           "{a} | {b}"},
   {Op::Xor,          "{a} ^ {b}"},
   {Op::Not,          "~{a}"},
-  {Op::ShiftLeft,    "0 <= {b} && {b} < {bits} ? {a} << {b} : 0"},
-  {Op::ShiftRight,   "0 <= {b} && {b} < {bits} ? {a} >> {b} : {a} < 0 ? -1 : 0"},
+  {Op::ShiftLeft,    "shift_left({a}, {b})"},
+  {Op::ShiftRight,   "shift_right({a}, {b})"},
   {Op::Equal,        "{a} == {b}"},
   {Op::NotEqual,     "{a} != {b}"},
   {Op::Less,         "{a} < {b}"},
@@ -60,6 +60,14 @@ constexpr auto spellings = std::to_array<Spelling>({
   {Op::IsNan,        "{a} != {a}"},
 });
 // clang-format on
+
+/// C++ leaves a negative or an oversized shift undefined.
+constexpr const char* shifts = "template <class T> __device__ inline T shift_left(T x, T by) {\n"
+                               "  return size_t(by) < 8 * sizeof x ? x << by : 0;\n"
+                               "}\n"
+                               "template <class T> __device__ inline T shift_right(T x, T by) {\n"
+                               "  return size_t(by) < 8 * sizeof x ? x >> by : x < 0 ? -1 : 0;\n"
+                               "}";
 
 std::string_view pattern_for(Op op, StorageType dtype) {
   if (op == Op::Not && dtype == boolean) {
@@ -110,6 +118,8 @@ std::string spell_elementwise(Prelude& prelude, const Target& target, Op op, Sto
   case Op::Cast: return spell_cast(prelude, target, operands[0], from, to);
   case Op::Reinterpret: return spell_reinterpret(prelude, operands[0], from, to);
   case Op::Splat: return operands[0];
+  case Op::ShiftLeft:
+  case Op::ShiftRight: prelude.define(shifts); break;
   default: break;
   }
   if (is_narrow_float(from)) {
@@ -123,8 +133,7 @@ std::string spell_elementwise(Prelude& prelude, const Target& target, Op op, Sto
                       to);
   }
   return fmt::format(fmt::runtime(pattern_for(op, from)), fmt::arg("a", operands.front()),
-                     fmt::arg("b", operands.back()), fmt::arg("f", from == f32 ? "f" : ""),
-                     fmt::arg("bits", 8 * size_of(from)));
+                     fmt::arg("b", operands.back()), fmt::arg("f", from == f32 ? "f" : ""));
 }
 
 } // namespace kiln::detail::cuda

@@ -8,8 +8,6 @@
 
 #include <fmt/core.h>
 
-#include <iterator>
-
 namespace kiln::detail {
 namespace cuda {
 namespace {
@@ -31,8 +29,7 @@ public:
 private:
   template <class... Args> void line(fmt::format_string<Args...> format, Args&&... args) {
     body_.append(2 * depth_, ' ');
-    fmt::format_to(std::back_inserter(body_), format, std::forward<Args>(args)...);
-    body_ += '\n';
+    body_ += fmt::format(format, std::forward<Args>(args)...) + '\n';
   }
 
   [[nodiscard]] Type type_of(ValueId id) const { return function_.lowered(function_[id].type); }

@@ -14,6 +14,7 @@ constexpr auto axis_words = std::to_array<std::string_view>({"x", "y", "z", "all
 constexpr auto order_words =
     std::to_array<std::string_view>({"relaxed", "acquire", "release", "acq_rel"});
 
+namespace with {
 constexpr std::array rank{Attribute{"rank"}};
 constexpr std::array length{Attribute{"len"}};
 constexpr std::array bits{Attribute{"bits"}};
@@ -21,6 +22,9 @@ constexpr std::array dimension{Attribute{"axis"}};
 constexpr std::array lane{Attribute{"lane"}};
 constexpr std::array axis{Attribute{"axis", axis_words}};
 constexpr std::array order{Attribute{"order", order_words}};
+} // namespace with
+
+constexpr std::string_view atomically = "use an atomic on";
 
 using namespace rules;
 using enum Effect;
@@ -28,20 +32,20 @@ using enum Effect;
 // clang-format off
 constexpr auto table = std::to_array<OpInfo>({
   // op              name             verb          operands  rule        effect, attributes, blocks
-  {Op::Parameter,    "parameter",     "declare",           0, parameter,  Ordered, rank},
-  {Op::Shared,       "shared",        "declare",           0, shared,     Ordered, length},
+  {Op::Parameter,    "parameter",     "declare",           0, parameter,  Ordered, with::rank},
+  {Op::Shared,       "shared",        "declare",           0, shared,     Ordered, with::length},
   {Op::Var,          "var",           "make a Var of",     1, var,        Ordered},
-  {Op::Constant,     "constant",      "make",              0, constant,   None, bits},
+  {Op::Constant,     "constant",      "make",              0, constant,   None, with::bits},
 
   {Op::Len,          "len",           "take the len of",   1, extent},
   {Op::BufferLen,    "buffer_len",    "take the len of",   1, extent},
-  {Op::Shape,        "shape",         "take the shape of", 1, extent,     None, dimension},
-  {Op::Stride,       "stride",        "take a stride of",  1, extent,     None, dimension},
+  {Op::Shape,        "shape",         "take the shape of", 1, extent,     None, with::dimension},
+  {Op::Stride,       "stride",        "take a stride of",  1, extent,     None, with::dimension},
 
-  {Op::UnitPos,      "unit_pos",      "read",              0, position,   None, axis},
-  {Op::CubePos,      "cube_pos",      "read",              0, position,   None, axis},
-  {Op::CubeCount,    "cube_count",    "read",              0, position,   None, axis},
-  {Op::AbsolutePos,  "absolute_pos",  "read",              0, position,   None, axis},
+  {Op::UnitPos,      "unit_pos",      "read",              0, position,   None, with::axis},
+  {Op::CubePos,      "cube_pos",      "read",              0, position,   None, with::axis},
+  {Op::CubeCount,    "cube_count",    "read",              0, position,   None, with::axis},
+  {Op::AbsolutePos,  "absolute_pos",  "read",              0, position,   None, with::axis},
 
   {Op::Add,          "add",           "add",               2, numeric},
   {Op::Subtract,     "subtract",      "subtract",          2, numeric},
@@ -84,20 +88,20 @@ constexpr auto table = std::to_array<OpInfo>({
   {Op::Cast,         "cast",          "cast",              1, conversion},
   {Op::Reinterpret,  "reinterpret",   "reinterpret",       1, same_bits},
   {Op::Splat,        "splat",         "splat",             1, splat},
-  {Op::Extract,      "extract",       "take a lane of",    1, extract,    None, lane},
+  {Op::Extract,      "extract",       "take a lane of",    1, extract,    None, with::lane},
 
   {Op::Get,          "get",           "read",              1, get,        ReadsVar},
   {Op::Set,          "set",           "assign with",       2, set,        Ordered},
   {Op::Load,         "load",          "load with",         2, load,       Loads},
   {Op::Store,        "store",         "store with",        3, store,      Ordered},
 
-  {Op::AtomicLoad,            "atomic_load",             "use an atomic on", 2, atomic, Ordered, order},
-  {Op::AtomicStore,           "atomic_store",            "use an atomic on", 3, atomic, Ordered, order},
-  {Op::AtomicAdd,             "atomic_add",              "use an atomic on", 3, atomic, Ordered, order},
-  {Op::AtomicMin,             "atomic_min",              "use an atomic on", 3, atomic, Ordered, order},
-  {Op::AtomicMax,             "atomic_max",              "use an atomic on", 3, atomic, Ordered, order},
-  {Op::AtomicExchange,        "atomic_exchange",         "use an atomic on", 3, atomic, Ordered, order},
-  {Op::AtomicCompareExchange, "atomic_compare_exchange", "use an atomic on", 4, atomic, Ordered, order},
+  {Op::AtomicLoad,            "atomic_load",             atomically, 2, atomic, Ordered, with::order},
+  {Op::AtomicStore,           "atomic_store",            atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicAdd,             "atomic_add",              atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicMin,             "atomic_min",              atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicMax,             "atomic_max",              atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicExchange,        "atomic_exchange",         atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicCompareExchange, "atomic_compare_exchange", atomically, 4, atomic, Ordered, with::order},
 
   {Op::Barrier,      "barrier",       "wait",              0, statement,  Ordered},
   {Op::Fence,        "fence",         "fence",             0, statement,  Ordered},

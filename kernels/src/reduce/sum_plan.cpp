@@ -6,13 +6,17 @@
 #include "kernels/src/strided.hpp"
 #include "runtime/src/layout.hpp"
 
-#include <cstdlib>
-
 namespace kiln::detail {
 namespace {
 
-#define units_per_cube (std::int64_t(atoi(getenv("SU") ? getenv("SU") : "512")))
-#define loads_in_flight (atoi(getenv("SB") ? getenv("SB") : "4"))
+/// With a resident wave of cubes this large, the last one collects about one total in each unit.
+/// Smaller cubes need more rounds of collecting, and larger ones start more slowly.
+constexpr std::int64_t units_per_cube = 512;
+/// Enough to keep memory busy, in few enough registers that every unit stays resident.
+constexpr int loads_in_flight = 4;
+/// Up to this many vectors in each unit, a lone cube finishes before several could pass on their
+/// totals.
+constexpr std::int64_t most_for_a_lone_cube = 8;
 
 std::int64_t divide_up(std::int64_t count, std::int64_t size) {
   return count == 0 ? 0 : ((count - 1) / size) + 1;
@@ -27,8 +31,11 @@ std::int64_t head_length(const Tensor& dense, int lanes) {
 
 /// Enough that all the cubes are resident at once, in whole batches.
 std::int64_t default_vectors_per_unit(const Target& target, std::int64_t vectors) {
+  if (vectors <= units_per_cube * most_for_a_lone_cube) {
+    return most_for_a_lone_cube;
+  }
   const std::int64_t units = target.multiprocessors * target.max_units_per_multiprocessor;
-  return std::max<std::int64_t>(divide_up(vectors, units * loads_in_flight), 1) * loads_in_flight;
+  return divide_up(vectors, units * loads_in_flight) * loads_in_flight;
 }
 
 } // namespace

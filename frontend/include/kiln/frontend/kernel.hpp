@@ -82,7 +82,6 @@ public:
   }
 
   /// Makes ready the variant that such a launch would use, and launches nothing.
-  // NOLINTNEXTLINE(modernize-use-nodiscard)
   CompiledKernel compile(const Device& device, const Grid& grid,
                          const typename detail::ParameterFor<Parameters>::Argument&... arguments,
                          Location at = Location::current()) const {

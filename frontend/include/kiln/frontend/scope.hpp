@@ -71,7 +71,7 @@ public:
   /// Orders this unit's accesses before it and after it, as the whole device sees them.
   void fence(Location at = Location::current()) const;
 
-  // NOLINTBEGIN(readability-identifier-naming, modernize-use-nodiscard)
+  // NOLINTBEGIN(readability-identifier-naming)
 
   /// Runs `body` in the units where the condition holds. `.else_(...)` may follow.
   template <class Body> Branch if_(Operand<Kind::Bool> condition, Body&& body) const {
@@ -90,7 +90,7 @@ public:
     detail::expand_block(owner, 1, std::forward<Body>(body));
   }
 
-  // NOLINTEND(readability-identifier-naming, modernize-use-nodiscard)
+  // NOLINTEND(readability-identifier-naming)
 
   /// What `compute()` gives where the condition holds, and `fallback` elsewhere. Only those units
   /// run it, so it may load: `s.guard(i < x.len(), zero, [&] { return x[i]; })`.

@@ -13,21 +13,22 @@ namespace detail {
 template <class Self, Kind K> class Updates : public Logic<K> {
   static void update(Self self, ir::Op op, const Term& other) {
     const Location at = other.location();
-    const Term old(static_cast<Self>(self).expand_read(at), at);
-    static_cast<Self>(self) = Operand<K>(Handle<K>(apply(op, {old, other})), at);
+    const Term old(std::forward<Self>(self).expand_read(at), at);
+    // NOLINTNEXTLINE(bugprone-use-after-move): a read takes nothing from it.
+    std::forward<Self>(self) = Operand<K>(Handle<K>(apply(op, {old, other})), at);
   }
   using enum ir::Op;
 
-  friend void operator+=(Self a, Operand<K> b) { update(static_cast<Self>(a), Add, b); }
-  friend void operator-=(Self a, Operand<K> b) { update(static_cast<Self>(a), Subtract, b); }
-  friend void operator*=(Self a, Operand<K> b) { update(static_cast<Self>(a), Multiply, b); }
-  friend void operator/=(Self a, Operand<K> b) { update(static_cast<Self>(a), Divide, b); }
-  friend void operator%=(Self a, Operand<K> b) { update(static_cast<Self>(a), Remainder, b); }
-  friend void operator&=(Self a, Operand<K> b) { update(static_cast<Self>(a), And, b); }
-  friend void operator|=(Self a, Operand<K> b) { update(static_cast<Self>(a), Or, b); }
-  friend void operator^=(Self a, Operand<K> b) { update(static_cast<Self>(a), Xor, b); }
-  friend void operator<<=(Self a, Operand<K> b) { update(static_cast<Self>(a), ShiftLeft, b); }
-  friend void operator>>=(Self a, Operand<K> b) { update(static_cast<Self>(a), ShiftRight, b); }
+  friend void operator+=(Self a, Operand<K> b) { update(std::forward<Self>(a), Add, b); }
+  friend void operator-=(Self a, Operand<K> b) { update(std::forward<Self>(a), Subtract, b); }
+  friend void operator*=(Self a, Operand<K> b) { update(std::forward<Self>(a), Multiply, b); }
+  friend void operator/=(Self a, Operand<K> b) { update(std::forward<Self>(a), Divide, b); }
+  friend void operator%=(Self a, Operand<K> b) { update(std::forward<Self>(a), Remainder, b); }
+  friend void operator&=(Self a, Operand<K> b) { update(std::forward<Self>(a), And, b); }
+  friend void operator|=(Self a, Operand<K> b) { update(std::forward<Self>(a), Or, b); }
+  friend void operator^=(Self a, Operand<K> b) { update(std::forward<Self>(a), Xor, b); }
+  friend void operator<<=(Self a, Operand<K> b) { update(std::forward<Self>(a), ShiftLeft, b); }
+  friend void operator>>=(Self a, Operand<K> b) { update(std::forward<Self>(a), ShiftRight, b); }
 };
 
 } // namespace detail

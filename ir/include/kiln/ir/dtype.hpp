@@ -88,14 +88,14 @@ concept HostScalar = (std::is_arithmetic_v<T> && sizeof(T) <= 8) || std::same_as
 /// The dtype that a C++ type holds.
 template <HostScalar T>
 inline constexpr StorageType dtype_of = []() -> StorageType {
-  if constexpr (std::same_as<T, bool>) {
+  if constexpr (std::same_as<T, bool>) { // NOLINT(bugprone-branch-clone)
     return boolean;
   } else if constexpr (std::integral<T>) {
     const auto by_size =
         std::is_signed_v<T> ? std::array{i8, i16, i32, i64} : std::array{u8, u16, u32, u64};
     return by_size[std::countr_zero(sizeof(T))];
   } else if constexpr (std::floating_point<T>) {
-    return std::array{f32, f64}[sizeof(T) / 8];
+    return sizeof(T) == 4 ? f32 : f64;
   } else {
     return std::same_as<T, Float16> ? f16 : bf16;
   }
