@@ -32,8 +32,7 @@ ir::Value Term::expand_as(const ir::Builder& builder, ir::Type type) const {
 }
 
 ir::Value apply(ir::Op op, std::initializer_list<Term> terms) {
-  const Term& typed =
-      *std::find_if(std::rbegin(terms), std::rend(terms), std::mem_fn(&Term::value));
+  const Term& typed = *std::ranges::find_if(std::rbegin(terms), std::rend(terms), &Term::value);
   const ir::Builder builder = typed.value()->builder();
   std::vector<ir::Value> operands;
   operands.reserve(terms.size());

@@ -63,12 +63,11 @@ TEST_CASE_FIXTURE(OnDevice, "an integer of any dtype can subscript") {
 }
 
 TEST_CASE_FIXTURE(OnDevice, "scalars of every dtype travel together in one launch") {
-  using N = Number;
+  using N = const Number&;
   const Kernel kernel{"scalars", [](Scope&, N a, N b, N c, Out<Float> y, N d, N e, N f, N g, N h,
                                     N i, N j, N k, N l, N m, N n, N o) {
                         int next = 0;
-                        for (const N& scalar :
-                             {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, N(y.len())}) {
+                        for (N scalar : {a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, N(y.len())}) {
                           y[next++] = cast(scalar, f64);
                         }
                       }};
@@ -91,7 +90,7 @@ TEST_CASE_FIXTURE(OnDevice, "an index beyond 32 bits keeps its value") {
 
 TEST_CASE_FIXTURE(OnDevice, "an optional argument may be given or left out") {
   const Kernel kernel{"optional", [](Scope& s, std::optional<In<Int>> a, std::optional<In<Int>> b,
-                                     std::optional<Int> c, Out<Int> y) {
+                                     const std::optional<Int>& c, Out<Int> y) {
                         const Int zero = s.constant(0, i32);
                         y[0] = (a ? (*a)[0] : zero) * 100 + (b ? (*b)[0] : zero) * 10 +
                                c.value_or(zero);

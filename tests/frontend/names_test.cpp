@@ -52,7 +52,7 @@ static_assert(is_same_v<decltype(erf(0.5)), double> && is_same_v<decltype(abs(-1
 static_assert(is_same_v<decltype(min(1, 2)), const int&> &&
               is_same_v<decltype(pow(2.0, 2)), double>);
 
-void use_common_names(Scope&, Out<Float> y, Float low, Float high) {
+void use_common_names(Scope& /*s*/, Out<Float> y, Float low, Float high) {
   const Float fixed_low = low;   // NOLINT(performance-unnecessary-copy-initialization)
   const Float fixed_high = high; // NOLINT(performance-unnecessary-copy-initialization)
   Var a = low;

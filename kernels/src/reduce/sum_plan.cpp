@@ -34,7 +34,8 @@ std::int64_t default_vectors_per_unit(const Target& target, std::int64_t vectors
   if (vectors <= units_per_cube * most_for_a_lone_cube) {
     return most_for_a_lone_cube;
   }
-  const std::int64_t units = target.multiprocessors * target.max_units_per_multiprocessor;
+  const std::int64_t units =
+      std::int64_t{target.multiprocessors} * target.max_units_per_multiprocessor;
   return divide_up(vectors, units * loads_in_flight) * loads_in_flight;
 }
 

@@ -79,7 +79,7 @@ KILN_API int widest_vector(const Tensor& tensor);
 /// The largest that all of them allow.
 template <std::same_as<Tensor>... Rest>
 int widest_vector(const Tensor& first, const Tensor& second, const Rest&... rest) {
-  return std::min(widest_vector(first), widest_vector(second, rest...));
+  return std::min({widest_vector(first), widest_vector(second), widest_vector(rest)...});
 }
 
 } // namespace kiln
