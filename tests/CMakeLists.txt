@@ -31,7 +31,8 @@ endfunction()
 add_executable(kiln_device_tests
                frontend/arithmetic_test.cpp frontend/control_test.cpp frontend/conversion_test.cpp
                frontend/cooperation_test.cpp frontend/launch_test.cpp kernels/gelu_test.cpp
-               kernels/sum_test.cpp runtime/harsh_test.cpp runtime/stream_test.cpp)
+               kernels/sum_test.cpp runtime/harsh_test.cpp runtime/host_test.cpp
+               runtime/stream_test.cpp)
 target_link_libraries(kiln_device_tests PRIVATE kiln_test_support ${CMAKE_DL_LIBS})
 
 kiln_add_test(device.sim COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=sim)
@@ -72,11 +73,28 @@ add_custom_command(OUTPUT ${locales}/de_DE.UTF-8/LC_NUMERIC
 
 add_executable(kiln_unit_tests
                codegen/cuda_test.cpp frontend/cache_test.cpp frontend/errors_test.cpp
-               frontend/names_test.cpp runtime/device_test.cpp runtime/scalars_test.cpp
-               runtime/tensor_test.cpp ${locales}/de_DE.UTF-8/LC_NUMERIC)
+               frontend/names_test.cpp frontend/refused_parameter.cpp runtime/device_test.cpp
+               runtime/scalars_test.cpp runtime/tensor_test.cpp ${locales}/de_DE.UTF-8/LC_NUMERIC)
 target_compile_definitions(kiln_unit_tests PRIVATE KILN_TEST_LOCALES="${locales}")
 target_link_libraries(kiln_unit_tests PRIVATE kiln_test_support)
 kiln_add_test(unit COMMAND kiln_unit_tests)
+
+kiln_add_test(unit.no_nvrtc COMMAND kiln_unit_tests --no-skip "--test-case=without NVRTC*"
+              ENVIRONMENT KILN_NVRTC=/missing)
+
+# A kernel with a parameter of this type must not compile, and the compiler must say why.
+function(kiln_refuse_parameter name type complaint)
+  add_test(NAME refused.${name} COMMAND_EXPAND_LISTS
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only "-DKILN_TEST_PARAMETER=${type}"
+                   "-I$<JOIN:$<TARGET_PROPERTY:kiln,INTERFACE_INCLUDE_DIRECTORIES>,;-I>"
+                   ${CMAKE_CURRENT_SOURCE_DIR}/frontend/refused_parameter.cpp)
+  set_tests_properties(refused.${name} PROPERTIES PASS_REGULAR_EXPRESSION "failed.*${complaint}")
+endfunction()
+kiln_refuse_parameter(float float "write Float for a run-time argument")
+kiln_refuse_parameter(float_field HoldsFloat "write Float for a run-time argument")
+kiln_refuse_parameter(pointer "const char*" "pass memory as a Tensor")
+kiln_refuse_parameter(pointer_field HoldsPointer "pass memory as a Tensor")
+kiln_refuse_parameter(range SecretRange "or an aggregate of them")
 
 # It links the module's objects, since the shared library hides what is tested here.
 add_executable(kiln_ir_tests ir/convert_test.cpp ir/function_test.cpp)

@@ -1,5 +1,6 @@
 // The first level of the cache: from a launch's arguments to the program for their variant.
 #include "ir/src/expansion.hpp"
+#include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
@@ -46,16 +47,24 @@ struct Setting {
 static_assert(std::has_unique_object_representations_v<Setting>);
 
 llvm::StringRef finish_key(Arguments& arguments, const Setting& setting) {
-  arguments.add_to_key(setting);
+  add_bytes(arguments.key, setting);
   for (const Tensor* tensor : arguments.tensors.span()) {
-    arguments.add_to_key(std::array{static_cast<char>(tensor->dtype()),
-                                    static_cast<char>(tensor->vector_size()),
-                                    static_cast<char>(tensor->rank())});
+    add_bytes(arguments.key, std::array{static_cast<char>(tensor->dtype()),
+                                        static_cast<char>(tensor->vector_size()),
+                                        static_cast<char>(tensor->rank())});
   }
   for (const Scalar* scalar : arguments.scalars.span()) {
-    arguments.add_to_key(scalar->dtype());
+    add_bytes(arguments.key, scalar->dtype());
   }
   return {arguments.key.span().data(), arguments.key.size()};
+}
+
+/// The Builder takes a parameter from anyone, but a launch has arguments only for those declared.
+void refuse_extra_parameters(const Function& function, std::size_t declared) {
+  if (function.body.size() > declared && function[function.body[declared]].op == Op::Parameter) {
+    fail(ErrorKind::InvalidKernel, function[function.body[declared]].location,
+         "this parameter has no argument; add it to the kernel's C++ function instead");
+  }
 }
 
 } // namespace
@@ -112,7 +121,9 @@ private:
     const auto end = llvm::make_scope_exit([&] { expansion->abandon(); });
     Declarer declarer(expansion->builder(), name_, options_.parameter_names, request.location);
     expand(declarer);
-    return expansion->finish();
+    Function function = expansion->finish();
+    refuse_extra_parameters(function, request.tensors.size() + request.scalars.size());
+    return function;
   }
 
   void remember(llvm::StringRef key, Program& program, std::uint64_t device) {

@@ -29,7 +29,7 @@ struct Instruction {
   std::vector<std::int64_t> attributes{};
   std::vector<Block> blocks{};
   std::string name{};
-  /// For errors only: it reaches neither the text nor any hash.
+  /// For errors only: it reaches neither the text nor the key of a binary.
   Location location{};
 };
 

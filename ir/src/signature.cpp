@@ -54,18 +54,19 @@ void place_tensor_facts(const Function& function, Signature& signature) {
   });
 }
 
-void find_dense_tensors(const Function& function, Signature& signature) {
+void find_layouts(const Function& function, Signature& signature) {
   // An instruction that takes a tensor and a second operand subscripts the tensor.
   walk(function, function.body, [&](ValueId id) {
     const std::vector<ValueId>& operands = function[id].operands;
     const Space space = operands.size() > 1 ? function[operands[0]].type.space : Space::None;
     if (space == Space::In || space == Space::Out) {
-      signature.tensors[signature.position[index_of(operands[0])]].assumes_dense = true;
+      signature.tensors[signature.position[index_of(operands[0])]].layouts = Layouts::Contiguous;
     }
   });
   for (const ScalarSlot& slot : signature.scalars) {
     if (slot.op == Op::Stride || slot.op == Op::BufferLen) {
-      signature.tensors[slot.argument].assumes_dense = false;
+      Layouts& layouts = signature.tensors[slot.argument].layouts;
+      layouts = std::min(layouts, slot.op == Op::Stride ? Layouts::Any : Layouts::Forward);
     }
   }
 }
@@ -115,7 +116,7 @@ Signature make_signature(const Function& function) {
   Signature signature{.position = std::vector<std::size_t>(function.instructions.size())};
   place_parameters(function, signature);
   place_tensor_facts(function, signature);
-  find_dense_tensors(function, signature);
+  find_layouts(function, signature);
   pack_scalars(signature);
   place_shared_arrays(function, signature);
 

@@ -10,11 +10,17 @@
 
 namespace kiln::detail {
 
+/// The views in which a kernel can find its way, given what it asks about them.
+enum class Layouts : std::uint8_t {
+  Any,        ///< It reads a stride, or never subscripts.
+  Forward,    ///< It reads `buffer_len`, which leads to no element before the first.
+  Contiguous, ///< It reads neither.
+};
+
 /// A tensor parameter. Its address is passed on its own.
 struct TensorSlot {
   ValueId parameter{};
-  /// Whether the kernel subscripts it without ever asking for its strides or its storage.
-  bool assumes_dense = false;
+  Layouts layouts = Layouts::Any;
 };
 
 /// One number in the by-value parameter: a scalar argument, or a fact about a tensor.

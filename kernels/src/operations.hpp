@@ -5,6 +5,9 @@
 
 namespace kiln::detail {
 
+/// The only way to derive from `Operation`, which is therefore free to gain functions.
+class LibraryOperation : public ops::Operation {};
+
 const ops::Operation& gelu_operation();
 const ops::Operation& sum_operation();
 

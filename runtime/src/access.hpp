@@ -11,6 +11,8 @@ namespace kiln::detail {
 struct Reach {
   std::int64_t begin = 0;
   std::int64_t end = 0;
+
+  [[nodiscard]] std::int64_t size() const { return end - begin; }
 };
 
 struct Access {

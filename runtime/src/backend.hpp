@@ -8,6 +8,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,6 +17,7 @@ namespace kiln::detail {
 
 class Program;
 class Queue;
+class Storage;
 
 using Address = std::uintptr_t;
 
@@ -32,7 +34,10 @@ public:
 class Executable : public Opaque {};
 
 /// Captured work.
-class Recording : public Opaque {};
+struct Recording : Opaque {
+  /// The memory that the work uses.
+  std::set<std::shared_ptr<Storage>> storages;
+};
 
 /// A point in a queue.
 class Marker : public Opaque {
@@ -99,6 +104,7 @@ public:
   virtual void launch(const Executable& executable, const Launch& launch) = 0;
 
   virtual void synchronize() = 0;
+  /// The end of the work queued so far, which during `capture` is where that began.
   virtual std::shared_ptr<Marker> mark() = 0;
   virtual void wait(const Marker& marker) = 0;
 
@@ -106,8 +112,8 @@ public:
   virtual void replay(const Recording& recording) = 0;
   /// Whether work is being captured, by `capture` or by the host program.
   virtual bool is_capturing() = 0;
-  /// Keeps an object alive for as long as the work that is being captured can run.
-  virtual void keep_with_capture(std::shared_ptr<const void> object) = 0;
+  /// Keeps memory alive for as long as the work that is being captured can run.
+  virtual void keep_with_capture(const std::shared_ptr<Storage>& storage) = 0;
 
   virtual void* native_handle() { return nullptr; }
 

@@ -73,14 +73,13 @@ std::string default_name() {
 std::shared_ptr<DeviceState> shared_state(std::shared_ptr<Backend> backend) {
   struct Registry {
     std::mutex mutex;
-    std::map<std::string, std::weak_ptr<DeviceState>> by_name;
+    std::map<std::string, std::shared_ptr<DeviceState>> by_name;
   };
   static auto& registry = *new Registry; // Never freed: a static's destructor may open a device.
   const std::scoped_lock lock(registry.mutex);
-  std::weak_ptr<DeviceState>& known = registry.by_name[backend->info().name];
-  std::shared_ptr<DeviceState> state = known.lock();
+  std::shared_ptr<DeviceState>& state = registry.by_name[backend->info().name];
   if (!state) {
-    known = state = std::make_shared<DeviceState>(std::move(backend), DeviceOptions{});
+    state = std::make_shared<DeviceState>(std::move(backend), DeviceOptions{});
   }
   return state;
 }

@@ -1,4 +1,4 @@
-// Enforces the limit on a tensor's axes.
+// Enforces the limits on a tensor's axes.
 #include "ir/src/fail.hpp"
 
 #include <kiln/runtime/dims.hpp>
@@ -21,7 +21,14 @@ void Dims::push_back(std::int64_t value) {
   if (size_ == max_rank) {
     detail::fail(ErrorKind::InvalidArgument, "a tensor has at most {} axes; merge some", max_rank);
   }
-  (*this)[size_++] = value;
+  values_[static_cast<std::size_t>(size_++)] = value;
+}
+
+std::size_t Dims::position(int axis) const {
+  if (axis < -size_ || axis >= size_) {
+    detail::fail(ErrorKind::InvalidArgument, "{} has no axis {}", to_string(*this), axis);
+  }
+  return static_cast<std::size_t>(axis < 0 ? axis + size_ : axis);
 }
 
 std::string to_string(const Dims& dims) {

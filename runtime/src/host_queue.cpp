@@ -21,7 +21,6 @@ private:
 
 struct HostQueue::Steps final : Recording {
   std::vector<std::function<void()>> steps;
-  std::vector<std::shared_ptr<const void>> kept;
 };
 
 std::shared_ptr<Marker> HostQueue::mark() { return std::make_shared<Moment>(); }
@@ -49,10 +48,10 @@ bool HostQueue::is_capturing() {
   return capture_ != nullptr;
 }
 
-void HostQueue::keep_with_capture(std::shared_ptr<const void> object) {
+void HostQueue::keep_with_capture(const std::shared_ptr<Storage>& storage) {
   const std::scoped_lock lock(mutex_);
   if (capture_) {
-    capture_->kept.push_back(std::move(object));
+    capture_->storages.insert(storage);
   }
 }
 

@@ -19,7 +19,7 @@ public:
   std::shared_ptr<Recording> capture(const std::function<void()>& work) final;
   void replay(const Recording& recording) final;
   bool is_capturing() final;
-  void keep_with_capture(std::shared_ptr<const void> object) final;
+  void keep_with_capture(const std::shared_ptr<Storage>& storage) final;
 
 protected:
   /// Runs a step now, or adds it to the capture.

@@ -36,10 +36,15 @@ constexpr std::int64_t max_32_bit_index = std::int64_t{1} << 30;
 std::int64_t fact_about(const Tensor& tensor, const ScalarSlot& slot) {
   switch (slot.op) {
   case Op::Len: return tensor.size() / tensor.vector_size();
-  case Op::BufferLen: return Access::reach(tensor).end / tensor.vector_size();
+  case Op::BufferLen: return Access::reach(tensor).size() / tensor.vector_size();
   case Op::Shape: return tensor.shape()[slot.axis];
   default: return tensor.strides()[slot.axis];
   }
+}
+
+bool is_among(const Tensor& tensor, Layouts layouts) {
+  return layouts == Layouts::Any || tensor.is_contiguous() ||
+         (layouts == Layouts::Forward && Access::reach(tensor).begin == 0);
 }
 
 [[noreturn]] void refuse_strided(const Program& program, const Request& request,
@@ -86,9 +91,10 @@ bool fits_32_bit_indices(const Request& request) {
   const std::int64_t cubes = request.grid.cubes().count();
   bool all_fit = fits(cubes) && fits(cubes * request.grid.units().count());
   for (const Tensor* tensor : request.tensors) {
-    const Reach reach = Access::reach(*tensor);
-    all_fit = all_fit && fits(tensor->size()) && fits(reach.end - reach.begin) &&
-              (tensor->size() > 0 || std::ranges::all_of(tensor->shape(), fits));
+    // An empty tensor's extents, and the stride of an axis of one element, add to no span.
+    all_fit = all_fit && fits(tensor->size()) && fits(Access::reach(*tensor).size()) &&
+              std::ranges::all_of(tensor->shape(), fits) &&
+              std::ranges::all_of(tensor->strides(), fits);
   }
   for (const Scalar* scalar : request.scalars) {
     all_fit = all_fit &&
@@ -101,7 +107,7 @@ void launch(const Stream& stream, Program& program, const Request& request) {
   Queue& queue = Access::state(stream).queue();
   const Signature& signature = program.signature();
   for (std::size_t i = 0; i < request.tensors.size(); ++i) {
-    if (signature.tensors[i].assumes_dense && !request.tensors[i]->is_contiguous()) {
+    if (!is_among(*request.tensors[i], signature.tensors[i].layouts)) {
       refuse_strided(program, request, i);
     }
     Access::storage(*request.tensors[i])->prepare_for(queue);

@@ -29,14 +29,19 @@ void Storage::lend_to(Queue& queue) {
   }
   const std::shared_ptr<Queue> borrower = queue.shared_from_this();
   const std::scoped_lock lock(mutex_);
-  // Captured work runs later, and its graph keeps the memory alive.
-  if (std::ranges::find(borrowers_, borrower) != borrowers_.end() || queue.is_capturing()) {
+  if (std::ranges::find(borrowers_, borrower) != borrowers_.end()) {
+    return;
+  }
+  if (queue.is_capturing()) {
+    // A graph cannot wait for work outside it, and the host may replay its own without Kiln. So
+    // the wait happens now. The graph keeps the memory alive, which leaves no free to order.
+    if (!home_->is_capturing()) {
+      home_->mark()->synchronize();
+    }
     return;
   }
   // Until the home queue reaches the allocation, the memory may still be another tensor's.
-  if (!home_->is_capturing()) {
-    queue.wait(*home_->mark());
-  }
+  queue.wait(*home_->mark());
   borrowers_.push_back(borrower);
 }
 

@@ -99,6 +99,13 @@ Tensor Stream::upload(std::span<const std::byte> bytes, StorageType dtype,
   require_bytes(bytes.size(), dtype, shape);
   Queue& queue = outside_capture(state_->queue(), "upload");
   Tensor tensor = empty(dtype, shape);
+  std::vector<std::byte> truths; // Kernels take a bool to be 0 or 1.
+  if (dtype == boolean) {
+    truths.resize(bytes.size());
+    std::ranges::transform(bytes, truths.begin(),
+                           [](std::byte byte) { return std::min(byte, std::byte{1}); });
+    bytes = truths;
+  }
   if (!bytes.empty()) {
     queue.upload(tensor.address(), bytes);
   }
@@ -131,7 +138,7 @@ void Stream::download(const Tensor& tensor, std::span<std::byte> bytes) const {
   const detail::Reach reach = Access::reach(tensor);
   const std::size_t element = size_of(tensor.dtype());
   const std::size_t before = static_cast<std::size_t>(-reach.begin) * element;
-  std::vector<std::byte> reached(static_cast<std::size_t>(reach.end - reach.begin) * element);
+  std::vector<std::byte> reached(static_cast<std::size_t>(reach.size()) * element);
   queue.download(tensor.address() - before, reached);
   gather(tensor, 0, reached.data() + before, bytes.data());
 }
@@ -153,7 +160,11 @@ Graph Stream::capture(const std::function<void()>& work) const {
 
 void Stream::replay(const Graph& graph) const {
   require_same_device(graph.device_, device_, "a graph");
-  outside_capture(state_->queue(), "replay a graph").replay(*graph.recording_);
+  Queue& queue = outside_capture(state_->queue(), "replay a graph");
+  for (const std::shared_ptr<detail::Storage>& storage : graph.recording_->storages) {
+    storage->prepare_for(queue);
+  }
+  queue.replay(*graph.recording_);
 }
 
 void* Stream::native_handle() const { return state_->queue().native_handle(); }

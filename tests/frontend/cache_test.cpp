@@ -113,6 +113,33 @@ TEST_CASE_FIXTURE(OnSim, "a kernel's code identifies it, and its name does not")
   CHECK(device.kernels().size() == 2);
 }
 
+/// It is a range too, and one of its fields has no default value.
+struct Weights {
+  std::array<int, 2> terms;
+  Const<float> factor;
+  std::string label;
+
+  [[nodiscard]] auto begin() const { return terms.begin(); }
+  [[nodiscard]] auto end() const { return terms.end(); }
+  [[nodiscard]] auto size() const { return terms.size(); }
+};
+
+TEST_CASE_FIXTURE(OnSim, "every field of a constant aggregate chooses a variant") {
+  const Kernel kernel{"weigh", [](Scope&, Out<Float> y, const Weights& weights) {
+                        y[0] = weights.terms[1] + weights.label.size();
+                        y[0] *= weights.factor.value;
+                      }};
+  const auto result = [&](int term, float factor, const char* label) {
+    const Tensor y = stream.empty(f32, {1});
+    kernel.launch(stream, Grid(1, 1), y, {.terms = {0, term}, .factor = factor, .label = label});
+    return y;
+  };
+  check(result(1, 2, ""), {2});
+  check(result(3, 2, ""), {6});
+  check(result(3, 5, ""), {15});
+  check(result(3, 5, "a"), {20});
+}
+
 TEST_CASE("a later device finds an unchanged kernel on disk, and compiles a changed one") {
   std::string folder = std::filesystem::temp_directory_path() / "kiln-test-XXXXXX";
   REQUIRE(mkdtemp(folder.data()) != nullptr);
@@ -139,6 +166,14 @@ TEST_CASE_FIXTURE(OnDry, "a sum at a new length or offset adds no kernel") {
   const std::size_t kernels = sum_slices(0, 0);
   CHECK(sum_slices(0, 8) == kernels);
   CHECK(sum_slices(1, 2) == kernels);
+}
+
+TEST_CASE_FIXTURE(OnDry, "a sum loads vectors from rows that are odd or offset") {
+  const Tensor x = stream.empty(f16, {100, 512});
+  for (const Tensor& view : {x.slice(1, 1, 512), x.slice(1, 0, 301).transpose()}) {
+    static_cast<void>(ops::sum(stream, view));
+    CHECK(contains(device.kernels().back().ir(), R"("body" rank=2 : in<f16x8>)"));
+  }
 }
 
 } // namespace

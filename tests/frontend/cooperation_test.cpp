@@ -247,6 +247,19 @@ TEST_CASE_FIXTURE(OnDevice, "a plane can wait for what a later plane produces") 
   check(y, tabulate(32, [](auto i) { return 31 - i; }));
 }
 
+TEST_CASE_FIXTURE(OnDevice, "a plane can wait for a plain store, behind a fence") {
+  const Kernel kernel{"fenced", [](Scope& s, Out<Int> y) {
+                        s.if_(s.unit_pos() == 0, [&] {
+                          s.while_([&] { return y[0] == 0; }, [&] { s.fence(); });
+                          y[1] = y[0] + 1;
+                        });
+                        s.if_(s.unit_pos() == 32, [&] { y[0] = 5; });
+                      }};
+  const Tensor y = stream.zeros(i32, {2});
+  kernel.launch(stream, Grid(1, 64), y);
+  check(y, {5, 6});
+}
+
 enum class Ordering : std::uint8_t { Fences, AcquireRelease };
 
 /// Each cube waits for the next one's value, and passes on one more.

@@ -234,11 +234,32 @@ TEST_CASE("the Builder checks what handles rule out at compile time") {
       .says("no block of this instruction is open");
   refusal([](K k) { return k.builder.short_circuit(Op::Xor, k.i.value(), 0, k.i.value()); })
       .says("a short circuit takes Op::And or Op::Or");
+  refusal([](K k) { k.builder.append(Op::Guard, {(k.i < 1).value(), k.i.value()}); })
+      .says("this guard needs index from its block");
+  refusal([](K k) { k.builder.append(Op::While, {}); })
+      .says("this while needs bool from its block");
 }
 // clang-format on
 
 void copy(Scope& s, In<Float> x, Out<Float> y, Int offset) {
   y[s.unit_pos()] = x[cast(offset, index_type)];
+}
+
+TEST_CASE_FIXTURE(OnSim, "a kernel cannot append a parameter for itself") {
+  const Kernel kernel{"extra", [](Scope& s, Out<Int>) {
+                        s.builder().append(Op::Parameter, {}, {.attributes = {0}});
+                      }};
+  check_error(ErrorKind::InvalidKernel, "this parameter has no argument",
+              [&] { kernel.launch(stream, Grid(1, 1), upload({1}, i32)); });
+}
+
+TEST_CASE_FIXTURE(OnSim, "a kernel that walks buffer_len takes gaps, and no reversed view") {
+  const Kernel kernel{"last", [](Scope&, Out<Int> y) { y[y.buffer_len() - 1] = 9; }};
+  const Tensor y = upload({1, 2, 3, 4}, i32);
+  kernel.launch(stream, Grid(1, 1), y.slice(0, 0, 4, 2));
+  check_error(ErrorKind::InvalidLaunch, "find offsets with stride()",
+              [&] { kernel.launch(stream, Grid(1, 1), y.flip(0)); });
+  check(y, {1, 2, 9, 4});
 }
 
 TEST_CASE_FIXTURE(OnSim, "a wrong argument blames the launch, and the kernel can still be used") {

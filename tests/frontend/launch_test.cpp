@@ -29,7 +29,8 @@ TEST_CASE_FIXTURE(OnDevice, "a tensor tells its lengths, rank, shape and strides
   check(facts(x.slice(1, 0, 4)), {12, 20, 2, 3, 4, 8, 1});
   check(facts(x.slice(1, 0, 4).vectorized(4)), {3, 5, 2, 3, 4, 8, 1});
   check(facts(x.broadcast_to({5, 3, 8})), {120, 24, 3, 5, 8, 0, 1});
-  check(facts(x.flip(0)), {24, 8, 2, 3, 8, -8, 1});
+  check(facts(x.flip(0)), {24, 24, 2, 3, 8, -8, 1});
+  check(facts(x.view({1, 8}, {1LL << 40, 1})), {8, 8, 2, 1, 8, 0x1p40, 1});
   check(facts(x.slice(0, 0, 0)), {0, 0, 2, 0, 8, 8, 1});
 }
 

@@ -25,6 +25,22 @@ TEST_CASE("a name gives the same device again, unless it is dry or has options")
   CHECK(Device::open("dry") != Device::open("dry"));
 }
 
+TEST_CASE("a tensor can be used after every handle to its device is gone") {
+  const Tensor x = Device::open("sim:sm_86").stream().upload(std::vector{7});
+  CHECK(Device::open("sim:sm_86").stream().download<int>(x) == std::vector{7});
+}
+
+// It needs a process of its own, with KILN_NVRTC naming no file.
+TEST_CASE_FIXTURE(OnSim, "without NVRTC, only compiling fails" * doctest::skip()) {
+  const Tensor x = upload({1, 2}, f32);
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    check(ops::sum(stream, x), {3});
+    const CompiledKernel kernel = device.kernels().at(0);
+    check_error(ErrorKind::Unavailable, "cannot load NVRTC", [&] { return kernel.ptx(); });
+    CHECK(contains(kernel.cuda(), "__global__"));
+  }
+}
+
 TEST_CASE("a device that does not exist is refused") {
   const auto refused = [](const char* name, const std::string& message,
                           const DeviceOptions& options = {}) {

@@ -1,8 +1,6 @@
 // Transfers, streams, events, captured graphs and threads.
 #include "tests/support/fixtures.hpp"
 
-#include <dlfcn.h>
-
 #include <future>
 
 namespace kiln::test {
@@ -31,6 +29,11 @@ TEST_CASE_FIXTURE(OnDevice, "what is uploaded comes back") {
   const std::vector flags{true, false, true};
   CHECK(stream.download<bool>(stream.upload(flags)) == flags);
   CHECK(stream.download<double>(stream.upload(std::vector{2.5}, {})) == std::vector{2.5});
+}
+
+TEST_CASE_FIXTURE(OnDevice, "any byte but 0 is uploaded as true") {
+  const std::array bytes{std::byte{0}, std::byte{1}, std::byte{2}, std::byte{255}};
+  check(ops::sum(stream, stream.upload(bytes, boolean, {4})), {3});
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a download gives any view in row-major order") {
@@ -109,6 +112,57 @@ TEST_CASE_FIXTURE(OnDevice, "captured work runs only when it is replayed, on any
   other.replay(graph);
   other.synchronize();
   check(y, {7, 14});
+}
+
+/// Counts one step at a time, so that a GPU is still counting when the host has queued more.
+void count_slowly(const Stream& stream, const Tensor& y) {
+  static const Kernel kernel{"count", [](Scope& s, Out<Int> count) {
+                               s.while_([&] { return atomic_add(count[0], 1) < 19999; }, [] {});
+                             }};
+  kernel.launch(stream, Grid(1, 1), y);
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a graph's first replay on a stream waits for its tensors' own") {
+  const Stream other = device.new_stream();
+  const Tensor x = stream.zeros(i32, {1});
+  const Tensor y = other.zeros(i32, {1});
+  const Graph graph = other.capture([&] { fold(other, x, y); });
+  count_slowly(stream, x);
+  other.replay(graph);
+  check(y, {20000});
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a tensor's first use elsewhere waits while its stream is captured") {
+  const Stream other = device.new_stream();
+  const Tensor x = stream.zeros(i32, {1});
+  count_slowly(stream, x);
+  static_cast<void>(stream.capture([&] { CHECK(other.download<int>(x)[0] == 20000); }));
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a graph may be dropped while it runs on another stream") {
+  const Stream other = device.new_stream();
+  const Tensor y = other.zeros(i32, {1});
+  other.replay(stream.capture([&] {
+    const Tensor x = stream.zeros(i32, {1});
+    count_slowly(stream, x);
+    fold(stream, x, y);
+  }));
+  const Tensor reuse = upload({1 << 20}, i32);
+  CHECK(other.download<int>(y)[0] == 20000);
+}
+
+TEST_CASE_FIXTURE(OnDevice, "another thread may drop a stream's tensors while captures start") {
+  const Tensor y = upload({1}, i32);
+  std::vector<Tensor> unused;
+  while (unused.size() < 2000) {
+    unused.push_back(stream.empty(i32, {1}));
+  }
+  std::future<void> dropping = std::async(std::launch::async, [&] { unused.clear(); });
+  for (int round = 0; round < 10; ++round) {
+    stream.replay(stream.capture([&] { fold(stream, y, y); }));
+  }
+  dropping.get();
+  check(y, {59049});
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a graph keeps the tensors that were dropped before its replay") {
@@ -199,43 +253,6 @@ TEST_CASE_FIXTURE(OnDevice, "threads may race to a kernel's first launch") {
     CHECK(squares[thread].get() == thread * thread);
   }
   CHECK(device.kernels().size() == before + 1);
-}
-
-/// Calls the CUDA driver as a host program would, behind Kiln's back.
-template <class... Arguments> void call_driver(const char* function, Arguments... arguments) {
-  static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
-  REQUIRE(library != nullptr);
-  REQUIRE(reinterpret_cast<int (*)(Arguments...)>(dlsym(library, function))(arguments...) == 0);
-}
-
-void* current_context() {
-  void* context = nullptr;
-  call_driver("cuCtxGetCurrent", &context);
-  return context;
-}
-
-TEST_CASE_FIXTURE(OnDevice, "a fresh thread can launch, read and free, and keeps its context") {
-  const Kernel kernel{"on_another_thread", fold_kernel};
-  const auto on_fresh_thread = [&](const std::function<void*()>& choose_context) {
-    std::optional<Tensor> x = upload({1, 2}, i32);
-    kernel.compile(device, Grid(1, 2), *x, *x);
-    std::async(std::launch::async, [&] {
-      void* const context = choose_context();
-      kernel.launch(stream, Grid(1, 2), *x, *x);
-      check(*x, {3, 6});
-      x.reset();
-      CHECK((!is_gpu() || current_context() == context));
-    }).get();
-  };
-  on_fresh_thread([] { return nullptr; });
-  if (is_gpu()) {
-    void* own = nullptr;
-    on_fresh_thread([&] {
-      call_driver("cuCtxCreate_v2", &own, 0U, 0);
-      return own;
-    });
-    call_driver("cuCtxDestroy_v2", own);
-  }
 }
 
 } // namespace

@@ -100,5 +100,13 @@ TEST_CASE_FIXTURE(OnSim, "a transfer must match the tensor's size and dtype") {
   refused("takes 8 bytes, and the host's data has 0", [&] { stream.download(x, {}); });
 }
 
+TEST_CASE("a shape's axes count from either end, and a missing one is refused") {
+  const Dims shape{2, 3};
+  CHECK(shape[-1] == 3);
+  CHECK(shape[-2] == shape[0]);
+  check_error(ErrorKind::InvalidArgument, "[2, 3] has no axis 2", [&] { return shape[2]; });
+  check_error(ErrorKind::InvalidArgument, "[2, 3] has no axis -3", [&] { return shape[-3]; });
+}
+
 } // namespace
 } // namespace kiln::test

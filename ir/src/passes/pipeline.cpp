@@ -7,6 +7,7 @@
 namespace kiln::detail {
 
 void run_passes(Function& function) {
+  verify(function); // Passes rely on what the Builder cannot see, such as a block never entered.
   order_canonically(function);
   verify(function);
 }

@@ -65,7 +65,7 @@ void launch_gelu(const Stream& stream, const Tensor& x, const Tensor& out,
   kernel.launch(stream, Grid::covering(x.size() / lanes), vectors, to.vectorized(lanes), walk);
 }
 
-class GeluOperation final : public ops::Operation {
+class GeluOperation final : public LibraryOperation {
 public:
   [[nodiscard]] std::string_view name() const override { return "gelu"; }
   [[nodiscard]] std::string_view summary() const override {

@@ -21,12 +21,12 @@ StorageType result_dtype(StorageType input) {
 }
 
 Tensor sum_into_new(const Stream& stream, const SumPlan& plan) {
-  Tensor out = stream.empty(result_dtype(plan.body.dtype()), {});
+  Tensor out = stream.empty(result_dtype(plan.parts.body.dtype()), {});
   launch_sum(stream, plan, out);
   return out;
 }
 
-class SumOperation final : public ops::Operation {
+class SumOperation final : public LibraryOperation {
 public:
   [[nodiscard]] std::string_view name() const override { return "sum"; }
   [[nodiscard]] std::string_view summary() const override { return "the sum of all the elements"; }

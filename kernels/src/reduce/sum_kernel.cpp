@@ -56,12 +56,19 @@ Number sum_body(Scope& s, const In<Number>& body, const Int& stretch, int batch,
   return total;
 }
 
-/// The grid's first units take one element each of a head or a tail.
-Number edge_element(Scope& s, const In<Number>& edge) {
-  const Int i = s.absolute_pos(Axis::X);
-  const Number element =
-      s.guard(i < edge.len(), s.constant(0, edge.dtype()), [&] { return edge[i]; });
-  return cast(element, accumulator_for(edge.dtype()));
+/// This unit's share of a head or a tail. A dense one is shorter than a vector, so needs no loop.
+Number sum_edge(Scope& s, const In<Number>& edge, bool is_dense) {
+  const StorageType dtype = accumulator_for(edge.dtype());
+  const Int first = s.absolute_pos(Axis::X);
+  if (is_dense) {
+    const Number zero = s.constant(0, edge.dtype());
+    return cast(s.guard(first < edge.len(), zero, [&] { return edge[first]; }), dtype);
+  }
+  Var total = s.constant(0, dtype);
+  for (const Int i : s.range(first, edge.len(), s.cube_count(Axis::X) * s.cube_dim().x)) {
+    total += cast(edge[subscript_of(edge, i)], dtype);
+  }
+  return total;
 }
 
 /// The sum over the cube, in every unit. It holds a barrier.
@@ -94,14 +101,15 @@ void write_result(const Out<Number>& out, const Number& total, StorageType input
 }
 
 void sum_kernel(Scope& s, In<Number> body, const Edge& head, const Edge& tail, Out<Int> scratch,
-                Out<Number> out, Int stretch, int batch) {
+                Out<Number> out, Int stretch, int batch, bool is_dense) {
   const Mailbox mailbox(s, scratch, accumulator_for(body.dtype()));
   const Int cube = s.cube_pos(Axis::X);
   const Bool is_last = cube == s.cube_count(Axis::X) - 1;
 
-  Var of_unit = sum_body(s, body, stretch, batch, /*is_dense=*/head.has_value());
+  Var of_unit = sum_body(s, body, stretch, batch, is_dense);
   if (head && tail) {
-    of_unit += edge_element(s, *head) + edge_element(s, *tail);
+    const Number of_head = sum_edge(s, *head, is_dense);
+    of_unit += of_head + sum_edge(s, *tail, is_dense);
   }
   s.if_(is_last, [&] { of_unit += collect(s, mailbox, of_unit.dtype()); });
 
@@ -118,11 +126,12 @@ void launch_sum(const Stream& stream, const SumPlan& plan, const Tensor& out) {
   static const auto& kernel =
       *new Kernel("sum", sum_kernel,
                   {.parameter_names = {"body", "head", "tail", "scratch", "out", "stretch"}});
+  const auto& [body, head, tail] = plan.parts;
   const Tensor scratch = Access::state(stream).scratch(
-      Mailbox::words_for(plan.grid.cubes().x, accumulator_for(plan.body.dtype())));
+      Mailbox::words_for(plan.grid.cubes().x, accumulator_for(body.dtype())));
   const Scalar stretch(plan.vectors_per_unit * plan.grid.units().x, index_type);
-  kernel.launch(stream, plan.grid, plan.body, plan.head, plan.tail, scratch, out.reshape({}),
-                stretch, plan.batch);
+  kernel.launch(stream, plan.grid, body, head, tail, scratch, out.reshape({}), stretch, plan.batch,
+                plan.is_dense);
 }
 
 } // namespace kiln::detail

@@ -7,6 +7,13 @@
 #include "runtime/src/layout.hpp"
 
 namespace kiln::detail {
+
+struct SumAccess {
+  static std::optional<std::int64_t> elements_per_unit(const SumStrategy& strategy) {
+    return strategy.elements_per_unit_;
+  }
+};
+
 namespace {
 
 /// With a resident wave of cubes this large, the last one collects about one total in each unit.
@@ -17,16 +24,48 @@ constexpr int loads_in_flight = 4;
 /// Up to this many vectors in each unit, a lone cube finishes before several could pass on their
 /// totals.
 constexpr std::int64_t most_for_a_lone_cube = 8;
+/// A shorter row has more elements in its head and tail than vectors between them.
+constexpr std::int64_t least_vectors_in_a_cut_row = 8;
 
 std::int64_t divide_up(std::int64_t count, std::int64_t size) {
   return count == 0 ? 0 : ((count - 1) / size) + 1;
 }
 
-/// The elements before the first one at which a vector may start.
-std::int64_t head_length(const Tensor& dense, int lanes) {
-  const std::size_t alignment = alignment_of(dense.dtype(), lanes);
-  const std::size_t gap = (alignment - (dense.address() % alignment)) % alignment;
-  return std::min(static_cast<std::int64_t>(gap / size_of(dense.dtype())), dense.size());
+/// Whether the rows are contiguous, and all equally far from where a vector may start.
+bool has_like_rows(const Tensor& view, int lanes) {
+  const Dims& strides = view.strides();
+  return view.is_contiguous() ||
+         (strides[-1] == 1 && std::all_of(strides.begin(), strides.end() - 1,
+                                          [&](auto stride) { return stride % lanes == 0; }));
+}
+
+int default_vector_size(const Tensor& view) {
+  const auto is_worth_cutting = [&](int lanes) {
+    return view.is_contiguous() ||
+           (has_like_rows(view, lanes) && view.shape()[-1] >= least_vectors_in_a_cut_row * lanes);
+  };
+  int lanes = static_cast<int>(widest_access / size_of(view.dtype()));
+  while (!allows_vector(view, lanes) && !is_worth_cutting(lanes)) {
+    lanes /= 2;
+  }
+  return lanes;
+}
+
+/// Cuts off each row's ends, where that leaves whole aligned vectors. A contiguous input is always
+/// cut, so that its length and alignment choose no variant.
+SumParts cut_rows(const Tensor& view, int lanes) {
+  const Tensor nothing = view.slice(-1, 0, 0).vectorized(lanes); // Refuses what is no vector size.
+  if (!view.is_contiguous() && (allows_vector(view, lanes) || !has_like_rows(view, lanes))) {
+    return {.body = view.vectorized(lanes)};
+  }
+  const std::int64_t length = view.shape()[-1];
+  const std::size_t alignment = alignment_of(view.dtype(), lanes);
+  const std::size_t gap = (alignment - (view.address() % alignment)) % alignment;
+  const auto start = std::min(static_cast<std::int64_t>(gap / size_of(view.dtype())), length);
+  const std::int64_t stop = length - ((length - start) % lanes);
+  return {.body = start == stop ? nothing : view.slice(-1, start, stop).vectorized(lanes),
+          .head = view.slice(-1, 0, start),
+          .tail = view.slice(-1, stop, length)};
 }
 
 /// Enough that all the cubes are resident at once, in whole batches.
@@ -44,22 +83,11 @@ std::int64_t default_vectors_per_unit(const Target& target, std::int64_t vectors
 SumPlan plan_sum(const Target& target, const Tensor& x, const SumStrategy& strategy,
                  std::optional<int> vector_size) {
   const Tensor ordered = in_memory_order(x);
-  std::optional<Tensor> head;
-  std::optional<Tensor> tail;
-  // An empty slice allows every vector size that there is.
-  const Tensor probe = ordered.is_contiguous() ? ordered.slice(0, 0, 0) : ordered;
-  Tensor body = probe.vectorized(vector_size.value_or(widest_vector(probe)));
-  const int lanes = body.vector_size();
-  if (ordered.is_contiguous()) {
-    const std::int64_t start = head_length(ordered, lanes);
-    const std::int64_t stop = ordered.size() - ((ordered.size() - start) % lanes);
-    head = ordered.slice(0, 0, start);
-    body = ordered.slice(0, start, stop).vectorized(lanes);
-    tail = ordered.slice(0, stop, ordered.size());
-  }
+  const int lanes = vector_size.value_or(default_vector_size(ordered));
+  SumParts parts = cut_rows(ordered, lanes);
 
-  const std::int64_t vectors = body.size() / lanes;
-  const std::optional<std::int64_t> forced = strategy.elements_per_unit();
+  const std::int64_t vectors = parts.body.size() / lanes;
+  const std::optional<std::int64_t> forced = SumAccess::elements_per_unit(strategy);
   const std::int64_t wanted =
       forced ? divide_up(*forced, lanes) : default_vectors_per_unit(target, vectors);
   const std::int64_t per_unit =
@@ -73,20 +101,19 @@ SumPlan plan_sum(const Target& target, const Tensor& x, const SumStrategy& strat
          "one-shot:{} does not fit {}: it needs {} cubes, and the limit is {}; give each unit more",
          per_unit * lanes, describe(x), cubes, target.max_cubes.x);
   }
-  return {.body = std::move(body),
-          .head = std::move(head),
-          .tail = std::move(tail),
+  return {.parts = std::move(parts),
+          .is_dense = ordered.is_contiguous(),
           .vectors_per_unit = per_unit,
           .grid = {cubes, units_per_cube},
           .batch = loads_in_flight};
 }
 
 std::string to_string(const SumPlan& plan) {
-  const int lanes = plan.body.vector_size();
+  const int lanes = plan.parts.body.vector_size();
   const std::int64_t cubes = plan.grid.cubes().x;
   return fmt::format("one-shot:{}, {} {} of {} units, vectors of {}{}",
                      plan.vectors_per_unit * lanes, cubes, cubes == 1 ? "cube" : "cubes",
-                     plan.grid.units().x, lanes, plan.head ? "" : ", strided");
+                     plan.grid.units().x, lanes, plan.is_dense ? "" : ", strided");
 }
 
 } // namespace kiln::detail

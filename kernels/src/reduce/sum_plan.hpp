@@ -9,12 +9,19 @@
 
 namespace kiln::detail {
 
-struct SumPlan {
+/// Views that hold each of the input's elements once.
+struct SumParts {
   /// The elements that are read as vectors.
   Tensor body;
-  /// For a contiguous input, what lies before the first aligned vector and after the last.
-  std::optional<Tensor> head;
-  std::optional<Tensor> tail;
+  /// What lies before each row's first aligned vector, and after its last.
+  std::optional<Tensor> head{};
+  std::optional<Tensor> tail{};
+};
+
+struct SumPlan {
+  SumParts parts;
+  /// Whether the input is one contiguous row.
+  bool is_dense;
   /// Each cube adds one stretch of the body, in which each unit has this many vectors.
   std::int64_t vectors_per_unit;
   Grid grid;

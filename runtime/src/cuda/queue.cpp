@@ -42,7 +42,8 @@ private:
 
 class CudaGraph final : public Recording {
 public:
-  CudaGraph(Gpu& gpu, CUgraph graph) : gpu_(gpu) {
+  CudaGraph(Gpu& gpu, CUgraph graph, std::set<std::shared_ptr<Storage>> used) : gpu_(gpu) {
+    storages = std::move(used);
     gpu.check(gpu.driver().instantiate_graph(&instance_, graph, 0), "make a graph");
   }
   ~CudaGraph() override {
@@ -89,14 +90,22 @@ public:
 
   void release(Address address, Borrowers borrowers) noexcept override {
     gpu_.clean_up([&] {
-      if (is_capturing() || llvm::any_of(borrowers, std::mem_fn(&Queue::is_capturing))) {
-        // The free would be captured. Try again later.
-        return gpu_.drop_later({nullptr, [=, self = shared_from_this()](const void*) {
-                                  self->release(address, borrowers);
-                                }});
+      const auto try_again_later = [&] {
+        gpu_.drop_later({nullptr, [=, self = shared_from_this()](const void*) {
+                           self->release(address, borrowers);
+                         }});
+      };
+      if (llvm::any_of(borrowers, std::mem_fn(&Queue::is_capturing))) {
+        return try_again_later();
       }
-      for (const std::shared_ptr<Queue>& borrower : borrowers) {
-        wait(*borrower->mark());
+      std::vector<std::shared_ptr<Marker>> last_uses;
+      llvm::transform(borrowers, std::back_inserter(last_uses), std::mem_fn(&Queue::mark));
+      const std::scoped_lock lock(capture_mutex_);
+      if (is_capturing()) { // The free would be captured.
+        return try_again_later();
+      }
+      for (const std::shared_ptr<Marker>& use : last_uses) {
+        wait(*use);
       }
       driver_.free(address, stream_);
     });
@@ -144,10 +153,8 @@ public:
   }
 
   std::shared_ptr<Marker> mark() override {
-    const Gpu::Current current(gpu_);
-    auto event = std::make_shared<CudaEvent>(gpu_);
-    gpu_.check(driver_.record_event(event->handle(), stream_), "record an event");
-    return event;
+    const std::scoped_lock lock(capture_mutex_);
+    return capture_ ? capture_->start : record_event();
   }
 
   void wait(const Marker& marker) override {
@@ -157,22 +164,20 @@ public:
   }
 
   std::shared_ptr<Recording> capture(const std::function<void()>& work) override {
-    {
-      const Gpu::Current current(gpu_);
-      gpu_.check(driver_.begin_capture(stream_, CU_STREAM_CAPTURE_MODE_RELAXED), "start a capture");
-    }
+    Capture capture;
+    begin_capture(capture);
     CUgraph graph = nullptr;
     const auto destroy =
         llvm::make_scope_exit([&] { gpu_.clean_up([&] { driver_.destroy_graph(graph); }); });
     try {
       work();
     } catch (...) {
-      gpu_.clean_up([&] { driver_.end_capture(stream_, &graph); });
+      end_capture(graph);
       throw;
     }
+    gpu_.check(end_capture(graph), "end a capture");
     const Gpu::Current current(gpu_);
-    gpu_.check(driver_.end_capture(stream_, &graph), "end a capture");
-    return std::make_shared<CudaGraph>(gpu_, graph);
+    return std::make_shared<CudaGraph>(gpu_, graph, std::move(capture.storages));
   }
 
   void replay(const Recording& recording) override {
@@ -188,7 +193,52 @@ public:
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
-  void keep_with_capture(std::shared_ptr<const void> object) override {
+  void keep_with_capture(const std::shared_ptr<Storage>& storage) override {
+    const std::scoped_lock lock(capture_mutex_);
+    if (capture_) {
+      capture_->storages.insert(storage);
+    } else {
+      tie_to_host_graph(storage);
+    }
+  }
+
+  void* native_handle() override { return stream_; }
+
+private:
+  /// One that Kiln started, as opposed to the host program.
+  struct Capture {
+    std::shared_ptr<Marker> start;
+    std::set<std::shared_ptr<Storage>> storages;
+  };
+
+  std::shared_ptr<Marker> record_event() {
+    if (is_capturing()) {
+      fail(ErrorKind::InvalidArgument,
+           "cannot wait for a tensor's own stream while the host program captures it; use the "
+           "tensor on this stream once before the capture, or after it");
+    }
+    const Gpu::Current current(gpu_);
+    auto event = std::make_shared<CudaEvent>(gpu_);
+    gpu_.check(driver_.record_event(event->handle(), stream_), "record an event");
+    return event;
+  }
+
+  void begin_capture(Capture& capture) {
+    const Gpu::Current current(gpu_);
+    const std::scoped_lock lock(capture_mutex_);
+    capture.start = record_event();
+    gpu_.check(driver_.begin_capture(stream_, CU_STREAM_CAPTURE_MODE_RELAXED), "start a capture");
+    capture_ = &capture;
+  }
+
+  CUresult end_capture(CUgraph& graph) {
+    const std::scoped_lock lock(capture_mutex_);
+    capture_ = nullptr;
+    const Gpu::Current current(gpu_);
+    return driver_.end_capture(stream_, &graph);
+  }
+
+  void tie_to_host_graph(std::shared_ptr<const void> object) {
     const Gpu::Current current(gpu_);
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     CUgraph graph = nullptr;
@@ -211,9 +261,6 @@ public:
                "tie memory to a graph");
   }
 
-  void* native_handle() override { return stream_; }
-
-private:
   [[noreturn]] void report_full(std::size_t bytes) {
     driver_.trim_pool(gpu_.pool(), 0); // A failed request can leave the pool holding the GPU.
     std::size_t free = 0;
@@ -228,6 +275,9 @@ private:
   Gpu& gpu_;
   const Driver& driver_;
   CUstream stream_ = nullptr;
+  /// Keeps the frees and events of other threads' tensors out of a capture that is starting.
+  std::mutex capture_mutex_;
+  Capture* capture_ = nullptr;
 };
 
 } // namespace

@@ -30,7 +30,7 @@ void Plane::restart() {
                      .active = registers_.all_units(),
                      .waiting = 0});
   state_ = PlaneState::Ready;
-  has_used_atomic_ = false;
+  may_be_waiting_ = false;
 }
 
 void Plane::resume() {
@@ -56,8 +56,8 @@ void Plane::execute(ValueId id, Mask active) {
   const std::vector<ValueId>& operands = instruction.operands;
   switch (instruction.op) {
   case Op::Shared:
-  case Op::Fence: // Every write is seen at once.
   case Op::Yield: return;
+  case Op::Fence: may_be_waiting_ = true; return; // Every write is seen at once.
   case Op::Set: return registers_.copy(operands[0], operands[1], active);
   case Op::Load: return load(registers_, id, active);
   case Op::Store: return store(registers_, id, active);
@@ -67,7 +67,7 @@ void Plane::execute(ValueId id, Mask active) {
   case Op::AtomicMin:
   case Op::AtomicMax:
   case Op::AtomicExchange:
-  case Op::AtomicCompareExchange: has_used_atomic_ = true; return atomic(registers_, id, active);
+  case Op::AtomicCompareExchange: may_be_waiting_ = true; return atomic(registers_, id, active);
   case Op::Barrier: state_ = PlaneState::AtBarrier; return;
   case Op::If: {
     const Mask taken = where(operands[0], active);
@@ -109,7 +109,7 @@ void Plane::leave(const Frame& frame) {
     enter(frame.owner, 1, where(yielded(), frame.active));
   } else {
     enter(frame.owner, 0, frame.active);
-    state_ = std::exchange(has_used_atomic_, false) ? PlaneState::Polling : PlaneState::Ready;
+    state_ = std::exchange(may_be_waiting_, false) ? PlaneState::Polling : PlaneState::Ready;
   }
 }
 

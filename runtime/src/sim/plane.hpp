@@ -10,7 +10,7 @@ enum class PlaneState : std::uint8_t {
   Ready,
   /// Waits for the rest of its cube.
   AtBarrier,
-  /// Has come round a `while` loop that uses atomics, so it may be waiting for another plane.
+  /// Has come round a `while` loop with an atomic or a fence, so it may be waiting for another.
   Polling,
   Finished,
 };
@@ -49,7 +49,7 @@ private:
   Registers registers_;
   std::vector<Frame> frames_;
   PlaneState state_ = PlaneState::Finished;
-  bool has_used_atomic_ = false;
+  bool may_be_waiting_ = false;
 };
 
 } // namespace kiln::detail::sim

@@ -55,7 +55,7 @@ public:
   [[nodiscard]] Int len(Location at = Location::current()) const {
     return Int(tensor_fact(this->value(), ir::Op::Len, {}, at));
   }
-  /// The vectors in its memory, from its first element to the furthest. For a gapped or a
+  /// The vectors in its memory, from its lowest element to its highest. For a gapped or a
   /// broadcast view, that is not `len`.
   [[nodiscard]] Int buffer_len(Location at = Location::current()) const {
     return Int(tensor_fact(this->value(), ir::Op::BufferLen, {}, at));

@@ -14,6 +14,7 @@
 
 namespace kiln {
 
+/// What holds for every variant of a Kernel.
 struct KernelOptions {
   /// Whether `a * b + c` rounds twice, as it does in the simulator. Otherwise it may fuse.
   bool strict = false;

@@ -9,6 +9,10 @@
 #include <string_view>
 #include <vector>
 
+namespace kiln::detail {
+class LibraryOperation;
+} // namespace kiln::detail
+
 namespace kiln::ops {
 
 /// Overrides of what an operation would choose for itself.
@@ -22,7 +26,6 @@ struct Choices {
 /// A library operation behind one untyped interface.
 class KILN_API Operation {
 public:
-  Operation() = default;
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
   virtual ~Operation() = default;
@@ -40,6 +43,10 @@ public:
   /// Queues the operation, and gives its result.
   [[nodiscard]] virtual Tensor run(const Stream& stream, std::span<const Tensor> operands,
                                    const Choices& choices) const = 0;
+
+private:
+  friend class detail::LibraryOperation;
+  Operation() = default;
 };
 
 /// All of them, in alphabetical order. They live as long as the process.

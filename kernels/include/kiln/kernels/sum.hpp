@@ -8,6 +8,9 @@
 #include <string_view>
 
 namespace kiln {
+namespace detail {
+struct SumAccess;
+} // namespace detail
 
 /// How `ops::sum` divides its work. The default suits the size and the device.
 class KILN_API SumStrategy {
@@ -19,10 +22,9 @@ public:
   /// Reads "one-shot" or "one-shot:N".
   static SumStrategy parse(std::string_view text);
 
-  /// The `n` of `OneShot(n)`, if there is one.
-  [[nodiscard]] std::optional<std::int64_t> elements_per_unit() const { return elements_per_unit_; }
-
 private:
+  friend struct detail::SumAccess;
+
   std::optional<std::int64_t> elements_per_unit_;
 };
 

@@ -18,6 +18,7 @@ struct Access;
 /// Where a binary came from.
 enum class Origin : std::uint8_t { Compiled, Disk };
 
+/// What a compiled kernel uses.
 struct KernelStats {
   /// The binary's name in the disk cache: a hash of its source, options, architecture and NVRTC.
   std::string key{};
@@ -35,11 +36,15 @@ struct KernelStats {
 class KILN_API CompiledKernel {
 public:
   [[nodiscard]] const std::string& name() const;
+  /// The IR's text, after the passes.
   [[nodiscard]] const std::string& ir() const;
+  /// The source that NVRTC is given.
   [[nodiscard]] const std::string& cuda() const;
+  /// What NVRTC makes of it.
   [[nodiscard]] const std::string& ptx() const;
   /// Throws if the architecture is one that NVRTC does not know, which gets only PTX.
   [[nodiscard]] std::span<const std::byte> cubin() const;
+  /// From the assembler's report.
   [[nodiscard]] KernelStats stats() const;
 
 private:

@@ -18,6 +18,7 @@ class DeviceState;
 
 class Stream;
 
+/// What `Device::open` takes besides a name.
 struct DeviceOptions {
   /// The folder of the disk cache. Unset, it is `KILN_CACHE_DIR`, else `kiln` in the XDG cache
   /// folder. Empty, there is no disk cache.
@@ -36,8 +37,8 @@ public:
   /// Opens `KILN_DEVICE`, else the first GPU, else the simulator.
   static Device open();
   /// Opens "cuda", "cuda:N", "sim", "sim:ARCH", "dry" or "dry:ARCH"; for an empty name, what
-  /// `open()` would. Throws if the device is absent. With default options, a name gives the same
-  /// device for as long as that is held; every `dry` is a new one.
+  /// `open()` would. Throws if the device is absent. With default options, a name always gives
+  /// the same device, but every `dry` is a new one.
   static Device open(std::string_view name, const DeviceOptions& options = {});
   /// The names of this machine's GPUs, then of the devices that every machine has.
   static std::vector<std::string> names();

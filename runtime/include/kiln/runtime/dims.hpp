@@ -28,12 +28,15 @@ public:
   [[nodiscard]] bool empty() const { return size_ == 0; }
   [[nodiscard]] const std::int64_t* begin() const { return values_.data(); }
   [[nodiscard]] const std::int64_t* end() const { return values_.data() + size_; }
-  std::int64_t& operator[](int axis) { return values_[static_cast<std::size_t>(axis)]; }
-  std::int64_t operator[](int axis) const { return values_[static_cast<std::size_t>(axis)]; }
+  /// A negative axis counts from the end. Throws if there is no such axis.
+  std::int64_t& operator[](int axis) { return values_[position(axis)]; }
+  std::int64_t operator[](int axis) const { return values_[position(axis)]; }
 
   friend bool operator==(const Dims&, const Dims&) = default;
 
 private:
+  [[nodiscard]] std::size_t position(int axis) const;
+
   std::array<std::int64_t, max_rank> values_{};
   int size_ = 0;
 };

@@ -7,6 +7,7 @@
 
 namespace kiln {
 
+/// The shape of a launch.
 class KILN_API Grid {
 public:
   /// The units of a cube, unless told otherwise.
@@ -18,6 +19,7 @@ public:
   /// The fewest cubes along x that have `count` units among them.
   static Grid covering(std::int64_t count, std::int64_t units = default_units);
 
+  /// Along each axis.
   [[nodiscard]] Dim3 cubes() const { return cubes_; }
   /// Of each cube. The kernel reads it as a host constant.
   [[nodiscard]] Dim3 units() const { return units_; }

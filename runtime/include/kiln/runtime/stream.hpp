@@ -16,7 +16,7 @@
 namespace kiln {
 namespace detail {
 class Marker;
-class Recording;
+struct Recording;
 class StreamState;
 } // namespace detail
 
@@ -61,6 +61,7 @@ public:
   [[nodiscard]] Tensor zeros(StorageType dtype, const Dims& shape) const;
 
   /// A tensor with these bytes, in row-major order. They may be changed once it returns.
+  /// For `boolean`, any byte but 0 is true.
   [[nodiscard]] Tensor upload(std::span<const std::byte> bytes, StorageType dtype,
                               const Dims& shape) const;
   /// A tensor with these values, in row-major order.
@@ -101,7 +102,7 @@ public:
   void wait(const Event& event) const;
 
   /// Captures what `work` queues on this stream, without running it. Transfers, events and
-  /// waits cannot be captured.
+  /// waits cannot be captured. Meanwhile, other threads must queue nothing on this stream.
   [[nodiscard]] Graph capture(const std::function<void()>& work) const;
   /// Queues a graph of the same device.
   void replay(const Graph& graph) const;
