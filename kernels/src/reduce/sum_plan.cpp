@@ -61,11 +61,11 @@ SumParts cut_rows(const Tensor& view, int lanes) {
   const std::int64_t length = view.shape()[-1];
   const std::size_t alignment = alignment_of(view.dtype(), lanes);
   const std::size_t gap = (alignment - (view.address() % alignment)) % alignment;
-  const auto start = std::min(static_cast<std::int64_t>(gap / size_of(view.dtype())), length);
-  const std::int64_t stop = length - ((length - start) % lanes);
-  return {.body = start == stop ? nothing : view.slice(-1, start, stop).vectorized(lanes),
-          .head = view.slice(-1, 0, start),
-          .tail = view.slice(-1, stop, length)};
+  const auto left = std::min(static_cast<std::int64_t>(gap / size_of(view.dtype())), length);
+  const std::int64_t right = length - ((length - left) % lanes);
+  return {.body = left == right ? nothing : view.slice(-1, left, right).vectorized(lanes),
+          .head = view.slice(-1, 0, left),
+          .tail = view.slice(-1, right, length)};
 }
 
 /// Enough that all the cubes are resident at once, in whole batches.

@@ -154,7 +154,7 @@ public:
 
   std::shared_ptr<Marker> mark() override {
     const std::scoped_lock lock(capture_mutex_);
-    return capture_ ? capture_->start : record_event();
+    return capture_ != nullptr ? capture_->start : record_event();
   }
 
   void wait(const Marker& marker) override {
@@ -195,7 +195,7 @@ public:
 
   void keep_with_capture(const std::shared_ptr<Storage>& storage) override {
     const std::scoped_lock lock(capture_mutex_);
-    if (capture_) {
+    if (capture_ != nullptr) {
       capture_->storages.insert(storage);
     } else {
       tie_to_host_graph(storage);
