@@ -74,7 +74,8 @@ add_custom_command(OUTPUT ${locales}/de_DE.UTF-8/LC_NUMERIC
 add_executable(kiln_unit_tests
                codegen/cuda_test.cpp frontend/cache_test.cpp frontend/errors_test.cpp
                frontend/names_test.cpp frontend/refused_parameter.cpp runtime/device_test.cpp
-               runtime/scalars_test.cpp runtime/tensor_test.cpp ${locales}/de_DE.UTF-8/LC_NUMERIC)
+               runtime/scalars_test.cpp runtime/tensor_test.cpp support/heap.cpp
+               ${locales}/de_DE.UTF-8/LC_NUMERIC)
 target_compile_definitions(kiln_unit_tests PRIVATE KILN_TEST_LOCALES="${locales}")
 target_link_libraries(kiln_unit_tests PRIVATE kiln_test_support)
 kiln_add_test(unit COMMAND kiln_unit_tests)

@@ -90,6 +90,11 @@ public:
 
   [[nodiscard]] Backend& backend() const { return *backend_; }
 
+  /// Says that the last `Stream` is gone, so that nothing but frees can be queued any more.
+  void close() { is_closed_ = true; }
+  /// Whether it will never touch a tensor's elements again.
+  [[nodiscard]] bool is_finished() { return is_closed_ && is_idle(); }
+
   /// At least one byte, aligned for any vector. A capture does not record it: the memory and its
   /// contents are there once, before any replay.
   virtual Address allocate(std::size_t bytes, Contents contents) = 0;
@@ -118,7 +123,11 @@ public:
   virtual void* native_handle() { return nullptr; }
 
 private:
+  /// Whether the work queued so far is done. It does not wait.
+  virtual bool is_idle() = 0;
+
   std::shared_ptr<Backend> backend_;
+  std::atomic<bool> is_closed_ = false;
 };
 
 } // namespace kiln::detail

@@ -28,6 +28,8 @@ protected:
 private:
   struct Steps;
 
+  bool is_idle() final { return true; }
+
   std::mutex mutex_;
   std::shared_ptr<Steps> capture_;
 };

@@ -17,6 +17,9 @@ class DiskCache;
 class StreamState {
 public:
   explicit StreamState(std::shared_ptr<Queue> queue) : queue_(std::move(queue)) {}
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+  ~StreamState() { queue_->close(); }
 
   [[nodiscard]] Queue& queue() const { return *queue_; }
 

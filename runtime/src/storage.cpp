@@ -35,13 +35,12 @@ void Storage::lend_to(Queue& queue) {
   if (queue.is_capturing()) {
     // A graph cannot wait for work outside it, and the host may replay its own without Kiln. So
     // the wait happens now. The graph keeps the memory alive, which leaves no free to order.
-    if (!home_->is_capturing()) {
-      home_->mark()->synchronize();
-    }
+    home_->mark()->synchronize();
     return;
   }
   // Until the home queue reaches the allocation, the memory may still be another tensor's.
   queue.wait(*home_->mark());
+  std::erase_if(borrowers_, std::mem_fn(&Queue::is_finished));
   borrowers_.push_back(borrower);
 }
 

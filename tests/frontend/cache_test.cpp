@@ -1,32 +1,9 @@
 // When a kernel is expanded and compiled again, and when it is not.
 #include "tests/support/fixtures.hpp"
+#include "tests/support/heap.hpp"
 
 #include <cstdlib>
 #include <filesystem>
-#include <new>
-
-namespace {
-
-thread_local int allocations = 0;
-
-} // namespace
-
-// These replace the allocator of the whole program, the library included.
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  ++allocations;
-  return std::malloc(bytes == 0 ? 1 : bytes);
-}
-
-void* operator new(std::size_t bytes) {
-  void* memory = operator new(bytes, std::nothrow);
-  return memory != nullptr ? memory : throw std::bad_alloc();
-}
-
-void operator delete(void* memory) noexcept { std::free(memory); }
-
-void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 namespace kiln::test {
 namespace {
@@ -79,9 +56,9 @@ TEST_CASE_FIXTURE(Counted, "a hit expands nothing and allocates nothing") {
   const Tensor x = stream.empty(f32, {64});
   const Tensor y = stream.empty_like(x);
   const auto allocations_of_launch = [&] {
-    const int before = allocations;
+    const int before = heap_use().made;
     kernel.launch(stream, Grid::covering(16), x.vectorized(4), y.vectorized(4), 2.0F);
-    return allocations - before;
+    return heap_use().made - before;
   };
   CHECK(allocations_of_launch() > 0);
   CHECK(allocations_of_launch() == 0);
@@ -138,6 +115,26 @@ TEST_CASE_FIXTURE(OnSim, "every field of a constant aggregate chooses a variant"
   check(result(3, 2, ""), {6});
   check(result(3, 5, ""), {15});
   check(result(3, 5, "a"), {20});
+}
+
+struct Tiling {
+  Dim3 tile;
+  std::optional<int> padding;
+};
+
+TEST_CASE_FIXTURE(OnSim, "extents and optional fields choose a variant") {
+  const Kernel kernel{"tile", [](Scope&, Out<Int> y, const Tiling& tiling) {
+                        y[0] = tiling.tile.z + tiling.padding.value_or(100);
+                      }};
+  const auto result = [&](const Tiling& tiling) {
+    const Tensor y = stream.empty(i32, {1});
+    kernel.launch(stream, Grid(1, 1), y, tiling);
+    return y;
+  };
+  check(result({.tile = {4, 4, 1}, .padding = {}}), {101});
+  check(result({.tile = {4, 4, 2}, .padding = {}}), {102});
+  check(result({.tile = {4, 4, 2}, .padding = 0}), {2});
+  check(result({.tile = {4, 4, 2}, .padding = 3}), {5});
 }
 
 TEST_CASE("a later device finds an unchanged kernel on disk, and compiles a changed one") {

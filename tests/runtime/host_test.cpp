@@ -47,11 +47,15 @@ TEST_CASE_FIXTURE(OnDevice, "a fresh thread can launch, read and free, and keeps
   }
 }
 
-/// Captures as a host program would, in the strictest mode. The caller destroys the graph.
+/// Captures as a host program would, in the strictest mode. The caller destroys the graph, and
+/// leaves the stream's context.
 void* host_capture(const Stream& stream, const std::function<void()>& work) {
   constexpr int global_mode = 0;
   void* graph = nullptr;
   void* instance = nullptr;
+  void* context = nullptr;
+  call_driver("cuStreamGetCtx", stream.native_handle(), &context);
+  call_driver("cuCtxSetCurrent", context);
   call_driver("cuStreamBeginCapture_v2", stream.native_handle(), global_mode);
   work();
   call_driver("cuStreamEndCapture", stream.native_handle(), &graph);
@@ -80,6 +84,7 @@ TEST_CASE_FIXTURE(OnDevice, "a GPU's stream can be captured by the host, which k
   call_driver("cuGraphLaunch", graph, stream.native_handle());
   call_driver("cuGraphLaunch", graph, stream.native_handle());
   call_driver("cuGraphExecDestroy", graph);
+  call_driver("cuCtxSetCurrent", static_cast<void*>(nullptr));
   check(total, {80016});
 }
 

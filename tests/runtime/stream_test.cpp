@@ -139,6 +139,32 @@ TEST_CASE_FIXTURE(OnDevice, "a tensor's first use elsewhere waits while its stre
   static_cast<void>(stream.capture([&] { CHECK(other.download<int>(x)[0] == 20000); }));
 }
 
+TEST_CASE_FIXTURE(OnDevice, "a captured use waits for a tensor whose own stream is captured too") {
+  const Stream other = device.new_stream();
+  const Tensor x = stream.zeros(i32, {1});
+  const Tensor y = other.zeros(i32, {1});
+  count_slowly(stream, x);
+  static_cast<void>(
+      stream.capture([&] { other.replay(other.capture([&] { fold(other, x, y); })); }));
+  check(y, {20000});
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a tensor is not freed under a dropped stream that is still at work") {
+  const Tensor y = stream.zeros(i32, {1});
+  std::optional<Tensor> x = stream.zeros(i32, {1});
+  const Event done = [&] {
+    const Stream dropped = device.new_stream();
+    count_slowly(dropped, *x);
+    fold(dropped, *x, y);
+    return dropped.record();
+  }();
+  static_cast<void>(device.new_stream().download<int>(*x));
+  x.reset();
+  const Tensor reuse = upload({1 << 20}, i32);
+  stream.wait(done);
+  check(y, {20000});
+}
+
 TEST_CASE_FIXTURE(OnDevice, "a graph may be dropped while it runs on another stream") {
   const Stream other = device.new_stream();
   const Tensor y = other.zeros(i32, {1});

@@ -19,7 +19,7 @@ namespace {
 /// With a resident wave of cubes this large, the last one collects about one total in each unit.
 /// Smaller cubes need more rounds of collecting, and larger ones start more slowly.
 constexpr std::int64_t units_per_cube = 512;
-/// Enough to keep memory busy, in few enough registers that every unit stays resident.
+/// Enough to keep memory busy, in few enough registers that a dense float sum can fill the device.
 constexpr int loads_in_flight = 4;
 /// Up to this many vectors in each unit, a lone cube finishes before several could pass on their
 /// totals.
@@ -68,7 +68,7 @@ SumParts cut_rows(const Tensor& view, int lanes) {
           .tail = view.slice(-1, right, length)};
 }
 
-/// Enough that all the cubes are resident at once, in whole batches.
+/// Enough, in whole batches, that the grid has no more units than the device has room for.
 std::int64_t default_vectors_per_unit(const Target& target, std::int64_t vectors) {
   if (vectors <= units_per_cube * most_for_a_lone_cube) {
     return most_for_a_lone_cube;

@@ -57,6 +57,7 @@ public:
   KILN_SYMBOL(create_stream, cuStreamCreate, 2000);
   KILN_SYMBOL(destroy_stream, cuStreamDestroy, 4000);
   KILN_SYMBOL(synchronize_stream, cuStreamSynchronize, 2000);
+  KILN_SYMBOL(query_stream, cuStreamQuery, 2000);
   KILN_SYMBOL(wait_for_event, cuStreamWaitEvent, 3020);
   KILN_SYMBOL(create_event, cuEventCreate, 2000);
   KILN_SYMBOL(destroy_event, cuEventDestroy, 4000);

@@ -211,6 +211,11 @@ private:
     std::set<std::shared_ptr<Storage>> storages;
   };
 
+  bool is_idle() override {
+    const Gpu::Relaxed relaxed(gpu_);
+    return driver_.query_stream(stream_) == CUDA_SUCCESS;
+  }
+
   std::shared_ptr<Marker> record_event() {
     if (is_capturing()) {
       fail(ErrorKind::InvalidArgument,

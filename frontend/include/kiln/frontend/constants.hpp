@@ -1,12 +1,14 @@
 // Which C++ types can be a kernel's compile-time constants, and how their values become a key.
 #pragma once
 
+#include <kiln/ir/target.hpp>
 #include <kiln/runtime/dims.hpp>
 #include <kiln/runtime/inline_vector.hpp>
 
 #include <array>
 #include <concepts>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,7 +35,7 @@ template <class T> void add_bytes(Key& key, const T& value) {
 
 template <class T>
 concept PlainConstant = std::integral<T> || std::is_enum_v<T> || std::same_as<T, Const<float>> ||
-                        std::same_as<T, Const<double>>;
+                        std::same_as<T, Const<double>> || std::same_as<T, Dim3>;
 
 /// Types known to hold nothing but their elements. Any other range might hide more.
 template <class T>
@@ -42,6 +44,9 @@ inline constexpr bool is_sequence =
 template <class T> inline constexpr bool is_sequence<std::vector<T>> = true;
 template <class T, std::size_t N> inline constexpr bool is_sequence<std::array<T, N>> = true;
 template <class T, std::size_t N> inline constexpr bool is_sequence<std::span<T, N>> = true;
+
+template <class T> inline constexpr bool is_optional = false;
+template <class T> inline constexpr bool is_optional<std::optional<T>> = true;
 
 inline constexpr std::size_t max_fields = 8;
 
@@ -85,6 +90,11 @@ template <class T> void add_constant(Key& key, const T& value) {
     add_bytes(key, value.size());
     for (const auto& element : value) {
       add_constant(key, element);
+    }
+  } else if constexpr (is_optional<T>) {
+    add_bytes(key, value.has_value());
+    if (value) {
+      add_constant(key, *value);
     }
   } else if constexpr (std::is_aggregate_v<T>) {
     visit_fields(value, [&](const auto&... fields) { (add_constant(key, fields), ...); });
