@@ -95,6 +95,18 @@ TEST_CASE_FIXTURE(OnDevice, "a sum may have more cubes than a cube has units") {
   check(ops::sum(stream, ones, SumStrategy::OneShot(1)), {600000});
 }
 
+TEST_CASE_FIXTURE(OnDry, "a default sum gives a unit 16 vectors, within one to eight waves") {
+  const ops::Operation& sum = ops::find_operation("sum");
+  const auto plan = [&](std::int64_t count) {
+    return sum.plan(device.target(), std::array{stream.empty(f32, {count})}, {});
+  };
+  // An H100 has room for 132 * 4 cubes of 512 units. One more cube collects.
+  constexpr std::int64_t wave = std::int64_t{528} * 512;
+  CHECK(plan(wave * 32) == "one-shot:32, 529 cubes of 512 units, vectors of 4");
+  CHECK(plan(wave * 3 * 64) == "one-shot:64, 1585 cubes of 512 units, vectors of 4");
+  CHECK(plan(wave * 8 * 256) == "one-shot:256, 4225 cubes of 512 units, vectors of 4");
+}
+
 TEST_CASE_FIXTURE(OnDevice, "permuted, gapped, broadcast and reversed views sum") {
   struct View {
     std::array<std::int64_t, 3> shape;

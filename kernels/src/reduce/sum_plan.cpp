@@ -16,7 +16,7 @@ struct SumAccess {
 
 namespace {
 
-/// With a resident wave of cubes this large, the last one collects about one total in each unit.
+/// With cubes this large, the last one collects about one total in each unit for each wave.
 /// Smaller cubes need more rounds of collecting, and larger ones start more slowly.
 constexpr std::int64_t units_per_cube = 512;
 /// Enough to keep memory busy, in few enough registers that a dense float sum can fill the device.
@@ -24,6 +24,11 @@ constexpr int loads_in_flight = 4;
 /// Up to this many vectors in each unit, a lone cube finishes before several could pass on their
 /// totals.
 constexpr std::int64_t most_for_a_lone_cube = 8;
+/// Multiprocessors read at unequal rates, so a long input goes in several waves of cubes, of which
+/// the faster ones take more. A cube needs this many vectors in each unit to repay its start.
+constexpr std::int64_t least_for_a_second_wave = 16;
+/// Each wave costs the last cube one more round of collecting.
+constexpr std::int64_t most_waves = 8;
 /// A shorter row has more elements in its head and tail than vectors between them.
 constexpr std::int64_t least_vectors_in_a_cut_row = 8;
 
@@ -68,14 +73,16 @@ SumParts cut_rows(const Tensor& view, int lanes) {
           .tail = view.slice(-1, right, length)};
 }
 
-/// Enough, in whole batches, that the grid has no more units than the device has room for.
+/// In whole batches. A wave is as many units as the device has room for.
 std::int64_t default_vectors_per_unit(const Target& target, std::int64_t vectors) {
   if (vectors <= units_per_cube * most_for_a_lone_cube) {
     return most_for_a_lone_cube;
   }
-  const std::int64_t units =
+  const std::int64_t wave =
       std::int64_t{target.multiprocessors} * target.max_units_per_multiprocessor;
-  return divide_up(vectors, units * loads_in_flight) * loads_in_flight;
+  const std::int64_t per_unit = std::clamp(
+      least_for_a_second_wave, divide_up(vectors, wave * most_waves), divide_up(vectors, wave));
+  return divide_up(per_unit, loads_in_flight) * loads_in_flight;
 }
 
 } // namespace
