@@ -15,6 +15,7 @@
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringMap.h>
 
+#include <atomic>
 #include <map>
 #include <shared_mutex>
 
@@ -97,11 +98,8 @@ public:
                                                   !fits_32_bit_indices(request),
                           .is_overlapping = has_overlapping_output(arguments)};
     const llvm::StringRef key = finish_key(arguments, setting);
-    {
-      const std::shared_lock lock(mutex_);
-      if (Program* program = programs_.lookup(key)) {
-        return *program;
-      }
+    if (const Entry* entry = look_up(key)) {
+      return *entry->getValue();
     }
     Program& program = device.program_for(expand_variant(device, request, setting, expand));
     remember(key, program, setting.device);
@@ -109,6 +107,23 @@ public:
   }
 
 private:
+  using Entry = llvm::StringMapEntry<Program*>;
+
+  /// A run of launches of one variant takes no lock, since an entry never moves or changes.
+  const Entry* look_up(llvm::StringRef key) {
+    const Entry* last = last_found_.load(std::memory_order_acquire);
+    if (last != nullptr && last->getKey() == key) {
+      return last;
+    }
+    const std::shared_lock lock(mutex_);
+    const auto found = programs_.find(key);
+    if (found == programs_.end()) {
+      return nullptr;
+    }
+    last_found_.store(&*found, std::memory_order_release);
+    return &*found;
+  }
+
   [[nodiscard]] Function expand_variant(const DeviceState& device, const Request& request,
                                         const Setting& setting, const Expand& expand) const {
     const auto expansion = std::make_shared<Expansion>(
@@ -141,6 +156,7 @@ private:
   std::shared_mutex mutex_;
   /// The devices own the programs. The key of a device that has gone never matches again.
   llvm::StringMap<Program*> programs_;
+  std::atomic<const Entry*> last_found_ = nullptr;
   std::map<std::uint64_t, int> counts_;
   bool has_warned_ = false;
 };

@@ -29,11 +29,15 @@ public:
 
     const Gpu::Relaxed relaxed(gpu_);
     const Driver& driver = gpu_.driver();
-    CUmodule module = nullptr;
-    gpu_.check(driver.load_module(&module, image.c_str()), "load a kernel");
-    gpu_.check(driver.module_function(&kernel->function, module, program.source().entry.c_str()),
+    CUlibrary library = nullptr;
+    gpu_.check(
+        driver.load_library(&library, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+        "load a kernel");
+    gpu_.check(driver.library_kernel(&kernel->handle, library, program.source().entry.c_str()),
                "load a kernel");
-    gpu_.check(driver.set_function_attribute(kernel->function,
+    CUfunction function = nullptr; // Asking for it loads the code now, and not at the first launch.
+    gpu_.check(driver.kernel_function(&function, kernel->handle), "load a kernel");
+    gpu_.check(driver.set_function_attribute(function,
                                              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                              static_cast<int>(kernel->shared_bytes)),
                "reserve a kernel's shared memory");

@@ -49,8 +49,9 @@ public:
   KILN_SYMBOL(copy_to_host, cuMemcpyDtoHAsync, 3020);
   KILN_SYMBOL(fill, cuMemsetD8Async, 3020);
 
-  KILN_SYMBOL(load_module, cuModuleLoadData, 2000);
-  KILN_SYMBOL(module_function, cuModuleGetFunction, 2000);
+  KILN_SYMBOL(load_library, cuLibraryLoadData, 12000);
+  KILN_SYMBOL(library_kernel, cuLibraryGetKernel, 12000);
+  KILN_SYMBOL(kernel_function, cuKernelGetFunction, 12000);
   KILN_SYMBOL(set_function_attribute, cuFuncSetAttribute, 9000);
   KILN_SYMBOL(launch, cuLaunchKernel, 4000);
 

@@ -112,8 +112,7 @@ void Gpu::collect() {
 }
 
 Gpu::Current::Current(Gpu& gpu) : gpu_(gpu) {
-  refuse_after_fork();
-  gpu.check(gpu.fatal_.load(std::memory_order_relaxed), "use the GPU");
+  gpu.require_usable();
   gpu.check(gpu.driver_.current_context(&previous_), "use the GPU");
   if (previous_ != gpu.context_) {
     gpu.check(gpu.driver_.set_context(gpu.context_), "use the GPU");

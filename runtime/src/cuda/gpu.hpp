@@ -34,6 +34,12 @@ public:
     }
   }
 
+  /// Throws after a fork or a fatal error.
+  void require_usable() {
+    refuse_after_fork();
+    check(fatal_.load(std::memory_order_relaxed), "use the GPU");
+  }
+
   /// Drops an object at a later `collect`, for callers that may not call the driver now.
   void drop_later(std::shared_ptr<const void> object);
   void collect();

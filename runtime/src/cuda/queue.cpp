@@ -1,4 +1,4 @@
-// Each call makes the GPU's context current for as long as it lasts.
+// Each call that needs the GPU's context makes it current for as long as it lasts.
 #include "runtime/src/cuda/queue.hpp"
 
 #include "ir/src/fail.hpp"
@@ -138,11 +138,12 @@ public:
     parameters.push_back(const_cast<std::byte*>(launch.scalars.data()));
 
     const auto narrow = [](std::int64_t extent) { return static_cast<unsigned>(extent); };
-    const Gpu::Current current(gpu_);
-    gpu_.check(driver_.launch(kernel.function, narrow(launch.cubes.x), narrow(launch.cubes.y),
-                              narrow(launch.cubes.z), narrow(kernel.units.x),
-                              narrow(kernel.units.y), narrow(kernel.units.z), kernel.shared_bytes,
-                              stream_, parameters.data(), nullptr),
+    gpu_.require_usable(); // No context need be current: a CUkernel runs in its stream's.
+    gpu_.check(driver_.launch(reinterpret_cast<CUfunction>(kernel.handle), narrow(launch.cubes.x),
+                              narrow(launch.cubes.y), narrow(launch.cubes.z),
+                              narrow(kernel.units.x), narrow(kernel.units.y),
+                              narrow(kernel.units.z), kernel.shared_bytes, stream_,
+                              parameters.data(), nullptr),
                "launch a kernel");
   }
 

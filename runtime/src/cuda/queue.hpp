@@ -6,9 +6,9 @@
 
 namespace kiln::detail::cuda {
 
-/// A loaded kernel. Its module is never unloaded, since a host's graph may hold it.
+/// A loaded kernel. Its library is never unloaded, since a host's graph may hold it.
 struct LoadedKernel final : Executable {
-  CUfunction function = nullptr;
+  CUkernel handle = nullptr;
   Dim3 units;
   unsigned shared_bytes = 0;
 };
