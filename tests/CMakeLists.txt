@@ -32,7 +32,7 @@ add_executable(kiln_device_tests
                frontend/arithmetic_test.cpp frontend/control_test.cpp frontend/conversion_test.cpp
                frontend/cooperation_test.cpp frontend/launch_test.cpp kernels/gelu_test.cpp
                kernels/sum_test.cpp runtime/harsh_test.cpp runtime/host_test.cpp
-               runtime/stream_test.cpp)
+               runtime/stream_test.cpp support/heap.cpp)
 target_link_libraries(kiln_device_tests PRIVATE kiln_test_support ${CMAKE_DL_LIBS})
 
 kiln_add_test(device.sim COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=sim)

@@ -47,22 +47,37 @@ TEST_CASE_FIXTURE(OnDevice, "a fresh thread can launch, read and free, and keeps
   }
 }
 
-/// Captures as a host program would, in the strictest mode. The caller destroys the graph, and
-/// leaves the stream's context.
-void* host_capture(const Stream& stream, const std::function<void()>& work) {
-  constexpr int global_mode = 0;
-  void* graph = nullptr;
-  void* instance = nullptr;
-  void* context = nullptr;
-  call_driver("cuStreamGetCtx", stream.native_handle(), &context);
-  call_driver("cuCtxSetCurrent", context);
-  call_driver("cuStreamBeginCapture_v2", stream.native_handle(), global_mode);
-  work();
-  call_driver("cuStreamEndCapture", stream.native_handle(), &graph);
-  call_driver("cuGraphInstantiateWithFlags", &instance, graph, 0ULL);
-  call_driver("cuGraphDestroy", graph);
-  return instance;
-}
+/// What a host program captures of a stream, in the strictest mode. The stream's context is current
+/// for as long as it lives.
+class HostGraph {
+public:
+  HostGraph(const Stream& stream, const std::function<void()>& work)
+      : stream_(stream.native_handle()) {
+    constexpr int global_mode = 0;
+    void* context = nullptr;
+    void* graph = nullptr;
+    call_driver("cuStreamGetCtx", stream_, &context);
+    call_driver("cuCtxSetCurrent", context);
+    call_driver("cuStreamBeginCapture_v2", stream_, global_mode);
+    work();
+    call_driver("cuStreamEndCapture", stream_, &graph);
+    call_driver("cuGraphInstantiateWithFlags", &instance_, graph, 0ULL);
+    call_driver("cuGraphDestroy", graph);
+  }
+  HostGraph(const HostGraph&) = delete;
+  HostGraph& operator=(const HostGraph&) = delete;
+  ~HostGraph() { // NOLINT(bugprone-exception-escape): only a broken driver would throw.
+    call_driver("cuGraphExecDestroy", instance_);
+    call_driver("cuCtxSetCurrent", previous_context_);
+  }
+
+  void launch() const { call_driver("cuGraphLaunch", instance_, stream_); }
+
+private:
+  void* stream_;
+  void* previous_context_ = current_context();
+  void* instance_ = nullptr;
+};
 
 TEST_CASE_FIXTURE(OnDevice, "a GPU's stream can be captured by the host, which keeps its tensors") {
   REQUIRE((stream.native_handle() != nullptr) == is_gpu());
@@ -72,20 +87,37 @@ TEST_CASE_FIXTURE(OnDevice, "a GPU's stream can be captured by the host, which k
   const Stream other = device.new_stream();
   std::optional<Tensor> x = other.upload(std::vector<int>(40000, 2));
   const Tensor total = stream.zeros(i64, {1});
-  void* const graph = host_capture(stream, [&] {
+  const HostGraph graph(stream, [&] {
     Kernel{"in_host_graph", triple}.launch(stream, Grid(1, 1), *x);
     ops::sum(stream, *x, total, SumStrategy::OneShot(1));
     x.reset();
     check_error(ErrorKind::InvalidArgument, "while the host program captures it",
                 [&] { return other.download<std::int64_t>(total); });
+    check_error(ErrorKind::InvalidArgument, "while the host program captures it",
+                [&] { return other.capture([&] { ops::sum(other, total, total); }); });
   });
   const Tensor reuse = other.zeros(i32, {40000});
   check(total, {0});
-  call_driver("cuGraphLaunch", graph, stream.native_handle());
-  call_driver("cuGraphLaunch", graph, stream.native_handle());
-  call_driver("cuGraphExecDestroy", graph);
-  call_driver("cuCtxSetCurrent", static_cast<void*>(nullptr));
+  graph.launch();
+  graph.launch();
   check(total, {80016});
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a host's capture waits for a tensor whose stream Kiln is capturing") {
+  if (!is_gpu()) {
+    MESSAGE("Skipped: only a GPU's stream can be captured by the host");
+    return;
+  }
+  const Kernel count{"count", [](Scope& s, Out<Int> y) {
+                       s.while_([&] { return atomic_add(y[0], 1) < 99999; }, [] {});
+                     }};
+  const Stream other = device.new_stream();
+  const Tensor x = stream.zeros(i32, {1});
+  const Tensor total = ops::sum(other, other.zeros(i32, {1})); // Compiles before the race starts.
+  count.launch(stream, Grid(1, 1), x);
+  static_cast<void>(
+      stream.capture([&] { HostGraph(other, [&] { ops::sum(other, x, total); }).launch(); }));
+  check(total, {100000});
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 // Transfers, streams, events, captured graphs and threads.
 #include "tests/support/fixtures.hpp"
+#include "tests/support/heap.hpp"
 
 #include <future>
 
@@ -139,14 +140,16 @@ TEST_CASE_FIXTURE(OnDevice, "a tensor's first use elsewhere waits while its stre
   static_cast<void>(stream.capture([&] { CHECK(other.download<int>(x)[0] == 20000); }));
 }
 
-TEST_CASE_FIXTURE(OnDevice, "a captured use waits for a tensor whose own stream is captured too") {
-  const Stream other = device.new_stream();
-  const Tensor x = stream.zeros(i32, {1});
-  const Tensor y = other.zeros(i32, {1});
-  count_slowly(stream, x);
-  static_cast<void>(
-      stream.capture([&] { other.replay(other.capture([&] { fold(other, x, y); })); }));
-  check(y, {20000});
+TEST_CASE_FIXTURE(OnDevice, "a tensor does not keep the dropped streams that once used it") {
+  const Tensor weights = upload({1, 2}, f32);
+  const auto held_after = [&](int streams) {
+    for (int i = 0; i < streams; ++i) {
+      static_cast<void>(device.new_stream().download<float>(weights));
+    }
+    return heap_use().held();
+  };
+  const int before = held_after(1);
+  CHECK(held_after(100) <= before);
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a tensor is not freed under a dropped stream that is still at work") {

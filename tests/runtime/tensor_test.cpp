@@ -1,6 +1,5 @@
 // Views of tensors, and the ones that are refused.
 #include "tests/support/fixtures.hpp"
-#include "tests/support/heap.hpp"
 
 namespace kiln::test {
 namespace {
@@ -99,18 +98,6 @@ TEST_CASE_FIXTURE(OnSim, "a transfer must match the tensor's size and dtype") {
   const Tensor x = upload({1, 2}, i32);
   refused("cannot download i32 [2] as f32", [&] { return stream.download<float>(x); });
   refused("takes 8 bytes, and the host's data has 0", [&] { stream.download(x, {}); });
-}
-
-TEST_CASE_FIXTURE(OnSim, "a tensor does not keep the dropped streams that once used it") {
-  const Tensor weights = upload({1, 2}, f32);
-  const auto held_after = [&](int streams) {
-    for (int i = 0; i < streams; ++i) {
-      static_cast<void>(device.new_stream().download<float>(weights));
-    }
-    return heap_use().held();
-  };
-  const int before = held_after(1);
-  CHECK(held_after(100) == before);
 }
 
 TEST_CASE("a shape's axes count from either end, and a missing one is refused") {

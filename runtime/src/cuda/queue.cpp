@@ -220,8 +220,8 @@ private:
   std::shared_ptr<Marker> record_event() {
     if (is_capturing()) {
       fail(ErrorKind::InvalidArgument,
-           "cannot wait for a tensor's own stream while the host program captures it; use the "
-           "tensor on this stream once before the capture, or after it");
+           "cannot wait for a tensor's own stream while the host program captures it; make "
+           "the tensor and use it on this stream once before the capture, or keep to one stream");
     }
     const Gpu::Current current(gpu_);
     auto event = std::make_shared<CudaEvent>(gpu_);
