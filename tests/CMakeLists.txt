@@ -98,8 +98,13 @@ kiln_refuse_parameter(pointer_field HoldsPointer "pass memory as a Tensor")
 kiln_refuse_parameter(range SecretRange "or an aggregate of them")
 
 # It links the module's objects, since the shared library hides what is tested here.
-add_executable(kiln_ir_tests ir/convert_test.cpp ir/function_test.cpp)
+file(GLOB ir_tests CONFIGURE_DEPENDS ir/*_test.cpp)
+add_executable(kiln_ir_tests ${ir_tests})
 target_link_libraries(kiln_ir_tests PRIVATE kiln_test_main kiln_ir)
 kiln_add_test(ir COMMAND kiln_ir_tests)
 
+add_subdirectory(runtime/sim)
+add_subdirectory(random)
 add_subdirectory(tools)
+add_subdirectory(lit)
+add_subdirectory(fuzz)

@@ -42,6 +42,8 @@ bool has_overlapping_output(const Arguments& arguments) {
 struct Setting {
   std::uint64_t device;
   std::array<std::uint16_t, 3> units;
+  /// With one to spare, which would otherwise be padding.
+  std::array<std::uint16_t, 4> cluster;
   bool needs_64_bit_indices;
   bool is_overlapping;
 };
@@ -90,10 +92,11 @@ public:
                 const Expand& expand) {
     check_grid(request, device.backend().info().target);
     const Dim3 units = request.grid.units();
+    const Dim3 cluster = request.grid.cluster();
+    const auto narrow = [](std::int64_t extent) { return static_cast<std::uint16_t>(extent); };
     const Setting setting{.device = device.serial(),
-                          .units = {static_cast<std::uint16_t>(units.x),
-                                    static_cast<std::uint16_t>(units.y),
-                                    static_cast<std::uint16_t>(units.z)},
+                          .units = {narrow(units.x), narrow(units.y), narrow(units.z)},
+                          .cluster = {narrow(cluster.x), narrow(cluster.y), narrow(cluster.z)},
                           .needs_64_bit_indices = device.options().force_64_bit_indices ||
                                                   !fits_32_bit_indices(request),
                           .is_overlapping = has_overlapping_output(arguments)};
@@ -130,8 +133,10 @@ private:
         FunctionHeader{.name = name_,
                        .target = device.backend().info().target,
                        .cube_dim = request.grid.units(),
+                       .cluster_dim = request.grid.cluster(),
                        .index_dtype = setting.needs_64_bit_indices ? i64 : i32,
                        .strict = options_.strict,
+                       .checked = options_.checked,
                        .overlapping = setting.is_overlapping});
     const auto end = llvm::make_scope_exit([&] { expansion->abandon(); });
     Declarer declarer(expansion->builder(), name_, options_.parameter_names, request.location);

@@ -30,6 +30,8 @@ Value Builder::constant(Scalar value, Location at) const {
 
 void Builder::enter(const Value& owner, int block) const { expansion_->enter(owner, block); }
 
+void Builder::enter_else(const Value& owner) const { expansion_->enter_else(owner); }
+
 void Builder::leave(const Value& owner) const { expansion_->leave(owner); }
 
 std::size_t Builder::position() const { return expansion_->position(); }
@@ -51,5 +53,7 @@ int Builder::rank(const Value& buffer, Location at) const {
 const Target& Builder::target() const { return expansion_->header().target; }
 
 Dim3 Builder::cube_dim() const { return expansion_->header().cube_dim; }
+
+Dim3 Builder::cluster_dim() const { return expansion_->header().cluster_dim; }
 
 } // namespace kiln::ir

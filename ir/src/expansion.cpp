@@ -2,6 +2,7 @@
 #include "ir/src/expansion.hpp"
 
 #include "ir/src/fail.hpp"
+#include "ir/src/ops/evaluate.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
 
@@ -9,14 +10,8 @@
 #include <utility>
 
 namespace kiln::detail {
-namespace {
 
-/// Passes and back ends recurse into blocks.
-constexpr std::size_t max_nesting = 256;
-
-} // namespace
-
-Expansion::Expansion(FunctionHeader header) : header_(std::move(header)) {}
+Expansion::Expansion(FunctionHeader header) : function_{.header = std::move(header)} {}
 
 ir::Builder Expansion::builder() { return ir::Builder(shared_from_this()); }
 
@@ -58,8 +53,9 @@ void Expansion::check_placement(const Instruction& instruction) {
     fail(ErrorKind::InvalidKernel, at, "nothing can follow a yield in its block");
   }
   if (instruction.op == Op::Yield &&
-      (open_.empty() || !yields(function_[open_.back().owner].op, open_.back().block))) {
-    fail(ErrorKind::InvalidKernel, at, "only a guard and the condition of a while can yield");
+      (open_.empty() || !yields(function_[open_.back().owner], open_.back().block))) {
+    fail(ErrorKind::InvalidKernel, at,
+         "only a guard, the condition of a while and the body of a ptx can yield");
   }
   if (instruction.op == Op::Parameter && !function_.instructions.empty() &&
       !follows(Op::Parameter)) {
@@ -79,11 +75,12 @@ ir::Value Expansion::append(Op op, const std::vector<ir::Value>& operands, ir::D
   for (const ir::Value& operand : operands) {
     instruction.operands.push_back(resolve(operand, at));
   }
+  add_optional_attributes(instruction);
   check_placement(instruction);
   instruction.type = infer_type(function_, instruction);
   if (op == Op::Constant && instruction.type.dtype == index_type &&
       !std::in_range<std::int32_t>(instruction.attributes[0])) {
-    header_.index_dtype = i64; // So that what expands at one width expands at both.
+    function_.header.index_dtype = i64; // So that what expands at one width expands at both.
   }
 
   ir::Value result;
@@ -115,6 +112,19 @@ void Expansion::enter(const ir::Value& owner, int block) {
   open_.push_back({.owner = owner.id_, .block = static_cast<std::size_t>(block)});
 }
 
+void Expansion::enter_else(const ir::Value& owner) {
+  Block& block = current_block();
+  const auto after = std::find(block.rbegin(), block.rend(), owner.id_).base();
+  if (owner.expansion_.get() != this || after == block.begin() ||
+      function_[owner.id_].op != Op::If) {
+    fail(ErrorKind::InvalidKernel, owner.location(), "an else must follow its if, in one block");
+  }
+  const Block moved(after, block.end());
+  block.erase(after, block.end());
+  enter(owner, 1);
+  current_block().insert(current_block().end(), moved.begin(), moved.end());
+}
+
 void Expansion::leave(const ir::Value& owner) {
   if (owner.expansion_.get() != this ||
       std::ranges::find(open_, owner.id_, &OpenBlock::owner) == open_.end()) {
@@ -125,7 +135,7 @@ void Expansion::leave(const ir::Value& owner) {
   }
   const Instruction& instruction = function_[owner.id_];
   const Block& block = current_block();
-  if (yields(instruction.op, open_.back().block)) {
+  if (yields(instruction, open_.back().block)) {
     const bool has_yield = !block.empty() && function_[block.back()].op == Op::Yield;
     rules::check_yield(instruction, has_yield ? function_[function_[block.back()].operands[0]].type
                                               : rules::nothing);
@@ -140,7 +150,7 @@ void Expansion::leave(const ir::Value& owner) {
 void Expansion::report_unfinished_block() const {
   fail(ErrorKind::InvalidKernel, function_[open_.back().owner].location,
        "this device loop or branch was left by a C++ break or return, which the device cannot "
-       "follow; put the rest of its body under s.if_, or use s.while_");
+       "follow; use s.break_(), s.continue_() or s.return_()");
 }
 
 ir::Value Expansion::short_circuit(Op op, const ir::Value& left, std::size_t position,
@@ -153,8 +163,10 @@ ir::Value Expansion::short_circuit(Op op, const ir::Value& left, std::size_t pos
   }
   const Block right_side(current_block().begin() + static_cast<std::ptrdiff_t>(position),
                          current_block().end());
-  const bool is_harmless = std::ranges::all_of(
-      right_side, [&](ValueId id) { return effect_of(function_, id) < Effect::MayFault; });
+  const bool is_harmless = std::ranges::all_of(right_side, [&](ValueId id) {
+    return effect_of(function_, id) < Effect::MayFault &&
+           !can_fault(function_[id].op, function_[id].type.dtype);
+  });
   if (is_harmless || left.type() != Type{.dtype = boolean} || right.type().dtype != boolean) {
     return append(op, {left, right}, {}, at);
   }
@@ -176,8 +188,7 @@ Function Expansion::finish() {
     report_unfinished_block();
   }
   is_over_ = true;
-  function_.header = header_;
-  return std::exchange(function_, {});
+  return std::exchange(function_, {.header = function_.header});
 }
 
 } // namespace kiln::detail

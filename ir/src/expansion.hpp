@@ -9,6 +9,9 @@
 
 namespace kiln::detail {
 
+/// How deep blocks can nest. Passes and back ends recurse into them.
+inline constexpr std::size_t max_nesting = 256;
+
 /// Values share it, so that one which outlives its expansion gives an error and not a crash.
 class Expansion : public std::enable_shared_from_this<Expansion> {
 public:
@@ -18,6 +21,7 @@ public:
 
   ir::Value append(Op op, const std::vector<ir::Value>& operands, ir::Details details, Location at);
   void enter(const ir::Value& owner, int block);
+  void enter_else(const ir::Value& owner);
   void leave(const ir::Value& owner);
   std::size_t position();
   ir::Value short_circuit(Op op, const ir::Value& left, std::size_t position,
@@ -25,7 +29,7 @@ public:
 
   /// The instruction behind a value that may be used at `at`.
   const Instruction& definition(const ir::Value& value, Location at) const;
-  const FunctionHeader& header() const { return header_; }
+  const FunctionHeader& header() const { return function_.header; }
 
   /// Hands over the function. Nothing can be appended afterwards.
   Function finish();
@@ -43,7 +47,6 @@ private:
   void check_placement(const Instruction& instruction);
   [[noreturn]] void report_unfinished_block() const;
 
-  FunctionHeader header_;
   Function function_;
   std::vector<OpenBlock> open_;
   /// By instruction: whether the current block may use its result.

@@ -38,10 +38,14 @@ struct FunctionHeader {
   std::string name{};
   Target target{};
   Dim3 cube_dim{};
+  /// The cubes of each cluster.
+  Dim3 cluster_dim{};
   /// What `index` is lowered to: i32 or i64.
   StorageType index_dtype = StorageType::I32;
   /// Whether `a * b + c` must round twice.
   bool strict = false;
+  /// Whether a GPU skips and reports an access that is out of range.
+  bool checked = false;
   /// Whether an output may share memory with another argument.
   bool overlapping = false;
 };
@@ -87,6 +91,8 @@ inline std::vector<int> number_values(const Function& function) {
   });
   return numbers;
 }
+
+constexpr bool is_tensor(Type type) { return type.space == Space::In || type.space == Space::Out; }
 
 /// The value of a `constant`.
 inline Scalar constant_value(const Instruction& constant) {

@@ -1,10 +1,12 @@
-// Lays out a kernel's parameters and shared arrays.
+// Lays out a kernel's parameters and arrays.
 #include "ir/src/signature.hpp"
 
 #include "ir/src/fail.hpp"
+#include "ir/src/ops/op_table.hpp"
 #include "ir/src/text/quote.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
@@ -13,6 +15,9 @@
 
 namespace kiln::detail {
 namespace {
+
+/// A GPU sets this much aside for every unit that it can hold: 16 GiB on an H100.
+constexpr std::size_t max_local_bytes = 65536;
 
 void place_parameters(const Function& function, Signature& signature) {
   for (const ValueId id : function.body) {
@@ -31,42 +36,71 @@ void place_parameters(const Function& function, Signature& signature) {
   }
 }
 
-void place_tensor_facts(const Function& function, Signature& signature) {
-  std::map<std::tuple<ValueId, Op, int>, std::size_t> slots;
-  walk(function, function.body, [&](ValueId id) {
-    const Instruction& fact = function[id];
-    if (fact.op != Op::Len && fact.op != Op::BufferLen && fact.op != Op::Shape &&
-        fact.op != Op::Stride) {
-      return;
-    }
-    const ValueId tensor = fact.operands[0];
-    const int axis = fact.attributes.empty() ? 0 : static_cast<int>(fact.attributes[0]);
-    const auto [slot, is_new] =
-        slots.try_emplace({tensor, fact.op, axis}, signature.scalars.size());
+/// Gives each fact about a tensor one slot, however often it is needed.
+class FactSlots {
+public:
+  FactSlots(const Function& function, Signature& signature)
+      : index_dtype_(function.header.index_dtype), signature_(signature) {}
+
+  std::size_t slot(ValueId tensor, Op fact, int axis = 0) {
+    const auto [found, is_new] =
+        slots_.try_emplace({tensor, fact, axis}, signature_.scalars.size());
     if (is_new) {
-      signature.scalars.push_back({.op = fact.op,
-                                   .parameter = tensor,
-                                   .argument = signature.position[index_of(tensor)],
-                                   .axis = axis,
-                                   .dtype = function.header.index_dtype});
+      signature_.scalars.push_back({.op = fact,
+                                    .parameter = tensor,
+                                    .argument = signature_.position[index_of(tensor)],
+                                    .axis = axis,
+                                    .dtype = index_dtype_});
     }
-    signature.position[index_of(id)] = slot->second;
-  });
+    return found->second;
+  }
+
+private:
+  StorageType index_dtype_;
+  Signature& signature_;
+  std::map<std::tuple<ValueId, Op, int>, std::size_t> slots_;
+};
+
+Layouts layouts_allowed_by(Op fact) {
+  if (fact == Op::Stride || fact == Op::BufferStart) {
+    return Layouts::Any;
+  }
+  return fact == Op::BufferLen ? Layouts::Forward : Layouts::Contiguous;
 }
 
-void find_layouts(const Function& function, Signature& signature) {
-  // An instruction that takes a tensor and a second operand subscripts the tensor.
+void place_tensor_facts(const Function& function, Signature& signature) {
+  struct Use {
+    bool is_subscripted = false;
+    bool is_checked = false;
+    Layouts layouts = Layouts::Contiguous;
+  };
+  std::vector<Use> uses(signature.tensors.size());
+  FactSlots facts(function, signature);
   walk(function, function.body, [&](ValueId id) {
-    const std::vector<ValueId>& operands = function[id].operands;
-    const Space space = operands.size() > 1 ? function[operands[0]].type.space : Space::None;
-    if (space == Space::In || space == Space::Out) {
-      signature.tensors[signature.position[index_of(operands[0])]].layouts = Layouts::Contiguous;
+    const Instruction& user = function[id];
+    for (const ValueId tensor : user.operands) {
+      if (!is_tensor(function[tensor].type)) {
+        continue;
+      }
+      Use& use = uses[signature.position[index_of(tensor)]];
+      if (is_tensor_fact(user.op)) {
+        const int axis = user.attributes.empty() ? 0 : static_cast<int>(user.attributes[0]);
+        signature.position[index_of(id)] = facts.slot(tensor, user.op, axis);
+        use.layouts = std::min(use.layouts, layouts_allowed_by(user.op));
+      } else {
+        use.is_subscripted = true;
+        use.is_checked = use.is_checked || is_checked(user);
+      }
     }
   });
-  for (const ScalarSlot& slot : signature.scalars) {
-    if (slot.op == Op::Stride || slot.op == Op::BufferLen) {
-      Layouts& layouts = signature.tensors[slot.argument].layouts;
-      layouts = std::min(layouts, slot.op == Op::Stride ? Layouts::Any : Layouts::Forward);
+  for (auto [tensor, use] : llvm::zip(signature.tensors, uses)) {
+    tensor.layouts = use.is_subscripted ? use.layouts : Layouts::Any;
+    if (use.is_checked && use.layouts == Layouts::Any) {
+      tensor.start = facts.slot(tensor.parameter, Op::BufferStart);
+    }
+    if (use.is_checked) {
+      tensor.length = facts.slot(tensor.parameter,
+                                 use.layouts == Layouts::Contiguous ? Op::Len : Op::BufferLen);
     }
   }
 }
@@ -88,24 +122,46 @@ void pack_scalars(Signature& signature) {
   }
 }
 
+/// A shared array lies where a pass put it, or else after the others.
 void place_shared_arrays(const Function& function, Signature& signature) {
   const Target& target = function.header.target;
+  for (const bool is_placed : {true, false}) {
+    walk(function, function.body, [&](ValueId id) {
+      const Instruction& array = function[id];
+      if (array.op != Op::Shared || (array.attributes[1] != unplaced) != is_placed) {
+        return;
+      }
+      const std::size_t offset = is_placed ? static_cast<std::size_t>(array.attributes[1])
+                                           : llvm::alignTo(signature.shared_bytes, widest_access);
+      signature.position[index_of(id)] = offset;
+      signature.shared_bytes =
+          std::max(signature.shared_bytes, offset + array_bytes(function, array));
+      if (std::cmp_greater(signature.shared_bytes, target.max_shared_bytes)) {
+        fail(
+            ErrorKind::InvalidLaunch, array.location,
+            "with this array, kernel {} needs {} bytes of shared memory, and {} has {} for a cube; "
+            "use smaller arrays",
+            quote(function.header.name), signature.shared_bytes, target.name(),
+            target.max_shared_bytes);
+      }
+    });
+  }
+}
+
+void place_local_arrays(const Function& function, Signature& signature) {
   walk(function, function.body, [&](ValueId id) {
     const Instruction& array = function[id];
-    if (array.op != Op::Shared) {
+    if (array.op != Op::Local) {
       return;
     }
-    const Type type = function.lowered(array.type);
-    const std::size_t offset = llvm::alignTo(signature.shared_bytes, widest_access);
+    const std::size_t offset = llvm::alignTo(signature.local_bytes, widest_access);
     signature.position[index_of(id)] = offset;
-    signature.shared_bytes =
-        offset + (size_of(type.dtype) * static_cast<std::size_t>(type.lanes * array.attributes[0]));
-    if (std::cmp_greater(signature.shared_bytes, target.max_shared_bytes)) {
+    signature.local_bytes = offset + array_bytes(function, array);
+    if (signature.local_bytes > max_local_bytes) {
       fail(ErrorKind::InvalidLaunch, array.location,
-           "with this array, kernel {} needs {} bytes of shared memory, and {} has {} for a cube; "
-           "use smaller arrays",
-           quote(function.header.name), signature.shared_bytes, target.name(),
-           target.max_shared_bytes);
+           "with this array, each unit of kernel {} has {} bytes of local arrays, and the limit is "
+           "{}; keep large arrays in a tensor",
+           quote(function.header.name), signature.local_bytes, max_local_bytes);
     }
   });
 }
@@ -116,9 +172,9 @@ Signature make_signature(const Function& function) {
   Signature signature{.position = std::vector<std::size_t>(function.instructions.size())};
   place_parameters(function, signature);
   place_tensor_facts(function, signature);
-  find_layouts(function, signature);
   pack_scalars(signature);
   place_shared_arrays(function, signature);
+  place_local_arrays(function, signature);
 
   const std::size_t bytes = (signature.tensors.size() * sizeof(void*)) + signature.scalar_bytes;
   if (std::cmp_greater(bytes, function.header.target.max_parameter_bytes)) {
@@ -127,6 +183,11 @@ Signature make_signature(const Function& function) {
          quote(function.header.name), bytes, function.header.target.max_parameter_bytes);
   }
   return signature;
+}
+
+std::size_t array_bytes(const Function& function, const Instruction& array) {
+  return size_of(function.lowered(array.type.dtype)) *
+         static_cast<std::size_t>(array.type.lanes * array.attributes[0]);
 }
 
 std::size_t alignment_of(StorageType dtype, int lanes) {

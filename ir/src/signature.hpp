@@ -6,13 +6,14 @@
 #include "ir/src/types/dtype_table.hpp"
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 namespace kiln::detail {
 
 /// The views in which a kernel can find its way, given what it asks about them.
 enum class Layouts : std::uint8_t {
-  Any,        ///< It reads a stride, or never subscripts.
+  Any,        ///< It reads a stride or `buffer_start`, or never subscripts.
   Forward,    ///< It reads `buffer_len`, which leads to no element before the first.
   Contiguous, ///< It reads neither.
 };
@@ -21,11 +22,15 @@ enum class Layouts : std::uint8_t {
 struct TensorSlot {
   ValueId parameter{};
   Layouts layouts = Layouts::Any;
+  /// If accesses to it are checked, the slots in `scalars` of its lowest subscript, unless that
+  /// is always 0, and of the number of subscripts.
+  std::optional<std::size_t> start{};
+  std::optional<std::size_t> length{};
 };
 
 /// One number in the by-value parameter: a scalar argument, or a fact about a tensor.
 struct ScalarSlot {
-  /// `Parameter`, `Len`, `BufferLen`, `Shape` or `Stride`.
+  /// `Parameter`, or a fact.
   Op op{};
   ValueId parameter{};
   /// Which of the launch's scalars or tensors that parameter is.
@@ -43,12 +48,14 @@ struct Signature {
   /// With the padding that a C struct would have at its end.
   std::size_t scalar_bytes = 0;
   std::size_t shared_bytes = 0;
+  /// Of each unit's local arrays.
+  std::size_t local_bytes = 0;
   /// By `index_of`: the slot that a parameter or a fact has in `tensors` or `scalars`, or the
-  /// byte offset of a shared array.
+  /// byte offset of a shared or a local array.
   std::vector<std::size_t> position{};
 };
 
-/// Throws if the parameters or the shared arrays are more than the target takes.
+/// Throws if the parameters or the arrays are more than the target takes.
 Signature make_signature(const Function& function);
 
 /// Scalars are grouped by dtype, and this numbers the groups. The widest go first, so none is
@@ -61,6 +68,9 @@ constexpr std::size_t packing_rank(StorageType dtype) {
   }
   return rank;
 }
+
+/// The bytes of a `shared` or a `local`.
+std::size_t array_bytes(const Function& function, const Instruction& array);
 
 /// The most bytes that a unit moves with one instruction.
 inline constexpr std::size_t widest_access = 16;

@@ -15,20 +15,33 @@ struct TypicalGpu {
   int multiprocessors;
   int units_per_multiprocessor;
   std::int64_t shared_kib;
+  int cubes_per_cluster;
 };
 
 /// An architecture without a row takes the row before it.
 constexpr auto typical_gpus = std::to_array<TypicalGpu>({
-    {75, 40, 1024, 64},    // T4
-    {80, 108, 2048, 163},  // A100
-    {86, 84, 1536, 99},    // A40
-    {89, 142, 1536, 99},   // L40
-    {90, 132, 2048, 227},  // H100
-    {100, 148, 2048, 227}, // B200
-    {120, 170, 1536, 99},  // RTX 5090
+    {75, 40, 1024, 64, 1},     // T4
+    {80, 108, 2048, 163, 1},   // A100
+    {86, 84, 1536, 99, 1},     // A40
+    {89, 142, 1536, 99, 1},    // L40
+    {90, 132, 2048, 227, 16},  // H100
+    {100, 148, 2048, 227, 16}, // B200
+    {120, 170, 1536, 99, 8},   // RTX 5090
 });
 
 constexpr int first_with_specific_form = 90;
+
+struct FeatureInfo {
+  std::string_view name;
+  int first_architecture;
+};
+
+/// In the order of Feature.
+constexpr auto features = std::to_array<FeatureInfo>({
+    {"bf16 instructions", 80},
+    {"fp8 instructions", 89},
+    {"clusters", 90},
+});
 
 } // namespace
 
@@ -51,9 +64,24 @@ Target Target::named(std::string_view name) {
       target.multiprocessors = gpu.multiprocessors;
       target.max_units_per_multiprocessor = gpu.units_per_multiprocessor;
       target.max_shared_bytes = gpu.shared_kib * 1024;
+      target.max_cubes_per_cluster = gpu.cubes_per_cluster;
     }
   }
   return target;
+}
+
+bool Target::has(Feature feature) const {
+  return architecture >= features.at(static_cast<std::size_t>(feature)).first_architecture;
+}
+
+void Target::require(Feature feature, Location at) const {
+  if (!has(feature)) {
+    const FeatureInfo& lacking = features.at(static_cast<std::size_t>(feature));
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "{} has no {}, which came with sm_{}; use a newer GPU, or ask target.has() and "
+                 "do without",
+                 name(), lacking.name, lacking.first_architecture);
+  }
 }
 
 std::string Target::name() const {

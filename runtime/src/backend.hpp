@@ -73,6 +73,9 @@ public:
   /// The program outlives the result.
   virtual std::unique_ptr<Executable> load(Program& program) = 0;
 
+  /// As `Device::check`. A back end whose launches throw their own faults has nothing to do.
+  virtual void check() {}
+
 private:
   DeviceInfo info_;
   std::atomic<std::size_t> bytes_in_use_ = 0;

@@ -44,7 +44,7 @@ Target target_for(std::string_view architecture, const DeviceOptions& options) {
 std::shared_ptr<Backend> open_backend(std::string_view name, const DeviceOptions& options) {
   const auto [kind, rest] = llvm::StringRef(name).split(':');
   if (kind == "sim") {
-    return detail::sim::open(target_for(rest, options));
+    return detail::sim::open(target_for(rest, options), options.simulator);
   }
   if (kind == "dry") {
     return detail::dry::open(target_for(rest, options));
@@ -128,6 +128,8 @@ std::vector<CompiledKernel> Device::kernels() const {
   }
   return kernels;
 }
+
+void Device::check() const { state_->backend().check(); }
 
 std::size_t Device::bytes_in_use() const { return state_->backend().bytes_in_use(); }
 

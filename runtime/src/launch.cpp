@@ -33,9 +33,28 @@ constexpr std::int64_t max_32_bit_index = std::int64_t{1} << 30;
        what, least, most);
 }
 
+void check_cluster(const Request& request, const Target& target) {
+  target.require(Feature::Clusters, request.location);
+  const Dim3 cubes = request.grid.cubes();
+  const Dim3 cluster = request.grid.cluster();
+  const std::int64_t most = target.max_cubes_per_cluster;
+  const auto [least_extent, most_extent] = std::minmax({cluster.x, cluster.y, cluster.z});
+  if (least_extent < 1 || most_extent > most || cluster.count() > most) {
+    fail(ErrorKind::InvalidLaunch, request.location,
+         "kernel {} asks for clusters of {}x{}x{} cubes, and the device takes 1 to {} in all",
+         quote(request.kernel), cluster.x, cluster.y, cluster.z, most);
+  }
+  if (cubes.x % cluster.x != 0 || cubes.y % cluster.y != 0 || cubes.z % cluster.z != 0) {
+    fail(ErrorKind::InvalidLaunch, request.location,
+         "the {}x{}x{} cubes of kernel {} make no whole clusters of {}x{}x{}; round them up",
+         cubes.x, cubes.y, cubes.z, quote(request.kernel), cluster.x, cluster.y, cluster.z);
+  }
+}
+
 std::int64_t fact_about(const Tensor& tensor, const ScalarSlot& slot) {
   switch (slot.op) {
   case Op::Len: return tensor.size() / tensor.vector_size();
+  case Op::BufferStart: return Access::reach(tensor).begin / tensor.vector_size();
   case Op::BufferLen: return Access::reach(tensor).size() / tensor.vector_size();
   case Op::Shape: return tensor.shape()[slot.axis];
   default: return tensor.strides()[slot.axis];
@@ -81,6 +100,9 @@ void check_grid(const Request& request, const Target& target) {
     fail(ErrorKind::InvalidLaunch, request.location,
          "kernel {} asks for {} units in a cube, and the limit is {}", quote(request.kernel),
          units.count(), target.max_units_per_cube);
+  }
+  if (request.grid.cluster() != Dim3{}) {
+    check_cluster(request, target);
   }
 }
 

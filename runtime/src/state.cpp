@@ -23,8 +23,8 @@ std::uint64_t next_serial() {
 /// The same IR from other lines is another program, so that a fault names the right line.
 std::string identify(const Program& program) {
   std::string lines;
-  walk(program.function(), program.function().body,
-       [&](ValueId id) { lines += to_string(program.function()[id].location) + '\n'; });
+  walk(program.expanded(), program.expanded().body,
+       [&](ValueId id) { lines += to_string(program.expanded()[id].location) + '\n'; });
   return digest({program.ir(), lines});
 }
 
@@ -57,7 +57,7 @@ DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options
       disk_cache_(std::make_shared<DiskCache>(options_.cache_dir)) {}
 
 Program& DeviceState::program_for(Function function) {
-  run_passes(function);
+  canonicalize(function);
   auto program = std::make_shared<Program>(std::move(function), disk_cache_);
   std::string identity = identify(*program);
   const std::scoped_lock lock(mutex_);

@@ -5,7 +5,9 @@
 #include "ir/src/function.hpp"
 #include "ir/src/signature.hpp"
 
+#include <optional>
 #include <string>
+#include <vector>
 
 namespace kiln::detail {
 
@@ -13,6 +15,8 @@ struct CudaSource {
   std::string text;
   /// The kernel's symbol.
   std::string entry;
+  /// By line of the text, from 0: the instruction that it belongs to, if any.
+  std::vector<std::optional<ValueId>> origins;
 };
 
 CudaSource emit_cuda(const Function& function, const Signature& signature);

@@ -8,6 +8,9 @@ namespace {
 
 constexpr Type condition{.dtype = StorageType::Bool};
 
+/// More would only keep NVRTC busy.
+constexpr int max_unroll = 1024;
+
 } // namespace
 
 Type statement(const Function& /*function*/, const Instruction& /*instruction*/) { return nothing; }
@@ -30,6 +33,9 @@ Type counter(const Function& function, const Instruction& instruction) {
   if (step.op == Op::Constant && step.attributes[0] == 0) {
     refuse(function, instruction, "a step of 0 never ends");
   }
+  if (instruction.attributes[0] < 0 || instruction.attributes[0] > max_unroll) {
+    refuse(function, instruction, fmt::format("an unroll factor is from 1 to {}", max_unroll));
+  }
   return type;
 }
 
@@ -39,7 +45,7 @@ Type guard(const Function& function, const Instruction& instruction) {
 }
 
 void check_yield(const Instruction& owner, Type given) {
-  const Type wanted = owner.op == Op::Guard ? owner.type : condition;
+  const Type wanted = owner.op == Op::While ? condition : owner.type;
   if (given != wanted) {
     fail(ErrorKind::InvalidKernel, owner.location, "this {} needs {} from its block, and gets {}",
          info(owner.op).name, to_string(wanted), to_string(given));

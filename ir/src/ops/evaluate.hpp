@@ -2,6 +2,8 @@
 // it, and the other back ends are tested against it.
 #pragma once
 
+#include "ir/src/types/dtype_table.hpp"
+
 #include <kiln/ir/op.hpp>
 
 #include <array>
@@ -17,8 +19,23 @@ struct Elements {
   std::array<const std::uint64_t*, 3> operands;
 };
 
-/// Computes `op` on operands of dtype `from`, giving dtype `to`; neither is `index`. No input
-/// traps: signed overflow wraps, and an integer divided by zero gives zero.
+/// Computes `op` on operands of which the first has dtype `from`, giving dtype `to`; neither is
+/// `index`. No input traps: signed overflow wraps, and an integer divided by zero gives zero.
 void evaluate(ir::Op op, StorageType from, StorageType to, const Elements& elements);
+
+enum class ArithmeticFault : std::uint8_t { None, Overflow, DivisionByZero };
+
+/// Whether some operands of this dtype give `op` no defined result.
+constexpr bool can_fault(ir::Op op, StorageType dtype) {
+  using enum ir::Op;
+  if (op == Divide || op == Remainder) {
+    return info(dtype).kind == Kind::Int;
+  }
+  return is_signed_integer(dtype) &&
+         (op == Add || op == Subtract || op == Multiply || op == Negate || op == Abs);
+}
+
+/// What is wrong with one element of an operation that can fault. The dtype is not `index`.
+ArithmeticFault fault_of(ir::Op op, StorageType dtype, std::uint64_t left, std::uint64_t right);
 
 } // namespace kiln::detail

@@ -1,12 +1,15 @@
 // Type rules for declaring, reading and writing places.
+#include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
+#include "ir/src/signature.hpp"
 
 #include <fmt/core.h>
 
 namespace kiln::detail::rules {
 namespace {
 
-bool is_tensor(Type type) { return type.space == Space::In || type.space == Space::Out; }
+/// The limit in bytes is checked when the arrays are laid out. This keeps that from overflowing.
+constexpr std::int64_t max_length = std::int64_t{1} << 32;
 
 Type first_operand(const Function& function, const Instruction& instruction) {
   return function[instruction.operands[0]].type;
@@ -34,13 +37,44 @@ void require_elements(const Function& function, const Instruction& instruction, 
   }
 }
 
+Type array_in(Space space, std::string_view what, const Function& function,
+              const Instruction& instruction) {
+  const std::int64_t length = instruction.attributes[0];
+  if (length < 1 || length > max_length) {
+    refuse(function, instruction, fmt::format("{} cannot have length {}", what, length));
+  }
+  return {.dtype = instruction.type.dtype, .lanes = instruction.type.lanes, .space = space};
+}
+
+Type element_of(const Function& function, const Instruction& instruction) {
+  const Type array = first_operand(function, instruction);
+  if (array.space == Space::None || array.space == Space::Value || array.space == Space::Var) {
+    refuse(function, instruction, "the first operand must be a tensor or an array");
+  }
+  require_integer(function, instruction, 1, "the index");
+  return array.element();
+}
+
 Type writable_element(const Function& function, const Instruction& instruction) {
-  const Type element = load(function, instruction);
+  const Type element = element_of(function, instruction);
   if (first_operand(function, instruction).space == Space::In) {
     refuse(function, instruction, "an In cannot be written; make it an Out");
   }
   require_elements(function, instruction, 2);
   return element;
+}
+
+void check_hint(const Function& function, const Instruction& instruction) {
+  if (static_cast<CacheHint>(instruction.attributes[0]) != CacheHint::Default &&
+      !is_tensor(first_operand(function, instruction))) {
+    refuse(function, instruction, "only a tensor is cached, so drop the hint");
+  }
+}
+
+void check_scope(const Function& function, const Instruction& instruction, std::int64_t scope) {
+  if (static_cast<MemoryScope>(scope) == MemoryScope::Cluster) {
+    cluster_wide(function, instruction);
+  }
 }
 
 void check_order(const Function& function, const Instruction& instruction) {
@@ -68,12 +102,26 @@ Type parameter(const Function& function, const Instruction& instruction) {
 }
 
 Type shared(const Function& function, const Instruction& instruction) {
-  const std::int64_t length = instruction.attributes[0];
-  // The limit in bytes is checked when the arrays are laid out. This keeps that from overflowing.
-  if (length < 1 || length > std::int64_t{1} << 32) {
-    refuse(function, instruction, fmt::format("shared memory cannot have length {}", length));
+  const std::int64_t offset = instruction.attributes[1];
+  if (offset != unplaced && (offset < 0 || offset > max_length || offset % widest_access != 0)) {
+    refuse(function, instruction, fmt::format("shared memory cannot have offset {}", offset));
   }
-  return {.dtype = instruction.type.dtype, .lanes = instruction.type.lanes, .space = Space::Shared};
+  return array_in(Space::Shared, "shared memory", function, instruction);
+}
+
+Type local(const Function& function, const Instruction& instruction) {
+  return array_in(Space::Local, "a local array", function, instruction);
+}
+
+Type remote(const Function& function, const Instruction& instruction) {
+  cluster_wide(function, instruction);
+  Type type = first_operand(function, instruction);
+  if (type.space != Space::Shared) {
+    refuse(function, instruction, "the first operand must be shared memory");
+  }
+  require_integer(function, instruction, 1, "the cube");
+  type.space = Space::Cluster;
+  return type;
 }
 
 Type var(const Function& function, const Instruction& instruction) {
@@ -106,32 +154,50 @@ Type set(const Function& function, const Instruction& instruction) {
   return nothing;
 }
 
-Type load(const Function& function, const Instruction& instruction) {
-  const Type array = first_operand(function, instruction);
-  if (!is_tensor(array) && array.space != Space::Shared) {
-    refuse(function, instruction, "the first operand must be a tensor or shared memory");
+Type bounded(const Function& function, const Instruction& instruction) {
+  for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
+    if (value_operand(function, instruction, i) != Type{.dtype = index_type}) {
+      refuse(function, instruction, "the offset, the index and the length are each one index");
+    }
   }
-  require_integer(function, instruction, 1, "the index");
-  return array.element();
+  return {.dtype = index_type};
+}
+
+Type load(const Function& function, const Instruction& instruction) {
+  check_hint(function, instruction);
+  return element_of(function, instruction);
 }
 
 Type store(const Function& function, const Instruction& instruction) {
+  check_hint(function, instruction);
   writable_element(function, instruction);
   return nothing;
 }
 
 Type atomic(const Function& function, const Instruction& instruction) {
+  const Op op = instruction.op;
   const Type element = writable_element(function, instruction);
-  if (element.lanes != 1 || size_of(element.dtype) < 4) {
-    refuse(function, instruction, "atomics take scalars of 32 or 64 bits");
+  if (first_operand(function, instruction).space == Space::Local) {
+    refuse(function, instruction, "no other unit sees a local array, so use a plain access");
   }
-  const bool compares = instruction.op == Op::AtomicMin || instruction.op == Op::AtomicMax ||
-                        instruction.op == Op::AtomicCompareExchange;
-  if (compares && kind_of(element.dtype) == Kind::Float) {
-    refuse(function, instruction, "atomic min, max and compare-exchange take integers");
+  if ((element.lanes != 1 && op != Op::AtomicAdd) || size_of(element.dtype) < 2) {
+    refuse(function, instruction,
+           "atomics take scalars of 16, 32 or 64 bits, and atomic_add vectors of them too");
+  }
+  if (op >= Op::AtomicAnd && op <= Op::AtomicXor && kind_of(element.dtype) == Kind::Float) {
+    refuse(function, instruction, "atomic and, or and xor take integers");
+  }
+  if ((op == Op::AtomicIncrement || op == Op::AtomicDecrement) && element.dtype != u32) {
+    refuse(function, instruction, "atomic increment and decrement take u32");
   }
   check_order(function, instruction);
-  return instruction.op == Op::AtomicStore ? nothing : element;
+  check_scope(function, instruction, instruction.attributes[1]);
+  return op == Op::AtomicStore ? nothing : element;
+}
+
+Type fence(const Function& function, const Instruction& instruction) {
+  check_scope(function, instruction, instruction.attributes[0]);
+  return nothing;
 }
 
 } // namespace kiln::detail::rules

@@ -14,109 +14,185 @@ constexpr auto axis_words = std::to_array<std::string_view>({"x", "y", "z", "all
 constexpr auto order_words =
     std::to_array<std::string_view>({"relaxed", "acquire", "release", "acq_rel"});
 
+constexpr auto scope_words =
+    std::to_array<std::string_view>({"cube", "cluster", "device", "system"});
+constexpr auto cache_words =
+    std::to_array<std::string_view>({"default", "streaming", "l2_only", "no_allocate", "keep"});
+constexpr auto answer_words = std::to_array<std::string_view>({"no", "yes"});
+
 namespace with {
 constexpr std::array rank{Attribute{"rank"}};
 constexpr std::array length{Attribute{"len"}};
+constexpr std::array placement{length[0], Attribute{"offset", {}, unplaced}};
 constexpr std::array bits{Attribute{"bits"}};
 constexpr std::array dimension{Attribute{"axis"}};
 constexpr std::array lane{Attribute{"lane"}};
 constexpr std::array axis{Attribute{"axis", axis_words}};
-constexpr std::array order{Attribute{"order", order_words}};
+constexpr std::array check{Attribute{"checked", answer_words, 0}};
+constexpr std::array hint{Attribute{"cache", cache_words, 0}, check[0]};
+constexpr std::array scope{Attribute{"scope", scope_words, std::int64_t(MemoryScope::Device)}};
+constexpr std::array order{Attribute{"order", order_words, 0}, scope[0], check[0]};
+constexpr std::array unroll{Attribute{"unroll", {}, 0}};
+constexpr std::array body{Attribute{"needs", {}, 0}, Attribute{"portable", answer_words, 0}};
 } // namespace with
 
 constexpr std::string_view atomically = "use an atomic on";
+constexpr bool variadic = true;
 
 using namespace rules;
 using enum Effect;
 
 // clang-format off
 constexpr auto table = std::to_array<OpInfo>({
-  // op              name             verb          operands  rule        effect, attributes, blocks
-  {Op::Parameter,    "parameter",     "declare",           0, parameter,  Ordered, with::rank},
-  {Op::Shared,       "shared",        "declare",           0, shared,     Ordered, with::length},
-  {Op::Var,          "var",           "make a Var of",     1, var,        Ordered},
-  {Op::Constant,     "constant",      "make",              0, constant,   None, with::bits},
+  // op                    name                   verb, operands, rule, effect, attributes, blocks
+  {Op::Parameter,          "parameter",           "declare", 0, parameter, Ordered, with::rank},
+  {Op::Shared,             "shared",              "declare", 0, shared, Ordered, with::placement},
+  {Op::Local,              "local",               "declare", 0, local, Ordered, with::length},
+  {Op::Var,                "var",                 "make a Var of", 1, var, Ordered},
+  {Op::Remote,             "remote",              "reach a cube with", 2, remote},
+  {Op::Constant,           "constant",            "make", 0, constant, None, with::bits},
+  {Op::Len,                "len",                 "take the len of", 1, extent},
+  {Op::BufferStart,        "buffer_start",        "take the start of", 1, extent},
+  {Op::BufferLen,          "buffer_len",          "take the len of", 1, extent},
+  {Op::Shape,              "shape",
+                           "take the shape of", 1, extent, None, with::dimension},
+  {Op::Stride,             "stride",
+                           "take a stride of", 1, extent, None, with::dimension},
+  {Op::UnitPos,            "unit_pos",            "read", 0, position, None, with::axis},
+  {Op::CubePos,            "cube_pos",            "read", 0, position, None, with::axis},
+  {Op::CubeCount,          "cube_count",          "read", 0, position, None, with::axis},
+  {Op::AbsolutePos,        "absolute_pos",        "read", 0, position, None, with::axis},
 
-  {Op::Len,          "len",           "take the len of",   1, extent},
-  {Op::BufferLen,    "buffer_len",    "take the len of",   1, extent},
-  {Op::Shape,        "shape",         "take the shape of", 1, extent,     None, with::dimension},
-  {Op::Stride,       "stride",        "take a stride of",  1, extent,     None, with::dimension},
+  {Op::Add,                "add",                 "add", 2, numeric},
+  {Op::Subtract,           "subtract",            "subtract", 2, numeric},
+  {Op::Multiply,           "multiply",            "multiply", 2, numeric},
+  {Op::Divide,             "divide",              "divide", 2, numeric, MayFault},
+  {Op::Remainder,          "remainder",           "apply % to", 2, integral, MayFault},
+  {Op::Negate,             "negate",              "negate", 1, numeric},
+  {Op::Abs,                "abs",                 {}, 1, numeric},
+  {Op::Min,                "min",                 {}, 2, numeric},
+  {Op::Max,                "max",                 {}, 2, numeric},
+  {Op::WrappingAdd,        "wrapping_add",        {}, 2, fixed_width},
+  {Op::WrappingSubtract,   "wrapping_subtract",   {}, 2, fixed_width},
+  {Op::WrappingMultiply,   "wrapping_multiply",   {}, 2, fixed_width},
+  {Op::SaturatingAdd,      "saturating_add",      {}, 2, fixed_width},
+  {Op::SaturatingSubtract, "saturating_subtract", {}, 2, fixed_width},
+  {Op::MultiplyHigh,       "multiply_high",       {}, 2, fixed_width},
+  {Op::FastDivide,         "fast_divide",         {}, 3, fast_division},
+  {Op::And,                "and",                 "apply & to", 2, bitwise},
+  {Op::Or,                 "or",                  "apply | to", 2, bitwise},
+  {Op::Xor,                "xor",                 "apply ^ to", 2, bitwise},
+  {Op::Not,                "not",                 "invert", 1, bitwise},
+  {Op::ShiftLeft,          "shift_left",          "apply << to", 2, integral},
+  {Op::ShiftRight,         "shift_right",         "apply >> to", 2, integral},
+  {Op::PopCount,           "popcount",            {}, 1, fixed_width},
+  {Op::LeadingZeros,       "leading_zeros",       {}, 1, fixed_width},
+  {Op::TrailingZeros,      "trailing_zeros",      {}, 1, fixed_width},
+  {Op::ReverseBits,        "reverse_bits",        {}, 1, fixed_width},
+  {Op::PermuteBytes,       "permute_bytes",       {}, 3, words},
+  {Op::Equal,              "equal",               "compare", 2, comparison},
+  {Op::NotEqual,           "not_equal",           "compare", 2, comparison},
+  {Op::Less,               "less",                "compare", 2, comparison},
+  {Op::LessEqual,          "less_equal",          "compare", 2, comparison},
+  {Op::Greater,            "greater",             "compare", 2, comparison},
+  {Op::GreaterEqual,       "greater_equal",       "compare", 2, comparison},
 
-  {Op::UnitPos,      "unit_pos",      "read",              0, position,   None, with::axis},
-  {Op::CubePos,      "cube_pos",      "read",              0, position,   None, with::axis},
-  {Op::CubeCount,    "cube_count",    "read",              0, position,   None, with::axis},
-  {Op::AbsolutePos,  "absolute_pos",  "read",              0, position,   None, with::axis},
+  {Op::Fma,                "fma",                 {}, 3, floating},
+  {Op::Sqrt,               "sqrt",                {}, 1, floating},
+  {Op::Floor,              "floor",               {}, 1, floating},
+  {Op::Ceil,               "ceil",                {}, 1, floating},
+  {Op::Trunc,              "trunc",               {}, 1, floating},
+  {Op::Round,              "round",               {}, 1, floating},
+  {Op::RoundEven,          "round_even",          {}, 1, floating},
+  {Op::CopySign,           "copysign",            {}, 2, floating},
+  {Op::IsNan,              "is_nan",              {}, 1, float_test},
+  {Op::IsInf,              "is_inf",              {}, 1, float_test},
+  {Op::Rsqrt,              "rsqrt",               {}, 1, floating},
+  {Op::Exp,                "exp",                 {}, 1, floating},
+  {Op::Exp2,               "exp2",                {}, 1, floating},
+  {Op::Expm1,              "expm1",               {}, 1, floating},
+  {Op::Log,                "log",                 {}, 1, floating},
+  {Op::Log2,               "log2",                {}, 1, floating},
+  {Op::Log1p,              "log1p",               {}, 1, floating},
+  {Op::Pow,                "pow",                 {}, 2, floating},
+  {Op::Hypot,              "hypot",               {}, 2, floating},
+  {Op::Erf,                "erf",                 {}, 1, floating},
+  {Op::Sin,                "sin",                 {}, 1, floating},
+  {Op::Cos,                "cos",                 {}, 1, floating},
+  {Op::Tan,                "tan",                 {}, 1, floating},
+  {Op::Asin,               "asin",                {}, 1, floating},
+  {Op::Acos,               "acos",                {}, 1, floating},
+  {Op::Atan,               "atan",                {}, 1, floating},
+  {Op::Atan2,              "atan2",               {}, 2, floating},
+  {Op::Sinh,               "sinh",                {}, 1, floating},
+  {Op::Cosh,               "cosh",                {}, 1, floating},
+  {Op::Tanh,               "tanh",                {}, 1, floating},
+  {Op::Asinh,              "asinh",               {}, 1, floating},
+  {Op::Acosh,              "acosh",               {}, 1, floating},
+  {Op::Atanh,              "atanh",               {}, 1, floating},
+  {Op::ApproxRecip,        "approx_recip",        {}, 1, floating},
+  {Op::ApproxSqrt,         "approx_sqrt",         {}, 1, floating},
+  {Op::ApproxRsqrt,        "approx_rsqrt",        {}, 1, floating},
+  {Op::ApproxExp2,         "approx_exp2",         {}, 1, floating},
+  {Op::ApproxLog2,         "approx_log2",         {}, 1, floating},
+  {Op::ApproxSin,          "approx_sin",          {}, 1, floating},
+  {Op::ApproxCos,          "approx_cos",          {}, 1, floating},
+  {Op::ApproxTanh,         "approx_tanh",         {}, 1, floating},
+  {Op::Select,             "select",              "select with", 3, selection},
+  {Op::Cast,               "cast",                "cast", 1, conversion},
+  {Op::Splat,              "splat",               "splat", 1, splat},
 
-  {Op::Add,          "add",           "add",               2, numeric},
-  {Op::Subtract,     "subtract",      "subtract",          2, numeric},
-  {Op::Multiply,     "multiply",      "multiply",          2, numeric},
-  {Op::Divide,       "divide",        "divide",            2, numeric,    MayFault},
-  {Op::Remainder,    "remainder",     "apply % to",        2, integral,   MayFault},
-  {Op::Negate,       "negate",        "negate",            1, numeric},
-  {Op::Abs,          "abs",           "apply abs to",      1, numeric},
-  {Op::Min,          "min",           "apply min to",      2, numeric},
-  {Op::Max,          "max",           "apply max to",      2, numeric},
+  {Op::Reinterpret,        "reinterpret",         "reinterpret", 1, same_bits},
+  {Op::Extract,            "extract",             "take a lane of", 1, extract, None, with::lane},
+  {Op::Join,               "join",                "join", 1, join, None, {}, 0, variadic},
+  {Op::Dot,                "dot",                 {}, 3, dot},
 
-  {Op::And,          "and",           "apply & to",        2, bitwise},
-  {Op::Or,           "or",            "apply | to",        2, bitwise},
-  {Op::Xor,          "xor",           "apply ^ to",        2, bitwise},
-  {Op::Not,          "not",           "invert",            1, bitwise},
-  {Op::ShiftLeft,    "shift_left",    "apply << to",       2, integral},
-  {Op::ShiftRight,   "shift_right",   "apply >> to",       2, integral},
+  {Op::Get,                "get",                 "read", 1, get, ReadsVar},
+  {Op::Set,                "set",                 "assign with", 2, set, Ordered},
+  {Op::Bounded,            "bounded",
+                           "subscript with", 3, bounded, MayFault, with::check},
+  {Op::Load,               "load",                "load with", 2, load, Loads, with::hint},
+  {Op::Store,              "store",               "store with", 3, store, Ordered, with::hint},
+  {Op::AtomicLoad,         "atomic_load",         atomically, 2, atomic, Ordered, with::order},
+  {Op::AtomicStore,        "atomic_store",        atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicAdd,          "atomic_add",          atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicMin,          "atomic_min",          atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicMax,          "atomic_max",          atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicAnd,          "atomic_and",          atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicOr,           "atomic_or",           atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicXor,          "atomic_xor",          atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicIncrement,    "atomic_increment",    atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicDecrement,    "atomic_decrement",    atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicExchange,     "atomic_exchange",     atomically, 3, atomic, Ordered, with::order},
+  {Op::AtomicCompareExchange,"atomic_compare_exchange",atomically, 4, atomic, Ordered, with::order},
 
-  {Op::Equal,        "equal",         "compare",           2, comparison},
-  {Op::NotEqual,     "not_equal",     "compare",           2, comparison},
-  {Op::Less,         "less",          "compare",           2, comparison},
-  {Op::LessEqual,    "less_equal",    "compare",           2, comparison},
-  {Op::Greater,      "greater",       "compare",           2, comparison},
-  {Op::GreaterEqual, "greater_equal", "compare",           2, comparison},
+  {Op::PlaneBarrier,       "plane_barrier",       "wait", 0, statement, Ordered},
+  {Op::Barrier,            "barrier",             "wait", 0, statement, Ordered},
+  {Op::ClusterBarrier,     "cluster_barrier",     "wait", 0, cluster_wide, Ordered},
+  {Op::Fence,              "fence",               "fence", 0, fence, Ordered, with::scope},
+  {Op::Shuffle,            "shuffle",             "shuffle with", 2, shuffle, Collective},
+  {Op::ShuffleXor,         "shuffle_xor",         "shuffle with", 2, shuffle, Collective},
+  {Op::ShuffleUp,          "shuffle_up",          "shuffle with", 2, shuffle, Collective},
+  {Op::ShuffleDown,        "shuffle_down",        "shuffle with", 2, shuffle, Collective},
+  {Op::Ballot,             "ballot",              "vote on", 1, ballot, Collective},
+  {Op::Elect,              "elect",               "elect", 0, election, Collective},
 
-  {Op::Sqrt,         "sqrt",          "apply sqrt to",     1, floating},
-  {Op::Rsqrt,        "rsqrt",         "apply rsqrt to",    1, floating},
-  {Op::Exp,          "exp",           "apply exp to",      1, floating},
-  {Op::Log,          "log",           "apply log to",      1, floating},
-  {Op::Sin,          "sin",           "apply sin to",      1, floating},
-  {Op::Cos,          "cos",           "apply cos to",      1, floating},
-  {Op::Tanh,         "tanh",          "apply tanh to",     1, floating},
-  {Op::Erf,          "erf",           "apply erf to",      1, floating},
-  {Op::Pow,          "pow",           "apply pow to",      2, floating},
-  {Op::Floor,        "floor",         "apply floor to",    1, floating},
-  {Op::Ceil,         "ceil",          "apply ceil to",     1, floating},
-  {Op::IsNan,        "is_nan",        "apply is_nan to",   1, float_test},
+  {Op::Print,              "print",               "print", 0, printing, Ordered, {}, 0, variadic},
+  {Op::Assert,             "assert",              "assert", 1, assertion, Ordered},
+  {Op::Ptx,                "ptx",
+                           "give inline PTX", 0, ptx, Ordered, with::body, 1, variadic},
+  {Op::PurePtx,            "pure_ptx",
+                           "give inline PTX", 0, ptx, None, with::body, 1, variadic},
 
-  {Op::Select,       "select",        "select with",       3, selection},
-  {Op::Cast,         "cast",          "cast",              1, conversion},
-  {Op::Reinterpret,  "reinterpret",   "reinterpret",       1, same_bits},
-  {Op::Splat,        "splat",         "splat",             1, splat},
-  {Op::Extract,      "extract",       "take a lane of",    1, extract,    None, with::lane},
-
-  {Op::Get,          "get",           "read",              1, get,        ReadsVar},
-  {Op::Set,          "set",           "assign with",       2, set,        Ordered},
-  {Op::Load,         "load",          "load with",         2, load,       Loads},
-  {Op::Store,        "store",         "store with",        3, store,      Ordered},
-
-  {Op::AtomicLoad,     "atomic_load",     atomically, 2, atomic, Ordered, with::order},
-  {Op::AtomicStore,    "atomic_store",    atomically, 3, atomic, Ordered, with::order},
-  {Op::AtomicAdd,      "atomic_add",      atomically, 3, atomic, Ordered, with::order},
-  {Op::AtomicMin,      "atomic_min",      atomically, 3, atomic, Ordered, with::order},
-  {Op::AtomicMax,      "atomic_max",      atomically, 3, atomic, Ordered, with::order},
-  {Op::AtomicExchange, "atomic_exchange", atomically, 3, atomic, Ordered, with::order},
-  {Op::AtomicCompareExchange, "atomic_compare_exchange",
-                                          atomically, 4, atomic, Ordered, with::order},
-
-  {Op::Barrier,      "barrier",       "wait",              0, statement,  Ordered},
-  {Op::Fence,        "fence",         "fence",             0, statement,  Ordered},
-
-  {Op::Shuffle,      "shuffle",       "shuffle with",      2, shuffle,    Collective},
-  {Op::ShuffleXor,   "shuffle_xor",   "shuffle with",      2, shuffle,    Collective},
-  {Op::ShuffleUp,    "shuffle_up",    "shuffle with",      2, shuffle,    Collective},
-  {Op::ShuffleDown,  "shuffle_down",  "shuffle with",      2, shuffle,    Collective},
-
-  {Op::If,           "if",            "branch on",         1, branch,     Ordered, {}, 2},
-  {Op::For,          "for",           "loop over",         3, counter,    Ordered, {}, 1},
-  {Op::While,        "while",         "loop",              0, statement,  Ordered, {}, 2},
-  {Op::Guard,        "guard",         "guard with",        2, guard,      None,    {}, 1},
-  {Op::Yield,        "yield",         "yield",             1, statement},
+  {Op::If,                 "if",                  "branch on", 1, branch, Ordered, {}, 2},
+  {Op::For,                "for",
+                           "loop over", 3, counter, Ordered, with::unroll, 1},
+  {Op::While,              "while",               "loop", 0, statement, Ordered, {}, 2},
+  {Op::Guard,              "guard",               "guard with", 2, guard, None, {}, 1},
+  {Op::Break,              "break",               "break", 0, statement, Ordered},
+  {Op::Continue,           "continue",            "continue", 0, statement, Ordered},
+  {Op::Return,             "return",              "return", 0, statement, Ordered},
+  {Op::Yield,              "yield",               "yield", 1, statement},
 });
 // clang-format on
 
@@ -128,6 +204,17 @@ static_assert(table.back().op == Op::Yield && table.size() == std::size_t(Op::Yi
 
 const OpInfo& info(Op op) { return table.at(static_cast<std::size_t>(op)); }
 
+void add_optional_attributes(Instruction& instruction) {
+  const std::span<const Attribute> wanted = info(instruction.op).attributes;
+  for (std::size_t i = instruction.attributes.size(); i < wanted.size(); ++i) {
+    const std::optional<std::int64_t> value = wanted[i].unless_given;
+    if (!value) {
+      return;
+    }
+    instruction.attributes.push_back(*value);
+  }
+}
+
 Type infer_type(const Function& function, const Instruction& instruction) {
   const OpInfo& row = info(instruction.op);
   const auto expect = [&](std::string_view what, std::size_t wanted, std::size_t given) {
@@ -136,7 +223,8 @@ Type infer_type(const Function& function, const Instruction& instruction) {
            row.name, wanted, given);
     }
   };
-  expect("operand", row.operands, instruction.operands.size());
+  const std::size_t operands = instruction.operands.size();
+  expect("operand", row.operands, row.is_variadic ? std::min(operands, row.operands) : operands);
   expect("attribute", row.attributes.size(), instruction.attributes.size());
   expect("block", row.blocks, instruction.blocks.size());
   for (std::size_t i = 0; i < row.attributes.size(); ++i) {

@@ -12,11 +12,17 @@ namespace kiln::detail::rules {
 using Rule = Type(const Function&, const Instruction&);
 
 // Values: value_rules.cpp.
-Rule constant, position, numeric, integral, bitwise, floating, comparison, float_test, selection,
-    conversion, same_bits, splat, extract, shuffle;
+Rule constant, position, numeric, integral, fixed_width, fast_division, words, bitwise, floating,
+    comparison, float_test, selection, conversion;
+
+// Vectors: vector_rules.cpp.
+Rule splat, same_bits, extract, join, dot;
 
 // Places: memory_rules.cpp.
-Rule parameter, shared, var, extent, get, set, load, store, atomic;
+Rule parameter, shared, local, var, remote, extent, get, set, bounded, load, store, atomic, fence;
+
+// Planes, clusters and the world outside the IR: device_rules.cpp.
+Rule shuffle, ballot, election, cluster_wide, printing, assertion, ptx;
 
 // Control: control_rules.cpp.
 Rule statement, branch, counter, guard;

@@ -1,4 +1,4 @@
-// Type rules for arithmetic, conversions and vectors. Nothing promotes; scalars broadcast.
+// Type rules for arithmetic and conversions. Nothing promotes; scalars broadcast.
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
@@ -23,7 +23,10 @@ int common_lanes(const Function& function, const Instruction& instruction) {
 /// The dtype that the operands from `first` on share, with the lanes of all of them.
 Type common_type(const Function& function, const Instruction& instruction, std::size_t first = 0) {
   const StorageType left = value_operand(function, instruction, first).dtype;
-  const StorageType right = function[instruction.operands.back()].type.dtype;
+  StorageType right = left;
+  for (std::size_t i = first + 1; i < instruction.operands.size() && right == left; ++i) {
+    right = function[instruction.operands[i]].type.dtype;
+  }
   if (left != right) {
     const auto width = [](StorageType dtype) {
       return std::pair{kind_of(dtype) == Kind::Float, size_of(dtype)};
@@ -47,8 +50,10 @@ void refuse(const Function& function, const Instruction& instruction, std::strin
     }
     types += to_string(function[instruction.operands[i]].type);
   }
+  const OpInfo& row = info(instruction.op);
   fail(ErrorKind::InvalidKernel, instruction.location, "cannot {} {}; {}",
-       info(instruction.op).verb, count == 0 ? to_string(instruction.type) : types, remedy);
+       row.verb.empty() ? fmt::format("apply {} to", row.name) : std::string(row.verb),
+       count == 0 ? to_string(instruction.type) : types, remedy);
 }
 
 Type value_operand(const Function& function, const Instruction& instruction, std::size_t position) {
@@ -91,6 +96,32 @@ Type integral(const Function& function, const Instruction& instruction) {
   return type;
 }
 
+Type fixed_width(const Function& function, const Instruction& instruction) {
+  const Type type = integral(function, instruction);
+  if (type.dtype == index_type) {
+    refuse(function, instruction, "index has no fixed width, so cast it to i32 or i64");
+  }
+  return type;
+}
+
+Type fast_division(const Function& function, const Instruction& instruction) {
+  const Type type = value_operand(function, instruction, 0);
+  if ((type.dtype != i32 && type.dtype != i64 && type.dtype != index_type) ||
+      value_operand(function, instruction, 1) != Type{.dtype = u64} ||
+      value_operand(function, instruction, 2) != Type{.dtype = u32}) {
+    refuse(function, instruction, "it takes an i32, an i64 or an index, then one u64 and one u32");
+  }
+  return type;
+}
+
+Type words(const Function& function, const Instruction& instruction) {
+  const Type type = common_type(function, instruction);
+  if (type.dtype != u32) {
+    refuse(function, instruction, "it takes u32, so use reinterpret or cast");
+  }
+  return type;
+}
+
 Type bitwise(const Function& function, const Instruction& instruction) {
   const Type type = common_type(function, instruction);
   if (kind_of(type.dtype) == Kind::Float) {
@@ -124,42 +155,6 @@ Type selection(const Function& function, const Instruction& instruction) {
 
 Type conversion(const Function& function, const Instruction& instruction) {
   return {.dtype = instruction.type.dtype, .lanes = value_operand(function, instruction, 0).lanes};
-}
-
-Type same_bits(const Function& function, const Instruction& instruction) {
-  const StorageType from = value_operand(function, instruction, 0).dtype;
-  const StorageType to = instruction.type.dtype;
-  for (const StorageType dtype : {from, to}) {
-    if (dtype == boolean || dtype == index_type) {
-      refuse(function, instruction, fmt::format("{} has no fixed bits; use cast", name_of(dtype)));
-    }
-  }
-  if (size_of(from) != size_of(to)) {
-    refuse(function, instruction, fmt::format("{} has another size", name_of(to)));
-  }
-  return conversion(function, instruction);
-}
-
-Type splat(const Function& function, const Instruction& instruction) {
-  const Type type = value_operand(function, instruction, 0);
-  if (type.lanes != 1) {
-    refuse(function, instruction, "it is a vector already");
-  }
-  return {.dtype = type.dtype, .lanes = instruction.type.lanes};
-}
-
-Type extract(const Function& function, const Instruction& instruction) {
-  const Type type = value_operand(function, instruction, 0);
-  const std::int64_t lane = instruction.attributes[0];
-  if (lane < 0 || lane >= type.lanes) {
-    refuse(function, instruction, fmt::format("it has no lane {}", lane));
-  }
-  return {.dtype = type.dtype};
-}
-
-Type shuffle(const Function& function, const Instruction& instruction) {
-  require_integer(function, instruction, 1, "the unit");
-  return value_operand(function, instruction, 0);
 }
 
 } // namespace kiln::detail::rules

@@ -54,9 +54,10 @@ private:
     return effects_[index_of(id)] == Effect::Ordered || function_[id].op == Op::Yield;
   }
 
-  /// The operands; for a guard without effects, its `yield` too.
+  /// The operands; for a guard or a ptx without effects, its `yield` too.
   [[nodiscard]] std::size_t input_count(ValueId id) const {
-    return function_[id].operands.size() + (is_anchor(id) ? 0 : function_[id].blocks.size());
+    const Instruction& instruction = function_[id];
+    return instruction.operands.size() + (!is_anchor(id) && yields(instruction, 0) ? 1 : 0);
   }
 
   [[nodiscard]] ValueId input(ValueId id, std::size_t position) const {

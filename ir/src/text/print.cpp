@@ -19,10 +19,14 @@ public:
 
   std::string print() && {
     const FunctionHeader& header = function_.header;
-    text_ = fmt::format("kir {}\nkernel {} target={} cube={}x{}x{} index={}{}{}", format_version,
-                        quote(header.name), header.target.name(), header.cube_dim.x,
-                        header.cube_dim.y, header.cube_dim.z, name_of(header.index_dtype),
-                        header.strict ? " strict" : "", header.overlapping ? " overlapping" : "");
+    const Dim3 cluster = header.cluster_dim;
+    text_ = fmt::format(
+        "kir {}\nkernel {} target={} cube={}x{}x{} index={}{}{}{}{}", format_version,
+        quote(header.name), header.target.name(), header.cube_dim.x, header.cube_dim.y,
+        header.cube_dim.z, name_of(header.index_dtype),
+        cluster == Dim3{} ? "" : fmt::format(" cluster={}x{}x{}", cluster.x, cluster.y, cluster.z),
+        header.strict ? " strict" : "", header.checked ? " checked" : "",
+        header.overlapping ? " overlapping" : "");
     print_block(function_.body, 0);
     return std::move(text_) + '\n';
   }
@@ -63,7 +67,8 @@ private:
     }
     // Empty blocks at the end, such as a missing else, are left out.
     std::size_t blocks = instruction.blocks.size();
-    while (blocks > 1 && instruction.blocks[blocks - 1].empty()) {
+    const std::size_t least = is_ptx(instruction.op) ? 0 : 1;
+    while (blocks > least && instruction.blocks[blocks - 1].empty()) {
       --blocks;
     }
     for (std::size_t i = 0; i < blocks; ++i) {
@@ -75,6 +80,9 @@ private:
     for (std::size_t i = 0; i < instruction.attributes.size(); ++i) {
       const Attribute& attribute = info(instruction.op).attributes[i];
       const std::int64_t value = instruction.attributes[i];
+      if (value == attribute.unless_given) {
+        continue;
+      }
       text_ += attribute.words.empty()
                    ? fmt::format(" {}={}", attribute.name, value)
                    : fmt::format(" {}={}", attribute.name,

@@ -13,17 +13,22 @@ namespace {
 
 constexpr std::uint64_t one = 1;
 
-/// The fields of an IEEE format.
+/// The fields of a narrow float.
 struct Format {
   int mantissa_bits;
   int bias;
   std::uint64_t sign;
-  std::uint64_t infinity;
+  /// The least magnitude that is not finite. In e4m3 that is its one NaN.
+  std::uint64_t beyond;
+  bool has_infinity;
+  bool saturates;
 
-  explicit constexpr Format(const DTypeInfo& dtype)
-      : mantissa_bits(dtype.mantissa_bits),
-        bias((1 << ((8 * dtype.bytes) - dtype.mantissa_bits - 2)) - 1),
-        sign(one << ((8 * dtype.bytes) - 1)), infinity(sign - (one << dtype.mantissa_bits)) {}
+  explicit constexpr Format(StorageType dtype)
+      : mantissa_bits(info(dtype).mantissa_bits),
+        bias((1 << ((8 * info(dtype).bytes) - mantissa_bits - 2)) - 1),
+        sign(one << ((8 * info(dtype).bytes) - 1)),
+        beyond(sign - (dtype == e4m3 ? one : one << mantissa_bits)), has_infinity(dtype != e4m3),
+        saturates(is_fp8(dtype)) {}
 };
 
 double power_of_two(int exponent) {
@@ -32,9 +37,10 @@ double power_of_two(int exponent) {
 
 double decode_narrow(std::uint64_t bits, Format format) {
   const std::uint64_t magnitude = bits & (format.sign - 1);
-  double value = magnitude == format.infinity ? std::numeric_limits<double>::infinity()
-                                              : std::numeric_limits<double>::quiet_NaN();
-  if (magnitude < format.infinity) {
+  double value = magnitude == format.beyond && format.has_infinity
+                     ? std::numeric_limits<double>::infinity()
+                     : std::numeric_limits<double>::quiet_NaN();
+  if (magnitude < format.beyond) {
     // A subnormal has the scale of exponent field 1, and no implicit bit.
     const auto field = std::max(magnitude >> format.mantissa_bits, one);
     const std::uint64_t steps = magnitude - ((field - 1) << format.mantissa_bits);
@@ -47,18 +53,20 @@ double decode_narrow(std::uint64_t bits, Format format) {
 std::uint64_t encode_narrow(double value, Format format) {
   const std::uint64_t sign = std::signbit(value) ? format.sign : 0;
   if (std::isnan(value)) {
-    return sign | format.infinity | (one << (format.mantissa_bits - 1));
+    return sign | format.beyond | (one << (format.mantissa_bits - 1));
   }
   const double magnitude = std::abs(value);
   const int exponent = static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> 52) - 1023;
-  if (exponent > format.bias) {
-    return sign | format.infinity;
+  const std::uint64_t most = format.saturates ? format.beyond - 1 : format.beyond;
+  if (exponent > format.bias + 1) {
+    return sign | most;
   }
   const int field = std::max(exponent + format.bias, 1);
   const auto steps = static_cast<std::uint64_t>(
       std::llrint(magnitude * power_of_two(format.bias + format.mantissa_bits - field)));
-  // Rounding up carries into the exponent field, and from the largest one into infinity.
-  return sign | ((static_cast<std::uint64_t>(field - 1) << format.mantissa_bits) + steps);
+  // Rounding up carries into the exponent field.
+  return sign |
+         std::min((static_cast<std::uint64_t>(field - 1) << format.mantissa_bits) + steps, most);
 }
 
 std::uint64_t integer_to_float(std::uint64_t bits, StorageType from, StorageType to) {
@@ -95,7 +103,7 @@ double decode_float(std::uint64_t bits, StorageType dtype) {
   switch (dtype) {
   case StorageType::F64: return std::bit_cast<double>(bits);
   case StorageType::F32: return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
-  default: return decode_narrow(bits, Format(info(dtype)));
+  default: return decode_narrow(bits, Format(dtype));
   }
 }
 
@@ -103,7 +111,7 @@ std::uint64_t encode_float(double value, StorageType dtype) {
   switch (dtype) {
   case StorageType::F64: return std::bit_cast<std::uint64_t>(value);
   case StorageType::F32: return std::bit_cast<std::uint32_t>(static_cast<float>(value));
-  default: return encode_narrow(value, Format(info(dtype)));
+  default: return encode_narrow(value, Format(dtype));
   }
 }
 

@@ -13,7 +13,7 @@ namespace kiln::detail {
 /// The exact value of a float of any dtype.
 double decode_float(std::uint64_t bits, StorageType dtype);
 
-/// `value` rounded once, to nearest even.
+/// `value` rounded once, to nearest even. An fp8 saturates.
 std::uint64_t encode_float(double value, StorageType dtype);
 
 /// The meaning of the `cast` instruction.

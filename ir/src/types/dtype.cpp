@@ -38,6 +38,8 @@ std::string ir::to_string(Type type) {
   case Space::None: return "nothing";
   case Space::Value: break;
   case Space::Var: return fmt::format("var<{}>", element);
+  case Space::Local: return fmt::format("local<{}>", element);
+  case Space::Cluster: return fmt::format("cluster<{}>", element);
   case Space::Shared: return fmt::format("shared<{}>", element);
   case Space::In: return fmt::format("in<{}>", element);
   case Space::Out: return fmt::format("out<{}>", element);

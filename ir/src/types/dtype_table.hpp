@@ -28,6 +28,8 @@ inline constexpr auto dtype_table = std::to_array<DTypeInfo>({
     {"u16", Kind::Int, 2, false},
     {"u32", Kind::Int, 4, false},
     {"u64", Kind::Int, 8, false},
+    {"e4m3", Kind::Float, 1, true, 3},
+    {"e5m2", Kind::Float, 1, true, 2},
     {"f16", Kind::Float, 2, true, 10},
     {"bf16", Kind::Float, 2, true, 7},
     {"f32", Kind::Float, 4, true, 23},
@@ -41,6 +43,12 @@ constexpr const DTypeInfo& info(StorageType dtype) {
 
 constexpr bool is_narrow_float(StorageType dtype) {
   return info(dtype).kind == Kind::Float && info(dtype).bytes < 4;
+}
+
+constexpr bool is_fp8(StorageType dtype) { return dtype == e4m3 || dtype == e5m2; }
+
+constexpr bool is_signed_integer(StorageType dtype) {
+  return info(dtype).kind == Kind::Int && info(dtype).has_sign;
 }
 
 /// The low bits of `bits` in the form that `Scalar::bits` describes.

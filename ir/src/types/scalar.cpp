@@ -18,7 +18,19 @@ bool is_negative(Scalar integer) {
   return has_sign(integer.dtype()) && static_cast<std::int64_t>(integer.bits()) < 0;
 }
 
+/// A cast to fp8 saturates, which a literal must not do unseen.
+bool fits_fp8(double value, StorageType dtype) {
+  const double magnitude = std::abs(value);
+  if (dtype == e4m3) {
+    return std::isnan(value) || magnitude <= 464; // Halfway from 448 to the next step.
+  }
+  return !std::isfinite(value) || magnitude < 61440; // The same from 57344, where the tie goes up.
+}
+
 bool keeps_its_value(Scalar before, Scalar after) {
+  if (detail::is_fp8(after.dtype())) {
+    return fits_fp8(before.as<double>(), after.dtype());
+  }
   if (kind_of(after.dtype()) == Kind::Float) {
     return std::isfinite(after.as<double>()) || !std::isfinite(before.as<double>());
   }
@@ -32,7 +44,8 @@ std::string shortest_narrow_text(Scalar value) {
   for (int digits = 1; digits <= most_digits; ++digits) {
     const std::string text = fmt::format("{:.{}g}", value.as<double>(), digits);
     std::from_chars(text.data(), text.data() + text.size(), rounded);
-    if (detail::encode_float(rounded, value.dtype()) == value.bits()) {
+    if (detail::encode_float(rounded, value.dtype()) == value.bits() &&
+        (!detail::is_fp8(value.dtype()) || fits_fp8(rounded, value.dtype()))) {
       break;
     }
   }
@@ -51,6 +64,9 @@ Scalar::Scalar(Scalar value, StorageType dtype, Location at) : Scalar(value.cast
   if (!keeps_its_value(value, *this)) {
     detail::fail(ErrorKind::InvalidArgument, at, "{} is out of range for {}; use a wider dtype",
                  to_string(value), name_of(dtype));
+  }
+  if (dtype == e5m2 && std::isinf(value.as<double>())) {
+    bits_ = value.as<double>() > 0 ? 0x7c : 0xfc;
   }
 }
 

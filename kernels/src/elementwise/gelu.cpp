@@ -56,7 +56,8 @@ Tensor flattened(const Tensor& view, Walk walk) {
 
 void launch_gelu(const Stream& stream, const Tensor& x, const Tensor& out,
                  std::optional<int> vector_size) {
-  static const auto& kernel = *new Kernel("gelu", gelu_kernel, {.parameter_names = {"x", "y"}});
+  static const auto& kernel =
+      *new Kernel("gelu", gelu_kernel, {.checked = false, .parameter_names = {"x", "y"}});
   const Walk walk = x.is_contiguous() && out.is_contiguous() ? Walk::Dense : Walk::Strided;
   const Tensor from = flattened(x, walk);
   const Tensor to = flattened(out, walk);

@@ -123,9 +123,9 @@ void sum_kernel(Scope& s, In<Number> body, const Edge& head, const Edge& tail, O
 } // namespace
 
 void launch_sum(const Stream& stream, const SumPlan& plan, const Tensor& out) {
-  static const auto& kernel =
-      *new Kernel("sum", sum_kernel,
-                  {.parameter_names = {"body", "head", "tail", "scratch", "out", "stretch"}});
+  static const auto& kernel = *new Kernel(
+      "sum", sum_kernel,
+      {.checked = false, .parameter_names = {"body", "head", "tail", "scratch", "out", "stretch"}});
   const auto& [body, head, tail] = plan.parts;
   const Tensor scratch = Access::state(stream).scratch(
       Mailbox::words_for(plan.grid.cubes().x, accumulator_for(body.dtype())));

@@ -2,6 +2,7 @@
 #include "runtime/src/compile/program.hpp"
 
 #include "ir/src/fail.hpp"
+#include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/print.hpp"
 #include "runtime/src/compile/digest.hpp"
 #include "runtime/src/compile/nvrtc.hpp"
@@ -11,9 +12,23 @@
 namespace kiln {
 namespace detail {
 
+namespace {
+
+Function optimized(Function function) {
+  run_passes(function);
+  return function;
+}
+
+} // namespace
+
 Program::Program(Function function, std::shared_ptr<const DiskCache> disk_cache)
-    : function_(std::move(function)), signature_(make_signature(function_)), ir_(print(function_)),
+    : expanded_(std::move(function)), function_(optimized(expanded_)),
+      signature_(make_signature(function_)), ir_(print(expanded_)),
       disk_cache_(std::move(disk_cache)) {}
+
+const std::string& Program::optimized_ir() {
+  return optimized_ir_.get([&] { return print(function_); });
+}
 
 const CudaSource& Program::source() {
   return source_.get([&] { return emit_cuda(function_, signature_); });
@@ -45,6 +60,8 @@ CompiledKernel::CompiledKernel(std::shared_ptr<detail::Program> program)
 const std::string& CompiledKernel::name() const { return program_->function().header.name; }
 
 const std::string& CompiledKernel::ir() const { return program_->ir(); }
+
+const std::string& CompiledKernel::optimized_ir() const { return program_->optimized_ir(); }
 
 const std::string& CompiledKernel::cuda() const { return program_->source().text; }
 

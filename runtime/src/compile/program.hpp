@@ -43,13 +43,17 @@ public:
     Origin origin{};
   };
 
-  /// Throws if the function needs more than its target has.
+  /// Runs the passes on a canonical function. Throws if it needs more than its target has.
   Program(Function function, std::shared_ptr<const DiskCache> disk_cache);
 
+  /// Before the passes.
+  [[nodiscard]] const Function& expanded() const { return expanded_; }
+  /// After them: what back ends run.
   [[nodiscard]] const Function& function() const { return function_; }
   [[nodiscard]] const Signature& signature() const { return signature_; }
   [[nodiscard]] const std::string& ir() const { return ir_; }
 
+  const std::string& optimized_ir();
   const CudaSource& source();
   /// From the disk cache, or else from NVRTC.
   const Compiled& compiled();
@@ -59,10 +63,12 @@ public:
   }
 
 private:
+  Function expanded_;
   Function function_;
   Signature signature_;
   std::string ir_;
   std::shared_ptr<const DiskCache> disk_cache_;
+  Lazy<std::string> optimized_ir_;
   Lazy<CudaSource> source_;
   Lazy<Compiled> compiled_;
   Lazy<std::unique_ptr<Executable>> executable_;

@@ -88,7 +88,7 @@ std::shared_ptr<Queue> SimBackend::make_queue() {
 
 } // namespace
 
-std::shared_ptr<Backend> open(const Target& target) {
+std::shared_ptr<Backend> open(const Target& target, const SimulatorOptions& /*options*/) {
   return std::make_shared<SimBackend>(
       DeviceInfo{.name = "sim:" + target.name(), .description = "The simulator", .target = target});
 }

@@ -3,8 +3,10 @@
 
 #include "runtime/src/backend.hpp"
 
+#include <kiln/runtime/simulator.hpp>
+
 namespace kiln::detail::sim {
 
-std::shared_ptr<Backend> open(const Target& target);
+std::shared_ptr<Backend> open(const Target& target, const SimulatorOptions& options);
 
 } // namespace kiln::detail::sim

@@ -73,7 +73,7 @@ void shuffle(Registers& registers, ValueId id) {
 void compute_elementwise(Registers& registers, ValueId id) {
   const Instruction& instruction = registers.function()[id];
   const std::vector<ValueId>& operands = instruction.operands;
-  const StorageType from = registers.type_of(operands.back()).dtype;
+  const StorageType from = registers.type_of(operands.front()).dtype;
   const Type to = registers.type_of(id);
   for (int lane = 0; lane < to.lanes; ++lane) {
     const auto operand = [&](std::size_t position) {

@@ -45,9 +45,9 @@ private:
 struct Details {
   /// For those whose operands do not imply it: a cast, a splat, shared memory.
   Type type{};
-  /// Host constants, such as an axis or a lane.
+  /// Host constants, such as an axis or a lane. Optional ones at the end may be left out.
   std::vector<std::int64_t> attributes{};
-  /// A label for dumps and errors. Any text will do.
+  /// A label for dumps and errors, or the text of a `print`, an `assert` or a `ptx`.
   std::string name{};
 };
 
@@ -65,6 +65,10 @@ public:
 
   /// Makes a block of `owner`, which was appended last, the current one.
   void enter(const Value& owner, int block = 0) const;
+  /// Enters the second block of an `if`, and moves there whatever was appended after the `if`:
+  /// the condition of an else-if.
+  void enter_else(const Value& owner) const;
+
   /// Goes back to the block that holds `owner`.
   void leave(const Value& owner) const;
 
@@ -72,7 +76,7 @@ public:
   [[nodiscard]] std::size_t position() const;
 
   /// `left && right` for `Op::And`, and `left || right` for `Op::Or`. If what was appended since
-  /// `position` loads, divides or has an effect, it runs only when `left` does not decide.
+  /// `position` loads, can fault or has an effect, it runs only when `left` does not decide.
   [[nodiscard]] Value short_circuit(Op op, const Value& left, std::size_t position,
                                     const Value& right, Location at = Location::current()) const;
 
@@ -82,6 +86,9 @@ public:
   [[nodiscard]] const Target& target() const;
   /// The units of each cube.
   [[nodiscard]] Dim3 cube_dim() const;
+
+  /// The cubes of each cluster.
+  [[nodiscard]] Dim3 cluster_dim() const;
 
 private:
   friend class Value;

@@ -25,6 +25,8 @@ enum class StorageType : std::uint8_t {
   U16,
   U32,
   U64,
+  E4M3,
+  E5M2,
   F16,
   BF16,
   F32,
@@ -51,6 +53,8 @@ inline constexpr DType<Kind::Int> u16{StorageType::U16};
 inline constexpr DType<Kind::Int> u32{StorageType::U32};
 inline constexpr DType<Kind::Int> u64{StorageType::U64};
 inline constexpr DType<Kind::Int> index_type{StorageType::Index};
+inline constexpr DType<Kind::Float> e4m3{StorageType::E4M3};
+inline constexpr DType<Kind::Float> e5m2{StorageType::E5M2};
 inline constexpr DType<Kind::Float> f16{StorageType::F16};
 inline constexpr DType<Kind::Float> bf16{StorageType::BF16};
 inline constexpr DType<Kind::Float> f32{StorageType::F32};
@@ -70,6 +74,16 @@ KILN_API Kind kind_of(StorageType dtype);
 /// Whether the dtype has negative values.
 KILN_API bool has_sign(StorageType dtype);
 
+/// The bits of an e4m3 on the host: an fp8 up to 448, with no infinities.
+struct Float8E4M3 {
+  std::uint8_t bits;
+};
+
+/// The bits of an e5m2 on the host: an fp8 up to 57344.
+struct Float8E5M2 {
+  std::uint8_t bits;
+};
+
 /// The bits of an f16 on the host. `Scalar` converts to and from it.
 struct Float16 {
   std::uint16_t bits;
@@ -82,8 +96,9 @@ struct BFloat16 {
 
 /// A C++ type that holds one element.
 template <class T>
-concept HostScalar = (std::is_arithmetic_v<T> && sizeof(T) <= 8) || std::same_as<T, Float16> ||
-                     std::same_as<T, BFloat16>;
+concept HostScalar =
+    (std::is_arithmetic_v<T> && sizeof(T) <= 8) || std::same_as<T, Float16> ||
+    std::same_as<T, BFloat16> || std::same_as<T, Float8E4M3> || std::same_as<T, Float8E5M2>;
 
 /// The dtype that a C++ type holds.
 template <HostScalar T>
@@ -96,6 +111,8 @@ inline constexpr StorageType dtype_of = []() -> StorageType {
     return by_size[std::countr_zero(sizeof(T))];
   } else if constexpr (std::floating_point<T>) {
     return sizeof(T) == 4 ? f32 : f64;
+  } else if constexpr (sizeof(T) == 1) {
+    return std::same_as<T, Float8E4M3> ? e4m3 : e5m2;
   } else {
     return std::same_as<T, Float16> ? f16 : bf16;
   }

@@ -14,35 +14,60 @@ enum class Axis : std::uint8_t { X, Y, Z, All };
 /// How an atomic operation orders the memory accesses around it, as in C++.
 enum class MemoryOrder : std::uint8_t { Relaxed, Acquire, Release, AcquireRelease };
 
+/// The units among which an atomic operation or a fence holds.
+enum class MemoryScope : std::uint8_t { Cube, Cluster, Device, System };
+
+/// How a tensor's load or store should treat the caches. It never changes a result.
+enum class CacheHint : std::uint8_t {
+  Default,
+  Streaming,  ///< Used once, so the first to be evicted.
+  L2Only,     ///< Goes past L1.
+  NoAllocate, ///< Uses L1 if the line is there, but takes no room in it.
+  Keep,       ///< Used again, so the last to be evicted from L1.
+};
+
 namespace ir {
 
 /// What an instruction does. The numbers behind the names are not stable.
 // clang-format off
 enum class Op : std::uint8_t {
-  Parameter, Shared, Var, Constant,
-  Len, BufferLen, Shape, Stride,
+  Parameter, Shared, Local, Var, Remote, Constant,
+  Len, BufferStart, BufferLen, Shape, Stride,
   UnitPos, CubePos, CubeCount, AbsolutePos,
+
   Add, Subtract, Multiply, Divide, Remainder, Negate, Abs, Min, Max,
+  WrappingAdd, WrappingSubtract, WrappingMultiply, SaturatingAdd, SaturatingSubtract,
+  MultiplyHigh, FastDivide,
   And, Or, Xor, Not, ShiftLeft, ShiftRight,
+  PopCount, LeadingZeros, TrailingZeros, ReverseBits, PermuteBytes,
   Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual,
-  Sqrt, Rsqrt, Exp, Log, Sin, Cos, Tanh, Erf, Pow, Floor, Ceil, IsNan,
-  Select, Cast, Reinterpret, Splat, Extract,
-  Get, Set, Load, Store,
-  AtomicLoad, AtomicStore, AtomicAdd, AtomicMin, AtomicMax, AtomicExchange, AtomicCompareExchange,
-  Barrier, Fence,
-  Shuffle, ShuffleXor, ShuffleUp, ShuffleDown,
-  If, For, While, Guard, Yield,
+  Fma, Sqrt, Floor, Ceil, Trunc, Round, RoundEven, CopySign, IsNan, IsInf,
+  Rsqrt, Exp, Exp2, Expm1, Log, Log2, Log1p, Pow, Hypot, Erf,
+  Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
+  ApproxRecip, ApproxSqrt, ApproxRsqrt, ApproxExp2, ApproxLog2, ApproxSin, ApproxCos, ApproxTanh,
+  Select, Cast, Splat,
+
+  Reinterpret, Extract, Join, Dot,
+  Get, Set, Bounded, Load, Store,
+  AtomicLoad, AtomicStore, AtomicAdd, AtomicMin, AtomicMax, AtomicAnd, AtomicOr, AtomicXor,
+  AtomicIncrement, AtomicDecrement, AtomicExchange, AtomicCompareExchange,
+  PlaneBarrier, Barrier, ClusterBarrier, Fence,
+  Shuffle, ShuffleXor, ShuffleUp, ShuffleDown, Ballot, Elect,
+  Print, Assert, Ptx, PurePtx,
+  If, For, While, Guard, Break, Continue, Return, Yield,
 };
 // clang-format on
 
 /// Whether an instruction's result is a value, or names a place that holds values.
 enum class Space : std::uint8_t {
-  None,   ///< No result.
-  Value,  ///< A scalar or vector held by each unit.
-  Var,    ///< A variable of each unit.
-  Shared, ///< An array in the shared memory of each cube.
-  In,     ///< A tensor that the kernel only reads.
-  Out,    ///< A tensor that it may write.
+  None,    ///< No result.
+  Value,   ///< A scalar or vector held by each unit.
+  Var,     ///< A variable of each unit.
+  Local,   ///< An array of each unit.
+  Shared,  ///< An array in the shared memory of each cube.
+  Cluster, ///< A shared array of some cube of the cluster.
+  In,      ///< A tensor that the kernel only reads.
+  Out,     ///< A tensor that it may write.
 };
 
 /// The type of an instruction's result.

@@ -1,7 +1,7 @@
 // What planners and kernels may know about a device.
 #pragma once
 
-#include <kiln/ir/export.hpp>
+#include <kiln/ir/error.hpp>
 
 #include <cstdint>
 #include <string>
@@ -23,6 +23,13 @@ struct Dim3 {
   friend bool operator==(const Dim3&, const Dim3&) = default;
 };
 
+/// What only some architectures have.
+enum class Feature : std::uint8_t {
+  Bf16Instructions, ///< From sm_80. Before it, Kiln does the same in software.
+  Fp8Instructions,  ///< From sm_89. Likewise.
+  Clusters,         ///< From sm_90.
+};
+
 /// An architecture with its limits. A plain value: `sim` and `dry` can be given a real device's.
 struct KILN_API Target {
   /// The compute capability times ten: 90 for Hopper.
@@ -36,6 +43,7 @@ struct KILN_API Target {
   int max_units_per_cube = 1024;
   Dim3 max_units{1024, 1024, 64};
   Dim3 max_cubes{2147483647, 65535, 65535};
+  int max_cubes_per_cluster = 1;
   /// Per cube.
   std::int64_t max_shared_bytes = 0;
   /// For all the parameters of one launch.
@@ -43,6 +51,12 @@ struct KILN_API Target {
 
   /// A typical GPU of an architecture such as "sm_80" or "sm_90a". Throws below sm_75.
   static Target named(std::string_view name);
+  /// Whether the architecture has it.
+  [[nodiscard]] bool has(Feature feature) const;
+
+  /// Throws unless it has, naming the feature and the first architecture with it.
+  void require(Feature feature, Location at = Location::current()) const;
+
   /// "sm_90a".
   [[nodiscard]] std::string name() const;
 

@@ -36,8 +36,11 @@ struct KernelStats {
 class KILN_API CompiledKernel {
 public:
   [[nodiscard]] const std::string& name() const;
-  /// The IR's text, after the passes.
+  /// The IR's text as the function expanded, in canonical order.
   [[nodiscard]] const std::string& ir() const;
+
+  /// The same after the passes.
+  [[nodiscard]] const std::string& optimized_ir() const;
   /// The source that NVRTC is given.
   [[nodiscard]] const std::string& cuda() const;
   /// What NVRTC makes of it.

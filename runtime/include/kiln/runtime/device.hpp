@@ -3,6 +3,7 @@
 
 #include <kiln/ir/target.hpp>
 #include <kiln/runtime/compiled_kernel.hpp>
+#include <kiln/runtime/simulator.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -27,6 +28,8 @@ struct DeviceOptions {
   std::optional<Target> target{};
   /// Lowers `index` to 64 bits even where 32 would do.
   bool force_64_bit_indices = false;
+  /// For `sim`. Other devices ignore them.
+  SimulatorOptions simulator{};
 
   friend bool operator==(const DeviceOptions&, const DeviceOptions&) = default;
 };
@@ -58,6 +61,10 @@ public:
   [[nodiscard]] std::vector<CompiledKernel> kernels() const;
   /// The bytes that live tensors and scratch memory hold.
   [[nodiscard]] std::size_t bytes_in_use() const;
+
+  /// Throws the first fault that a checked kernel has met since the last one was thrown, as every
+  /// wait does. It does not wait itself, so it serves hosts that do their own waiting.
+  void check() const;
 
   friend bool operator==(const Device&, const Device&) = default;
 

@@ -13,8 +13,9 @@ public:
   /// The units of a cube, unless told otherwise.
   static constexpr std::int64_t default_units = 256;
 
-  /// A grid with no cubes launches nothing.
-  Grid(Dim3 cubes, Dim3 units) : cubes_(cubes), units_(units) {}
+  /// A grid with no cubes launches nothing. Along each axis, `cubes` is a multiple of `cluster`.
+  Grid(Dim3 cubes, Dim3 units, Dim3 cluster = {})
+      : cubes_(cubes), units_(units), cluster_(cluster) {}
 
   /// The fewest cubes along x that have `count` units among them.
   static Grid covering(std::int64_t count, std::int64_t units = default_units);
@@ -24,9 +25,13 @@ public:
   /// Of each cube. The kernel reads it as a host constant.
   [[nodiscard]] Dim3 units() const { return units_; }
 
+  /// The cubes of each cluster. The kernel reads it as a host constant.
+  [[nodiscard]] Dim3 cluster() const { return cluster_; }
+
 private:
   Dim3 cubes_;
   Dim3 units_;
+  Dim3 cluster_;
 };
 
 } // namespace kiln

@@ -1,0 +1,1 @@
+# libFuzzer targets for the files that Kiln reads.

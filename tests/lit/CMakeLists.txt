@@ -1,0 +1,1 @@
+# Regression tests of generated kernels, through lit and FileCheck.
