@@ -23,7 +23,8 @@ void Mailbox::post(const Int& cube, const Number& value) const {
   const Int bits = cast(reinterpret(value, halves == 1 ? u32 : u64), u64);
   for (int half = 0; half < halves; ++half) {
     const Int letter = (bits >> (half * half_bits) & (has_come - 1)) | has_come;
-    atomic_store(words_[cube * halves + half], letter);
+    atomic_store(words_[cube * halves + half], letter,
+                 is_ordered_ ? MemoryOrder::Release : MemoryOrder::Relaxed);
   }
 }
 
@@ -37,8 +38,9 @@ Number Mailbox::take(const Int& cube) const {
 }
 
 Int Mailbox::take_half(const Int& word) const {
-  Var letter = atomic_load(words_[word]);
-  s_.while_([&] { return letter == 0; }, [&] { letter = atomic_load(words_[word]); });
+  const MemoryOrder order = is_ordered_ ? MemoryOrder::Acquire : MemoryOrder::Relaxed;
+  Var letter = atomic_load(words_[word], order);
+  s_.while_([&] { return letter == 0; }, [&] { letter = atomic_load(words_[word], order); });
   atomic_store(words_[word], 0);
   return letter ^ has_come;
 }

@@ -5,6 +5,7 @@
 #include "kernels/src/reduce/mailbox.hpp"
 #include "kernels/src/strided.hpp"
 #include "runtime/src/access.hpp"
+#include "runtime/src/layout.hpp"
 #include "runtime/src/state.hpp"
 
 #include <kiln/frontend/kernel.hpp>
@@ -101,8 +102,8 @@ void write_result(const Out<Number>& out, const Number& total, StorageType input
 }
 
 void sum_kernel(Scope& s, In<Number> body, const Edge& head, const Edge& tail, Out<Int> scratch,
-                Out<Number> out, Int stretch, int batch, bool is_dense) {
-  const Mailbox mailbox(s, scratch, accumulator_for(body.dtype()));
+                Out<Number> out, Int stretch, int batch, bool is_dense, Delivery delivery) {
+  const Mailbox mailbox(s, scratch, accumulator_for(body.dtype()), delivery);
   const Int cube = s.cube_pos(Axis::X);
   const Bool is_last = cube == s.cube_count(Axis::X) - 1;
 
@@ -130,8 +131,11 @@ void launch_sum(const Stream& stream, const SumPlan& plan, const Tensor& out) {
   const Tensor scratch = Access::state(stream).scratch(
       Mailbox::words_for(plan.grid.cubes().x, accumulator_for(body.dtype())));
   const Scalar stretch(plan.vectors_per_unit * plan.grid.units().x, index_type);
+  // The result may replace an input only once every cube has read its own.
+  const bool is_in_place = may_overlap(out, body) || (head && may_overlap(out, *head)) ||
+                           (tail && may_overlap(out, *tail));
   kernel.launch(stream, plan.grid, body, head, tail, scratch, out.reshape({}), stretch, plan.batch,
-                plan.is_dense);
+                plan.is_dense, is_in_place ? Delivery::Ordered : Delivery::Relaxed);
 }
 
 } // namespace kiln::detail
