@@ -247,13 +247,13 @@ TEST_CASE_FIXTURE(OnDevice, "a plane can wait for what a later plane produces") 
   check(y, tabulate(32, [](auto i) { return 31 - i; }));
 }
 
-TEST_CASE_FIXTURE(OnDevice, "a plane can wait for a plain store, behind a fence") {
-  const Kernel kernel{"fenced", [](Scope& s, Out<Int> y) {
+TEST_CASE_FIXTURE(OnDevice, "a unit can read plainly what it has waited for with atomics") {
+  const Kernel kernel{"awaited", [](Scope& s, Out<Int> y) {
                         s.if_(s.unit_pos() == 0, [&] {
-                          s.while_([&] { return y[0] == 0; }, [&] { s.fence(); });
+                          s.while_([&] { return atomic_load(y[0]) == 0; }, [] {});
                           y[1] = y[0] + 1;
                         });
-                        s.if_(s.unit_pos() == 32, [&] { y[0] = 5; });
+                        s.if_(s.unit_pos() == 32, [&] { atomic_store(y[0], 5); });
                       }};
   const Tensor y = stream.zeros(i32, {2});
   kernel.launch(stream, Grid(1, 64), y);

@@ -1,37 +1,76 @@
-// The simulator's memory is the host's, and its work runs as it is queued.
+// The simulator's work runs as it is queued.
 #include "runtime/src/sim/backend.hpp"
 
 #include "ir/src/fail.hpp"
+#include "ir/src/text/quote.hpp"
+#include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
+#include "runtime/src/environment.hpp"
 #include "runtime/src/host_queue.hpp"
+#include "runtime/src/sim/heap.hpp"
 #include "runtime/src/sim/schedule.hpp"
+#include "runtime/src/sim/traffic.hpp"
+#include "runtime/src/state.hpp"
 
+#include <llvm/ADT/StringRef.h>
 #include <unistd.h>
 
 #include <cstring>
-#include <new>
 
 namespace kiln::detail::sim {
 namespace {
 
-constexpr std::align_val_t alignment{256};
+std::uint64_t seed_from_environment() {
+  const std::string text = environment("KILN_SIM_SEED");
+  std::uint64_t seed = 0;
+  if (!text.empty() && llvm::StringRef(text).getAsInteger(10, seed)) {
+    fail(ErrorKind::InvalidArgument, "KILN_SIM_SEED is {}; set it to a whole number from 0",
+         quote(text));
+  }
+  return seed;
+}
 
 class SimBackend final : public Backend {
 public:
-  using Backend::Backend;
+  SimBackend(DeviceInfo info, const SimulatorOptions& options)
+      : Backend(std::move(info)), seed_(options.seed ? *options.seed : seed_from_environment()),
+        traffic_(options.count_accesses ? std::make_unique<Traffic>() : nullptr) {}
 
   std::shared_ptr<Queue> make_queue() override;
   std::unique_ptr<Executable> load(Program& program) override {
     return std::make_unique<Code>(program.function(), program.signature());
   }
 
+  Heap& heap() { return heap_; }
+  /// Null unless it counts accesses.
+  [[nodiscard]] Traffic* traffic() const { return traffic_.get(); }
+
   /// Runs work while nothing else on the device does.
-  template <class Work> void exclusively(const Work& work) {
+  template <class Work> auto exclusively(const Work& work) {
     const std::scoped_lock lock(mutex_);
-    work();
+    return work();
+  }
+
+  Run prepare(const Launch& launch) {
+    Run run{.cubes = launch.cubes,
+            .scalars = {launch.scalars.begin(), launch.scalars.end()},
+            .seed = seed_,
+            .traffic = traffic()};
+    for (const Tensor* tensor : launch.tensors) {
+      const Reach reach = Access::reach(*tensor);
+      run.tensors.push_back(
+          {.data = host_pointer(tensor->address()),
+           .begin = reach.begin / tensor->vector_size(),
+           .end = reach.end / tensor->vector_size(),
+           .written = reach.size() == 0 ? nullptr : &heap_.written_at(tensor->address())});
+    }
+    return run;
   }
 
 private:
+  std::uint64_t seed_;
+  std::unique_ptr<Traffic> traffic_;
+  Heap heap_;
   std::mutex mutex_;
 };
 
@@ -43,24 +82,26 @@ public:
     // The system would grant more than it has, and then kill the process for touching it.
     const auto capacity = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
     const std::size_t in_use = backend().bytes_in_use();
-    void* memory =
-        in_use + bytes > capacity ? nullptr : operator new(bytes, alignment, std::nothrow);
-    if (memory == nullptr) {
+    const Address address =
+        in_use + bytes > capacity ? 0 : device().heap().allocate(bytes, contents);
+    if (address == 0) {
       fail(ErrorKind::OutOfMemory,
            "cannot allocate {} bytes on {}, which holds {} of the host's {}; free some tensors, or "
            "use smaller ones",
            bytes, backend().info().name, in_use, capacity);
     }
-    std::memset(memory, contents == Contents::Zeros ? 0 : static_cast<int>(unset_byte), bytes);
-    return reinterpret_cast<Address>(memory);
+    return address;
   }
 
   void release(Address address, Borrowers /*borrowers*/) noexcept override {
-    operator delete(host_pointer(address), alignment);
+    device().heap().release(address);
   }
 
   void upload(Address address, std::span<const std::byte> bytes) override {
-    std::memcpy(host_pointer(address), bytes.data(), bytes.size());
+    device().exclusively([&] {
+      std::memcpy(host_pointer(address), bytes.data(), bytes.size());
+      device().heap().written_at(address).add({host_pointer(address), bytes.size()});
+    });
   }
 
   void download(Address address, std::span<std::byte> bytes) override {
@@ -68,12 +109,17 @@ public:
   }
 
   void fill_zeros(Address address, std::size_t bytes) override {
-    submit([=] { std::memset(host_pointer(address), 0, bytes); });
+    submit([&owner = device(), address, bytes] {
+      owner.exclusively([&] {
+        std::memset(host_pointer(address), 0, bytes);
+        owner.heap().written_at(address).add({host_pointer(address), bytes});
+      });
+    });
   }
 
   void launch(const Executable& executable, const Launch& launch) override {
     const auto& code = static_cast<const Code&>(executable);
-    submit([&owner = device(), &code, run = Run(launch)] {
+    submit([&owner = device(), &code, run = device().prepare(launch)] {
       owner.exclusively([&] { run_grid(code, run); });
     });
   }
@@ -88,9 +134,21 @@ std::shared_ptr<Queue> SimBackend::make_queue() {
 
 } // namespace
 
-std::shared_ptr<Backend> open(const Target& target, const SimulatorOptions& /*options*/) {
+std::shared_ptr<Backend> open(const Target& target, const SimulatorOptions& options) {
   return std::make_shared<SimBackend>(
-      DeviceInfo{.name = "sim:" + target.name(), .description = "The simulator", .target = target});
+      DeviceInfo{.name = "sim:" + target.name(), .description = "The simulator", .target = target},
+      options);
 }
 
 } // namespace kiln::detail::sim
+
+std::vector<kiln::AccessCounts> kiln::take_access_counts(const Device& device) {
+  auto* simulator =
+      dynamic_cast<detail::sim::SimBackend*>(&detail::Access::state(device).backend());
+  if (simulator == nullptr || simulator->traffic() == nullptr) {
+    detail::fail(ErrorKind::InvalidArgument,
+                 "this {} counts no accesses; open sim with SimulatorOptions::count_accesses",
+                 device.name());
+  }
+  return simulator->exclusively([&] { return simulator->traffic()->take(); });
+}

@@ -1,54 +1,66 @@
 // Sets up the state of a launch.
 #include "runtime/src/sim/machine.hpp"
 
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
-#include "runtime/src/access.hpp"
+#include "runtime/src/sim/report.hpp"
 
 namespace kiln::detail::sim {
 
-Code::Code(const Function& kernel, const Signature& layout)
-    : function(kernel), signature(layout), first_row(kernel.instructions.size()) {
-  walk(function, function.body, [&](ValueId id) {
-    const Type type = function[id].type;
-    if (type.space == Space::Value || type.space == Space::Var) {
-      first_row[index_of(id)] = rows;
-      rows += static_cast<std::size_t>(type.lanes);
-    }
-  });
-}
-
-Run::Run(const Launch& launch)
-    : cubes(launch.cubes), scalars(launch.scalars.begin(), launch.scalars.end()) {
-  for (const Tensor* tensor : launch.tensors) {
-    const Reach reach = Access::reach(*tensor);
-    tensors.push_back({.data = host_pointer(tensor->address()),
-                       .begin = reach.begin / tensor->vector_size(),
-                       .end = reach.end / tensor->vector_size()});
+std::int64_t coordinate(std::int64_t number, Dim3 box, Axis axis) {
+  switch (axis) {
+  case Axis::X: return number % box.x;
+  case Axis::Y: return number / box.x % box.y;
+  case Axis::Z: return number / (box.x * box.y);
+  default: return number;
   }
 }
 
-Mask Registers::all_units() const {
-  const std::int64_t remaining = function().header.cube_dim.count() - first_unit_;
-  return ~Mask{0} >> std::max<std::int64_t>(plane_size - remaining, 0);
+std::int64_t GridContext::cube_of(UnitId unit) const {
+  const Dim3 size = code.function.header.cluster_dim;
+  const Dim3 clusters{run.cubes.x / size.x, run.cubes.y / size.y, run.cubes.z / size.z};
+  const auto cluster = static_cast<std::int64_t>(place_of(unit, Group::Cluster, Group::Device));
+  const auto rank = static_cast<std::int64_t>(place_of(unit, Group::Cube, Group::Cluster));
+  const auto along = [&](Axis axis, std::int64_t extent) {
+    return (coordinate(cluster, clusters, axis) * extent) + coordinate(rank, size, axis);
+  };
+  const std::int64_t row = along(Axis::Y, size.y) + (run.cubes.y * along(Axis::Z, size.z));
+  return along(Axis::X, size.x) + (run.cubes.x * row);
 }
 
-void Registers::copy(ValueId to, ValueId from, Mask mask) {
-  for (int lane = 0; lane < function()[to].type.lanes; ++lane) {
-    Row& target = row(to, lane);
-    const Row& source = row(from, lane);
-    if (mask == ~Mask{0}) {
-      target = source;
-    } else {
-      for_each_unit(mask, [&](std::size_t unit) { target[unit] = source[unit]; });
-    }
+ClusterContext::ClusterContext(GridContext& launch)
+    : grid(launch), ordering(launch.now, launch.code.function.header.cluster_dim.count()) {
+  while (std::ssize(cubes) < grid.code.function.header.cluster_dim.count()) {
+    cubes.push_back({.shared = Memory(grid.code, Space::Shared)});
   }
+}
+
+Registers::Registers(ClusterContext& cluster, CubeContext& cube, int first_unit)
+    : code_(cluster.grid.code), cluster_(cluster), cube_(cube), first_unit_(first_unit),
+      rows_(code_.rows) {
+  const std::int64_t units =
+      std::min<std::int64_t>(function().header.cube_dim.count() - first_unit, plane_size);
+  all_units_ = ~Mask{0} >> (plane_size - units);
+  while (!code_.local_arrays.empty() && std::ssize(locals_) < units) {
+    locals_.emplace_back(code_, Space::Local);
+  }
+}
+
+void Registers::copy(ValueId to, ValueId from, Mask active) {
+  for (int lane = 0; lane < type_of(to).lanes; ++lane) {
+    write(to, lane, active, [&](Row& result) { result = row(from, lane); });
+  }
+}
+
+Mask Registers::where(ValueId condition, Mask active) {
+  const Row& values = row(condition);
+  Mask holds = 0;
+  for (std::size_t unit = 0; unit < plane_size; ++unit) {
+    holds |= static_cast<Mask>(values[unit] & 1U) << unit;
+  }
+  return holds & active;
 }
 
 void Registers::fault(ValueId id, std::size_t unit, std::string_view what) const {
-  fail(ErrorKind::KernelFault, function()[id].location, "in kernel {}, unit {} of cube {} {}",
-       quote(function().header.name), static_cast<std::size_t>(first_unit_) + unit, cube_.number,
-       what);
+  throw unit_fault(grid(), id, id_of(unit), what);
 }
 
 } // namespace kiln::detail::sim

@@ -1,104 +1,136 @@
-// The state of a simulated launch: its code, its arguments, its cubes and their planes.
+// The state of a simulated launch: its arguments, its clusters, their cubes and their planes.
 #pragma once
 
-#include "ir/src/signature.hpp"
-#include "runtime/src/backend.hpp"
+#include "runtime/src/sim/memory.hpp"
 
-#include <array>
-#include <cstdint>
-#include <vector>
+#include <map>
+#include <optional>
+#include <random>
 
 namespace kiln::detail::sim {
 
-inline constexpr int plane_size = 32;
+class Traffic;
 
-/// Fills memory that nothing has written, so that a kernel which expects zeros there goes wrong.
-inline constexpr std::byte unset_byte{0xcd};
+/// A launch's arguments, copied so that a graph can keep them.
+struct Run {
+  Dim3 cubes{};
+  std::vector<Extent> tensors{};
+  std::vector<std::byte> scalars{};
+  /// With 0, everything runs in order.
+  std::uint64_t seed = 0;
+  /// Where accesses are counted, if anywhere.
+  Traffic* traffic = nullptr;
+};
 
-/// One bit for each unit of a plane.
-using Mask = std::uint32_t;
+/// What all the clusters of a launch have in common.
+struct GridContext {
+  GridContext(const Code& kernel, const Run& arguments)
+      : code(kernel), run(arguments), tensors(kernel, arguments.tensors), random(arguments.seed) {}
+
+  /// The `cube_pos` of a unit's cube, with x fastest.
+  [[nodiscard]] std::int64_t cube_of(UnitId unit) const;
+
+  const Code& code;
+  const Run& run;
+  Memory tensors;
+  Sequences sequences;
+  std::mt19937_64 random;
+  Time now = 0;
+  /// Counts the writes that changed memory. Until it moves, a unit that polls finds nothing new.
+  std::uint64_t changes = 0;
+  /// The first read of memory that nothing had written. Its units are held while the others go
+  /// on, since a write that comes later makes it a race, which has a second line to report.
+  std::optional<Error> early_read;
+};
+
+struct CubeContext {
+  Memory shared;
+  UnitId first_unit = 0;
+  /// As `GridContext::cube_of` gives it.
+  std::int64_t position = 0;
+  bool has_ended = false;
+  /// The latest access to `shared` by each unit of another cube. The cube must outlast them.
+  std::map<UnitId, Trace> visits{};
+};
+
+struct ClusterContext {
+  explicit ClusterContext(GridContext& launch);
+
+  GridContext& grid;
+  Ordering ordering;
+  /// Of shared memory.
+  Sequences sequences;
+  /// By rank.
+  std::vector<CubeContext> cubes;
+  /// A time before all that its cubes do.
+  Time start = 0;
+};
+
+/// The coordinate of the `number`th point of a box, with x fastest.
+std::int64_t coordinate(std::int64_t number, Dim3 box, Axis axis);
 
 /// One lane of one value, for each unit of a plane, in the form that `Scalar::bits` describes.
 using Row = std::array<std::uint64_t, plane_size>;
 
-/// Calls `visit(unit)` for each unit of the mask, in order.
-template <class Visit> void for_each_unit(Mask mask, const Visit& visit) {
-  for (; mask != 0; mask &= mask - 1) {
-    visit(static_cast<std::size_t>(std::countr_zero(mask)));
-  }
-}
-
-inline std::byte* host_pointer(Address address) {
-  return reinterpret_cast<std::byte*>(address); // NOLINT(performance-no-int-to-ptr)
-}
-
-/// A function whose values have been given rows.
-struct Code final : Executable {
-  Code(const Function& kernel, const Signature& layout);
-
-  const Function& function;
-  const Signature& signature;
-  /// By `index_of`: the row of each value's first lane.
-  std::vector<std::size_t> first_row;
-  std::size_t rows = 0;
-};
-
-/// Memory that a kernel subscripts, with the vectors that it may reach: [begin, end).
-struct Array {
-  std::byte* data;
-  std::int64_t begin;
-  std::int64_t end;
-};
-
-/// A launch's arguments, copied so that a graph can keep them.
-struct Run {
-  explicit Run(const Launch& launch);
-
-  Dim3 cubes;
-  std::vector<Array> tensors;
-  std::vector<std::byte> scalars;
-};
-
-/// What the planes of one cube have in common.
-struct CubeContext {
-  const Code& code;
-  const Run& run;
-  /// With x fastest.
-  std::int64_t number = 0;
-  std::vector<std::byte> shared{};
-};
-
-/// The values of one plane's units.
+/// The values and the local arrays of one plane's units.
 class Registers {
 public:
-  Registers(CubeContext& cube, int first_unit)
-      : cube_(cube), first_unit_(first_unit), rows_(cube.code.rows) {}
+  Registers(ClusterContext& cluster, CubeContext& cube, int first_unit);
 
+  [[nodiscard]] const Code& code() const { return code_; }
+  [[nodiscard]] const Function& function() const { return code_.function; }
+  [[nodiscard]] GridContext& grid() const { return cluster_.grid; }
+  [[nodiscard]] ClusterContext& cluster() const { return cluster_; }
   [[nodiscard]] CubeContext& cube() const { return cube_; }
-  [[nodiscard]] const Function& function() const { return cube_.code.function; }
+
   /// The number, in the cube, of the plane's unit 0.
   [[nodiscard]] int first_unit() const { return first_unit_; }
+  [[nodiscard]] UnitId id_of(std::size_t unit) const {
+    return cube_.first_unit + first_unit_ + unit;
+  }
   /// All of the plane's units. The last plane of a cube may be short.
-  [[nodiscard]] Mask all_units() const;
+  [[nodiscard]] Mask all_units() const { return all_units_; }
 
-  [[nodiscard]] Type type_of(ValueId id) const { return function().lowered(function()[id].type); }
+  [[nodiscard]] Type type_of(ValueId id) const { return code_[id].type; }
+  [[nodiscard]] const Array& local(ValueId id, std::size_t unit) const {
+    return locals_[unit][code_[id].place];
+  }
 
   /// A scalar stands for every lane.
   Row& row(ValueId id, int lane = 0) {
-    const int offset = function()[id].type.lanes == 1 ? 0 : lane;
-    return rows_[cube_.code.first_row[index_of(id)] + static_cast<std::size_t>(offset)];
+    const Slot& slot = code_[id];
+    return rows_[slot.place + static_cast<std::size_t>(slot.type.lanes == 1 ? 0 : lane)];
   }
 
-  /// Gives the units of the mask the value of `from` in `to`.
-  void copy(ValueId to, ValueId from, Mask mask);
+  /// Calls `compute(row)` to make a lane, and keeps it for the active units only. The others may
+  /// be on another lap of a loop, and still need what they have.
+  template <class Compute> void write(ValueId id, int lane, Mask active, const Compute& compute) {
+    Row& target = row(id, lane);
+    if (active == all_units_) {
+      return compute(target);
+    }
+    compute(scratch_);
+    for_each_unit(active, [&](std::size_t unit) { target[unit] = scratch_[unit]; });
+  }
+
+  /// Gives the active units the value of `from` in `to`.
+  void copy(ValueId to, ValueId from, Mask active);
+  /// The active units in which a bool holds.
+  Mask where(ValueId condition, Mask active);
 
   /// Reports a fault of one unit at an instruction's line.
   [[noreturn]] void fault(ValueId id, std::size_t unit, std::string_view what) const;
 
 private:
+  const Code& code_;
+  ClusterContext& cluster_;
   CubeContext& cube_;
   int first_unit_;
+  Mask all_units_;
   std::vector<Row> rows_;
+  Row scratch_{};
+  /// By unit, if the kernel has local arrays.
+  std::vector<Memory> locals_;
 };
 
 } // namespace kiln::detail::sim

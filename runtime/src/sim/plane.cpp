@@ -1,157 +1,172 @@
-// Control flow under masks.
+// The strand that is furthest behind runs first, unless it seems to be waiting for another.
 #include "runtime/src/sim/plane.hpp"
 
-#include "runtime/src/sim/memory.hpp"
+#include "ir/src/ops/op_table.hpp"
+#include "runtime/src/sim/access.hpp"
+#include "runtime/src/sim/counting.hpp"
 #include "runtime/src/sim/values.hpp"
 
-#include <fmt/core.h>
-
-#include <utility>
+#include <limits>
 
 namespace kiln::detail::sim {
 namespace {
 
-bool is_less(std::uint64_t left, std::uint64_t right, const DTypeInfo& dtype) {
-  return dtype.has_sign ? static_cast<std::int64_t>(left) < static_cast<std::int64_t>(right)
-                        : left < right;
-}
+constexpr std::size_t nowhere = std::numeric_limits<std::size_t>::max();
 
-/// Whether `from` comes before `to` for a counter with this step.
-bool precedes(std::uint64_t from, std::uint64_t to, std::uint64_t step, const DTypeInfo& dtype) {
-  return is_less(step, 0, dtype) ? is_less(to, from, dtype) : is_less(from, to, dtype);
-}
+/// A turn ends after this many laps of `while` loops, any of which may be waiting for something.
+constexpr int laps_per_turn = 256;
+/// A lap in which an atomic changed nothing is most likely a wait, so it counts for this many.
+constexpr int laps_per_poll = 128;
+/// With a seed, one in this many writes ends the turn.
+constexpr std::uint64_t writes_per_turn = 4;
 
 } // namespace
 
 void Plane::restart() {
-  frames_.assign(1, {.owner = {},
-                     .block = 0,
-                     .remaining = registers_.function().body,
-                     .active = registers_.all_units(),
-                     .waiting = 0});
-  state_ = PlaneState::Ready;
-  may_be_waiting_ = false;
+  strands_.assign(1, {.units = registers_.all_units()});
+  spent_ = 0;
+}
+
+void Plane::wake() {
+  for (Strand& strand : strands_) {
+    strand.status = strand.status == Status::Paused ? Status::Ready : strand.status;
+  }
 }
 
 void Plane::resume() {
-  state_ = PlaneState::Ready;
-  while (state_ == PlaneState::Ready) {
-    Frame& frame = frames_.back();
-    if (!frame.remaining.empty()) {
-      const ValueId id = frame.remaining.front();
-      frame.remaining = frame.remaining.subspan(1);
-      execute(id, frame.active);
-    } else if (frames_.size() == 1) {
-      state_ = PlaneState::Finished;
-    } else {
-      const Frame finished = frame;
-      frames_.pop_back();
-      leave(finished);
+  const auto ready_at = [](const Strand& strand) {
+    return strand.status == Status::Ready ? strand.step : nowhere;
+  };
+  while (true) {
+    Strand first{.step = ready_at(std::ranges::min(strands_, {}, ready_at))};
+    if (first.step == nowhere) {
+      return;
+    }
+    next_ready_ = nowhere;
+    std::erase_if(strands_, [&](const Strand& strand) {
+      const bool joins = ready_at(strand) == first.step;
+      first.units |= joins ? strand.units : 0;
+      next_ready_ = joins ? next_ready_ : std::min(next_ready_, ready_at(strand));
+      return joins;
+    });
+    run(first);
+  }
+}
+
+void Plane::pass_barrier() {
+  for (Strand& strand : strands_) {
+    strand = {.step = strand.step + 1, .units = strand.units};
+  }
+}
+
+llvm::hash_code Plane::fingerprint() {
+  llvm::hash_code hash = 0;
+  for (const Strand& strand : strands_) { // In any order.
+    hash = hash + llvm::hash_combine(strand.step, strand.units, strand.status);
+  }
+  for (const ValueId id : registers_.code().steering) {
+    for (int lane = 0; lane < registers_.type_of(id).lanes; ++lane) {
+      const Row& row = registers_.row(id, lane);
+      hash = llvm::hash_combine(hash, llvm::hash_combine_range(row.begin(), row.end()));
+    }
+  }
+  return hash;
+}
+
+void Plane::run(Strand strand) {
+  const std::vector<Step>& steps = registers_.code().steps;
+  while (strand.status == Status::Ready && strand.step < next_ready_) {
+    const auto& [action, id, source, target] = steps[strand.step++];
+    const Mask active = strand.units;
+    switch (action) {
+    case Action::Compute: compute(registers_, id, active); break;
+    case Action::Copy: registers_.copy(id, source, active); break;
+    case Action::Declare:
+      for_each_unit(active, [&, array = id](std::size_t unit) {
+        registers_.local(array, unit).written->clear();
+      });
+      break;
+    case Action::Access: access(strand, id); break;
+    case Action::Fence: run_fence(registers_, id, active); break;
+    case Action::Meet: meet(strand, id); break;
+    case Action::Branch: branch(strand, registers_.where(source, active), target); break;
+    case Action::Count: branch(strand, still_counting(registers_, id, active), target); break;
+    case Action::Advance: advance_counter(registers_, id, active); break;
+    case Action::Lap: lap(strand, id); break;
+    case Action::Jump: strand.step = target; break;
+    case Action::End: strand = {strand.step - 1, active, Status::Ended}; break;
+    }
+  }
+  leave(strand);
+}
+
+void Plane::leave(const Strand& strand) {
+  for (Strand& other : strands_) {
+    if (other.step == strand.step && other.status == strand.status) {
+      other.units |= strand.units;
+      return;
+    }
+  }
+  strands_.push_back(strand);
+}
+
+void Plane::branch(Strand& strand, Mask staying, std::size_t target) {
+  if (staying == 0) {
+    strand.step = target;
+  } else if (staying != strand.units) {
+    leave({.step = target, .units = strand.units & ~staying});
+    next_ready_ = std::min(next_ready_, target);
+    strand.units = staying;
+  }
+}
+
+void Plane::access(Strand& strand, ValueId id) {
+  GridContext& grid = registers_.grid();
+  const std::uint64_t changes_before = grid.changes;
+  has_polled_ = has_polled_ || is_atomic(registers_.function()[id].op);
+  if (!run_access(registers_, id, strand.units)) {
+    strand.status = Status::Held;
+  } else if (grid.run.seed != 0 && grid.changes != changes_before &&
+             grid.random() % writes_per_turn == 0) {
+    // All the strands pause, so that they still come together where they would have.
+    strand.status = Status::Paused;
+    for (Strand& other : strands_) {
+      other.status = other.status == Status::Ready ? Status::Paused : other.status;
     }
   }
 }
 
-void Plane::execute(ValueId id, Mask active) {
-  const Instruction& instruction = registers_.function()[id];
-  const std::vector<ValueId>& operands = instruction.operands;
-  switch (instruction.op) {
-  case Op::Shared:
-  case Op::Yield: return;
-  case Op::Fence: may_be_waiting_ = true; return; // Every write is seen at once.
-  case Op::Set: return registers_.copy(operands[0], operands[1], active);
-  case Op::Load: return load(registers_, id, active);
-  case Op::Store: return store(registers_, id, active);
-  case Op::AtomicLoad:
-  case Op::AtomicStore:
-  case Op::AtomicAdd:
-  case Op::AtomicMin:
-  case Op::AtomicMax:
-  case Op::AtomicExchange:
-  case Op::AtomicCompareExchange: may_be_waiting_ = true; return atomic(registers_, id, active);
-  case Op::Barrier: state_ = PlaneState::AtBarrier; return;
-  case Op::If: {
-    const Mask taken = where(operands[0], active);
-    return taken == 0 ? enter(id, 1, active) : enter(id, 0, taken, active & ~taken);
+void Plane::meet(Strand& strand, ValueId id) {
+  const Op op = registers_.function()[id].op;
+  const Strand arrival{strand.step - 1, strand.units, Status::Waiting};
+  const bool is_complete =
+      strands_.empty() || (strands_.size() == 1 && strands_.front().step == arrival.step &&
+                           strands_.front().status == arrival.status);
+  if (party_of(op) != Group::Plane || !is_complete) {
+    strand = arrival;
+    return;
   }
-  case Op::For:
-    registers_.copy(id, operands[0], active);
-    return enter(id, 0, still_counting(id, active));
-  case Op::While: return enter(id, 0, active);
-  case Op::Guard:
-    registers_.copy(id, operands[1], active);
-    return enter(id, 0, where(operands[0], active));
-  default: return compute(registers_, id);
-  }
-}
-
-void Plane::enter(ValueId owner, std::size_t block, Mask active, Mask waiting) {
-  if (active != 0) {
-    frames_.push_back({.owner = owner,
-                       .block = block,
-                       .remaining = registers_.function()[owner].blocks[block],
-                       .active = active,
-                       .waiting = waiting});
-  }
-}
-
-void Plane::leave(const Frame& frame) {
-  const Function& function = registers_.function();
-  const Instruction& owner = function[frame.owner];
-  const auto yielded = [&] { return function[owner.blocks[0].back()].operands[0]; };
-  if (owner.op == Op::If) {
-    enter(frame.owner, 1, frame.waiting);
-  } else if (owner.op == Op::Guard) {
-    registers_.copy(frame.owner, yielded(), frame.active);
-  } else if (owner.op == Op::For) {
-    advance(frame.owner, frame.active);
-    enter(frame.owner, 0, still_counting(frame.owner, frame.active));
-  } else if (frame.block == 0) {
-    enter(frame.owner, 1, where(yielded(), frame.active));
+  strands_.clear();
+  strand.units = registers_.all_units();
+  if (op == Op::PlaneBarrier) {
+    registers_.cluster().ordering.barrier(Group::Plane, registers_.id_of(0));
   } else {
-    enter(frame.owner, 0, frame.active);
-    state_ = std::exchange(may_be_waiting_, false) ? PlaneState::Polling : PlaneState::Ready;
+    exchange(registers_, id);
   }
 }
 
-Mask Plane::where(ValueId condition, Mask active) {
-  const Row& values = registers_.row(condition);
-  Mask holds = 0;
-  for (std::size_t unit = 0; unit < plane_size; ++unit) {
-    holds |= static_cast<Mask>(values[unit] & 1U) << unit;
+void Plane::lap(Strand& strand, ValueId loop) {
+  const std::uint64_t changes = registers_.grid().changes;
+  const bool is_quiet = std::exchange(changes_before_lap_, changes) == changes;
+  if (std::exchange(has_polled_, false) && is_quiet) {
+    spent_ += laps_per_poll;
+  } else if (registers_.function()[loop].op == Op::While) {
+    ++spent_;
   }
-  return holds & active;
-}
-
-Mask Plane::still_counting(ValueId loop, Mask active) {
-  const std::vector<ValueId>& operands = registers_.function()[loop].operands;
-  const DTypeInfo& dtype = info(registers_.type_of(loop).dtype);
-  const Row& counters = registers_.row(loop);
-  const Row& ends = registers_.row(operands[1]);
-  const Row& steps = registers_.row(operands[2]);
-  Mask counting = 0;
-  for_each_unit(active, [&](std::size_t unit) {
-    if (steps[unit] == 0 && counters[unit] != ends[unit]) {
-      registers_.fault(loop, unit, "loops with a step of 0, which never ends");
-    }
-    counting |= precedes(counters[unit], ends[unit], steps[unit], dtype) ? Mask{1} << unit : 0;
-  });
-  return counting;
-}
-
-void Plane::advance(ValueId loop, Mask active) {
-  const DTypeInfo& dtype = info(registers_.type_of(loop).dtype);
-  Row& counters = registers_.row(loop);
-  const Row& steps = registers_.row(registers_.function()[loop].operands[2]);
-  for_each_unit(active, [&](std::size_t unit) {
-    const std::uint64_t next = extend(counters[unit] + steps[unit], dtype);
-    if (!precedes(counters[unit], next, steps[unit], dtype)) {
-      registers_.fault(loop, unit,
-                       fmt::format("steps its loop's counter past the range of {}; count in a "
-                                   "wider dtype",
-                                   dtype.name));
-    }
-    counters[unit] = next;
-  });
+  if (spent_ >= laps_per_turn) {
+    spent_ = 0;
+    strand.status = Status::Paused;
+  }
 }
 
 } // namespace kiln::detail::sim

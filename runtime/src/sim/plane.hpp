@@ -1,55 +1,75 @@
-// One plane's way through a kernel. Its units move together: a branch runs each side under a
-// mask. Its place is a stack of frames, not the C++ stack, so it can block and resume.
+// One plane's way through a kernel. As on sm_75 and later, units that part at a branch go on
+// independently, so one can wait for another of its own plane.
 #pragma once
 
 #include "runtime/src/sim/machine.hpp"
 
+#include <llvm/ADT/Hashing.h>
+
 namespace kiln::detail::sim {
 
-enum class PlaneState : std::uint8_t {
+enum class Status : std::uint8_t {
   Ready,
-  /// Waits for the rest of its cube.
-  AtBarrier,
-  /// Has come round a `while` loop with an atomic or a fence, so it may be waiting for another.
-  Polling,
-  Finished,
+  /// Has given the others a turn.
+  Paused,
+  /// At a barrier, a shuffle or a vote that others have yet to reach.
+  Waiting,
+  /// Has read what nothing had written, and will not go on.
+  Held,
+  Ended,
+};
+
+/// The units of a plane that are at one step.
+struct Strand {
+  std::size_t step = 0;
+  Mask units = 0;
+  Status status = Status::Ready;
 };
 
 class Plane {
 public:
-  Plane(CubeContext& cube, int first_unit) : registers_(cube, first_unit) {}
+  Plane(ClusterContext& cluster, CubeContext& cube, int first_unit)
+      : registers_(cluster, cube, first_unit) {}
 
   /// Goes to the start of the kernel.
   void restart();
-  /// Runs until the plane blocks or ends.
+  /// Makes the paused units ready.
+  void wake();
+  /// Runs until no unit is ready.
   void resume();
+  /// Goes past the barrier at which all its units wait.
+  void pass_barrier();
 
-  [[nodiscard]] PlaneState state() const { return state_; }
+  /// Each unit is in one of them.
+  [[nodiscard]] std::span<const Strand> strands() const { return strands_; }
+  [[nodiscard]] UnitId first_unit_of(const Strand& strand) const {
+    return registers_.id_of(std::countr_zero(strand.units));
+  }
+  /// Of all that decides what it will do, besides memory.
+  llvm::hash_code fingerprint();
 
 private:
-  struct Frame {
-    /// The instruction whose block this is, and which of its blocks.
-    ValueId owner;
-    std::size_t block;
-    std::span<const ValueId> remaining;
-    Mask active;
-    /// For the first block of an `if`: the units that will take the second.
-    Mask waiting;
-  };
+  /// Runs a strand until it stops, or has caught up with the next that is ready.
+  void run(Strand strand);
+  /// Leaves a strand for later, together with any that is in the same state.
+  void leave(const Strand& strand);
 
-  void execute(ValueId id, Mask active);
-  void enter(ValueId owner, std::size_t block, Mask active, Mask waiting = 0);
-  void leave(const Frame& frame);
-
-  Mask where(ValueId condition, Mask active);
-  /// The units whose counter has not reached the loop's end.
-  Mask still_counting(ValueId loop, Mask active);
-  void advance(ValueId loop, Mask active);
+  void branch(Strand& strand, Mask staying, std::size_t target);
+  void access(Strand& strand, ValueId id);
+  void meet(Strand& strand, ValueId id);
+  void lap(Strand& strand, ValueId loop);
 
   Registers registers_;
-  std::vector<Frame> frames_;
-  PlaneState state_ = PlaneState::Finished;
-  bool may_be_waiting_ = false;
+  /// All but the one that is running.
+  std::vector<Strand> strands_;
+  /// The earliest step at which one of them is ready.
+  std::size_t next_ready_ = 0;
+
+  /// How much of its turn loops have used.
+  int spent_ = 0;
+  /// Whether this lap has had an atomic, and `GridContext::changes` when it began.
+  bool has_polled_ = false;
+  std::uint64_t changes_before_lap_ = 0;
 };
 
 } // namespace kiln::detail::sim

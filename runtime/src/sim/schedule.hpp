@@ -1,12 +1,12 @@
-// Decides which plane of which cube runs next.
+// Decides which cluster runs next.
 #pragma once
 
 #include "runtime/src/sim/machine.hpp"
 
 namespace kiln::detail::sim {
 
-/// Runs a launch to its end, or throws at its first fault. Cubes run one at a time, in order.
-/// While those that have started are polling, more start, up to what the target could hold.
+/// Runs a launch to its end, or throws at its first fault. Clusters run one at a time, or with a
+/// seed, a few. While those that have started wait, more start, up to what the target could hold.
 void run_grid(const Code& code, const Run& run);
 
 } // namespace kiln::detail::sim

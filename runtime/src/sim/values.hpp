@@ -5,8 +5,10 @@
 
 namespace kiln::detail::sim {
 
-/// Computes an instruction's result for the whole plane. None of them can trap, and a unit that
-/// is not active never sees the result, so there is no mask.
-void compute(Registers& registers, ValueId id);
+/// Runs an instruction of which each unit's part is its own. Only an active unit can fault.
+void compute(Registers& registers, ValueId id, Mask active);
+
+/// Runs a shuffle, a ballot or an election, which the whole plane has reached.
+void exchange(Registers& registers, ValueId id);
 
 } // namespace kiln::detail::sim

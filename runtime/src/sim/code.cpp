@@ -1,0 +1,180 @@
+// Turns nested blocks into jumps, and gives values their rows.
+#include "runtime/src/sim/code.hpp"
+
+#include "ir/src/fail.hpp"
+#include "ir/src/ops/op_table.hpp"
+#include "ir/src/text/quote.hpp"
+#include "runtime/src/sim/steering.hpp"
+
+namespace kiln::detail::sim {
+namespace {
+
+class Flattener {
+public:
+  explicit Flattener(const Function& function) : function_(function) {}
+
+  std::vector<Step> flatten() && {
+    add_block(function_.body);
+    add(Action::End, {});
+    return std::move(steps_);
+  }
+
+private:
+  /// The jumps of a loop's `break`s and `continue`s.
+  struct Exits {
+    std::vector<std::size_t> breaks;
+    std::vector<std::size_t> continues;
+  };
+
+  std::size_t add(Action action, ValueId id, ValueId source = {}) {
+    steps_.push_back({.action = action, .id = id, .source = source});
+    return steps_.size() - 1;
+  }
+
+  /// Makes a jump go to the step that is added next.
+  void land(std::size_t jump) { steps_[jump].target = steps_.size(); }
+
+  [[nodiscard]] ValueId yielded(const Instruction& owner) const {
+    return function_[owner.blocks[0].back()].operands[0];
+  }
+
+  void add_block(const Block& block) {
+    for (const ValueId id : block) {
+      add_instruction(id, function_[id]);
+    }
+  }
+
+  void add_instruction(ValueId id, const Instruction& instruction) {
+    const std::vector<ValueId>& operands = instruction.operands;
+    switch (instruction.op) {
+    case Op::Shared:
+    case Op::Remote:
+    case Op::Yield: break;
+    case Op::Local: add(Action::Declare, id); break;
+    case Op::Var:
+    case Op::Get: add(Action::Copy, id, operands[0]); break;
+    case Op::Set: add(Action::Copy, operands[0], operands[1]); break;
+    case Op::Fence: add(Action::Fence, id); break;
+    case Op::If: add_branch(id, instruction); break;
+    case Op::Guard: add_guard(id, instruction); break;
+    case Op::For:
+    case Op::While: add_loop(id, instruction); break;
+    case Op::Break: loops_.back().breaks.push_back(add(Action::Jump, id)); break;
+    case Op::Continue: loops_.back().continues.push_back(add(Action::Jump, id)); break;
+    case Op::Return: add(Action::End, id); break;
+    case Op::Ptx:
+    case Op::PurePtx: add_portable_body(id, instruction); break;
+    default:
+      if (party_of(instruction.op) != Group::Unit) {
+        add(Action::Meet, id);
+      } else {
+        add(is_access(instruction.op) ? Action::Access : Action::Compute, id);
+      }
+    }
+  }
+
+  void add_branch(ValueId id, const Instruction& branch) {
+    const std::size_t to_else = add(Action::Branch, id, branch.operands[0]);
+    add_block(branch.blocks[0]);
+    if (branch.blocks[1].empty()) {
+      return land(to_else);
+    }
+    const std::size_t to_end = add(Action::Jump, id);
+    land(to_else);
+    add_block(branch.blocks[1]);
+    land(to_end);
+  }
+
+  void add_guard(ValueId id, const Instruction& guard) {
+    add(Action::Copy, id, guard.operands[1]);
+    const std::size_t to_end = add(Action::Branch, id, guard.operands[0]);
+    add_block(guard.blocks[0]);
+    add(Action::Copy, id, yielded(guard));
+    land(to_end);
+  }
+
+  void add_loop(ValueId id, const Instruction& loop) {
+    const bool counts = loop.op == Op::For;
+    if (counts) {
+      add(Action::Copy, id, loop.operands[0]);
+    }
+    const std::size_t head = steps_.size();
+    if (!counts) {
+      add_block(loop.blocks[0]);
+    }
+    const std::size_t test =
+        counts ? add(Action::Count, id) : add(Action::Branch, id, yielded(loop));
+    loops_.push_back({.breaks = {test}, .continues = {}});
+    add_block(loop.blocks.back());
+    std::ranges::for_each(loops_.back().continues, [&](std::size_t jump) { land(jump); });
+    if (counts) {
+      add(Action::Advance, id);
+    }
+    add(Action::Lap, id);
+    steps_[add(Action::Jump, id)].target = head;
+    std::ranges::for_each(loops_.back().breaks, [&](std::size_t jump) { land(jump); });
+    loops_.pop_back();
+  }
+
+  void add_portable_body(ValueId id, const Instruction& ptx) {
+    if (!is_portable(ptx)) {
+      fail(ErrorKind::InvalidKernel, ptx.location,
+           "the simulator cannot run the inline PTX {} of kernel {}; give it a portable body",
+           quote(ptx.name), quote(function_.header.name));
+    }
+    add_block(ptx.blocks[0]);
+    if (yields(ptx, 0)) {
+      add(Action::Copy, id, yielded(ptx));
+    }
+  }
+
+  const Function& function_;
+  std::vector<Step> steps_;
+  std::vector<Exits> loops_;
+};
+
+std::size_t add_array(std::vector<ValueId>& arrays, ValueId id) {
+  arrays.push_back(id);
+  return arrays.size() - 1;
+}
+
+} // namespace
+
+Group party_of(Op op) {
+  switch (op) {
+  case Op::PlaneBarrier: return Group::Plane;
+  case Op::Barrier: return Group::Cube;
+  case Op::ClusterBarrier: return Group::Cluster;
+  default: return info(op).effect == Effect::Collective ? Group::Plane : Group::Unit;
+  }
+}
+
+Code::Code(const Function& kernel, const Signature& layout)
+    : function(kernel), signature(layout), steps(Flattener(kernel).flatten()),
+      slots(kernel.instructions.size()), steering(find_steering(kernel)) {
+  walk(function, function.body, [&](ValueId id) {
+    const Instruction& instruction = function[id];
+    Slot& slot = slots[index_of(id)];
+    slot.type = function.lowered(instruction.type);
+    switch (slot.type.space) {
+    case Space::Value:
+    case Space::Var: slot.place = std::exchange(rows, rows + slot.type.lanes); break;
+    case Space::Local: slot.place = add_array(local_arrays, id); break;
+    case Space::Shared: slot.place = add_array(shared_arrays, id); break;
+    default: slot.place = signature.position[index_of(id)];
+    }
+    for (const ValueId operand : instruction.operands) {
+      slots[index_of(operand)].is_used = true;
+    }
+    if (is_access(instruction.op)) {
+      slots[index_of(array_of(id))].touches.add(touch_of(instruction.op));
+    }
+  });
+}
+
+ValueId Code::array_of(ValueId access) const {
+  const ValueId array = function[access].operands[0];
+  return function[array].op == Op::Remote ? function[array].operands[0] : array;
+}
+
+} // namespace kiln::detail::sim

@@ -1,0 +1,98 @@
+// Barriers that only some units reach, and loops that never end.
+#include "runtime/src/sim/stalls.hpp"
+
+#include "ir/src/ops/op_table.hpp"
+#include "runtime/src/sim/report.hpp"
+
+#include <fmt/core.h>
+
+namespace kiln::detail::sim {
+namespace {
+
+const Instruction& instruction_at(const Code& code, const Strand& strand) {
+  return code.function[code.steps[strand.step].id];
+}
+
+template <class Test>
+std::optional<Whereabouts> find_strand(std::span<const Plane> planes, const Test& test) {
+  for (const Plane& plane : planes) {
+    for (const Strand& strand : plane.strands()) {
+      if (test(strand)) {
+        return Whereabouts{.unit = plane.first_unit_of(strand), .strand = strand};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+/// "unit 3 of cube 0 has returned at scan.cpp:12".
+std::string describe(const GridContext& grid, const Whereabouts& other) {
+  const std::string unit = name_unit(grid, other.unit);
+  if (other.strand.step + 1 == grid.code.steps.size()) {
+    return unit + " has reached the kernel's end";
+  }
+  const Instruction& instruction = instruction_at(grid.code, other.strand);
+  const std::string line = to_string(instruction.location);
+  return other.strand.status == Status::Ended
+             ? fmt::format("{} has returned at {}", unit, line)
+             : fmt::format("{} waits at the {} at {}", unit, info(instruction.op).name, line);
+}
+
+void check_party(const GridContext& grid, std::span<const Plane> planes, Group party,
+                 std::string_view name) {
+  const Code& code = grid.code;
+  const auto waiting = find_strand(planes, [&](const Strand& strand) {
+    return strand.status == Status::Waiting && party_at(code, strand) == party;
+  });
+  if (const auto absent = waiting ? find_absentee(code, planes, waiting->strand) : std::nullopt) {
+    throw unit_fault(grid, code.steps[waiting->strand.step].id, waiting->unit,
+                     fmt::format("waits at this {}, but {}; every unit of the {} must reach it",
+                                 info(instruction_at(code, waiting->strand).op).name,
+                                 describe(grid, *absent), name));
+  }
+}
+
+} // namespace
+
+Group party_at(const Code& code, const Strand& waiting) {
+  return party_of(instruction_at(code, waiting).op);
+}
+
+std::optional<Whereabouts> find_absentee(const Code& code, std::span<const Plane> planes,
+                                         const Strand& waiting) {
+  // A cluster has one barrier, which its units may reach at different lines.
+  const bool takes_any_line = party_at(code, waiting) == Group::Cluster;
+  return find_strand(planes, [&](const Strand& strand) {
+    return strand.status != Status::Waiting ||
+           (takes_any_line ? party_at(code, strand) != Group::Cluster
+                           : strand.step != waiting.step);
+  });
+}
+
+void check_attendance(const GridContext& grid, std::span<const Plane> planes, Group widest) {
+  for (const Plane& plane : planes) {
+    check_party(grid, {&plane, 1}, Group::Plane, "plane");
+  }
+  check_party(grid, planes, widest, widest == Group::Cube ? "cube" : "cluster");
+}
+
+void report_deadlock(const GridContext& grid, std::span<const Plane> planes,
+                     std::string_view unstarted) {
+  const auto find = [&](Status status) {
+    return find_strand(planes, [&](const Strand& strand) { return strand.status == status; });
+  };
+  const std::optional<Whereabouts> spinning = find(Status::Paused);
+  if (!spinning) {
+    throw Error(ErrorKind::Internal, "the simulator is stuck with no unit in a loop");
+  }
+  const std::optional<Whereabouts> waiting = find(Status::Waiting);
+  throw kernel_fault(
+      grid, grid.code.steps[spinning->strand.step].id,
+      fmt::format(
+          "deadlock: {} never leaves this loop, since no unit that can run changes what it "
+          "reads{}; {}",
+          name_unit(grid, spinning->unit), waiting ? ", and " + describe(grid, *waiting) : "",
+          unstarted.empty() ? "see that what it waits for does not wait for it" : unstarted));
+}
+
+} // namespace kiln::detail::sim
