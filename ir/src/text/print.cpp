@@ -3,6 +3,7 @@
 #include "ir/src/text/print.hpp"
 
 #include "ir/src/ops/op_table.hpp"
+#include "ir/src/text/header.hpp"
 #include "ir/src/text/quote.hpp"
 
 #include <fmt/core.h>
@@ -10,23 +11,13 @@
 namespace kiln::detail {
 namespace {
 
-constexpr int format_version = 1;
-
 class Printer {
 public:
   explicit Printer(const Function& function)
       : function_(function), numbers_(number_values(function)) {}
 
   std::string print() && {
-    const FunctionHeader& header = function_.header;
-    const Dim3 cluster = header.cluster_dim;
-    text_ = fmt::format(
-        "kir {}\nkernel {} target={} cube={}x{}x{} index={}{}{}{}{}", format_version,
-        quote(header.name), header.target.name(), header.cube_dim.x, header.cube_dim.y,
-        header.cube_dim.z, name_of(header.index_dtype),
-        cluster == Dim3{} ? "" : fmt::format(" cluster={}x{}x{}", cluster.x, cluster.y, cluster.z),
-        header.strict ? " strict" : "", header.checked ? " checked" : "",
-        header.overlapping ? " overlapping" : "");
+    text_ = print_header(function_.header);
     print_block(function_.body, 0);
     return std::move(text_) + '\n';
   }
@@ -47,15 +38,16 @@ private:
     const Instruction& instruction = function_[id];
     const bool has_result = instruction.type.space != Space::None;
     if (has_result) {
-      text_ += fmt::format("%{} = ", numbers_[index_of(id)]);
+      print_value(id);
+      text_ += " = ";
     }
     text_ += info(instruction.op).name;
     if (!instruction.name.empty()) {
       text_ += ' ' + quote(instruction.name);
     }
     for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
-      text_ +=
-          fmt::format("{} %{}", i == 0 ? "" : ",", numbers_[index_of(instruction.operands[i])]);
+      text_ += i == 0 ? " " : ", ";
+      print_value(instruction.operands[i]);
     }
     if (instruction.op == Op::Constant) {
       print_constant(constant_value(instruction));
@@ -63,17 +55,22 @@ private:
     }
     print_attributes(instruction);
     if (has_result) {
-      text_ += " : " + to_string(instruction.type);
+      text_.append(" : ").append(to_string(instruction.type));
     }
     // Empty blocks at the end, such as a missing else, are left out.
     std::size_t blocks = instruction.blocks.size();
-    const std::size_t least = is_ptx(instruction.op) ? 0 : 1;
-    while (blocks > least && instruction.blocks[blocks - 1].empty()) {
+    while (blocks > blocks_always_written(info(instruction.op)) &&
+           instruction.blocks[blocks - 1].empty()) {
       --blocks;
     }
     for (std::size_t i = 0; i < blocks; ++i) {
       print_block(instruction.blocks[i], indent);
     }
+  }
+
+  void print_value(ValueId id) {
+    text_ += '%';
+    text_ += std::to_string(numbers_[index_of(id)]);
   }
 
   void print_attributes(const Instruction& instruction) {

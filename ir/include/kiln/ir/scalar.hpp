@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace kiln {
 
@@ -49,5 +50,8 @@ private:
 
 /// The shortest decimal text that identifies the value in its dtype, whatever the locale.
 KILN_API std::string to_string(Scalar value);
+/// Reads such a text, rounded as a literal is, or the value's bits after "0x". Throws if it is
+/// neither, or out of range.
+KILN_API Scalar parse_scalar(std::string_view text, StorageType dtype);
 
 } // namespace kiln
