@@ -5,7 +5,6 @@
 #include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/launch.hpp"
-#include "runtime/src/layout.hpp"
 #include "runtime/src/state.hpp"
 #include "runtime/src/warn.hpp"
 
@@ -24,19 +23,6 @@ namespace {
 
 /// More than every dtype at every vector size, so a constant is probably changing with each call.
 constexpr int many_variants = 256;
-
-bool has_overlapping_output(const Arguments& arguments) {
-  const std::span<const Tensor* const> tensors = arguments.tensors.span();
-  const auto is_output = [&](std::size_t i) { return arguments.spaces.span()[i] == Space::Out; };
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    for (std::size_t j = 0; j < i; ++j) {
-      if ((is_output(i) || is_output(j)) && may_overlap(*tensors[i], *tensors[j])) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
 
 /// What chooses a variant, besides the arguments. It has no padding, so its bytes can be a key.
 struct Setting {
@@ -99,7 +85,8 @@ public:
                           .cluster = {narrow(cluster.x), narrow(cluster.y), narrow(cluster.z)},
                           .needs_64_bit_indices = device.options().force_64_bit_indices ||
                                                   !fits_32_bit_indices(request),
-                          .is_overlapping = has_overlapping_output(arguments)};
+                          .is_overlapping =
+                              has_overlapping_output(request.tensors, arguments.spaces.span())};
     const llvm::StringRef key = finish_key(arguments, setting);
     if (const Entry* entry = look_up(key)) {
       return *entry->getValue();

@@ -27,6 +27,7 @@ struct Access {
   static CompiledKernel compiled(std::shared_ptr<Program> program) {
     return CompiledKernel(std::move(program));
   }
+  static Program& program(const CompiledKernel& kernel) { return *kernel.program_; }
 
   static Tensor tensor(std::shared_ptr<Storage> storage, StorageType dtype, Address address,
                        const Dims& shape, const Dims& strides) {

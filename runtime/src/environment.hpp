@@ -12,4 +12,10 @@ inline std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+/// Whether the variable is set to anything but "" or "0".
+inline bool is_switched_on(const char* name) {
+  const std::string value = environment(name);
+  return !value.empty() && value != "0";
+}
+
 } // namespace kiln::detail

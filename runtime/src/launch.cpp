@@ -125,6 +125,18 @@ bool fits_32_bit_indices(const Request& request) {
   return all_fit;
 }
 
+bool has_overlapping_output(std::span<const Tensor* const> tensors, std::span<const Space> spaces) {
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    for (std::size_t j = 0; j < i; ++j) {
+      if ((spaces[i] == Space::Out || spaces[j] == Space::Out) &&
+          may_overlap(*tensors[i], *tensors[j])) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 void launch(const Stream& stream, Program& program, const Request& request) {
   Queue& queue = Access::state(stream).queue();
   const Signature& signature = program.signature();

@@ -3,6 +3,7 @@
 
 #include "runtime/src/backend.hpp"
 
+#include <kiln/ir/op.hpp>
 #include <kiln/ir/scalar.hpp>
 #include <kiln/runtime/grid.hpp>
 #include <kiln/runtime/stream.hpp>
@@ -27,6 +28,10 @@ void check_grid(const Request& request, const Target& target);
 
 /// Whether a 32-bit index has room to spare for the grid, the tensors and the index scalars.
 bool fits_32_bit_indices(const Request& request);
+
+/// Whether a tensor whose space is `Out` may share memory with another.
+bool has_overlapping_output(std::span<const Tensor* const> tensors,
+                            std::span<const ir::Space> spaces);
 
 /// Queues a program that was expanded for this request's variant.
 void launch(const Stream& stream, Program& program, const Request& request);

@@ -3,9 +3,13 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/passes/pipeline.hpp"
+#include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
 #include "runtime/src/compile/digest.hpp"
 #include "runtime/src/compile/program.hpp"
+#include "runtime/src/inspect/dump_folder.hpp"
+#include "runtime/src/inspect/log.hpp"
+#include "runtime/src/inspect/miss.hpp"
 #include "runtime/src/layout.hpp"
 #include "runtime/src/storage.hpp"
 
@@ -22,10 +26,20 @@ std::uint64_t next_serial() {
 
 /// The same IR from other lines is another program, so that a fault names the right line.
 std::string identify(const Program& program) {
-  std::string lines;
-  walk(program.expanded(), program.expanded().body,
-       [&](ValueId id) { lines += to_string(program.expanded()[id].location) + '\n'; });
-  return digest({program.ir(), lines});
+  std::string files;
+  std::vector<int> lines;
+  std::string_view current_file;
+  walk(program.expanded(), program.expanded().body, [&](ValueId id) {
+    const Location at = program.expanded()[id].location;
+    if (at.file != nullptr && at.file != current_file.data() &&
+        std::exchange(current_file, at.file) != at.file) {
+      files += fmt::format("{} {}\n", lines.size(), current_file);
+    }
+    lines.push_back(at.line);
+  });
+  return digest({program.ir(),
+                 files,
+                 {reinterpret_cast<const char*>(lines.data()), std::span(lines).size_bytes()}});
 }
 
 } // namespace
@@ -54,16 +68,34 @@ Tensor StreamState::scratch(std::int64_t words) {
 DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options)
     : backend_(std::move(backend)), options_(std::move(options)), serial_(next_serial()),
       stream_(std::make_shared<StreamState>(backend_->make_queue())),
-      disk_cache_(std::make_shared<DiskCache>(options_.cache_dir)) {}
+      disk_cache_(std::make_shared<DiskCache>(options_.cache_dir)) {
+  options_.line_info |= is_switched_on("KILN_LINE_INFO");
+}
 
 Program& DeviceState::program_for(Function function) {
+  const Stopwatch stopwatch;
   canonicalize(function);
-  auto program = std::make_shared<Program>(std::move(function), disk_cache_);
+  const auto program = std::make_shared<Program>(
+      std::move(function), disk_cache_, options_.line_info ? LineTables::On : LineTables::Off);
+  if (is_logging()) {
+    const std::string time = stopwatch.text();
+    log_event("expanded {} for {}, with {} in passes; not in memory: {}",
+              quote(program->function().header.name), backend_->info().name, time,
+              explain_miss(*program, programs()));
+  }
+  Program& kept = keep(program);
+  if (&kept == program.get()) {
+    dump_stages(Access::compiled(program));
+  }
+  return kept;
+}
+
+Program& DeviceState::keep(const std::shared_ptr<Program>& program) {
   std::string identity = identify(*program);
   const std::scoped_lock lock(mutex_);
   const auto [entry, is_new] = by_code_.try_emplace(std::move(identity), program.get());
   if (is_new) {
-    programs_.push_back(std::move(program));
+    programs_.push_back(program);
   }
   return *entry->second;
 }

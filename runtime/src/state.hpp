@@ -51,6 +51,9 @@ public:
   std::vector<std::shared_ptr<Program>> programs();
 
 private:
+  /// Gives an earlier program instead, if it has the same code and lines.
+  Program& keep(const std::shared_ptr<Program>& program);
+
   std::shared_ptr<Backend> backend_;
   DeviceOptions options_;
   std::uint64_t serial_;

@@ -1,4 +1,4 @@
-// All of Kiln's public interface.
+// All of Kiln's public interface, but for <kiln/testing.hpp>.
 #pragma once
 
 #include <kiln/frontend/atomics.hpp>
@@ -8,6 +8,7 @@
 #include <kiln/kernels/gelu.hpp>
 #include <kiln/kernels/registry.hpp>
 #include <kiln/kernels/sum.hpp>
+#include <kiln/runtime/ir_kernel.hpp>
 #include <kiln/runtime/scalar_state.hpp>
 
 #include <numbers>

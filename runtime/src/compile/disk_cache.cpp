@@ -4,17 +4,15 @@
 
 #include "runtime/src/compile/digest.hpp"
 #include "runtime/src/environment.hpp"
+#include "runtime/src/files.hpp"
 #include "runtime/src/warn.hpp"
 
 #include <fmt/core.h>
 
 #include <atomic>
-#include <cerrno>
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
-#include <random>
 
 namespace kiln::detail {
 namespace {
@@ -22,7 +20,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view first_line = "kiln binary 1\n";
-constexpr std::uintmax_t max_entry_bytes = std::uintmax_t{1} << 30;
 
 struct Header {
   std::int32_t registers;
@@ -70,29 +67,6 @@ fs::path entry_path(const std::string& folder, const std::string& key) {
   return fs::path(folder) / (key + ".kbin");
 }
 
-std::error_code publish(const fs::path& path, const std::string& entry) {
-  std::error_code error;
-  fs::create_directories(path.parent_path(), error);
-  if (error) {
-    return error;
-  }
-  const fs::path draft = fmt::format("{}.{:x}.tmp", path.string(), std::random_device{}());
-  std::ofstream file(draft, std::ios::binary);
-  file << entry;
-  file.close();
-  if (file) {
-    fs::rename(draft, path, error);
-  } else {
-    error.assign(errno, std::generic_category());
-  }
-  if (file && error == std::errc::no_such_file_or_directory) {
-    error.clear(); // Someone who is emptying the cache removed the draft.
-  }
-  std::error_code ignored;
-  fs::remove(draft, ignored);
-  return error;
-}
-
 void warn_once(const std::string& cause) {
   static std::atomic_flag has_warned;
   if (!has_warned.test_and_set()) {
@@ -107,16 +81,18 @@ void warn_once(const std::string& cause) {
 DiskCache::DiskCache(const std::optional<std::string>& folder)
     : folder_(folder ? *folder : default_folder()), is_off_(folder && folder->empty()) {}
 
-std::optional<Binary> DiskCache::load(const std::string& key) const {
-  const fs::path path = entry_path(folder_, key);
-  std::error_code error;
-  const std::uintmax_t size = fs::file_size(path, error);
-  if (folder_.empty() || error || size > max_entry_bytes) {
-    return std::nullopt;
+DiskCache::Lookup DiskCache::load(const std::string& key) const {
+  if (folder_.empty()) {
+    return {.why_not = is_off_ ? "the disk cache is off" : "HOME is not set"};
   }
-  std::string entry(size, '\0');
-  std::ifstream(path, std::ios::binary).read(entry.data(), std::ssize(entry));
-  return decode(key, entry);
+  const std::optional<std::string> entry = read_file(entry_path(folder_, key));
+  if (!entry) {
+    return {.why_not = folder_ + " has no entry for this source, options, architecture and NVRTC"};
+  }
+  if (std::optional<Binary> binary = decode(key, *entry)) {
+    return {.binary = std::move(binary)};
+  }
+  return {.why_not = "its entry is damaged, or from another version of Kiln"};
 }
 
 void DiskCache::store(const std::string& key, const Binary& binary) const {
@@ -126,7 +102,7 @@ void DiskCache::store(const std::string& key, const Binary& binary) const {
   if (folder_.empty()) {
     return warn_once("HOME is not set");
   }
-  if (const std::error_code error = publish(entry_path(folder_, key), encode(key, binary))) {
+  if (const std::error_code error = publish_file(entry_path(folder_, key), encode(key, binary))) {
     warn_once(fmt::format("{} cannot be written ({})", folder_, error.message()));
   }
 }

@@ -10,10 +10,16 @@ namespace kiln::detail {
 
 class DiskCache {
 public:
+  struct Lookup {
+    std::optional<Binary> binary{};
+    /// Why there is none, for the log.
+    std::string why_not{};
+  };
+
   /// As `DeviceOptions::cache_dir`.
   explicit DiskCache(const std::optional<std::string>& folder);
 
-  [[nodiscard]] std::optional<Binary> load(const std::string& key) const;
+  [[nodiscard]] Lookup load(const std::string& key) const;
   /// Publishes an entry atomically. The process's first failure gives a warning.
   void store(const std::string& key, const Binary& binary) const;
 

@@ -4,14 +4,10 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/print.hpp"
-#include "runtime/src/compile/digest.hpp"
-#include "runtime/src/compile/nvrtc.hpp"
-
-#include <llvm/ADT/StringExtras.h>
+#include "runtime/src/compile/line_directives.hpp"
 
 namespace kiln {
 namespace detail {
-
 namespace {
 
 Function optimized(Function function) {
@@ -21,10 +17,10 @@ Function optimized(Function function) {
 
 } // namespace
 
-Program::Program(Function function, std::shared_ptr<const DiskCache> disk_cache)
+Program::Program(Function function, std::shared_ptr<const DiskCache> disk_cache, LineTables tables)
     : expanded_(std::move(function)), function_(optimized(expanded_)),
       signature_(make_signature(function_)), ir_(print(expanded_)),
-      disk_cache_(std::move(disk_cache)) {}
+      disk_cache_(std::move(disk_cache)), line_tables_(tables) {}
 
 const std::string& Program::optimized_ir() {
   return optimized_ir_.get([&] { return print(function_); });
@@ -34,22 +30,20 @@ const CudaSource& Program::source() {
   return source_.get([&] { return emit_cuda(function_, signature_); });
 }
 
-const Program::Compiled& Program::compiled() {
-  return compiled_.get([&]() -> Compiled {
-    const Target& target = function_.header.target;
-    std::vector<std::string> options = nvrtc::common_options();
-    if (function_.header.strict) {
-      options.emplace_back("--fmad=false");
-    }
-    const std::string key =
-        digest({source().text, llvm::join(options, " "), target.name(), nvrtc::identity()});
-    if (std::optional<Binary> stored = disk_cache_->load(key)) {
-      return {.binary = std::move(*stored), .key = key, .origin = Origin::Disk};
-    }
-    Binary binary = nvrtc::compile(source().text, target, std::move(options));
-    disk_cache_->store(key, binary);
-    return {.binary = std::move(binary), .key = key, .origin = Origin::Compiled};
-  });
+const std::string& Program::compiler_input() {
+  if (line_tables_ == LineTables::Off) {
+    return source().text;
+  }
+  return source_with_directives_.get([&] { return with_line_directives(source(), function_); });
+}
+
+const Compiled& Program::compiled() {
+  return compiled_.get(
+      [&] { return compile(function_.header, compiler_input(), line_tables_, *disk_cache_); });
+}
+
+std::string Program::ptx_with_line_tables() {
+  return compile(function_.header, source().text, LineTables::On, *disk_cache_).binary.ptx;
 }
 
 } // namespace detail
@@ -63,7 +57,7 @@ const std::string& CompiledKernel::ir() const { return program_->ir(); }
 
 const std::string& CompiledKernel::optimized_ir() const { return program_->optimized_ir(); }
 
-const std::string& CompiledKernel::cuda() const { return program_->source().text; }
+const std::string& CompiledKernel::cuda() const { return program_->compiler_input(); }
 
 const std::string& CompiledKernel::ptx() const { return program_->compiled().binary.ptx; }
 
@@ -79,7 +73,7 @@ std::span<const std::byte> CompiledKernel::cubin() const {
 }
 
 KernelStats CompiledKernel::stats() const {
-  const detail::Program::Compiled& compiled = program_->compiled();
+  const detail::Compiled& compiled = program_->compiled();
   return {.key = compiled.key,
           .registers = compiled.binary.registers,
           .spill_bytes = compiled.binary.spill_bytes,

@@ -4,7 +4,7 @@
 #include "codegen/src/cuda/emit.hpp"
 #include "ir/src/signature.hpp"
 #include "runtime/src/backend.hpp"
-#include "runtime/src/compile/disk_cache.hpp"
+#include "runtime/src/compile/compiler.hpp"
 
 #include <kiln/runtime/compiled_kernel.hpp>
 
@@ -37,14 +37,8 @@ private:
 
 class Program : public std::enable_shared_from_this<Program> {
 public:
-  struct Compiled {
-    Binary binary{};
-    std::string key{};
-    Origin origin{};
-  };
-
   /// Runs the passes on a canonical function. Throws if it needs more than its target has.
-  Program(Function function, std::shared_ptr<const DiskCache> disk_cache);
+  Program(Function function, std::shared_ptr<const DiskCache> disk_cache, LineTables tables);
 
   /// Before the passes.
   [[nodiscard]] const Function& expanded() const { return expanded_; }
@@ -55,8 +49,12 @@ public:
 
   const std::string& optimized_ir();
   const CudaSource& source();
+  /// What NVRTC is given: with line tables, the source has `#line` directives too.
+  const std::string& compiler_input();
   /// From the disk cache, or else from NVRTC.
   const Compiled& compiled();
+  /// PTX whose line tables point into `source()`.
+  std::string ptx_with_line_tables();
   /// `backend` is always that of the program's device.
   const Executable& executable(Backend& backend) {
     return *executable_.get([&] { return backend.load(*this); });
@@ -68,8 +66,10 @@ private:
   Signature signature_;
   std::string ir_;
   std::shared_ptr<const DiskCache> disk_cache_;
+  LineTables line_tables_;
   Lazy<std::string> optimized_ir_;
   Lazy<CudaSource> source_;
+  Lazy<std::string> source_with_directives_;
   Lazy<Compiled> compiled_;
   Lazy<std::unique_ptr<Executable>> executable_;
 };

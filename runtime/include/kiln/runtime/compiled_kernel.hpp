@@ -38,7 +38,6 @@ public:
   [[nodiscard]] const std::string& name() const;
   /// The IR's text as the function expanded, in canonical order.
   [[nodiscard]] const std::string& ir() const;
-
   /// The same after the passes.
   [[nodiscard]] const std::string& optimized_ir() const;
   /// The source that NVRTC is given.
@@ -56,5 +55,9 @@ private:
 
   std::shared_ptr<detail::Program> program_;
 };
+
+/// One self-contained web page. For each kernel, it has the C++ lines, the IR after the passes, the
+/// CUDA and the PTX side by side, and pointing at a line lights up its counterparts.
+KILN_API std::string to_html(std::span<const CompiledKernel> kernels);
 
 } // namespace kiln

@@ -28,6 +28,9 @@ struct DeviceOptions {
   std::optional<Target> target{};
   /// Lowers `index` to 64 bits even where 32 would do.
   bool force_64_bit_indices = false;
+  /// Compiles kernels so that Nsight and compute-sanitizer name their C++ lines. Paths and line
+  /// numbers are then part of the source and the key. `KILN_LINE_INFO=1` sets it for every device.
+  bool line_info = false;
   /// For `sim`. Other devices ignore them.
   SimulatorOptions simulator{};
 

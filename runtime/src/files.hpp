@@ -1,0 +1,19 @@
+// Reads and writes whole files. LLVM's file streams would take over the host's signal handlers.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+namespace kiln::detail {
+
+/// Nothing unless the path is a readable regular file of at most 1 GiB.
+std::optional<std::string> read_file(const std::filesystem::path& path);
+
+/// Makes the folder if need be, and replaces the file atomically.
+[[nodiscard]] std::error_code publish_file(const std::filesystem::path& path,
+                                           std::string_view bytes);
+
+} // namespace kiln::detail

@@ -1,0 +1,66 @@
+// Writes each stage as soon as it is made, so the source is there even if NVRTC refuses it.
+#include "runtime/src/inspect/dump_folder.hpp"
+
+#include "codegen/src/cuda/interface.hpp"
+#include "ir/src/fail.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/compile/digest.hpp"
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/environment.hpp"
+#include "runtime/src/files.hpp"
+#include "runtime/src/warn.hpp"
+
+#include <mutex>
+#include <set>
+
+namespace kiln::detail {
+namespace {
+
+constexpr std::size_t variant_digits = 8;
+
+void write_stages(const CompiledKernel& kernel, const std::filesystem::path& folder) {
+  Program& program = Access::program(kernel);
+  const std::string stem = fmt::format("{}-{}", cuda::entry_name(program.function()),
+                                       digest({kernel.ir()}).substr(0, variant_digits));
+  const auto write = [&](std::string_view extension, std::string_view bytes) {
+    if (const auto error = publish_file(folder / fmt::format("{}.{}", stem, extension), bytes)) {
+      fail(ErrorKind::Io, "{} cannot be written ({})", folder.string(), error.message());
+    }
+  };
+  write("kir", kernel.ir());
+  write("opt.kir", kernel.optimized_ir());
+  write("cu", kernel.cuda());
+  write("ptx", kernel.ptx());
+  if (const std::string& cubin = program.compiled().binary.cubin; !cubin.empty()) {
+    write("cubin", cubin);
+  }
+  const KernelStats stats = kernel.stats();
+  write("stats", fmt::format("key {}\nregisters {}\nspill_bytes {}\nshared_bytes {}\n", stats.key,
+                             stats.registers, stats.spill_bytes, stats.shared_bytes));
+  write("html", to_html({&kernel, 1}));
+}
+
+bool is_new_cause(const std::string& cause) {
+  static auto& mutex = *new std::mutex;
+  static auto& causes = *new std::set<std::string>;
+  const std::scoped_lock lock(mutex);
+  return causes.insert(cause).second;
+}
+
+} // namespace
+
+void dump_stages(const CompiledKernel& kernel) {
+  const std::string folder = environment("KILN_DUMP_DIR");
+  if (folder.empty()) {
+    return;
+  }
+  try {
+    write_stages(kernel, folder);
+  } catch (const Error& error) {
+    if (is_new_cause(error.what())) {
+      warn(fmt::format("KILN_DUMP_DIR does not get every stage: {}", error.what()));
+    }
+  }
+}
+
+} // namespace kiln::detail

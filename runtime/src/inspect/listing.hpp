@@ -1,0 +1,27 @@
+// The stages of a kernel as lines, each with the instruction that it comes from.
+#pragma once
+
+#include "ir/src/function.hpp"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace kiln::detail {
+
+class Program;
+
+struct ListedLine {
+  std::string text;
+  std::optional<ValueId> origin{};
+};
+
+using Listing = std::vector<ListedLine>;
+
+/// The IR after the passes.
+Listing list_ir(Program& program);
+Listing list_cuda(Program& program);
+/// It takes a compile of its own, with line tables.
+Listing list_ptx(Program& program);
+
+} // namespace kiln::detail
