@@ -2,10 +2,12 @@
 #include "arguments.hpp"
 
 #include "array.hpp"
+#include "operands.hpp"
 #include "output.hpp"
 #include "subcommands.hpp"
 
 #include <kiln/ir/error.hpp>
+#include <kiln/runtime/ir_kernel.hpp>
 
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
@@ -18,17 +20,31 @@ namespace kiln::cli {
 namespace {
 
 /// In the order of Stage.
-constexpr std::array stage_names{"ir", "cuda", "ptx", "cubin", "stats"};
+constexpr std::array stage_names{"ir", "opt", "cuda", "ptx", "cubin", "stats", "html"};
 
 CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& help,
                       const std::function<void(const std::string&)>& take) {
   return command.add_option_function<std::string>(name, take, help);
 }
 
+/// An option that may be repeated, with one value each time.
+CLI::Option* add_files(CLI::App& command, const std::string& name, std::vector<std::string>& files,
+                       const std::string& help) {
+  const auto add = [&files](const std::string& file) { files.push_back(file); };
+  return add_text(command, name, help, add)->trigger_on_parse()->check([](const std::string& file) {
+    return file.empty() ? "the file name is empty" : "";
+  });
+}
+
+void add_libraries(CLI::App& command, Arguments& arguments) {
+  add_files(command, "--load", arguments.libraries, "A shared library that registers operations");
+}
+
 CLI::App& add_subcommand(CLI::App& app, Arguments& arguments, const std::string& name,
                          void (*function)(const Arguments&), const std::string& help) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.callback([&arguments, function] { arguments.subcommand = function; });
+  add_libraries(command, arguments);
   command.add_option("--device", arguments.device, "cuda[:N], sim[:ARCH] or dry[:ARCH]");
   command.add_option("--vector", arguments.choices.vector_size, "Force the vector size")
       ->check(CLI::Range(1, max_lanes));
@@ -38,31 +54,46 @@ CLI::App& add_subcommand(CLI::App& app, Arguments& arguments, const std::string&
   return command;
 }
 
-CLI::Option* add_operation(CLI::App& command, Arguments& arguments) {
-  return add_text(command, "OP", "One that `kiln list` prints", [&](const std::string& name) {
-    arguments.operation = &ops::find_operation(name);
-  });
+Dim3 parse_grid(const std::string& text) {
+  const std::optional<Dims> extents = parse_extents(text);
+  if (!extents || extents->empty() || extents->size() > 3) {
+    throw UsageError("--grid takes the cubes along one to three axes, as in 64 or 16x4");
+  }
+  const auto along = [&](int axis) { return axis < extents->size() ? (*extents)[axis] : 1; };
+  return {along(0), along(1), along(2)};
 }
 
 void add_call(CLI::App& command, Arguments& arguments) {
-  add_operation(command, arguments)->required();
+  command.add_option("OP", arguments.subject, "One that `kiln list` prints, or a .kir file")
+      ->required();
   command.add_option("OPERAND", arguments.operands,
-                     "A .npy file, - for standard input, or random data such as f16:4096x512");
+                     "A .npy file, - for standard input, random data such as f16:4096x512, or a "
+                     "number for a .kir file's scalar");
   add_text(command, "--dtype", "Convert the operands to this dtype",
            [&](const std::string& name) { arguments.dtype = parse_element_dtype(name); });
-  command.parse_complete_callback([&arguments] {
-    const std::size_t wanted = arguments.operation->operand_count();
-    if (arguments.operands.size() != wanted) {
-      throw UsageError(fmt::format("{} takes {} operand{}, not {}", arguments.operation->name(),
-                                   wanted, wanted == 1 ? "" : "s", arguments.operands.size()));
-    }
-  });
+  add_text(command, "--grid", "The cubes that run a .kir file, such as 64 or 16x4",
+           [&](const std::string& text) { arguments.grid = parse_grid(text); });
+  command.add_flag("--line-info", arguments.device_options.line_info,
+                   "Have Nsight and compute-sanitizer point at the kernel's own source");
 }
 
 void add_output(CLI::App& command, Arguments& arguments, const std::string& help) {
-  command.add_option("-o,--output", arguments.output, help)->check([](const std::string& path) {
-    return path.empty() ? "the file name is empty" : "";
-  });
+  add_files(command, "-o,--output", arguments.outputs, help);
+}
+
+void add_simulator_options(CLI::App& command, Arguments& arguments) {
+  SimulatorOptions& simulator = arguments.device_options.simulator;
+  add_text(command, "--seed", "Run on the simulator, with a schedule that this number varies",
+           [&](const std::string& text) { simulator.seed = parse_scalar(text, u64).bits(); });
+}
+
+void add_opt_options(CLI::App& command, Arguments& arguments) {
+  command.add_option("FILE", arguments.subject, "A .kir file, or - for standard input")->required();
+  command.add_option("--passes", arguments.passes, "The passes to run, joined by commas")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember(IrKernel::pass_names()));
+  add_output(command, arguments, "Write to this file");
 }
 
 void add_dump_options(CLI::App& command, Arguments& arguments) {
@@ -73,7 +104,7 @@ void add_dump_options(CLI::App& command, Arguments& arguments) {
            })
       ->check(CLI::IsMember(std::vector<std::string>(stage_names.begin(), stage_names.end())))
       ->required();
-  add_text(command, "--arch", "The architecture to compile for (sm_90a)",
+  add_text(command, "--arch", "The architecture to compile for (a .kir file's, else sm_90a)",
            [&](const std::string& name) { arguments.architecture = Target::named(name).name(); })
       ->excludes("--device");
   add_output(command, arguments, "Write to this file");
@@ -82,7 +113,8 @@ void add_dump_options(CLI::App& command, Arguments& arguments) {
 void add_subcommands(CLI::App& app, Arguments& arguments) {
   CLI::App& running = add_subcommand(app, arguments, "run", run, "Print or save a result");
   add_call(running, arguments);
-  add_output(running, arguments, "Save the result in this .npy file");
+  add_output(running, arguments, "Save the result in this .npy file; one for each result");
+  add_simulator_options(running, arguments);
 
   CLI::App& dumping =
       add_subcommand(app, arguments, "dump", dump, "Show an operation's kernels; needs no GPU");
@@ -90,9 +122,10 @@ void add_subcommands(CLI::App& app, Arguments& arguments) {
   add_dump_options(dumping, arguments);
 
   add_call(add_subcommand(app, arguments, "bench", bench, "Time an operation"), arguments);
-  add_operation(add_subcommand(app, arguments, "list", list,
-                               "List the operations, or one operation's strategies"),
-                arguments);
+  add_opt_options(add_subcommand(app, arguments, "opt", opt, "Check and transform a .kir file"),
+                  arguments);
+  add_subcommand(app, arguments, "list", list, "List the operations, or one operation's strategies")
+      .add_option("OP", arguments.subject, "One that `kiln list` prints");
   add_subcommand(app, arguments, "devices", devices, "List the devices");
 }
 
@@ -103,6 +136,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   CLI::App app("Runs, shows and times the operations of Kiln, a JIT kernel compiler.", "kiln");
   app.set_version_flag("--version", "kiln " KILN_VERSION);
   app.require_subcommand(0, 1);
+  add_libraries(app, arguments);
   add_subcommands(app, arguments);
   try {
     app.parse(argc, argv);
@@ -117,7 +151,10 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
     throw UsageError(unknown_name.what());
   }
   if (arguments.subcommand == nullptr) {
-    throw UsageError("name a subcommand: run, dump, bench, list or devices");
+    throw UsageError("name a subcommand: run, dump, bench, opt, list or devices");
+  }
+  if (arguments.subcommand != run && arguments.outputs.size() > 1) {
+    throw UsageError("only run takes more than one -o");
   }
   return arguments;
 }

@@ -53,8 +53,22 @@ double median_microseconds(const Stream& stream, const Graph& graph, const Metho
   return seconds[seconds.size() / 2] * 1e6 / static_cast<double>(method.calls);
 }
 
-void report(const Arguments& arguments, const Device& device, const std::string& plan,
-            const Method& method, std::size_t bytes, double microseconds) {
+/// An operand that is a result too counts once.
+std::size_t bytes_touched(std::span<const Tensor> operands, const std::vector<Result>& results) {
+  std::size_t bytes = 0;
+  for (const Tensor& operand : operands) {
+    bytes += byte_count(operand.dtype(), operand.shape());
+  }
+  for (const Result& result : results) {
+    if (std::ranges::count(operands, result.tensor.address(), &Tensor::address) == 0) {
+      bytes += byte_count(result.tensor.dtype(), result.tensor.shape());
+    }
+  }
+  return bytes;
+}
+
+void report(const Arguments& arguments, const Call& call, const Device& device,
+            const std::string& plan, const Method& method, std::size_t bytes, double microseconds) {
   const double rate = microseconds > 0 ? static_cast<double>(bytes) / microseconds / 1e3 : 0;
   if (!arguments.json) {
     return print(fmt::format("{:.2f} us, {:.4g} GB/s on {}\nplan: {}\n", microseconds, rate,
@@ -62,7 +76,7 @@ void report(const Arguments& arguments, const Device& device, const std::string&
   }
   print(json_line([&](Json& json) {
     json.object([&] {
-      json.attribute("operation", llvm::StringRef(arguments.operation->name()));
+      json.attribute("operation", json_text(call.name()));
       json.attribute("device", device.name());
       json.attribute("plan", plan);
       json.attribute("us", microseconds);
@@ -77,10 +91,10 @@ void report(const Arguments& arguments, const Device& device, const std::string&
 } // namespace
 
 void bench(const Arguments& arguments) {
-  const ops::Operation& operation = *arguments.operation;
+  const std::unique_ptr<Call> call = make_call(arguments);
   const Device device = open_running_device(arguments);
   const Stream stream = device.new_stream();
-  const std::vector<Array> operands = load_operands(arguments, stream);
+  const std::vector<Array> operands = call->load(stream);
   std::size_t input_bytes = 0;
   for (const Array& operand : operands) {
     input_bytes += operand.bytes.size();
@@ -89,20 +103,20 @@ void bench(const Arguments& arguments) {
   std::vector<std::vector<Tensor>> sets(method.input_sets);
   std::ranges::generate(sets, [&] { return upload(stream, operands); });
 
-  const std::string plan = operation.plan(device.target(), sets[0], arguments.choices);
+  const std::string plan = call->plan(device.target(), sets[0]);
   if (is_simulator(device)) {
     note("this is the simulator's time, which says nothing about a GPU's");
   }
-  note_plan(arguments, device, sets[0]);
+  note_plan(arguments, device, *call, sets[0]);
   // The first call compiles, so it stays out of the graph.
-  const Tensor result = operation.run(stream, sets[0], arguments.choices);
+  const std::vector<Result> results = call->run(stream, sets[0]);
   note_kernels(arguments, device);
   const Graph graph = stream.capture([&] {
-    for (std::size_t call = 0; call < method.calls; ++call) {
-      static_cast<void>(operation.run(stream, sets[call % sets.size()], arguments.choices));
+    for (std::size_t i = 0; i < method.calls; ++i) {
+      static_cast<void>(call->run(stream, sets[i % sets.size()]));
     }
   });
-  report(arguments, device, plan, method, input_bytes + byte_count(result.dtype(), result.shape()),
+  report(arguments, *call, device, plan, method, bytes_touched(sets[0], results),
          median_microseconds(stream, graph, method));
 }
 

@@ -15,11 +15,15 @@ std::string provenance(const Arguments& arguments, const Device& device,
   if (is_simulator(device)) {
     return "interpreted";
   }
-  if (is_dry(device) && (arguments.stage == Stage::Ir || arguments.stage == Stage::Cuda)) {
+  if (is_dry(device) && arguments.stage <= Stage::Cuda) {
     return "expanded";
   }
   const KernelStats stats = kernel.stats();
   return fmt::format("{}, key {}", origin_name(stats.origin), stats.key);
+}
+
+bool has_simulator_options(const Arguments& arguments) {
+  return arguments.device_options.simulator != SimulatorOptions{};
 }
 
 } // namespace
@@ -29,7 +33,13 @@ bool is_dry(const Device& device) { return device.name().starts_with("dry"); }
 bool is_simulator(const Device& device) { return device.name().starts_with("sim"); }
 
 Device open_running_device(const Arguments& arguments) {
-  Device device = Device::open(arguments.device);
+  const bool needs_simulator = has_simulator_options(arguments);
+  if (needs_simulator && !arguments.device.empty() && !arguments.device.starts_with("sim")) {
+    throw UsageError("--seed is for the simulator; drop it, or --device");
+  }
+  Device device =
+      Device::open(needs_simulator && arguments.device.empty() ? "sim" : arguments.device,
+                   arguments.device_options);
   if (is_dry(device)) {
     fail("{} runs nothing; use --device cuda or --device sim, or see its kernels with kiln dump",
          device.name());
@@ -39,15 +49,17 @@ Device open_running_device(const Arguments& arguments) {
 
 bool uses_default_device(const Arguments& arguments) {
   const char* variable = std::getenv("KILN_DEVICE");
-  return arguments.device.empty() && (variable == nullptr || *variable == '\0');
+  return arguments.device.empty() && !has_simulator_options(arguments) &&
+         (variable == nullptr || *variable == '\0');
 }
 
 std::string_view origin_name(Origin origin) { return origin == Origin::Disk ? "disk" : "compiled"; }
 
-void note_plan(const Arguments& arguments, const Device& device, std::span<const Tensor> operands) {
+void note_plan(const Arguments& arguments, const Device& device, const Call& call,
+               std::span<const Tensor> operands) {
   if (arguments.verbose) {
     note(fmt::format("device: {} ({})", device.name(), device.description()));
-    note("plan: " + arguments.operation->plan(device.target(), operands, arguments.choices));
+    note("plan: " + call.plan(device.target(), operands));
   }
 }
 

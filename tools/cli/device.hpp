@@ -1,7 +1,7 @@
 // Opens the device for a subcommand, and notes what happens on it.
 #pragma once
 
-#include "arguments.hpp"
+#include "call.hpp"
 
 #include <kiln/runtime/device.hpp>
 
@@ -13,17 +13,19 @@ namespace kiln::cli {
 bool is_dry(const Device& device);
 bool is_simulator(const Device& device);
 
-/// The device that was named, else the default. Throws if it is one that runs nothing.
+/// The device that was named, else the simulator if it was given options, else the default.
+/// Throws if it is one that runs nothing.
 Device open_running_device(const Arguments& arguments);
 
-/// Whether neither `--device` nor `KILN_DEVICE` names one.
+/// Whether neither an option nor `KILN_DEVICE` chooses one.
 bool uses_default_device(const Arguments& arguments);
 
 /// "compiled" or "disk".
 std::string_view origin_name(Origin origin);
 
 /// With `--verbose`, notes the device and the operation's plan.
-void note_plan(const Arguments& arguments, const Device& device, std::span<const Tensor> operands);
+void note_plan(const Arguments& arguments, const Device& device, const Call& call,
+               std::span<const Tensor> operands);
 
 /// With `--verbose`, notes each kernel that the device has seen, and where its binary came from.
 void note_kernels(const Arguments& arguments, const Device& device);

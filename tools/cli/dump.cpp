@@ -11,18 +11,22 @@
 namespace kiln::cli {
 namespace {
 
-Device open_dry_device(const Arguments& arguments) {
+Device open_dry_device(const Arguments& arguments, const Call& call) {
+  DeviceOptions options = arguments.device_options;
   if (!arguments.device.empty()) {
-    return Device::open("dry", {.target = Device::open(arguments.device).target()});
+    options.target = Device::open(arguments.device).target();
+    return Device::open("dry", options);
   }
-  return Device::open(arguments.architecture.empty() ? "dry" : "dry:" + arguments.architecture);
+  return Device::open(
+      "dry:" + (arguments.architecture.empty() ? call.architecture() : arguments.architecture),
+      options);
 }
 
 void check_cubin_destination(const Arguments& arguments) {
   if (arguments.json) {
     throw UsageError("JSON cannot hold a cubin; drop --json");
   }
-  if (arguments.output.empty() && isatty(STDOUT_FILENO) != 0) {
+  if (arguments.outputs.empty() && isatty(STDOUT_FILENO) != 0) {
     throw UsageError("a cubin is not text; name a file with -o, or redirect the output");
   }
 }
@@ -36,9 +40,11 @@ std::string stats_line(const std::string& name, const KernelStats& stats) {
 std::string contents(const CompiledKernel& kernel, Stage stage) {
   switch (stage) {
   case Stage::Ir: return kernel.ir();
+  case Stage::Opt: return kernel.optimized_ir();
   case Stage::Cuda: return kernel.cuda();
   case Stage::Ptx: return kernel.ptx();
   case Stage::Cubin: return std::string(as_text(kernel.cubin()));
+  case Stage::Html: return to_html({&kernel, 1});
   case Stage::Stats: break;
   }
   return stats_line(kernel.name(), kernel.stats());
@@ -46,9 +52,9 @@ std::string contents(const CompiledKernel& kernel, Stage stage) {
 
 std::string as_json(const std::vector<CompiledKernel>& kernels, Stage stage) {
   return json_objects(kernels, [&](Json& json, const CompiledKernel& kernel) {
-    json.attribute("name", kernel.name());
+    json.attribute("name", json_text(kernel.name()));
     if (stage != Stage::Stats) {
-      return json.attribute("text", contents(kernel, stage));
+      return json.attribute("text", json_text(contents(kernel, stage)));
     }
     const KernelStats stats = kernel.stats();
     json.attribute("key", stats.key);
@@ -63,6 +69,9 @@ std::string concatenated(const std::vector<CompiledKernel>& kernels, Stage stage
   if (stage == Stage::Cubin && kernels.size() != 1) {
     fail("a cubin holds one kernel and these operands need {}; use --emit ptx", kernels.size());
   }
+  if (stage == Stage::Html) {
+    return to_html(kernels);
+  }
   std::string text;
   for (const CompiledKernel& kernel : kernels) {
     text += contents(kernel, stage);
@@ -76,16 +85,20 @@ void dump(const Arguments& arguments) {
   if (arguments.stage == Stage::Cubin) {
     check_cubin_destination(arguments);
   }
-  const Device device = open_dry_device(arguments);
-  const Stream stream = device.stream();
-  const std::vector<Tensor> operands = upload(stream, load_operands(arguments, stream));
-  note_plan(arguments, device, operands);
-  static_cast<void>(arguments.operation->run(stream, operands, arguments.choices));
+  const std::unique_ptr<Call> call = make_call(arguments);
+  const Device device = open_dry_device(arguments, *call);
+  if (!call->compile_alone(device)) {
+    const Stream stream = device.stream();
+    const std::vector<Tensor> operands = upload(stream, call->load(stream));
+    note_plan(arguments, device, *call, operands);
+    static_cast<void>(call->run(stream, operands));
+  }
   note_kernels(arguments, device);
 
   const std::vector<CompiledKernel> kernels = device.kernels();
-  write_file(arguments.output, {arguments.json ? as_json(kernels, arguments.stage)
-                                               : concatenated(kernels, arguments.stage)});
+  const std::string text =
+      arguments.json ? as_json(kernels, arguments.stage) : concatenated(kernels, arguments.stage);
+  write_files({{arguments.only_output(), {text}}});
   if (kernels.empty()) {
     note("these operands need no kernel");
   }

@@ -10,6 +10,11 @@ namespace kiln::cli {
 
 using Json = llvm::json::OStream;
 
+/// A user's name may hold bytes that are not UTF-8, and JSON may not.
+inline std::string json_text(std::string_view text) {
+  return llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
+}
+
 /// The one value that `write` makes, on one line.
 inline std::string json_line(llvm::function_ref<void(Json&)> write) {
   std::string text;

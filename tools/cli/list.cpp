@@ -1,4 +1,5 @@
 // kiln list and kiln devices: the names that the other subcommands take.
+#include "call.hpp"
 #include "json.hpp"
 #include "output.hpp"
 #include "subcommands.hpp"
@@ -9,7 +10,7 @@ namespace kiln::cli {
 namespace {
 
 void list_strategies(const Arguments& arguments) {
-  const std::vector<std::string> strategies = arguments.operation->strategies();
+  const std::vector<std::string> strategies = named_operation(arguments).strategies();
   if (arguments.json) {
     return print(json_line([&](Json& json) { json.value(strategies); }));
   }
@@ -21,13 +22,13 @@ void list_strategies(const Arguments& arguments) {
 } // namespace
 
 void list(const Arguments& arguments) {
-  if (arguments.operation != nullptr) {
+  if (!arguments.subject.empty()) {
     return list_strategies(arguments);
   }
   if (arguments.json) {
     return print(json_objects(ops::operations(), [](Json& json, const ops::Operation* operation) {
-      json.attribute("name", llvm::StringRef(operation->name()));
-      json.attribute("summary", llvm::StringRef(operation->summary()));
+      json.attribute("name", json_text(operation->name()));
+      json.attribute("summary", json_text(operation->summary()));
       json.attribute("operands", operation->operand_count());
       json.attribute("strategies", operation->strategies());
     }));

@@ -2,77 +2,17 @@
 #include "npy.hpp"
 
 #include "fail.hpp"
+#include "input.hpp"
 #include "npy_header.hpp"
 #include "output.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <memory>
-#include <optional>
 
 namespace kiln::cli {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t data_alignment = 64;
-constexpr std::size_t first_pipe_read = std::size_t{1} << 16;
-
-/// Never allocates much more than the file really has, whatever its header claims.
-class Input {
-public:
-  explicit Input(const std::string& path)
-      : opened_(path == "-" ? nullptr : std::fopen(path.c_str(), "rb"), std::fclose),
-        file_(path == "-" ? stdin : opened_.get()) {
-    if (file_ == nullptr) {
-      fail("{}; name a .npy file, or random data such as f32:1024", std::strerror(errno));
-    }
-  }
-
-  /// Gives fewer bytes only at the end of the file.
-  std::vector<std::byte> read_up_to(std::size_t count) {
-    std::vector<std::byte> bytes;
-    std::size_t done = 0;
-    while (done == bytes.size() && done < count) {
-      bytes.resize(std::min(count, std::max(2 * done, bytes_left().value_or(0) + first_pipe_read)));
-      done += std::fread(&bytes[done], 1, bytes.size() - done, file_);
-    }
-    if (std::ferror(file_) != 0) {
-      fail("{}; name a .npy file", std::strerror(errno));
-    }
-    bytes.resize(done);
-    return bytes;
-  }
-
-  std::vector<std::byte> read(std::size_t count, std::string_view what) {
-    const auto require = [&](std::size_t available) {
-      if (available < count) {
-        fail("it is truncated: {} takes {} bytes and only {} are left; save or copy it again", what,
-             count, available);
-      }
-    };
-    require(bytes_left().value_or(count));
-    std::vector<std::byte> bytes = read_up_to(count);
-    require(bytes.size());
-    return bytes;
-  }
-
-private:
-  /// Unknown for a pipe.
-  [[nodiscard]] std::optional<std::size_t> bytes_left() const {
-    struct stat status{};
-    if (fstat(fileno(file_), &status) != 0 || !S_ISREG(status.st_mode)) {
-      return std::nullopt;
-    }
-    return std::max<off_t>(status.st_size - ftello(file_), 0);
-  }
-
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> opened_;
-  std::FILE* file_;
-};
 
 void check_magic(std::string_view start) {
   if (start.empty()) {
@@ -156,7 +96,7 @@ Array read_array(Input& input) {
 
 Array read_npy(const std::string& path) {
   try {
-    Input input(path);
+    Input input(path, "name a .npy file, or random data such as f32:1024");
     Array array = read_array(input);
     if (!input.read_up_to(1).empty()) {
       note(fmt::format("{} goes on after its first array, and the rest is ignored", path));
@@ -167,13 +107,13 @@ Array read_npy(const std::string& path) {
   }
 }
 
-void write_npy(const std::string& path, const Array& array) {
+std::string npy_preamble(const Array& array) {
   std::string preamble = std::string(magic) + '\1' + '\0';
   std::string header = format_npy_header(array.dtype, array.shape);
   const std::size_t unpadded = preamble.size() + sizeof(std::uint16_t) + header.size() + 1;
   header += std::string(-unpadded % data_alignment, ' ') + '\n';
   preamble += {static_cast<char>(header.size() % 256), static_cast<char>(header.size() / 256)};
-  write_file(path, {preamble, header, as_text(array.bytes)});
+  return preamble + header;
 }
 
 } // namespace kiln::cli

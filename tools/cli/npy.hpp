@@ -11,7 +11,7 @@ namespace kiln::cli {
 /// The path "-" is standard input.
 Array read_npy(const std::string& path);
 
-/// Writes version 1, as `write_file` does. NumPy must have the dtype.
-void write_npy(const std::string& path, const Array& array);
+/// What stands before the array's bytes in a file of version 1. NumPy must have the dtype.
+std::string npy_preamble(const Array& array);
 
 } // namespace kiln::cli

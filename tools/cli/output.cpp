@@ -1,17 +1,18 @@
-// A file is written under another name in its folder, and renamed once it is whole.
+// A file is written under another name in its folder, and renamed once all the files are whole.
 #include "output.hpp"
 
 #include "fail.hpp"
 
-#include <llvm/ADT/ScopeExit.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <random>
 
 namespace kiln::cli {
@@ -25,7 +26,7 @@ void check(bool has_succeeded) {
   }
 }
 
-void write_in_place(const fs::path& path, std::initializer_list<std::string_view> pieces) {
+void write_in_place(const fs::path& path, std::span<const std::string_view> pieces) {
   std::ofstream file(path, std::ios::binary);
   check(file.is_open());
   for (const std::string_view piece : pieces) {
@@ -35,16 +36,38 @@ void write_in_place(const fs::path& path, std::initializer_list<std::string_view
   check(file.good());
 }
 
-void replace(const fs::path& path, std::initializer_list<std::string_view> pieces) {
-  const fs::path draft = path.parent_path() / fmt::format(".kiln-{:x}.tmp", std::random_device{}());
-  const auto remove_draft = llvm::make_scope_exit([&] { unlink(draft.c_str()); });
-  write_in_place(draft, pieces);
-  if (fs::exists(path)) {
-    // Renaming alone would replace a read-only file, and forget the permissions of any.
-    check(access(path.c_str(), W_OK) == 0);
-    fs::permissions(draft, fs::status(path).permissions());
+/// A file's new contents, under another name. They are removed unless they are committed.
+class Draft {
+public:
+  explicit Draft(fs::path path)
+      : path_(std::move(path)),
+        draft_(path_.parent_path() / fmt::format(".kiln-{:x}.tmp", std::random_device{}())) {}
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() { unlink(draft_.c_str()); }
+
+  void write(std::span<const std::string_view> pieces) const {
+    write_in_place(draft_, pieces);
+    if (fs::exists(path_)) {
+      // Renaming alone would replace a read-only file, and forget the permissions of any.
+      check(access(path_.c_str(), W_OK) == 0);
+      fs::permissions(draft_, fs::status(path_).permissions());
+    }
   }
-  fs::rename(draft, path);
+  void commit() const { fs::rename(draft_, path_); }
+
+private:
+  fs::path path_;
+  fs::path draft_;
+};
+
+template <class Action> void writing(const std::string& path, const Action& action) {
+  try {
+    action();
+  } catch (const std::system_error& error) {
+    fail("cannot write {}: {}; give -o a file in a writable folder with room for it", path,
+         error.code().message());
+  }
 }
 
 } // namespace
@@ -68,22 +91,26 @@ bool is_standard_output(const std::string& path) {
           named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
 }
 
-void write_file(const std::string& path, std::initializer_list<std::string_view> pieces) {
-  if (is_standard_output(path)) {
-    for (const std::string_view piece : pieces) {
-      print(piece);
-    }
-    return;
+void write_files(const std::vector<OutputFile>& files) {
+  std::map<fs::path, Draft> drafts;
+  for (const OutputFile& file : files) {
+    writing(file.path, [&] {
+      if (is_standard_output(file.path)) {
+        std::ranges::for_each(file.pieces, print);
+      } else if (fs::exists(file.path) && !fs::is_regular_file(file.path)) {
+        write_in_place(file.path, file.pieces);
+      } else {
+        const fs::path path = fs::weakly_canonical(fs::absolute(file.path));
+        const auto [entry, is_new] = drafts.try_emplace(path, path);
+        if (!is_new) {
+          fail("two results would go to {}; give each its own -o", file.path);
+        }
+        entry->second.write(file.pieces);
+      }
+    });
   }
-  try {
-    if (fs::exists(path) && !fs::is_regular_file(path)) {
-      write_in_place(path, pieces);
-    } else {
-      replace(fs::weakly_canonical(path), pieces);
-    }
-  } catch (const std::system_error& error) {
-    fail("cannot write {}: {}; give -o a file in a writable folder with room for it", path,
-         error.code().message());
+  for (const auto& entry : drafts) {
+    writing(entry.first, [&] { entry.second.commit(); });
   }
 }
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kiln::cli {
 
@@ -22,8 +22,13 @@ void note(std::string_view message);
 /// Whether the path is empty, "-", or another name for standard output.
 bool is_standard_output(const std::string& path);
 
-/// Replaces a file with these pieces, or throws and leaves it as it was. Standard output, devices
-/// and pipes are written in place.
-void write_file(const std::string& path, std::initializer_list<std::string_view> pieces);
+struct OutputFile {
+  std::string path;
+  std::vector<std::string_view> pieces;
+};
+
+/// Replaces all the files, or throws and leaves them as they were. Standard output, devices and
+/// pipes are written in place.
+void write_files(const std::vector<OutputFile>& files);
 
 } // namespace kiln::cli

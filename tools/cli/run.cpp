@@ -7,17 +7,30 @@
 #include "output.hpp"
 #include "subcommands.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <cmath>
 
 namespace kiln::cli {
 namespace {
 
-/// NumPy has no bf16, and a bf16's own shortest text misleads: that of 4096 is 4100.
-Array download(const Stream& stream, const Tensor& tensor) {
-  Array array{tensor.dtype(), tensor.shape(),
-              std::vector<std::byte>(byte_count(tensor.dtype(), tensor.shape()))};
-  stream.download(tensor, array.bytes);
-  return convert(std::move(array), tensor.dtype() == bf16 ? f32 : tensor.dtype());
+/// A result on the host.
+struct Download {
+  std::string name;
+  /// The one that it had on the device.
+  StorageType dtype;
+  Array array;
+};
+
+/// NumPy has no bf16 or fp8, and their own shortest text misleads: that of a bf16 4096 is 4100.
+Download download(const Stream& stream, const Result& result) {
+  const StorageType dtype = result.tensor.dtype();
+  const Dims& shape = result.tensor.shape();
+  Array array{dtype, shape, std::vector<std::byte>(byte_count(dtype, shape))};
+  stream.download(result.tensor, array.bytes);
+  const bool is_widened = dtype == bf16 || dtype == e4m3 || dtype == e5m2;
+  return {result.name, dtype, convert(std::move(array), is_widened ? f32 : dtype)};
 }
 
 /// JSON's readers take every float as a double, and have no number for NaN or infinity.
@@ -47,39 +60,68 @@ void write_values(Json& json, const Array& array, int axis, std::int64_t block) 
   });
 }
 
-void write_members(Json& json, const Arguments& arguments, StorageType dtype, const Array& array) {
-  json.attribute("dtype", llvm::StringRef(name_of(dtype)));
-  json.attribute("shape", llvm::json::Array(array.shape));
-  if (arguments.output.empty()) {
-    json.attributeBegin("values");
-    write_values(json, array, 0, 0);
-    json.attributeEnd();
+/// An object for a lone result, and otherwise an array of objects that have names too.
+std::string results_as_json(const Arguments& arguments, const std::vector<Download>& results) {
+  const auto write_members = [&](Json& json, const Download& result) {
+    if (results.size() != 1) {
+      json.attribute("name", json_text(result.name));
+    }
+    json.attribute("dtype", llvm::StringRef(name_of(result.dtype)));
+    json.attribute("shape", llvm::json::Array(result.array.shape));
+    if (arguments.outputs.empty()) {
+      json.attributeBegin("values");
+      write_values(json, result.array, 0, 0);
+      json.attributeEnd();
+    }
+  };
+  if (results.size() != 1) {
+    return json_objects(results, write_members);
   }
+  return json_line([&](Json& json) { json.object([&] { write_members(json, results[0]); }); });
+}
+
+void save(const std::vector<std::string>& paths, const std::vector<Download>& results) {
+  if (paths.size() != results.size()) {
+    throw UsageError(fmt::format("this call has {} result{} and {} -o; give one for each, and "
+                                 "/dev/null for any that you do not want",
+                                 results.size(), results.size() == 1 ? "" : "s", paths.size()));
+  }
+  std::vector<std::string> preambles(paths.size());
+  std::vector<OutputFile> files;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    preambles[i] = npy_preamble(results[i].array);
+    files.push_back({paths[i], {preambles[i], as_text(results[i].array.bytes)}});
+  }
+  write_files(files);
 }
 
 } // namespace
 
 void run(const Arguments& arguments) {
+  const std::unique_ptr<Call> call = make_call(arguments);
   const Device device = open_running_device(arguments);
   const Stream stream = device.stream();
-  const std::vector<Tensor> operands = upload(stream, load_operands(arguments, stream));
+  const std::vector<Tensor> operands = upload(stream, call->load(stream));
   if (is_simulator(device) && uses_default_device(arguments)) {
     note("no GPU was found, so this runs on the simulator; --device sim asks for that");
   }
-  note_plan(arguments, device, operands);
-  const Tensor result = arguments.operation->run(stream, operands, arguments.choices);
-  const Array array = download(stream, result);
+  note_plan(arguments, device, *call, operands);
+  std::vector<Download> results;
+  for (const Result& result : call->run(stream, operands)) {
+    results.push_back(download(stream, result));
+  }
+  stream.synchronize(); // A kernel with no results may still print, or fault.
   note_kernels(arguments, device);
 
-  if (!arguments.output.empty()) {
-    write_npy(arguments.output, array);
+  if (!arguments.outputs.empty()) {
+    save(arguments.outputs, results);
   } else if (!arguments.json) {
-    print(to_text(array) + '\n');
+    for (const Download& result : results) {
+      print((results.size() == 1 ? "" : result.name + ":\n") + to_text(result.array) + '\n');
+    }
   }
-  if (arguments.json && (arguments.output.empty() || !is_standard_output(arguments.output))) {
-    print(json_line([&](Json& json) {
-      json.object([&] { write_members(json, arguments, result.dtype(), array); });
-    }));
+  if (arguments.json && std::ranges::none_of(arguments.outputs, is_standard_output)) {
+    print(results_as_json(arguments, results));
   }
 }
 

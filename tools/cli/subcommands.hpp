@@ -8,6 +8,7 @@ namespace kiln::cli {
 void run(const Arguments& arguments);
 void dump(const Arguments& arguments);
 void bench(const Arguments& arguments);
+void opt(const Arguments& arguments);
 void list(const Arguments& arguments);
 void devices(const Arguments& arguments);
 

@@ -1,8 +1,10 @@
-// The library's operations by name, for programs that choose one at run time.
+// The library's operations and a user's own by name, for programs that choose one at run time.
 #pragma once
 
 #include <kiln/runtime/stream.hpp>
 
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,7 +25,7 @@ struct Choices {
   std::optional<int> vector_size{};
 };
 
-/// A library operation behind one untyped interface.
+/// An operation behind one untyped interface.
 class KILN_API Operation {
 public:
   Operation(const Operation&) = delete;
@@ -43,13 +45,36 @@ public:
   /// Queues the operation, and gives its result.
   [[nodiscard]] virtual Tensor run(const Stream& stream, std::span<const Tensor> operands,
                                    const Choices& choices) const = 0;
+  /// The same for any number of results. `run` throws unless there is one.
+  [[nodiscard]] virtual std::vector<Tensor>
+  run_all(const Stream& stream, std::span<const Tensor> operands, const Choices& choices) const {
+    return {run(stream, operands, choices)};
+  }
 
 private:
   friend class detail::LibraryOperation;
   Operation() = default;
 };
 
-/// All of them, in alphabetical order. They live as long as the process.
+/// Keeps a user's own operation in the registry for as long as it lives, in front of any earlier
+/// one of that name. As a global of a shared library, it serves `kiln --load`.
+class KILN_API Registration {
+public:
+  /// Launches the kernels, and gives their results. The vector size is the one that was asked for,
+  /// else the widest that all the operands allow.
+  using Launcher = std::function<std::vector<Tensor>(
+      const Stream& stream, std::span<const Tensor> operands, int vector_size)>;
+
+  Registration(std::string name, std::string summary, std::size_t operand_count, Launcher launcher);
+  Registration(const Registration&) = delete;
+  Registration& operator=(const Registration&) = delete;
+  ~Registration();
+
+private:
+  std::unique_ptr<Operation> operation_;
+};
+
+/// All of them, in alphabetical order. The library's own live as long as the process.
 KILN_API std::vector<const Operation*> operations();
 
 /// Throws if none has that name.
