@@ -1,0 +1,83 @@
+// Checks on what a kernel became: its text, and what it uses.
+#include "ir/src/fail.hpp"
+#include "ir/src/text/quote.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/environment.hpp"
+#include "runtime/src/files.hpp"
+#include "runtime/src/lines.hpp"
+#include "runtime/src/testing/diff.hpp"
+
+#include <kiln/testing.hpp>
+
+#include <ostream>
+
+namespace kiln::testing {
+namespace {
+
+using detail::lines_of;
+using detail::quote;
+
+constexpr const char* update_variable = "KILN_UPDATE_PINNED";
+
+/// An editor may add or drop blank lines at the end of a file.
+std::vector<std::string_view> compared_lines(std::string_view text) {
+  return lines_of(text.substr(0, text.find_last_not_of(" \t\r\n") + 1));
+}
+
+Verdict matches(const std::string& subject, const std::string& text, const std::string& path,
+                Location at) {
+  const std::filesystem::path file =
+      std::filesystem::path(at.file == nullptr ? "" : at.file).parent_path() / path;
+  const std::optional<std::string> stored = detail::read_file(file);
+  if (stored && compared_lines(*stored) == compared_lines(text)) {
+    return {};
+  }
+  if (detail::is_switched_on(update_variable)) {
+    if (const std::error_code error = detail::publish_file(file, text)) {
+      detail::fail(ErrorKind::Io, at, "cannot write {}: {}", file.string(), error.message());
+    }
+    return {};
+  }
+  if (!stored) {
+    return {fmt::format("cannot read {}; to store {} there, run this again with {}=1",
+                        file.string(), subject, update_variable)};
+  }
+  return {fmt::format("{} (+) differs from {} (-); to accept it, run this again with {}=1\n{}",
+                      subject, file.string(), update_variable,
+                      detail::diff(compared_lines(*stored), compared_lines(text)))};
+}
+
+} // namespace
+
+std::ostream& operator<<(std::ostream& stream, const Verdict& verdict) {
+  return stream << (verdict ? "holds" : verdict.failure);
+}
+
+Verdict ir_matches(const CompiledKernel& kernel, const std::string& path, Location at) {
+  return matches("the IR of kernel " + quote(kernel.name()), kernel.ir(), path, at);
+}
+
+Verdict cuda_matches(const CompiledKernel& kernel, const std::string& path, Location at) {
+  // With line information on, `kernel.cuda()` has paths in it.
+  return matches("the CUDA of kernel " + quote(kernel.name()),
+                 detail::Access::program(kernel).source().text, path, at);
+}
+
+Verdict fits(const CompiledKernel& kernel, const Budget& budget) {
+  const KernelStats stats = kernel.stats();
+  std::string excess;
+  const auto check = [&](std::string_view what, std::int64_t used,
+                         std::optional<std::int64_t> most) {
+    if (most && used > *most) {
+      excess += fmt::format("{} {} {}, with a budget of {}", excess.empty() ? "" : ";", used, what,
+                            *most);
+    }
+  };
+  check("registers", stats.registers, budget.registers);
+  check("spill bytes", stats.spill_bytes, budget.spill_bytes);
+  check("shared bytes", stats.shared_bytes, budget.shared_bytes);
+  return {excess.empty() ? "" : fmt::format("kernel {} uses{}", quote(kernel.name()), excess)};
+}
+
+} // namespace kiln::testing
