@@ -1,0 +1,182 @@
+// What must hold for every kernel, tried on random ones. `KILN_RANDOM_KERNELS` says on how many,
+// and `KILN_RANDOM_SEED` gives the first one's seed.
+#include "ir/src/ops/op_table.hpp"
+#include "ir/src/passes/pipeline.hpp"
+#include "ir/src/text/parse.hpp"
+#include "ir/src/text/print.hpp"
+#include "ir/src/verify.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/environment.hpp"
+#include "runtime/src/state.hpp"
+#include "tests/random/outcome.hpp"
+#include "tests/support/errors.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+#include <thread>
+
+namespace kiln::test {
+namespace {
+
+std::uint64_t setting(const char* variable, std::uint64_t unless_set) {
+  const std::string text = detail::environment(variable);
+  return text.empty() ? unless_set : std::stoull(text);
+}
+
+/// Calls `find_problem` for each seed, on every core, and reports all that it finds.
+void check_seeds(std::uint64_t usual_count,
+                 const std::function<std::string(std::uint64_t seed)>& find_problem) {
+  const std::uint64_t first = setting("KILN_RANDOM_SEED", 1);
+  const std::uint64_t count = setting("KILN_RANDOM_KERNELS", usual_count);
+  std::atomic<std::uint64_t> started = 0;
+  std::atomic<std::uint64_t> passed = 0;
+  const auto work = [&] {
+    for (std::uint64_t number = started++; number < count; number = started++) {
+      std::string problem;
+      try {
+        problem = find_problem(first + number);
+      } catch (const Error& error) {
+        problem = error.what();
+        if (error.kind() == ErrorKind::DeviceLost) {
+          started = count;
+        }
+      }
+      if (problem.empty()) {
+        ++passed;
+      } else {
+        fmt::print("seed {}: {}\n", first + number, problem);
+        std::fflush(stdout);
+      }
+    }
+  };
+  std::vector<std::thread> threads(std::max(std::thread::hardware_concurrency(), 1U));
+  std::ranges::generate(threads, [&] { return std::thread(work); });
+  std::ranges::for_each(threads, &std::thread::join);
+  fmt::print("{} of {} random kernels pass, from seed {}\n", passed.load(), count, first);
+  CHECK(passed == count);
+}
+
+/// With and without clusters, and the instructions for bf16 and fp8.
+Target target_for(std::uint64_t seed) {
+  return Target::named(std::array{"sm_90a", "sm_75", "sm_100", "sm_80"}[seed % 4]);
+}
+
+TEST_CASE("the generator uses every operation that computes, on every dtype") {
+  using ir::Op;
+  std::set<Op> ops;
+  std::set<StorageType> dtypes;
+  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+    const detail::Function function = generate(seed, target_for(0), Math::Any).function;
+    walk(function, function.body, [&](detail::ValueId id) {
+      ops.insert(function[id].op);
+      dtypes.insert(function[id].op == Op::Multiply ? function[id].type.dtype : boolean);
+    });
+  }
+  // Those whose results depend on the schedule, the layout or the device, or that have none.
+  const std::set left_out{
+      Op::AtomicLoad, Op::AtomicStore, Op::AtomicExchange, Op::AtomicCompareExchange,
+      Op::Fence,      Op::Print,       Op::Assert,         Op::Ptx,
+      Op::PurePtx};
+  for (int number = 0; number <= static_cast<int>(Op::Yield); ++number) {
+    const auto op = static_cast<Op>(number);
+    INFO(std::string(detail::info(op).name));
+    CHECK(ops.contains(op) == (!left_out.contains(op) && !detail::is_tensor_fact(op)));
+  }
+  CHECK(dtypes.size() == detail::dtype_table.size());
+}
+
+TEST_CASE("a difference is traced to the operation that made it") {
+  // With its first `xor` made an `or`, a kernel goes wrong there, if anywhere.
+  int traced = 0;
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    const RandomKernel kernel = generate(seed, target_for(0), Math::Exact, Watch::Everything);
+    detail::Function wrong = kernel.function;
+    const auto victim =
+        std::ranges::find(wrong.instructions, ir::Op::Xor, &detail::Instruction::op);
+    if (victim != wrong.instructions.end()) {
+      victim->op = ir::Op::Or;
+      const std::string text =
+          first_difference(kernel, simulate(kernel, kernel.function), simulate(kernel, wrong));
+      CHECK_MESSAGE((text.empty() || contains(text, ", xor\n  of ")), text);
+      traced += text.empty() ? 0 : 1;
+    }
+  }
+  CHECK(traced > 0);
+}
+
+TEST_CASE("each pass keeps a kernel's results, under any schedule") {
+  check_seeds(200, [](std::uint64_t seed) -> std::string {
+    const RandomKernel kernel = generate(seed, target_for(seed), Math::Any);
+    detail::Function function = kernel.function;
+    const Outcome expected = simulate(kernel, function);
+    detail::canonicalize(function);
+    for (const detail::Pass& pass : detail::passes()) {
+      pass.run(function);
+      detail::verify(function);
+      const std::string text = first_difference(kernel, expected, simulate(kernel, function, seed));
+      if (!text.empty()) {
+        return fmt::format("after the pass {}, {}", pass.name, text);
+      }
+    }
+    return "";
+  });
+}
+
+TEST_CASE("a kernel's text reads back as the same kernel") {
+  check_seeds(100, [](std::uint64_t seed) -> std::string {
+    const RandomKernel kernel = generate(seed, target_for(seed), Math::Any);
+    detail::Function optimized = kernel.function;
+    detail::canonicalize(optimized);
+    detail::run_passes(optimized);
+    for (const std::string& text : {detail::print(kernel.function), detail::print(optimized)}) {
+      if (detail::print(detail::parse(text, "random.kir")) != text) {
+        return "this prints as another text:\n" + text;
+      }
+    }
+    const detail::Function parsed = detail::parse(detail::print(optimized), "random.kir");
+    return first_difference(kernel, simulate(kernel, optimized), simulate(kernel, parsed));
+  });
+}
+
+TEST_CASE("NVRTC accepts a kernel's source") {
+  check_seeds(16, [](std::uint64_t seed) {
+    const Device device = Device::open("dry", {.target = target_for(seed)});
+    detail::Program& program = detail::Access::state(device).program_for(
+        generate(seed, device.target(), Math::Any).function);
+    const CompiledKernel compiled = detail::Access::compiled(program.shared_from_this());
+    return compiled.stats().registers > 0 ? "" : "the kernel has no registers";
+  });
+}
+
+Device open_or_exit() {
+  try {
+    return Device::open("", {.cache_dir = ""});
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Unavailable) {
+      throw;
+    }
+    fmt::print("Skipped: {}\n", error.what());
+    std::exit(KILN_SKIP_RETURN_CODE);
+  }
+}
+
+TEST_CASE("the device agrees with the simulator, bit for bit") {
+  const Device device = open_or_exit();
+  fmt::print("comparing {} ({}) with the simulator\n", device.name(), device.description());
+  check_seeds(50, [&](std::uint64_t seed) {
+    const auto compare = [&](Watch watch) {
+      const RandomKernel kernel = generate(seed, device.target(), Math::Exact, watch);
+      const Outcome expected = simulate(kernel, kernel.function);
+      return first_difference(kernel, expected, launch(kernel, device.new_stream()));
+    };
+    const std::string symptom = compare(Watch::Results);
+    const std::string cause = symptom.empty() ? "" : compare(Watch::Everything);
+    return symptom.empty() || !cause.empty() ? cause
+                                             : "only if not all values are stored, " + symptom;
+  });
+}
+
+} // namespace
+} // namespace kiln::test
