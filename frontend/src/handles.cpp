@@ -1,8 +1,7 @@
 // Gives literals their dtypes, and appends what the operators stand for.
 #include "ir/src/fail.hpp"
 
-#include <kiln/frontend/handles.hpp>
-#include <kiln/frontend/math.hpp>
+#include <kiln/frontend/functions.hpp>
 
 #include <algorithm>
 #include <array>

@@ -18,14 +18,20 @@ ir::Value Declarer::scalar(Scalar argument, Kind kind) {
 }
 
 ir::Value Declarer::declare(ir::Type type, int rank, Kind kind) {
-  const std::string name = position_ < names_.size() ? names_[position_] : "";
-  ++position_;
+  const std::size_t position = path_.front();
+  std::string part;
+  for (const std::size_t inner : std::span(path_).subspan(1)) {
+    part += fmt::format(".{}", inner);
+  }
+  const bool is_named = position < names_.size() && !names_[position].empty();
+  const std::string name = is_named ? names_[position] + part : "";
+  skip();
   if (kind != Kind::Number && kind != kind_of(type.dtype)) {
     constexpr std::array kinds{"bools", "integers", "floats"};
     fail(ErrorKind::InvalidLaunch, at_,
          "argument {} of kernel {} is {}, and its parameter takes {}; pass one of those, or make "
          "the parameter a Number",
-         name.empty() ? std::to_string(position_) : quote(name), quote(kernel_),
+         is_named ? quote(name) : std::to_string(position + 1) + part, quote(kernel_),
          name_of(type.dtype), kinds.at(static_cast<std::size_t>(kind)));
   }
   return builder_.append(ir::Op::Parameter, {}, {.type = type, .attributes = {rank}, .name = name},

@@ -1,48 +1,91 @@
-// Shuffles, and the sum that is built from them.
+// Votes and shuffles, and the reductions and scans that are built from them.
+#include "frontend/src/combining.hpp"
+#include "ir/src/expansion.hpp"
+
 #include <kiln/frontend/plane.hpp>
-#include <kiln/frontend/scope.hpp>
 
-namespace kiln::detail {
-namespace {
+namespace kiln {
 
-using ir::Op;
-
-/// Each step adds the same two numbers in both partners, so every unit ends with the same bits.
-ir::Value sum_by_butterfly(const Scope& s, ir::Value x, Location at) {
-  for (int mask = s.plane_size() / 2; mask > 0; mask /= 2) {
-    x = s.builder().append(Op::Add, {x, expand_shuffle(Op::ShuffleXor, x, {mask, at})}, at);
-  }
-  return x;
+Int plane_ballot(const Bool& condition, Location at) {
+  return Int(condition.value().builder().append(ir::Op::Ballot, {condition.value()}, at));
 }
 
-/// In a short plane some units have no partner, so the sum gathers in unit 0 and is handed out.
-ir::Value sum_by_tree(const Scope& s, ir::Value x, Location at) {
-  const Term unit(s.unit_pos(Axis::All, at).value(), at);
-  const Term in_plane(s.unit_pos_in_plane(at).value(), at);
-  const auto with = [&](Op op, const Term& a, const Term& b) {
-    return Term(apply(op, {a, b}), at);
+Bool plane_all(const Bool& condition, Location at) {
+  const detail::Attribution attribution(condition.value().builder(), at);
+  return plane_ballot(!condition) == 0;
+}
+
+Bool plane_any(const Bool& condition, Location at) {
+  const detail::Attribution attribution(condition.value().builder(), at);
+  return plane_ballot(condition) != 0;
+}
+
+namespace detail {
+namespace {
+
+Combine combine_with(Op op, Location at) {
+  return [=](const Fields& earlier, const Fields& later) {
+    return Fields{earlier.front().builder().append(op, {earlier.front(), later.front()}, at)};
   };
-  for (int distance = s.plane_size() / 2; distance > 0; distance /= 2) {
-    const Term has_partner =
-        with(Op::And, with(Op::Less, in_plane, {s.plane_size() - distance, at}),
-             with(Op::Less, unit, {s.cube_dim().count() - distance, at}));
-    const Term other(expand_shuffle(Op::ShuffleDown, x, {distance, at}), at);
-    x = apply(Op::Select, {has_partner, with(Op::Add, {x, at}, other), {x, at}});
-  }
-  return expand_shuffle(Op::Shuffle, x, {0, at});
 }
 
 } // namespace
 
-ir::Value expand_shuffle(ir::Op op, const ir::Value& x, const Term& amount) {
-  const ir::Builder builder = x.builder();
-  return builder.append(op, {x, amount.expand(builder, i32)}, amount.location());
+Fields expand_shuffle(Op op, const Fields& x, const Term& amount) {
+  const ir::Builder builder = x.front().builder();
+  const ir::Value by = amount.expand(builder, i32);
+  Fields shuffled;
+  for (const ir::Value& field : x) {
+    shuffled.push_back(builder.append(op, {field, by}, amount.location()));
+  }
+  return shuffled;
 }
 
-ir::Value expand_plane_sum(const ir::Value& x, Location at) {
+ir::Value expand_plane_fold(Op op, const ir::Value& x, Location at) {
   const Scope s(x.builder());
-  return s.cube_dim().count() % s.plane_size() == 0 ? sum_by_butterfly(s, x, at)
-                                                    : sum_by_tree(s, x, at);
+  const Combine combine = combine_with(op, at);
+  if (has_short_plane(s)) {
+    return expand_plane_reduce({x}, combine, at).front();
+  }
+  // The operation commutes, so both partners get the same bits without choosing who is first.
+  Fields total{x};
+  for (int mask = s.plane_size() / 2; mask > 0; mask /= 2) {
+    total = combine(total, expand_shuffle(Op::ShuffleXor, total, {mask, at}));
+  }
+  return total.front();
 }
 
-} // namespace kiln::detail
+ir::Value expand_plane_inclusive_sum(const ir::Value& x, Location at) {
+  return expand_plane_inclusive_scan({x}, combine_with(Op::Add, at), at).front();
+}
+
+ir::Value expand_plane_exclusive_sum(const ir::Value& x, Location at) {
+  const ir::Value zero = Term(0, at).expand(x.builder(), x.type().dtype);
+  return expand_plane_exclusive_scan({x}, {zero}, combine_with(Op::Add, at), at).front();
+}
+
+Fields expand_plane_reduce(const Fields& x, const Combine& combine, Location at) {
+  const Scope s(x.front().builder());
+  const Attribution attribution(s.builder(), at);
+  if (!has_short_plane(s)) {
+    return reduce_groups(x, s.plane_size(), combine, at);
+  }
+  // Some units would have no partner, so the total gathers in the last and is handed out.
+  const Fields scanned = scan_first_units(x, s.plane_size(), combine, at);
+  return expand_shuffle(Op::Shuffle, scanned, {last_in_plane(s).value(), at});
+}
+
+Fields expand_plane_inclusive_scan(const Fields& x, const Combine& combine, Location at) {
+  const Scope s(x.front().builder());
+  const Attribution attribution(s.builder(), at);
+  return scan_first_units(x, s.plane_size(), combine, at);
+}
+
+Fields expand_plane_exclusive_scan(const Fields& x, const Fields& identity, const Combine& combine,
+                                   Location at) {
+  const Attribution attribution(x.front().builder(), at);
+  return shift_scan(expand_plane_inclusive_scan(x, combine, at), identity, at);
+}
+
+} // namespace detail
+} // namespace kiln

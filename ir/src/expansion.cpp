@@ -65,6 +65,7 @@ void Expansion::check_placement(const Instruction& instruction) {
 
 ir::Value Expansion::append(Op op, const std::vector<ir::Value>& operands, ir::Details details,
                             Location at) {
+  at = attributed_to_.file != nullptr ? attributed_to_ : at;
   Instruction instruction{.op = op,
                           .type = details.type,
                           .attributes = std::move(details.attributes),
@@ -189,6 +190,13 @@ Function Expansion::finish() {
   }
   is_over_ = true;
   return std::exchange(function_, {.header = function_.header});
+}
+
+Attribution::Attribution(const ir::Builder& builder, Location at)
+    : expansion_(builder.expansion_), outer_(expansion_->attributed_to_) {
+  if (outer_.file == nullptr || at.file == nullptr) {
+    expansion_->attributed_to_ = at;
+  }
 }
 
 } // namespace kiln::detail

@@ -37,6 +37,8 @@ public:
   void abandon() { is_over_ = true; }
 
 private:
+  friend class Attribution;
+
   struct OpenBlock {
     ValueId owner;
     std::size_t block;
@@ -51,7 +53,24 @@ private:
   std::vector<OpenBlock> open_;
   /// By instruction: whether the current block may use its result.
   std::vector<bool> is_visible_;
+  /// If it has a file, the line that every new instruction gets.
+  Location attributed_to_;
   bool is_over_ = false;
+};
+
+/// While it lives, what is appended belongs to the line `at`. So a part of the language can be
+/// written in the language, and still name its caller's line. Of two, the outer one holds, but one
+/// with no line suspends it, for a call back into the user's code.
+class Attribution {
+public:
+  Attribution(const ir::Builder& builder, Location at);
+  Attribution(const Attribution&) = delete;
+  Attribution& operator=(const Attribution&) = delete;
+  ~Attribution() { expansion_->attributed_to_ = outer_; }
+
+private:
+  std::shared_ptr<Expansion> expansion_;
+  Location outer_;
 };
 
 } // namespace kiln::detail

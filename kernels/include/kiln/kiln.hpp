@@ -1,10 +1,8 @@
 // All of Kiln's public interface, but for <kiln/testing.hpp>.
 #pragma once
 
-#include <kiln/frontend/atomics.hpp>
 #include <kiln/frontend/kernel.hpp>
-#include <kiln/frontend/math.hpp>
-#include <kiln/frontend/plane.hpp>
+#include <kiln/frontend/language.hpp>
 #include <kiln/kernels/gelu.hpp>
 #include <kiln/kernels/registry.hpp>
 #include <kiln/kernels/sum.hpp>

@@ -6,7 +6,7 @@
 #include "runtime/src/layout.hpp"
 
 #include <kiln/frontend/kernel.hpp>
-#include <kiln/frontend/math.hpp>
+#include <kiln/frontend/language.hpp>
 #include <kiln/kernels/gelu.hpp>
 
 #include <numbers>

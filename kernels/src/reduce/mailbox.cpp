@@ -2,7 +2,7 @@
 #include "kernels/src/reduce/mailbox.hpp"
 
 #include <kiln/frontend/atomics.hpp>
-#include <kiln/frontend/math.hpp>
+#include <kiln/frontend/casts.hpp>
 
 namespace kiln::detail {
 namespace {

@@ -9,8 +9,7 @@
 #include "runtime/src/state.hpp"
 
 #include <kiln/frontend/kernel.hpp>
-#include <kiln/frontend/math.hpp>
-#include <kiln/frontend/plane.hpp>
+#include <kiln/frontend/language.hpp>
 
 namespace kiln::detail {
 namespace {

@@ -1,4 +1,4 @@
-// Memory as a kernel sees it: its input and output tensors, and shared arrays.
+// Memory as a kernel sees it: its input and output tensors, and shared and local arrays.
 #pragma once
 
 #include <kiln/frontend/var.hpp>
@@ -13,9 +13,13 @@ class KILN_API Element {
 public:
   Element(ir::Value array, const Term& index);
 
-  [[nodiscard]] ir::Value load() const;
-  void store(const Term& value) const;
-  ir::Value atomic(ir::Op op, std::initializer_list<Term> values, MemoryOrder order) const;
+  [[nodiscard]] ir::Value load(CacheHint hint = {}) const;
+  void store(const Term& value, CacheHint hint = {}) const;
+  ir::Value atomic(ir::Op op, std::initializer_list<Term> values, MemoryOrder order,
+                   MemoryScope scope) const;
+
+  /// What to add to the element to subtract `value`.
+  [[nodiscard]] Term opposite(const Term& value) const;
 
 private:
   ir::Value array_;
@@ -42,7 +46,7 @@ private:
   ir::Value value_;
 };
 
-/// `len`, `buffer_len`, or with an axis, `shape` or `stride`.
+/// `len`, `buffer_start`, `buffer_len`, or with an axis, `shape` or `stride`.
 KILN_API ir::Value tensor_fact(const ir::Value& tensor, ir::Op op, std::optional<int> axis,
                                Location at);
 
@@ -60,6 +64,11 @@ public:
   [[nodiscard]] Int buffer_len(Location at = Location::current()) const {
     return Int(tensor_fact(this->value(), ir::Op::BufferLen, {}, at));
   }
+  /// The lowest subscript in that memory: 0, unless an axis is reversed.
+  [[nodiscard]] Int buffer_start(Location at = Location::current()) const {
+    return Int(tensor_fact(this->value(), ir::Op::BufferStart, {}, at));
+  }
+
   [[nodiscard]] int rank(Location at = Location::current()) const {
     return this->value().builder().rank(this->value(), at);
   }
@@ -70,6 +79,11 @@ public:
   /// In elements. A negative axis counts from the end.
   [[nodiscard]] Int stride(int axis, Location at = Location::current()) const {
     return Int(tensor_fact(this->value(), ir::Op::Stride, axis, at));
+  }
+
+  /// A subscript with a hint for the caches.
+  [[nodiscard]] H load(Operand<Kind::Int> index, CacheHint hint) const {
+    return H(Element(this->value(), index).load(hint));
   }
 };
 
@@ -96,6 +110,26 @@ private:
   detail::Element element_;
 };
 
+namespace detail {
+
+/// An array whose length is a host constant.
+template <class H> class FixedArray : public Array<H> {
+public:
+  FixedArray(ir::Value value, std::int64_t length) : Array<H>(std::move(value)), length_(length) {}
+
+  /// In vectors.
+  [[nodiscard]] std::int64_t len() const { return length_; }
+
+  Place<H> operator[](Operand<Kind::Int> index) const {
+    return Place<H>(Element(this->value(), index));
+  }
+
+private:
+  std::int64_t length_;
+};
+
+} // namespace detail
+
 /// A tensor that the kernel reads. Subscripts count vectors from its first element.
 template <class H> class In : public detail::Buffer<H> {
 public:
@@ -114,23 +148,33 @@ public:
   Place<H> operator[](Operand<Kind::Int> index) const {
     return Place<H>(detail::Element(this->value(), index));
   }
+
+  /// An assignment with a hint for the caches.
+  void store(Operand<Kind::Int> index, Operand<H::kind> value, CacheHint hint) const {
+    detail::Element(this->value(), index).store(value, hint);
+  }
 };
 
 /// An array that the units of one cube share. It starts with no values.
-template <class H> class Shared : public detail::Array<H> {
+template <class H> class Shared : public detail::FixedArray<H> {
 public:
-  Shared(ir::Value value, std::int64_t length)
-      : detail::Array<H>(std::move(value)), length_(length) {}
+  using detail::FixedArray<H>::FixedArray;
 
-  /// In vectors.
-  [[nodiscard]] std::int64_t len() const { return length_; }
-
-  Place<H> operator[](Operand<Kind::Int> index) const {
-    return Place<H>(detail::Element(this->value(), index));
+  /// The same array in the cube whose `cube_pos_in_cluster` is `cube`. Use it only between two
+  /// cluster barriers, so that the other cube has started and has not ended.
+  [[nodiscard]] Shared of_cube(Operand<Kind::Int> cube) const {
+    const ir::Builder builder = this->value().builder();
+    return {builder.append(ir::Op::Remote, {this->value(), cube.expand(builder, index_type)},
+                           cube.location()),
+            this->len()};
   }
+};
 
-private:
-  std::int64_t length_;
+/// An array of each unit. It starts with no values. If every subscript is a constant once loops
+/// are unrolled, a GPU keeps it in registers.
+template <class H> class Local : public detail::FixedArray<H> {
+public:
+  using detail::FixedArray<H>::FixedArray;
 };
 
 } // namespace kiln

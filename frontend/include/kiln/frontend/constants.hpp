@@ -1,6 +1,7 @@
 // Which C++ types can be a kernel's compile-time constants, and how their values become a key.
 #pragma once
 
+#include <kiln/frontend/fields.hpp>
 #include <kiln/ir/target.hpp>
 #include <kiln/runtime/dims.hpp>
 #include <kiln/runtime/inline_vector.hpp>
@@ -47,40 +48,6 @@ template <class T, std::size_t N> inline constexpr bool is_sequence<std::span<T,
 
 template <class T> inline constexpr bool is_optional = false;
 template <class T> inline constexpr bool is_optional<std::optional<T>> = true;
-
-inline constexpr std::size_t max_fields = 8;
-
-/// Converts to any field, to count an aggregate's.
-template <std::size_t> struct AnyField {
-  template <class T> operator T() const;
-};
-
-/// The most initializers that `T` takes. It counts down, since a field with no default value
-/// makes the shorter lists ill-formed.
-template <class T, std::size_t... I>
-constexpr std::size_t field_count(std::index_sequence<I...> /*at_most*/) {
-  if constexpr (sizeof...(I) == 0 || requires { T{AnyField<I>{}...}; }) {
-    return sizeof...(I);
-  } else {
-    return field_count<T>(std::make_index_sequence<sizeof...(I) - 1>{});
-  }
-}
-
-template <class T, class Visit> void visit_fields(const T& value, const Visit& visit) {
-  constexpr std::size_t n = field_count<T>(std::make_index_sequence<max_fields + 1>{});
-  static_assert(n <= max_fields && (n > 0 || std::is_empty_v<T>),
-                "a constant aggregate has at most 8 fields, each of them a constant");
-  // clang-format off
-  if constexpr (n == 1) { auto& [a] = value; visit(a); }
-  if constexpr (n == 2) { auto& [a, b] = value; visit(a, b); }
-  if constexpr (n == 3) { auto& [a, b, c] = value; visit(a, b, c); }
-  if constexpr (n == 4) { auto& [a, b, c, d] = value; visit(a, b, c, d); }
-  if constexpr (n == 5) { auto& [a, b, c, d, e] = value; visit(a, b, c, d, e); }
-  if constexpr (n == 6) { auto& [a, b, c, d, e, f] = value; visit(a, b, c, d, e, f); }
-  if constexpr (n == 7) { auto& [a, b, c, d, e, f, g] = value; visit(a, b, c, d, e, f, g); }
-  if constexpr (n == 8) { auto& [a, b, c, d, e, f, g, h] = value; visit(a, b, c, d, e, f, g, h); }
-  // clang-format on
-}
 
 /// Adds a constant field by field, so that neither padding nor an address reaches the key.
 template <class T> void add_constant(Key& key, const T& value) {

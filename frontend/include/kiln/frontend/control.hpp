@@ -1,9 +1,10 @@
-// What `Scope::if_` and `Scope::range` give.
+// What `Scope::if_`, `Scope::switch_` and `Scope::range` give.
 #pragma once
 
 #include <kiln/frontend/handles.hpp>
 
 #include <iterator>
+#include <vector>
 
 namespace kiln {
 namespace detail {
@@ -20,20 +21,78 @@ template <class Body> void expand_block(const ir::Value& owner, int block, Body&
 
 } // namespace detail
 
+// NOLINTBEGIN(readability-identifier-naming)
+
 /// A device branch whose first side has been expanded.
-class Branch {
+class KILN_API Branch {
 public:
-  /// The side for the units where the condition does not hold.
-  template <class Body> void else_(Body&& body) && { // NOLINT(readability-identifier-naming)
-    detail::expand_block(owner_, 1, std::forward<Body>(body));
+  /// The side for the units where no condition so far holds, and this one does. Only they compute
+  /// the condition, if it is written in the call.
+  template <class Body> Branch else_if(Operand<Kind::Bool> condition, Body&& body) && {
+    enter_else();
+    const ir::Value owner = append_if(owners_.front().builder(), condition);
+    detail::expand_block(owner, 0, std::forward<Body>(body));
+    leave_else();
+    owners_.push_back(owner);
+    return std::move(*this);
+  }
+
+  /// The side for the units where no condition holds.
+  template <class Body> void else_(Body&& body) && {
+    static_assert(std::is_void_v<std::invoke_result_t<Body>>,
+                  "a branch gives no value; assign a Var, or use Scope::guard");
+    enter_else();
+    std::forward<Body>(body)();
+    leave_else();
   }
 
 private:
   friend class Scope;
-  explicit Branch(ir::Value owner) : owner_(std::move(owner)) {}
+  explicit Branch(const ir::Value& owner) : owners_{owner} {}
 
-  ir::Value owner_;
+  static ir::Value append_if(const ir::Builder& builder, const detail::Term& condition);
+  void enter_else() const;
+  void leave_else() const;
+
+  /// Each `if` stands in the second block of the one before.
+  std::vector<ir::Value> owners_;
 };
+
+/// A device switch on an integer. No case falls into the next.
+class KILN_API Switch {
+public:
+  /// Runs `body` in the units whose value is one of the labels. No label may come twice.
+  template <class Body>
+  Switch case_(const std::vector<std::int64_t>& labels, Body&& body,
+               Location at = Location::current()) && {
+    detail::expand_block(append_case(labels, at), 0, std::forward<Body>(body));
+    return std::move(*this);
+  }
+
+  /// The same for one label.
+  template <class Body>
+  Switch case_(std::int64_t label, Body&& body, Location at = Location::current()) && {
+    return std::move(*this).case_(std::vector{label}, std::forward<Body>(body), at);
+  }
+
+  /// Runs `body` in the units that no case took.
+  template <class Body> void default_(Body&& body, Location at = Location::current()) && {
+    detail::expand_block(append_default(at), 0, std::forward<Body>(body));
+  }
+
+private:
+  friend class Scope;
+  explicit Switch(ir::Value value) : value_(std::move(value)) {}
+
+  ir::Value append_case(const std::vector<std::int64_t>& labels, Location at);
+  [[nodiscard]] ir::Value append_default(Location at) const;
+  [[nodiscard]] ir::Value is_among(const std::vector<std::int64_t>& labels, Location at) const;
+
+  ir::Value value_;
+  std::vector<std::int64_t> labels_;
+};
+
+// NOLINTEND(readability-identifier-naming)
 
 /// A device loop, for a C++ range-for. The C++ body runs once, to expand the device's.
 class KILN_API Range {
@@ -55,6 +114,9 @@ public:
     bool is_expanded_ = false;
   };
 
+  /// The same loop, whose body a GPU's compiler repeats `factor` times. 1 keeps it from unrolling.
+  [[nodiscard]] Range unroll(int factor) const;
+
   /// Appends the loop, and enters its body.
   [[nodiscard]] Iterator begin() const;
   [[nodiscard]] static std::default_sentinel_t end() { return {}; }
@@ -65,6 +127,8 @@ private:
 
   std::vector<ir::Value> bounds_;
   Location at_;
+  /// 0 leaves the choice to the compiler.
+  int unroll_ = 0;
 };
 
 } // namespace kiln

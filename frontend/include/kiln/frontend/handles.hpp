@@ -46,6 +46,8 @@ public:
 
   /// Null for a literal.
   [[nodiscard]] const ir::Value* value() const { return value_ ? &*value_ : nullptr; }
+  /// Only if there is no value.
+  [[nodiscard]] Scalar literal() const { return literal_; }
   [[nodiscard]] Location location() const { return at_; }
 
   /// The value; a literal becomes a constant of `dtype`.

@@ -3,12 +3,15 @@
 
 #include <kiln/frontend/buffers.hpp>
 #include <kiln/frontend/constants.hpp>
+#include <kiln/frontend/divisor.hpp>
 #include <kiln/runtime/tensor.hpp>
 
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
+#include <vector>
 
 namespace kiln::detail {
 
@@ -34,7 +37,17 @@ public:
   ir::Value tensor(const Tensor& argument, Kind kind, ir::Space space);
   ir::Value scalar(Scalar argument, Kind kind);
   /// Passes over a constant, or a tensor that is absent.
-  void skip() { ++position_; }
+  void skip() { ++path_.back(); }
+
+  /// Gives `declare()`, whose parameters are the parts of one: a struct's fields, a list's
+  /// elements.
+  template <class Declare> auto group(const Declare& declare) {
+    path_.push_back(0);
+    auto whole = declare();
+    path_.pop_back();
+    skip();
+    return whole;
+  }
 
 private:
   ir::Value declare(ir::Type type, int rank, Kind kind);
@@ -43,7 +56,8 @@ private:
   std::string_view kernel_;
   std::span<const std::string> names_;
   Location at_;
-  std::size_t position_ = 0;
+  /// The next parameter's position, then its position in each group that it is part of.
+  std::vector<std::size_t> path_{0};
 };
 
 /// A parameter of any type not named below is a compile-time constant.
@@ -80,6 +94,23 @@ template <class P, Kind K, ir::Space S> struct TensorParameter {
 template <class H> struct Parameter<In<H>> : TensorParameter<In<H>, H::kind, ir::Space::In> {};
 template <class H> struct Parameter<Out<H>> : TensorParameter<Out<H>, H::kind, ir::Space::Out> {};
 
+template <> struct Parameter<Divisor> {
+  using Argument = Divisor::Argument;
+
+  static void collect(Arguments& arguments, const Argument& divisor) {
+    for (const Scalar* scalar : {&divisor.value, &divisor.multiplier, &divisor.shift}) {
+      arguments.scalars.push_back(scalar);
+    }
+  }
+
+  static Divisor declare(Declarer& declarer, const Argument& divisor) {
+    const auto part = [&](Scalar scalar) { return Int(declarer.scalar(scalar, Kind::Int)); };
+    return declarer.group([&] {
+      return Divisor{part(divisor.value), part(divisor.multiplier), part(divisor.shift)};
+    });
+  }
+};
+
 /// Whether the argument is there is part of the key.
 template <class P> struct Parameter<std::optional<P>> {
   using Argument = std::optional<typename Parameter<P>::Argument>;
@@ -97,5 +128,70 @@ template <class P> struct Parameter<std::optional<P>> {
     return std::nullopt;
   }
 };
+
+/// A parameter that is not a constant: its argument has another type.
+template <class P>
+concept RunTime = !std::same_as<typename Parameter<P>::Argument, P>;
+
+/// A list's length is part of the key.
+template <RunTime P> struct Parameter<std::vector<P>> {
+  using Argument = std::vector<typename Parameter<P>::Argument>;
+
+  static void collect(Arguments& arguments, const Argument& list) {
+    add_bytes(arguments.key, list.size());
+    for (const auto& element : list) {
+      Parameter<P>::collect(arguments, element);
+    }
+  }
+
+  static std::vector<P> declare(Declarer& declarer, const Argument& list) {
+    return declarer.group([&] {
+      std::vector<P> declared;
+      declared.reserve(list.size());
+      for (const auto& element : list) {
+        declared.push_back(Parameter<P>::declare(declarer, element));
+      }
+      return declared;
+    });
+  }
+};
+
+template <class P, class Fields> struct StructParameter;
+
+/// Its argument is one for each field, in braces.
+template <class P, class... F> struct StructParameter<P, TypeList<F...>> {
+  using Argument = std::tuple<typename Parameter<F>::Argument...>;
+
+  static void collect(Arguments& arguments, const Argument& fields) {
+    std::apply([&](const auto&... field) { (Parameter<F>::collect(arguments, field), ...); },
+               fields);
+  }
+
+  static P declare(Declarer& declarer, const Argument& fields) {
+    const auto each = [&](const auto&... field) {
+      return P{Parameter<F>::declare(declarer, field)...};
+    };
+    return declarer.group([&] { return std::apply(each, fields); });
+  }
+};
+
+template <class... F> constexpr bool has_run_time_field(TypeList<F...> /*fields*/) {
+  return (RunTime<F> || ...);
+}
+
+/// An array's one type is asked directly, since a constant one can be of any length.
+template <class P> constexpr bool is_run_time_struct() {
+  if constexpr (!std::is_aggregate_v<P>) {
+    return false;
+  } else if constexpr (is_sequence<P>) {
+    return RunTime<typename P::value_type>;
+  } else {
+    return has_run_time_field(FieldsOf<P>{});
+  }
+}
+
+template <class P>
+  requires(is_run_time_struct<P>())
+struct Parameter<P> : StructParameter<P, FieldsOf<P>> {};
 
 } // namespace kiln::detail

@@ -14,6 +14,7 @@
 #include <vector>
 
 namespace kiln::detail {
+class Attribution;
 class Expansion;
 enum class ValueId : std::uint32_t;
 } // namespace kiln::detail
@@ -92,6 +93,7 @@ public:
 
 private:
   friend class Value;
+  friend class detail::Attribution;
   friend class detail::Expansion;
   explicit Builder(std::shared_ptr<detail::Expansion> expansion);
 

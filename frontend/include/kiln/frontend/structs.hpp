@@ -1,0 +1,101 @@
+// Structs of handles: aggregates such as `struct Best { Float value; Int index; }`, which planes
+// and cubes exchange and combine as one value.
+#pragma once
+
+#include <kiln/frontend/fields.hpp>
+#include <kiln/frontend/handles.hpp>
+
+#include <functional>
+#include <vector>
+
+namespace kiln {
+namespace detail {
+
+template <class T> inline constexpr bool is_handle = false;
+template <Kind K> inline constexpr bool is_handle<Handle<K>> = true;
+
+template <class T> constexpr bool holds_only_handles() {
+  if constexpr (std::is_aggregate_v<T> && !std::is_empty_v<T>) {
+    return
+        []<class... F>(TypeList<F...>) { return (holds_only_handles<F>() && ...); }(FieldsOf<T>{});
+  } else {
+    return is_handle<T>;
+  }
+}
+
+} // namespace detail
+
+/// An aggregate whose fields are handles, or such aggregates.
+template <class T>
+concept HandleStruct = std::is_aggregate_v<std::remove_cvref_t<T>> &&
+                       detail::holds_only_handles<std::remove_cvref_t<T>>();
+
+/// An expression, or a struct of handles.
+template <class T>
+concept Exchangeable = Expression<T> || HandleStruct<T>;
+
+namespace detail {
+
+/// The handles of a value, in order.
+using Fields = std::vector<ir::Value>;
+
+/// Joins a value with one that comes after it.
+using Combine = std::function<Fields(const Fields&, const Fields&)>;
+
+/// Reads an expression now. A struct is a value already.
+template <Exchangeable T> auto held(T&& x, Location at) {
+  if constexpr (Expression<T>) {
+    return HandleFor<T>(std::forward<T>(x).expand_read(at));
+  } else {
+    return std::remove_cvref_t<T>(x);
+  }
+}
+
+template <class T> using Held = decltype(held(std::declval<T>(), {}));
+
+template <class T> void add_fields(Fields& fields, const T& value) {
+  if constexpr (is_handle<T>) {
+    fields.push_back(value.value());
+  } else {
+    visit_fields(value, [&](const auto&... parts) { (add_fields(fields, parts), ...); });
+  }
+}
+
+template <Exchangeable T> Fields flatten(T&& x, Location at) {
+  Fields fields;
+  add_fields(fields, held(std::forward<T>(x), at));
+  return fields;
+}
+
+template <class T> T take_fields(const ir::Value*& next) {
+  if constexpr (is_handle<T>) {
+    return T(*next++);
+  } else {
+    return [&]<class... F>(TypeList<F...>) { return T{take_fields<F>(next)...}; }(FieldsOf<T>{});
+  }
+}
+
+/// The inverse of `flatten`.
+template <class T> Held<T> unflatten(const Fields& fields) {
+  const ir::Value* next = fields.data();
+  return take_fields<Held<T>>(next);
+}
+
+template <class T, class Function> Combine erase_combine(const Function& combine, Location at) {
+  return [&combine, at](const Fields& earlier, const Fields& later) {
+    return flatten(Held<T>(combine(unflatten<T>(earlier), unflatten<T>(later))), at);
+  };
+}
+
+KILN_API Fields expand_select(const Term& condition, const Fields& a, const Fields& b);
+
+} // namespace detail
+
+/// `select`, field by field.
+template <HandleStruct T> T select(Operand<Kind::Bool> condition, const T& a, const T& b) {
+  const Location at = condition.location();
+  return detail::unflatten<T>(
+      detail::expand_select(condition, detail::flatten(a, at), detail::flatten(b, at)));
+}
+
+} // namespace kiln
