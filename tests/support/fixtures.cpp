@@ -41,6 +41,8 @@ bool matches(Real actual, Real expected, StorageType dtype, Tolerance tolerance)
          (kind_of(dtype) != Kind::Float || std::signbit(actual) == std::signbit(expected));
 }
 
+bool survives_parsing(const std::string& ir) { return IrKernel::parse(ir).text() == ir; }
+
 } // namespace
 
 Tensor Fixture::upload(const Values& values, StorageType dtype) const {
@@ -86,13 +88,14 @@ OnSim::OnSim() : Fixture(Device::open("sim", {.target = Target::named("sm_90a")}
 OnDevice::OnDevice() : Fixture(suite_device()), earlier_kernels_(device.kernels().size()) {}
 
 OnDevice::~OnDevice() { // NOLINT(bugprone-exception-escape): a CHECK catches what it evaluates.
-  if (!is_set("KILN_TEST_NVRTC")) {
-    return;
-  }
   const std::vector<CompiledKernel> kernels = device.kernels();
   for (std::size_t i = earlier_kernels_; i < kernels.size(); ++i) {
-    INFO("compiling the kernel ", kernels[i].name());
-    CHECK(kernels[i].stats().registers > 0);
+    INFO("in the kernel ", kernels[i].name());
+    CHECK(survives_parsing(kernels[i].ir()));
+    CHECK(survives_parsing(kernels[i].optimized_ir()));
+    if (is_set("KILN_TEST_NVRTC")) {
+      CHECK(kernels[i].stats().registers > 0);
+    }
   }
 }
 
