@@ -9,8 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-BUILT_COMMAND = Path(__file__).resolve().parents[2] / "build/bin/kiln"
+ROOT = Path(__file__).resolve().parents[2]
+BUILT_COMMAND = ROOT / "build/bin/kiln"
 COMMAND = os.path.abspath(os.environ.get("KILN_COMMAND", BUILT_COMMAND))
+LIBRARIES = Path(COMMAND).parents[1] / "lib"
+EXAMPLES = ROOT / "docs/examples"
 
 DTYPES = {
     "bool": np.bool_,

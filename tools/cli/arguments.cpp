@@ -85,6 +85,9 @@ void add_simulator_options(CLI::App& command, Arguments& arguments) {
   SimulatorOptions& simulator = arguments.device_options.simulator;
   add_text(command, "--seed", "Run on the simulator, with a schedule that this number varies",
            [&](const std::string& text) { simulator.seed = parse_scalar(text, u64).bits(); });
+  command.add_flag(
+      "--count-accesses", simulator.count_accesses,
+      "Run on the simulator, and note uncoalesced accesses and bank conflicts by line");
 }
 
 void add_opt_options(CLI::App& command, Arguments& arguments) {

@@ -35,7 +35,7 @@ bool is_simulator(const Device& device) { return device.name().starts_with("sim"
 Device open_running_device(const Arguments& arguments) {
   const bool needs_simulator = has_simulator_options(arguments);
   if (needs_simulator && !arguments.device.empty() && !arguments.device.starts_with("sim")) {
-    throw UsageError("--seed is for the simulator; drop it, or --device");
+    throw UsageError("--seed and --count-accesses are for the simulator; drop them, or --device");
   }
   Device device =
       Device::open(needs_simulator && arguments.device.empty() ? "sim" : arguments.device,
@@ -60,6 +60,22 @@ void note_plan(const Arguments& arguments, const Device& device, const Call& cal
   if (arguments.verbose) {
     note(fmt::format("device: {} ({})", device.name(), device.description()));
     note("plan: " + call.plan(device.target(), operands));
+  }
+}
+
+void note_accesses(const Arguments& arguments, const Device& device) {
+  if (!arguments.device_options.simulator.count_accesses) {
+    return;
+  }
+  for (const AccessCounts& line : take_access_counts(device)) {
+    if (line.global_accesses > 0) {
+      note(fmt::format("{}: {} of {} global accesses are uncoalesced", to_string(line.location),
+                       line.uncoalesced_accesses, line.global_accesses));
+    }
+    if (line.shared_accesses > 0) {
+      note(fmt::format("{}: {} shared accesses have {} bank conflicts", to_string(line.location),
+                       line.shared_accesses, line.bank_conflicts));
+    }
   }
 }
 

@@ -27,6 +27,9 @@ std::string_view origin_name(Origin origin);
 void note_plan(const Arguments& arguments, const Device& device, const Call& call,
                std::span<const Tensor> operands);
 
+/// With `--count-accesses`, notes how each line used memory.
+void note_accesses(const Arguments& arguments, const Device& device);
+
 /// With `--verbose`, notes each kernel that the device has seen, and where its binary came from.
 void note_kernels(const Arguments& arguments, const Device& device);
 

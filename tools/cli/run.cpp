@@ -112,6 +112,7 @@ void run(const Arguments& arguments) {
   }
   stream.synchronize(); // A kernel with no results may still print, or fault.
   note_kernels(arguments, device);
+  note_accesses(arguments, device);
 
   if (!arguments.outputs.empty()) {
     save(arguments.outputs, results);

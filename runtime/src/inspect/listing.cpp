@@ -69,13 +69,13 @@ Listing list_ptx(Program& program) {
     llvm::StringRef code = line.trim();
     if (code.consume_front(".loc\t")) {
       const std::size_t number = table.follow(code);
-      origin = number == 0 ? std::nullopt : source.origins.at(number - 1);
+      origin = number - 1 < source.origins.size() ? source.origins[number - 1] : std::nullopt;
     } else if (code.starts_with(".file") || code.starts_with(".section")) {
       break; // Only the line tables follow.
     } else if (line == "}") {
       origin.reset();
       listing.push_back({line.str()});
-    } else if (!code.empty()) {
+    } else if (!code.empty() && !code.ends_with(" inline asm")) {
       const bool is_instruction = !code.starts_with("//") && !code.ends_with(":");
       listing.push_back({line.str(), is_instruction ? origin : std::nullopt});
     }
