@@ -8,11 +8,20 @@
 namespace kiln::detail::cuda {
 
 /// `cast` of one element.
-std::string spell_cast(Prelude& prelude, const Target& target, const std::string& value,
-                       StorageType from, StorageType to);
+std::string spell_cast(Prelude& prelude, const std::string& value, StorageType from,
+                       StorageType to);
 
-/// `reinterpret` of one element.
-std::string spell_reinterpret(Prelude& prelude, const std::string& value, StorageType from,
+/// Of a result's two f32 neighbours, the one that rounds to a narrow float as the result would.
+std::string spell_round_to_odd(Prelude& prelude, std::string_view down, std::string_view up);
+
+/// Whether one instruction rounds two f32 to this dtype.
+bool narrows_in_pairs(const Prelude& prelude, StorageType to);
+
+/// That instruction. It gives an unsigned integer with the bits of both.
+std::string spell_narrow_pair(Prelude& prelude, const std::string& low, const std::string& high,
                               StorageType to);
+
+/// Two fp8 in a u16 as two f16 in a u32, for targets with fp8 instructions.
+std::string spell_widen_pair(Prelude& prelude, const std::string& pair, StorageType from);
 
 } // namespace kiln::detail::cuda

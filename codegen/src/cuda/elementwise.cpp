@@ -1,139 +1,129 @@
 // The spelling of each elementwise operation.
 #include "codegen/src/cuda/elementwise.hpp"
 
+#include "codegen/src/cuda/assembly.hpp"
 #include "codegen/src/cuda/casts.hpp"
-#include "ir/src/fail.hpp"
+#include "codegen/src/cuda/integers.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
 #include <fmt/core.h>
+#include <llvm/ADT/StringExtras.h>
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 namespace kiln::detail::cuda {
 namespace {
 
-/// {a} and {b} are the operands, and {f} is "f" for f32.
+/// {0} and {1} are the operands, and {2} is "f" for f32. A float function that has no row is CUDA's
+/// function of the same name.
 struct Spelling {
   Op op;
   std::string_view text;
   /// For floats, where that differs.
   std::string_view float_text{};
+  /// For f32, where it is one instruction of PTX.
+  std::string_view instruction{};
 };
 
 // clang-format off
 constexpr auto spellings = std::to_array<Spelling>({
-  {Op::Add,          "{a} + {b}"},
-  {Op::Subtract,     "{a} - {b}"},
-  {Op::Multiply,     "{a} * {b}"},
-  {Op::Divide,       "{a} / {b}"},
-  {Op::Remainder,    "{a} % {b}"},
-  {Op::Negate,       "-{a}"},
-  {Op::Abs,          "{a} < 0 ? -{a} : {a}",  "fabs{f}({a})"},
-  {Op::Min,          "{a} < {b} ? {a} : {b}", "fmin{f}({a}, {b})"},
-  {Op::Max,          "{a} > {b} ? {a} : {b}", "fmax{f}({a}, {b})"},
-  {Op::And,          "{a} & {b}"},
-  {Op::Or,           "{a} | {b}"},
-  {Op::Xor,          "{a} ^ {b}"},
-  {Op::Not,          "~{a}"},
-  {Op::ShiftLeft,    "shift_left({a}, {b})"},
-  {Op::ShiftRight,   "shift_right({a}, {b})"},
-  {Op::Equal,        "{a} == {b}"},
-  {Op::NotEqual,     "{a} != {b}"},
-  {Op::Less,         "{a} < {b}"},
-  {Op::LessEqual,    "{a} <= {b}"},
-  {Op::Greater,      "{a} > {b}"},
-  {Op::GreaterEqual, "{a} >= {b}"},
-  {Op::Sqrt,         "sqrt{f}({a})"},
-  {Op::Rsqrt,        "rsqrt{f}({a})"},
-  {Op::Exp,          "exp{f}({a})"},
-  {Op::Log,          "log{f}({a})"},
-  {Op::Sin,          "sin{f}({a})"},
-  {Op::Cos,          "cos{f}({a})"},
-  {Op::Tanh,         "tanh{f}({a})"},
-  {Op::Erf,          "erf{f}({a})"},
-  {Op::Pow,          "pow{f}({a}, {b})"},
-  {Op::Floor,        "floor{f}({a})"},
-  {Op::Ceil,         "ceil{f}({a})"},
-  {Op::IsNan,        "{a} != {a}"},
+  {Op::Add,          "{0} + {1}"},
+  {Op::Subtract,     "{0} - {1}"},
+  {Op::Multiply,     "{0} * {1}"},
+  {Op::Divide,       "{0} / {1}"},
+  {Op::Remainder,    "{0} % {1}"},
+  {Op::Negate,       "-{0}"},
+  {Op::Abs,          "{0} < 0 ? -{0} : {0}",  "fabs{2}({0})"},
+  {Op::Min,          "{0} < {1} ? {0} : {1}", "fmin{2}({0}, {1})"},
+  {Op::Max,          "{0} > {1} ? {0} : {1}", "fmax{2}({0}, {1})"},
+  {Op::And,          "{0} & {1}"},
+  {Op::Or,           "{0} | {1}"},
+  {Op::Xor,          "{0} ^ {1}"},
+  {Op::Not,          "~{0}"},
+  {Op::Equal,        "{0} == {1}"},
+  {Op::NotEqual,     "{0} != {1}"},
+  {Op::Less,         "{0} < {1}"},
+  {Op::LessEqual,    "{0} <= {1}"},
+  {Op::Greater,      "{0} > {1}"},
+  {Op::GreaterEqual, "{0} >= {1}"},
+  {Op::RoundEven,    "rint{2}({0})"},
+  {Op::IsNan,        "{0} != {0}"},
+  {Op::IsInf,        "isinf({0})"},
+  {Op::ApproxRecip,  "1 / {0}",    {}, "rcp.approx.ftz.f32"},
+  {Op::ApproxSqrt,   "sqrt({0})",  {}, "sqrt.approx.ftz.f32"},
+  {Op::ApproxRsqrt,  "rsqrt({0})", {}, "rsqrt.approx.ftz.f32"},
+  {Op::ApproxExp2,   "exp2({0})",  {}, "ex2.approx.ftz.f32"},
+  {Op::ApproxLog2,   "log2({0})",  {}, "lg2.approx.ftz.f32"},
+  {Op::ApproxSin,    "sin({0})",   {}, "sin.approx.ftz.f32"},
+  {Op::ApproxCos,    "cos({0})",   {}, "cos.approx.ftz.f32"},
+  {Op::ApproxTanh,   "tanh({0})",  {}, "tanh.approx.f32"},
 });
 // clang-format on
 
-/// C++ leaves a negative or an oversized shift undefined.
-constexpr const char* shifts = "template <class T> __device__ inline T shift_left(T x, T by) {\n"
-                               "  return size_t(by) < 8 * sizeof x ? x << by : 0;\n"
-                               "}\n"
-                               "template <class T> __device__ inline T shift_right(T x, T by) {\n"
-                               "  return size_t(by) < 8 * sizeof x ? x >> by : x < 0 ? -1 : 0;\n"
-                               "}";
-
-std::string_view pattern_for(Op op, StorageType dtype) {
-  if (op == Op::Not && dtype == boolean) {
-    return "!{a}";
+/// An f32 has more than twice their digits, so + - * / and sqrt still round correctly.
+std::string spell_narrow(Prelude& prelude, Op op, StorageType from, StorageType to,
+                         std::span<const std::string> operands) {
+  std::vector<std::string> wide;
+  for (const std::string& operand : operands) {
+    wide.push_back(spell_cast(prelude, operand, from, f32));
   }
-  if (op == Op::Multiply && dtype == u16) {
-    return "unsigned({a}) * {b}"; // C++ would multiply as int, which can overflow.
+  if (to == boolean) {
+    return spell_elementwise(prelude, op, f32, to, wide);
   }
-  const auto* row = std::ranges::find(spellings, op, &Spelling::op);
-  if (row == spellings.end()) {
-    fail(ErrorKind::Internal, "{} has no spelling in CUDA", info(op).name);
+  if (op == Op::Fma) {
+    const std::string list = llvm::join(wide, ", ");
+    return spell_cast(
+        prelude, spell_round_to_odd(prelude, "__fmaf_rd(" + list + ")", "__fmaf_ru(" + list + ")"),
+        f32, to);
   }
-  return kind_of(dtype) == Kind::Float && !row->float_text.empty() ? row->float_text : row->text;
-}
-
-std::string spell_integer(Prelude& prelude, Scalar value) {
-  const StorageType dtype = value.dtype();
-  if (dtype == i32 && value.as<std::int32_t>() >= 0) {
-    return to_string(value);
-  }
-  if (dtype == i64 && value.as<std::int64_t>() == std::numeric_limits<std::int64_t>::min()) {
-    return "(-9223372036854775807ll - 1)"; // Without its sign, the number is no i64.
-  }
-  if (dtype == u32 || dtype == u64) {
-    return to_string(value) + (dtype == u32 ? "u" : "ull");
-  }
-  return fmt::format("{}({})", prelude.type(dtype), to_string(value));
+  return spell_cast(prelude, spell_elementwise(prelude, op, f32, f32, wide), f32, to);
 }
 
 } // namespace
 
 std::string spell_constant(Prelude& prelude, Scalar value) {
-  switch (value.dtype()) {
+  const StorageType dtype = value.dtype();
+  if (is_narrow_float(dtype)) {
+    return fmt::format("{}{{0x{:0{}x}}}", prelude.type(dtype), value.bits(), 2 * size_of(dtype));
+  }
+  switch (dtype) {
   case StorageType::Bool: return to_string(value);
-  case StorageType::F16:
-  case StorageType::BF16:
-    return fmt::format("{}{{0x{:04x}}}", prelude.type(value.dtype()), value.bits());
   case StorageType::F32: return fmt::format("__uint_as_float(0x{:08x}u)", value.bits());
   case StorageType::F64: return fmt::format("__longlong_as_double(0x{:016x}ull)", value.bits());
   default: return spell_integer(prelude, value);
   }
 }
 
-std::string spell_elementwise(Prelude& prelude, const Target& target, Op op, StorageType from,
-                              StorageType to, std::vector<std::string> operands) {
+std::string spell_elementwise(Prelude& prelude, Op op, StorageType from, StorageType to,
+                              std::span<const std::string> operands) {
   switch (op) {
   case Op::Select: return fmt::format("{} ? {} : {}", operands[0], operands[1], operands[2]);
-  case Op::Cast: return spell_cast(prelude, target, operands[0], from, to);
-  case Op::Reinterpret: return spell_reinterpret(prelude, operands[0], from, to);
+  case Op::Cast: return spell_cast(prelude, operands[0], from, to);
   case Op::Splat: return operands[0];
-  case Op::ShiftLeft:
-  case Op::ShiftRight: prelude.define(shifts); break;
   default: break;
   }
   if (is_narrow_float(from)) {
-    // An f32 has more than twice their digits, so + - * / and sqrt still round correctly.
-    for (std::string& operand : operands) {
-      operand = spell_cast(prelude, target, operand, from, f32);
-    }
-    const StorageType wide = to == from ? f32 : to;
-    return spell_cast(prelude, target,
-                      spell_elementwise(prelude, target, op, f32, wide, std::move(operands)), wide,
-                      to);
+    return spell_narrow(prelude, op, from, to, operands);
   }
-  return fmt::format(fmt::runtime(pattern_for(op, from)), fmt::arg("a", operands.front()),
-                     fmt::arg("b", operands.back()), fmt::arg("f", from == f32 ? "f" : ""));
+  if (op == Op::Not && from == boolean) {
+    return '!' + operands[0];
+  }
+  if (std::optional<std::string> text = spell_by_width(prelude, op, from, operands)) {
+    return std::move(*text);
+  }
+  const char* suffix = from == f32 ? "f" : "";
+  const auto* row = std::ranges::find(spellings, op, &Spelling::op);
+  if (row == spellings.end()) {
+    return fmt::format("{}{}({})", info(op).name, suffix, llvm::join(operands, ", "));
+  }
+  if (from == f32 && !row->instruction.empty()) {
+    return call_instruction(prelude, info(op).name, row->instruction, f32, {{f32, operands[0]}});
+  }
+  const bool has_own_text = kind_of(from) == Kind::Float && !row->float_text.empty();
+  return fmt::format(fmt::runtime(has_own_text ? row->float_text : row->text), operands.front(),
+                     operands.back(), suffix);
 }
 
 } // namespace kiln::detail::cuda

@@ -2,6 +2,7 @@
 // The variable `v7` holds the IR's `%7`.
 #pragma once
 
+#include "codegen/src/cuda/fault_record.hpp"
 #include "ir/src/function.hpp"
 #include "ir/src/signature.hpp"
 
@@ -17,6 +18,8 @@ struct CudaSource {
   std::string entry;
   /// By line of the text, from 0: the instruction that it belongs to, if any.
   std::vector<std::optional<ValueId>> origins;
+  /// In the order of their numbers in a `FaultRecord`.
+  std::vector<CheckSite> checks;
 };
 
 CudaSource emit_cuda(const Function& function, const Signature& signature);

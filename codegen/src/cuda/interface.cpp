@@ -1,6 +1,7 @@
 // Names a kernel and its parameters, and declares them.
 #include "codegen/src/cuda/interface.hpp"
 
+#include "codegen/src/cuda/checks.hpp"
 #include "ir/src/ops/op_table.hpp"
 
 #include <fmt/core.h>
@@ -19,9 +20,17 @@ bool communicates(const Function& function) {
   bool found = false;
   walk(function, function.body, [&](ValueId id) {
     const Op op = function[id].op;
-    found = found || (op >= Op::AtomicLoad && op <= Op::Fence);
+    found = found || (op >= Op::AtomicLoad && op <= Op::Fence) || op == Op::Ptx;
   });
   return found;
+}
+
+std::string field_name(const Function& function, const ScalarSlot& slot) {
+  std::string name = parameter_name(function, slot.parameter);
+  if (slot.op != Op::Parameter) {
+    name += fmt::format("_{}", info(slot.op).name);
+  }
+  return slot.op == Op::Shape || slot.op == Op::Stride ? name + std::to_string(slot.axis) : name;
 }
 
 std::string declare_scalars(Prelude& prelude, const Function& function,
@@ -58,12 +67,8 @@ std::string parameter_name(const Function& function, ValueId parameter) {
   return identifier(fmt::format("p{}", index_of(parameter)), function[parameter].name);
 }
 
-std::string field_name(const Function& function, const ScalarSlot& slot) {
-  std::string name = parameter_name(function, slot.parameter);
-  if (slot.op != Op::Parameter) {
-    name += fmt::format("_{}", info(slot.op).name);
-  }
-  return slot.op == Op::Shape || slot.op == Op::Stride ? name + std::to_string(slot.axis) : name;
+std::string read_scalar(const Function& function, const ScalarSlot& slot) {
+  return "scalars." + field_name(function, slot);
 }
 
 std::string declare_kernel(Prelude& prelude, const Function& function, const Signature& signature) {
@@ -83,8 +88,15 @@ std::string declare_kernel(Prelude& prelude, const Function& function, const Sig
     text = declare_scalars(prelude, function, signature);
     parameters.emplace_back("\n    const Scalars scalars");
   }
-  return text + fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}({}) {{\n",
-                            function.header.cube_dim.count(), entry_name(function),
+  if (has_checks(function)) {
+    parameters.emplace_back("\n    const FaultChannel channel");
+  }
+  const Dim3 cluster = function.header.cluster_dim;
+  const std::string clusters = cluster.count() == 1 ? ""
+                                                    : fmt::format("__cluster_dims__({}, {}, {}) ",
+                                                                  cluster.x, cluster.y, cluster.z);
+  return text + fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}{}({}) {{\n",
+                            function.header.cube_dim.count(), clusters, entry_name(function),
                             llvm::join(parameters, ","));
 }
 

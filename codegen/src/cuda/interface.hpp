@@ -18,8 +18,8 @@ std::string entry_name(const Function& function);
 /// A tensor parameter's name, or the field that holds a scalar one.
 std::string parameter_name(const Function& function, ValueId parameter);
 
-/// The field of `Scalars` that holds a slot.
-std::string field_name(const Function& function, const ScalarSlot& slot);
+/// The expression that reads a slot from the parameter `scalars`.
+std::string read_scalar(const Function& function, const ScalarSlot& slot);
 
 /// The `Scalars` struct, then the kernel's declaration up to its opening brace.
 std::string declare_kernel(Prelude& prelude, const Function& function, const Signature& signature);

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -24,50 +23,44 @@ std::string builtin_type(StorageType dtype) {
 
 } // namespace
 
-void Prelude::define(std::string definition) {
-  if (std::ranges::find(definitions_, definition) == definitions_.end()) {
-    definitions_.push_back(std::move(definition));
+void Prelude::define(std::string_view definition) {
+  if (definitions_.insert(definition).second) {
+    text_.append(definition).push_back('\n');
   }
 }
 
-std::string Prelude::type(StorageType dtype, int lanes) {
-  const Type wanted{.dtype = dtype, .lanes = lanes};
-  std::string name = to_string(wanted);
-  if (std::ranges::find(types_, wanted) != types_.end()) {
+const std::string& Prelude::type(StorageType dtype, int lanes) {
+  std::string& name = types_.at(static_cast<std::size_t>(dtype)).at(lanes);
+  if (!name.empty()) {
     return name;
   }
-  types_.push_back(wanted);
+  name = to_string(Type{.dtype = dtype, .lanes = lanes});
   if (lanes > 1) {
     // The alignment is what makes a copy one wide access.
     define(fmt::format("struct alignas({}) {} {{ {} at[{}]; }};", alignment_of(dtype, lanes), name,
                        type(dtype), lanes));
   } else if (is_narrow_float(dtype)) {
-    define(fmt::format("struct {} {{ {} bits; }};", name, type(u16)));
+    define(fmt::format("struct {} {{ {} bits; }};", name, type(unsigned_of(size_of(dtype)))));
   } else if (dtype != boolean) {
     define(fmt::format("using {} = {};", name, builtin_type(dtype)));
   }
   return name;
 }
 
-std::string Prelude::text() const {
-  std::string text;
-  for (const std::string& definition : definitions_) {
-    text += definition + '\n';
-  }
-  return text;
+std::string Prelude::each(int count) {
+  define(R"(#define EACH(n) _Pragma("unroll") for (int k = 0; k < n; ++k))");
+  return fmt::format("EACH({})", count);
 }
 
-char register_constraint(StorageType dtype) {
-  if (kind_of(dtype) == Kind::Float) {
-    return dtype == f32 ? 'f' : 'd';
-  }
-  return size_of(dtype) == 4 ? 'r' : 'l';
+std::string Prelude::bit_cast(Type to, std::string_view value) {
+  define("template <class To, class From> __device__ inline To bit_cast(From x) {\n"
+         "  To y{}; memcpy(&y, &x, sizeof x < sizeof y ? sizeof x : sizeof y); return y;\n"
+         "}");
+  return fmt::format("bit_cast<{}>({})", type(to), value);
 }
 
-std::string ptx_type(StorageType dtype) {
-  std::string name(name_of(dtype));
-  std::ranges::replace(name, 'i', 's');
-  return name;
+StorageType unsigned_of(std::size_t bytes) {
+  return std::array{u8, u16, u32, u64}.at(std::countr_zero(bytes));
 }
 
 } // namespace kiln::detail::cuda

@@ -1,7 +1,12 @@
 // The list of passes. General optimisation is NVRTC's job.
 #include "ir/src/passes/pipeline.hpp"
 
+#include "ir/src/passes/bounds_checks.hpp"
 #include "ir/src/passes/canonical_order.hpp"
+#include "ir/src/passes/common_subexpressions.hpp"
+#include "ir/src/passes/dead_code.hpp"
+#include "ir/src/passes/fold.hpp"
+#include "ir/src/passes/pack_shared.hpp"
 #include "ir/src/verify.hpp"
 
 #include <array>
@@ -10,7 +15,12 @@ namespace kiln::detail {
 
 std::span<const Pass> passes() {
   static constexpr auto all = std::to_array<Pass>({
+      {"fold", "folds constants and applies identities", fold_constants},
+      {"cse", "merges common subexpressions", merge_common_subexpressions},
+      {"dce", "removes dead code", remove_dead_code},
       {"order", "puts instructions in canonical order", order_canonically},
+      {"pack", "packs shared memory by lifetime", pack_shared_memory},
+      {"bounds", "adds a checked kernel's bounds checks", add_bounds_checks},
   });
   return all;
 }

@@ -8,6 +8,9 @@
 namespace kiln::detail::cuda {
 namespace {
 
+/// Every GPU with clusters takes this many cubes in one. More must be asked for.
+constexpr int portable_cluster_size = 8;
+
 class CudaBackend final : public Backend {
 public:
   CudaBackend(int ordinal, Gpu& gpu)
@@ -27,6 +30,10 @@ public:
     kernel->units = program.function().header.cube_dim;
     kernel->shared_bytes = static_cast<unsigned>(program.signature().shared_bytes);
 
+    if (!program.source().checks.empty()) {
+      kernel->faults = gpu_.faults().add_kernel(program.function(), program.source().checks);
+    }
+
     const Gpu::Relaxed relaxed(gpu_);
     const Driver& driver = gpu_.driver();
     CUlibrary library = nullptr;
@@ -41,7 +48,17 @@ public:
                                              CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                              static_cast<int>(kernel->shared_bytes)),
                "reserve a kernel's shared memory");
+    if (program.function().header.cluster_dim.count() > portable_cluster_size) {
+      gpu_.check(driver.set_function_attribute(
+                     function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+                 "allow a kernel's clusters");
+    }
     return kernel;
+  }
+
+  void check() override {
+    gpu_.require_usable();
+    gpu_.faults().check();
   }
 
 private:

@@ -45,6 +45,8 @@ public:
   KILN_SYMBOL(trim_pool, cuMemPoolTrimTo, 11020);
   KILN_SYMBOL(allocate, cuMemAllocFromPoolAsync, 11020);
   KILN_SYMBOL(free, cuMemFreeAsync, 11020);
+  KILN_SYMBOL(allocate_on_host, cuMemHostAlloc, 2020);
+  KILN_SYMBOL(allocate_for_good, cuMemAlloc, 3020);
   KILN_SYMBOL(copy_to_device, cuMemcpyHtoDAsync, 3020);
   KILN_SYMBOL(copy_to_host, cuMemcpyDtoHAsync, 3020);
   KILN_SYMBOL(fill, cuMemsetD8Async, 3020);

@@ -65,6 +65,20 @@ Gpu::Gpu(int ordinal) : driver_(Driver::get()) {
   check(driver_.set_pool_attribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep),
         "make a memory pool");
   check(driver_.create_stream(&side_stream_, CU_STREAM_NON_BLOCKING), "make a stream");
+  faults_ = std::make_unique<Faults>(make_fault_record());
+}
+
+FaultRecord& Gpu::make_fault_record() {
+  constexpr std::string_view action = "set memory aside for faults";
+  CUdeviceptr claimed = 0;
+  check(driver_.allocate_for_good(&claimed, sizeof(std::uint32_t)), action);
+  check(driver_.fill(claimed, 0, sizeof(std::uint32_t), side_stream_), action);
+  check(driver_.synchronize_stream(side_stream_), action);
+  void* memory = nullptr;
+  check(driver_.allocate_on_host(&memory, sizeof(FaultRecord), CU_MEMHOSTALLOC_DEVICEMAP), action);
+  FaultRecord& record = *new (memory) FaultRecord();
+  record.claimed = claimed;
+  return record;
 }
 
 void Gpu::read_properties(CUdevice device) {

@@ -1,7 +1,8 @@
-// One GPU's share of the process: its primary context, its memory pool and its health.
+// One GPU's share of the process: its primary context, its memory pool, and its health.
 #pragma once
 
 #include "runtime/src/cuda/driver.hpp"
+#include "runtime/src/cuda/faults.hpp"
 
 #include <kiln/ir/error.hpp>
 #include <kiln/ir/target.hpp>
@@ -26,6 +27,7 @@ public:
   [[nodiscard]] CUmemoryPool pool() const { return pool_; }
   /// For work that must stay out of a capture.
   [[nodiscard]] CUstream side_stream() const { return side_stream_; }
+  [[nodiscard]] Faults& faults() const { return *faults_; }
 
   /// Throws unless a call succeeded. `action` completes "cannot ...".
   void check(CUresult result, std::string_view action) {
@@ -84,6 +86,7 @@ public:
 private:
   explicit Gpu(int ordinal);
   void read_properties(CUdevice device);
+  FaultRecord& make_fault_record();
   [[noreturn]] void report(CUresult result, std::string_view action);
 
   const Driver& driver_;
@@ -92,6 +95,7 @@ private:
   CUcontext context_ = nullptr;
   CUmemoryPool pool_ = nullptr;
   CUstream side_stream_ = nullptr;
+  std::unique_ptr<Faults> faults_;
   /// The first error that ruined the context.
   std::atomic<CUresult> fatal_ = CUDA_SUCCESS;
 

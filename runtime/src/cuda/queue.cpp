@@ -24,6 +24,7 @@ public:
   void synchronize() const override {
     const Gpu::Relaxed relaxed(gpu_);
     gpu_.check(gpu_.driver().synchronize_event(event_), "wait for an event");
+    gpu_.faults().check();
   }
 
   [[nodiscard]] std::chrono::duration<double> time_since(const Marker& start) const override {
@@ -134,8 +135,12 @@ public:
     for (const Tensor* tensor : launch.tensors) {
       addresses.push_back(tensor->address());
     }
-    llvm::SmallVector<void*, 17> parameters(llvm::make_pointer_range(addresses));
-    parameters.push_back(const_cast<std::byte*>(launch.scalars.data()));
+    llvm::SmallVector<void*, 18> parameters(llvm::make_pointer_range(addresses));
+    if (!launch.scalars.empty()) {
+      parameters.push_back(const_cast<std::byte*>(launch.scalars.data()));
+    }
+    // The driver reads only as many as the kernel has.
+    parameters.push_back(const_cast<FaultChannel*>(&kernel.faults));
 
     const auto narrow = [](std::int64_t extent) { return static_cast<unsigned>(extent); };
     gpu_.require_usable(); // No context need be current: a CUkernel runs in its stream's.
@@ -151,6 +156,7 @@ public:
     const Gpu::Relaxed relaxed(gpu_);
     gpu_.check(driver_.synchronize_stream(stream_), "wait for a stream");
     gpu_.collect();
+    gpu_.faults().check();
   }
 
   std::shared_ptr<Marker> mark() override {

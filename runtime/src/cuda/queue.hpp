@@ -11,6 +11,8 @@ struct LoadedKernel final : Executable {
   CUkernel handle = nullptr;
   Dim3 units;
   unsigned shared_bytes = 0;
+  /// If it has checks.
+  FaultChannel faults{};
 };
 
 std::shared_ptr<Queue> make_queue(std::shared_ptr<Backend> backend, Gpu& gpu);

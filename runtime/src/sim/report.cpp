@@ -47,16 +47,6 @@ std::string name_unit(const GridContext& grid, UnitId unit) {
                      grid.cube_of(unit));
 }
 
-std::string name_array(const Function& function, ValueId declaration) {
-  const Instruction& array = function[declaration];
-  const std::string type = to_string(array.type);
-  if (!array.name.empty()) {
-    return fmt::format("{} {}", type, quote(array.name));
-  }
-  return array.op == Op::Parameter ? fmt::format("{} parameter {}", type, index_of(declaration))
-                                   : fmt::format("the {} of {}", type, to_string(array.location));
-}
-
 Error kernel_fault(const GridContext& grid, ValueId id, std::string_view what) {
   const Function& function = grid.code.function;
   return {ErrorKind::KernelFault,

@@ -1,14 +1,13 @@
 // The words of the simulator's reports.
 #pragma once
 
+#include "runtime/src/array_names.hpp"
 #include "runtime/src/sim/machine.hpp"
 
 namespace kiln::detail::sim {
 
 /// "unit 3 of cube 1".
 std::string name_unit(const GridContext& grid, UnitId unit);
-/// `shared<f32> "tile"`.
-std::string name_array(const Function& function, ValueId declaration);
 
 /// What is wrong at an instruction's line.
 Error kernel_fault(const GridContext& grid, ValueId id, std::string_view what);

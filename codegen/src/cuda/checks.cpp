@@ -1,0 +1,132 @@
+// The `Checks` of generated code, and the calls to it.
+#include "codegen/src/cuda/checks.hpp"
+
+#include "codegen/src/cuda/integers.hpp"
+#include "codegen/src/cuda/interface.hpp"
+#include "ir/src/ops/op_table.hpp"
+
+namespace kiln::detail::cuda {
+namespace {
+
+using Subject = CheckSite::Subject;
+
+/// {0} is a signed type that holds the bits of any subscript, and {1} is its unsigned twin.
+constexpr const char* checks_definition = R"(struct FaultRecord {{
+  u32* claimed; u32 written, reported, kernel, site; i64 cube, unit, index, start, length;
+}};
+struct FaultChannel {{ volatile FaultRecord* record; u32 kernel; }};
+struct Checks {{
+  const FaultChannel channel;
+  u32 site = 0; {0} index = 0, start = 0, length = 0;
+  __device__ bool inside(u32 here, {0} i, {0} count, {0} first = 0) {{
+    const bool holds = {1}(i) - {1}(first) < {1}(count);
+    if (!holds && site == 0) {{ site = here; index = i; start = first; length = count; }}
+    return holds;
+  }}
+  __device__ ~Checks() {{
+    if (site == 0) return;
+    volatile FaultRecord& r = *channel.record;
+    const u32 turn = r.reported;
+    if (atomicCAS(r.claimed, turn, turn + 1) != turn) return;
+    r.kernel = channel.kernel; r.site = site; r.index = index; r.start = start; r.length = length;
+    r.cube = blockIdx.x + i64(gridDim.x) * (blockIdx.y + gridDim.y * blockIdx.z);
+    r.unit = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+    __threadfence_system();
+    r.written = turn + 1;
+  }}
+}};
+static_assert(sizeof(FaultRecord) == {2});)";
+
+/// The widest integer that a check is given.
+StorageType subscript_dtype(const Function& function) {
+  StorageType widest = function.header.index_dtype;
+  walk(function, function.body, [&](ValueId id) {
+    const Instruction& user = function[id];
+    if ((is_checked(user) || user.op == Op::Remote) &&
+        size_of(function.lowered(function[user.operands[1]].type.dtype)) == 8) {
+      widest = i64;
+    }
+  });
+  return widest;
+}
+
+/// Numbers a new site, and tests `index` there. `range` is a length, and perhaps a start.
+std::string spell_test(Writer& out, Subject subject, ValueId instruction, ValueId index,
+                       std::string_view range) {
+  out.body.checks.push_back({instruction, subject, out.type_of(index).dtype});
+  return fmt::format("checks.inside({}, {}, {})", out.body.checks.size(), out.name(index), range);
+}
+
+std::string range_of_tensor(const Writer& out, ValueId tensor, StorageType subscript) {
+  const TensorSlot& slot = out.signature.tensors[out.signature.position[index_of(tensor)]];
+  const auto read = [&](std::size_t scalar) {
+    return read_scalar(out.function, out.signature.scalars[scalar]);
+  };
+  std::string length = read(slot.length.value()); // NOLINT(*-optional-access)
+  if (!slot.start) {
+    return length;
+  }
+  // A huge unsigned subscript must not pass for one before the first element.
+  return fmt::format("{}{} {}", length, has_sign(subscript) ? "," : " +", read(*slot.start));
+}
+
+} // namespace
+
+bool has_checks(const Function& function) {
+  bool found = false;
+  walk(function, function.body, [&](ValueId id) {
+    found = found || is_checked(function[id]) || function[id].op == Op::Assert;
+  });
+  return found;
+}
+
+std::string open_checks(Prelude& prelude, const Function& function) {
+  if (!has_checks(function)) {
+    return {};
+  }
+  prelude.type(u32);
+  prelude.type(i64);
+  const StorageType dtype = subscript_dtype(function);
+  const std::string& twin = prelude.type(unsigned_of(size_of(dtype)));
+  prelude.define(fmt::format(checks_definition, prelude.type(dtype), twin, sizeof(FaultRecord)));
+  return "  Checks checks{channel};\n";
+}
+
+std::string spell_access_check(Writer& out, ValueId access) {
+  const ValueId index = out.function[access].operands[1];
+  ValueId array = out.function[access].operands[0];
+  std::string test;
+  if (const Instruction& remote = out.function[array]; remote.op == Op::Remote) {
+    test = spell_test(out, Subject::Cube, access, remote.operands[1],
+                      std::to_string(out.function.header.cluster_dim.count())) +
+           " && ";
+    array = remote.operands[0];
+  }
+  return test + spell_test(out, Subject::Subscript, access, index,
+                           is_tensor(out.type_of(array))
+                               ? range_of_tensor(out, array, out.type_of(index).dtype)
+                               : std::to_string(out.function[array].attributes[0]));
+}
+
+void emit_bounded(Writer& out, ValueId id) {
+  const Instruction& bounded = out.function[id];
+  if (!is_checked(bounded)) {
+    return out.define(id, out.operand(id, 0));
+  }
+  // No array has the lowest index, so the access that follows is skipped too.
+  const StorageType dtype = out.type_of(id).dtype;
+  const Scalar lowest = Scalar::from_bits(1ULL << ((8 * size_of(dtype)) - 1), dtype);
+  const std::string length =
+      fmt::format("max({}, {}(0))", out.operand(id, 2), out.prelude.type(dtype));
+  const std::string test = spell_test(out, Subject::Subscript, id, bounded.operands[1], length);
+  out.define(id, fmt::format("{} ? {} : {}", test, out.operand(id, 0),
+                             spell_integer(out.prelude, lowest)));
+}
+
+void emit_assert(Writer& out, ValueId id) {
+  out.body.checks.push_back({id, Subject::Assertion, boolean});
+  out.line("if (!{} && checks.site == 0) checks.site = {};", out.operand(id, 0),
+           out.body.checks.size());
+}
+
+} // namespace kiln::detail::cuda

@@ -1,0 +1,127 @@
+// Arrays, and the accesses to them.
+#include "codegen/src/cuda/assembly.hpp"
+#include "codegen/src/cuda/atomics.hpp"
+#include "codegen/src/cuda/checks.hpp"
+#include "codegen/src/cuda/statements.hpp"
+#include "ir/src/ops/op_table.hpp"
+
+#include <array>
+
+namespace kiln::detail::cuda {
+namespace {
+
+/// In the order of CacheHint.
+constexpr std::array cache_qualifiers{"", ".cs", ".cg", ".L1::no_allocate", ".L1::evict_last"};
+
+/// The statements that move a vector between memory at `p` and the registers `r`, which each hold
+/// one word of it.
+std::string move_words(const Prelude& prelude, const Instruction& access, Type array,
+                       std::size_t word_bytes) {
+  const bool is_load = access.op == Op::Load;
+  const bool is_constant = array.space == Space::In && !prelude.header().overlapping;
+  const std::size_t bytes = size_of(array.dtype) * array.lanes;
+  const std::size_t step = alignment_of(array.dtype, array.lanes);
+  const std::size_t words = step / word_bytes;
+  const std::string qualifier = cache_qualifiers.at(access.attributes[0]);
+  // PTX puts .nc after a cache operator, but before an eviction priority.
+  const std::string nc = is_constant ? ".nc" : "";
+  const std::string opcode =
+      fmt::format("{}.global{}{}.b{}", is_load ? "ld" : "st",
+                  qualifier.starts_with(".L1") ? nc + qualifier : qualifier + nc,
+                  words == 1 ? "" : fmt::format(".v{}", words), 8 * word_bytes);
+
+  std::string statements;
+  for (std::size_t offset = 0; offset < bytes; offset += step) {
+    const std::string list = "{" + register_list(0, words) + "}";
+    const std::string address = fmt::format("[%{}+{}]", words, offset);
+    Assembly move{.text = fmt::format("{} {}, {};", opcode, is_load ? list : address,
+                                      is_load ? address : list),
+                  .motion = Motion::Pinned};
+    for (std::size_t i = 0; i < words; ++i) {
+      (is_load ? move.outputs : move.inputs)
+          .push_back(
+              {word_bytes == 4 ? u32 : u16, fmt::format("r[{}]", (offset / word_bytes) + i)});
+    }
+    move.inputs.push_back({u64, "p"});
+    statements += "  " + spell_assembly(move) + '\n';
+  }
+  return statements;
+}
+
+/// Defines a function that loads or stores with a cache hint, and gives its name.
+std::string define_hinted(Prelude& prelude, const Instruction& access, Type array) {
+  const std::size_t word = std::min<std::size_t>(alignment_of(array.dtype, array.lanes), 4);
+  const int count = static_cast<int>(size_of(array.dtype) * array.lanes / word);
+  const std::string& type = prelude.type(array);
+  const std::string each = prelude.each(count);
+  const std::string registers = fmt::format("{} r[{}]", prelude.type(word == 4 ? u32 : u16), count);
+  const std::string moves = move_words(prelude, access, array, word);
+  const OpInfo& row = info(access.op);
+  std::string name = fmt::format("{}_{}", row.name, row.attributes[0].words[access.attributes[0]]);
+  if (access.op == Op::Load) {
+    prelude.define(fmt::format(
+        "__device__ inline {0} {1}({2}{0}* p) {{\n  {3};\n{4}"
+        "  {0} x; {5} memcpy((char*)&x + {6} * k, &r[k], {6}); return x;\n}}",
+        type, name, array.space == Space::In ? "const " : "", registers, moves, each, word));
+  } else {
+    prelude.define(fmt::format("__device__ inline void {1}({0}* p, {0} x) {{\n"
+                               "  {2} = {{}}; {3} memcpy(&r[k], (char*)&x + {4} * k, {4});\n{5}}}",
+                               type, name, registers, each, word, moves));
+  }
+  return name;
+}
+
+std::string spell_access(Writer& out, ValueId id) {
+  const Instruction& access = out.function[id];
+  const Type array = out.type_of(access.operands[0]);
+  const std::string& base = out.operand(id, 0);
+  if (!is_atomic(access.op) && static_cast<CacheHint>(access.attributes[0]) == CacheHint::Default) {
+    return access.op == Op::Load
+               ? fmt::format("{}[{}]", base, out.operand(id, 1))
+               : fmt::format("{}[{}] = {}", base, out.operand(id, 1), out.operand(id, 2));
+  }
+  std::string call = fmt::format("{}({} + {}",
+                                 is_atomic(access.op) ? define_atomic(out.prelude, access, array)
+                                                      : define_hinted(out.prelude, access, array),
+                                 base, out.operand(id, 1));
+  for (std::size_t i = 2; i < access.operands.size(); ++i) {
+    call += ", " + out.operand(id, i);
+  }
+  return call + ')';
+}
+
+} // namespace
+
+void emit_shared(Writer& out, ValueId id) {
+  // Static arrays could not pass 48 KiB.
+  out.prelude.define("extern __shared__ __align__(16) char shared_memory[];");
+  out.declare(id);
+  out.line("{0}* const {1} = reinterpret_cast<{0}*>(shared_memory + {2});",
+           out.prelude.type(out.type_of(id)), out.name(id), out.signature.position[index_of(id)]);
+}
+
+void emit_remote(Writer& out, ValueId id) {
+  const std::string address =
+      call_instruction(out.prelude, "in_cube", "mapa.u64", u64,
+                       {{u64, "u64(" + out.operand(id, 0) + ")"}, {u32, out.operand(id, 1)}});
+  out.declare(id);
+  out.line("{0}* const {1} = reinterpret_cast<{0}*>({2});", out.prelude.type(out.type_of(id)),
+           out.name(id), address);
+}
+
+void emit_access(Writer& out, ValueId id) {
+  const bool has_result = out.type_of(id).space != Space::None;
+  const std::string access = spell_access(out, id);
+  if (!is_checked(out.function[id])) {
+    return has_result ? out.define(id, access) : out.line("{};", access);
+  }
+  const std::string test = spell_access_check(out, id);
+  if (has_result) {
+    const std::string declaration = out.declare(id);
+    out.line("{}{{}}; if ({}) {} = {};", declaration, test, out.name(id), access);
+  } else {
+    out.line("if ({}) {};", test, access);
+  }
+}
+
+} // namespace kiln::detail::cuda

@@ -1,0 +1,44 @@
+// Each function writes the statements of one kind of instruction.
+#pragma once
+
+#include "codegen/src/cuda/writer.hpp"
+
+namespace kiln::detail::cuda {
+
+// emit.cpp
+void emit_block(Writer& out, const Block& block);
+
+// control.cpp
+void emit_if(Writer& out, ValueId id);
+void emit_for(Writer& out, ValueId id);
+void emit_while(Writer& out, ValueId id);
+void emit_guard(Writer& out, ValueId id);
+
+// values.cpp
+void emit_constant(Writer& out, ValueId id);
+void emit_elementwise(Writer& out, ValueId id);
+void emit_extract(Writer& out, ValueId id);
+void emit_join(Writer& out, ValueId id);
+void emit_dot(Writer& out, ValueId id);
+
+// packed.cpp
+/// Writes an elementwise instruction on pairs of narrow floats, and says whether the target can.
+bool emit_packed(Writer& out, ValueId id);
+
+// memory.cpp
+void emit_shared(Writer& out, ValueId id);
+void emit_remote(Writer& out, ValueId id);
+/// A load, a store or an atomic.
+void emit_access(Writer& out, ValueId id);
+
+// units.cpp
+void emit_position(Writer& out, ValueId id);
+void emit_shuffle(Writer& out, ValueId id);
+/// A barrier, a ballot or an election.
+void emit_meeting(Writer& out, ValueId id);
+
+// verbatim.cpp
+void emit_print(Writer& out, ValueId id);
+void emit_ptx(Writer& out, ValueId id);
+
+} // namespace kiln::detail::cuda

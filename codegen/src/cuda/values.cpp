@@ -1,0 +1,87 @@
+// Scalars and vectors, lane by lane.
+#include "codegen/src/cuda/casts.hpp"
+#include "codegen/src/cuda/elementwise.hpp"
+#include "codegen/src/cuda/statements.hpp"
+
+#include <llvm/ADT/SmallVector.h>
+
+namespace kiln::detail::cuda {
+namespace {
+
+/// `dp4a` adds up the products of four bytes.
+bool is_dot_of_bytes(Type factors, StorageType total) {
+  return (factors.dtype == i8 || factors.dtype == u8) && factors.lanes % 4 == 0 &&
+         size_of(total) == 4;
+}
+
+} // namespace
+
+void emit_constant(Writer& out, ValueId id) {
+  const Scalar value = constant_value(out.function[id]).cast(out.type_of(id).dtype);
+  std::string text = spell_constant(out.prelude, value);
+  if (kind_of(value.dtype()) == Kind::Float) {
+    out.line("const {} = {}; // {}", out.declare(id), text, to_string(value));
+  } else {
+    out.set_name(id, std::move(text));
+  }
+}
+
+void emit_elementwise(Writer& out, ValueId id) {
+  if (emit_packed(out, id)) {
+    return;
+  }
+  const Instruction& instruction = out.function[id];
+  llvm::SmallVector<std::string, 3> operands;
+  for (const ValueId input : instruction.operands) {
+    operands.push_back(out.lane(input));
+  }
+  out.define_by_lane(id, spell_elementwise(out.prelude, instruction.op,
+                                           out.type_of(instruction.operands[0]).dtype,
+                                           out.type_of(id).dtype, operands));
+}
+
+void emit_extract(Writer& out, ValueId id) {
+  const Instruction& instruction = out.function[id];
+  out.define(id, out.lane(instruction.operands[0], std::to_string(instruction.attributes[0])));
+}
+
+void emit_join(Writer& out, ValueId id) {
+  std::string lanes;
+  for (const ValueId part : out.function[id].operands) {
+    for (int lane = 0; lane < out.type_of(part).lanes; ++lane) {
+      lanes += (lanes.empty() ? "" : ", ") + out.lane(part, std::to_string(lane));
+    }
+  }
+  out.define(id, out.type_of(id).lanes == 1 ? lanes : "{{" + lanes + "}}");
+}
+
+void emit_dot(Writer& out, ValueId id) {
+  const std::vector<ValueId>& operands = out.function[id].operands;
+  const Type factors = out.type_of(operands[0]);
+  const StorageType dtype = out.type_of(id).dtype;
+  const std::string declaration = out.declare(id);
+  const std::string& total = out.name(id);
+  const auto apply = [&](Op op, std::initializer_list<std::string> arguments) {
+    return spell_elementwise(out.prelude, op, dtype, dtype, arguments);
+  };
+  const auto repeat = [&](int times, std::string_view step) {
+    out.line("{} = {}; {} {} = {};", declaration, out.name(operands[2]), out.prelude.each(times),
+             total, step);
+  };
+
+  if (is_dot_of_bytes(factors, dtype)) {
+    const StorageType word = factors.dtype == i8 ? i32 : u32;
+    const std::string left = out.word(operands[0], word);
+    const std::string right = out.word(operands[1], word);
+    return repeat(factors.lanes / 4,
+                  fmt::format("__dp4a({}, {}, {}({}))", left, right, name_of(word), total));
+  }
+  const std::string left = spell_cast(out.prelude, out.lane(operands[0]), factors.dtype, dtype);
+  const std::string right = spell_cast(out.prelude, out.lane(operands[1]), factors.dtype, dtype);
+  repeat(factors.lanes,
+         kind_of(dtype) == Kind::Float
+             ? apply(Op::Fma, {left, right, total})
+             : apply(Op::WrappingAdd, {total, apply(Op::WrappingMultiply, {left, right})}));
+}
+
+} // namespace kiln::detail::cuda

@@ -1,0 +1,60 @@
+// Names values, and defines them whole, by lane or by word.
+#include "codegen/src/cuda/writer.hpp"
+
+#include "codegen/src/cuda/interface.hpp"
+#include "ir/src/ops/op_table.hpp"
+
+namespace kiln::detail::cuda {
+
+Writer::Writer(const Function& source, const Signature& layout)
+    : function(source), signature(layout), prelude(source.header), numbers_(number_values(source)),
+      names_(source.instructions.size()) {}
+
+std::string Writer::lane(ValueId id, std::string_view which) const {
+  return type_of(id).lanes == 1 ? name(id) : fmt::format("{}.at[{}]", name(id), which);
+}
+
+std::string Writer::word(ValueId id, StorageType dtype, std::string_view which) {
+  const Type words = words_of(id, dtype);
+  const std::string all = prelude.bit_cast(words, name(id));
+  return words.lanes == 1 ? all : fmt::format("{}.at[{}]", all, which);
+}
+
+std::string Writer::declare(ValueId id) {
+  set_name(id, identifier('v' + std::to_string(numbers_[index_of(id)]),
+                          is_ptx(function[id].op) ? "" : function[id].name));
+  return prelude.type(type_of(id)) + ' ' + name(id);
+}
+
+void Writer::define(ValueId id, std::string_view expression) {
+  line("const {} = {};", declare(id), expression);
+}
+
+void Writer::define_by_lane(ValueId id, std::string_view expression) {
+  const int lanes = type_of(id).lanes;
+  if (lanes == 1) {
+    return define(id, expression);
+  }
+  const std::string each = prelude.each(lanes);
+  const std::string declaration = declare(id);
+  line("{}; {} {}.at[k] = {};", declaration, each, name(id), expression);
+}
+
+void Writer::define_by_word(ValueId id, StorageType dtype, std::string_view expression) {
+  const Type words = words_of(id, dtype);
+  if (words.lanes == 1) {
+    return define(id, prelude.bit_cast(type_of(id), expression));
+  }
+  const std::string each = prelude.each(words.lanes);
+  const std::string temporary = 'w' + std::to_string(numbers_[index_of(id)]);
+  line("{0} {1}; {2} {1}.at[k] = {3};", prelude.type(words), temporary, each, expression);
+  define(id, prelude.bit_cast(type_of(id), temporary));
+}
+
+Type Writer::words_of(ValueId id, StorageType dtype) const {
+  const Type type = type_of(id);
+  const int size = info(dtype).bytes;
+  return {.dtype = dtype, .lanes = ((type.lanes * info(type.dtype).bytes) + size - 1) / size};
+}
+
+} // namespace kiln::detail::cuda

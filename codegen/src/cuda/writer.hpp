@@ -1,0 +1,66 @@
+// The body of a kernel as it is written: its lines, and the name of each value.
+#pragma once
+
+#include "codegen/src/cuda/emit.hpp"
+#include "codegen/src/cuda/prelude.hpp"
+
+#include <fmt/core.h>
+
+#include <iterator>
+
+namespace kiln::detail::cuda {
+
+class Writer {
+public:
+  Writer(const Function& source, const Signature& layout);
+
+  const Function& function;
+  const Signature& signature;
+  Prelude prelude;
+  /// The text of the body, where each line came from, and its checks.
+  CudaSource body;
+  /// The instruction that is being written.
+  std::optional<ValueId> current;
+  std::size_t depth = 0;
+
+  template <class... Args> void line(fmt::format_string<Args...> format, Args&&... args) {
+    body.origins.push_back(current);
+    body.text.append(2 * depth, ' ');
+    fmt::format_to(std::back_inserter(body.text), format, std::forward<Args>(args)...);
+    body.text += '\n';
+  }
+
+  [[nodiscard]] Type type_of(ValueId id) const { return function.lowered(function[id].type); }
+
+  /// The expression that stands for a result. It needs no parentheses.
+  [[nodiscard]] const std::string& name(ValueId id) const { return names_[index_of(id)]; }
+  void set_name(ValueId id, std::string expression) {
+    names_[index_of(id)] = std::move(expression);
+  }
+  [[nodiscard]] const std::string& operand(ValueId id, std::size_t position) const {
+    return name(function[id].operands[position]);
+  }
+
+  /// One lane of a value. A scalar stands for every lane.
+  [[nodiscard]] std::string lane(ValueId id, std::string_view which = "k") const;
+  /// Word `k` of a value's bytes, taken as words of this dtype.
+  std::string word(ValueId id, StorageType dtype, std::string_view which = "k");
+
+  /// "f32x4 v7", which also names the result.
+  std::string declare(ValueId id);
+  void define(ValueId id, std::string_view expression);
+  /// The expression gives lane `k`.
+  void define_by_lane(ValueId id, std::string_view expression);
+  /// The expression gives word `k`.
+  void define_by_word(ValueId id, StorageType dtype, std::string_view expression);
+
+private:
+  /// The words that hold a value. The last may have room to spare.
+  [[nodiscard]] Type words_of(ValueId id, StorageType dtype) const;
+
+  std::vector<int> numbers_;
+  /// By `index_of`.
+  std::vector<std::string> names_;
+};
+
+} // namespace kiln::detail::cuda

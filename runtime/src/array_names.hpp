@@ -1,0 +1,22 @@
+// How a fault's message names an array, on every device.
+#pragma once
+
+#include "ir/src/function.hpp"
+#include "ir/src/text/quote.hpp"
+
+#include <fmt/core.h>
+
+namespace kiln::detail {
+
+/// `in<f32> "x"`, or without a label, its position among the parameters or its line.
+inline std::string name_array(const Function& function, ValueId declaration) {
+  const Instruction& array = function[declaration];
+  const std::string type = to_string(array.type);
+  if (!array.name.empty()) {
+    return fmt::format("{} {}", type, quote(array.name));
+  }
+  return array.op == Op::Parameter ? fmt::format("{} parameter {}", type, index_of(declaration))
+                                   : fmt::format("the {} of {}", type, to_string(array.location));
+}
+
+} // namespace kiln::detail
