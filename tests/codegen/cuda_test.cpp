@@ -16,7 +16,8 @@ void blend(Scope& s, In<Float> a, In<Float> b, Out<Float> y, Float weight) {
 
 CompiledKernel compile_blend(const Device& device, const Tensor& a, const Tensor& b,
                              const Tensor& y) {
-  const Kernel kernel{"blend", blend, {.parameter_names = {"a", "b", "y", "weight"}}};
+  const Kernel kernel{
+      "blend", blend, {.checked = false, .parameter_names = {"a", "b", "y", "weight"}}};
   return kernel.compile(device, Grid(1, 64), a, b, y, 1.0F);
 }
 
@@ -108,10 +109,12 @@ std::vector<int> access_sizes(const std::string& ptx, const std::string& instruc
 }
 
 TEST_CASE_FIXTURE(OnDry, "a vector of 16 bytes takes one load and one store, for every dtype") {
-  const Kernel kernel{"clamp", [](Scope& s, In<Number> x, Out<Number> y, Number limit) {
+  const Kernel kernel{"clamp",
+                      [](Scope& s, In<Number> x, Out<Number> y, Number limit) {
                         const Int i = s.absolute_pos();
                         y[i] = select(x[i] > limit, limit, x[i]);
-                      }};
+                      },
+                      {.checked = false}};
   for (const StorageType dtype : all_dtypes) {
     INFO(name(dtype));
     const Tensor x = stream.empty(dtype, {1024});

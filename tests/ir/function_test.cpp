@@ -189,7 +189,7 @@ TEST_CASE("the canonical order moves nothing across an effect, and drops what no
   %2 = load %0, %1 : i32
   barrier
   %3 = load %0, %1 : i32
-  %4 = atomic_add %0, %3, %2 order=relaxed : i32
+  %4 = atomic_add %0, %3, %2 : i32
 )");
 }
 

@@ -12,7 +12,8 @@ TEST_SUITE("harsh" * doctest::skip()) {
 
   TEST_CASE_FIXTURE(OnDevice, "an illegal address loses the context") {
     REQUIRE(is_gpu());
-    const Kernel kernel{"stray", [](Scope&, Out<Int> y, Int index) { y[index] = 1; }};
+    const Kernel kernel{
+        "stray", [](Scope&, Out<Int> y, Int index) { y[index] = 1; }, {.checked = false}};
     const Tensor y = stream.zeros(i32, {1});
     check_error(ErrorKind::DeviceLost, "context is lost", [&] {
       kernel.launch(stream, Grid(1, 1), y, std::int64_t{1} << 40);

@@ -4,3 +4,9 @@ target_link_libraries(kiln_bench_bridge PRIVATE kiln::kiln)
 
 add_executable(kiln_bench_host host_times.cpp)
 target_link_libraries(kiln_bench_host PRIVATE kiln::kiln kiln_cuda_headers ${KILN_NVRTC_LIBRARY})
+
+add_executable(kiln_bench_lowering lowering_times.cpp)
+target_link_libraries(kiln_bench_lowering PRIVATE kiln::kiln)
+
+add_executable(kiln_bench_checks check_times.cpp)
+target_link_libraries(kiln_bench_checks PRIVATE kiln::kiln)

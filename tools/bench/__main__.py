@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-import host
+import programs
 from rows import HEADING, Row, format_row
 
 
@@ -20,9 +20,10 @@ def sum_rows(build: Path) -> Iterator[Row]:
 
 
 GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
-    "launch": host.launch_rows,
-    "compile": host.compile_rows,
-    "no-gpu": host.no_gpu_rows,
+    "launch": programs.launch_rows,
+    "compile": programs.compile_rows,
+    "checks": programs.check_rows,
+    "no-gpu": programs.no_gpu_rows,
     "sum": sum_rows,
 }
 
@@ -38,7 +39,9 @@ def main() -> None:
         metavar="GROUP",
         help=f"some of: {', '.join(GROUPS)}; all but no-gpu need a GPU",
     )
-    parser.add_argument("--build", type=Path, default=host.ROOT / "build", help="the build folder")
+    parser.add_argument(
+        "--build", type=Path, default=programs.ROOT / "build", help="the build folder"
+    )
     parser.add_argument("--json", type=Path, help="where to write; bench.json in the build folder")
     arguments = parser.parse_args()
     build = arguments.build.resolve()

@@ -1,43 +1,21 @@
-// Times what Kiln costs the host, beside the bare driver and NVRTC. Prints one "name seconds"
-// line for each sample.
+// Times what Kiln costs the host, beside the bare driver and NVRTC.
 //
 //   kiln_bench_host launch | cold FOLDER | first FOLDER | simulate
-#include <kiln/kiln.hpp>
+#include "sampling.hpp"
 
 #include <cudaTypedefs.h>
 #include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <algorithm>
-#include <chrono>
-#include <cmath>
-#include <iostream>
 
 namespace {
 
 using namespace kiln;
+using namespace kiln::bench;
 
 constexpr int elements = 1024;
 constexpr int lanes = 4;
-
-void gelu_kernel(Scope& s, In<Float> x, Out<Float> y) {
-  const Int i = s.absolute_pos();
-  s.if_(i < x.len(), [&] { y[i] = ops::gelu(x[i]); });
-}
-
-void require(bool holds, const std::string& what) {
-  if (!holds) {
-    throw std::runtime_error(what + " failed");
-  }
-}
-
-template <class Work> double seconds_of(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-void report(std::string_view name, double seconds) { std::cout << name << ' ' << seconds << '\n'; }
 
 /// A device with a gelu's tensors on it.
 struct Workload {
@@ -50,8 +28,8 @@ struct Workload {
                   y.vectorized(lanes));
   }
   void check() const {
-    const double wanted = (1 + std::erf(1 / std::numbers::sqrt2)) / 2;
-    require(std::abs(stream.download<float>(y).back() - wanted) < 1e-6, "the check of gelu(1)");
+    require(std::abs(stream.download<float>(y).back() - exact_gelu(1)) < 1e-6,
+            "the check of gelu(1)");
   }
   [[nodiscard]] CompiledKernel compiled() const { return stream.device().kernels().back(); }
 };
@@ -83,8 +61,9 @@ void time_launches() {
 
   std::uintptr_t x = work.x.address();
   std::uintptr_t y = work.y.address();
-  int length = elements / lanes;
-  std::array<void*, 3> parameters{&x, &y, &length};
+  std::array lengths{elements / lanes, elements / lanes};
+  std::array<std::uint64_t, 2> fault_channel{}; // Nothing faults, so it is never read.
+  std::array<void*, 4> parameters{&x, &y, &lengths, &fault_channel};
   auto* const stream = static_cast<CUstream>(work.stream.native_handle());
   const auto time_burst = [&](std::string_view name, CUcontext current, const auto& one) {
     set_context(current);

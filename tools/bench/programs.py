@@ -1,4 +1,4 @@
-"""The rows that time the host: launching, compiling, and working without a GPU."""
+"""The rows that the C++ programs time: launching, compiling, checks, and work without a GPU."""
 
 import subprocess
 import tempfile
@@ -14,10 +14,13 @@ ROOT = Path(__file__).resolve().parents[2]
 ROUNDS = 5
 
 
-def sample(build: Path, *arguments: str) -> dict[str, float]:
-    """Runs kiln_bench_host, and gives the median of each of its series, in microseconds."""
+def sample(build: Path, program: str, *arguments: str) -> dict[str, float]:
+    """Runs kiln_bench_PROGRAM, and gives the median of each of its series, in microseconds."""
     output = subprocess.run(
-        [build / "bin/kiln_bench_host", *arguments], check=True, stdout=subprocess.PIPE, text=True
+        [build / f"bin/kiln_bench_{program}", *arguments],
+        check=True,
+        stdout=subprocess.PIPE,
+        text=True,
     ).stdout
     series = defaultdict(list)
     for name, seconds in map(str.split, output.splitlines()):
@@ -27,7 +30,7 @@ def sample(build: Path, *arguments: str) -> dict[str, float]:
 
 def launch_rows(build: Path) -> Iterator[Row]:
     """A cached launch, on a thread whose CUDA context is current and on one that has none."""
-    times = sample(build, "launch")
+    times = sample(build, "host", "launch")
     for workload, name in [
         ("cached launch", "kiln"),
         ("cached launch, no current context", "kiln_no_context"),
@@ -39,16 +42,29 @@ def launch_rows(build: Path) -> Iterator[Row]:
 def compile_rows(build: Path) -> Iterator[Row]:
     """A kernel's first launch, with an empty disk cache and with a filled one."""
     with tempfile.TemporaryDirectory() as cache:
-        cold = sample(build, "cold", cache)
+        cold = sample(build, "host", "cold", cache)
         yield Row("cold gelu", cold["kiln"], "NVRTC", cold["nvrtc"])
-        sample(build, "first", cache)
-        from_disk = median(sample(build, "first", cache)["disk"] for _ in range(ROUNDS))
+        sample(build, "host", "first", cache)
+        from_disk = median(sample(build, "host", "first", cache)["disk"] for _ in range(ROUNDS))
         yield Row("gelu from disk, first in its process", from_disk)
 
 
+def check_rows(build: Path) -> Iterator[Row]:
+    """A large gelu with bounds checks, beside the same kernel without."""
+    for dtype, lanes in [("f32", 4), ("f16", 8), ("bf16", 8), ("f32", 1)]:
+        times = sample(build, "checks", dtype, str(lanes))
+        yield Row(
+            f"checked gelu {dtype}x{lanes} 2^28", times["checked"], "unchecked", times["unchecked"]
+        )
+
+
 def no_gpu_rows(build: Path) -> Iterator[Row]:
-    """The simulator, and the C++ compiler on a file with one kernel."""
-    yield Row("sum f32 2^24 on the simulator", sample(build, "simulate")["sim"])
+    """The simulator, lowering, and the C++ compiler on a file with one kernel."""
+    yield Row("sum f32 2^24 on the simulator", sample(build, "host", "simulate")["sim"])
+
+    for instructions in (10_000, 30_000, 100_000):
+        each = sample(build, "lowering", str(instructions))["kiln"]
+        yield Row(f"to CUDA, each of {instructions:,} instructions", each)
 
     includes = [f"-I{folder}" for folder in ROOT.glob("*/include")]
     source = str(ROOT / "docs/examples/gelu.cpp")
