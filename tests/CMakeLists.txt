@@ -28,11 +28,10 @@ function(kiln_add_test name)
                        SKIP_RETURN_CODE ${skip_code} FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endfunction()
 
+file(GLOB language_tests CONFIGURE_DEPENDS frontend/device/*.cpp)
 add_executable(kiln_device_tests
-               frontend/arithmetic_test.cpp frontend/control_test.cpp frontend/conversion_test.cpp
-               frontend/cooperation_test.cpp frontend/launch_test.cpp kernels/gelu_test.cpp
-               kernels/sum_test.cpp runtime/harsh_test.cpp runtime/host_test.cpp
-               runtime/stream_test.cpp support/heap.cpp)
+               ${language_tests} kernels/gelu_test.cpp kernels/sum_test.cpp runtime/harsh_test.cpp
+               runtime/host_test.cpp runtime/stream_test.cpp support/heap.cpp)
 target_link_libraries(kiln_device_tests PRIVATE kiln_test_support ${CMAKE_DL_LIBS})
 
 kiln_add_test(device.sim COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=sim)
@@ -47,7 +46,7 @@ kiln_add_test(device.cuda.64_bit_indices COMMAND kiln_device_tests
 kiln_add_test(device.nvrtc.sm_90a COMMAND kiln_device_tests
               ENVIRONMENT KILN_DEVICE=sim:sm_90a KILN_TEST_NVRTC=1)
 kiln_add_test(device.nvrtc.sm_75 COMMAND kiln_device_tests
-              "--test-case=operations on *,every cast *,shuffles *,atomic*,*can wait for*,positions*"
+              "--test-case=operations on *,every cast *,shuffles *,atomic*,*can wait for*,positions*,*PTX*,dot *,votes *,*hint*"
               ENVIRONMENT KILN_DEVICE=sim:sm_75 KILN_TEST_NVRTC=1 KILN_TEST_64_BIT_INDICES=1)
 
 foreach(subject IN ITEMS "illegal address" "forked child" "full device" "beyond 2^32")
@@ -73,9 +72,9 @@ add_custom_command(OUTPUT ${locales}/de_DE.UTF-8/LC_NUMERIC
 
 add_executable(kiln_unit_tests
                codegen/cuda_test.cpp frontend/cache_test.cpp frontend/errors_test.cpp
-               frontend/names_test.cpp frontend/refused_parameter.cpp runtime/device_test.cpp
-               runtime/scalars_test.cpp runtime/tensor_test.cpp support/heap.cpp
-               ${locales}/de_DE.UTF-8/LC_NUMERIC)
+               frontend/misuse_test.cpp frontend/names_test.cpp frontend/refused_parameter.cpp
+               runtime/device_test.cpp runtime/scalars_test.cpp runtime/tensor_test.cpp
+               support/heap.cpp ${locales}/de_DE.UTF-8/LC_NUMERIC)
 target_compile_definitions(kiln_unit_tests PRIVATE KILN_TEST_LOCALES="${locales}")
 target_link_libraries(kiln_unit_tests PRIVATE kiln_test_support)
 kiln_add_test(unit COMMAND kiln_unit_tests)

@@ -13,6 +13,12 @@ ir::Value Branch::append_if(const ir::Builder& builder, const detail::Term& cond
 
 void Branch::enter_else() const {
   for (const ir::Value& owner : owners_) {
+    owner.builder().enter(owner, 1);
+  }
+}
+
+void Branch::enter_else_with_condition() const {
+  for (const ir::Value& owner : owners_) {
     owner.builder().enter_else(owner);
   }
 }

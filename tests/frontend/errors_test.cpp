@@ -1,62 +1,8 @@
-// One check for each way in which a kernel can break the language's rules: the message, and the
-// line that it blames.
-#include "tests/support/fixtures.hpp"
+// One check for each way in which an operation can refuse its operands or its target.
+#include "tests/frontend/refusal.hpp"
 
 namespace kiln::test {
 namespace {
-
-using ir::Op;
-
-/// What the kernels under test have to work with.
-struct Kit {
-  Scope& s;
-  const ir::Builder& builder;
-  In<Float> x;  ///< f32x4, of rank 2
-  Out<Float> y; ///< f32
-  Out<Int> counts;
-  Float f32x4;
-  Float f16x4;
-  Float real; ///< f32
-  Int byte;   ///< u8
-  Int i;
-};
-using K = const Kit&;
-using Body = std::function<void(K)>;
-
-void expand(const Body& body) {
-  const Kernel kernel{"faulty", [&](Scope& s, In<Float> x, Out<Float> y, Out<Int> counts) {
-                        body({s, s.builder(), x, y, counts, x[0], s.constant(1, f16, 4),
-                              s.constant(1, f32), s.constant(1, u8), s.unit_pos()});
-                      }};
-  const Stream stream = Device::open("dry").stream();
-  kernel.launch(stream, Grid(1, 32), stream.empty(f32, {2, 4}).vectorized(4),
-                stream.empty(f32, {8}), stream.empty(i32, {8}));
-}
-
-struct Refusal {
-  Body body;
-  Location at;
-
-  void says(const std::string& message) const {
-    check_error(
-        ErrorKind::InvalidKernel, to_string(at) + ": " + message, [&] { expand(body); }, at);
-  }
-};
-
-/// `refusal(body).says(message)`, for a body that fits on the line of the call.
-Refusal refusal(Body body, Location at = Location::current()) { return {std::move(body), at}; }
-
-/// For longer bodies, which set `line` to the one that is to blame. Gives the message.
-std::string check_blame(const std::string& line, const Body& body) {
-  try {
-    expand(body);
-  } catch (const Error& error) {
-    CHECK(error.kind() == ErrorKind::InvalidKernel);
-    CHECK(to_string(error.location()) == line);
-    return error.what();
-  }
-  return "nothing was thrown";
-}
 
 // The formatter would move each body off the line of its call.
 // clang-format off
@@ -77,7 +23,18 @@ TEST_CASE("an operation that a dtype lacks is refused") {
   refusal([](K k) { ~k.real; })
       .says("cannot invert f32; reach the bits of a float with reinterpret");
   refusal([](K k) { sqrt(k.i); }).says("cannot apply sqrt to index; it takes floats");
-  refusal([](K k) { reinterpret(k.real, u8); }).says("cannot reinterpret f32; u8 has another size");
+  refusal([](K k) { reinterpret(k.real, u64); })
+      .says("cannot reinterpret f32; its 4 bytes make no whole number of u64");
+  refusal([](K k) { popcount(k.i); })
+      .says("cannot apply popcount to index; index has no fixed width");
+  refusal([](K k) { rotate_left(k.i, 1); })
+      .says("cannot rotate index; it takes an integer of fixed");
+  refusal([](K k) { recip(k.i); }).says("recip takes floats of one dtype");
+  refusal([](K k) { approx::pow(k.f16x4, k.f32x4); }).says("pow takes floats of one dtype");
+  refusal([](K k) { permute_bytes(k.byte, 0, 0); })
+      .says("cannot apply permute_bytes to u8, u8 and u8; it takes u32");
+  refusal([](K k) { return philox(k.i, k.byte); })
+      .says("Philox takes a u32x4 and a u32x2, not index and u8");
   refusal([](K k) { reinterpret(k.i, i64); })
       .says("cannot reinterpret index; index has no fixed bits");
   refusal([](K k) { return Number(k.i).as<Float>(); }).says("a Float cannot hold index");
@@ -95,6 +52,15 @@ TEST_CASE("lanes that a vector cannot have are refused") {
   refusal([](K k) { splat(k.real, 17); }).says("a vector has 1 to 16 lanes, not 17");
   refusal([](K k) { splat(k.f32x4, 8); }).says("cannot splat f32x4; it is a vector already");
   refusal([](K k) { lane(k.f32x4, 4); }).says("cannot take a lane of f32x4; it has no lane 4");
+  refusal([](K k) { with_lane(k.f32x4, 4, 0); })
+      .says("cannot take a lane of f32x4; it has no lane 4");
+  refusal([](K k) { with_lane(k.f16x4, 0, k.real); }).says("a lane of f16x4 cannot hold f32");
+  refusal([](K k) { lane_slice(k.f32x4, 2, 2); }).says("a vector has 1 to 16 lanes, not 0");
+  refusal([](K k) { join(std::vector(5, k.f32x4)); }).says("a vector has 1 to 16 lanes, not 20");
+  refusal([](K k) { join({k.real, k.f16x4}); })
+      .says("cannot join f32 and f16x4; give the parts one");
+  refusal([](K k) { dot(k.f16x4, k.f16x4, i32); })
+      .says("cannot apply dot to f16x4, f16x4 and i32; floats add up in one float");
   refusal([](K k) { plane_shuffle(k.real, splat(k.i, 2)); })
       .says("cannot shuffle with f32 and indexx2; the unit must be one integer");
 }
@@ -120,9 +86,13 @@ TEST_CASE("bad subscripts, axes and lengths are refused") {
 
 TEST_CASE("atomics refuse the dtypes and orders that the hardware lacks") {
   refusal([](K k) { atomic_add(k.s.shared(u8, 1)[0], 1); })
-      .says("cannot use an atomic on shared<u8>, index and u8; atomics take scalars of 32 or 64");
-  refusal([](K k) { atomic_max(k.y[0], 1); })
-      .says("cannot use an atomic on out<f32>, index and f32; atomic min, max and");
+      .says("cannot use an atomic on shared<u8>, index and u8; atomics take scalars of 16, 32 or");
+  refusal([](K k) { atomic_or(k.y[0], 1); })
+      .says("cannot use an atomic on out<f32>, index and f32; atomic and, or and xor take");
+  refusal([](K k) { atomic_increment(k.counts[0], 1); })
+      .says("cannot use an atomic on out<i32>, index and i32; atomic increment and decrement take");
+  refusal([](K k) { atomic_add(k.s.local(i32, 1)[0], 1); })
+      .says("cannot use an atomic on local<i32>, index and i32; no other unit sees a local array");
   refusal([](K k) { atomic_load(k.y[0], MemoryOrder::Release); })
       .says("cannot use an atomic on out<f32> and index; an atomic load is Relaxed or Acquire");
   refusal([](K k) { atomic_store(k.y[0], 1, MemoryOrder::Acquire); })
@@ -142,146 +112,55 @@ TEST_CASE("bad conditions and bounds are refused") {
       .says("this while needs bool from its block, and gets boolx4");
 }
 
-TEST_CASE("a value used outside its block is an error that names both lines") {
-  std::string made;
-  std::string used;
-  const std::string message = check_blame(used, [&](K k) {
-    std::optional<Float> escaped;
-    k.s.if_(k.i == 0, [&] {
-      made = next_line();
-      escaped.emplace(k.real + 1);
-    });
-    used = next_line();
-    k.y[0] = escaped.value_or(k.real);
+TEST_CASE("a view refuses coordinates, axes and writes that it cannot take") {
+  refusal([](K k) { View(k.x)[k.i]; }).says("this view has 2 axes, and is given 1");
+  refusal([](K k) { return View(k.x).tile({0, 0}, 4); })
+      .says("this view has 2 axes, and is given 1");
+  refusal([](K k) { return View(k.x).shape(2); }).says("this view has 2 axes, so it has no axis 2");
+  refusal([](K k) { return View(k.x).permute({0, 0}); }).says("a permutation must name each");
+  refusal([](K k) { View(k.x)[{0, 0}] = 1; })
+      .says("cannot store with in<f32x4>, index and f32x4; an In cannot be written");
+  refusal([](K k) { return k.s.shared(f32, {4, 0}); })
+      .says("an array cannot have an axis of length 0");
+  refusal([](K k) { return View(k.s.shared(f32, 4)).read_or(0, 0, CacheHint::Keep); })
+      .says("cannot load with shared<f32> and index; only a tensor is cached");
+}
+
+TEST_CASE("bad jumps, cases, unroll factors and combining functions are refused") {
+  refusal([](K k) { k.s.break_(); }).says("this break has no loop to leave");
+  refusal([](K k) { k.s.switch_(k.i).case_({1, 1}, [] {}); })
+      .says("this switch has two cases for 1");
+  refusal([](K k) { k.s.switch_(k.byte).case_(300, [] {}); }).says("300 is out of range for u8");
+  refusal([](K k) { return k.s.range(k.i).unroll(0).begin(); })
+      .says("cannot loop over index, index and index; an unroll factor is from 1 to 1024");
+  refusal([](K k) { cube_reduce(k.real, [&](const Float&, const Float&) { return k.f16x4; }); })
+      .says("the combining function takes f32 and gives f16x4");
+}
+
+TEST_CASE("a print, an assertion or inline PTX that does not fit its operands is refused") {
+  refusal([](K k) { k.s.print("{} {}", k.i); })
+      .says(R"(the format "{} {}" has 2 of {} for 1 values)");
+  refusal([](K k) { k.s.assert_(k.f32x4 > 0); })
+      .says("cannot assert boolx4; a condition is one bool");
+  refusal([](K k) { k.s.ptx({.text = "st.f32 [%0], %2;", .operands = {k.y, k.real}}); })
+      .says(R"(the inline PTX "st.f32 [%0], %2;" names more than its 2 registers)");
+  refusal([](K k) { k.s.ptx({.text = "", .operands = {k.i}}); })
+      .says("cannot give inline PTX index; a register has 16, 32 or 64 bits");
+}
+
+TEST_CASE("a feature that the target lacks is refused, with the architecture that has it") {
+  const std::string lacks = "sm_80 has no clusters, which came with sm_90";
+  refusal([](K k) { k.s.cluster_barrier(); }).on("sm_80").says(lacks);
+  refusal([](K k) { return k.s.shared(f32, 1).of_cube(1); }).on("sm_80").says(lacks);
+  refusal([](K k) { k.s.fence(MemoryScope::Cluster); }).on("sm_80").says(lacks);
+  refusal([](K k) { atomic_add(k.y[0], 1, {}, MemoryScope::Cluster); }).on("sm_80").says(lacks);
+  refusal([](K k) { k.s.ptx({.text = "fence.proxy.async;", .needs = 90}); }).on("sm_80")
+      .says(R"(sm_80 cannot run the inline PTX "fence.proxy.async;", which needs sm_90)");
+  check_error(ErrorKind::InvalidKernel, lacks, [] {
+    Kernel{"idle", [](Scope&) {}}.launch(Device::open("dry:sm_80").stream(), Grid(2, 1, 2));
   });
-  CHECK(contains(message, "a value made at " + made + " is used outside its block"));
-}
-
-TEST_CASE("a value or a Scope kept from an earlier expansion is an error") {
-  std::vector<Float> values;
-  std::vector<Scope> scopes;
-  std::string made;
-  expand([&](K k) {
-    made = next_line();
-    values.push_back(k.real + 1);
-    scopes.push_back(k.s);
-  });
-  refusal([&](K k) { k.y[0] = values[0]; })
-      .says("a value made at " + made + " belongs to another expansion");
-  refusal([&](K) { scopes[0].barrier(); }).says("this Scope's expansion is over");
-}
-
-TEST_CASE("a C++ break out of a device loop names the loop's line") {
-  std::string loop;
-  const auto leave_early = [&](K k) {
-    loop = next_line();
-    for (const Int trip : k.s.range(4)) {
-      k.y[trip] = 0;
-      break;
-    }
-  };
-  CHECK(contains(check_blame(loop, leave_early), "was left by a C++ break or return"));
-  const auto in_branch = [&](K k) { k.s.if_(k.i == 0, [&] { leave_early(k); }); };
-  CHECK(contains(check_blame(loop, in_branch), "was left by a C++ break or return"));
-}
-
-TEST_CASE("an else must follow its branch at once") {
-  std::string line;
-  const std::string message = check_blame(line, [&](K k) {
-    line = next_line();
-    Branch branch = k.s.if_(k.i == 0, [] {});
-    k.s.barrier();
-    std::move(branch).else_([] {});
-  });
-  CHECK(contains(message, "must be filled before anything else is appended"));
-}
-
-void nest_forever(K k) {
-  k.s.if_(true, [&] { nest_forever(k); });
-}
-
-TEST_CASE("endless nesting is an error and not a stack overflow") {
-  check_error(ErrorKind::InvalidKernel, "nest at most 256 deep", [] { expand(nest_forever); });
-}
-
-TEST_CASE("the Builder checks what handles rule out at compile time") {
-  const auto append = [](K k, Op op, const std::vector<ir::Value>& operands,
-                         const std::string& says, const ir::Details& details = {}) {
-    const std::size_t before = k.builder.position();
-    check_error(ErrorKind::InvalidKernel, says, [&] { k.builder.append(op, operands, details); });
-    CHECK(k.builder.position() == before);
-  };
-  expand([&](K k) {
-    const ir::Value& i = k.i.value();
-    const ir::Value& x = k.x.value();
-    append(k, Op::Add, {i}, "the operand count of add is 2, not 1");
-    append(k, Op::UnitPos, {}, "the attribute count of unit_pos is 1, not 0");
-    append(k, Op::UnitPos, {}, "4 is not a valid axis for unit_pos", {.attributes = {4}});
-    append(k, Op::Negate, {x}, "in<f32x4> is not a value");
-    append(k, Op::Select, {i, i, i}, "the condition must be bool");
-    append(k, Op::Store, {x, i, k.f32x4.value()}, "an In cannot be written; make it an Out");
-    append(k, Op::Load, {i, i}, "the first operand must be a tensor or shared memory");
-    append(k, Op::Get, {i}, "the first operand must be a Var");
-    append(k, Op::Len, {i}, "it is not a tensor");
-    append(k, Op::For, {k.real.value(), i, i}, "each bound must be one integer");
-    append(k, Op::Yield, {i}, "only a guard and the condition of a while can yield");
-    append(k, Op::Parameter, {}, "parameters come first", {.attributes = {0}});
-  });
-  refusal([](K k) { return k.builder.rank(k.i.value()); }).says("index has no rank");
-  refusal([](K k) { k.builder.enter(k.builder.append(Op::While, {}), 2); })
-      .says("while has no block 2");
-  refusal([](K k) { k.builder.leave(k.builder.append(Op::While, {})); })
-      .says("no block of this instruction is open");
-  refusal([](K k) { return k.builder.short_circuit(Op::Xor, k.i.value(), 0, k.i.value()); })
-      .says("a short circuit takes Op::And or Op::Or");
-  refusal([](K k) { k.builder.append(Op::Guard, {(k.i < 1).value(), k.i.value()}); })
-      .says("this guard needs index from its block");
-  refusal([](K k) { k.builder.append(Op::While, {}); })
-      .says("this while needs bool from its block");
 }
 // clang-format on
-
-void copy(Scope& s, In<Float> x, Out<Float> y, Int offset) {
-  y[s.unit_pos()] = x[cast(offset, index_type)];
-}
-
-TEST_CASE_FIXTURE(OnSim, "a kernel cannot append a parameter for itself") {
-  const Kernel kernel{"extra", [](Scope& s, Out<Int>) {
-                        s.builder().append(Op::Parameter, {}, {.attributes = {0}});
-                      }};
-  check_error(ErrorKind::InvalidKernel, "this parameter has no argument",
-              [&] { kernel.launch(stream, Grid(1, 1), upload({1}, i32)); });
-}
-
-TEST_CASE_FIXTURE(OnSim, "a kernel that walks buffer_len takes gaps, and no reversed view") {
-  const Kernel kernel{"last", [](Scope&, Out<Int> y) { y[y.buffer_len() - 1] = 9; }};
-  const Tensor y = upload({1, 2, 3, 4}, i32);
-  kernel.launch(stream, Grid(1, 1), y.slice(0, 0, 4, 2));
-  check_error(ErrorKind::InvalidLaunch, "find offsets with stride()",
-              [&] { kernel.launch(stream, Grid(1, 1), y.flip(0)); });
-  check(y, {1, 2, 9, 4});
-}
-
-TEST_CASE_FIXTURE(OnSim, "a wrong argument blames the launch, and the kernel can still be used") {
-  const Kernel kernel{"copy", copy, {.parameter_names = {"x", "y"}}};
-  const Tensor x = upload({1, 2, 3, 4}, f32);
-  const Tensor y = stream.empty(f32, {1});
-  const auto refused = [&](const Tensor& from, Scalar offset, const std::string& message) {
-    std::string line;
-    const Location blamed = check_error(ErrorKind::InvalidLaunch, message, [&] {
-      line = next_line();
-      kernel.launch(stream, Grid(1, 1), from, y, offset);
-    });
-    CHECK(to_string(blamed) == line);
-  };
-  refused(upload({1}, i32), 0,
-          R"(argument "x" of kernel "copy" is i32, and its parameter takes floats)");
-  refused(x, 0.5, R"(argument 3 of kernel "copy" is f64, and its parameter takes integers)");
-  refused(x.flip(0), 0,
-          R"(its tensor "x" as if it were contiguous, but it is f32 [4] with strides [-1])");
-  kernel.launch(stream, Grid(1, 1), x, y, 2);
-  check(y, {3});
-}
 
 } // namespace
 } // namespace kiln::test

@@ -18,15 +18,19 @@ void check_gelu(const Fixture& on, const Tensor& y, Values x, Location at = Loca
   }
   // For a negative x, 1 + erf cancels, which leaves the absolute error of the dtype computed in.
   const Real computed = epsilon(y.dtype() == f64 ? f64 : f32);
-  on.check(y, x, {.relative = epsilon(y.dtype()) + (4 * computed), .absolute = 8 * computed}, at);
+  on.check(y, x,
+           {.relative = epsilon(y.dtype()) + (4 * computed),
+            .absolute = std::max(8 * computed, tiniest(y.dtype()) / 2)},
+           at);
 }
 
 TEST_CASE_FIXTURE(OnDevice, "gelu follows its formula for every float dtype and length") {
   for (const StorageType dtype : float_dtypes) {
     for (const int count : {0, 1, 1001, 4096}) {
-      const Tensor y = ops::gelu(stream, upload(inputs(count), dtype));
+      const Tensor x = upload(inputs(count), dtype);
+      const Tensor y = ops::gelu(stream, x);
       CHECK(y.dtype() == dtype);
-      check_gelu(*this, y, inputs(count));
+      check_gelu(*this, y, download(x));
     }
   }
 }

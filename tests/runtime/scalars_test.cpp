@@ -129,7 +129,7 @@ TEST_CASE("a Scalar takes another dtype only if its value fits") {
 }
 
 TEST_CASE("a Scalar prints as the shortest text that identifies it") {
-  for (const StorageType dtype : float_dtypes) {
+  for (const StorageType dtype : {f16, bf16, f32, f64}) {
     CHECK(to_string(Scalar(0.1, dtype)) == "0.1");
     CHECK(to_string(Scalar(-0.0, dtype)) == "-0");
     CHECK(to_string(Scalar::from_bits(encode(-infinity, dtype), dtype)) == "-inf");

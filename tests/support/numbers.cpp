@@ -13,6 +13,8 @@ int width(StorageType dtype) { return static_cast<int>(8 * size_of(dtype)); }
 
 int fraction_bits(StorageType dtype) {
   switch (dtype) {
+  case StorageType::E4M3: return 3;
+  case StorageType::E5M2: return 2;
   case StorageType::F16: return 10;
   case StorageType::BF16: return 7;
   case StorageType::F32: return 23;
@@ -22,19 +24,25 @@ int fraction_bits(StorageType dtype) {
 
 int bias(StorageType dtype) { return (1 << (width(dtype) - fraction_bits(dtype) - 2)) - 1; }
 
-std::uint64_t infinity_bits(StorageType dtype) {
-  return static_cast<std::uint64_t>((2 * bias(dtype)) + 1) << fraction_bits(dtype);
+/// The first bits that are no finite number: an infinity, or the NaN of e4m3, which has none.
+std::uint64_t beyond_finite(StorageType dtype) {
+  return dtype == e4m3 ? 0x7f
+                       : static_cast<std::uint64_t>((2 * bias(dtype)) + 1) << fraction_bits(dtype);
 }
+
+bool is_fp8(StorageType dtype) { return dtype == e4m3 || dtype == e5m2; }
 
 Real two_to(int power) { return std::ldexp(Real{1}, power); }
 
 std::uint64_t encode_magnitude(Real magnitude, StorageType dtype) {
   const int fraction = fraction_bits(dtype);
   if (std::isnan(magnitude)) {
-    return infinity_bits(dtype) | (std::uint64_t{1} << (fraction - 1));
+    return beyond_finite(dtype) | (std::uint64_t{1} << (fraction - 1));
   }
-  if (magnitude >= two_to(bias(dtype) + 1)) {
-    return infinity_bits(dtype);
+  if (is_fp8(dtype) && (dtype == e4m3 || std::isfinite(magnitude))) {
+    magnitude = std::min(magnitude, highest(dtype));
+  } else if (magnitude >= two_to(bias(dtype) + 1)) {
+    return beyond_finite(dtype);
   }
   // A significand that rounds up to the next power of two carries into the exponent.
   const int exponent = std::max(std::ilogb(magnitude), 1 - bias(dtype));
@@ -43,8 +51,8 @@ std::uint64_t encode_magnitude(Real magnitude, StorageType dtype) {
 }
 
 Real decode_magnitude(std::uint64_t bits, StorageType dtype) {
-  if (bits >= infinity_bits(dtype)) {
-    return bits == infinity_bits(dtype) ? infinity : not_a_number;
+  if (bits >= beyond_finite(dtype)) {
+    return bits == beyond_finite(dtype) && dtype != e4m3 ? infinity : not_a_number;
   }
   const int fraction = fraction_bits(dtype);
   const int field = std::max(static_cast<int>(bits >> fraction), 1);
@@ -56,7 +64,7 @@ Real decode_magnitude(std::uint64_t bits, StorageType dtype) {
 
 Real highest(StorageType dtype) {
   if (is_float(dtype)) {
-    return decode(infinity_bits(dtype) - 1, dtype);
+    return decode(beyond_finite(dtype) - 1, dtype);
   }
   return dtype == boolean ? 1 : two_to(width(dtype) - (has_sign(dtype) ? 1 : 0)) - 1;
 }
@@ -93,6 +101,9 @@ Real decode(std::uint64_t bits, StorageType dtype) {
 Real converted(Real value, StorageType from, StorageType to) {
   if (is_float(from) && kind_of(to) == Kind::Int) {
     value = std::isnan(value) ? 0 : std::clamp(std::trunc(value), lowest(to), highest(to));
+  }
+  if (is_fp8(to) && from != to && std::isinf(value)) {
+    value = std::copysign(highest(to), value);
   }
   return decode(encode(value, to), to);
 }

@@ -19,9 +19,9 @@ inline constexpr Real infinity = std::numeric_limits<Real>::infinity();
 inline constexpr Real not_a_number = std::numeric_limits<Real>::quiet_NaN();
 
 inline constexpr std::array<StorageType, 8> integer_dtypes{i8, i16, i32, i64, u8, u16, u32, u64};
-inline constexpr std::array<StorageType, 4> float_dtypes{f16, bf16, f32, f64};
-inline constexpr std::array<StorageType, 13> all_dtypes{boolean, i8,  i16, i32,  i64, u8, u16,
-                                                        u32,     u64, f16, bf16, f32, f64};
+inline constexpr std::array<StorageType, 6> float_dtypes{e4m3, e5m2, f16, bf16, f32, f64};
+inline constexpr std::array<StorageType, 15> all_dtypes{
+    boolean, i8, i16, i32, i64, u8, u16, u32, u64, e4m3, e5m2, f16, bf16, f32, f64};
 
 /// The greatest finite value.
 Real highest(StorageType dtype);
@@ -32,7 +32,8 @@ Real epsilon(StorageType dtype);
 /// The least positive float.
 Real tiniest(StorageType dtype);
 
-/// The bits of the nearest value of `dtype`, with ties to even. Integers wrap.
+/// The bits of the nearest value of `dtype`, with ties to even. Integers wrap, and fp8 saturates
+/// unless the value is an infinity that it has.
 std::uint64_t encode(Real value, StorageType dtype);
 /// The value whose bits are the low ones of `bits`.
 Real decode(std::uint64_t bits, StorageType dtype);

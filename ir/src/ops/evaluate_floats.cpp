@@ -10,42 +10,37 @@ namespace kiln::detail::elements {
 namespace {
 
 /// An approximate function is given its exact value, which is within any bound on its error.
-double (*unary_function(Op op, StorageType dtype))(double) {
+template <class Real> Real inexact(Op op, StorageType dtype, Real a, Real b) {
   switch (op) {
-  case Op::Floor: return ::floor;
-  case Op::Ceil: return ::ceil;
-  case Op::Trunc: return ::trunc;
-  case Op::Round: return ::round;
-  case Op::Exp: return ::exp;
-  case Op::Expm1: return ::expm1;
-  case Op::Log: return ::log;
-  case Op::Log1p: return ::log1p;
-  case Op::Erf: return ::erf;
-  case Op::Tan: return ::tan;
-  case Op::Asin: return ::asin;
-  case Op::Acos: return ::acos;
-  case Op::Atan: return ::atan;
-  case Op::Sinh: return ::sinh;
-  case Op::Cosh: return ::cosh;
-  case Op::Asinh: return ::asinh;
-  case Op::Acosh: return ::acosh;
-  case Op::Atanh: return ::atanh;
-  case Op::ApproxSqrt:
-  case Op::Sqrt: return ::sqrt;
+  case Op::Exp: return std::exp(a);
+  case Op::Expm1: return std::expm1(a);
+  case Op::Log: return std::log(a);
+  case Op::Log1p: return std::log1p(a);
+  case Op::Erf: return std::erf(a);
+  case Op::Tan: return std::tan(a);
+  case Op::Asin: return std::asin(a);
+  case Op::Acos: return std::acos(a);
+  case Op::Atan: return std::atan(a);
+  case Op::Sinh: return std::sinh(a);
+  case Op::Cosh: return std::cosh(a);
+  case Op::Asinh: return std::asinh(a);
+  case Op::Acosh: return std::acosh(a);
+  case Op::Atanh: return std::atanh(a);
+  case Op::Pow: return std::pow(a, b);
+  case Op::Hypot: return std::hypot(a, b);
+  case Op::Atan2: return std::atan2(a, b);
   case Op::ApproxExp2:
-  case Op::Exp2: return ::exp2;
+  case Op::Exp2: return std::exp2(a);
   case Op::ApproxLog2:
-  case Op::Log2: return ::log2;
+  case Op::Log2: return std::log2(a);
   case Op::ApproxSin:
-  case Op::Sin: return ::sin;
+  case Op::Sin: return std::sin(a);
   case Op::ApproxCos:
-  case Op::Cos: return ::cos;
+  case Op::Cos: return std::cos(a);
   case Op::ApproxTanh:
-  case Op::Tanh: return ::tanh;
-  case Op::RoundEven: return ::roundeven;
-  case Op::ApproxRecip: return [](double a) { return 1 / a; };
+  case Op::Tanh: return std::tanh(a);
   case Op::ApproxRsqrt:
-  case Op::Rsqrt: return [](double a) { return 1 / std::sqrt(a); };
+  case Op::Rsqrt: return 1 / std::sqrt(a);
   default: undefined(op, dtype);
   }
 }
@@ -89,9 +84,14 @@ void evaluate_with(Op op, StorageType dtype, const Elements& elements, Decode de
   case Op::Negate: return with([](double a, double) { return -a; });
   case Op::Abs: return with([](double a, double) { return std::abs(a); });
   case Op::CopySign: return with([](double a, double b) { return std::copysign(a, b); });
-  case Op::Pow: return with([](double a, double b) { return std::pow(a, b); });
-  case Op::Hypot: return with([](double a, double b) { return std::hypot(a, b); });
-  case Op::Atan2: return with([](double a, double b) { return std::atan2(a, b); });
+  case Op::Floor: return with([](double a, double) { return std::floor(a); });
+  case Op::Ceil: return with([](double a, double) { return std::ceil(a); });
+  case Op::Trunc: return with([](double a, double) { return std::trunc(a); });
+  case Op::Round: return with([](double a, double) { return std::round(a); });
+  case Op::RoundEven: return with([](double a, double) { return ::roundeven(a); });
+  case Op::ApproxRecip: return with([](double a, double) { return 1 / a; });
+  case Op::ApproxSqrt:
+  case Op::Sqrt: return with([](double a, double) { return std::sqrt(a); });
   case Op::Fma:
     return for_each_triple(elements, [&](Bits a, Bits b, Bits c) {
       return encode(fuse(decode(a), decode(b), decode(c), dtype));
@@ -101,7 +101,11 @@ void evaluate_with(Op op, StorageType dtype, const Elements& elements, Decode de
   case Op::IsInf:
     return for_each_pair(elements, [&](Bits a, Bits) { return std::isinf(decode(a)) ? 1U : 0U; });
   default:
-    return with([function = unary_function(op, dtype)](double a, double) { return function(a); });
+    // Some of the C library's functions of a double are further off than a GPU's.
+    return with([&](double a, double b) {
+      return dtype == f64 ? static_cast<double>(inexact<long double>(op, dtype, a, b))
+                          : inexact(op, dtype, a, b);
+    });
   }
 }
 

@@ -29,7 +29,7 @@ public:
   /// The side for the units where no condition so far holds, and this one does. Only they compute
   /// the condition, if it is written in the call.
   template <class Body> Branch else_if(Operand<Kind::Bool> condition, Body&& body) && {
-    enter_else();
+    enter_else_with_condition();
     const ir::Value owner = append_if(owners_.front().builder(), condition);
     detail::expand_block(owner, 0, std::forward<Body>(body));
     leave_else();
@@ -51,7 +51,10 @@ private:
   explicit Branch(const ir::Value& owner) : owners_{owner} {}
 
   static ir::Value append_if(const ir::Builder& builder, const detail::Term& condition);
+  /// Throws if anything has been appended since the branch.
   void enter_else() const;
+  /// Takes what has been appended since the branch along.
+  void enter_else_with_condition() const;
   void leave_else() const;
 
   /// Each `if` stands in the second block of the one before.

@@ -1,5 +1,5 @@
 // The functions of floats whose last bits differ between devices. They work lane by lane, and
-// angles are in radians. docs/language.md gives each one's error.
+// angles are in radians. docs/math.md gives each one's error.
 #pragma once
 
 #include <kiln/frontend/functions.hpp>
