@@ -100,7 +100,7 @@ Targets locate(Registers& registers, ValueId access, Mask active) {
   const auto first = static_cast<std::size_t>(std::countr_zero(active));
   const std::size_t alignment = alignment_of(type.dtype, type.lanes);
   if (reinterpret_cast<Address>(targets[first].bytes().data()) % alignment != 0) {
-    refuse(first, "a misaligned vector", fmt::format("not at a multiple of {} bytes", alignment));
+    refuse(first, "misaligned memory", fmt::format("not at a multiple of {} bytes", alignment));
   }
   return targets;
 }

@@ -1,0 +1,108 @@
+// Each faulty kernel must be caught at its lines, and its mended twin must pass, on any schedule.
+#include "tests/runtime/sim/faulty/faulty.hpp"
+#include "tests/support/fixtures.hpp"
+
+#include <algorithm>
+#include <regex>
+#include <set>
+
+namespace kiln::test {
+namespace {
+
+constexpr std::uint64_t fault_seeds = 8;
+
+std::set<std::string> lines_named_in(const std::string& report) {
+  static const std::regex line(R"(\w+\.[ch]pp:\d+)");
+  return {std::sregex_token_iterator(report.begin(), report.end(), line),
+          std::sregex_token_iterator()};
+}
+
+TEST_CASE("a faulty kernel is reported with its lines and no others, whatever the seed") {
+  for (std::uint64_t seed = 0; seed < fault_seeds; ++seed) {
+    const Device device = Device::open("sim", {.simulator = {.seed = seed}});
+    for (const FaultyKernel& kernel : faulty_kernels()) {
+      INFO(kernel.name, " with seed ", seed);
+      std::vector<std::string> marks;
+      try {
+        kernel.run(device, false, marks);
+        FAIL_CHECK("nothing was reported");
+      } catch (const Error& error) {
+        const std::string report = error.what();
+        INFO(report);
+        CHECK(error.kind() == ErrorKind::KernelFault);
+        CHECK(contains(report, "in kernel \"" + kernel.name + "\""));
+        CHECK(contains(report, kernel.says));
+        CHECK(std::ranges::count(marks, to_string(error.location())) > 0);
+        CHECK((lines_named_in(report) == std::set(marks.begin(), marks.end())));
+      }
+    }
+  }
+}
+
+TEST_CASE("a mended kernel is silent, whatever the seed") {
+  for (std::uint64_t seed = 0; seed < fault_seeds; ++seed) {
+    const Device device = Device::open("sim", {.simulator = {.seed = seed}});
+    for (const FaultyKernel& kernel : faulty_kernels()) {
+      INFO(kernel.name, " with seed ", seed);
+      std::vector<std::string> marks;
+      CHECK_NOTHROW(kernel.run(device, true, marks));
+    }
+  }
+}
+
+TEST_CASE("a race's report names the element, and each side's unit and line") {
+  std::string write;
+  std::string read;
+  const Kernel kernel{"scan", [&](Scope& s, Out<Float> y) {
+                        const Shared partial = s.shared(f32, 64, {.name = "partial"});
+                        write = next_line();
+                        s.if_(s.unit_pos() == 3, [&] { partial[32] = 1; });
+                        read = next_line();
+                        s.if_(s.unit_pos() == 40, [&] { y[0] = partial[32]; });
+                      }};
+  const Stream in_order = Device::open("sim", {.simulator = {.seed = 0}}).stream();
+  const Tensor y = in_order.empty(f32, {1});
+  kernel.compile(in_order.device(), Grid(1, 64), y);
+  check_error(
+      ErrorKind::KernelFault,
+      read + R"(: in kernel "scan", race on element 32 of shared<f32> "partial": unit 40 of )" +
+          "cube 0 reads it here, and unit 3 of cube 0 wrote it at " + write +
+          ", with no barrier between",
+      [&] { kernel.launch(in_order, Grid(1, 64), y); });
+}
+
+TEST_CASE_FIXTURE(OnSim, "units that all store the same value do not race") {
+  const Kernel kernel{"found", [](Scope& s, In<Int> x, Out<Int> y) {
+                        s.if_(x[s.absolute_pos()] % 7 == 0, [&] { y[0] = 1; });
+                      }};
+  const Tensor y = stream.zeros(i32, {1});
+  kernel.launch(stream, Grid(4, 64), upload(iota(256), i32), y);
+  check(y, {1});
+}
+
+TEST_CASE_FIXTURE(OnSim, "what one launch leaves unwritten is uninitialised for the next") {
+  const Kernel copy{"copy",
+                    [](Scope& s, In<Int> x, Out<Int> y) { y[s.unit_pos()] = x[s.unit_pos()]; }};
+  const Tensor middle = stream.empty(i32, {4});
+  const Tensor y = stream.empty(i32, {4});
+  copy.launch(stream, Grid(1, 3), upload({1, 2, 3}, i32), middle);
+  check_error(ErrorKind::KernelFault, "nothing has written element 3",
+              [&] { copy.launch(stream, Grid(1, 4), middle, y); });
+  copy.launch(stream, Grid(1, 3), middle, y);
+  check(y.slice(0, 0, 3), {1, 2, 3});
+}
+
+TEST_CASE_FIXTURE(OnSim, "a long loop that reads no new memory is no deadlock") {
+  const Kernel kernel{"count", [](Scope& s, Out<Int> y) {
+                        Var count = s.constant(0, i32);
+                        s.while_([&] { return count + atomic_load(y[1]) < 20000; },
+                                 [&] { count += 1; });
+                        y[0] = count;
+                      }};
+  const Tensor y = stream.zeros(i32, {2});
+  kernel.launch(stream, Grid(1, 1), y);
+  check(y, {20000, 0});
+}
+
+} // namespace
+} // namespace kiln::test
