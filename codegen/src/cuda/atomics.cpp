@@ -166,15 +166,15 @@ int lanes_per_add(const Prelude& prelude, Type array) {
   return is_narrow ? std::min(aligned, 2) : 1;
 }
 
-std::string add_vector(Prelude& prelude, const Atomic& atomic) {
+/// A statement that adds the `step` lanes from `step * k`, and leaves what was there in `lanes`.
+std::string add_lanes(Prelude& prelude, const Atomic& atomic, int step) {
   const StorageType dtype = atomic.array.dtype;
-  const int step = lanes_per_add(prelude, atomic.array);
-  const std::string each = prelude.each(atomic.array.lanes / step);
+  const std::string pointer = fmt::format("({}*)p + {} * k", name_of(dtype), step);
   if (step == 1) {
     Atomic one_lane = atomic;
     one_lane.array.lanes = 1;
-    return fmt::format("{} old.at[k] = {}(p->at + k, x.at[k]);", each,
-                       define_function(prelude, one_lane));
+    return fmt::format("lanes[k] = {}({}, {});", define_function(prelude, one_lane), pointer,
+                       spell_lane(atomic.array, "x", "k"));
   }
   const bool is_narrow = is_narrow_float(dtype);
   const std::string opcode = atomic.qualified("atom") + (is_narrow ? ".add.noftz" : ".add");
@@ -185,13 +185,23 @@ std::string add_vector(Prelude& prelude, const Atomic& atomic) {
                                 opcode, name_of(dtype))
                   : fmt::format("{}.v{}.{} {{{}}}, [%{}], {{{}}};", opcode, step, name_of(dtype),
                                 register_list(0, step), step, register_list(step + 1, step)),
-      .inputs = {atomic.address(fmt::format("p->at + {} * k", step))},
+      .inputs = {atomic.address(pointer)},
       .motion = Motion::Pinned};
   for (int lane = 0; lane < step; ++lane) {
-    add.outputs.push_back({dtype, fmt::format("old.at[{} * k + {}]", step, lane)});
-    add.inputs.push_back({dtype, fmt::format("x.at[{} * k + {}]", step, lane)});
+    const std::string which = fmt::format("{} * k + {}", step, lane);
+    add.outputs.push_back({dtype, "lanes[" + which + "]"});
+    add.inputs.push_back({dtype, spell_lane(atomic.array, "x", which)});
   }
-  return each + ' ' + spell_assembly(add);
+  return spell_assembly(add);
+}
+
+std::string add_vector(Prelude& prelude, const Atomic& atomic) {
+  const Type vector = atomic.array;
+  const int step = lanes_per_add(prelude, vector);
+  const std::string add = add_lanes(prelude, atomic, step);
+  return fmt::format("{} lanes[{}];\n  {} {}\n  {}", name_of(vector.dtype), vector.lanes,
+                     prelude.each(vector.lanes / step), add,
+                     prelude.assign_lanes(vector, "old", "lanes[k]"));
 }
 
 std::string define_function(Prelude& prelude, const Atomic& atomic) {

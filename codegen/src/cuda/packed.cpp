@@ -70,16 +70,14 @@ bool emit_paired_cast(Writer& out, ValueId id) {
   }
   if (is_fp8(from) && out.function.header.target.has(Feature::Fp8Instructions)) {
     const std::string pair = spell_widen_pair(out.prelude, out.word(source, u16, "k / 2"), from);
-    const std::string half = out.prelude.bit_cast({.dtype = f16, .lanes = 2}, pair) + ".at[k % 2]";
+    const std::string half =
+        out.prelude.bit_cast({.dtype = f16, .lanes = 2}, pair) + ".lane(k % 2)";
     out.define_by_lane(id, spell_cast(out.prelude, half, f16, to));
     return true;
   }
   if ((from == f32 || is_narrow_float(from)) && narrows_in_pairs(out.prelude, to)) {
-    const bool is_one_pair = lanes == 2;
-    const std::string low =
-        spell_cast(out.prelude, out.lane(source, is_one_pair ? "0" : "2 * k"), from, f32);
-    const std::string high =
-        spell_cast(out.prelude, out.lane(source, is_one_pair ? "1" : "2 * k + 1"), from, f32);
+    const std::string low = spell_cast(out.prelude, out.lane(source, "2 * k"), from, f32);
+    const std::string high = spell_cast(out.prelude, out.lane(source, "2 * k + 1"), from, f32);
     out.define_by_word(id, unsigned_of(2 * size_of(to)),
                        spell_narrow_pair(out.prelude, low, high, to));
     return true;

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 
@@ -36,15 +37,43 @@ const std::string& Prelude::type(StorageType dtype, int lanes) {
   }
   name = to_string(Type{.dtype = dtype, .lanes = lanes});
   if (lanes > 1) {
-    // The alignment is what makes a copy one wide access.
-    define(fmt::format("struct alignas({}) {} {{ {} at[{}]; }};", alignment_of(dtype, lanes), name,
-                       type(dtype), lanes));
+    define_vector({.dtype = dtype, .lanes = lanes}, name);
   } else if (is_narrow_float(dtype)) {
     define(fmt::format("struct {} {{ {} bits; }};", name, type(unsigned_of(size_of(dtype)))));
   } else if (dtype != boolean) {
     define(fmt::format("using {} = {};", name, builtin_type(dtype)));
   }
   return name;
+}
+
+void Prelude::define_vector(Type vector, const std::string& name) {
+  const StorageType dtype = vector.dtype;
+  const StorageType field = field_dtype(vector);
+  const std::string& lane = type(dtype);
+  // The alignment is what makes a copy one wide access.
+  const std::string head =
+      fmt::format("struct alignas({}) {}", alignment_of(dtype, vector.lanes), name);
+  if (field == dtype) {
+    return define(fmt::format("{} {{ {} at[{}]; }};", head, lane, vector.lanes));
+  }
+  const int per_word = info(field).bytes / info(dtype).bytes;
+  const std::string& bits = type(unsigned_of(size_of(dtype)));
+  define(fmt::format(R"({0} {{
+  {1} words[{2}];
+  __device__ {3} lane(int k) const {{ return {{{4}(words[k / {5}] >> k % {5} * {6})}}; }}
+  __device__ void append(int k, {3} x) {{
+    words[k / {5}] = (k % {5} ? words[k / {5}] : 0) | {1}({7}) << k % {5} * {6};
+  }}
+}};)",
+                     head, type(field), vector.lanes / per_word, lane,
+                     is_narrow_float(dtype) ? bits : lane, per_word, 8 * size_of(dtype),
+                     is_narrow_float(dtype) ? "x.bits" : bits + "(x)"));
+}
+
+std::string Prelude::assign_lanes(Type vector, std::string_view name, std::string_view value) {
+  return field_dtype(vector) == vector.dtype
+             ? fmt::format("{} {}.at[k] = {};", each(vector.lanes), name, value)
+             : fmt::format("{} {}.append(k, {});", each(vector.lanes), name, value);
 }
 
 std::string Prelude::each(int count) {
@@ -57,6 +86,20 @@ std::string Prelude::bit_cast(Type to, std::string_view value) {
          "  To y{}; memcpy(&y, &x, sizeof x < sizeof y ? sizeof x : sizeof y); return y;\n"
          "}");
   return fmt::format("bit_cast<{}>({})", type(to), value);
+}
+
+StorageType field_dtype(Type vector) {
+  const std::size_t word = std::min<std::size_t>(alignment_of(vector.dtype, vector.lanes), 4);
+  // A vector of bools is nearly always a set of predicates.
+  return word > size_of(vector.dtype) && vector.dtype != boolean ? unsigned_of(word) : vector.dtype;
+}
+
+std::string spell_lane(Type type, std::string_view name, std::string_view which) {
+  if (type.lanes == 1) {
+    return std::string(name);
+  }
+  return field_dtype(type) == type.dtype ? fmt::format("{}.at[{}]", name, which)
+                                         : fmt::format("{}.lane({})", name, which);
 }
 
 StorageType unsigned_of(std::size_t bytes) {

@@ -32,18 +32,31 @@ public:
   /// The head of an unrolled loop that counts `k` up to `count`.
   std::string each(int count);
 
+  /// A statement that gives each lane `k` of the vector `name` a value.
+  std::string assign_lanes(Type vector, std::string_view name, std::string_view value);
+
   /// The bytes of `value` as a `to`, cut short or filled up with zeros.
   std::string bit_cast(Type to, std::string_view value);
 
   [[nodiscard]] const std::string& text() const { return text_; }
 
 private:
+  void define_vector(Type vector, const std::string& name);
+
   const FunctionHeader& header_;
   llvm::StringSet<> definitions_;
   /// By dtype and lanes. Empty until the type is defined.
   std::array<std::array<std::string, max_lanes + 1>, dtype_table.size()> types_;
   std::string text_;
 };
+
+/// What the C++ struct of a vector holds an array of. Lanes of one or two bytes lie in words, as
+/// they do in registers. As fields of their own, NVVM would take each word apart and put it
+/// together again at every branch and loop.
+StorageType field_dtype(Type vector);
+
+/// One lane of the value `name`. A scalar stands for every lane.
+std::string spell_lane(Type type, std::string_view name, std::string_view which);
 
 /// The unsigned dtype of this many bytes.
 StorageType unsigned_of(std::size_t bytes);

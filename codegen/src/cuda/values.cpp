@@ -52,7 +52,12 @@ void emit_join(Writer& out, ValueId id) {
       lanes += (lanes.empty() ? "" : ", ") + out.lane(part, std::to_string(lane));
     }
   }
-  out.define(id, out.type_of(id).lanes == 1 ? lanes : "{{" + lanes + "}}");
+  const Type type = out.type_of(id);
+  if (field_dtype(type) == type.dtype) {
+    return out.define(id, type.lanes == 1 ? lanes : "{{" + lanes + "}}");
+  }
+  out.line("const {} {}[] = {{{}}};", out.prelude.type(type.dtype), out.temporary(id), lanes);
+  out.define_by_lane(id, out.temporary(id) + "[k]");
 }
 
 void emit_dot(Writer& out, ValueId id) {
@@ -70,11 +75,10 @@ void emit_dot(Writer& out, ValueId id) {
   };
 
   if (is_dot_of_bytes(factors, dtype)) {
-    const StorageType word = factors.dtype == i8 ? i32 : u32;
-    const std::string left = out.word(operands[0], word);
-    const std::string right = out.word(operands[1], word);
     return repeat(factors.lanes / 4,
-                  fmt::format("__dp4a({}, {}, {}({}))", left, right, name_of(word), total));
+                  fmt::format("__dp4a({0}({1}), {0}({2}), {0}({3}))",
+                              out.prelude.type(factors.dtype == i8 ? i32 : u32),
+                              out.word(operands[0], u32), out.word(operands[1], u32), total));
   }
   const std::string left = spell_cast(out.prelude, out.lane(operands[0]), factors.dtype, dtype);
   const std::string right = spell_cast(out.prelude, out.lane(operands[1]), factors.dtype, dtype);

@@ -52,15 +52,29 @@ std::string escape_registers(std::string_view text) {
   return escaped;
 }
 
-void add_registers(const Writer& out, ValueId id, std::vector<Register>& registers) {
+void add_inputs(const Writer& out, ValueId id, Assembly& assembly) {
   const Type type = out.type_of(id);
   if (type.space != Space::Value) {
-    registers.push_back({u64, out.name(id)});
+    assembly.inputs.push_back({u64, out.name(id)});
     return;
   }
   for (int lane = 0; lane < type.lanes; ++lane) {
-    registers.push_back({type.dtype, out.lane(id, std::to_string(lane))});
+    assembly.inputs.push_back({type.dtype, out.lane(id, std::to_string(lane))});
   }
+}
+
+void emit_portable_body(Writer& out, ValueId id) {
+  const Block& body = out.function[id].blocks[0];
+  const bool has_result = yields(out.function[id], 0);
+  if (has_result) {
+    out.line("{};", out.declare(id));
+  }
+  out.line("{{");
+  emit_block(out, body);
+  if (has_result) {
+    out.line("  {} = {};", out.name(id), out.operand(body.back(), 0));
+  }
+  out.line("}}");
 }
 
 } // namespace
@@ -84,27 +98,24 @@ void emit_print(Writer& out, ValueId id) {
 
 void emit_ptx(Writer& out, ValueId id) {
   const Instruction& ptx = out.function[id];
-  const bool has_result = ptx.type.space == Space::Value;
-  if (has_result) {
-    out.line("{};", out.declare(id));
-  }
   if (ptx.attributes[0] > out.function.header.target.architecture) {
-    out.line("{{");
-    emit_block(out, ptx.blocks[0]);
-    if (has_result) {
-      out.line("  {} = {};", out.name(id), out.operand(ptx.blocks[0].back(), 0));
-    }
-    return out.line("}}");
+    return emit_portable_body(out, id);
   }
+  const auto [dtype, lanes, space] = out.type_of(id);
   Assembly assembly{.text = escape_registers(ptx.name),
                     .motion = ptx.op == Op::PurePtx ? Motion::Free : Motion::Pinned};
-  if (has_result) {
-    add_registers(out, id, assembly.outputs);
-  }
   for (const ValueId operand : ptx.operands) {
-    add_registers(out, operand, assembly.inputs);
+    add_inputs(out, operand, assembly);
   }
-  out.line("{}", spell_assembly(assembly));
+  if (space == Space::None) {
+    return out.line("{}", spell_assembly(assembly));
+  }
+  const std::string results = out.temporary(id);
+  for (int lane = 0; lane < lanes; ++lane) {
+    assembly.outputs.push_back({dtype, fmt::format("{}[{}]", results, lane)});
+  }
+  out.line("{} {}[{}]; {}", out.prelude.type(dtype), results, lanes, spell_assembly(assembly));
+  out.define_by_lane(id, results + (lanes == 1 ? "[0]" : "[k]"));
 }
 
 } // namespace kiln::detail::cuda

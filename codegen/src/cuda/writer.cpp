@@ -11,13 +11,15 @@ Writer::Writer(const Function& source, const Signature& layout)
       names_(source.instructions.size()) {}
 
 std::string Writer::lane(ValueId id, std::string_view which) const {
-  return type_of(id).lanes == 1 ? name(id) : fmt::format("{}.at[{}]", name(id), which);
+  return spell_lane(type_of(id), name(id), which);
 }
 
 std::string Writer::word(ValueId id, StorageType dtype, std::string_view which) {
+  if (field_dtype(type_of(id)) == dtype) {
+    return fmt::format("{}.words[{}]", name(id), which);
+  }
   const Type words = words_of(id, dtype);
-  const std::string all = prelude.bit_cast(words, name(id));
-  return words.lanes == 1 ? all : fmt::format("{}.at[{}]", all, which);
+  return spell_lane(words, prelude.bit_cast(words, name(id)), which);
 }
 
 std::string Writer::declare(ValueId id) {
@@ -31,24 +33,30 @@ void Writer::define(ValueId id, std::string_view expression) {
 }
 
 void Writer::define_by_lane(ValueId id, std::string_view expression) {
-  const int lanes = type_of(id).lanes;
-  if (lanes == 1) {
+  if (type_of(id).lanes == 1) {
     return define(id, expression);
   }
-  const std::string each = prelude.each(lanes);
   const std::string declaration = declare(id);
-  line("{}; {} {}.at[k] = {};", declaration, each, name(id), expression);
+  line("{}; {}", declaration, prelude.assign_lanes(type_of(id), name(id), expression));
 }
 
 void Writer::define_by_word(ValueId id, StorageType dtype, std::string_view expression) {
   const Type words = words_of(id, dtype);
+  if (field_dtype(type_of(id)) == dtype) {
+    const std::string declaration = declare(id);
+    return line("{}; {} {}.words[k] = {};", declaration, prelude.each(words.lanes), name(id),
+                expression);
+  }
   if (words.lanes == 1) {
     return define(id, prelude.bit_cast(type_of(id), expression));
   }
-  const std::string each = prelude.each(words.lanes);
-  const std::string temporary = 'w' + std::to_string(numbers_[index_of(id)]);
-  line("{0} {1}; {2} {1}.at[k] = {3};", prelude.type(words), temporary, each, expression);
-  define(id, prelude.bit_cast(type_of(id), temporary));
+  const std::string& type = prelude.type(words);
+  line("{} {}; {}", type, temporary(id), prelude.assign_lanes(words, temporary(id), expression));
+  define(id, prelude.bit_cast(type_of(id), temporary(id)));
+}
+
+std::string Writer::temporary(ValueId id) const {
+  return 't' + std::to_string(numbers_[index_of(id)]);
 }
 
 Type Writer::words_of(ValueId id, StorageType dtype) const {

@@ -43,7 +43,7 @@ public:
 
   /// One lane of a value. A scalar stands for every lane.
   [[nodiscard]] std::string lane(ValueId id, std::string_view which = "k") const;
-  /// Word `k` of a value's bytes, taken as words of this dtype.
+  /// Word `k` of the bytes of a value with narrow lanes, taken as words of a wider dtype.
   std::string word(ValueId id, StorageType dtype, std::string_view which = "k");
 
   /// "f32x4 v7", which also names the result.
@@ -53,6 +53,8 @@ public:
   void define_by_lane(ValueId id, std::string_view expression);
   /// The expression gives word `k`.
   void define_by_word(ValueId id, StorageType dtype, std::string_view expression);
+  /// A name for what the result is made from.
+  [[nodiscard]] std::string temporary(ValueId id) const;
 
 private:
   /// The words that hold a value. The last may have room to spare.
