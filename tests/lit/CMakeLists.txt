@@ -19,7 +19,7 @@ lit_config.load_config(config, "@CMAKE_CURRENT_SOURCE_DIR@/lit.cfg.py")
 ]] settings @ONLY)
 file(GENERATE OUTPUT ${site} CONTENT "${settings}")
 
-foreach(folder IN ITEMS kernels library passes)
+foreach(folder IN ITEMS examples kernels library passes)
   add_test(NAME lit.${folder} COMMAND ${KILN_PYTHON} -B ${KILN_LIT} --verbose --workers 1
                                       ${CMAKE_CURRENT_BINARY_DIR}/${folder})
 endforeach()

@@ -30,7 +30,8 @@ document.body.textContent = JSON.stringify({ lit, name, title: document.title })
 class Page(CommandTest):
     def hostile_page(self):
         path = self.folder / "<b onclick='x'>\"&.kir"
-        path.write_text(f'kir 1\nkernel "{HOSTILE}" {{\n  parameter "{HOSTILE}" rank=0 : f32\n}}')
+        body = f'parameter "{HOSTILE}" rank=0 : f32\nprint "{HOSTILE}"'
+        path.write_text(f'kir 1\nkernel "{HOSTILE}" {{\n{body}\n}}')
         return self.text("dump", path, "--emit", "html")
 
     def browse(self, page, *texts):
