@@ -17,4 +17,6 @@ endif()
 # The simulator's arithmetic must not depend on whether the host can fuse a multiply and an add.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                     -ffp-contract=off)
+# clang++ 19 finds a deprecated call inside libstdc++ 12's own stable_sort.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 add_link_options(LINKER:--as-needed)

@@ -26,7 +26,8 @@ public:
   template <class... Args> void line(fmt::format_string<Args...> format, Args&&... args) {
     body.origins.push_back(current);
     body.text.append(2 * depth, ' ');
-    fmt::format_to(std::back_inserter(body.text), format, std::forward<Args>(args)...);
+    // Not format_to: clang++ 19 cannot link that against a libfmt 9 that g++ built.
+    body.text += fmt::format(format, std::forward<Args>(args)...);
     body.text += '\n';
   }
 
