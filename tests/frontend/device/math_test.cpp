@@ -3,8 +3,10 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <future>
 #include <iomanip>
 #include <iostream>
+#include <map>
 #include <random>
 #include <sstream>
 
@@ -146,10 +148,14 @@ TEST_CASE_FIXTURE(OnDevice, "operations on floats that are inexact stay within t
   for (const MathFunction& function : math_functions()) {
     lines.push_back("| " + function.name + " |");
   }
+  std::map<StorageType, std::future<std::vector<std::string>>> columns;
   for (const StorageType dtype : float_dtypes) {
     const std::uint64_t usual = size_of(dtype) == 1 ? 256 : 1024;
-    const std::vector<std::string> cells =
-        check_math(*this, dtype, asked == nullptr ? usual : std::stoull(asked));
+    const std::uint64_t count = asked == nullptr ? usual : std::stoull(asked);
+    columns[dtype] = std::async(std::launch::async, check_math, Fixture(device), dtype, count);
+  }
+  for (auto& [dtype, column] : columns) {
+    const std::vector<std::string> cells = column.get();
     lines.front() += " " + name(dtype) + " |";
     for (std::size_t row = 0; row < cells.size(); ++row) {
       lines[row + 1] += " " + cells[row] + " |";
