@@ -18,6 +18,12 @@ Fields expand_select(const Term& condition, const Fields& a, const Fields& b) {
   return chosen;
 }
 
+Combine combine_with(Op op, Location at) {
+  return [=](const Fields& earlier, const Fields& later) {
+    return Fields{earlier.front().builder().append(op, {earlier.front(), later.front()}, at)};
+  };
+}
+
 Fields combined(const Combine& combine, const Fields& earlier, const Fields& later, Location at) {
   const Attribution own_lines(earlier.front().builder(), {});
   Fields result = combine(earlier, later);

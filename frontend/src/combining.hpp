@@ -6,6 +6,9 @@
 
 namespace kiln::detail {
 
+/// One elementwise operation, for values of one field.
+Combine combine_with(ir::Op op, Location at);
+
 /// `combine(earlier, later)`. What it appends keeps its own lines. Throws if it changes a type.
 Fields combined(const Combine& combine, const Fields& earlier, const Fields& later, Location at);
 

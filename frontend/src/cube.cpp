@@ -80,17 +80,15 @@ Fields add_earlier_planes(const Fields& scanned, const Fields& within, const Com
   return combined_where(plane > 0, combine, earlier, within, at);
 }
 
-} // namespace
-
-Fields expand_cube_reduce(const Fields& x, const Combine& combine, Location at) {
-  const Scope s(x.front().builder());
+/// From the total of each plane, that of the cube.
+Fields reduce_planes(Fields total, const Combine& combine, Location at) {
+  const Scope s(total.front().builder());
   const Attribution attribution(s.builder(), at);
   const int planes = plane_count(s);
-  Fields total = expand_plane_reduce(x, combine, at);
   if (planes == 1) {
     return total;
   }
-  const ByPlane totals(s, x, "plane_totals");
+  const ByPlane totals(s, total, "plane_totals");
   s.if_(s.unit_pos_in_plane() == 0, [&] { totals.write(s.plane_pos(), total); });
   s.barrier();
   if (planes > few_planes && std::has_single_bit(static_cast<unsigned>(planes)) &&
@@ -101,6 +99,25 @@ Fields expand_cube_reduce(const Fields& x, const Combine& combine, Location at) 
   }
   s.barrier(); // A loop's next round overwrites the totals.
   return total;
+}
+
+} // namespace
+
+ir::Value expand_cube_fold(Op op, const ir::Value& x, Location at) {
+  return reduce_planes({expand_plane_fold(op, x, at)}, combine_with(op, at), at).front();
+}
+
+ir::Value expand_cube_inclusive_sum(const ir::Value& x, Location at) {
+  return expand_cube_inclusive_scan({x}, combine_with(Op::Add, at), at).front();
+}
+
+ir::Value expand_cube_exclusive_sum(const ir::Value& x, Location at) {
+  const ir::Value zero = Term(0, at).expand(x.builder(), x.type().dtype);
+  return expand_cube_exclusive_scan({x}, {zero}, combine_with(Op::Add, at), at).front();
+}
+
+Fields expand_cube_reduce(const Fields& x, const Combine& combine, Location at) {
+  return reduce_planes(expand_plane_reduce(x, combine, at), combine, at);
 }
 
 Fields expand_cube_inclusive_scan(const Fields& x, const Combine& combine, Location at) {

@@ -21,15 +21,6 @@ Bool plane_any(const Bool& condition, Location at) {
 }
 
 namespace detail {
-namespace {
-
-Combine combine_with(Op op, Location at) {
-  return [=](const Fields& earlier, const Fields& later) {
-    return Fields{earlier.front().builder().append(op, {earlier.front(), later.front()}, at)};
-  };
-}
-
-} // namespace
 
 Fields expand_shuffle(Op op, const Fields& x, const Term& amount) {
   const ir::Builder builder = x.front().builder();

@@ -25,10 +25,14 @@ Int as_index(const Int& coord) {
   return select(cast(narrowed, coord.dtype()) == coord, narrowed, -1);
 }
 
+std::string count_axes(std::size_t rank) {
+  return rank == 1 ? "1 axis" : fmt::format("{} axes", rank);
+}
+
 void require_axes(std::size_t given, std::size_t wanted, Location at) {
   if (given != wanted) {
-    fail(ErrorKind::InvalidKernel, at, "this view has {} axes, and is given {}; give one for each",
-         wanted, given);
+    fail(ErrorKind::InvalidKernel, at, "this view has {}, and is given {}; give one for each",
+         count_axes(wanted), given);
   }
 }
 
@@ -121,7 +125,8 @@ Mapping::Mapping(ir::Value array, std::span<const std::int64_t> shape, Location 
 Int Mapping::extent(int axis, Location at) const {
   const auto rank = std::ssize(shape());
   if (axis < -rank || axis >= rank) {
-    fail(ErrorKind::InvalidKernel, at, "this view has {} axes, so it has no axis {}", rank, axis);
+    fail(ErrorKind::InvalidKernel, at, "this view has {}, so it has no axis {}", count_axes(rank),
+         axis);
   }
   return shape()[axis < 0 ? axis + rank : axis];
 }
@@ -236,7 +241,7 @@ Mapping Mapping::permute(const std::vector<int>& axes, Location at) const {
   std::iota(all.begin(), all.end(), 0);
   if (!std::ranges::is_permutation(axes, all)) {
     fail(ErrorKind::InvalidKernel, at,
-         "a permutation must name each of this view's {} axes once, from 0", all.size());
+         "this view has {}, and a permutation must name each once, from 0", count_axes(all.size()));
   }
   Point extents;
   for (const int axis : axes) {
@@ -257,6 +262,14 @@ Mapping Mapping::reshape(const Coords& shape) const {
   return through({extents, [=, under = this->shape()](const Point& coords) {
                     return row_major_coords(row_major_position(builder, coords, extents), under);
                   }});
+}
+
+Mapping Mapping::of_cube(const Term& cube) const {
+  const ir::Builder builder = array_.builder();
+  Mapping result = *this;
+  result.array_ =
+      builder.append(Op::Remote, {array_, cube.expand(builder, index_type)}, cube.location());
+  return result;
 }
 
 } // namespace detail

@@ -117,7 +117,11 @@ TEST_CASE("a view refuses coordinates, axes and writes that it cannot take") {
   refusal([](K k) { return View(k.x).tile({0, 0}, 4); })
       .says("this view has 2 axes, and is given 1");
   refusal([](K k) { return View(k.x).shape(2); }).says("this view has 2 axes, so it has no axis 2");
-  refusal([](K k) { return View(k.x).permute({0, 0}); }).says("a permutation must name each");
+  refusal([](K k) { return View(k.x).permute({0, 0}); })
+      .says("this view has 2 axes, and a permutation must name each once");
+  refusal([](K k) { View(k.y)[{0, 0}]; }).says("this view has 1 axis, and is given 2");
+  refusal([](K k) { return View(k.y).of_cube(0); })
+      .says("cannot reach a cube with out<f32> and index; the first operand must be shared memory");
   refusal([](K k) { View(k.x)[{0, 0}] = 1; })
       .says("cannot store with in<f32x4>, index and f32x4; an In cannot be written");
   refusal([](K k) { return k.s.shared(f32, {4, 0}); })

@@ -30,8 +30,8 @@ std::string remedy_for(const Function& function, const Trace& later, const Trace
   }
   switch (group) {
   case Group::Plane:
-    return "with no barrier between; a plane's units are not in lockstep, so put a plane_barrier "
-           "there";
+    return "with no barrier between; a plane's units are not in lockstep, so put a barrier there, "
+           "or a plane_barrier if no other plane takes part";
   case Group::Cube: return "with no barrier between; put one there, or make both atomic";
   case Group::Cluster: return "with no cluster_barrier between; put one there, or make both atomic";
   default:

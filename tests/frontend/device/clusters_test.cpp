@@ -78,6 +78,24 @@ TEST_CASE_FIXTURE(OnDevice,
   }
 }
 
+TEST_CASE_FIXTURE(OnDevice, "a view of shared memory keeps its layout in another cube") {
+  if (!has_clusters(device)) {
+    return;
+  }
+  const Kernel kernel{"swap_tiles", [](Scope& s, Out<Int> y) {
+                        const View tile = s.shared(index_type, {2, 2});
+                        const Coords own{s.unit_pos(Axis::Y), s.unit_pos(Axis::X)};
+                        tile[own] = s.absolute_pos();
+                        s.cluster_barrier();
+                        y[s.absolute_pos()] =
+                            cast(tile.permute({1, 0}).of_cube(1 - s.cube_pos())[own], i32);
+                        s.cluster_barrier();
+                      }};
+  const Tensor y = stream.empty(i32, {8});
+  kernel.launch(stream, Grid(2, {2, 2}, 2), y);
+  check(y, {4, 6, 5, 7, 0, 2, 1, 3});
+}
+
 /// Each cube of a cluster holds 8 of the bins.
 void spread_histogram(Scope& s, Out<Int> y) {
   const Shared bins = s.shared(u32, 8);

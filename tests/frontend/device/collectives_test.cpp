@@ -61,6 +61,30 @@ TEST_CASE_FIXTURE(OnDevice, "reductions and scans of structs keep the order of t
   }
 }
 
+TEST_CASE_FIXTURE(OnDevice, "a cube has sums, products, least and greatest values built in") {
+  const Kernel kernel{"cube_folds", [](Scope& s, In<Number> x, Out<Number> y) {
+                        const Number own = x[s.unit_pos()];
+                        y[s.unit_pos()] =
+                            join({cube_sum(own), cube_product(own), cube_min(own), cube_max(own),
+                                  cube_inclusive_sum(own), cube_exclusive_sum(own)});
+                      }};
+  for (const auto& [dtype, units] :
+       {std::pair<StorageType, std::int64_t>{i32, 20}, {f16, 77}, {f32, 512}}) {
+    Values x(units, 1);
+    x[3] = -3;
+    x.back() = 5;
+    Values expected;
+    Real before = 0;
+    for (const Real own : x) {
+      expected.insert(expected.end(), {static_cast<Real>(units), -15, -3, 5, before + own, before});
+      before += own;
+    }
+    const Tensor y = stream.empty(dtype, {6 * units});
+    kernel.launch(stream, Grid(1, units), upload(x, dtype), y.vectorized(6));
+    check(y, expected);
+  }
+}
+
 struct Best {
   Float value;
   Int position;

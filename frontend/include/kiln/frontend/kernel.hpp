@@ -61,6 +61,9 @@ template <class Signature> struct SignatureOf<std::function<Signature>> {
 /// | `In<H>`, `Out<H>`         | a Tensor                                              |
 /// | `Float`, `Int`, ...       | a host number, which keeps its dtype, or a Scalar     |
 /// | `std::optional` of those  | one of those, or `std::nullopt`                       |
+/// | `Divisor`                 | a positive host integer                               |
+/// | `std::vector` of those    | a list of those, whose length is part of the variant  |
+/// | a struct with any of them | one argument for each field, in braces                |
 /// | anything else             | a compile-time constant                               |
 ///
 /// The function is expanded once for each variant, so it must not read mutable globals. A Kernel

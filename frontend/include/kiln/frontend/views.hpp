@@ -72,6 +72,7 @@ public:
   [[nodiscard]] Mapping slice(const Term& start, const Term& stop) const;
   [[nodiscard]] Mapping permute(const std::vector<int>& axes, Location at) const;
   [[nodiscard]] Mapping reshape(const Coords& shape) const;
+  [[nodiscard]] Mapping of_cube(const Term& cube) const;
 
 private:
   /// Maps its coordinates to those of the step before it. The first maps them to a subscript.
@@ -165,6 +166,9 @@ public:
 
   /// The elements in row-major order, in another shape.
   [[nodiscard]] View reshape(const Coords& shape) const { return View(mapping_.reshape(shape)); }
+
+  /// For a view of shared memory, the same view of `Shared::of_cube`.
+  [[nodiscard]] View of_cube(Operand<Kind::Int> cube) const { return View(mapping_.of_cube(cube)); }
 
 private:
   detail::Mapping mapping_;

@@ -115,8 +115,8 @@ FaultyKernels races_in_shared_memory() {
   return {
       {"missing_barrier", missing_barrier, {1, 64}, "race on element"},
       {"overwritten_tile", overwritten_tile, {1, 64}, "with no barrier between"},
-      {"assumed_lockstep", assumed_lockstep, {1, 32}, "so put a plane_barrier there"},
-      {"shuffle_as_barrier", shuffle_as_barrier, {1, 32}, "so put a plane_barrier there"},
+      {"assumed_lockstep", assumed_lockstep, {1, 32}, "units are not in lockstep"},
+      {"shuffle_as_barrier", shuffle_as_barrier, {1, 32}, "units are not in lockstep"},
       {"too_narrow_barrier", too_narrow_barrier, {1, 64}, "with no barrier between; put one"},
       {"many_writers", many_writers, {1, 64}, R"(race on element 0 of shared<i32> "chosen")"},
       {"plain_histogram", plain_histogram, {1, 64}, "race on element"},

@@ -108,7 +108,7 @@ FaultyKernels races_in_tensors() {
   const auto alias = [](Grid&, Props& props) { props.y = props.x; };
   const std::string unordered = "with no release and acquire at device scope between";
   return {
-      {"shift_in_place", shift_in_place, {1, 32}, "so put a plane_barrier there"},
+      {"shift_in_place", shift_in_place, {1, 32}, "units are not in lockstep"},
       {"other_planes_result", other_planes_result, {1, 64}, "with no barrier between; put one"},
       {"barrier_across_cubes", barrier_across_cubes, {4, 64}, unordered},
       {"forgotten_cube_offset", forgotten_cube_offset, {4, 64}, unordered},
