@@ -64,6 +64,11 @@ Range::Range(const ir::Builder& builder, std::initializer_list<detail::Term> bou
   for (const detail::Term& bound : bounds) {
     bounds_.push_back(bound.expand(builder, dtype));
   }
+  // No type rule can refuse this, since folding may give such a step to a loop that never runs.
+  const detail::Term& step = *std::rbegin(bounds);
+  if (step.value() == nullptr && step.literal().bits() == 0) {
+    detail::fail(ErrorKind::InvalidKernel, at, "a loop with a step of 0 never ends");
+  }
 }
 
 Range Range::unroll(int factor) const {

@@ -105,7 +105,7 @@ TEST_CASE("bad conditions and bounds are refused") {
   refusal([](K k) { return k.s.range(k.byte, k.i).begin(); })
       .says("cannot loop over u8, index and index; give the start, the end and the step one dtype");
   refusal([](K k) { return k.s.range(0, k.i, 0).begin(); })
-      .says("cannot loop over index, index and index; a step of 0 never ends");
+      .says("a loop with a step of 0 never ends");
   refusal([](K k) { return k.s.guard(true, k.real, [&] { return k.f32x4; }); })
       .says("this guard needs f32 from its block, and gets f32x4");
   refusal([](K k) { k.s.while_([&] { return k.f32x4 > 0; }, [] {}); })

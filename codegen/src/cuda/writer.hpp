@@ -6,8 +6,6 @@
 
 #include <fmt/core.h>
 
-#include <iterator>
-
 namespace kiln::detail::cuda {
 
 class Writer {

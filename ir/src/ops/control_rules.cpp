@@ -29,10 +29,6 @@ Type counter(const Function& function, const Instruction& instruction) {
       value_operand(function, instruction, 2) != type) {
     refuse(function, instruction, "give the start, the end and the step one dtype with cast");
   }
-  const Instruction& step = function[instruction.operands[2]];
-  if (step.op == Op::Constant && step.attributes[0] == 0) {
-    refuse(function, instruction, "a step of 0 never ends");
-  }
   if (instruction.attributes[0] < 0 || instruction.attributes[0] > max_unroll) {
     refuse(function, instruction, fmt::format("an unroll factor is from 1 to {}", max_unroll));
   }
