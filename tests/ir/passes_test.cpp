@@ -224,5 +224,26 @@ TEST_CASE("every subscript is checked, but those that are plainly in range") {
   check_becomes({"bounds"}, "store %y, %i, %i", "store %y, %i, %i checked=yes");
 }
 
+TEST_CASE("a branch on a tensor's length spares the check of that tensor, in its first block") {
+  const auto kernel = [](std::string_view start, std::string_view own, std::string_view other) {
+    return fmt::format(R"({0}
+      %n = len %y : index
+      %inside = less %p, %n : bool
+      if %inside {{
+        store %y, %p, %i {1}
+        store %f, %p, %x {2}
+      }} {{
+        store %y, %p, %i {2}
+      }})",
+                       start, own, other);
+  };
+  const auto check = [&](std::string_view start, std::string_view own) {
+    check_becomes({"bounds"}, kernel(start, "", ""), kernel(start, own, "checked=yes"));
+  };
+  check("%p = absolute_pos axis=x : index", "");
+  check("%p = cast %i : index", "checked=yes");
+  check("%p = absolute_pos axis=x : index\n%s = stride %y axis=0 : index", "checked=yes");
+}
+
 } // namespace
 } // namespace kiln::detail

@@ -82,14 +82,18 @@ struct Atomic {
 
 std::string define_function(Prelude& prelude, const Atomic& atomic);
 
-bool has_instruction(const Prelude& prelude, Op op, StorageType dtype) {
+bool has_instruction(const Prelude& prelude, Op op, Type array) {
+  const StorageType dtype = array.dtype;
   if (op == Op::AtomicLoad || op == Op::AtomicStore || op == Op::AtomicCompareExchange) {
     return true;
   }
+  // ptxas emulates what shared memory lacks, and in another cube some of its forms are not atomic.
+  const bool is_remote = array.space == Space::Cluster;
   if (kind_of(dtype) == Kind::Float && op != Op::AtomicExchange) {
-    return op == Op::AtomicAdd && (dtype != bf16 || prelude.is_at_least(first_with_vector_atomics));
+    return op == Op::AtomicAdd && !is_remote &&
+           (dtype != bf16 || prelude.is_at_least(first_with_vector_atomics));
   }
-  return size_of(dtype) > 2;
+  return is_remote ? size_of(dtype) == 4 : size_of(dtype) > 2;
 }
 
 /// "add.noftz.f16", "min.s32", "exch.b64".
@@ -132,8 +136,10 @@ std::string retry_loop(Prelude& prelude, const Atomic& atomic) {
       define_function(prelude, {Op::AtomicLoad, MemoryOrder::Relaxed, atomic.scope, atomic.array});
   const std::string exchange = define_function(
       prelude, {Op::AtomicCompareExchange, atomic.order, atomic.scope, atomic.array});
-  const std::string next = spell_elementwise(prelude, atomic.update().arithmetic, dtype, dtype,
-                                             std::array<std::string, 2>{"x", "old"});
+  const bool is_wrapping = atomic.op == Op::AtomicAdd && kind_of(dtype) == Kind::Int;
+  const std::string next =
+      spell_elementwise(prelude, is_wrapping ? Op::WrappingAdd : atomic.update().arithmetic, dtype,
+                        dtype, std::array<std::string, 2>{"x", "old"});
   const auto equals_old = [&](std::string_view value) {
     return fmt::format("{} == {}", prelude.bit_cast(bits, value), prelude.bit_cast(bits, "old"));
   };
@@ -157,7 +163,7 @@ int lanes_per_add(const Prelude& prelude, Type array) {
   const int aligned =
       static_cast<int>(alignment_of(array.dtype, array.lanes) / size_of(array.dtype));
   const bool is_narrow = is_narrow_float(array.dtype);
-  if (!has_instruction(prelude, Op::AtomicAdd, array.dtype) || (!is_narrow && array.dtype != f32)) {
+  if (!has_instruction(prelude, Op::AtomicAdd, array) || (!is_narrow && array.dtype != f32)) {
     return 1;
   }
   if (is_tensor(array) && prelude.is_at_least(first_with_vector_atomics)) {
@@ -209,7 +215,7 @@ std::string define_function(Prelude& prelude, const Atomic& atomic) {
   std::string body;
   if (atomic.array.lanes > 1) {
     body = add_vector(prelude, atomic);
-  } else if (has_instruction(prelude, atomic.op, atomic.array.dtype)) {
+  } else if (has_instruction(prelude, atomic.op, atomic.array)) {
     body = one_instruction(atomic);
   } else {
     body = retry_loop(prelude, atomic);

@@ -6,8 +6,8 @@
 namespace kiln::detail {
 
 /// In a checked kernel, marks each subscript for a GPU to test, unless it is plainly in range: a
-/// constant, a unit's position or the counter of a loop with constant bounds, within a constant
-/// length. NVRTC removes more of the tests, such as one that repeats a branch's condition.
+/// constant, a position or a loop's counter that stays below the array's length, as `i` does under
+/// `if (i < x.len())`. NVRTC would keep that test, since it cannot tell that `i` is not negative.
 void add_bounds_checks(Function& function);
 
 } // namespace kiln::detail
