@@ -21,7 +21,7 @@ namespace kiln {
 namespace detail {
 namespace {
 
-static_assert(IrKernel::max_text_bytes == max_text_bytes);
+static_assert(IrKernel::max_text_bytes == max_text_bytes && max_rank == max_parameter_rank);
 
 /// What a launch needs of a variant, beyond what the text says.
 struct Needs {

@@ -168,6 +168,8 @@ TEST_CASE("each mistake in an instruction is named at its place") {
            {"while {\n}", "6:1: this while needs bool from its block"},
            {"barrier\n  break", "6:3: this break has no loop to leave"},
            {"barrier\n%b = parameter rank=0 : i32", "6:6: parameters come first"},
+           {"parameter rank=9 : in<i32>", "5:1: a rank is from 0 to 8, not 9"},
+           {"parameter rank=-1 : in<i32>", "5:1: a rank is from 0 to 8, not -1"},
            {"}", "6:1: a file holds one kernel"},
        }) {
     check_complaint(kernel_with(body), start);

@@ -102,6 +102,11 @@ private:
     } else {
       details.attributes = parse_attributes(lexer_, row, name);
     }
+    if (row.op == Op::Parameter &&
+        (details.attributes[0] < 0 || details.attributes[0] > max_parameter_rank)) {
+      lexer_.fail(name, "a rank is from 0 to {}, not {}", max_parameter_rank,
+                  details.attributes[0]);
+    }
 
     Token type_token = name;
     if (has_result || literal || lexer_.peek().text == ":") {
