@@ -10,14 +10,16 @@ namespace {
 
 using Subject = CheckSite::Subject;
 
-/// {0} is a signed type that holds the bits of any subscript, and {1} is its unsigned twin.
+/// {0} is a signed type that holds the bits of any subscript, and {1} is its unsigned twin. The
+/// index and the range have no first value, which would cost instructions on every path.
 constexpr const char* checks_definition = R"(struct FaultRecord {{
   u32* claimed; u32 written, reported, kernel, site; i64 cube, unit, index, start, length;
 }};
 struct FaultChannel {{ volatile FaultRecord* record; u32 kernel; }};
 struct Checks {{
   const FaultChannel channel;
-  u32 site = 0; {0} index = 0, start = 0, length = 0;
+  u32 site = 0; {0} index, start, length;
+  __device__ Checks(FaultChannel to) : channel(to) {{}}
   __device__ bool inside(u32 here, {0} i, {0} count, {0} first = 0) {{
     const bool holds = {1}(i) - {1}(first) < {1}(count);
     if (!holds && site == 0) {{ site = here; index = i; start = first; length = count; }}
@@ -124,9 +126,8 @@ void emit_bounded(Writer& out, ValueId id) {
 }
 
 void emit_assert(Writer& out, ValueId id) {
-  out.body.checks.push_back({id, Subject::Assertion, boolean});
-  out.line("if (!{} && checks.site == 0) checks.site = {};", out.operand(id, 0),
-           out.body.checks.size());
+  out.line("{}; // assert",
+           spell_test(out, Subject::Assertion, id, out.function[id].operands[0], "1, true"));
 }
 
 } // namespace kiln::detail::cuda

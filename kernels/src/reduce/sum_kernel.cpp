@@ -43,7 +43,8 @@ Number sum_body(Scope& s, const In<Number>& body, const Int& stretch, int batch,
   const Number zeros = s.constant(0, body.dtype(), body.vector_size());
 
   Var total = s.constant(0, accumulator_for(body.dtype()));
-  for (const Int first : s.range(start + s.unit_pos(), stop, units * batch)) {
+  // A batch is unrolled already, and more code slows a short sum.
+  for (const Int first : s.range(start + s.unit_pos(), stop, units * batch).unroll(1)) {
     std::vector<Number> sums;
     for (int k = 0; k < batch; ++k) {
       const Int i = first + k * units;

@@ -17,7 +17,8 @@ std::vector<MathFunction> math_functions() {
     return [=](R, R, R y) { return std::exp2(power) * at_least_one(y); };
   };
   const auto wave_error = [](R a, R, R) {
-    return std::exp2(std::abs(a) <= 2 * std::numbers::pi ? -20.5L : -14.7L);
+    // The hardware first multiplies by 1 / (2 pi) and truncates, so the error grows with x.
+    return std::abs(a) <= std::numbers::pi ? std::exp2(-21.19L) : 0x1p-23 * (3 + std::abs(a));
   };
   const auto within_50_turns = [](R a, R) {
     return std::abs(a) <= 100 * std::numbers::pi || !std::isfinite(a);
