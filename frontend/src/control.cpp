@@ -24,8 +24,9 @@ void Branch::enter_else_with_condition() const {
 }
 
 void Branch::leave_else() const {
-  std::for_each(owners_.rbegin(), owners_.rend(),
-                [](const ir::Value& owner) { owner.builder().leave(owner); });
+  for (std::size_t i = owners_.size(); i-- > 0;) {
+    owners_[i].builder().leave(owners_[i]);
+  }
 }
 
 ir::Value Switch::is_among(const std::vector<std::int64_t>& labels, Location at) const {

@@ -55,7 +55,7 @@ Int row_major_position(const ir::Builder& builder, const Point& coords, const Po
 /// Past the end, the first coordinate is out of range. An empty shape divides by no zero.
 Point row_major_coords(const Int& position, std::span<const Int> shape) {
   if (shape.size() <= 1) {
-    return Point(shape.size(), position);
+    return shape.empty() ? Point{} : Point{position};
   }
   const Int extent = max(shape.back(), 1);
   Point coords = row_major_coords(position / extent, shape.first(shape.size() - 1));

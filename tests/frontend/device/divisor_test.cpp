@@ -7,13 +7,13 @@ namespace kiln::test {
 namespace {
 
 void check_divisors(const Fixture& on, StorageType dtype, StorageType computed_as) {
-  const Kernel kernel{"divisor",
-                      [&](Scope& s, In<Int> x, Divisor d, Out<Int> quotients, Out<Int> rests) {
-                        const Int i = s.unit_pos();
-                        const Int n = cast(x[i], computed_as).as<Int>();
-                        quotients[i] = cast(n / d, x.dtype());
-                        rests[i] = cast(n % d, x.dtype());
-                      }};
+  const Kernel kernel{
+      "divisor", [&](Scope& s, In<Int> x, const Divisor& d, Out<Int> quotients, Out<Int> rests) {
+        const Int i = s.unit_pos();
+        const Int n = cast(x[i], computed_as).as<Int>();
+        quotients[i] = cast(n / d, x.dtype());
+        rests[i] = cast(n % d, x.dtype());
+      }};
   for (const Real d :
        {1.0L, 2.0L, 3.0L, 7.0L, 10.0L, 128.0L, 641.0L, 65537.0L, 0x1p30L, 0x1p31L - 1, 0x1p31L,
         0x1p32L - 1, 0x1p32L + 1, 1e18L, 0x1p62L + 1, 0x1p63L - 1}) {
@@ -43,8 +43,8 @@ TEST_CASE_FIXTURE(OnDevice, "a Divisor divides as an Int does, at every edge") {
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a Divisor tells its number, and a new one compiles nothing") {
-  const Kernel kernel{"number",
-                      [](Scope&, Divisor d, Out<Int> y) { y[0] = cast(d.get() + 100 / d, i32); }};
+  const Kernel kernel{
+      "number", [](Scope&, const Divisor& d, Out<Int> y) { y[0] = cast(d.get() + 100 / d, i32); }};
   const Tensor y = stream.empty(i32, {1});
   kernel.launch(stream, Grid(1, 1), 7, y);
   check(y, {21});

@@ -58,26 +58,31 @@ struct Miss {
   [[nodiscard]] Real share() const { return error == 0 ? 0 : error / limit; }
 };
 
+Miss right_if(bool holds) { return {.error = holds ? 0 : infinity, .limit = 0}; }
+
+/// Whether an approximate function may take it as zero.
+bool may_flush(Real x) { return x != 0 && std::abs(x) < 0x1p-126; }
+
+bool has_limit_at(const MathFunction& function, Real a, Real b) {
+  return !may_flush(a) && !may_flush(b) && (!function.has_limit || function.has_limit(a, b));
+}
+
 Miss miss_of(const MathFunction& function, StorageType dtype, Real a, Real b, Real found) {
-  constexpr Miss wrong{.error = infinity, .limit = 0};
   const Real exact = function.exact(a, b);
   const Real rounded = converted(exact, f64, dtype);
   const bool is_rough = function.is_approximate() && dtype != f64;
-  if (is_rough) {
-    const auto may_flush = [](Real x) { return x != 0 && std::abs(x) < 0x1p-126; };
-    if (may_flush(a) || may_flush(b) || (function.has_limit && !function.has_limit(a, b))) {
-      return {};
-    }
-    if (may_flush(exact / 2)) {
-      return std::abs(found) < 0x1p-124 ? Miss{} : wrong;
-    }
+  if (is_rough && !has_limit_at(function, a, b)) {
+    return {};
+  }
+  if (is_rough && may_flush(exact / 2)) {
+    return right_if(std::abs(found) < 0x1p-124);
   }
   if (std::isnan(exact) || std::isnan(found)) {
-    return std::isnan(exact) && std::isnan(found) ? Miss{} : wrong;
+    return right_if(std::isnan(exact) && std::isnan(found));
   }
   const bool has_own_limit = is_rough && function.error;
   if (std::isinf(exact) || (exact == 0 && !has_own_limit)) {
-    return encode(found, dtype) == encode(rounded, dtype) ? Miss{} : wrong;
+    return right_if(encode(found, dtype) == encode(rounded, dtype));
   }
   if (!has_own_limit) {
     const Real ulps = function.ulps[dtype == f64 ? 1 : 0];

@@ -155,7 +155,7 @@ TEST_CASE_FIXTURE(OnDevice, "one plane can exchange values while the others skip
     return {total};
   };
   check_plane_rows(*this, 77, i32, 1, compute, [](std::int64_t, std::int64_t unit) {
-    return unit / 32 == 1 ? 16 * (32 + 63) : unit;
+    return unit / 32 == 1 ? std::int64_t{16} * (32 + 63) : unit;
   });
 }
 

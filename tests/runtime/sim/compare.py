@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 TOOLS = {
-    "memcheck": ["--report-api-errors", "no"],
+    "memcheck": ["--report-api-errors", "no", "--padding", "128"],
     "racecheck": ["--force-blocking-launches"],
     "initcheck": [],
     "synccheck": [],
@@ -140,9 +140,9 @@ def compare(comparison):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binaries", type=Path, help="the folder that holds kiln_run_faulty")
-    parser.add_argument("--sanitizer", default="compute-sanitizer")
+    parser.add_argument("--sanitizer", default="compute-sanitizer", help="its path, if not on PATH")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--timeout", type=float, default=20, help="seconds for one kernel")
+    parser.add_argument("--timeout", type=float, default=15, help="seconds for one kernel")
     parser.add_argument("--logs", type=Path, help="a folder for each run's output")
     options = parser.parse_args()
     if options.logs:
@@ -151,7 +151,7 @@ def main():
         try:
             compare(Comparison(options, cache))
         except FileNotFoundError as error:
-            sys.exit(f"cannot run {error.filename}; build kiln_run_faulty, and see --help")
+            sys.exit(f"cannot run {error.filename}; see --help for where it is sought")
 
 
 if __name__ == "__main__":

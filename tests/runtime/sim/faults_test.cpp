@@ -71,6 +71,36 @@ TEST_CASE("a race's report names the element, and each side's unit and line") {
       [&] { kernel.launch(in_order, Grid(1, 64), y); });
 }
 
+TEST_CASE_FIXTURE(OnSim, "a fault is reported even if its operands are constants") {
+  const Tensor y = stream.zeros(i32, {4});
+  const auto reported = [&](const std::string& says,
+                            const std::function<Int(Scope&, Out<Int>)>& compute) {
+    const Kernel kernel{"known", [&](Scope& s, Out<Int> out) { out[0] = compute(s, out); }};
+    check_error(ErrorKind::KernelFault, says, [&] { kernel.launch(stream, Grid(1, 1), y); });
+  };
+  reported("overflows i32 in add",
+           [](Scope& s, Out<Int>) { return s.constant(INT32_MAX, i32) + 1; });
+  reported("overflows i32 in divide",
+           [](Scope& s, Out<Int>) { return s.constant(INT32_MIN, i32) / -1; });
+  reported("divides 7 by zero", [](Scope& s, Out<Int>) { return s.constant(7, i32) % 0; });
+  reported("index 4 of", [](Scope&, Out<Int> out) { return out[4] + 0; });
+  reported("index 2 is not in [0, 2)",
+           [](Scope&, Out<Int> out) { return Int(View(out).slice(0, 2)[2]); });
+}
+
+TEST_CASE_FIXTURE(OnSim, "a shared array has no values even where an earlier one had its bytes") {
+  const Kernel kernel{"reuse", [](Scope& s, Out<Int> y) {
+                        const Shared first = s.shared(i32, 32);
+                        first[s.unit_pos()] = 1;
+                        s.barrier();
+                        y[s.unit_pos()] = first[31 - s.unit_pos()];
+                        s.barrier();
+                        y[s.unit_pos()] += s.shared(i32, 32, {.name = "second"})[s.unit_pos()];
+                      }};
+  check_error(ErrorKind::KernelFault, R"(nothing has written element 0 of shared<i32> "second")",
+              [&] { kernel.launch(stream, Grid(1, 32), stream.empty(i32, {32})); });
+}
+
 TEST_CASE_FIXTURE(OnSim, "units that all store the same value do not race") {
   const Kernel kernel{"found", [](Scope& s, In<Int> x, Out<Int> y) {
                         s.if_(x[s.absolute_pos()] % 7 == 0, [&] { y[0] = 1; });

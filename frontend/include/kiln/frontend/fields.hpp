@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdlib>
 #include <type_traits>
 #include <utility>
 
@@ -11,7 +12,8 @@ inline constexpr std::size_t max_fields = 12;
 
 /// Converts to any field, to count an aggregate's.
 template <std::size_t> struct AnyField {
-  template <class T> operator T() const;
+  /// It is never called, but clang++ wants a body for a type with no linkage.
+  template <class T> operator T() const { std::abort(); }
 };
 
 /// The most initializers that `T` takes. It counts down, since a field with no default value
