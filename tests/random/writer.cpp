@@ -51,8 +51,8 @@ Term Writer::enter(const ir::Value& value, Op op, const std::vector<Term>& opera
   Term term = std::make_shared<Entry>(Entry{.value = value, .op = op});
   for (const Term& operand : operands) {
     operand->is_used = true;
-    if (operand->probe) {
-      term->operand_probes.push_back(*operand->probe);
+    if (const auto& probed = operand->probe) {
+      term->operand_probes.push_back(*probed);
     }
   }
   if (value.type().space != Space::None && detail::info(op).blocks == 0) {
