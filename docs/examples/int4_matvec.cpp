@@ -48,8 +48,8 @@ bool passes(const Stream& stream) {
   }
 
   const Tensor weights = stream.upload(packed, {rows, words});
-  const Tensor scales = lesson::upload_as(stream, factors, f16, {rows, groups});
-  const Tensor x = lesson::upload_as(stream, inputs, f16, {columns});
+  const Tensor scales = stream.upload_as(factors, f16, {rows, groups});
+  const Tensor x = stream.upload_as(inputs, f16, {columns});
   const Tensor y = stream.empty(f16, {rows});
 
   const Kernel kernel{"int4_matvec", int4_matvec};

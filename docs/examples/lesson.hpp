@@ -19,16 +19,6 @@ inline std::vector<double> random_values(std::int64_t count, kiln::StorageType d
   return values;
 }
 
-/// C++ has no f16 or bf16, so each element's bytes come from a Scalar.
-inline kiln::Tensor upload_as(const kiln::Stream& stream, const std::vector<double>& values,
-                              kiln::StorageType dtype, const kiln::Dims& shape) {
-  std::vector<std::byte> bytes(values.size() * size_of(dtype));
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    kiln::Scalar(values[i], dtype).write(&bytes[i * size_of(dtype)]);
-  }
-  return stream.upload(bytes, dtype, shape);
-}
-
 /// Prints the verdict, and gives whether it holds.
 inline bool expect(std::string_view subject, const kiln::testing::Verdict& verdict) {
   std::cout << subject << ": " << verdict << '\n';

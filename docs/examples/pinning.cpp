@@ -25,8 +25,8 @@ bool passes(const Stream& stream) {
   for (double& value : expected) {
     value *= 2.5;
   }
-  const Tensor x = lesson::upload_as(stream, values, f32, {1000});
-  const Tensor y = lesson::upload_as(stream, values, f32, {1000});
+  const Tensor x = stream.upload_as(values, f32, {1000});
+  const Tensor y = stream.upload_as(values, f32, {1000});
   kernel.launch(stream, Grid::covering(250), 1.5F, x.vectorized(4), y.vectorized(4));
   passed &= expect("y", testing::all_close(stream, y, stream.upload(expected), {.relative = 1e-6}));
   return passed;

@@ -50,9 +50,9 @@ bool passes(const Stream& stream) {
   const std::vector weights = lesson::random_values(columns, bf16);
   std::vector sums = lesson::random_values(rows * columns, bf16);
 
-  const Tensor x = lesson::upload_as(stream, inputs, bf16, {rows, columns});
-  const Tensor residual = lesson::upload_as(stream, sums, bf16, {rows, columns});
-  const Tensor weight = lesson::upload_as(stream, weights, bf16, {columns});
+  const Tensor x = stream.upload_as(inputs, bf16, {rows, columns});
+  const Tensor residual = stream.upload_as(sums, bf16, {rows, columns});
+  const Tensor weight = stream.upload_as(weights, bf16, {columns});
   const Tensor y = stream.empty(e4m3, {rows, columns});
   const Tensor scales = stream.empty(f32, {rows});
 

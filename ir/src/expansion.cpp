@@ -7,6 +7,7 @@
 #include "ir/src/ops/type_rules.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace kiln::detail {
@@ -115,7 +116,7 @@ void Expansion::enter(const ir::Value& owner, int block) {
 
 void Expansion::enter_else(const ir::Value& owner) {
   Block& block = current_block();
-  const auto after = std::find(block.rbegin(), block.rend(), owner.id_).base();
+  const auto after = std::ranges::find(std::views::reverse(block), owner.id_).base();
   if (owner.expansion_.get() != this || after == block.begin() ||
       function_[owner.id_].op != Op::If) {
     fail(ErrorKind::InvalidKernel, owner.location(), "an else must follow its if, in one block");

@@ -15,7 +15,7 @@ namespace kiln::detail {
 namespace {
 
 /// A checked kernel with these statements, after %y, %f, %i, %x and %c.
-Function kernel_with(std::string_view body) {
+Function checked_kernel(std::string_view body) {
   return parse(fmt::format(R"(kir 1
 kernel "k" target=sm_90a cube=32x1x1 index=i32 checked {{
   %y = parameter rank=1 : out<i32>
@@ -30,7 +30,7 @@ kernel "k" target=sm_90a cube=32x1x1 index=i32 checked {{
 }
 
 Function after_passes(std::initializer_list<std::string_view> names, std::string_view body) {
-  Function function = kernel_with(body);
+  Function function = checked_kernel(body);
   for (const std::string_view name : names) {
     std::ranges::find(passes(), name, &Pass::name)->run(function);
     verify(function);
@@ -40,7 +40,7 @@ Function after_passes(std::initializer_list<std::string_view> names, std::string
 
 void check_becomes(std::initializer_list<std::string_view> names, std::string_view before,
                    std::string_view after) {
-  CHECK(print(after_passes(names, before)) == print(kernel_with(after)));
+  CHECK(print(after_passes(names, before)) == print(checked_kernel(after)));
 }
 
 void check_stays(std::string_view name, std::string_view body) {

@@ -284,5 +284,12 @@ TEST_CASE_FIXTURE(OnDevice, "threads may race to a kernel's first launch") {
   CHECK(device.kernels().size() == before + 1);
 }
 
+TEST_CASE_FIXTURE(OnDevice, "upload_as and download_as convert on the host") {
+  const Tensor x = stream.upload_as(std::vector{1.0F, 1.3F, -465.0F, 0.5F}, e4m3, {2, 2});
+  check(x, {1, 1.25, -448, 0.5});
+  CHECK(stream.download_as<double>(x.flip(0)) == std::vector<double>{-448, 0.5, 1, 1.25});
+  CHECK(stream.download_as<int>(x) == std::vector{1, 1, -448, 0});
+}
+
 } // namespace
 } // namespace kiln::test

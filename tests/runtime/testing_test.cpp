@@ -114,8 +114,8 @@ TEST_CASE_FIXTURE(OnSim, "tensors are close within the tolerance, whatever their
         "  [0, 1] is 1, not 1.5");
   CHECK(testing::all_close(stream, actual, upload({1}, f16)).failure ==
         "the shape is [2, 2], not [1]");
-  for (const Real wrong : {Real{NAN}, Real{-INFINITY}, Real{1}}) {
-    CHECK(!testing::all_close(stream, upload({wrong}, f32), upload({INFINITY}, f32), {1, 1}));
+  for (const Real wrong : {Real{NAN}, -infinity, Real{1}}) {
+    CHECK(!testing::all_close(stream, upload({wrong}, f32), upload({infinity}, f32), {1, 1}));
   }
   CHECK(!testing::all_close(stream, upload({0x1p62L}, i64), upload({0x1p62L + 1}, i64)));
 }

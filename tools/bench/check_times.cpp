@@ -19,9 +19,7 @@ void check_ends(const Stream& stream, const Tensor& x, const Tensor& y) {
   const double tolerance = size_of(x.dtype()) < 4 ? 0x1p-7 : 1e-6;
   for (const std::int64_t at : {std::int64_t{0}, gelu_elements - 1}) {
     const auto element = [&](const Tensor& tensor) {
-      std::array<std::byte, sizeof(double)> bytes{};
-      stream.download(tensor.slice(0, at, at + 1), std::span(bytes).first(size_of(x.dtype())));
-      return Scalar::read(bytes.data(), x.dtype()).as<double>();
+      return stream.download_as<double>(tensor.slice(0, at, at + 1))[0];
     };
     require(std::abs(element(y) - exact_gelu(element(x))) < tolerance, "the check of gelu");
   }

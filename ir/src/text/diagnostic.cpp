@@ -41,7 +41,7 @@ std::string printable(std::string_view text) {
 
 void fail_in_text(std::string_view text, std::string_view culprit, Location at,
                   std::string_view message) {
-  std::string_view before(text.data(), culprit.data());
+  std::string_view before = text.substr(0, culprit.data() - text.data());
   before.remove_prefix(before.find_last_of("\r\n") + 1);
   std::string_view after = text.substr(culprit.data() - text.data(), most_context);
   after = after.substr(0, after.find_first_of("\r\n"));

@@ -63,7 +63,8 @@ void Memory::add_shadows(const Code& code) {
     const std::byte* end = nullptr;
     do {
       end = std::max<const std::byte*>(end, (*last)->vector((*last)->end).data(), std::less{});
-    } while (++last != sorted.end() && std::less{}(lowest_byte(*last), end));
+      ++last;
+    } while (last != sorted.end() && std::less{}(lowest_byte(*last), end));
     add_shadow(code, {first, last});
     first = last;
   }

@@ -1,7 +1,7 @@
 // An ordered queue of work on a device, with its events and graphs.
 #pragma once
 
-#include <kiln/ir/dtype.hpp>
+#include <kiln/ir/scalar.hpp>
 #include <kiln/runtime/device.hpp>
 #include <kiln/runtime/tensor.hpp>
 
@@ -78,6 +78,16 @@ public:
   template <HostScalar T> [[nodiscard]] Tensor upload(const std::vector<T>& values) const {
     return upload(values, {std::ssize(values)});
   }
+  /// The same, after converting each value on the host as `cast` does, as from float to bf16.
+  template <HostScalar T>
+  [[nodiscard]] Tensor upload_as(const std::vector<T>& values, StorageType dtype,
+                                 const Dims& shape) const {
+    std::vector<std::byte> bytes(values.size() * size_of(dtype));
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      Scalar(values[i]).cast(dtype).write(&bytes[i * size_of(dtype)]);
+    }
+    return upload(bytes, dtype, shape);
+  }
 
   /// Waits for the stream, and copies the elements of any view in row-major order.
   void download(const Tensor& tensor, std::span<std::byte> bytes) const;
@@ -92,6 +102,18 @@ public:
     } else {
       return values;
     }
+  }
+  /// The same for a tensor of any dtype, with each element converted as `cast` does.
+  template <HostScalar T> [[nodiscard]] std::vector<T> download_as(const Tensor& tensor) const {
+    check_download(tensor, tensor.dtype());
+    const std::size_t size = size_of(tensor.dtype());
+    std::vector<std::byte> bytes(static_cast<std::size_t>(tensor.size()) * size);
+    download(tensor, bytes);
+    std::vector<T> values;
+    for (std::size_t at = 0; at < bytes.size(); at += size) {
+      values.push_back(Scalar::read(&bytes[at], tensor.dtype()).as<T>());
+    }
+    return values;
   }
 
   /// Waits until all the queued work is done.
