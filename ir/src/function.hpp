@@ -33,6 +33,10 @@ struct Instruction {
   Location location{};
 };
 
+/// With 32-bit indices, no launch has a position or an extent beyond this. It is half of what
+/// fits, so that a kernel can add two indices, or step past the end.
+inline constexpr std::int64_t max_32_bit_index = std::int64_t{1} << 30;
+
 /// What is fixed for a kernel before it is expanded.
 struct FunctionHeader {
   std::string name{};

@@ -23,9 +23,6 @@ Grid Grid::covering(std::int64_t count, std::int64_t units) {
 namespace detail {
 namespace {
 
-/// Half of what fits, so that a kernel can add two indices, or step past the end.
-constexpr std::int64_t max_32_bit_index = std::int64_t{1} << 30;
-
 [[noreturn]] void refuse_extent(const Request& request, std::string_view what, std::int64_t asked,
                                 std::int64_t least, std::int64_t most) {
   fail(ErrorKind::InvalidLaunch, request.location,

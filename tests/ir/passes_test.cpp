@@ -202,48 +202,5 @@ TEST_CASE("shared arrays take the same room only across a barrier that every uni
   check_stays("pack", "%a = shared len=4 offset=64 : shared<i32>\n%b = shared len=4 : shared<i32>");
 }
 
-TEST_CASE("every subscript is checked, but those that are plainly in range") {
-  const auto is_tested = [](std::string_view index, int length) {
-    return test::contains(
-        print(after_passes(
-            {"bounds"}, fmt::format("%a = shared len={} : shared<i32>\n%zero = constant 0 : i32\n"
-                                    "%one = constant 1 : i32\n%eight = constant 8 : i32\n"
-                                    "%minus = constant -1 : i32\n%u = unit_pos axis=x : index\n"
-                                    "%n = for %zero, %eight, %one : i32 {{\nstore %a, {}, %i\n}}",
-                                    length, index))),
-        "checked=yes");
-  };
-  CHECK(is_tested("%i", 64));
-  CHECK(is_tested("%minus", 64));
-  CHECK(is_tested("%eight", 8));
-  CHECK_FALSE(is_tested("%eight", 9));
-  CHECK(is_tested("%u", 31));
-  CHECK_FALSE(is_tested("%u", 32));
-  CHECK(is_tested("%n", 7));
-  CHECK_FALSE(is_tested("%n", 8));
-  check_becomes({"bounds"}, "store %y, %i, %i", "store %y, %i, %i checked=yes");
-}
-
-TEST_CASE("a branch on a tensor's length spares the check of that tensor, in its first block") {
-  const auto kernel = [](std::string_view start, std::string_view own, std::string_view other) {
-    return fmt::format(R"({0}
-      %n = len %y : index
-      %inside = less %p, %n : bool
-      if %inside {{
-        store %y, %p, %i {1}
-        store %f, %p, %x {2}
-      }} {{
-        store %y, %p, %i {2}
-      }})",
-                       start, own, other);
-  };
-  const auto check = [&](std::string_view start, std::string_view own) {
-    check_becomes({"bounds"}, kernel(start, "", ""), kernel(start, own, "checked=yes"));
-  };
-  check("%p = absolute_pos axis=x : index", "");
-  check("%p = cast %i : index", "checked=yes");
-  check("%p = absolute_pos axis=x : index\n%s = stride %y axis=0 : index", "checked=yes");
-}
-
 } // namespace
 } // namespace kiln::detail

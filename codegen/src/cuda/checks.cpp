@@ -110,6 +110,32 @@ std::string spell_access_check(Writer& out, ValueId access) {
                                : std::to_string(out.function[array].attributes[0]));
 }
 
+std::string spell_checked_subscript(const Writer& out, ValueId access) {
+  const ValueId array = out.function[access].operands[0];
+  const std::string& index = out.operand(access, 1);
+  if (!is_tensor(out.type_of(array)) ||
+      out.type_of(out.function[access].operands[1]).dtype != i32 ||
+      out.signature.tensors[out.signature.position[index_of(array)]].start) {
+    return index;
+  }
+  // Else NVVM may compute the address in 64 bits, where a subscript that overflowed does not wrap.
+  return "u32(" + index + ")";
+}
+
+bool ends_at_fault(const Function& function, ValueId loop) {
+  bool has_check = false;
+  bool meets_others = false; // They would wait for it.
+  for (const Block& block : function[loop].blocks) {
+    walk(function, block, [&](ValueId id) {
+      const Op op = function[id].op;
+      has_check = has_check || is_checked(function[id]);
+      meets_others = meets_others || (op >= Op::PlaneBarrier && op <= Op::ClusterBarrier) ||
+                     info(op).effect == Effect::Collective;
+    });
+  }
+  return has_check && !meets_others;
+}
+
 void emit_bounded(Writer& out, ValueId id) {
   const Instruction& bounded = out.function[id];
   if (!is_checked(bounded)) {

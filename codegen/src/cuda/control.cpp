@@ -1,4 +1,5 @@
 // Branches and loops.
+#include "codegen/src/cuda/checks.hpp"
 #include "codegen/src/cuda/statements.hpp"
 
 namespace kiln::detail::cuda {
@@ -46,7 +47,8 @@ void emit_while(Writer& out, ValueId id) {
   const std::vector<Block>& blocks = out.function[id].blocks;
   out.line("while (true) {{");
   emit_block(out, blocks[0]);
-  out.line("  if (!{}) break;", out.operand(blocks[0].back(), 0));
+  out.line("  if (!{}{}) break;", out.operand(blocks[0].back(), 0),
+           ends_at_fault(out.function, id) ? " || checks.site != 0" : "");
   emit_block(out, blocks[1]);
   out.line("}}");
 }

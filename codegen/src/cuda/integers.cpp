@@ -60,6 +60,19 @@ std::string spell_fast_divide(Prelude& prelude, StorageType dtype,
   return fmt::format("fast_divide({}, {}, {})", operands[0], operands[1], operands[2]);
 }
 
+/// The signs are a step of their own. Given a constant selector that asks `prmt` for a sign of its
+/// first operand, ptxas 13.0 can drop that operand.
+std::string spell_permute_bytes(Prelude& prelude, std::span<const std::string> operands) {
+  const std::string signs = call_instruction(prelude, "prmt", "prmt.b32", u32,
+                                             {{u32, "x"}, {u32, "x"}, {u32, "0x7654 | signs"}});
+  prelude.define(fmt::format(R"(__device__ inline u32 permute_bytes(u32 a, u32 b, u32 selector) {{
+  const u32 x = __byte_perm(a, b, selector), signs = selector & 0x8888;
+  return signs == 0 ? x : {};
+}})",
+                             signs));
+  return fmt::format("permute_bytes({}, {}, {})", operands[0], operands[1], operands[2]);
+}
+
 } // namespace
 
 std::string spell_integer(Prelude& prelude, Scalar value) {
@@ -81,9 +94,8 @@ std::optional<std::string> spell_by_width(Prelude& prelude, Op op, StorageType d
   if (op == Op::FastDivide) {
     return spell_fast_divide(prelude, dtype, operands);
   }
-  if (op == Op::PermuteBytes) { // __byte_perm ignores the bit that asks for a byte's sign.
-    return call_instruction(prelude, info(op).name, "prmt.b32", u32,
-                            {{u32, operands[0]}, {u32, operands[1]}, {u32, operands[2]}});
+  if (op == Op::PermuteBytes) {
+    return spell_permute_bytes(prelude, operands);
   }
   if (op == Op::Multiply && dtype == u16) { // As `int`, the product can overflow.
     op = Op::WrappingMultiply;

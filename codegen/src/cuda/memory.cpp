@@ -75,15 +75,16 @@ std::string spell_access(Writer& out, ValueId id) {
   const Instruction& access = out.function[id];
   const Type array = out.type_of(access.operands[0]);
   const std::string& base = out.operand(id, 0);
+  const std::string index =
+      is_checked(access) ? spell_checked_subscript(out, id) : out.operand(id, 1);
   if (!is_atomic(access.op) && static_cast<CacheHint>(access.attributes[0]) == CacheHint::Default) {
-    return access.op == Op::Load
-               ? fmt::format("{}[{}]", base, out.operand(id, 1))
-               : fmt::format("{}[{}] = {}", base, out.operand(id, 1), out.operand(id, 2));
+    return access.op == Op::Load ? fmt::format("{}[{}]", base, index)
+                                 : fmt::format("{}[{}] = {}", base, index, out.operand(id, 2));
   }
   std::string call = fmt::format("{}({} + {}",
                                  is_atomic(access.op) ? define_atomic(out.prelude, access, array)
                                                       : define_hinted(out.prelude, access, array),
-                                 base, out.operand(id, 1));
+                                 base, index);
   for (std::size_t i = 2; i < access.operands.size(); ++i) {
     call += ", " + out.operand(id, i);
   }

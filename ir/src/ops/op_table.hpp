@@ -79,6 +79,8 @@ constexpr bool is_access(Op op) { return op == Op::Load || op == Op::Store || is
 
 constexpr bool is_loop(Op op) { return op == Op::For || op == Op::While; }
 
+constexpr bool is_jump(Op op) { return op >= Op::Break && op <= Op::Return; }
+
 constexpr bool is_ptx(Op op) { return op == Op::Ptx || op == Op::PurePtx; }
 
 /// Whether its last attribute is `checked`.

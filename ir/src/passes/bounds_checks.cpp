@@ -1,25 +1,23 @@
-// Carries what the branches and loops around an instruction say of its subscript.
+// One walk that keeps an interval for each integer, narrowed by the conditions that hold.
 #include "ir/src/passes/bounds_checks.hpp"
 
 #include "ir/src/ops/op_table.hpp"
+#include "ir/src/passes/intervals.hpp"
 
 #include <algorithm>
-#include <array>
 #include <optional>
 
 namespace kiln::detail {
 namespace {
 
-/// A constant that is not negative.
-std::optional<std::int64_t> natural(const Instruction& value) {
-  return value.op == Op::Constant && value.attributes[0] >= 0 ? std::optional(value.attributes[0])
-                                                              : std::nullopt;
-}
+/// How deep into a condition's `and`, `or` and `not` to look, which keeps the pass linear.
+constexpr int deepest_condition = 5;
 
 class CheckPlacer {
 public:
   explicit CheckPlacer(Function& function)
-      : function_(function), is_strided_(function.instructions.size()) {
+      : function_(function), is_strided_(function.instructions.size()),
+        intervals_(function.instructions.size()), limits_(function.instructions.size()) {
     walk(function, function.body, [&](ValueId id) {
       const Op op = function[id].op;
       if (is_tensor_fact(op) && op != Op::Len && op != Op::Shape) {
@@ -29,85 +27,115 @@ public:
   }
 
   void mark_block(const Block& block) {
+    const std::size_t outer = narrowed_.size();
     for (const ValueId id : block) {
       Instruction& instruction = function_[id];
-      if (is_checkable(instruction.op) && !is_plainly_inside(instruction)) {
+      if (is_checkable(instruction.op) && !is_inside(instruction)) {
         instruction.attributes.back() = 1;
       }
-      const std::size_t outer = limits_.size();
-      note_limit(id);
-      for (const Block& nested : instruction.blocks) {
-        mark_block(nested);
-        limits_.resize(outer); // It holds in the first block only.
+      if (instruction.type.space == Space::Value && kind_of(instruction.type.dtype) == Kind::Int) {
+        intervals_[index_of(id)] = interval_of(function_, instruction, intervals_);
       }
+      mark_blocks_of(id);
     }
+    forget_since(outer);
   }
 
 private:
-  /// 0 <= index < limit.
-  struct Limit {
-    ValueId index;
-    ValueId limit;
+  /// What was known of a value before a condition said more.
+  struct Knowledge {
+    ValueId value;
+    Interval interval;
+    std::optional<ValueId> limit;
   };
 
-  [[nodiscard]] bool is_natural(ValueId id) const {
-    const Instruction& value = function_[id];
-    if (value.op == Op::For) { // With a longer step, the counter could wrap round.
-      return natural(function_[value.operands[2]]) == 1 && is_natural(value.operands[0]);
-    }
-    return (value.op >= Op::UnitPos && value.op <= Op::AbsolutePos) || natural(value);
-  }
-
-  void note_limit(ValueId id) {
+  void mark_blocks_of(ValueId id) {
     const Instruction& owner = function_[id];
-    if (owner.op == Op::For && is_natural(id)) {
-      limits_.push_back({.index = id, .limit = owner.operands[1]});
-    } else if (owner.op == Op::If || owner.op == Op::Guard) {
-      const Instruction& condition = function_[owner.operands[0]];
-      if (condition.op == Op::Less && is_natural(condition.operands[0])) {
-        limits_.push_back({.index = condition.operands[0], .limit = condition.operands[1]});
+    const bool has_condition = owner.op == Op::If || owner.op == Op::Guard;
+    for (std::size_t i = 0; i < owner.blocks.size(); ++i) {
+      const std::size_t outer = narrowed_.size();
+      if (has_condition) {
+        assume(owner.operands[0], i == 0, deepest_condition);
+      } else if (owner.op == Op::For && interval(owner.operands[2]).lowest > 0) {
+        assume_less(id, owner.operands[1], 1);
       }
+      mark_block(owner.blocks[i]);
+      forget_since(outer);
+    }
+    if (owner.op == Op::If && !owner.blocks[0].empty() &&
+        is_jump(function_[owner.blocks[0].back()].op)) {
+      assume(owner.operands[0], false, deepest_condition);
     }
   }
 
-  template <class Test> [[nodiscard]] bool has_limit(ValueId index, const Test& test) const {
-    return std::ranges::any_of(
-        limits_, [&](Limit known) { return known.index == index && test(function_[known.limit]); });
-  }
-
-  [[nodiscard]] bool is_below(ValueId index, std::int64_t length) const {
-    const Instruction& value = function_[index];
-    const Dim3 units = function_.header.cube_dim;
-    if (value.op == Op::UnitPos &&
-        std::array{units.x, units.y, units.z, units.count()}.at(value.attributes[0]) <= length) {
-      return true;
+  void assume(ValueId id, bool holds, int depth) {
+    const Instruction& condition = function_[id];
+    const std::vector<ValueId>& operands = condition.operands;
+    const Op op = condition.op;
+    if (depth > 0 && (op == Op::Not || op == (holds ? Op::And : Op::Or))) {
+      for (const ValueId part : operands) {
+        assume(part, holds != (op == Op::Not), depth - 1);
+      }
+    } else if (op >= Op::Less && op <= Op::GreaterEqual &&
+               kind_of(function_[operands[0]].type.dtype) == Kind::Int) {
+      const bool rises = (op == Op::Less || op == Op::LessEqual) == holds;
+      const bool is_strict = (op == Op::Less || op == Op::Greater) == holds;
+      assume_less(operands[rises ? 0 : 1], operands[rises ? 1 : 0], is_strict ? 1 : 0);
     }
-    return natural(value).value_or(length) < length ||
-           has_limit(
-               index,
-               [&](const Instruction& limit) {
-                 return natural(limit) && limit.attributes[0] <= length;
-               });
   }
 
-  [[nodiscard]] bool is_plainly_inside(const Instruction& instruction) const {
-    const ValueId array = instruction.operands[0];
+  /// low + gap <= high.
+  void assume_less(ValueId low, ValueId high, int gap) {
+    for (const ValueId value : {low, high}) {
+      narrowed_.push_back({value, interval(value), limits_[index_of(value)]});
+    }
+    // An interval is never empty, even where the condition cannot hold.
+    Interval& below = intervals_[index_of(low)];
+    Interval& above = intervals_[index_of(high)];
+    below.highest = std::clamp(above.highest - gap, below.lowest, below.highest);
+    above.lowest = std::clamp(below.lowest + gap, above.lowest, above.highest);
+    if (gap > 0 && function_[high].op == Op::Len) {
+      limits_[index_of(low)] = function_[high].operands[0];
+    }
+  }
+
+  void forget_since(std::size_t count) {
+    for (; narrowed_.size() > count; narrowed_.pop_back()) {
+      intervals_[index_of(narrowed_.back().value)] = narrowed_.back().interval;
+      limits_[index_of(narrowed_.back().value)] = narrowed_.back().limit;
+    }
+  }
+
+  [[nodiscard]] Interval interval(ValueId id) const { return intervals_[index_of(id)]; }
+
+  [[nodiscard]] bool is_inside(const Instruction& instruction) const {
     const ValueId index = instruction.operands[1];
+    const auto is_below = [&](ValueId value, Interval::Bound length) {
+      return interval(value).is_within({0, length - 1});
+    };
     if (instruction.op == Op::Bounded) {
-      return is_below(index, natural(function_[instruction.operands[2]]).value_or(0));
+      return is_below(index, interval(instruction.operands[2]).lowest);
     }
-    if (is_tensor(function_[array].type)) {
-      return !is_strided_[index_of(array)] && has_limit(index, [&](const Instruction& limit) {
-        return limit.op == Op::Len && limit.operands[0] == array;
-      });
+    const ValueId place = instruction.operands[0];
+    const Instruction& array = function_[place];
+    if (is_tensor(array.type)) {
+      return !is_strided_[index_of(place)] && interval(index).lowest >= 0 &&
+             limits_[index_of(index)] == place;
     }
-    return function_[array].op != Op::Remote && is_below(index, function_[array].attributes[0]);
+    if (array.op == Op::Remote) {
+      return is_below(array.operands[1], function_.header.cluster_dim.count()) &&
+             is_below(index, function_[array.operands[0]].attributes[0]);
+    }
+    return is_below(index, array.attributes[0]);
   }
 
   Function& function_;
-  /// By `index_of`: whether a launch may pass a view, whose storage can be shorter than its `len`.
+  /// These three are by `index_of`. A strided tensor's storage can be shorter than its `len`.
   std::vector<bool> is_strided_;
-  std::vector<Limit> limits_;
+  std::vector<Interval> intervals_;
+  /// A tensor whose `len` the value is less than.
+  std::vector<std::optional<ValueId>> limits_;
+  std::vector<Knowledge> narrowed_;
 };
 
 } // namespace

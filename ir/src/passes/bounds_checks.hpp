@@ -5,9 +5,10 @@
 
 namespace kiln::detail {
 
-/// In a checked kernel, marks each subscript for a GPU to test, unless it is plainly in range: a
-/// constant, a position or a loop's counter that stays below the array's length, as `i` does under
-/// `if (i < x.len())`. NVRTC would keep that test, since it cannot tell that `i` is not negative.
+/// In a checked kernel, marks each subscript for a GPU to test, unless it is sure to be in range.
+/// That follows from constants, positions, loops' bounds and the conditions around it, as for
+/// `x[i]` under `if (i < x.len())`, or `tile[unit_pos / 16 * 4 + 3]`. NVRTC would keep most such
+/// tests, and they would stop it from merging loads and from keeping a tile's inner loop small.
 void add_bounds_checks(Function& function);
 
 } // namespace kiln::detail

@@ -22,10 +22,8 @@ public:
   }
 
   void sweep_block(Block& block) {
-    const auto jump = std::ranges::find_if(block, [&](ValueId id) {
-      const Op op = function_[id].op;
-      return op == Op::Break || op == Op::Continue || op == Op::Return;
-    });
+    const auto jump =
+        std::ranges::find_if(block, [&](ValueId id) { return is_jump(function_[id].op); });
     Block kept;
     for (const ValueId id : std::views::reverse(
              std::ranges::subrange(block.begin(), jump == block.end() ? jump : jump + 1))) {

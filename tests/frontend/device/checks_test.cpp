@@ -96,6 +96,18 @@ TEST_CASE_FIXTURE(WithChecks, "shared memory, local arrays and atomics are check
   check(y, {1});
 }
 
+TEST_CASE_FIXTURE(WithChecks, "a search that runs off its tensor ends") {
+  const Kernel kernel{"search", [](Scope& s, In<Int> x, Out<Int> y) {
+                        Var at = s.constant(0, u32);
+                        s.while_([&] { return x[at] != 7; }, [&] { at += 1; });
+                        y[0] = at;
+                      }};
+  const Tensor y = stream.zeros(u32, {1});
+  check_fault("index 3 of", [&] { kernel.launch(stream, Grid(1, 1), upload({1, 2, 3}, i32), y); });
+  kernel.launch(stream, Grid(1, 1), upload({1, 2, 7}, i32), y);
+  check(y, {2});
+}
+
 TEST_CASE_FIXTURE(WithChecks, "a million faulty units give one error") {
   const Kernel kernel{"flood", [](Scope& s, Out<Int> y) { y[s.absolute_pos() + 1] = 1; }};
   const Tensor y = stream.zeros(i32, {1});

@@ -200,5 +200,19 @@ TEST_CASE_FIXTURE(OnDevice, "permute_bytes picks a byte or its sign for each nib
   check(y, {0x33a21100, 0xf7665544, 0x0011a233, 0xf7a25500, 0xffff0000, 0x00440044});
 }
 
+TEST_CASE_FIXTURE(OnDevice, "a constant selector takes the first operand's signs") {
+  const Kernel kernel{"signs", [](Scope&, In<Int> low, Int high, Out<Int> whole, Out<Int> halves) {
+                        const Int picked = permute_bytes(low[0], high, 0x08fb);
+                        whole[0] = picked;
+                        halves[0] = cast(picked, u16);
+                      }};
+  const Tensor whole = stream.empty(u32, {2});
+  const Tensor halves = stream.empty(u16, {2});
+  kernel.launch(stream, Grid(1, 1), upload({0x80000011, 0x000000f0}, u32).vectorized(2), 0U,
+                whole.vectorized(2), halves.vectorized(2));
+  check(whole, {0x110000ff, 0xf0ff0000});
+  check(halves, {0x00ff, 0});
+}
+
 } // namespace
 } // namespace kiln::test

@@ -17,8 +17,9 @@ std::vector<MathFunction> math_functions() {
     return [=](R, R, R y) { return std::exp2(power) * at_least_one(y); };
   };
   const auto wave_error = [](R a, R, R) {
-    // The hardware first multiplies by 1 / (2 pi) and truncates, so the error grows with x.
-    return std::abs(a) <= std::numbers::pi ? std::exp2(-21.19L) : 0x1p-23 * (3 + std::abs(a));
+    // The hardware multiplies by an f32 that is 0.34 * 2^-23 off 1 / (2 pi), and truncates.
+    const R growing = std::min(0x1p-23 * (3 + (1.34 * std::abs(a))), std::exp2(-14.7L));
+    return std::abs(a) <= std::numbers::pi ? std::exp2(-21.19L) : growing;
   };
   const auto within_50_turns = [](R a, R) {
     return std::abs(a) <= 100 * std::numbers::pi || !std::isfinite(a);
