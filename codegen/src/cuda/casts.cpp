@@ -117,7 +117,13 @@ std::string spell_cast(Prelude& prelude, const std::string& value, StorageType f
   if (kind_of(from) == Kind::Float && kind_of(to) == Kind::Int) {
     return truncate(prelude, value, from, to);
   }
-  return fmt::format("{}({})", prelude.type(to), value);
+  const bool extends_byte = from == i8 && kind_of(to) == Kind::Int && size_of(to) > 1;
+  return fmt::format("{}({})", prelude.type(to),
+                     extends_byte ? hide_sign_extension(prelude, value) : value);
+}
+
+std::string hide_sign_extension(Prelude& prelude, const std::string& value) {
+  return call_instruction(prelude, "opaque", "mov.b32", i32, {{i32, value}});
 }
 
 std::string spell_round_to_odd(Prelude& prelude, std::string_view down, std::string_view up) {

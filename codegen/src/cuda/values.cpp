@@ -35,9 +35,13 @@ void emit_elementwise(Writer& out, ValueId id) {
   for (const ValueId input : instruction.operands) {
     operands.push_back(out.lane(input));
   }
-  out.define_by_lane(id, spell_elementwise(out.prelude, instruction.op,
-                                           out.type_of(instruction.operands[0]).dtype,
-                                           out.type_of(id).dtype, operands));
+  const std::string expression =
+      spell_elementwise(out.prelude, instruction.op, out.type_of(instruction.operands[0]).dtype,
+                        out.type_of(id).dtype, operands);
+  // Not an `index`, which NVVM must see through to keep a local array in registers.
+  const StorageType dtype = instruction.type.dtype;
+  const bool extends_field = instruction.op == Op::ShiftRight && (dtype == i16 || dtype == i32);
+  out.define_by_lane(id, extends_field ? hide_sign_extension(out.prelude, expression) : expression);
 }
 
 void emit_extract(Writer& out, ValueId id) {

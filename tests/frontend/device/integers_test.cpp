@@ -214,5 +214,18 @@ TEST_CASE_FIXTURE(OnDevice, "a constant selector takes the first operand's signs
   check(halves, {0x00ff, 0});
 }
 
+TEST_CASE_FIXTURE(OnDevice, "products of sign-extended bit fields add up") {
+  const Kernel kernel{
+      "fields", [](Scope&, Int a, Int b, Out<Int> y) {
+        const auto nibble = [](Int word, int at) { return word << (28 - at) >> 28; };
+        const auto byte = [](Int word, int at) { return cast(cast(word >> at, i8), i32); };
+        y[0] = a + nibble(a, 0) * nibble(b, 0) + nibble(a, 16) * nibble(b, 16);
+        y[1] = b + byte(a, 0) * byte(b, 0) + byte(a, 16) * byte(b, 16);
+      }};
+  const Tensor y = stream.empty(i32, {2});
+  kernel.launch(stream, Grid(1, 1), 0x120334fe, 0x56fc7805, y);
+  check(y, {0x120334fe - (2 * 5) - (3 * 4), 0x56fc7805 - (2 * 5) - (3 * 4)});
+}
+
 } // namespace
 } // namespace kiln::test
