@@ -8,6 +8,27 @@
 #include <functional>
 
 namespace kiln::detail {
+namespace {
+
+/// An integer count in the dtype of the integer that it shifts. One that is negative or oversized
+/// stays so.
+ir::Value as_shift_count(ir::Value count, StorageType dtype, Location at) {
+  const StorageType own = count.type().dtype;
+  if (own == dtype || kind_of(own) != Kind::Int || kind_of(dtype) != Kind::Int) {
+    return count;
+  }
+  // An index may have either width.
+  if (size_of(own == index_type ? i64 : own) > size_of(dtype == index_type ? i32 : dtype)) {
+    constexpr int widest = 64;
+    count = apply(ir::Op::Min, {{count, at}, {widest, at}});
+    if (own == index_type || has_sign(own)) {
+      count = apply(ir::Op::Max, {{count, at}, {-1, at}});
+    }
+  }
+  return retype(ir::Op::Cast, count, {.dtype = dtype}, at);
+}
+
+} // namespace
 
 ir::Value Term::expand(const ir::Builder& builder, StorageType dtype) const {
   if (value_) {
@@ -39,7 +60,11 @@ ir::Value apply(ir::Op op, std::initializer_list<Term> terms) {
     const bool is_condition = op == ir::Op::Select && operands.empty();
     operands.push_back(term.expand(builder, is_condition ? boolean : typed.value()->type().dtype));
   }
-  return builder.append(op, operands, terms.begin()->location());
+  const Location at = terms.begin()->location();
+  if (op == ir::Op::ShiftLeft || op == ir::Op::ShiftRight) {
+    operands[1] = as_shift_count(operands[1], operands[0].type().dtype, at);
+  }
+  return builder.append(op, operands, at);
 }
 
 const ir::Value& require_kind(const ir::Value& value, Kind kind, Location at) {

@@ -1,6 +1,7 @@
 // Votes and shuffles, and the reductions and scans that are built from them.
 #include "frontend/src/combining.hpp"
 #include "ir/src/expansion.hpp"
+#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/plane.hpp>
 
@@ -25,6 +26,13 @@ namespace detail {
 Fields expand_shuffle(Op op, const Fields& x, const Term& amount) {
   const ir::Builder builder = x.front().builder();
   const ir::Value by = amount.expand(builder, i32);
+  const int size = builder.target().plane_size;
+  if (amount.value() == nullptr &&
+      amount.literal().as<std::uint64_t>() >= static_cast<std::uint64_t>(size)) {
+    fail(ErrorKind::InvalidKernel, amount.location(),
+         "cannot shuffle with {}, as a plane has {} units; give a number from 0 to {}",
+         to_string(amount.literal()), size, size - 1);
+  }
   Fields shuffled;
   for (const ir::Value& field : x) {
     shuffled.push_back(builder.append(op, {field, by}, amount.location()));

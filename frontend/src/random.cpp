@@ -25,8 +25,8 @@ Int philox_from(int round, const Words& words, const Int& first_key, const Int& 
     return join({a, b, c, d});
   }
   return philox_from(round + 1,
-                     {mulhi(c, second_multiplier) ^ b ^ first_key, c * second_multiplier,
-                      mulhi(a, first_multiplier) ^ d ^ second_key, a * first_multiplier},
+                     {multiply_high(c, second_multiplier) ^ b ^ first_key, c * second_multiplier,
+                      multiply_high(a, first_multiplier) ^ d ^ second_key, a * first_multiplier},
                      first_key + first_key_step, second_key + second_key_step);
 }
 

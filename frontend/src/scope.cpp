@@ -1,9 +1,12 @@
 // Positions, arrays, synchronisation and output.
 #include "ir/src/expansion.hpp"
 #include "ir/src/fail.hpp"
+#include "ir/src/text/quote.hpp"
 
 #include <kiln/frontend/scope.hpp>
 #include <kiln/frontend/vectors.hpp>
+
+#include <charconv>
 
 namespace kiln {
 namespace {
@@ -14,6 +17,21 @@ Int position(const ir::Builder& builder, ir::Op op, Axis axis, Location at) {
 
 std::int64_t extent_along(Dim3 box, Axis axis) {
   return std::array{box.x, box.y, box.z}.at(static_cast<std::size_t>(axis));
+}
+
+/// Unlike `Target::named`, it takes the architectures that are older than any that Kiln runs on.
+Target needed_target(std::string_view name, Location at) {
+  constexpr std::string_view prefix = "sm_";
+  Target target{.architecture_specific = name.ends_with('a')};
+  if (name.starts_with(prefix)) {
+    std::from_chars(name.data() + prefix.size(), name.data() + name.size(), target.architecture);
+  }
+  if (!name.empty() && (target.architecture <= 0 || target.name() != name)) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "inline PTX cannot need {}; name an architecture, such as sm_80 or sm_90a",
+                 detail::quote(name));
+  }
+  return target;
 }
 
 } // namespace
@@ -125,11 +143,14 @@ ir::Value Scope::append_ptx(const InlinePtx& ptx, ir::Type result, Portability p
   for (const PtxOperand& operand : ptx.operands) {
     operands.push_back(operand.value());
   }
-  return builder_.append(ptx.pure ? ir::Op::PurePtx : ir::Op::Ptx, operands,
-                         {.type = result,
-                          .attributes = {ptx.needs, static_cast<std::int64_t>(portability)},
-                          .name = ptx.text},
-                         at);
+  const Target needed = needed_target(ptx.needs, at);
+  return builder_.append(
+      ptx.pure ? ir::Op::PurePtx : ir::Op::Ptx, operands,
+      {.type = result,
+       .attributes = {needed.architecture, static_cast<std::int64_t>(portability),
+                      needed.architecture_specific ? 1 : 0},
+       .name = ptx.text},
+      at);
 }
 
 void Scope::yield(const detail::Term& value, ir::Type type) const {

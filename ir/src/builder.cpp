@@ -30,7 +30,9 @@ Value Builder::constant(Scalar value, Location at) const {
 
 void Builder::enter(const Value& owner, int block) const { expansion_->enter(owner, block); }
 
-void Builder::enter_else(const Value& owner) const { expansion_->enter_else(owner); }
+void Builder::enter_else(const Value& owner, const Value& condition, Location at) const {
+  expansion_->enter_else(owner, condition, at);
+}
 
 void Builder::leave(const Value& owner) const { expansion_->leave(owner); }
 
@@ -39,6 +41,12 @@ std::size_t Builder::position() const { return expansion_->position(); }
 Value Builder::short_circuit(Op op, const Value& left, std::size_t position, const Value& right,
                              Location at) const {
   return expansion_->short_circuit(op, left, position, right, at);
+}
+
+std::optional<Scalar> Builder::constant_of(const Value& value, Location at) const {
+  const detail::Instruction& instruction = expansion_->definition(value, at);
+  return instruction.op == Op::Constant ? std::optional(detail::constant_value(instruction))
+                                        : std::nullopt;
 }
 
 int Builder::rank(const Value& buffer, Location at) const {

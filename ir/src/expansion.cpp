@@ -5,6 +5,7 @@
 #include "ir/src/ops/evaluate.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
+#include "ir/src/stray_effect.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -21,6 +22,12 @@ ValueId Expansion::resolve(const ir::Value& value, Location at) const {
     fail(ErrorKind::InvalidKernel, at,
          "a value made at {} belongs to another expansion; handles cannot be kept between "
          "kernels or launches",
+         to_string(value.location()));
+  }
+  if (!is_visible_[index_of(value.id_)] && moved_.contains(value.id_)) {
+    fail(ErrorKind::InvalidKernel, at,
+         "a value made at {} stands between a branch and its else_if, so only that side can use "
+         "it; make it before the if_",
          to_string(value.location()));
   }
   if (!is_visible_[index_of(value.id_)]) {
@@ -114,14 +121,22 @@ void Expansion::enter(const ir::Value& owner, int block) {
   open_.push_back({.owner = owner.id_, .block = static_cast<std::size_t>(block)});
 }
 
-void Expansion::enter_else(const ir::Value& owner) {
+void Expansion::enter_else(const ir::Value& owner, const ir::Value& condition, Location at) {
   Block& block = current_block();
   const auto after = std::ranges::find(std::views::reverse(block), owner.id_).base();
   if (owner.expansion_.get() != this || after == block.begin() ||
       function_[owner.id_].op != Op::If) {
-    fail(ErrorKind::InvalidKernel, owner.location(), "an else must follow its if, in one block");
+    fail(ErrorKind::InvalidKernel, at, "an else must follow its if, in one block");
   }
   const Block moved(after, block.end());
+  if (const std::optional<ValueId> stray =
+          find_stray_effect(function_, moved, resolve(condition, at))) {
+    fail(ErrorKind::InvalidKernel, at,
+         "the {} at {} stands between a branch and this else_if, and does not give its condition; "
+         "move it before the if_ or after the last side, or use an else_ with an if_ inside",
+         info(function_[*stray].op).name, to_string(function_[*stray].location));
+  }
+  moved_.insert(moved.begin(), moved.end());
   block.erase(after, block.end());
   enter(owner, 1);
   current_block().insert(current_block().end(), moved.begin(), moved.end());

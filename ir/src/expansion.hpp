@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <optional>
+#include <unordered_set>
 #include <vector>
 
 namespace kiln::detail {
@@ -21,7 +22,7 @@ public:
 
   ir::Value append(Op op, const std::vector<ir::Value>& operands, ir::Details details, Location at);
   void enter(const ir::Value& owner, int block);
-  void enter_else(const ir::Value& owner);
+  void enter_else(const ir::Value& owner, const ir::Value& condition, Location at);
   void leave(const ir::Value& owner);
   std::size_t position();
   ir::Value short_circuit(Op op, const ir::Value& left, std::size_t position,
@@ -53,6 +54,8 @@ private:
   std::vector<OpenBlock> open_;
   /// By instruction: whether the current block may use its result.
   std::vector<bool> is_visible_;
+  /// What an else-if took into its branch, for the advice when one is used after it.
+  std::unordered_set<ValueId> moved_;
   /// If it has a file, the line that every new instruction gets.
   Location attributed_to_;
   bool is_over_ = false;

@@ -29,8 +29,6 @@ constexpr auto typical_gpus = std::to_array<TypicalGpu>({
     {120, 170, 1536, 99, 8},   // RTX 5090
 });
 
-constexpr int first_with_specific_form = 90;
-
 struct FeatureInfo {
   std::string_view name;
   int first_architecture;

@@ -65,6 +65,14 @@ TEST_CASE("lanes that a vector cannot have are refused") {
       .says("cannot shuffle with f32 and indexx2; the unit must be one integer");
 }
 
+TEST_CASE("a shuffle refuses a literal that is outside the plane") {
+  refusal([](K k) { plane_shuffle_down(k.real, 32); })
+      .says("cannot shuffle with 32, as a plane has 32 units; give a number from 0 to 31");
+  refusal([](K k) { plane_shuffle_up(k.real, -1); }).says("cannot shuffle with -1");
+  refusal([](K k) { plane_shuffle_xor(k.real, 33); }).says("cannot shuffle with 33");
+  refusal([](K k) { plane_broadcast(k.real, 40); }).says("cannot shuffle with 40");
+}
+
 TEST_CASE("a place takes only values of its own type") {
   refusal([](K k) { k.counts[0] = k.i; })
       .says("cannot store with out<i32>, index and index; the value must be i32, so convert it");
@@ -130,6 +138,23 @@ TEST_CASE("a view refuses coordinates, axes and writes that it cannot take") {
       .says("cannot load with shared<f32> and index; only a tensor is cached");
 }
 
+TEST_CASE("a view refuses a negative extent, and a reshape to another size") {
+  refusal([](K k) { return View(k.y).reshape({-1, 4}); })
+      .says("a view cannot have an axis of length -1; no extent is inferred");
+  refusal([](K k) { return View(k.y).tile(k.i, -2); }).says("a view cannot have an axis of length");
+  refusal([](K k) { return View(k.y).through(Layout::strided(-3, 1)); })
+      .says("a view cannot have an axis of length -3");
+  refusal([](K k) { return View(k.y).slice(k.i, -1); }).says("a slice cannot start or stop at -1");
+  refusal([](K k) { return View(k.y).slice(-2, k.i); }).says("a slice cannot start or stop at -2");
+  refusal([](K k) { return View(k.y).slice(5, 2); }).says("a slice cannot start at 5 and stop at 2");
+  refusal([](K k) { return k.s.shared(f32, {4, 8}).reshape({8, 8}); })
+      .says("cannot reshape 32 elements into 64");
+  refusal([](K k) { return View(k.y).slice(1, 7).reshape({2, 2}); })
+      .says("cannot reshape 6 elements into 4");
+  refusal([](K k) { return View(k.y).reshape({1LL << 32, 1LL << 32}); })
+      .says("this shape has more elements than an index can count");
+}
+
 TEST_CASE("bad jumps, cases, unroll factors and combining functions are refused") {
   refusal([](K k) { k.s.break_(); }).says("this break has no loop to leave");
   refusal([](K k) { k.s.switch_(k.i).case_({1, 1}, [] {}); })
@@ -158,8 +183,14 @@ TEST_CASE("a feature that the target lacks is refused, with the architecture tha
   refusal([](K k) { return k.s.shared(f32, 1).of_cube(1); }).on("sm_80").says(lacks);
   refusal([](K k) { k.s.fence(MemoryScope::Cluster); }).on("sm_80").says(lacks);
   refusal([](K k) { atomic_add(k.y[0], 1, {}, MemoryScope::Cluster); }).on("sm_80").says(lacks);
-  refusal([](K k) { k.s.ptx({.text = "fence.proxy.async;", .needs = 90}); }).on("sm_80")
+  refusal([](K k) { k.s.ptx({.text = "fence.proxy.async;", .needs = "sm_90"}); }).on("sm_80")
       .says(R"(sm_80 cannot run the inline PTX "fence.proxy.async;", which needs sm_90)");
+  refusal([](K k) { k.s.ptx({.text = "wgmma.fence;", .needs = "sm_90a"}); }).on("sm_100a")
+      .says(R"(sm_100a cannot run the inline PTX "wgmma.fence;", which needs sm_90a)");
+  refusal([](K k) { k.s.ptx({.text = "", .needs = "90"}); })
+      .says(R"(inline PTX cannot need "90"; name an architecture, such as sm_80 or sm_90a)");
+  refusal([](K k) { k.s.ptx({.text = "", .needs = "sm_80a"}, [] {}); })
+      .says("sm_80 has no specific form, as those came with sm_90a");
   check_error(ErrorKind::InvalidKernel, lacks, [] {
     Kernel{"idle", [](Scope&) {}}.launch(Device::open("dry:sm_80").stream(), Grid(2, 1, 2));
   });

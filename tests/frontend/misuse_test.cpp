@@ -67,11 +67,70 @@ TEST_CASE("an else must follow its branch at once") {
   std::string line;
   const std::string message = check_blame(line, [&](K k) {
     line = next_line();
-    Branch branch = k.s.if_(k.i == 0, [] {});
+    const Branch branch = k.s.if_(k.i == 0, [] {});
     k.s.barrier();
-    std::move(branch).else_([] {});
+    branch.else_([] {});
   });
   CHECK(contains(message, "must be filled before anything else is appended"));
+}
+
+TEST_CASE("an else-if refuses a statement that it would take into its branch") {
+  using V = Var<Float>&;
+  const auto check_stray = [](const std::string& op, const std::function<void(K, V)>& statement) {
+    INFO(op);
+    std::string line;
+    const std::string message = check_blame(line, [&](K k) {
+      Var outer = k.real;
+      for (const Int trip : k.s.range(2)) {
+        const Branch branch = k.s.if_(trip == 0, [] {}).else_if(k.i == 1, [] {});
+        statement(k, outer);
+        line = next_line();
+        branch.else_if(outer > k.y[0], [] {});
+      }
+    });
+    CHECK(contains(message, "the " + op + " at misuse_test.cpp:"));
+    CHECK(contains(message, "stands between a branch and this else_if"));
+  };
+  check_stray("store", [](K k, V) { k.y[0] += 10; });
+  check_stray("set", [](K, V outer) { outer += 1; });
+  check_stray("store", [](K k, V) { k.s.if_(k.i == 3, [&] { k.y[0] = 1; }); });
+  check_stray("atomic_add", [](K k, V) { atomic_add(k.y[0], 1); });
+  check_stray("barrier", [](K k, V) { k.s.barrier(); });
+  check_stray("shuffle", [](K k, V) { plane_broadcast(k.real); });
+  check_stray("break", [](K k, V) { k.s.break_(); });
+  check_stray("return", [](K k, V) { k.s.return_(); });
+}
+
+TEST_CASE("a value that an else-if took into its branch cannot be used after it") {
+  std::string line;
+  const std::string message = check_blame(line, [&](K k) {
+    const Branch branch = k.s.if_(k.i == 0, [] {});
+    const Float late = k.y[1];
+    branch.else_if(k.i == 1, [] {});
+    line = next_line();
+    k.y[0] = late;
+  });
+  CHECK(contains(message, "between a branch and its else_if, so only that side can use it"));
+}
+
+TEST_CASE("nothing can be added to a chain after its last side, or from inside it") {
+  const auto ended = [](K k) {
+    const Branch branch = k.s.if_(k.i == 0, [] {});
+    branch.else_([] {});
+    return branch;
+  };
+  refusal([&](K k) { ended(k).else_if(true, [] {}); }).says("this branch already has its else_");
+  refusal([&](K k) { ended(k).else_([] {}); }).says("this branch already has its else_");
+  const auto full = [](K k) {
+    const Switch cases = k.s.switch_(k.i);
+    cases.default_([] {});
+    return cases;
+  };
+  refusal([&](K k) { full(k).case_(1, [] {}); }).says("this switch already has its default_");
+  refusal([&](K k) { full(k).default_([] {}); }).says("this switch already has its default_");
+  const auto begun = [](K k) { return k.s.if_(k.i == 0, [] {}); };
+  refusal([&](K k) { auto b = begun(k); b.else_if(true, [&] { b.else_if(true, [] {}); }); })
+      .says("an else must follow its if, in one block");
 }
 
 void nest_forever(K k) {

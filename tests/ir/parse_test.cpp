@@ -32,6 +32,9 @@ kernel "a \"b\"\x0a*/ größe" target=sm_90a cube=32x2x1 index=i64 cluster=2x1x1
     }
   }
   ptx "nanosleep.u32 %0;" %4
+  ptx "wgmma.fence.sync.aligned;" needs=90 portable=yes specific=yes {
+    barrier
+  }
   barrier
   %12 = constant true : bool
   print "{} // {}" %5, %12

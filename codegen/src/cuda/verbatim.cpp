@@ -98,7 +98,7 @@ void emit_print(Writer& out, ValueId id) {
 
 void emit_ptx(Writer& out, ValueId id) {
   const Instruction& ptx = out.function[id];
-  if (ptx.attributes[0] > out.function.header.target.architecture) {
+  if (!runs_on(ptx, out.function.header.target)) {
     return emit_portable_body(out, id);
   }
   const auto [dtype, lanes, space] = out.type_of(id);

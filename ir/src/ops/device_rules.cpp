@@ -102,10 +102,16 @@ Type ptx(const Function& function, const Instruction& instruction) {
   }
   check_registers(instruction, registers);
   const Target& target = function.header.target;
-  if (instruction.attributes[0] > target.architecture && !is_portable(instruction)) {
+  if (is_specific(instruction) && instruction.attributes[0] < Target::first_with_specific_form) {
     fail(ErrorKind::InvalidKernel, instruction.location,
-         "{} cannot run the inline PTX {}, which needs sm_{}; give it a portable body",
-         target.name(), quote(instruction.name), instruction.attributes[0]);
+         "sm_{0} has no specific form, as those came with sm_{1}a; ask for plain sm_{0}",
+         instruction.attributes[0], Target::first_with_specific_form);
+  }
+  if (!runs_on(instruction, target) && !is_portable(instruction)) {
+    fail(ErrorKind::InvalidKernel, instruction.location,
+         "{} cannot run the inline PTX {}, which needs sm_{}{}; give it a portable body",
+         target.name(), quote(instruction.name), instruction.attributes[0],
+         is_specific(instruction) ? "a" : "");
   }
   return result;
 }

@@ -33,7 +33,8 @@ constexpr std::array hint{Attribute{"cache", cache_words, 0}, check[0]};
 constexpr std::array scope{Attribute{"scope", scope_words, std::int64_t(MemoryScope::Device)}};
 constexpr std::array order{Attribute{"order", order_words, 0}, scope[0], check[0]};
 constexpr std::array unroll{Attribute{"unroll", {}, 0}};
-constexpr std::array body{Attribute{"needs", {}, 0}, Attribute{"portable", answer_words, 0}};
+constexpr std::array body{Attribute{"needs", {}, 0}, Attribute{"portable", answer_words, 0},
+                          Attribute{"specific", answer_words, 0}};
 } // namespace with
 
 constexpr std::string_view atomically = "use an atomic on";

@@ -94,6 +94,15 @@ inline bool is_checked(const Instruction& instruction) {
 /// Whether a `ptx` has a body that does the same in the IR.
 inline bool is_portable(const Instruction& ptx) { return ptx.attributes[1] != 0; }
 
+/// Whether a `ptx` is only for the specific form of the architecture that it needs: sm_90a.
+inline bool is_specific(const Instruction& ptx) { return ptx.attributes[2] != 0; }
+
+/// Whether the target has the instructions of a `ptx`.
+inline bool runs_on(const Instruction& ptx, const Target& target) {
+  return is_specific(ptx) ? target.architecture == ptx.attributes[0] && target.architecture_specific
+                          : target.architecture >= ptx.attributes[0];
+}
+
 /// Whether that block of the instruction ends with a `yield`.
 inline bool yields(const Instruction& owner, std::size_t block) {
   if (is_ptx(owner.op)) {

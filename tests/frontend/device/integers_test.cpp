@@ -110,7 +110,7 @@ void add_fixed_width(Operations& operations) {
   add("wrapping_add", [](N a, N b) { return wrapping_add(a, b); }, std::plus{});
   add("wrapping_subtract", [](N a, N b) { return wrapping_subtract(a, b); }, std::minus{});
   add("wrapping_multiply", [](N a, N b) { return wrapping_multiply(a, b); }, std::multiplies{});
-  add("mulhi", [](N a, N b) { return mulhi(a, b); }, top_half);
+  add("multiply_high", [](N a, N b) { return multiply_high(a, b); }, top_half);
   add("popcount", [](N a, N) { return popcount(a); },
       [](Bits a, Bits) { return std::popcount(a); });
   add("leading_zeros", [](N a, N) { return leading_zeros(a); },
@@ -225,6 +225,46 @@ TEST_CASE_FIXTURE(OnDevice, "products of sign-extended bit fields add up") {
   const Tensor y = stream.empty(i32, {2});
   kernel.launch(stream, Grid(1, 1), 0x120334fe, 0x56fc7805, y);
   check(y, {0x120334fe - (2 * 5) - (3 * 4), 0x56fc7805 - (2 * 5) - (3 * 4)});
+}
+
+void shift_by_any(Scope& s, In<Int> counts, Out<Int> y) {
+  const Int i = s.unit_pos();
+  Var left = s.constant(1, y.dtype());
+  left <<= counts[i];
+  y[i] = join({left.get(), s.constant(has_sign(y.dtype()) ? -100 : 100, y.dtype()) >> counts[i]});
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a shift takes a count of any integer dtype, which never wraps") {
+  const std::vector<std::pair<StorageType, Values>> counts{
+      {i8, {0, 3, -1, -128, 64}},
+      {u8, {6, 128, 255}},
+      {i16, {2, 257, -255}},
+      {u32, {5, 0x1p16 + 1, 0x1p32 - 1}},
+      {i64, {1, 0x1p32 + 1, -0x1p32 + 1, -0x1p63}},
+      {u64, {4, 0x1p32, 0x1p63}}};
+  for (const StorageType dtype : std::array<StorageType, 4>{i8, u16, i32, u64}) {
+    for (const auto& [count_dtype, by] : counts) {
+      const Real start = has_sign(dtype) ? -100 : 100;
+      Values expected;
+      for (const Real count : by) {
+        const bool is_inside = count >= 0 && count < 8;
+        expected.push_back(is_inside ? std::exp2(count) : 0);
+        expected.push_back(std::floor(start / std::exp2(is_inside ? count : 64)));
+      }
+      const Tensor y = stream.empty(dtype, {std::ssize(expected)});
+      Kernel{"shift", shift_by_any}.launch(stream, Grid(1, std::ssize(by)), upload(by, count_dtype),
+                                           y.vectorized(2));
+      check(y, expected);
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a position can be the count of a shift") {
+  const Kernel kernel{
+      "mask", [](Scope& s, Out<Int> y) { y[s.unit_pos()] = s.constant(1, u32) << s.unit_pos(); }};
+  const Tensor y = stream.empty(u32, {70});
+  kernel.launch(stream, Grid(1, 70), y);
+  check(y, tabulate(70, [](auto i) { return i < 32 ? std::int64_t{1} << i : 0; }));
 }
 
 } // namespace

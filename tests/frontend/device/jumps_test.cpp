@@ -31,6 +31,51 @@ TEST_CASE_FIXTURE(OnDevice, "an else-if computes its condition only where no ear
   });
 }
 
+/// The bits of a number, by a loop with variables of its own.
+Int count_digits(const Scope& s, const Int& number) {
+  Var digits = s.constant(0, i32);
+  for (const Int k : s.range(s.constant(32, i32))) {
+    s.if_(number >> k == 0, [&] { s.break_(); });
+    digits += 1;
+  }
+  return digits;
+}
+
+TEST_CASE_FIXTURE(OnDevice, "the condition of an else-if may loop, and may use an atomic") {
+  const auto on_device = [](Scope& s, Int i, Var<Int>& result) {
+    const Shared visits = s.shared(i32, s.cube_dim().x);
+    visits[i] = 0;
+    s.if_(i < 5, [&] { result = 1; })
+        .else_if(count_digits(s, i) == 3, [&] { result = 2; })
+        .else_if(i < 20 && count_digits(s, atomic_add(visits[i], 10) + i) == 4,
+                 [&] { result = 3; });
+    result += visits[i];
+  };
+  check_jumps(*this, on_device, [](int i) {
+    return i < 8 ? 1 + int{i >= 5} : std::array{0, 13, 10, 0, 0, 0}[i / 8] * int{i < 20};
+  });
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a C++ loop can build an else-if chain and a switch") {
+  const auto on_device = [](Scope& s, Int i, Var<Int>& result) {
+    const Branch branch = s.if_(i < 4, [&] { result = 1; });
+    for (int k = 2; k < 10; ++k) {
+      branch.else_if(i < 4 * k, [&] { result = k; });
+    }
+    branch.else_([&] { result = 10; });
+
+    Switch cases = s.switch_(i).case_(0, [] {});
+    for (int k = 1; k < 20; ++k) {
+      // NOLINTNEXTLINE(bugprone-use-after-move, performance-move-const-arg): a move does no harm.
+      const Switch same = std::move(cases);
+      same.case_(k, [&] { result += 100 * k; });
+    }
+    cases.default_([&] { result += 5000; }); // NOLINT(bugprone-use-after-move)
+  };
+  check_jumps(*this, on_device,
+              [](int i) { return std::min((i / 4) + 1, 10) + (i < 20 ? 100 * i : 5000); });
+}
+
 TEST_CASE_FIXTURE(OnDevice, "a switch runs one case, even if that changes the variable it tests") {
   const auto on_device = [](Scope& s, Int i, Var<Int>& result) {
     result = i % 6 - 1;

@@ -12,7 +12,8 @@ void shuffle_kernel(Scope& s, In<Number> x, Out<Number> y) {
   int row = 0;
   for (const Number& result :
        {plane_shuffle(own, 3), plane_shuffle(own, i * 7), plane_shuffle_xor(own, 5),
-        plane_shuffle_up(own, 2), plane_shuffle_down(own, 35), plane_shuffle_down(own, i % 4)}) {
+        plane_shuffle_up(own, 2), plane_shuffle_down(own, s.constant(35, i32)),
+        plane_shuffle_down(own, i % 4)}) {
     y[i + s.cube_dim().count() * row++] = result;
   }
 }

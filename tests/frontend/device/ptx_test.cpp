@@ -62,17 +62,34 @@ TEST_CASE_FIXTURE(OnDevice, "loads stay on their side of inline PTX that writes 
 
 TEST_CASE_FIXTURE(OnDevice,
                   "an architecture that is too old for inline PTX runs its portable body") {
-  const Kernel kernel{"ptx_needs", [](Scope& s, In<Int> x, Out<Int> y) {
-                        const Int a = x[s.unit_pos()];
-                        const Int positive = s.ptx(
-                            i32, {.text = "max.relu.s32 %0, %1, %1;", .operands = {a}, .needs = 90},
-                            [&] { return max(a, 0); });
-                        y[s.unit_pos()] = s.ptx(i32, {.text = "not.yet.invented %0;", .needs = 990},
-                                                [&] { return positive + 1; });
-                      }};
+  const Kernel kernel{
+      "ptx_needs", [](Scope& s, In<Int> x, Out<Int> y) {
+        const Int a = x[s.unit_pos()];
+        const Int positive =
+            s.ptx(i32, {.text = "max.relu.s32 %0, %1, %1;", .operands = {a}, .needs = "sm_90"},
+                  [&] { return max(a, 0); });
+        y[s.unit_pos()] = s.ptx(i32, {.text = "not.yet.invented %0;", .needs = "sm_990"},
+                                [&] { return positive + 1; });
+      }};
   const Tensor y = stream.empty(i32, {2});
   kernel.launch(stream, Grid(1, 2), upload({-5, 5}, i32), y);
   check(y, {1, 6});
+}
+
+TEST_CASE("inline PTX for a specific form reaches no other architecture") {
+  const Kernel kernel{"ptx_specific", [](Scope& s, Out<Int> y) {
+                        s.ptx({.text = "wgmma.fence.sync.aligned;", .needs = "sm_90a"},
+                              [&] { y[0] = 1; });
+                      }};
+  for (const std::string name : {"sm_80", "sm_90", "sm_90a", "sm_100", "sm_100a"}) {
+    INFO(name);
+    const Device device = Device::open("dry:" + name);
+    kernel.launch(device.stream(), Grid(1, 128), device.stream().empty(i32, {1}));
+    const CompiledKernel compiled = device.kernels().back();
+    CHECK(contains(compiled.ir(), "needs=90 portable=yes specific=yes"));
+    CHECK(contains(compiled.ptx(), "wgmma.fence") == (name == "sm_90a"));
+    CHECK(contains(compiled.ptx(), "st.global") == (name != "sm_90a"));
+  }
 }
 
 TEST_CASE_FIXTURE(OnDevice, "inline PTX with no portable body runs only on a GPU") {

@@ -110,6 +110,57 @@ TEST_CASE_FIXTURE(OnDevice, "a coordinate that an index cannot hold is outside e
   check(y, {6, -1, -1, -1});
 }
 
+TEST_CASE_FIXTURE(OnDevice, "no coordinate or origin is so far that a guarded access overflows") {
+  using V = const View<Int>&;
+  using Route = std::function<std::pair<View<Int>, Coords>(V, const Int& far)>;
+  // The first number leads to element 1, and the others lead outside.
+  const auto check_route = [&](const Values& numbers, StorageType dtype, const Route& route,
+                               Location at = Location::current()) {
+    const Kernel kernel{"far", [&](Scope& s, In<Int> far, Out<Int> x, Out<Int> y) {
+                          const auto [view, coords] = route(x, far[s.unit_pos()]);
+                          y[s.unit_pos()] = view.read_or(coords, 99) +
+                                            select(view.contains(coords), s.constant(100, i32), 0);
+                          view.write_if_inside(coords, -1);
+                        }};
+    const Tensor x = upload(iota(8), i32);
+    const Tensor y = stream.empty(i32, {std::ssize(numbers)});
+    kernel.launch(stream, Grid(1, y.size()), upload(numbers, dtype), x, y);
+    check(y, tabulate(y.size(), [](auto i) { return i == 0 ? 101 : 99; }), {}, at);
+    check(x, {0, -1, 2, 3, 4, 5, 6, 7}, {}, at);
+  };
+  const Route in_tile = [](V x, const Int& far) { return std::pair{x.tile(1, 4), Coords(far)}; };
+  const Route in_rows = [](V x, const Int& far) {
+    return std::pair{x.reshape({2, 4}), Coords{far, 1}};
+  };
+  const Route at_origin = [](V x, const Int& far) { return std::pair{x.tile(far, 4), Coords(1)}; };
+  for (const Route& route : {in_tile, in_rows, at_origin}) {
+    check_route({0, 0x1p31 - 1, 0x1p30, -0x1p31}, i32, route);
+    check_route({0, 0x1p32 - 1}, u32, route);
+    check_route({0, 0x1p32, 0x1p63 - 1, -0x1p63}, i64, route);
+    check_route({0, 0x1p32, UINT64_MAX}, u64, route);
+  }
+  const Kernel kernel{"long", [](Scope&, In<Int> x, Int far, Out<Int> y) {
+                        y[0] = View(x).tile(4, INT32_MAX).read_or(far, 99);
+                      }};
+  const Tensor y = stream.empty(i32, {1});
+  kernel.launch(stream, Grid(1, 1), upload(iota(8), i32), INT32_MAX - 1, y);
+  check(y, {99});
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a far subscript is reported by its coordinate, and is skipped") {
+  const Kernel kernel{"stray", [](Scope&, Out<Int> y, Int row) {
+                        View(y).reshape({2, 4}).tile({1, 0}, {1, 4})[{row, 0}] = 1;
+                      }};
+  const Tensor y = stream.zeros(i32, {8});
+  for (const int row : {1 << 30, INT32_MAX, INT32_MIN}) {
+    check_error(ErrorKind::KernelFault, "index " + std::to_string(row) + " is not in [0, 1)", [&] {
+      kernel.launch(stream, Grid(1, 1), y, row);
+      stream.synchronize();
+    });
+  }
+  check(y, Values(8, 0));
+}
+
 void transpose_tiles(Scope& s, In<Number> x, Out<Number> y) {
   const View tile = s.shared(x.dtype(), {16, 17});
   const Int row = s.unit_pos(Axis::Y);

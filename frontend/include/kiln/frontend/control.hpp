@@ -4,6 +4,7 @@
 #include <kiln/frontend/handles.hpp>
 
 #include <iterator>
+#include <memory>
 #include <vector>
 
 namespace kiln {
@@ -23,76 +24,84 @@ template <class Body> void expand_block(const ir::Value& owner, int block, Body&
 
 // NOLINTBEGIN(readability-identifier-naming)
 
-/// A device branch whose first side has been expanded.
+/// A device branch whose first side has been expanded. Copies name the same chain, which a C++ loop
+/// can go on adding to.
 class KILN_API Branch {
 public:
+  Branch(const Branch&) = default;
+  Branch& operator=(const Branch&) = default;
+  ~Branch() = default;
+
   /// The side for the units where no condition so far holds, and this one does. Only they compute
-  /// the condition, if it is written in the call.
-  template <class Body> Branch else_if(Operand<Kind::Bool> condition, Body&& body) && {
-    enter_else_with_condition();
-    const ir::Value owner = append_if(owners_.front().builder(), condition);
-    detail::expand_block(owner, 0, std::forward<Body>(body));
+  /// the condition, and no other effect may come between this side and the one before.
+  template <class Body> Branch else_if(Operand<Kind::Bool> condition, Body&& body) const {
+    detail::expand_block(append_else_if(condition), 0, std::forward<Body>(body));
     leave_else();
-    owners_.push_back(owner);
-    return std::move(*this);
+    return *this;
   }
 
-  /// The side for the units where no condition holds.
-  template <class Body> void else_(Body&& body) && {
+  /// The side for the units where no condition holds. It ends the chain.
+  template <class Body> void else_(Body&& body, Location at = Location::current()) const {
     static_assert(std::is_void_v<std::invoke_result_t<Body>>,
                   "a branch gives no value; assign a Var, or use Scope::guard");
-    enter_else();
+    enter_else(at);
     std::forward<Body>(body)();
     leave_else();
   }
 
 private:
   friend class Scope;
-  explicit Branch(const ir::Value& owner) : owners_{owner} {}
+  struct Chain;
+  explicit Branch(const ir::Value& owner);
 
   static ir::Value append_if(const ir::Builder& builder, const detail::Term& condition);
+  /// Enters the last else with what computes the condition, and appends an `if` there.
+  [[nodiscard]] ir::Value append_else_if(const detail::Term& condition) const;
   /// Throws if anything has been appended since the branch.
-  void enter_else() const;
-  /// Takes what has been appended since the branch along.
-  void enter_else_with_condition() const;
+  void enter_else(Location at) const;
   void leave_else() const;
 
-  /// Each `if` stands in the second block of the one before.
-  std::vector<ir::Value> owners_;
+  /// Never null, since a move copies.
+  std::shared_ptr<Chain> chain_;
 };
 
-/// A device switch on an integer. No case falls into the next.
+/// A device switch on an integer. No case falls into the next. Copies name the same switch, which
+/// a C++ loop can go on adding to.
 class KILN_API Switch {
 public:
+  Switch(const Switch&) = default;
+  Switch& operator=(const Switch&) = default;
+  ~Switch() = default;
+
   /// Runs `body` in the units whose value is one of the labels. No label may come twice.
   template <class Body>
   Switch case_(const std::vector<std::int64_t>& labels, Body&& body,
-               Location at = Location::current()) && {
+               Location at = Location::current()) const {
     detail::expand_block(append_case(labels, at), 0, std::forward<Body>(body));
-    return std::move(*this);
+    return *this;
   }
 
   /// The same for one label.
   template <class Body>
-  Switch case_(std::int64_t label, Body&& body, Location at = Location::current()) && {
-    return std::move(*this).case_(std::vector{label}, std::forward<Body>(body), at);
+  Switch case_(std::int64_t label, Body&& body, Location at = Location::current()) const {
+    return case_(std::vector{label}, std::forward<Body>(body), at);
   }
 
-  /// Runs `body` in the units that no case took.
-  template <class Body> void default_(Body&& body, Location at = Location::current()) && {
+  /// Runs `body` in the units that no case took. It ends the switch.
+  template <class Body> void default_(Body&& body, Location at = Location::current()) const {
     detail::expand_block(append_default(at), 0, std::forward<Body>(body));
   }
 
 private:
   friend class Scope;
-  explicit Switch(ir::Value value) : value_(std::move(value)) {}
+  struct Cases;
+  explicit Switch(const ir::Value& value);
 
-  ir::Value append_case(const std::vector<std::int64_t>& labels, Location at);
+  [[nodiscard]] ir::Value append_case(const std::vector<std::int64_t>& labels, Location at) const;
   [[nodiscard]] ir::Value append_default(Location at) const;
-  [[nodiscard]] ir::Value is_among(const std::vector<std::int64_t>& labels, Location at) const;
 
-  ir::Value value_;
-  std::vector<std::int64_t> labels_;
+  /// Never null, since a move copies.
+  std::shared_ptr<Cases> cases_;
 };
 
 // NOLINTEND(readability-identifier-naming)

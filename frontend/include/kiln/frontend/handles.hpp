@@ -62,6 +62,7 @@ private:
 };
 
 /// Appends an elementwise operation. A literal takes the dtype of the last term that has one.
+/// The count of a shift may have any integer dtype.
 KILN_API ir::Value apply(ir::Op op, std::initializer_list<Term> terms);
 
 /// Throws unless a handle of that kind can hold the value.

@@ -58,7 +58,7 @@ auto saturating_subtract(A&& a, B&& b, Location at = Location::current()) {
 
 /// The top half of the full product.
 template <class A, detail::PairWith<A> B>
-auto mulhi(A&& a, B&& b, Location at = Location::current()) {
+auto multiply_high(A&& a, B&& b, Location at = Location::current()) {
   return detail::binary(ir::Op::MultiplyHigh, std::forward<A>(a), std::forward<B>(b), at);
 }
 

@@ -1,6 +1,7 @@
 // Exchanges among the units of a plane. Every unit of the plane must reach each of them. A cube's
 // last plane may be short. In a shuffle, `unit`, `mask` and `distance` count modulo the plane size,
-// and a unit whose source is outside the plane keeps its own value.
+// though a literal must be below it. A unit whose source is then outside the plane keeps its own
+// value.
 #pragma once
 
 #include <kiln/frontend/structs.hpp>

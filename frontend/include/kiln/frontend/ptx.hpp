@@ -32,9 +32,9 @@ struct InlinePtx {
   std::vector<PtxOperand> operands{};
   /// Of the result.
   int vector_size = 1;
-  /// The first architecture that has the instructions, such as 90. An older one runs the portable
-  /// body, or else refuses the kernel.
-  int needs = 0;
+  /// The first architecture that has the instructions, such as "sm_80", or the only one, such as
+  /// "sm_90a". Any other runs the portable body, or else refuses the kernel.
+  std::string needs{};
   /// Whether the result follows from the operands alone, so that it may move or be dropped.
   bool pure = false;
 };

@@ -24,6 +24,8 @@ public:
 
   /// Each as an `index`.
   [[nodiscard]] std::vector<Int> expand(const ir::Builder& builder) const;
+  /// The same for an origin. One that an `index` cannot hold stays outside whatever is added to it.
+  [[nodiscard]] std::vector<Int> expand_origin(const ir::Builder& builder) const;
 
   /// The line that gave them.
   [[nodiscard]] Location location() const {
@@ -79,10 +81,19 @@ private:
   struct Step {
     std::vector<Int> shape;
     Layout::Map map;
+    /// What a guarded access tests instead of `shape`. It is less where `map` could overflow.
+    std::vector<Int> reach = shape;
   };
 
-  /// The coordinates at each step, from the last to the first.
-  [[nodiscard]] std::vector<std::vector<Int>> trace(const Coords& coords) const;
+  using Access = std::function<ir::Value(const std::vector<Int>& coords)>;
+
+  [[nodiscard]] std::vector<Int> expand_at(std::size_t step, const Coords& coords,
+                                           Location at) const;
+  [[nodiscard]] Bool is_inside(std::size_t step, const std::vector<Int>& coords) const;
+  /// Maps coordinates from a step to the one before only where they are inside it, and calls
+  /// `access` with those of the first. Gives a guard if there is a fallback, and else an `if`.
+  ir::Value descend(std::size_t step, const Coords& coords, Location at, const ir::Value* fallback,
+                    const Access& access) const;
   [[nodiscard]] Int subscript(const std::vector<Int>& coords) const;
 
   ir::Value array_;
@@ -153,7 +164,7 @@ public:
     return View(mapping_.tile(origin, shape));
   }
 
-  /// From `start` to before `stop` along the first axis.
+  /// From `start` to before `stop` along the first axis. Neither counts from the end.
   [[nodiscard]] View slice(Operand<Kind::Int> start, Operand<Kind::Int> stop) const {
     return View(mapping_.slice(start, stop));
   }
@@ -164,7 +175,7 @@ public:
     return View(mapping_.permute(axes, at));
   }
 
-  /// The elements in row-major order, in another shape.
+  /// The elements in row-major order, in another shape. No extent is inferred.
   [[nodiscard]] View reshape(const Coords& shape) const { return View(mapping_.reshape(shape)); }
 
   /// For a view of shared memory, the same view of `Shared::of_cube`.

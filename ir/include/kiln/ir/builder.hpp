@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -66,9 +67,10 @@ public:
 
   /// Makes a block of `owner`, which was appended last, the current one.
   void enter(const Value& owner, int block = 0) const;
-  /// Enters the second block of an `if`, and moves there whatever was appended after the `if`:
-  /// the condition of an else-if.
-  void enter_else(const Value& owner) const;
+  /// Enters the second block of an `if`, and moves there whatever was appended after the `if`.
+  /// Throws if that has an effect besides computing `condition`, which is that of an else-if.
+  void enter_else(const Value& owner, const Value& condition,
+                  Location at = Location::current()) const;
 
   /// Goes back to the block that holds `owner`.
   void leave(const Value& owner) const;
@@ -81,6 +83,9 @@ public:
   [[nodiscard]] Value short_circuit(Op op, const Value& left, std::size_t position,
                                     const Value& right, Location at = Location::current()) const;
 
+  /// The number behind a value, if a `constant` made it.
+  [[nodiscard]] std::optional<Scalar> constant_of(const Value& value,
+                                                  Location at = Location::current()) const;
   /// The rank of the tensor behind a parameter.
   [[nodiscard]] int rank(const Value& buffer, Location at = Location::current()) const;
   /// The device that the kernel is expanded for.

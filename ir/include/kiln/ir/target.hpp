@@ -36,6 +36,8 @@ struct KILN_API Target {
   int architecture = 0;
   /// Whether code may use what only this architecture has: the "a" of sm_90a.
   bool architecture_specific = false;
+  /// The first architecture that has such a form.
+  static constexpr int first_with_specific_form = 90;
 
   int multiprocessors = 0;
   int max_units_per_multiprocessor = 0;
