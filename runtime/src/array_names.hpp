@@ -8,14 +8,14 @@
 
 namespace kiln::detail {
 
-/// `in<f32> "x"`, or without a label, its position among the parameters or its line.
+/// `in<f32> "x"`, or without a label, its position among the parameters, from 1, or its line.
 inline std::string name_array(const Function& function, ValueId declaration) {
   const Instruction& array = function[declaration];
   const std::string type = to_string(array.type);
   if (!array.name.empty()) {
     return fmt::format("{} {}", type, quote(array.name));
   }
-  return array.op == Op::Parameter ? fmt::format("{} parameter {}", type, index_of(declaration))
+  return array.op == Op::Parameter ? fmt::format("{} parameter {}", type, index_of(declaration) + 1)
                                    : fmt::format("the {} of {}", type, to_string(array.location));
 }
 

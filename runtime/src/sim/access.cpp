@@ -39,7 +39,8 @@ public:
       : registers_(registers), grid_(registers.grid()), ordering_(registers.cluster().ordering),
         id_(id), instruction_(registers.function()[id]), active_(active),
         type_(registers.type_of(instruction_.operands[0])), dtype_(info(type_.dtype)),
-        touch_(touch_of(instruction_.op)), targets_(locate(registers, id, active)) {
+        touch_(touch_of(instruction_.op)), is_observer_(registers.code()[id].is_observer),
+        targets_(locate(registers, id, active)) {
     if (grid_.run.traffic != nullptr) {
       grid_.run.traffic->count(registers.code(), id, targets_, active);
     }
@@ -105,7 +106,7 @@ private:
     if (!only_writes && !check_written(unit)) {
       return false;
     }
-    if (is_used && has_plain_accesses(*target.array)) {
+    if (is_observer_) {
       ordering_.observe(atomic);
     }
     if (update(unit)) {
@@ -113,11 +114,6 @@ private:
       ordering_.write(atomic, sequences);
     }
     return true;
-  }
-
-  static bool has_plain_accesses(const Array& array) {
-    return array.shadow != nullptr &&
-           (array.shadow->touches().has(Touch::Read) || array.shadow->touches().has(Touch::Write));
   }
 
   /// Does an atomic's arithmetic. False if it only read.
@@ -145,7 +141,8 @@ private:
   [[nodiscard]] Probe probe(std::size_t unit) const {
     return {.trace = {.unit = registers_.id_of(unit), .time = grid_.now, .instruction = id_},
             .touch = touch_,
-            .address = targets_[unit].bytes().data()};
+            .address = targets_[unit].bytes().data(),
+            .is_observer = is_observer_};
   }
 
   void check_races(std::size_t unit, const Probe& access) const {
@@ -153,7 +150,7 @@ private:
     for (std::int64_t i = 0; i < array->cells; ++i) {
       const auto cell = static_cast<std::size_t>(array->first_cell + (index * array->cells) + i);
       if (const Trace* rival = array->shadow->visit(cell, access, ordering_)) {
-        throw race_fault(grid_, access.trace, index, *rival);
+        throw race_fault(grid_, ordering_, access.trace, index, *rival);
       }
     }
   }
@@ -206,6 +203,7 @@ private:
   Type type_;
   DTypeInfo dtype_;
   Touch touch_;
+  bool is_observer_;
   Targets targets_;
 };
 

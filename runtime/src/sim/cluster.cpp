@@ -108,6 +108,9 @@ bool Cluster::pass_barrier(std::span<Plane> planes, Group group) {
       find_absentee(code, planes, first)) {
     return false;
   }
+  if (group == Group::Cube) { // A cluster has one barrier, whatever the line or the lap.
+    check_laps(context_.grid, planes, first.step);
+  }
   context_.ordering.barrier(group, planes.front().first_unit_of(first));
   std::ranges::for_each(planes, &Plane::pass_barrier);
   return true;

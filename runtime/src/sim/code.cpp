@@ -4,6 +4,7 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/text/quote.hpp"
+#include "runtime/src/sim/observers.hpp"
 #include "runtime/src/sim/steering.hpp"
 
 namespace kiln::detail::sim {
@@ -27,7 +28,7 @@ private:
   };
 
   std::size_t add(Action action, ValueId id, ValueId source = {}) {
-    steps_.push_back({.action = action, .id = id, .source = source});
+    steps_.push_back({.action = action, .id = id, .source = source, .depth = depth_});
     return steps_.size() - 1;
   }
 
@@ -93,8 +94,20 @@ private:
     land(to_end);
   }
 
+  [[nodiscard]] bool holds_meeting(ValueId loop) const {
+    bool holds = false;
+    walk(function_, {loop},
+         [&](ValueId id) { holds = holds || party_of(function_[id].op) != Group::Unit; });
+    return holds;
+  }
+
   void add_loop(ValueId id, const Instruction& loop) {
     const bool counts = loop.op == Op::For;
+    const bool is_tallied = holds_meeting(id);
+    if (is_tallied) {
+      add(Action::Enter, id);
+    }
+    ++depth_;
     if (counts) {
       add(Action::Copy, id, loop.operands[0]);
     }
@@ -109,6 +122,10 @@ private:
     std::ranges::for_each(loops_.back().continues, [&](std::size_t jump) { land(jump); });
     if (counts) {
       add(Action::Advance, id);
+    }
+    --depth_;
+    if (is_tallied) {
+      add(Action::Tally, id);
     }
     add(Action::Lap, id);
     steps_[add(Action::Jump, id)].target = head;
@@ -131,6 +148,8 @@ private:
   const Function& function_;
   std::vector<Step> steps_;
   std::vector<Exits> loops_;
+  /// The loops around the next step, be it in their bodies or their conditions.
+  std::uint32_t depth_ = 0;
 };
 
 std::size_t add_array(std::vector<ValueId>& arrays, ValueId id) {
@@ -170,6 +189,14 @@ Code::Code(const Function& kernel, const Signature& layout)
       slots[index_of(array_of(id))].touches.add(touch_of(instruction.op));
     }
   });
+  for (const Step& step : steps) {
+    if (step.action == Action::Meet) {
+      meeting_depth = std::max<std::size_t>(meeting_depth, step.depth);
+    }
+  }
+  for (const ValueId id : find_observers(*this)) {
+    slots[index_of(id)].is_observer = true;
+  }
 }
 
 ValueId Code::array_of(ValueId access) const {

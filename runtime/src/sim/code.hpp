@@ -13,7 +13,9 @@ enum class Action : std::uint8_t {
   Declare, ///< Empties a local array.
   Access,
   Fence,
-  Meet,    ///< Waits for the rest of the plane, the cube or the cluster.
+  Meet,    ///< Waits for the rest of the plane, the cube or the cluster, inside `depth` loops.
+  Enter,   ///< Starts to count the laps of a loop that holds a Meet, inside `depth` others.
+  Tally,   ///< Counts one of those laps.
   Branch,  ///< Sends the units in which `source` is false to `target`.
   Count,   ///< Sends those whose counter has reached its end to `target`.
   Advance, ///< Adds its step to a loop's counter.
@@ -28,6 +30,7 @@ struct Step {
   Action action;
   ValueId id{};
   ValueId source{};
+  std::uint32_t depth = 0;
   std::size_t target = 0;
 };
 
@@ -39,6 +42,8 @@ struct Slot {
   /// of its space.
   std::size_t place = 0;
   bool is_used = false;
+  /// For an access: whether `find_observers` gives it.
+  bool is_observer = false;
   /// For an array.
   Touches touches{};
 };
@@ -61,6 +66,8 @@ struct Code final : Executable {
   /// By `index_of`.
   std::vector<Slot> slots;
   std::size_t rows = 0;
+  /// The most loops that are around one Meet.
+  std::size_t meeting_depth = 0;
   std::vector<ValueId> shared_arrays;
   std::vector<ValueId> local_arrays;
   /// As `find_steering` gives them.

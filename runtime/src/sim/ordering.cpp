@@ -87,6 +87,18 @@ bool Ordering::precedes(UnitId earlier, Time time, UnitId unit) const {
   return is_known;
 }
 
+bool Ordering::is_unacquired(UnitId earlier, Time time, UnitId unit) const {
+  bool is_found = false;
+  for_each_knowledge(unit, [&](const Knowledge& knowledge) {
+    for (const Clock& released : knowledge.unacquired) {
+      for (const Group group : groups_in_cluster) {
+        is_found = is_found || time < released.at(key_of(group, earlier));
+      }
+    }
+  });
+  return is_found;
+}
+
 bool Ordering::has_observed(const std::byte* address, Time time, UnitId unit) const {
   bool is_known = false;
   for_each_knowledge(unit, [&](const Knowledge& knowledge) {

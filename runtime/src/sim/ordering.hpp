@@ -43,7 +43,9 @@ public:
 
   /// Whether what `earlier` did at `time` happens before what `unit` does next.
   [[nodiscard]] bool precedes(UnitId earlier, Time time, UnitId unit) const;
-  /// The same for an atomic write at `time`, by way of an atomic read that came after it.
+  /// Whether it would, had the unit acquired what its relaxed reads have found.
+  [[nodiscard]] bool is_unacquired(UnitId earlier, Time time, UnitId unit) const;
+  /// As `precedes` for an atomic write at `time`, by way of an atomic read that came after it.
   [[nodiscard]] bool has_observed(const std::byte* address, Time time, UnitId unit) const;
 
   /// All the units of a group meet, and pool what they know.

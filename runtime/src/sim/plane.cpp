@@ -4,6 +4,7 @@
 #include "ir/src/ops/op_table.hpp"
 #include "runtime/src/sim/access.hpp"
 #include "runtime/src/sim/counting.hpp"
+#include "runtime/src/sim/stalls.hpp"
 #include "runtime/src/sim/values.hpp"
 
 #include <limits>
@@ -76,7 +77,8 @@ llvm::hash_code Plane::fingerprint() {
 void Plane::run(Strand strand) {
   const std::vector<Step>& steps = registers_.code().steps;
   while (strand.status == Status::Ready && strand.step < next_ready_) {
-    const auto& [action, id, source, target] = steps[strand.step++];
+    const Step& step = steps[strand.step++];
+    const auto& [action, id, source, depth, target] = step;
     const Mask active = strand.units;
     switch (action) {
     case Action::Compute: compute(registers_, id, active); break;
@@ -89,6 +91,8 @@ void Plane::run(Strand strand) {
     case Action::Access: access(strand, id); break;
     case Action::Fence: run_fence(registers_, id, active); break;
     case Action::Meet: meet(strand, id); break;
+    case Action::Enter:
+    case Action::Tally: tally(step, active); break;
     case Action::Branch: branch(strand, registers_.where(source, active), target); break;
     case Action::Count: branch(strand, still_counting(registers_, id, active), target); break;
     case Action::Advance: advance_counter(registers_, id, active); break;
@@ -146,6 +150,7 @@ void Plane::meet(Strand& strand, ValueId id) {
     strand = arrival;
     return;
   }
+  check_laps(registers_.grid(), {this, 1}, arrival.step);
   strands_.clear();
   strand.units = registers_.all_units();
   if (op == Op::PlaneBarrier) {
@@ -153,6 +158,13 @@ void Plane::meet(Strand& strand, ValueId id) {
   } else {
     exchange(registers_, id);
   }
+}
+
+void Plane::tally(const Step& step, Mask active) {
+  Row& laps = laps_[step.depth];
+  for_each_unit(active, [&](std::size_t unit) {
+    laps[unit] = step.action == Action::Enter ? 0 : laps[unit] + 1;
+  });
 }
 
 void Plane::lap(Strand& strand, ValueId loop) {

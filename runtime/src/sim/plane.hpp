@@ -29,7 +29,7 @@ struct Strand {
 class Plane {
 public:
   Plane(ClusterContext& cluster, CubeContext& cube, int first_unit)
-      : registers_(cluster, cube, first_unit) {}
+      : registers_(cluster, cube, first_unit), laps_(registers_.code().meeting_depth) {}
 
   /// Goes to the start of the kernel.
   void restart();
@@ -45,6 +45,12 @@ public:
   [[nodiscard]] UnitId first_unit_of(const Strand& strand) const {
     return registers_.id_of(std::countr_zero(strand.units));
   }
+  /// The laps that each unit has finished of the loop that it is in, inside `depth` others. Only
+  /// for loops that hold a barrier, a shuffle or a vote.
+  [[nodiscard]] std::span<const std::uint64_t> laps(std::size_t depth) const {
+    return std::span(laps_[depth]).first(std::popcount(registers_.all_units()));
+  }
+  [[nodiscard]] UnitId id_of(std::size_t unit) const { return registers_.id_of(unit); }
   /// Of all that decides what it will do, besides memory.
   llvm::hash_code fingerprint();
 
@@ -57,9 +63,12 @@ private:
   void branch(Strand& strand, Mask staying, std::size_t target);
   void access(Strand& strand, ValueId id);
   void meet(Strand& strand, ValueId id);
+  void tally(const Step& step, Mask active);
   void lap(Strand& strand, ValueId loop);
 
   Registers registers_;
+  /// By depth.
+  std::vector<Row> laps_;
   /// All but the one that is running.
   std::vector<Strand> strands_;
   /// The earliest step at which one of them is ready.

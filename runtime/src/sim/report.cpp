@@ -22,21 +22,41 @@ Verb verb_for(Op op) {
   }
 }
 
-std::string remedy_for(const Function& function, const Trace& later, const Trace& earlier) {
+/// How to make atomics of two accesses, of which at most one is atomic already.
+std::string_view atomic_remedy(Op one, Op other) {
+  if (!is_atomic(one) && !is_atomic(other)) {
+    return "make both atomic";
+  }
+  return one == Op::Load || other == Op::Load ? "make the plain read an atomic_load"
+                                              : "make the plain write an atomic_store";
+}
+
+std::string remedy_for(const Function& function, const Ordering& ordering, const Trace& later,
+                       const Trace& earlier) {
   const Group group = common_group(later.unit, earlier.unit);
-  if (is_atomic(function[later.instruction].op) && is_atomic(function[earlier.instruction].op)) {
+  const Op later_op = function[later.instruction].op;
+  const Op earlier_op = function[earlier.instruction].op;
+  if (is_atomic(later_op) && is_atomic(earlier_op)) {
     return fmt::format("at a scope that does not hold both; give both atomics {} scope",
                        group == Group::Cluster ? "cluster" : "device");
   }
+  if (ordering.is_unacquired(earlier.unit, earlier.time, later.unit)) {
+    return "with a release but no acquire between; give Acquire order to the atomic that reads "
+           "what was released, or follow it with a fence whose scope holds both units";
+  }
+  const std::string_view atomics = atomic_remedy(later_op, earlier_op);
   switch (group) {
   case Group::Plane:
-    return "with no barrier between; a plane's units are not in lockstep, so put a barrier there, "
-           "or a plane_barrier if no other plane takes part";
-  case Group::Cube: return "with no barrier between; put one there, or make both atomic";
-  case Group::Cluster: return "with no cluster_barrier between; put one there, or make both atomic";
+    return fmt::format("with no barrier between; a plane's units are not in lockstep, so put a "
+                       "barrier there (a plane_barrier if no other plane takes part), or {}",
+                       atomics);
+  case Group::Cube: return fmt::format("with no barrier between; put one there, or {}", atomics);
+  case Group::Cluster:
+    return fmt::format("with no cluster_barrier between; put one there, or {}", atomics);
   default:
-    return "with no release and acquire at device scope between; add them, make both atomic, or "
-           "use two launches";
+    return fmt::format(
+        "with no release and acquire at device scope between; add them, {}, or use two launches",
+        atomics);
   }
 }
 
@@ -67,8 +87,8 @@ Error unwritten_fault(const GridContext& grid, ValueId access, UnitId unit, std:
                                 is_tensor(grid.code[array].type) ? ", or start from zeros" : ""));
 }
 
-Error race_fault(const GridContext& grid, const Trace& later, std::int64_t index,
-                 const Trace& earlier) {
+Error race_fault(const GridContext& grid, const Ordering& ordering, const Trace& later,
+                 std::int64_t index, const Trace& earlier) {
   const Function& function = grid.code.function;
   const ValueId array = grid.code.array_of(later.instruction);
   const ValueId other_array = grid.code.array_of(earlier.instruction);
@@ -80,7 +100,7 @@ Error race_fault(const GridContext& grid, const Trace& later, std::int64_t index
                   verb_for(function[later.instruction].op).present, name_unit(grid, earlier.unit),
                   verb_for(other.op).past, to_string(other.location),
                   other_array == array ? "" : " through " + name_array(function, other_array),
-                  remedy_for(function, later, earlier)));
+                  remedy_for(function, ordering, later, earlier)));
 }
 
 } // namespace kiln::detail::sim

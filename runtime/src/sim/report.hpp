@@ -16,8 +16,9 @@ Error unit_fault(const GridContext& grid, ValueId id, UnitId unit, std::string_v
 
 /// A unit reads the vector `index` of its array, which has no value.
 Error unwritten_fault(const GridContext& grid, ValueId access, UnitId unit, std::int64_t index);
-/// An access to the vector `index` of its array races with an earlier one.
-Error race_fault(const GridContext& grid, const Trace& later, std::int64_t index,
-                 const Trace& earlier);
+/// An access to the vector `index` of its array races with an earlier one. `ordering` is that of
+/// the later one's cluster.
+Error race_fault(const GridContext& grid, const Ordering& ordering, const Trace& later,
+                 std::int64_t index, const Trace& earlier);
 
 } // namespace kiln::detail::sim

@@ -42,7 +42,7 @@ bool Shadow::is_concurrent(const Trace* earlier, const Probe& probe,
 bool Shadow::is_coherent(const Trace& atomic, const Probe& probe, const Ordering& ordering) const {
   const Instruction& earlier = function_[atomic.instruction];
   if (is_plain(probe.touch)) {
-    return earlier.op != Op::AtomicLoad &&
+    return probe.is_observer && earlier.op != Op::AtomicLoad &&
            ordering.has_observed(probe.address, atomic.time, probe.trace.unit);
   }
   return common_group(atomic.unit, probe.trace.unit) <=

@@ -20,6 +20,8 @@ struct Probe {
   Trace trace;
   Touch touch;
   const std::byte* address;
+  /// Whether the result of an atomic on its array steers it.
+  bool is_observer = false;
   /// Whether it is a plain store of the bits that are there already.
   bool repeats = false;
 };
@@ -30,7 +32,6 @@ class Shadow {
 public:
   Shadow(const Function& function, Touches touches) : function_(function), touches_(touches) {}
 
-  [[nodiscard]] Touches touches() const { return touches_; }
   /// Forgets the accesses up to this time, since the memory is now another cube's.
   void forget(Time time) { forgotten_ = time; }
 

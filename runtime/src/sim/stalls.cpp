@@ -52,6 +52,14 @@ void check_party(const GridContext& grid, std::span<const Plane> planes, Group p
   }
 }
 
+/// The loop around a Meet that is itself inside `depth` others.
+ValueId loop_around(const Code& code, std::size_t step, std::size_t depth) {
+  while (code.steps[step].action != Action::Enter || code.steps[step].depth != depth) {
+    --step;
+  }
+  return code.steps[step].id;
+}
+
 } // namespace
 
 Group party_at(const Code& code, const Strand& waiting) {
@@ -74,6 +82,30 @@ void check_attendance(const GridContext& grid, std::span<const Plane> planes, Gr
     check_party(grid, {&plane, 1}, Group::Plane, "plane");
   }
   check_party(grid, planes, widest, widest == Group::Cube ? "cube" : "cluster");
+}
+
+void check_laps(const GridContext& grid, std::span<const Plane> planes, std::size_t step) {
+  const Code& code = grid.code;
+  const Step& meeting = code.steps[step];
+  for (std::size_t depth = 0; depth < meeting.depth; ++depth) {
+    const std::uint64_t lap = planes.front().laps(depth).front();
+    for (const Plane& plane : planes) {
+      const std::span<const std::uint64_t> laps = plane.laps(depth);
+      const auto other = std::ranges::find_if(laps, [&](std::uint64_t own) { return own != lap; });
+      if (other == laps.end()) {
+        continue;
+      }
+      const Op op = code.function[meeting.id].op;
+      throw unit_fault(
+          grid, meeting.id, planes.front().id_of(0),
+          fmt::format("waits at this {} in lap {} of the loop at {}, but {} waits there in lap {}; "
+                      "every unit of the {} must reach it in the same lap",
+                      info(op).name, lap + 1,
+                      to_string(code.function[loop_around(code, step, depth)].location),
+                      name_unit(grid, plane.id_of(other - laps.begin())), *other + 1,
+                      party_of(op) == Group::Plane ? "plane" : "cube"));
+    }
+  }
 }
 
 void report_deadlock(const GridContext& grid, std::span<const Plane> planes,

@@ -22,6 +22,10 @@ std::optional<Whereabouts> find_absentee(const Code& code, std::span<const Plane
 /// are those of one such group, and each of their units waits or has ended.
 void check_attendance(const GridContext& grid, std::span<const Plane> planes, Group widest);
 
+/// Throws unless the units of a plane or a cube, which have all come to the Meet at `step`, are in
+/// the same lap of each loop around it.
+void check_laps(const GridContext& grid, std::span<const Plane> planes, std::size_t step);
+
 /// Reports the loop in which some of these planes spin. `unstarted` says which cubes have found
 /// no room, if any.
 [[noreturn]] void report_deadlock(const GridContext& grid, std::span<const Plane> planes,

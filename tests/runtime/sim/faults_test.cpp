@@ -110,6 +110,41 @@ TEST_CASE_FIXTURE(OnSim, "units that all store the same value do not race") {
   check(y, {1});
 }
 
+TEST_CASE_FIXTURE(OnSim, "a plain access that an atomic's result steers follows what that read") {
+  const auto left_by = [&](const std::function<void(Scope&, Out<Int>)>& finish) {
+    const Tensor count = stream.zeros(i32, {1});
+    Kernel{"last", finish}.launch(stream, Grid(4, 64), count);
+    return download(count);
+  };
+  const auto reset_by_whole_cube = [](Scope& s, Out<Int> count) {
+    const Shared ticket = s.shared(i32, 1);
+    s.if_(s.unit_pos() == 0, [&] { ticket[0] = atomic_add(count[0], 1); });
+    s.barrier();
+    s.if_(ticket[0] == 3 && s.unit_pos() == 40, [&] { count[0] = 0; });
+  };
+  CHECK(left_by(reset_by_whole_cube) == Values{0});
+  const auto others_return = [](Scope& s, Out<Int> count) {
+    s.if_(atomic_add(count[0], 1) < 255, [&] { s.return_(); });
+    count[0] *= 2;
+  };
+  CHECK(left_by(others_return) == Values{512});
+  const auto one_waits = [](Scope& s, Out<Int> count) {
+    Var seen = atomic_add(count[0], 1);
+    s.if_(s.absolute_pos() == 0,
+          [&] { s.while_([&] { return seen < 256; }, [&] { seen = atomic_load(count[0]); }); });
+    s.barrier();
+    s.if_(s.absolute_pos() == 40, [&] { count[0] += 1; });
+  };
+  CHECK(left_by(one_waits) == Values{257});
+}
+
+TEST_CASE_FIXTURE(OnSim, "a report counts unnamed parameters from 1") {
+  const Kernel kernel{"stray", [](Scope& /*s*/, In<Int> x, Out<Int> y) { y[4] = x[0]; }};
+  check_error(ErrorKind::KernelFault, "out<i32> parameter 2", [&] {
+    kernel.launch(stream, Grid(1, 1), stream.zeros(i32, {1}), stream.zeros(i32, {1}));
+  });
+}
+
 TEST_CASE_FIXTURE(OnSim, "what one launch leaves unwritten is uninitialised for the next") {
   const Kernel copy{"copy",
                     [](Scope& s, In<Int> x, Out<Int> y) { y[s.unit_pos()] = x[s.unit_pos()]; }};

@@ -40,6 +40,40 @@ void uneven_trips(Scope& s, const Stage& k) {
   }
 }
 
+void barrier_in_other_lap(Scope& s, const Stage& k) {
+  k.mark();
+  for (const Int turn : s.range(2)) {
+    k.mark();
+    s.if_((k.is_mended ? s.cube_pos() : s.plane_pos()) == turn, [&] { s.barrier(); });
+  }
+  k.y[k.i] = 1;
+}
+
+void sum_for_each_class(Scope& s, const Stage& k) {
+  const Int label = k.x[k.i] % 4;
+  k.mark();
+  for (const Int wanted : s.range(s.constant(4, i32))) {
+    if (k.is_mended) {
+      const Int total = cube_sum(select(label == wanted, k.x[k.i], 0));
+      s.if_(label == wanted, [&] { k.y[k.i] = total; });
+    } else {
+      k.mark();
+      s.if_(label == wanted, [&] { k.y[k.i] = cube_sum(k.x[k.i]); });
+    }
+  }
+}
+
+void vote_in_other_outer_lap(Scope& s, const Stage& k) {
+  k.mark();
+  for (const Int turn : s.range(2)) {
+    s.if_((k.is_mended ? s.plane_pos() : k.i % 2) != turn, [&] { s.continue_(); });
+    Var left = k.x[k.i] % 3;
+    k.mark();
+    s.while_([&] { return plane_any(left > 0); }, [&] { left -= 1; });
+    k.y[k.i] = left;
+  }
+}
+
 void shuffle_in_branch(Scope& s, const Stage& k) {
   s.if_(k.x[k.i] < (k.is_mended ? 32 : 20), [&] {
     k.mark();
@@ -88,6 +122,12 @@ FaultyKernels absences() {
        {1, 64},
        "unit 32 of cube 0 waits at the barrier at"},
       {"uneven_trips", uneven_trips, {1, 64}, cube},
+      {"barrier_in_other_lap",
+       barrier_in_other_lap,
+       {1, 64},
+       "unit 32 of cube 0 waits there in lap 2; " + cube},
+      {"sum_for_each_class", sum_for_each_class, {1, 64}, "must reach it in the same lap"},
+      {"vote_in_other_outer_lap", vote_in_other_outer_lap, {1, 40}, plane + " in the same lap"},
       {"shuffle_in_branch", shuffle_in_branch, {1, 32}, plane},
       {"vote_after_and", vote_after_and, {1, 32}, plane},
       {"reduction_under_guard", reduction_under_guard, {1, 96}, cube},

@@ -98,6 +98,19 @@ void late_clearing(Scope& s, const Stage& k) {
   k.y[k.i] = atomic_add(count[0], 1);
 }
 
+void early_total(Scope& s, const Stage& k) {
+  const Shared count = s.shared(i32, 1, {.name = "count"});
+  s.if_(k.i == 0, [&] { count[0] = 0; });
+  s.barrier();
+  k.mark();
+  k.y[atomic_add(count[0], 1) + 1] = k.x[k.i];
+  if (k.is_mended) {
+    s.barrier();
+  }
+  k.mark();
+  s.if_(k.i == 63, [&] { k.y[0] = count[0]; });
+}
+
 void cube_barrier_in_cluster(Scope& s, const Stage& k) {
   const Shared staged = s.shared(i32, 32, {.name = "staged"});
   s.cluster_barrier();
@@ -119,8 +132,9 @@ FaultyKernels races_in_shared_memory() {
       {"shuffle_as_barrier", shuffle_as_barrier, {1, 32}, "units are not in lockstep"},
       {"too_narrow_barrier", too_narrow_barrier, {1, 64}, "with no barrier between; put one"},
       {"many_writers", many_writers, {1, 64}, R"(race on element 0 of shared<i32> "chosen")"},
-      {"plain_histogram", plain_histogram, {1, 64}, "race on element"},
+      {"plain_histogram", plain_histogram, {1, 64}, "or make both atomic"},
       {"late_clearing", late_clearing, {1, 64}, R"(race on element 0 of shared<i32> "count")"},
+      {"early_total", early_total, {1, 64}, "or make the plain read an atomic_load"},
       {"cube_barrier_in_cluster",
        cube_barrier_in_cluster,
        {2, 32, 2},

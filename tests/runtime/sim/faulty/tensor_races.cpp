@@ -89,6 +89,27 @@ void release_before_barrier(Scope& s, const Stage& k) {
   });
 }
 
+void total_in_last_cube(Scope& s, const Stage& k) {
+  k.mark();
+  const Int place = atomic_add(k.flags[0], 1);
+  k.y[place + 1] = 1;
+  k.mark();
+  s.if_(k.is_mended ? place == 3 : s.cube_pos() == 3, [&] { k.y[0] = k.flags[0]; });
+}
+
+void plain_reset(Scope& s, const Stage& k) {
+  k.mark();
+  const Int ticket = atomic_add(k.flags[0], 1);
+  s.if_(k.i == 31, [&] {
+    if (k.is_mended) {
+      atomic_store(k.flags[0], ticket + 100);
+    } else {
+      k.mark();
+      k.flags[0] = ticket + 100;
+    }
+  });
+}
+
 void too_narrow_scope(Scope& /*s*/, const Stage& k) {
   k.mark();
   atomic_add(k.y[0], 1, Relaxed, k.is_mended ? MemoryScope::Device : MemoryScope::Cube);
@@ -107,6 +128,7 @@ void relaxed_lock(Scope& s, const Stage& k) {
 FaultyKernels races_in_tensors() {
   const auto alias = [](Grid&, Props& props) { props.y = props.x; };
   const std::string unordered = "with no release and acquire at device scope between";
+  const std::string unacquired = "with a release but no acquire between";
   return {
       {"shift_in_place", shift_in_place, {1, 32}, "units are not in lockstep"},
       {"other_planes_result", other_planes_result, {1, 64}, "with no barrier between; put one"},
@@ -118,10 +140,12 @@ FaultyKernels races_in_tensors() {
        .says = " through ",
        .spoil = alias},
       {"relaxed_flag", relaxed_flag, {2, 1}, unordered},
-      {"last_cube_without_fence", last_cube_without_fence, {4, 1}, unordered},
+      {"last_cube_without_fence", last_cube_without_fence, {4, 1}, unacquired},
       {"release_before_barrier", release_before_barrier, {2, 64}, unordered},
+      {"total_in_last_cube", total_in_last_cube, {4, 1}, "make the plain read an atomic_load"},
+      {"plain_reset", plain_reset, {1, 32}, "or make the plain write an atomic_store"},
       {"too_narrow_scope", too_narrow_scope, {4, 32}, "give both atomics device scope"},
-      {"relaxed_lock", relaxed_lock, {4, 1}, unordered},
+      {"relaxed_lock", relaxed_lock, {4, 1}, unacquired},
   };
 }
 
