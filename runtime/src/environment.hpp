@@ -1,6 +1,9 @@
 // Reads Kiln's settings from the environment.
 #pragma once
 
+#include "ir/src/fail.hpp"
+#include "ir/src/text/quote.hpp"
+
 #include <cstdlib>
 #include <string>
 
@@ -12,10 +15,14 @@ inline std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-/// Whether the variable is set to anything but "" or "0".
+/// Whether the variable is "1". Throws unless it is that, "0" or empty.
 inline bool is_switched_on(const char* name) {
   const std::string value = environment(name);
-  return !value.empty() && value != "0";
+  if (!value.empty() && value != "0" && value != "1") {
+    fail(ErrorKind::InvalidArgument, "{} is {}; set it to 1 for on, or 0 for off", name,
+         quote(value));
+  }
+  return value == "1";
 }
 
 } // namespace kiln::detail

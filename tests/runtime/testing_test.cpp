@@ -60,6 +60,49 @@ TEST_CASE_FIXTURE(Pinning, "a stored file is written only on request, and then m
   }
 }
 
+TEST_CASE_FIXTURE(Pinning, "a word in KILN_UPDATE_PINNED is refused, and changes no file") {
+  const std::string path = stored(squares(1).ir());
+  for (const std::string word : {"false", "OFF", "true"}) {
+    setenv("KILN_UPDATE_PINNED", word.c_str(), 1);
+    check_error(ErrorKind::InvalidArgument, "KILN_UPDATE_PINNED is \"" + word + "\"; set it to 1",
+                [&] { static_cast<void>(testing::ir_matches(squares(2), path)); });
+  }
+  setenv("KILN_UPDATE_PINNED", "0", 1);
+  CHECK(!testing::ir_matches(squares(2), path));
+  unsetenv("KILN_UPDATE_PINNED");
+  CHECK(testing::ir_matches(squares(1), path));
+}
+
+TEST_CASE_FIXTURE(Pinning, "a relative path needs a source file that can be found") {
+  const std::string source = std::filesystem::relative(folder) / "stored";
+  const Location at{.file = source.c_str(), .line = 1};
+  updating([&] {
+    return contains(testing::ir_matches(squares(1), "k.kir", at).failure, "an absolute path");
+  });
+  CHECK(std::filesystem::is_empty(folder));
+  CHECK(testing::ir_matches(squares(1), stored(squares(1).ir()), at));
+  CHECK(testing::ir_matches(squares(1), "stored", at));
+}
+
+TEST_CASE_FIXTURE(Pinning,
+                  "a local array in memory is over the default budget, compiled or loaded") {
+  const Kernel kernel{"lookup", [](Scope& s, In<Int> x, Out<Int> y) {
+                        const Local table = s.local(i32, 256);
+                        for (const Int i : s.range(256)) {
+                          table[i] = x[i];
+                        }
+                        y[0] = table[x[0]];
+                      }};
+  for (const Origin origin : {Origin::Compiled, Origin::Disk}) {
+    const Device dry = Device::open("dry", {.cache_dir = folder});
+    const Tensor x = dry.stream().empty(i32, {256});
+    const CompiledKernel lookup = kernel.compile(dry, Grid(1, 1), x, dry.stream().empty_like(x));
+    CHECK(lookup.stats().origin == origin);
+    CHECK(testing::fits(lookup, {}).failure.ends_with("uses 1024 local bytes, with a budget of 0"));
+    CHECK(testing::fits(lookup, {.local_bytes = 1024}));
+  }
+}
+
 TEST_CASE_FIXTURE(Pinning, "a difference is shown without the lines that were only renumbered") {
   const std::string failure = testing::ir_matches(squares(1), stored(squares(0).ir())).failure;
   CHECK(failure.substr(failure.find('\n')) == R"(

@@ -50,6 +50,12 @@ class DumpFolder(CommandTest):
             "cannot be written", self.notes(*GELU, "ir", env={"KILN_DUMP_DIR": "/dev/null"})
         )
 
+    def test_a_switch_takes_only_1_0_or_nothing(self):
+        for name in "KILN_LOG", "KILN_LINE_INFO":
+            self.assert_refused(f'{name} is "false"; set it to 1', *GELU, "ir", env={name: "false"})
+            for off in "0", "":
+                self.assertEqual(self.notes(*GELU, "ir", env={name: off}), "")
+
     def test_a_kernels_name_cannot_leave_the_folder_or_replace_another_variant(self):
         for cube in 32, 64:
             text = f'kir 1\nkernel "../a/b" cube={cube} {{}}'.encode()

@@ -27,10 +27,19 @@ class Dump(CommandTest):
                 (stats,) = self.json("dump", "sum", f"{dtype}:1000003", "--emit", "stats")
                 self.assertEqual(
                     list(stats),
-                    ["name", "key", "registers", "spill_bytes", "shared_bytes", "origin"],
+                    [
+                        "name",
+                        "key",
+                        "registers",
+                        "spill_bytes",
+                        "shared_bytes",
+                        "local_bytes",
+                        "origin",
+                    ],
                 )
                 self.assertGreater(stats["registers"], 0)
                 self.assertEqual(stats["spill_bytes"], 0)
+                self.assertEqual(stats["local_bytes"], 0)
 
     def test_the_architecture_comes_from_arch_or_from_the_device(self):
         self.assertIn(".target sm_75", self.text(*GELU, "ptx", "--arch", "sm_75"))

@@ -46,7 +46,7 @@ class Page(CommandTest):
     def test_the_statistics_are_on_top_and_nothing_is_fetched(self):
         page = self.text("dump", "sum", "f32:100000", "--emit", "html")
         (stats,) = self.json("dump", "sum", "f32:100000", "--emit", "stats")
-        for name in "registers", "spill_bytes", "shared_bytes":
+        for name in "registers", "spill_bytes", "shared_bytes", "local_bytes":
             self.assertIn(f"<b>{stats[name]}</b> {name.replace('_', ' ')}", page.split("<main>")[0])
         self.assertEqual(re.findall("<h2>(.*?)</h2>", page), ["Source", "IR", "CUDA", "PTX"])
         self.assertNotRegex(page, r"\b(src|href)=|url\(|@import")

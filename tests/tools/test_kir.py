@@ -59,6 +59,12 @@ class Opt(CommandTest):
         )
         self.assertEqual(os.listdir(self.folder), ["bad.kir"])
 
+    def test_a_named_device_must_exist_and_be_able_to_run_the_kernel(self):
+        text = kernel_text("cluster_barrier", fields="cluster=2")
+        self.assertIn("cluster_barrier", self.text("opt", "-", "--device", "sim", input=text))
+        self.assert_refused("no device.*tpu", "opt", "-", "--device", "tpu", input=text)
+        self.assert_refused("sm_90", "opt", "-", "--device", "sim:sm_80", input=text)
+
     def test_a_missing_file_a_folder_and_an_endless_one_are_refused(self):
         self.assert_refused("cannot read none.kir: No such file", "opt", "none.kir")
         self.assert_refused("cannot read .: Is a directory", "opt", ".")
@@ -187,6 +193,14 @@ class DumpAndBench(CommandTest):
         call = "dump", "-", "--emit", "ir"
         self.assertIn("target=sm_75", self.text(*call, "--arch", "sm_75", input=text))
         self.assertIn("index=i64", self.text(*call, "f32:8000000000", "f32:4", input=text))
+
+    def test_a_typo_in_inline_ptx_is_traced_to_its_line(self):
+        text = kernel_text("barrier", 'ptx "membra.gl;"')
+        process = self.kiln("dump", "-", "--emit", "ptx", input=text)
+        self.assertEqual(process.returncode, 1)
+        self.assertRegex(
+            process.stderr.decode(), r'(?s)NVRTC failed.*\n  <stdin>:4: "membra.gl;"\n$'
+        )
 
     def test_a_bench_counts_each_tensor_once(self):
         report = self.json("bench", KERNEL, 2, "f32:256", "f32:256", "u32:1")

@@ -63,6 +63,14 @@ Dim3 parse_grid(const std::string& text) {
   return {along(0), along(1), along(2)};
 }
 
+std::uint64_t parse_seed(const std::string& text) {
+  try {
+    return parse_scalar(text, u64).bits();
+  } catch (const Error&) {
+    throw UsageError(fmt::format("--seed takes a whole number from 0 to 2^64 - 1, not {}", text));
+  }
+}
+
 void add_call(CLI::App& command, Arguments& arguments) {
   command.add_option("OP", arguments.subject, "One that `kiln list` prints, or a .kir file")
       ->required();
@@ -84,7 +92,7 @@ void add_output(CLI::App& command, Arguments& arguments, const std::string& help
 void add_simulator_options(CLI::App& command, Arguments& arguments) {
   SimulatorOptions& simulator = arguments.device_options.simulator;
   add_text(command, "--seed", "Run on the simulator, with a schedule that this number varies",
-           [&](const std::string& text) { simulator.seed = parse_scalar(text, u64).bits(); });
+           [&](const std::string& text) { simulator.seed = parse_seed(text); });
   command.add_flag(
       "--count-accesses", simulator.count_accesses,
       "Run on the simulator, and note uncoalesced accesses and bank conflicts by line");

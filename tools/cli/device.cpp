@@ -47,6 +47,12 @@ Device open_running_device(const Arguments& arguments) {
   return device;
 }
 
+Device open_dry_twin(const Arguments& arguments) {
+  DeviceOptions options = arguments.device_options;
+  options.target = Device::open(arguments.device).target();
+  return Device::open("dry", options);
+}
+
 bool uses_default_device(const Arguments& arguments) {
   const char* variable = std::getenv("KILN_DEVICE");
   return arguments.device.empty() && !has_simulator_options(arguments) &&

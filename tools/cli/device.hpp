@@ -17,6 +17,9 @@ bool is_simulator(const Device& device);
 /// Throws if it is one that runs nothing.
 Device open_running_device(const Arguments& arguments);
 
+/// A dry device with the target of the one that `--device` names.
+Device open_dry_twin(const Arguments& arguments);
+
 /// Whether neither an option nor `KILN_DEVICE` chooses one.
 bool uses_default_device(const Arguments& arguments);
 

@@ -12,14 +12,12 @@ namespace kiln::cli {
 namespace {
 
 Device open_dry_device(const Arguments& arguments, const Call& call) {
-  DeviceOptions options = arguments.device_options;
   if (!arguments.device.empty()) {
-    options.target = Device::open(arguments.device).target();
-    return Device::open("dry", options);
+    return open_dry_twin(arguments);
   }
   return Device::open(
       "dry:" + (arguments.architecture.empty() ? call.architecture() : arguments.architecture),
-      options);
+      arguments.device_options);
 }
 
 void check_cubin_destination(const Arguments& arguments) {
@@ -32,9 +30,10 @@ void check_cubin_destination(const Arguments& arguments) {
 }
 
 std::string stats_line(const std::string& name, const KernelStats& stats) {
-  return fmt::format("{}: {} registers, {} spill bytes, {} shared bytes, origin {}, key {}\n", name,
-                     stats.registers, stats.spill_bytes, stats.shared_bytes,
-                     origin_name(stats.origin), stats.key);
+  return fmt::format(
+      "{}: {} registers, {} spill bytes, {} shared bytes, {} local bytes, origin {}, key {}\n",
+      name, stats.registers, stats.spill_bytes, stats.shared_bytes, stats.local_bytes,
+      origin_name(stats.origin), stats.key);
 }
 
 std::string contents(const CompiledKernel& kernel, Stage stage) {
@@ -61,6 +60,7 @@ std::string as_json(const std::vector<CompiledKernel>& kernels, Stage stage) {
     json.attribute("registers", stats.registers);
     json.attribute("spill_bytes", stats.spill_bytes);
     json.attribute("shared_bytes", stats.shared_bytes);
+    json.attribute("local_bytes", stats.local_bytes);
     json.attribute("origin", llvm::StringRef(origin_name(stats.origin)));
   });
 }

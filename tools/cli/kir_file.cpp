@@ -168,11 +168,15 @@ IrKernel read_kir(const std::string& path) {
   return IrKernel::parse(as_text(text), path == "-" ? "<stdin>" : path);
 }
 
-std::unique_ptr<Call> make_kir_call(const Arguments& arguments) {
+void refuse_kir_choices(const Arguments& arguments) {
   if (arguments.dtype || arguments.choices.vector_size || !arguments.choices.strategy.empty()) {
     throw UsageError("a .kir file fixes its dtypes, vector sizes and strategy; drop --dtype, "
                      "--vector and --strategy");
   }
+}
+
+std::unique_ptr<Call> make_kir_call(const Arguments& arguments) {
+  refuse_kir_choices(arguments);
   return std::make_unique<KirCall>(arguments);
 }
 

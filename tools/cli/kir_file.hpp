@@ -13,6 +13,9 @@ bool is_kir_file(const std::string& subject);
 /// The path "-" is standard input.
 IrKernel read_kir(const std::string& path);
 
+/// Throws UsageError if the arguments choose anything that a .kir file fixes.
+void refuse_kir_choices(const Arguments& arguments);
+
 /// A launch of the file's kernel, with one operand for each parameter.
 std::unique_ptr<Call> make_kir_call(const Arguments& arguments);
 

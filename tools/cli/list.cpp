@@ -9,6 +9,12 @@
 namespace kiln::cli {
 namespace {
 
+void refuse_choices(const Arguments& arguments) {
+  if (arguments.choices.vector_size || !arguments.choices.strategy.empty()) {
+    throw UsageError("a listing makes no kernel; drop --vector and --strategy");
+  }
+}
+
 void list_strategies(const Arguments& arguments) {
   const std::vector<std::string> strategies = named_operation(arguments).strategies();
   if (arguments.json) {
@@ -22,6 +28,10 @@ void list_strategies(const Arguments& arguments) {
 } // namespace
 
 void list(const Arguments& arguments) {
+  refuse_choices(arguments);
+  if (!arguments.device.empty()) {
+    static_cast<void>(Device::open(arguments.device)); // Every device has the same operations.
+  }
   if (!arguments.subject.empty()) {
     return list_strategies(arguments);
   }
@@ -39,6 +49,7 @@ void list(const Arguments& arguments) {
 }
 
 void devices(const Arguments& arguments) {
+  refuse_choices(arguments);
   const std::vector<std::string> names =
       arguments.device.empty() ? Device::names() : std::vector{arguments.device};
   if (arguments.json) {

@@ -1,4 +1,5 @@
 // kiln opt: parses a .kir file, runs the passes that are named, and prints it.
+#include "device.hpp"
 #include "json.hpp"
 #include "kir_file.hpp"
 #include "output.hpp"
@@ -7,7 +8,11 @@
 namespace kiln::cli {
 
 void opt(const Arguments& arguments) {
+  refuse_kir_choices(arguments);
   IrKernel kernel = read_kir(arguments.subject);
+  if (!arguments.device.empty()) {
+    kernel.compile(open_dry_twin(arguments)); // Throws if that target cannot run it.
+  }
   for (const std::string& pass : arguments.passes) {
     kernel = kernel.transformed(pass);
     if (arguments.verbose) {

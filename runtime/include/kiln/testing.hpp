@@ -26,19 +26,22 @@ struct [[nodiscard]] Verdict {
 KILN_API std::ostream& operator<<(std::ostream& stream, const Verdict& verdict);
 
 /// Compares the kernel's IR with a stored file, and fails with a diff. A relative path starts at
-/// the folder of the calling source file. With `KILN_UPDATE_PINNED=1`, it writes the file instead.
-/// The text holds no paths or line numbers, and the file's line ends do not count.
+/// the folder of the calling source file, and fails if that is relative too and is not found.
+/// With `KILN_UPDATE_PINNED=1`, it writes the file instead. The text holds no paths or line
+/// numbers, and the file's line ends do not count.
 KILN_API Verdict ir_matches(const CompiledKernel& kernel, const std::string& path,
                             Location at = Location::current());
 /// The same for its CUDA source, which changes more often between versions of Kiln.
 KILN_API Verdict cuda_matches(const CompiledKernel& kernel, const std::string& path,
                               Location at = Location::current());
 
-/// The most that a kernel may use, as in `KernelStats`. Unless told otherwise, it may not spill.
+/// The most that a kernel may use, as in `KernelStats`. Unless told otherwise, it may neither
+/// spill nor use local memory.
 struct Budget {
   std::optional<int> registers{};
   std::optional<int> spill_bytes = 0;
   std::optional<std::int64_t> shared_bytes{};
+  std::optional<int> local_bytes = 0;
 };
 
 /// Needs NVRTC, but no GPU.

@@ -11,6 +11,7 @@ struct Binary {
   std::string cubin{};
   int registers = 0;
   int spill_bytes = 0;
+  int local_bytes = 0;
 };
 
 } // namespace kiln::detail

@@ -18,7 +18,7 @@ struct Compiled {
 };
 
 /// `header` is that of the function that the source was made from.
-Compiled compile(const FunctionHeader& header, const std::string& source, LineTables tables,
+Compiled compile(const Function& function, const std::string& source, LineTables tables,
                  const DiskCache& cache);
 
 } // namespace kiln::detail

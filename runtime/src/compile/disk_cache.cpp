@@ -19,18 +19,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view first_line = "kiln binary 1\n";
+constexpr std::string_view first_line = "kiln binary 2\n";
 
 struct Header {
   std::int32_t registers;
   std::int32_t spill_bytes;
-  std::uint64_t ptx_bytes;
+  std::int32_t local_bytes;
+  std::uint32_t ptx_bytes;
 };
 
 std::string encode(const std::string& key, const Binary& binary) {
   const Header header{.registers = binary.registers,
                       .spill_bytes = binary.spill_bytes,
-                      .ptx_bytes = binary.ptx.size()};
+                      .local_bytes = binary.local_bytes,
+                      .ptx_bytes = static_cast<std::uint32_t>(binary.ptx.size())};
   std::string body(reinterpret_cast<const char*>(&header), sizeof header);
   body += binary.ptx + binary.cubin;
   return std::string(first_line) + digest({key, body}) + body;
@@ -48,7 +50,8 @@ std::optional<Binary> decode(const std::string& key, std::string_view entry) {
   return Binary{.ptx = std::string(code.substr(0, header.ptx_bytes)),
                 .cubin = std::string(code.substr(header.ptx_bytes)),
                 .registers = header.registers,
-                .spill_bytes = header.spill_bytes};
+                .spill_bytes = header.spill_bytes,
+                .local_bytes = header.local_bytes};
 }
 
 std::string default_folder() {

@@ -167,7 +167,8 @@ Binary compile(const std::string& source, const Target& target, std::vector<std:
   return {.ptx = text_of(fetch(api.nvrtcGetPTXSize, api.nvrtcGetPTX)),
           .cubin = fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
           .registers = reported(log, " registers"),
-          .spill_bytes = reported(log, " bytes spill stores")};
+          .spill_bytes = reported(log, " bytes spill stores"),
+          .local_bytes = reported(log, " bytes stack frame")};
 }
 
 } // namespace kiln::detail::nvrtc

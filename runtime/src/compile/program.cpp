@@ -39,11 +39,11 @@ const std::string& Program::compiler_input() {
 
 const Compiled& Program::compiled() {
   return compiled_.get(
-      [&] { return compile(function_.header, compiler_input(), line_tables_, *disk_cache_); });
+      [&] { return compile(function_, compiler_input(), line_tables_, *disk_cache_); });
 }
 
 std::string Program::ptx_with_line_tables() {
-  return compile(function_.header, source().text, LineTables::On, *disk_cache_).binary.ptx;
+  return compile(function_, source().text, LineTables::On, *disk_cache_).binary.ptx;
 }
 
 } // namespace detail
@@ -78,6 +78,7 @@ KernelStats CompiledKernel::stats() const {
           .registers = compiled.binary.registers,
           .spill_bytes = compiled.binary.spill_bytes,
           .shared_bytes = static_cast<std::int64_t>(program_->signature().shared_bytes),
+          .local_bytes = compiled.binary.local_bytes,
           .origin = compiled.origin};
 }
 

@@ -35,8 +35,10 @@ void write_stages(const CompiledKernel& kernel, const std::filesystem::path& fol
     write("cubin", cubin);
   }
   const KernelStats stats = kernel.stats();
-  write("stats", fmt::format("key {}\nregisters {}\nspill_bytes {}\nshared_bytes {}\n", stats.key,
-                             stats.registers, stats.spill_bytes, stats.shared_bytes));
+  write("stats",
+        fmt::format("key {}\nregisters {}\nspill_bytes {}\nshared_bytes {}\nlocal_bytes {}\n",
+                    stats.key, stats.registers, stats.spill_bytes, stats.shared_bytes,
+                    stats.local_bytes));
   write("html", to_html({&kernel, 1}));
 }
 

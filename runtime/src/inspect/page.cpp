@@ -64,11 +64,11 @@ private:
     const FunctionHeader& header = program_.function().header;
     html_ += fmt::format("<header><h1>{}</h1><span>{}</span><span><b>{}</b> units a cube</span>"
                          "<span><b>{}</b> registers</span><span><b>{}</b> spill bytes</span>"
-                         "<span><b>{}</b> shared bytes</span>"
+                         "<span><b>{}</b> shared bytes</span><span><b>{}</b> local bytes</span>"
                          "<small>Point at a line to light its counterparts. Click to hold it."
                          "</small></header>\n",
                          html_text(header.name), header.target.name(), header.cube_dim.count(),
-                         stats.registers, stats.spill_bytes, stats.shared_bytes);
+                         stats.registers, stats.spill_bytes, stats.shared_bytes, stats.local_bytes);
   }
 
   void add_pane(std::string_view title, llvm::function_ref<void()> add_lines) {

@@ -27,13 +27,21 @@ std::vector<std::string_view> compared_lines(std::string_view text) {
 
 Verdict matches(const std::string& subject, const std::string& text, const std::string& path,
                 Location at) {
-  const std::filesystem::path file =
-      std::filesystem::path(at.file == nullptr ? "" : at.file).parent_path() / path;
+  const bool is_updating = detail::is_switched_on(update_variable);
+  const std::filesystem::path source = at.file == nullptr ? "" : at.file;
+  const std::filesystem::path file = source.parent_path() / path;
+  std::error_code ignored;
+  if (file.is_relative() && !source.empty() && !std::filesystem::exists(source, ignored)) {
+    return {fmt::format("cannot tell where {} is: it starts at the folder of {}, which is not "
+                        "found from the working folder; give an absolute path, here or for that "
+                        "source file to the compiler",
+                        path, source.string())};
+  }
   const std::optional<std::string> stored = detail::read_file(file);
   if (stored && compared_lines(*stored) == compared_lines(text)) {
     return {};
   }
-  if (detail::is_switched_on(update_variable)) {
+  if (is_updating) {
     if (const std::error_code error = detail::publish_file(file, text)) {
       detail::fail(ErrorKind::Io, at, "cannot write {}: {}", file.string(), error.message());
     }
@@ -77,6 +85,7 @@ Verdict fits(const CompiledKernel& kernel, const Budget& budget) {
   check("registers", stats.registers, budget.registers);
   check("spill bytes", stats.spill_bytes, budget.spill_bytes);
   check("shared bytes", stats.shared_bytes, budget.shared_bytes);
+  check("local bytes", stats.local_bytes, budget.local_bytes);
   return {excess.empty() ? "" : fmt::format("kernel {} uses{}", quote(kernel.name()), excess)};
 }
 

@@ -28,6 +28,8 @@ struct KernelStats {
   int spill_bytes = 0;
   /// For each cube.
   std::int64_t shared_bytes = 0;
+  /// Each unit's stack frame in local memory: its spills, and arrays that are not in registers.
+  int local_bytes = 0;
   Origin origin = Origin::Compiled;
 };
 
