@@ -41,6 +41,12 @@ class Lists(CommandTest):
 
 
 class Status(CommandTest):
+    def test_a_listing_takes_a_kernels_choices_and_says_that_they_change_nothing(self):
+        for call in (["list", "sum"], ["devices"]):
+            process = self.kiln(*call, "--vector", 4)
+            self.assertEqual((process.returncode, process.stdout.decode()), (0, self.text(*call)))
+            self.assertIn(b"change nothing", process.stderr)
+
     def test_help_and_version_go_to_standard_output(self):
         self.assertIn("bench", self.text("--help"))
         self.assertIn("--emit", self.text("dump", "--help"))
@@ -62,8 +68,6 @@ class Status(CommandTest):
             "run sum f32:4 --seed -1": "--seed takes a whole number from 0",
             "opt k.kir --vector 4": "fixes its",
             "opt k.kir --strategy best": "fixes its",
-            "list sum --strategy best": "drop --vector and --strategy",
-            "devices --vector 4": "drop --vector and --strategy",
             "opt": "FILE",
             "dump sum f32:4": "--emit",
             "dump sum f32:4 --emit ir -o a -o b": "only run",

@@ -9,9 +9,9 @@
 namespace kiln::cli {
 namespace {
 
-void refuse_choices(const Arguments& arguments) {
+void note_idle_choices(const Arguments& arguments) {
   if (arguments.choices.vector_size || !arguments.choices.strategy.empty()) {
-    throw UsageError("a listing makes no kernel; drop --vector and --strategy");
+    note("a listing makes no kernel, so --vector and --strategy change nothing");
   }
 }
 
@@ -28,7 +28,7 @@ void list_strategies(const Arguments& arguments) {
 } // namespace
 
 void list(const Arguments& arguments) {
-  refuse_choices(arguments);
+  note_idle_choices(arguments);
   if (!arguments.device.empty()) {
     static_cast<void>(Device::open(arguments.device)); // Every device has the same operations.
   }
@@ -49,7 +49,7 @@ void list(const Arguments& arguments) {
 }
 
 void devices(const Arguments& arguments) {
-  refuse_choices(arguments);
+  note_idle_choices(arguments);
   const std::vector<std::string> names =
       arguments.device.empty() ? Device::names() : std::vector{arguments.device};
   if (arguments.json) {
