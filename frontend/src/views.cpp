@@ -272,7 +272,7 @@ ir::Value Mapping::read_or(const Coords& coords, const Term& fallback, CacheHint
 
 void Mapping::write_if_inside(const Coords& coords, const Term& value, CacheHint hint) const {
   const Attribution attribution(array_.builder(), coords.location());
-  const ir::Value stored = value.expand_as(array_.builder(), array_.type());
+  ir::Value stored = value.expand_as(array_.builder(), array_.type());
   descend(steps_.size() - 1, coords, coords.location(), nullptr, [&](const Point& first) {
     Element(array_, term(subscript(first), {})).store({stored, coords.location()}, hint);
     return stored; // With no fallback, nothing yields it.

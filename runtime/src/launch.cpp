@@ -50,9 +50,9 @@ void check_cluster(const Request& request, const Target& target) {
 
 std::int64_t fact_about(const Tensor& tensor, const ScalarSlot& slot) {
   switch (slot.op) {
-  case Op::Len: return tensor.size() / tensor.vector_size();
-  case Op::BufferStart: return Access::reach(tensor).begin / tensor.vector_size();
-  case Op::BufferLen: return Access::reach(tensor).size() / tensor.vector_size();
+  case Op::Len: return in_vectors(tensor.size(), tensor.vector_size());
+  case Op::BufferStart: return in_vectors(Access::reach(tensor).begin, tensor.vector_size());
+  case Op::BufferLen: return in_vectors(Access::reach(tensor).size(), tensor.vector_size());
   case Op::Shape: return tensor.shape()[slot.axis];
   default: return tensor.strides()[slot.axis];
   }

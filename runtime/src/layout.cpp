@@ -46,19 +46,23 @@ bool allows_vector(const Tensor& tensor, int lanes) {
     return true;
   }
   const int last = tensor.rank() - 1;
-  if (lanes < 1 || lanes > max_lanes || last < 0 || tensor.shape()[last] % lanes != 0) {
+  const auto is_whole = [&](std::int64_t count) {
+    return in_vectors(count, lanes) * lanes == count;
+  };
+  const std::int64_t* shape = tensor.shape().begin();
+  const std::int64_t* strides = tensor.strides().begin();
+  if (lanes < 1 || lanes > max_lanes || last < 0 || !is_whole(shape[last])) {
     return false;
   }
   if (tensor.size() == 0) {
     return true;
   }
   for (int axis = 0; axis < last; ++axis) {
-    if (tensor.shape()[axis] > 1 && tensor.strides()[axis] % lanes != 0) {
+    if (shape[axis] > 1 && !is_whole(strides[axis])) {
       return false;
     }
   }
-  return tensor.strides()[last] == 1 &&
-         (tensor.address() & (alignment_of(tensor.dtype(), lanes) - 1)) == 0;
+  return strides[last] == 1 && (tensor.address() & (alignment_of(tensor.dtype(), lanes) - 1)) == 0;
 }
 
 bool may_overlap(const Tensor& first, const Tensor& second) {

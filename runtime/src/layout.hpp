@@ -3,6 +3,7 @@
 
 #include "runtime/src/backend.hpp"
 
+#include <bit>
 #include <string>
 
 namespace kiln::detail {
@@ -12,6 +13,12 @@ std::int64_t element_count(const Dims& shape);
 
 /// The strides of a contiguous tensor.
 Dims row_major_strides(const Dims& shape);
+
+/// The whole vectors in some elements. A launch needs several, and a division takes tens of cycles.
+inline std::int64_t in_vectors(std::int64_t elements, int lanes) {
+  const auto bits = static_cast<unsigned>(lanes);
+  return std::has_single_bit(bits) ? elements >> std::countr_zero(bits) : elements / lanes;
+}
 
 /// Whether `vectorized(lanes)` would succeed.
 bool allows_vector(const Tensor& tensor, int lanes);

@@ -25,9 +25,10 @@ std::uint64_t setting(const char* variable, std::uint64_t unless_set) {
   return text.empty() ? unless_set : std::stoull(text);
 }
 
+using FindProblem = std::function<std::string(std::uint64_t seed)>;
+
 /// Calls `find_problem` for each seed, on every core, and reports all that it finds.
-void check_seeds(std::uint64_t usual_count,
-                 const std::function<std::string(std::uint64_t seed)>& find_problem) {
+void check_seeds(std::uint64_t usual_count, const FindProblem& find_problem) {
   const std::uint64_t first = setting("KILN_RANDOM_SEED", 1);
   const std::uint64_t count = setting("KILN_RANDOM_KERNELS", usual_count);
   std::atomic<std::uint64_t> started = 0;
@@ -165,7 +166,7 @@ Device open_or_exit() {
 TEST_CASE("the device agrees with the simulator, bit for bit") {
   const Device device = open_or_exit();
   fmt::print("comparing {} ({}) with the simulator\n", device.name(), device.description());
-  check_seeds(50, [&](std::uint64_t seed) {
+  const FindProblem find_difference = [&](std::uint64_t seed) {
     const auto compare = [&](Watch watch) {
       const RandomKernel kernel = generate(seed, device.target(), Math::Exact, watch);
       const Outcome expected = simulate(kernel, kernel.function);
@@ -175,7 +176,12 @@ TEST_CASE("the device agrees with the simulator, bit for bit") {
     const std::string cause = symptom.empty() ? "" : compare(Watch::Everything);
     return symptom.empty() || !cause.empty() ? cause
                                              : "only if not all values are stored, " + symptom;
-  });
+  };
+  check_seeds(50, find_difference);
+  // CUDA 13.0 miscompiles each of these, unless the code generator steers round its faults.
+  for (const std::uint64_t seed : {2303, 7485, 10848, 11285}) {
+    CHECK_MESSAGE(find_difference(seed).empty(), "seed ", seed);
+  }
 }
 
 } // namespace

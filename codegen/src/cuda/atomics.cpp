@@ -87,13 +87,16 @@ bool has_instruction(const Prelude& prelude, Op op, Type array) {
   if (op == Op::AtomicLoad || op == Op::AtomicStore || op == Op::AtomicCompareExchange) {
     return true;
   }
-  // ptxas emulates what shared memory lacks, and in another cube some of its forms are not atomic.
-  const bool is_remote = array.space == Space::Cluster;
-  if (kind_of(dtype) == Kind::Float && op != Op::AtomicExchange) {
-    return op == Op::AtomicAdd && !is_remote &&
-           (dtype != bf16 || prelude.is_at_least(first_with_vector_atomics));
+  const bool computes_floats = kind_of(dtype) == Kind::Float && op != Op::AtomicExchange;
+  if (!is_tensor(array)) {
+    // ptxas 13.0 emulates the rest, and not safely. In another cube some of its forms are not
+    // atomic, and after its loop a plane can reach a barrier in pieces.
+    return !computes_floats && size_of(dtype) == 4;
   }
-  return is_remote ? size_of(dtype) == 4 : size_of(dtype) > 2;
+  if (computes_floats) {
+    return op == Op::AtomicAdd && (dtype != bf16 || prelude.is_at_least(first_with_vector_atomics));
+  }
+  return size_of(dtype) > 2;
 }
 
 /// "add.noftz.f16", "min.s32", "exch.b64".
@@ -166,7 +169,7 @@ int lanes_per_add(const Prelude& prelude, Type array) {
   if (!has_instruction(prelude, Op::AtomicAdd, array) || (!is_narrow && array.dtype != f32)) {
     return 1;
   }
-  if (is_tensor(array) && prelude.is_at_least(first_with_vector_atomics)) {
+  if (prelude.is_at_least(first_with_vector_atomics)) {
     return aligned;
   }
   return is_narrow ? std::min(aligned, 2) : 1;

@@ -117,12 +117,13 @@ std::string spell_cast(Prelude& prelude, const std::string& value, StorageType f
   if (kind_of(from) == Kind::Float && kind_of(to) == Kind::Int) {
     return truncate(prelude, value, from, to);
   }
-  const bool extends_byte = from == i8 && kind_of(to) == Kind::Int && size_of(to) > 1;
-  return fmt::format("{}({})", prelude.type(to),
-                     extends_byte ? hide_sign_extension(prelude, value) : value);
+  const bool extends_byte = from == i8 && size_of(to) > 1;
+  const bool cuts_to_half = size_of(from) > 2 && size_of(to) == 2;
+  const bool hides = kind_of(to) == Kind::Int && (extends_byte || cuts_to_half);
+  return fmt::format("{}({})", prelude.type(to), hides ? opaque(prelude, value) : value);
 }
 
-std::string hide_sign_extension(Prelude& prelude, const std::string& value) {
+std::string opaque(Prelude& prelude, const std::string& value) {
   return call_instruction(prelude, "opaque", "mov.b32", i32, {{i32, value}});
 }
 

@@ -11,9 +11,11 @@ namespace kiln::detail::cuda {
 std::string spell_cast(Prelude& prelude, const std::string& value, StorageType from,
                        StorageType to);
 
-/// An i32 that NVVM cannot see into, at no cost. NVVM 13.0 takes sign-extended bit fields at bits 0
-/// and 16 of a word for its two whole halves, and makes a wrong `dp2a` of a sum of their products.
-std::string hide_sign_extension(Prelude& prelude, const std::string& value);
+/// An i32 that NVVM cannot see into, at no cost. It keeps code from two faults of CUDA 13.0:
+/// - NVVM takes sign-extended bit fields at bits 0 and 16 of a word for its two whole halves, and
+///   makes a wrong `dp2a` of a sum of their products;
+/// - NVVM narrows arithmetic to 16 bits, where ptxas does not wrap the negation of 0x8000.
+std::string opaque(Prelude& prelude, const std::string& value);
 
 /// Of a result's two f32 neighbours, the one that rounds to a narrow float as the result would.
 std::string spell_round_to_odd(Prelude& prelude, std::string_view down, std::string_view up);

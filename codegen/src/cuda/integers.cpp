@@ -3,11 +3,13 @@
 #include "codegen/src/cuda/integers.hpp"
 
 #include "codegen/src/cuda/assembly.hpp"
+#include "codegen/src/cuda/casts.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
 #include <fmt/core.h>
 
+#include <array>
 #include <limits>
 
 namespace kiln::detail::cuda {
@@ -42,6 +44,15 @@ std::string_view function_body(Op op, StorageType dtype) {
   case Op::TrailingZeros: return "min(__clz{ll}(__brev{ll}(a)), {bits})";
   case Op::ReverseBits: return "__brev{ll}(a) >> {spare}";
   default: return {};
+  }
+}
+
+Op wrapping_form(Op op) {
+  switch (op) {
+  case Op::Add: return Op::WrappingAdd;
+  case Op::Subtract: return Op::WrappingSubtract;
+  case Op::Multiply: return Op::WrappingMultiply;
+  default: return op;
   }
 }
 
@@ -97,9 +108,11 @@ std::optional<std::string> spell_by_width(Prelude& prelude, Op op, StorageType d
   if (op == Op::PermuteBytes) {
     return spell_permute_bytes(prelude, operands);
   }
-  if (op == Op::Multiply && dtype == u16) { // As `int`, the product can overflow.
-    op = Op::WrappingMultiply;
+  if (dtype == u16 && op == Op::Negate) {
+    return spell_by_width(prelude, Op::WrappingSubtract, dtype,
+                          std::array<std::string, 2>{"u16(0)", operands[0]});
   }
+  op = dtype == u16 ? wrapping_form(op) : op; // As `int`, a product could overflow.
   const std::string_view pattern = function_body(op, dtype);
   if (pattern.empty()) {
     return std::nullopt;
@@ -107,11 +120,14 @@ std::optional<std::string> spell_by_width(Prelude& prelude, Op op, StorageType d
   const std::size_t bits = 8 * size_of(dtype);
   const bool is_long = bits == 64;
   const std::string& type = prelude.type(dtype);
-  const std::string body = fmt::format(
+  std::string body = fmt::format(
       fmt::runtime(pattern), fmt::arg("T", type), fmt::arg("U", prelude.type(is_long ? u64 : u32)),
       fmt::arg("bits", bits), fmt::arg("spare", is_long ? 0 : 32 - bits),
       fmt::arg("highest", fmt::format("{}({:#x})", type, (1ULL << (bits - 1)) - 1)),
       fmt::arg("ll", is_long ? "ll" : ""), fmt::arg("wide", is_long ? "64" : ""));
+  if (bits == 16 && op >= Op::WrappingAdd && op <= Op::WrappingMultiply) {
+    body = opaque(prelude, body);
+  }
   const bool is_unary = operands.size() == 1;
   prelude.define(fmt::format("__device__ inline {0} {1}({0} a{2}) {{ return {3}; }}", type,
                              info(op).name, is_unary ? "" : fmt::format(", {} b", type), body));

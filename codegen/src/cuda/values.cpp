@@ -41,7 +41,7 @@ void emit_elementwise(Writer& out, ValueId id) {
   // Not an `index`, which NVVM must see through to keep a local array in registers.
   const StorageType dtype = instruction.type.dtype;
   const bool extends_field = instruction.op == Op::ShiftRight && (dtype == i16 || dtype == i32);
-  out.define_by_lane(id, extends_field ? hide_sign_extension(out.prelude, expression) : expression);
+  out.define_by_lane(id, extends_field ? opaque(out.prelude, expression) : expression);
 }
 
 void emit_extract(Writer& out, ValueId id) {

@@ -6,7 +6,7 @@
 namespace kiln::detail::rules {
 namespace {
 
-constexpr Type condition{.dtype = StorageType::Bool};
+constexpr Type one_bool{.dtype = StorageType::Bool};
 
 /// More would only keep NVRTC busy.
 constexpr int max_unroll = 1024;
@@ -16,7 +16,7 @@ constexpr int max_unroll = 1024;
 Type statement(const Function& /*function*/, const Instruction& /*instruction*/) { return nothing; }
 
 Type branch(const Function& function, const Instruction& instruction) {
-  if (value_operand(function, instruction, 0) != condition) {
+  if (value_operand(function, instruction, 0) != one_bool) {
     refuse(function, instruction, "a condition is one bool; choose lane by lane with select");
   }
   return nothing;
@@ -41,7 +41,7 @@ Type guard(const Function& function, const Instruction& instruction) {
 }
 
 void check_yield(const Instruction& owner, Type given) {
-  const Type wanted = owner.op == Op::While ? condition : owner.type;
+  const Type wanted = owner.op == Op::While ? one_bool : owner.type;
   if (given != wanted) {
     fail(ErrorKind::InvalidKernel, owner.location, "this {} needs {} from its block, and gets {}",
          info(owner.op).name, to_string(wanted), to_string(given));

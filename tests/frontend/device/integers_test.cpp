@@ -267,5 +267,19 @@ TEST_CASE_FIXTURE(OnDevice, "a position can be the count of a shift") {
   check(y, tabulate(70, [](auto i) { return i < 32 ? std::int64_t{1} << i : 0; }));
 }
 
+TEST_CASE_FIXTURE(OnDevice, "the opposite of the u16 0x8000 wraps before it is used") {
+  const Kernel kernel{"opposite", [](Scope& s, In<Int> x, Out<Int> y) {
+                        const Int v = x[s.unit_pos()];
+                        int row = 0;
+                        for (const Int& opposite :
+                             {-v, ~v + 1, v * 0xffff, cast(-cast(v, i32), u16)}) {
+                          y[s.unit_pos() + 2 * row++] = cast(reinterpret(opposite, i16), i32);
+                        }
+                      }};
+  const Tensor y = stream.empty(i32, {8});
+  kernel.launch(stream, Grid(1, 2), upload({0x8000, 3}, u16), y);
+  check(y, {-32768, -3, -32768, -3, -32768, -3, -32768, -3});
+}
+
 } // namespace
 } // namespace kiln::test
