@@ -88,9 +88,7 @@ bool has_instruction(const Prelude& prelude, Op op, Type array) {
     return true;
   }
   const bool computes_floats = kind_of(dtype) == Kind::Float && op != Op::AtomicExchange;
-  if (!is_tensor(array)) {
-    // ptxas 13.0 emulates the rest, and not safely. In another cube some of its forms are not
-    // atomic, and after its loop a plane can reach a barrier in pieces.
+  if (array.space == Space::Cluster) { // There, some of ptxas 13.0's emulations are not atomic.
     return !computes_floats && size_of(dtype) == 4;
   }
   if (computes_floats) {
@@ -112,7 +110,23 @@ std::string typed_operation(const Atomic& atomic) {
   return fmt::format("{}.{}", atomic.update().opcode, type);
 }
 
-std::string one_instruction(const Atomic& atomic) {
+/// In shared memory, ptxas makes a loop of every atomic but those on 32-bit integers. ptxas 13.0
+/// can then forget that the plane has parted, and let it reach a barrier in pieces. A loop that
+/// depends on the result, though it never repeats, makes it join them again. A loop of `atom.cas`
+/// would too, but is several times slower.
+std::string spell_atom(Prelude& prelude, const Atomic& atomic, const Assembly& assembly) {
+  const StorageType dtype = atomic.array.dtype;
+  if (atomic.array.space != Space::Shared || (kind_of(dtype) == Kind::Int && size_of(dtype) == 4)) {
+    return spell_assembly(assembly);
+  }
+  const std::string never_zero =
+      call_instruction(prelude, "own_bit", "mov.u32 %0, %%lanemask_eq;", u32, {});
+  return fmt::format(R"(_Pragma("unroll 1") do {} while (({} | {}) == 0);)",
+                     spell_assembly(assembly),
+                     prelude.bit_cast({.dtype = u32}, assembly.outputs[0].expression), never_zero);
+}
+
+std::string one_instruction(Prelude& prelude, const Atomic& atomic) {
   const StorageType dtype = atomic.array.dtype;
   const std::size_t bits = 8 * size_of(dtype);
   Assembly assembly{.text = "", .inputs = {atomic.address("p")}, .motion = Motion::Pinned};
@@ -129,7 +143,8 @@ std::string one_instruction(const Atomic& atomic) {
           ? fmt::format("{}.b{} %0, [%1];", atomic.qualified("ld"), bits)
           : fmt::format("{}.{} %0, [%1], {};", atomic.qualified("atom"), typed_operation(atomic),
                         register_list(2, assembly.inputs.size() - 1));
-  return spell_assembly(assembly);
+  return atomic.op == Op::AtomicLoad ? spell_assembly(assembly)
+                                     : spell_atom(prelude, atomic, assembly);
 }
 
 std::string retry_loop(Prelude& prelude, const Atomic& atomic) {
@@ -169,7 +184,7 @@ int lanes_per_add(const Prelude& prelude, Type array) {
   if (!has_instruction(prelude, Op::AtomicAdd, array) || (!is_narrow && array.dtype != f32)) {
     return 1;
   }
-  if (prelude.is_at_least(first_with_vector_atomics)) {
+  if (is_tensor(array) && prelude.is_at_least(first_with_vector_atomics)) {
     return aligned;
   }
   return is_narrow ? std::min(aligned, 2) : 1;
@@ -201,14 +216,14 @@ std::string add_lanes(Prelude& prelude, const Atomic& atomic, int step) {
     add.outputs.push_back({dtype, "lanes[" + which + "]"});
     add.inputs.push_back({dtype, spell_lane(atomic.array, "x", which)});
   }
-  return spell_assembly(add);
+  return spell_atom(prelude, atomic, add);
 }
 
 std::string add_vector(Prelude& prelude, const Atomic& atomic) {
   const Type vector = atomic.array;
   const int step = lanes_per_add(prelude, vector);
   const std::string add = add_lanes(prelude, atomic, step);
-  return fmt::format("{} lanes[{}];\n  {} {}\n  {}", name_of(vector.dtype), vector.lanes,
+  return fmt::format("{} lanes[{}];\n  {} {{ {} }}\n  {}", name_of(vector.dtype), vector.lanes,
                      prelude.each(vector.lanes / step), add,
                      prelude.assign_lanes(vector, "old", "lanes[k]"));
 }
@@ -219,7 +234,7 @@ std::string define_function(Prelude& prelude, const Atomic& atomic) {
   if (atomic.array.lanes > 1) {
     body = add_vector(prelude, atomic);
   } else if (has_instruction(prelude, atomic.op, atomic.array)) {
-    body = one_instruction(atomic);
+    body = one_instruction(prelude, atomic);
   } else {
     body = retry_loop(prelude, atomic);
   }

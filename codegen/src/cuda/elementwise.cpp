@@ -35,9 +35,9 @@ constexpr auto spellings = std::to_array<Spelling>({
   {Op::Divide,       "{0} / {1}"},
   {Op::Remainder,    "{0} % {1}"},
   {Op::Negate,       "-{0}"},
-  {Op::Abs,          "{0} < 0 ? -{0} : {0}",  "fabs{2}({0})"},
-  {Op::Min,          "{0} < {1} ? {0} : {1}", "fmin{2}({0}, {1})"},
-  {Op::Max,          "{0} > {1} ? {0} : {1}", "fmax{2}({0}, {1})"},
+  {Op::Abs,          "{0} < 0 ? -{0} : {0}", "fabs{2}({0})"},
+  {Op::Min,          "{0} < {1} ? {0} : {1}"},
+  {Op::Max,          "{0} > {1} ? {0} : {1}"},
   {Op::And,          "{0} & {1}"},
   {Op::Or,           "{0} | {1}"},
   {Op::Xor,          "{0} ^ {1}"},
@@ -112,6 +112,12 @@ std::string spell_elementwise(Prelude& prelude, Op op, StorageType from, Storage
   }
   if (std::optional<std::string> text = spell_by_width(prelude, op, from, operands)) {
     return std::move(*text);
+  }
+  if ((op == Op::Min || op == Op::Max) && kind_of(from) == Kind::Float) {
+    // On constants, NVVM's own fmax takes -0 and +0 as equal.
+    return call_instruction(prelude, fmt::format("{}_{}", info(op).name, name_of(from)),
+                            fmt::format("{}.{}", info(op).name, name_of(from)), from,
+                            {{from, operands[0]}, {from, operands[1]}});
   }
   const char* suffix = from == f32 ? "f" : "";
   const auto* row = std::ranges::find(spellings, op, &Spelling::op);
