@@ -31,6 +31,8 @@ public:
   /// The instruction behind a value that may be used at `at`.
   const Instruction& definition(const ir::Value& value, Location at) const;
   const FunctionHeader& header() const { return function_.header; }
+  /// What has been appended so far.
+  const Function& function() const { return function_; }
 
   /// Hands over the function. Nothing can be appended afterwards.
   Function finish();

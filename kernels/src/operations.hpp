@@ -5,13 +5,21 @@
 
 namespace kiln::detail {
 
-/// The only way to derive from `Operation`, which is therefore free to gain functions.
-class LibraryOperation : public ops::Operation {};
+using Operands = std::span<const Tensor>;
 
-const ops::Operation& gelu_operation();
-const ops::Operation& sum_operation();
+/// What an `Operation` is made of. Its functions get the right number of operands, and only the
+/// choices that it takes.
+struct OperationEntry {
+  std::string name;
+  std::string summary;
+  std::size_t operand_count = 1;
+  std::vector<ops::Option> options{};
+  std::vector<std::string> strategies{};
+  std::function<std::string(const Device&, Operands, const ops::Choices&)> plan;
+  std::function<std::vector<Tensor>(const Stream&, Operands, const ops::Choices&)> run;
+};
 
-/// The operand of an operation that takes one. Throws if there are more or fewer.
-const Tensor& only_operand(const ops::Operation& operation, std::span<const Tensor> operands);
+std::vector<OperationEntry> elementwise_operations();
+std::vector<OperationEntry> reduce_operations();
 
 } // namespace kiln::detail

@@ -4,6 +4,7 @@
 #include "kernels/src/operations.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <mutex>
 
 namespace kiln {
@@ -11,9 +12,18 @@ namespace detail {
 namespace {
 
 struct Registry {
+  Registry() {
+    for (const auto family : {elementwise_operations, reduce_operations}) {
+      for (OperationEntry& entry : family()) {
+        entries.push_back(&own.emplace_back(std::move(entry)));
+      }
+    }
+  }
+
+  std::deque<ops::Operation> own;
   std::mutex mutex;
   /// The latest is first.
-  std::vector<const ops::Operation*> entries{&gelu_operation(), &sum_operation()};
+  std::vector<const ops::Operation*> entries;
 };
 
 Registry& registry() {
@@ -21,81 +31,99 @@ Registry& registry() {
   return instance;
 }
 
-void check_operand_count(const ops::Operation& operation, std::span<const Tensor> operands) {
-  const std::size_t wanted = operation.operand_count();
-  if (operands.size() != wanted) {
-    fail(ErrorKind::InvalidArgument, "{} takes {} operand{}, not {}", operation.name(), wanted,
-         wanted == 1 ? "" : "s", operands.size());
+int vector_size_for(Operands operands, const ops::Choices& choices) {
+  int widest = operands.empty() ? 1 : max_lanes;
+  for (const Tensor& operand : operands) {
+    widest = std::min(widest, widest_vector(operand));
   }
+  return choices.vector_size.value_or(widest);
 }
 
-class UserOperation final : public LibraryOperation {
-public:
-  UserOperation(std::string name, std::string summary, std::size_t operand_count,
-                ops::Registration::Launcher launcher)
-      : name_(std::move(name)), summary_(std::move(summary)), operand_count_(operand_count),
-        launcher_(std::move(launcher)) {}
-
-  [[nodiscard]] std::string_view name() const override { return name_; }
-  [[nodiscard]] std::string_view summary() const override { return summary_; }
-  [[nodiscard]] std::size_t operand_count() const override { return operand_count_; }
-  [[nodiscard]] std::vector<std::string> strategies() const override { return {}; }
-
-  [[nodiscard]] std::string plan(const Target& /*target*/, std::span<const Tensor> operands,
-                                 const ops::Choices& choices) const override {
-    return fmt::format("vectors of {}", vector_size(operands, choices));
-  }
-
-  [[nodiscard]] Tensor run(const Stream& stream, std::span<const Tensor> operands,
-                           const ops::Choices& choices) const override {
-    const std::vector<Tensor> results = run_all(stream, operands, choices);
-    if (results.size() != 1) {
-      fail(ErrorKind::InvalidArgument, "{} has {} results; call run_all", name_, results.size());
-    }
-    return results.front();
-  }
-
-  [[nodiscard]] std::vector<Tensor> run_all(const Stream& stream, std::span<const Tensor> operands,
-                                            const ops::Choices& choices) const override {
-    return launcher_(stream, operands, vector_size(operands, choices));
-  }
-
-private:
-  [[nodiscard]] int vector_size(std::span<const Tensor> operands,
-                                const ops::Choices& choices) const {
-    check_operand_count(*this, operands);
-    if (!choices.strategy.empty()) {
-      fail(ErrorKind::InvalidArgument, "{} has no strategies, so it cannot take {}", name_,
-           quote(choices.strategy));
-    }
-    int widest = operands.empty() ? 1 : max_lanes;
-    for (const Tensor& operand : operands) {
-      widest = std::min(widest, widest_vector(operand));
-    }
-    return choices.vector_size.value_or(widest);
-  }
-
-  std::string name_;
-  std::string summary_;
-  std::size_t operand_count_;
-  ops::Registration::Launcher launcher_;
-};
+OperationEntry user_entry(std::string name, std::string summary, std::size_t operand_count,
+                          ops::Registration::Launcher launcher) {
+  return {.name = std::move(name),
+          .summary = std::move(summary),
+          .operand_count = operand_count,
+          .plan =
+              [](const Device& /*device*/, Operands operands, const ops::Choices& choices) {
+                return fmt::format("vectors of {}", vector_size_for(operands, choices));
+              },
+          .run =
+              [launch = std::move(launcher)](const Stream& stream, Operands operands,
+                                             const ops::Choices& choices) {
+                return launch(stream, operands, vector_size_for(operands, choices));
+              }};
+}
 
 } // namespace
-
-const Tensor& only_operand(const ops::Operation& operation, std::span<const Tensor> operands) {
-  check_operand_count(operation, operands);
-  return operands.front();
-}
-
 } // namespace detail
 
 namespace ops {
 
+Operation::Operation(detail::OperationEntry entry)
+    : entry_(std::make_unique<detail::OperationEntry>(std::move(entry))) {}
+
+Operation::~Operation() = default;
+
+std::string_view Operation::name() const { return entry_->name; }
+
+std::string_view Operation::summary() const { return entry_->summary; }
+
+std::size_t Operation::operand_count() const { return entry_->operand_count; }
+
+bool Operation::takes(Option option) const {
+  return std::ranges::count(entry_->options, option) > 0;
+}
+
+std::vector<std::string> Operation::strategies() const { return entry_->strategies; }
+
+std::string Operation::plan(const Device& device, std::span<const Tensor> operands,
+                            const Choices& choices) const {
+  check(operands, choices);
+  return entry_->plan(device, operands, choices);
+}
+
+Tensor Operation::run(const Stream& stream, std::span<const Tensor> operands,
+                      const Choices& choices) const {
+  const std::vector<Tensor> results = run_all(stream, operands, choices);
+  if (results.size() != 1) {
+    detail::fail(ErrorKind::InvalidArgument, "{} has {} results; call run_all", name(),
+                 results.size());
+  }
+  return results.front();
+}
+
+std::vector<Tensor> Operation::run_all(const Stream& stream, std::span<const Tensor> operands,
+                                       const Choices& choices) const {
+  check(operands, choices);
+  return entry_->run(stream, operands, choices);
+}
+
+void Operation::check(std::span<const Tensor> operands, const Choices& choices) const {
+  const std::size_t wanted = operand_count();
+  if (operands.size() != wanted) {
+    detail::fail(ErrorKind::InvalidArgument, "{} takes {} operand{}, not {}", name(), wanted,
+                 wanted == 1 ? "" : "s", operands.size());
+  }
+  if (!choices.strategy.empty() && entry_->strategies.empty()) {
+    detail::fail(ErrorKind::InvalidArgument, "{} has no strategies, so it cannot take {}", name(),
+                 detail::quote(choices.strategy));
+  }
+  const auto check_option = [&](Option option, bool is_given, std::string_view field) {
+    if (is_given && !takes(option)) {
+      detail::fail(ErrorKind::InvalidArgument, "{} takes no {}; leave it out", name(), field);
+    }
+  };
+  check_option(Option::Axes, choices.axes.has_value(), "axes");
+  check_option(Option::Keepdims, choices.keepdims, "keepdims");
+  check_option(Option::OutDType, choices.out_dtype.has_value(), "out_dtype");
+  check_option(Option::Eps, choices.eps.has_value(), "eps");
+}
+
 Registration::Registration(std::string name, std::string summary, std::size_t operand_count,
                            Launcher launcher)
-    : operation_(std::make_unique<detail::UserOperation>(std::move(name), std::move(summary),
-                                                         operand_count, std::move(launcher))) {
+    : operation_(std::make_unique<Operation>(detail::user_entry(
+          std::move(name), std::move(summary), operand_count, std::move(launcher)))) {
   detail::Registry& registry = detail::registry();
   const std::scoped_lock lock(registry.mutex);
   registry.entries.insert(registry.entries.begin(), operation_.get());

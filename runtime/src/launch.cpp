@@ -48,16 +48,6 @@ void check_cluster(const Request& request, const Target& target) {
   }
 }
 
-std::int64_t fact_about(const Tensor& tensor, const ScalarSlot& slot) {
-  switch (slot.op) {
-  case Op::Len: return in_vectors(tensor.size(), tensor.vector_size());
-  case Op::BufferStart: return in_vectors(Access::reach(tensor).begin, tensor.vector_size());
-  case Op::BufferLen: return in_vectors(Access::reach(tensor).size(), tensor.vector_size());
-  case Op::Shape: return tensor.shape()[slot.axis];
-  default: return tensor.strides()[slot.axis];
-  }
-}
-
 bool is_among(const Tensor& tensor, Layouts layouts) {
   return layouts == Layouts::Any || tensor.is_contiguous() ||
          (layouts == Layouts::Forward && Access::reach(tensor).begin == 0);
@@ -77,6 +67,16 @@ bool is_among(const Tensor& tensor, Layouts layouts) {
 }
 
 } // namespace
+
+std::int64_t fact_about(const Tensor& tensor, Op fact, int axis) {
+  switch (fact) {
+  case Op::Len: return in_vectors(tensor.size(), tensor.vector_size());
+  case Op::BufferStart: return in_vectors(Access::reach(tensor).begin, tensor.vector_size());
+  case Op::BufferLen: return in_vectors(Access::reach(tensor).size(), tensor.vector_size());
+  case Op::Shape: return tensor.shape()[axis];
+  default: return tensor.strides()[axis];
+  }
+}
 
 void check_grid(const Request& request, const Target& target) {
   const Dim3 units = request.grid.units();
@@ -149,10 +149,10 @@ void launch(const Stream& stream, Program& program, const Request& request) {
 
   ScalarState scalars;
   for (const ScalarSlot& slot : signature.scalars) {
-    const std::uint64_t bits =
-        slot.op == Op::Parameter
-            ? request.scalars[slot.argument]->bits()
-            : static_cast<std::uint64_t>(fact_about(*request.tensors[slot.argument], slot));
+    const std::uint64_t bits = slot.op == Op::Parameter
+                                   ? request.scalars[slot.argument]->bits()
+                                   : static_cast<std::uint64_t>(fact_about(
+                                         *request.tensors[slot.argument], slot.op, slot.axis));
     scalars.push(Scalar::from_bits(bits, slot.dtype));
   }
 

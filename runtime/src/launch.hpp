@@ -23,6 +23,9 @@ struct Request {
   Location location;
 };
 
+/// What `len`, `buffer_start`, `buffer_len`, `shape` or `stride` gives a kernel.
+std::int64_t fact_about(const Tensor& tensor, ir::Op fact, int axis);
+
 /// Throws unless the target can run the grid.
 void check_grid(const Request& request, const Target& target);
 

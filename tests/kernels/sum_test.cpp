@@ -98,7 +98,7 @@ TEST_CASE_FIXTURE(OnDevice, "a sum may have more cubes than a cube has units") {
 TEST_CASE_FIXTURE(OnDry, "a default sum gives a unit 16 vectors, within one to eight waves") {
   const ops::Operation& sum = ops::find_operation("sum");
   const auto plan = [&](std::int64_t count) {
-    return sum.plan(device.target(), std::array{stream.empty(f32, {count})}, {});
+    return sum.plan(device, std::array{stream.empty(f32, {count})}, {});
   };
   // An H100 has room for 132 * 4 cubes of 512 units. One more cube collects.
   constexpr std::int64_t wave = std::int64_t{528} * 512;

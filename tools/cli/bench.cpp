@@ -103,7 +103,7 @@ void bench(const Arguments& arguments) {
   std::vector<std::vector<Tensor>> sets(method.input_sets);
   std::ranges::generate(sets, [&] { return upload(stream, operands); });
 
-  const std::string plan = call->plan(device.target(), sets[0]);
+  const std::string plan = call->plan(device, sets[0]);
   if (is_simulator(device)) {
     note("this is the simulator's time, which says nothing about a GPU's");
   }

@@ -35,9 +35,9 @@ public:
     return arrays;
   }
 
-  [[nodiscard]] std::string plan(const Target& target,
+  [[nodiscard]] std::string plan(const Device& device,
                                  std::span<const Tensor> tensors) const override {
-    return operation_.plan(target, tensors, arguments_.choices);
+    return operation_.plan(device, tensors, arguments_.choices);
   }
 
   [[nodiscard]] std::vector<Result> run(const Stream& stream,

@@ -32,7 +32,7 @@ public:
   /// The operands that are tensors. For a dry device, they have no bytes.
   [[nodiscard]] virtual std::vector<Array> load(const Stream& stream) const = 0;
   /// How it would run, in one line for people.
-  [[nodiscard]] virtual std::string plan(const Target& target,
+  [[nodiscard]] virtual std::string plan(const Device& device,
                                          std::span<const Tensor> tensors) const = 0;
   [[nodiscard]] virtual std::vector<Result> run(const Stream& stream,
                                                 std::span<const Tensor> tensors) const = 0;

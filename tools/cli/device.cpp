@@ -65,7 +65,7 @@ void note_plan(const Arguments& arguments, const Device& device, const Call& cal
                std::span<const Tensor> operands) {
   if (arguments.verbose) {
     note(fmt::format("device: {} ({})", device.name(), device.description()));
-    note("plan: " + call.plan(device.target(), operands));
+    note("plan: " + call.plan(device, operands));
   }
 }
 

@@ -44,7 +44,7 @@ public:
     return arrays;
   }
 
-  [[nodiscard]] std::string plan(const Target& /*target*/,
+  [[nodiscard]] std::string plan(const Device& /*device*/,
                                  std::span<const Tensor> tensors) const override {
     const Dim3 cubes = grid(tensors);
     return fmt::format("{}x{}x{} cubes of {} units", cubes.x, cubes.y, cubes.z,

@@ -66,52 +66,30 @@ void launch_gelu(const Stream& stream, const Tensor& x, const Tensor& out,
   kernel.launch(stream, Grid::covering(x.size() / lanes), vectors, to.vectorized(lanes), walk);
 }
 
-class GeluOperation final : public LibraryOperation {
-public:
-  [[nodiscard]] std::string_view name() const override { return "gelu"; }
-  [[nodiscard]] std::string_view summary() const override {
-    return "x * (1 + erf(x / sqrt(2))) / 2 of each element";
-  }
-  [[nodiscard]] std::size_t operand_count() const override { return 1; }
-  [[nodiscard]] std::vector<std::string> strategies() const override { return {}; }
+std::string plan_gelu(const Device& /*device*/, Operands operands, const ops::Choices& choices) {
+  const Tensor& x = operands[0];
+  require_floats(x);
+  const Tensor from = flattened(x, x.is_contiguous() ? Walk::Dense : Walk::Strided);
+  const int lanes =
+      from.vectorized(choices.vector_size.value_or(widest_vector(from))).vector_size();
+  const Grid grid = Grid::covering(x.size() / lanes);
+  return fmt::format("{} cubes of {} units, vectors of {}", grid.cubes().x, grid.units().x, lanes);
+}
 
-  [[nodiscard]] std::string plan(const Target& /*target*/, std::span<const Tensor> operands,
-                                 const ops::Choices& choices) const override {
-    const Tensor& x = checked_operand(operands, choices);
-    const Tensor from = flattened(x, x.is_contiguous() ? Walk::Dense : Walk::Strided);
-    const int lanes =
-        from.vectorized(choices.vector_size.value_or(widest_vector(from))).vector_size();
-    const Grid grid = Grid::covering(x.size() / lanes);
-    return fmt::format("{} cubes of {} units, vectors of {}", grid.cubes().x, grid.units().x,
-                       lanes);
-  }
-
-  [[nodiscard]] Tensor run(const Stream& stream, std::span<const Tensor> operands,
-                           const ops::Choices& choices) const override {
-    const Tensor& x = checked_operand(operands, choices);
-    Tensor out = stream.empty_like(x);
-    launch_gelu(stream, x, out, choices.vector_size);
-    return out;
-  }
-
-private:
-  [[nodiscard]] const Tensor& checked_operand(std::span<const Tensor> operands,
-                                              const ops::Choices& choices) const {
-    if (!choices.strategy.empty()) {
-      fail(ErrorKind::InvalidArgument, "gelu has no strategies, so it cannot take {}",
-           quote(choices.strategy));
-    }
-    const Tensor& x = only_operand(*this, operands);
-    require_floats(x);
-    return x;
-  }
-};
+std::vector<Tensor> run_gelu(const Stream& stream, Operands operands, const ops::Choices& choices) {
+  require_floats(operands[0]);
+  const Tensor out = stream.empty_like(operands[0]);
+  launch_gelu(stream, operands[0], out, choices.vector_size);
+  return {out};
+}
 
 } // namespace
 
-const ops::Operation& gelu_operation() {
-  static const auto& operation = *new GeluOperation;
-  return operation;
+std::vector<OperationEntry> elementwise_operations() {
+  return {{.name = "gelu",
+           .summary = "x * (1 + erf(x / sqrt(2))) / 2 of each element",
+           .plan = plan_gelu,
+           .run = run_gelu}};
 }
 
 } // namespace detail
@@ -123,7 +101,7 @@ Float ops::gelu(const Float& x) {
 }
 
 Tensor ops::gelu(const Stream& stream, const Tensor& x) {
-  return detail::gelu_operation().run(stream, {&x, 1}, {});
+  return detail::run_gelu(stream, {&x, 1}, {}).front();
 }
 
 void ops::gelu(const Stream& stream, const Tensor& x, const Tensor& out) {

@@ -26,39 +26,27 @@ Tensor sum_into_new(const Stream& stream, const SumPlan& plan) {
   return out;
 }
 
-class SumOperation final : public LibraryOperation {
-public:
-  [[nodiscard]] std::string_view name() const override { return "sum"; }
-  [[nodiscard]] std::string_view summary() const override { return "the sum of all the elements"; }
-  [[nodiscard]] std::size_t operand_count() const override { return 1; }
-  [[nodiscard]] std::vector<std::string> strategies() const override {
-    return {"one-shot", "one-shot:4", "one-shot:64", "one-shot:1024"};
-  }
-
-  [[nodiscard]] std::string plan(const Target& target, std::span<const Tensor> operands,
-                                 const ops::Choices& choices) const override {
-    return to_string(make_plan(target, operands, choices));
-  }
-
-  [[nodiscard]] Tensor run(const Stream& stream, std::span<const Tensor> operands,
-                           const ops::Choices& choices) const override {
-    return sum_into_new(stream, make_plan(stream.device().target(), operands, choices));
-  }
-
-private:
-  [[nodiscard]] SumPlan make_plan(const Target& target, std::span<const Tensor> operands,
-                                  const ops::Choices& choices) const {
-    return plan_sum(target, only_operand(*this, operands),
-                    choices.strategy.empty() ? SumStrategy{} : SumStrategy::parse(choices.strategy),
-                    choices.vector_size);
-  }
-};
+SumPlan make_plan(const Device& device, Operands operands, const ops::Choices& choices) {
+  return plan_sum(device.target(), operands[0],
+                  choices.strategy.empty() ? SumStrategy{} : SumStrategy::parse(choices.strategy),
+                  choices.vector_size);
+}
 
 } // namespace
 
-const ops::Operation& sum_operation() {
-  static const auto& operation = *new SumOperation;
-  return operation;
+std::vector<OperationEntry> reduce_operations() {
+  return {{.name = "sum",
+           .summary = "the sum of all the elements",
+           .strategies = {"one-shot", "one-shot:4", "one-shot:64", "one-shot:1024"},
+           .plan =
+               [](const Device& device, Operands operands, const ops::Choices& choices) {
+                 return to_string(make_plan(device, operands, choices));
+               },
+           .run =
+               [](const Stream& stream, Operands operands, const ops::Choices& choices) {
+                 return std::vector{
+                     sum_into_new(stream, make_plan(stream.device(), operands, choices))};
+               }}};
 }
 
 } // namespace detail

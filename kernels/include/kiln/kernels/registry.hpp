@@ -12,48 +12,58 @@
 #include <vector>
 
 namespace kiln::detail {
-class LibraryOperation;
+struct OperationEntry;
 } // namespace kiln::detail
 
 namespace kiln::ops {
 
-/// Overrides of what an operation would choose for itself.
+/// The fields of `Choices` that only some operations take.
+enum class Option : std::uint8_t { Axes, Keepdims, OutDType, Eps };
+
+/// An operation's options, and overrides of what it would choose for itself.
 struct Choices {
   /// One that `Operation::strategies` lists, or one of the same form. Empty for the default.
   std::string strategy{};
   /// The vector size of the kernel's loads.
   std::optional<int> vector_size{};
+  /// A negative one counts from the end.
+  std::optional<Dims> axes{};
+  bool keepdims = false;
+  std::optional<StorageType> out_dtype{};
+  std::optional<double> eps{};
 };
 
 /// An operation behind one untyped interface.
 class KILN_API Operation {
 public:
+  explicit Operation(detail::OperationEntry entry);
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
-  virtual ~Operation() = default;
+  ~Operation();
 
-  [[nodiscard]] virtual std::string_view name() const = 0;
+  [[nodiscard]] std::string_view name() const;
   /// What it computes, in one line.
-  [[nodiscard]] virtual std::string_view summary() const = 0;
-  [[nodiscard]] virtual std::size_t operand_count() const = 0;
+  [[nodiscard]] std::string_view summary() const;
+  [[nodiscard]] std::size_t operand_count() const;
+  [[nodiscard]] bool takes(Option option) const;
   /// Examples of each strategy, as `Choices` takes them.
-  [[nodiscard]] virtual std::vector<std::string> strategies() const = 0;
+  [[nodiscard]] std::vector<std::string> strategies() const;
 
-  /// How it would run, in one line for people. Throws if the operands or the choices do not fit.
-  [[nodiscard]] virtual std::string plan(const Target& target, std::span<const Tensor> operands,
-                                         const Choices& choices) const = 0;
+  /// How it would run without tuning first, in one line for people. Throws if the operands or the
+  /// choices do not fit.
+  [[nodiscard]] std::string plan(const Device& device, std::span<const Tensor> operands,
+                                 const Choices& choices) const;
   /// Queues the operation, and gives its result.
-  [[nodiscard]] virtual Tensor run(const Stream& stream, std::span<const Tensor> operands,
-                                   const Choices& choices) const = 0;
+  [[nodiscard]] Tensor run(const Stream& stream, std::span<const Tensor> operands,
+                           const Choices& choices) const;
   /// The same for any number of results. `run` throws unless there is one.
-  [[nodiscard]] virtual std::vector<Tensor>
-  run_all(const Stream& stream, std::span<const Tensor> operands, const Choices& choices) const {
-    return {run(stream, operands, choices)};
-  }
+  [[nodiscard]] std::vector<Tensor> run_all(const Stream& stream, std::span<const Tensor> operands,
+                                            const Choices& choices) const;
 
 private:
-  friend class detail::LibraryOperation;
-  Operation() = default;
+  void check(std::span<const Tensor> operands, const Choices& choices) const;
+
+  std::unique_ptr<const detail::OperationEntry> entry_;
 };
 
 /// Keeps a user's own operation in the registry for as long as it lives, in front of any earlier

@@ -1,0 +1,87 @@
+// Reads strategies, and hands those that force nothing to the autotuner.
+#include "kernels/src/strategy.hpp"
+
+#include "ir/src/fail.hpp"
+#include "ir/src/text/quote.hpp"
+
+#include <fmt/format.h>
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SmallVector.h>
+#include <llvm/ADT/StringRef.h>
+
+namespace kiln::detail {
+namespace {
+
+/// Far beyond any knob's use, and small enough for a planner to multiply.
+constexpr std::int64_t largest_knob = std::int64_t{1} << 30;
+
+bool forces_nothing(std::string_view strategy) { return strategy.empty() || strategy == autotune; }
+
+/// Whether `setting` is "KNOB=N", for a knob that has no value yet.
+bool set_knob(llvm::StringRef setting, std::initializer_list<Knob> knobs) {
+  const auto [name, digits] = setting.split('=');
+  const auto* knob = std::ranges::find(knobs, std::string_view(name.trim()), &Knob::name);
+  std::int64_t number = 0;
+  if (knob == knobs.end() || knob->value->has_value() || digits.trim().getAsInteger(10, number) ||
+      number < 1 || number > largest_knob) {
+    return false;
+  }
+  *knob->value = number;
+  return true;
+}
+
+} // namespace
+
+std::optional<std::size_t> parse_strategy(std::string_view operation, std::string_view text,
+                                          std::initializer_list<std::string_view> routines,
+                                          std::initializer_list<Knob> knobs) {
+  llvm::SmallVector<llvm::StringRef, 8> parts;
+  llvm::StringRef(text).split(parts, ',');
+  const std::string_view name = parts.front().trim();
+  const auto* routine = std::ranges::find(routines, name);
+  if (routine == routines.end() && name != heuristic) {
+    fail(ErrorKind::InvalidArgument, "{} has no strategy {}; write {}, {} or one of {}", operation,
+         quote(text), autotune, heuristic, fmt::join(routines, ", "));
+  }
+  for (const llvm::StringRef setting : llvm::drop_begin(parts)) {
+    if (!set_knob(setting, knobs)) {
+      fail(ErrorKind::InvalidArgument,
+           "{} cannot take {} in its strategy; write KNOB=N at most once for each of {}, with N "
+           "from 1 to {}",
+           operation, quote(std::string_view(setting)),
+           fmt::join(llvm::map_range(knobs, [](const Knob& knob) { return knob.name; }), ", "),
+           largest_knob);
+    }
+  }
+  return routine == routines.end() ? std::nullopt
+                                   : std::optional<std::size_t>(routine - routines.begin());
+}
+
+void refuse_strategy(std::string_view strategy, std::string_view problem, std::string_view reason) {
+  fail(ErrorKind::InvalidArgument, "the strategy {} does not fit {}: {}", quote(strategy), problem,
+       reason);
+}
+
+void run_strategy(const Autotuner& tuner, std::string_view strategy, const Stream& stream,
+                  const TuningKey& key, std::span<const Tensor> outputs,
+                  const Autotuner::Launcher& launch) {
+  if (!forces_nothing(strategy)) {
+    return launch(stream, strategy, outputs);
+  }
+  tuner.run(stream, key, outputs, launch, strategy.empty() ? Tuning::IfSwitchedOn : Tuning::Always);
+}
+
+std::string describe_strategy(const Autotuner& tuner, std::string_view strategy,
+                              const Device& device, const TuningKey& key,
+                              const std::function<std::string(std::string_view)>& describe) {
+  if (!forces_nothing(strategy)) {
+    return describe(strategy);
+  }
+  try {
+    return describe(tuner.choice(device, key));
+  } catch (const Error&) { // The winner is another problem's, and does not fit this one.
+    return describe(tuner.candidates().front());
+  }
+}
+
+} // namespace kiln::detail
