@@ -3,6 +3,7 @@
 
 #include "array.hpp"
 #include "operands.hpp"
+#include "operation_options.hpp"
 #include "output.hpp"
 #include "subcommands.hpp"
 
@@ -71,6 +72,16 @@ std::uint64_t parse_seed(const std::string& text) {
   }
 }
 
+void add_operation_options(CLI::App& command, ops::Choices& choices) {
+  add_text(command, "--axis", "The axes to work along, as in 0 or -1,-2",
+           [&](const std::string& text) { choices.axes = parse_axes(text); });
+  command.add_flag("--keepdims", choices.keepdims, "Keep the reduced axes, with an extent of 1");
+  add_text(command, "--out-dtype", "The result's dtype",
+           [&](const std::string& name) { choices.out_dtype = parse_element_dtype(name); });
+  add_text(command, "--eps", "What a norm adds to the variance (1e-5)",
+           [&](const std::string& text) { choices.eps = parse_eps(text); });
+}
+
 void add_call(CLI::App& command, Arguments& arguments) {
   command.add_option("OP", arguments.subject, "One that `kiln list` prints, or a .kir file")
       ->required();
@@ -79,6 +90,7 @@ void add_call(CLI::App& command, Arguments& arguments) {
                      "number for a .kir file's scalar");
   add_text(command, "--dtype", "Convert the operands to this dtype",
            [&](const std::string& name) { arguments.dtype = parse_element_dtype(name); });
+  add_operation_options(command, arguments.choices);
   add_text(command, "--grid", "The cubes that run a .kir file, such as 64 or 16x4",
            [&](const std::string& text) { arguments.grid = parse_grid(text); });
   command.add_flag("--line-info", arguments.device_options.line_info,

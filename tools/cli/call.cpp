@@ -3,6 +3,7 @@
 
 #include "kir_file.hpp"
 #include "operands.hpp"
+#include "operation_options.hpp"
 
 #include <fmt/core.h>
 
@@ -22,6 +23,7 @@ public:
       throw UsageError(
           fmt::format("{} chooses its own grid; --grid is for a .kir file", operation_.name()));
     }
+    refuse_other_options(arguments.choices, operation_.name(), options_of(operation_));
   }
 
   [[nodiscard]] std::string name() const override { return std::string(operation_.name()); }

@@ -5,6 +5,7 @@
 #include "input.hpp"
 #include "npy.hpp"
 #include "operands.hpp"
+#include "operation_options.hpp"
 #include "output.hpp"
 
 #include <llvm/ADT/StringRef.h>
@@ -177,6 +178,7 @@ void refuse_kir_choices(const Arguments& arguments) {
 
 std::unique_ptr<Call> make_kir_call(const Arguments& arguments) {
   refuse_kir_choices(arguments);
+  refuse_other_options(arguments.choices, "a .kir file", {});
   return std::make_unique<KirCall>(arguments);
 }
 

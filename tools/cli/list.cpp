@@ -1,10 +1,11 @@
 // kiln list and kiln devices: the names that the other subcommands take.
 #include "call.hpp"
 #include "json.hpp"
+#include "operation_options.hpp"
 #include "output.hpp"
 #include "subcommands.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace kiln::cli {
 namespace {
@@ -40,11 +41,14 @@ void list(const Arguments& arguments) {
       json.attribute("name", json_text(operation->name()));
       json.attribute("summary", json_text(operation->summary()));
       json.attribute("operands", operation->operand_count());
+      json.attribute("options", options_of(*operation));
       json.attribute("strategies", operation->strategies());
     }));
   }
   for (const ops::Operation* operation : ops::operations()) {
-    print(fmt::format("{:<12} {}\n", operation->name(), operation->summary()));
+    const std::vector<std::string> options = options_of(*operation);
+    print(fmt::format("{:<12} {}{}\n", operation->name(), operation->summary(),
+                      options.empty() ? "" : fmt::format(" [{}]", fmt::join(options, " "))));
   }
 }
 

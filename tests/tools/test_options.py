@@ -1,0 +1,41 @@
+"""The options that only some operations take: --axis, --keepdims, --out-dtype and --eps."""
+
+from command import EXAMPLES, CommandTest
+
+OPTIONS = {"--axis": ["-1"], "--keepdims": [], "--out-dtype": ["f32"], "--eps": ["1e-3"]}
+
+
+class Options(CommandTest):
+    def test_an_operation_takes_the_options_that_are_listed_and_no_other(self):
+        lines = self.text("list").splitlines()
+        for operation, line in zip(self.json("list"), lines, strict=True):
+            name, taken = operation["name"], operation["options"]
+            operands = ["f32:4x8", *["f32:8"] * (operation["operands"] - 1)]
+            for option, value in OPTIONS.items():
+                with self.subTest(name=name, option=option):
+                    call = "dump", name, option, *value, *operands, "--emit", "ir"
+                    self.assertEqual(option in line, option in taken)
+                    if option in taken:
+                        self.assertNotEqual(self.kiln(*call).returncode, 2)
+                    else:
+                        self.assert_refused(f"{name} takes no {option}", *call, status=2)
+
+    def test_negative_axes_are_values_and_not_options(self):
+        for axes in ["--axis", "-1"], ["--axis", "-1,-2"], ["--axis=-1,-2"], ["--axis", "0, 1"]:
+            with self.subTest(axes):
+                self.assert_refused("takes no --axis", "run", "gelu", *axes, "f32:4x4", status=2)
+
+    def test_a_malformed_value_is_bad_usage(self):
+        for option, values in {
+            "--axis": ["x", "1,", "1.5", "0,1,2,3,4,5,6,7,8", "99999999999999999999"],
+            "--eps": ["small", "-1", "inf", "nan"],
+        }.items():
+            for value in values:
+                with self.subTest(option=option, value=value):
+                    call = "run", "gelu", "f32:4", f"{option}={value}"
+                    self.assert_refused(f"{option} takes .* not '{value}'", *call, status=2)
+        self.assert_refused("not a dtype", "run", "sum", "f32:4", "--out-dtype", "real", status=2)
+
+    def test_a_kir_file_takes_none(self):
+        call = "dump", EXAMPLES / "scale_and_count.kir", "--emit", "ir", "--keepdims"
+        self.assert_refused("a .kir file takes no --keepdims", *call, status=2)
