@@ -60,6 +60,10 @@ struct DeviceInfo {
   Target target;
   /// Whether tensors have elements.
   bool has_memory = true;
+  /// Whether its events tell how fast a kernel is, so that tuning makes sense.
+  bool is_timed = false;
+  /// Of its last level of cache.
+  std::size_t cache_bytes = 0;
 };
 
 class Backend : public Opaque, public std::enable_shared_from_this<Backend> {
@@ -75,6 +79,9 @@ public:
 
   /// As `Device::check`. A back end whose launches throw their own faults has nothing to do.
   virtual void check() {}
+
+  /// If it is timed, names the hardware and the compiler. Stored winners hold while it is the same.
+  [[nodiscard]] virtual std::string identity() const { return ""; }
 
 private:
   DeviceInfo info_;
@@ -108,8 +115,10 @@ public:
   virtual void upload(Address address, std::span<const std::byte> bytes) = 0;
   virtual void download(Address address, std::span<std::byte> bytes) = 0;
 
-  virtual void fill_zeros(Address address, std::size_t bytes) = 0;
-  virtual void launch(const Executable& executable, const Launch& launch) = 0;
+  virtual void fill(Address address, std::byte value, std::size_t bytes) = 0;
+  virtual void copy(Address to, Address from, std::size_t bytes) = 0;
+  /// Loads the program first, if need be.
+  virtual void launch(Program& program, const Launch& launch) = 0;
 
   virtual void synchronize() = 0;
   /// The end of the work queued so far, which during `capture` is where that began.

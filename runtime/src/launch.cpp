@@ -156,14 +156,13 @@ void launch(const Stream& stream, Program& program, const Request& request) {
     scalars.push(Scalar::from_bits(bits, slot.dtype));
   }
 
-  const Executable& executable = program.executable(queue.backend());
   if (queue.is_capturing()) {
     for (const Tensor* tensor : request.tensors) {
       queue.keep_with_capture(Access::storage(*tensor));
     }
   }
   queue.launch(
-      executable,
+      program,
       {.cubes = request.grid.cubes(), .tensors = request.tensors, .scalars = scalars.bytes()});
 }
 

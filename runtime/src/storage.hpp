@@ -16,10 +16,11 @@ public:
 
   [[nodiscard]] Address address() const { return address_; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  [[nodiscard]] bool is_from(const Queue& queue) const { return &queue == home_.get(); }
 
   /// Call before `queue` touches the memory. Throws if it is another device's.
   void prepare_for(Queue& queue) {
-    if (&queue != home_.get()) {
+    if (!is_from(queue)) {
       lend_to(queue);
     }
   }

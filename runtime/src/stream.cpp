@@ -89,7 +89,7 @@ Tensor Stream::zeros(StorageType dtype, const Dims& shape) const {
     if (queue.is_capturing()) {
       queue.keep_with_capture(Access::storage(tensor));
     }
-    queue.fill_zeros(tensor.address(), Access::storage(tensor)->bytes());
+    queue.fill(tensor.address(), std::byte{0}, Access::storage(tensor)->bytes());
   }
   return tensor;
 }

@@ -1,4 +1,4 @@
-// Chooses NVRTC's options and the disk cache's key.
+// Chooses NVRTC's options, and a binary's key and form in the disk cache.
 #include "runtime/src/compile/compiler.hpp"
 
 #include "ir/src/fail.hpp"
@@ -10,10 +10,41 @@
 
 #include <llvm/ADT/StringExtras.h>
 
+#include <cstring>
 #include <set>
 
 namespace kiln::detail {
 namespace {
+
+/// An entry's body is a BinaryHeader, the PTX and the cubin.
+constexpr DiskCache::Format binary_format{.first_line = "kiln binary 2\n", .extension = ".kbin"};
+
+struct BinaryHeader {
+  std::int32_t registers;
+  std::int32_t spill_bytes;
+  std::int32_t local_bytes;
+  std::uint32_t ptx_bytes;
+};
+
+std::string encode(const Binary& binary) {
+  const BinaryHeader header{.registers = binary.registers,
+                            .spill_bytes = binary.spill_bytes,
+                            .local_bytes = binary.local_bytes,
+                            .ptx_bytes = static_cast<std::uint32_t>(binary.ptx.size())};
+  return std::string(reinterpret_cast<const char*>(&header), sizeof header) + binary.ptx +
+         binary.cubin;
+}
+
+Binary decode(std::string_view body) {
+  BinaryHeader header{};
+  const std::string_view code = body.substr(sizeof header);
+  std::memcpy(&header, body.data(), sizeof header);
+  return {.ptx = std::string(code.substr(0, header.ptx_bytes)),
+          .cubin = std::string(code.substr(header.ptx_bytes)),
+          .registers = header.registers,
+          .spill_bytes = header.spill_bytes,
+          .local_bytes = header.local_bytes};
+}
 
 /// The assembler's errors name lines of a PTX file that nobody sees, so this names the user's.
 std::string inline_ptx_note(const Function& function) {
@@ -64,13 +95,13 @@ Compiled compile(const Function& function, const std::string& source, LineTables
   const std::string subject = fmt::format("{} for {}{}", quote(header.name), architecture,
                                           tables == LineTables::On ? " with line information" : "");
 
-  DiskCache::Lookup stored = cache.load(key);
-  if (stored.binary) {
+  const DiskCache::Lookup stored = cache.load(binary_format, key);
+  if (stored.body) {
     log_event("loaded {} from disk in {}, key {}", subject, stopwatch.text(), key);
-    return {.binary = std::move(*stored.binary), .key = key, .origin = Origin::Disk};
+    return {.binary = decode(*stored.body), .key = key, .origin = Origin::Disk};
   }
   Binary binary = run_nvrtc(function, source, std::move(options));
-  cache.store(key, binary);
+  cache.store(binary_format, key, encode(binary));
   log_event("compiled {} in {}, key {}; not on disk: {}", subject, stopwatch.text(), key,
             stored.why_not);
   return {.binary = std::move(binary), .key = key, .origin = Origin::Compiled};

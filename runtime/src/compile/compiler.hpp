@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/src/function.hpp"
+#include "runtime/src/compile/binary.hpp"
 #include "runtime/src/compile/disk_cache.hpp"
 
 #include <kiln/runtime/compiled_kernel.hpp>

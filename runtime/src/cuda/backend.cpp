@@ -1,9 +1,12 @@
 // Loads compiled kernels onto a GPU.
 #include "runtime/src/cuda/backend.hpp"
 
+#include "runtime/src/compile/nvrtc.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/cuda/queue.hpp"
 #include "runtime/src/warn.hpp"
+
+#include <fmt/core.h>
 
 namespace kiln::detail::cuda {
 namespace {
@@ -16,7 +19,9 @@ public:
   CudaBackend(int ordinal, Gpu& gpu)
       : Backend({.name = "cuda:" + std::to_string(ordinal),
                  .description = gpu.name(),
-                 .target = gpu.target()}),
+                 .target = gpu.target(),
+                 .is_timed = true,
+                 .cache_bytes = gpu.l2_bytes()}),
         gpu_(gpu) {}
 
   std::shared_ptr<Queue> make_queue() override {
@@ -59,6 +64,11 @@ public:
   void check() override {
     gpu_.require_usable();
     gpu_.faults().check();
+  }
+
+  [[nodiscard]] std::string identity() const override {
+    return fmt::format("{}, {}, {} multiprocessors, {}", gpu_.name(), gpu_.target().name(),
+                       gpu_.target().multiprocessors, nvrtc::identity());
   }
 
 private:

@@ -49,6 +49,7 @@ public:
   KILN_SYMBOL(allocate_for_good, cuMemAlloc, 3020);
   KILN_SYMBOL(copy_to_device, cuMemcpyHtoDAsync, 3020);
   KILN_SYMBOL(copy_to_host, cuMemcpyDtoHAsync, 3020);
+  KILN_SYMBOL(copy_on_device, cuMemcpyDtoDAsync, 3020);
   KILN_SYMBOL(fill, cuMemsetD8Async, 3020);
 
   KILN_SYMBOL(load_library, cuLibraryLoadData, 12000);

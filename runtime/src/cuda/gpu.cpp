@@ -99,6 +99,7 @@ void Gpu::read_properties(CUdevice device) {
   target_.max_units_per_multiprocessor = read(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
   target_.max_units_per_cube = read(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   target_.max_shared_bytes = read(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  l2_bytes_ = static_cast<std::size_t>(read(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
 }
 
 void Gpu::report(CUresult result, std::string_view action) {

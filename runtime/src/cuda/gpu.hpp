@@ -24,6 +24,7 @@ public:
   [[nodiscard]] const Driver& driver() const { return driver_; }
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const Target& target() const { return target_; }
+  [[nodiscard]] std::size_t l2_bytes() const { return l2_bytes_; }
   [[nodiscard]] CUmemoryPool pool() const { return pool_; }
   /// For work that must stay out of a capture.
   [[nodiscard]] CUstream side_stream() const { return side_stream_; }
@@ -92,6 +93,7 @@ private:
   const Driver& driver_;
   std::string name_;
   Target target_;
+  std::size_t l2_bytes_ = 0;
   CUcontext context_ = nullptr;
   CUmemoryPool pool_ = nullptr;
   CUstream side_stream_ = nullptr;

@@ -2,6 +2,7 @@
 #include "runtime/src/cuda/queue.hpp"
 
 #include "ir/src/fail.hpp"
+#include "runtime/src/compile/program.hpp"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/ScopeExit.h>
@@ -124,13 +125,19 @@ public:
     synchronize();
   }
 
-  void fill_zeros(Address address, std::size_t bytes) override {
+  void fill(Address address, std::byte value, std::size_t bytes) override {
     const Gpu::Current current(gpu_);
-    gpu_.check(driver_.fill(address, 0, bytes, stream_), "fill memory");
+    gpu_.check(driver_.fill(address, std::to_integer<unsigned char>(value), bytes, stream_),
+               "fill memory");
   }
 
-  void launch(const Executable& executable, const Launch& launch) override {
-    const auto& kernel = static_cast<const LoadedKernel&>(executable);
+  void copy(Address to, Address from, std::size_t bytes) override {
+    const Gpu::Current current(gpu_);
+    gpu_.check(driver_.copy_on_device(to, from, bytes, stream_), "copy memory");
+  }
+
+  void launch(Program& program, const Launch& launch) override {
+    const auto& kernel = static_cast<const LoadedKernel&>(program.executable(backend()));
     llvm::SmallVector<Address, 16> addresses;
     for (const Tensor* tensor : launch.tensors) {
       addresses.push_back(tensor->address());

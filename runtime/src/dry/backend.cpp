@@ -21,8 +21,9 @@ public:
   void release(Address /*address*/, Borrowers /*borrowers*/) noexcept override {}
   void upload(Address /*address*/, std::span<const std::byte> /*bytes*/) override {}
   void download(Address /*address*/, std::span<std::byte> /*bytes*/) override {}
-  void fill_zeros(Address /*address*/, std::size_t /*bytes*/) override {}
-  void launch(const Executable& /*executable*/, const Launch& /*launch*/) override {}
+  void fill(Address /*address*/, std::byte /*value*/, std::size_t /*bytes*/) override {}
+  void copy(Address /*to*/, Address /*from*/, std::size_t /*bytes*/) override {}
+  void launch(Program& /*program*/, const Launch& /*launch*/) override {}
 };
 
 class DryBackend final : public Backend {

@@ -108,17 +108,17 @@ public:
     device().exclusively([&] { std::memcpy(bytes.data(), host_pointer(address), bytes.size()); });
   }
 
-  void fill_zeros(Address address, std::size_t bytes) override {
-    submit([&owner = device(), address, bytes] {
-      owner.exclusively([&] {
-        std::memset(host_pointer(address), 0, bytes);
-        owner.heap().written_at(address).add({host_pointer(address), bytes});
-      });
-    });
+  void fill(Address address, std::byte value, std::size_t bytes) override {
+    submit_write(address, bytes,
+                 [=] { std::memset(host_pointer(address), std::to_integer<int>(value), bytes); });
   }
 
-  void launch(const Executable& executable, const Launch& launch) override {
-    const auto& code = static_cast<const Code&>(executable);
+  void copy(Address to, Address from, std::size_t bytes) override {
+    submit_write(to, bytes, [=] { std::memcpy(host_pointer(to), host_pointer(from), bytes); });
+  }
+
+  void launch(Program& program, const Launch& launch) override {
+    const auto& code = static_cast<const Code&>(program.executable(backend()));
     submit([&owner = device(), &code, run = device().prepare(launch)] {
       owner.exclusively([&] { run_grid(code, run); });
     });
@@ -126,6 +126,15 @@ public:
 
 private:
   [[nodiscard]] SimBackend& device() const { return static_cast<SimBackend&>(backend()); }
+
+  template <class Write> void submit_write(Address address, std::size_t bytes, Write write) {
+    submit([&owner = device(), address, bytes, write] {
+      owner.exclusively([&] {
+        write();
+        owner.heap().written_at(address).add({host_pointer(address), bytes});
+      });
+    });
+  }
 };
 
 std::shared_ptr<Queue> SimBackend::make_queue() {
