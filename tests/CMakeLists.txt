@@ -102,11 +102,12 @@ add_executable(kiln_ir_tests ${ir_tests})
 target_link_libraries(kiln_ir_tests PRIVATE kiln_test_main kiln_ir)
 kiln_add_test(ir COMMAND kiln_ir_tests)
 
-target_sources(kiln_device_tests PRIVATE runtime/ir_kernel_test.cpp)
+target_sources(kiln_device_tests PRIVATE runtime/autotuner_test.cpp runtime/ir_kernel_test.cpp)
 target_sources(kiln_unit_tests PRIVATE kernels/registry_test.cpp runtime/log_test.cpp
                                        runtime/testing_test.cpp)
 
 add_subdirectory(runtime/sim)
+add_subdirectory(runtime/tune)
 add_subdirectory(random)
 add_subdirectory(tools)
 add_subdirectory(lit)

@@ -12,6 +12,7 @@
 #include "runtime/src/inspect/miss.hpp"
 #include "runtime/src/layout.hpp"
 #include "runtime/src/storage.hpp"
+#include "runtime/src/tune/journal.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -68,8 +69,11 @@ Tensor StreamState::scratch(std::int64_t words) {
 DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options)
     : backend_(std::move(backend)), options_(std::move(options)), serial_(next_serial()),
       stream_(std::make_shared<StreamState>(backend_->make_queue())),
-      disk_cache_(std::make_shared<DiskCache>(options_.cache_dir)) {
+      disk_cache_(std::make_shared<DiskCache>(options_.cache_dir)),
+      tuning_journal_(std::make_shared<TuningJournal>()) {
   options_.line_info |= is_switched_on("KILN_LINE_INFO");
+  options_.autotune |= is_switched_on("KILN_AUTOTUNE");
+  options_.deterministic |= is_switched_on("KILN_DETERMINISTIC");
 }
 
 Program& DeviceState::program_for(Function function) {

@@ -13,6 +13,7 @@
 namespace kiln::detail {
 
 class DiskCache;
+class TuningJournal;
 
 class StreamState {
 public:
@@ -44,6 +45,8 @@ public:
   /// No other device of the process has it, or ever will.
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
   [[nodiscard]] const std::shared_ptr<StreamState>& default_stream() const { return stream_; }
+  [[nodiscard]] const DiskCache& disk_cache() const { return *disk_cache_; }
+  [[nodiscard]] TuningJournal& tuning_journal() const { return *tuning_journal_; }
 
   /// Runs the passes on a new expansion. Gives the program that this device already has for the
   /// same code, or a new one. It lives as long as the device.
@@ -59,6 +62,7 @@ private:
   std::uint64_t serial_;
   std::shared_ptr<StreamState> stream_;
   std::shared_ptr<const DiskCache> disk_cache_;
+  std::shared_ptr<TuningJournal> tuning_journal_;
 
   std::mutex mutex_;
   std::vector<std::shared_ptr<Program>> programs_;

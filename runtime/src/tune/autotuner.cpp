@@ -1,29 +1,218 @@
-// Chooses among an operation's candidates.
+// Finds a key's winner: in memory, else on disk, else by a contest if one is asked for.
+#include "ir/src/fail.hpp"
+#include "ir/src/text/quote.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/compile/digest.hpp"
+#include "runtime/src/inspect/log.hpp"
+#include "runtime/src/state.hpp"
+#include "runtime/src/tune/contest.hpp"
+#include "runtime/src/tune/journal.hpp"
+#include "runtime/src/tune/report_file.hpp"
+
 #include <kiln/runtime/autotuner.hpp>
 
+#include <llvm/ADT/SmallString.h>
+#include <llvm/ADT/StringMap.h>
+
+#include <bit>
+#include <shared_mutex>
+
 namespace kiln {
+namespace detail {
+namespace {
+
+std::int64_t bucket_of(std::int64_t size) {
+  constexpr std::int64_t largest = std::int64_t{1} << 62;
+  return size <= 0 ? 0
+                   : std::int64_t{1} << std::bit_width(std::min<std::uint64_t>(size, largest) - 1);
+}
+
+/// The same for two keys only if they share a winner.
+llvm::SmallString<192> key_bytes(std::uint64_t device, const TuningKey& key) {
+  llvm::SmallString<192> bytes;
+  const auto add = [&](auto value) {
+    bytes += llvm::StringRef(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  add(device);
+  add(key.dtypes.size());
+  std::ranges::for_each(key.dtypes, add);
+  add(key.sizes.size());
+  std::ranges::for_each(key.sizes, add, bucket_of);
+  bytes += key.layout;
+  return bytes;
+}
+
+std::string key_text(const TuningKey& key) {
+  std::string text;
+  for (const StorageType dtype : key.dtypes) {
+    text += fmt::format("{} ", name_of(dtype));
+  }
+  Dims buckets;
+  for (const std::int64_t size : key.sizes) {
+    buckets.push_back(bucket_of(size));
+  }
+  return text + to_string(buckets) + (key.layout.empty() ? "" : " ") + key.layout;
+}
+
+/// Two contests at once would disturb each other's times.
+std::recursive_mutex& contest_mutex() {
+  static auto& mutex = *new std::recursive_mutex;
+  return mutex;
+}
+
+} // namespace
+} // namespace detail
 
 class Autotuner::State {
 public:
-  std::string operation;
-  std::vector<std::string> candidates;
-  AutotunerOptions options;
+  State(std::string operation, std::vector<std::string> candidates, AutotunerOptions options)
+      : operation_(std::move(operation)), candidates_(std::move(candidates)),
+        options_(std::move(options)) {
+    if (candidates_.empty() || !(options_.tolerance.value_or(0) >= 0)) {
+      detail::fail(ErrorKind::InvalidArgument,
+                   "the autotuner of {} needs at least one candidate, and a tolerance from 0 up",
+                   detail::quote(operation_));
+    }
+  }
+
+  [[nodiscard]] const std::vector<std::string>& candidates() const { return candidates_; }
+
+  [[nodiscard]] bool has_choice(const detail::DeviceState& device) const {
+    return device.backend().info().is_timed && !device.options().deterministic &&
+           candidates_.size() > 1;
+  }
+
+  /// Only the first call for a key looks on disk.
+  std::optional<std::size_t> stored_winner(const detail::DeviceState& device,
+                                           const TuningKey& key) {
+    const std::optional<Winner> known = recall(device, key);
+    return known ? *known : remember(device, key, load(device, key));
+  }
+
+  std::size_t tune(const Stream& stream, const TuningKey& key, std::span<const Tensor> outputs,
+                   const Launcher& launch) {
+    const detail::DeviceState& device = detail::Access::state(stream.device());
+    const std::scoped_lock lock(detail::contest_mutex());
+    // Another thread or process may have tuned it since the first look.
+    Winner winner = stored_winner(device, key);
+    winner = winner ? winner : load(device, key);
+    winner = winner ? winner : find_winner(stream, key, outputs, launch);
+    return remember(device, key, winner).value_or(0);
+  }
+
+private:
+  /// A position among the candidates, if the key has been tuned.
+  using Winner = std::optional<std::size_t>;
+
+  std::optional<Winner> recall(const detail::DeviceState& device, const TuningKey& key) {
+    const auto bytes = detail::key_bytes(device.serial(), key);
+    const std::shared_lock lock(mutex_);
+    const auto found = winners_.find(bytes);
+    return found == winners_.end() ? std::nullopt : std::optional<Winner>(found->getValue());
+  }
+
+  /// A key keeps its first winner, so that its results keep their bits.
+  Winner remember(const detail::DeviceState& device, const TuningKey& key, Winner winner) {
+    const std::scoped_lock lock(mutex_);
+    Winner& kept = winners_[detail::key_bytes(device.serial(), key)];
+    return kept = kept ? kept : winner;
+  }
+
+  [[nodiscard]] TuningReport blank_report(const TuningKey& key) const {
+    TuningReport report{.operation = operation_, .key = detail::key_text(key)};
+    for (const std::string& candidate : candidates_) {
+      report.trials.push_back({.candidate = candidate});
+    }
+    return report;
+  }
+
+  /// A hash of all that a winner depends on, so a stale entry is never found.
+  [[nodiscard]] std::string entry_name(const detail::DeviceState& device,
+                                       const TuningKey& key) const {
+    std::string name = detail::digest({operation_, detail::key_text(key), options_.revision,
+                                       fmt::format("{}", options_.tolerance.value_or(-1)),
+                                       device.backend().identity()});
+    for (const std::string& candidate : candidates_) {
+      name = detail::digest({name, candidate});
+    }
+    return name;
+  }
+
+  [[nodiscard]] Winner load(const detail::DeviceState& device, const TuningKey& key) const {
+    const std::optional<TuningReport> report =
+        detail::load_report(device.disk_cache(), entry_name(device, key), blank_report(key));
+    return report ? Winner(adopt(device, *report)) : std::nullopt;
+  }
+
+  [[nodiscard]] std::size_t find_winner(const Stream& stream, const TuningKey& key,
+                                        std::span<const Tensor> outputs,
+                                        const Launcher& launch) const {
+    const detail::DeviceState& device = detail::Access::state(stream.device());
+    try {
+      const TuningReport report =
+          detail::hold_contest(stream, blank_report(key), outputs, launch, options_.tolerance);
+      detail::store_report(device.disk_cache(), entry_name(device, key), report);
+      return adopt(device, report);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::OutOfMemory) {
+        throw;
+      }
+      // The call itself needs less memory than a contest. Only this process gives up on the key.
+      detail::log_event("did not tune {} for {}: {}", detail::quote(operation_),
+                        detail::key_text(key), error.what());
+      return 0;
+    }
+  }
+
+  [[nodiscard]] std::size_t adopt(const detail::DeviceState& device,
+                                  const TuningReport& report) const {
+    detail::log_event("chose {} for {} of {}, {}", detail::quote(candidates_[report.winner]),
+                      detail::quote(operation_), report.key,
+                      report.is_from_disk ? "from disk"
+                                          : fmt::format("by tuning for {:.2f} s", report.seconds));
+    device.tuning_journal().add(report);
+    return report.winner;
+  }
+
+  std::string operation_;
+  std::vector<std::string> candidates_;
+  AutotunerOptions options_;
+  std::shared_mutex mutex_;
+  llvm::StringMap<Winner> winners_;
 };
 
 Autotuner::Autotuner(std::string operation, std::vector<std::string> candidates,
                      AutotunerOptions options)
-    : state_(std::make_shared<State>(
-          State{std::move(operation), std::move(candidates), std::move(options)})) {}
+    : state_(std::make_shared<State>(std::move(operation), std::move(candidates),
+                                     std::move(options))) {}
 
-const std::vector<std::string>& Autotuner::candidates() const { return state_->candidates; }
+const std::vector<std::string>& Autotuner::candidates() const { return state_->candidates(); }
 
 void Autotuner::run(const Stream& stream, const TuningKey& key, std::span<const Tensor> outputs,
-                    const Launcher& launch, Tuning /*tuning*/) const {
-  launch(stream, choice(stream.device(), key), outputs);
+                    const Launcher& launch, Tuning tuning) const {
+  const detail::DeviceState& device = detail::Access::state(stream.device());
+  std::optional<std::size_t> winner =
+      state_->has_choice(device) ? state_->stored_winner(device, key) : 0;
+  if (!winner && (tuning == Tuning::Always || device.options().autotune) &&
+      !detail::Access::state(stream).queue().is_capturing()) {
+    winner = state_->tune(stream, key, outputs, launch);
+  }
+  if (winner > 0) {
+    try {
+      return launch(stream, candidates()[*winner], outputs);
+    } catch (const Error& error) { // It won on another problem of this key, and may not fit this.
+      if (error.kind() != ErrorKind::InvalidArgument && error.kind() != ErrorKind::InvalidLaunch) {
+        throw;
+      }
+    }
+  }
+  launch(stream, candidates().front(), outputs);
 }
 
-std::string_view Autotuner::choice(const Device& /*device*/, const TuningKey& /*key*/) const {
-  return state_->candidates.front();
+std::string_view Autotuner::choice(const Device& device, const TuningKey& key) const {
+  const detail::DeviceState& state = detail::Access::state(device);
+  return candidates()[state_->has_choice(state) ? state_->stored_winner(state, key).value_or(0)
+                                                : 0];
 }
 
 } // namespace kiln

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,7 +16,7 @@ namespace kiln {
 /// The problems that share a winner, on one kind of device.
 struct TuningKey {
   std::vector<StorageType> dtypes{};
-  /// Exact. The autotuner puts them in buckets.
+  /// Exact. The autotuner rounds each up to a power of two.
   Dims sizes{};
   /// Whatever else decides the winner, in a word or two.
   std::string layout{};
@@ -31,6 +32,9 @@ enum class Tuning : std::uint8_t {
 struct AutotunerOptions {
   /// Change it when the candidates' code changes, and the stored winners go stale.
   std::string revision{};
+  /// How far a float may be from the first candidate's, relative to its own magnitude plus its
+  /// tensor's mean magnitude. Unset, it allows for a sum in another order.
+  std::optional<double> tolerance{};
 };
 
 /// An operation with its candidates. It owns the winners that it has read or found, and its copies
@@ -38,7 +42,9 @@ struct AutotunerOptions {
 class KILN_API Autotuner {
 public:
   /// Queues one candidate's work, which writes to `outputs` and to no other tensor of the caller.
-  /// If the candidate does not fit the problem, it throws before it queues anything.
+  /// If the candidate does not fit the problem, it throws before it queues anything. For
+  /// tuning, it is called once on a stream that is being captured, so it may allocate and launch
+  /// but not transfer or wait.
   using Launcher = std::function<void(const Stream& stream, std::string_view candidate,
                                       std::span<const Tensor> outputs)>;
 
@@ -59,5 +65,57 @@ private:
   class State;
   std::shared_ptr<State> state_;
 };
+
+/// What became of one candidate.
+struct Trial {
+  enum class Outcome : std::uint8_t {
+    Timed,     ///< It was timed to the end.
+    Dropped,   ///< It was plainly slower than another, so its time is rough.
+    Duplicate, ///< It launches just what an earlier one does, whose time it has.
+    Wrong,     ///< Its result is not the first candidate's.
+    Skipped,   ///< It threw an error.
+  };
+
+  std::string candidate{};
+  Outcome outcome = Outcome::Timed;
+  /// For one call.
+  std::optional<double> microseconds{};
+  /// The earlier candidate of a duplicate, or the error of one that was skipped.
+  std::string note{};
+};
+
+/// "timed", "dropped" and so on.
+KILN_API std::string_view name_of(Trial::Outcome outcome);
+
+/// How one key's winner was found.
+struct TuningReport {
+  std::string operation{};
+  /// For people: "f32 [16384, 4096] rows".
+  std::string key{};
+  /// In the order of the candidates.
+  std::vector<Trial> trials{};
+  /// Its position in `trials`.
+  std::size_t winner = 0;
+  /// How long the tuning took, compiling included.
+  double seconds = 0;
+  bool is_from_disk = false;
+};
+
+/// One for each key that was tuned on this device or found on disk, in order of first use.
+KILN_API std::vector<TuningReport> tuning_reports(const Device& device);
+
+/// A stage that tuning is about to start. The texts last only for the call.
+struct TuningProgress {
+  std::string_view operation;
+  std::string_view key;
+  /// "compiling", "checking", and then "timing" for each round.
+  std::string_view stage;
+  /// Those that are still in.
+  std::size_t candidates = 0;
+};
+
+/// Has `watcher` called on whichever thread tunes for this device, in place of any earlier one.
+KILN_API void watch_tuning(const Device& device,
+                           std::function<void(const TuningProgress&)> watcher);
 
 } // namespace kiln

@@ -31,6 +31,12 @@ struct DeviceOptions {
   /// Compiles kernels so that Nsight and compute-sanitizer name their C++ lines. Paths and line
   /// numbers are then part of the source and the key. `KILN_LINE_INFO=1` sets it for every device.
   bool line_info = false;
+  /// Has an Autotuner tune each key that has no stored winner, which stalls that call.
+  /// `KILN_AUTOTUNE=1` sets it for every device.
+  bool autotune = false;
+  /// Has every Autotuner take its first candidate, whatever is asked or stored, so that separate
+  /// processes give the same bits. `KILN_DETERMINISTIC=1` sets it for every device.
+  bool deterministic = false;
   /// For `sim`. Other devices ignore them.
   SimulatorOptions simulator{};
 

@@ -1,0 +1,54 @@
+// Keeps a device's tuning reports, and passes on progress.
+#include "runtime/src/tune/journal.hpp"
+
+#include "runtime/src/access.hpp"
+#include "runtime/src/state.hpp"
+
+#include <array>
+
+namespace kiln {
+namespace detail {
+
+void TuningJournal::add(TuningReport report) {
+  const std::scoped_lock lock(mutex_);
+  const auto earlier = std::ranges::find_if(reports_, [&](const TuningReport& other) {
+    return other.operation == report.operation && other.key == report.key;
+  });
+  (earlier == reports_.end() ? reports_.emplace_back() : *earlier) = std::move(report);
+}
+
+std::vector<TuningReport> TuningJournal::reports() const {
+  const std::scoped_lock lock(mutex_);
+  return reports_;
+}
+
+void TuningJournal::watch(Watcher watcher) {
+  const std::scoped_lock lock(mutex_);
+  watcher_ = std::move(watcher);
+}
+
+void TuningJournal::announce(const TuningProgress& progress) const {
+  std::unique_lock lock(mutex_);
+  const Watcher watcher = watcher_;
+  lock.unlock(); // The watcher may ask for the reports.
+  if (watcher) {
+    watcher(progress);
+  }
+}
+
+} // namespace detail
+
+std::string_view name_of(Trial::Outcome outcome) {
+  constexpr std::array names{"timed", "dropped", "duplicate", "wrong", "skipped"};
+  return names.at(static_cast<std::size_t>(outcome));
+}
+
+std::vector<TuningReport> tuning_reports(const Device& device) {
+  return detail::Access::state(device).tuning_journal().reports();
+}
+
+void watch_tuning(const Device& device, std::function<void(const TuningProgress&)> watcher) {
+  detail::Access::state(device).tuning_journal().watch(std::move(watcher));
+}
+
+} // namespace kiln

@@ -1,0 +1,44 @@
+// Other memory in the place of some of a caller's.
+#pragma once
+
+#include "runtime/src/backend.hpp"
+
+#include <kiln/runtime/stream.hpp>
+
+namespace kiln::detail {
+
+/// The bytes of one allocation from the lowest element of some tensors to their highest.
+struct Stretch {
+  explicit Stretch(const Tensor& tensor);
+
+  /// Grows to hold another tensor of the same allocation.
+  void include(const Tensor& tensor);
+  [[nodiscard]] std::size_t bytes() const { return end - begin; }
+
+  std::shared_ptr<Storage> storage;
+  Address begin;
+  Address end;
+};
+
+/// As much memory as a stretch, aligned just as that is. It starts with no values.
+class Replica {
+public:
+  Replica(const Stream& stream, Stretch original);
+
+  /// The same view of this memory as `tensor` is of the original.
+  [[nodiscard]] Tensor view_like(const Tensor& tensor) const;
+  /// All of it, gaps included, on one axis.
+  [[nodiscard]] Tensor whole(StorageType dtype) const;
+
+  void copy_original() const;
+  void copy(const Replica& other) const;
+  void fill(std::byte value) const;
+
+private:
+  Queue& queue_;
+  Stretch original_;
+  std::shared_ptr<Storage> storage_;
+  Address begin_;
+};
+
+} // namespace kiln::detail

@@ -1,0 +1,59 @@
+// What candidates write to in the place of the caller's outputs.
+#pragma once
+
+#include "runtime/src/tune/replica.hpp"
+#include "runtime/src/tune/script.hpp"
+
+#include <optional>
+
+namespace kiln::detail {
+
+class TrialOutputs {
+public:
+  /// What they hold before a call. No result equals both zeros and the pattern, so a candidate that
+  /// leaves an element alone is caught even if the caller's already holds the right answer.
+  enum class Start : std::uint8_t { Callers, Zeros, Pattern };
+
+  TrialOutputs(Stream stream, std::span<const Tensor> outputs, std::optional<double> tolerance);
+
+  /// They have the shapes, the strides and the alignment of the caller's.
+  [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
+
+  /// Notes what the first candidate does with each.
+  void learn_from(const Script& first);
+  /// Throws if a script would write to any other memory of the caller's.
+  void refuse_other_writes(const Script& script) const;
+  /// Whether a script has a store to each one that the first has a store to.
+  [[nodiscard]] bool are_all_written_by(const Script& script) const;
+
+  void reset(Start start) const;
+  /// Queues what must come before each of many calls on substitutes for the outputs.
+  void prepare_repeat(const Script::Substitute& substitute) const;
+
+  /// Takes what they now hold to be right.
+  void keep_as_expected() const;
+  /// Waits for the stream.
+  [[nodiscard]] bool are_as_expected() const;
+
+private:
+  struct Output {
+    Tensor callers;
+    Replica actual;
+    Replica expected;
+    bool is_written = false;
+    /// Integers that the first candidate reads could be subscripts or counters, which other values
+    /// would send out of bounds. So they start every call as the caller's.
+    bool may_steer = false;
+
+    [[nodiscard]] Tensor whole() const { return actual.whole(callers.dtype()); }
+    [[nodiscard]] bool holds(const Tensor& tensor) const;
+  };
+
+  Stream stream_;
+  std::optional<double> tolerance_;
+  std::vector<Tensor> tensors_;
+  /// Those that have elements.
+  std::vector<Output> outputs_;
+};
+
+} // namespace kiln::detail
