@@ -4,6 +4,7 @@
 #include "operands.hpp"
 #include "output.hpp"
 #include "subcommands.hpp"
+#include "tuning.hpp"
 
 #include <fmt/core.h>
 
@@ -71,8 +72,12 @@ void report(const Arguments& arguments, const Call& call, const Device& device,
             const std::string& plan, const Method& method, std::size_t bytes, double microseconds) {
   const double rate = microseconds > 0 ? static_cast<double>(bytes) / microseconds / 1e3 : 0;
   if (!arguments.json) {
-    return print(fmt::format("{:.2f} us, {:.4g} GB/s on {}\nplan: {}\n", microseconds, rate,
-                             device.name(), plan));
+    print(fmt::format("{:.2f} us, {:.4g} GB/s on {}\nplan: {}\n", microseconds, rate, device.name(),
+                      plan));
+    for (const TuningReport& tuning : tuning_reports(device)) {
+      print(to_text(tuning));
+    }
+    return;
   }
   print(json_line([&](Json& json) {
     json.object([&] {
@@ -84,6 +89,11 @@ void report(const Arguments& arguments, const Call& call, const Device& device,
       json.attribute("bytes", bytes);
       json.attribute("calls", method.calls);
       json.attribute("replays", method.replays);
+      json.attributeArray("tuning", [&] {
+        for (const TuningReport& tuning : tuning_reports(device)) {
+          write_report(json, tuning);
+        }
+      });
     });
   }));
 }
@@ -103,13 +113,13 @@ void bench(const Arguments& arguments) {
   std::vector<std::vector<Tensor>> sets(method.input_sets);
   std::ranges::generate(sets, [&] { return upload(stream, operands); });
 
-  const std::string plan = call->plan(device, sets[0]);
   if (is_simulator(device)) {
     note("this is the simulator's time, which says nothing about a GPU's");
   }
-  note_plan(arguments, device, *call, sets[0]);
-  // The first call compiles, so it stays out of the graph.
+  // The first call compiles and tunes, so it stays out of the graph, and settles the plan.
   const std::vector<Result> results = call->run(stream, sets[0]);
+  const std::string plan = call->plan(device, sets[0]);
+  note_plan(arguments, device, *call, sets[0]);
   note_kernels(arguments, device);
   const Graph graph = stream.capture([&] {
     for (std::size_t i = 0; i < method.calls; ++i) {

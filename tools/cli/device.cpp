@@ -3,6 +3,7 @@
 
 #include "fail.hpp"
 #include "output.hpp"
+#include "tuning.hpp"
 
 #include <cstdlib>
 
@@ -44,6 +45,7 @@ Device open_running_device(const Arguments& arguments) {
     fail("{} runs nothing; use --device cuda or --device sim, or see its kernels with kiln dump",
          device.name());
   }
+  note_tuning_progress(device);
   return device;
 }
 

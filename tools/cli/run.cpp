@@ -105,9 +105,11 @@ void run(const Arguments& arguments) {
   if (is_simulator(device) && uses_default_device(arguments)) {
     note("no GPU was found, so this runs on the simulator; --device sim asks for that");
   }
-  note_plan(arguments, device, *call, operands);
+  const std::vector<Result> queued = call->run(stream, operands);
+  note_plan(arguments, device, *call, operands); // The call may have tuned it.
   std::vector<Download> results;
-  for (const Result& result : call->run(stream, operands)) {
+  results.reserve(queued.size());
+  for (const Result& result : queued) {
     results.push_back(download(stream, result));
   }
   stream.synchronize(); // A kernel with no results may still print, or fault.
