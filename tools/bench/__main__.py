@@ -1,7 +1,9 @@
 """Checks and times Kiln beside its peers, prints a table of speed-ups, and writes JSON."""
 
 import argparse
+import importlib
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -10,21 +12,31 @@ from pathlib import Path
 
 import programs
 from rows import HEADING, Row, format_row
+from settings import PEERS, Settings
+
+Group = Callable[[Settings], Iterator[Row]]
 
 
-def sum_rows(build: Path) -> Iterator[Row]:
-    """Imports PyTorch only for the groups that need it."""
-    import sums
-
-    return sums.sum_rows(build)
+def of_program(rows: Callable[[Path], Iterator[Row]]) -> Group:
+    """A group that a C++ program times whole."""
+    return lambda settings: (row for row in rows(settings.build) if settings.wants(row.workload))
 
 
-GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
-    "launch": programs.launch_rows,
-    "compile": programs.compile_rows,
-    "checks": programs.check_rows,
-    "no-gpu": programs.no_gpu_rows,
-    "sum": sum_rows,
+def of_module(name: str) -> Group:
+    """A group that needs PyTorch, which is imported only if the group runs."""
+    return lambda settings: iter(importlib.import_module(name).rows(settings))
+
+
+GROUPS = {
+    "launch": of_program(programs.launch_rows),
+    "compile": of_program(programs.compile_rows),
+    "checks": of_program(programs.check_rows),
+    "no-gpu": of_program(programs.no_gpu_rows),
+    "sum": of_module("sums"),
+    "axis": of_module("axis"),
+    "rows": of_module("row_operations"),
+    "fused": of_module("fused"),
+    "heuristic": of_module("heuristic"),
 }
 
 
@@ -40,23 +52,41 @@ def main() -> None:
         help=f"some of: {', '.join(GROUPS)}; all but no-gpu need a GPU",
     )
     parser.add_argument(
+        "--match",
+        type=re.compile,
+        default=re.compile(""),
+        metavar="REGEX",
+        help="only the workloads in whose name it is found",
+    )
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=PEERS,
+        default=PEERS,
+        metavar="PEER",
+        help=f"some or none of: {', '.join(PEERS)}",
+    )
+    parser.add_argument(
         "--build", type=Path, default=programs.ROOT / "build", help="the build folder"
     )
     parser.add_argument("--json", type=Path, help="where to write; bench.json in the build folder")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
+    settings = Settings(build, arguments.match, frozenset(arguments.peers))
 
     devices = subprocess.run(
         [build / "bin/kiln", "devices", "--json"], check=True, stdout=subprocess.PIPE
     ).stdout
     print(HEADING)
     rows = []
-    for group in arguments.only:
-        for row in GROUPS[group](build):
-            print(format_row(row), flush=True)
-            rows.append(asdict(row) | {"speed_up": row.speed_up})
-    report = {"version": 1, "devices": json.loads(devices), "rows": rows}
-    (arguments.json or build / "bench.json").write_text(json.dumps(report, indent=2) + "\n")
+    try:
+        for group in arguments.only:
+            for row in GROUPS[group](settings):
+                print(format_row(row), flush=True)
+                rows.append(asdict(row) | {"speed_up": row.speed_up})
+    finally:  # A failure keeps what was measured before it.
+        report = {"version": 1, "devices": json.loads(devices), "rows": rows}
+        (arguments.json or build / "bench.json").write_text(json.dumps(report, indent=2) + "\n")
 
 
 try:

@@ -5,6 +5,17 @@
 #include <deque>
 #include <string>
 
+/// A call of an operation of the registry. bridge.py declares the same fields.
+struct BenchCall {
+  const char* operation;
+  const char* strategy;
+  const kiln::Tensor* const* operands;
+  const std::int64_t* axes;
+  int operand_count;
+  /// With 0, the operation takes its default.
+  int axis_count;
+};
+
 namespace {
 
 using namespace kiln;
@@ -20,6 +31,7 @@ Bridge& bridge() {
 }
 
 std::string last_error;
+std::string last_text;
 
 template <class Work> auto guarded(const Work& work) -> decltype(work()) {
   try {
@@ -28,6 +40,25 @@ template <class Work> auto guarded(const Work& work) -> decltype(work()) {
     last_error = error.what();
     return {};
   }
+}
+
+/// It stays valid until the next one.
+const char* text(std::string_view given) { return (last_text = given).c_str(); }
+
+std::vector<Tensor> operands_of(const BenchCall& call) {
+  std::vector<Tensor> operands;
+  for (const Tensor* operand : std::span(call.operands, call.operand_count)) {
+    operands.push_back(*operand);
+  }
+  return operands;
+}
+
+ops::Choices choices_of(const BenchCall& call) {
+  ops::Choices choices{.strategy = call.strategy};
+  if (call.axis_count > 0) {
+    choices.axes = std::vector(call.axes, call.axes + call.axis_count);
+  }
+  return choices;
 }
 
 } // namespace
@@ -52,14 +83,39 @@ KILN_API const Tensor* bench_empty(const char* dtype, const std::int64_t* shape,
   });
 }
 
-KILN_API const Tensor* bench_run(const char* operation, const Tensor* operand,
-                                 const char* strategy) {
+/// Its strategies, one a line.
+KILN_API const char* bench_strategies(const char* operation) {
+  return guarded([&] {
+    std::string lines;
+    for (const std::string& strategy : ops::find_operation(operation).strategies()) {
+      lines += strategy + '\n';
+    }
+    return text(lines);
+  });
+}
+
+KILN_API const char* bench_plan(const BenchCall* call) {
+  return guarded([&] {
+    return text(ops::find_operation(call->operation)
+                    .plan(bridge().stream.device(), operands_of(*call), choices_of(*call)));
+  });
+}
+
+KILN_API const Tensor* bench_run(const BenchCall* call) {
   return guarded([&] {
     return &bridge().tensors.emplace_back(
-        ops::find_operation(operation).run(bridge().stream, {operand, 1}, {.strategy = strategy}));
+        ops::find_operation(call->operation)
+            .run(bridge().stream, operands_of(*call), choices_of(*call)));
   });
 }
 
 KILN_API std::uintptr_t bench_address(const Tensor* tensor) { return tensor->address(); }
+
+KILN_API const char* bench_dtype(const Tensor* tensor) { return text(name_of(tensor->dtype())); }
+
+/// As "[4096, 512]". Null unless the tensor is contiguous.
+KILN_API const char* bench_shape(const Tensor* tensor) {
+  return guarded([&] { return text(to_string(tensor->reshape(tensor->shape()).shape())); });
+}
 
 } // extern "C"

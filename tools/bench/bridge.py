@@ -1,65 +1,125 @@
 """Kiln's tensors and operations, as PyTorch sees them."""
 
 import ctypes
+import json
 import math
+import os
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import torch
 
-DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+DTYPES = {
+    "bool": torch.bool,
+    "i32": torch.int32,
+    "i64": torch.int64,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "f64": torch.float64,
+}
 
 
 @dataclass
 class Tensor:
-    """One piece of memory under both of its names."""
+    """A contiguous tensor of Kiln's."""
 
     handle: int
-    view: torch.Tensor
+    address: int
+    dtype: torch.dtype
+    shape: list[int]
+
+    @property
+    def nbytes(self) -> int:
+        """Of all its elements."""
+        return math.prod(self.shape) * int(self.dtype.itemsize)
+
+    def view(self) -> torch.Tensor:
+        """The same memory, not copied."""
+        interface = {
+            "data": (self.address, False),
+            "shape": (self.nbytes,),
+            "typestr": "|u1",
+            "version": 2,
+        }
+        raw = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
+        return raw.view(self.dtype).reshape(self.shape)
+
+
+class Call(ctypes.Structure):
+    """BenchCall of bridge.cpp."""
+
+    _fields_ = (
+        ("operation", ctypes.c_char_p),
+        ("strategy", ctypes.c_char_p),
+        ("operands", ctypes.POINTER(ctypes.c_void_p)),
+        ("axes", ctypes.POINTER(ctypes.c_int64)),
+        ("operand_count", ctypes.c_int),
+        ("axis_count", ctypes.c_int),
+    )
+
+    def __init__(
+        self, operation: str, operands: Sequence[Tensor], axes: Sequence[int], strategy: str
+    ) -> None:
+        super().__init__(
+            operation.encode(),
+            strategy.encode(),
+            (ctypes.c_void_p * len(operands))(*(operand.handle for operand in operands)),
+            (ctypes.c_int64 * len(axes))(*axes),
+            len(operands),
+            len(axes),
+        )
 
 
 class Kiln:
     """The library built from bridge.cpp. Its tensors live until release()."""
 
     def __init__(self, build: Path) -> None:
+        # With an empty cache, every key is tuned in this run, and its time is a first time.
+        self._cache = tempfile.TemporaryDirectory()
+        os.environ["KILN_CACHE_DIR"] = self._cache.name
         self._library = ctypes.CDLL(str(build / "lib/libkiln_bench_bridge.so"))
         for name in ("stream", "empty", "run", "address"):
             getattr(self._library, f"bench_{name}").restype = ctypes.c_void_p
-        self._library.bench_error.restype = ctypes.c_char_p
+        for name in ("error", "strategies", "plan", "dtype", "shape"):
+            getattr(self._library, f"bench_{name}").restype = ctypes.c_char_p
         self._library.bench_bytes_in_use.restype = ctypes.c_size_t
-        self.stream = torch.cuda.ExternalStream(self._checked(self._library.bench_stream()))
+        self.stream = torch.cuda.ExternalStream(self._ask("stream"))
+        self.run(Call("gelu", [self.empty("f32", [1])], [], ""))  # Loads NVRTC.
 
-    def _checked(self, pointer: int | None) -> int:
-        if pointer is None:
+    def _ask(self, function: str, *arguments: object) -> Any:
+        answer = getattr(self._library, f"bench_{function}")(*arguments)
+        if answer is None:
             raise RuntimeError(self._library.bench_error().decode())
-        return pointer
+        return answer.decode() if isinstance(answer, bytes) else answer
 
-    def view(self, handle: int, dtype: str, shape: Sequence[int]) -> torch.Tensor:
-        """The memory of a Kiln tensor, not copied."""
-        interface = {
-            "data": (self._library.bench_address(ctypes.c_void_p(handle)), False),
-            "shape": (math.prod(shape) * DTYPES[dtype].itemsize,),
-            "typestr": "|u1",
-            "version": 2,
-        }
-        raw = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
-        return raw.view(DTYPES[dtype]).reshape(shape)
-
-    def random(self, dtype: str, shape: Sequence[int]) -> Tensor:
-        """Uniform in [0, 1). Call it with Kiln's stream current."""
-        extents = (ctypes.c_int64 * len(shape))(*shape)
-        handle = self._checked(self._library.bench_empty(dtype.encode(), extents, len(shape)))
-        return Tensor(handle, self.view(handle, dtype, shape).uniform_())
-
-    def run(self, operation: str, operand: Tensor, strategy: str = "") -> int:
-        """Queues an operation of the registry, and gives the handle of its result."""
-        return self._checked(
-            self._library.bench_run(
-                operation.encode(), ctypes.c_void_p(operand.handle), strategy.encode()
-            )
+    def _tensor(self, handle: int) -> Tensor:
+        address, dtype, shape = (
+            self._ask(fact, ctypes.c_void_p(handle)) for fact in ("address", "dtype", "shape")
         )
+        return Tensor(handle, address, DTYPES[dtype], json.loads(shape))
+
+    def empty(self, dtype: str, shape: Sequence[int]) -> Tensor:
+        """Its elements are not set."""
+        extents = (ctypes.c_int64 * len(shape))(*shape)
+        return self._tensor(self._ask("empty", dtype.encode(), extents, len(shape)))
+
+    def has_strategies(self, operation: str) -> bool:
+        """Whether there is anything to tune."""
+        return bool(self._ask("strategies", operation.encode()))
+
+    def plan(self, call: Call) -> str:
+        """How the call would run now."""
+        return str(self._ask("plan", ctypes.byref(call)))
+
+    def run(self, call: Call) -> Tensor:
+        """Queues the call."""
+        return self._tensor(self._ask("run", ctypes.byref(call)))
 
     def bytes_in_use(self) -> int:
         """What Kiln's tensors and scratch memory hold."""
@@ -68,3 +128,11 @@ class Kiln:
     def release(self) -> None:
         """Drops every tensor."""
         self._library.bench_release()
+
+
+@cache
+def open_kiln(build: Path) -> Kiln:
+    """Makes Kiln's stream PyTorch's current one, so that every side runs on it."""
+    kiln = Kiln(build)
+    torch.cuda.set_stream(kiln.stream)
+    return kiln

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from bridge import Kiln
-from rows import Row
-from timing import Captured, input_sets, race
+from bridge import open_kiln
+from measure import Function, Workload, measure
+from rows import Row, geometric_mean
+from settings import Settings
 
 WORKLOADS = [("f32", 10), ("f32", 16), ("f32", 20), ("f32", 24), ("f32", 28), ("bf16", 28)]
-# Relative. A bf16 result is rounded to 8 bits.
-TOLERANCES = {"f32": 1e-5, "bf16": 2.0**-8}
 
 
 class Cub:
@@ -43,40 +42,27 @@ class Cub:
         return out
 
 
-def measure(kiln: Kiln, cub: Cub, dtype: str, power: int) -> Iterator[Row]:
-    """Times one workload, then holds every timed result against the f64 sum."""
-    workload = f"sum {dtype} 2^{power}"
-    inputs = [kiln.random(dtype, [1 << power])]
-    sets = input_sets(inputs[0].view.nbytes)
-    inputs += [kiln.random(dtype, [1 << power]) for _ in range(sets - 1)]
-
-    ours = Captured(lambda index: kiln.run("sum", inputs[index]), sets)
-    peers = {"PyTorch": Captured(lambda index: inputs[index].view.sum(), sets)}
-    if dtype == "f32":
-        peers = {"CUB": Captured(lambda index: cub.sum(inputs[index].view), sets), **peers}
-    times = race({"Kiln": ours.microseconds} | {name: p.microseconds for name, p in peers.items()})
-
-    wanted = [float(x.view.sum(dtype=torch.float64)) for x in inputs]
-    results = {"Kiln": [kiln.view(handle, dtype, []) for handle in ours.results]}
-    for name, totals in (results | {name: p.results for name, p in peers.items()}).items():
-        for index, total in enumerate(totals):
-            if not abs(float(total) / wanted[index % sets] - 1) <= TOLERANCES[dtype]:
-                raise RuntimeError(f"{workload}: {name} gives {total}, not {wanted[index % sets]}")
-
-    notes = {
-        "GB/s": round(inputs[0].view.nbytes / times["Kiln"] / 1000),
-        # The stream's own, and that of all the captured calls.
-        "scratch_KiB": round((kiln.bytes_in_use() - sets * inputs[0].view.nbytes) / 1024),
-    }
-    for name in peers:
-        yield Row(workload, times["Kiln"], name, times[name], dict(notes))
-
-
-def sum_rows(build: Path) -> Iterator[Row]:
-    """Every side runs on Kiln's stream, and reads the same memory."""
-    kiln = Kiln(build)
-    with torch.cuda.stream(kiln.stream):
-        cub = Cub(build)
-        for dtype, power in WORKLOADS:
-            yield from measure(kiln, cub, dtype, power)
-            kiln.release()
+def rows(settings: Settings) -> Iterator[Row]:
+    """One for each size and peer, and the geometric mean against CUB."""
+    kiln = open_kiln(settings.build)
+    cub = Cub(settings.build) if "CUB" in settings.peers else None
+    against_cub = []
+    for dtype, power in WORKLOADS:
+        workload = Workload(f"sum {dtype} 2^{power}", "sum", dtype, [[1 << power]], torch.sum)
+        if not settings.wants(workload.name):
+            continue
+        peers: dict[str, Function] = {"CUB": cub.sum} if cub and dtype == "f32" else {}
+        if "PyTorch" in settings.peers:
+            peers["PyTorch"] = torch.sum
+        found = measure(kiln, workload, peers)
+        notes = {"relative_error": float(f"{found.error:.2g}")} | found.notes
+        for peer in list(peers) or [""]:
+            row = Row(
+                workload.name, found.times["Kiln"], peer or None, found.times.get(peer), notes
+            )
+            notes = {}
+            if peer == "CUB":
+                against_cub.append(row)
+            yield row
+    if against_cub:
+        yield geometric_mean("sums", against_cub)

@@ -1,0 +1,20 @@
+"""What the command line asks of every group."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+PEERS = ("CUB", "PyTorch", "torch.compile")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The build to time, and what to leave out."""
+
+    build: Path
+    pattern: re.Pattern[str]
+    peers: frozenset[str]
+
+    def wants(self, workload: str) -> bool:
+        """Whether the pattern is found in its name."""
+        return self.pattern.search(workload) is not None
