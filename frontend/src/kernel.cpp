@@ -21,9 +21,6 @@
 namespace kiln::detail {
 namespace {
 
-/// More than every dtype at every vector size, so a constant is probably changing with each call.
-constexpr int many_variants = 256;
-
 /// What chooses a variant, besides the arguments. It has no padding, so its bytes can be a key.
 struct Setting {
   std::uint64_t device;
@@ -135,11 +132,11 @@ private:
 
   void remember(llvm::StringRef key, Program& program, std::uint64_t device) {
     const std::scoped_lock lock(mutex_);
-    if (programs_.try_emplace(key, &program).second && ++counts_[device] == many_variants &&
-        !std::exchange(has_warned_, true)) {
+    if (programs_.try_emplace(key, &program).second &&
+        ++counts_[device] == options_.warn_at_variants && !std::exchange(has_warned_, true)) {
       warn(fmt::format("kernel {} has {} variants, each compiled on its own; if a constant "
                        "parameter changes from call to call, make it an Int or a Float",
-                       quote(name_), many_variants));
+                       quote(name_), options_.warn_at_variants));
     }
   }
 

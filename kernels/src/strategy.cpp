@@ -12,9 +12,6 @@
 namespace kiln::detail {
 namespace {
 
-/// Far beyond any knob's use, and small enough for a planner to multiply.
-constexpr std::int64_t largest_knob = std::int64_t{1} << 30;
-
 bool forces_nothing(std::string_view strategy) { return strategy.empty() || strategy == autotune; }
 
 /// Whether `setting` is "KNOB=N", for a knob that has no value yet.

@@ -16,6 +16,9 @@ namespace kiln::detail {
 inline constexpr std::string_view heuristic = "heuristic";
 inline constexpr std::string_view autotune = "autotune";
 
+/// Far beyond any knob's use, and small enough for a planner to multiply.
+inline constexpr std::int64_t largest_knob = std::int64_t{1} << 30;
+
 /// A number that a strategy may force, and where to put it.
 struct Knob {
   std::string_view name;

@@ -14,11 +14,15 @@
 #include "runtime/src/storage.hpp"
 #include "runtime/src/tune/journal.hpp"
 
+#include <llvm/Support/MathExtras.h>
+
 namespace kiln::detail {
 namespace {
 
-/// What each stream keeps: 256 KiB. A call that needs more gets memory of its own.
-constexpr std::int64_t kept_scratch_words = 32768;
+/// What each stream keeps grows from 256 KiB to 4 MiB. A call that needs more gets memory of its
+/// own.
+constexpr std::uint64_t least_kept_words = 32768;
+constexpr std::int64_t most_kept_words = 524288;
 
 std::uint64_t next_serial() {
   static std::atomic<std::uint64_t> last = 0;
@@ -56,12 +60,13 @@ Tensor StreamState::allocate(StorageType dtype, const Dims& shape, Contents cont
 }
 
 Tensor StreamState::scratch(std::int64_t words) {
-  if (words > kept_scratch_words || queue_->is_capturing()) {
+  if (words > most_kept_words || queue_->is_capturing()) {
     return allocate(u64, {words}, Contents::Zeros);
   }
   const std::scoped_lock lock(mutex_);
-  if (!scratch_) {
-    scratch_ = allocate(u64, {kept_scratch_words}, Contents::Zeros);
+  if (!scratch_ || scratch_->size() < words) {
+    const std::uint64_t kept = llvm::alignTo(std::max<std::int64_t>(words, 1), least_kept_words);
+    scratch_ = allocate(u64, {static_cast<std::int64_t>(kept)}, Contents::Zeros);
   }
   return *scratch_;
 }

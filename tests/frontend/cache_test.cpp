@@ -169,7 +169,7 @@ TEST_CASE_FIXTURE(OnDry, "a sum loads vectors from rows that are odd or offset")
   const Tensor x = stream.empty(f16, {100, 512});
   for (const Tensor& view : {x.slice(1, 1, 512), x.slice(1, 0, 301).transpose()}) {
     static_cast<void>(ops::sum(stream, view));
-    CHECK(contains(device.kernels().back().ir(), R"("body" rank=2 : in<f16x8>)"));
+    CHECK(contains(device.kernels().back().ir(), R"("wide" rank=1 : in<f16x8>)"));
   }
 }
 

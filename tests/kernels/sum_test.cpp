@@ -1,5 +1,5 @@
 // ops::sum against a plain loop.
-#include "tests/support/fixtures.hpp"
+#include "tests/kernels/reduce_oracle.hpp"
 
 #include <cmath>
 #include <future>
@@ -100,11 +100,15 @@ TEST_CASE_FIXTURE(OnDry, "a default sum gives a unit 16 vectors, within one to e
   const auto plan = [&](std::int64_t count) {
     return sum.plan(device, std::array{stream.empty(f32, {count})}, {});
   };
+  const auto described = [](int depth, int cubes) {
+    return "split,units=512,team=512,pitch=1,batch=4,depth=" + std::to_string(depth) + " in " +
+           std::to_string(cubes) + " cubes, vectors of 4 along the axis";
+  };
   // An H100 has room for 132 * 4 cubes of 512 units. One more cube collects.
   constexpr std::int64_t wave = std::int64_t{528} * 512;
-  CHECK(plan(wave * 32) == "one-shot:32, 529 cubes of 512 units, vectors of 4");
-  CHECK(plan(wave * 3 * 64) == "one-shot:64, 1585 cubes of 512 units, vectors of 4");
-  CHECK(plan(wave * 8 * 256) == "one-shot:256, 4225 cubes of 512 units, vectors of 4");
+  CHECK(plan(wave * 32) == described(8, 529));
+  CHECK(plan(wave * 3 * 64) == described(16, 1585));
+  CHECK(plan(wave * 8 * 256) == described(64, 4225));
 }
 
 TEST_CASE_FIXTURE(OnDevice, "permuted, gapped, broadcast and reversed views sum") {
@@ -143,6 +147,7 @@ TEST_CASE_FIXTURE(OnDevice, "permuted, gapped, broadcast and reversed views sum"
     for (const SumStrategy& strategy : strategies()) {
       check(ops::sum(stream, view, strategy), {expected});
     }
+    check(ops::sum(stream, view, SumStrategy::Chained()), {expected});
   }
   check(ops::sum(stream, upload({1, 2, 3, 40, 50, 60}, f32).view({2, 3}, {0, 1})), {12});
 }
@@ -192,20 +197,41 @@ TEST_CASE_FIXTURE(OnDevice, "a given output gets the accumulator, cast to its dt
   check(out, {77, 409600, -3});
 }
 
-TEST_CASE_FIXTURE(OnDevice, "a sum may be written over one of its own elements") {
-  const Tensor x = upload(Values(9000, 1), f32);
-  ops::sum(stream, x, x.slice(0, 0, 1), SumStrategy::OneShot(1));
-  check(x.slice(0, 0, 2), {9000, 1});
+TEST_CASE_FIXTURE(OnDevice, "a chained sum is several kernels, under any routine") {
+  const Values values = small_numbers(5003);
+  const Tensor x = upload(values, f16);
+  const Tensor out = stream.empty(f32, {});
+  for (const KernelReduceStrategy& stage : routines_of(device.target())) {
+    INFO(stage.text());
+    ops::sum(stream, x, out, SumStrategy::Chained(stage));
+    check(out, {total_of(values)}); // No f16 holds a part's sum.
+  }
+  check(ops::sum(stream, stream.empty(f32, {0}), SumStrategy::Chained()), {0});
+  check(ops::sum(stream, upload(Values(4096, -128), i8), SumStrategy::Chained()), {-128 * 4096});
+
+  const Stream dry = Device::open("dry").stream();
+  static_cast<void>(ops::sum(dry, dry.empty(bf16, {1 << 20}), SumStrategy::Chained()));
+  CHECK(dry.device().kernels().size() == 2);
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a tuned sum is right, and replaces what its output held") {
+  const Values values = small_numbers(70001);
+  const Tensor out = upload({77}, f32);
+  ops::sum(stream, upload(values, f32), out, SumStrategy::Autotune());
+  check(out, {total_of(values)});
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a bad output or strategy is refused") {
   const Tensor x = upload({1, 2}, f32);
   constexpr ErrorKind kind = ErrorKind::InvalidArgument;
-  check_error(kind, "has one element, so it cannot be f32 [2]",
+  check_error(kind, "cannot be written to the shape [2]",
               [&] { ops::sum(stream, x, stream.empty_like(x)); });
-  check_error(kind, "cannot be f32 [0]", [&] { ops::sum(stream, x, stream.empty(f32, {0})); });
+  check_error(kind, "cannot be written to the shape [0]",
+              [&] { ops::sum(stream, x, stream.empty(f32, {0})); });
   check_error(kind, "cannot be used on another",
               [&] { ops::sum(stream, x, Device::open("dry").stream().empty(f32, {})); });
+  check_error(kind, "overlaps an input", [&] { ops::sum(stream, x, x.slice(0, 0, 1)); });
+  check_error(kind, "no strategy \"warp\"", [] { SumStrategy::parse("chained:warp"); });
   check_error(kind, "at least 1 element, not 0", [] { SumStrategy::OneShot(0); });
   check_error(kind, "no strategy \"one-shot:x\"", [] { SumStrategy::parse("one-shot:x"); });
   check(ops::sum(stream, x, SumStrategy::parse("one-shot:8")), {3});

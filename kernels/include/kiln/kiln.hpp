@@ -6,6 +6,7 @@
 #include <kiln/kernels/gelu.hpp>
 #include <kiln/kernels/registry.hpp>
 #include <kiln/kernels/sum.hpp>
+#include <kiln/kernels/tensor_args.hpp>
 #include <kiln/runtime/autotuner.hpp>
 #include <kiln/runtime/ir_kernel.hpp>
 #include <kiln/runtime/scalar_state.hpp>

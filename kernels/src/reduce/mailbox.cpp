@@ -1,48 +1,81 @@
-// Each cube has one word for each 32 bits of its number.
+// Cuts fields into words, and polls for them.
 #include "kernels/src/reduce/mailbox.hpp"
 
 #include <kiln/frontend/atomics.hpp>
 #include <kiln/frontend/casts.hpp>
+#include <kiln/frontend/vectors.hpp>
 
 namespace kiln::detail {
 namespace {
 
-constexpr int half_bits = 32;
-constexpr std::uint64_t has_come = std::uint64_t{1} << half_bits;
+constexpr std::uint64_t has_come = std::uint64_t{1} << 32;
 
-int halves_of(StorageType dtype) { return static_cast<int>(size_of(dtype) / size_of(u32)); }
+/// A dtype of 32 or 64 bits that holds every value of `dtype`.
+StorageType carrier_of(StorageType dtype) {
+  if (size_of(dtype) >= 4) {
+    return dtype == index_type ? i64 : dtype;
+  }
+  return kind_of(dtype) == Kind::Float ? StorageType{f32} : i32;
+}
+
+std::vector<Int> to_words(const Fields& fields) {
+  std::vector<Int> words;
+  for (const ir::Value& field : fields) {
+    const Int halves = reinterpret(cast(Number(field), carrier_of(field.type().dtype)), u32);
+    for (int k = 0; k < halves.vector_size(); ++k) {
+      words.push_back(cast(lane(halves, k), u64) | has_come);
+    }
+  }
+  return words;
+}
+
+Fields from_words(const std::deque<Var<Int>>& words, const Fields& like) {
+  Fields fields;
+  auto word = words.begin();
+  for (const ir::Value& field : like) {
+    const StorageType carrier = carrier_of(field.type().dtype);
+    std::vector<Int> halves;
+    while (halves.size() < size_of(carrier) / size_of(u32)) {
+      halves.push_back(cast(*word++, u32));
+    }
+    fields.push_back(cast(reinterpret(join(halves), carrier), field.type().dtype).value());
+  }
+  return fields;
+}
 
 } // namespace
 
-std::int64_t Mailbox::words_for(std::int64_t cubes, StorageType dtype) {
-  return cubes * halves_of(dtype);
+Mailbox::Mailbox(Scope& s, const Out<Int>& words, const Fields& like, const Int& job,
+                 const Int& jobs)
+    : s_(s), words_(words), like_(like), words_per_letter_(to_words(like).size()), job_(job),
+      jobs_(jobs) {}
+
+Place<Int> Mailbox::word(const Int& sender, std::size_t k) const {
+  return words_[(sender * words_per_letter_ + k) * jobs_ + job_];
 }
 
-void Mailbox::post(const Int& cube, const Number& value) const {
-  const int halves = halves_of(dtype_);
-  const Int bits = cast(reinterpret(value, halves == 1 ? u32 : u64), u64);
-  for (int half = 0; half < halves; ++half) {
-    const Int letter = (bits >> (half * half_bits) & (has_come - 1)) | has_come;
-    atomic_store(words_[cube * halves + half], letter,
-                 is_ordered_ ? MemoryOrder::Release : MemoryOrder::Relaxed);
+void Mailbox::post(const Int& sender, const Fields& letter) const {
+  const std::vector<Int> words = to_words(letter);
+  for (std::size_t k = 0; k < words.size(); ++k) {
+    atomic_store(word(sender, k), words[k]);
   }
 }
 
-Number Mailbox::take(const Int& cube) const {
-  const Int first = cube * halves_of(dtype_);
-  const Int low = take_half(first);
-  if (halves_of(dtype_) == 1) {
-    return reinterpret(cast(low, u32), dtype_);
+Fields Mailbox::take(const Int& sender) const {
+  auto words = vars(words_per_letter_, s_.constant(0, u64));
+  const auto is_incomplete = [&] {
+    Var flags = s_.constant(has_come, u64);
+    for (std::size_t k = 0; k < words.size(); ++k) {
+      words[k] = atomic_load(word(sender, k));
+      flags &= words[k];
+    }
+    return flags == 0;
+  };
+  s_.while_(is_incomplete, [] {});
+  for (std::size_t k = 0; k < words.size(); ++k) {
+    atomic_store(word(sender, k), 0);
   }
-  return reinterpret(take_half(first + 1) << half_bits | low, dtype_);
-}
-
-Int Mailbox::take_half(const Int& word) const {
-  const MemoryOrder order = is_ordered_ ? MemoryOrder::Acquire : MemoryOrder::Relaxed;
-  Var letter = atomic_load(words_[word], order);
-  s_.while_([&] { return letter == 0; }, [&] { letter = atomic_load(words_[word], order); });
-  atomic_store(words_[word], 0);
-  return letter ^ has_come;
+  return from_words(words, like_);
 }
 
 } // namespace kiln::detail

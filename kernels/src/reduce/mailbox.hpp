@@ -1,41 +1,34 @@
-// Passes one number from each cube to the cube that adds them up, within one kernel.
+// Passes a job's partial results from each of its cubes to the last, within one kernel.
 //
-// A letter is a word that holds 32 bits of the number and a bit that says it has come. So the
-// number and its flag arrive together, and nobody pays for a fence or a counter.
+// Each word of a letter holds 32 bits and a flag that says they have come. So the bits and their
+// flag arrive together, and nobody pays for a fence or a counter.
 #pragma once
 
 #include <kiln/frontend/scope.hpp>
+#include <kiln/frontend/structs.hpp>
 
 namespace kiln::detail {
 
-enum class Delivery : std::uint8_t {
-  /// Only the number passes.
-  Relaxed,
-  /// Besides, what the sender's cube did before the post happens before what follows the take.
-  Ordered,
-};
-
 class Mailbox {
 public:
-  /// The u64 words that `cubes` cubes need for numbers of `dtype`, of 32 or 64 bits.
-  static std::int64_t words_for(std::int64_t cubes, StorageType dtype);
+  /// For one of `jobs` jobs, whose letters have the fields of `like`. `words` starts as zeros, and
+  /// is zeros again once every letter has been taken.
+  Mailbox(Scope& s, const Out<Int>& words, const Fields& like, const Int& job, const Int& jobs);
 
-  /// `words` starts as zeros, and is zeros again once every number has been taken.
-  Mailbox(Scope& s, const Out<Int>& words, StorageType dtype, Delivery delivery)
-      : s_(s), words_(words), dtype_(dtype), is_ordered_(delivery == Delivery::Ordered) {}
-
-  void post(const Int& cube, const Number& value) const;
-  /// Waits for a cube's number. Only the grid's last cube may call it: the others are started
-  /// before it and wait for nothing, so it never holds a place that they need.
-  [[nodiscard]] Number take(const Int& cube) const;
+  void post(const Int& sender, const Fields& letter) const;
+  /// Waits for a letter. Only a job's last cube may call it: the others are started before it and
+  /// wait for nothing, so it never holds a place that they need.
+  [[nodiscard]] Fields take(const Int& sender) const;
 
 private:
-  [[nodiscard]] Int take_half(const Int& word) const;
+  [[nodiscard]] Place<Int> word(const Int& sender, std::size_t k) const;
 
   Scope& s_;
   Out<Int> words_;
-  StorageType dtype_;
-  bool is_ordered_;
+  Fields like_;
+  std::size_t words_per_letter_;
+  Int job_;
+  Int jobs_;
 };
 
 } // namespace kiln::detail

@@ -23,6 +23,9 @@ struct KernelOptions {
   bool strict = false;
   /// Labels for dumps and errors, one for each parameter after the Scope. Any text will do.
   std::vector<std::string> parameter_names{};
+  /// Reaching this many variants on one device gives a warning, and 0 never does. The default is
+  /// more than every dtype at every vector size, so a constant probably changes with each call.
+  int warn_at_variants = 256;
 };
 
 namespace detail {

@@ -1,0 +1,150 @@
+// Flips, sorts and merges axes, in every tensor at once.
+#include "kernels/src/reduce/arrange.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/SmallVector.h>
+
+#include <numeric>
+
+namespace kiln::detail {
+namespace {
+
+/// Across the axis, each lane has a partial result in registers.
+constexpr int most_lanes_across = 8;
+/// Rows shorter than this many vectors share a unit, so that it has as many loads in flight.
+constexpr std::int64_t least_loads_of_a_job = 4;
+
+/// One number for each input, and then for each output.
+using PerTensor = llvm::SmallVector<std::int64_t, 4>;
+
+struct SharedAxis {
+  std::int64_t extent;
+  PerTensor strides;
+};
+
+using SharedAxes = llvm::SmallVector<SharedAxis, 4>;
+
+/// A broadcast axis goes outermost, which leaves the innermost free for vectors.
+std::uint64_t distance_of(const SharedAxis& axis, std::size_t guide) {
+  return static_cast<std::uint64_t>(std::abs(axis.strides[guide])) - 1;
+}
+
+void sort_by_memory(SharedAxes& axes, std::size_t guide, PerTensor& offsets) {
+  for (SharedAxis& axis : axes) {
+    if (axis.strides[guide] < 0) {
+      for (auto [stride, offset] : llvm::zip(axis.strides, offsets)) {
+        offset += stride * (axis.extent - 1);
+        stride = -stride;
+      }
+    }
+  }
+  llvm::stable_sort(axes, [&](const SharedAxis& a, const SharedAxis& b) {
+    return distance_of(a, guide) > distance_of(b, guide);
+  });
+}
+
+SharedAxes merge_neighbours(const SharedAxes& axes) {
+  SharedAxes merged;
+  for (const SharedAxis& axis : axes) {
+    const auto continues = [&](std::int64_t outer, std::int64_t inner) {
+      return outer == inner * axis.extent;
+    };
+    if (!merged.empty() && std::ranges::equal(merged.back().strides, axis.strides, continues)) {
+      merged.back() = {merged.back().extent * axis.extent, axis.strides};
+    } else {
+      merged.push_back(axis);
+    }
+  }
+  return merged;
+}
+
+Tensor view_along(const Tensor& tensor, std::size_t column, std::int64_t offset,
+                  std::initializer_list<const SharedAxes*> groups) {
+  Dims shape;
+  Dims strides;
+  for (const SharedAxes* group : groups) {
+    for (const SharedAxis& axis : *group) {
+      shape.push_back(axis.extent);
+      strides.push_back(axis.strides[column]);
+    }
+  }
+  return tensor.view(shape, strides, tensor.size() == 0 ? 0 : offset);
+}
+
+/// Leaves out those of one element. An empty one stands for them all. `written` is empty if the
+/// outputs lack these axes.
+SharedAxes shared_axes(std::span<const Tensor> inputs, const Dims& read,
+                       std::span<const Tensor> outputs, const Dims& written) {
+  SharedAxes axes;
+  for (int k = 0; k < read.size(); ++k) {
+    SharedAxis axis{.extent = inputs.front().shape()[static_cast<int>(read[k])], .strides = {}};
+    if (axis.extent == 0) {
+      return {{.extent = 0, .strides = PerTensor(inputs.size() + outputs.size(), 1)}};
+    }
+    for (const Tensor& input : inputs) {
+      axis.strides.push_back(input.size() == 0 ? 0 : input.strides()[static_cast<int>(read[k])]);
+    }
+    for (const Tensor& output : outputs) {
+      axis.strides.push_back(written.empty() ? 0 : output.strides()[static_cast<int>(written[k])]);
+    }
+    if (axis.extent > 1) {
+      axes.push_back(std::move(axis));
+    }
+  }
+  return axes;
+}
+
+} // namespace
+
+Arrangement arrange_axes(std::span<const Tensor> inputs, std::size_t guide,
+                         std::span<const Tensor> outputs, const ReduceAxes& axes,
+                         Positions positions) {
+  PerTensor offsets(inputs.size() + outputs.size(), 0);
+  SharedAxes kept = shared_axes(inputs, axes.kept, outputs, axes.written);
+  SharedAxes reduced = shared_axes(inputs, axes.reduced, outputs, {});
+  sort_by_memory(kept, guide, offsets);
+  if (positions == Positions::Unused) {
+    sort_by_memory(reduced, guide, offsets);
+  }
+  kept = merge_neighbours(kept);
+  reduced = merge_neighbours(reduced);
+  if (reduced.empty()) {
+    reduced.push_back({.extent = 1, .strides = PerTensor(offsets.size(), kept.empty() ? 1 : 0)});
+  }
+
+  const bool is_kept_last =
+      !kept.empty() && distance_of(kept.back(), guide) < distance_of(reduced.back(), guide);
+  Arrangement arranged;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    arranged.inputs.push_back(is_kept_last
+                                  ? view_along(inputs[i], i, offsets[i], {&reduced, &kept})
+                                  : view_along(inputs[i], i, offsets[i], {&kept, &reduced}));
+  }
+  for (std::size_t i = inputs.size(); i < offsets.size(); ++i) {
+    arranged.outputs.push_back(view_along(outputs[i - inputs.size()], i, offsets[i], {&kept}));
+  }
+  for (std::int64_t k = 0; k < std::ssize(kept); ++k) {
+    arranged.axes.kept.push_back(k + (is_kept_last ? std::ssize(reduced) : 0));
+    arranged.axes.written.push_back(k);
+  }
+  for (std::int64_t k = 0; k < std::ssize(reduced); ++k) {
+    arranged.axes.reduced.push_back(k + (is_kept_last ? 0 : std::ssize(kept)));
+  }
+  return arranged;
+}
+
+VectorSizes choose_vectors(const Arrangement& arranged, VectorSizes widest) {
+  if (arranged.ends_with_kept_axis()) {
+    const int lanes = std::min(widest.input, most_lanes_across);
+    return {.input = lanes, .output = std::gcd(lanes, widest.output)};
+  }
+  const std::int64_t outputs = std::max<std::int64_t>(arranged.outputs.front().size(), 1);
+  const std::int64_t loads = arranged.inputs.front().size() / outputs / widest.input;
+  int rows = 1;
+  while (rows < widest.output && 2 * rows * loads <= least_loads_of_a_job && loads > 0) {
+    rows *= 2;
+  }
+  return {.input = widest.input, .output = rows};
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,138 @@
+// The checks that every reduction passes, and what its autotuner is told.
+#include "kernels/src/reduce/engine.hpp"
+
+#include "ir/src/fail.hpp"
+#include "kernels/src/reduce/steps.hpp"
+#include "kernels/src/reduce/survey.hpp"
+#include "kernels/src/strategy.hpp"
+#include "runtime/src/layout.hpp"
+
+namespace kiln::detail {
+namespace {
+
+std::vector<Tensor> tensors_in(const ReduceOperands& operands, ir::Space space) {
+  Arguments arguments;
+  operands.collect(arguments);
+  std::vector<Tensor> tensors;
+  for (std::size_t i = 0; i < arguments.tensors.size(); ++i) {
+    if (arguments.spaces.span()[i] == space) {
+      tensors.push_back(*arguments.tensors.span()[i]);
+    }
+  }
+  return tensors;
+}
+
+const Autotuner& tuner_for(const Reduction& reduction) {
+  static const auto& tuners = *new std::vector([] {
+    std::vector<Autotuner> made;
+    for (const ReductionTraits& traits : reduction_table()) {
+      made.push_back(make_reduce_tuner(std::string(traits.name), reduce_candidates()));
+    }
+    return made;
+  }());
+  return tuners[ReductionAccess::row(reduction)];
+}
+
+} // namespace
+
+void refuse_overlap(std::string_view operation, std::span<const Tensor> inputs,
+                    std::span<const Tensor> outputs) {
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const auto meets = [&](const Tensor& other) { return may_overlap(outputs[i], other); };
+    const bool meets_input = std::ranges::any_of(inputs, meets);
+    if (meets_input || may_repeat_elements(outputs[i]) ||
+        std::ranges::any_of(outputs.first(i), meets)) {
+      fail(ErrorKind::InvalidArgument, "the output of {}, {}, overlaps {}; write to a new tensor",
+           operation, describe(outputs[i]), meets_input ? "an input" : "itself or another output");
+    }
+  }
+}
+
+void check_call(const ReduceCall& call) {
+  const ReductionTraits traits = ReductionAccess::traits(call.reduction);
+  if (traits.needs_elements && call.problem.length() == 0) {
+    fail(ErrorKind::InvalidArgument, "{} of no elements has no result, and a reduced axis is empty",
+         traits.name);
+  }
+  if (call.accumulates && !traits.is_repeatable) {
+    fail(ErrorKind::InvalidArgument,
+         "{} cannot accumulate, since its results cannot be reduced again; write to a new tensor",
+         traits.name);
+  }
+}
+
+std::vector<std::string> reduce_candidates() {
+  // Each leaves the routine to the planner, so none is so unfit that timing it would take long.
+  std::vector<std::string> candidates{std::string(heuristic)};
+  for (const char* knobs :
+       {"depth=2", "depth=4", "depth=8", "depth=16", "depth=32", "depth=64", "depth=256", "batch=8",
+        "batch=16", "units=128", "units=256", "units=1024", "units=1024,batch=8", "pitch=8",
+        "pitch=32", "pitch=128"}) {
+    candidates.push_back(fmt::format("{},{}", heuristic, knobs));
+  }
+  return candidates;
+}
+
+Autotuner make_reduce_tuner(std::string operation, std::vector<std::string> candidates) {
+  return {std::move(operation), std::move(candidates), {.revision = "1"}};
+}
+
+TuningKey tuning_key(const ReduceCall& call) {
+  const ReduceProblem& problem = call.problem;
+  const Dims& shape = problem.input.shape;
+  const Dims& kept = problem.axes.kept;
+  std::string layout =
+      fmt::format("{} {}+{} axes, vectors {}{} to {}", problem.is_across() ? "across" : "along",
+                  kept.size(), problem.axes.reduced.size(), problem.lanes(),
+                  problem.wide ? " with edges" : "", problem.dtype.output_vector_size);
+  if (problem.fingerprint != Fingerprint{}) {
+    layout += fmt::format(", code {:x}", problem.fingerprint[0]);
+  }
+  return {.dtypes = {problem.dtype.input, problem.dtype.output},
+          .sizes = {problem.outputs(), problem.length(),
+                    problem.is_across() ? shape[static_cast<int>(kept[-1])] : 1},
+          .layout = std::move(layout)};
+}
+
+std::vector<Tensor> outputs_of(const ReduceOperands& operands) {
+  return tensors_in(operands, ir::Space::Out);
+}
+
+void run_reduce(const Stream& stream, const ReduceCall& call, std::string_view strategy) {
+  const auto launch = [&](const Stream& on, std::string_view forced, std::span<const Tensor> to) {
+    launch_reduce(on, call, plan_reduce(on.device().target(), call.problem, forced), to);
+  };
+  run_strategy(tuner_for(call.reduction), strategy, stream, tuning_key(call),
+               outputs_of(call.operands), std::cref(launch));
+}
+
+std::string describe_reduce(const Device& device, const ReduceCall& call,
+                            std::string_view strategy) {
+  const Target& target = device.target();
+  return describe_strategy(
+      tuner_for(call.reduction), strategy, device, tuning_key(call), [&](std::string_view forced) {
+        return describe(plan_reduce(target, call.problem, forced), call.problem, target);
+      });
+}
+
+void reduce_operands(const Stream& stream, const Reduction& reduction,
+                     const ReduceOperands& operands, const ReduceOptions& options) {
+  const Target& target = stream.device().target();
+  const std::string_view name = ReductionAccess::traits(reduction).name;
+  ReduceProblem problem = survey_hooks(target, name, operands, options.axes);
+  survey_steps(target, reduction, problem);
+  check_out_dtype(options, problem.dtype.output);
+  refuse_overlap(name, tensors_in(operands, ir::Space::In), outputs_of(operands));
+  const ReduceCall call{reduction, operands, problem, options.accumulate, options.checked};
+  check_call(call);
+  run_reduce(stream, call, options.strategy.text());
+}
+
+void check_out_dtype(const ReduceOptions& options, StorageType output) {
+  if (options.out_dtype.value_or(output) != output) {
+    fail(ErrorKind::InvalidArgument, "out_dtype is {}, but the given output is {}; leave it out",
+         name_of(options.out_dtype.value_or(output)), name_of(output));
+  }
+}
+
+} // namespace kiln::detail

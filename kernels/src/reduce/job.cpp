@@ -1,0 +1,186 @@
+// Finds a job's subscripts, and loads its steps a batch at a time.
+#include "kernels/src/reduce/job.hpp"
+
+#include <kiln/frontend/language.hpp>
+
+namespace kiln::detail {
+namespace {
+
+/// The coordinates that come at `position` in row-major order, on `rank` axes. The first one's
+/// extent is not needed.
+std::vector<Int> row_major_coordinates(const Int& position, int rank,
+                                       std::span<const Divisor> extents) {
+  if (rank <= 1) {
+    return std::vector(rank, position);
+  }
+  const Divisor& last = extents[rank - 2];
+  std::vector<Int> coordinates = row_major_coordinates(position / last, rank - 1, extents);
+  coordinates.push_back(position % last);
+  return coordinates;
+}
+
+/// The sum of `term(k)` for each `k` below `count`.
+template <class Term> Int sum_of_terms(const Scope& s, int count, const Term& term) {
+  if (count == 0) {
+    return s.constant(0, index_type);
+  }
+  const Int earlier = sum_of_terms(s, count - 1, term);
+  return earlier + term(count - 1);
+}
+
+/// A place among rows of equal length.
+struct RowPlace {
+  Int row;
+  Int column;
+};
+
+/// With no `length`, there is one row.
+RowPlace place_in_rows(const Scope& s, const Int& position, const Divisor* length) {
+  return length == nullptr ? RowPlace{s.constant(0, index_type), position}
+                           : RowPlace{position / *length, position % *length};
+}
+
+/// How far the subscript moves for one element on an axis, or on the last for one vector.
+Int subscript_step(const Scope& s, const ReduceSide& side, int rank, std::int64_t axis) {
+  const int lanes = side.vector_size();
+  return lanes > 1 && axis == rank - 1
+             ? s.constant(1, index_type)
+             : cast(side.stride(static_cast<int>(axis)), index_type) / lanes;
+}
+
+} // namespace
+
+Job::Job(Scope& s, const ReduceView& view, const ReduceView* wide, const JobForm& form,
+         const JobSizes& sizes, const Int& number)
+    : s_(s), view_(view), wide_(wide), form_(form), sizes_(sizes),
+      coordinates_(row_major_coordinates(number, form.axes.kept.size(), sizes.kept)),
+      origin_(first_subscript()), head_(head_length()),
+      row_steps_((row_length() - head_) / lanes_along()) {}
+
+Int Job::input_step(std::int64_t axis) const {
+  return subscript_step(s_, view_.input, form_.axes.kept.size() + form_.axes.reduced.size(), axis);
+}
+
+Int Job::output_step(std::int64_t axis) const {
+  return subscript_step(s_, view_.output, static_cast<int>(form_.axes.written[-1]) + 1, axis);
+}
+
+int Job::loads_per_step() const {
+  return form_.width / (form_.is_across ? form_.dtype.input_vector_size : 1);
+}
+
+int Job::lanes_along() const {
+  return form_.is_across ? 1 : (wide_ != nullptr ? wide_ : &view_)->input.vector_size();
+}
+
+Int Job::first_subscript() const {
+  const Dims& axes = form_.axes.kept;
+  return sum_of_terms(s_, axes.size(), [&](int k) {
+    return coordinates_[k] * (k == axes.size() - 1 ? loads_per_step() : 1) * input_step(axes[k]);
+  });
+}
+
+Int Job::rows() const { return sizes_.reduced.empty() ? s_.constant(1, index_type) : sizes_.rows; }
+
+Int Job::row_length() const {
+  const Dims& axes = form_.axes.reduced;
+  return axes.empty() ? s_.constant(1, index_type)
+                      : cast(view_.input.shape(static_cast<int>(axes[-1])), index_type);
+}
+
+Int Job::head_length() const {
+  return wide_ == nullptr ? s_.constant(0, index_type)
+                          : min((sizes_.wide_start - origin_) & (lanes_along() - 1), row_length());
+}
+
+Int Job::row_origin(const Int& row) const {
+  const Dims& axes = form_.axes.reduced;
+  const int outer = std::max(axes.size() - 1, 0);
+  const std::vector<Int> at = row_major_coordinates(row, outer, sizes_.reduced);
+  return origin_ + sum_of_terms(s_, outer, [&](int k) { return at[k] * input_step(axes[k]); });
+}
+
+Job::Loaded Job::load(const Int& step) const {
+  const Dims& axes = form_.axes.reduced;
+  const auto [row, column] =
+      place_in_rows(s_, step, sizes_.reduced.empty() ? nullptr : &sizes_.reduced.back());
+  const Int origin = row_origin(row);
+  if (wide_ != nullptr) {
+    const Int subscript = (origin + head_ - sizes_.wide_start) / lanes_along() + column;
+    return {{wide_->input.read(subscript)}, row * row_length() + head_ + column * lanes_along()};
+  }
+  const Int subscript = axes.empty() ? origin : origin + column * input_step(axes[-1]);
+  Loaded loaded{{view_.input.read(subscript)}, step * lanes_along()};
+  for (int k = 1; k < loads_per_step(); ++k) {
+    loaded.vectors.push_back(view_.input.read(subscript + k * input_step(form_.axes.kept[-1])));
+  }
+  return loaded;
+}
+
+Fields Job::prepare(const JobSteps& steps, const Loaded& loaded) const {
+  Fields partials;
+  for (const Number& vector : loaded.vectors) {
+    append_fields(partials, form_.is_across ? steps.across(vector, loaded.position)
+                                            : steps.along(vector, loaded.position));
+  }
+  return partials;
+}
+
+void Job::add_stretch(RunningTotal& total, const Team& team, const Stretch& stretch,
+                      int batch) const {
+  const JobSteps& steps = total.steps();
+  const Int stop = stretch.start + min(stretch.count, rows() * row_steps_ - stretch.start);
+  // A batch is unrolled already, and more code slows a short reduction.
+  for (const Int first :
+       s_.range(stretch.start + team.member(), stop, team.size() * batch).unroll(1)) {
+    // A step past the end loads the first again. Skipping it would take a branch for each load,
+    // and where a hook computes, each load would then wait for the one before.
+    std::vector<Loaded> loaded{load(first)};
+    for (int k = 1; k < batch; ++k) {
+      const Int step = first + k * team.size();
+      loaded.push_back(load(select(step < stop, step, first)));
+    }
+    std::vector<Fields> partials{prepare(steps, loaded[0])};
+    for (int k = 1; k < batch; ++k) {
+      const Operand<Kind::Bool> is_inside = first + k * team.size() < stop;
+      partials.push_back(expand_select(is_inside, prepare(steps, loaded[k]), steps.identity()));
+    }
+    total.add(steps.combine(partials));
+  }
+}
+
+void Job::add_edges(RunningTotal& total, const Int& first, const Int& step) const {
+  if (wide_ == nullptr) {
+    return;
+  }
+  const Int body = row_steps_ * lanes_along();
+  for (const Int edge : s_.range(first, rows() * (row_length() - body), step).unroll(1)) {
+    const auto [row, k] = place_in_rows(s_, edge, sizes_.edges ? &*sizes_.edges : nullptr);
+    const Int column = select(k < head_, k, k + body);
+    const Number element = view_.input.read(row_origin(row) + column);
+    total.add(total.steps().along(element, row * row_length() + column));
+  }
+}
+
+void Job::write(const std::vector<Number>& results,
+                const std::function<Number(const Number&, const Number&)>& accumulate) const {
+  const int lanes = form_.dtype.output_vector_size;
+  const int writes = form_.width / lanes;
+  const Dims& axes = form_.axes.written;
+  for (int write = 0; write < writes; ++write) {
+    const Int subscript = sum_of_terms(s_, axes.size(), [&](int k) {
+      const Int at = k == axes.size() - 1 ? coordinates_[k] * writes + write : coordinates_[k];
+      return at * output_step(axes[k]);
+    });
+    const std::optional<Number> old =
+        accumulate ? std::optional(view_.output.read(subscript)) : std::nullopt;
+    std::vector<Number> values;
+    for (int k = 0; k < lanes; ++k) {
+      const Number& result = results[(write * lanes) + k];
+      values.push_back(cast(old ? accumulate(lane(*old, k), result) : result, form_.dtype.output));
+    }
+    view_.write(subscript, join(values));
+  }
+}
+
+} // namespace kiln::detail

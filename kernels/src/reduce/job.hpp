@@ -1,0 +1,90 @@
+// One job's way to its data, which is through the hooks alone.
+#pragma once
+
+#include "kernels/src/reduce/partials.hpp"
+#include "kernels/src/reduce/team.hpp"
+
+namespace kiln::detail {
+
+/// What the kernel knows of its problem at compile time.
+struct JobForm {
+  ReduceDType dtype;
+  ReduceAxes axes;
+  bool is_across;
+  int width;
+};
+
+/// And what it learns at run time.
+struct JobSizes {
+  /// The extents of all but the first of the kept axes, the last in jobs.
+  std::vector<Divisor> kept;
+  /// Those of the reduced axes, the last in steps.
+  std::vector<Divisor> reduced;
+  /// The elements of each output, and its runs along the last reduced axis.
+  Int length;
+  Int rows;
+  /// With a WideView: its start, and if there are several rows, the elements of each that no wide
+  /// vector holds.
+  Int wide_start;
+  std::optional<Divisor> edges;
+};
+
+/// The steps that one cube takes, from `start` to before `start + count`, if the job has them.
+struct Stretch {
+  Int start;
+  Int count;
+};
+
+class Job {
+public:
+  /// `wide` is null unless the problem has a WideView. Then a job is one output.
+  Job(Scope& s, const ReduceView& view, const ReduceView* wide, const JobForm& form,
+      const JobSizes& sizes, const Int& number);
+
+  /// Adds this member's share of a stretch. Neighbouring members take neighbouring steps.
+  void add_stretch(RunningTotal& total, const Team& team, const Stretch& stretch, int batch) const;
+  /// Adds what lies before each row's first wide vector and after its last: of those elements,
+  /// every `step`th from `first`.
+  void add_edges(RunningTotal& total, const Int& first, const Int& step) const;
+
+  /// Writes one result for each output. With `accumulate(old, result)`, it reads them first.
+  void write(const std::vector<Number>& results,
+             const std::function<Number(const Number&, const Number&)>& accumulate) const;
+
+private:
+  /// The vectors of one step, and the position of their first lanes.
+  struct Loaded {
+    std::vector<Number> vectors;
+    Int position;
+  };
+
+  [[nodiscard]] Int input_step(std::int64_t axis) const;
+  [[nodiscard]] Int output_step(std::int64_t axis) const;
+  [[nodiscard]] int loads_per_step() const;
+  [[nodiscard]] int lanes_along() const;
+  [[nodiscard]] Int first_subscript() const;
+  [[nodiscard]] Int head_length() const;
+  /// A row is a run along the last reduced axis.
+  [[nodiscard]] Int rows() const;
+  [[nodiscard]] Int row_length() const;
+  /// The subscript of the first element in a row.
+  [[nodiscard]] Int row_origin(const Int& row) const;
+
+  [[nodiscard]] Loaded load(const Int& step) const;
+  [[nodiscard]] Fields prepare(const JobSteps& steps, const Loaded& loaded) const;
+
+  Scope& s_;
+  const ReduceView& view_;
+  const ReduceView* wide_;
+  const JobForm& form_;
+  const JobSizes& sizes_;
+  /// On the kept axes, the last in jobs.
+  std::vector<Int> coordinates_;
+  /// The input's subscript where every reduced axis is at 0.
+  Int origin_;
+  /// In each row: the elements before the first step, and the steps.
+  Int head_;
+  Int row_steps_;
+};
+
+} // namespace kiln::detail

@@ -1,0 +1,206 @@
+// Each unit reduces its steps, each team its units, and a job's last cube the other cubes. One
+// unit, one plane and one cube for each output are teams of three sizes.
+#include "kernels/src/reduce/kernel.hpp"
+
+#include "kernels/src/reduce/job.hpp"
+#include "kernels/src/reduce/mailbox.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/state.hpp"
+
+#include <kiln/frontend/kernel.hpp>
+#include <kiln/frontend/language.hpp>
+
+namespace kiln::detail {
+namespace {
+
+/// The kernel's parameters before the operands.
+struct ReduceParameters {
+  std::optional<Out<Int>> scratch;
+  JobSizes sizes;
+  /// Of the plan.
+  Divisor tiles;
+  Int splits;
+  Int stretch;
+  /// Unread. It makes `index` wide enough for every subscript and step.
+  Int span;
+  JobForm form;
+  Teamwork teamwork;
+  bool accumulates;
+  Fingerprint fingerprint;
+};
+
+/// A cube's place among those of its jobs.
+struct CubeSeat {
+  Int tile;
+  Int split;
+};
+
+CubeSeat seat_of(const Scope& s, const ReduceParameters& p) {
+  const Int cube = s.cube_pos(Axis::X);
+  const Int zero = s.constant(0, index_type);
+  if (p.form.axes.kept.empty()) {
+    return {.tile = zero, .split = p.teamwork.meeting == Meeting::None ? zero : cube};
+  }
+  switch (p.teamwork.meeting) {
+  case Meeting::None: return {.tile = cube, .split = zero};
+  case Meeting::Cluster: return {s.cluster_pos(Axis::X), s.cube_pos_in_cluster(Axis::X)};
+  case Meeting::Mailbox: break;
+  }
+  return {.tile = cube % p.tiles, .split = cube / p.tiles}; // So the collectors start last.
+}
+
+/// Reduces an output's old value and its new result, in the output's own precision.
+Number reduce_pair(Scope& s, const Reduction& reduction, ReduceDType dtype, const Number& old,
+                   const Number& result) {
+  dtype.input = widen(old).dtype();
+  const CompleteSteps steps = ReductionAccess::steps(reduction, s, dtype);
+  const Int position = s.constant(0, index_type);
+  const Fields first = steps.prepare(widen(old), position);
+  const Fields second = steps.prepare(cast(result, dtype.input), position);
+  return steps.finish(steps.combine(first, second), s.constant(2, index_type));
+}
+
+void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reduction,
+                   const ReduceView& view, const ReduceView* wide) {
+  const CompleteSteps own_steps = ReductionAccess::steps(reduction, s, p.form.dtype);
+  const JobSteps steps(s, own_steps, p.form.dtype, p.form.width);
+  const Team team(s, p.teamwork);
+  const CubeSeat seat = seat_of(s, p);
+  const Int jobs = cast(view.output.len(), index_type) / (p.form.width / view.output.vector_size());
+  const Int number = seat.tile * team.slots() + team.slot();
+  const Bool has_job = number < jobs;
+  const Int splits = p.teamwork.meeting == Meeting::None ? s.constant(1, index_type) : p.splits;
+  const Bool is_last = seat.split == splits - 1;
+  const Job job(s, view, wide, p.form, p.sizes, min(number, jobs - 1));
+  const auto mailbox = [&] { return Mailbox(s, *p.scratch, steps.identity(), number, jobs); };
+
+  RunningTotal total(steps);
+  s.if_(has_job, [&] {
+    job.add_stretch(total, team, {seat.split * p.stretch, p.stretch}, p.teamwork.batch);
+    job.add_edges(total, (splits - 1 - seat.split) * team.size() + team.member(),
+                  splits * team.size());
+  });
+  if (p.teamwork.meeting == Meeting::Mailbox) {
+    s.if_(has_job & is_last, [&] {
+      for (const Int sender : s.range(team.member(), seat.split, team.size()).unroll(1)) {
+        total.add(mailbox().take(sender));
+      }
+    });
+  }
+  team.gather(total);
+  if (p.teamwork.meeting == Meeting::Cluster) {
+    team.gather_cluster(total);
+  }
+
+  std::function<Number(const Number&, const Number&)> accumulate;
+  if (p.accumulates) {
+    accumulate = std::bind_front(reduce_pair, std::ref(s), reduction, p.form.dtype);
+  }
+  s.if_(has_job & (team.member() == 0), [&] {
+    s.if_(is_last, [&] { job.write(steps.finish(total.get(), p.sizes.length), accumulate); });
+    if (p.teamwork.meeting == Meeting::Mailbox) {
+      s.if_(!is_last, [&] { mailbox().post(seat.split, total.get()); });
+    }
+  });
+}
+
+/// The operands' types are erased, so no `Kernel` can name them. These are what one would hold.
+const Variants& variants_for(const ReduceCall& call) {
+  static const auto& all = *new std::vector<Variants>([] {
+    const auto options = [](bool is_checked) {
+      return KernelOptions{.checked = is_checked,
+                           .parameter_names = {"plan", "input", "output", "wide"},
+                           .warn_at_variants = 0};
+    };
+    std::vector<Variants> made;
+    for (const ReductionTraits& traits : reduction_table()) {
+      made.emplace_back(std::string(traits.name), options(false));
+      made.emplace_back(std::string(traits.name), options(true));
+    }
+    return made;
+  }());
+  return all[(2 * ReductionAccess::row(call.reduction)) + (call.is_checked ? 1 : 0)];
+}
+
+Scalar as_index(std::int64_t value) { return {value, index_type}; }
+
+/// The extents of all but the first of these axes, with `last` in place of the last.
+std::vector<Divisor::Argument> later_extents(const Dims& shape, const Dims& axes,
+                                             std::int64_t last) {
+  std::vector<Divisor::Argument> extents;
+  for (int k = 1; k < axes.size(); ++k) {
+    const std::int64_t extent = k == axes.size() - 1 ? last : shape[static_cast<int>(axes[k])];
+    extents.emplace_back(std::max<std::int64_t>(extent, 1));
+  }
+  return extents;
+}
+
+ArgumentFor<JobSizes> sizes_of(const ReduceProblem& problem) {
+  const Dims& shape = problem.input.shape;
+  const auto last_extent = [&](const Dims& axes) {
+    return axes.empty() ? 1 : std::max<std::int64_t>(shape[static_cast<int>(axes[-1])], 1);
+  };
+  const auto& [reduced, kept, written] = problem.axes;
+  const int lanes = problem.is_across() ? 1 : problem.lanes();
+  const std::int64_t head = problem.wide ? problem.wide->start : 0;
+  const std::int64_t row_steps = std::max<std::int64_t>(last_extent(reduced) - head, 0) / lanes;
+  std::optional<Divisor::Argument> edges;
+  if (problem.wide && reduced.size() > 1) {
+    edges = std::max<std::int64_t>(last_extent(reduced) - (row_steps * lanes), 1);
+  }
+  return {later_extents(shape, kept, last_extent(kept) / problem.job_width()),
+          later_extents(shape, reduced, row_steps),
+          as_index(problem.length()),
+          as_index(problem.length() / last_extent(reduced)),
+          as_index(head),
+          edges};
+}
+
+ArgumentFor<ReduceParameters> arguments_for(const Stream& stream, const ReduceCall& call,
+                                            const ReducePlan& plan) {
+  const ReduceProblem& problem = call.problem;
+  std::optional<Tensor> scratch;
+  if (plan.teamwork.meeting == Meeting::Mailbox) {
+    scratch = Access::state(stream).scratch(plan.scratch_words);
+  }
+  return {scratch,
+          sizes_of(problem),
+          std::max<std::int64_t>(plan.tiles, 1),
+          as_index(plan.splits),
+          as_index(plan.stretch),
+          as_index(std::max(problem.span, plan.splits * plan.stretch)),
+          {problem.dtype, problem.axes, problem.is_across(), problem.job_width()},
+          plan.teamwork,
+          call.accumulates,
+          problem.fingerprint};
+}
+
+} // namespace
+
+void launch_reduce(const Stream& stream, const ReduceCall& call, const ReducePlan& plan,
+                   std::span<const Tensor> outputs) {
+  const ArgumentFor<ReduceParameters> own = arguments_for(stream, call, plan);
+  Arguments arguments;
+  Parameter<ReduceParameters>::collect(arguments, own);
+  const std::size_t first_operand = arguments.tensors.size();
+  call.operands.collect(arguments);
+  std::vector<Tensor> written(outputs.begin(), outputs.end());
+  auto output = written.begin();
+  for (std::size_t i = first_operand; i < arguments.tensors.size(); ++i) {
+    if (arguments.spaces.span()[i] == ir::Space::Out) {
+      const Tensor*& argument = arguments.tensors.data()[i];
+      *output = output->vectorized(argument->vector_size());
+      argument = &*output++;
+    }
+  }
+  const auto expand = [&](Declarer& declarer) {
+    Scope s(declarer.builder());
+    const ReduceParameters parameters = Parameter<ReduceParameters>::declare(declarer, own);
+    call.operands.expand(declarer, s, [&](const ReduceView& view, const ReduceView* wide) {
+      reduce_kernel(s, parameters, call.reduction, view, wide);
+    });
+  };
+  variants_for(call).launch(stream, plan.grid(), arguments, std::cref(expand), {});
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,53 @@
+// The partial results of one job's outputs, as one list of fields.
+#pragma once
+
+#include "kernels/src/reduce/steps.hpp"
+
+#include <deque>
+
+namespace kiln::detail {
+
+/// A reduction's steps, applied to each of a job's outputs.
+class JobSteps {
+public:
+  JobSteps(Scope& s, const CompleteSteps& steps, const ReduceDType& dtype, int width);
+
+  [[nodiscard]] const Fields& identity() const { return identity_; }
+  /// Joins the partial results of a whole job, or of one output, in pairs.
+  [[nodiscard]] Fields combine(std::span<const Fields> partials) const;
+  /// One output's partial result for all of a vector's lanes. `position` is the first one's.
+  [[nodiscard]] Fields along(const Number& vector, const Int& position) const;
+  /// One output's for each lane, in order.
+  [[nodiscard]] Fields across(const Number& vector, const Int& position) const;
+  /// Each output's result.
+  [[nodiscard]] std::vector<Number> finish(const Fields& total, const Int& count) const;
+
+private:
+  [[nodiscard]] Fields of_output(const Fields& partials, std::size_t first) const;
+
+  const CompleteSteps& steps_;
+  Fields identity_;
+  /// Of one output.
+  std::size_t fields_ = 0;
+};
+
+/// A variable for each field of a job, which starts as the identity.
+class RunningTotal {
+public:
+  explicit RunningTotal(const JobSteps& steps);
+
+  [[nodiscard]] const JobSteps& steps() const { return steps_; }
+  [[nodiscard]] Fields get() const;
+  void set(const Fields& partials);
+  void add(const Fields& partials) { set(steps_.combine(std::array{get(), partials})); }
+
+private:
+  const JobSteps& steps_;
+  std::deque<Var<Number>> fields_;
+};
+
+inline void append_fields(Fields& fields, const Fields& more) {
+  fields.insert(fields.end(), more.begin(), more.end());
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,299 @@
+// Chooses how many steps each unit takes. The teams, the cubes and the splits follow from that.
+#include "kernels/src/reduce/plan.hpp"
+
+#include "kernels/src/strategy.hpp"
+
+#include <fmt/core.h>
+#include <llvm/Support/MathExtras.h>
+
+#include <bit>
+
+namespace kiln::detail {
+namespace {
+
+class ReducePlanner {
+public:
+  ReducePlanner(const Target& target, const ReduceProblem& problem, std::string_view strategy)
+      : target_(target), problem_(problem), strategy_(strategy),
+        knobs_(ReduceKnobs::parse(strategy)), jobs_(std::max<std::int64_t>(problem.jobs(), 1)),
+        steps_(std::max<std::int64_t>(problem.steps(), 1)) {}
+
+  [[nodiscard]] ReducePlan plan() const {
+    check_knobs();
+    const std::int64_t depth = knobs_.depth.value_or(default_depth());
+    const std::int64_t sharers = up(steps_, depth);
+    const std::int64_t pitch = choose_pitch(sharers);
+    const std::int64_t team = choose_team(sharers, pitch);
+    const std::int64_t units = choose_units(team, pitch);
+    const std::int64_t workers = choose_workers(depth, team);
+    const bool is_dealt_by_depth =
+        workers == up(steps_, team * depth) && !knobs_.splits && workers > 1;
+    const std::int64_t share = is_dealt_by_depth ? depth : up(steps_, team * workers);
+
+    ReducePlan plan{.teamwork = {.team = static_cast<int>(team),
+                                 .pitch = static_cast<int>(team == 1 ? 1 : pitch),
+                                 .batch = static_cast<int>(choose_batch(share))},
+                    .units = units,
+                    .tiles = up(problem_.jobs(), units / team),
+                    .splits = workers,
+                    .stretch = share * team,
+                    .scratch_words = 0};
+    arrange_meeting(plan);
+    check_limits(plan);
+    return plan;
+  }
+
+private:
+  /// Smaller cubes need more splits for a long axis, and larger ones start more slowly.
+  static constexpr std::int64_t large_cube = 512;
+  /// For teams that need less. Smaller cubes fill the last wave more evenly.
+  static constexpr std::int64_t small_cube = 256;
+  /// In each unit, enough to keep memory busy, in few enough registers to fill the device.
+  static constexpr std::int64_t bytes_in_flight = 64;
+  static constexpr std::int64_t most_loads_in_flight = 8;
+  static constexpr std::int64_t largest_batch = 32;
+  /// Multiprocessors read at unequal rates, so a long input goes in several waves of cubes, of
+  /// which the faster ones take more. A cube needs this many batches to repay its start.
+  static constexpr std::int64_t batches_for_a_second_wave = 4;
+  static constexpr std::int64_t most_waves = 8;
+  /// Up to this many times its depth, a cube finishes alone before several could meet.
+  static constexpr std::int64_t worth_of_a_meeting = 2;
+  /// The last cube takes the others' letters a round at a time, and each round waits for L2.
+  static constexpr std::int64_t most_rounds_of_letters = 8;
+  /// Scratch memory is at most this share of an input, or else what a stream keeps anyway.
+  static constexpr std::int64_t input_bytes_per_scratch_byte = 64;
+  static constexpr std::int64_t free_scratch_bytes = 256 << 10;
+  /// Across the axis, neighbouring units read at least one 128-byte line together.
+  static constexpr std::int64_t line_bytes = 128;
+  /// A row of up to this many jobs goes to one cube whole, which then reads without gaps.
+  static constexpr std::int64_t longest_whole_row = 64;
+  /// What every GPU with clusters takes.
+  static constexpr std::int64_t portable_cluster = 8;
+
+  static std::int64_t up(std::int64_t count, std::int64_t size) {
+    return static_cast<std::int64_t>(llvm::divideCeil(count, size));
+  }
+  static std::int64_t power_above(std::int64_t n) {
+    return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
+  }
+  static std::int64_t power_below(std::int64_t n) {
+    return std::max<std::int64_t>(
+        static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(n))), 1);
+  }
+
+  [[nodiscard]] bool is(ReduceRoutine routine) const { return knobs_.routine == routine; }
+
+  void require(bool holds, std::string_view reason) const {
+    if (!holds) {
+      refuse_strategy(strategy_, describe(problem_), reason);
+    }
+  }
+
+  void check_knobs() const {
+    const std::int64_t most = target_.max_units_per_cube;
+    const std::int64_t team = knobs_.team.value_or(1);
+    require(team == power_below(team), "a team is a power of two");
+    require(team * knobs_.pitch.value_or(1) <= knobs_.units.value_or(most) &&
+                knobs_.units.value_or(1) <= most,
+            "team times pitch must be within the units, and those within the device's limit");
+    require(knobs_.batch.value_or(1) <= largest_batch, "a batch has at most 32 steps");
+    require(!is(ReduceRoutine::Unit) || team == 1, "one unit is a team of 1");
+    require(!is(ReduceRoutine::Plane) || team * knobs_.pitch.value_or(1) <= target_.plane_size,
+            "team times pitch must be within a plane");
+    require(knobs_.splits.value_or(1) == 1 || may_split(), "only split and cluster take splits");
+    require(!is(ReduceRoutine::Cluster) || target_.has(Feature::Clusters),
+            "clusters need sm_90; use split");
+  }
+
+  [[nodiscard]] bool may_split() const {
+    return !knobs_.routine || is(ReduceRoutine::Split) || is(ReduceRoutine::Cluster);
+  }
+
+  [[nodiscard]] std::int64_t load_bytes() const {
+    return problem_.lanes() * static_cast<std::int64_t>(size_of(problem_.dtype.input));
+  }
+
+  [[nodiscard]] std::int64_t full_batch() const {
+    const std::int64_t loads = std::min(up(bytes_in_flight, load_bytes()), most_loads_in_flight);
+    return knobs_.batch.value_or(up(loads, problem_.loads_per_step()));
+  }
+
+  /// In whole batches. A wave is as many units as the device has room for.
+  [[nodiscard]] std::int64_t default_depth() const {
+    const std::int64_t wave =
+        std::int64_t{target_.multiprocessors} * target_.max_units_per_multiprocessor;
+    const std::int64_t batches = up(jobs_ * steps_, full_batch());
+    return full_batch() *
+           std::clamp(batches_for_a_second_wave, up(batches, wave * most_waves), up(batches, wave));
+  }
+
+  [[nodiscard]] std::int64_t choose_pitch(std::int64_t sharers) const {
+    if (knobs_.pitch || !problem_.is_across() || is(ReduceRoutine::Plane)) {
+      return knobs_.pitch.value_or(1);
+    }
+    const int last = static_cast<int>(problem_.axes.kept[-1]);
+    const std::int64_t row =
+        std::max<std::int64_t>(problem_.input.shape[last] / problem_.job_width(), 1);
+    const std::int64_t room = knobs_.units.value_or(large_cube) / knobs_.team.value_or(1);
+    const std::int64_t line =
+        std::min<std::int64_t>(power_below(line_bytes / load_bytes()), target_.plane_size);
+    const std::int64_t usual =
+        std::clamp<std::int64_t>(large_cube / power_above(sharers), line, target_.plane_size);
+    const bool is_whole = row <= usual || (row <= longest_whole_row && row % usual != 0);
+    return std::min(is_whole ? row : usual, room);
+  }
+
+  /// With its partial results, a cube must leave room in shared memory for another.
+  [[nodiscard]] std::int64_t most_units() const {
+    const std::int64_t room = target_.max_shared_bytes / 2 / job_bytes();
+    return knobs_.units.value_or(
+        std::clamp<std::int64_t>(power_below(room), target_.plane_size, large_cube));
+  }
+
+  [[nodiscard]] std::int64_t job_bytes() const {
+    return std::int64_t{problem_.job_width()} * problem_.partial_bytes;
+  }
+
+  [[nodiscard]] std::int64_t choose_team(std::int64_t sharers, std::int64_t pitch) const {
+    if (knobs_.team || is(ReduceRoutine::Unit)) {
+      return knobs_.team.value_or(1);
+    }
+    if (is(ReduceRoutine::Plane)) {
+      return power_below(target_.plane_size / pitch);
+    }
+    const std::int64_t whole_cube = power_below(most_units() / pitch);
+    if (knobs_.routine) {
+      return whole_cube;
+    }
+    // A member's loads are a team apart, so a small team would use a part of each sector.
+    const std::int64_t line = problem_.is_across() ? 1 : power_below(line_bytes / load_bytes());
+    return std::min(std::max(power_above(sharers), std::min(line, power_below(steps_))),
+                    whole_cube);
+  }
+
+  /// Whole teams, and whole planes where the teams shuffle.
+  [[nodiscard]] std::int64_t choose_units(std::int64_t team, std::int64_t pitch) const {
+    const std::int64_t group = team == 1 ? 1 : team * pitch;
+    const std::int64_t least =
+        group == power_below(group) ? std::max<std::int64_t>(group, target_.plane_size) : group;
+    // Few jobs go to smaller cubes, so that they reach more multiprocessors.
+    const std::int64_t spread = power_above(up(jobs_ * team, target_.multiprocessors));
+    const std::int64_t wanted = knobs_.units.value_or(std::min({small_cube, spread, most_units()}));
+    return least * std::max<std::int64_t>(wanted / least, 1);
+  }
+
+  /// The cubes that load for each job.
+  [[nodiscard]] std::int64_t choose_workers(std::int64_t depth, std::int64_t team) const {
+    if (knobs_.splits || !may_split()) {
+      return knobs_.splits.value_or(1);
+    }
+    const std::int64_t wanted = up(steps_, team * depth);
+    if (is(ReduceRoutine::Cluster)) {
+      return std::clamp<std::int64_t>(power_above(wanted), 2, portable_cluster);
+    }
+    if (is(ReduceRoutine::Split)) {
+      return knobs_.depth ? wanted
+                          : std::max<std::int64_t>(std::min(wanted, most_workers(team)), 2);
+    }
+    return wanted <= worth_of_a_meeting && !knobs_.depth ? 1 : std::min(wanted, most_workers(team));
+  }
+
+  [[nodiscard]] std::int64_t most_workers(std::int64_t team) const {
+    const std::int64_t input_bytes = jobs_ * steps_ * problem_.loads_per_step() * load_bytes();
+    const std::int64_t scratch_bytes =
+        std::max(input_bytes / input_bytes_per_scratch_byte, free_scratch_bytes);
+    // Half of each word in a letter is its flag.
+    const std::int64_t affordable = 1 + (scratch_bytes / (2 * job_bytes() * jobs_));
+    return std::min(affordable, (team * most_rounds_of_letters) + (team / 2));
+  }
+
+  [[nodiscard]] std::int64_t choose_batch(std::int64_t share) const {
+    return knobs_.batch.value_or(std::min(full_batch(), power_above(share)));
+  }
+
+  void arrange_meeting(ReducePlan& plan) const {
+    if (plan.splits == 1) {
+      return;
+    }
+    if (is(ReduceRoutine::Cluster)) {
+      plan.teamwork.meeting = Meeting::Cluster;
+      return;
+    }
+    plan.teamwork.meeting = Meeting::Mailbox;
+    // A lone collector gets no stretch of its own, so that it is already waiting, with the letters'
+    // memory in L2, when the others finish.
+    plan.splits += plan.tiles == 1 ? 1 : 0;
+    plan.scratch_words = (plan.splits - 1) * jobs_ * job_bytes() / 4;
+  }
+
+  void check_limits(const ReducePlan& plan) const {
+    const Teamwork& teamwork = plan.teamwork;
+    require(teamwork.meeting != Meeting::Cluster || plan.splits <= target_.max_cubes_per_cluster,
+            "the device's clusters have fewer cubes");
+    require(plan.tiles <= target_.max_cubes.x / plan.splits,
+            "it needs more cubes than a grid has; give each unit more");
+    require(plan.splits <= 2 * steps_ || plan.splits <= target_.max_cubes_per_cluster + 2,
+            "it has far more splits than steps");
+  }
+
+  const Target& target_;
+  const ReduceProblem& problem_;
+  std::string_view strategy_;
+  ReduceKnobs knobs_;
+  /// At least 1 each.
+  std::int64_t jobs_;
+  std::int64_t steps_;
+};
+
+ReduceRoutine routine_of(const Teamwork& teamwork, const Target& target) {
+  if (teamwork.meeting != Meeting::None) {
+    return teamwork.meeting == Meeting::Cluster ? ReduceRoutine::Cluster : ReduceRoutine::Split;
+  }
+  if (teamwork.team == 1) {
+    return ReduceRoutine::Unit;
+  }
+  return teamwork.team * teamwork.pitch <= target.plane_size ? ReduceRoutine::Plane
+                                                             : ReduceRoutine::Cube;
+}
+
+} // namespace
+
+ReduceKnobs ReduceKnobs::parse(std::string_view strategy) {
+  ReduceKnobs knobs;
+  const auto& [unit, plane, cube, split, cluster] = reduce_routines;
+  if (const auto routine =
+          parse_strategy("a reduction", strategy, {unit, plane, cube, split, cluster},
+                         {{"units", &knobs.units},
+                          {"team", &knobs.team},
+                          {"pitch", &knobs.pitch},
+                          {"batch", &knobs.batch},
+                          {"depth", &knobs.depth},
+                          {"splits", &knobs.splits}})) {
+    knobs.routine = static_cast<ReduceRoutine>(*routine);
+  }
+  return knobs;
+}
+
+ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
+                       std::string_view strategy) {
+  return ReducePlanner(target, problem, strategy).plan();
+}
+
+std::string describe(const ReducePlan& plan, const ReduceProblem& problem, const Target& target) {
+  const Teamwork& teamwork = plan.teamwork;
+  std::string text =
+      fmt::format("{},units={},team={},pitch={},batch={}",
+                  reduce_routines.at(static_cast<std::size_t>(routine_of(teamwork, target))),
+                  plan.units, teamwork.team, teamwork.pitch, teamwork.batch);
+  if (teamwork.meeting == Meeting::Mailbox) {
+    text += fmt::format(",depth={}", plan.stretch / teamwork.team);
+  } else if (teamwork.meeting == Meeting::Cluster) {
+    text += fmt::format(",splits={}", plan.splits);
+  }
+  const std::int64_t cubes = plan.grid().cubes().x;
+  return fmt::format("{} in {} {}, vectors of {} {} the axis", text, cubes,
+                     cubes == 1 ? "cube" : "cubes", problem.lanes(),
+                     problem.is_across() ? "across" : "along");
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,65 @@
+// Plans a reduction. Pure host code: a problem and a target in, a plan out.
+#pragma once
+
+#include "kernels/src/reduce/problem.hpp"
+
+#include <kiln/runtime/grid.hpp>
+
+namespace kiln::detail {
+
+/// Where the cubes that share a job combine their partial results.
+enum class Meeting : std::uint8_t { None, Mailbox, Cluster };
+
+/// The part of a plan that the kernel is compiled for. In each cube, a team of units shares a job.
+struct Teamwork {
+  /// The members of a team: a power of two.
+  int team = 1;
+  /// How far apart they sit. The units between them have the neighbouring jobs.
+  int pitch = 1;
+  /// The steps that a member loads before it waits for any.
+  int batch = 1;
+  Meeting meeting = Meeting::None;
+};
+
+struct ReducePlan {
+  Teamwork teamwork;
+  std::int64_t units;
+  /// The cubes that it takes to give every job a team.
+  std::int64_t tiles;
+  /// The cubes that share each job, and the steps of each.
+  std::int64_t splits;
+  std::int64_t stretch;
+  std::int64_t scratch_words;
+
+  [[nodiscard]] Grid grid() const {
+    return {tiles * splits, units, teamwork.meeting == Meeting::Cluster ? splits : 1};
+  }
+};
+
+/// In the order of ReduceRoutine.
+inline constexpr std::array<std::string_view, 5> reduce_routines{"unit", "plane", "cube", "split",
+                                                                 "cluster"};
+
+/// What a strategy forces.
+struct ReduceKnobs {
+  std::optional<ReduceRoutine> routine{};
+  std::optional<std::int64_t> units{};
+  std::optional<std::int64_t> team{};
+  std::optional<std::int64_t> pitch{};
+  std::optional<std::int64_t> batch{};
+  /// The steps of each member.
+  std::optional<std::int64_t> depth{};
+  std::optional<std::int64_t> splits{};
+
+  /// Throws if the text is no strategy that forces a plan.
+  static ReduceKnobs parse(std::string_view strategy);
+};
+
+/// Throws if the strategy does not fit.
+ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
+                       std::string_view strategy);
+
+/// One line, which starts with the strategy that forces this plan.
+std::string describe(const ReducePlan& plan, const ReduceProblem& problem, const Target& target);
+
+} // namespace kiln::detail

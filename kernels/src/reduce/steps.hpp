@@ -1,0 +1,57 @@
+// What the engine knows of a reduction, whoever wrote it.
+#pragma once
+
+#include <kiln/kernels/reduction.hpp>
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+namespace kiln::detail {
+
+/// How a result's dtype follows from the input's.
+enum class ResultRule : std::uint8_t { Same, Widened, Fractional, Position, Truth };
+
+struct ReductionTraits {
+  std::string_view name;
+  std::string_view summary;
+  ResultRule result;
+  /// The numbers in a partial result.
+  int fields = 1;
+  /// Whether results can be reduced again, which accumulating needs.
+  bool is_repeatable = true;
+  bool needs_elements = false;
+};
+
+/// In the order of ReduceOp, and then one for every user's own.
+std::span<const ReductionTraits> reduction_table();
+
+/// NumPy's.
+StorageType result_dtype(ReduceOp op, StorageType input);
+
+/// At least the bytes of one partial result, with each field counted as 4 or more.
+int partial_bytes(ReduceOp op, const ReduceDType& dtype);
+
+/// The steps for one dtype. Only the last may be empty.
+struct CompleteSteps : FieldSteps {
+  /// A quicker way to the partial result of all a vector's lanes, given the first one's position.
+  std::function<Fields(const Number& vector, const Int& position)> prepare_vector{};
+};
+
+CompleteSteps library_steps(ReduceOp op, const ReduceDType& dtype);
+
+struct ReductionAccess {
+  /// Nothing for a user's own.
+  static std::optional<ReduceOp> op(const Reduction& reduction) {
+    return reduction.steps_ ? std::nullopt : std::optional(reduction.op_);
+  }
+  /// In `reduction_table`.
+  static std::size_t row(const Reduction& reduction);
+  static ReductionTraits traits(const Reduction& reduction);
+  /// Whether its result may depend on the elements' positions.
+  static bool is_positional(const Reduction& reduction);
+  /// A user's own throw when they give a wrong type.
+  static CompleteSteps steps(const Reduction& reduction, Scope& s, const ReduceDType& dtype);
+};
+
+} // namespace kiln::detail

@@ -1,0 +1,193 @@
+// The hooks are the only description of the data, so the host computes what they would give.
+#include "kernels/src/reduce/survey.hpp"
+
+#include "ir/src/fail.hpp"
+#include "kernels/src/reduce/steps.hpp"
+#include "runtime/src/layout.hpp"
+
+namespace kiln::detail {
+namespace {
+
+Fields unknown_fields(const Probe& probe, const Fields& like) {
+  Fields fields;
+  for (const ir::Value& field : like) {
+    fields.push_back(probe.unknown(field.type().dtype).value());
+  }
+  return fields;
+}
+
+void keep_fields(const Fields& fields) {
+  for (const ir::Value& field : fields) {
+    Probe::keep(Number(field));
+  }
+}
+
+struct SideSurvey {
+  SideLayout layout{};
+  StorageType dtype{};
+  int lanes = 1;
+  std::int64_t span = 0;
+};
+
+class SideSurveyor {
+public:
+  SideSurveyor(const Probe& probe, const Arguments& arguments, const ReduceSide& side,
+               std::string_view name)
+      : probe_(probe), arguments_(arguments), side_(side), name_(name) {}
+
+  [[nodiscard]] SideSurvey survey() const {
+    SideSurvey found{.lanes = side_.vector_size()};
+    const Number vector = side_.read(probe_.unknown(index_type).as<Int>());
+    Probe::keep(vector);
+    found.dtype = vector.dtype();
+    if (vector.vector_size() != found.lanes) {
+      fail(ErrorKind::InvalidKernel, vector.value().location(),
+           "expand_read_{0} gives {1}, but expand_vector_size_{0} gives {2}; make them agree",
+           name_, to_string(vector.value().type()), found.lanes);
+    }
+    const std::int64_t rank = number(side_.rank(), "rank");
+    if (rank < 0 || rank > max_rank) {
+      fail(ErrorKind::InvalidArgument, "expand_rank_{} gives {}, and a rank is from 0 to {}", name_,
+           rank, max_rank);
+    }
+    for (int axis = 0; axis < rank; ++axis) {
+      found.layout.shape.push_back(number(side_.shape(axis), "shape"));
+      found.layout.strides.push_back(number(side_.stride(axis), "stride"));
+    }
+    check_vectors(found);
+    found.span = checked_span(found);
+    return found;
+  }
+
+private:
+  [[nodiscard]] std::int64_t number(const Int& value, std::string_view hook) const {
+    Probe::keep(value);
+    const std::optional<std::int64_t> known = probe_.evaluate(value, arguments_);
+    if (!known) {
+      fail(ErrorKind::InvalidKernel, value.value().location(),
+           "the host cannot compute what expand_{}_{} gives; use arithmetic on constants, scalar "
+           "arguments and the tensors' lengths, shapes and strides, with no load or Var",
+           hook, name_);
+    }
+    return *known;
+  }
+
+  void check_vectors(const SideSurvey& found) const {
+    const auto& [shape, strides] = found.layout;
+    if (found.lanes == 1) {
+      return;
+    }
+    bool is_whole = !shape.empty() && shape[-1] % found.lanes == 0;
+    const bool is_empty = element_count(shape) == 0;
+    for (int axis = 0; axis < shape.size() && !is_empty; ++axis) {
+      is_whole = is_whole &&
+                 (axis == shape.size() - 1 ? strides[axis] == 1
+                                           : shape[axis] == 1 || strides[axis] % found.lanes == 0);
+    }
+    if (!is_whole) {
+      fail(ErrorKind::InvalidArgument,
+           "a reduction's {0} of shape {1} and strides {2} cannot move in vectors of {3}: that "
+           "needs "
+           "a last stride of 1, and multiples of {3} for the last extent and the other strides",
+           name_, to_string(shape), to_string(strides), found.lanes);
+    }
+  }
+
+  /// In elements: the more of those that the shape holds, and of those that the strides cover.
+  [[nodiscard]] std::int64_t checked_span(const SideSurvey& found) const {
+    const auto& [shape, strides] = found.layout;
+    const std::int64_t count = element_count(shape);
+    const std::int64_t len = number(side_.len(), "len");
+    if (len != count / found.lanes) {
+      fail(ErrorKind::InvalidArgument,
+           "expand_len_{} gives {}, but the shape {} holds {} vectors of {}", name_, len,
+           to_string(shape), count / found.lanes, found.lanes);
+    }
+    std::int64_t covered = count == 0 ? 0 : 1;
+    bool overflows = false;
+    for (int axis = 0; axis < shape.size() && count > 0; ++axis) {
+      std::int64_t distance = 0;
+      overflows = overflows ||
+                  __builtin_mul_overflow(strides[axis] < 0 ? 1 - shape[axis] : shape[axis] - 1,
+                                         strides[axis], &distance) ||
+                  __builtin_add_overflow(covered, distance, &covered);
+    }
+    const std::int64_t buffer_len = number(side_.buffer_len(), "buffer_len");
+    if (overflows || covered / found.lanes > buffer_len) {
+      fail(ErrorKind::InvalidArgument,
+           "the shape {} and the strides {} reach beyond the {} vectors that expand_buffer_len_{} "
+           "gives",
+           to_string(shape), to_string(strides), buffer_len, name_);
+    }
+    return std::max(count, covered);
+  }
+
+  const Probe& probe_;
+  const Arguments& arguments_;
+  const ReduceSide& side_;
+  std::string_view name_;
+};
+
+} // namespace
+
+StorageType natural_dtype(const Target& target, const Reduction& reduction, StorageType input) {
+  if (const std::optional<ReduceOp> op = ReductionAccess::op(reduction)) {
+    return result_dtype(*op, input);
+  }
+  Probe probe(target, "reduce");
+  const ReduceDType dtype{input, 1, input, 1};
+  const CompleteSteps steps = ReductionAccess::steps(reduction, probe.scope(), dtype);
+  const StorageType result =
+      steps.finish(steps.identity(probe.scope(), dtype), probe.unknown(index_type).as<Int>())
+          .dtype();
+  return result == index_type ? i64 : result;
+}
+
+void survey_steps(const Target& target, const Reduction& reduction, ReduceProblem& problem) {
+  if (const std::optional<ReduceOp> op = ReductionAccess::op(reduction)) {
+    problem.partial_bytes = partial_bytes(*op, problem.dtype);
+    return;
+  }
+  Probe probe(target, "reduce");
+  for (const std::uint64_t word : problem.fingerprint) {
+    Probe::keep(probe.scope().constant(word, u64));
+  }
+  const CompleteSteps steps = ReductionAccess::steps(reduction, probe.scope(), problem.dtype);
+  const Fields identity = steps.identity(probe.scope(), problem.dtype);
+  const Int position = probe.unknown(index_type).as<Int>();
+  const Fields a = unknown_fields(probe, identity);
+  keep_fields(identity);
+  keep_fields(steps.prepare(probe.unknown(problem.dtype.input), position));
+  keep_fields(steps.combine(a, unknown_fields(probe, identity)));
+  Probe::keep(steps.finish(a, position));
+  problem.fingerprint = probe.fingerprint();
+  problem.partial_bytes = 0;
+  for (const ir::Value& field : identity) {
+    problem.partial_bytes += size_of(field.type().dtype) == 8 ? 8 : 4;
+  }
+}
+
+ReduceProblem survey_hooks(const Target& target, std::string_view operation,
+                           const ReduceOperands& operands, const Dims& axes) {
+  Arguments arguments;
+  operands.collect(arguments);
+  Probe probe(target, operation);
+  SideSurvey input;
+  SideSurvey output;
+  operands.expand(probe.declarer(), probe.scope(), [&](const ReduceView& view, const ReduceView*) {
+    input = SideSurveyor(probe, arguments, view.input, "input").survey();
+    output = SideSurveyor(probe, arguments, view.output, "output").survey();
+    const Int subscript = probe.unknown(index_type).as<Int>();
+    view.write(subscript, probe.unknown(output.dtype, output.lanes));
+  });
+  const Dims& shape = input.layout.shape;
+  return {.dtype = {input.dtype, input.lanes, output.dtype, output.lanes},
+          .input = input.layout,
+          .output = output.layout,
+          .axes = match_axes(operation, shape, output.layout.shape,
+                             reduced_axes(operation, shape, axes)),
+          .span = std::max(input.span, output.span),
+          .fingerprint = probe.fingerprint()};
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,115 @@
+// Members in one plane meet by shuffles, and the rest in rounds through shared memory. Every
+// combination has a fixed place in that tree, so every run gives the same bits.
+#include "kernels/src/reduce/team.hpp"
+
+#include <kiln/frontend/plane.hpp>
+
+#include <bit>
+
+namespace kiln::detail {
+namespace {
+
+/// The most numbers that a unit reads in one round. More would save a barrier, at a cost in code.
+constexpr std::size_t numbers_per_round = 64;
+
+/// Partial results in shared memory, with an array for each field.
+class Board {
+public:
+  Board(const Scope& s, const Fields& like, std::int64_t length) {
+    for (const ir::Value& field : like) {
+      arrays_.push_back(s.shared(field.type().dtype, length, {.name = "partials"}));
+    }
+  }
+
+  [[nodiscard]] Board of_cube(std::int64_t cube) const {
+    Board remote;
+    for (const Shared<Number>& array : arrays_) {
+      remote.arrays_.push_back(array.of_cube(cube));
+    }
+    return remote;
+  }
+
+  void write(const Int& place, const Fields& partials) const {
+    for (std::size_t i = 0; i < partials.size(); ++i) {
+      arrays_[i][place] = Number(partials[i]);
+    }
+  }
+
+  /// The `count` entries that are `step` apart from `first`.
+  [[nodiscard]] std::vector<Fields> read(const Int& first, std::int64_t count,
+                                         std::int64_t step) const {
+    std::vector<Fields> entries(count);
+    for (std::int64_t k = 0; k < count; ++k) {
+      for (const Shared<Number>& array : arrays_) {
+        entries[k].push_back(Number(array[first + k * step]).value());
+      }
+    }
+    return entries;
+  }
+
+private:
+  Board() = default;
+
+  std::vector<Shared<Number>> arrays_;
+};
+
+Int slot_of(const Scope& s, const Teamwork& teamwork) {
+  const Int unit = s.unit_pos(Axis::X);
+  const int group = teamwork.team * teamwork.pitch;
+  const Int earlier_groups = s.cube_dim().x == group ? s.constant(0, index_type) : unit / group;
+  return teamwork.pitch == 1 ? earlier_groups
+                             : earlier_groups * teamwork.pitch + unit % teamwork.pitch;
+}
+
+} // namespace
+
+Team::Team(Scope& s, const Teamwork& teamwork)
+    : s_(s), size_(teamwork.team), pitch_(teamwork.pitch), slots_(s.cube_dim().x / teamwork.team),
+      slot_(slot_of(s, teamwork)), member_(s.unit_pos(Axis::X) / pitch_ % size_) {}
+
+int Team::gather_by_shuffles(RunningTotal& total) const {
+  int covered = 1;
+  if (std::has_single_bit(static_cast<unsigned>(pitch_))) {
+    for (; covered < size_ && covered * pitch_ < s_.plane_size(); covered *= 2) {
+      Fields partner;
+      for (const ir::Value& field : total.get()) {
+        partner.push_back(plane_shuffle_xor(Number(field), covered * pitch_).value());
+      }
+      total.add(partner);
+    }
+  }
+  return covered;
+}
+
+void Team::gather(RunningTotal& total) const {
+  const Fields& like = total.steps().identity();
+  const int radix =
+      static_cast<int>(std::bit_floor(std::max<std::size_t>(numbers_per_round / like.size(), 2)));
+  // The members that hold a partial result are the first `holders` of those `spacing` apart.
+  int spacing = gather_by_shuffles(total);
+  for (int holders = size_ / spacing; holders > 1; spacing = 1) {
+    const Board board(s_, like, holders * slots_);
+    s_.if_((member_ % spacing == 0) & (member_ < holders * spacing),
+           [&] { board.write(member_ / spacing * slots_ + slot_, total.get()); });
+    s_.barrier();
+    const int count = std::min(holders, radix);
+    holders /= count;
+    s_.if_(member_ < holders, [&] {
+      const Int first = holders == 1 ? slot_ : member_ * slots_ + slot_;
+      total.set(total.steps().combine(board.read(first, count, holders * slots_)));
+    });
+  }
+}
+
+void Team::gather_cluster(RunningTotal& total) const {
+  const std::int64_t cubes = s_.cluster_dim().x;
+  const Int cube = s_.cube_pos_in_cluster(Axis::X);
+  const Board board(s_, total.steps().identity(), cubes * slots_);
+  s_.cluster_barrier(); // The last cube has started.
+  s_.if_(member_ == 0, [&] { board.of_cube(cubes - 1).write(cube * slots_ + slot_, total.get()); });
+  s_.cluster_barrier();
+  s_.if_((member_ == 0) & (cube == cubes - 1),
+         [&] { total.set(total.steps().combine(board.read(slot_, cubes, slots_))); });
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,38 @@
+// The reduction of one plain tensor, for which the library chooses the views and the vectors.
+#pragma once
+
+#include "kernels/src/reduce/arrange.hpp"
+#include "kernels/src/reduce/kernel.hpp"
+
+namespace kiln::detail {
+
+/// A tensor for the result, whose dtype is `natural` unless the options name one.
+Tensor allocate_result(const Stream& stream, std::string_view operation, const Dims& shape,
+                       StorageType natural, const ReduceOptions& options);
+
+class TensorReduction {
+public:
+  /// Throws if the output or the options are wrong. `reduction` outlives it.
+  TensorReduction(const Target& target, const Reduction& reduction, const Tensor& x,
+                  const Tensor& out, const ReduceOptions& options,
+                  std::optional<int> vector_size = {});
+  TensorReduction(const TensorReduction&) = delete;
+  TensorReduction& operator=(const TensorReduction&) = delete;
+  ~TensorReduction() = default;
+
+  [[nodiscard]] const ReduceCall& call() const { return call_; }
+  /// In the order of memory.
+  [[nodiscard]] const Tensor& input() const { return arranged_.inputs.front(); }
+
+private:
+  /// Gives the input a second view, if its rows do not start and end on whole vectors.
+  void choose_views(std::optional<int> vector_size);
+
+  Arrangement arranged_;
+  std::optional<Tensor> wide_;
+  ReduceProblem problem_{};
+  ReduceOperands operands_;
+  ReduceCall call_;
+};
+
+} // namespace kiln::detail
