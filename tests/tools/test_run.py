@@ -37,6 +37,13 @@ class Results(CommandTest):
             with self.subTest(choice):
                 self.assertEqual(self.text("run", "sum", x, *choice), f"{5003 * 5002 // 2}\n")
 
+    def test_every_listed_strategy_transposes_as_numpy_does(self):
+        x = np.arange(36 * 3 * 70, dtype=np.int16).reshape(36, 3, 70)
+        for strategy in self.text("list", "transpose").splitlines():
+            with self.subTest(strategy):
+                result = self.result("transpose", self.save(x), "--strategy", strategy)
+                np.testing.assert_array_equal(result, x.T)
+
     def test_dtype_converts_as_a_cast_does(self):
         x = self.save(np.array([1.9, -2.9, 300, np.nan]))
         self.assertEqual(self.text("run", "sum", x, "--dtype", "i8"), f"{1 - 2 + 127}\n")

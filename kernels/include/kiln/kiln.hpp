@@ -4,6 +4,7 @@
 #include <kiln/frontend/kernel.hpp>
 #include <kiln/frontend/language.hpp>
 #include <kiln/kernels/gelu.hpp>
+#include <kiln/kernels/map.hpp>
 #include <kiln/kernels/registry.hpp>
 #include <kiln/kernels/sum.hpp>
 #include <kiln/kernels/tensor_args.hpp>
