@@ -43,11 +43,12 @@ public:
   }
 
   /// The same, with some axes of `shape` left to broadcasting.
-  Tensor make_input(StorageType dtype, Dims shape) {
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      shape[axis] = below(6) == 0 ? 1 : shape[axis];
+  Tensor make_input(StorageType dtype, const Dims& shape) {
+    Dims own;
+    for (const std::int64_t extent : shape) {
+      own.push_back(below(6) == 0 ? 1 : extent);
     }
-    return make(dtype, shape).view;
+    return make(dtype, own).view;
   }
 
 private:

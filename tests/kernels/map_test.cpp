@@ -4,7 +4,7 @@
 namespace kiln::test {
 namespace {
 
-Float add(Float a, Float b) { return a + b; }
+Float add_floats(Float a, Float b) { return a + b; }
 
 TEST_CASE_FIXTURE(OnDevice, "a map broadcasts operands of mixed dtypes, in one kernel") {
   const Tensor column = upload({10, 20, 30}, i8).reshape({3, 1});
@@ -64,7 +64,7 @@ TEST_CASE_FIXTURE(OnDevice, "a captured value is in the key, and an operand's va
   }
   CHECK(device.kernels().size() == before + 4);
   for (const double term : {3.0, 5.0}) {
-    check(ops::map(stream, add, {x, term}), {1 + term, 2 + term, 3 + term, 4 + term});
+    check(ops::map(stream, add_floats, {x, term}), {1 + term, 2 + term, 3 + term, 4 + term});
   }
   CHECK(device.kernels().size() == before + 5);
 }
@@ -100,11 +100,11 @@ TEST_CASE_FIXTURE(OnDevice, "no lane divides by anything but its own element") {
 
 TEST_CASE_FIXTURE(OnDevice, "a map takes no axes, no elements and no tensors") {
   const Tensor one = upload({5}, f32).reshape({});
-  CHECK(ops::map(stream, add, {one, one}).rank() == 0);
-  check(ops::map(stream, add, {one, 2.0F}), {7});
-  check(ops::map(stream, add, {1.0F, 2.0F}), {3});
-  CHECK(ops::map(stream, add, {stream.empty(f32, {3, 0}), one}).shape() == Dims{3, 0});
-  CHECK(ops::map(stream, add, {stream.empty(f32, {0, 1}), upload({1, 2}, f32)}).shape() ==
+  CHECK(ops::map(stream, add_floats, {one, one}).rank() == 0);
+  check(ops::map(stream, add_floats, {one, 2.0F}), {7});
+  check(ops::map(stream, add_floats, {1.0F, 2.0F}), {3});
+  CHECK(ops::map(stream, add_floats, {stream.empty(f32, {3, 0}), one}).shape() == Dims{3, 0});
+  CHECK(ops::map(stream, add_floats, {stream.empty(f32, {0, 1}), upload({1, 2}, f32)}).shape() ==
         Dims{0, 2});
 
   const Tensor out = stream.empty(f32, {3, 7});
@@ -129,13 +129,13 @@ TEST_CASE_FIXTURE(OnDevice, "a map works in place, and between the columns of on
 TEST_CASE_FIXTURE(OnDevice, "A + transpose(A) is right in a new tensor, and refused in A") {
   const Tensor a = upload(iota(1600), f32).reshape({40, 40});
   check_error(ErrorKind::InvalidArgument, "overlaps its input f32 [40, 40] with strides [1, 40]",
-              [&] { ops::map(stream, add, {a, a.transpose()}, {a}); });
+              [&] { ops::map(stream, add_floats, {a, a.transpose()}, {a}); });
   check(a, iota(1600));
-  check(ops::map(stream, add, {a, a.transpose()}),
+  check(ops::map(stream, add_floats, {a, a.transpose()}),
         tabulate(1600, [](auto i) { return 41 * ((i / 40) + (i % 40)); }));
 }
 
-const Elementwise add_all = [](Scope& /*s*/, const auto& operands) {
+const Elementwise total_of_operands = [](Scope& /*s*/, const auto& operands) {
   Var total = operands[0];
   for (std::size_t i = 1; i < operands.size(); ++i) {
     total += operands[i];
@@ -150,11 +150,11 @@ TEST_CASE_FIXTURE(OnDevice, "one expression takes 600 tensors, and far more get 
   for (int i = 0; i < 600; ++i) {
     terms.emplace_back(memory.slice(0, i, i + 5));
   }
-  check(ops::map(stream, add_all, terms, {"flat,vector=1"}),
+  check(ops::map(stream, total_of_operands, terms, {"flat,vector=1"}),
         tabulate(5, [](auto i) { return (599 * 300) + (600 * i); }));
   terms.resize(4200, terms[0]);
   check_error(ErrorKind::InvalidLaunch, "the limit is 32764; pass fewer",
-              [&] { return ops::map(stream, add_all, terms, {"flat,vector=1"}); });
+              [&] { return ops::map(stream, total_of_operands, terms, {"flat,vector=1"}); });
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a map refuses what it cannot do before it writes") {
@@ -167,26 +167,26 @@ TEST_CASE_FIXTURE(OnDevice, "a map refuses what it cannot do before it writes") 
     check_error(ErrorKind::InvalidArgument, message,
                 [&] { ops::map(stream, function, operands, outputs, {strategy}); });
   };
-  refused("cannot broadcast f32 [3] with the shape [4, 4]", add, {x, stream.empty(f32, {3})},
+  refused("cannot broadcast f32 [3] with the shape [4, 4]", add_floats, {x, stream.empty(f32, {3})},
           {out});
-  refused("f32 [4, 4], cannot be written to f32 [16]", add, {x, x}, {out.reshape({16})});
-  refused("cannot be written to f32 [4, 4]", add, {x.slice(0, 0, 1), 1.0F}, {out});
-  refused("cannot be written to f64 [4, 4]", add, {x, x}, {stream.empty(f64, {4, 4})});
+  refused("f32 [4, 4], cannot be written to f32 [16]", add_floats, {x, x}, {out.reshape({16})});
+  refused("cannot be written to f32 [4, 4]", add_floats, {x.slice(0, 0, 1), 1.0F}, {out});
+  refused("cannot be written to f64 [4, 4]", add_floats, {x, x}, {stream.empty(f64, {4, 4})});
   refused("has 2 results; give an output for each, and not 1", both, {x}, {out});
-  refused("overlaps itself", add, {x, x}, {out.view({4, 4}, {1, 1})});
+  refused("overlaps itself", add_floats, {x, x}, {out.view({4, 4}, {1, 1})});
   refused("overlaps another output", both, {x}, {out, out});
-  refused("overlaps its input", add, {x, out.slice(0, 0, 1)}, {out});
-  refused("overlaps its input", add, {out.slice(1, 0, 2), 1.0F}, {out.slice(1, 1, 3)});
-  refused("overlaps its input", add, {out.view({2, 2}, {4, 1}, 3), 1.0F},
+  refused("overlaps its input", add_floats, {x, out.slice(0, 0, 1)}, {out});
+  refused("overlaps its input", add_floats, {out.slice(1, 0, 2), 1.0F}, {out.slice(1, 1, 3)});
+  refused("overlaps its input", add_floats, {out.view({2, 2}, {4, 1}, 3), 1.0F},
           {out.view({2, 2}, {4, 1})});
-  refused("takes 2 operands, and is given 1", add, {x}, {out});
-  refused("operand 2 is i32, and the function takes a Float", add, {x, 1}, {out});
+  refused("takes 2 operands, and is given 1", add_floats, {x}, {out});
+  refused("operand 2 is i32, and the function takes a Float", add_floats, {x, 1}, {out});
   refused("gives no result", [](Float) { return std::tuple{}; }, {x}, {});
-  refused("no strategy \"fast\"", add, {x, x}, {out}, "fast");
-  refused("no input is contiguous along another axis", add, {x, x}, {out}, "tiles");
+  refused("no strategy \"fast\"", add_floats, {x, x}, {out}, "fast");
+  refused("no input is contiguous along another axis", add_floats, {x, x}, {out}, "tiles");
   for (const char* strategy : {"flat,vector=17", "flat,units=48", "flat,unroll=65", "flat,rows=8",
                                "tiles,rows=3", "tiles,vector=3", "tiles,rows=4096,columns=4096"}) {
-    refused("does not fit", add, {x, x.transpose()}, {out}, strategy);
+    refused("does not fit", add_floats, {x, x.transpose()}, {out}, strategy);
   }
   check_error(ErrorKind::InvalidArgument, "call map_all",
               [&] { return ops::map(stream, both, {x}); });
@@ -197,7 +197,7 @@ TEST_CASE_FIXTURE(OnDevice, "a map refuses what it cannot do before it writes") 
 
 TEST_CASE_FIXTURE(OnDevice, "a tuned map in place has the result of one call") {
   const Tensor a = upload(iota(4096), f32).reshape({64, 64});
-  ops::map(stream, add, {a, upload(iota(4096), f32).reshape({64, 64}).transpose()}, {a},
+  ops::map(stream, add_floats, {a, upload(iota(4096), f32).reshape({64, 64}).transpose()}, {a},
            {"autotune"});
   check(a, tabulate(4096, [](auto i) { return 65 * ((i / 64) + (i % 64)); }));
   for (const TuningReport& report : tuning_reports(device)) {

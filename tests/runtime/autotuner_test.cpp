@@ -8,7 +8,7 @@ namespace kiln::test {
 namespace {
 
 /// Each unit adds 1 to `step` elements. With none, it is a candidate that writes nothing.
-void increment(Scope& s, Out<Float> y, Int count, int step) {
+void increment_steps(Scope& s, Out<Float> y, Int count, int step) {
   for (int k = 0; k < step; ++k) {
     const Int i = (s.absolute_pos() * step) + k;
     s.if_(i < cast(count, index_type), [&] { y[i] += 1; });
@@ -17,7 +17,7 @@ void increment(Scope& s, Out<Float> y, Int count, int step) {
 
 void launch_increment(const Stream& stream, std::string_view candidate,
                       std::span<const Tensor> outputs) {
-  static const Kernel kernel{"increment", increment};
+  static const Kernel kernel{"increment", increment_steps};
   const Tensor& y = outputs[0];
   if (candidate == "greedy") {
     static_cast<void>(stream.empty(u8, {std::int64_t{1} << 50}));

@@ -3,6 +3,8 @@
 
 #include <kiln/frontend/vectors.hpp>
 
+#include <llvm/ADT/STLExtras.h>
+
 #include <bit>
 
 namespace kiln::detail {
@@ -10,17 +12,16 @@ namespace kiln::detail {
 Int Cursor::offset(const Buffer<Number>& tensor, int lane) const {
   const bool follows_first = coords_.size() == 1;
   const std::vector<Int>& coords = coords_[follows_first ? 0 : lane];
-  std::optional<Int> sum;
+  std::vector<Int> sums{tensor.stride(-1) * (follows_first ? lane : 0)};
   for (int axis = 0; axis < std::ssize(coords); ++axis) {
-    const Int term = coords[axis] * tensor.stride(axis);
-    sum.emplace(sum ? *sum + term : term);
+    sums.push_back(sums.back() + (coords[axis] * tensor.stride(axis)));
   }
-  return follows_first ? *sum + (tensor.stride(-1) * lane) : *sum;
+  return sums.back();
 }
 
 Int Cursor::subscript(const Buffer<Number>& tensor, Transfer transfer) const {
   if (transfer == Transfer::Dense) {
-    return position_.value();
+    return position_.value(); // NOLINT(bugprone-unchecked-optional-access): a Traversal set it.
   }
   // The offset is a multiple of the lanes, so a shift is exact even if it is negative.
   const auto lanes = static_cast<unsigned>(lanes_);
@@ -29,10 +30,10 @@ Int Cursor::subscript(const Buffer<Number>& tensor, Transfer transfer) const {
 }
 
 Number Cursor::read(const Source& source) const {
-  if (source.transfer == Transfer::Scalar) {
-    return source.scalar.value();
+  if (source.scalar) {
+    return *source.scalar;
   }
-  const In<Number>& tensor = (is_in_tail_ && source.tail ? source.tail : source.tensor).value();
+  const In<Number>& tensor = is_in_tail_ && source.tail ? *source.tail : source.memory();
   if (source.transfer == Transfer::Repeated) {
     return tensor[offset(tensor, 0)];
   }
@@ -73,9 +74,9 @@ void Cursor::write(const std::vector<Sink>& sinks, const std::vector<Number>& va
 std::vector<Int> Traversal::coords_of(const Int& element) const {
   std::vector<Int> innermost_first;
   std::optional<Int> rest = element;
-  for (auto extent = extents.rbegin(); extent != extents.rend(); ++extent) {
-    innermost_first.push_back(*rest % *extent);
-    rest.emplace(*rest / *extent);
+  for (const Divisor& extent : llvm::reverse(extents)) {
+    innermost_first.push_back(*rest % extent);
+    rest.emplace(*rest / extent);
   }
   innermost_first.push_back(*rest);
   return {innermost_first.rbegin(), innermost_first.rend()};

@@ -25,6 +25,11 @@ struct Source {
   std::optional<In<Number>> tail;
   std::optional<Number> scalar;
   Transfer transfer;
+
+  /// For any but a scalar.
+  [[nodiscard]] const In<Number>& memory() const {
+    return tensor.value(); // NOLINT(bugprone-unchecked-optional-access)
+  }
 };
 
 /// An output.

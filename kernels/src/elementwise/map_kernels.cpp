@@ -92,7 +92,7 @@ private:
 
 /// Loads a turned input's tile, a column at a time, into shared memory.
 View<Number> stage_tile(Scope& s, const Source& input, const TileWalk& walk, TileShape shape) {
-  const In<Number>& tensor = input.tensor.value();
+  const In<Number>& tensor = input.memory();
   const int lanes = tensor.vector_size();
   View tile =
       s.shared(tensor.dtype(), {shape.columns, shape.pitch(tensor.dtype())}, {.name = "tile"});

@@ -138,20 +138,24 @@ private:
             .row_axis = row_axis_.value_or(0)};
   }
 
-  /// It grows its shorter side while it can, so it is square unless the problem is thin.
+  /// It doubles a side at a time, and goes on with the other where the problem is thin.
   [[nodiscard]] TileShape tile_shape() const {
     TileShape tile{.rows = static_cast<int>(forced_.rows.value_or(1)),
                    .columns = static_cast<int>(forced_.columns.value_or(1))};
     const std::int64_t lanes = std::gcd(columns(), layout_.best_vector());
+    // Ragged rows split a sector at each end of a tile, so their tiles are four times as wide as
+    // deep. Elements narrower than a word lose more by the extra steps than they gain.
+    const bool is_ragged = lanes == 1;
+    const bool has_words = size_of(layout_.outputs().front().dtype()) >= 4;
+    const std::int64_t steps = usual_tile_steps * (is_ragged && has_words ? 2 : 1);
     const std::int64_t most_elements =
         std::min({std::max(layout_.size() / target_.multiprocessors, small_tile_elements),
-                  usual_tile_steps * lanes * units(), most_map_steps * units()});
+                  steps * lanes * units(), most_map_steps * units()});
     for (;;) {
       const bool can_widen =
           !forced_.columns && tile.columns < std::min(columns(), longest_tile_side);
       const bool can_deepen = !forced_.rows && tile.rows < std::min(rows(), longest_tile_side);
-      // Long loads pay most, unless the stores are ragged and so split the sectors at their ends.
-      const bool is_narrow = lanes == 1 ? tile.columns <= tile.rows : tile.columns < tile.rows;
+      const bool is_narrow = tile.columns < tile.rows * (is_ragged ? 4 : 1);
       TileShape larger = tile;
       (can_widen && (is_narrow || !can_deepen) ? larger.columns : larger.rows) *= 2;
       if (!(can_widen || can_deepen) || larger.elements() > most_elements ||
@@ -167,7 +171,8 @@ private:
     for (const TensorOrScalar& input : layout_.inputs()) {
       if (is_turned(input, row_axis_.value_or(0))) {
         const StorageType dtype = std::get<Tensor>(input).dtype();
-        bytes += llvm::alignTo(size_of(dtype) * tile.columns * tile.pitch(dtype), 16);
+        bytes += static_cast<std::int64_t>(
+            llvm::alignTo(size_of(dtype) * tile.columns * tile.pitch(dtype), 16));
       }
     }
     return bytes;

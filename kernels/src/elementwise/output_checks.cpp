@@ -47,7 +47,7 @@ bool is_same_view(const Tensor& operand, const Tensor& output) {
   return is_same;
 }
 
-[[noreturn]] void refuse_overlap(std::string_view operation, const Tensor& output,
+[[noreturn]] void refuse_sharing(std::string_view operation, const Tensor& output,
                                  std::string_view other, std::string_view remedy) {
   fail(ErrorKind::InvalidArgument, "the output of {}, {}, overlaps {}; {}", operation,
        describe(output), other, remedy);
@@ -70,18 +70,18 @@ void check_elementwise_outputs(std::string_view operation, std::span<const Tenso
            operation, name_of(dtypes[i]), to_string(shape), describe(output));
     }
     if (may_repeat_elements(output)) {
-      refuse_overlap(operation, output, "itself", "write to a view that repeats no element");
+      refuse_sharing(operation, output, "itself", "write to a view that repeats no element");
     }
     for (const Tensor& earlier : outputs.first(i)) {
       if (may_share_elements(output, earlier)) {
-        refuse_overlap(operation, output, "another output", "give each its own elements");
+        refuse_sharing(operation, output, "another output", "give each its own elements");
       }
     }
     for (const TensorOrScalar& operand : operands) {
       const auto* tensor = std::get_if<Tensor>(&operand);
       if (tensor != nullptr && may_share_elements(output, *tensor) &&
           !is_same_view(*tensor, output)) {
-        refuse_overlap(operation, output, "its input " + describe(*tensor),
+        refuse_sharing(operation, output, "its input " + describe(*tensor),
                        "write to the very same view, or to a new tensor");
       }
     }

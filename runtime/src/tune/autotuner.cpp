@@ -197,7 +197,7 @@ void Autotuner::run(const Stream& stream, const TuningKey& key, std::span<const 
       !detail::Access::state(stream).queue().is_capturing()) {
     winner = state_->tune(stream, key, outputs, launch);
   }
-  if (winner > 0) {
+  if (winner && *winner > 0) {
     try {
       return launch(stream, candidates()[*winner], outputs);
     } catch (const Error& error) { // It won on another problem of this key, and may not fit this.

@@ -99,6 +99,7 @@ public:
     // Whole turns, or a replay would start on a set that the one before it has just used.
     const std::size_t calls = llvm::alignTo(static_cast<std::size_t>(enough), rotation.sets());
     std::vector<Graph> graphs;
+    graphs.reserve(entrants_.size());
     for (const Entrant& entrant : entrants_) {
       graphs.push_back(stream_.capture([&] {
         for (std::size_t call = 0; call < calls; ++call) {

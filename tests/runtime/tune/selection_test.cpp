@@ -65,7 +65,8 @@ TEST_CASE("a candidate that is fast only on data in the cache does not win") {
   const std::vector<Machine::Launch>& past = clocked.machine->launches;
   clocked.machine->microseconds_of = [&](const Machine::Launch& launch) {
     const bool is_cached = past.size() > 1 && past[past.size() - 2].address == launch.address;
-    return launch.kernel == "steady" ? 100 : is_cached ? 80 : 120;
+    const double unsteady = is_cached ? 80 : 120;
+    return launch.kernel == "steady" ? 100 : unsteady;
   };
   CHECK(clocked.run({"add", {"cached", "steady"}}) == "steady");
   CHECK(clocked.stream.download<float>(clocked.y) == Floats{2, 3, 4});
