@@ -104,7 +104,7 @@ kiln_add_test(ir COMMAND kiln_ir_tests)
 
 target_sources(kiln_device_tests PRIVATE runtime/autotuner_test.cpp runtime/ir_kernel_test.cpp)
 target_sources(kiln_device_tests PRIVATE kernels/reduce_args_test.cpp kernels/reduce_oracle.cpp
-                                         kernels/reduce_test.cpp)
+                                         kernels/reduce_test.cpp kernels/fused_test.cpp)
 target_sources(kiln_device_tests PRIVATE kernels/map_layouts_test.cpp kernels/map_test.cpp)
 target_sources(kiln_unit_tests PRIVATE kernels/registry_test.cpp runtime/log_test.cpp
                                        runtime/testing_test.cpp)

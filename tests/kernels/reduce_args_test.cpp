@@ -87,7 +87,7 @@ TEST_CASE_FIXTURE(OnDevice, "a gather overrides two hooks, and is one kernel und
   const Values gathered = tabulate(
       300 * 12, [&](auto i) { return table[(static_cast<int>(picks[i / 12]) * 12) + (i % 12)]; });
   const Tensor from = upload(table, f32).reshape({5, 12}).vectorized(4);
-  for (const KernelReduceStrategy& strategy : routines_of(device.target())) {
+  for (const KernelReduceStrategy& strategy : all_routines()) {
     for (const int axis : {0, 1}) {
       const Tensor out = stream.empty(f32, {axis == 0 ? 12 : 300});
       const std::size_t before = device.kernels().size();
@@ -180,7 +180,7 @@ TEST_CASE_FIXTURE(OnDevice, "a user's own reduction may have a struct, under eve
           }};
   const Tensor x =
       upload(tabulate(1400, [](auto i) { return i < 700 ? i % 50 : 5 - (i % 30); }), i16);
-  for (const KernelReduceStrategy& strategy : routines_of(device.target())) {
+  for (const KernelReduceStrategy& strategy : all_routines()) {
     const Tensor result =
         ops::reduce(stream, signed_range, x.reshape({2, 700}), {.axes = {1}, .strategy = strategy});
     CHECK(result.dtype() == i32);

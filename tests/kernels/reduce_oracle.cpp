@@ -75,16 +75,10 @@ Values reduced(ReduceOp op, const Values& values, const Dims& shape, const Dims&
   return tabulate(std::ssize(rows), [&](auto i) { return reduced(op, rows[i]); });
 }
 
-std::vector<KernelReduceStrategy> routines_of(const Target& target) {
-  std::vector<KernelReduceStrategy> strategies;
-  for (const ReduceRoutine routine :
-       {ReduceRoutine::Unit, ReduceRoutine::Plane, ReduceRoutine::Cube, ReduceRoutine::Split,
-        ReduceRoutine::Cluster}) {
-    if (routine != ReduceRoutine::Cluster || target.has(Feature::Clusters)) {
-      strategies.push_back(KernelReduceStrategy::Specific(routine));
-    }
-  }
-  return strategies;
+std::vector<KernelReduceStrategy> all_routines() {
+  using enum ReduceRoutine;
+  const auto specific = KernelReduceStrategy::Specific;
+  return {specific(Unit), specific(Plane), specific(Cube), specific(Split)};
 }
 
 Values scattered(std::int64_t count) {

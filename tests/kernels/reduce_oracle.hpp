@@ -16,8 +16,7 @@ std::vector<Values> rows_of(const Values& values, const Dims& shape, const Dims&
 Real reduced(ReduceOp op, const Values& row);
 Values reduced(ReduceOp op, const Values& values, const Dims& shape, const Dims& axes);
 
-/// The routines that a target has.
-std::vector<KernelReduceStrategy> routines_of(const Target& target);
+std::vector<KernelReduceStrategy> all_routines();
 
 /// Small integers of both signs with many ties, whose sums are exact in any order.
 Values scattered(std::int64_t count);

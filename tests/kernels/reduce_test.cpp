@@ -43,7 +43,7 @@ Values suited_to(ReduceOp op, std::int64_t count) {
 TEST_CASE_FIXTURE(Reducing, "every reduction is right under every routine, along and across") {
   for (const ReduceOp op : all_reduce_ops) {
     const Tensor x = upload(suited_to(op, 4408), f32);
-    for (const KernelReduceStrategy& strategy : routines_of(device.target())) {
+    for (const KernelReduceStrategy& strategy : all_routines()) {
       check_reduction(op, x.view({4, 1101}, {1101, 1}, 1), {.axes = {1}, .strategy = strategy});
       check_reduction(op, x.reshape({551, 8}), {.axes = {0}, .strategy = strategy});
     }
@@ -180,7 +180,7 @@ TEST_CASE_FIXTURE(Reducing, "every knob may be forced") {
 
 TEST_CASE_FIXTURE(Reducing, "a reversed outer axis reverses the results") {
   const Tensor x = upload(tabulate(2 * 1024 * 16, [](auto i) { return 1 + (i / 16384); }), f32);
-  for (const KernelReduceStrategy& strategy : routines_of(device.target())) {
+  for (const KernelReduceStrategy& strategy : all_routines()) {
     check(ops::sum(stream, x.reshape({2, 1024, 16}).flip(0), {.axes = {1}, .strategy = strategy}),
           tabulate(32, [](auto i) { return i < 16 ? 2048 : 1024; }));
   }
@@ -198,7 +198,7 @@ TEST_CASE_FIXTURE(Reducing, "a given output may be column-major, gapped or rever
 
 TEST_CASE_FIXTURE(Reducing, "NaN wins, and so does the first of a tie") {
   constexpr Real nan = not_a_number;
-  for (const KernelReduceStrategy& strategy : routines_of(device.target())) {
+  for (const KernelReduceStrategy& strategy : all_routines()) {
     const auto check_best = [&](const Values& values, Real greatest, Real position) {
       const Tensor x = upload(values, f32);
       check(ops::max(stream, x, {.strategy = strategy}), {greatest});
@@ -218,7 +218,7 @@ TEST_CASE_FIXTURE(Reducing, "NaN wins, and so does the first of a tie") {
 
 TEST_CASE_FIXTURE(Reducing, "an empty axis gives the identity, NaN or an error") {
   const Tensor x = stream.empty(f32, {3, 0});
-  for (const KernelReduceStrategy& strategy : routines_of(device.target())) {
+  for (const KernelReduceStrategy& strategy : all_routines()) {
     check(ops::sum(stream, x, {.axes = {1}, .strategy = strategy}), {0, 0, 0});
   }
   check(ops::prod(stream, x, {.axes = {1}}), {1, 1, 1});
@@ -269,7 +269,7 @@ TEST_CASE_FIXTURE(Reducing, "a plan gives the same bits on every run") {
   const Values values =
       tabulate(6000, [](auto i) { return std::exp(5 * std::sin(static_cast<double>(i))); });
   const Tensor x = upload(values, f32).reshape({750, 8});
-  for (const KernelReduceStrategy& strategy : routines_of(device.target())) {
+  for (const KernelReduceStrategy& strategy : all_routines()) {
     const ReduceOptions options{.axes = {0}, .strategy = strategy};
     const Values first = download(ops::var(stream, x, options));
     for (int run = 0; run < 3; ++run) {
@@ -302,9 +302,8 @@ TEST_CASE_FIXTURE(Reducing,
   refuses("within a plane", out, forced("plane,team=64"));
   refuses("one unit is a team of 1", out, forced("unit,team=2"));
   refuses("the device's limit", out, forced("cube,units=2048"));
-  refuses("only split and cluster take splits", out, forced("cube,splits=2"));
-  refuses("far more splits than steps", out, forced("split,splits=1000000"));
-  refuses("clusters", out, forced("cluster,splits=17"));
+  refuses("only split takes splits", out, forced("cube,splits=2"));
+  refuses("more splits than steps", out, forced("split,splits=1000000"));
   check_error(ErrorKind::InvalidArgument, "no strategy \"warp\"", [&] { forced("warp"); });
   check_error(ErrorKind::InvalidArgument, "cannot take \"team=0\"", [&] { forced("cube,team=0"); });
   check_error(ErrorKind::InvalidArgument, "no output to accumulate into",

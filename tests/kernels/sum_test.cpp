@@ -201,7 +201,7 @@ TEST_CASE_FIXTURE(OnDevice, "a chained sum is several kernels, under any routine
   const Values values = small_numbers(5003);
   const Tensor x = upload(values, f16);
   const Tensor out = stream.empty(f32, {});
-  for (const KernelReduceStrategy& stage : routines_of(device.target())) {
+  for (const KernelReduceStrategy& stage : all_routines()) {
     INFO(stage.text());
     ops::sum(stream, x, out, SumStrategy::Chained(stage));
     check(out, {total_of(values)}); // No f16 holds a part's sum.

@@ -56,7 +56,7 @@ TEST_SUITE("harsh" * doctest::skip()) {
     check(ops::sum(stream, stream.zeros(u8, {1 << 30})), {0});
   }
 
-  TEST_CASE_FIXTURE(OnDevice, "a sum reaches beyond 2^32 elements") {
+  TEST_CASE_FIXTURE(OnDevice, "reductions reach beyond 2^32 elements") {
     REQUIRE(is_gpu());
     const Tensor x = stream.zeros(u8, {(std::int64_t{1} << 32) + 5});
     const Kernel set_last{"set_last", [](Scope&, Out<Int> y) { y[y.len() - 1] = 1; }};
@@ -64,6 +64,13 @@ TEST_SUITE("harsh" * doctest::skip()) {
     check(x.slice(0, x.size() - 2, x.size()), {0, 1});
     check(ops::sum(stream, x), {1});
     check(ops::sum(stream, x.slice(0, 0, x.size(), 2)), {1});
+    check(ops::sum(stream, x, SumStrategy::Chained()), {1});
+    check(ops::argmax(stream, x), {4294967300});
+    // 2^32 + 5 is 3 times 1431655767.
+    check(ops::argmax(stream, x.reshape({3, 1431655767}), {.axes = {1}}), {0, 0, 1431655766});
+    check(ops::argmax(stream, x.reshape({1431655767, 3}), {.axes = {0}}), {0, 0, 1431655766});
+    const auto negate = [](const Int& byte) { return -cast(byte, i32); };
+    check(ops::reduce(stream, ReduceOp::ArgMin, {.inputs = {x}, .read = negate}), {4294967300});
   }
 }
 

@@ -18,7 +18,7 @@ ORACLES = {
     "var": np.var,
     "logsumexp": lambda x, **options: np.log(np.sum(np.exp(x), **options)),
 }
-ROUTINES = ["heuristic", "unit", "plane", "cube", "split", "cluster"]
+ROUTINES = ["heuristic", "unit", "plane", "cube", "split"]
 
 
 def sample(operation, shape):
@@ -75,7 +75,5 @@ class Reductions(CommandTest):
         self.assert_refused(
             "does not fit", "run", "sum", "f32:3x4", "--axis", 1, "--strategy", "chained"
         )
-        self.assert_refused(
-            "does not fit", "run", "max", "f32:9", "--strategy", "cluster", "--device", "sim:sm_80"
-        )
+        self.assert_refused("does not fit", "run", "max", "f32:9", "--strategy", "plane,team=64")
         self.assert_refused("no strategy", "run", "max", "f32:9", "--strategy", "one-shot:4")

@@ -4,13 +4,18 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/SmallVector.h>
 
+#include <bit>
 #include <numeric>
 
 namespace kiln::detail {
 namespace {
 
-/// Across the axis, each lane has a partial result in registers.
+/// Across the axis, a unit keeps a partial result for each lane, and gathers them one by one. These
+/// limit their fields: for a large input by the registers, and for a small one by that time.
+constexpr int most_fields_across = 16;
 constexpr int most_lanes_across = 8;
+constexpr int most_fields_if_small = 4;
+constexpr std::int64_t small_input = std::int64_t{1} << 21;
 /// Rows shorter than this many vectors share a unit, so that it has as many loads in flight.
 constexpr std::int64_t least_loads_of_a_job = 4;
 
@@ -133,9 +138,13 @@ Arrangement arrange_axes(std::span<const Tensor> inputs, std::size_t guide,
   return arranged;
 }
 
-VectorSizes choose_vectors(const Arrangement& arranged, VectorSizes widest) {
+VectorSizes choose_vectors(const Arrangement& arranged, VectorSizes widest, int fields) {
   if (arranged.ends_with_kept_axis()) {
-    const int lanes = std::min(widest.input, most_lanes_across);
+    const bool is_small = arranged.inputs.front().size() < small_input;
+    const auto room =
+        static_cast<unsigned>((is_small ? most_fields_if_small : most_fields_across) / fields);
+    const int lanes =
+        std::min({widest.input, most_lanes_across, static_cast<int>(std::bit_floor(room))});
     return {.input = lanes, .output = std::gcd(lanes, widest.output)};
   }
   const std::int64_t outputs = std::max<std::int64_t>(arranged.outputs.front().size(), 1);

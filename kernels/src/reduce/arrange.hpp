@@ -2,10 +2,12 @@
 #pragma once
 
 #include "kernels/src/reduce/problem.hpp"
+#include "kernels/src/reduce/steps.hpp"
 
 namespace kiln::detail {
 
-enum class Positions : std::uint8_t { Unused, Kept };
+/// A shorter row has about as many elements at its edges as vectors between them.
+inline constexpr std::int64_t least_vectors_between_edges = 8;
 
 /// Views that give the same results. The reduced axes are all first, or all last.
 struct Arrangement {
@@ -25,11 +27,13 @@ Arrangement arrange_axes(std::span<const Tensor> inputs, std::size_t guide,
                          std::span<const Tensor> outputs, const ReduceAxes& axes,
                          Positions positions);
 
-/// The lanes of a load, and of a store, that suit an arrangement whose tensors allow this many.
+/// The lanes of a load, and of a store.
 struct VectorSizes {
   int input;
   int output;
 };
-VectorSizes choose_vectors(const Arrangement& arranged, VectorSizes widest);
+
+/// Those that suit an arrangement whose tensors allow `widest`, for partial results of `fields`.
+VectorSizes choose_vectors(const Arrangement& arranged, VectorSizes widest, int fields);
 
 } // namespace kiln::detail

@@ -65,9 +65,9 @@ std::vector<std::string> reduce_candidates() {
   // Each leaves the routine to the planner, so none is so unfit that timing it would take long.
   std::vector<std::string> candidates{std::string(heuristic)};
   for (const char* knobs :
-       {"depth=2", "depth=4", "depth=8", "depth=16", "depth=32", "depth=64", "depth=256", "batch=8",
-        "batch=16", "units=128", "units=256", "units=1024", "units=1024,batch=8", "pitch=8",
-        "pitch=32", "pitch=128"}) {
+       {"depth=2", "depth=4", "depth=8", "depth=16", "depth=32", "depth=64", "batch=2", "batch=4",
+        "batch=8", "units=128", "units=256", "units=1024", "units=128,depth=4",
+        "units=1024,pitch=8", "pitch=8", "pitch=32", "pitch=128", "team=4"}) {
     candidates.push_back(fmt::format("{},{}", heuristic, knobs));
   }
   return candidates;

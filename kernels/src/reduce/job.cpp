@@ -3,6 +3,8 @@
 
 #include <kiln/frontend/language.hpp>
 
+#include <bit>
+
 namespace kiln::detail {
 namespace {
 
@@ -40,12 +42,19 @@ RowPlace place_in_rows(const Scope& s, const Int& position, const Divisor* lengt
                            : RowPlace{position / *length, position % *length};
 }
 
+/// `count / lanes`, for a count that is whole vectors or is not negative. A signed division would
+/// put three instructions before a unit's first load.
+Int whole_vectors(const Int& count, int lanes) {
+  const auto bits = static_cast<unsigned>(lanes);
+  return std::has_single_bit(bits) ? count >> std::countr_zero(bits) : count / lanes;
+}
+
 /// How far the subscript moves for one element on an axis, or on the last for one vector.
 Int subscript_step(const Scope& s, const ReduceSide& side, int rank, std::int64_t axis) {
   const int lanes = side.vector_size();
   return lanes > 1 && axis == rank - 1
              ? s.constant(1, index_type)
-             : cast(side.stride(static_cast<int>(axis)), index_type) / lanes;
+             : whole_vectors(cast(side.stride(static_cast<int>(axis)), index_type), lanes);
 }
 
 } // namespace
@@ -55,7 +64,7 @@ Job::Job(Scope& s, const ReduceView& view, const ReduceView* wide, const JobForm
     : s_(s), view_(view), wide_(wide), form_(form), sizes_(sizes),
       coordinates_(row_major_coordinates(number, form.axes.kept.size(), sizes.kept)),
       origin_(first_subscript()), head_(head_length()),
-      row_steps_((row_length() - head_) / lanes_along()) {}
+      row_steps_(whole_vectors(row_length() - head_, lanes_along())) {}
 
 Int Job::input_step(std::int64_t axis) const {
   return subscript_step(s_, view_.input, form_.axes.kept.size() + form_.axes.reduced.size(), axis);
@@ -106,7 +115,7 @@ Job::Loaded Job::load(const Int& step) const {
       place_in_rows(s_, step, sizes_.reduced.empty() ? nullptr : &sizes_.reduced.back());
   const Int origin = row_origin(row);
   if (wide_ != nullptr) {
-    const Int subscript = (origin + head_ - sizes_.wide_start) / lanes_along() + column;
+    const Int subscript = whole_vectors(origin + head_ - sizes_.wide_start, lanes_along()) + column;
     return {{wide_->input.read(subscript)}, row * row_length() + head_ + column * lanes_along()};
   }
   const Int subscript = axes.empty() ? origin : origin + column * input_step(axes[-1]);

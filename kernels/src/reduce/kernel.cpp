@@ -38,13 +38,11 @@ struct CubeSeat {
 CubeSeat seat_of(const Scope& s, const ReduceParameters& p) {
   const Int cube = s.cube_pos(Axis::X);
   const Int zero = s.constant(0, index_type);
-  if (p.form.axes.kept.empty()) {
-    return {.tile = zero, .split = p.teamwork.meeting == Meeting::None ? zero : cube};
+  if (!p.teamwork.is_split) {
+    return {.tile = p.form.axes.kept.empty() ? zero : cube, .split = zero};
   }
-  switch (p.teamwork.meeting) {
-  case Meeting::None: return {.tile = cube, .split = zero};
-  case Meeting::Cluster: return {s.cluster_pos(Axis::X), s.cube_pos_in_cluster(Axis::X)};
-  case Meeting::Mailbox: break;
+  if (p.form.axes.kept.empty()) {
+    return {.tile = zero, .split = cube};
   }
   return {.tile = cube % p.tiles, .split = cube / p.tiles}; // So the collectors start last.
 }
@@ -69,7 +67,8 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
   const Int jobs = cast(view.output.len(), index_type) / (p.form.width / view.output.vector_size());
   const Int number = seat.tile * team.slots() + team.slot();
   const Bool has_job = number < jobs;
-  const Int splits = p.teamwork.meeting == Meeting::None ? s.constant(1, index_type) : p.splits;
+  // The bound tells the compiler that a loop which steps by it goes forwards.
+  const Int splits = p.teamwork.is_split ? max(p.splits, 2) : s.constant(1, index_type);
   const Bool is_last = seat.split == splits - 1;
   const Job job(s, view, wide, p.form, p.sizes, min(number, jobs - 1));
   const auto mailbox = [&] { return Mailbox(s, *p.scratch, steps.identity(), number, jobs); };
@@ -80,7 +79,7 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
     job.add_edges(total, (splits - 1 - seat.split) * team.size() + team.member(),
                   splits * team.size());
   });
-  if (p.teamwork.meeting == Meeting::Mailbox) {
+  if (p.teamwork.is_split) {
     s.if_(has_job & is_last, [&] {
       for (const Int sender : s.range(team.member(), seat.split, team.size()).unroll(1)) {
         total.add(mailbox().take(sender));
@@ -88,9 +87,6 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
     });
   }
   team.gather(total);
-  if (p.teamwork.meeting == Meeting::Cluster) {
-    team.gather_cluster(total);
-  }
 
   std::function<Number(const Number&, const Number&)> accumulate;
   if (p.accumulates) {
@@ -98,7 +94,7 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
   }
   s.if_(has_job & (team.member() == 0), [&] {
     s.if_(is_last, [&] { job.write(steps.finish(total.get(), p.sizes.length), accumulate); });
-    if (p.teamwork.meeting == Meeting::Mailbox) {
+    if (p.teamwork.is_split) {
       s.if_(!is_last, [&] { mailbox().post(seat.split, total.get()); });
     }
   });
@@ -160,7 +156,7 @@ ArgumentFor<ReduceParameters> arguments_for(const Stream& stream, const ReduceCa
                                             const ReducePlan& plan) {
   const ReduceProblem& problem = call.problem;
   std::optional<Tensor> scratch;
-  if (plan.teamwork.meeting == Meeting::Mailbox) {
+  if (plan.teamwork.is_split) {
     scratch = Access::state(stream).scratch(plan.scratch_words);
   }
   return {scratch,

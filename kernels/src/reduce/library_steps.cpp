@@ -150,7 +150,7 @@ struct Moments {
 Moments merge_moments(const Moments& a, const Moments& b) {
   const Float count = a.count + b.count;
   const Float distance = b.mean - a.mean;
-  const Float shift = distance * (b.count / max(count, 1));
+  const Float shift = distance * approx::divide(b.count, max(count, 1));
   return {count, a.mean + shift, a.spread + b.spread + shift * (distance * a.count)};
 }
 

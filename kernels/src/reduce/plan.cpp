@@ -1,12 +1,14 @@
 // Chooses how many steps each unit takes. The teams, the cubes and the splits follow from that.
 #include "kernels/src/reduce/plan.hpp"
 
+#include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/strategy.hpp"
 
 #include <fmt/core.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <bit>
+#include <cmath>
 
 namespace kiln::detail {
 namespace {
@@ -19,7 +21,8 @@ public:
         steps_(std::max<std::int64_t>(problem.steps(), 1)) {}
 
   [[nodiscard]] ReducePlan plan() const {
-    check_knobs();
+    const std::string_view conflict = knobs_.conflict(target_);
+    require(conflict.empty(), conflict);
     const std::int64_t depth = knobs_.depth.value_or(default_depth());
     const std::int64_t sharers = up(steps_, depth);
     const std::int64_t pitch = choose_pitch(sharers);
@@ -48,10 +51,13 @@ private:
   static constexpr std::int64_t large_cube = 512;
   /// For teams that need less. Smaller cubes fill the last wave more evenly.
   static constexpr std::int64_t small_cube = 256;
+  /// A plane for each of a multiprocessor's four schedulers.
+  static constexpr std::int64_t least_cube = 128;
   /// In each unit, enough to keep memory busy, in few enough registers to fill the device.
   static constexpr std::int64_t bytes_in_flight = 64;
   static constexpr std::int64_t most_loads_in_flight = 8;
-  static constexpr std::int64_t largest_batch = 32;
+  /// Partial results of this size leave registers for twice as many.
+  static constexpr std::int64_t small_job_bytes = 32;
   /// Multiprocessors read at unequal rates, so a long input goes in several waves of cubes, of
   /// which the faster ones take more. A cube needs this many batches to repay its start.
   static constexpr std::int64_t batches_for_a_second_wave = 4;
@@ -67,8 +73,6 @@ private:
   static constexpr std::int64_t line_bytes = 128;
   /// A row of up to this many jobs goes to one cube whole, which then reads without gaps.
   static constexpr std::int64_t longest_whole_row = 64;
-  /// What every GPU with clusters takes.
-  static constexpr std::int64_t portable_cluster = 8;
 
   static std::int64_t up(std::int64_t count, std::int64_t size) {
     return static_cast<std::int64_t>(llvm::divideCeil(count, size));
@@ -89,41 +93,34 @@ private:
     }
   }
 
-  void check_knobs() const {
-    const std::int64_t most = target_.max_units_per_cube;
-    const std::int64_t team = knobs_.team.value_or(1);
-    require(team == power_below(team), "a team is a power of two");
-    require(team * knobs_.pitch.value_or(1) <= knobs_.units.value_or(most) &&
-                knobs_.units.value_or(1) <= most,
-            "team times pitch must be within the units, and those within the device's limit");
-    require(knobs_.batch.value_or(1) <= largest_batch, "a batch has at most 32 steps");
-    require(!is(ReduceRoutine::Unit) || team == 1, "one unit is a team of 1");
-    require(!is(ReduceRoutine::Plane) || team * knobs_.pitch.value_or(1) <= target_.plane_size,
-            "team times pitch must be within a plane");
-    require(knobs_.splits.value_or(1) == 1 || may_split(), "only split and cluster take splits");
-    require(!is(ReduceRoutine::Cluster) || target_.has(Feature::Clusters),
-            "clusters need sm_90; use split");
-  }
-
-  [[nodiscard]] bool may_split() const {
-    return !knobs_.routine || is(ReduceRoutine::Split) || is(ReduceRoutine::Cluster);
-  }
+  [[nodiscard]] bool may_split() const { return !knobs_.routine || is(ReduceRoutine::Split); }
 
   [[nodiscard]] std::int64_t load_bytes() const {
     return problem_.lanes() * static_cast<std::int64_t>(size_of(problem_.dtype.input));
   }
 
-  [[nodiscard]] std::int64_t full_batch() const {
+  [[nodiscard]] std::int64_t usual_batch() const {
     const std::int64_t loads = std::min(up(bytes_in_flight, load_bytes()), most_loads_in_flight);
-    return knobs_.batch.value_or(up(loads, problem_.loads_per_step()));
+    return up(loads, problem_.loads_per_step());
+  }
+
+  /// Across the axis, a cube's end is dear, since each lane is gathered on its own. So half as many
+  /// units each keep twice the loads in flight, where the registers allow it.
+  [[nodiscard]] std::int64_t full_batch() const {
+    const bool is_doubled = problem_.is_across() && job_bytes() <= small_job_bytes;
+    return knobs_.batch.value_or(usual_batch() * (is_doubled ? 2 : 1));
   }
 
   /// In whole batches. A wave is as many units as the device has room for.
   [[nodiscard]] std::int64_t default_depth() const {
     const std::int64_t wave =
         std::int64_t{target_.multiprocessors} * target_.max_units_per_multiprocessor;
-    const std::int64_t batches = up(jobs_ * steps_, full_batch());
-    return full_batch() *
+    const std::int64_t batch = knobs_.batch.value_or(usual_batch());
+    const std::int64_t batches = up(jobs_ * steps_, batch);
+    if (problem_.is_across()) {
+      return batch * up(batches, wave / 2);
+    }
+    return batch *
            std::clamp(batches_for_a_second_wave, up(batches, wave * most_waves), up(batches, wave));
   }
 
@@ -134,7 +131,8 @@ private:
     const int last = static_cast<int>(problem_.axes.kept[-1]);
     const std::int64_t row =
         std::max<std::int64_t>(problem_.input.shape[last] / problem_.job_width(), 1);
-    const std::int64_t room = knobs_.units.value_or(large_cube) / knobs_.team.value_or(1);
+    const std::int64_t room =
+        std::max<std::int64_t>(knobs_.units.value_or(large_cube) / knobs_.team.value_or(1), 1);
     const std::int64_t line =
         std::min<std::int64_t>(power_below(line_bytes / load_bytes()), target_.plane_size);
     const std::int64_t usual =
@@ -161,7 +159,12 @@ private:
     if (is(ReduceRoutine::Plane)) {
       return power_below(target_.plane_size / pitch);
     }
-    const std::int64_t whole_cube = power_below(most_units() / pitch);
+    std::int64_t whole_cube = power_below(most_units() / pitch);
+    if (may_split() && !knobs_.units && !knobs_.depth &&
+        sharers > worth_of_a_meeting * whole_cube) {
+      const std::int64_t spread = power_below(spread_cube(jobs_ * sharers) / pitch);
+      whole_cube = std::min(whole_cube, std::max<std::int64_t>(spread, target_.plane_size));
+    }
     if (knobs_.routine) {
       return whole_cube;
     }
@@ -171,13 +174,17 @@ private:
                     whole_cube);
   }
 
+  /// Few units go in smaller cubes, so that they reach more multiprocessors.
+  [[nodiscard]] std::int64_t spread_cube(std::int64_t all_units) const {
+    return std::max(power_above(up(all_units, target_.multiprocessors)), least_cube);
+  }
+
   /// Whole teams, and whole planes where the teams shuffle.
   [[nodiscard]] std::int64_t choose_units(std::int64_t team, std::int64_t pitch) const {
     const std::int64_t group = team == 1 ? 1 : team * pitch;
     const std::int64_t least =
         group == power_below(group) ? std::max<std::int64_t>(group, target_.plane_size) : group;
-    // Few jobs go to smaller cubes, so that they reach more multiprocessors.
-    const std::int64_t spread = power_above(up(jobs_ * team, target_.multiprocessors));
+    const std::int64_t spread = std::min(spread_cube(jobs_ * team), power_above(jobs_ * team));
     const std::int64_t wanted = knobs_.units.value_or(std::min({small_cube, spread, most_units()}));
     return least * std::max<std::int64_t>(wanted / least, 1);
   }
@@ -188,9 +195,6 @@ private:
       return knobs_.splits.value_or(1);
     }
     const std::int64_t wanted = up(steps_, team * depth);
-    if (is(ReduceRoutine::Cluster)) {
-      return std::clamp<std::int64_t>(power_above(wanted), 2, portable_cluster);
-    }
     if (is(ReduceRoutine::Split)) {
       return knobs_.depth ? wanted
                           : std::max<std::int64_t>(std::min(wanted, most_workers(team)), 2);
@@ -204,7 +208,13 @@ private:
         std::max(input_bytes / input_bytes_per_scratch_byte, free_scratch_bytes);
     // Half of each word in a letter is its flag.
     const std::int64_t affordable = 1 + (scratch_bytes / (2 * job_bytes() * jobs_));
-    return std::min(affordable, (team * most_rounds_of_letters) + (team / 2));
+    // A round of letters takes as long as a batch, so the quickest plan has as many of each.
+    const auto balanced =
+        static_cast<std::int64_t>(std::sqrt(up(steps_, team * team * usual_batch())));
+    const std::int64_t rounds =
+        knobs_.depth ? most_rounds_of_letters : std::min(balanced, most_rounds_of_letters);
+    // The spare eighth lets a whole wave of cubes pass, which is seldom a power of two.
+    return std::min(affordable, team * rounds * 9 / 8);
   }
 
   [[nodiscard]] std::int64_t choose_batch(std::int64_t share) const {
@@ -215,11 +225,7 @@ private:
     if (plan.splits == 1) {
       return;
     }
-    if (is(ReduceRoutine::Cluster)) {
-      plan.teamwork.meeting = Meeting::Cluster;
-      return;
-    }
-    plan.teamwork.meeting = Meeting::Mailbox;
+    plan.teamwork.is_split = true;
     // A lone collector gets no stretch of its own, so that it is already waiting, with the letters'
     // memory in L2, when the others finish.
     plan.splits += plan.tiles == 1 ? 1 : 0;
@@ -227,13 +233,10 @@ private:
   }
 
   void check_limits(const ReducePlan& plan) const {
-    const Teamwork& teamwork = plan.teamwork;
-    require(teamwork.meeting != Meeting::Cluster || plan.splits <= target_.max_cubes_per_cluster,
-            "the device's clusters have fewer cubes");
     require(plan.tiles <= target_.max_cubes.x / plan.splits,
             "it needs more cubes than a grid has; give each unit more");
-    require(plan.splits <= 2 * steps_ || plan.splits <= target_.max_cubes_per_cluster + 2,
-            "it has far more splits than steps");
+    require(knobs_.splits.value_or(1) <= std::max<std::int64_t>(steps_, 2),
+            "it has more splits than steps");
   }
 
   const Target& target_;
@@ -246,8 +249,8 @@ private:
 };
 
 ReduceRoutine routine_of(const Teamwork& teamwork, const Target& target) {
-  if (teamwork.meeting != Meeting::None) {
-    return teamwork.meeting == Meeting::Cluster ? ReduceRoutine::Cluster : ReduceRoutine::Split;
+  if (teamwork.is_split) {
+    return ReduceRoutine::Split;
   }
   if (teamwork.team == 1) {
     return ReduceRoutine::Unit;
@@ -257,22 +260,6 @@ ReduceRoutine routine_of(const Teamwork& teamwork, const Target& target) {
 }
 
 } // namespace
-
-ReduceKnobs ReduceKnobs::parse(std::string_view strategy) {
-  ReduceKnobs knobs;
-  const auto& [unit, plane, cube, split, cluster] = reduce_routines;
-  if (const auto routine =
-          parse_strategy("a reduction", strategy, {unit, plane, cube, split, cluster},
-                         {{"units", &knobs.units},
-                          {"team", &knobs.team},
-                          {"pitch", &knobs.pitch},
-                          {"batch", &knobs.batch},
-                          {"depth", &knobs.depth},
-                          {"splits", &knobs.splits}})) {
-    knobs.routine = static_cast<ReduceRoutine>(*routine);
-  }
-  return knobs;
-}
 
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
                        std::string_view strategy) {
@@ -285,10 +272,8 @@ std::string describe(const ReducePlan& plan, const ReduceProblem& problem, const
       fmt::format("{},units={},team={},pitch={},batch={}",
                   reduce_routines.at(static_cast<std::size_t>(routine_of(teamwork, target))),
                   plan.units, teamwork.team, teamwork.pitch, teamwork.batch);
-  if (teamwork.meeting == Meeting::Mailbox) {
+  if (teamwork.is_split) {
     text += fmt::format(",depth={}", plan.stretch / teamwork.team);
-  } else if (teamwork.meeting == Meeting::Cluster) {
-    text += fmt::format(",splits={}", plan.splits);
   }
   const std::int64_t cubes = plan.grid().cubes().x;
   return fmt::format("{} in {} {}, vectors of {} {} the axis", text, cubes,

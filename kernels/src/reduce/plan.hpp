@@ -7,9 +7,6 @@
 
 namespace kiln::detail {
 
-/// Where the cubes that share a job combine their partial results.
-enum class Meeting : std::uint8_t { None, Mailbox, Cluster };
-
 /// The part of a plan that the kernel is compiled for. In each cube, a team of units shares a job.
 struct Teamwork {
   /// The members of a team: a power of two.
@@ -18,7 +15,8 @@ struct Teamwork {
   int pitch = 1;
   /// The steps that a member loads before it waits for any.
   int batch = 1;
-  Meeting meeting = Meeting::None;
+  /// Whether several cubes share each job.
+  bool is_split = false;
 };
 
 struct ReducePlan {
@@ -31,28 +29,7 @@ struct ReducePlan {
   std::int64_t stretch;
   std::int64_t scratch_words;
 
-  [[nodiscard]] Grid grid() const {
-    return {tiles * splits, units, teamwork.meeting == Meeting::Cluster ? splits : 1};
-  }
-};
-
-/// In the order of ReduceRoutine.
-inline constexpr std::array<std::string_view, 5> reduce_routines{"unit", "plane", "cube", "split",
-                                                                 "cluster"};
-
-/// What a strategy forces.
-struct ReduceKnobs {
-  std::optional<ReduceRoutine> routine{};
-  std::optional<std::int64_t> units{};
-  std::optional<std::int64_t> team{};
-  std::optional<std::int64_t> pitch{};
-  std::optional<std::int64_t> batch{};
-  /// The steps of each member.
-  std::optional<std::int64_t> depth{};
-  std::optional<std::int64_t> splits{};
-
-  /// Throws if the text is no strategy that forces a plan.
-  static ReduceKnobs parse(std::string_view strategy);
+  [[nodiscard]] Grid grid() const { return {tiles * splits, units}; }
 };
 
 /// Throws if the strategy does not fit.

@@ -1,6 +1,7 @@
 // Reductions of a plain tensor, as users and the registry call them.
 #include "kernels/src/operations.hpp"
 #include "kernels/src/reduce/engine.hpp"
+#include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/sum.hpp"
 #include "kernels/src/reduce/survey.hpp"

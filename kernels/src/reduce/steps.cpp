@@ -106,9 +106,10 @@ ReductionTraits ReductionAccess::traits(const Reduction& reduction) {
   return traits;
 }
 
-bool ReductionAccess::is_positional(const Reduction& reduction) {
-  return reduction.steps_ ? static_cast<bool>(reduction.steps_->prepare)
-                          : traits_of(reduction.op_).result == ResultRule::Position;
+Positions ReductionAccess::positions(const Reduction& reduction) {
+  const bool are_used = reduction.steps_ ? static_cast<bool>(reduction.steps_->prepare)
+                                         : traits_of(reduction.op_).result == ResultRule::Position;
+  return are_used ? Positions::Kept : Positions::Unused;
 }
 
 CompleteSteps ReductionAccess::steps(const Reduction& reduction, Scope& s,

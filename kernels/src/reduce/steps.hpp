@@ -40,6 +40,9 @@ struct CompleteSteps : FieldSteps {
 
 CompleteSteps library_steps(ReduceOp op, const ReduceDType& dtype);
 
+/// Whether a result may depend on where the elements are.
+enum class Positions : std::uint8_t { Unused, Kept };
+
 struct ReductionAccess {
   /// Nothing for a user's own.
   static std::optional<ReduceOp> op(const Reduction& reduction) {
@@ -48,8 +51,7 @@ struct ReductionAccess {
   /// In `reduction_table`.
   static std::size_t row(const Reduction& reduction);
   static ReductionTraits traits(const Reduction& reduction);
-  /// Whether its result may depend on the elements' positions.
-  static bool is_positional(const Reduction& reduction);
+  static Positions positions(const Reduction& reduction);
   /// A user's own throw when they give a wrong type.
   static CompleteSteps steps(const Reduction& reduction, Scope& s, const ReduceDType& dtype);
 };

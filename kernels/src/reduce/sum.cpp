@@ -5,6 +5,7 @@
 #include "ir/src/text/quote.hpp"
 #include "kernels/src/reduce/chain.hpp"
 #include "kernels/src/reduce/engine.hpp"
+#include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/strategy.hpp"
 
@@ -90,7 +91,7 @@ void refuse_chain_of_axes(const TensorReduction& sum, std::string_view strategy)
 const Autotuner& whole_sum_tuner() {
   static const auto& tuner = *new Autotuner([] {
     std::vector<std::string> candidates = reduce_candidates();
-    candidates.insert(candidates.end(), {"cluster", "chained:heuristic"});
+    candidates.emplace_back("chained:heuristic");
     return make_reduce_tuner("whole sum", std::move(candidates));
   }());
   return tuner;

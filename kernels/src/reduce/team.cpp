@@ -2,6 +2,7 @@
 // combination has a fixed place in that tree, so every run gives the same bits.
 #include "kernels/src/reduce/team.hpp"
 
+#include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/plane.hpp>
 
 #include <bit>
@@ -19,14 +20,6 @@ public:
     for (const ir::Value& field : like) {
       arrays_.push_back(s.shared(field.type().dtype, length, {.name = "partials"}));
     }
-  }
-
-  [[nodiscard]] Board of_cube(std::int64_t cube) const {
-    Board remote;
-    for (const Shared<Number>& array : arrays_) {
-      remote.arrays_.push_back(array.of_cube(cube));
-    }
-    return remote;
   }
 
   void write(const Int& place, const Fields& partials) const {
@@ -48,24 +41,29 @@ public:
   }
 
 private:
-  Board() = default;
-
   std::vector<Shared<Number>> arrays_;
 };
 
+/// Unsigned, since a signed division by a constant takes more instructions.
+Int unit_number(const Scope& s) { return cast(s.unit_pos(Axis::X), u32); }
+
 Int slot_of(const Scope& s, const Teamwork& teamwork) {
-  const Int unit = s.unit_pos(Axis::X);
   const int group = teamwork.team * teamwork.pitch;
-  const Int earlier_groups = s.cube_dim().x == group ? s.constant(0, index_type) : unit / group;
-  return teamwork.pitch == 1 ? earlier_groups
-                             : earlier_groups * teamwork.pitch + unit % teamwork.pitch;
+  const Int earlier_groups = s.cube_dim().x == group ? s.constant(0, u32) : unit_number(s) / group;
+  return cast(earlier_groups * teamwork.pitch + unit_number(s) % teamwork.pitch, index_type);
+}
+
+Int member_of(const Scope& s, const Teamwork& teamwork) {
+  const Int earlier = unit_number(s) / teamwork.pitch;
+  const bool is_one_group = s.cube_dim().x == std::int64_t{teamwork.team} * teamwork.pitch;
+  return cast(is_one_group ? earlier : earlier % teamwork.team, index_type);
 }
 
 } // namespace
 
 Team::Team(Scope& s, const Teamwork& teamwork)
     : s_(s), size_(teamwork.team), pitch_(teamwork.pitch), slots_(s.cube_dim().x / teamwork.team),
-      slot_(slot_of(s, teamwork)), member_(s.unit_pos(Axis::X) / pitch_ % size_) {}
+      slot_(slot_of(s, teamwork)), member_(member_of(s, teamwork)) {}
 
 int Team::gather_by_shuffles(RunningTotal& total) const {
   int covered = 1;
@@ -99,17 +97,6 @@ void Team::gather(RunningTotal& total) const {
       total.set(total.steps().combine(board.read(first, count, holders * slots_)));
     });
   }
-}
-
-void Team::gather_cluster(RunningTotal& total) const {
-  const std::int64_t cubes = s_.cluster_dim().x;
-  const Int cube = s_.cube_pos_in_cluster(Axis::X);
-  const Board board(s_, total.steps().identity(), cubes * slots_);
-  s_.cluster_barrier(); // The last cube has started.
-  s_.if_(member_ == 0, [&] { board.of_cube(cubes - 1).write(cube * slots_ + slot_, total.get()); });
-  s_.cluster_barrier();
-  s_.if_((member_ == 0) & (cube == cubes - 1),
-         [&] { total.set(total.steps().combine(board.read(slot_, cubes, slots_))); });
 }
 
 } // namespace kiln::detail

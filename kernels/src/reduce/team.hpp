@@ -20,8 +20,6 @@ public:
 
   /// Leaves the team's total in member 0. Every unit of the cube must reach it.
   void gather(RunningTotal& total) const;
-  /// Then leaves the cluster's total in member 0 of its last cube. Every unit must reach it.
-  void gather_cluster(RunningTotal& total) const;
 
 private:
   /// Gives the members that each partial result then covers.

@@ -14,9 +14,6 @@
 namespace kiln::detail {
 namespace {
 
-/// A shorter row has about as many elements at its edges as vectors between them.
-constexpr std::int64_t least_vectors_between_edges = 8;
-
 Arrangement checked_arrangement(const Reduction& reduction, const Tensor& x, const Tensor& out,
                                 const ReduceOptions& options) {
   const std::string_view name = ReductionAccess::traits(reduction).name;
@@ -24,9 +21,7 @@ Arrangement checked_arrangement(const Reduction& reduction, const Tensor& x, con
       match_axes(name, x.shape(), out.shape(), reduced_axes(name, x.shape(), options.axes));
   check_out_dtype(options, out.dtype());
   refuse_overlap(name, {&x, 1}, {&out, 1});
-  return arrange_axes({&x, 1}, 0, {&out, 1}, axes,
-                      ReductionAccess::is_positional(reduction) ? Positions::Kept
-                                                                : Positions::Unused);
+  return arrange_axes({&x, 1}, 0, {&out, 1}, axes, ReductionAccess::positions(reduction));
 }
 
 bool has_like_rows(const Tensor& x, int lanes) {
@@ -84,7 +79,8 @@ void TensorReduction::choose_views(std::optional<int> vector_size) {
   const auto element = static_cast<std::int64_t>(size_of(x.dtype()));
   const int lanes = vector_size.value_or(static_cast<int>(widest_access / element));
   if (!wants_edges(arranged_, lanes, vector_size ? 0 : least_vectors_between_edges)) {
-    const VectorSizes chosen = choose_vectors(arranged_, {widest_vector(x), widest_vector(out)});
+    const VectorSizes chosen = choose_vectors(arranged_, {widest_vector(x), widest_vector(out)},
+                                              ReductionAccess::traits(call_.reduction).fields);
     x = x.vectorized(vector_size.value_or(chosen.input));
     out = out.vectorized(vector_size ? 1 : chosen.output);
     return;

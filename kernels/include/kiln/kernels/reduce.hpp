@@ -17,8 +17,7 @@ enum class ReduceRoutine : std::uint8_t {
   Unit,
   Plane,
   Cube,
-  Split,   ///< Several cubes, which meet in scratch memory.
-  Cluster, ///< The cubes of a cluster, which meet in shared memory. It needs sm_90.
+  Split, ///< Several cubes, which meet in scratch memory.
 };
 
 // NOLINTBEGIN(readability-identifier-naming)
