@@ -1,0 +1,176 @@
+// Maps a row's positions to subscripts, and moves a batch between memory and registers.
+#include "kernels/src/rows/row.hpp"
+
+namespace kiln::detail::rows {
+namespace {
+
+/// In vectors.
+template <class H> Int step_along(const Buffer<H>& tensor, int axis, const Int& count) {
+  const int lanes = tensor.vector_size();
+  return lanes > 1 && axis == tensor.rank() - 1 ? count : count * over(tensor.stride(axis), lanes);
+}
+
+/// The offset of what comes `index`th among the axes from `first` on.
+template <class H>
+Int offset_among(const Buffer<H>& tensor, int first, std::span<const Divisor> inner_extents,
+                 const Int& index) {
+  if (inner_extents.empty()) {
+    return step_along(tensor, first, index);
+  }
+  const std::size_t last = inner_extents.size();
+  return offset_among(tensor, first, inner_extents.first(last - 1), index / inner_extents.back()) +
+         step_along(tensor, first + static_cast<int>(last), index % inner_extents.back());
+}
+
+/// The extents of the axes after `first` and before `stop`. The innermost of all counts vectors.
+std::vector<Divisor::Argument> inner_extents(const RowLayout& layout, int first, int stop) {
+  std::vector<Divisor::Argument> extents;
+  for (int axis = first + 1; axis < stop; ++axis) {
+    extents.emplace_back(layout.shape[axis] / (axis == layout.shape.size() - 1 ? layout.lanes : 1));
+  }
+  return extents;
+}
+
+} // namespace
+
+Parameter<Rows>::Argument rows_argument(const RowLayout& layout, const Tiling& tiling,
+                                        const Tensor& x, const Tensor& y) {
+  const auto vectors_of = [&](const Tensor& tensor, const Dims& strides) {
+    const std::int64_t whole = tensor.size() / layout.lanes * layout.lanes;
+    return (layout.is_ragged ? tensor.view({whole}, {1}) : tensor.view(layout.shape, strides))
+        .vectorized(layout.lanes);
+  };
+  Parameter<std::optional<Elements>>::Argument ragged;
+  if (layout.is_ragged) {
+    ragged.emplace(x.view({x.size()}, {1}), y.view({y.size()}, {1}));
+  }
+  const int rank = layout.shape.size();
+  const bool is_along = layout.direction == Direction::Along;
+  const int split = is_along ? rank - layout.row_rank : layout.row_rank;
+  const auto outer = inner_extents(layout, 0, split);
+  const auto inner = inner_extents(layout, split, rank);
+  return {vectors_of(x, layout.x_strides),
+          vectors_of(y, layout.y_strides),
+          ragged,
+          is_along ? inner : outer,
+          is_along ? outer : inner,
+          Scalar(layout.count, index_type),
+          Scalar(layout.length, index_type),
+          Scalar(tiles_of(layout, tiling), index_type),
+          tiling};
+}
+
+Row::Row(const Scope& s, const Rows& rows, const Team& team, const Int& group)
+    : s_(s), rows_(rows), team_(team),
+      step_(rows.tiling.direction == Direction::Along ? rows.x.vector_size() : 1),
+      index_(min(group * team.per_cube + team.pos, rows.count - 1)),
+      length_(select(group * team.per_cube + team.pos < rows.count, rows.length, 0)),
+      phase_(rows.ragged ? modulo(index_ * rows.length, step_) : s.constant(0, index_type)) {}
+
+Int Row::batch_of(const Int& tile, const Int& stage) const {
+  return batch_of(tile * rows_.tiling.stages + stage);
+}
+
+Int Row::position(const Int& batch, int k) const {
+  return batch * (team_.seats * rows_.tiling.vectors) + team_.seat + k * team_.seats;
+}
+
+Bool Row::contains(const Int& position) const {
+  const Bool is_before_end = position < over(phase_ + length_, step_);
+  return rows_.ragged ? is_before_end & (position * step_ >= phase_) : is_before_end;
+}
+
+Bool Row::is_cut(const Int& position) const {
+  return (position * step_ < phase_ + length_) & !contains(position);
+}
+
+template <class H> Int Row::subscript(const Buffer<H>& tensor, const Int& position) const {
+  if (rows_.ragged) {
+    return over(index_ * rows_.length, step_) + position;
+  }
+  const int row_rank = static_cast<int>(rows_.row_extents.size()) + 1;
+  const int batch_rank = tensor.rank() - row_rank;
+  const bool is_along = rows_.tiling.direction == Direction::Along;
+  // Far past the row's end, a position times a stride could overflow.
+  const bool is_dense = step_ > 1 && row_rank == 1;
+  const Int within =
+      offset_among(tensor, is_along ? batch_rank : 0, rows_.row_extents,
+                   is_dense ? position : min(position, over(rows_.length, step_) - 1));
+  return batch_rank == 0
+             ? within
+             : offset_among(tensor, is_along ? 0 : row_rank, rows_.batch_extents, index_) + within;
+}
+
+std::vector<Number> Row::load(const Int& batch, Scalar padding) const {
+  const StorageType loaded = kept_dtype(rows_.x.dtype());
+  const Number outside = s_.constant(padding.cast(loaded), loaded);
+
+  // A guard that holds only a load is a predicate, so all the loads are in flight together.
+  std::vector<Number> whole;
+  for (int k = 0; k < rows_.tiling.vectors; ++k) {
+    const Int i = subscript(rows_.x, position(batch, k));
+    whole.push_back(s_.guard(contains(position(batch, k)), splat(outside, rows_.x.vector_size()),
+                             [&] { return cast(rows_.x[i], loaded); }));
+  }
+  std::vector<Number> values;
+  for (int k = 0; k < rows_.tiling.vectors; ++k) {
+    Var value = whole[k];
+    if (const std::optional<Elements>& elements = rows_.ragged) {
+      const Int at = position(batch, k);
+      s_.if_(is_cut(at), [&] { value = load_cut(*elements, at, outside); });
+    }
+    values.emplace_back(value);
+  }
+  return values;
+}
+
+void Row::store(const Int& batch, int k, const Number& value) const {
+  const Int at = position(batch, k);
+  const Int i = subscript(rows_.y, at);
+  const Number result = cast(value, rows_.y.dtype());
+  s_.if_(contains(at), [&] { rows_.y[i] = result; });
+  if (const std::optional<Elements>& elements = rows_.ragged) {
+    s_.if_(is_cut(at), [&] { store_cut(*elements, at, result); });
+  }
+}
+
+Number Row::load_cut(const Elements& elements, const Int& position, const Number& padding) const {
+  std::vector<Number> lanes;
+  for (int k = 0; k < step_; ++k) {
+    const Int column = position * step_ - phase_ + k;
+    const Int i = index_ * rows_.length + column;
+    lanes.push_back(s_.guard((column >= 0) & (column < length_), padding,
+                             [&] { return cast(elements.x[i], padding.dtype()); }));
+  }
+  return join(lanes);
+}
+
+void Row::store_cut(const Elements& elements, const Int& position, const Number& value) const {
+  for (const Int k : s_.range(step_).unroll(1)) {
+    const Int column = position * step_ - phase_ + k;
+    s_.if_((column >= 0) & (column < length_),
+           [&] { elements.y[index_ * rows_.length + column] = lane(value, k); });
+  }
+}
+
+Stash::Stash(const Scope& s, const Rows& rows)
+    : vectors_(rows.tiling.vectors), unit_(s.unit_pos(Axis::X)),
+      tile_(s.shared(kept_dtype(rows.x.dtype()), {rows.tiling.stages, vectors_, s.cube_dim().x},
+                     {.vector_size = rows.x.vector_size(), .name = "tile"})) {}
+
+void Stash::keep(const Int& stage, const std::vector<Number>& batch) const {
+  for (int k = 0; k < vectors_; ++k) {
+    tile_[{stage, k, unit_}] = batch[k];
+  }
+}
+
+std::vector<Number> Stash::fetch(const Int& stage) const {
+  std::vector<Number> batch;
+  batch.reserve(static_cast<std::size_t>(vectors_));
+  for (int k = 0; k < vectors_; ++k) {
+    batch.emplace_back(tile_[{stage, k, unit_}]);
+  }
+  return batch;
+}
+
+} // namespace kiln::detail::rows

@@ -1,0 +1,90 @@
+// In a kernel: one row of an input and its output, which a team loads and stores a batch at a time.
+#pragma once
+
+#include "kernels/src/rows/team.hpp"
+
+#include <kiln/frontend/parameters.hpp>
+
+#include <vector>
+
+namespace kiln::detail::rows {
+
+/// The tensors of ragged rows again, for the elements in the vectors that a row's ends cut.
+struct Elements {
+  In<Number> x;
+  Out<Number> y;
+};
+
+/// A kernel's parameter: all the rows, as a RowLayout has them.
+struct Rows {
+  In<Number> x;
+  Out<Number> y;
+  std::optional<Elements> ragged;
+  /// The extents of a row's axes and of the others, without the outermost of each.
+  std::vector<Divisor> row_extents;
+  std::vector<Divisor> batch_extents;
+  Int count;
+  /// In elements.
+  Int length;
+  Int tiles;
+  Tiling tiling;
+};
+
+Parameter<Rows>::Argument rows_argument(const RowLayout& layout, const Tiling& tiling,
+                                        const Tensor& x, const Tensor& y);
+
+/// A row is a run of batches, which the squads take in turn. So do a squad's members with a batch's
+/// vectors.
+class Row {
+public:
+  /// The team's row, among those of the `group`th cubeful. Past the last row, it is empty.
+  Row(const Scope& s, const Rows& rows, const Team& team, const Int& group);
+
+  /// The number of this squad's batch, in one stage of a tile.
+  [[nodiscard]] Int batch_of(const Int& tile, const Int& stage) const;
+  /// The same in a tile of one stage.
+  [[nodiscard]] Int batch_of(const Int& tile) const { return tile * team_.squads + team_.squad; }
+  /// Where this unit's `k`th vector of a batch is, in the row.
+  [[nodiscard]] Int position(const Int& batch, int k) const;
+  /// Whether all of the vector there is in the row.
+  [[nodiscard]] Bool contains(const Int& position) const;
+
+  /// This unit's vectors of a batch, in their `kept_dtype`. What lies outside the row is `padding`.
+  [[nodiscard]] std::vector<Number> load(const Int& batch, Scalar padding) const;
+  /// Writes what lies inside the row of this unit's `k`th vector.
+  void store(const Int& batch, int k, const Number& value) const;
+
+private:
+  template <class H>
+  [[nodiscard]] Int subscript(const Buffer<H>& tensor, const Int& position) const;
+  [[nodiscard]] Bool is_cut(const Int& position) const;
+  [[nodiscard]] Number load_cut(const Elements& elements, const Int& position,
+                                const Number& padding) const;
+  void store_cut(const Elements& elements, const Int& position, const Number& value) const;
+
+  const Scope& s_;
+  const Rows& rows_;
+  const Team& team_;
+  /// The elements from one position to the next.
+  int step_;
+  Int index_;
+  Int length_;
+  /// The lane of its first vector in which a ragged row starts.
+  Int phase_;
+};
+
+/// Shared memory for a tile. A unit fetches only what it kept, so it needs no barrier.
+class Stash {
+public:
+  Stash(const Scope& s, const Rows& rows);
+
+  void keep(const Int& stage, const std::vector<Number>& batch) const;
+  [[nodiscard]] std::vector<Number> fetch(const Int& stage) const;
+
+private:
+  int vectors_;
+  Int unit_;
+  View<Number> tile_;
+};
+
+} // namespace kiln::detail::rows

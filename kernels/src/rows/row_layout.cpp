@@ -1,0 +1,192 @@
+// Sorts and merges the axes of an input and its output together, and chooses their vectors.
+#include "kernels/src/rows/row_layout.hpp"
+
+#include "ir/src/fail.hpp"
+#include "ir/src/signature.hpp"
+#include "kernels/src/elementwise/output_checks.hpp"
+#include "runtime/src/layout.hpp"
+
+#include <llvm/ADT/SmallVector.h>
+
+#include <limits>
+
+namespace kiln::detail::rows {
+namespace {
+
+/// Across memory, each lane is a row of its own, whose partial results all take registers.
+constexpr int most_lanes_across = 4;
+/// A row of fewer vectors loses more at its two cut ends than it gains between them.
+constexpr std::int64_t least_ragged_vectors = 32;
+
+/// One axis of both tensors.
+struct Run {
+  std::int64_t extent = 1;
+  std::int64_t x_stride = 0;
+  std::int64_t y_stride = 0;
+};
+using Runs = llvm::SmallVector<Run, max_rank>;
+
+/// Orders axes by how far a step moves in memory. A broadcast one gains nothing from being inside.
+std::pair<std::int64_t, std::int64_t> step_of(const Run& run) {
+  return {run.x_stride == 0 ? std::numeric_limits<std::int64_t>::max() : std::abs(run.x_stride),
+          std::abs(run.y_stride)};
+}
+
+Runs merged(const Runs& runs) {
+  Runs result;
+  for (const Run& run : runs) {
+    if (!result.empty() && result.back().x_stride == run.extent * run.x_stride &&
+        result.back().y_stride == run.extent * run.y_stride) {
+      result.back() = {result.back().extent * run.extent, run.x_stride, run.y_stride};
+    } else {
+      result.push_back(run);
+    }
+  }
+  return result;
+}
+
+std::int64_t elements_in(const Runs& runs) {
+  std::int64_t count = 1;
+  for (const Run& run : runs) {
+    count *= run.extent;
+  }
+  return count;
+}
+
+/// Everything but the vectors.
+RowLayout arrange(const RowProblem& problem) {
+  const Tensor& x = problem.x;
+  Runs row;
+  Runs batch;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.shape()[axis] != 1) {
+      (problem.axis.value_or(axis) == axis ? row : batch)
+          .push_back({x.shape()[axis], x.strides()[axis], problem.y.strides[axis]});
+    }
+  }
+  std::ranges::stable_sort(batch, std::greater{}, step_of);
+  row = row.empty() ? Runs{Run{}} : merged(row);
+  batch = merged(batch);
+
+  RowLayout layout;
+  layout.row_rank = static_cast<int>(row.size());
+  layout.count = elements_in(batch);
+  layout.length = elements_in(row);
+  if (!batch.empty() && step_of(batch.back()) < step_of(row.back())) {
+    layout.direction = Direction::Across;
+    layout.neighbours = batch.back().extent;
+  }
+  if (batch.empty() && row.size() < max_rank) { // So that one row and many share a kernel.
+    batch.emplace_back();
+  }
+  batch.insert(layout.direction == Direction::Along ? batch.end() : batch.begin(), row.begin(),
+               row.end());
+  for (const Run& run : batch) {
+    layout.shape.push_back(run.extent);
+    layout.x_strides.push_back(run.x_stride);
+    layout.y_strides.push_back(run.y_stride);
+  }
+  return layout;
+}
+
+bool are_aligned(const RowProblem& problem, int lanes) {
+  return problem.x.address() % alignment_of(problem.x.dtype(), lanes) == 0 &&
+         problem.y.address % alignment_of(problem.y.dtype, lanes) == 0;
+}
+
+bool allows_vectors(const RowProblem& problem, const RowLayout& layout, int lanes) {
+  const auto is_whole = [&](std::int64_t elements) { return elements % lanes == 0; };
+  const auto keeps_vectors_whole = [&](const Dims& strides) {
+    return strides[-1] == 1 && std::all_of(strides.begin(), strides.end() - 1, is_whole);
+  };
+  const auto follows = [&](const Tensor& other) { return allows_vector(other, lanes); };
+  return is_whole(layout.shape[-1]) && are_aligned(problem, lanes) &&
+         keeps_vectors_whole(layout.x_strides) && keeps_vectors_whole(layout.y_strides) &&
+         (layout.direction == Direction::Along ? std::ranges::all_of(problem.beside, follows)
+                                               : lanes <= most_lanes_across);
+}
+
+bool suits_ragged_vectors(const RowProblem& problem, const RowLayout& layout, int lanes) {
+  const Dims dense{layout.count == 1 ? 0 : layout.length, 1};
+  return problem.takes_ragged_rows && layout.direction == Direction::Along &&
+         layout.x_strides == dense && layout.y_strides == dense && are_aligned(problem, lanes) &&
+         layout.length >= least_ragged_vectors * lanes;
+}
+
+void choose_vectors(const RowProblem& problem, RowLayout& layout) {
+  const std::size_t bytes = std::max(size_of(problem.x.dtype()), size_of(problem.y.dtype));
+  const int wanted = problem.lanes.value_or(static_cast<int>(widest_access / bytes));
+  layout.lanes = static_cast<int>(std::bit_floor<unsigned>(std::clamp(wanted, 1, max_lanes)));
+  while (layout.lanes > 1 && !allows_vectors(problem, layout, layout.lanes)) {
+    if (suits_ragged_vectors(problem, layout, layout.lanes)) {
+      layout.is_ragged = true;
+      break;
+    }
+    layout.lanes /= 2;
+  }
+  if (problem.lanes && layout.lanes != wanted) {
+    fail(ErrorKind::InvalidArgument, "vectors of {} do not fit the rows of {}; ask for {}", wanted,
+         describe(problem.x), layout.lanes);
+  }
+}
+
+} // namespace
+
+RowLayout lay_out(const RowProblem& problem) {
+  RowLayout layout = arrange(problem);
+  choose_vectors(problem, layout);
+  const int lanes = layout.lanes;
+  if (layout.direction == Direction::Across) {
+    layout.count /= lanes;
+    layout.neighbours /= lanes;
+    layout.positions = layout.length;
+  } else {
+    // A ragged row may start in any lane of its first vector.
+    const int spare = layout.is_ragged ? 2 * (lanes - 1) : 0;
+    layout.positions = (layout.length + spare) / lanes;
+  }
+  layout.positions = std::max<std::int64_t>(layout.positions, 1);
+  return layout;
+}
+
+TuningKey tuning_key(const RowProblem& problem) {
+  const RowLayout layout = lay_out(problem);
+  const std::string_view along = layout.is_ragged ? "ragged" : "along";
+  TuningKey key{.dtypes = {problem.x.dtype(), problem.y.dtype},
+                .sizes = {layout.count, layout.length, layout.neighbours},
+                .layout =
+                    fmt::format("{} x{}", layout.direction == Direction::Along ? along : "across",
+                                layout.lanes)};
+  for (const Tensor& other : problem.beside) {
+    key.dtypes.push_back(other.dtype());
+  }
+  return key;
+}
+
+int checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis) {
+  if (x.rank() == 0) {
+    fail(ErrorKind::InvalidArgument, "{} works along an axis, and {} has none; reshape it to [1]",
+         operation, describe(x));
+  }
+  if (axis < -x.rank() || axis >= x.rank()) {
+    fail(ErrorKind::InvalidArgument, "{} of {} has no axis {}; name one from {} to {}", operation,
+         describe(x), axis, -x.rank(), x.rank() - 1);
+  }
+  return static_cast<int>(axis < 0 ? axis + x.rank() : axis);
+}
+
+std::int64_t only_axis(std::string_view operation, const Dims& axes) {
+  if (axes.size() != 1) {
+    fail(ErrorKind::InvalidArgument, "{} works along one axis, not {}; name just one", operation,
+         to_string(axes));
+  }
+  return axes[0];
+}
+
+void check_overlap(std::string_view operation, const Tensor& x, const Tensor& y) {
+  const TensorOrScalar input = x;
+  const StorageType any_dtype = y.dtype();
+  check_elementwise_outputs(operation, {&input, 1}, {&y, 1}, {&any_dtype, 1}, x.shape());
+}
+
+} // namespace kiln::detail::rows

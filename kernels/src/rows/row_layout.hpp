@@ -1,0 +1,73 @@
+// How the rows of an input and its output lie in memory. A row is all the elements along one axis.
+#pragma once
+
+#include <kiln/runtime/autotuner.hpp>
+
+#include <optional>
+#include <string_view>
+
+namespace kiln::detail::rows {
+
+/// Which way memory runs, and so the vectors.
+enum class Direction : std::uint8_t {
+  Along,  ///< A vector holds neighbours in one row.
+  Across, ///< A vector holds one element from each of several rows.
+};
+
+/// Where an output is, or where it would be if it were allocated.
+struct Placement {
+  StorageType dtype;
+  /// For the input's shape.
+  Dims strides;
+  std::uintptr_t address = 0;
+};
+
+struct RowProblem {
+  Tensor x;
+  Placement y;
+  /// From 0. With none, all the elements make one row.
+  std::optional<int> axis;
+  /// A vector size that the caller demands.
+  std::optional<int> lanes{};
+  /// Tensors of one axis that are read beside each row.
+  std::vector<Tensor> beside{};
+  /// Whether the operation can take a vector that is part padding.
+  bool takes_ragged_rows = true;
+};
+
+struct RowLayout {
+  Direction direction = Direction::Along;
+  /// As few axes as hold both tensors. The row's are last if it runs along memory, else first.
+  Dims shape;
+  Dims x_strides;
+  Dims y_strides;
+  /// The row's axes: more than one only where it is a whole view that is not contiguous.
+  int row_rank = 1;
+  int lanes = 1;
+  /// Whether the rows are dense but do not start and end with a vector.
+  bool is_ragged = false;
+  /// The rows, or across memory the vectors of rows.
+  std::int64_t count = 0;
+  /// The elements of a row.
+  std::int64_t length = 0;
+  /// The accesses that cover a row: at least 1.
+  std::int64_t positions = 1;
+  /// How many of `count` lie side by side in memory.
+  std::int64_t neighbours = 1;
+};
+
+/// Throws if the vector size that the problem demands does not fit.
+RowLayout lay_out(const RowProblem& problem);
+
+TuningKey tuning_key(const RowProblem& problem);
+
+/// Counts an axis from 0, and throws if `x` lacks it.
+int checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis);
+
+/// The one axis among a caller's `axes`. Throws if there are more.
+std::int64_t only_axis(std::string_view operation, const Dims& axes);
+
+/// Throws if `y` overlaps itself, or overlaps `x` without being the same view.
+void check_overlap(std::string_view operation, const Tensor& x, const Tensor& y);
+
+} // namespace kiln::detail::rows
