@@ -20,6 +20,7 @@ struct OperationEntry {
 };
 
 std::vector<OperationEntry> elementwise_operations();
+std::vector<OperationEntry> normalize_operations();
 std::vector<OperationEntry> reduce_operations();
 
 } // namespace kiln::detail

@@ -1,0 +1,215 @@
+// Each unit sums up its share of a row, all who share the row pool their summaries, and each unit
+// maps its share. The routines differ in where the share waits meanwhile.
+#include "kernels/src/rows/normalize_kernel.hpp"
+
+#include "kernels/src/rows/pooling.hpp"
+
+namespace kiln::detail::rows {
+namespace {
+
+/// The routines and their steps, for one unit. Its cube is the `cube`th of those that share the
+/// `group`th cubeful of rows, and takes every `cubes`th tile.
+class Normalizer {
+public:
+  Normalizer(const Scope& s, const Rows& rows, const Arithmetic& arithmetic, const Int& group,
+             const Int& cube, const Int& cubes)
+      : s_(s), rows_(rows), arithmetic_(arithmetic), formula_(formula_of(arithmetic.normalization)),
+        team_(s, rows.tiling), row_(s, rows, team_, group), group_(group), cube_(cube),
+        cubes_(cubes) {}
+
+  void hold() const {
+    const Int batch = row_.batch_of(cube_);
+    const Share share = load(batch);
+    store(batch, share, pool(s_, team_, formula_, formula_.summarize(share)));
+  }
+
+  void stage() const {
+    const Stash stash(s_, rows_);
+    RunningSummary summary(formula_, of_nothing());
+    for (const Int stage : s_.range(rows_.tiling.stages).unroll(1)) {
+      const Int batch = row_.batch_of(cube_, stage);
+      const std::vector<Number> vectors = row_.load(batch, formula_.padding);
+      stash.keep(stage, vectors);
+      summary.add(formula_.summarize(share_of(batch, vectors)));
+    }
+    const Summary of_row = pool(s_, team_, formula_, summary.get());
+    for (const Int stage : s_.range(rows_.tiling.stages).unroll(1)) {
+      const Int batch = row_.batch_of(cube_, stage);
+      store(batch, share_of(batch, stash.fetch(stage)), of_row);
+    }
+  }
+
+  void reread() const { map_tiles(summarize_tiles()); }
+
+  /// The first kernel of a split.
+  void post_summary(const Out<Float>& summaries) const {
+    const Summary summary = summarize_tiles();
+    s_.if_(team_.member == 0, [&] {
+      for (int field = 0; field < std::ssize(summary); ++field) {
+        summaries[slot(cube_) + field] = summary[field];
+      }
+    });
+  }
+
+  /// The second.
+  void map_through(const In<Float>& summaries) const {
+    const Summary nothing = of_nothing();
+    RunningSummary summary(formula_, nothing);
+    for (const Int cube : s_.range(team_.member, cubes_, rows_.tiling.units)) {
+      Summary posted;
+      for (int field = 0; field < std::ssize(nothing); ++field) {
+        posted.push_back(summaries[slot(cube) + field]);
+      }
+      summary.add(posted);
+    }
+    map_tiles(pool(s_, team_, formula_, summary.get()));
+  }
+
+private:
+  [[nodiscard]] DType<Kind::Float> computed() const { return arithmetic_.eps.dtype(); }
+
+  [[nodiscard]] Int slot(const Int& cube) const {
+    return ((group_ * cubes_ + cube) * team_.per_cube + team_.pos) * most_summary_fields;
+  }
+
+  [[nodiscard]] Summary of_nothing() const {
+    const Float padding = s_.constant(formula_.padding, computed(), rows_.x.vector_size());
+    return formula_.summarize({rows_.tiling.direction, {padding}, {s_.constant(false, boolean)}});
+  }
+
+  [[nodiscard]] Share share_of(const Int& batch, const std::vector<Number>& vectors) const {
+    Share share{.direction = rows_.tiling.direction, .vectors = {}, .is_inside = {}};
+    for (int k = 0; const Number& vector : vectors) {
+      share.vectors.push_back(cast(vector, computed()));
+      share.is_inside.push_back(row_.contains(row_.position(batch, k++)));
+    }
+    return share;
+  }
+
+  [[nodiscard]] Share load(const Int& batch) const {
+    return share_of(batch, row_.load(batch, formula_.padding));
+  }
+
+  [[nodiscard]] Summary summarize_tiles() const {
+    RunningSummary summary(formula_, of_nothing());
+    for (const Int tile : s_.range(cube_, rows_.tiles, cubes_).unroll(1)) {
+      summary.add(formula_.summarize(load(row_.batch_of(tile))));
+    }
+    return pool(s_, team_, formula_, summary.get());
+  }
+
+  /// Last to first, since the tiles that were read last may still be in a cache.
+  void map_tiles(const Summary& of_row) const {
+    const Int count = (rows_.tiles - cube_ + cubes_ - 1) / cubes_;
+    for (const Int round : s_.range(count - 1, -1, -1).unroll(1)) {
+      const Int batch = row_.batch_of(cube_ + round * cubes_);
+      store(batch, load(batch), of_row);
+    }
+  }
+
+  /// A weight or a bias. Past the row's end, the last one stands in.
+  [[nodiscard]] Float read_beside(const In<Float>& values, const Int& position) const {
+    const Int i = min(position, values.len() - 1);
+    return cast(values[values.vector_size() > 1 ? i : i * values.stride(0)], computed());
+  }
+
+  void store(const Int& batch, const Share& share, const Summary& of_row) const {
+    const auto& [normalization, weight, bias, eps] = arithmetic_;
+    const Float length = cast(rows_.length, computed());
+    std::vector<Float> results; // All of them first, so that no weight is loaded behind a store.
+    for (int k = 0; const Float& x : share.vectors) {
+      const Int position = row_.position(batch, k++);
+      const Float y = formula_.apply(x, of_row, length, eps);
+      const Float scaled = weight ? y * read_beside(*weight, position) : y;
+      results.push_back(bias ? scaled + read_beside(*bias, position) : scaled);
+    }
+    for (int k = 0; const Float& result : results) {
+      row_.store(batch, k++, result);
+    }
+  }
+
+  const Scope& s_;
+  const Rows& rows_;
+  const Arithmetic& arithmetic_;
+  Formula formula_;
+  Team team_;
+  Row row_;
+  Int group_;
+  Int cube_;
+  Int cubes_;
+};
+
+void normalize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, Routine routine) {
+  const int cubes = static_cast<int>(s.cluster_dim().x);
+  if (cubes > 1) {
+    s.cluster_barrier(); // A cube's shared memory is there for the others once it has started.
+  }
+  const Int cube = s.cube_pos(Axis::X);
+  const Normalizer normalizer(s, rows, arithmetic, over(cube, cubes), modulo(cube, cubes),
+                              s.constant(cubes, index_type));
+  switch (routine) {
+  case Routine::Held: return normalizer.hold();
+  case Routine::Staged: return normalizer.stage();
+  default: return normalizer.reread();
+  }
+}
+
+/// Neighbouring cubes take neighbouring groups, which across memory share pages.
+Normalizer split_normalizer(const Scope& s, const Rows& rows, const Arithmetic& arithmetic,
+                            const Divisor& groups) {
+  const Int cube = s.cube_pos(Axis::X);
+  return {s, rows, arithmetic, cube % groups, cube / groups, s.cube_count(Axis::X) / groups};
+}
+
+void summarize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic,
+                      const Divisor& groups, Out<Float> summaries) {
+  split_normalizer(s, rows, arithmetic, groups).post_summary(summaries);
+}
+
+void map_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, const Divisor& groups,
+                In<Float> summaries) {
+  split_normalizer(s, rows, arithmetic, groups).map_through(summaries);
+}
+
+/// Room for a summary from each team.
+Tensor empty_summaries(const Stream& stream, const NormalizePlan& plan) {
+  const int lanes = plan.layout.direction == Direction::Across ? plan.layout.lanes : 1;
+  const std::int64_t teams = plan.grid.cubes().x * (plan.grid.units().x / plan.tiling.units);
+  return stream.empty(plan.computed, {teams * most_summary_fields * lanes}).vectorized(lanes);
+}
+
+KernelOptions unchecked(std::vector<std::string> parameter_names) {
+  return {.checked = false, .parameter_names = std::move(parameter_names)};
+}
+
+} // namespace
+
+NormalizeKernels::NormalizeKernels(const std::string& name)
+    : whole_(name, normalize_kernel, unchecked({"rows", "arithmetic"})),
+      summarize_(name + "_summarize", summarize_kernel,
+                 unchecked({"rows", "arithmetic", "groups", "summaries"})),
+      map_(name + "_map", map_kernel, unchecked({"rows", "arithmetic", "groups", "summaries"})) {}
+
+void NormalizeKernels::launch(const Stream& stream, const NormalizePlan& plan, const Recipe& recipe,
+                              const Tensor& x, const Tensor& y) const {
+  if (x.size() == 0) {
+    return;
+  }
+  const int lanes = plan.layout.direction == Direction::Along ? plan.layout.lanes : 1;
+  const auto vectors_of = [&](const std::optional<Tensor>& values) {
+    return values ? std::optional(values->vectorized(lanes)) : std::nullopt;
+  };
+  const auto rows = rows_argument(plan.layout, plan.tiling, x, y);
+  const Parameter<Arithmetic>::Argument arithmetic{recipe.normalization, vectors_of(recipe.weight),
+                                                   vectors_of(recipe.bias),
+                                                   Scalar(recipe.eps).cast(plan.computed)};
+  if (plan.routine != Routine::Split) {
+    return whole_.launch(stream, plan.grid, rows, arithmetic, plan.routine);
+  }
+  const Tensor summaries = empty_summaries(stream, plan);
+  const std::int64_t groups = plan.grid.cubes().x / plan.cubes;
+  summarize_.launch(stream, plan.grid, rows, arithmetic, groups, summaries);
+  map_.launch(stream, plan.grid, rows, arithmetic, groups, summaries);
+}
+
+} // namespace kiln::detail::rows

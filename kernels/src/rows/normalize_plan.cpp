@@ -1,0 +1,241 @@
+// Chooses who keeps a row on chip: part of a plane, a cube, a cluster, or for the longest nobody.
+#include "kernels/src/rows/normalize_plan.hpp"
+
+#include "kernels/src/rows/formulas.hpp"
+#include "kernels/src/strategy.hpp"
+#include "runtime/src/layout.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+namespace kiln::detail::rows {
+namespace {
+
+/// In the order of Routine.
+constexpr std::array<std::string_view, 4> routine_names{"held", "staged", "reread", "split"};
+
+/// A multiprocessor has registers for two such cubes that hold rows along memory. Across it a unit
+/// needs more registers, and the limit is the usual cube.
+constexpr std::int64_t large_cube_units = 512;
+/// Larger clusters are hard to place, so they serve only where a row needs the room.
+constexpr std::int64_t usual_largest_cluster = 8;
+/// A split has this many cubes for each multiprocessor. Each reads the summaries of all the others.
+constexpr std::int64_t split_cubes = 4;
+/// At most what aligns the two shared arrays of one field.
+constexpr std::int64_t array_padding = 32;
+
+class NormalizePlanner {
+public:
+  NormalizePlanner(const Target& target, std::string_view operation, const RowProblem& problem,
+                   std::string_view strategy)
+      : target_(target), x_(problem.x), strategy_(strategy), layout_(lay_out(problem)),
+        computed_(x_.dtype() == f64 || problem.y.dtype == f64 ? f64 : f32) {
+    const auto [held, staged, reread, split] = routine_names;
+    const auto routine = parse_strategy(operation, strategy, {held, staged, reread, split},
+                                        {{"units", &forced_.units},
+                                         {"vectors", &forced_.vectors},
+                                         {"width", &forced_.width},
+                                         {"cubes", &cubes_}});
+    if (routine) {
+      routine_ = static_cast<Routine>(*routine);
+    }
+    if (const auto reason = misfit_of(forced_, layout_, target)) {
+      refuse(*reason);
+    }
+    width_ = forced_.width.value_or(std::min(
+        usual_width(layout_, x_.dtype()), target.max_units_per_cube / forced_.units.value_or(1)));
+  }
+
+  [[nodiscard]] NormalizePlan plan() const {
+    const Sizes sizes = routine_ ? sizes_for(*routine_) : best_sizes();
+    if (const auto reason = misfit(sizes)) {
+      refuse(*reason);
+    }
+    const std::int64_t cluster = sizes.routine == Routine::Split ? 1 : sizes.cubes;
+    return {.layout = layout_,
+            .routine = sizes.routine,
+            .tiling = {.direction = layout_.direction,
+                       .units = static_cast<int>(sizes.units),
+                       .width = static_cast<int>(width_),
+                       .vectors = static_cast<int>(sizes.vectors),
+                       .stages = static_cast<int>(sizes.stages)},
+            .computed = computed_,
+            .cubes = sizes.cubes,
+            .grid = {groups(sizes.units) * sizes.cubes, cube_units(sizes.units), cluster}};
+  }
+
+private:
+  struct Sizes {
+    Routine routine;
+    std::int64_t units;
+    std::int64_t vectors;
+    std::int64_t cubes;
+    std::int64_t stages = 1;
+  };
+
+  [[noreturn]] void refuse(std::string_view reason) const {
+    refuse_strategy(strategy_, describe(x_), reason);
+  }
+
+  [[nodiscard]] std::int64_t cube_units(std::int64_t units) const {
+    return std::max(units * width_, least_cube_units);
+  }
+
+  /// The cubes that it takes to give each row a team.
+  [[nodiscard]] std::int64_t groups(std::int64_t units) const {
+    return parts_of(layout_.count, cube_units(units) / units);
+  }
+
+  [[nodiscard]] std::int64_t largest_cluster() const {
+    return target_.has(Feature::Clusters) ? target_.max_cubes_per_cluster : 1;
+  }
+
+  [[nodiscard]] std::int64_t usual_cluster(std::int64_t wanted) const {
+    return std::min({power_of_two_from(wanted), usual_largest_cluster, largest_cluster()});
+  }
+
+  [[nodiscard]] Sizes best_sizes() const {
+    const Sizes held = sizes_to_hold();
+    const std::int64_t largest = width_ == 1 ? large_cube_units : usual_cube_units;
+    if (!misfit(held) && held.cubes == cubes_.value_or(1) && held.units * width_ <= largest &&
+        held.vectors <= forced_.vectors.value_or(full_vectors(layout_, computed_))) {
+      return held;
+    }
+    if (const Sizes staged = sizes_to_stream(Routine::Staged); !misfit(staged)) {
+      return staged;
+    }
+    const Sizes reread = sizes_to_stream(Routine::Reread);
+    const bool fills_device = groups(reread.units) * reread.cubes >= target_.multiprocessors;
+    return fills_device ? reread : sizes_to_stream(Routine::Split);
+  }
+
+  [[nodiscard]] Sizes sizes_for(Routine routine) const {
+    return routine == Routine::Held ? sizes_to_hold() : sizes_to_stream(routine);
+  }
+
+  [[nodiscard]] Sizes sizes_to_hold() const {
+    const std::int64_t most = width_ == 1 ? large_cube_units : usual_cube_units / width_;
+    // A small problem is spread over more units, but not at the price of a cluster.
+    const std::int64_t vectors = forced_.vectors.value_or(
+        std::clamp(parts_of(layout_.positions, most), usual_vectors(layout_, computed_, target_),
+                   full_vectors(layout_, computed_)));
+    const std::int64_t team = units_for(layout_, x_.dtype(), vectors);
+    const std::int64_t cubes = cubes_.value_or(usual_cluster(team / forced_.units.value_or(most)));
+    const std::int64_t units = forced_.units.value_or(
+        std::min(power_of_two_from(team / cubes), target_.max_units_per_cube / width_));
+    const std::int64_t needed = parts_of(layout_.positions, units * cubes);
+    return {Routine::Held, units, std::min(needed, forced_.vectors.value_or(needed)), cubes};
+  }
+
+  /// For the routines that take a row a batch at a time.
+  [[nodiscard]] Sizes sizes_to_stream(Routine routine) const {
+    // Shared memory limits the cubes of a staged row, which leaves registers for larger batches.
+    const bool has_spare_registers = routine == Routine::Staged && width_ == 1;
+    const std::int64_t full =
+        full_vectors(layout_, has_spare_registers ? kept_dtype(x_.dtype()) : computed_);
+    const std::int64_t cube = routine == Routine::Reread ? large_cube_units : usual_cube_units;
+    const std::int64_t units = forced_.units.value_or(
+        std::min(cube / width_, units_for(layout_, x_.dtype(), forced_.vectors.value_or(full))));
+    const std::int64_t vectors = forced_.vectors.value_or(
+        std::min(full, most_vectors(layout_, computed_, cube_units(units))));
+    const std::int64_t batches = parts_of(layout_.positions, units * vectors);
+
+    if (routine == Routine::Split) {
+      const std::int64_t cubes = cubes_.value_or(cubes_to_fill(units, split_cubes));
+      return {routine, units, vectors, std::min(cubes, batches)};
+    }
+    if (routine == Routine::Reread) {
+      // The fewer rows are under way at once, the more of them the second read finds in L2.
+      return {routine, units, vectors, cubes_.value_or(usual_cluster(batches))};
+    }
+    const std::int64_t bytes = kept_bytes(layout_, x_.dtype(), cube_units(units)) * vectors;
+    const std::int64_t stages = std::max<std::int64_t>(usual_kept_bytes(target_) / bytes, 1);
+    const std::int64_t for_room =
+        std::min(power_of_two_from(parts_of(batches, stages)), largest_cluster());
+    const std::int64_t for_speed = usual_cluster(std::min(cubes_to_fill(units, 1), batches));
+    const std::int64_t cubes = cubes_.value_or(std::max(for_room, for_speed));
+    return {routine, units, vectors, cubes, parts_of(batches, cubes)};
+  }
+
+  /// The cubes for each row that give every multiprocessor so many.
+  [[nodiscard]] std::int64_t cubes_to_fill(std::int64_t units, std::int64_t each) const {
+    const std::int64_t all = target_.multiprocessors * each;
+    return std::max<std::int64_t>(all / std::max<std::int64_t>(groups(units), 1), 1);
+  }
+
+  /// The tiles, and a summary from each squad and each cube.
+  [[nodiscard]] std::int64_t shared_bytes(const Sizes& sizes) const {
+    const std::int64_t units = cube_units(sizes.units);
+    const std::int64_t squads = parts_of(sizes.units * width_, target_.plane_size);
+    const std::int64_t field =
+        (units / sizes.units * (squads + sizes.cubes) * bytes_per_team(layout_, computed_)) +
+        array_padding;
+    const std::int64_t tiles =
+        kept_bytes(layout_, x_.dtype(), units) * sizes.vectors * sizes.stages;
+    return (field * most_summary_fields) + (sizes.routine == Routine::Staged ? tiles : 0);
+  }
+
+  [[nodiscard]] std::optional<std::string> misfit(const Sizes& sizes) const {
+    const auto [routine, units, vectors, cubes, stages] = sizes;
+    if (routine != Routine::Split &&
+        (cubes > largest_cluster() || cubes != power_of_two_from(cubes))) {
+      return fmt::format("on {}, the cubes of a cluster must be a power of two up to {}",
+                         target_.name(), largest_cluster());
+    }
+    if (vectors > most_vectors(layout_, computed_, cube_units(units))) {
+      return fmt::format("a unit has no registers for {} vectors", vectors);
+    }
+    if (routine == Routine::Held && cubes * units * vectors < layout_.positions) {
+      return fmt::format("a row has {} vectors, and its units hold only {}", layout_.positions,
+                         cubes * units * vectors);
+    }
+    if (shared_bytes(sizes) > target_.max_shared_bytes) {
+      return fmt::format("a cube has no room for {} bytes of shared memory", shared_bytes(sizes));
+    }
+    if (groups(units) > target_.max_cubes.x / cubes) {
+      return fmt::format("it needs more than the limit of {} cubes", target_.max_cubes.x);
+    }
+    return std::nullopt;
+  }
+
+  const Target& target_;
+  const Tensor& x_;
+  std::string_view strategy_;
+  RowLayout layout_;
+  StorageType computed_;
+  std::optional<Routine> routine_;
+  ForcedTiling forced_;
+  std::optional<std::int64_t> cubes_;
+  std::int64_t width_ = 1;
+};
+
+} // namespace
+
+NormalizePlan plan_normalize(const Target& target, std::string_view operation,
+                             const RowProblem& problem, std::string_view strategy) {
+  return NormalizePlanner(target, operation, problem, strategy).plan();
+}
+
+std::vector<std::string> normalize_candidates() {
+  return {std::string(heuristic),
+          "held,vectors=1",
+          "held,vectors=2",
+          "held,vectors=4",
+          "held,vectors=8",
+          "staged",
+          "staged,vectors=4",
+          "staged,units=512,vectors=2",
+          "staged,vectors=2,cubes=8",
+          "staged,width=4",
+          "staged,width=8",
+          "reread",
+          "split"};
+}
+
+std::string describe_plan(const NormalizePlan& plan) {
+  return fmt::format("{}{},cubes={}, {}", routine_names.at(static_cast<std::size_t>(plan.routine)),
+                     knobs_of(plan.tiling), plan.cubes, describe_launch(plan.layout, plan.grid));
+}
+
+} // namespace kiln::detail::rows
