@@ -106,7 +106,7 @@ target_sources(kiln_device_tests PRIVATE runtime/autotuner_test.cpp runtime/ir_k
 target_sources(kiln_device_tests PRIVATE kernels/reduce_args_test.cpp kernels/reduce_oracle.cpp
                                          kernels/reduce_test.cpp kernels/fused_test.cpp)
 target_sources(kiln_device_tests PRIVATE kernels/map_layouts_test.cpp kernels/map_test.cpp)
-target_sources(kiln_device_tests PRIVATE kernels/normalize_test.cpp)
+target_sources(kiln_device_tests PRIVATE kernels/cumsum_test.cpp kernels/normalize_test.cpp)
 target_sources(kiln_unit_tests PRIVATE kernels/registry_test.cpp runtime/log_test.cpp
                                        runtime/testing_test.cpp)
 

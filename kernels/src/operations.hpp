@@ -22,5 +22,6 @@ struct OperationEntry {
 std::vector<OperationEntry> elementwise_operations();
 std::vector<OperationEntry> normalize_operations();
 std::vector<OperationEntry> reduce_operations();
+std::vector<OperationEntry> scan_operations();
 
 } // namespace kiln::detail

@@ -13,7 +13,8 @@ namespace {
 
 struct Registry {
   Registry() {
-    for (const auto family : {elementwise_operations, normalize_operations, reduce_operations}) {
+    for (const auto family :
+         {elementwise_operations, normalize_operations, reduce_operations, scan_operations}) {
       for (OperationEntry& entry : family()) {
         entries.push_back(&own.emplace_back(std::move(entry)));
       }

@@ -1,0 +1,126 @@
+// The running sum as users and the registry call it.
+#include "ir/src/fail.hpp"
+#include "kernels/src/operations.hpp"
+#include "kernels/src/scan/scan_kernel.hpp"
+#include "kernels/src/strategy.hpp"
+#include "runtime/src/layout.hpp"
+
+#include <kiln/kernels/cumsum.hpp>
+
+namespace kiln {
+namespace detail::scan {
+namespace {
+
+/// One call, whose axis has been checked.
+class CumsumCall {
+public:
+  CumsumCall(const Tensor& x, std::optional<std::int64_t> axis, std::string_view strategy,
+             std::optional<int> lanes = {})
+      : x_(x), strategy_(strategy), lanes_(lanes) {
+    if (axis) {
+      axis_ = rows::checked_axis("cumsum", x, *axis);
+    }
+  }
+
+  CumsumCall(Operands operands, const ops::Choices& choices)
+      : CumsumCall(operands[0],
+                   choices.axes ? std::optional(rows::only_axis("cumsum", *choices.axes))
+                                : std::nullopt,
+                   choices.strategy, choices.vector_size) {}
+
+  [[nodiscard]] std::string plan(const Device& device) const {
+    const rows::RowProblem problem{
+        x_, {result_dtype(), row_major_strides(x_.shape())}, axis_, lanes_};
+    return describe_strategy(tuner(), strategy_, device, tuning_key(problem),
+                             [&](std::string_view strategy) {
+                               return describe_plan(plan_scan(device.target(), problem, strategy));
+                             });
+  }
+
+  [[nodiscard]] Tensor run(const Stream& stream) const {
+    Tensor out = stream.empty(result_dtype(), result_shape());
+    run(stream, out);
+    return out;
+  }
+
+  void run(const Stream& stream, const Tensor& out) const {
+    if (out.shape() != result_shape()) {
+      fail(ErrorKind::InvalidArgument, "cumsum of {} cannot be written to {}; give the shape {}",
+           describe(x_), describe(out), to_string(result_shape()));
+    }
+    const Tensor y = shaped_like_input(out);
+    rows::check_overlap("cumsum", x_, y);
+    run_strategy(tuner(), strategy_, stream, tuning_key(problem_of(y)), {&y, 1},
+                 [&](const Stream& on, std::string_view strategy, Operands outputs) {
+                   launch_scan(on,
+                               plan_scan(on.device().target(), problem_of(outputs[0]), strategy),
+                               x_, outputs[0]);
+                 });
+  }
+
+private:
+  static const Autotuner& tuner() {
+    static const auto& instance = *new Autotuner("cumsum", scan_candidates());
+    return instance;
+  }
+
+  [[nodiscard]] StorageType result_dtype() const {
+    if (kind_of(x_.dtype()) == Kind::Float) {
+      return x_.dtype();
+    }
+    return has_sign(x_.dtype()) || x_.dtype() == boolean ? i64 : u64;
+  }
+
+  [[nodiscard]] Dims result_shape() const { return axis_ ? x_.shape() : Dims{x_.size()}; }
+
+  [[nodiscard]] Tensor shaped_like_input(const Tensor& out) const {
+    if (axis_) {
+      return out;
+    }
+    Dims strides = row_major_strides(x_.shape());
+    for (int axis = 0; axis < strides.size(); ++axis) {
+      strides[axis] *= out.strides()[0];
+    }
+    return out.view(x_.shape(), strides);
+  }
+
+  [[nodiscard]] rows::RowProblem problem_of(const Tensor& y) const {
+    return {x_, {y.dtype(), y.strides(), y.address()}, axis_, lanes_};
+  }
+
+  const Tensor& x_;
+  std::string_view strategy_;
+  std::optional<int> lanes_;
+  std::optional<int> axis_;
+};
+
+} // namespace
+} // namespace detail::scan
+
+std::vector<detail::OperationEntry> detail::scan_operations() {
+  using scan::CumsumCall;
+  return {{.name = "cumsum",
+           .summary = "the running sums along an axis, or of all the elements",
+           .options = {ops::Option::Axes},
+           .strategies = {"autotune", "heuristic", "serial", "serial,units=4,vectors=2", "tree",
+                          "tree,units=32,vectors=1,stages=2"},
+           .plan =
+               [](const Device& device, Operands operands, const ops::Choices& choices) {
+                 return CumsumCall(operands, choices).plan(device);
+               },
+           .run =
+               [](const Stream& stream, Operands operands, const ops::Choices& choices) {
+                 return std::vector{CumsumCall(operands, choices).run(stream)};
+               }}};
+}
+
+Tensor ops::cumsum(const Stream& stream, const Tensor& x, const CumsumOptions& options) {
+  return detail::scan::CumsumCall(x, options.axis, options.strategy).run(stream);
+}
+
+void ops::cumsum(const Stream& stream, const Tensor& x, const Tensor& out,
+                 const CumsumOptions& options) {
+  detail::scan::CumsumCall(x, options.axis, options.strategy).run(stream, out);
+}
+
+} // namespace kiln

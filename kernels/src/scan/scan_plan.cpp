@@ -1,0 +1,230 @@
+// Chooses between a team for each row and a cube for each tile, and sizes the tiles.
+#include "kernels/src/scan/scan_plan.hpp"
+
+#include "kernels/src/scan/totals_tree.hpp"
+#include "kernels/src/strategy.hpp"
+#include "runtime/src/layout.hpp"
+
+#include <fmt/core.h>
+
+namespace kiln::detail::scan {
+namespace {
+
+using rows::parts_of;
+using rows::usual_cube_units;
+
+/// A tile's way through the tree takes about as long as a team needs for this many tiles.
+constexpr std::int64_t most_serial_tiles = 4;
+/// With this many teams' units for each multiprocessor, the rows alone keep memory busy.
+constexpr std::int64_t serial_units = 1024;
+/// Along memory, a busy tree of f32 has large cubes with short batches. ptxas cannot see that
+/// shared memory limits the cubes, and would save registers by putting a longer batch's loads in
+/// sequence.
+constexpr std::int64_t large_tree_units = 512;
+constexpr std::int64_t short_batch_bytes = 64;
+/// Tiles grow only once each multiprocessor has this many.
+constexpr std::int64_t spread_cubes = 2;
+/// A wide squad has few seats, so its tree has many levels. In rows this long, those cost more than
+/// short accesses do.
+constexpr std::int64_t tall_tree_length = std::int64_t{1} << 18;
+constexpr std::int64_t widest_in_a_tall_tree = 4;
+/// The input is at least this many times the size of the tree.
+constexpr std::int64_t input_per_scratch = 60;
+
+/// Integers of either sign add up in u64, which wraps as NumPy's sums do.
+StorageType accumulator_of(const rows::RowProblem& problem) {
+  if (kind_of(problem.x.dtype()) != Kind::Float) {
+    return u64;
+  }
+  return problem.x.dtype() == f64 || problem.y.dtype == f64 ? f64 : f32;
+}
+
+class ScanPlanner {
+public:
+  ScanPlanner(const Target& target, const rows::RowProblem& problem, std::string_view strategy)
+      : target_(target), problem_(problem), strategy_(strategy), layout_(lay_out(problem)),
+        accumulator_(accumulator_of(problem)) {
+    routine_ = parse_strategy("cumsum", strategy, {"serial", "tree"},
+                              {{"units", &forced_.units},
+                               {"vectors", &forced_.vectors},
+                               {"width", &forced_.width},
+                               {"stages", &stages_}});
+    if (const auto reason = misfit_of(forced_, layout_, target)) {
+      refuse(*reason);
+    }
+  }
+
+  [[nodiscard]] ScanPlan plan() const {
+    const bool is_serial = routine_ ? *routine_ == serial_routine : suits_serial();
+    const ScanPlan plan = is_serial ? plan_serial() : plan_tree();
+    if (plan.grid.cubes().x > target_.max_cubes.x) {
+      refuse(fmt::format("it needs {} cubes, and the limit is {}", plan.grid.cubes().x,
+                         target_.max_cubes.x));
+    }
+    return plan;
+  }
+
+private:
+  static constexpr std::size_t serial_routine = 0;
+
+  [[noreturn]] void refuse(std::string_view reason) const {
+    refuse_strategy(strategy_, describe(problem_.x), reason);
+  }
+
+  [[nodiscard]] std::int64_t usual_vectors() const {
+    return rows::usual_vectors(layout_, accumulator_, target_);
+  }
+
+  /// The tiling that the knobs force, and otherwise the nearest to these sizes.
+  [[nodiscard]] rows::Tiling tiling_near(std::int64_t cube_units, std::int64_t wanted_width,
+                                         std::int64_t wanted_vectors,
+                                         std::int64_t least_units) const {
+    const std::int64_t width = forced_.width.value_or(
+        std::min(wanted_width, target_.max_units_per_cube / forced_.units.value_or(1)));
+    const std::int64_t most = forced_.vectors.value_or(wanted_vectors);
+    const std::int64_t enough = std::min(units_for(layout_, stored(), most), cube_units / width);
+    const std::int64_t units = forced_.units.value_or(std::max(enough, least_units / width));
+    const std::int64_t vectors = std::min(most, parts_of(layout_.positions, units));
+    if (vectors > most_vectors(layout_, accumulator_, units * width)) {
+      refuse(fmt::format("a unit has no registers for {} vectors", vectors));
+    }
+    return {.direction = layout_.direction,
+            .units = static_cast<int>(units),
+            .width = static_cast<int>(width),
+            .vectors = static_cast<int>(vectors)};
+  }
+
+  [[nodiscard]] rows::Tiling serial_tiling() const {
+    return tiling_near(usual_cube_units, usual_width(layout_, stored()), usual_vectors(), 1);
+  }
+
+  /// A node of the tree has a child for each seat of a squad, and each plane is one squad.
+  [[nodiscard]] bool can_grow_tree(const rows::Tiling& tiling) const {
+    return tiling.units * tiling.width >= target_.plane_size && tiling.width < target_.plane_size;
+  }
+
+  [[nodiscard]] bool suits_serial() const {
+    if (stages_) {
+      return false;
+    }
+    const rows::Tiling tiling = serial_tiling();
+    return layout_.count * tiling.units >= target_.multiprocessors * serial_units ||
+           tiles_of(layout_, tiling) <= most_serial_tiles ||
+           ((forced_.units || forced_.width) && !can_grow_tree(tiling));
+  }
+
+  [[nodiscard]] ScanPlan plan_serial() const {
+    if (stages_) {
+      refuse("only a tree has stages");
+    }
+    const rows::Tiling tiling = serial_tiling();
+    const std::int64_t cube_units =
+        std::max(std::int64_t{tiling.units} * tiling.width, rows::least_cube_units);
+    const std::int64_t groups = parts_of(layout_.count, cube_units / tiling.units);
+    return {layout_, tiling, accumulator_, groups, std::nullopt, {groups, cube_units}};
+  }
+
+  /// A narrower tile is longer, so it has fewer totals for its size.
+  [[nodiscard]] ScanPlan plan_tree() const {
+    const std::int64_t widest =
+        layout_.positions >= tall_tree_length ? widest_in_a_tall_tree : target_.plane_size / 2;
+    const auto input = problem_.x.size() * static_cast<std::int64_t>(size_of(stored()));
+    for (std::int64_t width = std::min(usual_width(layout_, stored()), widest);; width /= 2) {
+      const ScanPlan plan = tree_of(tree_tiling(width));
+      const auto scratch = plan.scratch_words.value_or(0) * std::int64_t{sizeof(std::uint64_t)};
+      if (width == 1 || scratch * input_per_scratch <= input) {
+        return plan;
+      }
+    }
+  }
+
+  [[nodiscard]] rows::Tiling tree_tiling(std::int64_t width) const {
+    const std::int64_t short_batch = short_batch_bytes / kept_bytes(layout_, stored(), 1);
+    const bool is_large = layout_.direction == rows::Direction::Along && accumulator_ == f32 &&
+                          short_batch > 0 && usual_vectors() >= short_batch;
+    rows::Tiling tiling =
+        is_large ? tiling_near(large_tree_units, width, short_batch, target_.plane_size)
+                 : tiling_near(usual_cube_units, width, usual_vectors(), target_.plane_size);
+    if (!can_grow_tree(tiling)) {
+      refuse(fmt::format("a tree needs units * width of at least {0}, and a width below {0}",
+                         target_.plane_size));
+    }
+    tiling.stages = static_cast<int>(stages_for(tiling));
+    return tiling;
+  }
+
+  /// A cube spends most of its life waiting, so the more it holds, the more memory moves meanwhile.
+  [[nodiscard]] std::int64_t stages_for(const rows::Tiling& tiling) const {
+    const std::int64_t units = std::int64_t{tiling.units} * tiling.width;
+    const std::int64_t kept = kept_bytes(layout_, stored(), units) * tiling.vectors;
+    const std::int64_t sums =
+        units / target_.plane_size * tiling.width * bytes_per_team(layout_, accumulator_);
+    const std::int64_t batches = tiles_of(layout_, tiling);
+    const std::int64_t spread =
+        batches * parts_of(layout_.count, tiling.width) / (target_.multiprocessors * spread_cubes);
+    const std::int64_t usual = std::min({rows::usual_kept_bytes(target_) / kept, spread, batches});
+    const std::int64_t stages = stages_.value_or(std::max<std::int64_t>(usual, 1));
+    // One more sum from each squad comes out of the tree.
+    const std::int64_t bytes = (stages * (kept + sums)) + sums;
+    if (bytes >= target_.max_shared_bytes) {
+      refuse(fmt::format("a cube has no room for {} bytes of shared memory", bytes));
+    }
+    return stages;
+  }
+
+  [[nodiscard]] ScanPlan tree_of(const rows::Tiling& tiling) const {
+    const std::int64_t groups = parts_of(layout_.count, tiling.width);
+    const std::int64_t tiles = tiles_of(layout_, tiling);
+    const std::int64_t per_row = TotalsTree::words_for(tiles, target_.plane_size / tiling.width,
+                                                       bytes_per_team(layout_, accumulator_));
+    return {.layout = layout_,
+            .tiling = tiling,
+            .accumulator = accumulator_,
+            .groups = groups,
+            .scratch_words = groups * tiling.width * per_row,
+            .grid = {groups * tiles, std::int64_t{tiling.units} * tiling.width}};
+  }
+
+  [[nodiscard]] StorageType stored() const { return problem_.x.dtype(); }
+
+  const Target& target_;
+  const rows::RowProblem& problem_;
+  std::string_view strategy_;
+  rows::RowLayout layout_;
+  StorageType accumulator_;
+  std::optional<std::size_t> routine_;
+  rows::ForcedTiling forced_;
+  std::optional<std::int64_t> stages_;
+};
+
+} // namespace
+
+ScanPlan plan_scan(const Target& target, const rows::RowProblem& problem,
+                   std::string_view strategy) {
+  return ScanPlanner(target, problem, strategy).plan();
+}
+
+std::vector<std::string> scan_candidates() {
+  return {std::string(heuristic),
+          "serial",
+          "serial,vectors=2",
+          "serial,units=512,vectors=2",
+          "tree",
+          "tree,stages=1",
+          "tree,stages=3",
+          "tree,vectors=8",
+          "tree,units=256",
+          "tree,units=256,stages=3",
+          "tree,width=4,units=128",
+          "tree,width=8,units=64",
+          "tree,width=16"};
+}
+
+std::string describe_plan(const ScanPlan& plan) {
+  const std::string knobs = knobs_of(plan.tiling);
+  const std::string launch = describe_launch(plan.layout, plan.grid);
+  return plan.scratch_words ? fmt::format("tree{},stages={}, {}", knobs, plan.tiling.stages, launch)
+                            : fmt::format("serial{}, {}", knobs, launch);
+}
+
+} // namespace kiln::detail::scan

@@ -1,0 +1,116 @@
+// Each group of rows has one tree, stored a level at a time from the leaves up.
+#include "kernels/src/scan/totals_tree.hpp"
+
+namespace kiln::detail::scan {
+namespace {
+
+constexpr int piece_bits = 32;
+constexpr std::uint64_t one_reader = std::uint64_t{1} << piece_bits;
+
+int pieces_in(std::size_t bytes) { return static_cast<int>(bytes / size_of(u32)); }
+
+/// The levels shrink by `seats`, so together they have at most this many nodes.
+template <class Count> Count nodes_for(const Count& tiles, int seats) {
+  return tiles + tiles / (seats - 1);
+}
+
+} // namespace
+
+std::int64_t TotalsTree::words_for(std::int64_t tiles, int seats, std::int64_t bytes) {
+  return nodes_for(tiles, seats) * pieces_in(static_cast<std::size_t>(bytes));
+}
+
+TotalsTree::TotalsTree(const Scope& s, const Out<Int>& words, const rows::Team& team,
+                       const Int& group, const Int& tile, const Int& tiles, const Number& nothing)
+    : s_(s), words_(words), team_(team), group_(group), tile_(tile), tiles_(tiles),
+      nothing_(nothing),
+      words_per_node_(pieces_in(nothing.vector_size() * size_of(nothing.dtype()))) {}
+
+template <class Visit> void TotalsTree::for_each_level(const Visit& visit) const {
+  const int bits = std::countr_zero(static_cast<unsigned>(team_.seats));
+  Var start = group_ * nodes_for(tiles_, team_.seats);
+  Var level = s_.constant(0, index_type);
+  s_.while_([&] { return (tiles_ - 1) >> (level * bits) > 0; },
+            [&] {
+              const Int height = level * bits;
+              const Int node = tile_ >> height;
+              // The first squad posts, so it reads whatever goes into a node that this tile ends.
+              const Int reader =
+                  select(ends_node(height + bits), 0, rows::modulo(level, team_.squads));
+              visit(Level{.height = height,
+                          .node = node,
+                          .eldest = node - rows::modulo(node, team_.seats),
+                          .start = start,
+                          .is_mine = team_.squad == reader});
+              start += tiles_ >> height;
+              level += 1;
+            });
+}
+
+Number TotalsTree::exchange(const Number& total) const {
+  Var before = nothing_;
+  for_each_level([&](const Level& level) {
+    // Posting comes before waiting, or the siblings would wait for each other in one long chain.
+    post(level, before + total);
+    s_.if_(level.is_mine, [&] {
+      const Int sibling = level.eldest + team_.seat;
+      Var elder = nothing_;
+      s_.if_(sibling < level.node, [&] { elder = await(first_word(level, sibling)); });
+      before += team_.squad_sum(elder);
+    });
+  });
+  return before;
+}
+
+void TotalsTree::sign_off() const {
+  for_each_level([&](const Level& level) {
+    const Int sibling = level.eldest + team_.seat;
+    s_.if_(level.is_mine & (sibling < level.node), [&] {
+      const Int first = first_word(level, sibling);
+      std::vector<Int> seen;
+      seen.reserve(static_cast<std::size_t>(words_per_node_));
+      for (int k = 0; k < words_per_node_; ++k) {
+        seen.push_back(atomic_subtract(words_[first + k], one_reader));
+      }
+      for (int k = 0; k < words_per_node_; ++k) {
+        s_.if_(seen[k] >> piece_bits == 1, [&] { atomic_store(words_[first + k], 0); });
+      }
+    });
+  });
+}
+
+/// Whether this is the last tile under its ancestor of that height.
+Bool TotalsTree::ends_node(const Int& height) const {
+  return (tile_ + 1) >> height > tile_ >> height;
+}
+
+Int TotalsTree::first_word(const Level& level, const Int& node) const {
+  return ((level.start + node) * team_.per_cube + team_.pos) * words_per_node_;
+}
+
+/// The node's readers are the tiles of its younger siblings.
+void TotalsTree::post(const Level& level, const Number& sum) const {
+  const Int readers = min((level.eldest + team_.seats) << level.height, tiles_) - (tile_ + 1);
+  s_.if_(ends_node(level.height) & (readers > 0) & (team_.member == 0), [&] {
+    const Int pieces = cast(reinterpret(sum, u32), u64) | cast(readers, u64) << piece_bits;
+    for (int k = 0; k < words_per_node_; ++k) {
+      atomic_store(words_[first_word(level, level.node) + k], lane(pieces, k));
+    }
+  });
+}
+
+Number TotalsTree::await(const Int& first) const {
+  Var pieces = s_.constant(0, u64, words_per_node_);
+  s_.while_([&] { return lane_any(pieces == 0); },
+            [&] {
+              std::vector<Int> words;
+              words.reserve(static_cast<std::size_t>(words_per_node_));
+              for (int k = 0; k < words_per_node_; ++k) {
+                words.push_back(atomic_load(words_[first + k]));
+              }
+              pieces = join(words);
+            });
+  return reinterpret(cast(pieces, u32), nothing_.dtype());
+}
+
+} // namespace kiln::detail::scan

@@ -1,0 +1,63 @@
+// Gives each tile of a row the sum of the tiles before it, within one kernel.
+//
+// The tiles' totals are the leaves of a tree, and each node above is the sum of its children, which
+// its last tile posts. What precedes a tile is, on each level, the elder siblings of its ancestor.
+// So which numbers are added, and in which order, follows from the tile's position and never from
+// timing. A tile waits only for earlier tiles, which have started, and in no chain longer than the
+// tree is tall.
+//
+// A node is posted as words that each hold 32 of its bits and the number of tiles that have yet to
+// read it. The last reader clears the word. All that concerns a word goes through that word, so it
+// needs no fence, and the memory is zeros again when the kernel ends.
+#pragma once
+
+#include "kernels/src/rows/team.hpp"
+
+namespace kiln::detail::scan {
+
+/// For all the units of a team. A node has a child for each seat of a squad, and the squads wait
+/// on different levels at once.
+class TotalsTree {
+public:
+  /// The u64 zeros that each row needs, if one total takes `bytes`.
+  static std::int64_t words_for(std::int64_t tiles, int seats, std::int64_t bytes);
+
+  /// `nothing` is the sum of no tiles, with a total's dtype and lanes.
+  TotalsTree(const Scope& s, const Out<Int>& words, const rows::Team& team, const Int& group,
+             const Int& tile, const Int& tiles, const Number& nothing);
+
+  /// Posts this tile's total, and waits for this squad's part of the sum of the earlier ones.
+  [[nodiscard]] Number exchange(const Number& total) const;
+  /// Tells the nodes that `exchange` read that they have one reader less.
+  void sign_off() const;
+
+private:
+  struct Level {
+    /// A node here stands for 2^height tiles.
+    Int height;
+    /// This tile's ancestor, and the eldest of its siblings, among the level's nodes.
+    Int node;
+    Int eldest;
+    /// Where the level's nodes start among those of all the rows.
+    Int start;
+    /// Whether this squad reads the level.
+    Bool is_mine;
+  };
+
+  template <class Visit> void for_each_level(const Visit& visit) const;
+  [[nodiscard]] Bool ends_node(const Int& height) const;
+  [[nodiscard]] Int first_word(const Level& level, const Int& node) const;
+  void post(const Level& level, const Number& sum) const;
+  [[nodiscard]] Number await(const Int& first) const;
+
+  const Scope& s_;
+  Out<Int> words_;
+  const rows::Team& team_;
+  Int group_;
+  Int tile_;
+  Int tiles_;
+  Number nothing_;
+  int words_per_node_;
+};
+
+} // namespace kiln::detail::scan
