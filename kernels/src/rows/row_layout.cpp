@@ -64,7 +64,7 @@ RowLayout arrange(const RowProblem& problem) {
           .push_back({x.shape()[axis], x.strides()[axis], problem.y.strides[axis]});
     }
   }
-  std::ranges::stable_sort(batch, std::greater{}, step_of);
+  std::ranges::sort(batch, std::greater{}, step_of);
   row = row.empty() ? Runs{Run{}} : merged(row);
   batch = merged(batch);
 

@@ -77,9 +77,9 @@ private:
     if (axis_) {
       return out;
     }
-    Dims strides = row_major_strides(x_.shape());
-    for (int axis = 0; axis < strides.size(); ++axis) {
-      strides[axis] *= out.strides()[0];
+    Dims strides;
+    for (const std::int64_t stride : row_major_strides(x_.shape())) {
+      strides.push_back(stride * out.strides()[0]);
     }
     return out.view(x_.shape(), strides);
   }

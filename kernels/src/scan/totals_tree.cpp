@@ -11,7 +11,7 @@ int pieces_in(std::size_t bytes) { return static_cast<int>(bytes / size_of(u32))
 
 /// The levels shrink by `seats`, so together they have at most this many nodes.
 template <class Count> Count nodes_for(const Count& tiles, int seats) {
-  return tiles + tiles / (seats - 1);
+  return tiles + (tiles / (seats - 1));
 }
 
 } // namespace
