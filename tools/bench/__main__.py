@@ -35,7 +35,6 @@ GROUPS = {
     "sum": of_module("sums"),
     "axis": of_module("axis"),
     "rows": of_module("row_operations"),
-    "elementwise": of_module("elementwise"),
     "fused": of_module("fused"),
     "heuristic": of_module("heuristic"),
 }
