@@ -1,6 +1,8 @@
 // Expands and launches a map's plan.
 #include "kernels/src/elementwise/map_kernels.hpp"
 
+#include "kernels/src/library_kernel.hpp"
+
 #include <kiln/frontend/language.hpp>
 
 #include <llvm/Support/MathExtras.h>
@@ -192,13 +194,11 @@ struct TileArguments {
   std::vector<bool> are_turned;
 };
 
-KernelOptions map_kernel_options() { return {.checked = false, .parameter_names = {"x", "y"}}; }
-
 } // namespace
 
 MapKernels::MapKernels(const std::string& name)
-    : flat_(name, flat_kernel, map_kernel_options()),
-      tiles_(name + "_tiles", tiles_kernel, map_kernel_options()) {}
+    : flat_(name, flat_kernel, library_options({"x", "y"})),
+      tiles_(name + "_tiles", tiles_kernel, library_options({"x", "y"})) {}
 
 void MapKernels::launch(const Stream& stream, const BroadcastLayout& layout, const MapPlan& plan,
                         const KeyedFunction& function) const {

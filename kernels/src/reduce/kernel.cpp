@@ -2,6 +2,7 @@
 // unit, one plane and one cube for each output are teams of three sizes.
 #include "kernels/src/reduce/kernel.hpp"
 
+#include "kernels/src/library_kernel.hpp"
 #include "kernels/src/reduce/job.hpp"
 #include "kernels/src/reduce/mailbox.hpp"
 #include "runtime/src/access.hpp"
@@ -103,15 +104,13 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
 /// The operands' types are erased, so no `Kernel` can name them. These are what one would hold.
 const Variants& variants_for(const ReduceCall& call) {
   static const auto& all = *new std::vector<Variants>([] {
-    const auto options = [](bool is_checked) {
-      return KernelOptions{.checked = is_checked,
-                           .parameter_names = {"plan", "input", "output", "wide"},
-                           .warn_at_variants = 0};
-    };
+    KernelOptions options = library_options({"plan", "input", "output", "wide"});
     std::vector<Variants> made;
     for (const ReductionTraits& traits : reduction_table()) {
-      made.emplace_back(std::string(traits.name), options(false));
-      made.emplace_back(std::string(traits.name), options(true));
+      for (const bool is_checked : {false, true}) {
+        options.checked = is_checked;
+        made.emplace_back(std::string(traits.name), options);
+      }
     }
     return made;
   }());

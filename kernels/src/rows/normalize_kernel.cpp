@@ -2,8 +2,8 @@
 // maps its share. The routines differ in where the share waits meanwhile.
 #include "kernels/src/rows/normalize_kernel.hpp"
 
+#include "kernels/src/library_kernel.hpp"
 #include "kernels/src/rows/pooling.hpp"
-
 namespace kiln::detail::rows {
 namespace {
 
@@ -178,17 +178,14 @@ Tensor empty_summaries(const Stream& stream, const NormalizePlan& plan) {
   return stream.empty(plan.computed, {teams * most_summary_fields * lanes}).vectorized(lanes);
 }
 
-KernelOptions unchecked(std::vector<std::string> parameter_names) {
-  return {.checked = false, .parameter_names = std::move(parameter_names)};
-}
-
 } // namespace
 
 NormalizeKernels::NormalizeKernels(const std::string& name)
-    : whole_(name, normalize_kernel, unchecked({"rows", "arithmetic"})),
+    : whole_(name, normalize_kernel, library_options({"rows", "arithmetic"})),
       summarize_(name + "_summarize", summarize_kernel,
-                 unchecked({"rows", "arithmetic", "groups", "summaries"})),
-      map_(name + "_map", map_kernel, unchecked({"rows", "arithmetic", "groups", "summaries"})) {}
+                 library_options({"rows", "arithmetic", "groups", "summaries"})),
+      map_(name + "_map", map_kernel,
+           library_options({"rows", "arithmetic", "groups", "summaries"})) {}
 
 void NormalizeKernels::launch(const Stream& stream, const NormalizePlan& plan, const Recipe& recipe,
                               const Tensor& x, const Tensor& y) const {

@@ -2,6 +2,7 @@
 // comes from the team's last tile, or from the other cubes through a tree.
 #include "kernels/src/scan/scan_kernel.hpp"
 
+#include "kernels/src/library_kernel.hpp"
 #include "kernels/src/rows/row.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
 #include "runtime/src/access.hpp"
@@ -185,10 +186,9 @@ void tree_kernel(Scope& s, const rows::Rows& rows, Out<Int> scratch, const Divis
 
 void launch_scan(const Stream& stream, const ScanPlan& plan, const Tensor& x, const Tensor& y) {
   static const auto& serial =
-      *new Kernel("cumsum_serial", serial_kernel, {.checked = false, .parameter_names = {"rows"}});
+      *new Kernel("cumsum_serial", serial_kernel, library_options({"rows"}));
   static const auto& tree =
-      *new Kernel("cumsum_tree", tree_kernel,
-                  {.checked = false, .parameter_names = {"rows", "scratch", "groups"}});
+      *new Kernel("cumsum_tree", tree_kernel, library_options({"rows", "scratch", "groups"}));
   if (x.size() == 0) {
     return;
   }

@@ -23,7 +23,7 @@ public:
   /// Adds `count` elements whose values are not set, and gives the first.
   T* grow(std::size_t count) {
     const std::size_t old_size = size_;
-    if (old_size + count > N) [[unlikely]] {
+    if (old_size + count > N && old_size + count > heap_.size()) [[unlikely]] {
       grow_heap(old_size + count);
     }
     size_ += count;
@@ -36,7 +36,7 @@ private:
     if (size_ <= N) {
       heap_.assign(inline_.data(), inline_.data() + size_);
     }
-    heap_.resize(size);
+    heap_.resize(2 * size);
   }
 
   std::size_t size_ = 0;

@@ -1,0 +1,16 @@
+// The options that the library's own kernels share.
+#pragma once
+
+#include <kiln/frontend/kernel.hpp>
+
+namespace kiln::detail {
+
+inline KernelOptions library_options(std::vector<std::string> parameter_names) {
+  // Tuning many shapes makes hundreds of variants. Far more suggest a captured value that changes.
+  constexpr int far_more = 2048;
+  return {.checked = false,
+          .parameter_names = std::move(parameter_names),
+          .warn_at_variants = far_more};
+}
+
+} // namespace kiln::detail
