@@ -28,10 +28,8 @@ public:
     const std::int64_t pitch = choose_pitch(sharers);
     const std::int64_t team = choose_team(sharers, pitch);
     const std::int64_t units = choose_units(team, pitch);
-    const std::int64_t workers = choose_workers(depth, team);
-    const bool is_dealt_by_depth =
-        workers == up(steps_, team * depth) && !knobs_.splits && workers > 1;
-    const std::int64_t share = is_dealt_by_depth ? depth : up(steps_, team * workers);
+    const std::int64_t share = choose_share(depth, team);
+    const std::int64_t workers = knobs_.splits.value_or(up(steps_, team * share));
 
     ReducePlan plan{.teamwork = {.team = static_cast<int>(team),
                                  .pitch = static_cast<int>(team == 1 ? 1 : pitch),
@@ -73,6 +71,8 @@ private:
   static constexpr std::int64_t line_bytes = 128;
   /// A row of up to this many jobs goes to one cube whole, which then reads without gaps.
   static constexpr std::int64_t longest_whole_row = 64;
+  /// A greater pitch leaves teams too small to take the letters of enough cubes.
+  static constexpr std::int64_t pitch_of_a_split = 16;
 
   static std::int64_t up(std::int64_t count, std::int64_t size) {
     return static_cast<std::int64_t>(llvm::divideCeil(count, size));
@@ -133,11 +133,11 @@ private:
         std::max<std::int64_t>(problem_.input.shape[last] / problem_.job_width(), 1);
     const std::int64_t room =
         std::max<std::int64_t>(knobs_.units.value_or(large_cube) / knobs_.team.value_or(1), 1);
-    const std::int64_t line =
-        std::min<std::int64_t>(power_below(line_bytes / load_bytes()), target_.plane_size);
+    const std::int64_t line = std::min(power_below(line_bytes / load_bytes()), pitch_of_a_split);
     const std::int64_t usual =
         std::clamp<std::int64_t>(large_cube / power_above(sharers), line, target_.plane_size);
-    const bool is_whole = row <= usual || (row <= longest_whole_row && row % usual != 0);
+    const std::int64_t longest = sharers * row <= large_cube ? longest_whole_row : pitch_of_a_split;
+    const bool is_whole = row <= usual || (row <= longest && row % usual != 0);
     return std::min(is_whole ? row : usual, room);
   }
 
@@ -189,17 +189,21 @@ private:
     return least * std::max<std::int64_t>(wanted / least, 1);
   }
 
-  /// The cubes that load for each job.
-  [[nodiscard]] std::int64_t choose_workers(std::int64_t depth, std::int64_t team) const {
+  /// The steps of each member. What that leaves goes to more cubes.
+  [[nodiscard]] std::int64_t choose_share(std::int64_t depth, std::int64_t team) const {
+    const std::int64_t all = up(steps_, team);
     if (knobs_.splits || !may_split()) {
-      return knobs_.splits.value_or(1);
+      return up(all, knobs_.splits.value_or(1));
     }
-    const std::int64_t wanted = up(steps_, team * depth);
+    if (is(ReduceRoutine::Split) && knobs_.depth) {
+      return std::min(depth, all);
+    }
+    const std::int64_t least = up(all, most_workers(team));
+    const std::int64_t share = least > depth ? up(least, usual_batch()) * usual_batch() : depth;
     if (is(ReduceRoutine::Split)) {
-      return knobs_.depth ? wanted
-                          : std::max<std::int64_t>(std::min(wanted, most_workers(team)), 2);
+      return std::min(share, up(all, 2));
     }
-    return wanted <= worth_of_a_meeting && !knobs_.depth ? 1 : std::min(wanted, most_workers(team));
+    return all <= share * (knobs_.depth ? 1 : worth_of_a_meeting) ? all : share;
   }
 
   [[nodiscard]] std::int64_t most_workers(std::int64_t team) const {
@@ -222,13 +226,15 @@ private:
   }
 
   void arrange_meeting(ReducePlan& plan) const {
-    if (plan.splits == 1) {
+    // A forced split keeps its meeting however short the axis, unless a knob says otherwise.
+    const bool is_forced = is(ReduceRoutine::Split) && !knobs_.depth && !knobs_.splits;
+    if (plan.splits == 1 && !is_forced) {
       return;
     }
     plan.teamwork.is_split = true;
     // A lone collector gets no stretch of its own, so that it is already waiting, with the letters'
     // memory in L2, when the others finish.
-    plan.splits += plan.tiles == 1 ? 1 : 0;
+    plan.splits += plan.tiles == 1 || plan.splits == 1 ? 1 : 0;
     plan.scratch_words = (plan.splits - 1) * jobs_ * job_bytes() / 4;
   }
 
