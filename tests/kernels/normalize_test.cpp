@@ -244,13 +244,13 @@ TEST_CASE_FIXTURE(Normalizing, "a softmax or a norm refuses bad operands before 
           [&] { ops::layer_norm(stream, x, {}, input(f32, {5}), x); });
   refused("overlaps its weight", [&] { ops::rms_norm(stream, x, x.view({4}, {1}), x); });
   refused("at least 0, not -1", [&] { ops::rms_norm(stream, x, {}, x, {.eps = -1}); });
-  for (const auto& [strategy, message] : std::vector<std::pair<std::string, std::string>>{
-           {"fast", "softmax has no strategy"},
-           {"held,units=3", "powers of two"},
-           {"held,units=2048", "the limit is 1024"},
-           {"held,width=2", "the width must be 1"},
-           {"held,cubes=32", "a cluster must be a power of two up to"},
-           {"reread,vectors=1000", "no registers"}}) {
+  for (const auto& [strategy, message] :
+       std::vector<std::pair<std::string, std::string>>{{"fast", "softmax has no strategy"},
+                                                        {"held,units=3", "powers of two"},
+                                                        {"held,units=2048", "the limit is 1024"},
+                                                        {"held,width=2", "the width must be 1"},
+                                                        {"held,cubes=32", "cluster"},
+                                                        {"reread,vectors=1000", "no registers"}}) {
     refused(message, [&] { ops::softmax(stream, x, x, {.strategy = strategy}); });
   }
   check(x, before);
@@ -272,6 +272,36 @@ TEST_CASE("a long row is kept by a cluster where there are clusters, and else re
               [&] { plan("dry:sm_80", 131072, "staged"); });
   check_error(ErrorKind::InvalidArgument, "does not fit",
               [&] { plan("dry:sm_80", 131072, "held"); });
+}
+
+TEST_CASE("a cluster that the device cannot form is refused with the device's rule") {
+  const auto refused = [](const char* name, const std::string& message) {
+    const Device device = Device::open(name);
+    check_error(ErrorKind::InvalidArgument, message, [&] {
+      plan_of(device, "softmax", {device.stream().empty(f32, {64})}, {.strategy = "held,cubes=3"});
+    });
+  };
+  refused("dry:sm_80", "sm_80 has no clusters, so only split");
+  refused("dry:sm_90a", "a cluster must be a power of two up to 16");
+}
+
+TEST_CASE("a softmax down a tall, narrow matrix has a plan at every height") {
+  for (const char* name : {"dry:sm_75", "dry:sm_80", "dry:sm_86", "dry:sm_90a"}) {
+    const Device device = Device::open(name);
+    for (const StorageType dtype : float_dtypes) {
+      for (std::int64_t height = 1 << 12; height <= 1 << 24; height *= 4) {
+        for (const std::int64_t width : {3, 16, 64, 128}) {
+          const Tensor x = device.stream().empty(dtype, {height, width});
+          CHECK_NOTHROW(plan_of(device, "softmax", {x}, {.axes = Dims{0}}));
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(Normalizing, "the cubes of a split are not limited by shared memory") {
+  // The summaries of 170 cubes, each with 128 teams, would take 255 KiB.
+  check_softmax(input(f32, {170, 3}), {.axis = 0, .strategy = "split,units=1,vectors=1,cubes=170"});
 }
 
 TEST_CASE_FIXTURE(Normalizing, "a softmax reaches beyond 2^32 elements" *

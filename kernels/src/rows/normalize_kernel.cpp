@@ -4,6 +4,7 @@
 
 #include "kernels/src/library_kernel.hpp"
 #include "kernels/src/rows/pooling.hpp"
+
 namespace kiln::detail::rows {
 namespace {
 

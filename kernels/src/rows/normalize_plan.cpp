@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <cmath>
 
 namespace kiln::detail::rows {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::array<std::string_view, 4> routine_names{"held", "staged", "rerea
 constexpr std::int64_t large_cube_units = 512;
 /// Larger clusters are hard to place, so they serve only where a row needs the room.
 constexpr std::int64_t usual_largest_cluster = 8;
-/// A split has this many cubes for each multiprocessor. Each reads the summaries of all the others.
+/// A split has up to this many cubes for each multiprocessor.
 constexpr std::int64_t split_cubes = 4;
 /// At most what aligns the two shared arrays of one field.
 constexpr std::int64_t array_padding = 32;
@@ -52,7 +53,6 @@ public:
     if (const auto reason = misfit(sizes)) {
       refuse(*reason);
     }
-    const std::int64_t cluster = sizes.routine == Routine::Split ? 1 : sizes.cubes;
     return {.layout = layout_,
             .routine = sizes.routine,
             .tiling = {.direction = layout_.direction,
@@ -62,7 +62,7 @@ public:
                        .stages = static_cast<int>(sizes.stages)},
             .computed = computed_,
             .cubes = sizes.cubes,
-            .grid = {groups(sizes.units) * sizes.cubes, cube_units(sizes.units), cluster}};
+            .grid = {groups(sizes.units) * sizes.cubes, cube_units(sizes.units), sizes.cluster()}};
   }
 
 private:
@@ -72,6 +72,9 @@ private:
     std::int64_t vectors;
     std::int64_t cubes;
     std::int64_t stages = 1;
+
+    /// The cubes of a split meet in scratch memory, so each is on its own.
+    [[nodiscard]] std::int64_t cluster() const { return routine == Routine::Split ? 1 : cubes; }
   };
 
   [[noreturn]] void refuse(std::string_view reason) const {
@@ -142,7 +145,8 @@ private:
     const std::int64_t batches = parts_of(layout_.positions, units * vectors);
 
     if (routine == Routine::Split) {
-      const std::int64_t cubes = cubes_.value_or(cubes_to_fill(units, split_cubes));
+      const std::int64_t cubes =
+          cubes_.value_or(std::min(cubes_to_fill(units, split_cubes), most_split_cubes()));
       return {routine, units, vectors, std::min(cubes, batches)};
     }
     if (routine == Routine::Reread) {
@@ -164,12 +168,21 @@ private:
     return std::max<std::int64_t>(all / std::max<std::int64_t>(groups(units), 1), 1);
   }
 
-  /// The tiles, and a summary from each squad and each cube.
+  /// Each cube of a split reads the summaries of all the others. With more cubes than this, those
+  /// would outweigh its share of the row.
+  [[nodiscard]] std::int64_t most_split_cubes() const {
+    const std::int64_t row =
+        layout_.positions * layout_.lanes * static_cast<std::int64_t>(size_of(x_.dtype()));
+    const std::int64_t summary = bytes_per_team(layout_, computed_) * most_summary_fields;
+    return static_cast<std::int64_t>(std::sqrt(parts_of(row, summary)));
+  }
+
+  /// The tiles, and a summary from each squad and each cube of the cluster.
   [[nodiscard]] std::int64_t shared_bytes(const Sizes& sizes) const {
     const std::int64_t units = cube_units(sizes.units);
     const std::int64_t squads = parts_of(sizes.units * width_, target_.plane_size);
     const std::int64_t field =
-        (units / sizes.units * (squads + sizes.cubes) * bytes_per_team(layout_, computed_)) +
+        (units / sizes.units * (squads + sizes.cluster()) * bytes_per_team(layout_, computed_)) +
         array_padding;
     const std::int64_t tiles =
         kept_bytes(layout_, x_.dtype(), units) * sizes.vectors * sizes.stages;
@@ -178,8 +191,12 @@ private:
 
   [[nodiscard]] std::optional<std::string> misfit(const Sizes& sizes) const {
     const auto [routine, units, vectors, cubes, stages] = sizes;
-    if (routine != Routine::Split &&
-        (cubes > largest_cluster() || cubes != power_of_two_from(cubes))) {
+    const std::int64_t cluster = sizes.cluster();
+    if (cluster > 1 && !target_.has(Feature::Clusters)) {
+      return fmt::format("{} has no clusters, so only split can give a row several cubes",
+                         target_.name());
+    }
+    if (cluster > largest_cluster() || cluster != power_of_two_from(cluster)) {
       return fmt::format("on {}, the cubes of a cluster must be a power of two up to {}",
                          target_.name(), largest_cluster());
     }
