@@ -8,6 +8,7 @@
 #include "runtime/src/layout.hpp"
 #include "runtime/src/state.hpp"
 #include "runtime/src/storage.hpp"
+#include "runtime/src/tune/script.hpp"
 
 #include <kiln/runtime/scalar_state.hpp>
 
@@ -136,6 +137,7 @@ bool has_overlapping_output(std::span<const Tensor* const> tensors, std::span<co
 
 void launch(const Stream& stream, Program& program, const Request& request) {
   Queue& queue = Access::state(stream).queue();
+  Script::refuse_stray_work(queue);
   const Signature& signature = program.signature();
   for (std::size_t i = 0; i < request.tensors.size(); ++i) {
     if (!is_among(*request.tensors[i], signature.tensors[i].layouts)) {

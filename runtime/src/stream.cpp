@@ -4,6 +4,7 @@
 #include "runtime/src/layout.hpp"
 #include "runtime/src/state.hpp"
 #include "runtime/src/storage.hpp"
+#include "runtime/src/tune/script.hpp"
 
 #include <kiln/runtime/stream.hpp>
 
@@ -161,6 +162,7 @@ Graph Stream::capture(const std::function<void()>& work) const {
 void Stream::replay(const Graph& graph) const {
   require_same_device(graph.device_, device_, "a graph");
   Queue& queue = outside_capture(state_->queue(), "replay a graph");
+  detail::Script::refuse_stray_work(queue);
   for (const std::shared_ptr<detail::Storage>& storage : graph.recording_->storages) {
     storage->prepare_for(queue);
   }

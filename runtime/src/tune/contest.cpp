@@ -156,6 +156,7 @@ private:
     if (is_first(trial)) {
       outputs_.learn_from(script);
     }
+    outputs_.beware_of(script);
     if (!outputs_.are_all_written_by(script)) {
       trial.outcome = Outcome::Wrong;
     } else if (const auto [earlier, is_new] = by_identity_.try_emplace(script.identity(), &trial);
@@ -220,6 +221,7 @@ private:
 
 TuningReport hold_contest(const Stream& stream, TuningReport blank, std::span<const Tensor> outputs,
                           const Autotuner::Launcher& launch, std::optional<double> tolerance) {
+  Script::refuse_stray_work(Access::state(stream).queue());
   stream.synchronize(); // The inputs are then ready, and an earlier fault is no candidate's.
   const auto start = std::chrono::steady_clock::now();
   Contest contest(stream.device(), blank, outputs, tolerance);

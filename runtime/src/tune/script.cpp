@@ -10,6 +10,7 @@
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 #include <map>
 
@@ -27,6 +28,30 @@ Script::Use use_of(const Function& function, ValueId parameter, const Tensor& te
   });
   return use;
 }
+
+/// An integer or a bool that comes of a float is a decision. One that only goes into other floats,
+/// as through `select`, is harmless.
+bool acts_on_floats(const Function& function) {
+  std::vector<bool> is_decision(function.instructions.size());
+  const auto decided = [&](ValueId id) -> bool { return is_decision[index_of(id)]; };
+  const auto is_float = [&](ValueId id) {
+    return function[id].type.space == Space::Value &&
+           kind_of(function[id].type.dtype) == Kind::Float;
+  };
+  bool acts = false;
+  walk(function, function.body, [&](ValueId id) {
+    const Instruction& instruction = function[id];
+    const bool follows = llvm::any_of(instruction.operands, decided);
+    acts |= follows && !(is_elementwise(instruction.op) &&
+                         (is_float(id) || instruction.type.dtype == boolean));
+    is_decision[index_of(id)] = instruction.type.space == Space::Value && !is_float(id) &&
+                                (follows || llvm::any_of(instruction.operands, is_float));
+  });
+  return acts;
+}
+
+/// The queue that takes down this thread's work, during a rehearsal.
+thread_local Queue* rehearsal_queue = nullptr;
 
 } // namespace
 
@@ -90,6 +115,7 @@ private:
 Script Script::rehearse(const Stream& stream, const std::function<void(const Stream&)>& work) {
   const auto recorder = std::make_shared<Recorder>(Access::state(stream).queue());
   try {
+    const llvm::SaveAndRestore<Queue*> during(rehearsal_queue, recorder.get());
     work(Access::stream(stream.device(), std::make_shared<StreamState>(recorder)));
   } catch (...) {
     recorder->take_steps();
@@ -99,6 +125,14 @@ Script Script::rehearse(const Stream& stream, const std::function<void(const Str
   script.recorder_ = recorder;
   script.steps_ = recorder->take_steps();
   return script;
+}
+
+void Script::refuse_stray_work(Queue& queue) {
+  if (rehearsal_queue != nullptr && rehearsal_queue != &queue &&
+      &rehearsal_queue->backend() == &queue.backend()) {
+    fail(ErrorKind::InvalidArgument, "a candidate that is being tuned queues work on another "
+                                     "stream; use the stream that the launcher is given");
+  }
 }
 
 bool Script::owns(const Tensor& tensor) const {
@@ -126,6 +160,11 @@ std::vector<Script::Use> Script::uses() const {
     }
   }
   return uses;
+}
+
+bool Script::is_steered_by_floats() const {
+  return llvm::any_of(programs(),
+                      [](const Program* program) { return acts_on_floats(program->function()); });
 }
 
 std::string Script::identity() const {

@@ -23,9 +23,14 @@ public:
   /// What `work` queues on the stream that it is given. Its allocations are made on `stream`, and
   /// last as long as the script.
   static Script rehearse(const Stream& stream, const std::function<void(const Stream&)>& work);
+  /// Throws if this thread is in a rehearsal, and the queue is another of that device. Work there
+  /// would really run, once for each candidate.
+  static void refuse_stray_work(Queue& queue);
 
   [[nodiscard]] std::vector<Program*> programs() const;
   [[nodiscard]] std::vector<Use> uses() const;
+  /// Whether a float's value may reach a subscript, a branch, a loop or an assertion.
+  [[nodiscard]] bool is_steered_by_floats() const;
   /// The same for two scripts that differ at most in where their own allocations lie.
   [[nodiscard]] std::string identity() const;
 

@@ -44,10 +44,18 @@ void TrialOutputs::learn_from(const Script& first) {
     for (Output& output : outputs_) {
       if (output.holds(use.tensor)) {
         output.is_written |= use.writes;
-        output.may_steer |= use.reads && kind_of(use.tensor.dtype()) == Kind::Int;
+        output.is_read |= use.reads;
       }
     }
   }
+}
+
+void TrialOutputs::beware_of(const Script& script) {
+  floats_steer_ = floats_steer_ || script.is_steered_by_floats();
+}
+
+bool TrialOutputs::may_steer(const Output& output) const {
+  return output.is_read && (floats_steer_ || kind_of(output.callers.dtype()) != Kind::Float);
 }
 
 void TrialOutputs::refuse_other_writes(const Script& script) const {
@@ -73,7 +81,7 @@ bool TrialOutputs::are_all_written_by(const Script& script) const {
 
 void TrialOutputs::reset(Start start) const {
   for (const Output& output : outputs_) {
-    if (start == Start::Callers || output.may_steer) {
+    if (start == Start::Callers || may_steer(output)) {
       output.actual.copy_original();
     } else {
       output.actual.fill(start == Start::Zeros ? std::byte{0}
@@ -84,7 +92,7 @@ void TrialOutputs::reset(Start start) const {
 
 void TrialOutputs::prepare_repeat(const Script::Substitute& substitute) const {
   for (const Output& output : outputs_) {
-    if (output.may_steer) {
+    if (may_steer(output)) {
       const Stretch callers(output.callers);
       Access::state(stream_).queue().copy(substitute(output.whole()).address(), callers.begin,
                                           callers.bytes());

@@ -21,6 +21,8 @@ public:
 
   /// Notes what the first candidate does with each.
   void learn_from(const Script& first);
+  /// Notes whether a candidate is safe on floats other than the caller's.
+  void beware_of(const Script& script);
   /// Throws if a script would write to any other memory of the caller's.
   void refuse_other_writes(const Script& script) const;
   /// Whether a script has a store to each one that the first has a store to.
@@ -41,19 +43,22 @@ private:
     Replica actual;
     Replica expected;
     bool is_written = false;
-    /// Integers that the first candidate reads could be subscripts or counters, which other values
-    /// would send out of bounds. So they start every call as the caller's.
-    bool may_steer = false;
+    bool is_read = false;
 
     [[nodiscard]] Tensor whole() const { return actual.whole(callers.dtype()); }
     [[nodiscard]] bool holds(const Tensor& tensor) const;
   };
+
+  /// Its values could be subscripts, counters or conditions, where others would send a kernel out
+  /// of bounds or into a loop with no end. So it starts every call as the caller's.
+  [[nodiscard]] bool may_steer(const Output& output) const;
 
   Stream stream_;
   std::optional<double> tolerance_;
   std::vector<Tensor> tensors_;
   /// Those that have elements.
   std::vector<Output> outputs_;
+  bool floats_steer_ = false;
 };
 
 } // namespace kiln::detail

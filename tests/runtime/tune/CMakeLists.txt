@@ -3,5 +3,5 @@
 file(GLOB tune_tests CONFIGURE_DEPENDS *.cpp)
 add_executable(kiln_tune_tests ${tune_tests})
 target_link_libraries(kiln_tune_tests PRIVATE kiln_test_main kiln_ir kiln_codegen kiln_runtime
-                                              kiln_frontend)
+                                              kiln_frontend kiln_kernels)
 kiln_add_test(tune COMMAND kiln_tune_tests)

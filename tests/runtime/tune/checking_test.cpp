@@ -112,6 +112,60 @@ TEST_CASE_FIXTURE(Clocked, "a counter that gives subscripts starts every call as
   CHECK(stream.download<float>(y) == Floats{77, 5, 77});
 }
 
+TEST_CASE_FIXTURE(Clocked, "floats that give subscripts start every call as the caller's") {
+  y = stream.upload(Floats{2, 1, 1});
+  x = stream.upload(Floats{10, 20, 30});
+  const auto launch = [&](const Stream& on, std::string_view candidate, Outputs outputs) {
+    const Kernel look_up{std::string(candidate), [](Scope& s, In<Float> table, Out<Float> v) {
+                           v[s.unit_pos()] = table[cast(v[s.unit_pos()], i32)];
+                         }};
+    look_up.launch(on, Grid(1, 3), x, outputs[0]);
+  };
+  CHECK(run({"look up", {"90", "60"}}, launch) == "60");
+  CHECK(stream.download<float>(y) == Floats{30, 20, 20});
+}
+
+TEST_CASE_FIXTURE(Clocked, "so do floats that any candidate branches on") {
+  const auto launch = [&](const Stream& on, std::string_view candidate, Outputs outputs) {
+    const Kernel root{std::string(candidate), [](Scope& s, Out<Float> v, bool is_wary) {
+                        if (is_wary) {
+                          s.assert_(v[0] > 0, "it is positive");
+                        }
+                        v[0] = sqrt(v[0]);
+                      }};
+    root.launch(on, Grid(1, 1), outputs[0], candidate == "60");
+  };
+  y = stream.upload(Floats{81});
+  CHECK(run({"root", {"90", "60"}}, launch) == "60");
+  CHECK(stream.download<float>(y) == Floats{9});
+}
+
+TEST_CASE_FIXTURE(Clocked, "so do bools") {
+  const auto launch = [&](const Stream& on, std::string_view candidate, Outputs outputs) {
+    const Kernel claim{std::string(candidate), [](Scope& s, Out<Bool> is_taken) {
+                         s.assert_(!is_taken[0], "it is free");
+                         is_taken[0] = true;
+                       }};
+    claim.launch(on, Grid(1, 1), outputs[0]);
+  };
+  y = stream.zeros(boolean, {1});
+  CHECK(run({"claim", {"90", "60"}}, launch) == "60");
+  CHECK(stream.download_as<int>(y) == std::vector{1});
+}
+
+TEST_CASE_FIXTURE(Clocked, "floats that only select among floats are tried on other values too") {
+  const auto launch = [&](const Stream& on, std::string_view candidate, Outputs outputs) {
+    const Kernel relu{std::string(candidate), [](Scope&, Out<Float> v, bool is_right) {
+                        const Var kept = Float(v[0]);
+                        const Float value = kept.get();
+                        v[0] = is_right ? select(value > 0, value, 0) : value;
+                      }};
+    relu.launch(on, Grid(1, 1), outputs[0], candidate == "90");
+  };
+  CHECK(run({"relu", {"90", "60"}}, launch) == "90");
+  CHECK(outcomes() == Names{"timed", "wrong"});
+}
+
 TEST_CASE_FIXTURE(Clocked, "launching nothing is wrong even where the data would not change") {
   y = stream.upload(std::vector<int>{4});
   const auto launch = [&](const Stream& on, std::string_view candidate, Outputs outputs) {
@@ -158,6 +212,20 @@ TEST_CASE_FIXTURE(Clocked, "the first candidate's error reaches the caller, with
   check_error(ErrorKind::InvalidArgument, "write only to the outputs that the launcher is given",
               [&] { run({"add", {"900", "600"}}, launch); });
   CHECK(stream.download<float>(y) == Floats{77, 77, 77});
+}
+
+TEST_CASE_FIXTURE(Clocked, "a launcher that uses the caller's stream is refused before it writes") {
+  const Autotuner inner("inner", {"300", "200"});
+  const Autotuner::Launcher directly = [&](const Stream& /*on*/, auto candidate, Outputs) {
+    add_one(stream, candidate, y, y);
+  };
+  const Autotuner::Launcher through_a_tuner = [&](const Stream&, auto, Outputs) { run(inner); };
+  for (const Autotuner::Launcher& launch : {directly, through_a_tuner}) {
+    check_error(ErrorKind::InvalidArgument, "use the stream that the launcher is given",
+                [&] { run({"add", {"900", "600"}}, launch); });
+    CHECK(stream.download<float>(y) == Floats{77, 77, 77});
+  }
+  CHECK(run(inner) == "200");
 }
 
 TEST_CASE_FIXTURE(Clocked, "with no room for a contest, the first candidate does the work") {
