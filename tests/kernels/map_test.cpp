@@ -188,8 +188,15 @@ TEST_CASE_FIXTURE(OnDevice, "a map refuses what it cannot do before it writes") 
                                "tiles,rows=3", "tiles,vector=3", "tiles,rows=4096,columns=4096"}) {
     refused("does not fit", add_floats, {x, x.transpose()}, {out}, strategy);
   }
+  check_error(ErrorKind::InvalidArgument, "transpose has no strategy",
+              [&] { return ops::transpose(stream, x, {"fast"}); });
+  check_error(ErrorKind::InvalidArgument, "cast has no strategy",
+              [&] { return ops::cast(stream, x, f16, {"fast"}); });
   check_error(ErrorKind::InvalidArgument, "call map_all",
               [&] { return ops::map(stream, both, {x}); });
+  check_error(ErrorKind::InvalidKernel, "depends on the size of a cube", [&] {
+    return ops::map(stream, [](Scope& s, Float v) { return v + (s.cube_dim().x / 32); }, {x});
+  });
   check_error(ErrorKind::InvalidKernel, "lane by lane",
               [&] { return ops::map(stream, [](Float v) { return lane_slice(v, 0, 2); }, {x}); });
   check(out, Values(16, 77));

@@ -21,12 +21,14 @@ public:
   UnaryMap(const std::string& name, Number (*function)(const Number&))
       : mapper_(name), function_(function) {}
 
-  Tensor run(const Stream& stream, const TensorOrScalar& x, const Tensor& out,
-             std::string_view strategy, std::optional<int> vector_size = {}) const {
+  Tensor run(std::string_view operation, const Stream& stream, const TensorOrScalar& x,
+             const Tensor& out, std::string_view strategy,
+             std::optional<int> vector_size = {}) const {
     const Elementwise converted = [this, dtype = out.dtype()](const Number& value) {
       return cast(function_(value), dtype);
     };
-    mapper_.run(stream, {.operands = {&x, 1},
+    mapper_.run(stream, {.operation = operation,
+                         .operands = {&x, 1},
                          .outputs = {&out, 1},
                          .function = [&](int lanes) { return KeyedFunction(converted, lanes); },
                          .strategy = strategy,
@@ -35,11 +37,12 @@ public:
   }
 
   /// For a new output of the same dtype, which a dry device stands in for.
-  [[nodiscard]] std::string plan(const Device& device, const Tensor& x,
+  [[nodiscard]] std::string plan(std::string_view operation, const Device& device, const Tensor& x,
                                  const ops::Choices& choices) const {
     const TensorOrScalar operand = x;
     const Tensor out = Device::open("dry").stream().empty_like(x);
-    return mapper_.describe_plan(device, {.operands = {&operand, 1},
+    return mapper_.describe_plan(device, {.operation = operation,
+                                          .operands = {&operand, 1},
                                           .outputs = {&out, 1},
                                           .function = nullptr,
                                           .strategy = choices.strategy,
@@ -79,13 +82,14 @@ void check_unary_output(std::string_view operation, const Tensor& x, const Tenso
 /// `view` gives what the map reads of the operand.
 OperationEntry unary_entry(OperationEntry entry, const UnaryMap& (*map)(),
                            Tensor (*view)(const Tensor&)) {
+  const std::string name = entry.name;
   entry.plan = [=](const Device& device, Operands operands, const ops::Choices& choices) {
-    return map().plan(device, view(operands[0]), choices);
+    return map().plan(name, device, view(operands[0]), choices);
   };
   entry.run = [=](const Stream& stream, Operands operands, const ops::Choices& choices) {
     const Tensor x = view(operands[0]);
     return std::vector{
-        map().run(stream, x, stream.empty_like(x), choices.strategy, choices.vector_size)};
+        map().run(name, stream, x, stream.empty_like(x), choices.strategy, choices.vector_size)};
   };
   return entry;
 }
@@ -103,7 +107,7 @@ std::vector<OperationEntry> elementwise_operations() {
                        .run = {}},
                       gelu_map, require_floats),
           unary_entry({.name = "transpose",
-                       .summary = "A copy with the axes in reverse order",
+                       .summary = "a copy with the axes in reverse order",
                        .strategies = tiled,
                        .plan = {},
                        .run = {}},
@@ -119,37 +123,41 @@ Float ops::gelu(const Float& x) {
 }
 
 Tensor ops::gelu(const Stream& stream, const Tensor& x) {
-  return detail::gelu_map().run(stream, detail::require_floats(x), stream.empty_like(x), {});
+  return detail::gelu_map().run("gelu", stream, detail::require_floats(x), stream.empty_like(x),
+                                {});
 }
 
 void ops::gelu(const Stream& stream, const Tensor& x, const Tensor& out) {
   detail::check_unary_output("gelu", detail::require_floats(x), out, x.dtype());
-  detail::gelu_map().run(stream, x, out, {});
+  detail::gelu_map().run("gelu", stream, x, out, {});
 }
 
 Tensor ops::copy(const Stream& stream, const Tensor& x, const MapOptions& options) {
-  return ops::cast(stream, x, x.dtype(), options);
+  return detail::copy_map().run("copy", stream, x, stream.empty_like(x), options.strategy);
 }
 
 void ops::copy(const Stream& stream, const Tensor& x, const Tensor& out,
                const MapOptions& options) {
   detail::check_unary_output("copy", x, out, out.dtype());
-  detail::copy_map().run(stream, x, out, options.strategy);
+  detail::copy_map().run("copy", stream, x, out, options.strategy);
 }
 
 Tensor ops::cast(const Stream& stream, const Tensor& x, StorageType dtype,
                  const MapOptions& options) {
-  return detail::copy_map().run(stream, x, stream.empty(dtype, x.shape()), options.strategy);
+  return detail::copy_map().run("cast", stream, x, stream.empty(dtype, x.shape()),
+                                options.strategy);
 }
 
 Tensor ops::transpose(const Stream& stream, const Tensor& x, const MapOptions& options) {
-  return ops::copy(stream, x.transpose(), options);
+  const Tensor turned = x.transpose();
+  return detail::copy_map().run("transpose", stream, turned, stream.empty_like(turned),
+                                options.strategy);
 }
 
 void ops::transpose(const Stream& stream, const Tensor& x, const Tensor& out,
                     const MapOptions& options) {
   detail::check_unary_output("transpose", x.transpose(), out, out.dtype());
-  detail::copy_map().run(stream, x.transpose(), out, options.strategy);
+  detail::copy_map().run("transpose", stream, x.transpose(), out, options.strategy);
 }
 
 } // namespace kiln

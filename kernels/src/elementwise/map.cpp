@@ -61,7 +61,8 @@ private:
     static const auto& mapper = *new Mapper(name);
     mapper.run(
         stream_,
-        {.operands = operands_,
+        {.operation = name,
+         .operands = operands_,
          .outputs = outputs,
          .function = [&](int lanes) { return lanes == probed_.lanes() ? probed_ : probe(lanes); },
          .function_hash = probed_.fingerprint()[0],

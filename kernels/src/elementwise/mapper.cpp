@@ -27,14 +27,14 @@ TuningKey key_for(const MapCall& call, const BroadcastLayout& layout) {
 } // namespace
 
 Mapper::Mapper(const std::string& name)
-    : name_(name), kernels_(name), tuner_(name, map_candidates(), {.revision = "1"}) {}
+    : kernels_(name), tuner_(name, map_candidates(), {.revision = "1"}) {}
 
 void Mapper::run(const Stream& stream, const MapCall& call) const {
   const BroadcastLayout layout = lay_out(call, call.outputs);
   const auto launch = [&](const Stream& on, std::string_view strategy,
                           std::span<const Tensor> outputs) {
     const MapPlan plan =
-        plan_map(layout, {name_, strategy, call.vector_size}, on.device().target());
+        plan_map(layout, {call.operation, strategy, call.vector_size}, on.device().target());
     if (plan.cubes == 0) {
       return;
     }
@@ -54,7 +54,8 @@ std::string Mapper::describe_plan(const Device& device, const MapCall& call) con
   const BroadcastLayout layout = lay_out(call, call.outputs);
   return describe_strategy(
       tuner_, call.strategy, device, key_for(call, layout), [&](std::string_view strategy) {
-        return describe(plan_map(layout, {name_, strategy, call.vector_size}, device.target()));
+        return describe(
+            plan_map(layout, {call.operation, strategy, call.vector_size}, device.target()));
       });
 }
 

@@ -9,6 +9,8 @@ namespace kiln::detail {
 
 /// One call, whose outputs have been checked.
 struct MapCall {
+  /// For errors.
+  std::string_view operation;
   std::span<const TensorOrScalar> operands;
   std::span<const Tensor> outputs;
   /// Gives the function for vectors of some size.
@@ -28,7 +30,6 @@ public:
   [[nodiscard]] std::string describe_plan(const Device& device, const MapCall& call) const;
 
 private:
-  std::string name_;
   MapKernels kernels_;
   Autotuner tuner_;
 };
