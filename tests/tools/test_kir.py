@@ -127,6 +127,11 @@ class Run(CommandTest):
         call = "run", "-", "f32:4", "f32:8", "--device", "sim"
         self.assert_refused("<stdin>:6: ", *call, input=copy_text("f32", "cube=8"))
 
+    def test_verbose_notes_the_plan_of_a_call_that_faults(self):
+        call = "run", "-", "f32:4", "f32:8", "--device", "sim", "--verbose"
+        process = self.kiln(*call, input=copy_text("f32", "cube=8"))
+        self.assertRegex(process.stderr.decode(), "plan: .*\n.*<stdin>:6: ")
+
     def test_operands_and_options_that_do_not_suit_the_file_are_named(self):
         for line, cause, status in (
             ("1 f32:5", r"takes 4 operands, not 2: factor \(f32\), x \(in<f32>\)", 2),

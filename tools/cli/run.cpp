@@ -6,6 +6,7 @@
 #include "operands.hpp"
 #include "output.hpp"
 #include "subcommands.hpp"
+#include "tuning.hpp"
 
 #include <fmt/core.h>
 
@@ -105,8 +106,11 @@ void run(const Arguments& arguments) {
   if (is_simulator(device) && uses_default_device(arguments)) {
     note("no GPU was found, so this runs on the simulator; --device sim asks for that");
   }
+  note_plan(arguments, device, *call, operands); // Before the call, which may fault.
   const std::vector<Result> queued = call->run(stream, operands);
-  note_plan(arguments, device, *call, operands); // The call may have tuned it.
+  if (arguments.verbose && has_tuned(device)) {
+    note("tuned plan: " + call->plan(device, operands));
+  }
   std::vector<Download> results;
   results.reserve(queued.size());
   for (const Result& result : queued) {

@@ -31,6 +31,10 @@ void note_tuning_progress(const Device& device) {
   });
 }
 
+bool has_tuned(const Device& device) {
+  return !std::ranges::all_of(tuning_reports(device), &TuningReport::is_from_disk);
+}
+
 std::string to_text(const TuningReport& report) {
   std::string text =
       fmt::format("candidates of {} for {}, tuned {}in {:.2f} s:\n", report.operation, report.key,

@@ -10,6 +10,9 @@ namespace kiln::cli {
 /// From now on, notes each stage of tuning on the device.
 void note_tuning_progress(const Device& device);
 
+/// Whether this process has held a contest on the device.
+bool has_tuned(const Device& device);
+
 /// A line for each candidate, with the fastest first.
 std::string to_text(const TuningReport& report);
 
