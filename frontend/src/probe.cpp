@@ -62,9 +62,9 @@ private:
 
 } // namespace
 
-Probe::Probe(const Target& target, std::string_view name, Dim3 cube_dim)
+Probe::Probe(const Target& target, std::string_view name)
     : expansion_(std::make_shared<Expansion>(FunctionHeader{
-          .name = std::string(name), .target = target, .cube_dim = cube_dim, .index_dtype = i64})),
+          .name = std::string(name), .target = target, .cube_dim = {0, 0, 0}, .index_dtype = i64})),
       declarer_(expansion_->builder(), expansion_->header().name, {}, {}),
       scope_(expansion_->builder()) {}
 

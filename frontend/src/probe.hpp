@@ -14,12 +14,9 @@ using Fingerprint = std::array<std::uint64_t, 2>;
 
 class Probe {
 public:
-  /// As a probe's cube, it makes asking for the cube's size an error. What a function made of the
-  /// real one would be in no fingerprint.
-  static constexpr Dim3 no_cube{0, 0, 0};
-
-  /// `name` is the kernel's, for errors.
-  Probe(const Target& target, std::string_view name, Dim3 cube_dim = {});
+  /// `name` is the kernel's, for errors. Asking a probe for the size of its cube is one: what a
+  /// function made of the real size would be in no fingerprint.
+  Probe(const Target& target, std::string_view name);
   Probe(const Probe&) = delete;
   Probe& operator=(const Probe&) = delete;
   ~Probe() { expansion_->abandon(); }

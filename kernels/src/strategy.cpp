@@ -36,6 +36,10 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
   llvm::StringRef(text).split(parts, ',');
   const std::string_view name = parts.front().trim();
   const auto* routine = std::ranges::find(routines, name);
+  if (name == autotune) {
+    fail(ErrorKind::InvalidArgument, "{} cannot take {}; write {} alone, or the knobs after {}",
+         operation, quote(text), autotune, heuristic);
+  }
   if (routine == routines.end() && name != heuristic) {
     fail(ErrorKind::InvalidArgument, "{} has no strategy {}; write {}, {} or one of {}", operation,
          quote(text), autotune, heuristic, fmt::join(routines, ", "));
@@ -52,6 +56,13 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
   }
   return routine == routines.end() ? std::nullopt
                                    : std::optional<std::size_t>(routine - routines.begin());
+}
+
+Autotuner library_tuner(std::string operation, std::vector<std::string> candidates) {
+  // A candidate leaves most knobs to its planner, so raise this when one would choose otherwise.
+  constexpr int planners_revision = 1;
+  return {
+      std::move(operation), std::move(candidates), {.revision = std::to_string(planners_revision)}};
 }
 
 void refuse_strategy(std::string_view strategy, std::string_view problem, std::string_view reason) {

@@ -40,7 +40,7 @@ TEST_CASE_FIXTURE(OnDevice, "a fused sum is one kernel, at any length and under 
 
 TEST_CASE_FIXTURE(OnDevice, "fused inputs broadcast, with any strides, over any axes") {
   const Tensor memory = upload(scattered(4000), f32);
-  for (const int width : {40, 43}) {
+  for (const std::int64_t width : {40, 43}) {
     const Dims shape{3, 6, width};
     const Tensor a = memory.view(shape, {6 * width, width, 1});
     for (const Tensor& b : {memory.view({width}, {1}, 8), memory.view({6, 1}, {7, 0}),
@@ -58,7 +58,7 @@ TEST_CASE_FIXTURE(OnDevice, "fused inputs broadcast, with any strides, over any 
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a write function gets the wide result, extras and scalars") {
-  const Tensor x = upload(Values(2 * 4 * 1000, 100), f16).reshape({2, 1000, 4});
+  const Tensor x = upload(Values(8000, 100), f16).reshape({2, 1000, 4});
   const Tensor bias = upload({1, 2, 3, 4}, i32);
   const FusedArgs args{
       .inputs = {x},
@@ -118,7 +118,7 @@ TEST_CASE_FIXTURE(OnDevice, "a fused sum takes 600 tensors") {
   for (int i = 0; i < 600; ++i) {
     args.inputs.emplace_back(x.slice(0, i, i + 1));
   }
-  check(ops::reduce(stream, ReduceOp::Sum, args), {599 * 600 / 2});
+  check(ops::reduce(stream, ReduceOp::Sum, args), {599 * 300});
 }
 
 TEST_CASE_FIXTURE(OnDry, "bad fused arguments are refused before any kernel") {

@@ -82,10 +82,10 @@ struct CountingArgs : ReduceArgs<Int, Out<Int>, CountingState> {
 };
 
 TEST_CASE_FIXTURE(OnDevice, "a gather overrides two hooks, and is one kernel under every routine") {
-  const Values table = scattered(5 * 12);
+  const Values table = scattered(60);
   const Values picks = tabulate(300, [](auto i) { return i * i % 5; });
   const Values gathered = tabulate(
-      300 * 12, [&](auto i) { return table[(static_cast<int>(picks[i / 12]) * 12) + (i % 12)]; });
+      3600, [&](auto i) { return table[(static_cast<int>(picks[i / 12]) * 12) + (i % 12)]; });
   const Tensor from = upload(table, f32).reshape({5, 12}).vectorized(4);
   for (const KernelReduceStrategy& strategy : all_routines()) {
     for (const int axis : {0, 1}) {
@@ -110,7 +110,7 @@ TEST_CASE_FIXTURE(OnDevice, "a hook's stray subscript is a fault with the hook's
 }
 
 TEST_CASE_FIXTURE(OnDevice, "the dtypes and vector sizes of the two sides may all differ") {
-  const Values values = scattered(24 * 48);
+  const Values values = scattered(1152);
   const Tensor x = upload(values, f16).reshape({24, 48});
   for (const auto [reads, writes] :
        std::vector<std::array<int, 2>>{{8, 2}, {2, 4}, {3, 4}, {1, 3}}) {
@@ -197,6 +197,14 @@ TEST_CASE_FIXTURE(OnDry, "steps that lack a part, or change a type, are refused"
   check_error(ErrorKind::InvalidKernel, "combine gives f64, and must give f32", [&] {
     const auto widening = [](const Float& a, const Float& b) { return cast(a + b, f64); };
     return ops::reduce(stream, ReduceSteps<Float>{.identity = zero, .combine = widening}, x);
+  });
+  check_error(ErrorKind::InvalidKernel, "depends on the size of a cube", [&] {
+    const auto units = [](Scope& s, const ReduceDType&) { return s.constant(s.cube_dim().x, f32); };
+    return ops::reduce(stream, ReduceSteps<Float>{.identity = units, .combine = std::plus{}}, x);
+  });
+  check_error(ErrorKind::InvalidArgument, "f32 results into f64", [&] {
+    ops::reduce(stream, ReduceSteps<Float>{.identity = zero, .combine = std::plus{}}, x,
+                stream.empty(f64, {}), {.accumulate = true});
   });
   check_error(ErrorKind::InvalidArgument, "needs a prepare and a finish", [&] {
     const auto identity = [&](Scope& s, const ReduceDType& dtype) {

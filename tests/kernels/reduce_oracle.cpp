@@ -82,7 +82,7 @@ std::vector<KernelReduceStrategy> all_routines() {
 }
 
 Values scattered(std::int64_t count) {
-  return tabulate(count, [](std::int64_t i) { return ((i * i / 3) + (7 * i)) % 61 - 30; });
+  return tabulate(count, [](std::int64_t i) { return (((i * i / 3) + (7 * i)) % 61) - 30; });
 }
 
 } // namespace kiln::test

@@ -33,7 +33,7 @@ struct Reducing : OnDevice {
 Values suited_to(ReduceOp op, std::int64_t count) {
   switch (op) {
   case ReduceOp::Prod:
-    return tabulate(count, [](auto i) { return i % 97 == 0 ? 2 : (i % 13 == 0 ? -1 : 1); });
+    return tabulate(count, [](auto i) { return (i % 97 == 0 ? 2 : 1) * (i % 13 == 0 ? -1 : 1); });
   case ReduceOp::Any: return tabulate(count, [](auto i) { return i % 1999 == 1300 ? 3 : 0; });
   case ReduceOp::All: return tabulate(count, [](auto i) { return i % 1999 == 1300 ? 0 : 3; });
   default: return scattered(count);
@@ -53,7 +53,7 @@ TEST_CASE_FIXTURE(Reducing, "every reduction is right under every routine, along
 TEST_CASE_FIXTURE(Reducing, "every dtype reduces to NumPy's dtype") {
   for (const StorageType dtype : all_dtypes) {
     const bool is_float = kind_of(dtype) == Kind::Float;
-    const Values values = tabulate(3 * 48, [&](auto i) {
+    const Values values = tabulate(144, [&](auto i) {
       return converted(((i * i / 5) % 6) - (has_sign(dtype) ? 4 : 0), i64, dtype);
     });
     const Tensor x = upload(values, dtype).reshape({3, 48});
@@ -86,7 +86,8 @@ TEST_CASE_FIXTURE(Reducing, "each named function is its own reduction") {
   check(ops::all(stream, x), {0});
   check(ops::var(stream, x), {5.1875}, {.relative = 1e-15});
   check(ops::logsumexp(stream, x),
-        {std::log(std::exp(1.0L) + std::exp(-4.0L) + std::exp(2.0L) + 1)}, {.relative = 1e-15});
+        {std::log(std::numbers::e_v<Real> + std::exp(-4.0L) + std::exp(2.0L) + 1)},
+        {.relative = 1e-15});
 }
 
 TEST_CASE_FIXTURE(Reducing, "integers keep all their bits, and wrap") {
@@ -119,7 +120,7 @@ TEST_CASE_FIXTURE(Reducing, "a tensor of rank 8 reduces, with none of its axes m
 }
 
 TEST_CASE_FIXTURE(Reducing, "permuted, gapped, broadcast and reversed views reduce on each axis") {
-  const Tensor x = scattered_tensor(f32, {256 * 512});
+  const Tensor x = scattered_tensor(f32, {32768});
   for (const Tensor& view :
        {x.view({16, 16, 16}, {1, 256, 16}), x.view({1, 64, 256}, {0, 512, 1}),
         x.view({3, 9, 67}, {1000, 70, 1}, 3), x.view({7, 9, 12}, {0, 12, 1}),
@@ -179,7 +180,7 @@ TEST_CASE_FIXTURE(Reducing, "every knob may be forced") {
 }
 
 TEST_CASE_FIXTURE(Reducing, "a reversed outer axis reverses the results") {
-  const Tensor x = upload(tabulate(2 * 1024 * 16, [](auto i) { return 1 + (i / 16384); }), f32);
+  const Tensor x = upload(tabulate(32768, [](auto i) { return 1 + (i / 16384); }), f32);
   for (const KernelReduceStrategy& strategy : all_routines()) {
     check(ops::sum(stream, x.reshape({2, 1024, 16}).flip(0), {.axes = {1}, .strategy = strategy}),
           tabulate(32, [](auto i) { return i < 16 ? 2048 : 1024; }));
@@ -243,7 +244,7 @@ TEST_CASE_FIXTURE(Reducing, "a variance survives a large mean, and logsumexp lar
   const auto logsumexp = [&](const Values& values) {
     return ops::logsumexp(stream, upload(values, f32));
   };
-  check(logsumexp({1000, 1000, -infinity}), {1000 + std::log(2.0L)}, rounding);
+  check(logsumexp({1000, 1000, -infinity}), {1000 + std::numbers::ln2}, rounding);
   check(logsumexp({-infinity, -infinity}), {-infinity});
   check(logsumexp({infinity, 1, infinity}), {infinity});
   check(logsumexp({1, not_a_number, infinity}), {not_a_number});
@@ -263,6 +264,63 @@ TEST_CASE_FIXTURE(Reducing, "accumulating reduces the output's old elements too"
   const Tensor total = upload({77}, i64);
   ops::sum(stream, x, total, {.accumulate = true});
   check(total, {113});
+}
+
+TEST_CASE_FIXTURE(Reducing, "an output that would lose results is refused") {
+  const auto refuses = [&](ReduceOp op, StorageType input, StorageType output) {
+    check_error(ErrorKind::InvalidArgument, "results into " + name(output), [&] {
+      ops::reduce(stream, op, upload({1, 1}, input), upload({1}, output), {.accumulate = true});
+    });
+  };
+  refuses(ReduceOp::Min, i32, i8);
+  refuses(ReduceOp::Max, i32, u64);
+  refuses(ReduceOp::Prod, f32, i32);
+  const Tensor out = upload({-5}, i64);
+  ops::max(stream, upload({highest(u32), 1}, u32), out, {.accumulate = true});
+  check(out, {highest(u32)});
+
+  const Tensor x = upload(iota(129), f32);
+  check(ops::argmax(stream, x, {.out_dtype = u8}), {128});
+  check_error(ErrorKind::InvalidArgument, "integers up to 128, so they cannot be i8",
+              [&] { return ops::argmax(stream, x, {.out_dtype = i8}); });
+}
+
+TEST_CASE_FIXTURE(Reducing, "integers do not wrap on their way to a float") {
+  check(ops::prod(stream, upload(Values(3, 0x1p30), i32), {.out_dtype = f32}), {0x1p90});
+  const Tensor total = stream.empty(f64, {});
+  ops::sum(stream, upload(Values(2048, 0x1p62), i64), total, SumStrategy::Chained());
+  check(total, {0x1p73});
+}
+
+TEST_CASE_FIXTURE(Reducing, "some columns of a matrix may be reduced into another") {
+  const Tensor matrix = upload({1, 2, 0, 3, 4, 0}, f32).reshape({2, 3});
+  ops::sum(stream, matrix.slice(1, 0, 2), matrix.slice(1, 2, 3), {.axes = {1}});
+  check(matrix, {1, 2, 3, 3, 4, 7});
+}
+
+TEST_CASE_FIXTURE(OnDry, "a printed plan forces the same plan") {
+  const ops::Operation& var = ops::find_operation("var");
+  for (const Dims& shape : std::vector<Dims>{{3, 3000}, {1, 512}, {70000, 9}, {9, 1 << 24}}) {
+    const std::array x{stream.empty(f32, shape)};
+    for (const char* strategy : {"heuristic", "plane", "split", "split,splits=5"}) {
+      for (const int axis : {0, 1}) {
+        if (shape[axis] > 9) {
+          const std::string plan = var.plan(device, x, {.strategy = strategy, .axes = Dims{axis}});
+          CHECK(var.plan(device, x,
+                         {.strategy = plan.substr(0, plan.find(' ')), .axes = Dims{axis}}) == plan);
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("a plan that needs too much shared memory does not fit") {
+  const Stream stream = Device::open("dry:sm_75").stream();
+  const auto strategy = KernelReduceStrategy::parse("cube,units=1024,team=4,pitch=32");
+  check_error(ErrorKind::InvalidArgument, "more shared memory than a cube has", [&] {
+    return ops::logsumexp(stream, stream.empty(i16, {64, 1 << 20}),
+                          {.axes = {0}, .strategy = strategy});
+  });
 }
 
 TEST_CASE_FIXTURE(Reducing, "a plan gives the same bits on every run") {
@@ -304,6 +362,8 @@ TEST_CASE_FIXTURE(Reducing,
   refuses("the device's limit", out, forced("cube,units=2048"));
   refuses("only split takes splits", out, forced("cube,splits=2"));
   refuses("more splits than steps", out, forced("split,splits=1000000"));
+  check_error(ErrorKind::InvalidArgument, "write autotune alone",
+              [&] { forced("autotune,team=2"); });
   check_error(ErrorKind::InvalidArgument, "no strategy \"warp\"", [&] { forced("warp"); });
   check_error(ErrorKind::InvalidArgument, "cannot take \"team=0\"", [&] { forced("cube,team=0"); });
   check_error(ErrorKind::InvalidArgument, "no output to accumulate into",

@@ -68,6 +68,10 @@ class Reductions(CommandTest):
         result = self.result("sum", x, "--out-dtype", "f32")
         self.assertEqual((result.dtype, result), (np.float32, 409600))
 
+    def test_a_chain_loads_the_vectors_that_are_forced(self):
+        options = ("--strategy", "chained", "--vector", 2, "--emit", "ir")
+        self.assertIn("in<f16x2>", self.text("dump", "sum", "f16:100000", *options))
+
     def test_bad_axes_and_strategies_are_refused(self):
         self.assert_refused("axis 2", "run", "sum", "f32:3x4", "--axis", 2)
         self.assert_refused("twice", "run", "max", "f32:3x4", "--axis", "1,-1")

@@ -43,7 +43,7 @@ std::vector<Number> in_lanes(const std::vector<Number>& values, int lanes) {
 KeyedFunction::KeyedFunction(const Elementwise& function, std::span<const StorageType> dtypes,
                              int lanes, const Target& target, std::string_view kernel)
     : function_(&function), lanes_(lanes) {
-  Probe probe(target, kernel, Probe::no_cube);
+  Probe probe(target, kernel);
   std::vector<Number> operands;
   operands.reserve(dtypes.size());
   for (const StorageType dtype : dtypes) {

@@ -236,8 +236,8 @@ std::string describe(const MapPlan& plan) {
       plan.routine == MapRoutine::Flat
           ? fmt::format("flat,unroll={}", plan.unroll)
           : fmt::format("tiles,rows={},columns={}", plan.tile.rows, plan.tile.columns);
-  return fmt::format("{},units={},vector={}, in {} cubes", routine, plan.units, plan.lanes,
-                     plan.cubes);
+  return fmt::format("{},units={},vector={} in {} {}", routine, plan.units, plan.lanes, plan.cubes,
+                     plan.cubes == 1 ? "cube" : "cubes");
 }
 
 std::vector<std::string> map_candidates() {

@@ -150,7 +150,7 @@ VectorSizes choose_vectors(const Arrangement& arranged, VectorSizes widest, int 
   const std::int64_t outputs = std::max<std::int64_t>(arranged.outputs.front().size(), 1);
   const std::int64_t loads = arranged.inputs.front().size() / outputs / widest.input;
   int rows = 1;
-  while (rows < widest.output && 2 * rows * loads <= least_loads_of_a_job && loads > 0) {
+  while (rows < widest.output && 2 * loads * rows <= least_loads_of_a_job && loads > 0) {
     rows *= 2;
   }
   return {.input = widest.input, .output = rows};

@@ -30,13 +30,6 @@ int axis_of_parts(const Tensor& x) {
                           shape.begin());
 }
 
-StorageType intermediate_dtype(StorageType input, StorageType output) {
-  if (kind_of(input) != Kind::Float) {
-    return result_dtype(ReduceOp::Sum, input);
-  }
-  return input == f64 || output == f64 ? f64 : f32;
-}
-
 } // namespace
 
 std::int64_t chain_intermediates(const Tensor& x) {
@@ -44,14 +37,15 @@ std::int64_t chain_intermediates(const Tensor& x) {
                       : (std::max<std::int64_t>(x.size() - 1, 0) / part_length(x)) + 1;
 }
 
-void launch_chain(const Stream& stream, const Tensor& x, const Tensor& out,
-                  std::string_view stage) {
+void launch_chain(const Stream& stream, const Tensor& x, const Tensor& out, std::string_view stage,
+                  std::optional<int> vector_size) {
   const Reduction sum = ReduceOp::Sum;
-  const Tensor parts =
-      stream.empty(intermediate_dtype(x.dtype(), out.dtype()), {chain_intermediates(x)});
+  const Tensor parts = stream.empty(total_dtype(x.dtype(), out.dtype()), {chain_intermediates(x)});
   std::deque<TensorReduction> stages;
-  const auto add_stage = [&](const Tensor& from, const Tensor& to, const Dims& axes) {
-    stages.emplace_back(stream.device().target(), sum, from, to, ReduceOptions{.axes = axes});
+  const auto add_stage = [&](const Tensor& from, const Tensor& to, const Dims& axes,
+                             std::optional<int> lanes) {
+    stages.emplace_back(stream.device().target(), sum, from, to, ReduceOptions{.axes = axes},
+                        lanes);
     describe_reduce(stream.device(), stages.back().call(), stage); // Throws unless it fits.
   };
 
@@ -62,19 +56,21 @@ void launch_chain(const Stream& stream, const Tensor& x, const Tensor& out,
         others.push_back(axis);
       }
     }
-    add_stage(x, parts, others);
+    add_stage(x, parts, others, vector_size);
   } else {
     const std::int64_t length = part_length(x);
     const std::int64_t whole = x.size() / length;
     const std::int64_t stride = x.strides()[0];
     if (whole > 0) {
-      add_stage(x.view({whole, length}, {length * stride, stride}), parts.slice(0, 0, whole), {1});
+      add_stage(x.view({whole, length}, {length * stride, stride}), parts.slice(0, 0, whole), {1},
+                vector_size);
     }
     if (whole < parts.size()) {
-      add_stage(x.slice(0, whole * length, x.size()), parts.slice(0, whole, whole + 1), {});
+      add_stage(x.slice(0, whole * length, x.size()), parts.slice(0, whole, whole + 1), {},
+                vector_size);
     }
   }
-  add_stage(parts, out, {});
+  add_stage(parts, out, {}, std::nullopt);
   for (const TensorReduction& next : stages) {
     run_reduce(stream, next.call(), stage);
   }

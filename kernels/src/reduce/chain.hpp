@@ -9,7 +9,8 @@ namespace kiln::detail {
 std::int64_t chain_intermediates(const Tensor& x);
 
 /// Sums parts of `x` into wide intermediates, and those into `out`, each under `stage`. It queues
-/// nothing unless every stage fits.
-void launch_chain(const Stream& stream, const Tensor& x, const Tensor& out, std::string_view stage);
+/// nothing unless every stage fits. A vector size is for the loads of `x`.
+void launch_chain(const Stream& stream, const Tensor& x, const Tensor& out, std::string_view stage,
+                  std::optional<int> vector_size);
 
 } // namespace kiln::detail

@@ -4,6 +4,7 @@
 #include "ir/src/fail.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
+#include "kernels/src/sharing.hpp"
 #include "kernels/src/strategy.hpp"
 #include "runtime/src/layout.hpp"
 
@@ -22,11 +23,36 @@ std::vector<Tensor> tensors_in(const ReduceOperands& operands, ir::Space space) 
   return tensors;
 }
 
+/// Whether an integer dtype has every value of another, or of a bool.
+bool holds_integers(StorageType holder, StorageType held) {
+  if (held == boolean || holder == held) {
+    return true;
+  }
+  return kind_of(holder) == Kind::Int && kind_of(held) == Kind::Int &&
+         size_of(holder) > size_of(held) && (has_sign(holder) || !has_sign(held));
+}
+
+/// Whether an old output and a new result can meet with no loss but rounding and wrapping.
+bool can_accumulate_into(const ReduceCall& call) {
+  const StorageType output = call.problem.dtype.output;
+  const StorageType result = call.problem.result;
+  if (!ReductionAccess::op(call.reduction)) { // Its steps know one dtype.
+    return output == result || (result == f32 && kind_of(output) == Kind::Float && output != f64);
+  }
+  const bool wraps = ReductionAccess::traits(call.reduction).result == ResultRule::Widened;
+  return kind_of(output) == Kind::Float || holds_integers(output, result) ||
+         (wraps && kind_of(output) == Kind::Int && kind_of(result) == Kind::Int);
+}
+
+bool holds_position(StorageType dtype, std::int64_t position) {
+  return kind_of(dtype) == Kind::Int && Scalar(position).cast(dtype).as<std::int64_t>() == position;
+}
+
 const Autotuner& tuner_for(const Reduction& reduction) {
   static const auto& tuners = *new std::vector([] {
     std::vector<Autotuner> made;
     for (const ReductionTraits& traits : reduction_table()) {
-      made.push_back(make_reduce_tuner(std::string(traits.name), reduce_candidates()));
+      made.push_back(library_tuner(std::string(traits.name), reduce_candidates()));
     }
     return made;
   }());
@@ -38,7 +64,7 @@ const Autotuner& tuner_for(const Reduction& reduction) {
 void refuse_overlap(std::string_view operation, std::span<const Tensor> inputs,
                     std::span<const Tensor> outputs) {
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const auto meets = [&](const Tensor& other) { return may_overlap(outputs[i], other); };
+    const auto meets = [&](const Tensor& other) { return may_share_elements(outputs[i], other); };
     const bool meets_input = std::ranges::any_of(inputs, meets);
     if (meets_input || may_repeat_elements(outputs[i]) ||
         std::ranges::any_of(outputs.first(i), meets)) {
@@ -59,6 +85,18 @@ void check_call(const ReduceCall& call) {
          "{} cannot accumulate, since its results cannot be reduced again; write to a new tensor",
          traits.name);
   }
+  const std::string_view output = name_of(call.problem.dtype.output);
+  if (call.accumulates && !can_accumulate_into(call)) {
+    fail(ErrorKind::InvalidArgument,
+         "{} cannot accumulate its {} results into {}; give it an output of {}", traits.name,
+         name_of(call.problem.result), output, name_of(call.problem.result));
+  }
+  const std::int64_t last = call.problem.length() - 1;
+  if (traits.result == ResultRule::Position && !holds_position(call.problem.dtype.output, last)) {
+    fail(ErrorKind::InvalidArgument,
+         "the positions of {} are integers up to {}, so they cannot be {}; use i64", traits.name,
+         last, output);
+  }
 }
 
 std::vector<std::string> reduce_candidates() {
@@ -71,10 +109,6 @@ std::vector<std::string> reduce_candidates() {
     candidates.push_back(fmt::format("{},{}", heuristic, knobs));
   }
   return candidates;
-}
-
-Autotuner make_reduce_tuner(std::string operation, std::vector<std::string> candidates) {
-  return {std::move(operation), std::move(candidates), {.revision = "1"}};
 }
 
 TuningKey tuning_key(const ReduceCall& call) {

@@ -19,7 +19,6 @@ void check_call(const ReduceCall& call);
 
 /// What every reduction's autotuner tries, `heuristic` first.
 std::vector<std::string> reduce_candidates();
-Autotuner make_reduce_tuner(std::string operation, std::vector<std::string> candidates);
 TuningKey tuning_key(const ReduceCall& call);
 
 /// The operands' `Out` tensors.

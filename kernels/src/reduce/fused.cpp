@@ -71,7 +71,8 @@ public:
   }
 
   [[nodiscard]] Tensor allocate() const {
-    const StorageType dtype = args_.write ? keyed_write(1).result_dtypes().front() : natural();
+    const std::optional<KeyedFunction> write = keyed_write(1);
+    const StorageType dtype = write ? write->result_dtypes().front() : natural();
     return allocate_result(stream_, name_, shape_, dtype, options_);
   }
 
@@ -94,7 +95,7 @@ public:
                              ReductionAccess::traits(reduction_).fields);
 
     const KeyedFunction read = lanes.input == 1 ? read_ : keyed_read(lanes.input);
-    const auto write = args_.write ? std::optional(keyed_write(lanes.output)) : std::nullopt;
+    const std::optional<KeyedFunction> write = keyed_write(lanes.output);
     const StorageType handed = write ? widened(natural()) : out.dtype();
     const ArgumentFor<FusedInput> input{arranged.inputs.front(), from.reader(lanes.input), read};
     const ArgumentFor<FusedOutput> output{to.sinks(lanes.output).front(), to.reader(lanes.output),
@@ -145,10 +146,13 @@ private:
     return keyed(args_.read, dtypes_of(args_.inputs), lanes, "read");
   }
 
-  [[nodiscard]] KeyedFunction keyed_write(int lanes) const {
+  [[nodiscard]] std::optional<KeyedFunction> keyed_write(int lanes) const {
+    if (!args_.write) {
+      return std::nullopt;
+    }
     std::vector<StorageType> dtypes = dtypes_of(args_.extras);
     dtypes.insert(dtypes.begin(), widened(natural()));
-    return keyed(args_.write.value(), dtypes, lanes, "write");
+    return keyed(*args_.write, dtypes, lanes, "write");
   }
 
   [[nodiscard]] StorageType element_dtype() const { return read_.result_dtypes().front(); }
@@ -163,7 +167,12 @@ private:
     check_out_dtype(options_, out.dtype());
     refuse_overlap(name_, inputs_, {&out, 1});
     std::vector<Tensor> outputs{out};
-    add_broadcast(outputs, args_.extras, out.shape());
+    try {
+      add_broadcast(outputs, args_.extras, out.shape());
+    } catch (const Error& error) {
+      fail(error.kind(), "the extras of a fused {} must broadcast to its output, but {}", name_,
+           error.what());
+    }
     check_elementwise_outputs(name_, args_.extras, {&out, 1}, std::array{out.dtype()}, out.shape());
     return arrange_axes(inputs_, heaviest(inputs_), outputs, axes,
                         ReductionAccess::positions(reduction_));

@@ -48,13 +48,13 @@ CubeSeat seat_of(const Scope& s, const ReduceParameters& p) {
   return {.tile = cube % p.tiles, .split = cube / p.tiles}; // So the collectors start last.
 }
 
-/// Reduces an output's old value and its new result, in the output's own precision.
+/// Reduces an output's old value and its new result, in the precision of the wider.
 Number reduce_pair(Scope& s, const Reduction& reduction, ReduceDType dtype, const Number& old,
                    const Number& result) {
-  dtype.input = widen(old).dtype();
+  dtype.input = result.dtype() == f64 ? result.dtype() : widen(old).dtype();
   const CompleteSteps steps = ReductionAccess::steps(reduction, s, dtype);
   const Int position = s.constant(0, index_type);
-  const Fields first = steps.prepare(widen(old), position);
+  const Fields first = steps.prepare(cast(old, dtype.input), position);
   const Fields second = steps.prepare(cast(result, dtype.input), position);
   return steps.finish(steps.combine(first, second), s.constant(2, index_type));
 }

@@ -41,11 +41,6 @@ Number multiply_wrapping(const Number& a, const Number& b) {
   return is_float_dtype(a.dtype()) ? a * b : Number(wrapping_multiply(a.as<Int>(), b.as<Int>()));
 }
 
-StorageType total_dtype(const ReduceDType& dtype) {
-  return is_float_dtype(dtype.input) ? fraction_dtype(dtype)
-                                     : result_dtype(ReduceOp::Sum, dtype.input);
-}
-
 CompleteSteps sum_steps(StorageType input, StorageType total) {
   CompleteSteps steps{on_fields(plain_steps(0, total, add_wrapping))};
   if (is_float_dtype(input) || size_of(input) <= 2) {
@@ -92,7 +87,8 @@ ReduceSteps<Number> extreme_steps(Extreme extreme, StorageType dtype) {
 /// Integers' magnitudes are unsigned, since the lowest has none in its own dtype.
 ReduceSteps<Number> magnitude_steps(StorageType input) {
   const StorageType wide = register_dtype(input);
-  const StorageType dtype = is_float_dtype(wide) ? wide : (size_of(wide) == 8 ? u64 : u32);
+  const StorageType without_sign = size_of(wide) == 8 ? u64 : u32;
+  const StorageType dtype = is_float_dtype(wide) ? wide : without_sign;
   ReduceSteps<Number> steps = extreme_steps(Extreme::Greatest, dtype);
   steps.prepare = [=](const Number& element, const Int&) -> Number {
     const Number x = cast(element, wide);
@@ -154,8 +150,18 @@ Moments merge_moments(const Moments& a, const Moments& b) {
   return {count, a.mean + shift, a.spread + b.spread + shift * (distance * a.count)};
 }
 
-ReduceSteps<Moments> variance_steps(DType<Kind::Float> dtype) {
-  return {
+/// Two passes over the lanes, about the first of them so that their sum cannot overflow.
+Moments moments_of_lanes(const Float& vector) {
+  const int lanes = vector.vector_size();
+  const Float offsets = vector - lane(vector, 0);
+  const Float shift = lane_sum(offsets) * (1.0 / lanes);
+  const Float distances = offsets - shift;
+  return {Scope(vector.value().builder()).constant(lanes, vector.dtype()), lane(vector, 0) + shift,
+          dot(distances, distances, vector.dtype())};
+}
+
+CompleteSteps variance_steps(DType<Kind::Float> dtype) {
+  CompleteSteps steps{on_fields<Moments>({
       .identity =
           [=](Scope& s, const ReduceDType&) {
             const Float zero = s.constant(0, dtype);
@@ -169,7 +175,11 @@ ReduceSteps<Moments> variance_steps(DType<Kind::Float> dtype) {
           },
       .combine = merge_moments,
       .finish = [=](const Moments& all, const Int& n) { return all.spread / cast(n, dtype); },
+  })};
+  steps.prepare_vector = [=](const Number& x, const Int&) {
+    return flatten(moments_of_lanes(cast(x, dtype)), {});
   };
+  return steps;
 }
 
 /// Stands for `scaled * exp(peak)`.
@@ -207,8 +217,9 @@ ReduceSteps<Exponentials> logsumexp_steps(DType<Kind::Float> dtype) {
 CompleteSteps library_steps(ReduceOp op, const ReduceDType& dtype) {
   const StorageType exact = register_dtype(dtype.input);
   switch (op) {
-  case ReduceOp::Sum: return sum_steps(dtype.input, total_dtype(dtype));
-  case ReduceOp::Prod: return {on_fields(plain_steps(1, total_dtype(dtype), multiply_wrapping))};
+  case ReduceOp::Sum: return sum_steps(dtype.input, total_dtype(dtype.input, dtype.output));
+  case ReduceOp::Prod:
+    return {on_fields(plain_steps(1, total_dtype(dtype.input, dtype.output), multiply_wrapping))};
   case ReduceOp::Mean: return mean_steps(dtype);
   case ReduceOp::Min: return {on_fields(extreme_steps(Extreme::Least, exact))};
   case ReduceOp::Max: return {on_fields(extreme_steps(Extreme::Greatest, exact))};
@@ -217,7 +228,7 @@ CompleteSteps library_steps(ReduceOp op, const ReduceDType& dtype) {
   case ReduceOp::ArgMax: return position_steps(Extreme::Greatest, exact);
   case ReduceOp::Any: return {on_fields(plain_steps(false, boolean, std::bit_or{}))};
   case ReduceOp::All: return {on_fields(plain_steps(true, boolean, std::bit_and{}))};
-  case ReduceOp::Var: return {on_fields(variance_steps(fraction_dtype(dtype)))};
+  case ReduceOp::Var: return variance_steps(fraction_dtype(dtype));
   case ReduceOp::LogSumExp: break;
   }
   return {on_fields(logsumexp_steps(fraction_dtype(dtype)))};

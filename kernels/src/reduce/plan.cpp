@@ -36,6 +36,7 @@ public:
                                  .batch = static_cast<int>(choose_batch(share))},
                     .units = units,
                     .tiles = up(problem_.jobs(), units / team),
+                    .workers = workers,
                     .splits = workers,
                     .stretch = share * team,
                     .scratch_words = 0};
@@ -54,6 +55,8 @@ private:
   /// In each unit, enough to keep memory busy, in few enough registers to fill the device.
   static constexpr std::int64_t bytes_in_flight = 64;
   static constexpr std::int64_t most_loads_in_flight = 8;
+  /// Each lane of each load becomes a partial result, and more of those than this would spill.
+  static constexpr std::int64_t partial_bytes_in_flight = 512;
   /// Partial results of this size leave registers for twice as many.
   static constexpr std::int64_t small_job_bytes = 32;
   /// Multiprocessors read at unequal rates, so a long input goes in several waves of cubes, of
@@ -100,7 +103,10 @@ private:
   }
 
   [[nodiscard]] std::int64_t usual_batch() const {
-    const std::int64_t loads = std::min(up(bytes_in_flight, load_bytes()), most_loads_in_flight);
+    const std::int64_t room = power_below(
+        partial_bytes_in_flight / (std::int64_t{problem_.lanes()} * problem_.partial_bytes));
+    const std::int64_t loads =
+        std::min({up(bytes_in_flight, load_bytes()), most_loads_in_flight, room});
     return up(loads, problem_.loads_per_step());
   }
 
@@ -226,8 +232,8 @@ private:
   }
 
   void arrange_meeting(ReducePlan& plan) const {
-    // A forced split keeps its meeting however short the axis, unless a knob says otherwise.
-    const bool is_forced = is(ReduceRoutine::Split) && !knobs_.depth && !knobs_.splits;
+    // A forced split keeps its meeting however short the axis, unless its depth says otherwise.
+    const bool is_forced = is(ReduceRoutine::Split) && !knobs_.depth;
     if (plan.splits == 1 && !is_forced) {
       return;
     }
@@ -238,7 +244,18 @@ private:
     plan.scratch_words = (plan.splits - 1) * jobs_ * job_bytes() / 4;
   }
 
+  [[nodiscard]] std::int64_t gathered_by_shuffles(const ReducePlan& plan) const {
+    const std::int64_t pitch = plan.teamwork.pitch;
+    return pitch == power_below(pitch) ? up(target_.plane_size, pitch) : 1;
+  }
+
   void check_limits(const ReducePlan& plan) const {
+    const std::int64_t group = std::int64_t{plan.teamwork.team} * plan.teamwork.pitch;
+    const bool shuffles_suffice = group <= target_.plane_size && group == power_below(group);
+    // Each round of a team's gathering needs at most half the room of the one before.
+    require(shuffles_suffice || 2 * plan.units * job_bytes() <=
+                                    target_.max_shared_bytes * gathered_by_shuffles(plan),
+            "its partial results need more shared memory than a cube has; use fewer units");
     require(plan.tiles <= target_.max_cubes.x / plan.splits,
             "it needs more cubes than a grid has; give each unit more");
     require(knobs_.splits.value_or(1) <= std::max<std::int64_t>(steps_, 2),
@@ -279,7 +296,10 @@ std::string describe(const ReducePlan& plan, const ReduceProblem& problem, const
                   reduce_routines.at(static_cast<std::size_t>(routine_of(teamwork, target))),
                   plan.units, teamwork.team, teamwork.pitch, teamwork.batch);
   if (teamwork.is_split) {
-    text += fmt::format(",depth={}", plan.stretch / teamwork.team);
+    const bool follows_from_depth =
+        plan.workers > 1 && (plan.workers - 1) * plan.stretch < problem.steps();
+    text += follows_from_depth ? fmt::format(",depth={}", plan.stretch / teamwork.team)
+                               : fmt::format(",splits={}", plan.workers);
   }
   const std::int64_t cubes = plan.grid().cubes().x;
   return fmt::format("{} in {} {}, vectors of {} {} the axis", text, cubes,

@@ -24,7 +24,9 @@ struct ReducePlan {
   std::int64_t units;
   /// The cubes that it takes to give every job a team.
   std::int64_t tiles;
-  /// The cubes that share each job, and the steps of each.
+  /// The cubes that load for each job; those, with one that may only collect; and the steps of
+  /// each.
+  std::int64_t workers;
   std::int64_t splits;
   std::int64_t stretch;
   std::int64_t scratch_words;

@@ -94,8 +94,8 @@ ReduceAxes match_axes(std::string_view operation, const Dims& input, const Dims&
                       const Dims& reduced) {
   const Dims dropped = result_shape(input, reduced, Keepdims::No);
   const Dims with_ones = result_shape(input, reduced, Keepdims::Yes);
-  if (output != dropped && output != with_ones &&
-      !(dropped.empty() && element_count(output) == 1)) {
+  const bool is_one_total = dropped.empty() && element_count(output) == 1;
+  if (output != dropped && output != with_ones && !is_one_total) {
     fail(ErrorKind::InvalidArgument,
          "{} of the shape {} over the axes {} cannot be written to the shape {}; give it {} or {}",
          operation, to_string(input), to_string(reduced), to_string(output), to_string(dropped),

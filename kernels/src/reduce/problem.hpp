@@ -37,6 +37,8 @@ struct ReduceProblem {
   std::optional<WideView> wide{};
   /// At least the highest subscript, if that may be beyond every tensor's.
   std::int64_t span = 0;
+  /// The dtype of a result before it is cast to the output's.
+  StorageType result{};
   /// At least the bytes of one partial result.
   int partial_bytes = 0;
   /// Of the user's code, if there is any.

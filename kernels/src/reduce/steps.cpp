@@ -74,14 +74,21 @@ std::span<const ReductionTraits> reduction_table() { return reduction_rows; }
 
 StorageType result_dtype(ReduceOp op, StorageType input) {
   const bool is_float = kind_of(input) == Kind::Float;
+  const StorageType widest_integer = has_sign(input) || input == boolean ? i64 : u64;
   switch (traits_of(op).result) {
-  case ResultRule::Widened:
-    return is_float ? input : (has_sign(input) || input == boolean ? i64 : u64);
+  case ResultRule::Widened: return is_float ? input : widest_integer;
   case ResultRule::Fractional: return is_float ? input : f64;
   case ResultRule::Position: return i64;
   case ResultRule::Truth: return boolean;
   default: return input;
   }
+}
+
+StorageType total_dtype(StorageType input, StorageType output) {
+  if (kind_of(input) == Kind::Float) {
+    return input == f64 || output == f64 ? f64 : f32;
+  }
+  return kind_of(output) == Kind::Float ? f64 : result_dtype(ReduceOp::Sum, input);
 }
 
 int partial_bytes(ReduceOp op, const ReduceDType& dtype) {

@@ -29,6 +29,9 @@ std::span<const ReductionTraits> reduction_table();
 /// NumPy's.
 StorageType result_dtype(ReduceOp op, StorageType input);
 
+/// What a sum or a product accumulates in. Integers wrap only if their output is no float.
+StorageType total_dtype(StorageType input, StorageType output);
+
 /// At least the bytes of one partial result, with each field counted as 4 or more.
 int partial_bytes(ReduceOp op, const ReduceDType& dtype);
 

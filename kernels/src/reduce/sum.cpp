@@ -92,7 +92,7 @@ const Autotuner& whole_sum_tuner() {
   static const auto& tuner = *new Autotuner([] {
     std::vector<std::string> candidates = reduce_candidates();
     candidates.emplace_back("chained:heuristic");
-    return make_reduce_tuner("whole sum", std::move(candidates));
+    return library_tuner("whole sum", std::move(candidates));
   }());
   return tuner;
 }
@@ -107,7 +107,7 @@ void run_sum(const Stream& stream, const TensorReduction& sum, std::string_view 
   }
   const auto launch = [&](const Stream& on, std::string_view forced, std::span<const Tensor> to) {
     if (const std::optional<std::string_view> stage = detail_after(chained, forced)) {
-      return launch_chain(on, sum.input(), to.front(), *stage);
+      return launch_chain(on, sum.input(), to.front(), *stage, sum.forced_vector_size());
     }
     const std::string plan = engine_strategy(call.problem, forced);
     launch_reduce(on, call, plan_reduce(on.device().target(), call.problem, plan), to);

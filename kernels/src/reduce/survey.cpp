@@ -145,6 +145,7 @@ StorageType natural_dtype(const Target& target, const Reduction& reduction, Stor
 
 void survey_steps(const Target& target, const Reduction& reduction, ReduceProblem& problem) {
   if (const std::optional<ReduceOp> op = ReductionAccess::op(reduction)) {
+    problem.result = result_dtype(*op, problem.dtype.input);
     problem.partial_bytes = partial_bytes(*op, problem.dtype);
     return;
   }
@@ -159,7 +160,9 @@ void survey_steps(const Target& target, const Reduction& reduction, ReduceProble
   keep_fields(identity);
   keep_fields(steps.prepare(probe.unknown(problem.dtype.input), position));
   keep_fields(steps.combine(a, unknown_fields(probe, identity)));
-  Probe::keep(steps.finish(a, position));
+  const Number result = steps.finish(a, position);
+  Probe::keep(result);
+  problem.result = result.dtype();
   problem.fingerprint = probe.fingerprint();
   problem.partial_bytes = 0;
   for (const ir::Value& field : identity) {

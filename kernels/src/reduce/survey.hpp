@@ -8,7 +8,7 @@ namespace kiln::detail {
 /// The dtype that `finish` gives for an input of this one.
 StorageType natural_dtype(const Target& target, const Reduction& reduction, StorageType input);
 
-/// Sets a problem's `partial_bytes`, and adds a user's own steps to its fingerprint.
+/// Sets a problem's `result` and `partial_bytes`, and adds a user's own steps to its fingerprint.
 void survey_steps(const Target& target, const Reduction& reduction, ReduceProblem& problem);
 
 /// What the hooks say with these arguments. Throws if they contradict each other, or the axes.

@@ -10,8 +10,17 @@
 namespace kiln::detail {
 namespace {
 
-/// The most numbers that a unit reads in one round. More would save a barrier, at a cost in code.
-constexpr std::size_t numbers_per_round = 64;
+/// The most that a unit reads in one round. More would save a barrier, at a cost in registers.
+constexpr std::size_t bytes_per_round = 256;
+
+/// How many partial results a unit combines in one round.
+int radix_for(const Fields& like) {
+  std::size_t bytes = 0;
+  for (const ir::Value& field : like) {
+    bytes += std::max(size_of(field.type().dtype), size_of(u32));
+  }
+  return static_cast<int>(std::bit_floor(std::max<std::size_t>(bytes_per_round / bytes, 2)));
+}
 
 /// Partial results in shared memory, with an array for each field.
 class Board {
@@ -81,8 +90,7 @@ int Team::gather_by_shuffles(RunningTotal& total) const {
 
 void Team::gather(RunningTotal& total) const {
   const Fields& like = total.steps().identity();
-  const int radix =
-      static_cast<int>(std::bit_floor(std::max<std::size_t>(numbers_per_round / like.size(), 2)));
+  const int radix = radix_for(like);
   // The members that hold a partial result are the first `holders` of those `spacing` apart.
   int spacing = gather_by_shuffles(total);
   for (int holders = size_ / spacing; holders > 1; spacing = 1) {

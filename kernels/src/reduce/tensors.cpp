@@ -57,11 +57,11 @@ Tensor allocate_result(const Stream& stream, std::string_view operation, const D
 TensorReduction::TensorReduction(const Target& target, const Reduction& reduction, const Tensor& x,
                                  const Tensor& out, const ReduceOptions& options,
                                  std::optional<int> vector_size)
-    : arranged_(checked_arrangement(reduction, x, out, options)),
+    : vector_size_(vector_size), arranged_(checked_arrangement(reduction, x, out, options)),
       call_{reduction, operands_, problem_, options.accumulate,
             options.checked && !ReductionAccess::op(reduction)} {
   static const auto& args = *new TensorArgs;
-  choose_views(vector_size);
+  choose_views();
   const Tensor& from = arranged_.inputs.front();
   const Tensor& to = arranged_.outputs.front();
   problem_.dtype = {from.dtype(), from.vector_size(), to.dtype(), to.vector_size()};
@@ -73,16 +73,16 @@ TensorReduction::TensorReduction(const Target& target, const Reduction& reductio
   check_call(call_);
 }
 
-void TensorReduction::choose_views(std::optional<int> vector_size) {
+void TensorReduction::choose_views() {
   Tensor& x = arranged_.inputs.front();
   Tensor& out = arranged_.outputs.front();
   const auto element = static_cast<std::int64_t>(size_of(x.dtype()));
-  const int lanes = vector_size.value_or(static_cast<int>(widest_access / element));
-  if (!wants_edges(arranged_, lanes, vector_size ? 0 : least_vectors_between_edges)) {
+  const int lanes = vector_size_.value_or(static_cast<int>(widest_access / element));
+  if (!wants_edges(arranged_, lanes, vector_size_ ? 0 : least_vectors_between_edges)) {
     const VectorSizes chosen = choose_vectors(arranged_, {widest_vector(x), widest_vector(out)},
                                               ReductionAccess::traits(call_.reduction).fields);
-    x = x.vectorized(vector_size.value_or(chosen.input));
-    out = out.vectorized(vector_size ? 1 : chosen.output);
+    x = x.vectorized(vector_size_.value_or(chosen.input));
+    out = out.vectorized(vector_size_ ? 1 : chosen.output);
     return;
   }
   const std::size_t alignment = alignment_of(x.dtype(), lanes);

@@ -23,11 +23,13 @@ public:
   [[nodiscard]] const ReduceCall& call() const { return call_; }
   /// In the order of memory.
   [[nodiscard]] const Tensor& input() const { return arranged_.inputs.front(); }
+  [[nodiscard]] std::optional<int> forced_vector_size() const { return vector_size_; }
 
 private:
   /// Gives the input a second view, if its rows do not start and end on whole vectors.
-  void choose_views(std::optional<int> vector_size);
+  void choose_views();
 
+  std::optional<int> vector_size_;
   Arrangement arranged_;
   std::optional<Tensor> wide_;
   ReduceProblem problem_{};

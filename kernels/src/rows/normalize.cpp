@@ -2,6 +2,7 @@
 #include "ir/src/fail.hpp"
 #include "kernels/src/operations.hpp"
 #include "kernels/src/rows/normalize_kernel.hpp"
+#include "kernels/src/sharing.hpp"
 #include "kernels/src/strategy.hpp"
 #include "runtime/src/layout.hpp"
 
@@ -17,7 +18,7 @@ namespace {
 /// What one of the four operations keeps between calls.
 struct NormalizeOperation {
   explicit NormalizeOperation(const std::string& given)
-      : name(given), tuner(given, normalize_candidates()), kernels(given) {}
+      : name(given), tuner(library_tuner(given, normalize_candidates())), kernels(given) {}
 
   std::string name;
   Autotuner tuner;
@@ -118,7 +119,7 @@ private:
     }
     check_overlap(name(), x_, out);
     for (const Tensor& values : beside()) {
-      if (may_overlap(values, out)) {
+      if (may_share_elements(values, out)) {
         fail(ErrorKind::InvalidArgument,
              "the output of {}, {}, overlaps its weight or bias; write to a new tensor", name(),
              describe(out));

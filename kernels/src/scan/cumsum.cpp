@@ -60,7 +60,7 @@ public:
 
 private:
   static const Autotuner& tuner() {
-    static const auto& instance = *new Autotuner("cumsum", scan_candidates());
+    static const auto& instance = *new Autotuner(library_tuner("cumsum", scan_candidates()));
     return instance;
   }
 

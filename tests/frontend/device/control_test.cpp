@@ -17,11 +17,11 @@ void check_units(const Fixture& on, const Values& expected,
   on.check(y, expected, {}, at);
 }
 
-constexpr std::array axes{Axis::X, Axis::Y, Axis::Z, Axis::All};
+constexpr std::array every_axis{Axis::X, Axis::Y, Axis::Z, Axis::All};
 
 void write_positions(Scope& s, Out<Int> y) {
   std::vector<Int> facts{s.plane_pos(), s.unit_pos_in_plane()};
-  for (const Axis axis : axes) {
+  for (const Axis axis : every_axis) {
     for (const Int& fact :
          {s.unit_pos(axis), s.cube_pos(axis), s.cube_count(axis), s.absolute_pos(axis)}) {
       facts.push_back(fact);
@@ -41,7 +41,7 @@ TEST_CASE_FIXTURE(OnDevice, "positions on a 3-D grid count with x fastest") {
       const std::array in_grid{cube % 2, cube / 2 % 3, cube / 6, cube};
       const std::array in_cube{unit % 5, unit / 5 % 4, unit / 20, unit};
       expected.insert(expected.end(), {unit / 32, unit % 32});
-      for (std::size_t k = 0; k < axes.size(); ++k) {
+      for (std::size_t k = 0; k < every_axis.size(); ++k) {
         expected.insert(expected.end(),
                         {in_cube[k], in_grid[k], cubes[k], (in_grid[k] * units[k]) + in_cube[k]});
       }

@@ -50,10 +50,12 @@ struct ReduceOptions {
   Dims axes{};
   /// Whether a new result keeps them, with an extent of 1. A given output may have either shape.
   bool keepdims = false;
-  /// Of a new result. Results are cast to their output's dtype, and f64 there accumulates in f64.
+  /// Of a new result. Results are cast to their output's dtype. If that is f64, or a float for the
+  /// sum or the product of integers, they accumulate in f64.
   std::optional<StorageType> out_dtype{};
   /// Whether a given output's elements take part, as in `out += sum(x)`. It is refused for a mean,
-  /// a variance, a position, and steps with a `prepare` or a `finish`.
+  /// a variance, a position, steps with a `prepare` or a `finish`, and a dtype that would lose
+  /// results.
   bool accumulate = false;
   KernelReduceStrategy strategy{};
   /// Whether the accesses of a user's own ReduceArgs or steps are checked, as a kernel's are.
