@@ -94,7 +94,7 @@ TEST_CASE_FIXTURE(OnDevice, "a GPU's stream can be captured by the host, which k
     check_error(ErrorKind::InvalidArgument, "while the host program captures it",
                 [&] { return other.download<std::int64_t>(total); });
     check_error(ErrorKind::InvalidArgument, "while the host program captures it",
-                [&] { return other.capture([&] { ops::sum(other, total, total); }); });
+                [&] { return other.capture([&] { static_cast<void>(ops::sum(other, total)); }); });
   });
   const Tensor reuse = other.zeros(i32, {40000});
   check(total, {0});
