@@ -69,10 +69,13 @@ def main() -> None:
     parser.add_argument(
         "--build", type=Path, default=programs.ROOT / "build", help="the build folder"
     )
+    parser.add_argument(
+        "--cache", type=Path, help="a folder that keeps the tuned plans for a later run"
+    )
     parser.add_argument("--json", type=Path, help="where to write; bench.json in the build folder")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
-    settings = Settings(build, arguments.match, frozenset(arguments.peers))
+    settings = Settings(build, arguments.cache, arguments.match, frozenset(arguments.peers))
 
     devices = subprocess.run(
         [build / "bin/kiln", "devices", "--json"], check=True, stdout=subprocess.PIPE

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from settings import Settings
 
 DTYPES = {
     "bool": torch.bool,
@@ -79,10 +80,10 @@ class Call(ctypes.Structure):
 class Kiln:
     """The library built from bridge.cpp. Its tensors live until release()."""
 
-    def __init__(self, build: Path) -> None:
+    def __init__(self, build: Path, folder: Path | None) -> None:
         # With an empty cache, every key is tuned in this run, and its time is a first time.
-        self._cache = tempfile.TemporaryDirectory()
-        os.environ["KILN_CACHE_DIR"] = self._cache.name
+        self._empty = tempfile.TemporaryDirectory()
+        os.environ["KILN_CACHE_DIR"] = str(folder or self._empty.name)
         self._library = ctypes.CDLL(str(build / "lib/libkiln_bench_bridge.so"))
         for name in ("stream", "empty", "run", "address"):
             getattr(self._library, f"bench_{name}").restype = ctypes.c_void_p
@@ -131,8 +132,8 @@ class Kiln:
 
 
 @cache
-def open_kiln(build: Path) -> Kiln:
+def open_kiln(settings: Settings) -> Kiln:
     """Makes Kiln's stream PyTorch's current one, so that every side runs on it."""
-    kiln = Kiln(build)
+    kiln = Kiln(settings.build, settings.cache)
     torch.cuda.set_stream(kiln.stream)
     return kiln

@@ -49,7 +49,7 @@ def rows(settings: Settings) -> Iterator[Row]:
     measured = []
     for workload in (random_workload(dice) for _ in range(COUNT)):
         if settings.wants(workload.name):
-            found = measure(open_kiln(settings.build), workload, {})
+            found = measure(open_kiln(settings), workload, {})
             del found.notes["heuristic_us"]
             tuned, untuned = found.times["Kiln"], found.times["heuristic"]
             measured.append(Row(workload.name, tuned, "heuristic", untuned, found.notes))

@@ -164,7 +164,7 @@ def against_pytorch(settings: Settings, workloads: Iterable[Workload]) -> Iterat
         if "torch.compile" in settings.peers:
             torch.compiler.reset()  # Or a function that has met many shapes would run eagerly.
             peers["torch.compile"] = torch.compile(workload.function, dynamic=False, fullgraph=True)
-        found = measure(open_kiln(settings.build), workload, peers)
+        found = measure(open_kiln(settings), workload, peers)
         faster = min(peers, key=found.times.__getitem__, default=None)
         slower: Notes = {f"{p}_us": round(found.times[p], 2) for p in peers if p != faster}
         peer_time = None if faster is None else found.times[faster]

@@ -9,9 +9,11 @@ PEERS = ("CUB", "PyTorch", "torch.compile")
 
 @dataclass(frozen=True)
 class Settings:
-    """The build to time, and what to leave out."""
+    """The build to time, its cache folder, and what to leave out."""
 
     build: Path
+    # None for an empty one.
+    cache: Path | None
     pattern: re.Pattern[str]
     peers: frozenset[str]
 

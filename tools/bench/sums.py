@@ -44,7 +44,7 @@ class Cub:
 
 def rows(settings: Settings) -> Iterator[Row]:
     """One for each size and peer, and the geometric mean against CUB."""
-    kiln = open_kiln(settings.build)
+    kiln = open_kiln(settings)
     cub = Cub(settings.build) if "CUB" in settings.peers else None
     against_cub = []
     for dtype, power in WORKLOADS:
