@@ -29,9 +29,12 @@ function(kiln_add_test name)
 endfunction()
 
 file(GLOB language_tests CONFIGURE_DEPENDS frontend/device/*.cpp)
+file(GLOB library_tests CONFIGURE_DEPENDS kernels/*.cpp)
+list(FILTER library_tests EXCLUDE REGEX registry_test)
 add_executable(kiln_device_tests
-               ${language_tests} kernels/gelu_test.cpp kernels/sum_test.cpp runtime/harsh_test.cpp
-               runtime/host_test.cpp runtime/stream_test.cpp support/heap.cpp)
+               ${language_tests} ${library_tests} runtime/autotuner_test.cpp runtime/harsh_test.cpp
+               runtime/host_test.cpp runtime/ir_kernel_test.cpp runtime/stream_test.cpp
+               support/heap.cpp)
 target_link_libraries(kiln_device_tests PRIVATE kiln_test_support ${CMAKE_DL_LIBS})
 
 kiln_add_test(device.sim COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=sim)
@@ -73,7 +76,8 @@ add_custom_command(OUTPUT ${locales}/de_DE.UTF-8/LC_NUMERIC
 add_executable(kiln_unit_tests
                codegen/cuda_test.cpp frontend/cache_test.cpp frontend/errors_test.cpp
                frontend/misuse_test.cpp frontend/names_test.cpp frontend/refused_parameter.cpp
-               runtime/device_test.cpp runtime/scalars_test.cpp runtime/tensor_test.cpp
+               kernels/registry_test.cpp runtime/device_test.cpp runtime/log_test.cpp
+               runtime/scalars_test.cpp runtime/tensor_test.cpp runtime/testing_test.cpp
                support/heap.cpp ${locales}/de_DE.UTF-8/LC_NUMERIC)
 target_compile_definitions(kiln_unit_tests PRIVATE KILN_TEST_LOCALES="${locales}")
 target_link_libraries(kiln_unit_tests PRIVATE kiln_test_support)
@@ -101,14 +105,6 @@ file(GLOB ir_tests CONFIGURE_DEPENDS ir/*_test.cpp)
 add_executable(kiln_ir_tests ${ir_tests})
 target_link_libraries(kiln_ir_tests PRIVATE kiln_test_main kiln_ir)
 kiln_add_test(ir COMMAND kiln_ir_tests)
-
-target_sources(kiln_device_tests PRIVATE runtime/autotuner_test.cpp runtime/ir_kernel_test.cpp)
-target_sources(kiln_device_tests PRIVATE kernels/reduce_args_test.cpp kernels/reduce_oracle.cpp
-                                         kernels/reduce_test.cpp kernels/fused_test.cpp)
-target_sources(kiln_device_tests PRIVATE kernels/map_layouts_test.cpp kernels/map_test.cpp)
-target_sources(kiln_device_tests PRIVATE kernels/cumsum_test.cpp kernels/normalize_test.cpp)
-target_sources(kiln_unit_tests PRIVATE kernels/registry_test.cpp runtime/log_test.cpp
-                                       runtime/testing_test.cpp)
 
 add_subdirectory(runtime/sim)
 add_subdirectory(runtime/tune)

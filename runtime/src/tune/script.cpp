@@ -42,8 +42,9 @@ bool acts_on_floats(const Function& function) {
   walk(function, function.body, [&](ValueId id) {
     const Instruction& instruction = function[id];
     const bool follows = llvm::any_of(instruction.operands, decided);
-    acts |= follows && !(is_elementwise(instruction.op) &&
-                         (is_float(id) || instruction.type.dtype == boolean));
+    const bool only_computes =
+        is_elementwise(instruction.op) && (is_float(id) || instruction.type.dtype == boolean);
+    acts |= follows && !only_computes;
     is_decision[index_of(id)] = instruction.type.space == Space::Value && !is_float(id) &&
                                 (follows || llvm::any_of(instruction.operands, is_float));
   });

@@ -39,7 +39,8 @@ TEST_CASE_FIXTURE(TunedLibrary, "a map in place that is tuned happens once") {
   ops::map(stream, [](Float p, Float q) { return p + (100 * q); }, {a, b}, {a});
   const Floats result = stream.download<float>(a);
   for (int i = 0; i < 20; ++i) {
-    CHECK(result[i] == static_cast<float>(i + (100 * ((i % 5 * 4) + (i / 5)))));
+    const auto transposed = (i % 5 * 4) + (i / 5);
+    CHECK(result[i] == static_cast<float>(i + (100 * transposed)));
   }
   check_no_candidate_failed();
 }
