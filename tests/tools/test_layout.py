@@ -2,6 +2,7 @@
 
 import re
 import unittest
+from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -34,6 +35,19 @@ def module_of(name):
     return folder if folder in NEEDS else None
 
 
+def shared_types(path):
+    """The full name of each type that a file defines outside an anonymous namespace."""
+    scopes = []
+    for line in path.read_text("utf-8").splitlines():
+        if opened := re.match(r"namespace ?([\w:]*) \{", line):
+            scopes.append(opened[1])
+        elif line.startswith("} // namespace"):
+            scopes.pop()
+        elif defined := re.match(r"(?:struct|class|enum class) (?:KILN_API )?(\w+) [^;]*\{", line):
+            if all(scopes):
+                yield "::".join([*scopes, defined[1]])
+
+
 class Layout(unittest.TestCase):
     def assert_all(self, found, is_allowed):
         self.assertTrue(found)
@@ -55,3 +69,13 @@ class Layout(unittest.TestCase):
 
     def test_tools_and_examples_include_no_private_header(self):
         self.assert_all(includes("tools", "docs"), lambda name: "src/" not in name)
+
+    def test_no_two_files_define_one_type(self):
+        """The linker would silently give both the inline functions of one."""
+        files = defaultdict(set)
+        for module in NEEDS:
+            for path in ROOT.glob(f"{module}/**/*.[ch]pp"):
+                for name in shared_types(path):
+                    files[name].add(path.name)
+        self.assertIn("kiln::detail::Function", files)
+        self.assertEqual({name: found for name, found in files.items() if len(found) > 1}, {})

@@ -135,7 +135,7 @@ Fields Job::prepare(const JobSteps& steps, const Loaded& loaded) const {
   return partials;
 }
 
-void Job::add_stretch(RunningTotal& total, const Team& team, const Stretch& stretch,
+void Job::add_stretch(RunningTotal& total, const Team& team, const StepRange& stretch,
                       int batch) const {
   const JobSteps& steps = total.steps();
   const Int stop = stretch.start + min(stretch.count, rows() * row_steps_ - stretch.start);

@@ -30,7 +30,7 @@ struct JobSizes {
 };
 
 /// The steps that one cube takes, from `start` to before `start + count`, if the job has them.
-struct Stretch {
+struct StepRange {
   Int start;
   Int count;
 };
@@ -42,7 +42,8 @@ public:
       const JobSizes& sizes, const Int& number);
 
   /// Adds this member's share of a stretch. Neighbouring members take neighbouring steps.
-  void add_stretch(RunningTotal& total, const Team& team, const Stretch& stretch, int batch) const;
+  void add_stretch(RunningTotal& total, const Team& team, const StepRange& stretch,
+                   int batch) const;
   /// Adds what lies before each row's first wide vector and after its last: of those elements,
   /// every `step`th from `first`.
   void add_edges(RunningTotal& total, const Int& first, const Int& step) const;
