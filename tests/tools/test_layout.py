@@ -37,15 +37,15 @@ def module_of(name):
 
 def shared_types(path):
     """The full name of each type that a file defines outside an anonymous namespace."""
+    definition = re.compile(r"(?:struct|class|enum class) (?:KILN_API )?(\w+) [^;]*\{")
     scopes = []
     for line in path.read_text("utf-8").splitlines():
         if opened := re.match(r"namespace ?([\w:]*) \{", line):
             scopes.append(opened[1])
         elif line.startswith("} // namespace"):
             scopes.pop()
-        elif defined := re.match(r"(?:struct|class|enum class) (?:KILN_API )?(\w+) [^;]*\{", line):
-            if all(scopes):
-                yield "::".join([*scopes, defined[1]])
+        elif all(scopes) and (defined := definition.match(line)):
+            yield "::".join([*scopes, defined[1]])
 
 
 class Layout(unittest.TestCase):
