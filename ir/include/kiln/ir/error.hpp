@@ -37,6 +37,10 @@ enum class ErrorKind : std::uint8_t {
   DeviceLost,      ///< The device cannot be used again in this process.
   Io,              ///< A file cannot be read or written.
   Internal,        ///< A bug in Kiln.
+  NotInBundle,     ///< A device that may use only its bundles needs a kernel that they lack.
+  QueueFull,       ///< A batch kernel has no room for another request.
+  Timeout,         ///< A request's deadline has passed.
+  ShutDown,        ///< A batch kernel takes no more requests.
 };
 
 /// `what()` says where, what and how to mend it. Unless the kind is `DeviceLost`, the process

@@ -17,6 +17,7 @@ namespace detail {
 class DeviceState;
 } // namespace detail
 
+class Allocator;
 class Stream;
 
 /// What `Device::open` takes besides a name.
@@ -24,6 +25,16 @@ struct DeviceOptions {
   /// The folder of the disk cache. Unset, it is `KILN_CACHE_DIR`, else `kiln` in the XDG cache
   /// folder. Empty, there is no disk cache.
   std::optional<std::string> cache_dir{};
+  /// The most bytes that the disk cache keeps. Unset, it is `KILN_CACHE_LIMIT`, else 1 GiB.
+  std::optional<std::uint64_t> cache_limit{};
+  /// Bundle files, which are searched in order before the disk cache. Unset, they are those that
+  /// `KILN_BUNDLE` lists.
+  std::optional<std::vector<std::string>> bundles{};
+  /// Makes it an error to need a kernel that no bundle has, so that nothing is ever compiled.
+  /// `KILN_STRICT_BUNDLES=1` sets it for every device.
+  bool strict_bundles = false;
+  /// Supplies all of the device's tensors and scratch memory, in place of its pool.
+  std::shared_ptr<Allocator> allocator{};
   /// What `sim` or `dry` stands in for, such as a real device's target.
   std::optional<Target> target{};
   /// Lowers `index` to 64 bits even where 32 would do.
@@ -65,11 +76,22 @@ public:
   [[nodiscard]] Stream stream() const;
   /// A stream whose work may overlap that of the others.
   [[nodiscard]] Stream new_stream() const;
+  /// The host program's `CUstream`, which must outlive the result and its copies. Null is CUDA's
+  /// default stream, and all that other devices take. It has scratch memory, so keep it around.
+  [[nodiscard]] Stream wrap_stream(void* native_handle) const;
 
   /// Every kernel variant launched or compiled on this device, in order of first use.
   [[nodiscard]] std::vector<CompiledKernel> kernels() const;
   /// The bytes that live tensors and scratch memory hold.
   [[nodiscard]] std::size_t bytes_in_use() const;
+  /// The bytes that the device's pool holds, in use or not. With an Allocator, those in use.
+  [[nodiscard]] std::size_t bytes_reserved() const;
+  /// Has an allocation that would take `bytes_in_use` past the limit throw `OutOfMemory`. At each
+  /// wait, the pool gives back the free memory that it holds beyond the limit.
+  void set_memory_limit(std::optional<std::size_t> bytes) const;
+  /// Gives the pool's free memory back to the system, down to `keep_bytes` reserved. A dropped
+  /// tensor's memory is free once a wait has seen its stream get that far.
+  void trim(std::size_t keep_bytes = 0) const;
 
   /// Throws the first fault that a checked kernel has met since the last one was thrown, as every
   /// wait does. It does not wait itself, so it serves hosts that do their own waiting.

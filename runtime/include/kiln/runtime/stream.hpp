@@ -60,6 +60,20 @@ public:
   /// A contiguous tensor of zeros.
   [[nodiscard]] Tensor zeros(StorageType dtype, const Dims& shape) const;
 
+  /// The host program's memory, with no copy: device memory on a GPU, and host memory on the
+  /// simulator. `data` is the element whose coordinates are all 0, and is ready for work on this
+  /// stream. Strides count elements. Kiln keeps `owner` until the last view is gone and the work
+  /// queued on it is done. With none, the host keeps the memory that long.
+  [[nodiscard]] Tensor wrap(void* data, StorageType dtype, const Dims& shape, const Dims& strides,
+                            std::shared_ptr<void> owner = {}) const;
+  /// The same for elements in row-major order.
+  [[nodiscard]] Tensor wrap(void* data, StorageType dtype, const Dims& shape) const;
+  /// A tensor's address, for the host program's own work on this stream. It counts as a use here,
+  /// so the tensor may be dropped once that work is queued, as long as this stream is still held.
+  [[nodiscard]] void* native_pointer(const Tensor& tensor) const;
+
+  /// Sets the elements of a contiguous tensor, as `upload` does those of a new one.
+  void upload_to(const Tensor& tensor, std::span<const std::byte> bytes) const;
   /// A tensor with these bytes, in row-major order. They may be changed once it returns.
   /// For `boolean`, any byte but 0 is true.
   [[nodiscard]] Tensor upload(std::span<const std::byte> bytes, StorageType dtype,
