@@ -16,11 +16,12 @@ struct Access;
 } // namespace detail
 
 /// Where a binary came from.
-enum class Origin : std::uint8_t { Compiled, Disk };
+enum class Origin : std::uint8_t { Compiled, Disk, Bundle };
 
 /// What a compiled kernel uses.
 struct KernelStats {
   /// The binary's name in the disk cache: a hash of its source, options, architecture and NVRTC.
+  /// If it is from a bundle, its name there, which leaves NVRTC out.
   std::string key{};
   /// For each unit.
   int registers = 0;
