@@ -17,6 +17,8 @@ struct OperationEntry {
   std::vector<std::string> strategies{};
   std::function<std::string(const Device&, Operands, const ops::Choices&)> plan;
   std::function<std::vector<Tensor>(const Stream&, Operands, const ops::Choices&)> run;
+  /// Writes its one result to a given tensor. Without it, `run`'s results are copied.
+  std::function<void(const Stream&, Operands, const Tensor&, const ops::Choices&)> run_into{};
 };
 
 std::vector<OperationEntry> elementwise_operations();

@@ -2,6 +2,9 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 #include "kernels/src/operations.hpp"
+#include "runtime/src/layout.hpp"
+
+#include <kiln/kernels/map.hpp>
 
 #include <algorithm>
 #include <deque>
@@ -56,6 +59,28 @@ OperationEntry user_entry(std::string name, std::string summary, std::size_t ope
               }};
 }
 
+void check_output_count(std::string_view operation, std::size_t results, std::size_t outputs) {
+  if (results != outputs) {
+    fail(ErrorKind::InvalidArgument, "{} has {} result{}; give an output for each, and not {}",
+         operation, results, results == 1 ? "" : "s", outputs);
+  }
+}
+
+void copy_results(std::string_view operation, const Stream& stream, Operands results,
+                  Operands outputs) {
+  check_output_count(operation, results.size(), outputs.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (outputs[i].dtype() != results[i].dtype() || outputs[i].shape() != results[i].shape()) {
+      fail(ErrorKind::InvalidArgument,
+           "a result of {}, {}, cannot be written to {}; give an output of its dtype and shape",
+           operation, describe(results[i]), describe(outputs[i]));
+    }
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    ops::copy(stream, results[i], outputs[i]);
+  }
+}
+
 } // namespace
 } // namespace detail
 
@@ -98,6 +123,16 @@ std::vector<Tensor> Operation::run_all(const Stream& stream, std::span<const Ten
                                        const Choices& choices) const {
   check(operands, choices);
   return entry_->run(stream, operands, choices);
+}
+
+void Operation::run_into(const Stream& stream, std::span<const Tensor> operands,
+                         std::span<const Tensor> outputs, const Choices& choices) const {
+  if (!entry_->run_into) {
+    return detail::copy_results(name(), stream, run_all(stream, operands, choices), outputs);
+  }
+  check(operands, choices);
+  detail::check_output_count(name(), 1, outputs.size());
+  entry_->run_into(stream, operands, outputs.front(), choices);
 }
 
 void Operation::check(std::span<const Tensor> operands, const Choices& choices) const {
@@ -146,11 +181,16 @@ std::vector<const Operation*> operations() {
 }
 
 const Operation& find_operation(std::string_view name) {
+  {
+    detail::Registry& registry = detail::registry();
+    const std::scoped_lock lock(registry.mutex);
+    const auto found = std::ranges::find(registry.entries, name, &Operation::name);
+    if (found != registry.entries.end()) {
+      return **found;
+    }
+  }
   std::string names;
   for (const Operation* operation : operations()) {
-    if (operation->name() == name) {
-      return *operation;
-    }
     names += fmt::format("{}{}", names.empty() ? "" : ", ", operation->name());
   }
   detail::fail(ErrorKind::InvalidArgument, "there is no operation {}; name one of {}",

@@ -91,6 +91,12 @@ OperationEntry unary_entry(OperationEntry entry, const UnaryMap& (*map)(),
     return std::vector{
         map().run(name, stream, x, stream.empty_like(x), choices.strategy, choices.vector_size)};
   };
+  entry.run_into = [=](const Stream& stream, Operands operands, const Tensor& out,
+                       const ops::Choices& choices) {
+    const Tensor x = view(operands[0]);
+    check_unary_output(name, x, out, x.dtype());
+    map().run(name, stream, x, out, choices.strategy, choices.vector_size);
+  };
   return entry;
 }
 

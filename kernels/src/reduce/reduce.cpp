@@ -27,15 +27,16 @@ void run_tensor_reduction(const Stream& stream, const TensorReduction& prepared,
   run_reduce(stream, prepared.call(), strategy);
 }
 
-/// A call through the registry, with its result allocated.
+/// A call through the registry, with its result allocated unless one is given.
 struct ChosenReduction {
-  ChosenReduction(ReduceOp op, const Stream& stream, const Tensor& x, const ops::Choices& choices)
+  ChosenReduction(ReduceOp op, const Stream& stream, const Tensor& x, const ops::Choices& choices,
+                  const Tensor* given = nullptr)
       : reduction(op), options{.axes = choices.axes.value_or(Dims{}),
                                .keepdims = choices.keepdims,
                                .out_dtype = choices.out_dtype},
         strategy(op == ReduceOp::Sum ? SumStrategy::parse(choices.strategy).text()
                                      : KernelReduceStrategy::parse(choices.strategy).text()),
-        out(new_result(stream, reduction, x, options)),
+        out(given != nullptr ? *given : new_result(stream, reduction, x, options)),
         prepared(stream.device().target(), reduction, x, out, options, choices.vector_size) {}
 
   Reduction reduction;
@@ -69,6 +70,12 @@ OperationEntry entry_for(ReduceOp op) {
                 const ChosenReduction chosen(op, stream, operands[0], choices);
                 run_tensor_reduction(stream, chosen.prepared, chosen.strategy);
                 return std::vector{chosen.out};
+              },
+          .run_into =
+              [op](const Stream& stream, Operands operands, const Tensor& out,
+                   const ops::Choices& choices) {
+                const ChosenReduction chosen(op, stream, operands[0], choices, &out);
+                run_tensor_reduction(stream, chosen.prepared, chosen.strategy);
               }};
 }
 

@@ -158,18 +158,21 @@ OperationEntry normalize_entry(Normalization normalization, std::string summary,
         {normalization, operand(1), operand(2), choices.eps.value_or(ops::NormOptions{}.eps)},
         choices.strategy, choices.vector_size);
   };
-  return {.name = std::string(name),
-          .summary = std::move(summary),
-          .operand_count = operand_count,
-          .options = {option},
-          .strategies = {"autotune", "heuristic", "held", "held,vectors=8", "staged", "reread",
-                         "split", "split,units=32,vectors=2,cubes=3"},
-          .plan = [=](const Device& device, Operands operands,
-                      const ops::Choices& choices) { return call(operands, choices).plan(device); },
-          .run =
-              [=](const Stream& stream, Operands operands, const ops::Choices& choices) {
-                return std::vector{call(operands, choices).run(stream)};
-              }};
+  return {
+      .name = std::string(name),
+      .summary = std::move(summary),
+      .operand_count = operand_count,
+      .options = {option},
+      .strategies = {"autotune", "heuristic", "held", "held,vectors=8", "staged", "reread", "split",
+                     "split,units=32,vectors=2,cubes=3"},
+      .plan = [=](const Device& device, Operands operands,
+                  const ops::Choices& choices) { return call(operands, choices).plan(device); },
+      .run =
+          [=](const Stream& stream, Operands operands, const ops::Choices& choices) {
+            return std::vector{call(operands, choices).run(stream)};
+          },
+      .run_into = [=](const Stream& stream, Operands operands, const Tensor& out,
+                      const ops::Choices& choices) { call(operands, choices).run(stream, out); }};
 }
 
 } // namespace

@@ -99,19 +99,23 @@ private:
 
 std::vector<detail::OperationEntry> detail::scan_operations() {
   using scan::CumsumCall;
-  return {{.name = "cumsum",
-           .summary = "the running sums along an axis, or of all the elements",
-           .options = {ops::Option::Axes},
-           .strategies = {"autotune", "heuristic", "serial", "serial,units=4,vectors=2", "tree",
-                          "tree,units=32,vectors=1,stages=2"},
-           .plan =
-               [](const Device& device, Operands operands, const ops::Choices& choices) {
-                 return CumsumCall(operands, choices).plan(device);
-               },
-           .run =
-               [](const Stream& stream, Operands operands, const ops::Choices& choices) {
-                 return std::vector{CumsumCall(operands, choices).run(stream)};
-               }}};
+  return {
+      {.name = "cumsum",
+       .summary = "the running sums along an axis, or of all the elements",
+       .options = {ops::Option::Axes},
+       .strategies = {"autotune", "heuristic", "serial", "serial,units=4,vectors=2", "tree",
+                      "tree,units=32,vectors=1,stages=2"},
+       .plan =
+           [](const Device& device, Operands operands, const ops::Choices& choices) {
+             return CumsumCall(operands, choices).plan(device);
+           },
+       .run =
+           [](const Stream& stream, Operands operands, const ops::Choices& choices) {
+             return std::vector{CumsumCall(operands, choices).run(stream)};
+           },
+       .run_into =
+           [](const Stream& stream, Operands operands, const Tensor& out,
+              const ops::Choices& choices) { CumsumCall(operands, choices).run(stream, out); }}};
 }
 
 Tensor ops::cumsum(const Stream& stream, const Tensor& x, const CumsumOptions& options) {

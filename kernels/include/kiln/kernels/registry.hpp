@@ -59,6 +59,10 @@ public:
   /// The same for any number of results. `run` throws unless there is one.
   [[nodiscard]] std::vector<Tensor> run_all(const Stream& stream, std::span<const Tensor> operands,
                                             const Choices& choices) const;
+  /// The same into given tensors, one for each result. The library's operations write there
+  /// directly. A Registration's results are copied.
+  void run_into(const Stream& stream, std::span<const Tensor> operands,
+                std::span<const Tensor> outputs, const Choices& choices) const;
 
 private:
   void check(std::span<const Tensor> operands, const Choices& choices) const;
