@@ -1,2 +1,2 @@
 kiln_add_module(ir)
-target_link_libraries(kiln_ir PUBLIC fmt::fmt kiln_llvm)
+target_link_libraries(kiln_ir PUBLIC kiln_fmt kiln_llvm)

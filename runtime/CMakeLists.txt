@@ -1,5 +1,5 @@
 kiln_add_module(runtime)
-target_link_libraries(kiln_runtime PUBLIC kiln_ir PRIVATE kiln_codegen kiln_cuda_headers
+target_link_libraries(kiln_runtime PUBLIC kiln_ir dlpack::dlpack PRIVATE kiln_codegen kiln_cuda_headers
                                                           Threads::Threads)
 set_source_files_properties(src/compile/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
                             KILN_NVRTC_LIBRARY="${KILN_NVRTC_LIBRARY}")

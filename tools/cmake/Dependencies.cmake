@@ -1,7 +1,11 @@
-# Finds fmt, LLVM's Support library, and the headers of the CUDA driver and NVRTC.
+# Finds fmt, DLPack, LLVM's Support library, and the headers of the CUDA driver and NVRTC.
 find_package(fmt 9 REQUIRED)
+find_package(dlpack REQUIRED)
 find_package(Threads REQUIRED)
 find_package(LLVM 19.1 REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+
+add_library(kiln_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/fmt.cpp)
+target_link_libraries(kiln_fmt PUBLIC fmt::fmt)
 
 add_library(kiln_llvm INTERFACE)
 target_include_directories(kiln_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})

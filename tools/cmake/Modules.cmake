@@ -16,9 +16,15 @@ function(kiln_add_library)
   add_library(kiln::kiln ALIAS kiln)
   foreach(module IN LISTS ARGN)
     target_link_libraries(kiln PRIVATE kiln_${module})
-    target_include_directories(kiln INTERFACE ${PROJECT_SOURCE_DIR}/${module}/include)
+    target_include_directories(kiln INTERFACE
+                               $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${module}/include>)
   endforeach()
   target_compile_features(kiln PUBLIC cxx_std_20)
-  # Without --exclude-libs, the library would export LLVM's symbols.
-  target_link_options(kiln PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
+  # Options and inline functions change between minor releases, and so does the C++ ABI.
+  set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  set_target_properties(kiln PROPERTIES VERSION ${PROJECT_VERSION} LINK_DEPENDS ${exports}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  # It is never unloaded, since its threads and the driver's callbacks outlive a host's dlclose.
+  target_link_options(kiln PRIVATE LINKER:--version-script,${exports} LINKER:-z,nodelete
+                      LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
 endfunction()
