@@ -3,6 +3,7 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
+#include "runtime/src/bundle/attempt.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/launch.hpp"
 #include "runtime/src/state.hpp"
@@ -25,10 +26,11 @@ namespace {
 struct Setting {
   std::uint64_t device;
   std::array<std::uint16_t, 3> units;
-  /// With one to spare, which would otherwise be padding.
-  std::array<std::uint16_t, 4> cluster;
+  std::array<std::uint16_t, 3> cluster;
   bool needs_64_bit_indices;
   bool is_overlapping;
+  bool is_general;
+  std::uint8_t spare = 0;
 };
 static_assert(std::has_unique_object_representations_v<Setting>);
 
@@ -77,13 +79,16 @@ public:
     const Dim3 units = request.grid.units();
     const Dim3 cluster = request.grid.cluster();
     const auto narrow = [](std::int64_t extent) { return static_cast<std::uint16_t>(extent); };
-    const Setting setting{.device = device.serial(),
-                          .units = {narrow(units.x), narrow(units.y), narrow(units.z)},
-                          .cluster = {narrow(cluster.x), narrow(cluster.y), narrow(cluster.z)},
-                          .needs_64_bit_indices = device.options().force_64_bit_indices ||
-                                                  !fits_32_bit_indices(request),
-                          .is_overlapping =
-                              has_overlapping_output(request.tensors, arguments.spaces.span())};
+    const bool is_general = is_in_general_plan();
+    const Setting setting{
+        .device = device.serial(),
+        .units = {narrow(units.x), narrow(units.y), narrow(units.z)},
+        .cluster = {narrow(cluster.x), narrow(cluster.y), narrow(cluster.z)},
+        .needs_64_bit_indices =
+            is_general || device.options().force_64_bit_indices || !fits_32_bit_indices(request),
+        .is_overlapping =
+            is_general || has_overlapping_output(request.tensors, arguments.spaces.span()),
+        .is_general = is_general};
     const llvm::StringRef key = finish_key(arguments, setting);
     if (const Entry* entry = look_up(key)) {
       return *entry->getValue();
@@ -114,7 +119,7 @@ private:
   [[nodiscard]] Function expand_variant(const DeviceState& device, const Request& request,
                                         const Setting& setting, const Expand& expand) const {
     const auto expansion = std::make_shared<Expansion>(
-        FunctionHeader{.name = name_,
+        FunctionHeader{.name = setting.is_general ? name_ + "_general" : name_,
                        .target = device.backend().info().target,
                        .cube_dim = request.grid.units(),
                        .cluster_dim = request.grid.cluster(),

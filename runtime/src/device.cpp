@@ -2,6 +2,7 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
+#include "runtime/src/compile/program.hpp"
 #include "runtime/src/cuda/backend.hpp"
 #include "runtime/src/dry/backend.hpp"
 #include "runtime/src/environment.hpp"
@@ -124,7 +125,9 @@ Stream Device::new_stream() const {
 std::vector<CompiledKernel> Device::kernels() const {
   std::vector<CompiledKernel> kernels;
   for (std::shared_ptr<detail::Program>& program : state_->programs()) {
-    kernels.push_back(detail::Access::compiled(std::move(program)));
+    if (!program->is_missing()) {
+      kernels.push_back(detail::Access::compiled(std::move(program)));
+    }
   }
   return kernels;
 }

@@ -2,6 +2,7 @@
 #include "runtime/src/files.hpp"
 
 #include <fmt/core.h>
+#include <llvm/ADT/StringRef.h>
 
 #include <cerrno>
 #include <fstream>
@@ -40,12 +41,15 @@ std::error_code publish_file(const std::filesystem::path& path, std::string_view
   } else {
     error.assign(errno, std::generic_category());
   }
-  if (file && error == std::errc::no_such_file_or_directory) {
-    error.clear(); // Someone who is emptying the folder removed the draft.
-  }
   std::error_code ignored;
   std::filesystem::remove(draft, ignored);
   return error;
+}
+
+bool is_draft_suffix(std::string_view suffix) {
+  llvm::StringRef rest = suffix;
+  std::uint32_t number = 0;
+  return rest.consume_front(".") && !rest.consumeInteger(16, number) && rest == ".tmp";
 }
 
 } // namespace kiln::detail

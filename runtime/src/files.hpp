@@ -16,4 +16,7 @@ std::optional<std::string> read_file(const std::filesystem::path& path);
 [[nodiscard]] std::error_code publish_file(const std::filesystem::path& path,
                                            std::string_view bytes);
 
+/// Whether `publish_file` adds this to a file's name while it is writing.
+bool is_draft_suffix(std::string_view suffix);
+
 } // namespace kiln::detail

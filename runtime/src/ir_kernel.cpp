@@ -125,18 +125,22 @@ public:
 
   /// The verifier runs again on a new variant, and refuses what its target lacks.
   detail::Program& variant(detail::DeviceState& device, detail::Needs needs) {
-    const std::scoped_lock lock(mutex_);
-    detail::Program*& program = programs_[{device.serial(), needs.wide_indices, needs.overlap}];
-    if (program == nullptr) {
-      detail::Function function = function_;
-      function.header.target = device.backend().info().target;
-      function.header.overlapping |= needs.overlap;
-      if (needs.wide_indices || device.options().force_64_bit_indices) {
-        function.header.index_dtype = i64;
-      }
-      program = &device.program_for(std::move(function));
+    const std::tuple key{device.serial(), needs.wide_indices, needs.overlap};
+    std::unique_lock lock(mutex_);
+    if (const auto found = programs_.find(key); found != programs_.end()) {
+      return *found->second;
     }
-    return *program;
+    lock.unlock(); // Launches of the other variants go on meanwhile.
+    detail::Function function = function_;
+    function.header.target = device.backend().info().target;
+    function.header.overlapping |= needs.overlap;
+    if (needs.wide_indices || device.options().force_64_bit_indices) {
+      function.header.index_dtype = i64;
+    }
+    detail::Program& program = device.program_for(std::move(function));
+    lock.lock();
+    programs_.emplace(key, &program);
+    return program;
   }
 
 private:

@@ -4,6 +4,7 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
+#include "runtime/src/bundle/attempt.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/layout.hpp"
 #include "runtime/src/state.hpp"
@@ -145,7 +146,7 @@ void launch(const Stream& stream, Program& program, const Request& request) {
     }
     Access::storage(*request.tensors[i])->prepare_for(queue);
   }
-  if (request.grid.cubes().count() == 0) {
+  if (request.grid.cubes().count() == 0 || !admit_launch(program, request.location)) {
     return;
   }
 

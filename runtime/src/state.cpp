@@ -3,6 +3,7 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/passes/pipeline.hpp"
+#include "ir/src/text/header.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
 #include "runtime/src/compile/digest.hpp"
@@ -29,22 +30,36 @@ std::uint64_t next_serial() {
   return ++last;
 }
 
-/// The same IR from other lines is another program, so that a fault names the right line.
-std::string identify(const Program& program) {
-  std::string files;
-  std::vector<int> lines;
+/// The same IR from other lines is another program, so that a fault names the right line. Printing
+/// the IR would take several times as long.
+std::string identify(const Function& function) {
+  const std::vector<int> numbers = number_values(function);
+  std::string texts = print_header(function.header);
+  std::vector<std::int32_t> words;
+  const auto add = [&](auto... values) {
+    (words.push_back(static_cast<std::int32_t>(values)), ...);
+  };
   std::string_view current_file;
-  walk(program.expanded(), program.expanded().body, [&](ValueId id) {
-    const Location at = program.expanded()[id].location;
-    if (at.file != nullptr && at.file != current_file.data() &&
-        std::exchange(current_file, at.file) != at.file) {
-      files += fmt::format("{} {}\n", lines.size(), current_file);
+  walk(function, function.body, [&](ValueId id) {
+    const auto& [op, type, operands, attributes, blocks, name, at] = function[id];
+    const bool is_new_file = at.file != nullptr && at.file != current_file.data() &&
+                             std::exchange(current_file, at.file) != at.file;
+    const std::string_view file = is_new_file ? current_file : "";
+    texts.append(name).append(file);
+    add(op, type.space, type.dtype, type.lanes, at.line, name.size(), file.size(), operands.size(),
+        attributes.size(), blocks.size());
+    for (const ValueId operand : operands) {
+      add(numbers[index_of(operand)]);
     }
-    lines.push_back(at.line);
+    for (const std::int64_t attribute : attributes) {
+      add(attribute, attribute >> 32);
+    }
+    for (const Block& block : blocks) {
+      add(block.size());
+    }
   });
-  return digest({program.ir(),
-                 files,
-                 {reinterpret_cast<const char*>(lines.data()), std::span(lines).size_bytes()}});
+  return digest(
+      {texts, {reinterpret_cast<const char*>(words.data()), std::span(words).size_bytes()}});
 }
 
 } // namespace
@@ -71,10 +86,12 @@ Tensor StreamState::scratch(std::int64_t words) {
   return *scratch_;
 }
 
-DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options)
+DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options,
+                         std::shared_ptr<const Compiler> compiler)
     : backend_(std::move(backend)), options_(std::move(options)), serial_(next_serial()),
       stream_(std::make_shared<StreamState>(backend_->make_queue())),
-      disk_cache_(std::make_shared<DiskCache>(options_.cache_dir)),
+      compiler_(compiler ? std::move(compiler)
+                         : Compiler::open(options_, backend_->info().is_timed)),
       tuning_journal_(std::make_shared<TuningJournal>()) {
   options_.line_info |= is_switched_on("KILN_LINE_INFO");
   options_.autotune |= is_switched_on("KILN_AUTOTUNE");
@@ -85,7 +102,7 @@ Program& DeviceState::program_for(Function function) {
   const Stopwatch stopwatch;
   canonicalize(function);
   const auto program = std::make_shared<Program>(
-      std::move(function), disk_cache_, options_.line_info ? LineTables::On : LineTables::Off);
+      std::move(function), compiler_, options_.line_info ? LineTables::On : LineTables::Off);
   if (is_logging()) {
     const std::string time = stopwatch.text();
     log_event("expanded {} for {}, with {} in passes; not in memory: {}",
@@ -93,14 +110,14 @@ Program& DeviceState::program_for(Function function) {
               explain_miss(*program, programs()));
   }
   Program& kept = keep(program);
-  if (&kept == program.get()) {
+  if (&kept == program.get() && !kept.is_missing()) {
     dump_stages(Access::compiled(program));
   }
   return kept;
 }
 
 Program& DeviceState::keep(const std::shared_ptr<Program>& program) {
-  std::string identity = identify(*program);
+  std::string identity = identify(program->expanded());
   const std::scoped_lock lock(mutex_);
   const auto [entry, is_new] = by_code_.try_emplace(std::move(identity), program.get());
   if (is_new) {

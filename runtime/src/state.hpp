@@ -12,7 +12,7 @@
 
 namespace kiln::detail {
 
-class DiskCache;
+class Compiler;
 class TuningJournal;
 
 class StreamState {
@@ -38,14 +38,16 @@ private:
 
 class DeviceState {
 public:
-  DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options);
+  /// With no compiler, it gets the one that the options describe.
+  DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options,
+              std::shared_ptr<const Compiler> compiler = nullptr);
 
   [[nodiscard]] Backend& backend() const { return *backend_; }
   [[nodiscard]] const DeviceOptions& options() const { return options_; }
   /// No other device of the process has it, or ever will.
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
   [[nodiscard]] const std::shared_ptr<StreamState>& default_stream() const { return stream_; }
-  [[nodiscard]] const DiskCache& disk_cache() const { return *disk_cache_; }
+  [[nodiscard]] const Compiler& compiler() const { return *compiler_; }
   [[nodiscard]] TuningJournal& tuning_journal() const { return *tuning_journal_; }
 
   /// Runs the passes on a new expansion. Gives the program that this device already has for the
@@ -61,7 +63,7 @@ private:
   DeviceOptions options_;
   std::uint64_t serial_;
   std::shared_ptr<StreamState> stream_;
-  std::shared_ptr<const DiskCache> disk_cache_;
+  std::shared_ptr<const Compiler> compiler_;
   std::shared_ptr<TuningJournal> tuning_journal_;
 
   std::mutex mutex_;

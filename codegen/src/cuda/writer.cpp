@@ -10,6 +10,11 @@ Writer::Writer(const Function& source, const Signature& layout)
     : function(source), signature(layout), prelude(source.header), numbers_(number_values(source)),
       names_(source.instructions.size()) {}
 
+std::string& Writer::start_line() {
+  body.origins.push_back(current);
+  return body.text.append(2 * depth, ' ');
+}
+
 std::string Writer::lane(ValueId id, std::string_view which) const {
   return spell_lane(type_of(id), name(id), which);
 }
@@ -29,7 +34,9 @@ std::string Writer::declare(ValueId id) {
 }
 
 void Writer::define(ValueId id, std::string_view expression) {
-  line("const {} = {};", declare(id), expression);
+  // Most lines are these, and formatting them would slow the loading of every kernel.
+  const std::string declaration = declare(id);
+  start_line().append("const ").append(declaration).append(" = ").append(expression).append(";\n");
 }
 
 void Writer::define_by_lane(ValueId id, std::string_view expression) {

@@ -22,11 +22,8 @@ public:
   std::size_t depth = 0;
 
   template <class... Args> void line(fmt::format_string<Args...> format, Args&&... args) {
-    body.origins.push_back(current);
-    body.text.append(2 * depth, ' ');
     // Not format_to: clang++ 19 cannot link that against a libfmt 9 that g++ built.
-    body.text += fmt::format(format, std::forward<Args>(args)...);
-    body.text += '\n';
+    start_line().append(fmt::format(format, std::forward<Args>(args)...)).push_back('\n');
   }
 
   [[nodiscard]] Type type_of(ValueId id) const { return function.lowered(function[id].type); }
@@ -56,6 +53,8 @@ public:
   [[nodiscard]] std::string temporary(ValueId id) const;
 
 private:
+  /// Gives the text to append the line to.
+  std::string& start_line();
   /// The words that hold a value. The last may have room to spare.
   [[nodiscard]] Type words_of(ValueId id, StorageType dtype) const;
 

@@ -6,6 +6,7 @@
 namespace kiln::detail {
 
 struct Binary {
+  /// Empty if the cubin is from a bundle.
   std::string ptx{};
   /// Empty if NVRTC does not know the architecture. The driver then compiles the PTX.
   std::string cubin{};

@@ -1,4 +1,4 @@
-// Chooses NVRTC's options, and a binary's key and form in the disk cache.
+// Chooses NVRTC's options, a binary's keys, and its form in the disk cache.
 #include "runtime/src/compile/compiler.hpp"
 
 #include "ir/src/fail.hpp"
@@ -7,6 +7,7 @@
 #include "runtime/src/compile/digest.hpp"
 #include "runtime/src/compile/nvrtc.hpp"
 #include "runtime/src/inspect/log.hpp"
+#include "runtime/src/keyed_lock.hpp"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -17,8 +18,6 @@ namespace kiln::detail {
 namespace {
 
 /// An entry's body is a BinaryHeader, the PTX and the cubin.
-constexpr DiskCache::Format binary_format{.first_line = "kiln binary 2\n", .extension = ".kbin"};
-
 struct BinaryHeader {
   std::int32_t registers;
   std::int32_t spill_bytes;
@@ -76,12 +75,7 @@ Binary run_nvrtc(const Function& function, const std::string& source,
   }
 }
 
-} // namespace
-
-Compiled compile(const Function& function, const std::string& source, LineTables tables,
-                 const DiskCache& cache) {
-  const Stopwatch stopwatch;
-  const FunctionHeader& header = function.header;
+std::vector<std::string> nvrtc_options(const FunctionHeader& header, LineTables tables) {
   std::vector<std::string> options = nvrtc::common_options();
   if (header.strict) {
     options.emplace_back("--fmad=false");
@@ -89,22 +83,112 @@ Compiled compile(const Function& function, const std::string& source, LineTables
   if (tables == LineTables::On) {
     options.emplace_back("--generate-line-info");
   }
-  const std::string architecture = header.target.name();
-  const std::string key =
-      digest({source, llvm::join(options, " "), architecture, nvrtc::identity()});
-  const std::string subject = fmt::format("{} for {}{}", quote(header.name), architecture,
-                                          tables == LineTables::On ? " with line information" : "");
+  return options;
+}
 
-  const DiskCache::Lookup stored = cache.load(binary_format, key);
+std::vector<std::string> bundle_paths(const DeviceOptions& options) {
+  if (options.bundles) {
+    return *options.bundles;
+  }
+  const std::string list = environment("KILN_BUNDLE");
+  llvm::SmallVector<llvm::StringRef> paths;
+  llvm::SplitString(list, paths, ":");
+  return {paths.begin(), paths.end()};
+}
+
+/// What is most likely wrong, if the bundles lack a kernel.
+std::string explain_absence(const BundleContents& bundled, const FunctionHeader& header) {
+  std::set<std::string> architectures;
+  bool has_name = false;
+  for (const auto& [key, kernel] : bundled.kernels) {
+    architectures.insert(kernel.architecture);
+    has_name |= kernel.name == header.name && kernel.architecture == header.target.name();
+  }
+  if (!architectures.contains(header.target.name())) {
+    return architectures.empty() ? "the device has no bundle with any kernel"
+                                 : "the bundles are for " + llvm::join(architectures, ", ");
+  }
+  return has_name
+             ? "the bundles have it only for other dtypes, options or plans, or from other code"
+             : "the bundles have no kernel of that name";
+}
+
+} // namespace
+
+std::string bundle_key(const FunctionHeader& header, const std::string& source, LineTables tables) {
+  return digest({source, llvm::join(nvrtc_options(header, tables), " "), header.target.name()});
+}
+
+std::shared_ptr<const Compiler> Compiler::open(const DeviceOptions& options, bool runs_binaries) {
+  const std::vector<std::string> paths = bundle_paths(options);
+  BundleContents bundled;
+  for (const std::string& path : paths) {
+    bundled.merge(read_bundle(path));
+  }
+  Mode mode = Mode::Usual;
+  if (is_switched_on("KILN_STRICT_BUNDLES") || options.strict_bundles) {
+    mode = Mode::Strict;
+  } else if (runs_binaries && !paths.empty() && !nvrtc::is_installed()) {
+    mode = Mode::WithoutNvrtc;
+  }
+  return std::make_shared<Compiler>(options, std::move(bundled), mode);
+}
+
+Compiled Compiler::compile(const Function& function, const std::string& source,
+                           LineTables tables) const {
+  const FunctionHeader& header = function.header;
+  const std::string key = bundled_.kernels.empty() ? "" : bundle_key(header, source, tables);
+  if (const auto found = bundled_.kernels.find(key); found != bundled_.kernels.end()) {
+    log_event("loaded {} for {} from a bundle, key {}", quote(header.name), header.target.name(),
+              key);
+    return {.binary = found->second.binary(), .key = key, .origin = Origin::Bundle};
+  }
+  if (has_only_bundles()) {
+    refuse(header);
+  }
+  return compile_unbundled(function, source, tables);
+}
+
+std::string Compiler::ptx_of(const Function& function, const std::string& source,
+                             LineTables tables) const {
+  if (has_only_bundles()) {
+    fail(mode_ == Mode::Strict ? ErrorKind::NotInBundle : ErrorKind::Unavailable,
+         "a bundle has only the cubin of kernel {}; ask for its PTX on a device that can compile",
+         quote(function.header.name));
+  }
+  return compile_unbundled(function, source, tables).binary.ptx;
+}
+
+Compiled Compiler::compile_unbundled(const Function& function, const std::string& source,
+                                     LineTables tables) const {
+  const Stopwatch stopwatch;
+  const FunctionHeader& header = function.header;
+  const std::string subject = fmt::format("{} for {}{}", quote(header.name), header.target.name(),
+                                          tables == LineTables::On ? " with line information" : "");
+  const std::string key = digest({bundle_key(header, source, tables), nvrtc::identity()});
+  // Another device of this architecture then finds on disk what this one is compiling.
+  const KeyedLock lock(key);
+  const DiskCache::Lookup stored = disk_cache_.load(binary_format, key);
   if (stored.body) {
     log_event("loaded {} from disk in {}, key {}", subject, stopwatch.text(), key);
     return {.binary = decode(*stored.body), .key = key, .origin = Origin::Disk};
   }
-  Binary binary = run_nvrtc(function, source, std::move(options));
-  cache.store(binary_format, key, encode(binary));
+  Binary binary = run_nvrtc(function, source, nvrtc_options(header, tables));
+  disk_cache_.store(binary_format, key, encode(binary));
   log_event("compiled {} in {}, key {}; not on disk: {}", subject, stopwatch.text(), key,
             stored.why_not);
   return {.binary = std::move(binary), .key = key, .origin = Origin::Compiled};
+}
+
+void Compiler::refuse(const FunctionHeader& header, Location at) const {
+  const bool is_strict = mode_ == Mode::Strict;
+  fail(is_strict ? ErrorKind::NotInBundle : ErrorKind::Unavailable, at,
+       "kernel {} for {} is in no bundle, and {} ({}); build a bundle with this call and this "
+       "version of Kiln, or {}",
+       quote(header.name), header.target.name(),
+       is_strict ? "strict bundles forbid compiling it" : "there is no NVRTC to compile it",
+       explain_absence(bundled_, header),
+       is_strict ? "turn strict bundles off" : "set KILN_NVRTC to the path of libnvrtc.so.13");
 }
 
 } // namespace kiln::detail

@@ -2,20 +2,38 @@
 // The driver takes no length, so it must never see a damaged cubin.
 #include "runtime/src/compile/disk_cache.hpp"
 
+#include "runtime/src/compile/byte_size.hpp"
 #include "runtime/src/compile/digest.hpp"
 #include "runtime/src/environment.hpp"
 #include "runtime/src/files.hpp"
 #include "runtime/src/warn.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 
-#include <atomic>
 #include <filesystem>
 
 namespace kiln::detail {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::uint64_t usual_cache_limit = std::uint64_t{1} << 30;
+/// A process counts the folder again once it has stored this share of the limit. So that is the
+/// most by which each of the others can take the folder past it.
+constexpr std::uint64_t limit_per_allowed_byte = 32;
+
+std::uint64_t default_limit() {
+  const std::string text = environment("KILN_CACHE_LIMIT");
+  const std::optional<std::uint64_t> limit =
+      text.empty() ? usual_cache_limit : parse_byte_size(text);
+  if (!limit) {
+    fail(ErrorKind::InvalidArgument,
+         "KILN_CACHE_LIMIT is {}; set it to a size such as 500M or 2GiB", quote(text));
+  }
+  return *limit;
+}
 
 std::string default_folder() {
   if (std::string folder = environment("KILN_CACHE_DIR"); !folder.empty()) {
@@ -29,11 +47,11 @@ std::string default_folder() {
   return home.empty() ? "" : home + "/.cache/kiln";
 }
 
-fs::path entry_path(const std::string& folder, DiskCache::Format format, const std::string& key) {
+fs::path entry_path(const std::string& folder, CacheFormat format, const std::string& key) {
   return fs::path(folder) / (key + std::string(format.extension));
 }
 
-std::string seal(DiskCache::Format format, const std::string& key, std::string_view body) {
+std::string seal(CacheFormat format, const std::string& key, std::string_view body) {
   return fmt::format("{}{}{}", format.first_line, digest({key, body}), body);
 }
 
@@ -48,35 +66,53 @@ void warn_once(const std::string& cause) {
 
 } // namespace
 
-DiskCache::DiskCache(const std::optional<std::string>& folder)
-    : folder_(folder ? *folder : default_folder()), is_off_(folder && folder->empty()) {}
+DiskCache::DiskCache(const DeviceOptions& options)
+    : folder_(options.cache_dir ? *options.cache_dir : default_folder()),
+      is_off_(options.cache_dir && options.cache_dir->empty()),
+      limit_(options.cache_limit ? *options.cache_limit : default_limit()) {}
 
-DiskCache::Lookup DiskCache::load(Format format, const std::string& key) const {
+DiskCache::Lookup DiskCache::load(CacheFormat format, const std::string& key) const {
   if (folder_.empty()) {
     return {.why_not = is_off_ ? "the disk cache is off" : "HOME is not set"};
   }
-  const std::optional<std::string> entry = read_file(entry_path(folder_, format, key));
+  const fs::path path = entry_path(folder_, format, key);
+  const std::optional<std::string> entry = read_file(path);
   if (!entry) {
     return {.why_not = folder_ + " has no entry for this source, options, architecture and NVRTC"};
   }
   std::string body =
       entry->substr(std::min(entry->size(), format.first_line.size() + digest_length));
   if (*entry == seal(format, key, body)) {
+    // Most file systems are mounted to keep no exact time of access.
+    utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
     return {.body = std::move(body)};
   }
   return {.why_not = "its entry is damaged, or from another version of Kiln"};
 }
 
-void DiskCache::store(Format format, const std::string& key, std::string_view body) const {
+void DiskCache::store(CacheFormat format, const std::string& key, std::string_view body) const {
   if (is_off_) {
     return;
   }
   if (folder_.empty()) {
     return warn_once("HOME is not set");
   }
-  if (const std::error_code error =
-          publish_file(entry_path(folder_, format, key), seal(format, key, body))) {
+  const std::string entry = seal(format, key, body);
+  const std::error_code error = entry.size() > limit_
+                                    ? std::error_code{}
+                                    : publish_file(entry_path(folder_, format, key), entry);
+  // A draft goes missing when someone empties the folder.
+  std::error_code ignored;
+  if (error && (error != std::errc::no_such_file_or_directory || !fs::exists(folder_, ignored))) {
     warn_once(fmt::format("{} cannot be written ({})", folder_, error.message()));
+  }
+  make_up_for(entry.size());
+}
+
+void DiskCache::make_up_for(std::size_t stored_bytes) const {
+  if ((allowance_ -= static_cast<std::int64_t>(stored_bytes)) < 0) {
+    const std::uint64_t room = limit_ - trim_cache_files(folder_, limit_);
+    allowance_ = static_cast<std::int64_t>(std::min(room, limit_ / limit_per_allowed_byte));
   }
 }
 

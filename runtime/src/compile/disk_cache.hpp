@@ -1,38 +1,43 @@
 // What outlives the process: one file for each key. Any fault is a miss.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <string_view>
+#include "runtime/src/compile/cache_files.hpp"
+
+#include <kiln/runtime/device.hpp>
+
+#include <atomic>
 
 namespace kiln::detail {
 
 class DiskCache {
 public:
-  /// A kind of entry.
-  struct Format {
-    /// It has the format's version.
-    std::string_view first_line;
-    std::string_view extension;
-  };
-
   struct Lookup {
     std::optional<std::string> body{};
     /// Why there is none, for the log.
     std::string why_not{};
   };
 
-  /// As `DeviceOptions::cache_dir`.
-  explicit DiskCache(const std::optional<std::string>& folder);
+  /// Takes `cache_dir` and `cache_limit`. Throws if `KILN_CACHE_LIMIT` is no size.
+  explicit DiskCache(const DeviceOptions& options);
 
-  [[nodiscard]] Lookup load(Format format, const std::string& key) const;
-  /// Publishes an entry atomically. The process's first failure gives a warning.
-  void store(Format format, const std::string& key, std::string_view body) const;
+  /// Empty if there is none.
+  [[nodiscard]] const std::string& folder() const { return folder_; }
+  [[nodiscard]] std::uint64_t limit() const { return limit_; }
+
+  /// A hit counts as a use of the entry.
+  [[nodiscard]] Lookup load(CacheFormat format, const std::string& key) const;
+  /// Publishes an entry atomically, and keeps the folder within its limit. The process's first
+  /// failure gives a warning.
+  void store(CacheFormat format, const std::string& key, std::string_view body) const;
 
 private:
-  /// Empty if there is none.
+  void make_up_for(std::size_t stored_bytes) const;
+
   std::string folder_;
   bool is_off_;
+  std::uint64_t limit_;
+  /// The bytes that may be stored before the folder is counted again.
+  mutable std::atomic<std::int64_t> allowance_ = 0;
 };
 
 } // namespace kiln::detail

@@ -122,6 +122,17 @@ int reported(llvm::StringRef log, llvm::StringRef words) {
 
 } // namespace
 
+bool is_installed() {
+  static const bool is_found = [] {
+    try {
+      return !library_path().empty();
+    } catch (const Error&) {
+      return false;
+    }
+  }();
+  return is_found;
+}
+
 const std::string& identity() {
   // NVRTC tells only its major and minor version, and loading it takes longer than a cache hit.
   static const auto& text = *new std::string(

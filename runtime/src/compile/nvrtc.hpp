@@ -10,6 +10,9 @@
 
 namespace kiln::detail::nvrtc {
 
+/// Whether its file was there when this was first asked.
+bool is_installed();
+
 /// Tells one build of NVRTC from another. Throws if there is none.
 const std::string& identity();
 

@@ -17,10 +17,13 @@ Function optimized(Function function) {
 
 } // namespace
 
-Program::Program(Function function, std::shared_ptr<const DiskCache> disk_cache, LineTables tables)
+Program::Program(Function function, std::shared_ptr<const Compiler> compiler, LineTables tables)
     : expanded_(std::move(function)), function_(optimized(expanded_)),
-      signature_(make_signature(function_)), ir_(print(expanded_)),
-      disk_cache_(std::move(disk_cache)), line_tables_(tables) {}
+      signature_(make_signature(function_)), compiler_(std::move(compiler)), line_tables_(tables) {}
+
+const std::string& Program::ir() const {
+  return ir_.get([&] { return print(expanded_); });
+}
 
 const std::string& Program::optimized_ir() {
   return optimized_ir_.get([&] { return print(function_); });
@@ -37,13 +40,37 @@ const std::string& Program::compiler_input() {
   return source_with_directives_.get([&] { return with_line_directives(source(), function_); });
 }
 
+std::string Program::key_in_bundles() {
+  return bundle_key(function_.header, compiler_input(), line_tables_);
+}
+
+bool Program::is_missing() {
+  return compiler_->has_only_bundles() &&
+         !is_bundled_.get([&] { return compiler_->bundled().kernels.contains(key_in_bundles()); });
+}
+
 const Compiled& Program::compiled() {
   return compiled_.get(
-      [&] { return compile(function_, compiler_input(), line_tables_, *disk_cache_); });
+      [&] { return compiler_->compile(function_, compiler_input(), line_tables_); });
+}
+
+const std::string& Program::ptx() {
+  if (!compiled().binary.ptx.empty()) {
+    return compiled().binary.ptx;
+  }
+  return unbundled_ptx_.get(
+      [&] { return compiler_->ptx_of(function_, compiler_input(), line_tables_); });
 }
 
 std::string Program::ptx_with_line_tables() {
-  return compile(function_, source().text, LineTables::On, *disk_cache_).binary.ptx;
+  return compiler_->ptx_of(function_, source().text, LineTables::On);
+}
+
+std::unique_ptr<Executable> Program::load(Backend& backend) {
+  if (is_missing()) { // Also where no binary is needed, so that `sim` and `dry` can test a bundle.
+    compiler_->refuse(function_.header);
+  }
+  return backend.load(*this);
 }
 
 } // namespace detail
@@ -59,7 +86,7 @@ const std::string& CompiledKernel::optimized_ir() const { return program_->optim
 
 const std::string& CompiledKernel::cuda() const { return program_->compiler_input(); }
 
-const std::string& CompiledKernel::ptx() const { return program_->compiled().binary.ptx; }
+const std::string& CompiledKernel::ptx() const { return program_->ptx(); }
 
 std::span<const std::byte> CompiledKernel::cubin() const {
   const std::string& cubin = program_->compiled().binary.cubin;

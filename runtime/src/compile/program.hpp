@@ -38,39 +38,49 @@ private:
 class Program : public std::enable_shared_from_this<Program> {
 public:
   /// Runs the passes on a canonical function. Throws if it needs more than its target has.
-  Program(Function function, std::shared_ptr<const DiskCache> disk_cache, LineTables tables);
+  Program(Function function, std::shared_ptr<const Compiler> compiler, LineTables tables);
 
   /// Before the passes.
   [[nodiscard]] const Function& expanded() const { return expanded_; }
   /// After them: what back ends run.
   [[nodiscard]] const Function& function() const { return function_; }
   [[nodiscard]] const Signature& signature() const { return signature_; }
-  [[nodiscard]] const std::string& ir() const { return ir_; }
+  [[nodiscard]] const Compiler& compiler() const { return *compiler_; }
 
+  const std::string& ir() const;
   const std::string& optimized_ir();
   const CudaSource& source();
   /// What NVRTC is given: with line tables, the source has `#line` directives too.
   const std::string& compiler_input();
-  /// From the disk cache, or else from NVRTC.
+  std::string key_in_bundles();
+  /// Whether its device has only bundles, and they lack it.
+  bool is_missing();
+  /// From a bundle, the disk cache or NVRTC.
   const Compiled& compiled();
+  /// A bundle keeps only the cubin, so this may compile after all.
+  const std::string& ptx();
   /// PTX whose line tables point into `source()`.
   std::string ptx_with_line_tables();
   /// `backend` is always that of the program's device.
   const Executable& executable(Backend& backend) {
-    return *executable_.get([&] { return backend.load(*this); });
+    return *executable_.get([&] { return load(backend); });
   }
 
 private:
+  std::unique_ptr<Executable> load(Backend& backend);
+
   Function expanded_;
   Function function_;
   Signature signature_;
-  std::string ir_;
-  std::shared_ptr<const DiskCache> disk_cache_;
+  std::shared_ptr<const Compiler> compiler_;
   LineTables line_tables_;
+  mutable Lazy<std::string> ir_;
   Lazy<std::string> optimized_ir_;
   Lazy<CudaSource> source_;
   Lazy<std::string> source_with_directives_;
+  Lazy<bool> is_bundled_;
   Lazy<Compiled> compiled_;
+  Lazy<std::string> unbundled_ptx_;
   Lazy<std::unique_ptr<Executable>> executable_;
 };
 

@@ -1,13 +1,16 @@
-// Finds a key's winner: in memory, else on disk, else by a contest if one is asked for.
+// Finds a key's winner: in memory, else in a bundle, else on disk, else by a contest if one is
+// asked for.
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
+#include "runtime/src/bundle/attempt.hpp"
+#include "runtime/src/compile/compiler.hpp"
 #include "runtime/src/compile/digest.hpp"
 #include "runtime/src/inspect/log.hpp"
+#include "runtime/src/keyed_lock.hpp"
 #include "runtime/src/state.hpp"
 #include "runtime/src/tune/contest.hpp"
 #include "runtime/src/tune/journal.hpp"
-#include "runtime/src/tune/report_file.hpp"
 
 #include <kiln/runtime/autotuner.hpp>
 
@@ -54,10 +57,27 @@ std::string key_text(const TuningKey& key) {
   return text + to_string(buckets) + (key.layout.empty() ? "" : " ") + key.layout;
 }
 
-/// Two contests at once would disturb each other's times.
-std::recursive_mutex& contest_mutex() {
-  static auto& mutex = *new std::recursive_mutex;
-  return mutex;
+/// One that has only bundles could not compile the candidates.
+bool can_tune(const DeviceState& device) {
+  return device.backend().info().is_timed && !device.compiler().has_only_bundles();
+}
+
+/// On disk, a winner holds only for one model of GPU and one build of NVRTC.
+std::string key_on_disk(const DeviceState& device, const std::string& name) {
+  return digest({name, device.backend().identity()});
+}
+
+/// Whether it queued its work: a winner may not fit another problem of its key, or may need a
+/// kernel that the bundles lack.
+bool launch_winner(const Device& device, Launches launch) {
+  try {
+    return attempt([&] { launch_together(device, launch); }) == nullptr;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::InvalidArgument && error.kind() != ErrorKind::InvalidLaunch) {
+      throw;
+    }
+    return false;
+  }
 }
 
 } // namespace
@@ -78,8 +98,8 @@ public:
   [[nodiscard]] const std::vector<std::string>& candidates() const { return candidates_; }
 
   [[nodiscard]] bool has_choice(const detail::DeviceState& device) const {
-    return device.backend().info().is_timed && !device.options().deterministic &&
-           candidates_.size() > 1;
+    return (detail::can_tune(device) || !device.compiler().bundled().winners.empty()) &&
+           !device.options().deterministic && candidates_.size() > 1;
   }
 
   /// Only the first call for a key looks on disk.
@@ -92,7 +112,7 @@ public:
   std::size_t tune(const Stream& stream, const TuningKey& key, std::span<const Tensor> outputs,
                    const Launcher& launch) {
     const detail::DeviceState& device = detail::Access::state(stream.device());
-    const std::scoped_lock lock(detail::contest_mutex());
+    const detail::KeyedLock lock(winner_name(device, key));
     // Another thread or process may have tuned it since the first look.
     Winner winner = stored_winner(device, key);
     winner = winner ? winner : load(device, key);
@@ -126,12 +146,12 @@ private:
     return report;
   }
 
-  /// A hash of all that a winner depends on, so a stale entry is never found.
-  [[nodiscard]] std::string entry_name(const detail::DeviceState& device,
-                                       const TuningKey& key) const {
+  /// A hash of all that a winner depends on, so a stale one is never found.
+  [[nodiscard]] std::string winner_name(const detail::DeviceState& device,
+                                        const TuningKey& key) const {
     std::string name = detail::digest({operation_, detail::key_text(key), options_.revision,
                                        fmt::format("{}", options_.tolerance.value_or(-1)),
-                                       device.backend().identity()});
+                                       device.backend().info().target.name()});
     for (const std::string& candidate : candidates_) {
       name = detail::digest({name, candidate});
     }
@@ -139,20 +159,42 @@ private:
   }
 
   [[nodiscard]] Winner load(const detail::DeviceState& device, const TuningKey& key) const {
-    const std::optional<TuningReport> report =
-        detail::load_report(device.disk_cache(), entry_name(device, key), blank_report(key));
-    return report ? Winner(adopt(device, *report)) : std::nullopt;
+    const std::string name = winner_name(device, key);
+    const auto& bundled = device.compiler().bundled().winners;
+    std::optional<detail::StoredWinner> stored;
+    if (bundled.contains(name)) {
+      stored = bundled.at(name);
+    } else if (detail::can_tune(device)) {
+      stored =
+          detail::load_winner(device.compiler().disk_cache(), detail::key_on_disk(device, name));
+    }
+    if (!stored || stored->report.trials.size() != candidates_.size()) {
+      return std::nullopt;
+    }
+    // A file has these only as far as they are UTF-8.
+    stored->report.operation = operation_;
+    stored->report.key = detail::key_text(key);
+    for (std::size_t i = 0; i < candidates_.size(); ++i) {
+      stored->report.trials[i].candidate = candidates_[i];
+    }
+    return adopt(device, *stored, bundled.contains(name) ? "from a bundle" : "from disk");
   }
 
   [[nodiscard]] std::size_t find_winner(const Stream& stream, const TuningKey& key,
                                         std::span<const Tensor> outputs,
                                         const Launcher& launch) const {
     const detail::DeviceState& device = detail::Access::state(stream.device());
+    const Target& target = stream.device().target();
     try {
-      const TuningReport report =
-          detail::hold_contest(stream, blank_report(key), outputs, launch, options_.tolerance);
-      detail::store_report(device.disk_cache(), entry_name(device, key), report);
-      return adopt(device, report);
+      const detail::StoredWinner winner{
+          .name = winner_name(device, key),
+          .architecture = target.name(),
+          .multiprocessors = target.multiprocessors,
+          .report =
+              detail::hold_contest(stream, blank_report(key), outputs, launch, options_.tolerance)};
+      detail::store_winner(device.compiler().disk_cache(), detail::key_on_disk(device, winner.name),
+                           winner);
+      return adopt(device, winner, fmt::format("by tuning for {:.2f} s", winner.report.seconds));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::OutOfMemory) {
         throw;
@@ -165,12 +207,11 @@ private:
   }
 
   [[nodiscard]] std::size_t adopt(const detail::DeviceState& device,
-                                  const TuningReport& report) const {
+                                  const detail::StoredWinner& winner, std::string_view how) const {
+    const TuningReport& report = winner.report;
     detail::log_event("chose {} for {} of {}, {}", detail::quote(candidates_[report.winner]),
-                      detail::quote(operation_), report.key,
-                      report.is_from_disk ? "from disk"
-                                          : fmt::format("by tuning for {:.2f} s", report.seconds));
-    device.tuning_journal().add(report);
+                      detail::quote(operation_), report.key, how);
+    device.tuning_journal().add(winner);
     return report.winner;
   }
 
@@ -194,19 +235,16 @@ void Autotuner::run(const Stream& stream, const TuningKey& key, std::span<const 
   std::optional<std::size_t> winner =
       state_->has_choice(device) ? state_->stored_winner(device, key) : 0;
   if (!winner && (tuning == Tuning::Always || device.options().autotune) &&
-      !detail::Access::state(stream).queue().is_capturing()) {
+      detail::can_tune(device) && !detail::Access::state(stream).queue().is_capturing()) {
     winner = state_->tune(stream, key, outputs, launch);
   }
-  if (winner && *winner > 0) {
-    try {
-      return launch(stream, candidates()[*winner], outputs);
-    } catch (const Error& error) { // It won on another problem of this key, and may not fit this.
-      if (error.kind() != ErrorKind::InvalidArgument && error.kind() != ErrorKind::InvalidLaunch) {
-        throw;
-      }
-    }
+  const bool has_launched = winner.value_or(0) > 0 && detail::launch_winner(stream.device(), [&] {
+                              launch(stream, candidates()[winner.value_or(0)], outputs);
+                            });
+  // A bundle needs the first candidate too, for the problems that the winner does not fit.
+  if (!has_launched || device.compiler().is_building()) {
+    launch(stream, candidates().front(), outputs);
   }
-  launch(stream, candidates().front(), outputs);
 }
 
 std::string_view Autotuner::choice(const Device& device, const TuningKey& key) const {

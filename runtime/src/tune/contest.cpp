@@ -36,6 +36,13 @@ constexpr double hopeless_factor = 2;
 constexpr double graph_microseconds = 500;
 constexpr std::size_t most_graph_calls = 64;
 
+/// Two contests that ran kernels at once would disturb each other's times. They may compile at
+/// once.
+std::recursive_mutex& timing_mutex() {
+  static auto& mutex = *new std::recursive_mutex;
+  return mutex;
+}
+
 class Contest {
 public:
   Contest(const Device& device, TuningReport& report, std::span<const Tensor> outputs,
@@ -226,6 +233,7 @@ TuningReport hold_contest(const Stream& stream, TuningReport blank, std::span<co
   const auto start = std::chrono::steady_clock::now();
   Contest contest(stream.device(), blank, outputs, tolerance);
   contest.compile(launch);
+  const std::scoped_lock lock(timing_mutex());
   contest.check();
   contest.time();
   blank.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

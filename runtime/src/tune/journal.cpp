@@ -9,17 +9,18 @@
 namespace kiln {
 namespace detail {
 
-void TuningJournal::add(TuningReport report) {
+void TuningJournal::add(StoredWinner winner) {
   const std::scoped_lock lock(mutex_);
-  const auto earlier = std::ranges::find_if(reports_, [&](const TuningReport& other) {
-    return other.operation == report.operation && other.key == report.key;
+  const auto earlier = std::ranges::find_if(winners_, [&](const StoredWinner& other) {
+    return other.report.operation == winner.report.operation &&
+           other.report.key == winner.report.key;
   });
-  (earlier == reports_.end() ? reports_.emplace_back() : *earlier) = std::move(report);
+  (earlier == winners_.end() ? winners_.emplace_back() : *earlier) = std::move(winner);
 }
 
-std::vector<TuningReport> TuningJournal::reports() const {
+std::vector<StoredWinner> TuningJournal::winners() const {
   const std::scoped_lock lock(mutex_);
-  return reports_;
+  return winners_;
 }
 
 void TuningJournal::watch(Watcher watcher) {
@@ -44,7 +45,11 @@ std::string_view name_of(Trial::Outcome outcome) {
 }
 
 std::vector<TuningReport> tuning_reports(const Device& device) {
-  return detail::Access::state(device).tuning_journal().reports();
+  std::vector<TuningReport> reports;
+  for (detail::StoredWinner& winner : detail::Access::state(device).tuning_journal().winners()) {
+    reports.push_back(std::move(winner.report));
+  }
+  return reports;
 }
 
 void watch_tuning(const Device& device, std::function<void(const TuningProgress&)> watcher) {

@@ -1,7 +1,7 @@
 // What a device tells of its tuning.
 #pragma once
 
-#include <kiln/runtime/autotuner.hpp>
+#include "runtime/src/tune/stored_winner.hpp"
 
 #include <mutex>
 
@@ -12,16 +12,16 @@ class TuningJournal {
 public:
   using Watcher = std::function<void(const TuningProgress&)>;
 
-  /// Replaces any earlier report for the same operation and key.
-  void add(TuningReport report);
-  [[nodiscard]] std::vector<TuningReport> reports() const;
+  /// Replaces any earlier one for the same operation and key.
+  void add(StoredWinner winner);
+  [[nodiscard]] std::vector<StoredWinner> winners() const;
 
   void watch(Watcher watcher);
   void announce(const TuningProgress& progress) const;
 
 private:
   mutable std::mutex mutex_;
-  std::vector<TuningReport> reports_;
+  std::vector<StoredWinner> winners_;
   Watcher watcher_;
 };
 

@@ -1,0 +1,176 @@
+// A builder keeps its devices, and compiles their programs when it is asked for the file.
+#include "ir/src/fail.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/compile/digest.hpp"
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/dry/backend.hpp"
+#include "runtime/src/files.hpp"
+#include "runtime/src/state.hpp"
+#include "runtime/src/tune/journal.hpp"
+
+#include <kiln/runtime/bundle.hpp>
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/ThreadPool.h>
+
+namespace kiln {
+namespace detail {
+namespace {
+
+void compile_on_all_cores(const std::map<std::string, Program*>& programs) {
+  llvm::DefaultThreadPool pool;
+  for (Program* program : llvm::make_second_range(programs)) {
+    pool.async([program] {
+      try {
+        program->compiled();
+      } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): the next call throws again.
+      }
+    });
+  }
+  pool.wait();
+}
+
+} // namespace
+} // namespace detail
+
+class BundleBuilder::State {
+public:
+  explicit State(DeviceOptions options) : options_(std::move(options)) {}
+
+  Device open(const Target& target) {
+    const std::scoped_lock lock(mutex_);
+    auto compiler = std::make_shared<detail::Compiler>(
+        options_, detail::BundleContents{.kernels = {}, .winners = contents_.winners},
+        detail::Compiler::Mode::Building);
+    return devices_.emplace_back(detail::Access::device(std::make_shared<detail::DeviceState>(
+        detail::dry::open(target), options_, std::move(compiler))));
+  }
+
+  /// The planners then give a winner the kernel that it had when it won.
+  Target as_tuned(Target target) {
+    const std::scoped_lock lock(mutex_);
+    for (const detail::StoredWinner& winner : llvm::make_second_range(contents_.winners)) {
+      if (winner.architecture == target.name()) {
+        target.multiprocessors = winner.multiprocessors;
+      }
+    }
+    return target;
+  }
+
+  std::size_t add(const std::vector<detail::StoredWinner>& winners) {
+    const std::scoped_lock lock(mutex_);
+    for (const detail::StoredWinner& winner : winners) {
+      contents_.winners.emplace(winner.name, winner);
+    }
+    return winners.size();
+  }
+
+  void merge(detail::BundleContents other) {
+    const std::scoped_lock lock(mutex_);
+    contents_.merge(std::move(other));
+  }
+
+  std::string bytes() {
+    const std::scoped_lock lock(mutex_);
+    std::map<std::string, detail::Program*> fresh;
+    for (const Device& device : devices_) {
+      for (const auto& program : detail::Access::state(device).programs()) {
+        if (std::string key = program->key_in_bundles(); !contents_.kernels.contains(key)) {
+          fresh.emplace(std::move(key), program.get());
+        }
+      }
+    }
+    detail::compile_on_all_cores(fresh);
+    for (const auto& [key, program] : fresh) {
+      const detail::FunctionHeader& header = program->function().header;
+      contents_.kernels.emplace(key, detail::BundledKernel::of(header.name, header.target.name(),
+                                                               program->compiled().binary));
+    }
+    return detail::encode_bundle(contents_);
+  }
+
+private:
+  DeviceOptions options_;
+  std::mutex mutex_;
+  std::vector<Device> devices_;
+  detail::BundleContents contents_;
+};
+
+BundleBuilder::BundleBuilder(DeviceOptions options)
+    : state_(std::make_shared<State>(std::move(options))) {}
+
+Device BundleBuilder::device(std::string_view architecture) const {
+  return state_->open(state_->as_tuned(Target::named(architecture)));
+}
+
+Device BundleBuilder::device(const Target& target) const {
+  const DeviceOptions checked{.bundles = std::vector<std::string>{}, .target = target};
+  return state_->open(Device::open("dry", checked).target());
+}
+
+std::size_t BundleBuilder::add_tuning(const Device& tuned) const {
+  return state_->add(detail::Access::state(tuned).tuning_journal().winners());
+}
+
+std::size_t BundleBuilder::add_tuning(const std::string& cache_dir) const {
+  std::error_code error;
+  const std::vector<detail::CacheFile> files = detail::list_cache_files(cache_dir, error);
+  if (error || !std::filesystem::exists(cache_dir, error)) {
+    detail::fail(ErrorKind::Io,
+                 "cannot read tuning results from {}: {}; name the cache folder of a tuned run",
+                 cache_dir, error ? error.message() : "there is no such folder");
+  }
+  const detail::DiskCache cache({.cache_dir = cache_dir});
+  std::vector<detail::StoredWinner> winners;
+  for (const detail::CacheFile& file : files) {
+    if (file.kind != detail::CacheFile::Kind::Winner) {
+      continue;
+    }
+    if (auto winner = detail::load_winner(cache, file.name.substr(0, detail::digest_length))) {
+      winners.push_back(std::move(*winner));
+    }
+  }
+  return state_->add(winners);
+}
+
+void BundleBuilder::merge(const std::string& path) const {
+  state_->merge(detail::read_bundle(path));
+}
+
+std::string BundleBuilder::bytes() const { return state_->bytes(); }
+
+void BundleBuilder::save(const std::string& path) const {
+  if (const std::error_code error = detail::publish_file(path, bytes())) {
+    detail::fail(
+        ErrorKind::Io,
+        "cannot write the bundle {}: {}; name a file in a writable folder with room for it", path,
+        error.message());
+  }
+}
+
+BundleInfo bundle_info(const std::string& path) {
+  const detail::BundleContents contents = detail::read_bundle(path);
+  BundleInfo info{.version = detail::bundle_version};
+  for (const auto& [key, kernel] : contents.kernels) {
+    info.kernels.push_back({.name = kernel.name,
+                            .architecture = kernel.architecture,
+                            .key = key,
+                            .bytes = kernel.code.size()});
+  }
+  for (const detail::StoredWinner& winner : llvm::make_second_range(contents.winners)) {
+    const TuningReport& report = winner.report;
+    info.winners.push_back({.operation = report.operation,
+                            .architecture = winner.architecture,
+                            .key = report.key,
+                            .candidate = report.trials[report.winner].candidate});
+  }
+  std::ranges::sort(info.kernels, {}, [](const BundleInfo::Kernel& kernel) {
+    return std::tie(kernel.architecture, kernel.name, kernel.key);
+  });
+  std::ranges::sort(info.winners, {}, [](const BundleInfo::Winner& winner) {
+    return std::tie(winner.architecture, winner.operation, winner.key);
+  });
+  return info;
+}
+
+} // namespace kiln
