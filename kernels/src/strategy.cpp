@@ -3,6 +3,10 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/bundle/attempt.hpp"
+#include "runtime/src/compile/compiler.hpp"
+#include "runtime/src/state.hpp"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
@@ -13,6 +17,11 @@ namespace kiln::detail {
 namespace {
 
 bool forces_nothing(std::string_view strategy) { return strategy.empty() || strategy == autotune; }
+
+bool may_fall_back(const Device& device, std::string_view strategy) {
+  return Access::state(device).compiler().has_only_bundles() &&
+         (forces_nothing(strategy) || strategy == heuristic);
+}
 
 /// Whether `setting` is "KNOB=N", for a knob that has no value yet.
 bool set_knob(llvm::StringRef setting, std::initializer_list<Knob> knobs) {
@@ -36,9 +45,12 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
   llvm::StringRef(text).split(parts, ',');
   const std::string_view name = parts.front().trim();
   const auto* routine = std::ranges::find(routines, name);
-  if (name == autotune) {
+  if (text == general_strategy) {
+    return std::nullopt;
+  }
+  if (name == autotune || name == general_strategy) {
     fail(ErrorKind::InvalidArgument, "{} cannot take {}; write {} alone, or the knobs after {}",
-         operation, quote(text), autotune, heuristic);
+         operation, quote(text), name, heuristic);
   }
   if (routine == routines.end() && name != heuristic) {
     fail(ErrorKind::InvalidArgument, "{} has no strategy {}; write {}, {} or one of {}", operation,
@@ -72,23 +84,44 @@ void refuse_strategy(std::string_view strategy, std::string_view problem, std::s
 
 void run_strategy(const Autotuner& tuner, std::string_view strategy, const Stream& stream,
                   const TuningKey& key, std::span<const Tensor> outputs,
-                  const Autotuner::Launcher& launch) {
-  if (!forces_nothing(strategy)) {
-    return launch(stream, strategy, outputs);
+                  const Autotuner::Launcher& launch, GeneralPlan general) {
+  const auto launch_general = [&] { as_general_plan([&] { general(Forms::Fitting); }); };
+  const auto launch_chosen = [&] {
+    if (forces_nothing(strategy)) {
+      tuner.run(stream, key, outputs, launch,
+                strategy.empty() ? Tuning::IfSwitchedOn : Tuning::Always);
+    } else if (strategy == general_strategy) {
+      launch_general();
+    } else {
+      launch(stream, strategy, outputs);
+    }
+  };
+  if (!may_fall_back(stream.device(), strategy)) {
+    launch_chosen();
+  } else if (Program* missing = attempt(launch_chosen);
+             missing != nullptr && attempt(launch_general) != nullptr) {
+    report_missing(*missing);
   }
-  tuner.run(stream, key, outputs, launch, strategy.empty() ? Tuning::IfSwitchedOn : Tuning::Always);
+  if (Access::state(stream.device()).compiler().is_building()) {
+    as_general_plan([&] { general(Forms::All); });
+  }
 }
 
 std::string describe_strategy(const Autotuner& tuner, std::string_view strategy,
                               const Device& device, const TuningKey& key,
                               const std::function<std::string(std::string_view)>& describe) {
+  if (strategy == general_strategy) {
+    return "general, whose kernels serve every size";
+  }
+  const char* otherwise =
+      may_fall_back(device, strategy) ? "; or general, if no bundle has that" : "";
   if (!forces_nothing(strategy)) {
-    return describe(strategy);
+    return describe(strategy) + otherwise;
   }
   try {
-    return describe(tuner.choice(device, key));
+    return describe(tuner.choice(device, key)) + otherwise;
   } catch (const Error&) { // The winner is another problem's, and does not fit this one.
-    return describe(tuner.candidates().front());
+    return describe(tuner.candidates().front()) + otherwise;
   }
 }
 

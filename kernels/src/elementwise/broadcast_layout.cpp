@@ -46,6 +46,12 @@ std::pair<Tensor, std::optional<Tensor>> as_subscripted(const Tensor& view, Tran
                                : std::optional(view.view({view.size() - whole}, {1}, whole))};
 }
 
+/// For the argument of a Source or a Sink.
+template <class Argument> void ensure_tail(Argument& argument, const Tensor& view) {
+  std::optional<Tensor>& tail = std::get<1>(argument);
+  tail = tail.value_or(view.view({0}, {1}));
+}
+
 bool rows_are_whole(const Dims& shape, int lanes) {
   return shape.size() == 1 || in_vectors(shape[-1], lanes) * lanes == shape[-1];
 }
@@ -81,6 +87,16 @@ Dims memory_order(const Tensor& tensor) {
     order.push_back(axis);
   }
   return order;
+}
+
+Tensor with_rank(const Tensor& tensor, int rank) {
+  Dims shape;
+  Dims strides;
+  for (int axis = tensor.rank() - rank; axis < tensor.rank(); ++axis) {
+    shape.push_back(axis < 0 ? 1 : tensor.shape()[axis]);
+    strides.push_back(axis < 0 ? 0 : tensor.strides()[axis]);
+  }
+  return tensor.view(shape, strides);
 }
 
 BroadcastLayout::BroadcastLayout(std::span<const TensorOrScalar> inputs,
@@ -124,7 +140,31 @@ BroadcastLayout::BroadcastLayout(std::span<const TensorOrScalar> inputs,
   llvm::transform(outputs, std::back_inserter(outputs_), merged);
 }
 
+BroadcastLayout BroadcastLayout::strided(int rank) const {
+  BroadcastLayout layout = *this;
+  layout.is_strided_ = true;
+  for (TensorOrScalar& input : layout.inputs_) {
+    if (auto* view = std::get_if<Tensor>(&input)) {
+      *view = with_rank(*view, rank);
+    }
+  }
+  for (Tensor& output : layout.outputs_) {
+    output = with_rank(output, rank);
+  }
+  layout.shape_ = tensors_among(layout.inputs_, layout.outputs_).front()->shape();
+  return layout;
+}
+
+BroadcastLayout BroadcastLayout::with_tails() const {
+  BroadcastLayout layout = *this;
+  layout.always_has_tails_ = true;
+  return layout;
+}
+
 Transfer BroadcastLayout::transfer_of(const Tensor& view, int lanes) const {
+  if (is_strided_) {
+    return Transfer::Lanes;
+  }
   if (view.is_contiguous() && (view.address() & (alignment_of(view.dtype(), lanes) - 1)) == 0) {
     return Transfer::Dense;
   }
@@ -152,6 +192,9 @@ Parameter<BroadcastReader>::Argument BroadcastLayout::reader(int lanes) const {
     const auto* view = std::get_if<Tensor>(&input);
     sources.push_back(source_argument(
         input, view != nullptr ? transfer_of(*view, lanes) : Transfer::Scalar, lanes));
+    if (view != nullptr && always_has_tails_) {
+      ensure_tail(sources.back(), *view);
+    }
   }
   return {std::move(sources), traversal_argument(shape_, lanes)};
 }
@@ -161,6 +204,9 @@ Parameter<std::vector<Sink>>::Argument BroadcastLayout::sinks(int lanes) const {
   sinks.reserve(outputs_.size());
   for (const Tensor& output : outputs_) {
     sinks.push_back(sink_argument(output, transfer_of(output, lanes), lanes));
+    if (always_has_tails_) {
+      ensure_tail(sinks.back(), output);
+    }
   }
   return sinks;
 }
@@ -187,7 +233,11 @@ Parameter<Sink>::Argument sink_argument(const Tensor& output, Transfer transfer,
 }
 
 Parameter<Traversal>::Argument traversal_argument(const Dims& shape, int lanes) {
-  return {{shape.begin() + 1, shape.end()}, lanes, rows_are_whole(shape, lanes)};
+  std::vector<Divisor::Argument> extents;
+  for (const std::int64_t extent : llvm::drop_begin(shape)) {
+    extents.emplace_back(std::max<std::int64_t>(extent, 1));
+  }
+  return {std::move(extents), lanes, rows_are_whole(shape, lanes)};
 }
 
 } // namespace kiln::detail

@@ -14,12 +14,22 @@ Dims broadcast_shape(std::string_view operation, std::span<const TensorOrScalar>
 /// A tensor's axes from its longest stride to its shortest.
 Dims memory_order(const Tensor& tensor);
 
+/// The same elements, after as many axes of extent 1 as make up the rank.
+Tensor with_rank(const Tensor& tensor, int rank);
+
 class BroadcastLayout {
 public:
   /// The inputs broadcast to `shape`, and the outputs have it. Positions count in the row-major
   /// order of the axes as `order` lists them, or as they are if it is empty.
   BroadcastLayout(std::span<const TensorOrScalar> inputs, std::span<const Tensor> outputs,
                   const Dims& shape, const Dims& order = {});
+
+  /// For general plans: the same on `rank` axes, with every tensor moved a lane at a time.
+  [[nodiscard]] BroadcastLayout strided(int rank) const;
+  /// Likewise: the same dense tensors, each with a tail even if that is empty.
+  [[nodiscard]] BroadcastLayout with_tails() const;
+  [[nodiscard]] bool is_strided() const { return is_strided_; }
+  [[nodiscard]] bool has_tail(int lanes) const { return always_has_tails_ || size_ % lanes != 0; }
 
   /// In that order, with axes merged wherever every tensor allows it. It has at least one.
   [[nodiscard]] const Dims& shape() const { return shape_; }
@@ -43,6 +53,8 @@ private:
   std::int64_t size_;
   std::vector<TensorOrScalar> inputs_;
   std::vector<Tensor> outputs_;
+  bool is_strided_ = false;
+  bool always_has_tails_ = false;
 };
 
 /// How a Cursor that is made from coordinates moves a view whose rows are whole vectors.
@@ -51,7 +63,6 @@ Transfer transfer_in_rows(const Tensor& view, int lanes);
 Parameter<Source>::Argument source_argument(const TensorOrScalar& input, Transfer transfer,
                                             int lanes);
 Parameter<Sink>::Argument sink_argument(const Tensor& output, Transfer transfer, int lanes);
-/// For a shape with no extent of 0.
 Parameter<Traversal>::Argument traversal_argument(const Dims& shape, int lanes);
 
 } // namespace kiln::detail

@@ -40,7 +40,8 @@ public:
   [[nodiscard]] std::string plan(std::string_view operation, const Device& device, const Tensor& x,
                                  const ops::Choices& choices) const {
     const TensorOrScalar operand = x;
-    const Tensor out = Device::open("dry").stream().empty_like(x);
+    const Tensor out =
+        Device::open("dry", {.bundles = std::vector<std::string>{}}).stream().empty_like(x);
     return mapper_.describe_plan(device, {.operation = operation,
                                           .operands = {&operand, 1},
                                           .outputs = {&out, 1},
@@ -103,7 +104,8 @@ OperationEntry unary_entry(OperationEntry entry, const UnaryMap& (*map)(),
 } // namespace
 
 std::vector<OperationEntry> elementwise_operations() {
-  const std::vector<std::string> flat{"heuristic", "autotune", "flat", "flat,unroll=4,units=128"};
+  const std::vector<std::string> flat{"heuristic", "autotune", "general", "flat",
+                                      "flat,unroll=4,units=128"};
   std::vector<std::string> tiled = flat;
   tiled.insert(tiled.end(), {"tiles", "tiles,rows=32,columns=128,units=512"});
   return {unary_entry({.name = "gelu",

@@ -172,8 +172,9 @@ struct TileArguments {
       are_turned.push_back(is_turned(input, plan.row_axis));
       if (const auto* tensor = std::get_if<Tensor>(&input)) {
         const Tensor view = tensor->permute(are_turned.back() ? turned_order : order);
-        const int lanes =
-            are_turned.back() ? std::min(widest_vector(view), plan.tile.rows) : plan.lanes;
+        const int lanes = are_turned.back() && !layout.is_strided()
+                              ? std::min(widest_vector(view), plan.tile.rows)
+                              : plan.lanes;
         sources.push_back(source_argument(view, transfer_in_rows(view, lanes), lanes));
       } else {
         sources.push_back(source_argument(input, Transfer::Scalar, 1));
@@ -205,7 +206,7 @@ void MapKernels::launch(const Stream& stream, const BroadcastLayout& layout, con
   const Grid grid(plan.cubes, plan.units);
   if (plan.routine == MapRoutine::Flat) {
     return flat_.launch(stream, grid, layout.reader(plan.lanes), layout.sinks(plan.lanes), function,
-                        plan.unroll, layout.size() % plan.lanes != 0);
+                        plan.unroll, layout.has_tail(plan.lanes));
   }
   const TileArguments arguments(layout, plan);
   tiles_.launch(stream, grid, arguments.inputs, arguments.outputs, function, plan.tile,

@@ -39,18 +39,6 @@ std::int64_t power_of_two_for(std::int64_t count) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
 }
 
-/// The axis along which the first input that lies the other way is contiguous.
-std::optional<int> find_row_axis(const BroadcastLayout& layout) {
-  for (const TensorOrScalar& input : layout.inputs()) {
-    for (int axis = 0; axis < layout.shape().size() - 1; ++axis) {
-      if (is_turned(input, axis)) {
-        return axis;
-      }
-    }
-  }
-  return std::nullopt;
-}
-
 class MapPlanner {
 public:
   MapPlanner(const BroadcastLayout& layout, const MapStrategy& forced, const Target& target)
@@ -131,9 +119,7 @@ private:
     return {.routine = MapRoutine::Tiles,
             .lanes = lanes,
             .units = static_cast<int>(units()),
-            .cubes = layout_.size() / rows() / columns() *
-                     llvm::divideCeilSigned(rows(), tile.rows) *
-                     llvm::divideCeilSigned(columns(), tile.columns),
+            .cubes = count_tiles(layout_, row_axis_.value_or(0), tile),
             .tile = tile,
             .row_axis = row_axis_.value_or(0)};
   }
@@ -225,6 +211,24 @@ bool is_turned(const TensorOrScalar& input, int row_axis) {
   const auto* view = std::get_if<Tensor>(&input);
   return view != nullptr && std::abs(view->strides()[row_axis]) == 1 &&
          std::abs(view->strides()[-1]) > 1;
+}
+
+std::optional<int> find_row_axis(const BroadcastLayout& layout) {
+  for (const TensorOrScalar& input : layout.inputs()) {
+    for (int axis = 0; axis < layout.shape().size() - 1; ++axis) {
+      if (is_turned(input, axis)) {
+        return axis;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+std::int64_t count_tiles(const BroadcastLayout& layout, int row_axis, TileShape tile) {
+  const std::int64_t rows = layout.shape()[row_axis];
+  const std::int64_t columns = layout.shape()[-1];
+  return layout.size() / rows / columns * llvm::divideCeilSigned(rows, tile.rows) *
+         llvm::divideCeilSigned(columns, tile.columns);
 }
 
 MapPlan plan_map(const BroadcastLayout& layout, const MapStrategy& strategy, const Target& target) {

@@ -53,6 +53,12 @@ struct MapPlan {
 /// Whether an input's neighbours in memory are along `row_axis`, and not along the last axis.
 bool is_turned(const TensorOrScalar& input, int row_axis);
 
+/// The axis along which the first input that lies the other way is contiguous.
+std::optional<int> find_row_axis(const BroadcastLayout& layout);
+
+/// The tiles that cover a layout that is not empty.
+std::int64_t count_tiles(const BroadcastLayout& layout, int row_axis, TileShape tile);
+
 /// Throws if the strategy does not fit.
 MapPlan plan_map(const BroadcastLayout& layout, const MapStrategy& strategy, const Target& target);
 

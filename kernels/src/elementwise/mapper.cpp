@@ -1,7 +1,7 @@
 // Lays a call out, has a strategy chosen, plans it and launches it.
 #include "kernels/src/elementwise/mapper.hpp"
 
-#include "kernels/src/strategy.hpp"
+#include "kernels/src/elementwise/general_map.hpp"
 
 #include <fmt/core.h>
 
@@ -47,7 +47,9 @@ void Mapper::run(const Stream& stream, const MapCall& call) const {
   // With nothing to do, there is nothing to tune.
   const bool is_idle = layout.size() == 0 && (call.strategy.empty() || call.strategy == autotune);
   run_strategy(tuner_, is_idle ? heuristic : call.strategy, stream, key_for(call, layout),
-               call.outputs, std::cref(launch));
+               call.outputs, std::cref(launch), [&](Forms forms) {
+                 launch_general_map(stream, kernels_, layout, call.function, forms);
+               });
 }
 
 std::string Mapper::describe_plan(const Device& device, const MapCall& call) const {

@@ -4,6 +4,7 @@
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/tensors.hpp"
+#include "runtime/src/bundle/attempt.hpp"
 
 #include <bit>
 
@@ -71,9 +72,11 @@ void launch_chain(const Stream& stream, const Tensor& x, const Tensor& out, std:
     }
   }
   add_stage(parts, out, {}, std::nullopt);
-  for (const TensorReduction& next : stages) {
-    run_reduce(stream, next.call(), stage);
-  }
+  launch_together(stream.device(), [&] {
+    for (const TensorReduction& next : stages) {
+      next.run(stream, stage);
+    }
+  });
 }
 
 } // namespace kiln::detail

@@ -2,10 +2,10 @@
 #include "kernels/src/reduce/engine.hpp"
 
 #include "ir/src/fail.hpp"
+#include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
 #include "kernels/src/sharing.hpp"
-#include "kernels/src/strategy.hpp"
 #include "runtime/src/layout.hpp"
 
 namespace kiln::detail {
@@ -132,12 +132,13 @@ std::vector<Tensor> outputs_of(const ReduceOperands& operands) {
   return tensors_in(operands, ir::Space::Out);
 }
 
-void run_reduce(const Stream& stream, const ReduceCall& call, std::string_view strategy) {
+void run_reduce(const Stream& stream, const ReduceCall& call, std::string_view strategy,
+                GeneralPlan general) {
   const auto launch = [&](const Stream& on, std::string_view forced, std::span<const Tensor> to) {
     launch_reduce(on, call, plan_reduce(on.device().target(), call.problem, forced), to);
   };
   run_strategy(tuner_for(call.reduction), strategy, stream, tuning_key(call),
-               outputs_of(call.operands), std::cref(launch));
+               outputs_of(call.operands), std::cref(launch), general);
 }
 
 std::string describe_reduce(const Device& device, const ReduceCall& call,
@@ -159,7 +160,8 @@ void reduce_operands(const Stream& stream, const Reduction& reduction,
   refuse_overlap(name, tensors_in(operands, ir::Space::In), outputs_of(operands));
   const ReduceCall call{reduction, operands, problem, options.accumulate, options.checked};
   check_call(call);
-  run_reduce(stream, call, options.strategy.text());
+  run_reduce(stream, call, options.strategy.text(),
+             [&](Forms forms) { launch_general_hooks(stream, call, forms); });
 }
 
 void check_out_dtype(const ReduceOptions& options, StorageType output) {

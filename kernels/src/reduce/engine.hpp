@@ -2,8 +2,7 @@
 #pragma once
 
 #include "kernels/src/reduce/kernel.hpp"
-
-#include <kiln/runtime/autotuner.hpp>
+#include "kernels/src/strategy.hpp"
 
 namespace kiln::detail {
 
@@ -25,7 +24,8 @@ TuningKey tuning_key(const ReduceCall& call);
 std::vector<Tensor> outputs_of(const ReduceOperands& operands);
 
 /// Each takes a strategy as `KernelReduceStrategy::text` gives it.
-void run_reduce(const Stream& stream, const ReduceCall& call, std::string_view strategy);
+void run_reduce(const Stream& stream, const ReduceCall& call, std::string_view strategy,
+                GeneralPlan general);
 std::string describe_reduce(const Device& device, const ReduceCall& call,
                             std::string_view strategy);
 

@@ -4,6 +4,7 @@
 #include "kernels/src/elementwise/output_checks.hpp"
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/fused_hooks.hpp"
+#include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
 #include "kernels/src/reduce/tensors.hpp"
@@ -25,18 +26,6 @@ void add_broadcast(std::vector<Tensor>& tensors, std::span<const TensorOrScalar>
       tensors.push_back(tensor->broadcast_to(shape));
     }
   }
-}
-
-/// The operands, with these views in the places of their tensors.
-std::vector<TensorOrScalar> with_views(std::vector<TensorOrScalar> operands,
-                                       std::span<const Tensor> views) {
-  auto view = views.begin();
-  for (TensorOrScalar& operand : operands) {
-    if (std::holds_alternative<Tensor>(operand)) {
-      operand = *view++;
-    }
-  }
-  return operands;
 }
 
 /// The first with the most bytes of its own, whose order of memory matters most.
@@ -118,7 +107,10 @@ public:
     const ReduceCall call{reduction_, operands, problem, options_.accumulate,
                           options_.checked && !ReductionAccess::op(reduction_)};
     check_call(call);
-    run_reduce(stream_, call, options_.strategy.text());
+    run_reduce(stream_, call, options_.strategy.text(), [&](Forms forms) {
+      launch_general_fused(stream_, call, arranged,
+                           {args_.inputs, read_, args_.extras, keyed_write(1)}, forms);
+    });
   }
 
 private:

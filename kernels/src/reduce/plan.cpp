@@ -1,7 +1,6 @@
 // Chooses how many steps each unit takes. The teams, the cubes and the splits follow from that.
 #include "kernels/src/reduce/plan.hpp"
 
-#include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/strategy.hpp"
 
 #include <fmt/core.h>
@@ -15,9 +14,10 @@ namespace {
 
 class ReducePlanner {
 public:
-  ReducePlanner(const Target& target, const ReduceProblem& problem, std::string_view strategy)
-      : target_(target), problem_(problem), strategy_(strategy),
-        knobs_(ReduceKnobs::parse(strategy)), jobs_(std::max<std::int64_t>(problem.jobs(), 1)),
+  ReducePlanner(const Target& target, const ReduceProblem& problem, std::string_view strategy,
+                const ReduceKnobs& knobs)
+      : target_(target), problem_(problem), strategy_(strategy), knobs_(knobs),
+        jobs_(std::max<std::int64_t>(problem.jobs(), 1)),
         steps_(std::max<std::int64_t>(problem.steps(), 1)) {}
 
   [[nodiscard]] ReducePlan plan() const {
@@ -286,7 +286,12 @@ ReduceRoutine routine_of(const Teamwork& teamwork, const Target& target) {
 
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
                        std::string_view strategy) {
-  return ReducePlanner(target, problem, strategy).plan();
+  return plan_reduce(target, problem, strategy, ReduceKnobs::parse(strategy));
+}
+
+ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
+                       std::string_view strategy, const ReduceKnobs& knobs) {
+  return ReducePlanner(target, problem, strategy, knobs).plan();
 }
 
 std::string describe(const ReducePlan& plan, const ReduceProblem& problem, const Target& target) {

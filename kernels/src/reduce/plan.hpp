@@ -1,6 +1,7 @@
 // Plans a reduction. Pure host code: a problem and a target in, a plan out.
 #pragma once
 
+#include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/problem.hpp"
 
 #include <kiln/runtime/grid.hpp>
@@ -37,6 +38,9 @@ struct ReducePlan {
 /// Throws if the strategy does not fit.
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
                        std::string_view strategy);
+/// The same with the knobs given. The strategy is only their name, for errors.
+ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
+                       std::string_view strategy, const ReduceKnobs& knobs);
 
 /// One line, which starts with the strategy that forces this plan.
 std::string describe(const ReducePlan& plan, const ReduceProblem& problem, const Target& target);

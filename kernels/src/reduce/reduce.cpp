@@ -24,7 +24,7 @@ void run_tensor_reduction(const Stream& stream, const TensorReduction& prepared,
   if (ReductionAccess::op(prepared.call().reduction) == ReduceOp::Sum) {
     return run_sum(stream, prepared, strategy);
   }
-  run_reduce(stream, prepared.call(), strategy);
+  prepared.run(stream, strategy);
 }
 
 /// A call through the registry, with its result allocated unless one is given.
@@ -48,7 +48,8 @@ struct ChosenReduction {
 
 OperationEntry entry_for(ReduceOp op) {
   const ReductionTraits traits = ReductionAccess::traits(op);
-  std::vector<std::string> strategies{std::string(heuristic), std::string(autotune)};
+  std::vector<std::string> strategies{std::string(heuristic), std::string(autotune),
+                                      std::string(general_strategy)};
   strategies.insert(strategies.end(), reduce_routines.begin(), reduce_routines.end());
   if (op == ReduceOp::Sum) {
     strategies.insert(strategies.begin(), {"one-shot", "one-shot:4", "one-shot:64", "one-shot:1024",

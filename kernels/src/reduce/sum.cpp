@@ -49,7 +49,7 @@ void check_sum_strategy(std::string_view strategy) {
     one_shot_elements(strategy);
   } else if (const std::optional<std::string_view> stage = detail_after(chained, strategy)) {
     KernelReduceStrategy::parse(*stage);
-  } else if (name.empty() || name == autotune || name == heuristic ||
+  } else if (name.empty() || name == autotune || name == heuristic || name == general_strategy ||
              std::ranges::count(reduce_routines, name) > 0) {
     KernelReduceStrategy::parse(strategy);
   } else {
@@ -103,7 +103,7 @@ void run_sum(const Stream& stream, const TensorReduction& sum, std::string_view 
   const ReduceCall& call = sum.call();
   if (!is_whole_sum(sum)) {
     refuse_chain_of_axes(sum, strategy);
-    return run_reduce(stream, call, engine_strategy(call.problem, strategy));
+    return sum.run(stream, engine_strategy(call.problem, strategy));
   }
   const auto launch = [&](const Stream& on, std::string_view forced, std::span<const Tensor> to) {
     if (const std::optional<std::string_view> stage = detail_after(chained, forced)) {
@@ -112,8 +112,9 @@ void run_sum(const Stream& stream, const TensorReduction& sum, std::string_view 
     const std::string plan = engine_strategy(call.problem, forced);
     launch_reduce(on, call, plan_reduce(on.device().target(), call.problem, plan), to);
   };
-  run_strategy(whole_sum_tuner(), strategy, stream, tuning_key(call), outputs_of(call.operands),
-               std::cref(launch));
+  run_strategy(whole_sum_tuner(), strategy == one_shot ? heuristic : strategy, stream,
+               tuning_key(call), outputs_of(call.operands), std::cref(launch),
+               [&](Forms forms) { sum.launch_general(stream, forms); });
 }
 
 std::string describe_sum(const Device& device, const TensorReduction& sum,

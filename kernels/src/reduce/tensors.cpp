@@ -4,6 +4,7 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/signature.hpp"
 #include "kernels/src/reduce/engine.hpp"
+#include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
 #include "runtime/src/access.hpp"
@@ -54,6 +55,15 @@ Tensor allocate_result(const Stream& stream, std::string_view operation, const D
                                    options.keepdims ? Keepdims::Yes : Keepdims::No));
 }
 
+std::pair<Tensor, WideView> view_in_vectors(const Tensor& x, int lanes) {
+  const auto element = static_cast<std::int64_t>(size_of(x.dtype()));
+  const std::size_t alignment = alignment_of(x.dtype(), lanes);
+  const std::int64_t start = static_cast<std::int64_t>((0 - x.address()) % alignment) / element;
+  const std::int64_t vectors = std::max<std::int64_t>(Access::reach(x).end - start, 0) / lanes;
+  return {x.view({vectors * lanes}, {1}, vectors == 0 ? 0 : start).vectorized(lanes),
+          {.lanes = lanes, .start = start}};
+}
+
 TensorReduction::TensorReduction(const Target& target, const Reduction& reduction, const Tensor& x,
                                  const Tensor& out, const ReduceOptions& options,
                                  std::optional<int> vector_size)
@@ -85,11 +95,15 @@ void TensorReduction::choose_views() {
     out = out.vectorized(vector_size_ ? 1 : chosen.output);
     return;
   }
-  const std::size_t alignment = alignment_of(x.dtype(), lanes);
-  const std::int64_t start = static_cast<std::int64_t>((0 - x.address()) % alignment) / element;
-  const std::int64_t vectors = std::max<std::int64_t>(Access::reach(x).end - start, 0) / lanes;
-  wide_ = x.view({vectors * lanes}, {1}, vectors == 0 ? 0 : start).vectorized(lanes);
-  problem_.wide = {.lanes = lanes, .start = start};
+  std::tie(wide_, problem_.wide) = view_in_vectors(x, lanes);
+}
+
+void TensorReduction::launch_general(const Stream& stream, Forms forms) const {
+  launch_general_tensor(stream, call_, arranged_, forms);
+}
+
+void TensorReduction::run(const Stream& stream, std::string_view strategy) const {
+  run_reduce(stream, call_, strategy, [&](Forms forms) { launch_general(stream, forms); });
 }
 
 } // namespace kiln::detail

@@ -3,12 +3,16 @@
 
 #include "kernels/src/reduce/arrange.hpp"
 #include "kernels/src/reduce/kernel.hpp"
+#include "kernels/src/strategy.hpp"
 
 namespace kiln::detail {
 
 /// A tensor for the result, whose dtype is `natural` unless the options name one.
 Tensor allocate_result(const Stream& stream, std::string_view operation, const Dims& shape,
                        StorageType natural, const ReduceOptions& options);
+
+/// The whole vectors in the memory of a tensor with no negative stride, and where they start.
+std::pair<Tensor, WideView> view_in_vectors(const Tensor& x, int lanes);
 
 class TensorReduction {
 public:
@@ -24,6 +28,10 @@ public:
   /// In the order of memory.
   [[nodiscard]] const Tensor& input() const { return arranged_.inputs.front(); }
   [[nodiscard]] std::optional<int> forced_vector_size() const { return vector_size_; }
+
+  void launch_general(const Stream& stream, Forms forms) const;
+  /// As `run_reduce`.
+  void run(const Stream& stream, std::string_view strategy) const;
 
 private:
   /// Gives the input a second view, if its rows do not start and end on whole vectors.

@@ -73,15 +73,32 @@ public:
     const auto problem_of = [&](const Tensor& y) {
       return problem_for({y.dtype(), y.strides(), y.address()});
     };
-    run_strategy(operation_.tuner, strategy_, stream, tuning_key(problem_of(out)), {&out, 1},
-                 [&](const Stream& on, std::string_view strategy, Operands outputs) {
-                   const NormalizePlan plan = plan_normalize(on.device().target(), name(),
-                                                             problem_of(outputs[0]), strategy);
-                   operation_.kernels.launch(on, plan, recipe_, x_, outputs[0]);
-                 });
+    run_strategy(
+        operation_.tuner, strategy_, stream, tuning_key(problem_of(out)), {&out, 1},
+        [&](const Stream& on, std::string_view strategy, Operands outputs) {
+          const NormalizePlan plan =
+              plan_normalize(on.device().target(), name(), problem_of(outputs[0]), strategy);
+          operation_.kernels.launch(on, plan, recipe_, x_, outputs[0]);
+        },
+        [&](Forms forms) {
+          for_general_rows(stream, problem_of(out), out, forms, FlatRows::Never,
+                           [&](const GeneralRows& general) { launch(stream, general); });
+        });
   }
 
 private:
+  void launch(const Stream& stream, const GeneralRows& general) const {
+    Recipe recipe = recipe_;
+    auto beside = general.problem.beside.begin();
+    for (std::optional<Tensor>* values : {&recipe.weight, &recipe.bias}) {
+      if (values->has_value()) {
+        *values = *beside++;
+      }
+    }
+    operation_.kernels.launch(stream, plan_normalize(stream.device().target(), general), recipe,
+                              general.problem.x, general.y);
+  }
+
   [[nodiscard]] std::string_view name() const { return operation_.name; }
 
   [[nodiscard]] std::vector<Tensor> beside() const {
@@ -163,8 +180,8 @@ OperationEntry normalize_entry(Normalization normalization, std::string summary,
       .summary = std::move(summary),
       .operand_count = operand_count,
       .options = {option},
-      .strategies = {"autotune", "heuristic", "held", "held,vectors=8", "staged", "reread", "split",
-                     "split,units=32,vectors=2,cubes=3"},
+      .strategies = {"autotune", "heuristic", "general", "held", "held,vectors=8", "staged",
+                     "reread", "split", "split,units=32,vectors=2,cubes=3"},
       .plan = [=](const Device& device, Operands operands,
                   const ops::Choices& choices) { return call(operands, choices).plan(device); },
       .run =

@@ -4,6 +4,7 @@
 
 #include "kernels/src/library_kernel.hpp"
 #include "kernels/src/rows/pooling.hpp"
+#include "runtime/src/bundle/attempt.hpp"
 
 namespace kiln::detail::rows {
 namespace {
@@ -206,8 +207,10 @@ void NormalizeKernels::launch(const Stream& stream, const NormalizePlan& plan, c
   }
   const Tensor summaries = empty_summaries(stream, plan);
   const std::int64_t groups = plan.grid.cubes().x / plan.cubes;
-  summarize_.launch(stream, plan.grid, rows, arithmetic, groups, summaries);
-  map_.launch(stream, plan.grid, rows, arithmetic, groups, summaries);
+  launch_together(stream.device(), [&] {
+    summarize_.launch(stream, plan.grid, rows, arithmetic, groups, summaries);
+    map_.launch(stream, plan.grid, rows, arithmetic, groups, summaries);
+  });
 }
 
 } // namespace kiln::detail::rows

@@ -26,12 +26,16 @@ constexpr std::int64_t split_cubes = 4;
 /// At most what aligns the two shared arrays of one field.
 constexpr std::int64_t array_padding = 32;
 
+StorageType computed_dtype(const RowProblem& problem) {
+  return problem.x.dtype() == f64 || problem.y.dtype == f64 ? f64 : f32;
+}
+
 class NormalizePlanner {
 public:
   NormalizePlanner(const Target& target, std::string_view operation, const RowProblem& problem,
                    std::string_view strategy)
       : target_(target), x_(problem.x), strategy_(strategy), layout_(lay_out(problem)),
-        computed_(x_.dtype() == f64 || problem.y.dtype == f64 ? f64 : f32) {
+        computed_(computed_dtype(problem)) {
     const auto [held, staged, reread, split] = routine_names;
     const auto routine = parse_strategy(operation, strategy, {held, staged, reread, split},
                                         {{"units", &forced_.units},
@@ -232,6 +236,18 @@ private:
 NormalizePlan plan_normalize(const Target& target, std::string_view operation,
                              const RowProblem& problem, std::string_view strategy) {
   return NormalizePlanner(target, operation, problem, strategy).plan();
+}
+
+NormalizePlan plan_normalize(const Target& target, const GeneralRows& general) {
+  const std::int64_t to_fill = parts_of(target.multiprocessors * split_cubes, general.groups());
+  const std::int64_t cubes =
+      general.is_split ? std::min(to_fill, tiles_of(general.layout, general.tiling)) : 1;
+  return {.layout = general.layout,
+          .routine = general.is_split ? Routine::Split : Routine::Reread,
+          .tiling = general.tiling,
+          .computed = computed_dtype(general.problem),
+          .cubes = cubes,
+          .grid = {general.groups() * cubes, general.cube_units()}};
 }
 
 std::vector<std::string> normalize_candidates() {

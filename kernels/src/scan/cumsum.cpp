@@ -50,15 +50,24 @@ public:
     }
     const Tensor y = shaped_like_input(out);
     rows::check_overlap("cumsum", x_, y);
-    run_strategy(tuner(), strategy_, stream, tuning_key(problem_of(y)), {&y, 1},
-                 [&](const Stream& on, std::string_view strategy, Operands outputs) {
-                   launch_scan(on,
-                               plan_scan(on.device().target(), problem_of(outputs[0]), strategy),
-                               x_, outputs[0]);
-                 });
+    run_strategy(
+        tuner(), strategy_, stream, tuning_key(problem_of(y)), {&y, 1},
+        [&](const Stream& on, std::string_view strategy, Operands outputs) {
+          launch_scan(on, plan_scan(on.device().target(), problem_of(outputs[0]), strategy), x_,
+                      outputs[0]);
+        },
+        [&](Forms forms) { launch_general(stream, y, forms); });
   }
 
 private:
+  void launch_general(const Stream& stream, const Tensor& y, Forms forms) const {
+    rows::for_general_rows(stream, problem_of(y), y, forms, rows::FlatRows::Possible,
+                           [&](const rows::GeneralRows& general) {
+                             launch_scan(stream, plan_scan(stream.device().target(), general),
+                                         general.problem.x, general.y);
+                           });
+  }
+
   static const Autotuner& tuner() {
     static const auto& instance = *new Autotuner(library_tuner("cumsum", scan_candidates()));
     return instance;
@@ -103,8 +112,8 @@ std::vector<detail::OperationEntry> detail::scan_operations() {
       {.name = "cumsum",
        .summary = "the running sums along an axis, or of all the elements",
        .options = {ops::Option::Axes},
-       .strategies = {"autotune", "heuristic", "serial", "serial,units=4,vectors=2", "tree",
-                      "tree,units=32,vectors=1,stages=2"},
+       .strategies = {"autotune", "heuristic", "general", "serial", "serial,units=4,vectors=2",
+                      "tree", "tree,units=32,vectors=1,stages=2"},
        .plan =
            [](const Device& device, Operands operands, const ops::Choices& choices) {
              return CumsumCall(operands, choices).plan(device);

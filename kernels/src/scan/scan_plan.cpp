@@ -28,6 +28,8 @@ constexpr std::int64_t spread_cubes = 2;
 /// short accesses do.
 constexpr std::int64_t tall_tree_length = std::int64_t{1} << 18;
 constexpr std::int64_t widest_in_a_tall_tree = 4;
+/// A general plan's tile then takes up to 32 KiB of shared memory, which every GPU has.
+constexpr int general_stages = 2;
 /// The input is at least this many times the size of the tree.
 constexpr std::int64_t input_per_scratch = 60;
 
@@ -37,6 +39,20 @@ StorageType accumulator_of(const rows::RowProblem& problem) {
     return u64;
   }
   return problem.x.dtype() == f64 || problem.y.dtype == f64 ? f64 : f32;
+}
+
+ScanPlan tree_of(const Target& target, const rows::RowLayout& layout, const rows::Tiling& tiling,
+                 StorageType accumulator) {
+  const std::int64_t groups = parts_of(layout.count, tiling.width);
+  const std::int64_t tiles = tiles_of(layout, tiling);
+  const std::int64_t per_row = TotalsTree::words_for(tiles, target.plane_size / tiling.width,
+                                                     bytes_per_team(layout, accumulator));
+  return {.layout = layout,
+          .tiling = tiling,
+          .accumulator = accumulator,
+          .groups = groups,
+          .scratch_words = groups * tiling.width * per_row,
+          .grid = {groups * tiles, std::int64_t{tiling.units} * tiling.width}};
 }
 
 class ScanPlanner {
@@ -130,7 +146,7 @@ private:
         layout_.positions >= tall_tree_length ? widest_in_a_tall_tree : target_.plane_size / 2;
     const auto input = problem_.x.size() * static_cast<std::int64_t>(size_of(stored()));
     for (std::int64_t width = std::min(usual_width(layout_, stored()), widest);; width /= 2) {
-      const ScanPlan plan = tree_of(tree_tiling(width));
+      const ScanPlan plan = tree_of(target_, layout_, tree_tiling(width), accumulator_);
       const auto scratch = plan.scratch_words.value_or(0) * std::int64_t{sizeof(std::uint64_t)};
       if (width == 1 || scratch * input_per_scratch <= input) {
         return plan;
@@ -172,19 +188,6 @@ private:
     return stages;
   }
 
-  [[nodiscard]] ScanPlan tree_of(const rows::Tiling& tiling) const {
-    const std::int64_t groups = parts_of(layout_.count, tiling.width);
-    const std::int64_t tiles = tiles_of(layout_, tiling);
-    const std::int64_t per_row = TotalsTree::words_for(tiles, target_.plane_size / tiling.width,
-                                                       bytes_per_team(layout_, accumulator_));
-    return {.layout = layout_,
-            .tiling = tiling,
-            .accumulator = accumulator_,
-            .groups = groups,
-            .scratch_words = groups * tiling.width * per_row,
-            .grid = {groups * tiles, std::int64_t{tiling.units} * tiling.width}};
-  }
-
   [[nodiscard]] StorageType stored() const { return problem_.x.dtype(); }
 
   const Target& target_;
@@ -202,6 +205,21 @@ private:
 ScanPlan plan_scan(const Target& target, const rows::RowProblem& problem,
                    std::string_view strategy) {
   return ScanPlanner(target, problem, strategy).plan();
+}
+
+ScanPlan plan_scan(const Target& target, const rows::GeneralRows& general) {
+  const StorageType accumulator = accumulator_of(general.problem);
+  if (general.is_split) {
+    rows::Tiling tiling = general.tiling;
+    tiling.stages = general_stages;
+    return tree_of(target, general.layout, tiling, accumulator);
+  }
+  return {.layout = general.layout,
+          .tiling = general.tiling,
+          .accumulator = accumulator,
+          .groups = general.groups(),
+          .scratch_words = std::nullopt,
+          .grid = {general.groups(), general.cube_units()}};
 }
 
 std::vector<std::string> scan_candidates() {

@@ -1,0 +1,36 @@
+// What the general plans of the softmaxes, the norms and the scan share: a few views of the rows,
+// each with a few fixed teams.
+#pragma once
+
+#include "kernels/src/rows/tiling.hpp"
+#include "kernels/src/strategy.hpp"
+
+namespace kiln::detail::rows {
+
+/// One form of a general plan, for one problem.
+struct GeneralRows {
+  const RowProblem& problem;
+  /// The output that the problem's placement describes.
+  const Tensor& y;
+  RowLayout layout;
+  Tiling tiling;
+  /// Whether several cubes share a row.
+  bool is_split;
+
+  [[nodiscard]] std::int64_t cube_units() const {
+    return std::max(std::int64_t{tiling.units} * tiling.width, least_cube_units);
+  }
+  /// The cubes that it takes to give each row a team.
+  [[nodiscard]] std::int64_t groups() const {
+    return parts_of(layout.count, cube_units() / tiling.units);
+  }
+};
+
+/// Whether an operation can take all of a tensor as one row.
+enum class FlatRows : std::uint8_t { Never, Possible };
+
+/// Calls `launch` with the form that fits the problem, or with each form for a specimen of it.
+void for_general_rows(const Stream& stream, const RowProblem& problem, const Tensor& y, Forms forms,
+                      FlatRows flat_rows, llvm::function_ref<void(const GeneralRows&)> launch);
+
+} // namespace kiln::detail::rows
