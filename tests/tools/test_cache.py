@@ -71,3 +71,38 @@ class Cache(CommandTest):
                 self.assertEqual(json.loads(process.stdout)[0]["origin"], "compiled")
                 self.assertRegex(process.stderr, rb"\Akiln: warning: .*KILN_CACHE_DIR.*\n\Z")
         self.assertEqual(file.read_text(), "precious")
+
+    def test_info_counts_kilns_files_and_clear_removes_only_those(self):
+        self.stats("gelu", "f32:64")
+        size = sum(entry.stat().st_size for entry in self.cache.iterdir())
+        (self.cache / "notes.kbin").write_text("precious")
+        info = {"folder": str(self.cache), "kernels": 1, "tuning_results": 0, "bytes": size}
+        limited = self.json("cache", "info", env={"KILN_CACHE_LIMIT": "500M"})
+        self.assertEqual(limited, {**info, "limit_bytes": 500 << 20})
+        self.assertRegex(self.text("cache", "info"), r"1 kernel and 0 .* KiB of 1\.0 GiB\n")
+        self.assertEqual(self.json("cache", "clear"), {**info, "limit_bytes": 1 << 30})
+        self.assertEqual([entry.name for entry in self.cache.iterdir()], ["notes.kbin"])
+
+    def test_info_and_clear_take_a_missing_folder_and_refuse_a_file(self):
+        (self.folder / "file").write_text("precious")
+        for action in "info", "clear":
+            self.assertEqual(self.json("cache", action, env={"KILN_CACHE_DIR": "new"})["bytes"], 0)
+            self.assert_refused("Not a directory", "cache", action, env={"KILN_CACHE_DIR": "file"})
+        self.assertEqual([entry.name for entry in self.folder.iterdir()], ["file"])
+        self.assert_refused("info", "cache", "purge", status=2)
+
+    def test_a_limit_that_is_no_size_is_refused(self):
+        env = {"KILN_CACHE_LIMIT": "lots"}
+        self.assert_refused('KILN_CACHE_LIMIT is "lots"', "run", "gelu", "f32:4", env=env)
+
+    def test_processes_that_evict_each_others_entries_all_succeed(self):
+        env = {"KILN_CACHE_LIMIT": "24 kB"}
+
+        def compile_for(lanes):
+            return self.stats("gelu", "f32:64", "--vector", lanes, env=env)["key"]
+
+        with ThreadPoolExecutor(8) as pool:
+            self.assertEqual(len(set(pool.map(compile_for, [1, 2, 4, 8] * 2))), 4)
+        info = self.json("cache", "info")
+        self.assertLessEqual(info["bytes"], 24_000)
+        self.assertIn(info["kernels"], (1, 2, 3))

@@ -1,8 +1,11 @@
 """kiln dump: every stage of a kernel, with no GPU."""
 
 import os
+import re
+import shutil
+from pathlib import Path
 
-from command import DTYPES, CommandTest
+from command import DTYPES, LIBRARIES, CommandTest
 
 GELU = "dump", "gelu", "f32:1024", "--emit"
 
@@ -65,6 +68,14 @@ class Dump(CommandTest):
         self.assert_refused("-o", *GELU, "cubin", stdout=terminal, status=2)
         self.succeed(*GELU, "cubin", "-o", "gelu.cubin", stdout=terminal)
         self.assertEqual((self.folder / "gelu.cubin").read_bytes()[:4], b"\x7fELF")
+
+    def test_an_nvrtc_with_no_include_folder_compiles_narrow_floats(self):
+        settings = (LIBRARIES.parent / "CMakeCache.txt").read_text()
+        library = Path(re.search("(?m)^KILN_NVRTC_LIBRARY:.*=(.*)", settings)[1])
+        for path in library, *library.parent.glob("libnvrtc-builtins.so.*.?"):
+            shutil.copy(path, self.folder)
+        env = {"KILN_NVRTC": self.folder / library.name}
+        self.assertIn(".entry", self.text("dump", "gelu", "bf16:64", "--emit", "ptx", env=env))
 
     def test_without_nvrtc_only_the_compiled_stages_fail(self):
         env = {"KILN_NVRTC": "/missing"}

@@ -12,6 +12,7 @@
 
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
+#include <llvm/ADT/StringExtras.h>
 
 #include <algorithm>
 #include <array>
@@ -21,7 +22,7 @@ namespace kiln::cli {
 namespace {
 
 /// In the order of Stage.
-constexpr std::array stage_names{"ir", "opt", "cuda", "ptx", "cubin", "stats", "html"};
+constexpr std::array stage_names{"ir", "opt", "cuda", "ptx", "cubin", "stats", "html", "bundle"};
 
 CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& help,
                       const std::function<void(const std::string&)>& take) {
@@ -41,15 +42,19 @@ void add_libraries(CLI::App& command, Arguments& arguments) {
   add_files(command, "--load", arguments.libraries, "A shared library that registers operations");
 }
 
+void add_choices(CLI::App& command, ops::Choices& choices) {
+  command.add_option("--vector", choices.vector_size, "Force the vector size")
+      ->check(CLI::Range(1, max_lanes));
+  command.add_option("--strategy", choices.strategy, "One that `kiln list OP` prints");
+}
+
 CLI::App& add_subcommand(CLI::App& app, Arguments& arguments, const std::string& name,
                          void (*function)(const Arguments&), const std::string& help) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.callback([&arguments, function] { arguments.subcommand = function; });
   add_libraries(command, arguments);
   command.add_option("--device", arguments.device, "cuda[:N], sim[:ARCH] or dry[:ARCH]");
-  command.add_option("--vector", arguments.choices.vector_size, "Force the vector size")
-      ->check(CLI::Range(1, max_lanes));
-  command.add_option("--strategy", arguments.choices.strategy, "One that `kiln list OP` prints");
+  add_choices(command, arguments.choices);
   command.add_flag("--json", arguments.json, "Print the result as JSON");
   command.add_flag("--verbose", arguments.verbose, "Note the device, the plan and the kernels");
   return command;
@@ -93,6 +98,17 @@ void add_call(CLI::App& command, Arguments& arguments) {
   add_operation_options(command, arguments.choices);
   add_text(command, "--grid", "The cubes that run a .kir file, such as 64 or 16x4",
            [&](const std::string& text) { arguments.grid = parse_grid(text); });
+}
+
+void add_device_options(CLI::App& command, Arguments& arguments) {
+  std::optional<std::vector<std::string>>& bundles = arguments.device_options.bundles;
+  add_text(command, "--bundle", "Take kernels and tuning results from this bundle",
+           [&bundles](const std::string& file) {
+             (bundles ? *bundles : bundles.emplace()).push_back(file);
+           })
+      ->trigger_on_parse();
+  command.add_flag("--strict-bundles", arguments.device_options.strict_bundles,
+                   "Fail instead of compiling a kernel that no bundle has");
   command.add_flag("--line-info", arguments.device_options.line_info,
                    "Have Nsight and compute-sanitizer point at the kernel's own source");
 }
@@ -127,29 +143,73 @@ void add_dump_options(CLI::App& command, Arguments& arguments) {
            })
       ->check(CLI::IsMember(std::vector<std::string>(stage_names.begin(), stage_names.end())))
       ->required();
-  add_text(command, "--arch", "The architecture to compile for (a .kir file's, else sm_90a)",
-           [&](const std::string& name) { arguments.architecture = Target::named(name).name(); })
+  add_text(command, "--arch",
+           "The architecture to compile for (a .kir file's, else sm_90a); a bundle takes several",
+           [&](const std::string& names) {
+             for (const llvm::StringRef name : llvm::split(names, ',')) {
+               arguments.architectures.push_back(Target::named(name.trim()).name());
+             }
+           })
+      ->trigger_on_parse()
       ->excludes("--device");
+  add_files(command, "--workload", arguments.workloads,
+            "For a bundle: a file with a call on each line");
+  add_files(command, "--merge", arguments.merged_bundles, "For a bundle: another one to take in");
+  add_files(command, "--tuning", arguments.tuning_folders,
+            "For a bundle: a cache folder whose tuning results it carries");
   add_output(command, arguments, "Write to this file");
+  command.get_option("OP")->required(false);
+}
+
+void check_dump(const Arguments& arguments) {
+  const bool has_other_parts = !arguments.workloads.empty() || !arguments.merged_bundles.empty() ||
+                               !arguments.tuning_folders.empty();
+  const DeviceOptions& options = arguments.device_options;
+  if (arguments.stage != Stage::Bundle && (has_other_parts || arguments.architectures.size() > 1)) {
+    throw UsageError("--workload, --merge, --tuning and a second --arch are for --emit bundle");
+  }
+  if (arguments.stage == Stage::Bundle && (options.bundles || options.strict_bundles)) {
+    throw UsageError(
+        "--bundle and --strict-bundles are for using a bundle; to take one in, use --merge");
+  }
+  if (arguments.subject.empty() && !has_other_parts) {
+    throw UsageError("OP is required");
+  }
+}
+
+void add_actions(CLI::App& command, Arguments& arguments, const std::vector<std::string>& actions) {
+  command.add_option("ACTION", arguments.action)->required()->check(CLI::IsMember(actions));
 }
 
 void add_subcommands(CLI::App& app, Arguments& arguments) {
   CLI::App& running = add_subcommand(app, arguments, "run", run, "Print or save a result");
   add_call(running, arguments);
+  add_device_options(running, arguments);
   add_output(running, arguments, "Save the result in this .npy file; one for each result");
   add_simulator_options(running, arguments);
 
   CLI::App& dumping =
       add_subcommand(app, arguments, "dump", dump, "Show an operation's kernels; needs no GPU");
   add_call(dumping, arguments);
+  add_device_options(dumping, arguments);
   add_dump_options(dumping, arguments);
 
-  add_call(add_subcommand(app, arguments, "bench", bench, "Time an operation"), arguments);
+  CLI::App& timing = add_subcommand(app, arguments, "bench", bench, "Time an operation");
+  add_call(timing, arguments);
+  add_device_options(timing, arguments);
+
   add_opt_options(add_subcommand(app, arguments, "opt", opt, "Check and transform a .kir file"),
                   arguments);
   add_subcommand(app, arguments, "list", list, "List the operations, or one operation's strategies")
       .add_option("OP", arguments.subject, "One that `kiln list` prints");
   add_subcommand(app, arguments, "devices", devices, "List the devices");
+  add_actions(add_subcommand(app, arguments, "cache", cache, "Show the disk cache, or empty it"),
+              arguments, {"info", "clear"});
+
+  CLI::App& listing = add_subcommand(app, arguments, "bundle", bundle, "Show what a bundle holds");
+  add_actions(listing, arguments, {"info"});
+  listing.add_option("FILE", arguments.subject, "One that `kiln dump --emit bundle` made")
+      ->required();
 }
 
 } // namespace
@@ -174,12 +234,29 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
     throw UsageError(unknown_name.what());
   }
   if (arguments.subcommand == nullptr) {
-    throw UsageError("name a subcommand: run, dump, bench, opt, list or devices");
+    throw UsageError("name a subcommand: run, dump, bench, opt, list, devices, cache or bundle");
   }
   if (arguments.subcommand != run && arguments.outputs.size() > 1) {
     throw UsageError("only run takes more than one -o");
   }
+  if (arguments.subcommand == dump) {
+    check_dump(arguments);
+  }
   return arguments;
+}
+
+Arguments parse_call(const std::string& line, Arguments defaults) {
+  defaults.operands.clear();
+  CLI::App call;
+  call.set_help_flag();
+  add_call(call, defaults);
+  add_choices(call, defaults.choices);
+  try {
+    call.parse(line);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+  return defaults;
 }
 
 } // namespace kiln::cli

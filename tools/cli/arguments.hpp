@@ -19,12 +19,14 @@ public:
 };
 
 /// What `dump` shows of a kernel.
-enum class Stage : std::uint8_t { Ir, Opt, Cuda, Ptx, Cubin, Stats, Html };
+enum class Stage : std::uint8_t { Ir, Opt, Cuda, Ptx, Cubin, Stats, Html, Bundle };
 
 struct Arguments {
   void (*subcommand)(const Arguments&) = nullptr;
   std::vector<std::string> libraries;
-  /// An operation's name or a .kir file. Empty only for `devices` and a bare `list`.
+  /// The word after `cache` or `bundle`.
+  std::string action;
+  /// An operation's name or a file, if the subcommand has one.
   std::string subject;
   std::vector<std::string> operands;
   ops::Choices choices;
@@ -33,7 +35,11 @@ struct Arguments {
   std::vector<std::string> passes;
   std::string device;
   DeviceOptions device_options;
-  std::string architecture;
+  std::vector<std::string> architectures;
+  /// What else goes into a bundle.
+  std::vector<std::string> workloads;
+  std::vector<std::string> merged_bundles;
+  std::vector<std::string> tuning_folders;
   std::vector<std::string> outputs;
   Stage stage = Stage::Ir;
   bool json = false;
@@ -45,5 +51,8 @@ struct Arguments {
 
 /// Gives nothing after printing the help or the version. Throws UsageError.
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
+
+/// `defaults`, with the call on one line of a workload file. Throws UsageError.
+Arguments parse_call(const std::string& line, Arguments defaults);
 
 } // namespace kiln::cli

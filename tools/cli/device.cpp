@@ -2,9 +2,11 @@
 #include "device.hpp"
 
 #include "fail.hpp"
+#include "operands.hpp"
 #include "output.hpp"
 #include "tuning.hpp"
 
+#include <array>
 #include <cstdlib>
 
 namespace kiln::cli {
@@ -49,10 +51,24 @@ Device open_running_device(const Arguments& arguments) {
   return device;
 }
 
+Target target_of_device(const Arguments& arguments) {
+  // KILN_BUNDLE may name the very file that is being built.
+  return Device::open(arguments.device, {.bundles = std::vector<std::string>{}}).target();
+}
+
 Device open_dry_twin(const Arguments& arguments) {
   DeviceOptions options = arguments.device_options;
-  options.target = Device::open(arguments.device).target();
+  options.target = target_of_device(arguments);
   return Device::open("dry", options);
+}
+
+void expand_call(const Arguments& arguments, const Device& device, const Call& call) {
+  if (!call.compile_alone(device)) {
+    const Stream stream = device.stream();
+    const std::vector<Tensor> operands = upload(stream, call.load(stream));
+    note_plan(arguments, device, call, operands);
+    static_cast<void>(call.run(stream, operands));
+  }
 }
 
 bool uses_default_device(const Arguments& arguments) {
@@ -61,7 +77,10 @@ bool uses_default_device(const Arguments& arguments) {
          (variable == nullptr || *variable == '\0');
 }
 
-std::string_view origin_name(Origin origin) { return origin == Origin::Disk ? "disk" : "compiled"; }
+std::string_view origin_name(Origin origin) {
+  constexpr std::array names{"compiled", "disk", "bundle"};
+  return names.at(static_cast<std::size_t>(origin));
+}
 
 void note_plan(const Arguments& arguments, const Device& device, const Call& call,
                std::span<const Tensor> operands) {

@@ -17,13 +17,19 @@ bool is_simulator(const Device& device);
 /// Throws if it is one that runs nothing.
 Device open_running_device(const Arguments& arguments);
 
-/// A dry device with the target of the one that `--device` names.
+/// Of the device that `--device` names.
+Target target_of_device(const Arguments& arguments);
+
+/// A dry device with that target.
 Device open_dry_twin(const Arguments& arguments);
+
+/// Has a dry device see a call's kernels.
+void expand_call(const Arguments& arguments, const Device& device, const Call& call);
 
 /// Whether neither an option nor `KILN_DEVICE` chooses one.
 bool uses_default_device(const Arguments& arguments);
 
-/// "compiled" or "disk".
+/// "compiled", "disk" or "bundle".
 std::string_view origin_name(Origin origin);
 
 /// With `--verbose`, notes the device and the operation's plan.

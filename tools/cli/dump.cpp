@@ -2,7 +2,6 @@
 #include "device.hpp"
 #include "fail.hpp"
 #include "json.hpp"
-#include "operands.hpp"
 #include "output.hpp"
 #include "subcommands.hpp"
 
@@ -15,17 +14,18 @@ Device open_dry_device(const Arguments& arguments, const Call& call) {
   if (!arguments.device.empty()) {
     return open_dry_twin(arguments);
   }
-  return Device::open(
-      "dry:" + (arguments.architecture.empty() ? call.architecture() : arguments.architecture),
-      arguments.device_options);
+  return Device::open("dry:" + (arguments.architectures.empty() ? call.architecture()
+                                                                : arguments.architectures.front()),
+                      arguments.device_options);
 }
 
-void check_cubin_destination(const Arguments& arguments) {
+void check_binary_destination(const Arguments& arguments, std::string_view what) {
   if (arguments.json) {
-    throw UsageError("JSON cannot hold a cubin; drop --json");
+    throw UsageError(fmt::format("JSON cannot hold a {}; drop --json", what));
   }
   if (arguments.outputs.empty() && isatty(STDOUT_FILENO) != 0) {
-    throw UsageError("a cubin is not text; name a file with -o, or redirect the output");
+    throw UsageError(
+        fmt::format("a {} is not text; name a file with -o, or redirect the output", what));
   }
 }
 
@@ -44,7 +44,8 @@ std::string contents(const CompiledKernel& kernel, Stage stage) {
   case Stage::Ptx: return kernel.ptx();
   case Stage::Cubin: return std::string(as_text(kernel.cubin()));
   case Stage::Html: return to_html({&kernel, 1});
-  case Stage::Stats: break;
+  case Stage::Stats:
+  case Stage::Bundle: break;
   }
   return stats_line(kernel.name(), kernel.stats());
 }
@@ -82,17 +83,16 @@ std::string concatenated(const std::vector<CompiledKernel>& kernels, Stage stage
 } // namespace
 
 void dump(const Arguments& arguments) {
+  if (arguments.stage == Stage::Bundle) {
+    check_binary_destination(arguments, "bundle");
+    return dump_bundle(arguments);
+  }
   if (arguments.stage == Stage::Cubin) {
-    check_cubin_destination(arguments);
+    check_binary_destination(arguments, "cubin");
   }
   const std::unique_ptr<Call> call = make_call(arguments);
   const Device device = open_dry_device(arguments, *call);
-  if (!call->compile_alone(device)) {
-    const Stream stream = device.stream();
-    const std::vector<Tensor> operands = upload(stream, call->load(stream));
-    note_plan(arguments, device, *call, operands);
-    static_cast<void>(call->run(stream, operands));
-  }
+  expand_call(arguments, device, *call);
   note_kernels(arguments, device);
 
   const std::vector<CompiledKernel> kernels = device.kernels();

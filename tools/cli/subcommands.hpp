@@ -11,5 +11,10 @@ void bench(const Arguments& arguments);
 void opt(const Arguments& arguments);
 void list(const Arguments& arguments);
 void devices(const Arguments& arguments);
+void cache(const Arguments& arguments);
+void bundle(const Arguments& arguments);
+
+/// What `dump` does for `--emit bundle`.
+void dump_bundle(const Arguments& arguments);
 
 } // namespace kiln::cli
