@@ -106,6 +106,7 @@ add_executable(kiln_ir_tests ${ir_tests})
 target_link_libraries(kiln_ir_tests PRIVATE kiln_test_main kiln_ir)
 kiln_add_test(ir COMMAND kiln_ir_tests)
 
+add_subdirectory(runtime/bundle)
 add_subdirectory(runtime/sim)
 add_subdirectory(runtime/tune)
 add_subdirectory(random)

@@ -60,6 +60,7 @@ public:
 
   void launch(Program& program, const Launch& launch) override {
     const Machine::Launch noted{program.function().header.name, launch.tensors[0]->address()};
+    program.executable(backend());
     simulator_->launch(program, launch);
     if (is_capturing()) {
       tape_->launches.push_back(noted);
@@ -95,6 +96,8 @@ private:
   bool is_idle() override { return true; }
 
   void tick(const Machine::Launch& launch) {
+    static std::mutex mutex; // Several streams may launch at once.
+    const std::scoped_lock lock(mutex);
     machine_->launches.push_back(launch);
     machine_->clock_microseconds +=
         machine_->microseconds_of ? machine_->microseconds_of(launch)
@@ -119,7 +122,12 @@ public:
   std::shared_ptr<Queue> make_queue() override {
     return std::make_shared<ClockedQueue>(shared_from_this(), simulator_->make_queue(), machine_);
   }
-  std::unique_ptr<Executable> load(Program& program) override { return simulator_->load(program); }
+  std::unique_ptr<Executable> load(Program& program) override {
+    if (machine_->compiles) {
+      program.compiled();
+    }
+    return simulator_->load(program);
+  }
   [[nodiscard]] std::string identity() const override { return machine_->identity; }
 
 private:

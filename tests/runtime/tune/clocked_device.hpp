@@ -20,6 +20,8 @@ struct Machine {
   std::size_t cache_bytes = 0;
   /// Allocations fail beyond this many bytes in use.
   std::size_t capacity = std::size_t{1} << 30;
+  /// Whether a kernel needs its binary, as on a GPU. The simulator runs it all the same.
+  bool compiles = false;
   /// By default, the number that a kernel's name starts with, or 1.
   std::function<double(const Launch&)> microseconds_of{};
 

@@ -149,6 +149,30 @@ TEST_CASE_FIXTURE(Clocked, "a winner that does not fit a later problem gives way
   CHECK(run(tuner) == "100");
 }
 
+TEST_CASE_FIXTURE(Clocked, "a winner with vectors is checked against each length and offset") {
+  const Autotuner tuner("add", {"200", "100"});
+  const Tensor memory = stream.upload(Floats{0, 1, 2, 3, 4, 5, 6, 7, 8});
+  const auto add = [&](std::int64_t start, std::int64_t stop) {
+    const Tensor from = memory.slice(0, start, stop);
+    const Tensor to = stream.zeros(f32, from.shape());
+    tuner.run(stream, {.sizes = from.shape()}, {&to, 1},
+              [&](const Stream& on, std::string_view candidate, std::span<const Tensor> outputs) {
+                const Kernel kernel{std::string(candidate),
+                                    [](Scope& s, In<Float> a, Out<Float> b) {
+                                      b[s.unit_pos()] = a[s.unit_pos()] + 1;
+                                    }};
+                const int lanes = candidate == "100" ? 4 : 1;
+                kernel.launch(on, Grid(1, from.size() / lanes), from.vectorized(lanes),
+                              outputs[0].vectorized(lanes));
+              });
+    return std::pair(stream.download<float>(to), machine->launches.back().kernel);
+  };
+  CHECK(add(0, 8) == std::pair<Floats, std::string>{{1, 2, 3, 4, 5, 6, 7, 8}, "100"});
+  CHECK(add(0, 7) == std::pair<Floats, std::string>{{1, 2, 3, 4, 5, 6, 7}, "200"});
+  CHECK(add(1, 9) == std::pair<Floats, std::string>{{2, 3, 4, 5, 6, 7, 8, 9}, "200"});
+  CHECK(tuning_reports(device).size() == 1);
+}
+
 TEST_CASE_FIXTURE(Clocked, "a candidate may call another tuner, which does not tune meanwhile") {
   const Autotuner inner("inner", {"300", "200"});
   const auto launch = [&](const Stream& on, std::string_view candidate, auto outputs) {

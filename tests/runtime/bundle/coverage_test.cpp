@@ -1,0 +1,151 @@
+// A bundle that was built from one small call of each operation serves random calls of any size, on
+// a GPU of another size. A strict dry device throws if it does not.
+#include "tests/runtime/bundle/fixture.hpp"
+#include "tests/support/random_views.hpp"
+
+#include <set>
+
+namespace kiln::test {
+namespace {
+
+/// Makes calls with random views. Without dice, each is on one small dense shape.
+class Caller {
+public:
+  Caller(Stream stream, StorageType dtype, RandomViews* dice)
+      : stream_(std::move(stream)), dtype_(dtype), dice_(dice) {}
+
+  void call_each() const {
+    reduce();
+    reduce_fused();
+    reduce_through_hooks();
+    map();
+    normalize();
+    scan();
+  }
+
+private:
+  /// Far past the width of a 32-bit index.
+  static constexpr int size_bits = 36;
+
+  [[nodiscard]] Dims shape(int least_rank = 0) const {
+    return dice_ != nullptr ? dice_->shape(size_bits, least_rank) : Dims{4, 8};
+  }
+  [[nodiscard]] Dims axes_of(const Dims& shape) const {
+    return dice_ != nullptr ? dice_->axes_of(shape) : Dims{1};
+  }
+  [[nodiscard]] int axis_of(const Dims& shape) const {
+    return dice_ != nullptr ? dice_->axis_of(shape) : 1;
+  }
+  [[nodiscard]] RandomViews::Allocate memory(StorageType dtype) const {
+    return [this, dtype](std::int64_t count) { return stream_.empty(dtype, {count}); };
+  }
+  [[nodiscard]] Tensor input(const Dims& shape) const {
+    return dice_ != nullptr ? dice_->input(shape, memory(dtype_)) : stream_.empty(dtype_, shape);
+  }
+  [[nodiscard]] Tensor output(const Dims& shape, StorageType dtype) const {
+    return dice_ != nullptr ? dice_->view(shape, memory(dtype)) : stream_.empty(dtype, shape);
+  }
+
+  void reduce() const {
+    const Tensor x = input(shape());
+    const Dims axes = axes_of(x.shape());
+    const Tensor sums = ops::sum(stream_, x, {.axes = axes});
+    ops::sum(stream_, x, output(sums.shape(), sums.dtype()), {.axes = axes, .accumulate = true});
+    static_cast<void>(ops::sum(stream_, x));
+    static_cast<void>(ops::reduce(stream_, ReduceOp::Var, x, {.axes = axes, .keepdims = true}));
+    if (x.size() > 0) {
+      static_cast<void>(ops::argmax(stream_, x, {.axes = axes}));
+    }
+    const ReduceSteps<Float> squares{
+        .identity = [](Scope& s, const ReduceDType&) { return s.constant(0, f32); },
+        .prepare = [](const Number& value,
+                      const Int&) { return cast(value, f32) * cast(value, f32); },
+        .combine = [](const Float& a, const Float& b) { return a + b; },
+        .finish = [](const Float& total, const Int&) { return sqrt(total); }};
+    static_cast<void>(ops::reduce(stream_, squares, x, {.axes = axes}));
+  }
+
+  void reduce_fused() const {
+    const Tensor a = input(shape());
+    const Dims axes = axes_of(a.shape());
+    const Dims kept = ops::sum(stream_, a, {.axes = axes}).shape();
+    ops::reduce(
+        stream_, ReduceOp::Sum,
+        {.inputs = {a, 2.0F, input(a.shape())},
+         .read = [](const Number& x, const Float& k,
+                    const Number& y) { return cast(x, f32) - (k * cast(y, f32)); },
+         .extras = {input(kept)},
+         .write = [](const Float& sum, const Number& bias) { return sum + cast(bias, f32); }},
+        output(kept, f32), {.axes = axes});
+  }
+
+  /// A user's hooks fix their own ranks and vectors.
+  void reduce_through_hooks() const {
+    Dims matrix = shape(2);
+    while (matrix.size() != 2) {
+      matrix = shape(2);
+    }
+    ops::reduce(stream_, ReduceOp::Sum, TensorArgs{}, input(matrix), output({matrix[0]}, f64),
+                {.axes = {1}});
+  }
+
+  void map() const {
+    const Tensor x = input(shape());
+    static_cast<void>(ops::transpose(stream_, x));
+    static_cast<void>(ops::cast(stream_, x, f64));
+    const Tensor both = output(x.shape(), dtype_);
+    ops::map(stream_, [](const Number& a, const Number& b) { return std::tuple{max(a, b), a < b}; },
+             {x, both}, {both, output(x.shape(), boolean)});
+    if (kind_of(dtype_) == Kind::Float) {
+      ops::gelu(stream_, x, both);
+    }
+  }
+
+  void normalize() const {
+    if (kind_of(dtype_) != Kind::Float) {
+      return;
+    }
+    const Tensor x = input(shape(1));
+    const Tensor y = output(x.shape(), dtype_);
+    ops::softmax(stream_, x, y, {.axis = axis_of(x.shape())});
+    ops::softmax(stream_, y, y, {.axis = axis_of(x.shape())});
+    ops::layer_norm(stream_, x, input({x.shape()[-1]}), output({x.shape()[-1]}, f32), y);
+  }
+
+  void scan() const {
+    const Tensor x = input(shape(1));
+    static_cast<void>(ops::cumsum(stream_, x, {.axis = axis_of(x.shape())}));
+    static_cast<void>(ops::cumsum(stream_, x));
+  }
+
+  Stream stream_;
+  StorageType dtype_;
+  RandomViews* dice_;
+};
+
+TEST_CASE_FIXTURE(Workshop,
+                  "the general plans cover every size, layout and number of multiprocessors") {
+  constexpr int rounds = 120;
+  RandomViews dice(2);
+  for (const auto& [architecture, dtype, multiprocessors] :
+       {std::tuple<const char*, StorageType, int>{"sm_90a", bf16, 114},
+        {"sm_75", i8, 3},
+        {"sm_86", f64, 500}}) {
+    const BundleBuilder builder(uncached);
+    Caller(builder.device(architecture).stream(), dtype, nullptr).call_each();
+    builder.save(bundle);
+
+    strict.target = Target::named(architecture);
+    strict.target->multiprocessors = multiprocessors;
+    const Device device = Device::open("dry", strict);
+    for (int round = 0; round < rounds; ++round) {
+      INFO(architecture, ", round ", round);
+      REQUIRE_NOTHROW(Caller(device.stream(), dtype, &dice).call_each());
+    }
+    // Or the calls would prove little.
+    CHECK(device.kernels().size() > bundle_info(bundle).kernels.size() * 3 / 4);
+  }
+}
+
+} // namespace
+} // namespace kiln::test
