@@ -10,3 +10,6 @@ target_link_libraries(kiln_bench_lowering PRIVATE kiln::kiln)
 
 add_executable(kiln_bench_checks check_times.cpp)
 target_link_libraries(kiln_bench_checks PRIVATE kiln::kiln)
+
+add_executable(kiln_bench_bundle bundle_times.cpp)
+target_link_libraries(kiln_bench_bundle PRIVATE kiln::kiln)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+import bundles
 import programs
 from rows import HEADING, Row, format_row
 from settings import PEERS, Settings
@@ -32,6 +33,7 @@ GROUPS = {
     "compile": of_program(programs.compile_rows),
     "checks": of_program(programs.check_rows),
     "no-gpu": of_program(programs.no_gpu_rows),
+    "bundle": bundles.rows,
     "sum": of_module("sums"),
     "axis": of_module("axis"),
     "rows": of_module("row_operations"),
