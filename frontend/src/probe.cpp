@@ -85,8 +85,8 @@ Fingerprint Probe::fingerprint() const {
     const Type type = instruction.type;
     add_constant(bytes, std::array{static_cast<int>(instruction.op), static_cast<int>(type.dtype),
                                    type.lanes, static_cast<int>(type.space)});
-    add_constant(bytes, instruction.operands);
-    add_constant(bytes, instruction.attributes);
+    add_constant(bytes, std::span(instruction.operands));
+    add_constant(bytes, std::span(instruction.attributes));
     add_constant(bytes, instruction.blocks);
     add_constant(bytes, instruction.name);
   }

@@ -76,11 +76,10 @@ ir::Value Expansion::append(Op op, const std::vector<ir::Value>& operands, ir::D
   at = attributed_to_.file != nullptr ? attributed_to_ : at;
   Instruction instruction{.op = op,
                           .type = details.type,
-                          .attributes = std::move(details.attributes),
+                          .attributes = {details.attributes.begin(), details.attributes.end()},
                           .blocks = std::vector<Block>(info(op).blocks),
                           .name = std::move(details.name),
                           .location = at};
-  instruction.operands.reserve(operands.size());
   for (const ir::Value& operand : operands) {
     instruction.operands.push_back(resolve(operand, at));
   }

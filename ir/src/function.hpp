@@ -3,6 +3,9 @@
 
 #include <kiln/ir/builder.hpp>
 
+#include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/SmallVector.h>
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -25,8 +28,8 @@ using Block = std::vector<ValueId>;
 struct Instruction {
   Op op{};
   Type type{};
-  std::vector<ValueId> operands{};
-  std::vector<std::int64_t> attributes{};
+  llvm::SmallVector<ValueId, 4> operands{};
+  llvm::SmallVector<std::int64_t, 1> attributes{};
   std::vector<Block> blocks{};
   std::string name{};
   /// For errors only: it reaches neither the text nor the key of a binary.

@@ -34,7 +34,7 @@ private:
   void add_block(const Block& block, std::optional<ValueId> owner, std::optional<ValueId> loop) {
     for (const ValueId id : block) {
       const Instruction& instruction = function_[id];
-      inputs_[id] = instruction.operands;
+      inputs_[id] = {instruction.operands.begin(), instruction.operands.end()};
       if (owner) {
         inputs_[id].push_back(*owner);
       }

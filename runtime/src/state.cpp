@@ -3,10 +3,8 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/passes/pipeline.hpp"
-#include "ir/src/text/header.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
-#include "runtime/src/compile/digest.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/inspect/dump_folder.hpp"
 #include "runtime/src/inspect/log.hpp"
@@ -28,38 +26,6 @@ constexpr std::int64_t most_kept_words = 524288;
 std::uint64_t next_serial() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
-}
-
-/// The same IR from other lines is another program, so that a fault names the right line. Printing
-/// the IR would take several times as long.
-std::string identify(const Function& function) {
-  const std::vector<int> numbers = number_values(function);
-  std::string texts = print_header(function.header);
-  std::vector<std::int32_t> words;
-  const auto add = [&](auto... values) {
-    (words.push_back(static_cast<std::int32_t>(values)), ...);
-  };
-  std::string_view current_file;
-  walk(function, function.body, [&](ValueId id) {
-    const auto& [op, type, operands, attributes, blocks, name, at] = function[id];
-    const bool is_new_file = at.file != nullptr && at.file != current_file.data() &&
-                             std::exchange(current_file, at.file) != at.file;
-    const std::string_view file = is_new_file ? current_file : "";
-    texts.append(name).append(file);
-    add(op, type.space, type.dtype, type.lanes, at.line, name.size(), file.size(), operands.size(),
-        attributes.size(), blocks.size());
-    for (const ValueId operand : operands) {
-      add(numbers[index_of(operand)]);
-    }
-    for (const std::int64_t attribute : attributes) {
-      add(attribute, attribute >> 32);
-    }
-    for (const Block& block : blocks) {
-      add(block.size());
-    }
-  });
-  return digest(
-      {texts, {reinterpret_cast<const char*>(words.data()), std::span(words).size_bytes()}});
 }
 
 } // namespace
@@ -117,7 +83,8 @@ Program& DeviceState::program_for(Function function) {
 }
 
 Program& DeviceState::keep(const std::shared_ptr<Program>& program) {
-  std::string identity = identify(program->expanded());
+  // The same IR from other lines is another program, so that a fault names the right line.
+  std::string identity = program->expanded().identity();
   const std::scoped_lock lock(mutex_);
   const auto [entry, is_new] = by_code_.try_emplace(std::move(identity), program.get());
   if (is_new) {

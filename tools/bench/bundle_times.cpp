@@ -1,6 +1,7 @@
-// Times the loading of 100 of the library's kernels from a bundle. It does not link NVRTC.
+// Times the loading of 100 kernels from a bundle: the library's, or small ones. It does not link
+// NVRTC.
 //
-//   kiln_bench_bundle build FILE | load FILE
+//   kiln_bench_bundle build|load FILE library|small
 #include "sampling.hpp"
 
 #include <kiln/runtime/bundle.hpp>
@@ -58,19 +59,35 @@ std::vector<Tensor> inputs_on(const Stream& stream) {
   return inputs;
 }
 
-std::vector<Outcome> run_workload(const Stream& stream, const std::vector<Tensor>& inputs) {
+using Workload = std::vector<Outcome> (*)(const Stream&, const std::vector<Tensor>& inputs);
+
+std::vector<Outcome> library_workload(const Stream& stream, const std::vector<Tensor>& inputs) {
   std::vector<Outcome> outcomes;
   for (const Tensor& x : inputs) {
     call_each(stream, x, outcomes);
   }
-  stream.synchronize();
   return outcomes;
 }
 
-void build(const std::string& path) {
+/// A checked gelu under 25 names, for each dtype.
+std::vector<Outcome> small_workload(const Stream& stream, const std::vector<Tensor>& inputs) {
+  std::vector<Outcome> outcomes;
+  for (std::size_t i = 0; i < wanted_kernels; ++i) {
+    const Tensor& x = inputs[i % inputs.size()];
+    const Tensor y = stream.empty_like(x);
+    const int lanes = widest_vector(x);
+    const Kernel kernel{"gelu" + std::to_string(i / inputs.size()), gelu_kernel};
+    kernel.launch(stream, Grid::covering(x.size() / lanes), x.vectorized(lanes),
+                  y.vectorized(lanes));
+    outcomes.push_back({y, exact_gelu(1)});
+  }
+  return outcomes;
+}
+
+void build(const std::string& path, Workload workload) {
   const BundleBuilder builder;
   const Stream stream = builder.device("sm_90a").stream();
-  run_workload(stream, inputs_on(stream));
+  workload(stream, inputs_on(stream));
   builder.save(path);
 }
 
@@ -79,7 +96,7 @@ bool has_loaded_nvrtc() {
   return std::string(std::istreambuf_iterator(maps), {}).find("libnvrtc") != std::string::npos;
 }
 
-void time_loading(const std::string& path) {
+void time_loading(const std::string& path, Workload workload) {
   inputs_on(Device::open("cuda").stream()); // Starts the driver.
   std::optional<Stream> opened;
   const double opening = seconds_of([&] {
@@ -88,7 +105,10 @@ void time_loading(const std::string& path) {
   const Stream stream = opened.value();
   const std::vector<Tensor> inputs = inputs_on(stream);
   std::vector<Outcome> outcomes;
-  const double loading = seconds_of([&] { outcomes = run_workload(stream, inputs); });
+  const double loading = seconds_of([&] {
+    outcomes = workload(stream, inputs);
+    stream.synchronize();
+  });
 
   std::set<std::string> keys;
   for (const CompiledKernel& kernel : stream.device().kernels()) {
@@ -109,7 +129,8 @@ void time_loading(const std::string& path) {
 
 int main(int count, char** words) try {
   const std::vector<std::string> arguments(words + 1, words + count);
-  (arguments.at(0) == "build" ? build : time_loading)(arguments.at(1));
+  (arguments.at(0) == "build" ? build : time_loading)(
+      arguments.at(1), arguments.at(2) == "small" ? small_workload : library_workload);
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

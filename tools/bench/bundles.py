@@ -10,7 +10,6 @@ from programs import ROUNDS, sample
 from rows import Row
 from settings import Settings
 
-LOADING = "100 kernels from a bundle"
 CALLS = [
     "sum f32:67108864",
     "sum f32:8191x8193 --axis 1",
@@ -30,13 +29,15 @@ CALLS = [
 
 def rows(settings: Settings) -> Iterator[Row]:
     """Each general plan's peer is the heuristic's plan for the same call."""
-    if settings.wants(LOADING):
+    for kind in "library", "small":
+        if not settings.wants(workload := f"100 {kind} kernels from a bundle"):
+            continue
         with tempfile.TemporaryDirectory() as folder:
             path = f"{folder}/bench.kbundle"
-            sample(settings.build, "bundle", "build", path)
-            runs = [sample(settings.build, "bundle", "load", path) for _ in range(ROUNDS)]
+            sample(settings.build, "bundle", "build", path, kind)
+            runs = [sample(settings.build, "bundle", "load", path, kind) for _ in range(ROUNDS)]
         total, opening = (median(run[name] for run in runs) for name in ("total", "open"))
-        yield Row(LOADING, total, notes={"open_us": round(opening)})
+        yield Row(workload, total, notes={"open_us": round(opening)})
 
     def time(call: str, strategy: str) -> float:
         command = [settings.build / "bin/kiln", "bench", *call.split(), "--strategy", strategy]

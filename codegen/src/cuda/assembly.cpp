@@ -27,6 +27,22 @@ std::string constraints(const std::vector<Register>& registers, std::string_view
   return text;
 }
 
+void define_instruction(Prelude& prelude, std::string_view name, std::string_view instruction,
+                        StorageType result, const std::vector<Register>& arguments) {
+  Assembly assembly{.text = std::string(instruction), .outputs = {{result, "y"}}};
+  if (!llvm::is_contained(instruction, ';')) {
+    assembly.text += fmt::format(" {};", register_list(0, 1 + arguments.size()));
+  }
+  std::string parameters;
+  for (const Register& argument : arguments) {
+    assembly.inputs.push_back({argument.dtype, {static_cast<char>('a' + assembly.inputs.size())}});
+    parameters += fmt::format("{}{} {}", parameters.empty() ? "" : ", ",
+                              prelude.type(argument.dtype), assembly.inputs.back().expression);
+  }
+  prelude.define(fmt::format("__device__ inline {0} {1}({2}) {{\n  {0} y; {3} return y;\n}}",
+                             prelude.type(result), name, parameters, spell_assembly(assembly)));
+}
+
 } // namespace
 
 std::string spell_assembly(const Assembly& assembly) {
@@ -38,22 +54,16 @@ std::string spell_assembly(const Assembly& assembly) {
 
 std::string call_instruction(Prelude& prelude, std::string_view name, std::string_view instruction,
                              StorageType result, const std::vector<Register>& arguments) {
-  Assembly assembly{.text = std::string(instruction), .outputs = {{result, "y"}}};
-  if (!llvm::is_contained(instruction, ';')) {
-    assembly.text += fmt::format(" {};", register_list(0, 1 + arguments.size()));
+  std::string signature = std::string(name).append(instruction) + static_cast<char>(result);
+  std::string call = std::string(name) + '(';
+  for (const Register& argument : arguments) {
+    signature += static_cast<char>(argument.dtype);
+    call.append(&argument == arguments.data() ? "" : ", ").append(argument.expression);
   }
-  std::string parameters;
-  std::string values;
-  for (const auto& [dtype, expression] : arguments) {
-    const char* comma = values.empty() ? "" : ", ";
-    assembly.inputs.push_back({dtype, {static_cast<char>('a' + assembly.inputs.size())}});
-    parameters +=
-        fmt::format("{}{} {}", comma, prelude.type(dtype), assembly.inputs.back().expression);
-    values += comma + expression;
+  if (prelude.is_first_use(signature)) {
+    define_instruction(prelude, name, instruction, result, arguments);
   }
-  prelude.define(fmt::format("__device__ inline {0} {1}({2}) {{\n  {0} y; {3} return y;\n}}",
-                             prelude.type(result), name, parameters, spell_assembly(assembly)));
-  return fmt::format("{}({})", name, values);
+  return call + ')';
 }
 
 std::string register_list(std::size_t first, std::size_t count) {

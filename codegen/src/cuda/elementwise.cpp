@@ -99,7 +99,7 @@ std::string spell_constant(Prelude& prelude, Scalar value) {
 std::string spell_elementwise(Prelude& prelude, Op op, StorageType from, StorageType to,
                               std::span<const std::string> operands) {
   switch (op) {
-  case Op::Select: return fmt::format("{} ? {} : {}", operands[0], operands[1], operands[2]);
+  case Op::Select: return operands[0] + " ? " + operands[1] + " : " + operands[2];
   case Op::Cast: return spell_cast(prelude, operands[0], from, to);
   case Op::Splat: return operands[0];
   default: break;

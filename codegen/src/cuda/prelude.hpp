@@ -25,6 +25,9 @@ public:
   /// Adds a definition, unless it is there. Whatever it uses must have been added before.
   void define(std::string_view definition);
 
+  /// True once for each key, so that a definition need not be spelled again for each use.
+  [[nodiscard]] bool is_first_use(std::string_view key) { return used_.insert(key).second; }
+
   /// The C++ name of a lowered type, which is also its name in the IR.
   const std::string& type(StorageType dtype, int lanes = 1);
   const std::string& type(Type value) { return type(value.dtype, value.lanes); }
@@ -45,6 +48,7 @@ private:
 
   const FunctionHeader& header_;
   llvm::StringSet<> definitions_;
+  llvm::StringSet<> used_;
   /// By dtype and lanes. Empty until the type is defined.
   std::array<std::array<std::string, max_lanes + 1>, dtype_table.size()> types_;
   std::string text_;

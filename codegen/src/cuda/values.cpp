@@ -65,7 +65,7 @@ void emit_join(Writer& out, ValueId id) {
 }
 
 void emit_dot(Writer& out, ValueId id) {
-  const std::vector<ValueId>& operands = out.function[id].operands;
+  const llvm::ArrayRef<ValueId> operands = out.function[id].operands;
   const Type factors = out.type_of(operands[0]);
   const StorageType dtype = out.type_of(id).dtype;
   const std::string declaration = out.declare(id);

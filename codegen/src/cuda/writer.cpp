@@ -27,16 +27,24 @@ std::string Writer::word(ValueId id, StorageType dtype, std::string_view which) 
   return spell_lane(words, prelude.bit_cast(words, name(id)), which);
 }
 
+const std::string& Writer::name_result(ValueId id) {
+  const Instruction& instruction = function[id];
+  std::string& name = names_[index_of(id)];
+  name.assign(1, 'v').append(std::to_string(numbers_[index_of(id)]));
+  if (!instruction.name.empty() && !is_ptx(instruction.op)) {
+    name = identifier(name, instruction.name);
+  }
+  return name;
+}
+
 std::string Writer::declare(ValueId id) {
-  set_name(id, identifier('v' + std::to_string(numbers_[index_of(id)]),
-                          is_ptx(function[id].op) ? "" : function[id].name));
-  return prelude.type(type_of(id)) + ' ' + name(id);
+  return prelude.type(type_of(id)) + ' ' + name_result(id);
 }
 
 void Writer::define(ValueId id, std::string_view expression) {
   // Most lines are these, and formatting them would slow the loading of every kernel.
-  const std::string declaration = declare(id);
-  start_line().append("const ").append(declaration).append(" = ").append(expression).append(";\n");
+  std::string& text = start_line().append("const ").append(prelude.type(type_of(id)));
+  (text += ' ').append(name_result(id)).append(" = ").append(expression).append(";\n");
 }
 
 void Writer::define_by_lane(ValueId id, std::string_view expression) {

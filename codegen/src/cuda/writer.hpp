@@ -55,6 +55,7 @@ public:
 private:
   /// Gives the text to append the line to.
   std::string& start_line();
+  const std::string& name_result(ValueId id);
   /// The words that hold a value. The last may have room to spare.
   [[nodiscard]] Type words_of(ValueId id, StorageType dtype) const;
 

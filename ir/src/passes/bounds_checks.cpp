@@ -70,7 +70,7 @@ private:
 
   void assume(ValueId id, bool holds, int depth) {
     const Instruction& condition = function_[id];
-    const std::vector<ValueId>& operands = condition.operands;
+    const llvm::ArrayRef<ValueId> operands = condition.operands;
     const Op op = condition.op;
     if (depth > 0 && (op == Op::Not || op == (holds ? Op::And : Op::Or))) {
       for (const ValueId part : operands) {

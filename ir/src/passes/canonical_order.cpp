@@ -103,9 +103,21 @@ private:
         mark_inputs_early(id);
       }
     }
-    std::ranges::sort(run, {}, [&](ValueId id) {
-      return std::pair{!is_early_[index_of(id)], ranks_[index_of(id)]};
-    });
+    // A rank fits 32 bits, as an id does. Plain numbers sort several times as fast as ids would.
+    keys_.clear();
+    for (const ValueId id : run) {
+      keys_.push_back((std::uint64_t{ranks_[index_of(id)]} << 32U) | index_of(id));
+    }
+    std::ranges::sort(keys_);
+    auto next = run.begin();
+    for (const bool is_early : {true, false}) {
+      for (const std::uint64_t key : keys_) {
+        const auto id = static_cast<ValueId>(static_cast<std::uint32_t>(key));
+        if (is_early_[index_of(id)] == is_early) {
+          *next++ = id;
+        }
+      }
+    }
   }
 
   Function& function_;
@@ -113,6 +125,7 @@ private:
   std::vector<std::size_t> ranks_;
   std::vector<bool> is_early_;
   std::vector<std::pair<ValueId, std::size_t>> stack_;
+  std::vector<std::uint64_t> keys_;
   std::size_t last_rank_ = unused;
 };
 

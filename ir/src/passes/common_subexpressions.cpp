@@ -5,7 +5,9 @@
 #include "ir/src/passes/replacements.hpp"
 
 #include <llvm/ADT/DenseSet.h>
-#include <llvm/ADT/Hashing.h>
+
+#include <algorithm>
+#include <bit>
 
 namespace kiln::detail {
 namespace {
@@ -43,10 +45,17 @@ struct ExpressionTraits {
 
 /// The hash is never 0, which is that of the set's own markers.
 Expression key_for(const Instruction& instruction, std::size_t epoch) {
-  const std::size_t hash = llvm::hash_combine(
-      instruction.op, instruction.type.dtype, instruction.type.lanes, epoch, instruction.name,
-      llvm::hash_combine_range(instruction.operands.begin(), instruction.operands.end()),
-      llvm::hash_combine_range(instruction.attributes.begin(), instruction.attributes.end()));
+  std::uint64_t hash = epoch;
+  const auto mix = [&](auto value) {
+    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    hash = std::rotl((hash ^ static_cast<std::uint64_t>(value)) * golden_ratio, 32);
+  };
+  mix(instruction.op);
+  mix(instruction.type.dtype);
+  mix(instruction.type.lanes);
+  std::ranges::for_each(instruction.operands, mix);
+  std::ranges::for_each(instruction.attributes, mix);
+  std::ranges::for_each(instruction.name, mix);
   return {
       .instruction = &instruction, .hash = static_cast<unsigned>(hash) | 1U << 31U, .epoch = epoch};
 }

@@ -78,7 +78,10 @@ std::optional<ValueId> part_with_lane(const Function& function, const Instructio
   if (vector.op == Op::Splat) {
     return vector.operands[0];
   }
-  for (const ValueId part : vector.op == Op::Join ? vector.operands : Block()) {
+  if (vector.op != Op::Join) {
+    return std::nullopt;
+  }
+  for (const ValueId part : vector.operands) {
     lane -= function[part].type.lanes;
     if (lane < 0) {
       return part;
@@ -89,7 +92,7 @@ std::optional<ValueId> part_with_lane(const Function& function, const Instructio
 
 /// A value that is equivalent if it has the same type.
 std::optional<ValueId> candidate(const Function& function, const Instruction& instruction) {
-  const std::vector<ValueId>& operands = instruction.operands;
+  const llvm::ArrayRef<ValueId> operands = instruction.operands;
   switch (instruction.op) {
   case Op::Cast:
   case Op::Reinterpret:

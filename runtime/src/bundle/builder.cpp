@@ -155,7 +155,7 @@ BundleInfo bundle_info(const std::string& path) {
     info.kernels.push_back({.name = kernel.name,
                             .architecture = kernel.architecture,
                             .key = key,
-                            .bytes = kernel.code.size()});
+                            .bytes = kernel.bytes});
   }
   for (const detail::StoredWinner& winner : llvm::make_second_range(contents.winners)) {
     const TuningReport& report = winner.report;

@@ -1,30 +1,27 @@
-// A line with the version, a line with the body's length and checksum, and the body: a line of
-// JSON that lists the entries, and then each kernel's code.
+// A line with the version; a line with two lengths and a checksum; a line of JSON that lists the
+// entries, with the checksum of each kernel; and then each kernel's code.
 #include "runtime/src/bundle/contents.hpp"
 
-#include "ir/src/fail.hpp"
-#include "runtime/src/compile/digest.hpp"
+#include "runtime/src/bundle/file.hpp"
 #include "runtime/src/json.hpp"
 
-#include <filesystem>
-#include <fstream>
+#include <fmt/core.h>
 
 namespace kiln::detail {
 namespace {
 
 constexpr std::string_view bundle_magic = "kiln bundle ";
 /// Of the first two lines together.
-constexpr std::size_t most_heading_bytes = 128;
+constexpr std::uint64_t most_heading_bytes = 128;
 
 class BundleReader {
 public:
-  explicit BundleReader(const std::string& path) : path_(path) {}
+  explicit BundleReader(const std::string& path) : file_(std::make_shared<BundleFile>(path)) {}
 
   BundleContents read() {
-    body_ = std::make_shared<std::string>(checked_body());
-    llvm::StringRef listing;
-    std::tie(listing, code_) = llvm::StringRef(*body_).split('\n');
-    const json::Value index = parse_json(listing);
+    const BundleFile::Part listing = read_heading();
+    const json::Value index = parse_json(file_->read(listing));
+    next_code_ = listing.offset + listing.bytes;
     BundleContents contents;
     for (const json::Value& entry : list_in(index, "kernels")) {
       contents.kernels.insert(read_kernel(entry));
@@ -40,69 +37,48 @@ public:
   }
 
 private:
-  [[noreturn]] void refuse(std::string_view cause,
-                           std::string_view remedy = "copy or build it again") const {
-    fail(ErrorKind::Io, "cannot use the bundle {}: {}; {}", path_, cause, remedy);
-  }
+  [[noreturn]] void refuse_index() const { file_->refuse("its list of entries is malformed"); }
 
-  [[noreturn]] void refuse_index() const { refuse("its list of entries is malformed"); }
-
-  /// Reads the heading first, so that a large file of another kind is refused at once.
-  [[nodiscard]] std::string checked_body() const {
-    std::error_code error;
-    const std::uintmax_t size = std::filesystem::file_size(path_, error);
-    std::ifstream file;
-    if (!error) {
-      file.open(path_, std::ios::binary);
-      error.assign(file ? 0 : errno, std::generic_category());
-    }
-    if (error) {
-      refuse(error.message(), "name a readable file that `kiln dump --emit bundle` or a "
-                              "BundleBuilder made");
-    }
-    const auto take = [&](std::size_t offset, std::size_t count) {
-      std::string bytes(count, '\0');
-      if (!file.seekg(static_cast<std::streamoff>(offset)).read(bytes.data(), std::ssize(bytes))) {
-        refuse("reading it failed");
-      }
-      return bytes;
-    };
-
-    const std::string start = take(0, std::min<std::uintmax_t>(size, most_heading_bytes));
+  /// Gives the place of the list of entries.
+  [[nodiscard]] BundleFile::Part read_heading() const {
+    const std::string start = file_->read(0, std::min(file_->size(), most_heading_bytes));
     llvm::StringRef rest = after_version(start);
+    if (!rest.contains('\n') && start.size() < most_heading_bytes) {
+      file_->refuse("it is cut short in its heading");
+    }
+    const auto take_number = [&](std::uint64_t& number) {
+      return !rest.consumeInteger(10, number) && rest.consume_front(" ");
+    };
     std::uint64_t length = 0;
-    if (rest.consumeInteger(10, length) || !rest.consume_front(" ") ||
-        rest.find('\n') != digest_length) {
-      refuse(rest.contains('\n') ? "its heading is damaged" : "it is cut short in its heading");
+    BundleFile::Part listing;
+    if (!take_number(length) || !take_number(listing.bytes) || listing.bytes > length ||
+        !rest.contains('\n')) {
+      file_->refuse("its heading is damaged");
     }
-    const std::size_t heading = start.size() - rest.size() + digest_length + 1;
-    if (size - heading != length) {
-      refuse(fmt::format("it is {}: it has {} bytes after its heading, which promises {}",
-                         size - heading < length ? "cut short" : "damaged", size - heading,
-                         length));
+    listing.checksum = rest.split('\n').first;
+    listing.offset = start.size() - rest.split('\n').second.size();
+    if (const std::uint64_t found = file_->size() - listing.offset; found != length) {
+      file_->refuse(fmt::format("it is {}: it has {} bytes after its heading, which promises {}",
+                                found < length ? "cut short" : "damaged", found, length));
     }
-    std::string body = take(heading, length);
-    if (digest({body}) != rest.take_front(digest_length)) {
-      refuse("it is damaged: its checksum does not match");
-    }
-    return body;
+    return listing;
   }
 
   [[nodiscard]] llvm::StringRef after_version(llvm::StringRef start) const {
     if (bundle_magic.starts_with(start)) {
-      refuse(start.empty() ? "it is empty" : "it is cut short in its heading");
+      file_->refuse(start.empty() ? "it is empty" : "it is cut short in its heading");
     }
     unsigned version = 0;
     if (!start.consume_front(bundle_magic) || start.consumeInteger(10, version) || version == 0) {
-      refuse("it is not a Kiln bundle", "make one with `kiln dump --emit bundle`");
+      file_->refuse("it is not a Kiln bundle", "make one with `kiln dump --emit bundle`");
     }
     if (version > bundle_version) {
-      refuse(fmt::format("its format is version {}, and this Kiln reads up to version {}", version,
-                         bundle_version),
-             "use a newer Kiln, or build it with this one");
+      file_->refuse(fmt::format("its format is version {}, and this Kiln reads up to version {}",
+                                version, bundle_version),
+                    "use a newer Kiln, or build it with this one");
     }
     if (start.starts_with("\r")) {
-      refuse("its line ends have been converted", "copy it as a binary file");
+      file_->refuse("its line ends have been converted", "copy it as a binary file");
     }
     start.consume_front("\n");
     return start;
@@ -110,65 +86,68 @@ private:
 
   [[nodiscard]] const json::Array& list_in(const json::Value& index, llvm::StringRef name) const {
     const json::Object* lists = index.getAsObject();
-    if (lists == nullptr || lists->getArray(name) == nullptr) {
+    const json::Array* list = lists == nullptr ? nullptr : lists->getArray(name);
+    if (list == nullptr) {
       refuse_index();
     }
-    return *lists->getArray(name);
+    return *list;
   }
 
   std::pair<std::string, BundledKernel> read_kernel(const json::Value& entry) {
     json::Path::Root root;
     json::ObjectMapper fields(entry, root);
     std::string key;
-    BundledKernel kernel{.memory = body_};
     std::string form;
-    std::uint64_t bytes = 0;
+    BundledKernel kernel;
+    BundleFile::Part code{.offset = next_code_};
     if (!fields || !fields.map("key", key) || !fields.map("name", kernel.name) ||
         !fields.map("architecture", kernel.architecture) ||
         !fields.map("registers", kernel.registers) ||
         !fields.map("spill_bytes", kernel.spill_bytes) ||
         !fields.map("local_bytes", kernel.local_bytes) || !fields.map("form", form) ||
-        !fields.map("bytes", bytes) || bytes == 0 || bytes > code_.size() ||
+        !fields.map("checksum", code.checksum) || !fields.map("bytes", code.bytes) ||
+        code.bytes == 0 || code.bytes > file_->size() - code.offset ||
         (form != "cubin" && form != "ptx")) {
       refuse_index();
     }
+    next_code_ += code.bytes;
     kernel.is_cubin = form == "cubin";
-    kernel.code = code_.take_front(bytes);
-    code_ = code_.drop_front(bytes);
+    kernel.bytes = code.bytes;
+    kernel.code = [file = file_, code] { return file->read(code); };
+    kernel.code(); // Damage should stop a program as it starts, and not at some later call.
     return {std::move(key), std::move(kernel)};
   }
 
-  const std::string& path_;
-  std::shared_ptr<const std::string> body_;
-  /// What no kernel has taken yet.
-  llvm::StringRef code_;
+  std::shared_ptr<const BundleFile> file_;
+  std::uint64_t next_code_ = 0;
 };
 
 } // namespace
 
 BundledKernel BundledKernel::of(std::string name, std::string architecture, const Binary& binary) {
   const bool is_cubin = !binary.cubin.empty();
-  const auto memory = std::make_shared<std::string>(is_cubin ? binary.cubin : binary.ptx);
+  const std::string& code = is_cubin ? binary.cubin : binary.ptx;
   return {.name = std::move(name),
           .architecture = std::move(architecture),
           .registers = binary.registers,
           .spill_bytes = binary.spill_bytes,
           .local_bytes = binary.local_bytes,
           .is_cubin = is_cubin,
-          .code = *memory,
-          .memory = memory};
+          .bytes = code.size(),
+          .code = [code] { return code; }};
 }
 
 Binary BundledKernel::binary() const {
   Binary binary{.registers = registers, .spill_bytes = spill_bytes, .local_bytes = local_bytes};
-  (is_cubin ? binary.cubin : binary.ptx) = code;
+  (is_cubin ? binary.cubin : binary.ptx) = code();
   return binary;
 }
 
 std::string encode_bundle(const BundleContents& contents) {
   json::Array kernels;
-  std::string code;
+  std::string all_code;
   for (const auto& [key, kernel] : contents.kernels) {
+    const std::string code = kernel.code();
     kernels.push_back(json::Object{{"key", key},
                                    {"name", as_utf8(kernel.name)},
                                    {"architecture", kernel.architecture},
@@ -176,18 +155,19 @@ std::string encode_bundle(const BundleContents& contents) {
                                    {"spill_bytes", kernel.spill_bytes},
                                    {"local_bytes", kernel.local_bytes},
                                    {"form", kernel.is_cubin ? "cubin" : "ptx"},
-                                   {"bytes", kernel.code.size()}});
-    code += kernel.code;
+                                   {"bytes", code.size()},
+                                   {"checksum", checksum_of(code)}});
+    all_code += code;
   }
   json::Array winners;
   for (const auto& [name, winner] : contents.winners) {
     winners.push_back(to_json(winner));
   }
-  const std::string body =
-      json_line(json::Object{{"kernels", std::move(kernels)}, {"winners", std::move(winners)}}) +
-      code;
-  return fmt::format("{}{}\n{} {}\n{}", bundle_magic, bundle_version, body.size(), digest({body}),
-                     body);
+  const std::string listing =
+      json_line(json::Object{{"kernels", std::move(kernels)}, {"winners", std::move(winners)}});
+  return fmt::format("{}{}\n{} {} {}\n{}{}", bundle_magic, bundle_version,
+                     listing.size() + all_code.size(), listing.size(), checksum_of(listing),
+                     listing, all_code);
 }
 
 BundleContents read_bundle(const std::string& path) { return BundleReader(path).read(); }

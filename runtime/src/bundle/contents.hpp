@@ -4,6 +4,7 @@
 #include "runtime/src/compile/binary.hpp"
 #include "runtime/src/tune/stored_winner.hpp"
 
+#include <functional>
 #include <map>
 
 namespace kiln::detail {
@@ -21,9 +22,9 @@ struct BundledKernel {
   int spill_bytes = 0;
   int local_bytes = 0;
   bool is_cubin = true;
-  /// It lies in `memory`, which the kernels of one file share.
-  std::string_view code{};
-  std::shared_ptr<const std::string> memory{};
+  std::size_t bytes = 0;
+  /// Gives it from memory, or reads it from its file and checks it.
+  std::function<std::string()> code{};
 };
 
 struct BundleContents {
@@ -42,8 +43,7 @@ struct BundleContents {
 /// The same contents always give the same bytes.
 std::string encode_bundle(const BundleContents& contents);
 
-/// Throws `Io` unless the file is whole. The driver takes no length, so it must never see a
-/// damaged cubin.
+/// Throws `Io` unless the file is whole. Its kernels keep it open, and their code stays there.
 BundleContents read_bundle(const std::string& path);
 
 } // namespace kiln::detail

@@ -18,11 +18,11 @@ Function optimized(Function function) {
 } // namespace
 
 Program::Program(Function function, std::shared_ptr<const Compiler> compiler, LineTables tables)
-    : expanded_(std::move(function)), function_(optimized(expanded_)),
+    : expanded_(function), function_(optimized(std::move(function))),
       signature_(make_signature(function_)), compiler_(std::move(compiler)), line_tables_(tables) {}
 
 const std::string& Program::ir() const {
-  return ir_.get([&] { return print(expanded_); });
+  return ir_.get([&] { return print(expanded_.unpack()); });
 }
 
 const std::string& Program::optimized_ir() {

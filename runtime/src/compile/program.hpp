@@ -5,6 +5,7 @@
 #include "ir/src/signature.hpp"
 #include "runtime/src/backend.hpp"
 #include "runtime/src/compile/compiler.hpp"
+#include "runtime/src/compile/packed_function.hpp"
 
 #include <kiln/runtime/compiled_kernel.hpp>
 
@@ -41,7 +42,7 @@ public:
   Program(Function function, std::shared_ptr<const Compiler> compiler, LineTables tables);
 
   /// Before the passes.
-  [[nodiscard]] const Function& expanded() const { return expanded_; }
+  [[nodiscard]] const PackedFunction& expanded() const { return expanded_; }
   /// After them: what back ends run.
   [[nodiscard]] const Function& function() const { return function_; }
   [[nodiscard]] const Signature& signature() const { return signature_; }
@@ -69,7 +70,7 @@ public:
 private:
   std::unique_ptr<Executable> load(Backend& backend);
 
-  Function expanded_;
+  PackedFunction expanded_;
   Function function_;
   Signature signature_;
   std::shared_ptr<const Compiler> compiler_;

@@ -56,17 +56,17 @@ std::vector<std::string> differences(const std::vector<Trait>& now,
 
 std::string explain_miss(const Program& program,
                          std::span<const std::shared_ptr<Program>> earlier) {
-  const std::vector<Trait> traits = traits_of(program.expanded());
+  const std::vector<Trait> traits = traits_of(program.expanded().unpack());
   std::optional<std::vector<std::string>> nearest;
   for (const std::shared_ptr<Program>& other : earlier) {
-    if (other->expanded().header.name != program.expanded().header.name) {
+    if (other->expanded().header().name != program.expanded().header().name) {
       continue;
     }
     if (other->ir() == program.ir()) {
       return "the same code was expanded before; keep the Kernel, and pass it no constant that "
              "it ignores";
     }
-    std::vector<std::string> found = differences(traits, traits_of(other->expanded()));
+    std::vector<std::string> found = differences(traits, traits_of(other->expanded().unpack()));
     if (!nearest || found.size() <= nearest->size()) {
       nearest = std::move(found);
     }

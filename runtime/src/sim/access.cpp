@@ -119,7 +119,7 @@ private:
   /// Does an atomic's arithmetic. False if it only read.
   bool update(std::size_t unit) {
     const Op op = instruction_.op;
-    const std::vector<ValueId>& operands = instruction_.operands;
+    const llvm::ArrayRef<ValueId> operands = instruction_.operands;
     for (int lane = 0; lane < type_.lanes; ++lane) {
       const std::uint64_t old = read(unit, lane);
       if (op != Op::AtomicStore) {

@@ -105,7 +105,7 @@ void compute_dot(Registers& registers, const Instruction& dot, Row& total) {
 
 void compute_elementwise(Registers& registers, ValueId id, Mask active) {
   const Instruction& instruction = registers.function()[id];
-  const std::vector<ValueId>& operands = instruction.operands;
+  const llvm::ArrayRef<ValueId> operands = instruction.operands;
   const StorageType from = registers.type_of(operands.front()).dtype;
   const Type to = registers.type_of(id);
   for (int lane = 0; lane < to.lanes; ++lane) {

@@ -46,7 +46,7 @@ private:
   }
 
   void add_instruction(ValueId id, const Instruction& instruction) {
-    const std::vector<ValueId>& operands = instruction.operands;
+    const llvm::ArrayRef<ValueId> operands = instruction.operands;
     switch (instruction.op) {
     case Op::Shared:
     case Op::Remote:

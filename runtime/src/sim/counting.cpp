@@ -20,7 +20,7 @@ bool comes_before(std::uint64_t from, std::uint64_t to, std::uint64_t step,
 } // namespace
 
 Mask still_counting(Registers& registers, ValueId loop, Mask active) {
-  const std::vector<ValueId>& operands = registers.function()[loop].operands;
+  const llvm::ArrayRef<ValueId> operands = registers.function()[loop].operands;
   const DTypeInfo dtype = info(registers.type_of(loop).dtype);
   const Row& counters = registers.row(loop);
   const Row& ends = registers.row(operands[1]);

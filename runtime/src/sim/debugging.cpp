@@ -33,7 +33,7 @@ std::string format_value(Registers& registers, ValueId id, std::size_t unit) {
 } // namespace
 
 void run_bounded(Registers& registers, ValueId id, Mask active) {
-  const std::vector<ValueId>& operands = registers.function()[id].operands;
+  const llvm::ArrayRef<ValueId> operands = registers.function()[id].operands;
   const Row& indices = registers.row(operands[1]);
   const Row& lengths = registers.row(operands[2]);
   for_each_unit(active, [&](std::size_t unit) {

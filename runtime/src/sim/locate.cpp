@@ -21,7 +21,7 @@ namespace {
 /// The cube whose shared memory a unit reaches through a `remote`.
 CubeContext& visit_cube(Registers& registers, ValueId access, std::size_t unit) {
   const Instruction& instruction = registers.function()[access];
-  const std::vector<ValueId>& remote = registers.function()[instruction.operands[0]].operands;
+  const llvm::ArrayRef<ValueId> remote = registers.function()[instruction.operands[0]].operands;
   ClusterContext& cluster = registers.cluster();
   const std::uint64_t rank = registers.row(remote[1])[unit];
   if (rank >= cluster.cubes.size()) {

@@ -25,7 +25,7 @@ void find_roots(const Function& function, const Block& block, Slice& slice) {
     }
     walk(function, {id}, [&](ValueId inner) {
       const Op op = function[inner].op;
-      const std::vector<ValueId>& operands = function[inner].operands;
+      const llvm::ArrayRef<ValueId> operands = function[inner].operands;
       if (op == Op::Set) {
         slice.assignments.emplace(operands[0], operands[1]);
       } else if (is_access(op) || op == Op::Yield || op == Op::Assert ||

@@ -239,6 +239,24 @@ TEST_CASE_FIXTURE(Workshop,
   CHECK(launched(gpu) == Names{"900"});
 }
 
+TEST_CASE_FIXTURE(Workshop,
+                  "a bundle in use may be replaced, and is checked if it is overwritten") {
+  build([](const Stream& stream) { launch_named(stream, "first"); });
+  const Clocked early = compiling(strict);
+  build([](const Stream& stream) { launch_named(stream, "second"); });
+  add_one(early.stream, "first", early.x, early.y);
+  CHECK(contains(early.device.kernels().at(0).cuda(), "kiln_first"));
+
+  const Clocked late = compiling(strict);
+  write_to(bundle, std::string(fs::file_size(bundle), 'x'));
+  check_error(ErrorKind::Io, "overwritten while in use",
+              [&] { launch_named(late.stream, "second"); });
+  write_to(bundle, "");
+  check_error(ErrorKind::Io, "cut short while in use",
+              [&] { launch_named(late.stream, "second"); });
+  CHECK(launched(late).empty());
+}
+
 TEST_CASE_FIXTURE(Workshop, "a bundle that is cut or changed anywhere is refused at once") {
   build([](const Stream& stream) { launch_named(stream, "held"); });
   const std::string whole = contents_of(bundle);

@@ -1,0 +1,31 @@
+// A function in a tenth of the memory. Each Program keeps its expansion, which is seldom read
+// again, and fresh pages are a good part of the time to load a kernel.
+#pragma once
+
+#include "ir/src/function.hpp"
+
+namespace kiln::detail {
+
+class PackedFunction {
+public:
+  /// The function has been verified.
+  explicit PackedFunction(const Function& function);
+
+  [[nodiscard]] const FunctionHeader& header() const { return header_; }
+  /// It has the same text, but no locations.
+  [[nodiscard]] Function unpack() const;
+  /// The same for two functions only if their texts and their locations are.
+  [[nodiscard]] std::string identity() const;
+
+private:
+  class Packer;
+  class Unpacker;
+
+  FunctionHeader header_;
+  std::vector<std::uint32_t> words_;
+  std::string names_;
+  /// Each run of instructions from one file has its start among the words, and that file's name.
+  std::string files_;
+};
+
+} // namespace kiln::detail
