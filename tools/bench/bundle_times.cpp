@@ -97,12 +97,11 @@ bool has_loaded_nvrtc() {
 }
 
 void time_loading(const std::string& path, Workload workload) {
-  inputs_on(Device::open("cuda").stream()); // Starts the driver.
-  std::optional<Stream> opened;
+  Stream stream = Device::open("cuda").stream();
+  inputs_on(stream); // Starts the driver.
   const double opening = seconds_of([&] {
-    opened = Device::open("cuda", {.bundles = std::vector{path}, .strict_bundles = true}).stream();
+    stream = Device::open("cuda", {.bundles = std::vector{path}, .strict_bundles = true}).stream();
   });
-  const Stream stream = opened.value();
   const std::vector<Tensor> inputs = inputs_on(stream);
   std::vector<Outcome> outcomes;
   const double loading = seconds_of([&] {

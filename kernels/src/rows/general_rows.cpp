@@ -80,42 +80,53 @@ RowForm fitting_form(const RowProblem& problem, const Target& target) {
   return {view, whole_cube_units, !is_short && rows < busy};
 }
 
+/// Appends the axes of `from` in [start, stop), after as many of one element as make up `count`.
+void append_axes(RowLayout& layout, const RowLayout& from, int start, int stop, int count) {
+  for (int axis = stop - count; axis < stop; ++axis) {
+    layout.shape.push_back(axis < start ? 1 : from.shape[axis]);
+    layout.x_strides.push_back(axis < start ? 0 : from.x_strides[axis]);
+    layout.y_strides.push_back(axis < start ? 0 : from.y_strides[axis]);
+  }
+}
+
 /// The same scalars on `max_rank` axes, with the row's where the view has them.
 RowLayout on_every_axis(const RowLayout& given, RowView view) {
-  const int rank = given.shape.size();
-  const int row_start = given.direction == Direction::Along ? rank - given.row_rank : 0;
+  const int batch_rank = given.shape.size() - given.row_rank;
+  const int row_start = given.direction == Direction::Along ? batch_rank : 0;
+  const int batch_start = given.direction == Direction::Along ? 0 : given.row_rank;
   RowLayout layout = given;
   layout.direction = view == RowView::Across ? Direction::Across : Direction::Along;
   layout.row_rank = view == RowView::Flat ? max_rank : 1;
   layout.shape = layout.x_strides = layout.y_strides = {};
-  const auto append = [&](bool of_row, int count) {
-    const int present = of_row ? given.row_rank : rank - given.row_rank;
-    for (int k = present - count; k < present; ++k) {
-      const int axis = of_row ? row_start + k : k + (row_start == 0 ? given.row_rank : 0);
-      layout.shape.push_back(k < 0 ? 1 : given.shape[axis]);
-      layout.x_strides.push_back(k < 0 ? 0 : given.x_strides[axis]);
-      layout.y_strides.push_back(k < 0 ? 0 : given.y_strides[axis]);
+  for (const bool is_row : {view == RowView::Across, view != RowView::Across}) {
+    if (is_row) {
+      append_axes(layout, given, row_start, row_start + given.row_rank, layout.row_rank);
+    } else {
+      append_axes(layout, given, batch_start, batch_start + batch_rank, max_rank - layout.row_rank);
     }
-  };
-  for (const bool of_row : {view == RowView::Across, view != RowView::Across}) {
-    append(of_row, of_row ? layout.row_rank : max_rank - layout.row_rank);
   }
   return layout;
+}
+
+/// Sixteen elements or more in a unit's registers, or half that if each needs its own address.
+int batch_of(const RowLayout& layout, RowForm form) {
+  if (layout.lanes > 1) {
+    return layout.lanes > 4 ? 2 : 4;
+  }
+  return form.units > few_units ? 8 : 4;
 }
 
 GeneralRows in_form(const RowProblem& problem, const Tensor& y, RowForm form) {
   const RowLayout layout = form.view == RowView::Vectors
                                ? lay_out_whole(problem, widest_lanes(problem))
                                : on_every_axis(lay_out_whole(problem, 1), form.view);
-  // About sixteen elements in each unit's registers, or eight if each needs an address of its own.
-  const int vectors = layout.lanes == 1 && form.units > few_units ? 8 : layout.lanes > 4 ? 2 : 4;
   return {.problem = problem,
           .y = y,
           .layout = layout,
           .tiling = {.direction = layout.direction,
                      .units = form.units,
                      .width = form.view == RowView::Across ? across_units : 1,
-                     .vectors = vectors},
+                     .vectors = batch_of(layout, form)},
           .is_split = form.is_split};
 }
 

@@ -29,7 +29,8 @@ std::optional<std::uint64_t> parse_byte_size(std::string_view text) {
   double number = 0;
   const auto [end, error] = std::from_chars(trimmed.begin(), trimmed.end(), number);
   const std::optional<double> unit = bytes_in(trimmed.drop_front(end - trimmed.begin()).ltrim());
-  if (error != std::errc{} || !unit || !(number >= 0 && number * *unit < 0x1p63)) {
+  if (error != std::errc{} || !unit || std::isnan(number) || number < 0 ||
+      number * *unit >= 0x1p63) {
     return std::nullopt;
   }
   return static_cast<std::uint64_t>(std::round(number * *unit));

@@ -13,6 +13,7 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <random>
 
 namespace kiln::detail {
 namespace {
@@ -23,6 +24,21 @@ constexpr std::uint64_t usual_cache_limit = std::uint64_t{1} << 30;
 /// A process counts the folder again once it has stored this share of the limit. So that is the
 /// most by which each of the others can take the folder past it.
 constexpr std::uint64_t limit_per_allowed_byte = 32;
+
+/// A folder whose own size is at most this has few enough files to count in a few milliseconds.
+constexpr off_t small_folder_bytes = 128 << 10;
+
+/// A large folder takes longer to count than a kernel to compile. So each process starts at a
+/// random point between two counts, and many short ones count as often as one long one would.
+std::int64_t first_allowance(const std::string& folder, std::uint64_t limit) {
+  struct stat status{};
+  if (stat(folder.c_str(), &status) != 0 || status.st_size <= small_folder_bytes) {
+    return 0;
+  }
+  std::random_device dice;
+  return std::uniform_int_distribution<std::int64_t>(
+      0, static_cast<std::int64_t>(limit / limit_per_allowed_byte))(dice);
+}
 
 std::uint64_t default_limit() {
   const std::string text = environment("KILN_CACHE_LIMIT");
@@ -69,7 +85,8 @@ void warn_once(const std::string& cause) {
 DiskCache::DiskCache(const DeviceOptions& options)
     : folder_(options.cache_dir ? *options.cache_dir : default_folder()),
       is_off_(options.cache_dir && options.cache_dir->empty()),
-      limit_(options.cache_limit ? *options.cache_limit : default_limit()) {}
+      limit_(options.cache_limit ? *options.cache_limit : default_limit()),
+      allowance_(first_allowance(folder_, limit_)) {}
 
 DiskCache::Lookup DiskCache::load(CacheFormat format, const std::string& key) const {
   if (folder_.empty()) {
@@ -110,7 +127,8 @@ void DiskCache::store(CacheFormat format, const std::string& key, std::string_vi
 }
 
 void DiskCache::make_up_for(std::size_t stored_bytes) const {
-  if ((allowance_ -= static_cast<std::int64_t>(stored_bytes)) < 0) {
+  const auto bytes = static_cast<std::int64_t>(stored_bytes);
+  if (allowance_.fetch_sub(bytes) < bytes) {
     const std::uint64_t room = limit_ - trim_cache_files(folder_, limit_);
     allowance_ = static_cast<std::int64_t>(std::min(room, limit_ / limit_per_allowed_byte));
   }

@@ -37,7 +37,7 @@ private:
   bool is_off_;
   std::uint64_t limit_;
   /// The bytes that may be stored before the folder is counted again.
-  mutable std::atomic<std::int64_t> allowance_ = 0;
+  mutable std::atomic<std::int64_t> allowance_;
 };
 
 } // namespace kiln::detail

@@ -70,6 +70,17 @@ TEST_CASE_FIXTURE(SmallCache, "one device never takes the cache past its limit")
   CHECK(cache_info(cached).kernels >= 85);
 }
 
+TEST_CASE_FIXTURE(SmallCache, "a folder of thousands of entries is brought within its limit too") {
+  for (int i = 0; i < 4000; ++i) {
+    write_to(fs::path(cache) / (std::string(28, 'f') + std::to_string(1000 + i) + ".kbin"),
+             "entry");
+  }
+  cached.cache_limit = 2 * entry_bytes;
+  use("k1");
+  CHECK(cache_info(cached).bytes <= 2 * entry_bytes);
+  CHECK(use("k1") == Origin::Disk);
+}
+
 TEST_CASE_FIXTURE(SmallCache, "a lowered limit holds from the next store, and 0 keeps nothing") {
   use("k1");
   cached.cache_limit = entry_bytes;
