@@ -1,6 +1,6 @@
 # Each example is a program that checks its own result. The tests run it on both kinds of device.
 foreach(name IN ITEMS demo gelu transpose histogram rms_norm int4_matvec race pinning reference
-                      fusing reductions tuning bundling)
+                      fusing reductions tuning bundling serving)
   add_executable(kiln_example_${name} ${name}.cpp)
   target_link_libraries(kiln_example_${name} PRIVATE kiln::kiln)
   # Optimising them would cost more time than it saves.

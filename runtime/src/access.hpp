@@ -1,19 +1,11 @@
 // The library's way to the private parts of the public handles.
 #pragma once
 
-#include "runtime/src/backend.hpp"
+#include "runtime/src/layout.hpp"
 
 #include <kiln/runtime/stream.hpp>
 
 namespace kiln::detail {
-
-/// Offsets from a tensor's first element: all its elements lie in [begin, end).
-struct Reach {
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
-
-  [[nodiscard]] std::int64_t size() const { return end - begin; }
-};
 
 struct Access {
   static Device device(std::shared_ptr<DeviceState> state) { return Device(std::move(state)); }

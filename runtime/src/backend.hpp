@@ -1,6 +1,8 @@
 // The one interface behind every device. The layer above has checked whatever it passes down.
 #pragma once
 
+#include "runtime/src/ledger.hpp"
+
 #include <kiln/ir/target.hpp>
 #include <kiln/runtime/tensor.hpp>
 
@@ -20,6 +22,16 @@ class Queue;
 class Storage;
 
 using Address = std::uintptr_t;
+
+inline std::byte* pointer_to(Address address) {
+  return reinterpret_cast<std::byte*>(address); // NOLINT(performance-no-int-to-ptr)
+}
+
+/// Some of a device's memory.
+struct Region {
+  Address address = 0;
+  std::size_t bytes = 0;
+};
 
 /// What a back end makes and later takes back, to cast to its own type.
 class Opaque {
@@ -71,11 +83,20 @@ public:
   explicit Backend(DeviceInfo info) : info_(std::move(info)) {}
 
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
-  std::atomic<std::size_t>& bytes_in_use() { return bytes_in_use_; }
+  Ledger& ledger() { return ledger_; }
 
   virtual std::shared_ptr<Queue> make_queue() = 0;
+  /// For a stream of the host program's. Null if the back end has no native streams.
+  virtual std::shared_ptr<Queue> wrap_queue(void* /*native_handle*/) { return nullptr; }
   /// The program outlives the result.
   virtual std::unique_ptr<Executable> load(Program& program) = 0;
+
+  /// These three are the pool's part in `Device`'s functions. Most back ends have no pool.
+  virtual std::size_t bytes_reserved() { return ledger_.in_use(); }
+  virtual void keep_at_most(std::size_t /*bytes*/) {}
+  virtual void trim(std::size_t /*keep_bytes*/) {}
+  /// Drops what was kept for work that has since ended. It does not wait.
+  virtual void collect() {}
 
   /// As `Device::check`. A back end whose launches throw their own faults has nothing to do.
   virtual void check() {}
@@ -85,7 +106,7 @@ public:
 
 private:
   DeviceInfo info_;
-  std::atomic<std::size_t> bytes_in_use_ = 0;
+  Ledger ledger_;
 };
 
 enum class Contents : std::uint8_t { Undefined, Zeros };
@@ -101,7 +122,7 @@ public:
   [[nodiscard]] Backend& backend() const { return *backend_; }
 
   /// Says that the last `Stream` is gone, so that nothing but frees can be queued any more.
-  void close() { is_closed_ = true; }
+  virtual void close() noexcept { is_closed_ = true; }
   /// Whether it will never touch a tensor's elements again.
   [[nodiscard]] bool is_finished() { return is_closed_ && is_idle(); }
 
@@ -109,10 +130,21 @@ public:
   /// contents are there once, before any replay.
   virtual Address allocate(std::size_t bytes, Contents contents) = 0;
   /// Frees the memory after the work queued so far here and on the borrowers.
-  virtual void release(Address address, Borrowers borrowers) noexcept = 0;
+  virtual void release(Region memory, Borrowers borrowers) noexcept = 0;
+  /// Where its allocations are counted.
+  virtual Ledger& ledger() { return backend_->ledger(); }
 
-  /// These two wait for the queue.
+  /// Throws unless kernels can reach this memory of the host program's.
+  virtual void require_reachable(Region /*memory*/) {}
+  /// Says that the host program may write this memory behind Kiln's back.
+  virtual void expose(Region /*memory*/) {}
+  /// Holds the owner of such memory until the work queued so far here and on the borrowers is done.
+  virtual void hold_until_done(const std::shared_ptr<void>& /*owner*/,
+                               const Borrowers& /*borrowers*/) noexcept {}
+
+  /// It has read the bytes when it returns, but need not have waited for the queue.
   virtual void upload(Address address, std::span<const std::byte> bytes) = 0;
+  /// Waits for the queue.
   virtual void download(Address address, std::span<std::byte> bytes) = 0;
 
   virtual void fill(Address address, std::byte value, std::size_t bytes) = 0;
@@ -129,6 +161,12 @@ public:
   virtual void replay(const Recording& recording) = 0;
   /// Whether work is being captured, by `capture` or by the host program.
   virtual bool is_capturing() = 0;
+  /// False if its launches only get their kernels ready, and so touch no memory.
+  virtual bool runs_work() { return true; }
+  /// Not 0, and the same, for queues that the host program has forked within one capture.
+  virtual std::uint64_t capture_id() { return 0; }
+  /// Makes later work wait for what such a queue has been given so far.
+  virtual void follow_in_capture(Queue& /*fork*/) {}
   /// Keeps memory alive for as long as the work that is being captured can run.
   virtual void keep_with_capture(const std::shared_ptr<Storage>& storage) = 0;
 

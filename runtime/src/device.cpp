@@ -45,7 +45,7 @@ Target target_for(std::string_view architecture, const DeviceOptions& options) {
 std::shared_ptr<Backend> open_backend(std::string_view name, const DeviceOptions& options) {
   const auto [kind, rest] = llvm::StringRef(name).split(':');
   if (kind == "sim") {
-    return detail::sim::open(target_for(rest, options), options.simulator);
+    return detail::sim::open(target_for(rest, options), options.simulator, options.allocator);
   }
   if (kind == "dry") {
     return detail::dry::open(target_for(rest, options));
@@ -59,7 +59,7 @@ std::shared_ptr<Backend> open_backend(std::string_view name, const DeviceOptions
   if (options.target) {
     fail(ErrorKind::InvalidArgument, "a GPU has its own target; only sim and dry take one");
   }
-  return detail::cuda::open(ordinal);
+  return detail::cuda::open(ordinal, options.allocator);
 }
 
 std::string default_name() {
@@ -122,6 +122,16 @@ Stream Device::new_stream() const {
       *this, std::make_shared<detail::StreamState>(state_->backend().make_queue()));
 }
 
+Stream Device::wrap_stream(void* native_handle) const {
+  if (std::shared_ptr<detail::Queue> queue = state_->backend().wrap_queue(native_handle)) {
+    return detail::Access::stream(*this, std::make_shared<detail::StreamState>(std::move(queue)));
+  }
+  if (native_handle != nullptr) {
+    fail(ErrorKind::InvalidArgument, "{} has no CUDA streams; pass null, or open a GPU", name());
+  }
+  return new_stream();
+}
+
 std::vector<CompiledKernel> Device::kernels() const {
   std::vector<CompiledKernel> kernels;
   for (std::shared_ptr<detail::Program>& program : state_->programs()) {
@@ -134,6 +144,16 @@ std::vector<CompiledKernel> Device::kernels() const {
 
 void Device::check() const { state_->backend().check(); }
 
-std::size_t Device::bytes_in_use() const { return state_->backend().bytes_in_use(); }
+std::size_t Device::bytes_in_use() const { return state_->backend().ledger().in_use(); }
+
+std::size_t Device::bytes_reserved() const { return state_->backend().bytes_reserved(); }
+
+void Device::set_memory_limit(std::optional<std::size_t> bytes) const {
+  const std::size_t limit = bytes.value_or(detail::Ledger::no_limit);
+  state_->backend().keep_at_most(limit);
+  state_->backend().ledger().set_limit(limit);
+}
+
+void Device::trim(std::size_t keep_bytes) const { state_->backend().trim(keep_bytes); }
 
 } // namespace kiln

@@ -6,6 +6,7 @@
 #include "runtime/src/access.hpp"
 #include "runtime/src/bundle/attempt.hpp"
 #include "runtime/src/compile/program.hpp"
+#include "runtime/src/inspect/range.hpp"
 #include "runtime/src/layout.hpp"
 #include "runtime/src/state.hpp"
 #include "runtime/src/storage.hpp"
@@ -164,6 +165,7 @@ void launch(const Stream& stream, Program& program, const Request& request) {
       queue.keep_with_capture(Access::storage(*tensor));
     }
   }
+  const Range range(request.kernel);
   queue.launch(
       program,
       {.cubes = request.grid.cubes(), .tensors = request.tensors, .scalars = scalars.bytes()});

@@ -41,6 +41,27 @@ Dims row_major_strides(const Dims& shape) {
   return strides;
 }
 
+std::optional<Reach> reach_of(const Dims& shape, const Dims& strides) {
+  if (strides.size() != shape.size()) {
+    fail(ErrorKind::InvalidArgument, "the shape {} and the strides {} must have the same length",
+         to_string(shape), to_string(strides));
+  }
+  if (std::ranges::find(shape, 0) != shape.end()) {
+    return Reach{};
+  }
+  Reach reach{.begin = 0, .end = 1};
+  const std::int64_t* stride = strides.begin();
+  for (const std::int64_t extent : shape) {
+    std::int64_t distance = 0;
+    std::int64_t& edge = *stride < 0 ? reach.begin : reach.end;
+    if (__builtin_mul_overflow(extent - 1, *stride++, &distance) ||
+        __builtin_add_overflow(edge, distance, &edge)) {
+      return std::nullopt;
+    }
+  }
+  return reach;
+}
+
 bool allows_vector(const Tensor& tensor, int lanes) {
   if (lanes == 1) {
     return true;

@@ -4,9 +4,21 @@
 #include "runtime/src/backend.hpp"
 
 #include <bit>
+#include <optional>
 #include <string>
 
 namespace kiln::detail {
+
+/// Offsets from a tensor's first element: all its elements lie in [begin, end).
+struct Reach {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  [[nodiscard]] std::int64_t size() const { return end - begin; }
+};
+
+/// Nothing if an offset would overflow. Throws unless there is a stride for each axis.
+std::optional<Reach> reach_of(const Dims& shape, const Dims& strides);
 
 /// The elements of a shape. Throws if an extent is negative, or there are absurdly many.
 std::int64_t element_count(const Dims& shape);

@@ -1,7 +1,6 @@
-// A stream's scratch memory, and a device's programs.
+// A device's programs.
 #include "runtime/src/state.hpp"
 
-#include "ir/src/fail.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
@@ -9,19 +8,10 @@
 #include "runtime/src/inspect/dump_folder.hpp"
 #include "runtime/src/inspect/log.hpp"
 #include "runtime/src/inspect/miss.hpp"
-#include "runtime/src/layout.hpp"
-#include "runtime/src/storage.hpp"
 #include "runtime/src/tune/journal.hpp"
-
-#include <llvm/Support/MathExtras.h>
 
 namespace kiln::detail {
 namespace {
-
-/// What each stream keeps grows from 256 KiB to 4 MiB. A call that needs more gets memory of its
-/// own.
-constexpr std::uint64_t least_kept_words = 32768;
-constexpr std::int64_t most_kept_words = 524288;
 
 std::uint64_t next_serial() {
   static std::atomic<std::uint64_t> last = 0;
@@ -29,28 +19,6 @@ std::uint64_t next_serial() {
 }
 
 } // namespace
-
-Tensor StreamState::allocate(StorageType dtype, const Dims& shape, Contents contents) const {
-  if (dtype == index_type) {
-    fail(ErrorKind::InvalidArgument, "a tensor cannot hold index; use i32 or i64");
-  }
-  const std::size_t bytes = static_cast<std::size_t>(element_count(shape)) * size_of(dtype);
-  auto storage = std::make_shared<Storage>(queue_, bytes, contents);
-  const Address address = storage->address();
-  return Access::tensor(std::move(storage), dtype, address, shape, row_major_strides(shape));
-}
-
-Tensor StreamState::scratch(std::int64_t words) {
-  if (words > most_kept_words || queue_->is_capturing()) {
-    return allocate(u64, {words}, Contents::Zeros);
-  }
-  const std::scoped_lock lock(mutex_);
-  if (!scratch_ || scratch_->size() < words) {
-    const std::uint64_t kept = llvm::alignTo(std::max<std::int64_t>(words, 1), least_kept_words);
-    scratch_ = allocate(u64, {static_cast<std::int64_t>(kept)}, Contents::Zeros);
-  }
-  return *scratch_;
-}
 
 DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options,
                          std::shared_ptr<const Compiler> compiler)

@@ -20,11 +20,17 @@ public:
   explicit StreamState(std::shared_ptr<Queue> queue) : queue_(std::move(queue)) {}
   StreamState(const StreamState&) = delete;
   StreamState& operator=(const StreamState&) = delete;
-  ~StreamState() { queue_->close(); }
+  ~StreamState() {
+    scratch_.reset();
+    queue_->close();
+  }
 
   [[nodiscard]] Queue& queue() const { return *queue_; }
 
   [[nodiscard]] Tensor allocate(StorageType dtype, const Dims& shape, Contents contents) const;
+  /// As `Stream::wrap`.
+  [[nodiscard]] Tensor wrap(Address data, StorageType dtype, const Dims& shape, const Dims& strides,
+                            std::shared_ptr<void> owner) const;
 
   /// At least `words` u64 zeros for the next kernel on the stream, which must leave them zero.
   /// No work that could run at the same time gets the same memory: a captured call has its own.

@@ -3,20 +3,40 @@
 
 #include "ir/src/fail.hpp"
 
+#include <llvm/ADT/ScopeExit.h>
+
 #include <algorithm>
+#include <utility>
 
 namespace kiln::detail {
 
 Storage::Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents contents)
-    : home_(std::move(home)), bytes_(bytes),
-      address_(bytes == 0 ? 0 : home_->allocate(bytes, contents)) {
-  home_->backend().bytes_in_use() += bytes_;
+    : home_(std::move(home)), memory_{.bytes = bytes}, is_allocated_(bytes != 0) {
+  if (!is_allocated_) {
+    return;
+  }
+  home_->backend().collect();
+  home_->ledger().charge(bytes, home_->backend().info().name);
+  auto refund = llvm::make_scope_exit([&] { home_->ledger().refund(bytes); });
+  memory_.address = home_->allocate(bytes, contents);
+  refund.release();
+}
+
+Storage::Storage(std::shared_ptr<Queue> home, Region memory, std::shared_ptr<void> owner)
+    : home_(std::move(home)), memory_(memory), owner_(std::move(owner)) {
+  home_->backend().collect();
+  if (memory.bytes != 0) {
+    home_->require_reachable(memory);
+    home_->expose(memory);
+  }
 }
 
 Storage::~Storage() {
-  home_->backend().bytes_in_use() -= bytes_;
-  if (bytes_ != 0) {
-    home_->release(address_, std::move(borrowers_));
+  if (is_allocated_) {
+    home_->ledger().refund(memory_.bytes);
+    home_->release(memory_, std::move(borrowers_));
+  } else if (owner_) {
+    home_->hold_until_done(owner_, borrowers_);
   }
 }
 
@@ -27,21 +47,38 @@ void Storage::lend_to(Queue& queue) {
          "there",
          home_->backend().info().name, queue.backend().info().name);
   }
+  if (!queue.runs_work()) {
+    return;
+  }
   const std::shared_ptr<Queue> borrower = queue.shared_from_this();
   const std::scoped_lock lock(mutex_);
   if (std::ranges::find(borrowers_, borrower) != borrowers_.end()) {
     return;
   }
   if (queue.is_capturing()) {
-    // A graph cannot wait for work outside it, and the host may replay its own without Kiln. So
-    // the wait happens now. The graph keeps the memory alive, which leaves no free to order.
-    home_->mark()->synchronize();
-    return;
+    return lend_to_capture(queue);
   }
   // Until the home queue reaches the allocation, the memory may still be another tensor's.
   queue.wait(*home_->mark());
   std::erase_if(borrowers_, std::mem_fn(&Queue::is_finished));
   borrowers_.push_back(borrower);
+}
+
+/// The graph keeps the memory alive, which leaves no free to order.
+void Storage::lend_to_capture(Queue& queue) {
+  const std::uint64_t capture = queue.capture_id();
+  if (capture == 0 || capture != home_->capture_id()) {
+    // A graph cannot wait for work outside it, and the host may replay its own without Kiln. So
+    // the wait happens now.
+    return home_->mark()->synchronize();
+  }
+  if (std::exchange(forks_capture_, capture) != capture) {
+    forks_.clear();
+  }
+  if (std::ranges::find(forks_, &queue) == forks_.end()) {
+    queue.follow_in_capture(*home_);
+    forks_.push_back(&queue);
+  }
 }
 
 } // namespace kiln::detail

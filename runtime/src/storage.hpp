@@ -1,4 +1,4 @@
-// One allocation, and the rules that make it safe on several queues.
+// One piece of memory, and the rules that make it safe on several queues.
 #pragma once
 
 #include "runtime/src/backend.hpp"
@@ -9,13 +9,16 @@ namespace kiln::detail {
 
 class Storage {
 public:
+  /// Allocates.
   Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents contents);
+  /// Stands for the host program's memory. The owner may be null.
+  Storage(std::shared_ptr<Queue> home, Region memory, std::shared_ptr<void> owner);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
 
-  [[nodiscard]] Address address() const { return address_; }
-  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  [[nodiscard]] Address address() const { return memory_.address; }
+  [[nodiscard]] std::size_t bytes() const { return memory_.bytes; }
   [[nodiscard]] bool is_from(const Queue& queue) const { return &queue == home_.get(); }
 
   /// Call before `queue` touches the memory. Throws if it is another device's.
@@ -27,12 +30,17 @@ public:
 
 private:
   void lend_to(Queue& queue);
+  void lend_to_capture(Queue& queue);
 
   std::shared_ptr<Queue> home_;
-  std::size_t bytes_;
-  Address address_;
+  Region memory_;
+  bool is_allocated_ = false;
+  std::shared_ptr<void> owner_;
   std::mutex mutex_;
   Borrowers borrowers_;
+  /// The queues that have waited for the home queue within the latest capture that they shared.
+  std::vector<const Queue*> forks_;
+  std::uint64_t forks_capture_ = 0;
 };
 
 } // namespace kiln::detail

@@ -1,6 +1,7 @@
 // Checks what users ask of a stream, and passes it to the back end's queue.
 #include "ir/src/fail.hpp"
 #include "runtime/src/access.hpp"
+#include "runtime/src/inspect/range.hpp"
 #include "runtime/src/layout.hpp"
 #include "runtime/src/state.hpp"
 #include "runtime/src/storage.hpp"
@@ -20,6 +21,11 @@ using detail::Queue;
 
 /// Refuses here what the driver would refuse by ruining the capture.
 Queue& outside_capture(Queue& queue, std::string_view action) {
+  if (!queue.runs_work()) {
+    fail(ErrorKind::InvalidArgument,
+         "cannot {} within compile_in_background; make tensors with empty, and launch kernels",
+         action);
+  }
   if (queue.is_capturing()) {
     fail(ErrorKind::InvalidArgument,
          "cannot {} while the stream is being captured; do it before or after", action);
@@ -40,6 +46,20 @@ void require_bytes(std::size_t given, StorageType dtype, const Dims& shape) {
   if (given != wanted) {
     fail(ErrorKind::InvalidArgument, "{} {} takes {} bytes, and the host's data has {}",
          name_of(dtype), to_string(shape), wanted, given);
+  }
+}
+
+void send(Queue& queue, const Tensor& to, std::span<const std::byte> bytes) {
+  std::vector<std::byte> truths; // Kernels take a bool to be 0 or 1.
+  if (to.dtype() == boolean) {
+    truths.resize(bytes.size());
+    std::ranges::transform(bytes, truths.begin(),
+                           [](std::byte byte) { return std::min(byte, std::byte{1}); });
+    bytes = truths;
+  }
+  if (!bytes.empty()) {
+    const detail::Range range("upload");
+    queue.upload(to.address(), bytes);
   }
 }
 
@@ -95,21 +115,47 @@ Tensor Stream::zeros(StorageType dtype, const Dims& shape) const {
   return tensor;
 }
 
+Tensor Stream::wrap(void* data, StorageType dtype, const Dims& shape, const Dims& strides,
+                    std::shared_ptr<void> owner) const {
+  return state_->wrap(reinterpret_cast<detail::Address>(data), dtype, shape, strides,
+                      std::move(owner));
+}
+
+Tensor Stream::wrap(void* data, StorageType dtype, const Dims& shape) const {
+  detail::element_count(shape); // Refuses a shape whose strides would overflow.
+  return wrap(data, dtype, shape, detail::row_major_strides(shape));
+}
+
+void* Stream::native_pointer(const Tensor& tensor) const {
+  Queue& queue = state_->queue();
+  const std::shared_ptr<detail::Storage>& storage = Access::storage(tensor);
+  storage->prepare_for(queue);
+  if (queue.is_capturing()) {
+    queue.keep_with_capture(storage);
+  }
+  queue.expose({.address = storage->address(), .bytes = storage->bytes()});
+  return detail::pointer_to(tensor.address());
+}
+
+void Stream::upload_to(const Tensor& tensor, std::span<const std::byte> bytes) const {
+  require_bytes(bytes.size(), tensor.dtype(), tensor.shape());
+  if (!tensor.is_contiguous()) {
+    fail(ErrorKind::InvalidArgument,
+         "cannot upload to {}, which is not contiguous; upload a new tensor, and copy that",
+         detail::describe(tensor));
+  }
+  Queue& queue = outside_capture(state_->queue(), "upload");
+  detail::Script::refuse_stray_work(queue);
+  Access::storage(tensor)->prepare_for(queue);
+  send(queue, tensor, bytes);
+}
+
 Tensor Stream::upload(std::span<const std::byte> bytes, StorageType dtype,
                       const Dims& shape) const {
   require_bytes(bytes.size(), dtype, shape);
   Queue& queue = outside_capture(state_->queue(), "upload");
   Tensor tensor = empty(dtype, shape);
-  std::vector<std::byte> truths; // Kernels take a bool to be 0 or 1.
-  if (dtype == boolean) {
-    truths.resize(bytes.size());
-    std::ranges::transform(bytes, truths.begin(),
-                           [](std::byte byte) { return std::min(byte, std::byte{1}); });
-    bytes = truths;
-  }
-  if (!bytes.empty()) {
-    queue.upload(tensor.address(), bytes);
-  }
+  send(queue, tensor, bytes);
   return tensor;
 }
 
@@ -130,6 +176,7 @@ void Stream::download(const Tensor& tensor, std::span<std::byte> bytes) const {
   require_bytes(bytes.size(), tensor.dtype(), tensor.shape());
   Queue& queue = outside_capture(state_->queue(), "download");
   Access::storage(tensor)->prepare_for(queue);
+  const detail::Range range("download");
   if (bytes.empty()) {
     return queue.synchronize();
   }
@@ -166,6 +213,7 @@ void Stream::replay(const Graph& graph) const {
   for (const std::shared_ptr<detail::Storage>& storage : graph.recording_->storages) {
     storage->prepare_for(queue);
   }
+  const detail::Range range("replay");
   queue.replay(*graph.recording_);
 }
 

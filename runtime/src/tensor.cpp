@@ -25,33 +25,26 @@ Tensor::Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std:
                const Dims& shape, const Dims& strides)
     : storage_(std::move(storage)), address_(address), shape_(shape), strides_(strides),
       size_(detail::element_count(shape)), dtype_(dtype) {
-  if (strides.size() != shape.size()) {
-    fail(ErrorKind::InvalidArgument, "the shape {} and the strides {} must have the same length",
-         to_string(shape), to_string(strides));
-  }
+  const std::optional<detail::Reach> reach = detail::reach_of(shape, strides);
   if (size_ == 0) {
     return;
   }
   const auto element = static_cast<std::int64_t>(size_of(dtype));
   const std::int64_t capacity = static_cast<std::int64_t>(storage_->bytes()) / element;
   const std::int64_t start = static_cast<std::int64_t>(address - storage_->address()) / element;
-
-  bool overflows = false;
-  std::int64_t dense_stride = 1;
-  reach_end_ = 1;
-  for (int axis = rank() - 1; axis >= 0; --axis) {
-    std::int64_t distance = 0;
-    std::int64_t& edge = strides[axis] < 0 ? reach_begin_ : reach_end_;
-    overflows = overflows || __builtin_mul_overflow(shape[axis] - 1, strides[axis], &distance) ||
-                __builtin_add_overflow(edge, distance, &edge);
-    is_contiguous_ = is_contiguous_ && (shape[axis] == 1 || strides[axis] == dense_stride);
-    dense_stride *= shape[axis];
-  }
-  if (overflows || start < 0 || reach_begin_ < -start || reach_end_ > capacity - start) {
+  if (!reach || start < 0 || reach->begin < -start || reach->end > capacity - start) {
     fail(ErrorKind::InvalidArgument,
          "a view of shape {} and strides {} that starts at element {} leaves its memory of {} "
          "elements",
          to_string(shape), to_string(strides), start, capacity);
+  }
+  reach_begin_ = reach->begin;
+  reach_end_ = reach->end;
+
+  std::int64_t dense_stride = 1;
+  for (int axis = rank() - 1; axis >= 0; --axis) {
+    is_contiguous_ = is_contiguous_ && (shape[axis] == 1 || strides[axis] == dense_stride);
+    dense_stride *= shape[axis];
   }
 }
 

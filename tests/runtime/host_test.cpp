@@ -1,27 +1,13 @@
 // Kiln beside a host program that calls the CUDA driver itself.
-#include "tests/support/fixtures.hpp"
-
-#include <dlfcn.h>
+#include "tests/support/host_program.hpp"
 
 #include <future>
+#include <numeric>
 
 namespace kiln::test {
 namespace {
 
 void triple(Scope& s, Out<Int> y) { y[s.unit_pos()] *= 3; }
-
-/// Calls the CUDA driver as a host program would, behind Kiln's back.
-template <class... Arguments> void call_driver(const char* function, Arguments... arguments) {
-  static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
-  REQUIRE(library != nullptr);
-  REQUIRE(reinterpret_cast<int (*)(Arguments...)>(dlsym(library, function))(arguments...) == 0);
-}
-
-void* current_context() {
-  void* context = nullptr;
-  call_driver("cuCtxGetCurrent", &context);
-  return context;
-}
 
 TEST_CASE_FIXTURE(OnDevice, "a fresh thread can launch, read and free, and keeps its context") {
   const Kernel kernel{"on_another_thread", triple};
@@ -47,39 +33,7 @@ TEST_CASE_FIXTURE(OnDevice, "a fresh thread can launch, read and free, and keeps
   }
 }
 
-/// What a host program captures of a stream, in the strictest mode. The stream's context is current
-/// for as long as it lives.
-class HostGraph {
-public:
-  HostGraph(const Stream& stream, const std::function<void()>& work)
-      : stream_(stream.native_handle()) {
-    constexpr int global_mode = 0;
-    void* context = nullptr;
-    void* graph = nullptr;
-    call_driver("cuStreamGetCtx", stream_, &context);
-    call_driver("cuCtxSetCurrent", context);
-    call_driver("cuStreamBeginCapture_v2", stream_, global_mode);
-    work();
-    call_driver("cuStreamEndCapture", stream_, &graph);
-    call_driver("cuGraphInstantiateWithFlags", &instance_, graph, 0ULL);
-    call_driver("cuGraphDestroy", graph);
-  }
-  HostGraph(const HostGraph&) = delete;
-  HostGraph& operator=(const HostGraph&) = delete;
-  ~HostGraph() { // NOLINT(bugprone-exception-escape): only a broken driver would throw.
-    call_driver("cuGraphExecDestroy", instance_);
-    call_driver("cuCtxSetCurrent", previous_context_);
-  }
-
-  void launch() const { call_driver("cuGraphLaunch", instance_, stream_); }
-
-private:
-  void* stream_;
-  void* previous_context_ = current_context();
-  void* instance_ = nullptr;
-};
-
-TEST_CASE_FIXTURE(OnDevice, "a GPU's stream can be captured by the host, which keeps its tensors") {
+TEST_CASE_FIXTURE(WithHost, "a GPU's stream can be captured by the host, which keeps its tensors") {
   REQUIRE((stream.native_handle() != nullptr) == is_gpu());
   if (!is_gpu()) {
     return;
@@ -87,7 +41,7 @@ TEST_CASE_FIXTURE(OnDevice, "a GPU's stream can be captured by the host, which k
   const Stream other = device.new_stream();
   std::optional<Tensor> x = other.upload(std::vector<int>(40000, 2));
   const Tensor total = stream.zeros(i64, {1});
-  const HostGraph graph(stream, [&] {
+  const HostGraph graph(stream.native_handle(), [&] {
     Kernel{"in_host_graph", triple}.launch(stream, Grid(1, 1), *x);
     ops::sum(stream, *x, total, SumStrategy::OneShot(1));
     x.reset();
@@ -103,9 +57,8 @@ TEST_CASE_FIXTURE(OnDevice, "a GPU's stream can be captured by the host, which k
   check(total, {80016});
 }
 
-TEST_CASE_FIXTURE(OnDevice, "a host's capture waits for a tensor whose stream Kiln is capturing") {
-  if (!is_gpu()) {
-    MESSAGE("Skipped: only a GPU's stream can be captured by the host");
+TEST_CASE_FIXTURE(WithHost, "a host's capture waits for a tensor whose stream Kiln is capturing") {
+  if (!is_on_gpu()) {
     return;
   }
   const Kernel count{"count", [](Scope& s, Out<Int> y) {
@@ -115,9 +68,98 @@ TEST_CASE_FIXTURE(OnDevice, "a host's capture waits for a tensor whose stream Ki
   const Tensor x = stream.zeros(i32, {1});
   const Tensor total = ops::sum(other, other.zeros(i32, {1})); // Compiles before the race starts.
   count.launch(stream, Grid(1, 1), x);
-  static_cast<void>(
-      stream.capture([&] { HostGraph(other, [&] { ops::sum(other, x, total); }).launch(); }));
+  static_cast<void>(stream.capture(
+      [&] { HostGraph(other.native_handle(), [&] { ops::sum(other, x, total); }).launch(); }));
   check(total, {100000});
+}
+
+TEST_CASE_FIXTURE(WithHost, "tensors cross the streams that the host forks within a capture") {
+  if (!is_on_gpu()) {
+    return;
+  }
+  const std::shared_ptr<void> native_fork = host_stream();
+  const Stream fork = device.wrap_stream(native_fork.get());
+  const Tensor total = stream.zeros(i64, {1});
+  const HostGraph graph(stream.native_handle(), [&] {
+    host_orders(stream.native_handle(), native_fork.get());
+    const Tensor x = stream.zeros(i32, {1});
+    count_slowly(stream, x);
+    ops::sum(fork, x, total); // Only Kiln orders this after the counting.
+    host_orders(native_fork.get(), stream.native_handle());
+  });
+  graph.launch();
+  check(total, {20000});
+}
+
+TEST_CASE_FIXTURE(WithHost, "a stream and memory may be wrapped and dropped within a capture") {
+  if (!is_on_gpu()) {
+    return;
+  }
+  std::shared_ptr<void> native = host_stream();
+  const std::shared_ptr<int> x = host_memory(std::vector(40000, 2));
+  const std::shared_ptr<int> total = host_memory({0});
+  stream.synchronize();
+  const std::size_t before = device.bytes_in_use();
+  {
+    const HostGraph graph(native.get(), [&] {
+      const Stream wrapped = device.wrap_stream(native.get());
+      ops::sum(wrapped, wrapped.wrap(x.get(), i32, {40000}), wrapped.wrap(total.get(), i32, {}),
+               SumStrategy::OneShot(1));
+    });
+    graph.launch();
+    CHECK(host_read(total.get(), 1, native.get()) == std::vector{80000});
+  }
+  native.reset();
+  // The driver lets go of a graph's objects on a thread of its own.
+  for (int round = 0; round < 1000 && device.bytes_in_use() > before; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    stream.synchronize();
+  }
+  CHECK(device.bytes_in_use() <= before);
+}
+
+TEST_CASE_FIXTURE(WithHost, "every operation under every strategy can be captured") {
+  const std::shared_ptr<void> native = host_stream();
+  const Stream on = device.wrap_stream(native.get());
+  const Tensor row = on.upload(std::vector<float>(64, 0.5F));
+  const Tensor x = on.zeros(f32, {3, 64});
+  std::vector<float> later(192);
+  std::iota(later.begin(), later.end(), -90.0F);
+
+  for (const ops::Operation* operation : ops::operations()) {
+    std::vector<Tensor> operands(operation->operand_count(), row);
+    operands.front() = x;
+    std::vector<std::string> strategies = operation->strategies();
+    strategies.emplace_back();
+    for (const std::string& strategy : strategies) {
+      INFO(std::string(operation->name()), " under ", strategy);
+      const ops::Choices choices{.strategy = strategy == "autotune" ? "" : strategy};
+      try {
+        static_cast<void>(operation->plan(device, operands, choices));
+      } catch (const Error& error) {
+        REQUIRE(contains(error.what(), "does not fit"));
+        continue;
+      }
+      std::vector<Tensor> results;
+      const auto work = [&] { results = operation->run_all(on, operands, choices); };
+      const auto change_input = [&] {
+        std::ranges::rotate(later, later.begin() + 7);
+        on.upload_to(x, std::as_bytes(std::span(later)));
+      };
+      if (is_gpu()) {
+        const HostGraph graph(native.get(), work);
+        graph.launch();
+        change_input();
+        graph.launch();
+        on.synchronize();
+      } else {
+        const Graph graph = on.capture(work);
+        change_input();
+        on.replay(graph);
+      }
+      check(results.at(0), download(operation->run(on, operands, choices)));
+    }
+  }
 }
 
 } // namespace

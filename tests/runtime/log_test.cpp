@@ -1,22 +1,13 @@
 // What KILN_LOG says about a kernel that is expanded again.
 #include "tests/support/fixtures.hpp"
-
-#include <array>
-#include <cstdio>
-#include <cstdlib>
+#include "tests/support/log.hpp"
 
 namespace kiln::test {
 namespace {
 
 /// The end of the line that `action` logs.
 std::string logged_cause(const std::function<void()>& action) {
-  std::array<char, 1024> text{};
-  std::FILE* const usual = std::exchange(stderr, fmemopen(text.data(), text.size(), "w"));
-  setenv("KILN_LOG", "1", 1);
-  action();
-  unsetenv("KILN_LOG");
-  std::fclose(std::exchange(stderr, usual));
-  const std::string line = text.data();
+  const std::string line = logged(action);
   const std::size_t start = line.rfind(": ") + 2;
   return line.empty() ? "nothing" : line.substr(start, line.size() - start - 1);
 }

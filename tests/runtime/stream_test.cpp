@@ -1,6 +1,7 @@
 // Transfers, streams, events, captured graphs and threads.
 #include "tests/support/fixtures.hpp"
 #include "tests/support/heap.hpp"
+#include "tests/support/host_program.hpp"
 
 #include <future>
 
@@ -113,14 +114,6 @@ TEST_CASE_FIXTURE(OnDevice, "captured work runs only when it is replayed, on any
   other.replay(graph);
   other.synchronize();
   check(y, {7, 14});
-}
-
-/// Counts one step at a time, so that a GPU is still counting when the host has queued more.
-void count_slowly(const Stream& stream, const Tensor& y) {
-  static const Kernel kernel{"count", [](Scope& s, Out<Int> count) {
-                               s.while_([&] { return atomic_add(count[0], 1) < 19999; }, [] {});
-                             }};
-  kernel.launch(stream, Grid(1, 1), y);
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a graph's first replay on a stream waits for its tensors' own") {

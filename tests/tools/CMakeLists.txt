@@ -11,3 +11,6 @@ foreach(script IN LISTS scripts)
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT KILN_COMMAND=$<TARGET_FILE:kiln_cli>)
 endforeach()
+
+add_library(kiln_test_profiler MODULE profiler.cpp)
+target_link_libraries(kiln_test_profiler PRIVATE kiln_cuda_headers)

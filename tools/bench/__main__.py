@@ -32,6 +32,7 @@ GROUPS = {
     "launch": of_program(programs.launch_rows),
     "compile": of_program(programs.compile_rows),
     "checks": of_program(programs.check_rows),
+    "batch": of_program(programs.batch_rows),
     "no-gpu": of_program(programs.no_gpu_rows),
     "bundle": bundles.rows,
     "sum": of_module("sums"),

@@ -1,10 +1,9 @@
 // Times what Kiln costs the host, beside the bare driver and NVRTC.
 //
 //   kiln_bench_host launch | cold FOLDER | first FOLDER | simulate
+#include "driver.hpp"
 #include "sampling.hpp"
 
-#include <cudaTypedefs.h>
-#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <algorithm>
@@ -34,13 +33,6 @@ struct Workload {
   [[nodiscard]] CompiledKernel compiled() const { return stream.device().kernels().back(); }
 };
 
-/// Calls a function of the driver, which Kiln has loaded, by its exported name.
-template <class Pointer> Pointer driver(const char* name) {
-  void* symbol = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
-  require(symbol != nullptr, name);
-  return reinterpret_cast<Pointer>(symbol);
-}
-
 void time_launches() {
   constexpr int rounds = 201;
   constexpr int burst = 200; // Few enough that the driver's queue never fills.
@@ -49,13 +41,11 @@ void time_launches() {
   work.launch(kernel);
   work.check();
 
-  CUcontext context = nullptr;
+  CUcontext context = use_primary_context();
   CUmodule module = nullptr;
   CUfunction function = nullptr;
   const auto set_context = driver<PFN_cuCtxSetCurrent_v4000>("cuCtxSetCurrent");
   const auto launch = driver<PFN_cuLaunchKernel_v4000>("cuLaunchKernel");
-  driver<PFN_cuDevicePrimaryCtxRetain_v7000>("cuDevicePrimaryCtxRetain")(&context, 0);
-  set_context(context);
   driver<PFN_cuModuleLoadData_v2000>("cuModuleLoadData")(&module, work.compiled().cubin().data());
   driver<PFN_cuModuleGetFunction_v2000>("cuModuleGetFunction")(&function, module, "kiln_gelu");
 

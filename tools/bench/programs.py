@@ -58,6 +58,22 @@ def check_rows(build: Path) -> Iterator[Row]:
         )
 
 
+def batch_rows(build: Path) -> Iterator[Row]:
+    """ReduceSum and transfers of a gibibyte beside the driver's own copies, and a small request."""
+    times = sample(build, "batch", "large")
+    for peer, name in [
+        ("cuMemcpyHtoD", "pageable"),
+        ("pin, copy and unpin", "pinning"),
+        ("copy, already pinned", "pinned"),
+    ]:
+        yield Row("ReduceSum of 1 GiB", times["reduce_sum"], peer, times[name])
+    yield Row("upload of 1 GiB", times["upload"], "cuMemcpyHtoD", times["pageable"])
+    yield Row("download of 1 GiB", times["download"], "cuMemcpyDtoH", times["pageable_download"])
+    times = sample(build, "batch", "small")
+    yield Row("ReduceSum of 1,000", times["reduce_sum"])
+    yield Row("ReduceSum of 1,000, after a pause", times["after_pause"])
+
+
 def no_gpu_rows(build: Path) -> Iterator[Row]:
     """The simulator, lowering, and the C++ compiler on a file with one kernel."""
     yield Row("sum f32 2^24 on the simulator", sample(build, "host", "simulate")["sim"])

@@ -2,6 +2,7 @@
 #include "kernels/src/elementwise/mapper.hpp"
 
 #include "kernels/src/elementwise/general_map.hpp"
+#include "runtime/src/inspect/range.hpp"
 
 #include <fmt/core.h>
 
@@ -46,6 +47,7 @@ void Mapper::run(const Stream& stream, const MapCall& call) const {
   };
   // With nothing to do, there is nothing to tune.
   const bool is_idle = layout.size() == 0 && (call.strategy.empty() || call.strategy == autotune);
+  const Range range(call.operation);
   run_strategy(tuner_, is_idle ? heuristic : call.strategy, stream, key_for(call, layout),
                call.outputs, std::cref(launch), [&](Forms forms) {
                  launch_general_map(stream, kernels_, layout, call.function, forms);

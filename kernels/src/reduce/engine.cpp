@@ -6,6 +6,7 @@
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
 #include "kernels/src/sharing.hpp"
+#include "runtime/src/inspect/range.hpp"
 #include "runtime/src/layout.hpp"
 
 namespace kiln::detail {
@@ -137,6 +138,7 @@ void run_reduce(const Stream& stream, const ReduceCall& call, std::string_view s
   const auto launch = [&](const Stream& on, std::string_view forced, std::span<const Tensor> to) {
     launch_reduce(on, call, plan_reduce(on.device().target(), call.problem, forced), to);
   };
+  const Range range(ReductionAccess::traits(call.reduction).name);
   run_strategy(tuner_for(call.reduction), strategy, stream, tuning_key(call),
                outputs_of(call.operands), std::cref(launch), general);
 }

@@ -8,6 +8,7 @@
 #include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/strategy.hpp"
+#include "runtime/src/inspect/range.hpp"
 
 #include <kiln/kernels/sum.hpp>
 
@@ -112,6 +113,7 @@ void run_sum(const Stream& stream, const TensorReduction& sum, std::string_view 
     const std::string plan = engine_strategy(call.problem, forced);
     launch_reduce(on, call, plan_reduce(on.device().target(), call.problem, plan), to);
   };
+  const Range range("sum");
   run_strategy(whole_sum_tuner(), strategy == one_shot ? heuristic : strategy, stream,
                tuning_key(call), outputs_of(call.operands), std::cref(launch),
                [&](Forms forms) { sum.launch_general(stream, forms); });

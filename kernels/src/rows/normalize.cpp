@@ -4,6 +4,7 @@
 #include "kernels/src/rows/normalize_kernel.hpp"
 #include "kernels/src/sharing.hpp"
 #include "kernels/src/strategy.hpp"
+#include "runtime/src/inspect/range.hpp"
 #include "runtime/src/layout.hpp"
 
 #include <kiln/kernels/normalize.hpp>
@@ -73,6 +74,7 @@ public:
     const auto problem_of = [&](const Tensor& y) {
       return problem_for({y.dtype(), y.strides(), y.address()});
     };
+    const Range range(operation_.name);
     run_strategy(
         operation_.tuner, strategy_, stream, tuning_key(problem_of(out)), {&out, 1},
         [&](const Stream& on, std::string_view strategy, Operands outputs) {

@@ -3,6 +3,7 @@
 #include "kernels/src/operations.hpp"
 #include "kernels/src/scan/scan_kernel.hpp"
 #include "kernels/src/strategy.hpp"
+#include "runtime/src/inspect/range.hpp"
 #include "runtime/src/layout.hpp"
 
 #include <kiln/kernels/cumsum.hpp>
@@ -50,6 +51,7 @@ public:
     }
     const Tensor y = shaped_like_input(out);
     rows::check_overlap("cumsum", x_, y);
+    const Range range("cumsum");
     run_strategy(
         tuner(), strategy_, stream, tuning_key(problem_of(y)), {&y, 1},
         [&](const Stream& on, std::string_view strategy, Operands outputs) {

@@ -7,6 +7,7 @@
 #include "runtime/src/compile/digest.hpp"
 #include "runtime/src/compile/nvrtc.hpp"
 #include "runtime/src/inspect/log.hpp"
+#include "runtime/src/inspect/range.hpp"
 #include "runtime/src/keyed_lock.hpp"
 
 #include <llvm/ADT/StringExtras.h>
@@ -64,6 +65,7 @@ std::string inline_ptx_note(const Function& function) {
 
 Binary run_nvrtc(const Function& function, const std::string& source,
                  std::vector<std::string> options) {
+  const Range range("compile", function.header.name);
   try {
     return nvrtc::compile(source, function.header.target, std::move(options));
   } catch (const Error& error) {

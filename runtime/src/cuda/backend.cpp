@@ -16,17 +16,28 @@ constexpr int portable_cluster_size = 8;
 
 class CudaBackend final : public Backend {
 public:
-  CudaBackend(int ordinal, Gpu& gpu)
+  CudaBackend(int ordinal, Gpu& gpu, std::shared_ptr<Allocator> allocator)
       : Backend({.name = "cuda:" + std::to_string(ordinal),
                  .description = gpu.name(),
                  .target = gpu.target(),
                  .is_timed = true,
                  .cache_bytes = gpu.l2_bytes()}),
-        gpu_(gpu) {}
+        gpu_(gpu), memory_(gpu, std::move(allocator)) {}
 
   std::shared_ptr<Queue> make_queue() override {
-    return cuda::make_queue(shared_from_this(), gpu_);
+    return cuda::make_queue(shared_from_this(), memory_, std::nullopt);
   }
+  std::shared_ptr<Queue> wrap_queue(void* native_handle) override {
+    return cuda::make_queue(shared_from_this(), memory_, static_cast<CUstream>(native_handle));
+  }
+
+  std::size_t bytes_reserved() override { return memory_.reserved().value_or(ledger().in_use()); }
+  void keep_at_most(std::size_t bytes) override { memory_.keep_at_most(bytes); }
+  void trim(std::size_t keep_bytes) override {
+    gpu_.leftovers().drop_all_done();
+    memory_.trim(keep_bytes);
+  }
+  void collect() override { gpu_.leftovers().drop_oldest_done(); }
 
   std::unique_ptr<Executable> load(Program& program) override {
     const Binary& binary = program.compiled().binary;
@@ -63,6 +74,7 @@ public:
 
   void check() override {
     gpu_.require_usable();
+    collect();
     gpu_.faults().check();
   }
 
@@ -73,6 +85,7 @@ public:
 
 private:
   Gpu& gpu_;
+  Memory memory_;
 };
 
 } // namespace
@@ -90,8 +103,8 @@ int device_count() {
   return count;
 }
 
-std::shared_ptr<Backend> open(int ordinal) {
-  return std::make_shared<CudaBackend>(ordinal, Gpu::get(ordinal));
+std::shared_ptr<Backend> open(int ordinal, std::shared_ptr<Allocator> allocator) {
+  return std::make_shared<CudaBackend>(ordinal, Gpu::get(ordinal), std::move(allocator));
 }
 
 } // namespace kiln::detail::cuda

@@ -41,12 +41,15 @@ public:
 
   KILN_SYMBOL(memory_info, cuMemGetInfo, 3020);
   KILN_SYMBOL(create_pool, cuMemPoolCreate, 11020);
+  KILN_SYMBOL(destroy_pool, cuMemPoolDestroy, 11020);
+  KILN_SYMBOL(pool_attribute, cuMemPoolGetAttribute, 11020);
   KILN_SYMBOL(set_pool_attribute, cuMemPoolSetAttribute, 11020);
   KILN_SYMBOL(trim_pool, cuMemPoolTrimTo, 11020);
   KILN_SYMBOL(allocate, cuMemAllocFromPoolAsync, 11020);
   KILN_SYMBOL(free, cuMemFreeAsync, 11020);
   KILN_SYMBOL(allocate_on_host, cuMemHostAlloc, 2020);
   KILN_SYMBOL(allocate_for_good, cuMemAlloc, 3020);
+  KILN_SYMBOL(pointer_attributes, cuPointerGetAttributes, 7000);
   KILN_SYMBOL(copy_to_device, cuMemcpyHtoDAsync, 3020);
   KILN_SYMBOL(copy_to_host, cuMemcpyDtoHAsync, 3020);
   KILN_SYMBOL(copy_on_device, cuMemcpyDtoDAsync, 3020);
@@ -60,12 +63,14 @@ public:
 
   KILN_SYMBOL(create_stream, cuStreamCreate, 2000);
   KILN_SYMBOL(destroy_stream, cuStreamDestroy, 4000);
+  KILN_SYMBOL(stream_context, cuStreamGetCtx, 9020);
   KILN_SYMBOL(synchronize_stream, cuStreamSynchronize, 2000);
   KILN_SYMBOL(query_stream, cuStreamQuery, 2000);
   KILN_SYMBOL(wait_for_event, cuStreamWaitEvent, 3020);
   KILN_SYMBOL(create_event, cuEventCreate, 2000);
   KILN_SYMBOL(destroy_event, cuEventDestroy, 4000);
   KILN_SYMBOL(record_event, cuEventRecord, 2000);
+  KILN_SYMBOL(query_event, cuEventQuery, 2000);
   KILN_SYMBOL(synchronize_event, cuEventSynchronize, 2000);
   KILN_SYMBOL(elapsed_time, cuEventElapsedTime, 2000);
 

@@ -2,10 +2,10 @@
 #include "runtime/src/cuda/gpu.hpp"
 
 #include "ir/src/fail.hpp"
+#include "runtime/src/cuda/staging.hpp"
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <map>
 
 namespace kiln::detail::cuda {
@@ -48,25 +48,19 @@ Gpu& Gpu::get(int ordinal) {
   return *gpu;
 }
 
-Gpu::Gpu(int ordinal) : driver_(Driver::get()) {
+Gpu::Gpu(int ordinal)
+    : driver_(Driver::get()), ordinal_(ordinal), staging_(std::make_unique<Staging>(*this)) {
   CUdevice device = 0;
   check(driver_.device(&device, ordinal), "find the GPU");
   read_properties(device);
   check(driver_.retain_primary_context(&context_, device), "open the GPU");
 
   const Relaxed relaxed(*this);
-  CUmemPoolProps properties{};
-  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  properties.location.id = device;
-  check(driver_.create_pool(&pool_, &properties), "make a memory pool");
-  // By default, a pool gives its free memory back at every wait.
-  cuuint64_t keep = std::numeric_limits<cuuint64_t>::max();
-  check(driver_.set_pool_attribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keep),
-        "make a memory pool");
   check(driver_.create_stream(&side_stream_, CU_STREAM_NON_BLOCKING), "make a stream");
   faults_ = std::make_unique<Faults>(make_fault_record());
 }
+
+Gpu::~Gpu() = default;
 
 FaultRecord& Gpu::make_fault_record() {
   constexpr std::string_view action = "set memory aside for faults";
@@ -113,17 +107,6 @@ void Gpu::report(CUresult result, std::string_view action) {
   }
   fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::OutOfMemory : ErrorKind::Driver,
        "cannot {} ({})", action, driver_.explain(result));
-}
-
-void Gpu::drop_later(std::shared_ptr<const void> object) {
-  const std::scoped_lock lock(mutex_);
-  dropped_.push_back(std::move(object));
-}
-
-void Gpu::collect() {
-  std::vector<std::shared_ptr<const void>> dropped; // Outlives the lock: destructors may add more.
-  const std::scoped_lock lock(mutex_);
-  dropped.swap(dropped_);
 }
 
 Gpu::Current::Current(Gpu& gpu) : gpu_(gpu) {

@@ -1,34 +1,39 @@
-// One GPU's share of the process: its primary context, its memory pool, and its health.
+// One GPU's share of the process: its primary context, its staging buffers, and its health.
 #pragma once
 
 #include "runtime/src/cuda/driver.hpp"
 #include "runtime/src/cuda/faults.hpp"
+#include "runtime/src/cuda/leftovers.hpp"
 
 #include <kiln/ir/error.hpp>
 #include <kiln/ir/target.hpp>
 
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <string_view>
-#include <vector>
 
 namespace kiln::detail::cuda {
+
+class Staging;
 
 /// Never destroyed: the host's graphs may hold its code, and the driver is gone before statics are.
 class Gpu {
 public:
   /// Throws `Unavailable` if there is no such GPU.
   static Gpu& get(int ordinal);
+  ~Gpu();
 
   [[nodiscard]] const Driver& driver() const { return driver_; }
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] std::size_t l2_bytes() const { return l2_bytes_; }
-  [[nodiscard]] CUmemoryPool pool() const { return pool_; }
+  [[nodiscard]] int ordinal() const { return ordinal_; }
+  [[nodiscard]] CUcontext context() const { return context_; }
   /// For work that must stay out of a capture.
   [[nodiscard]] CUstream side_stream() const { return side_stream_; }
   [[nodiscard]] Faults& faults() const { return *faults_; }
+  [[nodiscard]] Staging& staging() const { return *staging_; }
+  [[nodiscard]] Leftovers& leftovers() { return leftovers_; }
 
   /// Throws unless a call succeeded. `action` completes "cannot ...".
   void check(CUresult result, std::string_view action) {
@@ -42,10 +47,6 @@ public:
     refuse_after_fork();
     check(fatal_.load(std::memory_order_relaxed), "use the GPU");
   }
-
-  /// Drops an object at a later `collect`, for callers that may not call the driver now.
-  void drop_later(std::shared_ptr<const void> object);
-  void collect();
 
   /// Makes the context current on this thread, and then restores the caller's.
   class Current {
@@ -91,18 +92,17 @@ private:
   [[noreturn]] void report(CUresult result, std::string_view action);
 
   const Driver& driver_;
+  int ordinal_;
   std::string name_;
   Target target_;
   std::size_t l2_bytes_ = 0;
   CUcontext context_ = nullptr;
-  CUmemoryPool pool_ = nullptr;
   CUstream side_stream_ = nullptr;
   std::unique_ptr<Faults> faults_;
+  std::unique_ptr<Staging> staging_;
+  Leftovers leftovers_;
   /// The first error that ruined the context.
   std::atomic<CUresult> fatal_ = CUDA_SUCCESS;
-
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<const void>> dropped_;
 };
 
 } // namespace kiln::detail::cuda

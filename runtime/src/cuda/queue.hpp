@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/src/backend.hpp"
-#include "runtime/src/cuda/gpu.hpp"
+#include "runtime/src/cuda/memory.hpp"
 
 namespace kiln::detail::cuda {
 
@@ -15,6 +15,8 @@ struct LoadedKernel final : Executable {
   FaultChannel faults{};
 };
 
-std::shared_ptr<Queue> make_queue(std::shared_ptr<Backend> backend, Gpu& gpu);
+/// On the host program's stream if one is given, else on a new one.
+std::shared_ptr<Queue> make_queue(std::shared_ptr<Backend> backend, Memory& memory,
+                                  std::optional<CUstream> lent);
 
 } // namespace kiln::detail::cuda

@@ -18,7 +18,7 @@ public:
     static std::atomic<Address> next = alignment;
     return next.fetch_add(llvm::alignTo(bytes, alignment));
   }
-  void release(Address /*address*/, Borrowers /*borrowers*/) noexcept override {}
+  void release(Region /*memory*/, Borrowers /*borrowers*/) noexcept override {}
   void upload(Address /*address*/, std::span<const std::byte> /*bytes*/) override {}
   void download(Address /*address*/, std::span<std::byte> /*bytes*/) override {}
   void fill(Address /*address*/, std::byte /*value*/, std::size_t /*bytes*/) override {}

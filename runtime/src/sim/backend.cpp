@@ -32,9 +32,10 @@ std::uint64_t seed_from_environment() {
 
 class SimBackend final : public Backend {
 public:
-  SimBackend(DeviceInfo info, const SimulatorOptions& options)
+  SimBackend(DeviceInfo info, const SimulatorOptions& options, std::shared_ptr<Allocator> allocator)
       : Backend(std::move(info)), seed_(options.seed ? *options.seed : seed_from_environment()),
-        traffic_(options.count_accesses ? std::make_unique<Traffic>() : nullptr) {}
+        traffic_(options.count_accesses ? std::make_unique<Traffic>() : nullptr),
+        heap_(std::move(allocator)) {}
 
   std::shared_ptr<Queue> make_queue() override;
   std::unique_ptr<Executable> load(Program& program) override {
@@ -59,7 +60,7 @@ public:
     for (const Tensor* tensor : launch.tensors) {
       const Reach reach = Access::reach(*tensor);
       run.tensors.push_back(
-          {.data = host_pointer(tensor->address()),
+          {.data = pointer_to(tensor->address()),
            .begin = reach.begin / tensor->vector_size(),
            .end = reach.end / tensor->vector_size(),
            .written = reach.size() == 0 ? nullptr : &heap_.written_at(tensor->address())});
@@ -81,7 +82,7 @@ public:
   Address allocate(std::size_t bytes, Contents contents) override {
     // The system would grant more than it has, and then kill the process for touching it.
     const auto capacity = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    const std::size_t in_use = backend().bytes_in_use();
+    const std::size_t in_use = ledger().in_use() - bytes;
     const Address address =
         in_use + bytes > capacity ? 0 : device().heap().allocate(bytes, contents);
     if (address == 0) {
@@ -93,28 +94,35 @@ public:
     return address;
   }
 
-  void release(Address address, Borrowers /*borrowers*/) noexcept override {
-    device().heap().release(address);
+  void release(Region memory, Borrowers /*borrowers*/) noexcept override {
+    device().heap().release(memory);
+  }
+
+  void expose(Region memory) override {
+    device().exclusively([&] {
+      Written& written = device().heap().written_at(memory.address);
+      written.add(written.memory());
+    });
   }
 
   void upload(Address address, std::span<const std::byte> bytes) override {
     device().exclusively([&] {
-      std::memcpy(host_pointer(address), bytes.data(), bytes.size());
-      device().heap().written_at(address).add({host_pointer(address), bytes.size()});
+      std::memcpy(pointer_to(address), bytes.data(), bytes.size());
+      device().heap().written_at(address).add({pointer_to(address), bytes.size()});
     });
   }
 
   void download(Address address, std::span<std::byte> bytes) override {
-    device().exclusively([&] { std::memcpy(bytes.data(), host_pointer(address), bytes.size()); });
+    device().exclusively([&] { std::memcpy(bytes.data(), pointer_to(address), bytes.size()); });
   }
 
   void fill(Address address, std::byte value, std::size_t bytes) override {
     submit_write(address, bytes,
-                 [=] { std::memset(host_pointer(address), std::to_integer<int>(value), bytes); });
+                 [=] { std::memset(pointer_to(address), std::to_integer<int>(value), bytes); });
   }
 
   void copy(Address to, Address from, std::size_t bytes) override {
-    submit_write(to, bytes, [=] { std::memcpy(host_pointer(to), host_pointer(from), bytes); });
+    submit_write(to, bytes, [=] { std::memcpy(pointer_to(to), pointer_to(from), bytes); });
   }
 
   void launch(Program& program, const Launch& launch) override {
@@ -131,7 +139,7 @@ private:
     submit([&owner = device(), address, bytes, write] {
       owner.exclusively([&] {
         write();
-        owner.heap().written_at(address).add({host_pointer(address), bytes});
+        owner.heap().written_at(address).add({pointer_to(address), bytes});
       });
     });
   }
@@ -143,10 +151,11 @@ std::shared_ptr<Queue> SimBackend::make_queue() {
 
 } // namespace
 
-std::shared_ptr<Backend> open(const Target& target, const SimulatorOptions& options) {
+std::shared_ptr<Backend> open(const Target& target, const SimulatorOptions& options,
+                              std::shared_ptr<Allocator> allocator) {
   return std::make_shared<SimBackend>(
       DeviceInfo{.name = "sim:" + target.name(), .description = "The simulator", .target = target},
-      options);
+      options, std::move(allocator));
 }
 
 } // namespace kiln::detail::sim

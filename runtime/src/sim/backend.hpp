@@ -3,10 +3,12 @@
 
 #include "runtime/src/backend.hpp"
 
+#include <kiln/runtime/allocator.hpp>
 #include <kiln/runtime/simulator.hpp>
 
 namespace kiln::detail::sim {
 
-std::shared_ptr<Backend> open(const Target& target, const SimulatorOptions& options);
+std::shared_ptr<Backend> open(const Target& target, const SimulatorOptions& options,
+                              std::shared_ptr<Allocator> allocator = {});
 
 } // namespace kiln::detail::sim

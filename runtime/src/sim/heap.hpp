@@ -4,28 +4,32 @@
 #include "runtime/src/backend.hpp"
 #include "runtime/src/sim/written.hpp"
 
+#include <kiln/runtime/allocator.hpp>
+
 #include <map>
 #include <mutex>
 
 namespace kiln::detail::sim {
 
-inline std::byte* host_pointer(Address address) {
-  return reinterpret_cast<std::byte*>(address); // NOLINT(performance-no-int-to-ptr)
-}
-
 /// Allocations, and what has been written to each. All its functions are thread-safe.
 class Heap {
 public:
-  /// 0 if the host has no such memory.
-  Address allocate(std::size_t bytes, Contents contents);
-  void release(Address address) noexcept;
+  /// With no allocator, it uses the C++ heap.
+  explicit Heap(std::shared_ptr<Allocator> allocator) : allocator_(std::move(allocator)) {}
 
-  /// Of the allocation that holds the address. It lives as long as that.
+  /// 0 if the C++ heap has no such memory.
+  Address allocate(std::size_t bytes, Contents contents);
+  void release(Region memory) noexcept;
+
+  /// Of the allocation that holds the address. It lives as long as that. The host program's memory
+  /// counts as written.
   Written& written_at(Address address);
 
 private:
+  std::shared_ptr<Allocator> allocator_;
   std::mutex mutex_;
   std::map<Address, Written> allocations_;
+  Written foreign_{{}};
 };
 
 } // namespace kiln::detail::sim

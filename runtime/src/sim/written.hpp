@@ -14,6 +14,7 @@ public:
   /// None of it is written yet.
   explicit Written(std::span<const std::byte> memory) : memory_(memory), missing_(memory.size()) {}
 
+  [[nodiscard]] std::span<const std::byte> memory() const { return memory_; }
   [[nodiscard]] bool is_complete() const { return missing_ == 0; }
   [[nodiscard]] bool has(std::span<const std::byte> bytes) const;
 

@@ -7,6 +7,7 @@
 #include "runtime/src/compile/compiler.hpp"
 #include "runtime/src/compile/digest.hpp"
 #include "runtime/src/inspect/log.hpp"
+#include "runtime/src/inspect/range.hpp"
 #include "runtime/src/keyed_lock.hpp"
 #include "runtime/src/state.hpp"
 #include "runtime/src/tune/contest.hpp"
@@ -184,6 +185,7 @@ private:
                                         std::span<const Tensor> outputs,
                                         const Launcher& launch) const {
     const detail::DeviceState& device = detail::Access::state(stream.device());
+    const detail::Range range("tune", operation_);
     const Target& target = stream.device().target();
     try {
       const detail::StoredWinner winner{

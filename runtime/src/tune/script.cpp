@@ -70,9 +70,11 @@ public:
   Address allocate(std::size_t bytes, Contents contents) override {
     return real_->allocate(bytes, contents);
   }
-  void release(Address address, Borrowers borrowers) noexcept override {
-    real_->release(address, std::move(borrowers));
+  void release(Region memory, Borrowers borrowers) noexcept override {
+    real_->release(memory, std::move(borrowers));
   }
+  /// A script would take the host's memory for the candidate's own, and write to it.
+  void expose(Region /*memory*/) override { refuse(); }
   std::shared_ptr<Marker> mark() override { return real_->mark(); }
   bool is_capturing() override { return true; }
   void keep_with_capture(const std::shared_ptr<Storage>& storage) override { kept_ = storage; }

@@ -37,13 +37,13 @@ public:
       : Queue(std::move(backend)), simulator_(std::move(simulator)), machine_(std::move(machine)) {}
 
   Address allocate(std::size_t bytes, Contents contents) override {
-    if (backend().bytes_in_use() + bytes > machine_->capacity) {
+    if (ledger().in_use() > machine_->capacity) {
       throw Error(ErrorKind::OutOfMemory, "the device is full");
     }
     return simulator_->allocate(bytes, contents);
   }
-  void release(Address address, Borrowers /*borrowers*/) noexcept override {
-    simulator_->release(address, {});
+  void release(Region memory, Borrowers /*borrowers*/) noexcept override {
+    simulator_->release(memory, {});
   }
   void upload(Address to, std::span<const std::byte> bytes) override {
     simulator_->upload(to, bytes);

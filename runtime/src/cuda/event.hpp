@@ -1,0 +1,35 @@
+// A CUDA event.
+#pragma once
+
+#include "runtime/src/backend.hpp"
+#include "runtime/src/cuda/driver.hpp"
+
+namespace kiln::detail::cuda {
+
+class Gpu;
+
+/// Until it is recorded, it counts as reached.
+class CudaEvent final : public Marker {
+public:
+  /// One that is not timed costs the GPU less. The context must be current.
+  CudaEvent(Gpu& gpu, CUevent_flags flags);
+  ~CudaEvent() override;
+
+  /// The context must be current for these two.
+  void record(CUstream stream) const;
+  void hold_up(CUstream stream) const;
+
+  /// It does not wait. After a fatal error or a fork, nothing runs, so every event is reached.
+  [[nodiscard]] bool is_reached() const noexcept;
+  /// Waits, and leaves a kernel's fault for the user's next wait.
+  void await() const;
+
+  void synchronize() const override;
+  [[nodiscard]] std::chrono::duration<double> time_since(const Marker& start) const override;
+
+private:
+  Gpu& gpu_;
+  CUevent event_ = nullptr;
+};
+
+} // namespace kiln::detail::cuda

@@ -1,0 +1,41 @@
+// A host's graph holds Kiln's objects as CUDA user objects.
+#include "runtime/src/cuda/graph.hpp"
+
+namespace kiln::detail::cuda {
+
+CudaGraph::CudaGraph(Gpu& gpu, CUgraph graph, std::set<std::shared_ptr<Storage>> used) : gpu_(gpu) {
+  storages = std::move(used);
+  gpu.check(gpu.driver().instantiate_graph(&instance_, graph, 0), "make a graph");
+}
+
+CudaGraph::~CudaGraph() {
+  gpu_.clean_up([&] { gpu_.driver().destroy_instance(instance_); });
+}
+
+ActiveCapture active_capture(Gpu& gpu, CUstream stream) {
+  const Gpu::Current current(gpu);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  ActiveCapture capture;
+  gpu.check(gpu.driver().capture_info(stream, &status, &capture.id, &capture.graph, nullptr,
+                                      nullptr, nullptr),
+            "query a capture");
+  return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? capture : ActiveCapture{};
+}
+
+void tie_to_graph(Gpu& gpu, CUgraph graph, std::shared_ptr<const void> object) {
+  using Kept = std::pair<Gpu*, std::shared_ptr<const void>>;
+  // The driver calls this on a thread of its own, where CUDA calls are forbidden.
+  const CUhostFn let_go = [](void* data) {
+    const std::unique_ptr<Kept> kept(static_cast<Kept*>(data));
+    kept->first->leftovers().add(std::move(kept->second));
+  };
+  const Gpu::Current current(gpu);
+  CUuserObject handle = nullptr;
+  gpu.check(gpu.driver().create_user_object(&handle, new Kept(&gpu, std::move(object)), let_go, 1,
+                                            CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
+            "tie memory to a graph");
+  gpu.check(gpu.driver().retain_user_object(graph, handle, 1, CU_GRAPH_USER_OBJECT_MOVE),
+            "tie memory to a graph");
+}
+
+} // namespace kiln::detail::cuda

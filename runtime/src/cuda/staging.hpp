@@ -1,0 +1,34 @@
+// Moves ordinary host memory to and from a GPU, through pinned buffers.
+#pragma once
+
+#include "runtime/src/cuda/pinned_buffers.hpp"
+
+#include <llvm/ADT/STLFunctionalExtras.h>
+#include <llvm/Support/ThreadPool.h>
+
+namespace kiln::detail::cuda {
+
+/// The stream must be the same on every thread. The context is current, and capture relaxed.
+class Staging {
+public:
+  explicit Staging(Gpu& gpu);
+
+  /// Returns once the bytes have been read. For a large piece of pinned memory, that is a wait.
+  void upload(CUstream stream, Address to, std::span<const std::byte> bytes);
+  /// Returns once the bytes have been written.
+  void download(CUstream stream, Address from, std::span<std::byte> bytes);
+
+private:
+  using MovePiece = llvm::function_ref<void(PinnedBuffers&, std::size_t at, std::size_t bytes)>;
+
+  /// Whether the GPU had better copy these bytes where they are.
+  bool goes_direct(std::span<const std::byte> bytes);
+  void in_pieces(std::size_t bytes, MovePiece move);
+
+  Gpu& gpu_;
+  PinnedBuffers small_;
+  PinnedBuffers large_;
+  llvm::DefaultThreadPool helpers_;
+};
+
+} // namespace kiln::detail::cuda

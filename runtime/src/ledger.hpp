@@ -1,0 +1,27 @@
+// Counts the memory that a device's tensors hold, and keeps it under the user's limit.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <limits>
+#include <string_view>
+
+namespace kiln::detail {
+
+class Ledger {
+public:
+  static constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
+
+  [[nodiscard]] std::size_t in_use() const { return in_use_; }
+  void set_limit(std::size_t bytes) { limit_ = bytes; }
+
+  /// Throws, and counts nothing, if that would pass the limit.
+  void charge(std::size_t bytes, std::string_view device);
+  void refund(std::size_t bytes) { in_use_ -= bytes; }
+
+private:
+  std::atomic<std::size_t> in_use_ = 0;
+  std::atomic<std::size_t> limit_ = no_limit;
+};
+
+} // namespace kiln::detail
