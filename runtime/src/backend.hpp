@@ -147,6 +147,14 @@ public:
   /// Waits for the queue.
   virtual void download(Address address, std::span<std::byte> bytes) = 0;
 
+  /// Lends `use` some host memory that kernels can reach, and that is aligned for any vector. It
+  /// must wait for them before it returns.
+  static constexpr std::size_t lent_bytes = std::size_t{64} << 10;
+  virtual void lend_host_memory(const std::function<void(std::byte*)>& use) {
+    use(reinterpret_cast<std::byte*>(
+        std::vector<std::max_align_t>(lent_bytes / sizeof(std::max_align_t)).data()));
+  }
+
   virtual void fill(Address address, std::byte value, std::size_t bytes) = 0;
   virtual void copy(Address to, Address from, std::size_t bytes) = 0;
   /// Loads the program first, if need be.

@@ -35,7 +35,7 @@ Storage::~Storage() {
   if (is_allocated_) {
     home_->ledger().refund(memory_.bytes);
     home_->release(memory_, std::move(borrowers_));
-  } else if (owner_) {
+  } else if (owner_.use_count() > 0) { // It may be a deleter with a null pointer.
     home_->hold_until_done(owner_, borrowers_);
   }
 }

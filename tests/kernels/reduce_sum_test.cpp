@@ -16,19 +16,22 @@ TEST_CASE_FIXTURE(OnDevice, "ReduceSum adds in f64, and counts") {
   CHECK(output.count == 4);
   CHECK(kernel.execute({}).get().sum == 0);
   CHECK(kernel.execute({{0x1p127F, 0x1p127F, 0x1p127F}}).get().sum == 0x3p127);
+  for (const int count : {16381, 16382, 16383, 16385}) { // About the most that are not uploaded.
+    CHECK(kernel.execute({std::vector<float>(count, 3)}).get().sum == 3 * count);
+  }
   CHECK(std::isnan(kernel.execute({{1, NAN}}).get().sum));
   CHECK(std::isinf(kernel.execute({{1, INFINITY}}).get().sum));
 }
 
 TEST_CASE_FIXTURE(OnDevice, "ReduceSum sums an input of several pieces") {
-  const std::size_t count = (is_gpu() ? 5U << 24 : 1U << 24) + 3;
+  const std::size_t pieces = is_gpu() ? 6 : 2;
+  const std::size_t count = ((pieces - 1) << 24) + 3;
   const auto input = std::make_shared<ReduceSumInput>(std::vector<float>(count, 1));
-  for (std::size_t at = 0; at < count; at += 1U << 24) {
-    input->values[at] = static_cast<float>(at + 2);
+  for (std::size_t piece = 0; piece < pieces; ++piece) {
+    input->values[piece << 24] += static_cast<float>(1000U << piece);
   }
   const ReduceSumOutput output = ReduceSum(device).execute(input).get();
-  CHECK(output.sum ==
-        static_cast<double>(is_gpu() ? count + (15U << 24) + 6 : count + (1U << 24) + 2));
+  CHECK(output.sum == static_cast<double>(count + (1000U << pieces) - 1000));
   CHECK(output.count == count);
 }
 

@@ -31,7 +31,7 @@ void run_checked(const ReduceSum& kernel, const Input& input, std::size_t count)
 
 /// Each round takes every way in turn, on the same gibibyte of ordinary memory.
 void time_large() {
-  constexpr int rounds = 7;
+  constexpr int rounds = 5;
   constexpr std::size_t count = std::size_t{1} << 28;
   const std::shared_ptr<ReduceSumInput> input = sevens(count);
   const std::span bytes = std::as_writable_bytes(std::span(input->values));
@@ -63,9 +63,13 @@ void time_large() {
            }));
     report("pinning", seconds_of([&] {
              require(pin(bytes.data(), bytes.size(), 0) == CUDA_SUCCESS, "pinning");
-             report("pinned", seconds_of(bare_upload));
+             bare_upload();
              unpin(bytes.data());
            }));
+    pin(bytes.data(), bytes.size(), 0);
+    report("pinned", seconds_of(bare_upload));
+    report("reduce_sum_pinned", seconds_of([&] { run_checked(kernel, input, count); }));
+    unpin(bytes.data());
   }
 }
 

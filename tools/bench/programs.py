@@ -67,6 +67,7 @@ def batch_rows(build: Path) -> Iterator[Row]:
         ("copy, already pinned", "pinned"),
     ]:
         yield Row("ReduceSum of 1 GiB", times["reduce_sum"], peer, times[name])
+    yield Row("ReduceSum of 1 GiB, pinned", times["reduce_sum_pinned"], "copy", times["pinned"])
     yield Row("upload of 1 GiB", times["upload"], "cuMemcpyHtoD", times["pageable"])
     yield Row("download of 1 GiB", times["download"], "cuMemcpyDtoH", times["pageable_download"])
     times = sample(build, "batch", "small")

@@ -1,58 +1,82 @@
-// Pieces take turns on two streams, so that the bus is busy with one while the other is summed.
+// Two threads take turns at the pieces, each on a stream of its own. So the bus is busy with one
+// piece while another is summed, or is starting or ending.
 #include "ir/src/fail.hpp"
 #include "kernels/src/batch/request.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/state.hpp"
 
 #include <kiln/kernels/reduce_sum.hpp>
 #include <kiln/kernels/registry.hpp>
 #include <kiln/kernels/sum.hpp>
 
+#include <cstring>
 #include <numeric>
 
 namespace kiln {
 namespace detail {
 namespace {
 
-/// 64 MiB: long enough on the bus to hide the gap between two uploads. Two are on the device.
+/// 64 MiB: enough to keep every thread of an upload busy. Two are on the device at once.
 constexpr std::size_t piece_values = std::size_t{1} << 24;
 
-/// Its sum needs more bits than f32 has, and its length is no multiple of a vector's.
-constexpr int known_count = 10'001;
+/// The health check adds 1 to this. So many are uploaded, and their sum has more bits than f32.
+constexpr int known_count = 20'001;
 
-Tensor queue_piece_sum(const Stream& stream, std::span<const float> values,
-                       const SumStrategy& strategy) {
-  Tensor total = stream.empty(f64, {});
-  ops::sum(stream, stream.upload(std::as_bytes(values), f32, {std::ssize(values)}), total,
-           strategy);
-  return total;
+/// The kernel reads the values and writes the total across the bus, since two transfers would take
+/// longer than all the rest.
+double sum_in_place(const Stream& stream, std::span<const float> values,
+                    const SumStrategy& strategy) {
+  double sum = 0;
+  Access::state(stream).queue().lend_host_memory([&](std::byte* memory) {
+    std::byte* const total = memory + Queue::lent_bytes - sizeof sum;
+    std::ranges::copy(std::as_bytes(values), memory);
+    ops::sum(stream, stream.wrap(memory, f32, {std::ssize(values)}), stream.wrap(total, f64, {}),
+             strategy);
+    stream.synchronize();
+    std::memcpy(&sum, total, sizeof sum);
+  });
+  return sum;
 }
 
-double sum_in_pieces(const BatchCall& call, std::span<const float> values,
-                     const SumStrategy& strategy) {
-  const std::array streams{call.stream, call.stream.device().new_stream()};
+/// Of every other piece, starting with piece `first`.
+double sum_alternate_pieces(const Stream& stream, std::span<const float> values, std::size_t first,
+                            const SumStrategy& strategy, BatchClock::time_point deadline) {
   std::vector<Tensor> totals;
-  for (std::size_t at = 0; at < values.size(); at += piece_values) {
-    if (BatchClock::now() >= call.context.deadline.value_or(no_deadline)) {
+  for (std::size_t at = first * piece_values; at < values.size(); at += 2 * piece_values) {
+    if (BatchClock::now() >= deadline) {
       fail(ErrorKind::Timeout, "the deadline passed after {} of {} values", at, values.size());
     }
-    totals.push_back(queue_piece_sum(streams[totals.size() % 2],
-                                     values.subspan(at, std::min(piece_values, values.size() - at)),
-                                     strategy));
+    const std::span piece = values.subspan(at, std::min(piece_values, values.size() - at));
+    ops::sum(stream, stream.upload(std::as_bytes(piece), f32, {std::ssize(piece)}),
+             totals.emplace_back(stream.empty(f64, {})), strategy);
   }
   double sum = 0;
-  for (std::size_t piece = 0; piece < totals.size(); ++piece) {
-    sum += streams[piece % 2].download<double>(totals[piece]).front();
+  for (const Tensor& total : totals) {
+    sum += stream.download<double>(total).front();
   }
   return sum;
 }
 
-ReduceSumOutput sum_on_device(const BatchCall& call, const ReduceSumInput& input) {
+double sum_of(const BatchCall& call, std::span<const float> values) {
   const SumStrategy strategy = SumStrategy::parse(call.config.strategy);
-  const std::span<const float> values = input.values;
-  const double sum =
-      values.size() > piece_values
-          ? sum_in_pieces(call, values, strategy)
-          : call.stream.download<double>(queue_piece_sum(call.stream, values, strategy)).front();
-  return {.sum = sum, .count = values.size()};
+  if (values.size_bytes() + sizeof(double) <= Queue::lent_bytes) {
+    return sum_in_place(call.stream, values, strategy);
+  }
+  const auto sum_from = [&](const Stream& stream, std::size_t first) {
+    return sum_alternate_pieces(stream, values, first, strategy,
+                                call.context.deadline.value_or(no_deadline));
+  };
+  if (values.size() <= piece_values) {
+    return sum_from(call.stream, 0);
+  }
+  std::future<double> odd =
+      std::async(std::launch::async, sum_from, call.stream.device().new_stream(), 1);
+  const double even = sum_from(call.stream, 0);
+  return even + odd.get();
+}
+
+ReduceSumOutput sum_on_device(const BatchCall& call, const ReduceSumInput& input) {
+  return {.sum = sum_of(call, input.values), .count = input.values.size()};
 }
 
 void check_sum_input(const ReduceSumInput& input, const KernelConfig& config) {

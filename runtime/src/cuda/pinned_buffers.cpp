@@ -1,6 +1,7 @@
 // A buffer is put back while its copy is still queued. Its event tells when it is free.
 #include "runtime/src/cuda/pinned_buffers.hpp"
 
+#include "runtime/src/cuda/copy_past_cache.hpp"
 #include "runtime/src/cuda/gpu.hpp"
 
 #include <llvm/ADT/ScopeExit.h>
@@ -27,7 +28,7 @@ private:
 
 void PinnedBuffers::upload(CUstream stream, Address to, std::span<const std::byte> bytes) {
   const Loan buffer(*this);
-  std::memcpy(buffer->memory, bytes.data(), bytes.size());
+  copy_past_cache(static_cast<std::byte*>(buffer->memory), bytes);
   gpu_.check(gpu_.driver().copy_to_device(to, buffer->memory, bytes.size(), stream), "upload");
   buffer->last_use.record(stream);
 }
@@ -41,6 +42,13 @@ void PinnedBuffers::download(CUstream stream, Address from, std::span<std::byte>
   buffer->last_use.await();
   finish.release();
   std::memcpy(bytes.data(), buffer->memory, bytes.size());
+}
+
+void PinnedBuffers::lend(CUstream stream, const std::function<void(std::byte*)>& use) {
+  const Loan buffer(*this);
+  auto finish = llvm::make_scope_exit([&] { gpu_.driver().synchronize_stream(stream); });
+  use(static_cast<std::byte*>(buffer->memory));
+  finish.release();
 }
 
 std::unique_ptr<PinnedBuffers::Buffer> PinnedBuffers::take() {

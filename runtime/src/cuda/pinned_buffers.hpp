@@ -21,6 +21,8 @@ public:
   /// This one returns once the copy is queued.
   void upload(CUstream stream, Address to, std::span<const std::byte> bytes);
   void download(CUstream stream, Address from, std::span<std::byte> bytes);
+  /// As `Queue::lend_host_memory`.
+  void lend(CUstream stream, const std::function<void(std::byte*)>& use);
 
 private:
   struct Buffer {

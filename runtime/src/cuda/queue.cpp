@@ -86,6 +86,11 @@ public:
     after_wait();
   }
 
+  void lend_host_memory(const std::function<void(std::byte*)>& use) override {
+    const Gpu::Relaxed relaxed(gpu_);
+    gpu_.staging().small_buffers().lend(stream_.get(), use);
+  }
+
   void fill(Address address, std::byte value, std::size_t bytes) override {
     const Gpu::Current current(gpu_);
     gpu_.check(driver_.fill(address, std::to_integer<unsigned char>(value), bytes, stream_.get()),

@@ -6,19 +6,14 @@
 namespace kiln::detail::cuda {
 namespace {
 
-std::size_t knob(const char* n, std::size_t d) {
-  const char* v = getenv(n);
-  return v ? atol(v) : d;
-} // SWEEP
-
 /// Many small uploads can be queued behind a long kernel before one has to wait.
-constexpr std::size_t small_bytes = std::size_t{64} << 10;
+constexpr std::size_t small_bytes = Queue::lent_bytes;
 constexpr int most_small = 64;
-/// Large enough to hide the driver's calls, and small enough to stay in a core's cache.
-const std::size_t large_bytes = knob("SW_KB", 2048) << 10;
-const int most_large = int(knob("SW_N", 32));
-/// Besides the caller.
-const unsigned most_helpers = unsigned(knob("SW_T", 7));
+/// Large enough to hide the driver's calls, and small enough to share out evenly.
+constexpr std::size_t large_bytes = std::size_t{1} << 20;
+constexpr int most_large = 64;
+/// Besides the caller. A server's core copies about 3 GB/s, and PCIe 5 takes over 40.
+constexpr unsigned most_helpers = 13;
 
 } // namespace
 

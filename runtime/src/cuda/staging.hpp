@@ -18,6 +18,8 @@ public:
   /// Returns once the bytes have been written.
   void download(CUstream stream, Address from, std::span<std::byte> bytes);
 
+  [[nodiscard]] PinnedBuffers& small_buffers() { return small_; }
+
 private:
   using MovePiece = llvm::function_ref<void(PinnedBuffers&, std::size_t at, std::size_t bytes)>;
 
