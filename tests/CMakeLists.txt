@@ -2,6 +2,7 @@
 find_package(doctest 2.4 REQUIRED)
 
 set(skip_code 77)
+string(REGEX MATCH "-fsanitize=[a-z]+" is_sanitized "${CMAKE_CXX_FLAGS}")
 set(test_cache KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
 
 # What every test program is compiled with. Optimising them would cost more time than it saves.
@@ -30,7 +31,7 @@ endfunction()
 
 file(GLOB language_tests CONFIGURE_DEPENDS frontend/device/*.cpp)
 file(GLOB library_tests CONFIGURE_DEPENDS kernels/*.cpp)
-list(FILTER library_tests EXCLUDE REGEX registry_test)
+list(FILTER library_tests EXCLUDE REGEX "c_api_test|registry_test")
 add_executable(kiln_device_tests
                ${language_tests} ${library_tests} runtime/autotuner_test.cpp runtime/harsh_test.cpp
                runtime/background_test.cpp runtime/foreign_test.cpp runtime/memory_test.cpp
@@ -77,9 +78,10 @@ add_custom_command(OUTPUT ${locales}/de_DE.UTF-8/LC_NUMERIC
 add_executable(kiln_unit_tests
                codegen/cuda_test.cpp frontend/cache_test.cpp frontend/errors_test.cpp
                frontend/misuse_test.cpp frontend/names_test.cpp frontend/refused_parameter.cpp
-               kernels/registry_test.cpp runtime/device_test.cpp runtime/log_test.cpp
-               runtime/scalars_test.cpp runtime/tensor_test.cpp runtime/testing_test.cpp
-               support/heap.cpp ${locales}/de_DE.UTF-8/LC_NUMERIC)
+               kernels/c_api_test.cpp kernels/registry_test.cpp runtime/device_test.cpp
+               runtime/dlpack_test.cpp runtime/log_test.cpp runtime/scalars_test.cpp
+               runtime/tensor_test.cpp runtime/testing_test.cpp support/heap.cpp
+               ${locales}/de_DE.UTF-8/LC_NUMERIC)
 target_compile_definitions(kiln_unit_tests PRIVATE KILN_TEST_LOCALES="${locales}")
 target_link_libraries(kiln_unit_tests PRIVATE kiln_test_support)
 kiln_add_test(unit COMMAND kiln_unit_tests)
@@ -108,9 +110,12 @@ target_link_libraries(kiln_ir_tests PRIVATE kiln_test_main kiln_ir)
 kiln_add_test(ir COMMAND kiln_ir_tests)
 
 add_subdirectory(runtime/bundle)
+add_subdirectory(runtime/driver)
 add_subdirectory(runtime/sim)
 add_subdirectory(runtime/tune)
 add_subdirectory(random)
 add_subdirectory(tools)
 add_subdirectory(lit)
 add_subdirectory(fuzz)
+add_subdirectory(package)
+add_subdirectory(threads)

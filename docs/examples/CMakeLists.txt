@@ -1,6 +1,6 @@
 # Each example is a program that checks its own result. The tests run it on both kinds of device.
 foreach(name IN ITEMS demo gelu transpose histogram rms_norm int4_matvec race pinning reference
-                      fusing reductions tuning bundling serving)
+                      fusing reductions tuning bundling embedding serving)
   add_executable(kiln_example_${name} ${name}.cpp)
   target_link_libraries(kiln_example_${name} PRIVATE kiln::kiln)
   # Optimising them would cost more time than it saves.
@@ -17,6 +17,37 @@ endforeach()
 
 set_tests_properties(example.demo.sim example.demo.cuda PROPERTIES PASS_REGULAR_EXPRESSION
                      "kir 1.*__global__.*registers.*y = 12 14 16 18 20 22 24 26")
+
+add_executable(kiln_example_from_c from_c.c)
+target_link_libraries(kiln_example_from_c PRIVATE kiln::kiln)
+set_target_properties(kiln_example_from_c PROPERTIES OUTPUT_NAME from_c C_STANDARD 99
+                      C_EXTENSIONS OFF LINKER_LANGUAGE CXX
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/examples)
+add_test(NAME example.from_c COMMAND kiln_example_from_c)
+
+# These two live in other people's libraries, and are skipped without them.
+find_path(KILN_NCCL_INCLUDE nccl.h HINTS ${KILN_CUDA_ROOT}/include)
+find_library(KILN_NCCL nccl HINTS ${KILN_CUDA_ROOT}/lib64)
+find_library(KILN_CUDA_RUNTIME cudart HINTS ${KILN_CUDA_ROOT}/lib64)
+if(KILN_NCCL_INCLUDE AND KILN_NCCL AND KILN_CUDA_RUNTIME)
+  add_executable(kiln_example_all_reduce all_reduce.cpp)
+  target_include_directories(kiln_example_all_reduce SYSTEM PRIVATE ${KILN_NCCL_INCLUDE})
+  target_compile_options(kiln_example_all_reduce PRIVATE -O0)
+  target_link_libraries(kiln_example_all_reduce
+                        PRIVATE kiln::kiln kiln_cuda_headers ${KILN_NCCL} ${KILN_CUDA_RUNTIME})
+  set_target_properties(kiln_example_all_reduce PROPERTIES OUTPUT_NAME all_reduce
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/gpu_examples)
+  add_test(NAME example.all_reduce COMMAND kiln_example_all_reduce)
+else()
+  add_test(NAME example.all_reduce COMMAND echo "Skipped: there is no NCCL, or no CUDA runtime")
+endif()
+add_test(NAME example.in_pytorch COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/in_pytorch.py)
+set_tests_properties(example.all_reduce example.in_pytorch PROPERTIES
+                     SKIP_REGULAR_EXPRESSION "Skipped: " ENVIRONMENT
+                     "KILN_LIBRARY=$<TARGET_FILE:kiln>;KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
+if(CMAKE_CXX_FLAGS MATCHES -fsanitize) # Python could not load the library.
+  set_tests_properties(example.in_pytorch PROPERTIES DISABLED ON)
+endif()
 
 # A library for `kiln --load`, which the tests of the command use.
 add_library(kiln_example_registering MODULE registering.cpp)

@@ -95,8 +95,6 @@ public:
   virtual std::size_t bytes_reserved() { return ledger_.in_use(); }
   virtual void keep_at_most(std::size_t /*bytes*/) {}
   virtual void trim(std::size_t /*keep_bytes*/) {}
-  /// Drops what was kept for work that has since ended. It does not wait.
-  virtual void collect() {}
 
   /// As `Device::check`. A back end whose launches throw their own faults has nothing to do.
   virtual void check() {}
@@ -141,6 +139,8 @@ public:
   /// Holds the owner of such memory until the work queued so far here and on the borrowers is done.
   virtual void hold_until_done(const std::shared_ptr<void>& /*owner*/,
                                const Borrowers& /*borrowers*/) noexcept {}
+  /// Drops what the device kept for work that has since ended. It does not wait.
+  virtual void collect() {}
 
   /// It has read the bytes when it returns, but need not have waited for the queue.
   virtual void upload(Address address, std::span<const std::byte> bytes) = 0;
@@ -160,6 +160,9 @@ public:
   /// Loads the program first, if need be.
   virtual void launch(Program& program, const Launch& launch) = 0;
 
+  /// Has its waits throw the faults of its own launches and no others, and no other wait throw
+  /// those. Call it before the queue is used, and wait before dropping it.
+  virtual void keep_faults_apart() {}
   virtual void synchronize() = 0;
   /// The end of the work queued so far, which during `capture` is where that began.
   virtual std::shared_ptr<Marker> mark() = 0;

@@ -15,7 +15,7 @@ Storage::Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents conten
   if (!is_allocated_) {
     return;
   }
-  home_->backend().collect();
+  home_->collect();
   home_->ledger().charge(bytes, home_->backend().info().name);
   auto refund = llvm::make_scope_exit([&] { home_->ledger().refund(bytes); });
   memory_.address = home_->allocate(bytes, contents);
@@ -24,7 +24,7 @@ Storage::Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents conten
 
 Storage::Storage(std::shared_ptr<Queue> home, Region memory, std::shared_ptr<void> owner)
     : home_(std::move(home)), memory_(memory), owner_(std::move(owner)) {
-  home_->backend().collect();
+  home_->collect();
   if (memory.bytes != 0) {
     home_->require_reachable(memory);
     home_->expose(memory);

@@ -16,6 +16,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+TEST_SUITE_BEGIN("batch");
+
 /// Gives the text that it is given, after its strategy. The text "hold" keeps its thread busy
 /// until the test lets it go.
 struct WithEcho : OnSim {
@@ -108,15 +110,30 @@ TEST_CASE_FIXTURE(WithEcho, "a deadline cancels a queued request, and frees its 
 }
 
 TEST_CASE_FIXTURE(WithEcho, "a running request fails at its deadline, and its input lives on") {
-  const Echo echo = make({.timeout = 300ms});
+  const Echo echo = make({.timeout = 20ms, .health_timeout = 1ns});
   auto input = std::make_shared<std::string>("hold");
   const std::weak_ptr<std::string> watch = input;
-  std::future<std::string> late = echo.execute_with_context({.request_id = "slow"}, input);
+  std::string errors;
+  while (!started.try_acquire()) { // On a busy machine, a request may expire before it starts.
+    check_error(ErrorKind::Timeout, "the deadline passed", [&] {
+      try {
+        echo.execute(input).get();
+      } catch (const Error& error) {
+        errors += error.what();
+        throw;
+      }
+    });
+  }
+  CHECK(contains(errors, "passed while it was running"));
   input.reset();
-  check_error(ErrorKind::Timeout, "passed while it was running", [&] { late.get(); });
   CHECK(!watch.expired());
+
+  const Health health = echo.health_check();
+  CHECK(health.status == HealthStatus::Unhealthy);
+  CHECK(contains(health.reason, "still running"));
   let_go.release();
   CHECK(echo.execute_with_timeout("next", 1h).get() == "next");
+  echo.shutdown();
   CHECK(watch.expired());
 }
 
@@ -126,6 +143,37 @@ TEST_CASE_FIXTURE(WithEcho, "a failure keeps its type, and the next request is s
               [&] { echo.execute("too large").get(); });
   CHECK_THROWS_AS(echo.execute("foreign").get(), std::logic_error);
   CHECK(echo.execute("fine").get() == "fine");
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a kernel's fault fails its own request, and no other") {
+  using Poker = BatchKernel<int, int>;
+  const Kernel poke{"poke", [](Scope&, Int at, Out<Int> y) { y[at] = 1; }};
+  const auto make = [&](const std::function<void(const Stream&)>& then) {
+    const auto compute = [&, then](const BatchCall& call, int at) {
+      poke.launch(call.stream, Grid(1, 1), at, call.stream.zeros(i32, {1}));
+      then(call.stream);
+      return at;
+    };
+    return Poker({.id = "poker"}, {.compute = compute, .is_known_output = [](int) { return true; }},
+                 device);
+  };
+  const Poker innocent = make([](const Stream&) {});
+  std::future<int> meanwhile;
+  const Poker guilty = make([&](const Stream& own) {
+    own.record().synchronize();
+    device.check();
+    meanwhile = innocent.execute(0);
+    meanwhile.wait();
+  });
+  check_error(ErrorKind::KernelFault, "index 5", [&] { guilty.execute(5).get(); });
+  CHECK((!is_gpu() || meanwhile.get() == 0)); // The simulator throws from the launch.
+  CHECK(guilty.execute(0).get() == 0);
+}
+
+TEST_CASE_FIXTURE(WithEcho, "a kernel that has been moved from still serves") {
+  Echo echo = make();
+  const Echo other = std::move(echo); // NOLINT(performance-move-const-arg)
+  CHECK(echo.execute("a").get() + other.execute("b").get() == "ab"); // NOLINT(*-use-after-move)
 }
 
 TEST_CASE_FIXTURE(WithEcho, "the log names each request and its deadline") {
@@ -257,6 +305,8 @@ TEST_CASE_FIXTURE(WithEcho, "a forked child is told that a batch kernel stayed w
   CHECK(status == 0);
   CHECK(echo.execute("a").get() == "a");
 }
+
+TEST_SUITE_END();
 
 } // namespace
 } // namespace kiln::test

@@ -9,6 +9,9 @@
 namespace kiln::test {
 namespace {
 
+// A refusal could not give these back.
+static_assert(!BatchInput<std::vector<float>, ReduceSumInput>);
+
 TEST_CASE_FIXTURE(OnDevice, "ReduceSum adds in f64, and counts") {
   const ReduceSum kernel(device);
   const ReduceSumOutput output = kernel.execute({.values = {16777216, 1, 1, 0.5}}).get();

@@ -41,5 +41,39 @@ TEST_CASE_FIXTURE(OnDry, "a registered operation gets the vector size, and may h
   refuses("swap has no strategies", 2, {.strategy = "fast"});
 }
 
+TEST_CASE_FIXTURE(OnSim, "each of the library's operations writes to a given output") {
+  const Tensor x = upload({1, -2, 3, 0.5, 5, -6}, f32).reshape({2, 3});
+  const Tensor row = upload({2, 3, 4}, f32);
+  const std::vector all{x, row, row};
+  for (const ops::Operation* operation : ops::operations()) {
+    INFO(std::string(operation->name()));
+    const std::span operands = std::span(all).first(operation->operand_count());
+    const Tensor made = operation->run(stream, operands, {});
+    const std::vector out{stream.empty_like(made)};
+    // With no room for another result, it cannot be a copy.
+    device.set_memory_limit(device.bytes_in_use());
+    operation->run_into(stream, operands, out, {});
+    device.set_memory_limit({});
+    check(out[0], download(made));
+    check_error(ErrorKind::InvalidArgument, "has 1 result; give an output for each, and not 0",
+                [&] { operation->run_into(stream, operands, {}, {}); });
+  }
+}
+
+TEST_CASE_FIXTURE(OnSim, "a registered operation's results are copied to outputs that all fit") {
+  const ops::Registration both{"both", "", 1, [](const Stream& on, auto given, int /*lanes*/) {
+                                 return std::vector{ops::sum(on, given[0]), given[0].flip(0)};
+                               }};
+  const std::vector x{upload({1, 2, 4}, f32)};
+  std::vector outputs{stream.zeros(f32, {}), stream.zeros(f64, {3})};
+  const auto run = [&] { ops::find_operation("both").run_into(stream, x, outputs, {}); };
+  check_error(ErrorKind::InvalidArgument, "cannot be written to f64 [3]", run);
+  check(outputs[0], {0});
+  outputs[1] = stream.zeros(f32, {3});
+  run();
+  check(outputs[0], {7});
+  check(outputs[1], {4, 2, 1});
+}
+
 } // namespace
 } // namespace kiln::test

@@ -118,6 +118,80 @@ TEST_CASE_FIXTURE(WithHost, "a stream and memory may be wrapped and dropped with
   CHECK(device.bytes_in_use() <= before);
 }
 
+TEST_CASE_FIXTURE(WithHost,
+                  "a stream that is dropped within a later capture is let go at a check") {
+  if (!is_on_gpu()) {
+    return;
+  }
+  std::shared_ptr<void> native = host_stream();
+  std::optional<Stream> wrapped = device.wrap_stream(native.get());
+  const Tensor x = wrapped->zeros(i32, {40000});
+  count_slowly(*wrapped, x);
+  const Tensor total = ops::sum(*wrapped, x);
+  static_cast<void>(HostGraph(native.get(), [&] { wrapped.reset(); }));
+  device.check();
+  native.reset();
+  check(total, {20000});
+}
+
+TEST_CASE_FIXTURE(WithHost, "an owner that frees its memory does not ruin the host's capture") {
+  if (!is_on_gpu()) {
+    return;
+  }
+  const std::shared_ptr<void> native = host_stream();
+  const Stream captured = device.wrap_stream(native.get());
+  const Tensor x = captured.upload<int>({1, 2});
+  std::shared_ptr<int> memory = host_memory({0});
+  const std::weak_ptr<int> watch = memory;
+  static_cast<void>(stream.wrap(memory.get(), i32, {1}, {1}, memory));
+  memory.reset();
+  call_driver("cuCtxSynchronize");
+  std::optional<Tensor> total;
+  const HostGraph graph(native.get(), [&] {
+    total = ops::sum(captured, x);
+    CHECK(!watch.expired());
+    std::async(std::launch::async, [&] { stream.synchronize(); }).get();
+    CHECK(watch.expired());
+  });
+  graph.launch();
+  check(total.value(), {3});
+}
+
+TEST_CASE_FIXTURE(WithHost, "a stream that is held up delays no transfer on another") {
+  if (!is_on_gpu()) {
+    return;
+  }
+  const std::vector<int> small(4, 7);
+  const std::vector<int> large(16 << 20, 9);
+  int* gate = nullptr;
+  call_driver("cuMemHostAlloc", &gate, sizeof(int), 0U);
+  *gate = 0;
+  const Stream held = device.new_stream();
+  const Tensor large_target = held.empty(i32, {std::ssize(large)});
+  const Tensor own_target = stream.empty_like(large_target);
+  call_driver("cuStreamWaitValue32_v2", held.native_handle(), gate, 1U, 0U);
+  for (int i = 0; i < 64; ++i) {
+    static_cast<void>(held.upload(small));
+  }
+  std::future<void> stuck = std::async(
+      std::launch::async, [&] { held.upload_to(large_target, std::as_bytes(std::span(large))); });
+  std::future<bool> is_right = std::async(std::launch::async, [&] {
+    bool same = true;
+    for (int round = 0; round < 4; ++round) {
+      stream.upload_to(own_target, std::as_bytes(std::span(large)));
+      same = same && stream.download<int>(own_target) == large &&
+             stream.download<int>(stream.upload(small)) == small;
+    }
+    return same;
+  });
+  CHECK(is_right.wait_for(std::chrono::minutes(1)) == std::future_status::ready);
+  std::atomic_ref(*gate) = 1;
+  CHECK(is_right.get());
+  stuck.get();
+  CHECK(held.download<int>(large_target) == large);
+  call_driver("cuMemFreeHost", gate);
+}
+
 TEST_CASE_FIXTURE(WithHost, "every operation under every strategy can be captured") {
   const std::shared_ptr<void> native = host_stream();
   const Stream on = device.wrap_stream(native.get());

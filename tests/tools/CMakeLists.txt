@@ -4,6 +4,9 @@
 find_program(KILN_PYTHON python3 HINTS /usr/bin DOC "A Python 3 that has NumPy" REQUIRED)
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
+if(is_sanitized) # Python could not load the library.
+  list(FILTER scripts EXCLUDE REGEX test_c_api)
+endif()
 foreach(script IN LISTS scripts)
   cmake_path(GET script STEM module)
   string(REGEX REPLACE "^test_" "tools." name ${module})

@@ -18,8 +18,8 @@ class Bundles(CommandTest):
         return self.json("bundle", "info", name)
 
     def test_a_bundle_serves_its_call_and_new_sizes_without_nvrtc(self):
-        self.build("gelu", "f32:1024", env={"KILN_BUNDLE": "b.kbundle"})
-        strict = {**NO_NVRTC, "KILN_BUNDLE": f":b.kbundle:{VERSION_1}", "KILN_STRICT_BUNDLES": 1}
+        self.build("gelu", "f32:1024", env={"KILN_BUNDLES": "b.kbundle"})
+        strict = {**NO_NVRTC, "KILN_BUNDLES": f":b.kbundle:{VERSION_1}", "KILN_STRICT_BUNDLES": 1}
         for size, name in (2048, "gelu"), (3_000_000_001, "gelu_general"):
             (stats,) = self.json("dump", "gelu", f"f32:{size}", "--emit", "stats", env=strict)
             self.assertEqual((stats["name"], stats["origin"]), (name, "bundle"))
@@ -76,7 +76,7 @@ class Bundles(CommandTest):
     def test_a_bad_bundle_is_named_with_its_fault(self):
         (self.folder / "cut").write_bytes(VERSION_1.read_bytes()[:-1])
         self.assert_refused("bundle cut: it is cut short", "run", "sum", "f32:4", "--bundle", "cut")
-        self.assert_refused("No such file", "run", "sum", "f32:4", env={"KILN_BUNDLE": "absent"})
+        self.assert_refused("No such file", "run", "sum", "f32:4", env={"KILN_BUNDLES": "absent"})
         self.assert_refused("not a Kiln bundle", "bundle", "info", KIR)
 
     def test_a_folder_with_no_tuning_results_is_refused(self):

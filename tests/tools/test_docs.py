@@ -20,7 +20,8 @@ def anchors(page):
 class Manual(unittest.TestCase):
     def test_the_tutorial_and_the_reference_quote_the_examples(self):
         code = "\n".join(unindented(path.read_text()) for path in EXAMPLES.glob("*.cpp"))
-        for name in "tutorial", "language", "tuning", "elementwise", "reductions", "bundles":
+        names = "tutorial", "language", "tuning", "elementwise", "reductions", "bundles"
+        for name in (*names, "embedding", "batch"):
             snippets = re.findall(r"(?s)```cpp\n(.*?)```", (ROOT / f"docs/{name}.md").read_text())
             self.assertTrue(snippets)
             self.assertEqual([text for text in snippets if unindented(text) not in code], [])

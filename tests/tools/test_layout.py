@@ -22,14 +22,15 @@ def includes(*patterns):
     return [
         (path.relative_to(ROOT), name)
         for pattern in patterns
-        for path in ROOT.glob(f"{pattern}/**/*.[ch]pp")
+        for path in ROOT.glob(f"{pattern}/**/*.[ch]*")
+        if path.suffix in (".c", ".h", ".cpp", ".hpp")
         for name in re.findall(r'^\s*#\s*include\s*[<"](.+?)[>"]', path.read_text("utf-8"), re.M)
     ]
 
 
 def module_of(name):
     """The module that holds an included file, if one does."""
-    if name == "kiln/kiln.hpp":
+    if name in ("kiln/kiln.hpp", "kiln/kiln.h"):
         return "kernels"
     folder = name.removeprefix("kiln/").split("/")[0]
     return folder if folder in NEEDS else None
@@ -63,9 +64,11 @@ class Layout(unittest.TestCase):
 
     def test_public_headers_include_only_the_standard_library_and_each_other(self):
         public = {"/".join(path.parts[-3:]) for path in ROOT.glob("*/include/kiln/*/*.hpp")}
-        self.assert_all(
-            includes("*/include"), lambda name: name in public or re.fullmatch("[a-z_]+", name)
-        )
+        outside = r"[a-z_]+|std[a-z]+\.h|dlpack/dlpack\.h"
+        found = includes("*/include")
+        self.assert_all(found, lambda name: name in public or re.fullmatch(outside, name))
+        with_dlpack = {path.name for path, name in found if "dlpack" in name}
+        self.assertEqual(with_dlpack, {"dlpack.hpp", "kiln.h"})
 
     def test_tools_and_examples_include_no_private_header(self):
         self.assert_all(includes("tools", "docs"), lambda name: "src/" not in name)

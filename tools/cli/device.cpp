@@ -52,7 +52,7 @@ Device open_running_device(const Arguments& arguments) {
 }
 
 Target target_of_device(const Arguments& arguments) {
-  // KILN_BUNDLE may name the very file that is being built.
+  // KILN_BUNDLES may name the very file that is being built.
   return Device::open(arguments.device, {.bundles = std::vector<std::string>{}}).target();
 }
 

@@ -20,10 +20,10 @@ function(kiln_add_library)
                                $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/${module}/include>)
   endforeach()
   target_compile_features(kiln PUBLIC cxx_std_20)
-  # Options and inline functions change between minor releases, and so does the C++ ABI.
-  set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  set(exports ${PROJECT_BINARY_DIR}/exports.map)
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map.in ${exports} @ONLY)
   set_target_properties(kiln PROPERTIES VERSION ${PROJECT_VERSION} LINK_DEPENDS ${exports}
-                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+                        SOVERSION ${PROJECT_VERSION_MAJOR})
   # It is never unloaded, since its threads and the driver's callbacks outlive a host's dlclose.
   target_link_options(kiln PRIVATE LINKER:--version-script,${exports} LINKER:-z,nodelete
                       LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)

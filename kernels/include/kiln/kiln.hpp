@@ -1,4 +1,4 @@
-// All of Kiln's public interface, but for <kiln/testing.hpp>.
+// The language, the runtime and the library. What few programs need has a header of its own.
 #pragma once
 
 #include <kiln/frontend/kernel.hpp>

@@ -6,8 +6,8 @@
 #include "runtime/src/state.hpp"
 
 #include <kiln/kernels/reduce_sum.hpp>
-#include <kiln/kernels/registry.hpp>
 #include <kiln/kernels/sum.hpp>
+#include <kiln/runtime/background.hpp>
 
 #include <cstring>
 #include <numeric>
@@ -70,7 +70,7 @@ double sum_of(const BatchCall& call, std::span<const float> values) {
     return sum_from(call.stream, 0);
   }
   std::future<double> odd =
-      std::async(std::launch::async, sum_from, call.stream.device().new_stream(), 1);
+      std::async(std::launch::async, sum_from, new_batch_stream(call.stream.device()), 1);
   const double even = sum_from(call.stream, 0);
   return even + odd.get();
 }
@@ -87,15 +87,15 @@ void check_sum_input(const ReduceSumInput& input, const KernelConfig& config) {
   }
 }
 
-/// Plans the shortest piece and the longest, so that a strategy is refused before it fails
-/// requests.
-void check_sum_strategy_fits(const Device& device, const std::string& strategy) {
-  const Device dry = Device::open("dry", {.target = device.target()});
-  for (const std::int64_t count : {std::int64_t{1}, std::int64_t{piece_values}}) {
-    const std::array piece{dry.stream().empty(f32, {count})};
-    static_cast<void>(
-        ops::find_operation("sum").plan(dry, piece, {.strategy = strategy, .out_dtype = f64}));
-  }
+/// Gets the kernels of the shortest piece and the longest, so that a strategy is refused before it
+/// fails requests.
+void check_sum_strategy_fits(const Device& device, const std::string& text) {
+  const SumStrategy strategy = SumStrategy::parse(text);
+  compile_in_background(device, [&](const Stream& stream) {
+    for (const std::int64_t count : {std::int64_t{1}, std::int64_t{piece_values}}) {
+      ops::sum(stream, stream.empty(f32, {count}), stream.empty(f64, {}), strategy);
+    }
+  }).get();
 }
 
 ReduceSum::Steps reduce_sum_steps() {

@@ -59,7 +59,11 @@ void RequestQueue::configure(const KernelConfig& config) {
 
 RequestQueue::Load RequestQueue::load() {
   const std::scoped_lock lock(mutex_);
-  return {.waiting = waiting_.size(), .depth = config_->queue_depth, .is_closed = is_closed_};
+  return {.waiting = waiting_.size(),
+          .depth = config_->queue_depth,
+          .is_closed = is_closed_,
+          .running_deadline =
+              running_ ? running_->context().deadline.value_or(no_deadline) : no_deadline};
 }
 
 void RequestQueue::require_open() {

@@ -24,6 +24,7 @@ public:
     std::size_t waiting;
     std::size_t depth;
     bool is_closed;
+    BatchClock::time_point running_deadline;
   };
 
   static std::shared_ptr<RequestQueue> start(std::string kernel, Stream stream,

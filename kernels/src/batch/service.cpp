@@ -44,7 +44,7 @@ public:
     }
     check(config);
     is_logging(); // A bad setting throws here, and not on a thread where nobody could catch it.
-    queue_ = RequestQueue::start(metadata_.id, device_.new_stream(), config);
+    queue_ = RequestQueue::start(metadata_.id, new_batch_stream(device_), config);
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -122,7 +122,13 @@ public:
 
   Health examine() {
     const RequestQueue::Load load = queue().load();
-    ExecutionContext context = context_within(queue().config()->health_timeout);
+    const std::chrono::duration<double> patience = queue().config()->health_timeout;
+    if (load.running_deadline < deadline_after(-patience)) {
+      return {HealthStatus::Unhealthy,
+              fmt::format("a request is still running on {}, over {} s after its deadline",
+                          device_.name(), patience.count())};
+    }
+    ExecutionContext context = context_within(patience);
     context.request_id = "health check";
     const auto test = std::make_shared<KnownTest>(hooks_.passes_known_test);
     std::future<bool> verdict = test->verdict();

@@ -92,7 +92,7 @@ std::vector<std::string> bundle_paths(const DeviceOptions& options) {
   if (options.bundles) {
     return *options.bundles;
   }
-  const std::string list = environment("KILN_BUNDLE");
+  const std::string list = environment("KILN_BUNDLES");
   llvm::SmallVector<llvm::StringRef> paths;
   llvm::SplitString(list, paths, ":");
   return {paths.begin(), paths.end()};

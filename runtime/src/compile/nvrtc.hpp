@@ -1,4 +1,4 @@
-// NVRTC, which is loaded when the first kernel misses the disk cache.
+// NVRTC, which is loaded when the first kernel misses the bundles and the disk cache.
 #pragma once
 
 #include "runtime/src/compile/binary.hpp"

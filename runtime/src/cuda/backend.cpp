@@ -7,6 +7,7 @@
 #include "runtime/src/warn.hpp"
 
 #include <fmt/core.h>
+#include <llvm/ADT/ScopeExit.h>
 
 namespace kiln::detail::cuda {
 namespace {
@@ -37,7 +38,6 @@ public:
     gpu_.leftovers().drop_all_done();
     memory_.trim(keep_bytes);
   }
-  void collect() override { gpu_.leftovers().drop_oldest_done(); }
 
   std::unique_ptr<Executable> load(Program& program) override {
     const Binary& binary = program.compiled().binary;
@@ -56,6 +56,7 @@ public:
     gpu_.check(
         driver.load_library(&library, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0),
         "load a kernel");
+    auto undo = llvm::make_scope_exit([&] { driver.unload_library(library); });
     gpu_.check(driver.library_kernel(&kernel->handle, library, program.source().entry.c_str()),
                "load a kernel");
     CUfunction function = nullptr; // Asking for it loads the code now, and not at the first launch.
@@ -69,12 +70,13 @@ public:
                      function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
                  "allow a kernel's clusters");
     }
+    undo.release();
     return kernel;
   }
 
   void check() override {
     gpu_.require_usable();
-    collect();
+    gpu_.leftovers().drop_oldest_done();
     gpu_.faults().check();
   }
 

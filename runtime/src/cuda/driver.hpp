@@ -56,6 +56,7 @@ public:
   KILN_SYMBOL(fill, cuMemsetD8Async, 3020);
 
   KILN_SYMBOL(load_library, cuLibraryLoadData, 12000);
+  KILN_SYMBOL(unload_library, cuLibraryUnload, 12000);
   KILN_SYMBOL(library_kernel, cuLibraryGetKernel, 12000);
   KILN_SYMBOL(kernel_function, cuKernelGetFunction, 12000);
   KILN_SYMBOL(set_function_attribute, cuFuncSetAttribute, 9000);
@@ -84,6 +85,7 @@ public:
   KILN_SYMBOL(destroy_graph, cuGraphDestroy, 10000);
   KILN_SYMBOL(destroy_instance, cuGraphExecDestroy, 10000);
   KILN_SYMBOL(create_user_object, cuUserObjectCreate, 11030);
+  KILN_SYMBOL(release_user_object, cuUserObjectRelease, 11030);
   KILN_SYMBOL(retain_user_object, cuGraphRetainUserObject, 11030);
 #undef KILN_SYMBOL
 

@@ -33,7 +33,9 @@ constexpr int first_with_specific_form = 90;
 Gpu& Gpu::get(int ordinal) {
   const Driver& driver = Driver::get();
   int count = 0;
-  driver.device_count(&count);
+  if (const CUresult result = driver.device_count(&count); result != CUDA_SUCCESS) {
+    fail(ErrorKind::Driver, "cannot count the GPUs ({})", driver.explain(result));
+  }
   if (ordinal < 0 || ordinal >= count) {
     fail(ErrorKind::Unavailable, "there is no cuda:{}; the GPUs here are cuda:0 to cuda:{}",
          ordinal, count - 1);
@@ -45,34 +47,29 @@ Gpu& Gpu::get(int ordinal) {
   if (!gpu) {
     gpu.reset(new Gpu(ordinal));
   }
+  if (!gpu->faults_.is_open()) {
+    gpu->open();
+  }
   return *gpu;
 }
 
 Gpu::Gpu(int ordinal)
-    : driver_(Driver::get()), ordinal_(ordinal), staging_(std::make_unique<Staging>(*this)) {
-  CUdevice device = 0;
-  check(driver_.device(&device, ordinal), "find the GPU");
-  read_properties(device);
-  check(driver_.retain_primary_context(&context_, device), "open the GPU");
-
-  const Relaxed relaxed(*this);
-  check(driver_.create_stream(&side_stream_, CU_STREAM_NON_BLOCKING), "make a stream");
-  faults_ = std::make_unique<Faults>(make_fault_record());
-}
+    : driver_(Driver::get()), ordinal_(ordinal), staging_(std::make_unique<Staging>(*this)) {}
 
 Gpu::~Gpu() = default;
 
-FaultRecord& Gpu::make_fault_record() {
-  constexpr std::string_view action = "set memory aside for faults";
-  CUdeviceptr claimed = 0;
-  check(driver_.allocate_for_good(&claimed, sizeof(std::uint32_t)), action);
-  check(driver_.fill(claimed, 0, sizeof(std::uint32_t), side_stream_), action);
-  check(driver_.synchronize_stream(side_stream_), action);
-  void* memory = nullptr;
-  check(driver_.allocate_on_host(&memory, sizeof(FaultRecord), CU_MEMHOSTALLOC_DEVICEMAP), action);
-  FaultRecord& record = *new (memory) FaultRecord();
-  record.claimed = claimed;
-  return record;
+void Gpu::open() {
+  CUdevice device = 0;
+  check(driver_.device(&device, ordinal_), "find the GPU");
+  read_properties(device);
+  if (context_ == nullptr) {
+    check(driver_.retain_primary_context(&context_, device), "open the GPU");
+  }
+  const Relaxed relaxed(*this);
+  if (side_stream_ == nullptr) {
+    check(driver_.create_stream(&side_stream_, CU_STREAM_NON_BLOCKING), "make a stream");
+  }
+  faults_.open();
 }
 
 void Gpu::read_properties(CUdevice device) {

@@ -31,7 +31,7 @@ public:
   [[nodiscard]] CUcontext context() const { return context_; }
   /// For work that must stay out of a capture.
   [[nodiscard]] CUstream side_stream() const { return side_stream_; }
-  [[nodiscard]] Faults& faults() const { return *faults_; }
+  [[nodiscard]] Faults& faults() { return faults_; }
   [[nodiscard]] Staging& staging() const { return *staging_; }
   [[nodiscard]] Leftovers& leftovers() { return leftovers_; }
 
@@ -87,8 +87,9 @@ public:
 
 private:
   explicit Gpu(int ordinal);
+  /// After a failure, another call goes on with what the last one got.
+  void open();
   void read_properties(CUdevice device);
-  FaultRecord& make_fault_record();
   [[noreturn]] void report(CUresult result, std::string_view action);
 
   const Driver& driver_;
@@ -98,9 +99,9 @@ private:
   std::size_t l2_bytes_ = 0;
   CUcontext context_ = nullptr;
   CUstream side_stream_ = nullptr;
-  std::unique_ptr<Faults> faults_;
+  Faults faults_{*this};
   std::unique_ptr<Staging> staging_;
-  Leftovers leftovers_;
+  Leftovers leftovers_{*this};
   /// The first error that ruined the context.
   std::atomic<CUresult> fatal_ = CUDA_SUCCESS;
 };

@@ -1,6 +1,8 @@
 // A host's graph holds Kiln's objects as CUDA user objects.
 #include "runtime/src/cuda/graph.hpp"
 
+#include <llvm/ADT/ScopeExit.h>
+
 namespace kiln::detail::cuda {
 
 CudaGraph::CudaGraph(Gpu& gpu, CUgraph graph, std::set<std::shared_ptr<Storage>> used) : gpu_(gpu) {
@@ -30,12 +32,16 @@ void tie_to_graph(Gpu& gpu, CUgraph graph, std::shared_ptr<const void> object) {
     kept->first->leftovers().add(std::move(kept->second));
   };
   const Gpu::Current current(gpu);
+  auto kept = std::make_unique<Kept>(&gpu, std::move(object));
   CUuserObject handle = nullptr;
-  gpu.check(gpu.driver().create_user_object(&handle, new Kept(&gpu, std::move(object)), let_go, 1,
+  gpu.check(gpu.driver().create_user_object(&handle, kept.get(), let_go, 1,
                                             CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
             "tie memory to a graph");
+  std::ignore = kept.release();
+  auto undo = llvm::make_scope_exit([&] { gpu.driver().release_user_object(handle, 1); });
   gpu.check(gpu.driver().retain_user_object(graph, handle, 1, CU_GRAPH_USER_OBJECT_MOVE),
             "tie memory to a graph");
+  undo.release();
 }
 
 } // namespace kiln::detail::cuda

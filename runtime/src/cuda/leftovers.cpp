@@ -1,6 +1,8 @@
 // An object that waits for no event never queues behind one that does.
 #include "runtime/src/cuda/leftovers.hpp"
 
+#include "runtime/src/cuda/gpu.hpp"
+
 #include <llvm/ADT/STLExtras.h>
 
 namespace kiln::detail::cuda {
@@ -12,7 +14,16 @@ void Leftovers::add(std::shared_ptr<const void> object, Events last_uses) {
 }
 
 void Leftovers::drop_done(Search search) {
-  std::vector<Leftover> done; // Outlives the locks.
+  if (!has_any()) {
+    return;
+  }
+  std::vector<Leftover> done = take_done(search);
+  // An owner may call cudaFree, which would otherwise ruin a capture on any of the host's threads.
+  gpu_.clean_up([&] { done.clear(); });
+}
+
+std::vector<Leftovers::Leftover> Leftovers::take_done(Search search) {
+  std::vector<Leftover> done;
   const std::scoped_lock searching(searching_);
   {
     const std::scoped_lock adding(adding_);
@@ -34,6 +45,7 @@ void Leftovers::drop_done(Search search) {
   }
   const std::scoped_lock adding(adding_);
   has_any_ = !added_.empty() || !waiting_.empty();
+  return done;
 }
 
 } // namespace kiln::detail::cuda

@@ -14,7 +14,12 @@ namespace kiln::detail::cuda {
 /// A buffer that no copy uses.
 class PinnedBuffers::Loan {
 public:
-  explicit Loan(PinnedBuffers& lender) : lender_(lender), buffer_(lender.take()) {}
+  Loan(PinnedBuffers& lender, CUstream stream) : lender_(lender), buffer_(lender.take(stream)) {
+    if (!buffer_) {
+      buffer_ = lender.make();
+    }
+    buffer_->stream = stream;
+  }
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
   ~Loan() { lender_.put_back(std::move(buffer_)); }
@@ -27,14 +32,14 @@ private:
 };
 
 void PinnedBuffers::upload(CUstream stream, Address to, std::span<const std::byte> bytes) {
-  const Loan buffer(*this);
+  const Loan buffer(*this, stream);
   copy_past_cache(static_cast<std::byte*>(buffer->memory), bytes);
   gpu_.check(gpu_.driver().copy_to_device(to, buffer->memory, bytes.size(), stream), "upload");
   buffer->last_use.record(stream);
 }
 
 void PinnedBuffers::download(CUstream stream, Address from, std::span<std::byte> bytes) {
-  const Loan buffer(*this);
+  const Loan buffer(*this, stream);
   gpu_.check(gpu_.driver().copy_to_host(buffer->memory, from, bytes.size(), stream), "download");
   // After a failure, the copy must not land on the next borrower's bytes.
   auto finish = llvm::make_scope_exit([&] { gpu_.driver().synchronize_stream(stream); });
@@ -45,35 +50,31 @@ void PinnedBuffers::download(CUstream stream, Address from, std::span<std::byte>
 }
 
 void PinnedBuffers::lend(CUstream stream, const std::function<void(std::byte*)>& use) {
-  const Loan buffer(*this);
+  const Loan buffer(*this, stream);
   auto finish = llvm::make_scope_exit([&] { gpu_.driver().synchronize_stream(stream); });
   use(static_cast<std::byte*>(buffer->memory));
   finish.release();
 }
 
-std::unique_ptr<PinnedBuffers::Buffer> PinnedBuffers::take() {
+std::unique_ptr<PinnedBuffers::Buffer> PinnedBuffers::take(CUstream stream) {
+  const auto is_own = [&](const auto& buffer) { return buffer->stream == stream; };
+  const auto is_done = [](const auto& buffer) { return buffer->last_use.is_reached(); };
   std::unique_lock lock(mutex_);
-  returned_.wait(lock, [&] { return !idle_.empty() || unmade_ > 0; });
-  const auto free =
-      std::ranges::find_if(idle_, [](const auto& idle) { return idle->last_use.is_reached(); });
-  const bool is_free = free != idle_.end();
-  const auto chosen = is_free || unmade_ > 0 ? free : idle_.begin();
-  std::unique_ptr<Buffer> buffer;
-  if (chosen == idle_.end()) {
-    --unmade_;
-  } else {
-    buffer = std::move(*chosen);
-    idle_.erase(chosen);
+  const bool has_its_fill = std::ranges::count_if(returned_, is_own) >= most_queued_;
+  const auto chosen = has_its_fill ? std::ranges::find_if(returned_, is_own)
+                                   : std::ranges::find_if(returned_, is_done);
+  if (chosen == returned_.end()) {
+    return nullptr;
   }
+  std::unique_ptr<Buffer> buffer = std::move(*chosen);
+  returned_.erase(chosen);
   lock.unlock();
 
-  auto undo = llvm::make_scope_exit([&] { put_back(std::move(buffer)); });
-  if (!buffer) {
-    buffer = make();
-  } else if (!is_free) {
+  if (has_its_fill) {
+    auto undo = llvm::make_scope_exit([&] { put_back(std::move(buffer)); });
     buffer->last_use.await();
+    undo.release();
   }
-  undo.release();
   return buffer;
 }
 
@@ -86,12 +87,7 @@ std::unique_ptr<PinnedBuffers::Buffer> PinnedBuffers::make() {
 
 void PinnedBuffers::put_back(std::unique_ptr<Buffer> buffer) {
   const std::scoped_lock lock(mutex_);
-  if (buffer) {
-    idle_.push_back(std::move(buffer));
-  } else {
-    ++unmade_;
-  }
-  returned_.notify_one();
+  returned_.push_back(std::move(buffer));
 }
 
 } // namespace kiln::detail::cuda

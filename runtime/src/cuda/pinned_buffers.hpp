@@ -3,17 +3,17 @@
 
 #include "runtime/src/cuda/event.hpp"
 
-#include <condition_variable>
 #include <deque>
 #include <mutex>
 
 namespace kiln::detail::cuda {
 
 /// They are made as they are needed, and never freed, since a free would wait for the whole GPU.
+/// A transfer waits only for its own stream, once that has `most_queued` of them.
 class PinnedBuffers {
 public:
-  PinnedBuffers(Gpu& gpu, std::size_t bytes_each, int most)
-      : gpu_(gpu), bytes_each_(bytes_each), unmade_(most) {}
+  PinnedBuffers(Gpu& gpu, std::size_t bytes_each, int most_queued)
+      : gpu_(gpu), bytes_each_(bytes_each), most_queued_(most_queued) {}
 
   [[nodiscard]] std::size_t bytes_each() const { return bytes_each_; }
 
@@ -29,22 +29,23 @@ private:
     explicit Buffer(Gpu& gpu) : last_use(gpu, CU_EVENT_DISABLE_TIMING) {}
 
     CudaEvent last_use;
+    /// Where that was. It is only compared, and may be gone.
+    CUstream stream = nullptr;
     void* memory = nullptr;
   };
   class Loan;
 
-  /// One whose copy is done, else a new one, else the one whose copy was queued first.
-  std::unique_ptr<Buffer> take();
+  /// The stream's oldest if it has its fill, else one whose copy is done, else null.
+  std::unique_ptr<Buffer> take(CUstream stream);
   std::unique_ptr<Buffer> make();
-  /// Null gives back the right to make one.
   void put_back(std::unique_ptr<Buffer> buffer);
 
   Gpu& gpu_;
   std::size_t bytes_each_;
+  int most_queued_;
   std::mutex mutex_;
-  std::condition_variable returned_;
-  int unmade_;
-  std::deque<std::unique_ptr<Buffer>> idle_;
+  /// In the order in which they came back.
+  std::deque<std::unique_ptr<Buffer>> returned_;
 };
 
 } // namespace kiln::detail::cuda

@@ -23,10 +23,7 @@ public:
 
   void close() noexcept override {
     if (weak_from_this().use_count() > 1) { // Some tensor was made or used here.
-      gpu_.clean_up([&] {
-        const std::scoped_lock lock(mutex_);
-        stream_.give_back();
-      });
+      give_stream_back();
     }
     Queue::close();
   }
@@ -75,6 +72,12 @@ public:
     }
   }
 
+  void collect() override {
+    if (gpu_.leftovers().has_any() && !is_capturing()) {
+      gpu_.leftovers().drop_oldest_done();
+    }
+  }
+
   void upload(Address address, std::span<const std::byte> bytes) override {
     const Gpu::Relaxed relaxed(gpu_);
     gpu_.staging().upload(stream_.for_any_thread(), address, bytes);
@@ -112,8 +115,11 @@ public:
     if (!launch.scalars.empty()) {
       parameters.push_back(const_cast<std::byte*>(launch.scalars.data()));
     }
-    // The driver reads only as many as the kernel has.
-    parameters.push_back(const_cast<FaultChannel*>(&kernel.faults));
+    FaultChannel faults = kernel.faults;
+    if (own_faults_ && faults.record != nullptr && !is_capturing()) { // A graph may outlive it.
+      faults.record = own_faults_.get();
+    }
+    parameters.push_back(&faults); // The driver reads only as many as the kernel has.
 
     const auto narrow = [](std::int64_t extent) { return static_cast<unsigned>(extent); };
     gpu_.require_usable();
@@ -128,6 +134,8 @@ public:
                               parameters.data(), nullptr),
                "launch a kernel");
   }
+
+  void keep_faults_apart() override { own_faults_ = gpu_.faults().lend_record(); }
 
   void synchronize() override {
     const Gpu::Relaxed relaxed(gpu_);
@@ -160,6 +168,7 @@ public:
   }
 
   void replay(const Recording& recording) override {
+    has_replayed_ = true;
     const Gpu::Current current(gpu_);
     gpu_.check(
         driver_.launch_graph(static_cast<const CudaGraph&>(recording).handle(), stream_.get()),
@@ -208,7 +217,22 @@ private:
 
   void after_wait() {
     gpu_.leftovers().drop_all_done();
-    gpu_.faults().check();
+    if (own_faults_) {
+      gpu_.faults().check(*own_faults_);
+    }
+    if (!own_faults_ || has_replayed_) {
+      gpu_.faults().check();
+    }
+  }
+
+  void give_stream_back() noexcept {
+    const auto give_back = [&] {
+      const std::scoped_lock lock(mutex_);
+      stream_.give_back();
+    };
+    if (!try_to(give_back)) {
+      retry_later([this] { give_stream_back(); });
+    }
   }
 
   /// False if it should be tried again, as when a capture is in its way. With the GPU lost, there
@@ -294,6 +318,9 @@ private:
   std::mutex mutex_;
   StreamHandle stream_;
   Capture* capture_ = nullptr;
+  std::shared_ptr<FaultRecord> own_faults_;
+  /// A graph's kernels report to the shared record.
+  std::atomic<bool> has_replayed_ = false;
 };
 
 } // namespace

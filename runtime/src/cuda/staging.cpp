@@ -3,6 +3,10 @@
 
 #include "runtime/src/cuda/pointers.hpp"
 
+#include <llvm/Support/MathExtras.h>
+
+#include <condition_variable>
+
 namespace kiln::detail::cuda {
 namespace {
 
@@ -11,9 +15,51 @@ constexpr std::size_t small_bytes = Queue::lent_bytes;
 constexpr int most_small = 64;
 /// Large enough to hide the driver's calls, and small enough to share out evenly.
 constexpr std::size_t large_bytes = std::size_t{1} << 20;
-constexpr int most_large = 64;
+constexpr int most_large = 32;
 /// Besides the caller. A server's core copies about 3 GB/s, and PCIe 5 takes over 40.
 constexpr unsigned most_helpers = 13;
+
+/// The numbered pieces of one transfer. A helper may come after they are all done, since another
+/// transfer can keep it, so nobody waits for helpers.
+class Pieces {
+public:
+  Pieces(std::size_t count, std::function<void(std::size_t)> move)
+      : count_(count), move_(std::move(move)), unfinished_(count) {}
+
+  void take_some() {
+    for (std::size_t piece = 0; (piece = next_++) < count_;) {
+      std::exception_ptr error;
+      try {
+        move_(piece);
+      } catch (...) {
+        error = std::current_exception();
+      }
+      const std::scoped_lock lock(mutex_);
+      error_ = error_ ? error_ : error;
+      if (--unfinished_ == 0) {
+        finished_.notify_one();
+      }
+    }
+  }
+
+  /// Throws the first error.
+  void wait() {
+    std::unique_lock lock(mutex_);
+    finished_.wait(lock, [&] { return unfinished_ == 0; });
+    if (error_) {
+      std::rethrow_exception(error_);
+    }
+  }
+
+private:
+  std::size_t count_;
+  std::function<void(std::size_t)> move_;
+  std::atomic<std::size_t> next_ = 0;
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  std::size_t unfinished_;
+  std::exception_ptr error_;
+};
 
 } // namespace
 
@@ -50,28 +96,20 @@ bool Staging::goes_direct(std::span<const std::byte> bytes) {
 
 void Staging::in_pieces(std::size_t bytes, MovePiece move) {
   PinnedBuffers& buffers = bytes <= small_bytes ? small_ : large_;
-  const std::size_t piece = buffers.bytes_each();
-  if (bytes <= piece) {
+  const std::size_t each = buffers.bytes_each();
+  if (bytes <= each) {
     return move(buffers, 0, bytes);
   }
-  std::atomic<std::size_t> next = 0;
-  const auto take_pieces = [&] {
+  const std::size_t count = llvm::divideCeil(bytes, each);
+  const auto pieces = std::make_shared<Pieces>(count, [&](std::size_t piece) {
     const Gpu::Relaxed relaxed(gpu_);
-    for (std::size_t at = 0; (at = next.fetch_add(piece)) < bytes;) {
-      move(buffers, at, std::min(piece, bytes - at));
-    }
-  };
-  std::vector<std::shared_future<void>> shares;
-  {
-    llvm::ThreadPoolTaskGroup group(helpers_); // Its destructor waits.
-    while (shares.size() < std::min<std::size_t>(helpers_.getMaxConcurrency(), bytes / piece)) {
-      shares.push_back(group.async(take_pieces));
-    }
-    take_pieces();
+    move(buffers, piece * each, std::min(each, bytes - (piece * each)));
+  });
+  for (std::size_t i = 0; i < std::min<std::size_t>(helpers_.getMaxConcurrency(), count - 1); ++i) {
+    helpers_.async([pieces] { pieces->take_some(); });
   }
-  for (const std::shared_future<void>& share : shares) {
-    share.get();
-  }
+  pieces->take_some();
+  pieces->wait();
 }
 
 } // namespace kiln::detail::cuda

@@ -57,7 +57,7 @@ void StreamHandle::give_back() {
   const Gpu::Relaxed relaxed(gpu_);
   const bool is_captured = is_capturing();
   if (is_captured && (first_capture_ == 0 || first_capture_ != active_capture(gpu_, stream_).id)) {
-    return; // No event can mark the end of the work from before the capture.
+    fail(ErrorKind::InvalidArgument, "no event can mark the end of the work before the capture");
   }
   CUstream successor = make_stream();
   auto undo = llvm::make_scope_exit([&] { gpu_.driver().destroy_stream(successor); });

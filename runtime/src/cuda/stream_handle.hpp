@@ -34,7 +34,8 @@ public:
   [[nodiscard]] bool is_capturing() const;
 
   /// Lets the host program destroy a stream that it lent: one of Kiln's goes on from where that
-  /// is now. No other function may run meanwhile.
+  /// is now. No other function may run meanwhile. Throws within a capture that began after it was
+  /// lent.
   void give_back();
 
 private:

@@ -2,6 +2,8 @@
 #include "runtime/src/bundle/contents.hpp"
 #include "tests/runtime/bundle/fixture.hpp"
 
+#include <kiln/kernels/reduce_sum.hpp>
+
 #include <sys/wait.h>
 
 #include <cstdlib>
@@ -138,6 +140,18 @@ TEST_CASE_FIXTURE(Workshop, "without NVRTC, a bundle serves new sizes, and says 
   check_error(ErrorKind::Unavailable,
               "kernel \"other\" for sm_90a is in no bundle, and there is no NVRTC",
               [&] { launch_named(gpu.stream, "other"); });
+}
+
+TEST_CASE_FIXTURE(Workshop, "a bundle with one sum into f64 serves ReduceSum") {
+  build([](const Stream& stream) {
+    static_cast<void>(ops::sum(stream, stream.empty(f32, {1000}), {.out_dtype = f64}));
+  });
+  const ReduceSum kernel(Device::open("sim", strict));
+  check_error(ErrorKind::NotInBundle, "sum",
+              [&] { kernel.refresh_config({.strategy = "one-shot:4"}); });
+  for (const int count : {0, 1, 1000, 70001}) {
+    CHECK(kernel.execute({Floats(count, 2)}).get().sum == 2 * count);
+  }
 }
 
 TEST_CASE_FIXTURE(Workshop, "a fallback expands its kernels on its first call only") {

@@ -13,6 +13,9 @@ namespace {
 
 using namespace detail;
 
+/// Several streams may use one machine at once.
+std::mutex clock_mutex;
+
 struct Reading final : Marker {
   explicit Reading(double now) : microseconds(now) {}
 
@@ -71,6 +74,7 @@ public:
 
   void synchronize() override {}
   std::shared_ptr<Marker> mark() override {
+    const std::scoped_lock lock(clock_mutex);
     return std::make_shared<Reading>(machine_->clock_microseconds);
   }
   void wait(const Marker& /*marker*/) override {}
@@ -96,8 +100,7 @@ private:
   bool is_idle() override { return true; }
 
   void tick(const Machine::Launch& launch) {
-    static std::mutex mutex; // Several streams may launch at once.
-    const std::scoped_lock lock(mutex);
+    const std::scoped_lock lock(clock_mutex);
     machine_->launches.push_back(launch);
     machine_->clock_microseconds +=
         machine_->microseconds_of ? machine_->microseconds_of(launch)

@@ -21,6 +21,12 @@ template <class Input, class Output> struct BatchSteps {
   std::function<void(const Device&, const std::string& strategy)> validate_strategy{};
 };
 
+/// What a request may be given as.
+template <class Given, class Input>
+concept BatchInput =
+    std::convertible_to<Given, Input> || std::convertible_to<Given, std::shared_ptr<const Input>>;
+
+/// A GpuKernel that can also be printed, and has `device()`.
 /// Requests run in order. Copies share one queue, and the last of them shuts it down.
 ///
 /// Each `execute` takes an `Input`, which it copies or moves, or a `std::shared_ptr` to one, which
@@ -36,6 +42,9 @@ public:
               const KernelConfig& config = {})
       : BatchKernel(std::move(metadata), std::make_shared<const Steps>(std::move(steps)), device,
                     config) {}
+  // With no moves, no handle is ever empty.
+  BatchKernel(const BatchKernel&) = default;
+  BatchKernel& operator=(const BatchKernel&) = default;
 
   /// Throws what `execute` would for this input.
   void validate_input(const Input& input) const {
@@ -45,19 +54,20 @@ public:
   }
 
   /// Queues a request, under the configuration's timeout.
-  template <class Given = Input> [[nodiscard]] std::future<Output> execute(Given&& input) const {
+  template <BatchInput<Input> Given = Input>
+  [[nodiscard]] std::future<Output> execute(Given&& input) const {
     return execute_with_context({}, std::forward<Given>(input));
   }
 
   /// Queues a request that fails unless it is answered within `timeout`.
-  template <class Given = Input>
+  template <BatchInput<Input> Given = Input>
   [[nodiscard]] std::future<Output>
   execute_with_timeout(Given&& input, std::chrono::duration<double> timeout) const {
     return execute_with_context(context_within(timeout), std::forward<Given>(input));
   }
 
   /// Queues a request. At its deadline, its future fails, and if it has not started it never does.
-  template <class Given = Input>
+  template <BatchInput<Input> Given = Input>
   [[nodiscard]] std::future<Output> execute_with_context(const ExecutionContext& context,
                                                          Given&& input) const {
     if constexpr (std::convertible_to<Given, std::shared_ptr<const Input>>) {

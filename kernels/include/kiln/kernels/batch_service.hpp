@@ -66,7 +66,6 @@ protected:
 
   BatchService(KernelMetadata metadata, Hooks hooks, const Device& device,
                const KernelConfig& config);
-  // With no moves, no handle is ever empty.
   BatchService(const BatchService&) = default;
   BatchService& operator=(const BatchService&) = default;
 

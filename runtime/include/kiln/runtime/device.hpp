@@ -28,7 +28,7 @@ struct DeviceOptions {
   /// The most bytes that the disk cache keeps. Unset, it is `KILN_CACHE_LIMIT`, else 1 GiB.
   std::optional<std::uint64_t> cache_limit{};
   /// Bundle files, which are searched in order before the disk cache. Unset, they are those that
-  /// `KILN_BUNDLE` lists.
+  /// `KILN_BUNDLES` lists.
   std::optional<std::vector<std::string>> bundles{};
   /// Makes it an error to need a kernel that no bundle has, so that nothing is ever compiled.
   /// `KILN_STRICT_BUNDLES=1` sets it for every device.
@@ -78,6 +78,7 @@ public:
   [[nodiscard]] Stream new_stream() const;
   /// The host program's `CUstream`, which must outlive the result and its copies. Null is CUDA's
   /// default stream, and all that other devices take. It has scratch memory, so keep it around.
+  /// If the last copy goes within a capture, the stream must also last until a `check` after it.
   [[nodiscard]] Stream wrap_stream(void* native_handle) const;
 
   /// Every kernel variant launched or compiled on this device, in order of first use.

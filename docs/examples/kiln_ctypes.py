@@ -1,0 +1,146 @@
+"""The C API through ctypes, for anything that has DLPack: PyTorch's tensors, or NumPy's arrays."""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, byref, c_char_p, c_double, c_int32, c_int64, c_size_t, c_void_p
+from typing import Any
+
+library = ctypes.CDLL(os.environ.get("KILN_LIBRARY", "libkiln.so"))
+library.kiln_last_error.restype = c_char_p
+library.kiln_operation_name.restype = c_char_p
+
+capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class KilnError(Exception):
+    def __init__(self, status: int) -> None:
+        super().__init__(library.kiln_last_error().decode(errors="replace"))
+        self.status = status
+
+
+def check(status: int) -> None:
+    if status != 0:
+        raise KilnError(status)
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device_type", c_int32),
+        ("device_id", c_int32),
+        ("ndim", c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+class RunOptions(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        ("axes", POINTER(c_int64)),
+        ("axis_count", c_size_t),
+        ("eps", POINTER(c_double)),
+        ("strategy", c_char_p),
+        ("out_dtype", ctypes.c_uint32),
+        ("keepdims", c_int32),
+    )
+
+    def __init__(self, axes: Sequence[int] = (), eps: float | None = None, **fields: Any) -> None:
+        super().__init__(ctypes.sizeof(self), (c_int64 * len(axes))(*axes), len(axes), **fields)
+        if eps is not None:
+            self.eps = ctypes.pointer(c_double(eps))
+
+
+class Borrowed:
+    """A C array of the tensors' DLTensors. Their shapes last as long as the capsules."""
+
+    def __init__(self, tensors: Sequence[Any]) -> None:
+        self.capsules = [self.capsule(tensor) for tensor in tensors]
+        views = [DLTensor.from_address(capsule_pointer(c, b"dltensor")) for c in self.capsules]
+        self._as_parameter_ = (DLTensor * len(views))(*views)
+        self.count = c_size_t(len(views))
+
+    @staticmethod
+    def capsule(tensor: Any) -> object:
+        # Kiln works on the producer's own stream, so -1 asks for no synchronisation.
+        is_on_host = tensor.__dlpack_device__()[0] == 1
+        return tensor.__dlpack__() if is_on_host else tensor.__dlpack__(stream=-1)
+
+
+class Handle:
+    """What a function makes from `arguments`, released along with this object."""
+
+    def __init__(
+        self, make: Callable[..., int], release: Callable[..., int], *arguments: Any
+    ) -> None:
+        self._as_parameter_ = c_void_p()
+        check(make(*arguments, byref(self._as_parameter_)))
+        weakref.finalize(self, release, self._as_parameter_)
+
+
+class Device(Handle):
+    def __init__(self, name: str) -> None:
+        super().__init__(library.kiln_device_open, library.kiln_device_release, name.encode(), None)
+
+    def check(self) -> None:
+        check(library.kiln_device_check(self))
+
+
+class Kernel(Handle):
+    def __init__(self, device: Device, text: bytes, name: str) -> None:
+        arguments = device, text, c_size_t(len(text)), name.encode()
+        super().__init__(library.kiln_kernel_compile, library.kiln_kernel_release, *arguments)
+
+
+class Result:
+    """A contiguous tensor that Kiln allocated. NumPy or PyTorch can view it with no copy."""
+
+    def __init__(self, pointer: Any) -> None:
+        weakref.finalize(self, library.kiln_result_release, pointer)
+        view = pointer.contents
+        kind = {0: "i", 1: "u", 2: "f", 6: "b"}.get(view.code, "V")
+        interface = {
+            "data": (view.data or 0, False),
+            "shape": tuple(view.shape[: view.ndim]),
+            "typestr": f"<{kind}{view.bits // 8}",
+            "version": 3,
+        }
+        name = "__array_interface__" if view.device_type == 1 else "__cuda_array_interface__"
+        setattr(self, name, interface)
+
+
+class Stream(Handle):
+    def __init__(self, device: Device, native: int = 0) -> None:
+        arguments = device, c_void_p(native)
+        super().__init__(library.kiln_stream_wrap, library.kiln_stream_release, *arguments)
+
+    def run(self, operation: str, operands: Sequence[Any], out: Any, **options: Any) -> None:
+        inputs, outputs = Borrowed(operands), Borrowed([out])
+        tensors = inputs, inputs.count, outputs, outputs.count
+        check(library.kiln_run(self, operation.encode(), *tensors, byref(RunOptions(**options))))
+
+    def run_new(self, operation: str, operands: Sequence[Any], **options: Any) -> Result:
+        inputs, result = Borrowed(operands), POINTER(DLTensor)()
+        tensors = inputs, inputs.count, byref(result), c_size_t(1)
+        check(
+            library.kiln_run_new(self, operation.encode(), *tensors, byref(RunOptions(**options)))
+        )
+        return Result(result)
+
+    def launch(self, kernel: Kernel, cubes: int, *arguments: Any) -> None:
+        """A scalar is a tensor on the host with no axes."""
+        given = Borrowed(arguments)
+        check(
+            library.kiln_kernel_launch(kernel, self, (c_int64 * 3)(cubes, 1, 1), given, given.count)
+        )
+
+    def synchronize(self) -> None:
+        check(library.kiln_stream_synchronize(self))

@@ -1,0 +1,84 @@
+// What every function of the C API does at its edge: checks pointers, and catches everything.
+#pragma once
+
+#include "ir/src/fail.hpp"
+
+#include <kiln/dlpack.hpp>
+#include <kiln/kiln.h>
+
+#include <cstring>
+#include <span>
+#include <string_view>
+
+struct KilnDevice {
+  kiln::Device device;
+};
+
+struct KilnStream {
+  kiln::Stream stream;
+};
+
+namespace kiln::detail::c_api {
+
+/// Keeps the message of the exception that is being handled, and gives its status.
+KilnStatus report_exception(const char* function) noexcept;
+
+/// Runs the body of the calling function.
+template <class Body>
+KilnStatus guarded(const Body& body, const char* function = __builtin_FUNCTION()) noexcept {
+  try {
+    body();
+    return KILN_OK;
+  } catch (...) {
+    return report_exception(function);
+  }
+}
+
+template <class T> T* required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) {
+    fail(ErrorKind::InvalidArgument, "`{}` is null", name);
+  }
+  return pointer;
+}
+
+/// Where a call puts what it makes. That is null until the call succeeds.
+template <class T> T*& cleared(T** place, std::string_view name) {
+  return *required(place, name) = nullptr;
+}
+
+/// More than any list of a right call has. A count past it is a negative or unset number.
+inline constexpr std::size_t max_list_length = 1 << 16;
+
+/// An empty list may be null.
+template <class T> std::span<T> list(T* first, std::size_t count, std::string_view name) {
+  if (count > max_list_length) {
+    fail(ErrorKind::InvalidArgument, "`{}` has a count of {}; the most is {}", name, count,
+         max_list_length);
+  }
+  return {count == 0 ? first : required(first, name), count};
+}
+
+/// Reads the caller's options, of a size that starts them, into this version's `known` bytes.
+void read_options(const void* given, std::span<std::byte> known);
+
+/// The defaults for null.
+template <class Options> Options options_at(const Options* given) {
+  static_assert(std::has_unique_object_representations_v<Options>, "padding cannot become a field");
+  Options options{};
+  if (given != nullptr) {
+    read_options(given, std::as_writable_bytes(std::span(&options, 1)));
+  }
+  return options;
+}
+
+/// Runs `convert`, and has its error name the list's element.
+template <class Convert>
+auto element(std::string_view name, std::size_t position, const Convert& convert) {
+  try {
+    return convert();
+  } catch (const Error& error) {
+    fail(error.kind(), "`{}[{}]`: {}", name, position, error.what());
+  }
+}
+
+} // namespace kiln::detail::c_api

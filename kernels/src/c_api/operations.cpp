@@ -1,0 +1,112 @@
+// The registry in C.
+#include "kernels/src/c_api/boundary.hpp"
+
+#include <kiln/kernels/registry.hpp>
+
+#include <llvm/ADT/SmallVector.h>
+
+namespace kiln::detail::c_api {
+namespace {
+
+/// The library's operations have no more operands, so their calls allocate no list.
+using TensorList = llvm::SmallVector<Tensor, 3>;
+
+/// The caller gets a pointer to the first member, and gives it back.
+struct HandedResult {
+  DLTensor view;
+  std::shared_ptr<DLTensor> kept;
+};
+static_assert(std::is_standard_layout_v<HandedResult>);
+
+TensorList tensors_at(const Stream& stream, const DLTensor* first, std::size_t count,
+                      std::string_view name) {
+  TensorList tensors;
+  for (const DLTensor& given : list(first, count, name)) {
+    tensors.push_back(element(name, tensors.size(), [&] { return from_dlpack(stream, given); }));
+  }
+  return tensors;
+}
+
+ops::Choices choices_at(const KilnRunOptions* options) {
+  const KilnRunOptions given = options_at(options);
+  ops::Choices choices{.keepdims = given.keepdims != 0};
+  if (given.strategy != nullptr) {
+    choices.strategy = given.strategy;
+  }
+  if (given.axis_count > 0) {
+    choices.axes.emplace();
+    for (const std::int64_t axis : list(given.axes, given.axis_count, "options->axes")) {
+      choices.axes->push_back(axis);
+    }
+  }
+  if (given.out_dtype.lanes > 1) {
+    fail(ErrorKind::InvalidArgument, "`options->out_dtype` has {} lanes; give it 1",
+         given.out_dtype.lanes);
+  }
+  if (given.out_dtype.code != 0 || given.out_dtype.bits != 0) {
+    choices.out_dtype = from_dlpack(given.out_dtype);
+  }
+  if (given.eps != nullptr) {
+    choices.eps = *given.eps;
+  }
+  return choices;
+}
+
+/// Sets all the places, or none.
+void hand_out(const Stream& stream, std::span<const Tensor> results, std::span<DLTensor*> places) {
+  llvm::SmallVector<std::unique_ptr<HandedResult>> handed;
+  for (const Tensor& result : results) {
+    const std::shared_ptr<DLTensor> exported = to_dlpack(stream, result);
+    handed.push_back(std::make_unique<HandedResult>(HandedResult{*exported, exported}));
+  }
+  std::ranges::transform(handed, places.begin(), [](auto& one) { return &one.release()->view; });
+}
+
+} // namespace
+} // namespace kiln::detail::c_api
+
+using namespace kiln;
+using namespace kiln::detail::c_api;
+
+const char* kiln_operation_name(std::size_t position) {
+  thread_local std::string name; // A copy, since a Registration may end.
+  const char* found = nullptr;
+  guarded([&] {
+    if (const auto all = ops::operations(); position < all.size()) {
+      found = name.assign(all[position]->name()).c_str();
+    }
+  });
+  return found;
+}
+
+KilnStatus kiln_run(const KilnStream* stream, const char* operation, const DLTensor* operands,
+                    std::size_t operand_count, const DLTensor* outputs, std::size_t output_count,
+                    const KilnRunOptions* options) {
+  return guarded([&] {
+    const Stream& on = required(stream, "stream")->stream;
+    const ops::Operation& found = ops::find_operation(required(operation, "operation"));
+    const TensorList from = tensors_at(on, operands, operand_count, "operands");
+    const TensorList to = tensors_at(on, outputs, output_count, "outputs");
+    found.run_into(on, from, to, choices_at(options));
+  });
+}
+
+KilnStatus kiln_run_new(const KilnStream* stream, const char* operation, const DLTensor* operands,
+                        std::size_t operand_count, DLTensor** results, std::size_t result_count,
+                        const KilnRunOptions* options) {
+  return guarded([&] {
+    const std::span places = list(results, result_count, "results");
+    std::ranges::fill(places, nullptr);
+    const Stream& on = required(stream, "stream")->stream;
+    const ops::Operation& found = ops::find_operation(required(operation, "operation"));
+    const TensorList from = tensors_at(on, operands, operand_count, "operands");
+    const std::vector<Tensor> made = found.run_all(on, from, choices_at(options));
+    if (made.size() != places.size()) {
+      detail::fail(ErrorKind::InvalidArgument, "`result_count` is {}; set it to {} for {}",
+                   places.size(), made.size(), found.name());
+    }
+    hand_out(on, made, places);
+  });
+}
+
+void kiln_result_release(DLTensor* result) { delete reinterpret_cast<HandedResult*>(result); }

@@ -1,0 +1,204 @@
+// The C API's edge: statuses, messages, bad arguments and options of other versions.
+#include "tests/support/fixtures.hpp"
+
+#include <kiln/kiln.h>
+
+#include <thread>
+
+namespace kiln::test {
+namespace {
+
+constexpr std::string_view store_text = R"(kir 1
+kernel "store" cube=1 checked {
+  %value = parameter rank=0 : i8
+  %y = parameter rank=1 : out<i8>
+  %i = absolute_pos axis=x : index
+  store %y, %i, %value
+})";
+
+void check_status(KilnStatus status, KilnStatus expected, std::string_view part,
+                  Location at = Location::current()) {
+  INFO("checked at ", to_string(at), "; the message is: ", std::string(kiln_last_error()));
+  CHECK(status == expected);
+  CHECK(contains(kiln_last_error(), part));
+}
+
+void check_invalid(KilnStatus status, std::string_view part, Location at = Location::current()) {
+  check_status(status, KILN_INVALID_ARGUMENT, part, at);
+}
+
+struct InC {
+  InC() {
+    REQUIRE(kiln_device_open("sim", nullptr, &device) == KILN_OK);
+    REQUIRE(kiln_stream_wrap(device, nullptr, &stream) == KILN_OK);
+  }
+  InC(const InC&) = delete;
+  InC& operator=(const InC&) = delete;
+  ~InC() {
+    kiln_device_release(device);
+    kiln_stream_release(stream);
+  }
+
+  KilnStatus sum(const KilnRunOptions* options) const {
+    return kiln_run(stream, "sum", &x, 1, &total, 1, options);
+  }
+
+  KilnDevice* device = nullptr;
+  KilnStream* stream = nullptr;
+  std::array<float, 3> values{1, 2, 4};
+  float total_value = 0;
+  std::int64_t length = 3;
+  DLTensor x{values.data(), {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &length, nullptr, 0};
+  DLTensor total{&total_value, x.device, 0, x.dtype, nullptr, nullptr, 0};
+};
+
+TEST_CASE("the C API's numbers and layouts are those of its first version") {
+  CHECK(kiln_api_version() == KILN_C_API_VERSION);
+  CHECK(std::array<int, 13>{KILN_OK, KILN_INVALID_ARGUMENT, KILN_INVALID_KERNEL,
+                            KILN_INVALID_LAUNCH, KILN_KERNEL_FAULT, KILN_UNAVAILABLE,
+                            KILN_OUT_OF_MEMORY, KILN_COMPILATION, KILN_DRIVER, KILN_DEVICE_LOST,
+                            KILN_IO, KILN_INTERNAL, KILN_NOT_IN_BUNDLE} ==
+        std::array{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12});
+  CHECK(offsetof(KilnDeviceOptions, strict_bundles) == 32);
+  CHECK(offsetof(KilnRunOptions, keepdims) == 44);
+}
+
+TEST_CASE_FIXTURE(InC, "the C API refuses each null that it cannot take") {
+  KilnStream* other = stream;
+  KilnKernel* kernel = nullptr;
+  const std::array<std::int64_t, 3> cubes{1, 1, 1};
+  check_invalid(kiln_device_open("sim", nullptr, nullptr), "kiln_device_open: `device` is null");
+  check_invalid(kiln_device_check(nullptr), "`device` is null");
+  check_invalid(kiln_stream_wrap(nullptr, nullptr, &other), "`device` is null");
+  CHECK(other == nullptr);
+  check_invalid(kiln_stream_wrap(device, nullptr, nullptr), "`stream` is null");
+  check_invalid(kiln_stream_synchronize(nullptr), "`stream` is null");
+  check_invalid(kiln_run(nullptr, "sum", &x, 1, &total, 1, nullptr), "`stream` is null");
+  check_invalid(kiln_run(stream, nullptr, &x, 1, &total, 1, nullptr), "`operation` is null");
+  check_invalid(kiln_run(stream, "sum", nullptr, 1, &total, 1, nullptr), "`operands` is null");
+  check_invalid(kiln_run(stream, "sum", &x, 1, nullptr, 1, nullptr), "`outputs` is null");
+  check_invalid(kiln_run_new(stream, "sum", &x, 1, nullptr, 1, nullptr), "`results` is null");
+  check_invalid(kiln_kernel_compile(device, nullptr, 5, nullptr, &kernel), "`text` is null");
+  check_invalid(kiln_kernel_launch(nullptr, stream, cubes.data(), &x, 1), "`kernel` is null");
+  const KilnRunOptions no_axes{sizeof no_axes, nullptr, 1, {}, {}, {}, {}};
+  check_invalid(sum(&no_axes), "`options->axes` is null");
+
+  kiln_device_release(nullptr);
+  kiln_stream_release(nullptr);
+  kiln_kernel_release(nullptr);
+  kiln_result_release(nullptr);
+}
+
+TEST_CASE_FIXTURE(InC, "a refused call in C names its cause, and writes nothing") {
+  check_invalid(kiln_run(stream, "summ", &x, 1, &total, 1, nullptr), "no operation \"summ\"");
+  check_invalid(kiln_run(stream, "sum", &x, 0, &total, 1, nullptr), "takes 1 operand, not 0");
+  check_invalid(kiln_run(stream, "sum", &x, 1, &total, 0, nullptr), "has 1 result");
+  check_invalid(kiln_run(stream, "sum", &x, SIZE_MAX, &total, 1, nullptr), "has a count of");
+  check_invalid(kiln_run(stream, "gelu", &x, 1, &total, 1, nullptr), "cannot be written to");
+  std::array<DLTensor*, 2> results{&x, &x};
+  check_invalid(kiln_run_new(stream, "sum", &x, 1, results.data(), 2, nullptr), "set it to 1");
+  CHECK(results == std::array<DLTensor*, 2>{});
+  total.device = {kDLCUDA, 0};
+  check_invalid(sum(nullptr), "kiln_run: `outputs[0]`: a DLTensor on cuda:0");
+  CHECK(total_value == 0);
+}
+
+TEST_CASE_FIXTURE(InC, "options in C may be of an earlier version, or of a later one if unused") {
+  struct Later {
+    KilnRunOptions known;
+    std::int64_t added;
+  } later{{sizeof later, {}, {}, {}, {}, {}, {}}, 0};
+  CHECK(sum(&later.known) == KILN_OK);
+  CHECK(total_value == 7);
+  later.added = 1;
+  check_invalid(sum(&later.known), "use a later Kiln");
+
+  later.known.strategy = "no such strategy";
+  later.known.size = offsetof(KilnRunOptions, strategy);
+  CHECK(sum(&later.known) == KILN_OK);
+  for (const std::size_t size : {std::size_t{0}, std::size_t{13}, std::size_t{1} << 40}) {
+    later.known.size = size;
+    check_invalid(sum(&later.known), "set it to the struct's sizeof");
+  }
+}
+
+TEST_CASE_FIXTURE(InC, "a new result in C has the dtype and the axes that are asked for") {
+  const KilnRunOptions options{sizeof options, {}, {}, {}, {}, {kDLFloat, 64, 1}, 1};
+  DLTensor* result = nullptr;
+  REQUIRE(kiln_run_new(stream, "sum", &x, 1, &result, 1, &options) == KILN_OK);
+  CHECK(std::tuple(result->ndim, result->shape[0], result->dtype.bits) == std::tuple(1, 1, 64));
+  CHECK(*static_cast<double*>(result->data) == 7);
+  const std::size_t held = Device::open("sim").bytes_in_use();
+  kiln_result_release(result);
+  CHECK(Device::open("sim").bytes_in_use() == held - sizeof(double));
+}
+
+TEST_CASE_FIXTURE(InC, "no exception leaves the C API") {
+  const auto throwing = [&](auto thrown) {
+    const ops::Registration mine{"mine", "", 0,
+                                 [&](auto&&...) -> std::vector<Tensor> { throw thrown(); }};
+    return kiln_run(stream, "mine", nullptr, 0, nullptr, 0, nullptr);
+  };
+  check_status(throwing([] { return std::bad_alloc(); }), KILN_OUT_OF_MEMORY, "the host");
+  check_status(throwing([] { return std::logic_error("{}%s"); }), KILN_INTERNAL, "{}%s");
+  check_status(throwing([] { return 42; }), KILN_INTERNAL, "unknown type");
+  check_status(throwing([] { return Error(ErrorKind::DeviceLost, "gone"); }), KILN_DEVICE_LOST,
+               "gone");
+}
+
+TEST_CASE_FIXTURE(InC, "a kernel in C checks its text, its grid and its arguments") {
+  KilnKernel* kernel = nullptr;
+  check_status(kiln_kernel_compile(device, store_text.data(), 30, "cut.kir", &kernel),
+               KILN_INVALID_KERNEL, "cut.kir:2:");
+  REQUIRE(kiln_kernel_compile(device, store_text.data(), store_text.size(), {}, &kernel) ==
+          KILN_OK);
+  std::int64_t value = -5;
+  std::array<std::int8_t, 3> y{};
+  std::array<std::int64_t, 3> cubes{2, 1, 1};
+  std::array arguments{DLTensor{&value, x.device, 0, {kDLInt, 64, 1}, {}, {}, 0},
+                       DLTensor{y.data(), x.device, 1, {kDLInt, 8, 1}, &length, {}, 0}};
+  const auto launch = [&](std::size_t count = 2) {
+    return kiln_kernel_launch(kernel, stream, cubes.data(), arguments.data(), count);
+  };
+  CHECK(launch() == KILN_OK);
+  CHECK(y == std::array<std::int8_t, 3>{-5, -5, 0});
+
+  check_status(launch(1), KILN_INVALID_LAUNCH, "has 2 parameters");
+  check_invalid(kiln_kernel_launch(kernel, stream, nullptr, arguments.data(), 2), "`cubes`");
+  cubes = {4, 1, 1};
+  check_status(launch(), KILN_KERNEL_FAULT, "kernel.kir:6");
+  cubes = {1, 1 << 16, 1};
+  check_status(launch(), KILN_INVALID_LAUNCH, "65536");
+  value = 128;
+  check_status(launch(), KILN_INVALID_LAUNCH, "128");
+  arguments[0] = arguments[1];
+  check_status(launch(), KILN_INVALID_LAUNCH, "`arguments[0]`: its parameter is a scalar");
+  kiln_kernel_release(kernel);
+}
+
+TEST_CASE("threads each have their own last message in C") {
+  check_invalid(kiln_device_check(nullptr), "kiln_device_check");
+  std::thread([] {
+    CHECK(std::string(kiln_last_error()).empty());
+    check_invalid(kiln_stream_synchronize(nullptr), "kiln_stream_synchronize");
+  }).join();
+  CHECK(contains(kiln_last_error(), "kiln_device_check"));
+}
+
+TEST_CASE("a device in C takes bundles, strict mode and a cache folder") {
+  KilnDevice* device = nullptr;
+  check_invalid(kiln_device_open("tpu", nullptr, &device), "no device \"tpu\"");
+  const char* const path = "/missing/kernels.bundle";
+  KilnDeviceOptions options{sizeof options, "", &path, 1, 1};
+  check_status(kiln_device_open("dry", &options, &device), KILN_IO, path);
+
+  options.bundle_count = 0;
+  REQUIRE(kiln_device_open("dry", &options, &device) == KILN_OK);
+  KilnKernel* kernel = nullptr;
+  check_status(kiln_kernel_compile(device, store_text.data(), store_text.size(), {}, &kernel),
+               KILN_NOT_IN_BUNDLE, "store");
+  kiln_device_release(device);
+}
+
+} // namespace
+} // namespace kiln::test

@@ -1,0 +1,25 @@
+# The cuda back end on a stand-in for the driver, which models two GPUs or forwards to a real one.
+file(GLOB stand_in_sources CONFIGURE_DEPENDS stand_in/*.cpp)
+add_library(kiln_stand_in SHARED ${stand_in_sources})
+set_target_properties(kiln_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/stand_in)
+target_include_directories(kiln_stand_in PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_options(kiln_stand_in PRIVATE -O0)
+target_link_libraries(kiln_stand_in PUBLIC kiln_cuda_headers)
+
+# Once it is linked, Kiln's dlopen finds it by its name.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(kiln_driver_tests ${sources})
+target_link_libraries(kiln_driver_tests PRIVATE kiln_test_support kiln_stand_in)
+
+find_library(KILN_REAL_DRIVER libcuda.so.1 DOC "The driver that the tests' stand-in forwards to")
+set(model KILN_DEVICE=cuda)
+set(real KILN_DEVICE=cuda KILN_TEST_REAL_DRIVER=${KILN_REAL_DRIVER})
+foreach(mode IN ITEMS model real)
+  kiln_add_test(driver.${mode}.failures ENVIRONMENT ${${mode}}
+                COMMAND kiln_driver_tests "--test-case=a failed call*")
+  kiln_add_test(driver.${mode}.opening ENVIRONMENT ${${mode}}
+                COMMAND kiln_driver_tests --no-skip "--test-case=*fails to open*")
+endforeach()
+kiln_add_test(driver.model.lost COMMAND kiln_driver_tests --no-skip "--test-case=*is lost*")
+kiln_add_test(driver.model.two_gpus COMMAND kiln_driver_tests "--test-suite=two GPUs")

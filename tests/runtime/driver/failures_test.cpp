@@ -1,0 +1,128 @@
+// Each call of the driver fails in turn, in every scene.
+#include "tests/runtime/driver/scenes.hpp"
+#include "tests/support/fixtures.hpp"
+
+#include <iostream>
+#include <thread>
+
+namespace kiln::test {
+namespace {
+
+using Holdings = std::map<std::string, std::int64_t>;
+
+/// Plays scenes on devices of their own, so that each loads its kernels and makes its pool.
+class Stage : OnDevice {
+public:
+  explicit Stage(const Scene& scene) : scene_(scene) {}
+
+  /// Gives the function that failed, or "" if the scene has too few calls.
+  std::string play_with(stand_in::Failure failure) {
+    const Holdings before = holdings();
+    std::string function = fail_and_try_again(failure);
+    INFO("after a failure of ", function);
+    const std::int64_t libraries = stand_in::held()["library"];
+    if (failure.call == 0) {
+      libraries_each_ = libraries - libraries_;
+    } else {
+      CHECK(libraries - libraries_ <= libraries_each_);
+      check_no_leak(before);
+    }
+    libraries_ = libraries;
+    return function;
+  }
+
+  [[nodiscard]] int errors() const { return errors_; }
+
+private:
+  std::string fail_and_try_again(stand_in::Failure failure) {
+    std::optional<Device> own;
+    const auto play = [&] {
+      if (!own) {
+        own = Device::open("cuda", {.allocator = scene_.has_allocator ? host_ : nullptr,
+                                    .simulator = {.seed = 0}});
+      }
+      scene_.play(*own, *host_);
+    };
+    stand_in::arm(failure);
+    std::optional<Error> error;
+    try {
+      play();
+      own.reset();
+    } catch (const Error& thrown) {
+      error = thrown;
+    }
+    std::string function = stand_in::disarm();
+    INFO("after a failure of ", function);
+    check_thread_is_as_it_was(function);
+    if (error) {
+      ++errors_;
+      INFO(std::string(error->what()));
+      CHECK(!function.empty());
+      CHECK(error->kind() == (failure.result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::OutOfMemory
+                                                                         : ErrorKind::Driver));
+      CHECK_NOTHROW(play());
+    }
+    return function;
+  }
+
+  /// Unless the call that would have restored it is the one that failed.
+  static void check_thread_is_as_it_was(const std::string& function) {
+    const bool keeps_context = exchange_context(nullptr) == nullptr;
+    const bool keeps_mode =
+        exchange_capture_mode(CU_STREAM_CAPTURE_MODE_GLOBAL) == CU_STREAM_CAPTURE_MODE_GLOBAL;
+    CHECK((keeps_context || function == "cuCtxSetCurrent"));
+    CHECK((keeps_mode || function == "cuThreadExchangeStreamCaptureMode"));
+  }
+
+  /// Loaded code and staging buffers are kept for good, each buffer with an event.
+  [[nodiscard]] Holdings holdings() const {
+    Holdings held = stand_in::held();
+    held["event"] -= held.extract("pinned memory").mapped();
+    held.erase("library");
+    held["bytes of the host's"] = static_cast<std::int64_t>(host_->bytes_lent());
+    return held;
+  }
+
+  /// What Kiln has put off goes at a later wait, and the driver lets go of a graph in its own time.
+  void check_no_leak(const Holdings& before) const {
+    for (int round = 0; round < 60 && holdings() != before; ++round) {
+      std::this_thread::sleep_for(std::chrono::microseconds(round * round));
+      host_->synchronize();
+      device.wrap_stream(nullptr).synchronize();
+    }
+    for (const auto& [thing, count] : holdings()) {
+      const std::string& leaked = thing;
+      INFO(leaked);
+      CHECK(count == before.at(leaked));
+    }
+  }
+
+  const Scene& scene_;
+  std::shared_ptr<Host> host_ = std::make_shared<Host>(0);
+  std::int64_t libraries_ = stand_in::held()["library"];
+  std::int64_t libraries_each_ = 0;
+  int errors_ = 0;
+};
+
+TEST_CASE("a failed call of the driver gives a typed error or none, leaks nothing, and can be "
+          "tried again") {
+  for (const Scene& scene : scenes()) {
+    SUBCASE(scene.name) {
+      Stage stage(scene);
+      stage.play_with({});
+      std::int64_t call = 1;
+      for (;; ++call) {
+        INFO("at call ", call);
+        const CUresult result = call % 2 == 0 ? CUDA_ERROR_UNKNOWN : CUDA_ERROR_OUT_OF_MEMORY;
+        if (stage.play_with({.call = call, .result = result}).empty()) {
+          break;
+        }
+      }
+      std::cout << scene.name << ": " << call - 1 << " calls, " << stage.errors() << " errors\n";
+      CHECK(stage.errors() > 0);
+    }
+  }
+}
+
+} // namespace
+} // namespace kiln::test

@@ -1,0 +1,113 @@
+// The two GPUs, their contexts and their code. They differ, so a mix-up shows.
+#include "tests/runtime/driver/stand_in/state.hpp"
+
+#include <array>
+#include <cstdio>
+#include <set>
+
+namespace kiln::test::stand_in::model {
+namespace {
+
+struct Library {
+  /// Those on which a function has been asked for.
+  std::set<int> gpus{};
+};
+using Libraries = Table<CUlibrary, Library>;
+
+std::array<char, gpu_count> contexts;
+std::array<int, gpu_count> context_references;
+thread_local CUcontext thread_context = nullptr;
+
+/// A library's one kernel and its functions have the library's own handle.
+Library& library_of(void* kernel) { return *Libraries::at(static_cast<CUlibrary>(kernel)); }
+
+} // namespace
+
+CUcontext context_of(int gpu) { return reinterpret_cast<CUcontext>(&contexts.at(gpu)); }
+
+int current_gpu() {
+  require(thread_context != nullptr, "no context is current");
+  return static_cast<int>(reinterpret_cast<char*>(thread_context) - contexts.data());
+}
+
+void init(unsigned flags) { require(flags == 0, "the flags are not 0"); }
+
+void error_name(CUresult result, const char** name) {
+  *name = result == CUDA_ERROR_OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR";
+}
+
+void error_text(CUresult /*result*/, const char** text) { *text = "from the stand-in driver"; }
+
+void device_count(int* count) { *count = gpu_count; }
+
+void device(CUdevice* device, int ordinal) {
+  require(ordinal >= 0 && ordinal < gpu_count, "there is no such GPU");
+  *device = ordinal;
+}
+
+void device_name(char* name, int room, CUdevice device) {
+  std::snprintf(name, room, "Stand-in GPU %d", device);
+}
+
+void device_attribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  const std::map<CUdevice_attribute, std::array<int, gpu_count>> values{
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, {9, 8}},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, {0, 0}},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, {132, 108}},
+      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, {2048, 2048}},
+      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, {1024, 1024}},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, {232448, 166912}},
+      {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, {1 << 10, 1 << 10}}};
+  require(values.contains(attribute), "the model lacks this attribute");
+  *value = values.at(attribute).at(device);
+}
+
+void retain_context(CUcontext* context, CUdevice device) {
+  ++context_references.at(device);
+  *context = context_of(device);
+}
+
+void current_context(CUcontext* context) { *context = thread_context; }
+
+void set_context(CUcontext context) {
+  thread_context = context;
+  require(context == nullptr || context_references.at(current_gpu()) > 0,
+          "nobody retains the context");
+}
+
+void load_library(CUlibrary* library, const void* image, CUjit_option* /*jit_options*/,
+                  void** /*jit_values*/, unsigned /*jit_count*/, CUlibraryOption* /*options*/,
+                  void** /*values*/, unsigned /*count*/) {
+  require_relaxed();
+  const std::string_view start = static_cast<const char*>(image);
+  require(start.starts_with("\177ELF") || start.starts_with("//"), "the image is no cubin or PTX");
+  *library = Libraries::add({});
+}
+
+void unload_library(CUlibrary library) { Libraries::remove(library); }
+
+void library_kernel(CUkernel* kernel, CUlibrary library, const char* /*name*/) {
+  library_of(library);
+  *kernel = reinterpret_cast<CUkernel>(library);
+}
+
+void kernel_function(CUfunction* function, CUkernel kernel) {
+  library_of(kernel).gpus.insert(current_gpu());
+  *function = reinterpret_cast<CUfunction>(kernel);
+}
+
+void set_function_attribute(CUfunction function, CUfunction_attribute /*attribute*/,
+                            int /*value*/) {
+  require(library_of(function).gpus.contains(current_gpu()), "the function is another GPU's");
+}
+
+void launch(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned /*units_x*/,
+            unsigned /*units_y*/, unsigned /*units_z*/, unsigned /*shared_bytes*/, CUstream stream,
+            void** /*parameters*/, void** /*extra*/) {
+  Stream& queue = *stream_at(stream);
+  require(library_of(function).gpus.contains(queue.gpu), "the kernel was loaded for another GPU");
+  require(x > 0 && y > 0 && z > 0, "the grid is empty");
+  queue.submit([] {});
+}
+
+} // namespace kiln::test::stand_in::model

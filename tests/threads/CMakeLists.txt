@@ -1,0 +1,25 @@
+# The stress test, and all that runs under ThreadSanitizer.
+add_executable(kiln_stress_test stress_test.cpp)
+target_link_libraries(kiln_stress_test PRIVATE kiln_test_support)
+add_dependencies(kiln_stress_test kiln_stand_in)
+kiln_add_test(threads.stress.sim COMMAND kiln_stress_test
+              ENVIRONMENT KILN_DEVICE=sim KILN_TEST_LAUNCHES=4000)
+kiln_add_test(threads.stress.model COMMAND kiln_stress_test
+              ENVIRONMENT KILN_DEVICE=cuda KILN_TEST_LAUNCHES=40000
+                          LD_LIBRARY_PATH=$<TARGET_FILE_DIR:kiln_stand_in>)
+kiln_add_test(stress.cuda COMMAND kiln_stress_test ENVIRONMENT KILN_DEVICE=cuda)
+
+# The batch kernels' cases, and each with "thread" in its name. Other builds run them in their suites.
+if(is_sanitized STREQUAL -fsanitize=thread)
+  add_custom_target(kiln_thread_tests DEPENDS kiln_stress_test)
+  foreach(suite IN ITEMS device driver tune unit)
+    add_dependencies(kiln_thread_tests kiln_${suite}_tests)
+    kiln_add_test(threads.${suite} COMMAND kiln_${suite}_tests --test-case=*thread*
+                  ENVIRONMENT KILN_DEVICE=sim)
+  endforeach()
+  kiln_add_test(threads.batch COMMAND kiln_device_tests --test-suite=batch
+                ENVIRONMENT KILN_DEVICE=sim)
+  add_dependencies(kiln_thread_tests kiln_bundle_tests)
+  kiln_add_test(threads.bundle COMMAND kiln_bundle_tests --test-case=*thread*
+                ENVIRONMENT KILN_NVRTC=$<TARGET_FILE:kiln_stand_in_nvrtc>)
+endif()

@@ -1,0 +1,81 @@
+"""The C API from Python on the simulator, with NumPy's own DLTensors and NumPy as the oracle."""
+
+import gc
+import itertools
+import os
+import sys
+import unittest
+from ctypes import c_size_t
+
+import numpy as np
+
+from command import EXAMPLES, LIBRARIES
+
+os.environ["KILN_LIBRARY"] = str(LIBRARIES / "libkiln.so")
+sys.path.append(str(EXAMPLES))
+import kiln_ctypes as kiln
+
+
+def softmax(x, axis):
+    return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+
+
+def rms_norm(x, weight, eps):
+    return x / np.sqrt((x * x).mean(-1, keepdims=True) + eps) * weight
+
+
+class CApi(unittest.TestCase):
+    def setUp(self):
+        self.device = kiln.Device("sim")
+        self.stream = kiln.Stream(self.device)
+        self.x = np.random.default_rng(1).normal(size=(6, 10))
+
+    def test_each_family_writes_into_a_gapped_view_and_nowhere_else(self):
+        x, weight = self.x, np.linspace(1, 2, 10)
+        for name, operands, options, wanted in (
+            ("sum", [x.T], {"axes": [-1]}, x.sum(0)),
+            ("argmax", [x[::-1, ::2]], {"axes": [1]}, x[::-1, ::2].argmax(1)),
+            ("var", [x], {"axes": [0], "keepdims": 1}, x.var(0, keepdims=True)),
+            ("softmax", [x], {"axes": [0], "strategy": b"heuristic"}, softmax(x, 0)),
+            ("rms_norm", [x, weight], {"eps": 0.5}, rms_norm(x, weight, 0.5)),
+            ("cumsum", [x], {}, x.cumsum()),
+            ("transpose", [x], {}, x.T),
+        ):
+            with self.subTest(name):
+                memory = np.full((*wanted.shape, 2), 77, wanted.dtype)
+                self.stream.run(name, operands, memory[..., 1], **options)
+                np.testing.assert_allclose(memory[..., 1], wanted, rtol=1e-12)
+                np.testing.assert_array_equal(memory[..., 0], 77)
+                made = np.asarray(self.stream.run_new(name, operands, **options))
+                self.assertEqual((made.dtype, made.shape), (wanted.dtype, wanted.shape))
+                np.testing.assert_allclose(made, wanted, rtol=1e-12)
+
+    def test_every_dtype_that_numpy_exports_is_taken(self):
+        for dtype in "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8":
+            x = np.arange(-3, 4).astype(dtype)
+            made = np.asarray(self.stream.run_new("max", [x]))
+            self.assertEqual((made.dtype, made.shape, made), (x.dtype, (), x.max()))
+
+    def test_a_result_outlives_its_stream_and_its_device(self):
+        made = np.asarray(self.stream.run_new("transpose", [self.x]))
+        del self.stream, self.device
+        gc.collect()
+        np.testing.assert_array_equal(made, self.x.T)
+
+    def test_a_kernel_of_text_takes_a_scalar_and_tensors(self):
+        kernel = kiln.Kernel(self.device, (EXAMPLES / "scale_and_count.kir").read_bytes(), "s.kir")
+        x = self.x.astype(np.float32).ravel()
+        y, negatives = np.zeros_like(x), np.zeros(1, np.uint32)
+        self.stream.launch(kernel, 1, np.array(2.5), x, y, negatives)
+        self.stream.synchronize()
+        np.testing.assert_array_equal(y, x * np.float32(2.5))
+        self.assertEqual(negatives[0], (x < 0).sum())
+        with self.assertRaisesRegex(kiln.KilnError, r"s\.kir:16: .*out of bounds") as fault:
+            self.stream.launch(kernel, 1, np.array(2.5), x, y[:5], negatives)
+        self.assertEqual(fault.exception.status, 4)
+
+    def test_the_operations_are_listed_in_order(self):
+        names = (kiln.library.kiln_operation_name(c_size_t(i)) for i in itertools.count())
+        listed = list(itertools.takewhile(bool, names))
+        self.assertEqual(listed, sorted(listed))
+        self.assertLessEqual({b"sum", b"gelu", b"layer_norm", b"cumsum"}, set(listed))
