@@ -185,7 +185,7 @@ TEST_CASE_FIXTURE(WithHost, "a stream that is held up delays no transfer on anot
     return same;
   });
   CHECK(is_right.wait_for(std::chrono::minutes(1)) == std::future_status::ready);
-  std::atomic_ref(*gate) = 1;
+  std::atomic_ref(*gate).store(1);
   CHECK(is_right.get());
   stuck.get();
   CHECK(held.download<int>(large_target) == large);

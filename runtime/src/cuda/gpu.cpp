@@ -28,13 +28,17 @@ constexpr std::array fatal_errors{CUDA_ERROR_CONTAINED,
 
 constexpr int first_with_specific_form = 90;
 
+ErrorKind kind_of(CUresult result) {
+  return result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::OutOfMemory : ErrorKind::Driver;
+}
+
 } // namespace
 
 Gpu& Gpu::get(int ordinal) {
   const Driver& driver = Driver::get();
   int count = 0;
   if (const CUresult result = driver.device_count(&count); result != CUDA_SUCCESS) {
-    fail(ErrorKind::Driver, "cannot count the GPUs ({})", driver.explain(result));
+    fail(kind_of(result), "cannot count the GPUs ({})", driver.explain(result));
   }
   if (ordinal < 0 || ordinal >= count) {
     fail(ErrorKind::Unavailable, "there is no cuda:{}; the GPUs here are cuda:0 to cuda:{}",
@@ -102,8 +106,7 @@ void Gpu::report(CUresult result, std::string_view action) {
          "the device \"sim\" to find the line",
          driver_.explain(fatal_));
   }
-  fail(result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::OutOfMemory : ErrorKind::Driver,
-       "cannot {} ({})", action, driver_.explain(result));
+  fail(kind_of(result), "cannot {} ({})", action, driver_.explain(result));
 }
 
 Gpu::Current::Current(Gpu& gpu) : gpu_(gpu) {

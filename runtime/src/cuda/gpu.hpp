@@ -10,6 +10,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 namespace kiln::detail::cuda {
@@ -79,7 +80,12 @@ public:
   /// For destructors. After a fault, a fork or the driver's exit, there is nothing left to free.
   template <class Work> void clean_up(const Work& work) noexcept {
     try {
-      const Relaxed relaxed(*this);
+      std::optional<Relaxed> relaxed;
+      try {
+        relaxed.emplace(*this);
+      } catch (const Error&) {
+        require_usable(); // A handle can be destroyed from any context.
+      }
       work();
     } catch (const std::exception&) { // NOLINT(bugprone-empty-catch)
     }

@@ -154,8 +154,11 @@ public:
     Capture capture;
     begin_capture(capture);
     CUgraph graph = nullptr;
-    const auto destroy =
-        llvm::make_scope_exit([&] { gpu_.clean_up([&] { driver_.destroy_graph(graph); }); });
+    const auto destroy = llvm::make_scope_exit([&] {
+      if (graph != nullptr) {
+        gpu_.clean_up([&] { driver_.destroy_graph(graph); });
+      }
+    });
     try {
       work();
     } catch (...) {
@@ -226,11 +229,13 @@ private:
   }
 
   void give_stream_back() noexcept {
-    const auto give_back = [&] {
-      const std::scoped_lock lock(mutex_);
-      stream_.give_back();
+    const auto give_back = [&](Handover handover) {
+      return try_to([&] {
+        const std::scoped_lock lock(mutex_);
+        stream_.give_back(handover);
+      });
     };
-    if (!try_to(give_back)) {
+    if (!give_back(Handover::OnDevice) && !give_back(Handover::OnHost)) {
       retry_later([this] { give_stream_back(); });
     }
   }
@@ -302,11 +307,12 @@ private:
     capture_ = &capture;
   }
 
-  CUresult end_capture(CUgraph& graph) {
+  CUresult end_capture(CUgraph& graph) noexcept {
     const std::scoped_lock lock(mutex_);
     capture_ = nullptr;
-    const Gpu::Current current(gpu_);
-    return driver_.end_capture(stream_.get(), &graph);
+    CUresult result = CUDA_SUCCESS; // If the GPU is lost, the next call says so.
+    gpu_.clean_up([&] { result = driver_.end_capture(stream_.get(), &graph); });
+    return result;
   }
 
   Memory& memory_;

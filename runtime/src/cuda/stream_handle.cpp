@@ -50,7 +50,7 @@ bool StreamHandle::is_capturing() const {
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-void StreamHandle::give_back() {
+void StreamHandle::give_back(Handover handover) {
   if (is_own_ || needs_context()) { // Nobody destroys a default stream.
     return;
   }
@@ -58,6 +58,13 @@ void StreamHandle::give_back() {
   const bool is_captured = is_capturing();
   if (is_captured && (first_capture_ == 0 || first_capture_ != active_capture(gpu_, stream_).id)) {
     fail(ErrorKind::InvalidArgument, "no event can mark the end of the work before the capture");
+  }
+  if (handover == Handover::OnHost) {
+    if (!is_captured) {
+      gpu_.check(gpu_.driver().synchronize_stream(stream_), "wait for a stream");
+    }
+    stream_ = gpu_.side_stream();
+    return;
   }
   CUstream successor = make_stream();
   auto undo = llvm::make_scope_exit([&] { gpu_.driver().destroy_stream(successor); });

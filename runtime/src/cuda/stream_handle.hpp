@@ -8,6 +8,14 @@
 
 namespace kiln::detail::cuda {
 
+/// How a stream of Kiln's comes to follow the work on one that is given back.
+enum class Handover : std::uint8_t {
+  /// A new stream waits for an event.
+  OnDevice,
+  /// The caller waits, and the side stream takes over. The driver has nothing to make.
+  OnHost
+};
+
 class StreamHandle {
 public:
   /// With no handle, it makes a stream. Throws if the handle is of another context.
@@ -36,7 +44,7 @@ public:
   /// Lets the host program destroy a stream that it lent: one of Kiln's goes on from where that
   /// is now. No other function may run meanwhile. Throws within a capture that began after it was
   /// lent.
-  void give_back();
+  void give_back(Handover handover);
 
 private:
   [[nodiscard]] CUstream make_stream() const;

@@ -23,6 +23,7 @@ public:
     const std::int64_t libraries = stand_in::held()["library"];
     if (failure.call == 0) {
       libraries_each_ = libraries - libraries_;
+      settle_until({});
     } else {
       CHECK(libraries - libraries_ <= libraries_each_);
       check_no_leak(before);
@@ -84,12 +85,16 @@ private:
   }
 
   /// What Kiln has put off goes at a later wait, and the driver lets go of a graph in its own time.
-  void check_no_leak(const Holdings& before) const {
-    for (int round = 0; round < 60 && holdings() != before; ++round) {
+  void settle_until(const Holdings& expected) const {
+    for (int round = 0; round < 60 && holdings() != expected; ++round) {
       std::this_thread::sleep_for(std::chrono::microseconds(round * round));
       host_->synchronize();
       device.wrap_stream(nullptr).synchronize();
     }
+  }
+
+  void check_no_leak(const Holdings& before) const {
+    settle_until(before);
     for (const auto& [thing, count] : holdings()) {
       const std::string& leaked = thing;
       INFO(leaked);
