@@ -1,4 +1,5 @@
 // What each pass makes of a small kernel, and what it must leave alone.
+#include "ir/src/compact.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/signature.hpp"
 #include "ir/src/text/parse.hpp"
@@ -200,6 +201,20 @@ TEST_CASE("shared arrays take the same room only across a barrier that every uni
   CHECK(bytes("%n = for %i, %i, %i : i32 {" + a + "barrier" + b + "barrier\n}") == apart);
   CHECK(bytes("%r = remote %a, %i : cluster<i32>\nstore %r, %i, %i\nbarrier" + b) == apart);
   check_stays("pack", "%a = shared len=4 offset=64 : shared<i32>\n%b = shared len=4 : shared<i32>");
+}
+
+TEST_CASE("compaction keeps the text, and only the instructions that are in it") {
+  const Function function = after_passes({"dce"}, R"(
+  %unused = add %i, %i : i32
+  if %c {
+    %also_unused = multiply %i, %i : i32
+    %difference = subtract %i, %i : i32
+    store %y, %i, %difference
+  })");
+  const Function compact = compacted(function);
+  verify(compact);
+  CHECK(print(compact) == print(function));
+  CHECK(compact.instructions.size() == 8); // Five parameters, the `if`, and two in it.
 }
 
 } // namespace

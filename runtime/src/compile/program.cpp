@@ -1,6 +1,7 @@
 // The stages from IR to binary, and the public view of them.
 #include "runtime/src/compile/program.hpp"
 
+#include "ir/src/compact.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/print.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 Function optimized(Function function) {
   run_passes(function);
-  return function;
+  return compacted(std::move(function));
 }
 
 } // namespace
