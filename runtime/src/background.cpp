@@ -23,6 +23,7 @@ public:
     llvm::DefaultThreadPool pool;
     std::vector<std::shared_future<void>> loads;
     const std::scoped_lock lock(mutex_);
+    loads.reserve(programs_.size());
     for (Program* program : programs_) {
       loads.push_back(pool.async([this, program] { program->executable(backend()); }));
     }

@@ -65,9 +65,12 @@ void require_reach(const Device& device, const DLDevice& given) {
   if (is_own || is_everywhere || !has_memory(device)) {
     return;
   }
-  const std::string place = type == kDLCPU    ? "in host memory"
-                            : type == kDLCUDA ? fmt::format("on cuda:{}", given.device_id)
-                                              : fmt::format("on a device of type {}", type);
+  std::string place = fmt::format("on a device of type {}", type);
+  if (type == kDLCPU) {
+    place = "in host memory";
+  } else if (type == kDLCUDA) {
+    place = fmt::format("on cuda:{}", given.device_id);
+  }
   fail(ErrorKind::InvalidArgument, "a DLTensor {} cannot be used on {}; move it there first", place,
        device.name());
 }

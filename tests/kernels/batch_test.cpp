@@ -98,7 +98,7 @@ TEST_CASE_FIXTURE(WithEcho, "an invalid input is refused before it is queued") {
 
 TEST_CASE_FIXTURE(WithEcho, "a deadline cancels a queued request, and frees its place") {
   const Echo echo = make({.queue_depth = 2});
-  std::future<std::string> held = hold(echo);
+  hold(echo);
   std::future<std::string> patient = echo.execute_with_timeout("a", std::chrono::hours::max());
   for (const auto timeout : {5ms, 0ms, -5ms}) {
     check_error(ErrorKind::Timeout, "ms after it came): the deadline passed while it was queued",
@@ -189,7 +189,7 @@ TEST_CASE_FIXTURE(WithEcho, "the log names each request and its deadline") {
 
 TEST_CASE_FIXTURE(WithEcho, "a shutdown drains, then refuses, and threads may repeat it") {
   const Echo echo = make();
-  std::future<std::string> held = hold(echo);
+  hold(echo);
   std::future<std::string> waiting = echo.execute("a");
   const auto shut_down = [&] {
     echo.shutdown();
@@ -212,7 +212,7 @@ TEST_CASE_FIXTURE(WithEcho, "a shutdown drains, then refuses, and threads may re
 TEST_CASE_FIXTURE(WithEcho, "the last copy drains the queue, even on the kernel's own threads") {
   CHECK(make().execute("a").get() == "a");
   std::optional<Echo> echo = make();
-  std::future<std::string> held = hold(*echo);
+  hold(*echo);
   std::promise<void> gone;
   const std::string text = "b";
   auto drop_kernel = [kept = echo, &gone](const std::string*) mutable {
@@ -265,12 +265,12 @@ TEST_CASE_FIXTURE(WithEcho, "a health check tells a sound kernel from a slow or 
   expect("unhealthy", "a wrong answer");
   is_wrong = false;
 
-  std::future<std::string> held = hold(echo);
+  hold(echo);
   echo.refresh_config({.health_timeout = 1ms});
   expect("degraded", "the deadline passed");
 
   echo.refresh_config({.queue_depth = 1, .health_timeout = 1h});
-  std::future<std::string> waiting = echo.execute("a");
+  static_cast<void>(echo.execute("a"));
   std::future<void> relief = std::async(std::launch::async, [&] {
     while (!contains((std::ostringstream() << echo).str(), "2 of 1")) {
       std::this_thread::yield();
@@ -278,6 +278,7 @@ TEST_CASE_FIXTURE(WithEcho, "a health check tells a sound kernel from a slow or 
     let_go.release();
   });
   expect("degraded", "1 of 1 places");
+  relief.get();
 }
 
 TEST_CASE_FIXTURE(WithEcho, "a kernel that lacks a part, or a device that suits it, says so") {

@@ -148,7 +148,8 @@ TEST_CASE_FIXTURE(InC, "no exception leaves the C API") {
 
 TEST_CASE_FIXTURE(InC, "a kernel in C checks its text, its grid and its arguments") {
   KilnKernel* kernel = nullptr;
-  check_status(kiln_kernel_compile(device, store_text.data(), 30, "cut.kir", &kernel),
+  const std::string_view cut = store_text.substr(0, 30);
+  check_status(kiln_kernel_compile(device, cut.data(), cut.size(), "cut.kir", &kernel),
                KILN_INVALID_KERNEL, "cut.kir:2:");
   REQUIRE(kiln_kernel_compile(device, store_text.data(), store_text.size(), {}, &kernel) ==
           KILN_OK);

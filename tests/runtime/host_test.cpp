@@ -146,7 +146,7 @@ TEST_CASE_FIXTURE(WithHost, "an owner that frees its memory does not ruin the ho
   static_cast<void>(stream.wrap(memory.get(), i32, {1}, {1}, memory));
   memory.reset();
   call_driver("cuCtxSynchronize");
-  std::optional<Tensor> total;
+  Tensor total = x;
   const HostGraph graph(native.get(), [&] {
     total = ops::sum(captured, x);
     CHECK(!watch.expired());
@@ -154,7 +154,7 @@ TEST_CASE_FIXTURE(WithHost, "an owner that frees its memory does not ruin the ho
     CHECK(watch.expired());
   });
   graph.launch();
-  check(total.value(), {3});
+  check(total, {3});
 }
 
 TEST_CASE_FIXTURE(WithHost, "a stream that is held up delays no transfer on another") {

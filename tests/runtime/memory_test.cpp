@@ -143,9 +143,9 @@ TEST_CASE_FIXTURE(OnDevice, "threads transfer any size, and may change the bytes
     }
     return are_right;
   };
-  std::vector<std::future<bool>> results;
-  for (int thread = 0; thread < (is_gpu() ? 4 : 2); ++thread) {
-    results.push_back(std::async(std::launch::async, round_trips, thread * 1000));
+  std::vector<std::future<bool>> results(is_gpu() ? 4 : 2);
+  for (int thread = 0; thread < std::ssize(results); ++thread) {
+    results[thread] = std::async(std::launch::async, round_trips, thread * 1000);
   }
   for (std::future<bool>& result : results) {
     CHECK(result.get());

@@ -22,8 +22,8 @@ int pop(nvtxDomainHandle_t /*domain*/) { return --depth; }
 
 } // namespace
 
-// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] int
+// NOLINTNEXTLINE(readability-identifier-naming): NVTX looks for this name.
 InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get) {
   NvtxFunctionTable table = nullptr;
   unsigned size = 0;

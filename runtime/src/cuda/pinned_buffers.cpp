@@ -5,6 +5,7 @@
 #include "runtime/src/cuda/gpu.hpp"
 
 #include <llvm/ADT/ScopeExit.h>
+#include <llvm/ADT/SmallPtrSet.h>
 
 #include <algorithm>
 #include <cstring>
@@ -58,7 +59,11 @@ void PinnedBuffers::lend(CUstream stream, const std::function<void(std::byte*)>&
 
 std::unique_ptr<PinnedBuffers::Buffer> PinnedBuffers::take(CUstream stream) {
   const auto is_own = [&](const auto& buffer) { return buffer->stream == stream; };
-  const auto is_done = [](const auto& buffer) { return buffer->last_use.is_reached(); };
+  // Queries contend with other threads' copies. If a stream's oldest is not done, none is.
+  llvm::SmallPtrSet<const void*, 8> asked;
+  const auto is_done = [&](const auto& buffer) {
+    return asked.insert(buffer->stream).second && buffer->last_use.is_reached();
+  };
   std::unique_lock lock(mutex_);
   const bool has_its_fill = std::ranges::count_if(returned_, is_own) >= most_queued_;
   const auto chosen = has_its_fill ? std::ranges::find_if(returned_, is_own)

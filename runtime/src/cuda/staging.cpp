@@ -16,8 +16,9 @@ constexpr int most_small = 64;
 /// Large enough to hide the driver's calls, and small enough to share out evenly.
 constexpr std::size_t large_bytes = std::size_t{1} << 20;
 constexpr int most_large = 32;
-/// Besides the caller. A server's core copies about 3 GB/s, and PCIe 5 takes over 40.
-constexpr unsigned most_helpers = 13;
+/// Besides the caller. A server's core copies about 3 GB/s, and PCIe 5 takes about 40. More threads
+/// contend for the driver's lock.
+constexpr unsigned most_helpers = 11;
 
 /// The numbered pieces of one transfer. A helper may come after they are all done, since another
 /// transfer can keep it, so nobody waits for helpers.

@@ -11,7 +11,7 @@
 namespace kiln::test {
 namespace {
 
-enum class Ending : std::uint8_t { Passed, TooFewCalls = 10, Failed, NoGpu };
+enum class Ending : std::uint8_t { Passed = 0, TooFewCalls = 10, Failed = 11, NoGpu = 12 };
 
 constexpr unsigned seconds_to_hang = 120;
 

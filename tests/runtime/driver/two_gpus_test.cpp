@@ -66,9 +66,9 @@ TEST_CASE_FIXTURE(TwoGpus,
     }
     return exchange_context(nullptr) == other.context();
   };
-  std::vector<std::future<bool>> players;
-  for (int i = 0; i < 4; ++i) {
-    players.push_back(std::async(std::launch::async, play, i % 2 == 0 ? first : second, i % 2));
+  std::vector<std::future<bool>> players(4);
+  for (int i = 0; i < std::ssize(players); ++i) {
+    players[i] = std::async(std::launch::async, play, i % 2 == 0 ? first : second, i % 2);
   }
   for (std::future<bool>& keeps_context : players) {
     CHECK(keeps_context.get());
