@@ -63,10 +63,12 @@ endforeach()
 
 add_executable(kiln_statics_test runtime/statics.cpp)
 target_link_libraries(kiln_statics_test PRIVATE kiln_test_options kiln::kiln)
-foreach(device IN ITEMS sim cuda)
-  kiln_add_test(statics.${device} COMMAND kiln_statics_test ENVIRONMENT KILN_DEVICE=${device})
-  set_tests_properties(statics.${device} PROPERTIES FAIL_REGULAR_EXPRESSION ".")
-endforeach()
+add_dependencies(kiln_statics_test kiln_stand_in)
+kiln_add_test(statics.sim COMMAND kiln_statics_test ENVIRONMENT KILN_DEVICE=sim)
+kiln_add_test(statics.cuda COMMAND kiln_statics_test ENVIRONMENT KILN_DEVICE=cuda)
+kiln_add_test(statics.model COMMAND kiln_statics_test
+              ENVIRONMENT KILN_DEVICE=cuda LD_LIBRARY_PATH=$<TARGET_FILE_DIR:kiln_stand_in>)
+set_tests_properties(statics.sim statics.cuda statics.model PROPERTIES FAIL_REGULAR_EXPRESSION ".")
 
 # A locale with a decimal comma, which few machines have installed.
 set(locales ${CMAKE_CURRENT_BINARY_DIR}/locales)

@@ -54,7 +54,8 @@ class RunOptions(ctypes.Structure):
     )
 
     def __init__(self, axes: Sequence[int] = (), eps: float | None = None, **fields: Any) -> None:
-        super().__init__(ctypes.sizeof(self), (c_int64 * len(axes))(*axes), len(axes), **fields)
+        listed = (c_int64 * len(axes))(*axes) if axes else None
+        super().__init__(ctypes.sizeof(self), listed, len(axes), **fields)
         if eps is not None:
             self.eps = ctypes.pointer(c_double(eps))
 

@@ -3,12 +3,12 @@
 #include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/state.hpp"
+#include "runtime/src/workers.hpp"
 
 #include <kiln/runtime/allocator.hpp>
 #include <kiln/runtime/background.hpp>
 
 #include <llvm/Support/MathExtras.h>
-#include <llvm/Support/ThreadPool.h>
 
 namespace kiln {
 namespace detail {
@@ -20,17 +20,17 @@ public:
 
   /// Loads every program that has been launched, and throws the first one's error.
   void load_all() {
-    llvm::DefaultThreadPool pool;
-    std::vector<std::shared_future<void>> loads;
     const std::scoped_lock lock(mutex_);
+    std::vector<std::future<void>> loads;
     loads.reserve(programs_.size());
+    Workers workers;
     for (Program* program : programs_) {
-      loads.push_back(pool.async([this, program] { program->executable(backend()); }));
+      const auto load = std::make_shared<std::packaged_task<void()>>(
+          [this, program] { program->executable(backend()); });
+      loads.push_back(load->get_future());
+      workers.run([load] { (*load)(); });
     }
-    pool.wait();
-    for (const std::shared_future<void>& load : loads) {
-      load.get();
-    }
+    std::ranges::for_each(loads, &std::future<void>::get);
   }
 
   void launch(Program& program, const Launch& /*launch*/) override {
@@ -88,12 +88,17 @@ std::future<void> compile_in_background(const Device& device,
   if (!work) {
     detail::fail(ErrorKind::InvalidArgument, "compile_in_background needs a function to call");
   }
-  return std::async(std::launch::async, [device, rehearse = std::move(work)] {
+  const auto compile = [device, rehearse = std::move(work)] {
     const auto queue = std::make_shared<detail::LoadingQueue>(
         detail::Access::state(device).backend().shared_from_this());
     rehearse(detail::Access::stream(device, std::make_shared<detail::StreamState>(queue)));
     queue->load_all();
-  });
+  };
+  try {
+    return std::async(std::launch::async, compile);
+  } catch (const std::system_error& error) {
+    detail::fail_to_start_thread(error);
+  }
 }
 
 } // namespace kiln

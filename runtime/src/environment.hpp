@@ -15,6 +15,11 @@ inline std::string environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+/// A path with its leading `~` expanded, which only a shell would have done.
+inline std::string with_home(const std::string& path) {
+  return path == "~" || path.starts_with("~/") ? environment("HOME") + path.substr(1) : path;
+}
+
 /// Whether the variable is "1". Throws unless it is that, "0" or empty.
 inline bool is_switched_on(const char* name) {
   const std::string value = environment(name);

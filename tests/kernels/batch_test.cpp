@@ -268,17 +268,51 @@ TEST_CASE_FIXTURE(WithEcho, "a health check tells a sound kernel from a slow or 
   hold(echo);
   echo.refresh_config({.health_timeout = 1ms});
   expect("degraded", "the deadline passed");
+  let_go.release();
+}
 
-  echo.refresh_config({.queue_depth = 1, .health_timeout = 1h});
-  static_cast<void>(echo.execute("a"));
-  std::future<void> relief = std::async(std::launch::async, [&] {
-    while (!contains((std::ostringstream() << echo).str(), "2 of 1")) {
-      std::this_thread::yield();
+TEST_CASE_FIXTURE(WithEcho, "a health check finds a queue crowded, and takes no place in it") {
+  // Each request queues the next, so that three or four always wait.
+  std::optional<Echo> echo;
+  std::atomic<bool> goes_on = true;
+  std::atomic<int> refused = 0;
+  Echo::Steps relay = steps();
+  relay.compute = [&, usual = relay.compute](const BatchCall& call, const std::string& text) {
+    try {
+      if (text == "next" && goes_on && echo) {
+        static_cast<void>(echo->execute(text));
+      }
+    } catch (const Error& error) {
+      refused += error.kind() == ErrorKind::QueueFull ? 1 : 0;
     }
-    let_go.release();
-  });
-  expect("degraded", "1 of 1 places");
-  relief.get();
+    return usual(call, text);
+  };
+  const Echo& busy =
+      echo.emplace(Echo({.id = "echo"}, relay, device, {.queue_depth = 4, .health_timeout = 1h}));
+  hold(busy);
+  for (int i = 0; i < 4; ++i) {
+    static_cast<void>(busy.execute("next"));
+  }
+  let_go.release();
+  for (int i = 0; i < 100; ++i) {
+    const Health health = busy.health_check();
+    CHECK(health.status == HealthStatus::Degraded);
+    CHECK(contains(health.reason, "of 4 places"));
+  }
+  goes_on = false;
+  busy.shutdown();
+  CHECK(refused == 0);
+}
+
+TEST_CASE_FIXTURE(WithEcho, "an error of the user's own class keeps it") {
+  struct Mine : Error {
+    using Error::Error;
+  };
+  Echo::Steps throwing = steps();
+  throwing.compute = [](const BatchCall&, const std::string&) -> std::string {
+    throw Mine(ErrorKind::InvalidArgument, "mine");
+  };
+  CHECK_THROWS_AS(Echo({.id = "echo"}, throwing, device).execute("a").get(), Mine);
 }
 
 TEST_CASE_FIXTURE(WithEcho, "a kernel that lacks a part, or a device that suits it, says so") {

@@ -82,6 +82,8 @@ TEST_CASE_FIXTURE(InC, "the C API refuses each null that it cannot take") {
   check_invalid(kiln_kernel_launch(nullptr, stream, cubes.data(), &x, 1), "`kernel` is null");
   const KilnRunOptions no_axes{sizeof no_axes, nullptr, 1, {}, {}, {}, {}};
   check_invalid(sum(&no_axes), "`options->axes` is null");
+  const KilnRunOptions no_count{sizeof no_count, cubes.data(), 0, {}, {}, {}, {}};
+  check_invalid(sum(&no_count), "`options->axis_count` is 0");
 
   kiln_device_release(nullptr);
   kiln_stream_release(nullptr);
@@ -103,7 +105,8 @@ TEST_CASE_FIXTURE(InC, "a refused call in C names its cause, and writes nothing"
   CHECK(total_value == 0);
 }
 
-TEST_CASE_FIXTURE(InC, "options in C may be of an earlier version, or of a later one if unused") {
+TEST_CASE_FIXTURE(
+    InC, "options in C may be of a later version if its fields are unused, but never cut short") {
   struct Later {
     KilnRunOptions known;
     std::int64_t added;
@@ -113,10 +116,8 @@ TEST_CASE_FIXTURE(InC, "options in C may be of an earlier version, or of a later
   later.added = 1;
   check_invalid(sum(&later.known), "use a later Kiln");
 
-  later.known.strategy = "no such strategy";
-  later.known.size = offsetof(KilnRunOptions, strategy);
-  CHECK(sum(&later.known) == KILN_OK);
-  for (const std::size_t size : {std::size_t{0}, std::size_t{13}, std::size_t{1} << 40}) {
+  for (const std::size_t size : {std::size_t{0}, sizeof(void*), sizeof later.known - 8,
+                                 sizeof later.known + 1, std::size_t{1} << 40}) {
     later.known.size = size;
     check_invalid(sum(&later.known), "set it to the struct's sizeof");
   }
@@ -151,7 +152,8 @@ TEST_CASE_FIXTURE(InC, "a kernel in C checks its text, its grid and its argument
   const std::string_view cut = store_text.substr(0, 30);
   check_status(kiln_kernel_compile(device, cut.data(), cut.size(), "cut.kir", &kernel),
                KILN_INVALID_KERNEL, "cut.kir:2:");
-  REQUIRE(kiln_kernel_compile(device, store_text.data(), store_text.size(), {}, &kernel) ==
+  // With the literal's terminator, as its sizeof would count.
+  REQUIRE(kiln_kernel_compile(device, store_text.data(), store_text.size() + 1, {}, &kernel) ==
           KILN_OK);
   std::int64_t value = -5;
   std::array<std::int8_t, 3> y{};

@@ -58,6 +58,10 @@ class Cache(CommandTest):
             key = self.stats("gelu", "f32:64", env=env)["key"]
             self.assertTrue((self.cache / folder / f"{key}.kbin").is_file())
 
+    def test_a_folder_may_start_at_home(self):
+        self.stats("gelu", "f32:64", env={"KILN_CACHE_DIR": "~/mine", "HOME": self.cache})
+        self.assertEqual(len(list((self.cache / "mine").glob("*.kbin"))), 1)
+
     def test_an_unusable_folder_gives_one_warning_and_the_work_goes_on(self):
         file = self.folder / "file"
         file.write_text("precious")

@@ -23,7 +23,7 @@ class Tuning(CommandTest):
         self.assertRegex(notes, "(?s)tuning gelu.*compiling.*checking.*timing")
         report = self.json(*call)
         (tuning,) = report["tuning"]
-        self.assertEqual(tuning["origin"], "disk")
+        self.assertEqual(tuning["origin"], "stored")
         text = self.text(*call)
         for candidate in tuning["candidates"]:
             self.assertIn(candidate["name"], text)

@@ -32,13 +32,13 @@ void note_tuning_progress(const Device& device) {
 }
 
 bool has_tuned(const Device& device) {
-  return !std::ranges::all_of(tuning_reports(device), &TuningReport::is_from_disk);
+  return !std::ranges::all_of(tuning_reports(device), &TuningReport::is_stored);
 }
 
 std::string to_text(const TuningReport& report) {
   std::string text =
       fmt::format("candidates of {} for {}, tuned {}in {:.2f} s:\n", report.operation, report.key,
-                  report.is_from_disk ? "earlier " : "", report.seconds);
+                  report.is_stored ? "earlier " : "", report.seconds);
   std::vector<const Trial*> trials(report.trials.size());
   std::ranges::transform(report.trials, trials.begin(), [](const Trial& trial) { return &trial; });
   std::ranges::stable_sort(
@@ -56,7 +56,7 @@ void write_report(Json& json, const TuningReport& report) {
     json.attribute("operation", json_text(report.operation));
     json.attribute("key", json_text(report.key));
     json.attribute("winner", json_text(report.trials[report.winner].candidate));
-    json.attribute("origin", report.is_from_disk ? "disk" : "tuned");
+    json.attribute("origin", report.is_stored ? "stored" : "tuned");
     json.attribute("seconds", report.seconds);
     json.attributeArray("candidates", [&] {
       for (const Trial& trial : report.trials) {

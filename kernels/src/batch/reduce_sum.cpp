@@ -69,8 +69,10 @@ double sum_of(const BatchCall& call, std::span<const float> values) {
   if (values.size() <= piece_values) {
     return sum_from(call.stream, 0);
   }
+  // Deferred if no thread can be started. That attempt would consume an argument, so it has none.
+  const Stream second = new_batch_stream(call.stream.device());
   std::future<double> odd =
-      std::async(std::launch::async, sum_from, new_batch_stream(call.stream.device()), 1);
+      std::async(std::launch::async | std::launch::deferred, [&] { return sum_from(second, 1); });
   const double even = sum_from(call.stream, 0);
   return even + odd.get();
 }

@@ -69,6 +69,9 @@ std::exception_ptr BatchRequest::blame(const std::exception_ptr& error) const {
   try {
     std::rethrow_exception(error);
   } catch (const Error& cause) {
+    if (typeid(cause) != typeid(Error)) { // A copy would lose the type that its catcher names.
+      return error;
+    }
     return std::make_exception_ptr(
         RequestError(cause, fmt::format("{}: {}", name(), cause.what())));
   } catch (...) {

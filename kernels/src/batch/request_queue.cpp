@@ -3,6 +3,7 @@
 
 #include "ir/src/fail.hpp"
 #include "runtime/src/inspect/range.hpp"
+#include "runtime/src/workers.hpp"
 
 #include <llvm/ADT/ScopeExit.h>
 
@@ -30,10 +31,14 @@ std::shared_ptr<RequestQueue> RequestQueue::start(std::string kernel, Stream str
       new RequestQueue(std::move(kernel), std::move(stream), config));
   auto undo = llvm::make_scope_exit([&] { queue->close(); });
   for (const auto duty : {&RequestQueue::work, &RequestQueue::keep_deadlines}) {
-    queue->threads_.emplace_back([queue, duty] {
-      served_queue = queue.get();
-      std::invoke(duty, *queue);
-    });
+    try {
+      queue->threads_.emplace_back([queue, duty] {
+        served_queue = queue.get();
+        std::invoke(duty, *queue);
+      });
+    } catch (const std::system_error& error) {
+      fail_to_start_thread(error);
+    }
   }
   undo.release();
   return queue;
@@ -59,7 +64,7 @@ void RequestQueue::configure(const KernelConfig& config) {
 
 RequestQueue::Load RequestQueue::load() {
   const std::scoped_lock lock(mutex_);
-  return {.waiting = waiting_.size(),
+  return {.waiting = places_taken(),
           .depth = config_->queue_depth,
           .is_closed = is_closed_,
           .running_deadline =
@@ -77,17 +82,18 @@ void RequestQueue::refuse_if_closed() const {
   }
 }
 
-void RequestQueue::push(const std::shared_ptr<BatchRequest>& request, Place place) {
+void RequestQueue::push(const std::shared_ptr<BatchRequest>& request) {
+  const Priority priority = request->priority();
   std::unique_lock lock(mutex_);
   refuse_if_closed();
   // A request that finds the worker free is as good as running.
-  const std::size_t taken = waiting_.size() + (running_ ? 1 : 0);
-  if (place == Place::Last && taken > config_->queue_depth) {
+  const std::size_t taken = places_taken() + (running_ ? 1 : 0);
+  if (priority == Priority::Usual && taken > config_->queue_depth) {
     fail(ErrorKind::QueueFull,
          "the queue is full, with {} waiting; try again later, or raise queue_depth from {}",
          taken - 1, config_->queue_depth);
   }
-  waiting_.insert(place == Place::Last ? waiting_.end() : waiting_.begin(), request);
+  waiting_.insert(priority == Priority::Usual ? waiting_.end() : waiting_.begin(), request);
   const bool is_soonest = request->deadline() < alarm_;
   lock.unlock();
   has_news_ = true;
@@ -191,6 +197,10 @@ void RequestQueue::keep_deadlines() {
     cancelled.clear();
     lock.lock();
   }
+}
+
+std::size_t RequestQueue::places_taken() const {
+  return waiting_.end() - std::ranges::find(waiting_, Priority::Usual, &BatchRequest::priority);
 }
 
 BatchClock::time_point RequestQueue::soonest_deadline() const {

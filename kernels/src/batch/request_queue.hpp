@@ -14,12 +14,6 @@ namespace kiln::detail {
 /// handle to a kernel, even one of these.
 class RequestQueue {
 public:
-  enum class Place : std::uint8_t {
-    Last,
-    /// Before the others, and even if the queue is full.
-    First,
-  };
-
   struct Load {
     std::size_t waiting;
     std::size_t depth;
@@ -39,7 +33,7 @@ public:
   /// Throws if it is closed.
   void require_open();
   /// Throws if it is closed or full.
-  void push(const std::shared_ptr<BatchRequest>& request, Place place);
+  void push(const std::shared_ptr<BatchRequest>& request);
   /// Refuses from now on. Unless it is called by a request, it waits for all that were taken.
   void close();
 
@@ -52,7 +46,8 @@ private:
   /// Gives its error, if it has one.
   std::exception_ptr run(BatchRequest& request);
   void keep_deadlines();
-  /// These two need the lock.
+  /// These three need the lock.
+  [[nodiscard]] std::size_t places_taken() const;
   [[nodiscard]] BatchClock::time_point soonest_deadline() const;
   void refuse_if_closed() const;
 

@@ -100,7 +100,7 @@ public:
   }
 
   void submit(ExecutionContext context, const std::function<void()>& check_input,
-              std::shared_ptr<BatchJob> job, RequestQueue::Place place) {
+              std::shared_ptr<BatchJob> job, Priority priority) {
     RequestQueue& requests = queue();
     if (context.request_id.empty()) {
       context.request_id = std::to_string(++unnamed_requests_);
@@ -108,13 +108,13 @@ public:
     if (const auto timeout = requests.config()->timeout; timeout && !context.deadline) {
       context.deadline = deadline_after(*timeout);
     }
-    const auto request =
-        std::make_shared<BatchRequest>(requests.kernel(), std::move(context), std::move(job));
+    const auto request = std::make_shared<BatchRequest>(requests.kernel(), std::move(context),
+                                                        std::move(job), priority);
     try {
       require_fit_device();
       check_input();
       request->log("has come");
-      requests.push(request, place);
+      requests.push(request);
     } catch (...) {
       std::rethrow_exception(request->blame(std::current_exception()));
     }
@@ -132,7 +132,7 @@ public:
     context.request_id = "health check";
     const auto test = std::make_shared<KnownTest>(hooks_.passes_known_test);
     std::future<bool> verdict = test->verdict();
-    submit(std::move(context), [] {}, test, RequestQueue::Place::First);
+    submit(std::move(context), [] {}, test, Priority::Urgent);
     if (!verdict.get()) {
       return {HealthStatus::Unhealthy, "a known input gave a wrong answer on " + device_.name()};
     }
@@ -195,7 +195,7 @@ ExecutionContext BatchService::context_within(std::chrono::duration<double> time
 
 void BatchService::submit(ExecutionContext context, const std::function<void()>& check_input,
                           std::shared_ptr<BatchJob> job) const {
-  state_->submit(std::move(context), check_input, std::move(job), RequestQueue::Place::Last);
+  state_->submit(std::move(context), check_input, std::move(job), Priority::Usual);
 }
 
 std::ostream& operator<<(std::ostream& out, const BatchService& service) {

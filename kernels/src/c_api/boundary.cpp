@@ -57,9 +57,9 @@ KilnStatus report_exception(const char* function) noexcept {
   }
 }
 
-void read_options(const void* given, std::span<std::byte> known) {
+void read_options(const void* given, std::size_t first_size, std::span<std::byte> known) {
   const std::size_t size = *static_cast<const std::size_t*>(given);
-  if (size < sizeof size || size > max_options_bytes || size % alignof(std::size_t) != 0) {
+  if (size < first_size || size > max_options_bytes || size % alignof(std::size_t) != 0) {
     fail(ErrorKind::InvalidArgument, "`options->size` is {}; set it to the struct's sizeof", size);
   }
   const std::span bytes(static_cast<const std::byte*>(given), size);

@@ -59,14 +59,14 @@ template <class T> std::span<T> list(T* first, std::size_t count, std::string_vi
 }
 
 /// Reads the caller's options, of a size that starts them, into this version's `known` bytes.
-void read_options(const void* given, std::span<std::byte> known);
+void read_options(const void* given, std::size_t first_size, std::span<std::byte> known);
 
-/// The defaults for null.
-template <class Options> Options options_at(const Options* given) {
+/// The defaults for null. `first_size` is the struct's size in the first version that had it.
+template <class Options> Options options_at(const Options* given, std::size_t first_size) {
   static_assert(std::has_unique_object_representations_v<Options>, "padding cannot become a field");
   Options options{};
   if (given != nullptr) {
-    read_options(given, std::as_writable_bytes(std::span(&options, 1)));
+    read_options(given, first_size, std::as_writable_bytes(std::span(&options, 1)));
   }
   return options;
 }

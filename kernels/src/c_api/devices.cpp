@@ -29,7 +29,7 @@ KilnStatus kiln_device_open(const char* name, const KilnDeviceOptions* options,
   return guarded([&] {
     KilnDevice*& made = cleared(device, "device");
     made = new KilnDevice{
-        Device::open(name == nullptr ? "" : name, device_options(options_at(options)))};
+        Device::open(name == nullptr ? "" : name, device_options(options_at(options, 40)))};
   });
 }
 

@@ -33,8 +33,9 @@ KilnStatus kiln_kernel_compile(const KilnDevice* device, const char* text, std::
   return guarded([&] {
     KilnKernel*& made = cleared(kernel, "kernel");
     const Device& on = required(device, "device")->device;
-    const IrKernel parsed =
-        IrKernel::parse({required(text, "text"), length}, name == nullptr ? "kernel.kir" : name);
+    std::string_view source(required(text, "text"), length);
+    source.remove_suffix(source.ends_with('\0') ? 1 : 0); // The length was a literal's sizeof.
+    const IrKernel parsed = IrKernel::parse(source, name == nullptr ? "kernel.kir" : name);
     parsed.compile(on);
     made = new KilnKernel{parsed};
   });

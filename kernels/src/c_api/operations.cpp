@@ -28,7 +28,7 @@ TensorList tensors_at(const Stream& stream, const DLTensor* first, std::size_t c
 }
 
 ops::Choices choices_at(const KilnRunOptions* options) {
-  const KilnRunOptions given = options_at(options);
+  const KilnRunOptions given = options_at(options, 48);
   ops::Choices choices{.keepdims = given.keepdims != 0};
   if (given.strategy != nullptr) {
     choices.strategy = given.strategy;
@@ -38,6 +38,9 @@ ops::Choices choices_at(const KilnRunOptions* options) {
     for (const std::int64_t axis : list(given.axes, given.axis_count, "options->axes")) {
       choices.axes->push_back(axis);
     }
+  } else if (given.axes != nullptr) {
+    fail(ErrorKind::InvalidArgument,
+         "`options->axis_count` is 0; count the axes, or make `axes` null for the default");
   }
   if (given.out_dtype.lanes > 1) {
     fail(ErrorKind::InvalidArgument, "`options->out_dtype` has {} lanes; give it 1",

@@ -55,8 +55,8 @@ void check_sum_strategy(std::string_view strategy) {
     KernelReduceStrategy::parse(strategy);
   } else {
     fail(ErrorKind::InvalidArgument,
-         "sum has no strategy {}; write one-shot[:N], chained[:ROUTINE], {}, {} or one of {}",
-         quote(strategy), autotune, heuristic, fmt::join(reduce_routines, ", "));
+         "sum has no strategy {}; write one-shot[:N], chained[:ROUTINE], {}, {}, {} or one of {}",
+         quote(strategy), autotune, heuristic, general_strategy, fmt::join(reduce_routines, ", "));
   }
 }
 

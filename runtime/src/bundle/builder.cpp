@@ -7,27 +7,22 @@
 #include "runtime/src/files.hpp"
 #include "runtime/src/state.hpp"
 #include "runtime/src/tune/journal.hpp"
+#include "runtime/src/workers.hpp"
 
 #include <kiln/runtime/bundle.hpp>
 
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/Support/ThreadPool.h>
 
 namespace kiln {
 namespace detail {
 namespace {
 
+/// A program that fails throws again at its next use.
 void compile_on_all_cores(const std::map<std::string, Program*>& programs) {
-  llvm::DefaultThreadPool pool;
+  Workers workers;
   for (Program* program : llvm::make_second_range(programs)) {
-    pool.async([program] {
-      try {
-        program->compiled();
-      } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): the next call throws again.
-      }
-    });
+    workers.run([program] { program->compiled(); });
   }
-  pool.wait();
 }
 
 } // namespace
@@ -38,6 +33,12 @@ public:
   explicit State(DeviceOptions options) : options_(std::move(options)) {}
 
   Device open(const Target& target) {
+    if (target.architecture >= Target::first_with_specific_form && !target.architecture_specific) {
+      detail::fail(
+          ErrorKind::InvalidArgument,
+          "no GPU would use a bundle for {0}, since Kiln compiles for {0}a there; name that",
+          target.name());
+    }
     const std::scoped_lock lock(mutex_);
     auto compiler = std::make_shared<detail::Compiler>(
         options_, detail::BundleContents{.kernels = {}, .winners = contents_.winners},

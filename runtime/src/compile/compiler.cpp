@@ -93,9 +93,13 @@ std::vector<std::string> bundle_paths(const DeviceOptions& options) {
     return *options.bundles;
   }
   const std::string list = environment("KILN_BUNDLES");
-  llvm::SmallVector<llvm::StringRef> paths;
-  llvm::SplitString(list, paths, ":");
-  return {paths.begin(), paths.end()};
+  std::vector<std::string> paths;
+  for (const llvm::StringRef path : llvm::split(list, ':')) {
+    if (!path.empty()) {
+      paths.push_back(with_home(path.str()));
+    }
+  }
+  return paths;
 }
 
 /// What is most likely wrong, if the bundles lack a kernel.
@@ -147,6 +151,10 @@ Compiled Compiler::compile(const Function& function, const std::string& source,
   }
   if (has_only_bundles()) {
     refuse(header);
+  }
+  if (!bundled_.kernels.empty() && is_logging()) {
+    log_event("{} for {} is in no bundle: {}", quote(header.name), header.target.name(),
+              explain_absence(bundled_, header));
   }
   return compile_unbundled(function, source, tables);
 }

@@ -52,8 +52,8 @@ std::uint64_t default_limit() {
 }
 
 std::string default_folder() {
-  if (std::string folder = environment("KILN_CACHE_DIR"); !folder.empty()) {
-    return folder;
+  if (const std::string folder = environment("KILN_CACHE_DIR"); !folder.empty()) {
+    return with_home(folder);
   }
   // The XDG specification has a relative path ignored.
   if (const std::string base = environment("XDG_CACHE_HOME"); base.starts_with('/')) {

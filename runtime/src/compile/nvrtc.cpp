@@ -2,6 +2,7 @@
 #include "runtime/src/compile/nvrtc.hpp"
 
 #include "ir/src/fail.hpp"
+#include "runtime/src/compile/exit_guard.hpp"
 #include "runtime/src/environment.hpp"
 
 #include <dlfcn.h>
@@ -36,7 +37,7 @@ void* open_library(const fs::path& path) {
 /// `KILN_NVRTC`, else the one that Kiln was built with, else the system's.
 fs::path locate() {
   std::error_code error;
-  fs::path path = environment("KILN_NVRTC");
+  fs::path path = with_home(environment("KILN_NVRTC"));
   if (path.empty() && fs::exists(KILN_NVRTC_LIBRARY, error)) {
     path = KILN_NVRTC_LIBRARY;
   } else if (path.empty()) {
@@ -150,6 +151,7 @@ std::vector<std::string> common_options() {
 }
 
 Binary compile(const std::string& source, const Target& target, std::vector<std::string> options) {
+  const ExitGuard guard;
   static const Library api;
   options.push_back(architecture_option(api, target));
   std::vector<const char*> arguments(options.size());

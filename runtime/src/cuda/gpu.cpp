@@ -26,8 +26,6 @@ constexpr std::array fatal_errors{CUDA_ERROR_CONTAINED,
                                   CUDA_ERROR_MPS_CLIENT_TERMINATED,
                                   CUDA_ERROR_EXTERNAL_DEVICE};
 
-constexpr int first_with_specific_form = 90;
-
 ErrorKind kind_of(CUresult result) {
   return result == CUDA_ERROR_OUT_OF_MEMORY ? ErrorKind::OutOfMemory : ErrorKind::Driver;
 }
@@ -88,8 +86,8 @@ void Gpu::read_properties(CUdevice device) {
   };
   const int architecture = (10 * read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)) +
                            read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  target_ = Target::named(
-      fmt::format("sm_{}{}", architecture, architecture >= first_with_specific_form ? "a" : ""));
+  target_ = Target::named(fmt::format("sm_{}{}", architecture,
+                                      architecture >= Target::first_with_specific_form ? "a" : ""));
   target_.multiprocessors = read(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   target_.max_units_per_multiprocessor = read(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
   target_.max_units_per_cube = read(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);

@@ -66,7 +66,7 @@ private:
 
 Staging::Staging(Gpu& gpu)
     : gpu_(gpu), small_(gpu, small_bytes, most_small), large_(gpu, large_bytes, most_large),
-      helpers_({.ThreadsRequested = most_helpers, .Limit = true}) {}
+      helpers_(most_helpers) {}
 
 void Staging::upload(CUstream stream, Address to, std::span<const std::byte> bytes) {
   if (goes_direct(bytes)) {
@@ -106,8 +106,8 @@ void Staging::in_pieces(std::size_t bytes, MovePiece move) {
     const Gpu::Relaxed relaxed(gpu_);
     move(buffers, piece * each, std::min(each, bytes - (piece * each)));
   });
-  for (std::size_t i = 0; i < std::min<std::size_t>(helpers_.getMaxConcurrency(), count - 1); ++i) {
-    helpers_.async([pieces] { pieces->take_some(); });
+  for (std::size_t i = 0; i < std::min(helpers_.most(), count - 1); ++i) {
+    helpers_.run([pieces] { pieces->take_some(); });
   }
   pieces->take_some();
   pieces->wait();

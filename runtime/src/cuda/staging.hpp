@@ -2,9 +2,9 @@
 #pragma once
 
 #include "runtime/src/cuda/pinned_buffers.hpp"
+#include "runtime/src/workers.hpp"
 
 #include <llvm/ADT/STLFunctionalExtras.h>
-#include <llvm/Support/ThreadPool.h>
 
 namespace kiln::detail::cuda {
 
@@ -30,7 +30,7 @@ private:
   Gpu& gpu_;
   PinnedBuffers small_;
   PinnedBuffers large_;
-  llvm::DefaultThreadPool helpers_;
+  Workers helpers_;
 };
 
 } // namespace kiln::detail::cuda

@@ -52,7 +52,7 @@ bool is_new_cause(const std::string& cause) {
 } // namespace
 
 void dump_stages(const CompiledKernel& kernel) {
-  const std::string folder = environment("KILN_DUMP_DIR");
+  const std::string folder = with_home(environment("KILN_DUMP_DIR"));
   if (folder.empty()) {
     return;
   }

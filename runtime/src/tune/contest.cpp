@@ -9,9 +9,9 @@
 #include "runtime/src/tune/race.hpp"
 #include "runtime/src/tune/rotation.hpp"
 #include "runtime/src/tune/trial_outputs.hpp"
+#include "runtime/src/workers.hpp"
 
 #include <llvm/Support/MathExtras.h>
-#include <llvm/Support/ThreadPool.h>
 
 #include <cmath>
 
@@ -54,28 +54,19 @@ public:
   /// The launcher is only ever called on this thread. The others compile what it has asked for.
   void compile(const Autotuner::Launcher& launch) {
     announce("compiling", report_.trials.size());
-    llvm::DefaultThreadPool pool;
-    const auto in_background = [&](auto work) {
-      pool.async([work] {
-        try {
-          work();
-        } catch (const std::exception&) { // NOLINT(bugprone-empty-catch): its launch throws again.
-        }
-      });
-    };
+    Workers workers; // A compile that fails there throws again at its launch.
     for (const Tensor& output : outputs_.tensors()) {
-      in_background([&] { comparison_kernel(output.dtype()).compile(stream_.device()); });
+      workers.run([&] { comparison_kernel(output.dtype()).compile(stream_.device()); });
     }
     std::set<Program*> started;
     for (Trial& trial : report_.trials) {
       attempt(trial, [&] { enter(trial, launch); });
       for (Program* program : entrants_.back().script.programs()) {
         if (started.insert(program).second) {
-          in_background([this, program] { program->executable(device_.backend()); });
+          workers.run([this, program] { program->executable(device_.backend()); });
         }
       }
     }
-    pool.wait();
   }
 
   void check() {

@@ -55,7 +55,7 @@ json::Value to_json(const StoredWinner& winner) {
 }
 
 std::optional<StoredWinner> winner_from_json(const json::Value& value) {
-  StoredWinner stored{.report = {.is_from_disk = true}};
+  StoredWinner stored{.report = {.is_stored = true}};
   TuningReport& report = stored.report;
   json::Path::Root root;
   json::ObjectMapper fields(value, root);

@@ -72,10 +72,15 @@ TEST_CASE_FIXTURE(Workshop, "a bundle comes before the disk cache, and NVRTC mak
 TEST_CASE_FIXTURE(Workshop, "a bundle has PTX for an architecture that NVRTC does not know") {
   nvrtc.is_hollow = false;
   const BundleBuilder builder(uncached);
-  launch_named(builder.device("sm_990").stream(), "held");
+  launch_named(builder.device("sm_990a").stream(), "held");
   builder.save(bundle);
-  strict.target = Target::named("sm_990");
+  strict.target = Target::named("sm_990a");
   CHECK(contains(compile_named("held", strict).ptx(), ".entry kiln_held"));
+}
+
+TEST_CASE("a bundle is not built for an architecture that no GPU goes by") {
+  check_error(ErrorKind::InvalidArgument, "sm_90a there",
+              [] { return BundleBuilder().device("sm_90"); });
 }
 
 TEST_CASE_FIXTURE(Workshop, "a strict device names the kernel that it lacks, and why it may") {

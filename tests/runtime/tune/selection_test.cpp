@@ -13,7 +13,7 @@ TEST_CASE_FIXTURE(Clocked, "the fastest candidate wins, and the report has every
   CHECK(report.operation == "add");
   CHECK(report.key == "f32 [4] dense");
   CHECK(report.winner == 1);
-  CHECK_FALSE(report.is_from_disk);
+  CHECK_FALSE(report.is_stored);
   CHECK(outcomes() == Names{"timed", "timed", "dropped", "timed"});
   for (const Trial& trial : report.trials) {
     CHECK(trial.microseconds.value_or(0) == doctest::Approx(std::stod(trial.candidate)));

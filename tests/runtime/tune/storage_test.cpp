@@ -39,7 +39,7 @@ TEST_CASE_FIXTURE(Stored, "a later process takes the winner without tuning, and 
   const Clocked clocked = later();
   CHECK(clocked.run({"add", candidates}) == candidates[1]);
   CHECK(clocked.machine->launches.size() == 1);
-  CHECK(tuning_reports(clocked.device).at(0).is_from_disk);
+  CHECK(tuning_reports(clocked.device).at(0).is_stored);
   CHECK(clocked.outcomes() == Names{"dropped", "timed", "wrong"});
   CHECK(clocked.trials()[1].candidate == candidates[1]);
   CHECK(clocked.trials()[1].microseconds.value_or(0) == doctest::Approx(600));
@@ -104,7 +104,7 @@ TEST_CASE_FIXTURE(Stored, "threads that want one key at once all get its winner"
     threads.emplace_back([&] {
       const Clocked clocked = later();
       winner = clocked.run(tuner, Tuning::Always);
-      contests += tuning_reports(clocked.device).at(0).is_from_disk ? 0 : 1;
+      contests += tuning_reports(clocked.device).at(0).is_stored ? 0 : 1;
     });
   }
   threads.clear();

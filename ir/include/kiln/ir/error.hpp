@@ -31,7 +31,7 @@ enum class ErrorKind : std::uint8_t {
   InvalidLaunch,   ///< A launch asks for more than the device has.
   KernelFault,     ///< A running kernel did something illegal.
   Unavailable,     ///< A device, the driver or NVRTC is absent.
-  OutOfMemory,     ///< The device is full.
+  OutOfMemory,     ///< The device is full, or the host has no thread to spare.
   Compilation,     ///< NVRTC refused the generated source.
   Driver,          ///< The CUDA driver refused a call. The device is still usable.
   DeviceLost,      ///< The device cannot be used again in this process.
@@ -40,7 +40,7 @@ enum class ErrorKind : std::uint8_t {
   NotInBundle,     ///< A device that may use only its bundles needs a kernel that they lack.
   QueueFull,       ///< A batch kernel has no room for another request.
   Timeout,         ///< A request's deadline has passed.
-  ShutDown,        ///< A batch kernel takes no more requests.
+  ShutDown,        ///< A batch kernel takes no more requests, or the process is exiting.
 };
 
 /// `what()` says where, what and how to mend it. Unless the kind is `DeviceLost`, the process

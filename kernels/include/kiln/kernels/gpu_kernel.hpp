@@ -45,7 +45,7 @@ struct KernelConfig {
 enum class HealthStatus : std::uint8_t {
   Healthy,
   Degraded,  ///< It is overloaded or slow.
-  Unhealthy, ///< It cannot serve, is stuck, or gives wrong answers.
+  Unhealthy, ///< It cannot serve, is stuck past a deadline, or gives wrong answers.
 };
 
 /// What a health check found.

@@ -98,7 +98,8 @@ struct TuningReport {
   std::size_t winner = 0;
   /// How long the tuning took, compiling included.
   double seconds = 0;
-  bool is_from_disk = false;
+  /// Whether it came from the disk cache or a bundle.
+  bool is_stored = false;
 };
 
 /// One for each key that was tuned on this device or found on disk, in order of first use.
