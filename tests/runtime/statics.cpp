@@ -56,7 +56,7 @@ void start_compiling() {
 
 } // namespace
 
-int main() {
+int main() { // NOLINT(bugprone-exception-escape): one that escapes fails the test.
   graph = stream.capture([] { twice.launch(stream, Grid(1, 3), x); });
   stream.replay(*graph);
   total = ops::sum(stream, x);
