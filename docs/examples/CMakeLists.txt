@@ -1,6 +1,6 @@
 # Each example is a program that checks its own result. The tests run it on both kinds of device.
 foreach(name IN ITEMS demo gelu transpose histogram rms_norm int4_matvec race pinning reference
-                      fusing reductions tuning bundling embedding serving)
+                      fusing reductions tuning bundling embedding serving hopper_matmul)
   add_executable(kiln_example_${name} ${name}.cpp)
   target_link_libraries(kiln_example_${name} PRIVATE kiln::kiln)
   # Optimising them would cost more time than it saves.
@@ -12,7 +12,7 @@ foreach(name IN ITEMS demo gelu transpose histogram rms_norm int4_matvec race pi
     set_tests_properties(example.${name}.${device} PROPERTIES ENVIRONMENT
                          "KILN_DEVICE=${device};KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
   endforeach()
-  set_tests_properties(example.${name}.cuda PROPERTIES SKIP_REGULAR_EXPRESSION "cannot use a GPU")
+  set_tests_properties(example.${name}.cuda PROPERTIES SKIP_REGULAR_EXPRESSION "cannot use a GPU|Skipped: ")
 endforeach()
 
 set_tests_properties(example.demo.sim example.demo.cuda PROPERTIES PASS_REGULAR_EXPRESSION

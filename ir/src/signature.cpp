@@ -2,6 +2,7 @@
 #include "ir/src/signature.hpp"
 
 #include "ir/src/fail.hpp"
+#include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/text/quote.hpp"
 #include "ir/src/types/dtype_table.hpp"
@@ -78,6 +79,11 @@ void place_tensor_facts(const Function& function, Signature& signature) {
   FactSlots facts(function, signature);
   walk(function, function.body, [&](ValueId id) {
     const Instruction& user = function[id];
+    signature.starts_early = signature.starts_early || user.op == Op::AwaitPrevious;
+    if (user.op == Op::TmaStore) {
+      signature.maps[signature.position[index_of(user.operands[TmaOperands::map])]].is_stored =
+          true;
+    }
     for (const ValueId tensor : user.operands) {
       if (!is_tensor(function[tensor].type)) {
         continue;
@@ -87,6 +93,12 @@ void place_tensor_facts(const Function& function, Signature& signature) {
         const int axis = user.attributes.empty() ? 0 : static_cast<int>(user.attributes[0]);
         signature.position[index_of(id)] = facts.slot(tensor, user.op, axis);
         use.layouts = std::min(use.layouts, layouts_allowed_by(user.op));
+      } else if (user.op == Op::TensorMap) {
+        signature.position[index_of(id)] = signature.maps.size();
+        const BoxGeometry box(function, user);
+        signature.maps.push_back({.argument = signature.position[index_of(tensor)],
+                                  .box = {box.extents.begin(), box.extents.end()},
+                                  .swizzle = box.swizzle});
       } else {
         use.is_subscripted = true;
         use.is_checked = use.is_checked || is_checked(user);
@@ -125,14 +137,22 @@ void pack_scalars(Signature& signature) {
 /// A shared array lies where a pass put it, or else after the others.
 void place_shared_arrays(const Function& function, Signature& signature) {
   const Target& target = function.header.target;
+  const std::vector<std::size_t> alignments = shared_alignments(function);
   for (const bool is_placed : {true, false}) {
     walk(function, function.body, [&](ValueId id) {
       const Instruction& array = function[id];
       if (array.op != Op::Shared || (array.attributes[1] != unplaced) != is_placed) {
         return;
       }
+      const std::size_t alignment = alignments[index_of(id)];
       const std::size_t offset = is_placed ? static_cast<std::size_t>(array.attributes[1])
-                                           : llvm::alignTo(signature.shared_bytes, widest_access);
+                                           : llvm::alignTo(signature.shared_bytes, alignment);
+      if (offset % alignment != 0) {
+        fail(ErrorKind::InvalidKernel, array.location,
+             "this array holds tiles or boxes, so its offset must be a multiple of {}, not {}",
+             alignment, offset);
+      }
+      signature.shared_alignment = std::max(signature.shared_alignment, alignment);
       signature.position[index_of(id)] = offset;
       signature.shared_bytes =
           std::max(signature.shared_bytes, offset + array_bytes(function, array));
@@ -176,7 +196,8 @@ Signature make_signature(const Function& function) {
   place_shared_arrays(function, signature);
   place_local_arrays(function, signature);
 
-  const std::size_t bytes = (signature.tensors.size() * sizeof(void*)) + signature.scalar_bytes;
+  const std::size_t bytes = (signature.tensors.size() * sizeof(void*)) +
+                            (signature.maps.size() * tensor_map_bytes) + signature.scalar_bytes;
   if (std::cmp_greater(bytes, function.header.target.max_parameter_bytes)) {
     fail(ErrorKind::InvalidLaunch,
          "the arguments of kernel {} take {} bytes, and the limit is {}; pass fewer",

@@ -41,17 +41,32 @@ struct ScalarSlot {
   std::size_t offset = 0;
 };
 
+/// A `tensor_map`. A launch encodes it, and passes it after the tensors.
+struct MapSlot {
+  /// Which of the launch's tensors it maps.
+  std::size_t argument = 0;
+  llvm::SmallVector<std::int64_t, 5> box{};
+  Swizzle swizzle{};
+  /// Whether a `tma_store` goes through it.
+  bool is_stored = false;
+};
+
 struct Signature {
   std::vector<TensorSlot> tensors{};
   /// In the order in which a launch pushes them. Facts that the kernel never reads are left out.
   std::vector<ScalarSlot> scalars{};
   /// With the padding that a C struct would have at its end.
   std::size_t scalar_bytes = 0;
+  std::vector<MapSlot> maps{};
   std::size_t shared_bytes = 0;
+  /// What the address of the first of those bytes must be a multiple of.
+  std::size_t shared_alignment = 0;
   /// Of each unit's local arrays.
   std::size_t local_bytes = 0;
-  /// By `index_of`: the slot that a parameter or a fact has in `tensors` or `scalars`, or the
-  /// byte offset of a shared or a local array.
+  /// Whether the kernel has an `await_previous`, and so may start before the previous one ends.
+  bool starts_early = false;
+  /// By `index_of`: the slot that a parameter, a fact or a map has in `tensors`, `scalars` or
+  /// `maps`, or the byte offset of a shared or a local array.
   std::vector<std::size_t> position{};
 };
 
@@ -68,6 +83,12 @@ constexpr std::size_t packing_rank(StorageType dtype) {
   }
   return rank;
 }
+
+/// Before this architecture, a kernel never starts early, so `await_previous` does nothing.
+inline constexpr int first_with_early_starts = 90;
+
+/// The bytes of an encoded tensor map.
+inline constexpr std::size_t tensor_map_bytes = 128;
 
 /// The bytes of a `shared` or a `local`.
 std::size_t array_bytes(const Function& function, const Instruction& array);

@@ -32,6 +32,8 @@ constexpr auto typical_gpus = std::to_array<TypicalGpu>({
 struct FeatureInfo {
   std::string_view name;
   int first_architecture;
+  /// Whether only that architecture's specific form has it.
+  bool is_specific = false;
 };
 
 /// In the order of Feature.
@@ -39,6 +41,9 @@ constexpr auto features = std::to_array<FeatureInfo>({
     {"bf16 instructions", 80},
     {"fp8 instructions", 89},
     {"clusters", 90},
+    {"asynchronous copies", 80},
+    {"TMA, mbarriers or store_matrices", 90},
+    {"warpgroup instructions", 90, true},
 });
 
 } // namespace
@@ -69,16 +74,19 @@ Target Target::named(std::string_view name) {
 }
 
 bool Target::has(Feature feature) const {
-  return architecture >= features.at(static_cast<std::size_t>(feature)).first_architecture;
+  const FeatureInfo& row = features.at(static_cast<std::size_t>(feature));
+  return row.is_specific ? architecture == row.first_architecture && architecture_specific
+                         : architecture >= row.first_architecture;
 }
 
 void Target::require(Feature feature, Location at) const {
   if (!has(feature)) {
     const FeatureInfo& lacking = features.at(static_cast<std::size_t>(feature));
     detail::fail(ErrorKind::InvalidKernel, at,
-                 "{} has no {}, which came with sm_{}; use a newer GPU, or ask target.has() and "
-                 "do without",
-                 name(), lacking.name, lacking.first_architecture);
+                 "{} has no {}, which {} ask target.has() and do without", name(), lacking.name,
+                 lacking.is_specific ? fmt::format("only sm_{}a has;", lacking.first_architecture)
+                                     : fmt::format("came with sm_{}; use a newer GPU, or",
+                                                   lacking.first_architecture));
   }
 }
 

@@ -10,6 +10,7 @@
 #include "runtime/src/layout.hpp"
 #include "runtime/src/state.hpp"
 #include "runtime/src/storage.hpp"
+#include "runtime/src/tensor_map.hpp"
 #include "runtime/src/tune/script.hpp"
 
 #include <kiln/runtime/scalar_state.hpp>
@@ -56,17 +57,34 @@ bool is_among(const Tensor& tensor, Layouts layouts) {
          (layouts == Layouts::Forward && Access::reach(tensor).begin == 0);
 }
 
+std::string name_tensor(const Program& program, std::size_t argument) {
+  const std::string& name =
+      program.function()[program.signature().tensors[argument].parameter].name;
+  return name.empty() ? std::to_string(argument) : quote(name);
+}
+
 [[noreturn]] void refuse_strided(const Program& program, const Request& request,
                                  std::size_t argument) {
-  const Function& function = program.function();
-  const ValueId parameter = program.signature().tensors[argument].parameter;
   fail(ErrorKind::InvalidLaunch, request.location,
        "kernel {} subscripts its tensor {} as if it were contiguous, but it is {}; find offsets "
        "with stride(), or pass a contiguous tensor",
-       quote(request.kernel),
-       function[parameter].name.empty() ? std::to_string(argument)
-                                        : quote(function[parameter].name),
-       describe(*request.tensors[argument]));
+       quote(request.kernel), name_tensor(program, argument), describe(*request.tensors[argument]));
+}
+
+void check_maps(const Program& program, const Request& request) {
+  for (const MapSlot& map : program.signature().maps) {
+    const Tensor& tensor = *request.tensors[map.argument];
+    const std::string_view obstacle =
+        std::cmp_equal(tensor.rank(), map.box.size())
+            ? (map.is_stored ? obstacle_to_store : obstacle_to_map)(tensor)
+            : "the map's box has another rank";
+    if (!obstacle.empty()) {
+      fail(ErrorKind::InvalidLaunch, request.location,
+           "kernel {} cannot map its tensor {}, which is {}: {}; ask allows_tma_{} first",
+           quote(request.kernel), name_tensor(program, map.argument), describe(tensor), obstacle,
+           map.is_stored ? "store" : "load");
+    }
+  }
 }
 
 } // namespace
@@ -147,7 +165,11 @@ void launch(const Stream& stream, Program& program, const Request& request) {
     }
     Access::storage(*request.tensors[i])->prepare_for(queue);
   }
-  if (request.grid.cubes().count() == 0 || !admit_launch(program, request.location)) {
+  if (request.grid.cubes().count() == 0) {
+    return;
+  }
+  check_maps(program, request);
+  if (!admit_launch(program, request.location)) {
     return;
   }
 

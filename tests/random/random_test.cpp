@@ -83,7 +83,10 @@ TEST_CASE("the generator uses every operation that computes, on every dtype") {
   for (int number = 0; number <= static_cast<int>(Op::Yield); ++number) {
     const auto op = static_cast<Op>(number);
     INFO(std::string(detail::info(op).name));
-    CHECK(ops.contains(op) == (!left_out.contains(op) && !detail::is_tensor_fact(op)));
+    const bool needs_a_protocol =
+        detail::is_pipelining(op) || op == Op::Tile || op == Op::TensorMap;
+    CHECK(ops.contains(op) ==
+          (!left_out.contains(op) && !detail::is_tensor_fact(op) && !needs_a_protocol));
   }
   CHECK(dtypes.size() == detail::dtype_table.size());
 }

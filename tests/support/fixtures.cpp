@@ -82,6 +82,16 @@ void Fixture::check(const Tensor& tensor, const Values& expected, Tolerance tole
   CHECK_MESSAGE(wrong_elements == 0, report.str());
 }
 
+bool Fixture::lacks(Feature feature) const {
+  try {
+    device.target().require(feature);
+  } catch (const Error& error) {
+    MESSAGE("Skipped: ", std::string(error.what()));
+    return true;
+  }
+  return false;
+}
+
 // Any option makes it another device than the one that `open("sim")` shares.
 OnSim::OnSim() : Fixture(Device::open("sim", {.target = Target::named("sm_90a")})) {}
 

@@ -26,6 +26,9 @@ struct Fixture {
   void check(const Tensor& tensor, const Values& expected, Tolerance tolerance = {},
              Location at = Location::current()) const;
 
+  /// Whether the device lacks the feature. If so, it says that the test is skipped.
+  [[nodiscard]] bool lacks(Feature feature) const;
+
   Device device;
   Stream stream;
 };

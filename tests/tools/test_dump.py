@@ -38,6 +38,7 @@ class Dump(CommandTest):
                         "shared_bytes",
                         "local_bytes",
                         "origin",
+                        "notes",
                     ],
                 )
                 self.assertGreater(stats["registers"], 0)

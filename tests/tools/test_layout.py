@@ -30,7 +30,7 @@ def includes(*patterns):
 
 def module_of(name):
     """The module that holds an included file, if one does."""
-    if name in ("kiln/kiln.hpp", "kiln/kiln.h"):
+    if name in ("kiln/kiln.hpp", "kiln/kiln.h", "kiln/tensor_cores.hpp"):
         return "kernels"
     folder = name.removeprefix("kiln/").split("/")[0]
     return folder if folder in NEEDS else None

@@ -39,6 +39,7 @@ GROUPS = {
     "axis": of_module("axis"),
     "rows": of_module("row_operations"),
     "fused": of_module("fused"),
+    "matmul": of_module("matmul"),
     "heuristic": of_module("heuristic"),
 }
 

@@ -33,6 +33,7 @@ class Workload:
     axes: Sequence[int] = ()
     # Normal, or else uniform in [0, 1).
     is_normal: bool = False
+    cancellation_error: float = CANCELLATION_ERROR
 
 
 @dataclass
@@ -65,12 +66,12 @@ def relative_error(got: torch.Tensor, wanted: torch.Tensor) -> float:
     return float((got.double() - wanted).norm() / wanted.norm().clamp(min=1e-300))
 
 
-def is_close(got: torch.Tensor, wanted: torch.Tensor) -> bool:
+def is_close(workload: Workload, got: torch.Tensor, wanted: torch.Tensor) -> bool:
     """In every element."""
     if got.shape != wanted.shape or not wanted.is_floating_point():
         return bool(torch.equal(got, wanted))
     relative = torch.finfo(got.dtype).eps / 2 + RELATIVE_ERROR
-    absolute = CANCELLATION_ERROR * float(wanted.square().mean().sqrt())
+    absolute = workload.cancellation_error * float(wanted.square().mean().sqrt())
     return bool(torch.allclose(got.double(), wanted, rtol=relative, atol=absolute))
 
 
@@ -88,7 +89,7 @@ def check(
             for got in results[index :: len(inputs)]:
                 error = relative_error(got, wanted)
                 limit = PEER_ERRORS.get(got.dtype, 0)
-                if not (is_close(got, wanted) if side in ours else error <= limit):
+                if not (is_close(workload, got, wanted) if side in ours else error <= limit):
                     raise RuntimeError(f"{workload.name}: {side} is wrong, by {error:.3g} in all")
                 worst = max(worst, error if side == "Kiln" else 0)
     return worst

@@ -31,9 +31,9 @@ void check_binary_destination(const Arguments& arguments, std::string_view what)
 
 std::string stats_line(const std::string& name, const KernelStats& stats) {
   return fmt::format(
-      "{}: {} registers, {} spill bytes, {} shared bytes, {} local bytes, origin {}, key {}\n",
+      "{}: {} registers, {} spill bytes, {} shared bytes, {} local bytes, origin {}, key {}\n{}",
       name, stats.registers, stats.spill_bytes, stats.shared_bytes, stats.local_bytes,
-      origin_name(stats.origin), stats.key);
+      origin_name(stats.origin), stats.key, stats.notes.empty() ? "" : stats.notes + '\n');
 }
 
 std::string contents(const CompiledKernel& kernel, Stage stage) {
@@ -63,6 +63,7 @@ std::string as_json(const std::vector<CompiledKernel>& kernels, Stage stage) {
     json.attribute("shared_bytes", stats.shared_bytes);
     json.attribute("local_bytes", stats.local_bytes);
     json.attribute("origin", llvm::StringRef(origin_name(stats.origin)));
+    json.attribute("notes", json_text(stats.notes));
   });
 }
 

@@ -47,8 +47,10 @@ void define_instruction(Prelude& prelude, std::string_view name, std::string_vie
 
 std::string spell_assembly(const Assembly& assembly) {
   const bool is_pinned = assembly.motion == Motion::Pinned;
-  return fmt::format("asm{}({} :{} :{}{});", is_pinned ? " volatile" : "",
-                     string_literal(assembly.text), constraints(assembly.outputs, "="),
+  const bool has_both = !assembly.updated.empty() && !assembly.outputs.empty();
+  return fmt::format("asm{}({} :{}{}{} :{}{});", is_pinned ? " volatile" : "",
+                     string_literal(assembly.text), constraints(assembly.updated, "+"),
+                     has_both ? "," : "", constraints(assembly.outputs, "="),
                      constraints(assembly.inputs, ""), is_pinned ? R"( : "memory")" : "");
 }
 

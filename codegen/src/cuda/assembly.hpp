@@ -22,8 +22,9 @@ enum class Motion : std::uint8_t {
 };
 
 struct Assembly {
-  /// `%0` and on are the outputs, then the inputs.
+  /// `%0` and on are the registers that it updates, then the outputs, then the inputs.
   std::string text;
+  std::vector<Register> updated{};
   std::vector<Register> outputs{};
   std::vector<Register> inputs{};
   Motion motion = Motion::Free;

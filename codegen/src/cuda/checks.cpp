@@ -3,6 +3,7 @@
 
 #include "codegen/src/cuda/integers.hpp"
 #include "codegen/src/cuda/interface.hpp"
+#include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 
 namespace kiln::detail::cuda {
@@ -44,9 +45,13 @@ StorageType subscript_dtype(const Function& function) {
   StorageType widest = function.header.index_dtype;
   walk(function, function.body, [&](ValueId id) {
     const Instruction& user = function[id];
-    if ((is_checked(user) || user.op == Op::Remote) &&
-        size_of(function.lowered(function[user.operands[1]].type.dtype)) == 8) {
-      widest = i64;
+    if (!is_checked(user) && user.op != Op::Remote) {
+      return;
+    }
+    for (const Subscript subscript : subscripts_of(function, user)) {
+      if (size_of(function.lowered(function[user.operands[subscript.array + 1]].type.dtype)) == 8) {
+        widest = i64;
+      }
     }
   });
   return widest;
@@ -54,8 +59,8 @@ StorageType subscript_dtype(const Function& function) {
 
 /// Numbers a new site, and tests `index` there. `range` is a length, and perhaps a start.
 std::string spell_test(Writer& out, Subject subject, ValueId instruction, ValueId index,
-                       std::string_view range) {
-  out.body.checks.push_back({instruction, subject, out.type_of(index).dtype});
+                       std::string_view range, std::size_t array = 0) {
+  out.body.checks.push_back({instruction, subject, out.type_of(index).dtype, array});
   return fmt::format("checks.inside({}, {}, {})", out.body.checks.size(), out.name(index), range);
 }
 
@@ -122,6 +127,37 @@ std::string spell_checked_subscript(const Writer& out, ValueId access) {
   return "u32(" + index + ")";
 }
 
+std::string spell_safe_subscript(Writer& out, ValueId id, std::size_t array) {
+  const Instruction& user = out.function[id];
+  const ValueId index = user.operands[array + 1];
+  if (!is_checked(user)) {
+    return out.name(index);
+  }
+  const std::int64_t length =
+      out.function[declaration_of(out.function, user.operands[array])].attributes[0];
+  const std::int64_t vectors = array == 0 ? subscripts_of(out.function, user).front().vectors : 1;
+  const std::string starts = std::to_string(length - vectors + 1);
+  return fmt::format("({} ? {} : 0)", spell_test(out, Subject::Subscript, id, index, starts, array),
+                     out.name(index));
+}
+
+std::string spell_safe_cube(Writer& out, ValueId id) {
+  const ValueId cube = out.function[out.function[id].operands[0]].operands[1];
+  if (!is_checked(out.function[id])) {
+    return out.name(cube);
+  }
+  const std::string cubes = std::to_string(out.function.header.cluster_dim.count());
+  return fmt::format("({} ? {} : 0)", spell_test(out, Subject::Cube, id, cube, cubes),
+                     out.name(cube));
+}
+
+std::string spell_tensor_check(Writer& out, ValueId id, std::size_t array) {
+  const ValueId index = out.function[id].operands[array + 1];
+  const ValueId tensor = out.function[id].operands[array];
+  return spell_test(out, Subject::Subscript, id, index,
+                    range_of_tensor(out, tensor, out.type_of(index).dtype), array);
+}
+
 bool ends_at_fault(const Function& function, ValueId loop) {
   bool has_check = false;
   bool meets_others = false; // They would wait for it.
@@ -130,7 +166,7 @@ bool ends_at_fault(const Function& function, ValueId loop) {
       const Op op = function[id].op;
       has_check = has_check || is_checked(function[id]);
       meets_others = meets_others || (op >= Op::PlaneBarrier && op <= Op::ClusterBarrier) ||
-                     info(op).effect == Effect::Collective;
+                     info(op).effect == Effect::Collective || is_pipelining(op);
     });
   }
   return has_check && !meets_others;

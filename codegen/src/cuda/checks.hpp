@@ -20,6 +20,16 @@ std::string spell_access_check(Writer& out, ValueId access);
 /// The subscript of a checked access, in a form that the address cannot differ from.
 std::string spell_checked_subscript(const Writer& out, ValueId access);
 
+/// The subscript of the shared array that is operand `array` of an instruction which cannot be
+/// skipped, since others wait for it. If it fails its check, it is 0.
+std::string spell_safe_subscript(Writer& out, ValueId id, std::size_t array = 0);
+
+/// Likewise the cube of a `remote` that is the first operand.
+std::string spell_safe_cube(Writer& out, ValueId id);
+
+/// A condition that holds if the subscript of the tensor that is operand `array` is in range.
+std::string spell_tensor_check(Writer& out, ValueId id, std::size_t array);
+
 /// Whether a `while` must end once its unit has faulted. A skipped load gives 0, so a search that
 /// runs off its array would go on for ever.
 bool ends_at_fault(const Function& function, ValueId loop);

@@ -34,6 +34,8 @@ void emit_instruction(Writer& out, ValueId id) {
   case Op::Local: return out.line("{}[{}];", out.declare(id), instruction.attributes[0]);
   case Op::Var: return out.line("{} = {};", out.declare(id), out.operand(id, 0));
   case Op::Remote: return emit_remote(out, id);
+  case Op::Tile: return emit_tile(out, id);
+  case Op::TensorMap: return emit_tensor_map(out, id);
   case Op::Constant: return emit_constant(out, id);
   case Op::UnitPos:
   case Op::CubePos:
@@ -57,6 +59,18 @@ void emit_instruction(Writer& out, ValueId id) {
   case Op::ShuffleXor:
   case Op::ShuffleUp:
   case Op::ShuffleDown: return emit_shuffle(out, id);
+  case Op::Mma: return emit_mma(out, id);
+  case Op::LoadMatrices:
+  case Op::StoreMatrices: return emit_matrices(out, id);
+  case Op::CopyAsync: return emit_copy_async(out, id);
+  case Op::MbarrierInit:
+  case Op::MbarrierArrive:
+  case Op::MbarrierWait: return emit_mbarrier(out, id);
+  case Op::TmaLoad:
+  case Op::TmaStore: return emit_tma(out, id);
+  case Op::Wgmma: return emit_wgmma(out, id);
+  case Op::WgmmaFence:
+  case Op::WgmmaWait: return emit_wgmma_ordering(out, id);
   case Op::Print: return emit_print(out, id);
   case Op::Assert: return emit_assert(out, id);
   case Op::Ptx:
@@ -69,7 +83,11 @@ void emit_instruction(Writer& out, ValueId id) {
   case Op::Continue:
   case Op::Return: return out.line("{};", info(instruction.op).name);
   case Op::Yield: return; // The owner of its block reads it.
-  default: return is_access(instruction.op) ? emit_access(out, id) : emit_elementwise(out, id);
+  default:
+    if (is_pipelining(instruction.op)) {
+      return emit_pacing(out, id);
+    }
+    return is_access(instruction.op) ? emit_access(out, id) : emit_elementwise(out, id);
   }
 }
 

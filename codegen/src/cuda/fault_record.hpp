@@ -15,6 +15,8 @@ struct CheckSite {
   Subject subject;
   /// Of the subscript or the cube's position, lowered.
   StorageType dtype;
+  /// Of a subscript: which of the instruction's operands is its array.
+  std::size_t array = 0;
 };
 
 /// One fault, in host memory that the GPU writes. Generated code declares the same fields.

@@ -16,12 +16,14 @@ constexpr std::size_t longest_label = 64;
 
 /// Whether units may pass data to each other through an output. `__restrict__` would let the
 /// compiler move its accesses across a barrier or a fence.
-bool communicates(const Function& function) {
+bool communicates(Op op) {
+  return (op >= Op::AtomicLoad && op <= Op::Fence) || (op > Op::Mma && is_pipelining(op)) ||
+         op == Op::Ptx;
+}
+
+bool has_op(const Function& function, llvm::function_ref<bool(Op)> test) {
   bool found = false;
-  walk(function, function.body, [&](ValueId id) {
-    const Op op = function[id].op;
-    found = found || (op >= Op::AtomicLoad && op <= Op::Fence) || op == Op::Ptx;
-  });
+  walk(function, function.body, [&](ValueId id) { found = found || test(function[id].op); });
   return found;
 }
 
@@ -71,9 +73,16 @@ std::string read_scalar(const Function& function, const ScalarSlot& slot) {
   return "scalars." + field_name(function, slot);
 }
 
+std::string map_name(std::size_t slot) { return fmt::format("map{}", slot); }
+
+bool has_constant_inputs(const Function& function, const Signature& signature) {
+  // Else the compiler could move a load above the wait for the kernel that writes it.
+  return !function.header.overlapping && !signature.starts_early;
+}
+
 std::string declare_kernel(Prelude& prelude, const Function& function, const Signature& signature) {
-  const bool inputs_are_apart = !function.header.overlapping;
-  const bool outputs_are_apart = inputs_are_apart && !communicates(function);
+  const bool inputs_are_apart = has_constant_inputs(function, signature);
+  const bool outputs_are_apart = inputs_are_apart && !has_op(function, communicates);
   std::vector<std::string> parameters;
   for (const TensorSlot& tensor : signature.tensors) {
     const Type type = function[tensor.parameter].type;
@@ -82,6 +91,11 @@ std::string declare_kernel(Prelude& prelude, const Function& function, const Sig
     parameters.push_back(fmt::format("\n    {}{}* {}{}", is_input ? "const " : "",
                                      prelude.type(type), is_apart ? "__restrict__ " : "",
                                      parameter_name(function, tensor.parameter)));
+  }
+  for (std::size_t slot = 0; slot < signature.maps.size(); ++slot) {
+    prelude.define(
+        fmt::format("struct alignas(64) TensorMap {{ char bytes[{}]; }};", tensor_map_bytes));
+    parameters.push_back("\n    const __grid_constant__ TensorMap " + map_name(slot));
   }
   std::string text;
   if (!signature.scalars.empty()) {
@@ -95,9 +109,11 @@ std::string declare_kernel(Prelude& prelude, const Function& function, const Sig
   const std::string clusters = cluster.count() == 1 ? ""
                                                     : fmt::format("__cluster_dims__({}, {}, {}) ",
                                                                   cluster.x, cluster.y, cluster.z);
-  return text + fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}{}({}) {{\n",
-                            function.header.cube_dim.count(), clusters, entry_name(function),
-                            llvm::join(parameters, ","));
+  // The assembler ignores budgets unless it knows how many registers a unit starts with.
+  const bool has_budgets = has_op(function, [](Op op) { return op == Op::RegisterBudget; });
+  return text + fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}{}({}) {{\n",
+                            function.header.cube_dim.count(), has_budgets ? ", 1" : "", clusters,
+                            entry_name(function), llvm::join(parameters, ","));
 }
 
 } // namespace kiln::detail::cuda

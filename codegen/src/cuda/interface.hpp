@@ -21,6 +21,12 @@ std::string parameter_name(const Function& function, ValueId parameter);
 /// The expression that reads a slot from the parameter `scalars`.
 std::string read_scalar(const Function& function, const ScalarSlot& slot);
 
+/// The parameter that holds a `tensor_map`.
+std::string map_name(std::size_t slot);
+
+/// Whether nothing writes the kernel's inputs while it runs.
+bool has_constant_inputs(const Function& function, const Signature& signature);
+
 /// The `Scalars` struct, then the kernel's declaration up to its opening brace.
 std::string declare_kernel(Prelude& prelude, const Function& function, const Signature& signature);
 

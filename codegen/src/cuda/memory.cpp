@@ -2,7 +2,9 @@
 #include "codegen/src/cuda/assembly.hpp"
 #include "codegen/src/cuda/atomics.hpp"
 #include "codegen/src/cuda/checks.hpp"
+#include "codegen/src/cuda/interface.hpp"
 #include "codegen/src/cuda/statements.hpp"
+#include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 
 #include <array>
@@ -15,10 +17,11 @@ constexpr std::array cache_qualifiers{"", ".cs", ".cg", ".L1::no_allocate", ".L1
 
 /// The statements that move a vector between memory at `p` and the registers `r`, which each hold
 /// one word of it.
-std::string move_words(const Prelude& prelude, const Instruction& access, Type array,
+std::string move_words(const Writer& out, const Instruction& access, Type array,
                        std::size_t word_bytes) {
   const bool is_load = access.op == Op::Load;
-  const bool is_constant = array.space == Space::In && !prelude.header().overlapping;
+  const bool is_constant =
+      array.space == Space::In && has_constant_inputs(out.function, out.signature);
   const std::size_t bytes = size_of(array.dtype) * array.lanes;
   const std::size_t step = alignment_of(array.dtype, array.lanes);
   const std::size_t words = step / word_bytes;
@@ -49,13 +52,14 @@ std::string move_words(const Prelude& prelude, const Instruction& access, Type a
 }
 
 /// Defines a function that loads or stores with a cache hint, and gives its name.
-std::string define_hinted(Prelude& prelude, const Instruction& access, Type array) {
+std::string define_hinted(Writer& out, const Instruction& access, Type array) {
+  Prelude& prelude = out.prelude;
   const std::size_t word = std::min<std::size_t>(alignment_of(array.dtype, array.lanes), 4);
   const int count = static_cast<int>(size_of(array.dtype) * array.lanes / word);
   const std::string& type = prelude.type(array);
   const std::string each = prelude.each(count);
   const std::string registers = fmt::format("{} r[{}]", prelude.type(word == 4 ? u32 : u16), count);
-  const std::string moves = move_words(prelude, access, array, word);
+  const std::string moves = move_words(out, access, array, word);
   const OpInfo& row = info(access.op);
   std::string name = fmt::format("{}_{}", row.name, row.attributes[0].words[access.attributes[0]]);
   if (access.op == Op::Load) {
@@ -83,7 +87,7 @@ std::string spell_access(Writer& out, ValueId id) {
   }
   std::string call = fmt::format("{}({} + {}",
                                  is_atomic(access.op) ? define_atomic(out.prelude, access, array)
-                                                      : define_hinted(out.prelude, access, array),
+                                                      : define_hinted(out, access, array),
                                  base, index);
   for (std::size_t i = 2; i < access.operands.size(); ++i) {
     call += ", " + out.operand(id, i);
@@ -95,7 +99,8 @@ std::string spell_access(Writer& out, ValueId id) {
 
 void emit_shared(Writer& out, ValueId id) {
   // Static arrays could not pass 48 KiB.
-  out.prelude.define("extern __shared__ __align__(16) char shared_memory[];");
+  out.prelude.define(fmt::format("extern __shared__ __align__({}) char shared_memory[];",
+                                 out.signature.shared_alignment));
   out.declare(id);
   out.line("{0}* const {1} = reinterpret_cast<{0}*>(shared_memory + {2});",
            out.prelude.type(out.type_of(id)), out.name(id), out.signature.position[index_of(id)]);
@@ -108,6 +113,17 @@ void emit_remote(Writer& out, ValueId id) {
   out.declare(id);
   out.line("{0}* const {1} = reinterpret_cast<{0}*>({2});", out.prelude.type(out.type_of(id)),
            out.name(id), address);
+}
+
+std::string spell_shared_address(Writer& out, ValueId id, std::size_t array) {
+  const ValueId declaration = declaration_of(out.function, out.function[id].operands[array]);
+  out.prelude.define(
+      fmt::format("template <class T> __device__ inline {0} shared_address(T* p, {0} i) {{\n"
+                  "  return {0}(__cvta_generic_to_shared(p)) + i * {0}(sizeof(T));\n"
+                  "}}",
+                  out.prelude.type(u32)));
+  return fmt::format("shared_address({}, {})", out.name(declaration),
+                     spell_safe_subscript(out, id, array));
 }
 
 void emit_access(Writer& out, ValueId id) {

@@ -8,13 +8,6 @@
 namespace kiln::detail::cuda {
 namespace {
 
-std::string unit_number(Dim3 units) {
-  if (units.count() == units.x) {
-    return "threadIdx.x";
-  }
-  return fmt::format("threadIdx.x + {} * (threadIdx.y + {} * threadIdx.z)", units.x, units.y);
-}
-
 std::string spell_position(Prelude& prelude, Op op, Axis axis) {
   const Dim3 units = prelude.header().cube_dim;
   const auto along = static_cast<std::size_t>(axis);
@@ -74,7 +67,28 @@ std::string shuffle_body(Prelude& prelude, Op op) {
                      plane_mask(prelude));
 }
 
+std::string spell_election(Writer& out) {
+  if (out.signature.maps.empty() || has_short_plane(out.prelude)) {
+    return fmt::format("({}) % 32 == 0", unit_number(out.function.header.cube_dim));
+  }
+  // Only this tells the assembler that one unit issues a TMA copy. Otherwise it loops over them.
+  const std::string& word = out.prelude.type(u32);
+  out.prelude.define(fmt::format(
+      "__device__ inline bool elect() {{\n  {} y; {} return y;\n}}", word,
+      spell_assembly({.text = "{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }",
+                      .outputs = {{u32, "y"}},
+                      .motion = Motion::Pinned})));
+  return "elect()";
+}
+
 } // namespace
+
+std::string unit_number(Dim3 units) {
+  if (units.count() == units.x) {
+    return "threadIdx.x";
+  }
+  return fmt::format("threadIdx.x + {} * (threadIdx.y + {} * threadIdx.z)", units.x, units.y);
+}
 
 void emit_position(Writer& out, ValueId id) {
   const Instruction& position = out.function[id];
@@ -108,8 +122,7 @@ void emit_meeting(Writer& out, ValueId id) {
   case Op::Ballot:
     return out.define(
         id, fmt::format("__ballot_sync({}, {})", plane_mask(out.prelude), out.operand(id, 0)));
-  default:
-    return out.define(id, fmt::format("({}) % 32 == 0", unit_number(out.function.header.cube_dim)));
+  default: return out.define(id, spell_election(out));
   }
 }
 

@@ -48,7 +48,7 @@ Type array_in(Space space, std::string_view what, const Function& function,
 
 Type element_of(const Function& function, const Instruction& instruction) {
   const Type array = first_operand(function, instruction);
-  if (array.space == Space::None || array.space == Space::Value || array.space == Space::Var) {
+  if (array.space < Space::Local || array.space > Space::Out) {
     refuse(function, instruction, "the first operand must be a tensor or an array");
   }
   require_integer(function, instruction, 1, "the index");

@@ -18,6 +18,9 @@ constexpr auto scope_words =
     std::to_array<std::string_view>({"cube", "cluster", "device", "system"});
 constexpr auto cache_words =
     std::to_array<std::string_view>({"default", "streaming", "l2_only", "no_allocate", "keep"});
+constexpr auto matrix_words = std::to_array<std::string_view>({"row_major", "column_major"});
+constexpr auto swizzle_words = std::to_array<std::string_view>({"none", "32", "64", "128"});
+constexpr auto until_words = std::to_array<std::string_view>({"written", "read"});
 constexpr auto answer_words = std::to_array<std::string_view>({"no", "yes"});
 
 namespace with {
@@ -35,6 +38,22 @@ constexpr std::array order{Attribute{"order", order_words, 0}, scope[0], check[0
 constexpr std::array unroll{Attribute{"unroll", {}, 0}};
 constexpr std::array body{Attribute{"needs", {}, 0}, Attribute{"portable", answer_words, 0},
                           Attribute{"specific", answer_words, 0}};
+constexpr Attribute swizzle{"swizzle", swizzle_words, 0};
+constexpr std::array matrices{Attribute{"order", matrix_words, 0}, check[0]};
+constexpr std::array layout{Attribute{"rows"}, matrices[0], swizzle, Attribute{"stride", {}, 0},
+                            check[0]};
+constexpr std::array box{swizzle,
+                         Attribute{"box0"},
+                         Attribute{"box1", {}, 0},
+                         Attribute{"box2", {}, 0},
+                         Attribute{"box3", {}, 0},
+                         Attribute{"box4", {}, 0}};
+constexpr std::array pending{Attribute{"pending", {}, 0}};
+constexpr std::array until{pending[0], Attribute{"until", until_words, 0}};
+constexpr std::array arrivals{Attribute{"arrivals"}, check[0]};
+constexpr std::array bytes{Attribute{"bytes", {}, 0}, check[0]};
+constexpr std::array registers{Attribute{"registers"}};
+constexpr std::array units{Attribute{"units"}};
 } // namespace with
 
 constexpr std::string_view atomically = "use an atomic on";
@@ -51,6 +70,9 @@ constexpr auto table = std::to_array<OpInfo>({
   {Op::Local,              "local",               "declare", 0, local, Ordered, with::length},
   {Op::Var,                "var",                 "make a Var of", 1, var, Ordered},
   {Op::Remote,             "remote",              "reach a cube with", 2, remote},
+  {Op::Tile,               "tile",
+                           "make a tile of", 2, tile, MayFault, with::layout},
+  {Op::TensorMap,          "tensor_map",          "map", 1, tensor_map, Ordered, with::box},
   {Op::Constant,           "constant",            "make", 0, constant, None, with::bits},
   {Op::Len,                "len",                 "take the len of", 1, extent},
   {Op::BufferStart,        "buffer_start",        "take the start of", 1, extent},
@@ -177,6 +199,32 @@ constexpr auto table = std::to_array<OpInfo>({
   {Op::ShuffleDown,        "shuffle_down",        "shuffle with", 2, shuffle, Collective},
   {Op::Ballot,             "ballot",              "vote on", 1, ballot, Collective},
   {Op::Elect,              "elect",               "elect", 0, election, Collective},
+
+  {Op::Mma,                "mma",                 {}, 3, mma, Collective},
+  {Op::LoadMatrices,       "load_matrices",       {}, 2, matrices, Ordered, with::matrices},
+  {Op::StoreMatrices,      "store_matrices",      {}, 3, matrices, Ordered, with::matrices},
+  {Op::CopyAsync,          "copy_async",          {}, 5, copy_async, Ordered, with::check},
+  {Op::CopyCommit,         "copy_commit",         {}, 0, copy_group, Ordered},
+  {Op::CopyWait,           "copy_wait",           {}, 0, copy_group, Ordered, with::pending},
+  {Op::MbarrierInit,       "mbarrier_init",       {}, 2, mbarrier, Ordered, with::arrivals},
+  {Op::MbarrierArrive,     "mbarrier_arrive",     {}, 2, mbarrier, Ordered, with::bytes},
+  {Op::MbarrierWait,       "mbarrier_wait",       {}, 3, mbarrier, Ordered, with::check},
+  {Op::TmaLoad,            "tma_load",            {}, 6, tma, Ordered, with::hint, 0, variadic},
+  {Op::TmaStore,           "tma_store",           {}, 4, tma, Ordered, with::hint, 0, variadic},
+  {Op::TmaCommit,          "tma_commit",          {}, 0, tma_group, Ordered},
+  {Op::TmaWait,            "tma_wait",            {}, 0, tma_group, Ordered, with::until},
+  {Op::ProxyFence,         "proxy_fence",         {}, 0, tma_group, Ordered},
+  {Op::Wgmma,              "wgmma",               {}, 4, wgmma, Ordered},
+  {Op::WgmmaFence,         "wgmma_fence",         {}, 1, wgmma_group, Ordered, {}, 0, variadic},
+  {Op::WgmmaCommit,        "wgmma_commit",        {}, 0, wgmma_group, Ordered},
+  {Op::WgmmaWait,          "wgmma_wait",
+                           {}, 1, wgmma_group, Ordered, with::pending, 0, variadic},
+  {Op::RegisterBudget,     "register_budget",
+                           {}, 0, register_budget, Ordered, with::registers},
+  {Op::NamedBarrier,       "named_barrier",       {}, 1, named_barrier, Ordered, with::units},
+  {Op::NamedArrive,        "named_arrive",        {}, 1, named_barrier, Ordered, with::units},
+  {Op::AwaitPrevious,      "await_previous",      {}, 0, statement, Ordered},
+  {Op::AllowNext,          "allow_next",          {}, 0, statement, Ordered},
 
   {Op::Print,              "print",               "print", 0, printing, Ordered, {}, 0, variadic},
   {Op::Assert,             "assert",              "assert", 1, assertion, Ordered},

@@ -83,8 +83,21 @@ constexpr bool is_jump(Op op) { return op >= Op::Break && op <= Op::Return; }
 
 constexpr bool is_ptx(Op op) { return op == Op::Ptx || op == Op::PurePtx; }
 
+/// Whether it drives the tensor cores, or the pipelines that feed them.
+constexpr bool is_pipelining(Op op) { return op >= Op::Mma && op <= Op::AllowNext; }
+
+constexpr bool is_mbarrier(Op op) { return op >= Op::MbarrierInit && op <= Op::MbarrierWait; }
+
+constexpr bool is_tma_copy(Op op) { return op == Op::TmaLoad || op == Op::TmaStore; }
+
+/// Whether the four planes of a warpgroup run it as one.
+constexpr bool is_warpgroup_wide(Op op) { return op >= Op::Wgmma && op <= Op::RegisterBudget; }
+
 /// Whether its last attribute is `checked`.
-constexpr bool is_checkable(Op op) { return is_access(op) || op == Op::Bounded; }
+constexpr bool is_checkable(Op op) {
+  return is_access(op) || op == Op::Bounded || op == Op::Tile ||
+         (op >= Op::LoadMatrices && op <= Op::CopyAsync) || is_mbarrier(op) || is_tma_copy(op);
+}
 
 /// Whether a GPU tests the instruction's subscript.
 inline bool is_checked(const Instruction& instruction) {

@@ -24,6 +24,12 @@ Rule parameter, shared, local, var, remote, extent, get, set, bounded, load, sto
 // Planes, clusters and the world outside the IR: device_rules.cpp.
 Rule shuffle, ballot, election, cluster_wide, printing, assertion, ptx;
 
+// Tensor cores: matrix_rules.cpp.
+Rule mma, matrices, tile, wgmma, wgmma_group, register_budget;
+
+// The copies and barriers that feed them: pipeline_rules.cpp.
+Rule copy_async, copy_group, mbarrier, tensor_map, tma, tma_group, named_barrier;
+
 // Control: control_rules.cpp.
 Rule statement, branch, counter, guard;
 
@@ -39,6 +45,17 @@ Type value_operand(const Function& function, const Instruction& instruction, std
 /// Throws unless the operand is one integer.
 void require_integer(const Function& function, const Instruction& instruction, std::size_t position,
                      std::string_view role);
+
+/// The type of a shared array that is followed, among the operands, by its subscript.
+Type shared_operand(const Function& function, const Instruction& instruction, std::size_t position);
+
+/// Throws unless the attribute lies from `least` to `most`, and is a multiple of `step`.
+void require_attribute(const Function& function, const Instruction& instruction,
+                       std::size_t position, std::int64_t least, std::int64_t most,
+                       std::int64_t step = 1);
+
+/// Throws unless the cube is made of whole groups of this many units.
+void require_whole(const Function& function, const Instruction& instruction, int units);
 
 /// Throws unless `given` is the type that `owner` needs its first block to yield.
 void check_yield(const Instruction& owner, Type given);

@@ -51,6 +51,9 @@ void refuse(const Function& function, const Instruction& instruction, std::strin
     types += to_string(function[instruction.operands[i]].type);
   }
   const OpInfo& row = info(instruction.op);
+  if (count == 0 && row.verb.empty()) {
+    fail(ErrorKind::InvalidKernel, instruction.location, "cannot use {}; {}", row.name, remedy);
+  }
   fail(ErrorKind::InvalidKernel, instruction.location, "cannot {} {}; {}",
        row.verb.empty() ? fmt::format("apply {} to", row.name) : std::string(row.verb),
        count == 0 ? to_string(instruction.type) : types, remedy);

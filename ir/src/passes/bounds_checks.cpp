@@ -1,6 +1,7 @@
 // One walk that keeps an interval for each integer, narrowed by the conditions that hold.
 #include "ir/src/passes/bounds_checks.hpp"
 
+#include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/passes/intervals.hpp"
 
@@ -108,15 +109,21 @@ private:
 
   [[nodiscard]] Interval interval(ValueId id) const { return intervals_[index_of(id)]; }
 
+  [[nodiscard]] bool is_below(ValueId value, Interval::Bound length) const {
+    return interval(value).is_within({0, length - 1});
+  }
+
   [[nodiscard]] bool is_inside(const Instruction& instruction) const {
-    const ValueId index = instruction.operands[1];
-    const auto is_below = [&](ValueId value, Interval::Bound length) {
-      return interval(value).is_within({0, length - 1});
-    };
+    const llvm::ArrayRef<ValueId> operands = instruction.operands;
     if (instruction.op == Op::Bounded) {
-      return is_below(index, interval(instruction.operands[2]).lowest);
+      return is_below(operands[1], interval(operands[2]).lowest);
     }
-    const ValueId place = instruction.operands[0];
+    return std::ranges::all_of(subscripts_of(function_, instruction), [&](Subscript subscript) {
+      return is_inside(operands[subscript.array], operands[subscript.array + 1], subscript.vectors);
+    });
+  }
+
+  [[nodiscard]] bool is_inside(ValueId place, ValueId index, std::int64_t vectors) const {
     const Instruction& array = function_[place];
     if (is_tensor(array.type)) {
       return !is_strided_[index_of(place)] && interval(index).lowest >= 0 &&
@@ -124,9 +131,9 @@ private:
     }
     if (array.op == Op::Remote) {
       return is_below(array.operands[1], function_.header.cluster_dim.count()) &&
-             is_below(index, function_[array.operands[0]].attributes[0]);
+             is_inside(array.operands[0], index, vectors);
     }
-    return is_below(index, array.attributes[0]);
+    return is_below(index, array.attributes[0] - vectors + 1);
   }
 
   Function& function_;

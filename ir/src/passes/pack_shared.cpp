@@ -1,6 +1,7 @@
 // Finds each array's lifetime as a range of the text, then places them by a linear scan.
 #include "ir/src/passes/pack_shared.hpp"
 
+#include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/signature.hpp"
 
@@ -128,6 +129,7 @@ void pack_shared_memory(Function& function) {
     std::size_t end;
     Moment until;
   };
+  const std::vector<std::size_t> alignments = shared_alignments(function);
   std::vector<Room> taken; // By address.
   for (const Lifetime& lifetime : lifetimes) {
     std::erase_if(taken, [&](const Room& room) { return room.until < lifetime.start; });
@@ -135,7 +137,7 @@ void pack_shared_memory(Function& function) {
     std::size_t offset = 0;
     auto next = taken.begin();
     for (; next != taken.end() && next->begin < offset + bytes; ++next) {
-      offset = llvm::alignTo(next->end, widest_access);
+      offset = llvm::alignTo(next->end, alignments[index_of(lifetime.array)]);
     }
     if (std::cmp_greater(offset + bytes, function.header.target.max_shared_bytes)) {
       return; // The signature refuses the kernel, and names this array.

@@ -13,8 +13,8 @@
 namespace kiln::detail {
 namespace {
 
-constexpr std::array place_spaces{Space::In,    Space::Out,    Space::Var,
-                                  Space::Local, Space::Shared, Space::Cluster};
+constexpr std::array place_spaces{Space::In,     Space::Out,     Space::Var,  Space::Local,
+                                  Space::Shared, Space::Cluster, Space::Tile, Space::Map};
 
 /// In the order of the table, which ends with `yield`.
 auto all_rows() {

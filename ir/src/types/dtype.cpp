@@ -43,6 +43,8 @@ std::string ir::to_string(Type type) {
   case Space::Shared: return fmt::format("shared<{}>", element);
   case Space::In: return fmt::format("in<{}>", element);
   case Space::Out: return fmt::format("out<{}>", element);
+  case Space::Tile: return fmt::format("tile<{}>", element);
+  case Space::Map: return fmt::format("map<{}>", element);
   }
   return element;
 }

@@ -36,12 +36,13 @@ KILN_API Verdict cuda_matches(const CompiledKernel& kernel, const std::string& p
                               Location at = Location::current());
 
 /// The most that a kernel may use, as in `KernelStats`. Unless told otherwise, it may neither
-/// spill nor use local memory.
+/// spill, nor use local memory, nor draw a note from the assembler.
 struct Budget {
   std::optional<int> registers{};
   std::optional<int> spill_bytes = 0;
   std::optional<std::int64_t> shared_bytes{};
   std::optional<int> local_bytes = 0;
+  bool allows_notes = false;
 };
 
 /// Needs NVRTC, but no GPU.

@@ -13,6 +13,8 @@ struct Binary {
   int registers = 0;
   int spill_bytes = 0;
   int local_bytes = 0;
+  /// As in `KernelStats`.
+  std::string notes{};
 };
 
 } // namespace kiln::detail

@@ -16,7 +16,7 @@ struct CacheFormat {
   std::string_view extension;
 };
 
-inline constexpr CacheFormat binary_format{.first_line = "kiln binary 2\n", .extension = ".kbin"};
+inline constexpr CacheFormat binary_format{.first_line = "kiln binary 3\n", .extension = ".kbin"};
 inline constexpr CacheFormat winner_format{.first_line = "kiln tuning 2\n", .extension = ".ktune"};
 
 struct CacheFile {

@@ -18,11 +18,12 @@
 namespace kiln::detail {
 namespace {
 
-/// An entry's body is a BinaryHeader, the PTX and the cubin.
+/// An entry's body is a BinaryHeader, the notes, the PTX and the cubin.
 struct BinaryHeader {
   std::int32_t registers;
   std::int32_t spill_bytes;
   std::int32_t local_bytes;
+  std::uint32_t notes_bytes;
   std::uint32_t ptx_bytes;
 };
 
@@ -30,20 +31,23 @@ std::string encode(const Binary& binary) {
   const BinaryHeader header{.registers = binary.registers,
                             .spill_bytes = binary.spill_bytes,
                             .local_bytes = binary.local_bytes,
+                            .notes_bytes = static_cast<std::uint32_t>(binary.notes.size()),
                             .ptx_bytes = static_cast<std::uint32_t>(binary.ptx.size())};
-  return std::string(reinterpret_cast<const char*>(&header), sizeof header) + binary.ptx +
-         binary.cubin;
+  return std::string(reinterpret_cast<const char*>(&header), sizeof header) + binary.notes +
+         binary.ptx + binary.cubin;
 }
 
 Binary decode(std::string_view body) {
   BinaryHeader header{};
-  const std::string_view code = body.substr(sizeof header);
+  const std::string_view texts = body.substr(sizeof header);
   std::memcpy(&header, body.data(), sizeof header);
+  const std::string_view code = texts.substr(header.notes_bytes);
   return {.ptx = std::string(code.substr(0, header.ptx_bytes)),
           .cubin = std::string(code.substr(header.ptx_bytes)),
           .registers = header.registers,
           .spill_bytes = header.spill_bytes,
-          .local_bytes = header.local_bytes};
+          .local_bytes = header.local_bytes,
+          .notes = std::string(texts.substr(0, header.notes_bytes))};
 }
 
 /// The assembler's errors name lines of a PTX file that nobody sees, so this names the user's.

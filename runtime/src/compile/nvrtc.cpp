@@ -8,7 +8,7 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <llvm/ADT/ScopeExit.h>
-#include <llvm/ADT/StringRef.h>
+#include <llvm/ADT/StringExtras.h>
 #include <nvrtc.h>
 
 #include <algorithm>
@@ -121,6 +121,17 @@ int reported(llvm::StringRef log, llvm::StringRef words) {
   return before.rsplit(' ').second.getAsInteger(10, number) ? 0 : number;
 }
 
+/// What ptxas says, under the codes from C7500, when it makes slower code than it was asked for.
+std::string notes_in(llvm::StringRef log) {
+  std::vector<llvm::StringRef> notes;
+  for (const llvm::StringRef line : llvm::split(log, '\n')) {
+    if (const std::size_t start = line.find("(C75"); start != llvm::StringRef::npos) {
+      notes.push_back(line.substr(start));
+    }
+  }
+  return llvm::join(notes, "\n");
+}
+
 } // namespace
 
 bool is_installed() {
@@ -181,7 +192,8 @@ Binary compile(const std::string& source, const Target& target, std::vector<std:
           .cubin = fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
           .registers = reported(log, " registers"),
           .spill_bytes = reported(log, " bytes spill stores"),
-          .local_bytes = reported(log, " bytes stack frame")};
+          .local_bytes = reported(log, " bytes stack frame"),
+          .notes = notes_in(log)};
 }
 
 } // namespace kiln::detail::nvrtc

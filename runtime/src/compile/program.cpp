@@ -107,7 +107,8 @@ KernelStats CompiledKernel::stats() const {
           .spill_bytes = compiled.binary.spill_bytes,
           .shared_bytes = static_cast<std::int64_t>(program_->signature().shared_bytes),
           .local_bytes = compiled.binary.local_bytes,
-          .origin = compiled.origin};
+          .origin = compiled.origin,
+          .notes = compiled.binary.notes};
 }
 
 } // namespace kiln

@@ -45,6 +45,8 @@ public:
     auto kernel = std::make_unique<LoadedKernel>();
     kernel->units = program.function().header.cube_dim;
     kernel->shared_bytes = static_cast<unsigned>(program.signature().shared_bytes);
+    kernel->starts_early =
+        program.signature().starts_early && gpu_.target().architecture >= first_with_early_starts;
 
     if (!program.source().checks.empty()) {
       kernel->faults = gpu_.faults().add_kernel(program.function(), program.source().checks);

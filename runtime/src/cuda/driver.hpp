@@ -29,6 +29,7 @@ public:
   const PFN_##name##_v##version member =                                                           \
       reinterpret_cast<PFN_##name##_v##version>(find(#name, version))
   KILN_SYMBOL(init, cuInit, 2000);
+  KILN_SYMBOL(driver_version, cuDriverGetVersion, 2020);
   KILN_SYMBOL(error_name, cuGetErrorName, 6000);
   KILN_SYMBOL(error_text, cuGetErrorString, 6000);
   KILN_SYMBOL(device_count, cuDeviceGetCount, 2000);
@@ -61,6 +62,8 @@ public:
   KILN_SYMBOL(kernel_function, cuKernelGetFunction, 12000);
   KILN_SYMBOL(set_function_attribute, cuFuncSetAttribute, 9000);
   KILN_SYMBOL(launch, cuLaunchKernel, 4000);
+  KILN_SYMBOL(launch_with_attributes, cuLaunchKernelEx, 11060);
+  KILN_SYMBOL(encode_map, cuTensorMapEncodeTiled, 12000);
 
   KILN_SYMBOL(create_stream, cuStreamCreate, 2000);
   KILN_SYMBOL(destroy_stream, cuStreamDestroy, 4000);

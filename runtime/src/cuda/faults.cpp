@@ -2,6 +2,8 @@
 #include "runtime/src/cuda/faults.hpp"
 
 #include "ir/src/fail.hpp"
+#include "ir/src/ops/geometry.hpp"
+#include "ir/src/ops/op_table.hpp"
 #include "runtime/src/array_names.hpp"
 #include "runtime/src/cuda/gpu.hpp"
 
@@ -54,11 +56,11 @@ Faults::Site Faults::describe(const Function& function, const CheckSite& check) 
     site.before = "subscripts out of bounds: index";
   } else {
     const bool reads = instruction.op == Op::Load || instruction.op == Op::AtomicLoad;
-    const ValueId array = instruction.operands[0];
-    site.before = reads ? "reads out of bounds: index" : "writes out of bounds: index";
+    const std::string_view verb = reads ? "reads" : "writes";
+    site.before =
+        fmt::format("{} out of bounds: index", is_access(instruction.op) ? verb : "reaches");
     site.after =
-        " of " + name_array(function,
-                            function[array].op == Op::Remote ? function[array].operands[0] : array);
+        " of " + name_array(function, declaration_of(function, instruction.operands[check.array]));
   }
   return site;
 }

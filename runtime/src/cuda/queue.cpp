@@ -7,6 +7,7 @@
 #include "runtime/src/cuda/pointers.hpp"
 #include "runtime/src/cuda/staging.hpp"
 #include "runtime/src/cuda/stream_handle.hpp"
+#include "runtime/src/cuda/tensor_map.hpp"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/ScopeExit.h>
@@ -107,11 +108,24 @@ public:
 
   void launch(Program& program, const Launch& launch) override {
     const auto& kernel = static_cast<const LoadedKernel&>(program.executable(backend()));
+    const std::span<const MapSlot> map_slots = program.signature().maps;
+    gpu_.require_usable();
+    std::optional<Gpu::Current> current; // A CUkernel runs in its stream's context.
+    if (stream_.needs_context() || !map_slots.empty()) {
+      current.emplace(gpu_);
+    }
+
     llvm::SmallVector<Address, 16> addresses;
     for (const Tensor* tensor : launch.tensors) {
       addresses.push_back(tensor->address());
     }
     llvm::SmallVector<void*, 18> parameters(llvm::make_pointer_range(addresses));
+    llvm::SmallVector<CUtensorMap, 4> maps;
+    maps.reserve(map_slots.size());
+    for (const MapSlot& slot : map_slots) {
+      parameters.push_back(
+          &maps.emplace_back(encode_map(gpu_, slot, *launch.tensors[slot.argument])));
+    }
     if (!launch.scalars.empty()) {
       parameters.push_back(const_cast<std::byte*>(launch.scalars.data()));
     }
@@ -120,19 +134,7 @@ public:
       faults.record = own_faults_.get();
     }
     parameters.push_back(&faults); // The driver reads only as many as the kernel has.
-
-    const auto narrow = [](std::int64_t extent) { return static_cast<unsigned>(extent); };
-    gpu_.require_usable();
-    std::optional<Gpu::Current> current; // A CUkernel runs in its stream's context.
-    if (stream_.needs_context()) {
-      current.emplace(gpu_);
-    }
-    gpu_.check(driver_.launch(reinterpret_cast<CUfunction>(kernel.handle), narrow(launch.cubes.x),
-                              narrow(launch.cubes.y), narrow(launch.cubes.z),
-                              narrow(kernel.units.x), narrow(kernel.units.y),
-                              narrow(kernel.units.z), kernel.shared_bytes, stream_.get(),
-                              parameters.data(), nullptr),
-               "launch a kernel");
+    gpu_.check(start(kernel, launch.cubes, parameters.data()), "launch a kernel");
   }
 
   void keep_faults_apart() override { own_faults_ = gpu_.faults().lend_record(); }
@@ -211,6 +213,24 @@ private:
     std::shared_ptr<CudaEvent> start;
     std::set<std::shared_ptr<Storage>> storages;
   };
+
+  CUresult start(const LoadedKernel& kernel, Dim3 cubes, void** parameters) {
+    const auto narrow = [](std::int64_t extent) { return static_cast<unsigned>(extent); };
+    auto* const function = reinterpret_cast<CUfunction>(kernel.handle);
+    const Dim3 units = kernel.units;
+    if (!kernel.starts_early) {
+      return driver_.launch(function, narrow(cubes.x), narrow(cubes.y), narrow(cubes.z),
+                            narrow(units.x), narrow(units.y), narrow(units.z), kernel.shared_bytes,
+                            stream_.get(), parameters, nullptr);
+    }
+    CUlaunchAttribute early{};
+    early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    early.value.programmaticStreamSerializationAllowed = 1;
+    const CUlaunchConfig config{
+        narrow(cubes.x), narrow(cubes.y),     narrow(cubes.z), narrow(units.x), narrow(units.y),
+        narrow(units.z), kernel.shared_bytes, stream_.get(),   &early,          1};
+    return driver_.launch_with_attributes(&config, function, parameters, nullptr);
+  }
 
   bool is_idle() override {
     const Gpu::Relaxed relaxed(gpu_);

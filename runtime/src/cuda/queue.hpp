@@ -11,6 +11,8 @@ struct LoadedKernel final : Executable {
   CUkernel handle = nullptr;
   Dim3 units;
   unsigned shared_bytes = 0;
+  /// Whether it may start before the previous kernel of its stream has ended.
+  bool starts_early = false;
   /// If it has checks.
   FaultChannel faults{};
 };

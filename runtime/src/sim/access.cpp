@@ -6,6 +6,7 @@
 #include "runtime/src/sim/locate.hpp"
 #include "runtime/src/sim/report.hpp"
 #include "runtime/src/sim/traffic.hpp"
+#include "runtime/src/sim/warpgroup.hpp"
 
 #include <cstring>
 
@@ -140,6 +141,7 @@ private:
 
   [[nodiscard]] Probe probe(std::size_t unit) const {
     return {.trace = {.unit = registers_.id_of(unit), .time = grid_.now, .instruction = id_},
+            .unit = registers_.id_of(unit),
             .touch = touch_,
             .address = targets_[unit].bytes().data(),
             .is_observer = is_observer_};
@@ -150,7 +152,7 @@ private:
     for (std::int64_t i = 0; i < array->cells; ++i) {
       const auto cell = static_cast<std::size_t>(array->first_cell + (index * array->cells) + i);
       if (const Trace* rival = array->shadow->visit(cell, access, ordering_)) {
-        throw race_fault(grid_, ordering_, access.trace, index, *rival);
+        throw race_fault(grid_, ordering_, access, {array->declaration, index}, *rival);
       }
     }
   }
@@ -161,7 +163,8 @@ private:
       return true;
     }
     if (!grid_.early_read) {
-      grid_.early_read = unwritten_fault(grid_, id_, registers_.id_of(unit), target.index);
+      grid_.early_read = unwritten_fault(grid_, id_, registers_.id_of(unit),
+                                         {target.array->declaration, target.index});
     }
     return false;
   }
@@ -210,6 +213,10 @@ private:
 } // namespace
 
 bool run_access(Registers& registers, ValueId id, Mask active) {
+  if (const ValueId array = registers.function()[id].operands[0];
+      registers.code()[array].is_accumulator) {
+    touch_accumulator(registers, id, array, active);
+  }
   Accessor accessor(registers, id, active);
   switch (registers.function()[id].op) {
   case Op::Load: return accessor.load();

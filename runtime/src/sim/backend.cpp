@@ -11,6 +11,7 @@
 #include "runtime/src/sim/schedule.hpp"
 #include "runtime/src/sim/traffic.hpp"
 #include "runtime/src/state.hpp"
+#include "runtime/src/tensor_map.hpp"
 
 #include <llvm/ADT/StringRef.h>
 #include <unistd.h>
@@ -52,7 +53,7 @@ public:
     return work();
   }
 
-  Run prepare(const Launch& launch) {
+  Run prepare(const Signature& signature, const Launch& launch) {
     Run run{.cubes = launch.cubes,
             .scalars = {launch.scalars.begin(), launch.scalars.end()},
             .seed = seed_,
@@ -64,6 +65,10 @@ public:
            .begin = reach.begin / tensor->vector_size(),
            .end = reach.end / tensor->vector_size(),
            .written = reach.size() == 0 ? nullptr : &heap_.written_at(tensor->address())});
+    }
+    for (const MapSlot& map : signature.maps) {
+      const Tensor& tensor = *launch.tensors[map.argument];
+      run.maps.push_back({.shape = tensor.shape(), .strides = mapped_strides(tensor)});
     }
     return run;
   }
@@ -127,7 +132,7 @@ public:
 
   void launch(Program& program, const Launch& launch) override {
     const auto& code = static_cast<const Code&>(program.executable(backend()));
-    submit([&owner = device(), &code, run = device().prepare(launch)] {
+    submit([&owner = device(), &code, run = device().prepare(code.signature, launch)] {
       owner.exclusively([&] { run_grid(code, run); });
     });
   }

@@ -3,6 +3,7 @@
 
 #include "runtime/src/sim/locate.hpp"
 #include "runtime/src/sim/stalls.hpp"
+#include "runtime/src/sim/warpgroup.hpp"
 
 #include <numeric>
 
@@ -33,6 +34,7 @@ Cluster::Cluster(GridContext& grid) : context_(grid) {
 void Cluster::restart(std::int64_t number) {
   context_.start = context_.ordering.restart();
   context_.sequences.clear();
+  context_.commits.clear();
   UnitId unit = static_cast<UnitId>(number) << bits_within(Group::Cluster);
   for (CubeContext& cube : context_.cubes) {
     cube.shared.clear(context_.start);
@@ -40,6 +42,9 @@ void Cluster::restart(std::int64_t number) {
     cube.position = context_.grid.cube_of(cube.first_unit);
     cube.has_ended = false;
     cube.visits.clear();
+    cube.mbarriers.clear();
+    cube.named_barriers.clear();
+    cube.budgets.clear();
   }
   std::ranges::for_each(planes_, &Plane::restart);
   stuck_at_.reset();
@@ -52,14 +57,14 @@ void Cluster::take_turn() {
     for (const std::size_t rank : order_of(context_.cubes.size())) {
       run_cube(rank);
     }
-  } while (pass_barrier(planes_, Group::Cluster));
+  } while (pass_meeting(planes_, Party::Cluster));
 
   if (has(planes_, Status::Paused)) {
     watch_for_cycle();
   } else if (has(planes_, Status::Held)) {
     stuck_at_ = context_.grid.changes;
   } else if (!has_ended()) {
-    check_attendance(context_.grid, planes_, Group::Cluster);
+    check_attendance(context_.grid, planes_, Party::Cluster);
   }
 }
 
@@ -88,32 +93,46 @@ void Cluster::run_cube(std::size_t rank) {
     for (const std::size_t plane : order_of(planes.size())) {
       planes[plane].resume();
     }
-  } while (pass_barrier(planes, Group::Cube));
+  } while (pass_meeting(planes, Party::Cube) || pass_warpgroups(planes));
 
   if (cube.has_ended || !is_settled(planes)) {
     return;
   }
   if (has(planes, Status::Waiting)) {
-    check_attendance(context_.grid, planes, Group::Cube);
+    check_attendance(context_.grid, planes, Party::Cube);
   } else {
     cube.has_ended = true;
     check_visits(context_, cube);
+    check_budgets(context_.grid, cube);
   }
 }
 
-bool Cluster::pass_barrier(std::span<Plane> planes, Group group) {
+bool Cluster::pass_meeting(std::span<Plane> planes, Party party) {
   const Code& code = context_.grid.code;
   const Strand& first = planes.front().strands().front();
-  if (first.status != Status::Waiting || party_at(code, first) != group ||
+  if (first.status != Status::Waiting || party_at(code, first) != party ||
       find_absentee(code, planes, first)) {
     return false;
   }
-  if (group == Group::Cube) { // A cluster has one barrier, whatever the line or the lap.
+  if (party != Party::Cluster) { // A cluster has one barrier, whatever the line or the lap.
     check_laps(context_.grid, planes, first.step);
   }
-  context_.ordering.barrier(group, planes.front().first_unit_of(first));
+  if (party == Party::Warpgroup) {
+    std::ranges::for_each(planes, &Plane::pass_with_warpgroup);
+    return true;
+  }
+  context_.ordering.barrier(party == Party::Cube ? Group::Cube : Group::Cluster,
+                            planes.front().first_unit_of(first));
   std::ranges::for_each(planes, &Plane::pass_barrier);
   return true;
+}
+
+bool Cluster::pass_warpgroups(std::span<Plane> planes) {
+  bool has_passed = false;
+  for (; planes.size() >= planes_per_warpgroup; planes = planes.subspan(planes_per_warpgroup)) {
+    has_passed = pass_meeting(planes.first(planes_per_warpgroup), Party::Warpgroup) || has_passed;
+  }
+  return has_passed;
 }
 
 // Brent's method: any cycle comes back to the state after the last turn that was a power of two.

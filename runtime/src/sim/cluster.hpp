@@ -24,7 +24,7 @@ public:
   /// Whether it can do nothing new until another cluster changes memory.
   [[nodiscard]] bool is_stuck() const { return stuck_at_ == context_.grid.changes; }
   /// Cube by cube.
-  [[nodiscard]] std::span<const Plane> planes() const { return planes_; }
+  std::span<Plane> planes() { return planes_; }
 
 private:
   std::span<Plane> planes_of(std::size_t rank);
@@ -32,8 +32,9 @@ private:
   llvm::SmallVector<std::size_t, plane_size> order_of(std::size_t count);
 
   void run_cube(std::size_t rank);
-  /// Lets the planes of a cube or the cluster go on if they all wait at its barrier.
-  bool pass_barrier(std::span<Plane> planes, Group group);
+  /// Lets the planes of a warpgroup, a cube or the cluster go on if they have all met.
+  bool pass_meeting(std::span<Plane> planes, Party party);
+  bool pass_warpgroups(std::span<Plane> planes);
   void watch_for_cycle();
 
   ClusterContext context_;

@@ -2,6 +2,7 @@
 #include "runtime/src/sim/code.hpp"
 
 #include "ir/src/fail.hpp"
+#include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/sim/observers.hpp"
@@ -50,12 +51,20 @@ private:
     switch (instruction.op) {
     case Op::Shared:
     case Op::Remote:
+    case Op::Tile:
+    case Op::TensorMap:
+    case Op::AllowNext:
     case Op::Yield: break;
     case Op::Local: add(Action::Declare, id); break;
     case Op::Var:
     case Op::Get: add(Action::Copy, id, operands[0]); break;
     case Op::Set: add(Action::Copy, operands[0], operands[1]); break;
     case Op::Fence: add(Action::Fence, id); break;
+    case Op::MbarrierWait: add(Action::Await, id); break;
+    case Op::NamedBarrier:
+      add(Action::Meet, id);
+      add(Action::Await, id);
+      break;
     case Op::If: add_branch(id, instruction); break;
     case Op::Guard: add_guard(id, instruction); break;
     case Op::For:
@@ -66,8 +75,10 @@ private:
     case Op::Ptx:
     case Op::PurePtx: add_portable_body(id, instruction); break;
     default:
-      if (party_of(instruction.op) != Group::Unit) {
+      if (party_of(instruction.op) != Party::Unit) {
         add(Action::Meet, id);
+      } else if (is_pipelining(instruction.op)) {
+        add(Action::Issue, id);
       } else {
         add(is_access(instruction.op) ? Action::Access : Action::Compute, id);
       }
@@ -97,7 +108,7 @@ private:
   [[nodiscard]] bool holds_meeting(ValueId loop) const {
     bool holds = false;
     walk(function_, {loop},
-         [&](ValueId id) { holds = holds || party_of(function_[id].op) != Group::Unit; });
+         [&](ValueId id) { holds = holds || party_of(function_[id].op) != Party::Unit; });
     return holds;
   }
 
@@ -157,15 +168,48 @@ std::size_t add_array(std::vector<ValueId>& arrays, ValueId id) {
   return arrays.size() - 1;
 }
 
+void note_touches(Code& code, ValueId id) {
+  const Function& function = code.function;
+  const Instruction& instruction = function[id];
+  const auto slot = [&](ValueId array) -> Slot& { return code.slots[index_of(array)]; };
+  const Op op = instruction.op;
+  if (op == Op::Wgmma) {
+    slot(instruction.operands[0]).is_accumulator = true;
+  }
+  if (!is_checkable(op) || op == Op::Bounded || is_mbarrier(op)) {
+    return;
+  }
+  slot(code.array_of(id)).touches.add(touch_of(op));
+  if (op == Op::CopyAsync) {
+    slot(instruction.operands[2]).touches.add(Touch::Read);
+  } else if (is_tma_copy(op)) {
+    const Instruction& map = function[instruction.operands[TmaOperands::map]];
+    slot(map.operands[0]).touches.add(opposite(touch_of(op)));
+  }
+}
+
 } // namespace
 
-Group party_of(Op op) {
+Party party_of(Op op) {
   switch (op) {
-  case Op::PlaneBarrier: return Group::Plane;
-  case Op::Barrier: return Group::Cube;
-  case Op::ClusterBarrier: return Group::Cluster;
-  default: return info(op).effect == Effect::Collective ? Group::Plane : Group::Unit;
+  case Op::PlaneBarrier:
+  case Op::LoadMatrices:
+  case Op::StoreMatrices:
+  case Op::NamedBarrier:
+  case Op::NamedArrive: return Party::Plane;
+  case Op::Barrier: return Party::Cube;
+  case Op::ClusterBarrier: return Party::Cluster;
+  default:
+    if (is_warpgroup_wide(op)) {
+      return Party::Warpgroup;
+    }
+    return info(op).effect == Effect::Collective ? Party::Plane : Party::Unit;
   }
+}
+
+std::string_view name_of(Party party) {
+  constexpr std::array names{"unit", "plane", "warpgroup", "cube", "cluster"};
+  return names.at(static_cast<std::size_t>(party));
 }
 
 Code::Code(const Function& kernel, const Signature& layout)
@@ -185,9 +229,7 @@ Code::Code(const Function& kernel, const Signature& layout)
     for (const ValueId operand : instruction.operands) {
       slots[index_of(operand)].is_used = true;
     }
-    if (is_access(instruction.op)) {
-      slots[index_of(array_of(id))].touches.add(touch_of(instruction.op));
-    }
+    note_touches(*this, id);
   });
   for (const Step& step : steps) {
     if (step.action == Action::Meet) {
@@ -200,8 +242,7 @@ Code::Code(const Function& kernel, const Signature& layout)
 }
 
 ValueId Code::array_of(ValueId access) const {
-  const ValueId array = function[access].operands[0];
-  return function[array].op == Op::Remote ? function[array].operands[0] : array;
+  return declaration_of(function, function[access].operands[0]);
 }
 
 } // namespace kiln::detail::sim

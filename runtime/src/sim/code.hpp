@@ -13,7 +13,9 @@ enum class Action : std::uint8_t {
   Declare, ///< Empties a local array.
   Access,
   Fence,
-  Meet,    ///< Waits for the rest of the plane, the cube or the cluster, inside `depth` loops.
+  Issue,   ///< Starts, commits or waits for copies, or arrives at an mbarrier. It never blocks.
+  Await,   ///< Stays until an mbarrier's phase or a named barrier is complete.
+  Meet,    ///< Waits for the rest of its party, inside `depth` loops.
   Enter,   ///< Starts to count the laps of a loop that holds a Meet, inside `depth` others.
   Tally,   ///< Counts one of those laps.
   Branch,  ///< Sends the units in which `source` is false to `target`.
@@ -46,10 +48,15 @@ struct Slot {
   bool is_observer = false;
   /// For an array.
   Touches touches{};
+  /// For a local array: whether a `wgmma` adds to it.
+  bool is_accumulator = false;
 };
 
-/// The units that a barrier, a shuffle or a vote needs.
-Group party_of(Op op);
+/// The units that must run an instruction together.
+enum class Party : std::uint8_t { Unit, Plane, Warpgroup, Cube, Cluster };
+
+Party party_of(Op op);
+std::string_view name_of(Party party);
 
 struct Code final : Executable {
   /// Both outlive it. Throws for inline PTX with no portable body.

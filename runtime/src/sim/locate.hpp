@@ -1,6 +1,7 @@
 // Finds the memory that an access reaches, and checks that it may.
 #pragma once
 
+#include "ir/src/ops/geometry.hpp"
 #include "runtime/src/sim/machine.hpp"
 
 namespace kiln::detail::sim {
@@ -18,9 +19,16 @@ using Targets = std::array<Element, plane_size>;
 
 /// Throws if an active unit's access is out of bounds or misaligned, or is to a cube that may not
 /// be running.
-Targets locate(Registers& registers, ValueId access, Mask active);
+Targets locate(Registers& registers, ValueId access, Mask active, Subscript subscript = {});
 
-/// Throws unless the other cubes' accesses to the shared memory of a cube come before its end.
+/// The cube of the cluster with this rank. Throws if there is none, or it may not be running.
+CubeContext& find_cube(Registers& registers, ValueId access, std::size_t unit, Scalar rank);
+
+/// Throws if the kernel starts early, and the unit may not touch a tensor yet.
+void require_turn(Registers& registers, ValueId access, std::size_t unit);
+
+/// Throws unless TMA's and the other cubes' accesses to the shared memory of a cube come before its
+/// end.
 void check_visits(ClusterContext& cluster, const CubeContext& cube);
 
 } // namespace kiln::detail::sim

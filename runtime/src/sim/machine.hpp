@@ -2,6 +2,9 @@
 #pragma once
 
 #include "runtime/src/sim/memory.hpp"
+#include "runtime/src/sim/pipeline_state.hpp"
+
+#include <kiln/runtime/dims.hpp>
 
 #include <map>
 #include <optional>
@@ -11,10 +14,18 @@ namespace kiln::detail::sim {
 
 class Traffic;
 
+/// The tensor behind a `tensor_map`.
+struct MappedTensor {
+  Dims shape;
+  /// In bytes.
+  Dims strides;
+};
+
 /// A launch's arguments, copied so that a graph can keep them.
 struct Run {
   Dim3 cubes{};
   std::vector<Extent> tensors{};
+  std::vector<MappedTensor> maps{};
   std::vector<std::byte> scalars{};
   /// With 0, everything runs in order.
   std::uint64_t seed = 0;
@@ -49,8 +60,15 @@ struct CubeContext {
   /// As `GridContext::cube_of` gives it.
   std::int64_t position = 0;
   bool has_ended = false;
-  /// The latest access to `shared` by each unit of another cube. The cube must outlast them.
+  /// The latest access to `shared` by each unit of another cube, and by each agent of TMA's. The
+  /// cube must outlast them.
   std::map<UnitId, Trace> visits{};
+  /// By address.
+  std::map<const std::byte*, MbarrierState> mbarriers{};
+  /// By number.
+  std::map<std::uint64_t, NamedBarrierState> named_barriers{};
+  /// The `register_budget` of each warpgroup that has run one, by its first unit.
+  std::map<UnitId, ValueId> budgets{};
 };
 
 struct ClusterContext {
@@ -60,6 +78,8 @@ struct ClusterContext {
   Ordering ordering;
   /// Of shared memory.
   Sequences sequences;
+  /// By agent.
+  std::map<UnitId, CommitQueue> commits;
   /// By rank.
   std::vector<CubeContext> cubes;
   /// A time before all that its cubes do.
@@ -118,8 +138,18 @@ public:
   /// The active units in which a bool holds.
   Mask where(ValueId condition, Mask active);
 
+  /// One unit's scalar integer.
+  [[nodiscard]] std::int64_t integer(ValueId id, std::size_t unit) {
+    return static_cast<std::int64_t>(row(id)[unit]);
+  }
+
   /// Reports a fault of one unit at an instruction's line.
   [[noreturn]] void fault(ValueId id, std::size_t unit, std::string_view what) const;
+
+  /// By array.
+  std::map<ValueId, AccumulatorState> accumulators;
+  /// The round of its named barrier that the plane waits for.
+  std::uint64_t awaited_round = 0;
 
 private:
   const Code& code_;

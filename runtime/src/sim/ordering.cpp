@@ -4,6 +4,7 @@
 
 #include "ir/src/fail.hpp"
 
+#include <algorithm>
 #include <limits>
 
 namespace kiln::detail::sim {
@@ -35,7 +36,27 @@ bool releases(MemoryOrder order) {
   return order == MemoryOrder::Release || order == MemoryOrder::AcquireRelease;
 }
 
+bool covers(const Clock& clock, UnitId earlier, Time time) {
+  if (is_agent(earlier)) {
+    return time < clock.at(earlier);
+  }
+  return std::ranges::any_of(groups_in_cluster,
+                             [&](Group group) { return time < clock.at(key_of(group, earlier)); });
+}
+
 } // namespace
+
+void Past::join(const Past& other) {
+  seen.join(other.seen);
+  finished.join(other.finished);
+  fenced.join(other.fenced);
+}
+
+Past Past::weakened() const {
+  Past weak{.seen = {}, .finished = finished, .fenced = fenced};
+  weak.finished.join(seen);
+  return weak;
+}
 
 Ordering::Ordering(Time& now, std::size_t cubes) : now_(now), cubes_(cubes) {
   for (const Group group : {Group::Plane, Group::Cube, Group::Cluster}) {
@@ -78,11 +99,22 @@ bool Ordering::precedes(UnitId earlier, Time time, UnitId unit) const {
       return true;
     }
   }
+  return knows(&Past::seen, earlier, time, unit) ||
+         (is_agent(earlier) && knows(&Past::finished, earlier, time, unit));
+}
+
+bool Ordering::has_finished(UnitId earlier, Time time, UnitId unit) const {
+  return precedes(earlier, time, unit) || knows(&Past::finished, earlier, time, unit);
+}
+
+bool Ordering::is_fenced(UnitId earlier, Time time, UnitId unit) const {
+  return knows(&Past::fenced, earlier, time, unit);
+}
+
+bool Ordering::knows(Clock Past::* clock, UnitId earlier, Time time, UnitId unit) const {
   bool is_known = false;
   for_each_knowledge(unit, [&](const Knowledge& knowledge) {
-    for (const Group group : groups_in_cluster) {
-      is_known = is_known || time < knowledge.seen.at(key_of(group, earlier));
-    }
+    is_known = is_known || covers(knowledge.*clock, earlier, time);
   });
   return is_known;
 }
@@ -91,9 +123,7 @@ bool Ordering::is_unacquired(UnitId earlier, Time time, UnitId unit) const {
   bool is_found = false;
   for_each_knowledge(unit, [&](const Knowledge& knowledge) {
     for (const Clock& released : knowledge.unacquired) {
-      for (const Group group : groups_in_cluster) {
-        is_found = is_found || time < released.at(key_of(group, earlier));
-      }
+      is_found = is_found || covers(released, earlier, time);
     }
   });
   return is_found;
@@ -113,7 +143,7 @@ void Ordering::barrier(Group group, UnitId unit) {
   auto member = knowledge_.upper_bound(key);
   while (member != knowledge_.end() && member->first < key_after(group, unit)) {
     Knowledge& pool = knowledge_[key];
-    pool.seen.join(member->second.seen);
+    pool.join(member->second);
     for_each_scope(Group::Device, [&](Group, std::size_t scope) {
       pool.unacquired[scope].join(member->second.unacquired[scope]);
       pool.unpublished[scope].join(member->second.unpublished[scope]);
@@ -129,6 +159,26 @@ void Ordering::fence(UnitId unit, Group scope) {
   });
   const Clock past = snapshot(unit);
   for_each_scope(scope, [&](Group, std::size_t i) { own.unpublished[i] = past; });
+}
+
+void Ordering::proxy_fence(UnitId unit) {
+  const Clock past = snapshot(unit);
+  knowledge_[key_of(Group::Unit, unit)].fenced.join(past);
+}
+
+Past Ordering::release(UnitId unit) {
+  Past past;
+  for_each_knowledge(unit, [&](const Knowledge& knowledge) { past.join(knowledge); });
+  past.seen = snapshot(unit);
+  return past;
+}
+
+void Ordering::acquire(Group group, UnitId unit, const Past& past) {
+  knowledge_[key_of(group, unit)].join(past);
+}
+
+void Ordering::learn(Group group, UnitId unit, UnitId agent, Time time) {
+  knowledge_[key_of(group, unit)].seen.advance(agent, time);
 }
 
 void Ordering::read(const Atomic& atomic, const Sequences& sequences) {

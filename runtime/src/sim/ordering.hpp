@@ -29,6 +29,19 @@ struct Atomic {
   Group scope;
 };
 
+/// What some units know to have happened, as an mbarrier or a named barrier hands it on.
+struct Past {
+  Clock seen;
+  /// What is known to be over, though its writes may not be visible.
+  Clock finished;
+  /// What a proxy fence has made visible to TMA and to `wgmma`.
+  Clock fenced;
+
+  void join(const Past& other);
+  /// What is left of it when it reaches another cube, with no fence at the cluster's scope.
+  [[nodiscard]] Past weakened() const;
+};
+
 /// What the units of one cluster know to have happened.
 ///
 /// A fact says that all which some group did before some time has happened. A barrier's fact is
@@ -43,7 +56,11 @@ public:
 
   /// Whether what `earlier` did at `time` happens before what `unit` does next.
   [[nodiscard]] bool precedes(UnitId earlier, Time time, UnitId unit) const;
-  /// Whether it would, had the unit acquired what its relaxed reads have found.
+  /// Whether it is over by then, which is all that matters of a read.
+  [[nodiscard]] bool has_finished(UnitId earlier, Time time, UnitId unit) const;
+  /// Whether a proxy fence lies between the two.
+  [[nodiscard]] bool is_fenced(UnitId earlier, Time time, UnitId unit) const;
+  /// Whether it would precede, had the unit acquired what its relaxed reads have found.
   [[nodiscard]] bool is_unacquired(UnitId earlier, Time time, UnitId unit) const;
   /// As `precedes` for an atomic write at `time`, by way of an atomic read that came after it.
   [[nodiscard]] bool has_observed(const std::byte* address, Time time, UnitId unit) const;
@@ -51,6 +68,16 @@ public:
   /// All the units of a group meet, and pool what they know.
   void barrier(Group group, UnitId unit);
   void fence(UnitId unit, Group scope);
+  void proxy_fence(UnitId unit);
+
+  /// All that the unit knows, and what it has done itself.
+  Past release(UnitId unit);
+  /// Every unit of the group around `unit` learns it.
+  void acquire(Group group, UnitId unit, const Past& past);
+  /// They learn that what the agent did before `time` is over.
+  void learn(Group group, UnitId unit, UnitId agent, Time time);
+  /// Gives a time after all that has been done.
+  Time tick();
 
   /// The reading half of an atomic.
   void read(const Atomic& atomic, const Sequences& sequences);
@@ -65,8 +92,7 @@ private:
   /// A clock for each of the scopes: cube, cluster and device.
   using ByScope = std::array<Clock, 3>;
 
-  struct Knowledge {
-    Clock seen;
+  struct Knowledge : Past {
     /// What relaxed reads have found, for a later fence to acquire.
     ByScope unacquired;
     /// What fences have released, for a later relaxed write to publish.
@@ -81,7 +107,8 @@ private:
   [[nodiscard]] Time last_barrier(Group group, UnitId unit) const;
   /// All that happens before what the unit does next.
   Clock snapshot(UnitId unit);
-  Time tick();
+  /// Whether that clock of any group around the unit has what `earlier` did at `time`.
+  [[nodiscard]] bool knows(Clock Past::* clock, UnitId earlier, Time time, UnitId unit) const;
 
   Time& now_;
   std::size_t cubes_;

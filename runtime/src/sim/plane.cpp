@@ -3,9 +3,13 @@
 
 #include "ir/src/ops/op_table.hpp"
 #include "runtime/src/sim/access.hpp"
+#include "runtime/src/sim/copies.hpp"
+#include "runtime/src/sim/counted_barriers.hpp"
 #include "runtime/src/sim/counting.hpp"
+#include "runtime/src/sim/fragments.hpp"
 #include "runtime/src/sim/stalls.hpp"
 #include "runtime/src/sim/values.hpp"
+#include "runtime/src/sim/warpgroup.hpp"
 
 #include <limits>
 
@@ -26,6 +30,7 @@ constexpr std::uint64_t writes_per_turn = 4;
 void Plane::restart() {
   strands_.assign(1, {.units = registers_.all_units()});
   spent_ = 0;
+  registers_.accumulators.clear();
 }
 
 void Plane::wake() {
@@ -60,6 +65,12 @@ void Plane::pass_barrier() {
   }
 }
 
+void Plane::pass_with_warpgroup() {
+  Strand& strand = strands_.front();
+  const bool is_written = run_in_warpgroup(registers_, registers_.code().steps[strand.step++].id);
+  strand.status = is_written ? Status::Ready : Status::Held;
+}
+
 llvm::hash_code Plane::fingerprint() {
   llvm::hash_code hash = 0;
   for (const Strand& strand : strands_) { // In any order.
@@ -84,11 +95,16 @@ void Plane::run(Strand strand) {
     case Action::Compute: compute(registers_, id, active); break;
     case Action::Copy: registers_.copy(id, source, active); break;
     case Action::Declare:
+      if (registers_.code()[id].is_accumulator) {
+        touch_accumulator(registers_, id, id, active);
+      }
       for_each_unit(active, [&, array = id](std::size_t unit) {
         registers_.local(array, unit).written->clear();
       });
       break;
-    case Action::Access: access(strand, id); break;
+    case Action::Access:
+    case Action::Issue: access(strand, id); break;
+    case Action::Await: await(strand, id); break;
     case Action::Fence: run_fence(registers_, id, active); break;
     case Action::Meet: meet(strand, id); break;
     case Action::Enter:
@@ -127,8 +143,9 @@ void Plane::branch(Strand& strand, Mask staying, std::size_t target) {
 void Plane::access(Strand& strand, ValueId id) {
   GridContext& grid = registers_.grid();
   const std::uint64_t changes_before = grid.changes;
-  has_polled_ = has_polled_ || is_atomic(registers_.function()[id].op);
-  if (!run_access(registers_, id, strand.units)) {
+  const Op op = registers_.function()[id].op;
+  has_polled_ = has_polled_ || is_atomic(op);
+  if (!(is_access(op) ? run_access : issue)(registers_, id, strand.units)) {
     strand.status = Status::Held;
   } else if (grid.run.seed != 0 && grid.changes != changes_before &&
              grid.random() % writes_per_turn == 0) {
@@ -140,23 +157,41 @@ void Plane::access(Strand& strand, ValueId id) {
   }
 }
 
+void Plane::await(Strand& strand, ValueId id) {
+  const Mask passing = poll_barrier(registers_, id, strand.units);
+  const Strand staying{strand.step - 1, strand.units & ~passing, Status::Paused};
+  if (passing == 0) {
+    strand = staying;
+  } else if (staying.units != 0) {
+    leave(staying);
+    strand.units = passing;
+  }
+}
+
 void Plane::meet(Strand& strand, ValueId id) {
   const Op op = registers_.function()[id].op;
   const Strand arrival{strand.step - 1, strand.units, Status::Waiting};
   const bool is_complete =
       strands_.empty() || (strands_.size() == 1 && strands_.front().step == arrival.step &&
                            strands_.front().status == arrival.status);
-  if (party_of(op) != Group::Plane || !is_complete) {
+  if (party_of(op) != Party::Plane || !is_complete) {
     strand = arrival;
     return;
   }
   check_laps(registers_.grid(), {this, 1}, arrival.step);
   strands_.clear();
   strand.units = registers_.all_units();
-  if (op == Op::PlaneBarrier) {
-    registers_.cluster().ordering.barrier(Group::Plane, registers_.id_of(0));
-  } else {
-    exchange(registers_, id);
+  switch (op) {
+  case Op::PlaneBarrier:
+    return registers_.cluster().ordering.barrier(Group::Plane, registers_.id_of(0));
+  case Op::Mma: return run_mma(registers_, id);
+  case Op::LoadMatrices:
+  case Op::StoreMatrices:
+    strand.status = run_matrices(registers_, id) ? Status::Ready : Status::Held;
+    return;
+  case Op::NamedBarrier:
+  case Op::NamedArrive: return arrive_by_name(registers_, id);
+  default: return exchange(registers_, id);
   }
 }
 

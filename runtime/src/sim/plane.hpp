@@ -10,7 +10,7 @@ namespace kiln::detail::sim {
 
 enum class Status : std::uint8_t {
   Ready,
-  /// Has given the others a turn.
+  /// Has given the others a turn, perhaps at an mbarrier or a named barrier.
   Paused,
   /// At a barrier, a shuffle or a vote that others have yet to reach.
   Waiting,
@@ -39,6 +39,8 @@ public:
   void resume();
   /// Goes past the barrier at which all its units wait.
   void pass_barrier();
+  /// Runs its share of the instruction at which all its warpgroup waits.
+  void pass_with_warpgroup();
 
   /// Each unit is in one of them.
   [[nodiscard]] std::span<const Strand> strands() const { return strands_; }
@@ -51,6 +53,7 @@ public:
     return std::span(laps_[depth]).first(std::popcount(registers_.all_units()));
   }
   [[nodiscard]] UnitId id_of(std::size_t unit) const { return registers_.id_of(unit); }
+  Registers& registers() { return registers_; }
   /// Of all that decides what it will do, besides memory.
   llvm::hash_code fingerprint();
 
@@ -62,6 +65,7 @@ private:
 
   void branch(Strand& strand, Mask staying, std::size_t target);
   void access(Strand& strand, ValueId id);
+  void await(Strand& strand, ValueId id);
   void meet(Strand& strand, ValueId id);
   void tally(const Step& step, Mask active);
   void lap(Strand& strand, ValueId loop);

@@ -33,10 +33,24 @@ const Trace* Shadow::visit(std::size_t cell, const Probe& probe, const Ordering&
   return nullptr;
 }
 
-bool Shadow::is_concurrent(const Trace* earlier, const Probe& probe,
+const Trace* Shadow::find_plain_write(std::size_t cell) const {
+  const Trace* last = nullptr;
+  for (const Touch touch : {Touch::Write, Touch::AtomicWrite}) {
+    const Trace* write = histories_[static_cast<std::size_t>(touch)].latest.find(cell);
+    if (write != nullptr && write->time > (last == nullptr ? forgotten_ : last->time)) {
+      last = write;
+    }
+  }
+  return last == nullptr || is_tma_copy(function_[last->instruction].op) ? nullptr : last;
+}
+
+bool Shadow::is_concurrent(const Trace* earlier, Touch touch, const Probe& probe,
                            const Ordering& ordering) const {
-  return earlier != nullptr && earlier->time > forgotten_ &&
-         !ordering.precedes(earlier->unit, earlier->time, probe.trace.unit);
+  if (earlier == nullptr || earlier->time <= forgotten_) {
+    return false;
+  }
+  return is_write(touch) ? !ordering.precedes(earlier->unit, earlier->time, probe.unit)
+                         : !ordering.has_finished(earlier->unit, earlier->time, probe.unit);
 }
 
 bool Shadow::is_coherent(const Trace& atomic, const Probe& probe, const Ordering& ordering) const {
@@ -53,7 +67,7 @@ const Trace* Shadow::find_race(std::size_t cell, Touch touch, const Probe& probe
                                const Ordering& ordering) const {
   const History& history = histories_[static_cast<std::size_t>(touch)];
   for (const Trace* earlier : {history.latest.find(cell), history.farthest.find(cell)}) {
-    if (is_concurrent(earlier, probe, ordering) &&
+    if (is_concurrent(earlier, touch, probe, ordering) &&
         (is_plain(touch) || !is_coherent(*earlier, probe, ordering))) {
       return earlier;
     }
@@ -64,11 +78,11 @@ const Trace* Shadow::find_race(std::size_t cell, Touch touch, const Probe& probe
 void Shadow::remember(std::size_t cell, const Probe& probe, const Ordering& ordering) {
   History& history = histories_[static_cast<std::size_t>(probe.touch)];
   Trace& latest = history.latest.at(cell);
-  if (is_concurrent(&latest, probe, ordering)) {
+  if (is_concurrent(&latest, probe.touch, probe, ordering)) {
     Trace& farthest = history.farthest.at(cell);
     const UnitId unit = probe.trace.unit;
     if (common_group(latest.unit, unit) >= common_group(farthest.unit, unit) ||
-        !is_concurrent(&farthest, probe, ordering)) {
+        !is_concurrent(&farthest, probe.touch, probe, ordering)) {
       farthest = latest;
     }
   }

@@ -8,7 +8,7 @@
 
 namespace kiln::detail::sim {
 
-/// One unit's access, as the shadow keeps it.
+/// One unit's or agent's access, as the shadow keeps it.
 struct Trace {
   UnitId unit = 0;
   Time time = 0;
@@ -18,6 +18,8 @@ struct Trace {
 /// An access to be checked.
 struct Probe {
   Trace trace;
+  /// The one that issues it.
+  UnitId unit;
   Touch touch;
   const std::byte* address;
   /// Whether the result of an atomic on its array steers it.
@@ -38,6 +40,9 @@ public:
   /// Gives an earlier access of the cell that races with this one. Otherwise remembers this one.
   const Trace* visit(std::size_t cell, const Probe& probe, const Ordering& ordering);
 
+  /// The latest write of the cell, unless it was TMA's.
+  [[nodiscard]] const Trace* find_plain_write(std::size_t cell) const;
+
 private:
   /// A trace for each cell, in pages that are made when first written.
   class Traces {
@@ -55,7 +60,7 @@ private:
     Traces farthest;
   };
 
-  [[nodiscard]] bool is_concurrent(const Trace* earlier, const Probe& probe,
+  [[nodiscard]] bool is_concurrent(const Trace* earlier, Touch touch, const Probe& probe,
                                    const Ordering& ordering) const;
   /// Whether an earlier atomic gets on with an access, though it may not happen before it.
   [[nodiscard]] bool is_coherent(const Trace& atomic, const Probe& probe,

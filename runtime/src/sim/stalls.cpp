@@ -2,7 +2,9 @@
 #include "runtime/src/sim/stalls.hpp"
 
 #include "ir/src/ops/op_table.hpp"
+#include "runtime/src/sim/counted_barriers.hpp"
 #include "runtime/src/sim/report.hpp"
+#include "runtime/src/sim/warpgroup.hpp"
 
 #include <fmt/core.h>
 
@@ -38,8 +40,7 @@ std::string describe(const GridContext& grid, const Whereabouts& other) {
              : fmt::format("{} waits at the {} at {}", unit, info(instruction.op).name, line);
 }
 
-void check_party(const GridContext& grid, std::span<const Plane> planes, Group party,
-                 std::string_view name) {
+void check_party(const GridContext& grid, std::span<const Plane> planes, Party party) {
   const Code& code = grid.code;
   const auto waiting = find_strand(planes, [&](const Strand& strand) {
     return strand.status == Status::Waiting && party_at(code, strand) == party;
@@ -48,7 +49,7 @@ void check_party(const GridContext& grid, std::span<const Plane> planes, Group p
     throw unit_fault(grid, code.steps[waiting->strand.step].id, waiting->unit,
                      fmt::format("waits at this {}, but {}; every unit of the {} must reach it",
                                  info(instruction_at(code, waiting->strand).op).name,
-                                 describe(grid, *absent), name));
+                                 describe(grid, *absent), name_of(party)));
   }
 }
 
@@ -60,28 +61,61 @@ ValueId loop_around(const Code& code, std::size_t step, std::size_t depth) {
   return code.steps[step].id;
 }
 
+/// If every paused strand polls a barrier, the report on the one whose trouble is likeliest to be
+/// the cause of the others'.
+std::optional<Error> blame_barrier(const GridContext& grid, std::span<Plane> planes,
+                                   std::string_view aside) {
+  std::optional<Error> blamed;
+  bool is_about_bytes = false;
+  for (Plane& plane : planes) {
+    for (const Strand& strand : plane.strands()) {
+      const Step& step = grid.code.steps[strand.step];
+      if (strand.status != Status::Paused) {
+        continue;
+      }
+      if (step.action != Action::Await) {
+        return std::nullopt;
+      }
+      const Grievance grievance =
+          explain_wait(plane.registers(), step.id, std::countr_zero(strand.units));
+      if (!blamed || (grievance.is_about_bytes && !is_about_bytes)) {
+        is_about_bytes = grievance.is_about_bytes;
+        blamed = kernel_fault(grid, step.id,
+                              fmt::format("deadlock: {} waits at this {} for ever{}: {}",
+                                          name_unit(grid, plane.first_unit_of(strand)),
+                                          info(grid.code.function[step.id].op).name,
+                                          is_about_bytes ? "" : aside, grievance.text));
+      }
+    }
+  }
+  return blamed;
+}
+
 } // namespace
 
-Group party_at(const Code& code, const Strand& waiting) {
+Party party_at(const Code& code, const Strand& waiting) {
   return party_of(instruction_at(code, waiting).op);
 }
 
 std::optional<Whereabouts> find_absentee(const Code& code, std::span<const Plane> planes,
                                          const Strand& waiting) {
   // A cluster has one barrier, which its units may reach at different lines.
-  const bool takes_any_line = party_at(code, waiting) == Group::Cluster;
+  const bool takes_any_line = party_at(code, waiting) == Party::Cluster;
   return find_strand(planes, [&](const Strand& strand) {
     return strand.status != Status::Waiting ||
-           (takes_any_line ? party_at(code, strand) != Group::Cluster
+           (takes_any_line ? party_at(code, strand) != Party::Cluster
                            : strand.step != waiting.step);
   });
 }
 
-void check_attendance(const GridContext& grid, std::span<const Plane> planes, Group widest) {
+void check_attendance(const GridContext& grid, std::span<const Plane> planes, Party widest) {
   for (const Plane& plane : planes) {
-    check_party(grid, {&plane, 1}, Group::Plane, "plane");
+    check_party(grid, {&plane, 1}, Party::Plane);
   }
-  check_party(grid, planes, widest, widest == Group::Cube ? "cube" : "cluster");
+  for (std::size_t i = 0; i + planes_per_warpgroup <= planes.size(); i += planes_per_warpgroup) {
+    check_party(grid, planes.subspan(i, planes_per_warpgroup), Party::Warpgroup);
+  }
+  check_party(grid, planes, widest);
 }
 
 void check_laps(const GridContext& grid, std::span<const Plane> planes, std::size_t step) {
@@ -103,28 +137,31 @@ void check_laps(const GridContext& grid, std::span<const Plane> planes, std::siz
                       info(op).name, lap + 1,
                       to_string(code.function[loop_around(code, step, depth)].location),
                       name_unit(grid, plane.id_of(other - laps.begin())), *other + 1,
-                      party_of(op) == Group::Plane ? "plane" : "cube"));
+                      name_of(party_of(op))));
     }
   }
 }
 
-void report_deadlock(const GridContext& grid, std::span<const Plane> planes,
-                     std::string_view unstarted) {
-  const auto find = [&](Status status) {
-    return find_strand(planes, [&](const Strand& strand) { return strand.status == status; });
-  };
-  const std::optional<Whereabouts> spinning = find(Status::Paused);
+void report_deadlock(const GridContext& grid, std::span<Plane> planes, std::string_view unstarted) {
+  const std::optional<Whereabouts> waiting =
+      find_strand(planes, [](const Strand& strand) { return strand.status == Status::Waiting; });
+  const std::string aside = waiting ? ", and " + describe(grid, *waiting) : "";
+  if (const std::optional<Error> blamed = blame_barrier(grid, planes, aside)) {
+    throw Error(*blamed);
+  }
+  const std::optional<Whereabouts> spinning = find_strand(planes, [&](const Strand& strand) {
+    return strand.status == Status::Paused && grid.code.steps[strand.step].action != Action::Await;
+  });
   if (!spinning) {
     throw Error(ErrorKind::Internal, "the simulator is stuck with no unit in a loop");
   }
-  const std::optional<Whereabouts> waiting = find(Status::Waiting);
   throw kernel_fault(
       grid, grid.code.steps[spinning->strand.step].id,
-      fmt::format(
-          "deadlock: {} never leaves this loop, since no unit that can run changes what it "
-          "reads{}; {}",
-          name_unit(grid, spinning->unit), waiting ? ", and " + describe(grid, *waiting) : "",
-          unstarted.empty() ? "see that what it waits for does not wait for it" : unstarted));
+      fmt::format("deadlock: {} never leaves this loop, since no unit that can run changes what it "
+                  "reads{}; {}",
+                  name_unit(grid, spinning->unit), aside,
+                  unstarted.empty() ? "see that what it waits for does not wait for it"
+                                    : unstarted));
 }
 
 } // namespace kiln::detail::sim

@@ -12,7 +12,7 @@ struct Whereabouts {
 };
 
 /// The units for which a waiting strand waits.
-Group party_at(const Code& code, const Strand& waiting);
+Party party_at(const Code& code, const Strand& waiting);
 
 /// Units of these planes that have not come to where `waiting` waits.
 std::optional<Whereabouts> find_absentee(const Code& code, std::span<const Plane> planes,
@@ -20,15 +20,15 @@ std::optional<Whereabouts> find_absentee(const Code& code, std::span<const Plane
 
 /// Throws if any units wait for a group, up to `widest`, that will never be complete. The planes
 /// are those of one such group, and each of their units waits or has ended.
-void check_attendance(const GridContext& grid, std::span<const Plane> planes, Group widest);
+void check_attendance(const GridContext& grid, std::span<const Plane> planes, Party widest);
 
-/// Throws unless the units of a plane or a cube, which have all come to the Meet at `step`, are in
+/// Throws unless the units of a party, which have all come to the Meet at `step`, are in
 /// the same lap of each loop around it.
 void check_laps(const GridContext& grid, std::span<const Plane> planes, std::size_t step);
 
-/// Reports the loop in which some of these planes spin. `unstarted` says which cubes have found
-/// no room, if any.
-[[noreturn]] void report_deadlock(const GridContext& grid, std::span<const Plane> planes,
+/// Reports the loop in which some of these planes spin, or the barrier that they poll. `unstarted`
+/// says which cubes have found no room, if any.
+[[noreturn]] void report_deadlock(const GridContext& grid, std::span<Plane> planes,
                                   std::string_view unstarted);
 
 } // namespace kiln::detail::sim

@@ -28,7 +28,7 @@ void find_roots(const Function& function, const Block& block, Slice& slice) {
       const llvm::ArrayRef<ValueId> operands = function[inner].operands;
       if (op == Op::Set) {
         slice.assignments.emplace(operands[0], operands[1]);
-      } else if (is_access(op) || op == Op::Yield || op == Op::Assert ||
+      } else if (is_access(op) || is_pipelining(op) || op == Op::Yield || op == Op::Assert ||
                  !function[inner].blocks.empty()) {
         slice.pending.push_back(inner);
       }

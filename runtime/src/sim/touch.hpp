@@ -11,11 +11,19 @@ namespace kiln::detail::sim {
 /// In the order in which a race with each is worth reporting.
 enum class Touch : std::uint8_t { Write, AtomicWrite, Read, AtomicRead };
 
-/// Of a load, a store or an atomic.
+/// What an instruction does to the first array that it names. A copy does the opposite to its
+/// tensor.
 constexpr Touch touch_of(Op op) {
   switch (op) {
-  case Op::Load: return Touch::Read;
-  case Op::Store: return Touch::Write;
+  case Op::Load:
+  case Op::LoadMatrices:
+  case Op::TmaStore:
+  case Op::Tile:
+  case Op::Wgmma: return Touch::Read;
+  case Op::Store:
+  case Op::StoreMatrices:
+  case Op::CopyAsync:
+  case Op::TmaLoad: return Touch::Write;
   case Op::AtomicLoad: return Touch::AtomicRead;
   default: return Touch::AtomicWrite;
   }
@@ -23,6 +31,8 @@ constexpr Touch touch_of(Op op) {
 
 constexpr bool is_write(Touch touch) { return touch <= Touch::AtomicWrite; }
 constexpr bool is_plain(Touch touch) { return touch == Touch::Write || touch == Touch::Read; }
+
+constexpr Touch opposite(Touch plain) { return plain == Touch::Read ? Touch::Write : Touch::Read; }
 
 /// The group in which an atomic or a fence holds. There is one device, so it is the system too.
 inline Group scope_of(const Instruction& instruction) {

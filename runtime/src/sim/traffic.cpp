@@ -53,9 +53,10 @@ std::int64_t count_conflicts(const Request& request) {
 
 } // namespace
 
-void Traffic::count(const Code& code, ValueId access, const Targets& targets, Mask active) {
-  const Type type = code[code.function[access].operands[0]].type;
-  if (type.space != Space::Shared && !is_tensor(type)) {
+void Traffic::count(const Code& code, ValueId access, const Targets& targets, Mask active,
+                    std::size_t array) {
+  const Type type = code[code.function[access].operands[array]].type;
+  if (active == 0 || (type.space != Space::Shared && !is_tensor(type))) {
     return;
   }
   const std::string& kernel = code.function.header.name;

@@ -9,8 +9,9 @@ namespace kiln::detail::sim {
 
 class Traffic {
 public:
-  /// Adds one instruction's access by the active units of a plane.
-  void count(const Code& code, ValueId access, const Targets& targets, Mask active);
+  /// Adds one instruction's access by the active units of a plane, to its operand `array`.
+  void count(const Code& code, ValueId access, const Targets& targets, Mask active,
+             std::size_t array = 0);
 
   /// As `take_access_counts`.
   std::vector<AccessCounts> take();

@@ -27,6 +27,24 @@ enum class Group : std::uint8_t { Unit, Plane, Cube, Cluster, Device };
 /// and its cluster. So the units of a group are those that share their upper bits.
 using UnitId = std::uint64_t;
 
+/// Work that goes on beside the units.
+enum class Engine : std::uint8_t {
+  Copies = 1,     ///< One unit's `copy_async`.
+  Loads,          ///< The `tma_load`s that report to one mbarrier.
+  StoreReads,     ///< One unit's `tma_store`s, as they read shared memory.
+  StoreWrites,    ///< The same, as they write the tensor.
+  Products,       ///< One warpgroup's `wgmma`s.
+  PreviousLaunch, ///< Of a kernel that starts early.
+};
+
+/// Such work has a UnitId of its own, so its accesses can race with anyone's, even with those of
+/// the unit that issued it. It ends in order, and only a wait tells a unit how far it has come.
+constexpr UnitId agent_of(Engine engine, std::uint64_t owner) {
+  return static_cast<UnitId>(engine) << 60U | owner;
+}
+
+constexpr bool is_agent(UnitId unit) { return unit >> 60U != 0; }
+
 /// How many of a UnitId's bits differ within a group.
 constexpr int bits_within(Group group) {
   constexpr std::array bits{0, 5, 10, 14, 56};
@@ -48,7 +66,7 @@ constexpr Group wider(Group group) { return static_cast<Group>(static_cast<int>(
 /// The smallest group that holds both units.
 constexpr Group common_group(UnitId a, UnitId b) {
   Group group = Group::Unit;
-  while ((a ^ b) >> bits_within(group) != 0) {
+  while (group != Group::Device && (a ^ b) >> bits_within(group) != 0) {
     group = wider(group);
   }
   return group;

@@ -86,6 +86,10 @@ Verdict fits(const CompiledKernel& kernel, const Budget& budget) {
   check("spill bytes", stats.spill_bytes, budget.spill_bytes);
   check("shared bytes", stats.shared_bytes, budget.shared_bytes);
   check("local bytes", stats.local_bytes, budget.local_bytes);
+  if (excess.empty() && !stats.notes.empty() && !budget.allows_notes) {
+    return {
+        fmt::format("the assembler slowed kernel {} down: {}", quote(kernel.name()), stats.notes)};
+  }
   return {excess.empty() ? "" : fmt::format("kernel {} uses{}", quote(kernel.name()), excess)};
 }
 

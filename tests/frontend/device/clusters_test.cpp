@@ -4,13 +4,6 @@
 namespace kiln::test {
 namespace {
 
-bool has_clusters(const Device& device) {
-  if (!device.target().has(Feature::Clusters)) {
-    MESSAGE("Skipped: ", device.name(), " has no clusters");
-  }
-  return device.target().has(Feature::Clusters);
-}
-
 void cluster_positions(Scope& s, Out<Int> y) {
   const Shared own = s.shared(index_type, 1);
   own[0] = s.cube_pos();
@@ -25,7 +18,7 @@ void cluster_positions(Scope& s, Out<Int> y) {
 }
 
 TEST_CASE_FIXTURE(OnDevice, "clusters and their cubes count with x fastest") {
-  if (!has_clusters(device)) {
+  if (lacks(Feature::Clusters)) {
     return;
   }
   Values expected;
@@ -60,7 +53,7 @@ void pass_around(Scope& s, In<Number> x, Out<Number> y) {
 
 TEST_CASE_FIXTURE(OnDevice,
                   "a cube reads and writes the shared memory of the others in its cluster") {
-  if (!has_clusters(device)) {
+  if (lacks(Feature::Clusters)) {
     return;
   }
   for (const ir::Type type :
@@ -79,7 +72,7 @@ TEST_CASE_FIXTURE(OnDevice,
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a view of shared memory keeps its layout in another cube") {
-  if (!has_clusters(device)) {
+  if (lacks(Feature::Clusters)) {
     return;
   }
   const Kernel kernel{"swap_tiles", [](Scope& s, Out<Int> y) {
@@ -109,7 +102,7 @@ void spread_histogram(Scope& s, Out<Int> y) {
 }
 
 TEST_CASE_FIXTURE(OnDevice, "the cubes of a cluster count into one histogram in shared memory") {
-  if (!has_clusters(device)) {
+  if (lacks(Feature::Clusters)) {
     return;
   }
   Values expected(128);
@@ -123,7 +116,7 @@ TEST_CASE_FIXTURE(OnDevice, "the cubes of a cluster count into one histogram in 
 }
 
 TEST_CASE_FIXTURE(OnDevice, "an impossible cluster is refused before the launch") {
-  if (!has_clusters(device)) {
+  if (lacks(Feature::Clusters)) {
     return;
   }
   const Kernel kernel{"idle", [](Scope&) {}};

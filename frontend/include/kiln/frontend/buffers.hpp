@@ -6,6 +6,9 @@
 #include <cstdint>
 
 namespace kiln {
+
+template <class H> class Place;
+
 namespace detail {
 
 /// One element of an array, whatever its kind.
@@ -18,6 +21,10 @@ public:
   ir::Value atomic(ir::Op op, std::initializer_list<Term> values, MemoryOrder order,
                    MemoryScope scope) const;
 
+  [[nodiscard]] const ir::Value& array() const { return array_; }
+  [[nodiscard]] const ir::Value& index() const { return index_; }
+  [[nodiscard]] Location location() const { return at_; }
+
   /// What to add to the element to subtract `value`.
   [[nodiscard]] Term opposite(const Term& value) const;
 
@@ -25,6 +32,11 @@ private:
   ir::Value array_;
   ir::Value index_;
   Location at_;
+};
+
+/// A parameter that takes `array[i]`, whatever the array's kind.
+struct AnyPlace : Element {
+  template <class H> AnyPlace(Place<H>&& place) : Element(std::move(place).element()) {}
 };
 
 /// What every array tells of itself.
@@ -103,7 +115,7 @@ public:
   Place& operator=(const Place&) & = delete;
 
   [[nodiscard]] ir::Value expand_read(Location /*at*/) && { return element_.load(); }
-  /// For the atomic functions.
+  /// For the functions that take a place, such as the atomics.
   [[nodiscard]] const detail::Element& element() && { return element_; }
 
 private:

@@ -26,12 +26,22 @@ enum class CacheHint : std::uint8_t {
   Keep,       ///< Used again, so the last to be evicted from L1.
 };
 
+/// Which of a matrix's elements lie side by side: those of a row, or those of a column.
+enum class MatrixOrder : std::uint8_t { RowMajor, ColumnMajor };
+
+/// How a line of this many bytes in shared memory permutes its 16-byte pieces, so that the same
+/// piece of eight lines falls in different banks. With `None`, a line is one piece.
+enum class Swizzle : std::uint8_t { None, Bytes32, Bytes64, Bytes128 };
+
+/// The bytes of such a line.
+constexpr int line_bytes(Swizzle swizzle) { return 16 << static_cast<int>(swizzle); }
+
 namespace ir {
 
 /// What an instruction does. The numbers behind the names are not stable.
 // clang-format off
 enum class Op : std::uint8_t {
-  Parameter, Shared, Local, Var, Remote, Constant,
+  Parameter, Shared, Local, Var, Remote, Tile, TensorMap, Constant,
   Len, BufferStart, BufferLen, Shape, Stride,
   UnitPos, CubePos, CubeCount, AbsolutePos,
 
@@ -53,6 +63,12 @@ enum class Op : std::uint8_t {
   AtomicIncrement, AtomicDecrement, AtomicExchange, AtomicCompareExchange,
   PlaneBarrier, Barrier, ClusterBarrier, Fence,
   Shuffle, ShuffleXor, ShuffleUp, ShuffleDown, Ballot, Elect,
+
+  Mma, LoadMatrices, StoreMatrices, CopyAsync, CopyCommit, CopyWait,
+  MbarrierInit, MbarrierArrive, MbarrierWait, TmaLoad, TmaStore, TmaCommit, TmaWait, ProxyFence,
+  Wgmma, WgmmaFence, WgmmaCommit, WgmmaWait, RegisterBudget, NamedBarrier, NamedArrive,
+  AwaitPrevious, AllowNext,
+
   Print, Assert, Ptx, PurePtx,
   If, For, While, Guard, Break, Continue, Return, Yield,
 };
@@ -68,6 +84,8 @@ enum class Space : std::uint8_t {
   Cluster, ///< A shared array of some cube of the cluster.
   In,      ///< A tensor that the kernel only reads.
   Out,     ///< A tensor that it may write.
+  Tile,    ///< A matrix in a shared array, as a `wgmma` reads it.
+  Map,     ///< A tensor as TMA sees it.
 };
 
 /// The type of an instruction's result.

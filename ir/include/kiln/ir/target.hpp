@@ -28,6 +28,9 @@ enum class Feature : std::uint8_t {
   Bf16Instructions, ///< From sm_80. Before it, Kiln does the same in software.
   Fp8Instructions,  ///< From sm_89. Likewise.
   Clusters,         ///< From sm_90.
+  AsyncCopies,      ///< From sm_80: `copy_async`.
+  Tma,              ///< From sm_90: tensor maps, mbarriers and `store_matrices`.
+  Warpgroups,       ///< Only sm_90a: `wgmma` and register budgets.
 };
 
 /// An architecture with its limits. A plain value: `sim` and `dry` can be given a real device's.

@@ -32,6 +32,9 @@ struct KernelStats {
   /// Each unit's stack frame in local memory: its spills, and arrays that are not in registers.
   int local_bytes = 0;
   Origin origin = Origin::Compiled;
+  /// The assembler's notes on speed that it gave up, a line each: above all, that it serialised
+  /// `wgmma`s. A bundle keeps none.
+  std::string notes{};
 };
 
 /// Each stage is made when it is first needed, so `ir` and `cuda` work without NVRTC.

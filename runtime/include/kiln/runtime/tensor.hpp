@@ -82,4 +82,11 @@ int widest_vector(const Tensor& first, const Tensor& second, const Rest&... rest
   return std::min({widest_vector(first), widest_vector(second), widest_vector(rest)...});
 }
 
+/// Whether a `TensorMap` can load from it. It needs 1 to 5 axes and some elements. The last axis is
+/// contiguous, and the address and the other strides are multiples of 16 bytes.
+KILN_API bool allows_tma_load(const Tensor& tensor);
+
+/// Whether one can store to it too. TMA writes 16 bytes at a time, so each row must end at that.
+KILN_API bool allows_tma_store(const Tensor& tensor);
+
 } // namespace kiln

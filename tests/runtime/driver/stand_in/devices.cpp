@@ -32,6 +32,8 @@ int current_gpu() {
 
 void init(unsigned flags) { require(flags == 0, "the flags are not 0"); }
 
+void version(int* number) { *number = CUDA_VERSION; }
+
 void error_name(CUresult result, const char** name) {
   *name = result == CUDA_ERROR_OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR";
 }
@@ -108,6 +110,27 @@ void launch(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned /*
   require(library_of(function).gpus.contains(queue.gpu), "the kernel was loaded for another GPU");
   require(x > 0 && y > 0 && z > 0, "the grid is empty");
   queue.submit([] {});
+}
+
+void launch_with_attributes(const CUlaunchConfig* config, CUfunction function, void** parameters,
+                            void** extra) {
+  launch(function, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+         config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream, parameters,
+         extra);
+}
+
+void encode_map(CUtensorMap* map, CUtensorMapDataType /*type*/, cuuint32_t rank, void* address,
+                const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
+                const cuuint32_t* /*steps*/, CUtensorMapInterleave /*interleave*/,
+                CUtensorMapSwizzle /*swizzle*/, CUtensorMapL2promotion /*promotion*/,
+                CUtensorMapFloatOOBfill /*fill*/) {
+  current_gpu();
+  require(reinterpret_cast<std::uintptr_t>(address) % 16 == 0, "the tensor is misaligned");
+  for (cuuint32_t i = 0; i < rank; ++i) {
+    require(extents[i] > 0 && box[i] > 0 && (i == 0 || strides[i - 1] % 16 == 0),
+            "an axis is wrong");
+  }
+  *map = {};
 }
 
 } // namespace kiln::test::stand_in::model

@@ -28,6 +28,7 @@ std::list<EntryPoint> make_entry_points() {
 #define KILN_ENTRY(name, version, function)                                                        \
   adder<PFN_##name##_v##version, model::function>(entries, #name, version)
   KILN_ENTRY(cuInit, 2000, init)();
+  KILN_ENTRY(cuDriverGetVersion, 2020, version)();
   KILN_ENTRY(cuGetErrorName, 6000, error_name)();
   KILN_ENTRY(cuGetErrorString, 6000, error_text)();
   KILN_ENTRY(cuDeviceGetCount, 2000, device_count)();
@@ -43,6 +44,8 @@ std::list<EntryPoint> make_entry_points() {
   KILN_ENTRY(cuKernelGetFunction, 12000, kernel_function)();
   KILN_ENTRY(cuFuncSetAttribute, 9000, set_function_attribute)();
   KILN_ENTRY(cuLaunchKernel, 4000, launch)();
+  KILN_ENTRY(cuLaunchKernelEx, 11060, launch_with_attributes)();
+  KILN_ENTRY(cuTensorMapEncodeTiled, 12000, encode_map)();
 
   KILN_ENTRY(cuMemGetInfo, 3020, memory_info)();
   KILN_ENTRY(cuMemPoolCreate, 11020, create_pool)(makes("pool"));

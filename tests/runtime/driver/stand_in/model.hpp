@@ -18,6 +18,7 @@ public:
 
 // devices.cpp
 void init(unsigned flags);
+void version(int* number);
 void error_name(CUresult result, const char** name);
 void error_text(CUresult result, const char** text);
 void device_count(int* count);
@@ -37,6 +38,13 @@ void set_function_attribute(CUfunction function, CUfunction_attribute attribute,
 void launch(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned units_x,
             unsigned units_y, unsigned units_z, unsigned shared_bytes, CUstream stream,
             void** parameters, void** extra);
+void launch_with_attributes(const CUlaunchConfig* config, CUfunction function, void** parameters,
+                            void** extra);
+void encode_map(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                const cuuint64_t* extents, const cuuint64_t* strides, const cuuint32_t* box,
+                const cuuint32_t* steps, CUtensorMapInterleave interleave,
+                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                CUtensorMapFloatOOBfill fill);
 
 // memory.cpp
 void memory_info(std::size_t* free, std::size_t* total);

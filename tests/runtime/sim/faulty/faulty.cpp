@@ -36,7 +36,10 @@ FaultyKernels faulty_kernels() {
                                       {"out of range or misaligned", stray_accesses()},
                                       {"absent units", absences()},
                                       {"deadlock", deadlocks()},
-                                      {"arithmetic", bad_arithmetic()}}) {
+                                      {"arithmetic", bad_arithmetic()},
+                                      {"copy in flight", hasty_copies()},
+                                      {"wgmma in flight", hasty_products()},
+                                      {"miscounted barrier", miscounts()}}) {
     for (const FaultyKernel& kernel : kernels) {
       all.push_back(kernel);
       all.back().kind = kind;

@@ -60,6 +60,9 @@ FaultyKernels stray_accesses();
 FaultyKernels absences();
 FaultyKernels deadlocks();
 FaultyKernels bad_arithmetic();
+FaultyKernels hasty_copies();
+FaultyKernels hasty_products();
+FaultyKernels miscounts();
 
 /// All of those, each with its kind.
 FaultyKernels faulty_kernels();

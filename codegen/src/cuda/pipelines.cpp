@@ -1,0 +1,156 @@
+// Asynchronous copies, and the barriers that pace them.
+#include "codegen/src/cuda/assembly.hpp"
+#include "codegen/src/cuda/checks.hpp"
+#include "codegen/src/cuda/interface.hpp"
+#include "codegen/src/cuda/statements.hpp"
+#include "ir/src/ops/geometry.hpp"
+#include "ir/src/ops/op_table.hpp"
+
+#include <ranges>
+
+namespace kiln::detail::cuda {
+namespace {
+
+/// L2's policies, as `createpolicy` would make them.
+constexpr const char* evict_first = "0x12f0000000000000ull";
+constexpr const char* evict_last = "0x14f0000000000000ull";
+
+void issue(Writer& out, std::string text, std::vector<Register> inputs = {}) {
+  out.line("{}",
+           spell_assembly(
+               {.text = std::move(text), .inputs = std::move(inputs), .motion = Motion::Pinned}));
+}
+
+/// An integer or a pointer, converted to fit a register of `dtype`.
+Register in_register(Writer& out, StorageType dtype, std::string_view expression) {
+  return {dtype, fmt::format("{}({})", out.prelude.type(dtype), expression)};
+}
+
+void emit_arrival(Writer& out, ValueId id) {
+  const Instruction& arrival = out.function[id];
+  const bool is_remote = out.type_of(arrival.operands[0]).space == Space::Cluster;
+  std::string address = spell_shared_address(out, id);
+  if (is_remote) {
+    address = call_instruction(out.prelude, "address_in_cube", "mapa.shared::cluster.u32", u32,
+                               {{u32, address}, {u32, spell_safe_cube(out, id)}});
+  }
+  // Its scope stays the cube's: the cluster's would make it wait for the unit's global writes.
+  const std::int64_t bytes = arrival.attributes[0];
+  issue(out,
+        fmt::format("mbarrier.arrive{}.shared::{}.b64 _, [%0]{};", bytes == 0 ? "" : ".expect_tx",
+                    is_remote ? "cluster" : "cta", bytes == 0 ? "" : fmt::format(", {}", bytes)),
+        {{u32, address}});
+}
+
+/// Empty for what the target does without.
+std::string spell_pacing(const FunctionHeader& header, const Instruction& instruction) {
+  const std::int64_t number = instruction.attributes.empty() ? 0 : instruction.attributes[0];
+  const bool can_overlap = header.target.architecture >= first_with_early_starts;
+  switch (instruction.op) {
+  case Op::CopyCommit: return "cp.async.commit_group;";
+  case Op::CopyWait: return fmt::format("cp.async.wait_group {};", number);
+  case Op::TmaCommit: return "cp.async.bulk.commit_group;";
+  case Op::TmaWait:
+    return fmt::format("cp.async.bulk.wait_group{} {};",
+                       instruction.attributes[1] == 0 ? "" : ".read", number);
+  case Op::ProxyFence: return "fence.proxy.async.shared::cta;";
+  case Op::WgmmaCommit: return "wgmma.commit_group.sync.aligned;";
+  case Op::RegisterBudget:
+    return fmt::format("setmaxnreg.{}.sync.aligned.u32 {};",
+                       number < starting_registers(header) ? "dec" : "inc", number);
+  case Op::NamedBarrier: return fmt::format("bar.sync %0, {};", number);
+  case Op::NamedArrive: return fmt::format("bar.arrive %0, {};", number);
+  case Op::AwaitPrevious: return can_overlap ? "griddepcontrol.wait;" : "";
+  default: return can_overlap ? "griddepcontrol.launch_dependents;" : "";
+  }
+}
+
+} // namespace
+
+void emit_copy_async(Writer& out, ValueId id) {
+  const Instruction& copy = out.function[id];
+  const std::int64_t bytes = vector_bytes(out.type_of(copy.operands[0]));
+  std::string reads = out.operand(id, 4);
+  if (is_checked(copy)) {
+    reads += " && " + spell_tensor_check(out, id, 2);
+  }
+  // Only copies of 16 bytes can go past L1. What is not read is filled with zeros.
+  issue(out,
+        fmt::format("cp.async.{}.shared.global [%0], [%1], {}, %2;", bytes == 16 ? "cg" : "ca",
+                    bytes),
+        {{u32, spell_shared_address(out, id)},
+         in_register(out, u64, fmt::format("{} + {}", out.operand(id, 2), out.operand(id, 3))),
+         {u32, fmt::format("{} ? {} : 0", reads, bytes)}});
+}
+
+void emit_mbarrier(Writer& out, ValueId id) {
+  const Instruction& instruction = out.function[id];
+  switch (instruction.op) {
+  case Op::MbarrierInit:
+    return issue(
+        out,
+        fmt::format("mbarrier.init.shared::cta.b64 [%0], {}; fence.mbarrier_init.release.cluster;",
+                    instruction.attributes[0]),
+        {{u32, spell_shared_address(out, id)}});
+  case Op::MbarrierArrive: return emit_arrival(out, id);
+  default:
+    return issue(
+        out,
+        "{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; "
+        "@!p bra again; }",
+        {{u32, spell_shared_address(out, id)}, in_register(out, u32, out.operand(id, 2) + " & 1")});
+  }
+}
+
+void emit_tensor_map(Writer& out, ValueId id) {
+  out.set_name(id, map_name(out.signature.position[index_of(id)]));
+  out.line("if ({} == 0) {}", unit_number(out.function.header.cube_dim),
+           spell_assembly({.text = "prefetch.tensormap [%0];",
+                           .inputs = {in_register(out, u64, '&' + out.name(id))},
+                           .motion = Motion::Pinned}));
+}
+
+void emit_tma(Writer& out, ValueId id) {
+  const Instruction& copy = out.function[id];
+  const TmaOperands operands(out.function, copy);
+  std::vector<Register> inputs{{u32, spell_shared_address(out, id)},
+                               in_register(out, u64, '&' + out.operand(id, TmaOperands::map))};
+  for (const ValueId coordinate : std::views::reverse(operands.coordinates)) {
+    inputs.push_back(in_register(out, i32, out.name(coordinate)));
+  }
+  const std::size_t rank = operands.coordinates.size();
+  const std::string box = fmt::format("[%1, {{{}}}]", register_list(2, rank));
+  const auto add = [&](Register input) {
+    inputs.push_back(std::move(input));
+    return fmt::format("%{}", inputs.size() - 1);
+  };
+
+  std::string opcode = "global.shared::cta.bulk_group";
+  std::string arguments = box + ", [%0]";
+  if (copy.op == Op::TmaLoad) {
+    opcode = "shared::cluster.global.mbarrier::complete_tx::bytes";
+    arguments = fmt::format("[%0], {}, [{}]", box,
+                            add({u32, spell_shared_address(out, id, TmaOperands::mbarriers)}));
+  }
+  if (operands.cubes) {
+    opcode += ".multicast::cluster";
+    arguments += ", " + add(in_register(out, u16, out.name(*operands.cubes)));
+  }
+  if (const auto hint = static_cast<CacheHint>(copy.attributes[0]); hint != CacheHint::Default) {
+    opcode += ".L2::cache_hint";
+    arguments += ", " + add({u64, hint == CacheHint::Keep ? evict_last : evict_first});
+  }
+  issue(out, fmt::format("cp.async.bulk.tensor.{}d.{} {};", rank, opcode, arguments), inputs);
+}
+
+void emit_pacing(Writer& out, ValueId id) {
+  std::vector<Register> inputs;
+  for (const ValueId operand : out.function[id].operands) {
+    inputs.push_back(in_register(out, u32, out.name(operand)));
+  }
+  if (std::string text = spell_pacing(out.function.header, out.function[id]); !text.empty()) {
+    issue(out, std::move(text), std::move(inputs));
+  }
+}
+
+} // namespace kiln::detail::cuda

@@ -1,0 +1,73 @@
+// TMA: one unit has a whole box of a tensor copied to or from shared memory. It needs
+// `Feature::Tma`.
+#pragma once
+
+#include <kiln/frontend/barriers.hpp>
+
+#include <vector>
+
+namespace kiln {
+
+/// A tensor, and the shape of the boxes that are copied. Each launch encodes it as an argument, and
+/// throws unless `allows_tma_load`, and if it stores, `allows_tma_store`.
+///
+/// A box lies in shared memory in row-major order, and starts at a multiple of 8 of its swizzle's
+/// lines. Its corner lies at a multiple of 16 bytes along the last axis, and may be outside.
+class KILN_API TensorMap {
+public:
+  using Corner = std::vector<Operand<Kind::Int>>;
+
+  /// `box` has an extent up to 256 for each axis. Its rows are as wide as the swizzle's lines, or
+  /// with none, any multiple of 16 bytes.
+  template <class H>
+  TensorMap(const detail::Buffer<H>& tensor, const std::vector<std::int64_t>& box,
+            Swizzle swizzle = Swizzle::None, Location at = Location::current())
+      : TensorMap(tensor.value(), box, swizzle, at) {}
+
+  /// What a load brings to its mbarrier, wherever its box lies.
+  [[nodiscard]] std::int64_t box_bytes() const { return box_bytes_; }
+
+  /// Starts to copy a box to `to` and the vectors after it, with zeros for what is outside the
+  /// tensor. The hint may be `Streaming` or `Keep`, for L2.
+  void load(const detail::AnyPlace& to, const Corner& corner, const Mbarrier& done,
+            CacheHint hint = CacheHint::Default) const;
+
+  /// The same to that place and that mbarrier in several cubes. Bit i of `cubes` stands for the one
+  /// whose `cube_pos_in_cluster` is i.
+  void multicast(const detail::AnyPlace& to, const Corner& corner, const Mbarrier& done,
+                 Operand<Kind::Int> cubes, CacheHint hint = CacheHint::Default) const;
+
+  /// Starts to copy a box to the tensor, less what is outside. No coordinate may be negative.
+  void store(const detail::AnyPlace& from, const Corner& corner,
+             CacheHint hint = CacheHint::Default) const;
+
+private:
+  TensorMap(const ir::Value& tensor, const std::vector<std::int64_t>& box, Swizzle swizzle,
+            Location at);
+
+  void append(ir::Op op, const detail::Element& place, const Corner& corner, const Mbarrier* done,
+              const detail::Term* cubes, CacheHint hint) const;
+
+  ir::Value map_;
+  std::size_t rank_;
+  std::int64_t box_bytes_;
+};
+
+/// How far a store must have come.
+enum class StoreProgress : std::uint8_t {
+  Written, ///< The tensor has the box.
+  Read,    ///< The shared memory is free again. A cube must wait for this before it ends.
+};
+
+/// Makes a group of the stores that the unit has started since its last.
+KILN_API void commit_stores(const Scope& s, Location at = Location::current());
+
+/// Waits until all but the unit's newest `pending` groups have come that far.
+KILN_API void wait_for_stores(const Scope& s, StoreProgress until, int pending = 0,
+                              Location at = Location::current());
+
+/// Lets TMA and `wgmma` see what units have written to shared memory. It goes after the writes,
+/// and before the barrier that the unit which starts the copy or the product then passes.
+KILN_API void proxy_fence(const Scope& s, Location at = Location::current());
+
+} // namespace kiln

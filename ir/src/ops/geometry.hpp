@@ -1,0 +1,107 @@
+// What the instructions of the tensor cores and of TMA take and touch. The verifier, the CUDA
+// lowering and the simulator all read it from here.
+#pragma once
+
+#include "ir/src/function.hpp"
+
+namespace kiln::detail {
+
+inline constexpr int plane_units = 32;
+inline constexpr int warpgroup_units = 128;
+
+/// A swizzle moves pieces of this many bytes, and a row of `load_matrices` is one.
+inline constexpr int piece_bytes = 16;
+/// A swizzle's pattern repeats after this many lines.
+inline constexpr int lines_per_pattern = 8;
+
+/// Where a swizzle puts the byte with this address in shared memory.
+constexpr std::int64_t swizzled(std::int64_t address, Swizzle swizzle) {
+  return address ^ ((address >> 3) & (line_bytes(swizzle) - piece_bytes));
+}
+
+/// The bytes of a value, or of one element of an array.
+std::int64_t vector_bytes(Type type);
+
+/// A product of [m, k] and [n, k].
+struct ProductShape {
+  int m;
+  int n;
+  int k;
+};
+
+/// Of an `mma` or a `wgmma`, from the types of its operands.
+ProductShape shape_of(const Function& function, const Instruction& product);
+
+/// A `tile`: a matrix of `rows` rows and `depth_bytes` along k. Its lines, which are its rows or
+/// its columns, are cut into panels as wide as the swizzle. A panel's lines follow one another.
+struct TileGeometry {
+  static constexpr int depth_bytes = 32;
+
+  explicit TileGeometry(const Instruction& tile);
+
+  /// In bytes from the tile's start, before the swizzle.
+  [[nodiscard]] std::int64_t offset_of(std::int64_t row, std::int64_t k) const;
+  /// The bytes of a whole line, across its panels.
+  [[nodiscard]] std::int64_t width() const;
+  /// Up to the end of its last element.
+  [[nodiscard]] std::int64_t bytes() const;
+
+  std::int64_t rows;
+  MatrixOrder order;
+  Swizzle swizzle;
+  /// The bytes from one panel to the next.
+  std::int64_t stride;
+  std::int64_t element_bytes;
+};
+
+/// What one copy through a `tensor_map` moves. It lies in shared memory in row-major order.
+struct BoxGeometry {
+  static constexpr std::size_t max_rank = 5;
+
+  BoxGeometry(const Function& function, const Instruction& map);
+
+  [[nodiscard]] std::int64_t row_bytes() const { return extents.back() * element_bytes; }
+  [[nodiscard]] std::int64_t bytes() const;
+  /// Of its place in shared memory.
+  [[nodiscard]] std::int64_t alignment() const;
+
+  Swizzle swizzle;
+  /// One for each axis of the tensor.
+  llvm::ArrayRef<std::int64_t> extents;
+  std::int64_t element_bytes;
+};
+
+/// Where the operands of a `tma_load` or a `tma_store` stand, after the array and its subscript.
+struct TmaOperands {
+  static constexpr std::size_t map = 2;
+  /// Of a load: its array of mbarriers, before the subscript.
+  static constexpr std::size_t mbarriers = 3;
+
+  TmaOperands(const Function& function, const Instruction& copy);
+
+  llvm::ArrayRef<ValueId> coordinates;
+  /// Of a multicast load: a bit for each cube that gets the box.
+  std::optional<ValueId> cubes;
+};
+
+/// An operand that is an array. The next operand subscripts it.
+struct Subscript {
+  std::size_t array = 0;
+  /// How many of the array's vectors the instruction reaches from there.
+  std::int64_t vectors = 1;
+};
+
+/// Those of an instruction that `is_checkable`, other than `bounded`.
+llvm::SmallVector<Subscript, 2> subscripts_of(const Function& function,
+                                              const Instruction& instruction);
+
+/// The declaration of an array, be it this cube's or another's.
+ValueId declaration_of(const Function& function, ValueId array);
+
+/// By `index_of`: what the address of each shared array must be a multiple of, given its uses.
+std::vector<std::size_t> shared_alignments(const Function& function);
+
+/// The registers with which each unit starts, in a kernel that has a `register_budget`.
+int starting_registers(const FunctionHeader& header);
+
+} // namespace kiln::detail

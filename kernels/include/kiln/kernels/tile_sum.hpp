@@ -1,0 +1,65 @@
+// The tile multiply: products of tiles on the tensor cores, added up in registers.
+#pragma once
+
+#include <kiln/kernels/strided_tile.hpp>
+
+#include <functional>
+#include <vector>
+
+namespace kiln {
+
+/// The units that hold a TileSum. All of them must reach each of its functions.
+enum class TileTeam : std::uint8_t {
+  Plane,     ///< With `mma`. Its rows and its columns are multiples of 16.
+  Warpgroup, ///< With `wgmma`. Its rows are a multiple of 64, and its columns of 8, up to 256.
+};
+
+/// A matrix of f32 or i32. It starts with no values.
+class KILN_API TileSum {
+public:
+  /// Is given two neighbours in a row, and the coordinates of the first in the sum.
+  template <class Result>
+  using PairFunction = std::function<Result(const Number& pair, const Int& row, const Int& column)>;
+
+  TileSum(const Scope& s, TileTeam team, StorageType dtype, int rows, int columns,
+          Location at = Location::current());
+
+  void expand_clear(Scope& s, Location at = Location::current()) const;
+
+  /// Adds the product of `a`, which is [rows, k], and `b`, which is [columns, k]. Where `adds` is
+  /// false, it overwrites. k is a multiple of 32 bytes. A warpgroup only starts the work.
+  void expand_multiply(Scope& s, const StridedTile& a, const StridedTile& b,
+                       Operand<Kind::Bool> adds = true, Location at = Location::current()) const;
+
+  /// Waits for all but the team's newest `pending` multiplies. Their tiles are then free. Only with
+  /// none of its own pending can the sum be read.
+  void expand_wait(Scope& s, int pending = 0, Location at = Location::current()) const;
+
+  /// Adds another sum of the same team, dtype and shape, which has no multiply pending.
+  void expand_add(Scope& s, const TileSum& other, Location at = Location::current()) const;
+
+  /// Calls `visit` for each pair that the unit holds.
+  void expand_for_each(Scope& s, const PairFunction<void>& visit,
+                       Location at = Location::current()) const;
+
+  /// Fills a row-major tile with as many of the columns from `first_column` as it has, cast to its
+  /// dtype after `finish`. Its vectors have 2 lanes, or with `Feature::Tma`, 8 of 16 bits.
+  void expand_store(Scope& s, const StridedTile& to, int first_column = 0,
+                    const PairFunction<Number>& finish = {},
+                    Location at = Location::current()) const;
+
+private:
+  /// The first of the 16 rows of a band that the unit's plane holds.
+  [[nodiscard]] Int first_row(Scope& s, std::size_t band) const;
+  /// Calls `visit` for the unit's two pairs among the 8 columns of a block, the upper first.
+  void visit_block(Scope& s, std::size_t band, int block, const PairFunction<void>& visit) const;
+  void multiply_in_plane(Scope& s, const StridedTile& a, const StridedTile& b) const;
+
+  TileTeam team_;
+  int rows_;
+  int columns_;
+  /// One for each 16 rows of a plane's, or each 64 of a warpgroup's.
+  std::vector<Local<Number>> bands_;
+};
+
+} // namespace kiln

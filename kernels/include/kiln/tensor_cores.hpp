@@ -1,0 +1,8 @@
+// All that a tensor-core kernel is built from, on top of <kiln/kiln.hpp>.
+#pragma once
+
+#include <kiln/frontend/async_copy.hpp>
+#include <kiln/frontend/fragments.hpp>
+#include <kiln/frontend/tensor_map.hpp>
+#include <kiln/kernels/stage_memory.hpp>
+#include <kiln/kernels/tile_sum.hpp>

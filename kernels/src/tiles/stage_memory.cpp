@@ -1,0 +1,108 @@
+// The two tiling layouts, and their rules.
+#include "ir/src/expansion.hpp"
+#include "ir/src/ops/geometry.hpp"
+#include "kernels/src/tiles/tile_rules.hpp"
+
+#include <kiln/kernels/stage_memory.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace kiln {
+namespace detail::tiles {
+namespace {
+
+/// Far beyond any shared memory, and small enough for `bytes()` not to overflow.
+constexpr int largest_extent = 1 << 16;
+
+TileFormat stage_format(const StageMemoryConfig& config) {
+  return {.rows = config.rows,
+          .columns = config.columns,
+          .order = config.order,
+          .swizzle = config.swizzle};
+}
+
+TileFormat tile_format(const StageMemoryConfig& config) {
+  return {.rows = config.tile_rows,
+          .columns = config.tile_columns,
+          .order = config.order,
+          .swizzle = config.swizzle};
+}
+
+/// `block` is what lies in memory as one matrix, and `subject` names it.
+std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
+                                               const TileFormat& block, std::string_view subject) {
+  const auto [least, most] = std::minmax(
+      {config.rows, config.columns, config.tile_rows, config.tile_columns, config.stages});
+  if (least < 1 || most > largest_extent) {
+    return InvalidConfigError(
+        fmt::format("the extents and the number of stages are from 1 to {}, not {}", largest_extent,
+                    least < 1 ? least : most));
+  }
+  if (config.dtype == index_type) {
+    return InvalidConfigError("a stage cannot hold index; give it the dtype of a tensor");
+  }
+  if (config.rows % config.tile_rows != 0 || config.columns % config.tile_columns != 0) {
+    return InvalidConfigError(
+        fmt::format("a stage of {}x{} cannot be cut into whole tiles of {}x{}", config.rows,
+                    config.columns, config.tile_rows, config.tile_columns));
+  }
+  if (const std::string rule = broken_rule(tile_format(config), config.dtype, "a tile");
+      !rule.empty()) {
+    return InvalidConfigError(rule);
+  }
+  const std::size_t bytes = line_length(block) * size_of(config.dtype);
+  if (bytes % line_bytes(config.swizzle) != 0) {
+    return InvalidConfigError(
+        fmt::format("each {} of {} has {} bytes, which must be a multiple of the swizzle's {}",
+                    config.order == MatrixOrder::RowMajor ? "row" : "column", subject, bytes,
+                    line_bytes(config.swizzle)));
+  }
+  return std::nullopt;
+}
+
+} // namespace
+} // namespace detail::tiles
+
+std::optional<InvalidConfigError> StridedTiling::check(const StageMemoryConfig& config) {
+  return detail::tiles::check_tiling(config, detail::tiles::stage_format(config), "a stage");
+}
+
+StridedTile StridedTiling::expand_get_tile(Scope& /*s*/, const StageSlot& stage,
+                                           const Coords2d& position,
+                                           const StageMemoryConfig& config) {
+  const StridedTile whole(stage.memory, {stage.start, position.row.location()},
+                          detail::tiles::stage_format(config));
+  return whole.part(position, config.tile_rows, config.tile_columns);
+}
+
+std::optional<InvalidConfigError> ContiguousTiling::check(const StageMemoryConfig& config) {
+  return detail::tiles::check_tiling(config, detail::tiles::tile_format(config),
+                                     "a contiguous tile");
+}
+
+StridedTile ContiguousTiling::expand_get_tile(Scope& s, const StageSlot& stage,
+                                              const Coords2d& position,
+                                              const StageMemoryConfig& config) {
+  const Location at = position.row.location();
+  const detail::Attribution attribution(s.builder(), at);
+  const Int row(position.row.expand(s.builder(), index_type));
+  const Int number = (row * (config.columns / config.tile_columns)) + position.column;
+  const std::int64_t vectors =
+      std::int64_t{config.tile_rows} * config.tile_columns / stage.memory.vector_size();
+  return {stage.memory, {stage.start + (number * vectors), at}, detail::tiles::tile_format(config)};
+}
+
+Shared<Number> detail::declare_stages(const Scope& s, const StageMemoryConfig& config,
+                                      const std::optional<InvalidConfigError>& refusal,
+                                      const std::string& name, Location at) {
+  if (refusal) {
+    throw InvalidConfigError(refusal->what(), at);
+  }
+  const int lanes = piece_bytes / static_cast<int>(size_of(config.dtype));
+  return s.shared(config.dtype, config.bytes() / piece_bytes, {.vector_size = lanes, .name = name},
+                  at);
+}
+
+} // namespace kiln

@@ -1,0 +1,149 @@
+// All the divisors here are powers of two, and shifts spare the compiler the case of a negative
+// index.
+#include "ir/src/expansion.hpp"
+#include "ir/src/fail.hpp"
+#include "ir/src/ops/geometry.hpp"
+#include "kernels/src/tiles/tile_rules.hpp"
+
+#include <bit>
+
+namespace kiln {
+namespace detail::tiles {
+
+std::string broken_rule(const TileFormat& format, StorageType dtype, std::string_view subject) {
+  const std::int64_t bytes = line_length(format) * static_cast<std::int64_t>(size_of(dtype));
+  const int panel = line_bytes(format.swizzle);
+  const bool is_row_major = format.order == MatrixOrder::RowMajor;
+  const std::string_view line = is_row_major ? "row" : "column";
+  if (line_count(format) < 1 || line_count(format) % lines_per_pattern != 0) {
+    return fmt::format("{} that is {}-major needs a multiple of 8 {}s, not {}", subject, line, line,
+                       line_count(format));
+  }
+  if (bytes < piece_bytes || (bytes % panel != 0 && panel % bytes != 0)) {
+    return fmt::format(
+        "each {} of {} has {} bytes; it needs 16 or more, that divide the swizzle's {} or "
+        "are a multiple of them",
+        line, subject, bytes, panel);
+  }
+  const std::int64_t stride = format.stride * static_cast<std::int64_t>(size_of(dtype));
+  if (stride != 0 &&
+      (stride < std::int64_t{panel} * line_count(format) || stride % piece_bytes != 0)) {
+    return fmt::format(
+        "the stride of {} is {} bytes; it needs a multiple of 16, and at least a panel's {}",
+        subject, stride, panel * line_count(format));
+  }
+  return "";
+}
+
+namespace {
+
+int log2_of(std::int64_t power) { return std::countr_zero(static_cast<std::uint64_t>(power)); }
+
+Int as_index(const ir::Builder& builder, const Term& term) {
+  const ir::Value value = term.expand(builder, index_type);
+  return Int(builder.append(Op::Cast, {value}, {.type = {.dtype = index_type}}, term.location()));
+}
+
+/// Which line, and how far along it.
+std::pair<Int, Int> along_lines(const ir::Builder& builder, const Coords2d& coords,
+                                MatrixOrder order) {
+  const Int row = as_index(builder, coords.row);
+  const Int column = as_index(builder, coords.column);
+  return order == MatrixOrder::RowMajor ? std::pair{row, column} : std::pair{column, row};
+}
+
+} // namespace
+} // namespace detail::tiles
+
+using detail::tiles::along_lines;
+using detail::tiles::as_index;
+using detail::tiles::line_count;
+using detail::tiles::line_length;
+using detail::tiles::log2_of;
+
+StridedTile::StridedTile(const Shared<Number>& memory, const detail::Term& start,
+                         const Operand<Kind::Int>& skip, const TileFormat& format)
+    : memory_(memory), start_(as_index(memory.value().builder(), start)),
+      skip_(as_index(memory.value().builder(), skip)), format_(format) {
+  if (detail::piece_bytes % detail::vector_bytes(memory.value().type()) != 0) {
+    detail::fail(ErrorKind::InvalidKernel, start.location(),
+                 "a tile cannot lie in {}; give the array vectors that divide 16 bytes",
+                 to_string(memory.value().type()));
+  }
+  if (const std::string rule = detail::tiles::broken_rule(format, dtype(), "a tile");
+      !rule.empty()) {
+    detail::fail(ErrorKind::InvalidKernel, start.location(), "{}", rule);
+  }
+  if (format_.stride == 0) {
+    format_.stride = std::int64_t{line_count(format)} * panel_width();
+  }
+}
+
+int StridedTile::panel_width() const {
+  return line_bytes(format_.swizzle) / static_cast<int>(size_of(dtype()));
+}
+
+Place<Number> StridedTile::operator[](const Coords2d& element) const {
+  const ir::Builder builder = memory_.value().builder();
+  const Location at = element.row.location();
+  const detail::Attribution attribution(builder, at);
+  const auto [line, along] = along_lines(builder, element, format_.order);
+  const int per_line = panel_width() / vector_size();
+  const int pieces = line_bytes(format_.swizzle) / detail::piece_bytes;
+
+  const Int vector = skip_ + (along >> log2_of(vector_size()));
+  const Int twist = (line & 7) >> log2_of(detail::lines_per_pattern / pieces)
+                                      << log2_of(per_line / pieces);
+  const Int in_panel = (line * per_line) + ((vector & (per_line - 1)) ^ twist);
+  const Int panel_start =
+      start_ + ((vector >> log2_of(per_line)) * (format_.stride / vector_size()));
+  return memory_[{panel_start + in_panel, at}];
+}
+
+StridedTile StridedTile::part(const Coords2d& position, int rows, int columns) const {
+  const ir::Builder builder = memory_.value().builder();
+  const Location at = position.row.location();
+  if (rows < 1 || columns < 1 || format_.rows % rows != 0 || format_.columns % columns != 0) {
+    detail::fail(ErrorKind::InvalidKernel, at, "a tile of {}x{} cannot be cut into parts of {}x{}",
+                 format_.rows, format_.columns, rows, columns);
+  }
+  const detail::Attribution attribution(builder, at);
+  TileFormat smaller = format_;
+  smaller.rows = rows;
+  smaller.columns = columns;
+  const auto [down, across] = along_lines(builder, position, format_.order);
+  const int per_line = panel_width() / vector_size();
+  const Int vector = skip_ + (across * (line_length(smaller) / vector_size()));
+  const Int start = start_ + ((vector >> log2_of(per_line)) * (format_.stride / vector_size())) +
+                    (down * (line_count(smaller) * per_line));
+  return {memory_, detail::Term(start.value(), at), vector & (per_line - 1), smaller};
+}
+
+Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
+  const ir::Builder builder = memory_.value().builder();
+  if (line_length(format_) < panel_width()) {
+    detail::fail(ErrorKind::InvalidKernel, index.location(),
+                 "this tile's lines have {} elements, so it is only part of a panel of {}",
+                 line_length(format_), panel_width());
+  }
+  const detail::Attribution attribution(builder, index.location());
+  return memory_[{start_ + (as_index(builder, index) * (format_.stride / vector_size())),
+                  index.location()}];
+}
+
+Factor StridedTile::factor(Location at) const {
+  const auto size = static_cast<std::int64_t>(size_of(dtype()));
+  if (format_.columns * size != detail::TileGeometry::depth_bytes) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "a factor has {} columns of {}, not {}; take a part of the tile",
+                 detail::TileGeometry::depth_bytes / size, name_of(dtype()), format_.columns);
+  }
+  const detail::Attribution attribution(memory_.value().builder(), at);
+  return {memory_[{start_ + skip_, at}],
+          {.rows = format_.rows,
+           .order = format_.order,
+           .swizzle = format_.swizzle,
+           .panel_stride = line_length(format_) > panel_width() ? format_.stride * size : 0}};
+}
+
+} // namespace kiln

@@ -1,0 +1,244 @@
+// A plane and a warpgroup hold their sums alike: blocks of 16 rows and 8 columns, a vector for
+// each.
+#include "ir/src/expansion.hpp"
+#include "ir/src/fail.hpp"
+#include "ir/src/ops/geometry.hpp"
+
+#include <kiln/frontend/casts.hpp>
+#include <kiln/frontend/fragments.hpp>
+#include <kiln/frontend/math.hpp>
+#include <kiln/frontend/vectors.hpp>
+#include <kiln/kernels/tile_sum.hpp>
+
+namespace kiln {
+namespace detail::tiles {
+namespace {
+
+constexpr int block_rows = 16;
+constexpr int block_columns = 8;
+
+int band_rows(TileTeam team) { return team == TileTeam::Plane ? block_rows : 4 * block_rows; }
+
+/// The columns of a factor that one instruction takes.
+int step_of(StorageType dtype) {
+  return TileGeometry::depth_bytes / static_cast<int>(size_of(dtype));
+}
+
+/// In which order the four quarters of a square of 16 rows and one step come.
+enum class Quarters : std::uint8_t { DownFirst, AlongFirst };
+
+Number load_square(Scope& s, const StridedTile& square, Quarters quarters) {
+  const Int unit = s.unit_pos() & 31;
+  const Int first = (unit >> 3) & 1;
+  const Int second = unit >> 4;
+  const Int row = 8 * (quarters == Quarters::DownFirst ? first : second);
+  const Int k = square.vector_size() * (quarters == Quarters::DownFirst ? second : first);
+  const MatrixOrder order = square.format().order;
+  return load_matrices(order == MatrixOrder::RowMajor ? square[{row + (unit & 7), k}]
+                                                      : square[{row, k + (unit & 7)}],
+                       4, order);
+}
+
+Number half_of(const Number& x, int which) {
+  const int lanes = x.vector_size() / 2;
+  return lane_slice(x, which * lanes, (which + 1) * lanes);
+}
+
+/// sm_75 takes half a step at a time.
+Number add_step(Scope& s, const Number& a, const Number& b, const Number& sum) {
+  constexpr int first_with_whole_steps = 80;
+  if (s.target().architecture >= first_with_whole_steps) {
+    return mma(a, b, sum);
+  }
+  return mma(half_of(a, 1), half_of(b, 1), mma(half_of(a, 0), half_of(b, 0), sum));
+}
+
+} // namespace
+} // namespace detail::tiles
+
+using detail::tiles::band_rows;
+using detail::tiles::block_columns;
+using detail::tiles::block_rows;
+using detail::tiles::half_of;
+using detail::tiles::step_of;
+
+TileSum::TileSum(const Scope& s, TileTeam team, StorageType dtype, int rows, int columns,
+                 Location at)
+    : team_(team), rows_(rows), columns_(columns) {
+  constexpr int most = 256;
+  const int multiple = team == TileTeam::Plane ? 2 * block_columns : block_columns;
+  if (std::min(rows, columns) < 1 || std::max(rows, columns) > most ||
+      rows % band_rows(team) != 0 || columns % multiple != 0) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "this team cannot hold a sum of {}x{}; give it multiples of {} rows and {} "
+                 "columns, up to {}",
+                 rows, columns, band_rows(team), multiple, most);
+  }
+  if (dtype != f32 && dtype != i32) {
+    detail::fail(ErrorKind::InvalidKernel, at, "a TileSum is of f32 or i32, not {}",
+                 name_of(dtype));
+  }
+  for (int row = 0; row < rows; row += band_rows(team)) {
+    bands_.push_back(
+        s.local(dtype, columns / block_columns, {.vector_size = 4, .name = "sum"}, at));
+  }
+}
+
+void TileSum::expand_clear(Scope& s, Location at) const {
+  const detail::Attribution attribution(s.builder(), at);
+  for (const Local<Number>& band : bands_) {
+    for (int block = 0; block < band.len(); ++block) {
+      band[block] = 0;
+    }
+  }
+}
+
+void TileSum::expand_multiply(Scope& s, const StridedTile& a, const StridedTile& b,
+                              Operand<Kind::Bool> adds, Location at) const {
+  const int depth = a.format().columns;
+  const int step = step_of(a.dtype());
+  if (a.format().rows != rows_ || b.format().rows != columns_ || b.format().columns != depth ||
+      depth % step != 0) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "a sum of {0}x{1} takes tiles of {0}xK and {1}xK, with K a multiple of {2}, not "
+                 "{3}x{4} and {5}x{6}",
+                 rows_, columns_, step, a.format().rows, depth, b.format().rows,
+                 b.format().columns);
+  }
+  const detail::Attribution attribution(s.builder(), at);
+  if (team_ == TileTeam::Plane) {
+    s.if_(!Bool(adds.expand(s.builder(), boolean)), [&] { expand_clear(s); });
+    for (int k = 0; k < depth / step; ++k) {
+      multiply_in_plane(s, a.part({0, k}, rows_, step), b.part({0, k}, columns_, step));
+    }
+    return;
+  }
+  wgmma_fence(s, {bands_.begin(), bands_.end()});
+  for (int k = 0; k < depth / step; ++k) {
+    const Factor right = b.part({0, k}, columns_, step).factor();
+    for (std::size_t band = 0; band < bands_.size(); ++band) {
+      wgmma(bands_[band], a.part({band, k}, band_rows(team_), step).factor(), right,
+            k == 0 ? adds : Operand<Kind::Bool>(true));
+    }
+  }
+  wgmma_commit(s);
+}
+
+void TileSum::multiply_in_plane(Scope& s, const StridedTile& a, const StridedTile& b) const {
+  using detail::tiles::load_square;
+  using enum detail::tiles::Quarters;
+  const int step = a.format().columns;
+  std::vector<Number> lefts;
+  lefts.reserve(bands_.size());
+  for (std::size_t band = 0; band < bands_.size(); ++band) {
+    lefts.push_back(load_square(s, a.part({band, 0}, block_rows, step), DownFirst));
+  }
+  for (int pair = 0; pair < columns_ / (2 * block_columns); ++pair) {
+    const Number rights = load_square(s, b.part({pair, 0}, 2 * block_columns, step), AlongFirst);
+    for (std::size_t band = 0; band < bands_.size(); ++band) {
+      for (const int half : {0, 1}) {
+        const int block = (2 * pair) + half;
+        const Number sum =
+            detail::tiles::add_step(s, lefts[band], half_of(rights, half), bands_[band][block]);
+        bands_[band][block] = sum;
+      }
+    }
+  }
+}
+
+void TileSum::expand_wait(Scope& s, int pending, Location at) const {
+  if (team_ == TileTeam::Warpgroup) {
+    wgmma_wait(s, {bands_.begin(), bands_.end()}, pending, at);
+  } else { // So that one unit can speak for all when it frees the tiles.
+    s.plane_barrier(at);
+  }
+}
+
+void TileSum::expand_add(Scope& s, const TileSum& other, Location at) const {
+  if (other.team_ != team_ || other.rows_ != rows_ || other.columns_ != columns_) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "cannot add a sum of {}x{} to one of {}x{}; give them one team and one shape",
+                 other.rows_, other.columns_, rows_, columns_);
+  }
+  const detail::Attribution attribution(s.builder(), at);
+  for (std::size_t band = 0; band < bands_.size(); ++band) {
+    for (int block = 0; block < columns_ / block_columns; ++block) {
+      bands_[band][block] += other.bands_[band][block];
+    }
+  }
+}
+
+Int TileSum::first_row(Scope& s, std::size_t band) const {
+  const int planes = band_rows(team_) / block_rows;
+  return (((s.unit_pos() >> 5) & (planes - 1)) * block_rows) + (band * band_rows(team_));
+}
+
+void TileSum::visit_block(Scope& s, std::size_t band, int block,
+                          const PairFunction<void>& visit) const {
+  const Number sums = bands_[band][block];
+  const Int column = ((s.unit_pos() & 3) * 2) + (block * block_columns);
+  for (const int half : {0, 1}) {
+    const Number pair = half_of(sums, half);
+    const Int row = first_row(s, band) + ((s.unit_pos() & 31) >> 2) + (8 * half);
+    visit(pair, row, column);
+  }
+}
+
+void TileSum::expand_for_each(Scope& s, const PairFunction<void>& visit, Location at) const {
+  const detail::Attribution attribution(s.builder(), at);
+  for (std::size_t band = 0; band < bands_.size(); ++band) {
+    for (int block = 0; block < columns_ / block_columns; ++block) {
+      visit_block(s, band, block, [&](const Number& pair, const Int& row, const Int& column) {
+        const detail::Attribution users_own(s.builder(), {});
+        visit(pair, row, column);
+      });
+    }
+  }
+}
+
+void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
+                           const PairFunction<Number>& finish, Location at) const {
+  const TileFormat& format = to.format();
+  const bool by_pairs = to.vector_size() == 2;
+  const int width = by_pairs ? block_columns : 2 * block_columns;
+  if (format.order != MatrixOrder::RowMajor || format.rows != rows_ || first_column < 0 ||
+      first_column > columns_ - format.columns || first_column % block_columns != 0 ||
+      format.columns % width != 0) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
+                 "row-major, and take "
+                 "all the rows, and a multiple of {} of the columns from a multiple of 8",
+                 rows_, columns_, first_column, format.rows, format.columns, width);
+  }
+  if (!by_pairs && (size_of(to.dtype()) != 2 || to.vector_size() != 8)) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "cannot store a sum in vectors of {} {}; give the array 2 lanes, or 8 of 16 bits",
+                 to.vector_size(), name_of(to.dtype()));
+  }
+  const detail::Attribution attribution(s.builder(), at);
+  std::vector<Number> pairs;
+  const auto keep = [&](const Number& pair, const Int& row, const Int& column) {
+    const Number finished = [&] {
+      const detail::Attribution users_own(s.builder(), {});
+      return finish ? finish(pair, row, column) : pair;
+    }();
+    if (by_pairs) {
+      to[{row, column - first_column}] = cast(finished, to.dtype());
+    } else {
+      pairs.push_back(cast(finished, to.dtype()));
+    }
+  };
+  for (std::size_t band = 0; band < bands_.size(); ++band) {
+    for (int column = 0; column < format.columns; column += block_columns) {
+      visit_block(s, band, (first_column + column) / block_columns, keep);
+      if (pairs.size() == 4) {
+        const Int row = first_row(s, band) + (s.unit_pos() & 15);
+        store_matrices(to[{row, ((s.unit_pos() & 16) >> 1) + (column - block_columns)}],
+                       join(pairs));
+        pairs.clear();
+      }
+    }
+  }
+}
+
+} // namespace kiln
