@@ -31,7 +31,7 @@ endfunction()
 
 file(GLOB language_tests CONFIGURE_DEPENDS frontend/device/*.cpp)
 file(GLOB library_tests CONFIGURE_DEPENDS kernels/*.cpp)
-list(FILTER library_tests EXCLUDE REGEX "c_api_test|registry_test")
+list(FILTER library_tests EXCLUDE REGEX "c_api_test|matmul_plan_test|registry_test")
 add_executable(kiln_device_tests
                ${language_tests} ${library_tests} runtime/autotuner_test.cpp runtime/harsh_test.cpp
                runtime/background_test.cpp runtime/foreign_test.cpp runtime/memory_test.cpp
@@ -51,7 +51,7 @@ kiln_add_test(device.cuda.64_bit_indices COMMAND kiln_device_tests
 kiln_add_test(device.nvrtc.sm_90a COMMAND kiln_device_tests
               ENVIRONMENT KILN_DEVICE=sim:sm_90a KILN_TEST_NVRTC=1)
 kiln_add_test(device.nvrtc.sm_75 COMMAND kiln_device_tests
-              "--test-case=operations on *,every cast *,shuffles *,atomic*,*can wait for*,positions*,*PTX*,dot *,votes *,*hint*,mma *,a plane multiplies *"
+              "--test-case=operations on *,every cast *,shuffles *,atomic*,*can wait for*,positions*,*PTX*,dot *,votes *,*hint*,mma *,a plane multiplies *,the mma routine *"
               ENVIRONMENT KILN_DEVICE=sim:sm_75 KILN_TEST_NVRTC=1 KILN_TEST_64_BIT_INDICES=1)
 
 foreach(subject IN ITEMS "illegal address" "forked child" "full device" "beyond 2^32")
@@ -80,7 +80,7 @@ add_custom_command(OUTPUT ${locales}/de_DE.UTF-8/LC_NUMERIC
 add_executable(kiln_unit_tests
                codegen/cuda_test.cpp frontend/cache_test.cpp frontend/errors_test.cpp
                frontend/misuse_test.cpp frontend/names_test.cpp frontend/refused_parameter.cpp
-               frontend/tensor_core_errors_test.cpp
+               frontend/tensor_core_errors_test.cpp kernels/matmul_plan_test.cpp
                kernels/c_api_test.cpp kernels/registry_test.cpp runtime/device_test.cpp
                runtime/dlpack_test.cpp runtime/log_test.cpp runtime/scalars_test.cpp
                runtime/tensor_test.cpp runtime/testing_test.cpp support/heap.cpp

@@ -121,7 +121,7 @@ inline void matmul_kernel(Scope& s, In<Float> a, In<Float> b, Out<Float> c) {
 inline void matmul(const Stream& stream, const Tensor& a, const Tensor& b, const Tensor& c) {
   static const Kernel kernel{"hopper_matmul", matmul_kernel, {.checked = false}};
   const int cubes = stream.device().target().multiprocessors / pair * pair;
-  kernel.launch(stream, Grid(cubes, 3 * warpgroup_size, pair), a, b, c);
+  kernel.launch(stream, Grid(cubes, 3L * warpgroup_size, pair), a, b, c);
 }
 
 } // namespace hopper

@@ -51,6 +51,9 @@ class RunOptions(ctypes.Structure):
         ("strategy", c_char_p),
         ("out_dtype", ctypes.c_uint32),
         ("keepdims", c_int32),
+        ("bias", POINTER(DLTensor)),
+        ("activation", c_char_p),
+        ("tf32", c_int64),
     )
 
     def __init__(self, axes: Sequence[int] = (), eps: float | None = None, **fields: Any) -> None:

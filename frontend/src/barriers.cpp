@@ -1,5 +1,6 @@
 // Mbarriers, named barriers, and the order of launches.
 #include "ir/src/expansion.hpp"
+#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/barriers.hpp>
 
@@ -7,8 +8,15 @@ namespace kiln {
 namespace {
 
 void come_by_name(const Scope& s, ir::Op op, const detail::Term& number, int units) {
-  s.builder().append(op, {number.expand(s.builder(), index_type)}, {.attributes = {units}},
-                     number.location());
+  constexpr std::int64_t last = 15;
+  const Location at = number.location();
+  const ir::Value value = number.expand(s.builder(), index_type);
+  if (const std::optional<Scalar> known = s.builder().constant_of(value, at);
+      known && (known->as<std::int64_t>() < 1 || known->as<std::int64_t>() > last)) {
+    detail::fail(ErrorKind::InvalidKernel, at, "a named barrier's number is from 1 to {}, not {}",
+                 last, known->as<std::int64_t>());
+  }
+  s.builder().append(op, {value}, {.attributes = {units}}, at);
 }
 
 } // namespace

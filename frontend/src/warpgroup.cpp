@@ -9,20 +9,20 @@
 namespace kiln {
 namespace {
 
-std::vector<ir::Value> arrays_of(const std::vector<Accumulator>& sums) {
+std::vector<ir::Value> arrays_of(const std::vector<WgmmaSum>& sums) {
   std::vector<ir::Value> arrays;
   arrays.reserve(sums.size());
-  for (const Accumulator& sum : sums) {
+  for (const WgmmaSum& sum : sums) {
     arrays.push_back(sum.value);
   }
   return arrays;
 }
 
-void check_roles(const Scope& s, const std::vector<Role>& roles, Location at) {
+void check_roles(const Scope& s, const std::vector<WarpgroupRole>& roles, Location at) {
   const std::int64_t start = detail::starting_registers({.cube_dim = s.cube_dim()});
   std::int64_t warpgroups = 0;
   std::int64_t registers = 0;
-  for (const Role& role : roles) {
+  for (const WarpgroupRole& role : roles) {
     if (role.warpgroups < 1 || !role.body) {
       detail::fail(ErrorKind::InvalidKernel, at,
                    "each role needs a body, and one warpgroup or more");
@@ -43,8 +43,9 @@ void check_roles(const Scope& s, const std::vector<Role>& roles, Location at) {
 }
 
 /// The assembler keeps to a budget only if each role is one side of a chain of branches.
-void expand_roles(const Scope& s, std::span<const Role> roles, const Int& warpgroup, int first) {
-  const Role& role = roles.front();
+void expand_roles(const Scope& s, std::span<const WarpgroupRole> roles, const Int& warpgroup,
+                  int first) {
+  const WarpgroupRole& role = roles.front();
   const auto play = [&] {
     if (role.registers != 0) {
       s.builder().append(ir::Op::RegisterBudget, {}, {.attributes = {role.registers}});
@@ -62,31 +63,31 @@ void expand_roles(const Scope& s, std::span<const Role> roles, const Int& warpgr
 
 } // namespace
 
-Factor::Factor(const detail::AnyPlace& first, const FactorLayout& layout)
+WgmmaFactor::WgmmaFactor(const detail::AnyPlace& first, const WgmmaLayout& layout)
     : value_(first.array().builder().append(
           ir::Op::Tile, {first.array(), first.index()},
           {.attributes = {layout.rows, static_cast<std::int64_t>(layout.order),
-                          static_cast<std::int64_t>(layout.swizzle), layout.panel_stride}},
+                          static_cast<std::int64_t>(layout.swizzle), layout.panel_stride_bytes}},
           first.location())) {}
 
-void wgmma(const Accumulator& sum, const Factor& a, const Factor& b, Operand<Kind::Bool> adds,
-           Location at) {
+void wgmma(const WgmmaSum& sum, const WgmmaFactor& a, const WgmmaFactor& b,
+           Operand<Kind::Bool> adds, Location at) {
   const ir::Builder builder = sum.value.builder();
   builder.append(ir::Op::Wgmma, {sum.value, a.value(), b.value(), adds.expand(builder, boolean)},
                  at);
 }
 
-void wgmma_fence(const Scope& s, const std::vector<Accumulator>& sums, Location at) {
+void wgmma_fence(const Scope& s, const std::vector<WgmmaSum>& sums, Location at) {
   s.builder().append(ir::Op::WgmmaFence, arrays_of(sums), at);
 }
 
 void wgmma_commit(const Scope& s, Location at) { s.builder().append(ir::Op::WgmmaCommit, {}, at); }
 
-void wgmma_wait(const Scope& s, const std::vector<Accumulator>& sums, int pending, Location at) {
+void wgmma_wait(const Scope& s, const std::vector<WgmmaSum>& sums, int pending, Location at) {
   s.builder().append(ir::Op::WgmmaWait, arrays_of(sums), {.attributes = {pending}}, at);
 }
 
-void split_roles(const Scope& s, const std::vector<Role>& roles, Location at) {
+void split_roles(const Scope& s, const std::vector<WarpgroupRole>& roles, Location at) {
   check_roles(s, roles, at);
   const detail::Attribution attribution(s.builder(), at);
   // After a shuffle the assembler knows that the plane agrees, and uses its uniform registers.

@@ -69,6 +69,27 @@ Layouts layouts_allowed_by(Op fact) {
   return fact == Op::BufferLen ? Layouts::Forward : Layouts::Contiguous;
 }
 
+int axis_of_fact(const Instruction& fact) {
+  return fact.attributes.empty() ? 0 : static_cast<int>(fact.attributes[0]);
+}
+
+void add_map(const Function& function, ValueId id, std::size_t argument, Signature& signature) {
+  const BoxGeometry box(function, function[id]);
+  signature.position[index_of(id)] = signature.maps.size();
+  signature.maps.push_back({.argument = argument,
+                            .box = {box.extents.begin(), box.extents.end()},
+                            .swizzle = box.swizzle});
+}
+
+/// The maps that `user` reads have their positions already.
+void note_launch_needs(const Instruction& user, Signature& signature) {
+  if (user.op == Op::AwaitPrevious) {
+    signature.starts_early = true;
+  } else if (user.op == Op::TmaStore) {
+    signature.maps[signature.position[index_of(user.operands[TmaOperands::map])]].is_stored = true;
+  }
+}
+
 void place_tensor_facts(const Function& function, Signature& signature) {
   struct Use {
     bool is_subscripted = false;
@@ -79,26 +100,17 @@ void place_tensor_facts(const Function& function, Signature& signature) {
   FactSlots facts(function, signature);
   walk(function, function.body, [&](ValueId id) {
     const Instruction& user = function[id];
-    signature.starts_early = signature.starts_early || user.op == Op::AwaitPrevious;
-    if (user.op == Op::TmaStore) {
-      signature.maps[signature.position[index_of(user.operands[TmaOperands::map])]].is_stored =
-          true;
-    }
+    note_launch_needs(user, signature);
     for (const ValueId tensor : user.operands) {
       if (!is_tensor(function[tensor].type)) {
         continue;
       }
       Use& use = uses[signature.position[index_of(tensor)]];
       if (is_tensor_fact(user.op)) {
-        const int axis = user.attributes.empty() ? 0 : static_cast<int>(user.attributes[0]);
-        signature.position[index_of(id)] = facts.slot(tensor, user.op, axis);
+        signature.position[index_of(id)] = facts.slot(tensor, user.op, axis_of_fact(user));
         use.layouts = std::min(use.layouts, layouts_allowed_by(user.op));
       } else if (user.op == Op::TensorMap) {
-        signature.position[index_of(id)] = signature.maps.size();
-        const BoxGeometry box(function, user);
-        signature.maps.push_back({.argument = signature.position[index_of(tensor)],
-                                  .box = {box.extents.begin(), box.extents.end()},
-                                  .swizzle = box.swizzle});
+        add_map(function, id, signature.position[index_of(tensor)], signature);
       } else {
         use.is_subscripted = true;
         use.is_checked = use.is_checked || is_checked(user);

@@ -22,6 +22,7 @@ struct OperationEntry {
 };
 
 std::vector<OperationEntry> elementwise_operations();
+std::vector<OperationEntry> matmul_operations();
 std::vector<OperationEntry> normalize_operations();
 std::vector<OperationEntry> reduce_operations();
 std::vector<OperationEntry> scan_operations();

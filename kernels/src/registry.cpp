@@ -16,8 +16,8 @@ namespace {
 
 struct Registry {
   Registry() {
-    for (const auto family :
-         {elementwise_operations, normalize_operations, reduce_operations, scan_operations}) {
+    for (const auto family : {elementwise_operations, matmul_operations, normalize_operations,
+                              reduce_operations, scan_operations}) {
       for (OperationEntry& entry : family()) {
         entries.push_back(&own.emplace_back(std::move(entry)));
       }
@@ -154,6 +154,9 @@ void Operation::check(std::span<const Tensor> operands, const Choices& choices) 
   check_option(Option::Keepdims, choices.keepdims, "keepdims");
   check_option(Option::OutDType, choices.out_dtype.has_value(), "out_dtype");
   check_option(Option::Eps, choices.eps.has_value(), "eps");
+  check_option(Option::Bias, choices.bias.has_value(), "bias");
+  check_option(Option::Activation, choices.activation.has_value(), "activation");
+  check_option(Option::Tf32, choices.tf32, "tf32");
 }
 
 Registration::Registration(std::string name, std::string summary, std::size_t operand_count,

@@ -17,7 +17,7 @@ Local<Number> sums(K k, int columns, StorageType dtype = f32) {
   return k.s.local(dtype, columns / 8, {.vector_size = 4});
 }
 
-Factor factor_of(K k, int rows, StorageType dtype = f16) {
+WgmmaFactor factor_of(K k, int rows, StorageType dtype = f16) {
   return {room(k, dtype)[0], {.rows = rows}};
 }
 
@@ -78,15 +78,15 @@ TEST_CASE("a wgmma that the tensor cores lack is refused") {
 }
 
 TEST_CASE("a factor that a wgmma cannot read is refused") {
-  in_warpgroup([](K k) { Factor(k.s.shared(f16, 4096)[0], {}); })
+  in_warpgroup([](K k) { WgmmaFactor(k.s.shared(f16, 4096)[0], {}); })
       .advises("a tile lies in an array with vectors of 16 bytes");
-  in_warpgroup([](K k) { Factor(room(k)[0], {.rows = 12}); })
+  in_warpgroup([](K k) { WgmmaFactor(room(k)[0], {.rows = 12}); })
       .advises("'rows' must be a multiple of 8 from 8 to 256, not 12");
-  in_warpgroup([](K k) { Factor(room(k, f32)[0], {.order = MatrixOrder::ColumnMajor}); })
+  in_warpgroup([](K k) { WgmmaFactor(room(k, f32)[0], {.order = MatrixOrder::ColumnMajor}); })
       .advises("only f16 and bf16 can be column-major");
-  in_warpgroup([](K k) { Factor(room(k)[0], {.swizzle = Swizzle::None}); })
+  in_warpgroup([](K k) { WgmmaFactor(room(k)[0], {.swizzle = Swizzle::None}); })
       .advises("'stride' must be a multiple of 16 from 16");
-  in_warpgroup([](K k) { Factor(k.s.shared(f16, 64, {.vector_size = 8})[0], {}); })
+  in_warpgroup([](K k) { WgmmaFactor(k.s.shared(f16, 64, {.vector_size = 8})[0], {}); })
       .advises("the tile spans 8096 bytes");
 }
 
@@ -136,6 +136,8 @@ TEST_CASE("a copy or a barrier that the hardware lacks is refused") {
       .advises("a unit can only arrive on another cube's mbarrier");
   refusal([](K k) { named_barrier(k.s, 1, 64); })
       .advises("'units' must be a multiple of 32 from 32 to 32, not 64");
+  refusal([](K k) { named_barrier(k.s, 0, 32); }).says("a named barrier's number is from 1 to 15, not 0");
+  refusal([](K k) { named_arrive(k.s, 16, 32); }).says("a named barrier's number is from 1 to 15, not 16");
 }
 
 TEST_CASE("a tile that cannot be laid out or cut is refused") {
@@ -148,6 +150,10 @@ TEST_CASE("a tile that cannot be laid out or cut is refused") {
       .says("a tile cannot lie in shared<f16x3>");
   refusal([](K k) { return tile_of(k, 16, 64).part({0, 0}, 16, 48); })
       .says("a tile of 16x64 cannot be cut into parts of 16x48");
+  refusal([](K k) { return tile_of(k, 16, 64).part({0, 4}, 16, 16); })
+      .says("the coordinate 4 is outside this tile, which has 0 to 3 there");
+  refusal([](K k) { (void)tile_of(k, 16, 64)[{-1, 0}]; }).says("the coordinate -1 is outside");
+  refusal([](K k) { (void)tile_of(k, 16, 64).panel(1); }).says("the coordinate 1 is outside");
   refusal([](K k) { (void)tile_of(k, 16, 32).panel(0); })
       .says("this tile's lines have 32 elements, so it is only part of a panel of 64");
   refusal([](K k) { return tile_of(k, 16, 64).factor(); })

@@ -61,6 +61,7 @@ TEST_CASE("the C API's numbers and layouts are those of its first version") {
         std::array{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12});
   CHECK(offsetof(KilnDeviceOptions, strict_bundles) == 32);
   CHECK(offsetof(KilnRunOptions, keepdims) == 44);
+  CHECK(offsetof(KilnRunOptions, tf32) == 64);
 }
 
 TEST_CASE_FIXTURE(InC, "the C API refuses each null that it cannot take") {
@@ -80,9 +81,9 @@ TEST_CASE_FIXTURE(InC, "the C API refuses each null that it cannot take") {
   check_invalid(kiln_run_new(stream, "sum", &x, 1, nullptr, 1, nullptr), "`results` is null");
   check_invalid(kiln_kernel_compile(device, nullptr, 5, nullptr, &kernel), "`text` is null");
   check_invalid(kiln_kernel_launch(nullptr, stream, cubes.data(), &x, 1), "`kernel` is null");
-  const KilnRunOptions no_axes{sizeof no_axes, nullptr, 1, {}, {}, {}, {}};
+  const KilnRunOptions no_axes{sizeof no_axes, nullptr, 1, {}, {}, {}, {}, {}, {}, {}};
   check_invalid(sum(&no_axes), "`options->axes` is null");
-  const KilnRunOptions no_count{sizeof no_count, cubes.data(), 0, {}, {}, {}, {}};
+  const KilnRunOptions no_count{sizeof no_count, cubes.data(), 0, {}, {}, {}, {}, {}, {}, {}};
   check_invalid(sum(&no_count), "`options->axis_count` is 0");
 
   kiln_device_release(nullptr);
@@ -110,7 +111,7 @@ TEST_CASE_FIXTURE(
   struct Later {
     KilnRunOptions known;
     std::int64_t added;
-  } later{{sizeof later, {}, {}, {}, {}, {}, {}}, 0};
+  } later{{sizeof later, {}, {}, {}, {}, {}, {}, {}, {}, {}}, 0};
   CHECK(sum(&later.known) == KILN_OK);
   CHECK(total_value == 7);
   later.added = 1;
@@ -124,7 +125,7 @@ TEST_CASE_FIXTURE(
 }
 
 TEST_CASE_FIXTURE(InC, "a new result in C has the dtype and the axes that are asked for") {
-  const KilnRunOptions options{sizeof options, {}, {}, {}, {}, {kDLFloat, 64, 1}, 1};
+  const KilnRunOptions options{sizeof options, {}, {}, {}, {}, {kDLFloat, 64, 1}, 1, {}, {}, {}};
   DLTensor* result = nullptr;
   REQUIRE(kiln_run_new(stream, "sum", &x, 1, &result, 1, &options) == KILN_OK);
   CHECK(std::tuple(result->ndim, result->shape[0], result->dtype.bits) == std::tuple(1, 1, 64));

@@ -15,7 +15,7 @@ Values small_numbers(std::int64_t count) {
   return tabulate(count, [](auto i) { return 1 + (i * i % 13); });
 }
 
-StorageType sum_dtype(StorageType dtype) {
+StorageType total_dtype(StorageType dtype) {
   if (kind_of(dtype) == Kind::Float) {
     return dtype;
   }
@@ -36,7 +36,7 @@ TEST_CASE_FIXTURE(OnDevice, "every dtype sums at every alignment, to NumPy's res
       INFO(name(dtype), " from ", offset);
       const Tensor total =
           ops::sum(stream, x.slice(0, offset, offset + count), strategies()[offset % 2]);
-      CHECK(total.dtype() == sum_dtype(dtype));
+      CHECK(total.dtype() == total_dtype(dtype));
       CHECK(total.rank() == 0);
       const Real exact = total_of({values.begin() + offset, values.begin() + offset + count});
       check(total, {converted(exact, f64, total.dtype())});

@@ -50,6 +50,12 @@ class CApi(unittest.TestCase):
                 self.assertEqual((made.dtype, made.shape), (wanted.dtype, wanted.shape))
                 np.testing.assert_allclose(made, wanted, rtol=1e-12)
 
+    def test_a_matmul_takes_a_bias_and_an_activation(self):
+        x, bias = self.x, np.linspace(-1, 1, 6)
+        lent = kiln.Borrowed([bias])
+        made = self.stream.run_new("matmul", [x, x.T], bias=lent._as_parameter_, activation=b"relu")
+        np.testing.assert_allclose(np.asarray(made), np.maximum(x @ x.T + bias, 0), atol=1e-13)
+
     def test_every_dtype_that_numpy_exports_is_taken(self):
         for dtype in "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8":
             x = np.arange(-3, 4).astype(dtype)

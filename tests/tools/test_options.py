@@ -1,8 +1,16 @@
-"""The options that only some operations take: --axis, --keepdims, --out-dtype and --eps."""
+"""The options that only some operations take, such as --axis and --eps."""
 
 from command import EXAMPLES, CommandTest
 
-OPTIONS = {"--axis": ["-1"], "--keepdims": [], "--out-dtype": ["f32"], "--eps": ["1e-3"]}
+OPTIONS = {
+    "--axis": ["-1"],
+    "--keepdims": [],
+    "--out-dtype": ["f32"],
+    "--eps": ["1e-3"],
+    "--bias": ["f32:1"],
+    "--activation": ["relu"],
+    "--tf32": [],
+}
 
 
 class Options(CommandTest):

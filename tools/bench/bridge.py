@@ -19,6 +19,7 @@ DTYPES = {
     "bool": torch.bool,
     "i32": torch.int32,
     "i64": torch.int64,
+    "e4m3": torch.float8_e4m3fn,
     "f16": torch.float16,
     "bf16": torch.bfloat16,
     "f32": torch.float32,

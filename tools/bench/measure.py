@@ -52,7 +52,9 @@ def make_inputs(kiln: Kiln, workload: Workload) -> list[list[Tensor]]:
     def one_set() -> list[Tensor]:
         operands = [kiln.empty(workload.dtype, shape) for shape in workload.shapes]
         for operand in operands:
-            (torch.Tensor.normal_ if workload.is_normal else torch.Tensor.uniform_)(operand.view())
+            draw = torch.randn if workload.is_normal else torch.rand
+            wide = torch.float32 if workload.dtype == "e4m3" else operand.dtype
+            operand.view().copy_(draw(operand.shape, dtype=wide, device="cuda"))
         return operands
 
     first = one_set()

@@ -77,7 +77,8 @@ std::uint64_t parse_seed(const std::string& text) {
   }
 }
 
-void add_operation_options(CLI::App& command, ops::Choices& choices) {
+void add_operation_options(CLI::App& command, Arguments& arguments) {
+  ops::Choices& choices = arguments.choices;
   add_text(command, "--axis", "The axes to work along, as in 0 or -1,-2",
            [&](const std::string& text) { choices.axes = parse_axes(text); });
   command.add_flag("--keepdims", choices.keepdims, "Keep the reduced axes, with an extent of 1");
@@ -85,6 +86,11 @@ void add_operation_options(CLI::App& command, ops::Choices& choices) {
            [&](const std::string& name) { choices.out_dtype = parse_element_dtype(name); });
   add_text(command, "--eps", "What a norm adds to the variance (1e-5)",
            [&](const std::string& text) { choices.eps = parse_eps(text); });
+  add_text(command, "--bias", "An operand that a matmul adds to each row",
+           [&](const std::string& operand) { arguments.bias = operand; });
+  add_text(command, "--activation", "relu, gelu, gelu_tanh or silu",
+           [&](const std::string& name) { choices.activation = parse_activation(name); });
+  command.add_flag("--tf32", choices.tf32, "Let the tensor cores cut f32 to 10 bits of fraction");
 }
 
 void add_call(CLI::App& command, Arguments& arguments) {
@@ -95,7 +101,7 @@ void add_call(CLI::App& command, Arguments& arguments) {
                      "number for a .kir file's scalar");
   add_text(command, "--dtype", "Convert the operands to this dtype",
            [&](const std::string& name) { arguments.dtype = parse_element_dtype(name); });
-  add_operation_options(command, arguments.choices);
+  add_operation_options(command, arguments);
   add_text(command, "--grid", "The cubes that run a .kir file, such as 64 or 16x4",
            [&](const std::string& text) { arguments.grid = parse_grid(text); });
 }

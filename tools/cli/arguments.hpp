@@ -30,6 +30,8 @@ struct Arguments {
   std::string subject;
   std::vector<std::string> operands;
   ops::Choices choices;
+  /// An operand, which becomes that of the choices once it is loaded.
+  std::optional<std::string> bias;
   std::optional<StorageType> dtype;
   std::optional<Dim3> grid;
   std::vector<std::string> passes;

@@ -23,7 +23,7 @@ public:
       throw UsageError(
           fmt::format("{} chooses its own grid; --grid is for a .kir file", operation_.name()));
     }
-    refuse_other_options(arguments.choices, operation_.name(), options_of(operation_));
+    refuse_other_options(arguments, operation_.name(), options_of(operation_));
   }
 
   [[nodiscard]] std::string name() const override { return std::string(operation_.name()); }
@@ -34,24 +34,40 @@ public:
     for (const std::string& operand : arguments_.operands) {
       arrays.push_back(load_operand(operand, arrays.size(), arguments_.dtype, stream));
     }
+    if (arguments_.bias) { // `--dtype` is for the factors, which may be too narrow for a bias.
+      arrays.push_back(load_operand(*arguments_.bias, arrays.size(), std::nullopt, stream));
+    }
     return arrays;
   }
 
   [[nodiscard]] std::string plan(const Device& device,
                                  std::span<const Tensor> tensors) const override {
-    return operation_.plan(device, tensors, arguments_.choices);
+    return operation_.plan(device, operands_among(tensors), choices_with(tensors));
   }
 
   [[nodiscard]] std::vector<Result> run(const Stream& stream,
                                         std::span<const Tensor> tensors) const override {
     std::vector<Result> results;
-    for (const Tensor& tensor : operation_.run_all(stream, tensors, arguments_.choices)) {
+    for (const Tensor& tensor :
+         operation_.run_all(stream, operands_among(tensors), choices_with(tensors))) {
       results.push_back({fmt::format("result {}", results.size() + 1), tensor});
     }
     return results;
   }
 
 private:
+  [[nodiscard]] std::span<const Tensor> operands_among(std::span<const Tensor> tensors) const {
+    return tensors.first(operation_.operand_count());
+  }
+
+  [[nodiscard]] ops::Choices choices_with(std::span<const Tensor> tensors) const {
+    ops::Choices choices = arguments_.choices;
+    if (arguments_.bias) {
+      choices.bias = tensors.back();
+    }
+    return choices;
+  }
+
   const Arguments& arguments_;
   const ops::Operation& operation_;
 };

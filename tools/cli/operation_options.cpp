@@ -1,8 +1,6 @@
 // Reads the options of operations, and holds them against what each operation takes.
 #include "operation_options.hpp"
 
-#include "arguments.hpp"
-
 #include <fmt/format.h>
 #include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringRef.h>
@@ -17,15 +15,19 @@ namespace {
 struct Spelling {
   ops::Option option;
   std::string_view flag;
-  bool (*is_given)(const ops::Choices&);
+  bool (*is_given)(const Arguments&);
 };
 
-constexpr std::array<Spelling, 4> spellings{{
-    {ops::Option::Axes, "--axis", [](const auto& given) { return given.axes.has_value(); }},
-    {ops::Option::Keepdims, "--keepdims", [](const auto& given) { return given.keepdims; }},
+constexpr std::array<Spelling, 7> spellings{{
+    {ops::Option::Axes, "--axis", [](const auto& given) { return given.choices.axes.has_value(); }},
+    {ops::Option::Keepdims, "--keepdims", [](const auto& given) { return given.choices.keepdims; }},
     {ops::Option::OutDType, "--out-dtype",
-     [](const auto& given) { return given.out_dtype.has_value(); }},
-    {ops::Option::Eps, "--eps", [](const auto& given) { return given.eps.has_value(); }},
+     [](const auto& given) { return given.choices.out_dtype.has_value(); }},
+    {ops::Option::Eps, "--eps", [](const auto& given) { return given.choices.eps.has_value(); }},
+    {ops::Option::Bias, "--bias", [](const auto& given) { return given.bias.has_value(); }},
+    {ops::Option::Activation, "--activation",
+     [](const auto& given) { return given.choices.activation.has_value(); }},
+    {ops::Option::Tf32, "--tf32", [](const auto& given) { return given.choices.tf32; }},
 }};
 
 } // namespace
@@ -55,6 +57,14 @@ double parse_eps(std::string_view text) {
   return eps;
 }
 
+ops::Activation parse_activation(std::string_view name) {
+  try {
+    return ops::activation_named(name);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
+}
+
 std::vector<std::string> options_of(const ops::Operation& operation) {
   std::vector<std::string> flags;
   for (const Spelling& spelling : spellings) {
@@ -65,10 +75,10 @@ std::vector<std::string> options_of(const ops::Operation& operation) {
   return flags;
 }
 
-void refuse_other_options(const ops::Choices& choices, std::string_view subject,
+void refuse_other_options(const Arguments& arguments, std::string_view subject,
                           const std::vector<std::string>& taken) {
   for (const Spelling& spelling : spellings) {
-    if (spelling.is_given(choices) && std::ranges::count(taken, spelling.flag) == 0) {
+    if (spelling.is_given(arguments) && std::ranges::count(taken, spelling.flag) == 0) {
       throw UsageError(fmt::format(
           "{} takes no {}; {}", subject, spelling.flag,
           taken.empty() ? "drop it" : fmt::format("it takes {}", fmt::join(taken, ", "))));

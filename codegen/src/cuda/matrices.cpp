@@ -13,8 +13,10 @@ namespace {
 /// The registers that hold the fragment `name`.
 std::vector<Register> fragment_registers(Type type, std::string_view name) {
   const bool is_packed = size_of(type.dtype) < 4;
+  const std::int64_t count = is_packed ? vector_bytes(type) / 4 : type.lanes;
   std::vector<Register> registers;
-  for (int i = 0; i < (is_packed ? vector_bytes(type) / 4 : type.lanes); ++i) {
+  registers.reserve(count);
+  for (int i = 0; i < count; ++i) {
     registers.push_back(is_packed
                             ? Register{u32, fmt::format("{}.words[{}]", name, i)}
                             : Register{type.dtype, spell_lane(type, name, std::to_string(i))});

@@ -90,6 +90,12 @@ typedef struct KilnRunOptions {
   /// A new result's dtype.
   DLDataType out_dtype;
   int32_t keepdims;
+  /// What a matmul adds to each row.
+  const DLTensor* bias;
+  /// "relu", "gelu", "gelu_tanh" or "silu".
+  const char* activation;
+  /// Unless 0, f32 operands may be cut to tf32.
+  int64_t tf32;
 } KilnRunOptions;
 
 /// The name of an operation, counting in alphabetical order, or null past the last. It lasts until

@@ -7,6 +7,7 @@
 #include <kiln/kernels/fused_args.hpp>
 #include <kiln/kernels/gelu.hpp>
 #include <kiln/kernels/map.hpp>
+#include <kiln/kernels/matmul.hpp>
 #include <kiln/kernels/normalize.hpp>
 #include <kiln/kernels/registry.hpp>
 #include <kiln/kernels/sum.hpp>

@@ -27,9 +27,9 @@ TensorList tensors_at(const Stream& stream, const DLTensor* first, std::size_t c
   return tensors;
 }
 
-ops::Choices choices_at(const KilnRunOptions* options) {
-  const KilnRunOptions given = options_at(options, 48);
-  ops::Choices choices{.keepdims = given.keepdims != 0};
+ops::Choices choices_at(const Stream& stream, const KilnRunOptions* options) {
+  const KilnRunOptions given = options_at(options, 72);
+  ops::Choices choices{.keepdims = given.keepdims != 0, .tf32 = given.tf32 != 0};
   if (given.strategy != nullptr) {
     choices.strategy = given.strategy;
   }
@@ -51,6 +51,12 @@ ops::Choices choices_at(const KilnRunOptions* options) {
   }
   if (given.eps != nullptr) {
     choices.eps = *given.eps;
+  }
+  if (given.bias != nullptr) {
+    choices.bias = tensors_at(stream, given.bias, 1, "options->bias").front();
+  }
+  if (given.activation != nullptr) {
+    choices.activation = ops::activation_named(given.activation);
   }
   return choices;
 }
@@ -90,7 +96,7 @@ KilnStatus kiln_run(const KilnStream* stream, const char* operation, const DLTen
     const ops::Operation& found = ops::find_operation(required(operation, "operation"));
     const TensorList from = tensors_at(on, operands, operand_count, "operands");
     const TensorList to = tensors_at(on, outputs, output_count, "outputs");
-    found.run_into(on, from, to, choices_at(options));
+    found.run_into(on, from, to, choices_at(on, options));
   });
 }
 
@@ -103,7 +109,7 @@ KilnStatus kiln_run_new(const KilnStream* stream, const char* operation, const D
     const Stream& on = required(stream, "stream")->stream;
     const ops::Operation& found = ops::find_operation(required(operation, "operation"));
     const TensorList from = tensors_at(on, operands, operand_count, "operands");
-    const std::vector<Tensor> made = found.run_all(on, from, choices_at(options));
+    const std::vector<Tensor> made = found.run_all(on, from, choices_at(on, options));
     if (made.size() != places.size()) {
       detail::fail(ErrorKind::InvalidArgument, "`result_count` is {}; set it to {} for {}",
                    places.size(), made.size(), found.name());

@@ -44,11 +44,23 @@ Int as_index(const ir::Builder& builder, const Term& term) {
   return Int(builder.append(Op::Cast, {value}, {.type = {.dtype = index_type}}, term.location()));
 }
 
-/// Which line, and how far along it.
-std::pair<Int, Int> along_lines(const ir::Builder& builder, const Coords2d& coords,
-                                MatrixOrder order) {
-  const Int row = as_index(builder, coords.row);
-  const Int column = as_index(builder, coords.column);
+/// A constant must be below `count`. In the array, a larger one would reach another tile unseen.
+Int coordinate(const ir::Builder& builder, const Term& term, int count) {
+  const ir::Value value = term.expand(builder, index_type);
+  if (const std::optional<Scalar> known = builder.constant_of(value, term.location());
+      known && (known->as<std::int64_t>() < 0 || known->as<std::int64_t>() >= count)) {
+    fail(ErrorKind::InvalidKernel, term.location(),
+         "the coordinate {} is outside this tile, which has 0 to {} there",
+         known->as<std::int64_t>(), count - 1);
+  }
+  return as_index(builder, {value, term.location()});
+}
+
+/// Which line, and how far along it, among so many rows and columns.
+std::pair<Int, Int> along_lines(const ir::Builder& builder, const Coords2d& coords, int rows,
+                                int columns, MatrixOrder order) {
+  const Int row = coordinate(builder, coords.row, rows);
+  const Int column = coordinate(builder, coords.column, columns);
   return order == MatrixOrder::RowMajor ? std::pair{row, column} : std::pair{column, row};
 }
 
@@ -87,7 +99,8 @@ Place<Number> StridedTile::operator[](const Coords2d& element) const {
   const ir::Builder builder = memory_.value().builder();
   const Location at = element.row.location();
   const detail::Attribution attribution(builder, at);
-  const auto [line, along] = along_lines(builder, element, format_.order);
+  const auto [line, along] =
+      along_lines(builder, element, format_.rows, format_.columns, format_.order);
   const int per_line = panel_width() / vector_size();
   const int pieces = line_bytes(format_.swizzle) / detail::piece_bytes;
 
@@ -111,7 +124,8 @@ StridedTile StridedTile::part(const Coords2d& position, int rows, int columns) c
   TileFormat smaller = format_;
   smaller.rows = rows;
   smaller.columns = columns;
-  const auto [down, across] = along_lines(builder, position, format_.order);
+  const auto [down, across] =
+      along_lines(builder, position, format_.rows / rows, format_.columns / columns, format_.order);
   const int per_line = panel_width() / vector_size();
   const Int vector = skip_ + (across * (line_length(smaller) / vector_size()));
   const Int start = start_ + ((vector >> log2_of(per_line)) * (format_.stride / vector_size())) +
@@ -127,11 +141,12 @@ Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
                  line_length(format_), panel_width());
   }
   const detail::Attribution attribution(builder, index.location());
-  return memory_[{start_ + (as_index(builder, index) * (format_.stride / vector_size())),
-                  index.location()}];
+  const Int number =
+      detail::tiles::coordinate(builder, index, line_length(format_) / panel_width());
+  return memory_[{start_ + (number * (format_.stride / vector_size())), index.location()}];
 }
 
-Factor StridedTile::factor(Location at) const {
+WgmmaFactor StridedTile::factor(Location at) const {
   const auto size = static_cast<std::int64_t>(size_of(dtype()));
   if (format_.columns * size != detail::TileGeometry::depth_bytes) {
     detail::fail(ErrorKind::InvalidKernel, at,
@@ -143,7 +158,7 @@ Factor StridedTile::factor(Location at) const {
           {.rows = format_.rows,
            .order = format_.order,
            .swizzle = format_.swizzle,
-           .panel_stride = line_length(format_) > panel_width() ? format_.stride * size : 0}};
+           .panel_stride_bytes = line_length(format_) > panel_width() ? format_.stride * size : 0}};
 }
 
 } // namespace kiln

@@ -6,6 +6,7 @@
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/fragments.hpp>
+#include <kiln/frontend/integers.hpp>
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/vectors.hpp>
 #include <kiln/kernels/tile_sum.hpp>
@@ -115,7 +116,7 @@ void TileSum::expand_multiply(Scope& s, const StridedTile& a, const StridedTile&
   }
   wgmma_fence(s, {bands_.begin(), bands_.end()});
   for (int k = 0; k < depth / step; ++k) {
-    const Factor right = b.part({0, k}, columns_, step).factor();
+    const WgmmaFactor right = b.part({0, k}, columns_, step).factor();
     for (std::size_t band = 0; band < bands_.size(); ++band) {
       wgmma(bands_[band], a.part({band, k}, band_rows(team_), step).factor(), right,
             k == 0 ? adds : Operand<Kind::Bool>(true));
@@ -155,15 +156,19 @@ void TileSum::expand_wait(Scope& s, int pending, Location at) const {
 }
 
 void TileSum::expand_add(Scope& s, const TileSum& other, Location at) const {
-  if (other.team_ != team_ || other.rows_ != rows_ || other.columns_ != columns_) {
+  if (other.team_ != team_ || other.bands_[0].dtype() != bands_[0].dtype() ||
+      other.rows_ != rows_ || other.columns_ != columns_) {
     detail::fail(ErrorKind::InvalidKernel, at,
-                 "cannot add a sum of {}x{} to one of {}x{}; give them one team and one shape",
+                 "cannot add a sum of {}x{} to one of {}x{}; give them one team, dtype and shape",
                  other.rows_, other.columns_, rows_, columns_);
   }
   const detail::Attribution attribution(s.builder(), at);
   for (std::size_t band = 0; band < bands_.size(); ++band) {
     for (int block = 0; block < columns_ / block_columns; ++block) {
-      bands_[band][block] += other.bands_[band][block];
+      const Number own = bands_[band][block];
+      const Number term = other.bands_[band][block];
+      bands_[band][block] =
+          own.dtype() == i32 ? Number(wrapping_add(own.as<Int>(), term.as<Int>())) : own + term;
     }
   }
 }
@@ -206,8 +211,8 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
       format.columns % width != 0) {
     detail::fail(ErrorKind::InvalidKernel, at,
                  "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
-                 "row-major, and take "
-                 "all the rows, and a multiple of {} of the columns from a multiple of 8",
+                 "row-major, and take all the rows, and a multiple of {} of the columns from a "
+                 "multiple of 8",
                  rows_, columns_, first_column, format.rows, format.columns, width);
   }
   if (!by_pairs && (size_of(to.dtype()) != 2 || to.vector_size() != 8)) {

@@ -24,10 +24,10 @@ constexpr std::array map_swizzles{CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZ
 /// Drivers up to 13.1 set a bit in the map of a small tensor that NVIDIA's own CUTLASS clears.
 void mend_small_map(const Driver& driver, const Tensor& tensor, CUtensorMap& map) {
   constexpr int last_affected_driver = 13010;
-  constexpr std::size_t small_bytes = std::size_t{128} << 10;
+  constexpr std::size_t first_unaffected_bytes = std::size_t{128} << 10;
   int version = 0;
   if (static_cast<std::size_t>(Access::reach(tensor).size()) * size_of(tensor.dtype()) <
-      small_bytes) {
+      first_unaffected_bytes) {
     driver.driver_version(&version);
     map.opaque[1] &= version <= last_affected_driver ? ~(1ULL << 21U) : ~0ULL;
   }

@@ -65,7 +65,8 @@ TEST_CASE_FIXTURE(OnDevice, "mma cuts an f32 factor to 10 bits of fraction") {
 }
 
 void spread_blocks(Scope& s, In<Number> rows, Out<Number> held, int count, MatrixOrder order) {
-  const Shared staged = s.shared(rows.dtype(), 8 * count, {.vector_size = rows.vector_size()});
+  const Shared staged =
+      s.shared(rows.dtype(), std::int64_t{8} * count, {.vector_size = rows.vector_size()});
   const Int unit = s.unit_pos();
   s.if_(unit < staged.len(), [&] { staged[staged.len() - 1 - unit] = rows[unit]; });
   s.plane_barrier();
@@ -73,7 +74,8 @@ void spread_blocks(Scope& s, In<Number> rows, Out<Number> held, int count, Matri
 }
 
 void collect_blocks(Scope& s, In<Number> held, Out<Number> rows, int count, MatrixOrder order) {
-  const Shared staged = s.shared(rows.dtype(), 8 * count, {.vector_size = rows.vector_size()});
+  const Shared staged =
+      s.shared(rows.dtype(), std::int64_t{8} * count, {.vector_size = rows.vector_size()});
   const Int unit = s.unit_pos();
   store_matrices(staged[staged.len() - 1 - unit % staged.len()], held[unit], order);
   s.plane_barrier();

@@ -189,7 +189,7 @@ TEST_CASE_FIXTURE(WithMaps, "a tensor that TMA cannot take is refused with the r
 /// Each cube loads one row for itself and for the cube after it.
 void share_rows(Scope& s, In<Int> x, Out<Int> y) {
   const TensorMap map(x, {1, 32});
-  const Shared rows = s.shared(i32, 4 * 32);
+  const Shared rows = s.shared(i32, 128);
   const Mbarriers full(s, 1, 1);
   const Int own = s.cube_pos_in_cluster();
   s.cluster_barrier();

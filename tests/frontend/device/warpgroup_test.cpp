@@ -28,8 +28,8 @@ Shared<Number> stage_whole(Scope& s, const In<Number>& x, int vectors) {
   return staged;
 }
 
-Factor step_of(const Shared<Number>& memory, int rows, MatrixOrder order, Swizzle swizzle,
-               int step) {
+WgmmaFactor step_of(const Shared<Number>& memory, int rows, MatrixOrder order, Swizzle swizzle,
+                    int step) {
   const int line = line_bytes(swizzle);
   const bool is_row_major = order == MatrixOrder::RowMajor;
   const int stride = (is_row_major ? rows : 16 * wgmma_steps) * line;
@@ -42,10 +42,10 @@ void multiply_tiles(Scope& s, In<Number> a, In<Number> b, Out<Number> y, WgmmaCa
                     int b_vectors) {
   const Shared left = stage_whole(s, a, 128 * wgmma_steps);
   const Shared right = stage_whole(s, b, b_vectors);
-  std::vector<Factor> lefts;
+  std::vector<WgmmaFactor> lefts;
   lefts.reserve(wgmma_steps);
   for (int step = 0; step < wgmma_steps; ++step) {
-    lefts.push_back(form.holds_a ? Factor(Number(a[s.unit_pos() * wgmma_steps + step]))
+    lefts.push_back(form.holds_a ? WgmmaFactor(Number(a[s.unit_pos() * wgmma_steps + step]))
                                  : step_of(left, 64, form.a_order, form.swizzle, step));
   }
   proxy_fence(s);

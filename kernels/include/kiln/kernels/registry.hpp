@@ -1,6 +1,7 @@
 // The library's operations and a user's own by name, for programs that choose one at run time.
 #pragma once
 
+#include <kiln/kernels/activation.hpp>
 #include <kiln/runtime/stream.hpp>
 
 #include <functional>
@@ -18,7 +19,7 @@ struct OperationEntry;
 namespace kiln::ops {
 
 /// The fields of `Choices` that only some operations take.
-enum class Option : std::uint8_t { Axes, Keepdims, OutDType, Eps };
+enum class Option : std::uint8_t { Axes, Keepdims, OutDType, Eps, Bias, Activation, Tf32 };
 
 /// An operation's options, and overrides of what it would choose for itself.
 struct Choices {
@@ -31,6 +32,9 @@ struct Choices {
   bool keepdims = false;
   std::optional<StorageType> out_dtype{};
   std::optional<double> eps{};
+  std::optional<Tensor> bias{};
+  std::optional<Activation> activation{};
+  bool tf32 = false;
 };
 
 /// An operation behind one untyped interface.

@@ -49,7 +49,7 @@ public:
   [[nodiscard]] Place<Number> panel(Operand<Kind::Int> index) const;
 
   /// As a factor of a `wgmma`. It has 32 bytes of columns.
-  [[nodiscard]] Factor factor(Location at = Location::current()) const;
+  [[nodiscard]] WgmmaFactor factor(Location at = Location::current()) const;
 
 private:
   StridedTile(const Shared<Number>& memory, const detail::Term& start,

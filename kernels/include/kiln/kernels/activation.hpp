@@ -1,0 +1,25 @@
+// The functions that a matmul can apply to its result by name.
+#pragma once
+
+#include <kiln/frontend/handles.hpp>
+
+#include <string_view>
+
+namespace kiln::ops {
+
+/// Each keeps a NaN.
+enum class Activation : std::uint8_t {
+  None,
+  Relu,     ///< max(x, 0)
+  Gelu,     ///< x * (1 + erf(x / sqrt(2))) / 2
+  GeluTanh, ///< x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2
+  Silu,     ///< x / (1 + exp(-x))
+};
+
+/// From "none", "relu", "gelu", "gelu_tanh" or "silu". Throws for any other name.
+KILN_API Activation activation_named(std::string_view name);
+
+/// In a kernel. Narrow floats are computed in f32, and only `Relu` takes integers.
+[[nodiscard]] KILN_API Number activate(const Number& x, Activation activation);
+
+} // namespace kiln::ops

@@ -1,0 +1,30 @@
+// The kernels of a matmul.
+#pragma once
+
+#include "kernels/src/matmul/epilogue.hpp"
+#include "kernels/src/matmul/loaders.hpp"
+
+namespace kiln::detail::matmul {
+
+/// The form of each routine's.
+using ProductKernel = void(Scope&, const StoredFactor& a, const StoredFactor& b, const Epilogue&,
+                           const Schedule&, const Tiling&);
+
+ProductKernel wgmma_kernel;
+ProductKernel mma_kernel;
+ProductKernel fma_kernel;
+
+/// Reads both operands straight into registers, for a tile of a few rows. `a` is row-major, and the
+/// units stand along the lines of `b`. Its cube has `thin_units`, and each of those two columns.
+ProductKernel thin_kernel;
+inline constexpr int thin_units = 256;
+
+/// Adds the splits' partial sums in order. They are [splits * batches, m, pairs], in vectors of 2.
+void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue, Int splits,
+                   Int batches);
+
+/// Copies rows to a contiguous tensor of vectors, with zeros past their ends. Neighbouring units
+/// take what lies side by side if `from` has this order.
+void pack_kernel(Scope& s, In<Number> from, Out<Number> to, MatrixOrder order);
+
+} // namespace kiln::detail::matmul

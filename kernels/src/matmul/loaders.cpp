@@ -1,0 +1,153 @@
+// The loaders work in the stored operand's own terms: lines, and positions along them.
+#include "kernels/src/matmul/loaders.hpp"
+
+#include "kernels/src/matmul/matrix.hpp"
+#include "kernels/src/tiles/tile_rules.hpp"
+
+#include <kiln/frontend/async_copy.hpp>
+#include <kiln/frontend/tensor_map.hpp>
+
+namespace kiln::detail::matmul {
+namespace {
+
+/// Turns a row and a column into a line and a position along it, and back.
+template <class T> std::pair<T, T> in_order(MatrixOrder order, const T& first, const T& second) {
+  return order == MatrixOrder::RowMajor ? std::pair{first, second} : std::pair{second, first};
+}
+
+/// One tile's part of a factor.
+struct Source {
+  Scope& s;
+  In<Number> tensor;
+  Matrix matrix;
+};
+
+/// Each unit takes one vector of a line at a time.
+void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const StridedTile& stage,
+                LateStores& late) {
+  Scope& s = from.s;
+  const int lanes = stage.vector_size();
+  const int per_line = tiles::line_length(stage.format()) / lanes;
+  const auto lines_at_once = static_cast<int>(s.cube_dim().count() / per_line);
+  const int rounds = tiles::line_count(stage.format()) / lines_at_once;
+  const Int first_line = s.unit_pos() / per_line;
+  const Int along = s.unit_pos() % per_line * lanes;
+  const auto place = [=](const Int& line) {
+    const auto [row, column] = in_order(stage.format().order, line, along);
+    return stage[{row, column}];
+  };
+  const auto read = [&](const Int& line) {
+    return read_run(s, from.tensor, from.matrix, corner.first + line, corner.second + along, lanes);
+  };
+
+  if (from.tensor.vector_size() != lanes) { // There are too many loads to unroll, or to hold.
+    for (const Int round : s.range(rounds).unroll(2)) {
+      const Int line = first_line + (round * lines_at_once);
+      const Number run = read(line);
+      place(line) = cast(run, stage.dtype());
+    }
+    return;
+  }
+  for (int round = 0; round < rounds; ++round) {
+    const Int line = first_line + (round * lines_at_once);
+    if (s.target().has(Feature::AsyncCopies) && from.tensor.dtype() == stage.dtype()) {
+      copy_async(place(line), from.tensor,
+                 from.matrix.nearest(corner.first + line, corner.second + along),
+                 from.matrix.contains(corner.first + line, corner.second + along));
+    } else {
+      late.emplace_back([=, run = read(line)] { place(line) = cast(run, stage.dtype()); });
+    }
+  }
+}
+
+/// Each unit turns squares of vectors in its registers. A plane takes 4 squares down and all 8
+/// along k, in an order that spreads the stores of each 8 units over the banks.
+void fill_turned(const Source& from, const Int& top, const Int& k, const StridedTile& stage,
+                 LateStores& late) {
+  Scope& s = from.s;
+  const int lanes = stage.vector_size();
+  const int rows_at_once =
+      std::min(static_cast<int>(s.cube_dim().count() / 8) * lanes, stage.format().rows);
+  const Int unit = s.unit_pos();
+  const Int column = ((unit & 1) | ((unit >> 2) & 6)) * lanes;
+  const Int first_row = ((((unit >> 1) & 3) | (unit >> 5 << 2)) * lanes) & (rows_at_once - 1);
+  for (int below = 0; below < stage.format().rows; below += rows_at_once) {
+    std::vector<Number> runs;
+    runs.reserve(lanes);
+    for (int i = 0; i < lanes; ++i) {
+      runs.push_back(
+          read_run(s, from.tensor, from.matrix, top + first_row + (below + i), k + column, lanes));
+    }
+    late.emplace_back([=] {
+      for (int j = 0; j < lanes; ++j) {
+        std::vector<Number> elements;
+        std::ranges::transform(runs, std::back_inserter(elements),
+                               [&](const Number& run) { return lane(run, j); });
+        stage[{first_row + below, column + j}] = cast(join(elements), stage.dtype());
+      }
+    });
+  }
+}
+
+} // namespace
+
+UnitLoader unit_loader(Scope& s, const StoredFactor& factor, StorageType dtype) {
+  const auto begin = [&s, factor](const Work& work, const Int& first_row) -> UnitLoader::Fill {
+    const Source from{s, factor.tensor, Matrix(factor.tensor, work.batch)};
+    return [=](const Int& k, const StridedTile& stage, LateStores& late) {
+      fill_lines(from, in_order(factor.order, first_row, k), stage, late);
+    };
+  };
+  return {dtype, factor.order, begin};
+}
+
+UnitLoader column_loader(Scope& s, const StoredFactor& factor, StorageType dtype) {
+  if (factor.order == MatrixOrder::ColumnMajor) {
+    return unit_loader(s, factor, dtype);
+  }
+  const auto begin = [&s, factor](const Work& work, const Int& first_row) -> UnitLoader::Fill {
+    const Source from{s, factor.tensor, Matrix(factor.tensor, work.batch)};
+    return [=](const Int& k, const StridedTile& stage, LateStores& late) {
+      fill_turned(from, first_row, k, stage, late);
+    };
+  };
+  return {dtype, MatrixOrder::ColumnMajor, begin};
+}
+
+std::vector<std::int64_t> matrix_box(const Buffer<Number>& tensor, int lines) {
+  std::vector<std::int64_t> box(tensor.rank(), 1);
+  box.end()[-2] = lines;
+  box.back() = line_elements(tensor.dtype());
+  return box;
+}
+
+BoxLoader box_loader(Scope& s, const StoredFactor& factor, int rows, int depth, int sharers) {
+  const int width = line_elements(factor.tensor.dtype());
+  const int lines = in_order(factor.order, rows, depth).first / sharers;
+  const int length = in_order(factor.order, rows, depth).second;
+  const TensorMap map(factor.tensor, matrix_box(factor.tensor, lines), stage_swizzle);
+
+  const auto begin = [=, &s](const Work& work, const Int& first_row) -> BoxLoader::Fill {
+    const std::vector<Int> batch = batch_coordinates(factor.tensor, work.batch);
+    const Int own = s.cube_pos(Axis::X) % sharers;
+    return [=, &s](const Int& k, const StridedTile& stage, const Mbarrier& full) {
+      const auto [down, across] = in_order(factor.order, own, s.constant(0, index_type));
+      const auto [height, breadth] = in_order(factor.order, lines, length);
+      const StridedTile share = stage.part({down, across}, height, breadth);
+      const auto [line, along] = in_order(factor.order, first_row, k);
+      for (int panel = 0; panel < length / width; ++panel) {
+        TensorMap::Corner corner(batch.begin(), batch.end());
+        corner.emplace_back(line + (own * lines));
+        corner.emplace_back(along + (panel * width));
+        if (sharers == 1) {
+          map.load(share.panel(panel), corner, full);
+        } else {
+          map.multicast(share.panel(panel), corner, full, (1 << sharers) - 1);
+        }
+      }
+    };
+  };
+  return {factor.tensor.dtype(), factor.order, begin};
+}
+
+} // namespace kiln::detail::matmul

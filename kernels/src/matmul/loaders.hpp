@@ -1,0 +1,58 @@
+// How a pipeline's stages are filled. A pipeline knows its operands only as loaders.
+#pragma once
+
+#include "kernels/src/matmul/schedule.hpp"
+
+#include <kiln/frontend/barriers.hpp>
+#include <kiln/kernels/strided_tile.hpp>
+
+namespace kiln::detail::matmul {
+
+/// An operand with its rows along k. If it is column-major, the tensor's last two axes are swapped.
+struct StoredFactor {
+  In<Number> tensor;
+  MatrixOrder order;
+};
+
+/// Its `Fill` loads one step into a stage, with zeros for what is outside the operand.
+template <class Signature> struct Loader {
+  using Fill = std::function<Signature>;
+
+  /// Of the stages.
+  StorageType dtype;
+  MatrixOrder order;
+  /// Works out what a tile's steps have in common. `first_row` is the work's top or its left.
+  std::function<Fill(const Work& work, const Int& first_row)> begin;
+};
+
+/// Stores that a fill has put off, so that its loads can be on their way during a product.
+using LateStores = std::vector<std::function<void()>>;
+
+/// All the cube's units call it. Its copies may be asynchronous, and it commits none.
+using UnitLoader = Loader<void(const Int& k, const StridedTile& stage, LateStores& late)>;
+
+/// One unit calls it, and the whole stage's bytes come to the mbarrier.
+using BoxLoader = Loader<void(const Int& k, const StridedTile& stage, const Mbarrier& full)>;
+
+/// For stages in the factor's own order. It uses `copy_async` where the tensor's vectors are the
+/// stage's, and else loads and casts.
+UnitLoader unit_loader(Scope& s, const StoredFactor& factor, StorageType dtype);
+
+/// For column-major stages, whatever the factor's order.
+UnitLoader column_loader(Scope& s, const StoredFactor& factor, StorageType dtype);
+
+/// With TMA, for stages of `rows` by `depth`. With 2 `sharers`, each cube of the cluster multicasts
+/// half.
+BoxLoader box_loader(Scope& s, const StoredFactor& factor, int rows, int depth, int sharers);
+
+/// The swizzle of every stage. One step along k is one of its lines.
+inline constexpr Swizzle stage_swizzle = Swizzle::Bytes128;
+
+/// The box with so many lines of one matrix of a batch.
+std::vector<std::int64_t> matrix_box(const Buffer<Number>& tensor, int lines);
+
+inline int line_elements(StorageType dtype) {
+  return line_bytes(stage_swizzle) / static_cast<int>(size_of(dtype));
+}
+
+} // namespace kiln::detail::matmul

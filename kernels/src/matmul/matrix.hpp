@@ -1,0 +1,35 @@
+// One matrix of a batch, as units read and write it.
+#pragma once
+
+#include "kernels/src/matmul/schedule.hpp"
+
+namespace kiln::detail::matmul {
+
+/// The elements in the widest load or store.
+inline int lanes_in_piece(StorageType dtype) { return 16 / static_cast<int>(size_of(dtype)); }
+
+/// The last two axes of a tensor with any strides. Coordinates count elements. They are not
+/// negative, but may lie beyond the edges.
+class Matrix {
+public:
+  Matrix(const Buffer<Number>& tensor, const Int& batch)
+      : tensor_(tensor), start_(batch_offset(tensor, batch)) {}
+
+  [[nodiscard]] Bool contains(const Int& row, const Int& column) const;
+
+  /// The subscript of the vector that starts there, which is inside.
+  [[nodiscard]] Int at(const Int& row, const Int& column) const;
+  /// The same, or if that is outside, of the nearest.
+  [[nodiscard]] Int nearest(const Int& row, const Int& column) const;
+
+private:
+  Buffer<Number> tensor_;
+  Int start_;
+};
+
+/// The `lanes` elements of a row from a column that is a multiple of that, with zeros for those
+/// outside. The tensor's vectors have that many lanes, or one.
+Number read_run(Scope& s, const In<Number>& tensor, const Matrix& matrix, const Int& row,
+                const Int& column, int lanes);
+
+} // namespace kiln::detail::matmul

@@ -1,0 +1,118 @@
+// Chooses a routine, and says what its plan launches.
+#include "kernels/src/matmul/kernels.hpp"
+#include "kernels/src/matmul/pipelines.hpp"
+#include "kernels/src/matmul/planning.hpp"
+#include "kernels/src/strategy.hpp"
+
+#include <fmt/format.h>
+
+namespace kiln::detail::matmul {
+namespace {
+
+constexpr auto routine_names = std::to_array<std::string_view>({"wgmma", "mma", "fma", "thin"});
+
+/// With no more, a square tile would be mostly padding.
+constexpr int few_rows = 4 * thin_rows;
+
+Routine choose_routine(const Planning& planning) {
+  const Extents& extents = planning.extents;
+  if (planning.obstacle_to_wgmma().empty()) {
+    const bool a_pays =
+        extents.n >= uses_to_repack || !planning.box_feed(planning.problem.a, 64).is_repacked;
+    const bool b_pays =
+        extents.m >= uses_to_repack || !planning.box_feed(planning.problem.b, 64).is_repacked;
+    if (a_pays && b_pays && !planning.wishes.lanes) {
+      return Routine::Wgmma;
+    }
+  }
+  if (extents.m <= (planning.has_tensor_cores() ? thin_rows : few_rows)) {
+    return Routine::Thin;
+  }
+  return planning.has_tensor_cores() ? Routine::Mma : Routine::Fma;
+}
+
+} // namespace
+
+Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wishes,
+                 std::string_view strategy) {
+  Knobs knobs;
+  const std::optional<std::size_t> named = parse_strategy(
+      "matmul", strategy, {routine_names[0], routine_names[1], routine_names[2], routine_names[3]},
+      {{"m", &knobs.m},
+       {"n", &knobs.n},
+       {"stages", &knobs.stages},
+       {"cluster", &knobs.cluster},
+       {"splits", &knobs.splits}});
+  const Planning planning{target, problem, problem.extents(), wishes, strategy, knobs};
+  const Routine routine = named ? static_cast<Routine>(*named) : choose_routine(planning);
+  Plan plan = routine == Routine::Wgmma ? plan_wgmma(planning) : plan_by_units(planning, routine);
+  if (wishes.lanes) {
+    planning.require(plan.a.lanes == wishes.lanes && plan.b.lanes == wishes.lanes,
+                     fmt::format("it would load vectors of {} and {}, not {}", plan.a.lanes,
+                                 plan.b.lanes, *wishes.lanes));
+  }
+  return plan;
+}
+
+Plan general_plan(const Problem& problem) {
+  return {
+      .routine = Routine::Fma,
+      .tiling = {.m = 64, .n = 64, .k = line_elements(sum_dtype(problem.a.dtype())), .stages = 2},
+      .is_general = true};
+}
+
+Grid grid_of(const Target& target, const Plan& plan, const Extents& extents) {
+  const Tiling& tiling = plan.tiling;
+  const std::int64_t work = tile_count(extents, tiling) * plan.splits;
+  const std::int64_t cubes = std::min(work, target.max_cubes.x);
+  switch (plan.routine) {
+  case Routine::Wgmma: // Its cubes stay, so that each one's loader runs ahead of its stores.
+    return {std::min<std::int64_t>(work, std::max(target.multiprocessors / tiling.cluster, 1)) *
+                tiling.cluster,
+            std::int64_t{warpgroup_size} * (1 + multiplying_warpgroups(tiling)), tiling.cluster};
+  case Routine::Mma: return {cubes, plane_product_units(tiling)};
+  case Routine::Fma: return {cubes, unit_product_units};
+  default: return {cubes, thin_units};
+  }
+}
+
+bool is_better_transposed(const Problem& problem) {
+  const Extents extents = problem.extents();
+  if (std::min(extents.m, extents.n) <= few_rows) {
+    return extents.n < extents.m;
+  }
+  return problem.out.strides()[-2] == 1;
+}
+
+std::vector<std::string> matmul_candidates() {
+  std::vector<std::string> candidates{std::string(heuristic)};
+  for (const char* tile :
+       {"m=128,n=256", "m=256,n=128", "m=128,n=192", "m=128,n=128", "m=128,n=64", "m=64,n=128"}) {
+    for (const int cluster : {1, 2}) {
+      candidates.push_back(fmt::format("wgmma,{},cluster={}", tile, cluster));
+    }
+  }
+  candidates.insert(candidates.end(), {"wgmma,m=64,n=112", "wgmma,m=64,n=64", "heuristic,splits=1",
+                                       "heuristic,m=128,n=256", "heuristic,m=128,n=128",
+                                       "heuristic,m=128,n=128,stages=2", "heuristic,m=128,n=64",
+                                       "heuristic,m=64,n=64"});
+  return candidates;
+}
+
+std::string describe_plan(const Plan& plan) {
+  const Tiling& tiling = plan.tiling;
+  const auto describe_feed = [&](const Feed& feed) {
+    const std::string how =
+        plan.routine == Routine::Wgmma ? "TMA" : fmt::format("vectors of {}", feed.lanes);
+    return fmt::format("{}by {} {} k", feed.is_repacked ? "repacked, then " : "", how,
+                       feed.order == MatrixOrder::RowMajor ? "along" : "across");
+  };
+  return fmt::format(
+      "{},m={}{}{},splits={}: the first factor {}, the second {}",
+      routine_names.at(static_cast<std::size_t>(plan.routine)), tiling.m,
+      plan.routine == Routine::Thin ? "" : fmt::format(",n={},stages={}", tiling.n, tiling.stages),
+      plan.routine == Routine::Wgmma ? fmt::format(",cluster={}", tiling.cluster) : "", plan.splits,
+      describe_feed(plan.a), describe_feed(plan.b));
+}
+
+} // namespace kiln::detail::matmul

@@ -1,0 +1,56 @@
+// Plans a matmul. Pure host code: a problem and a target in, a plan out.
+#pragma once
+
+#include "kernels/src/matmul/problem.hpp"
+
+#include <kiln/runtime/grid.hpp>
+
+namespace kiln::detail::matmul {
+
+/// In the order of their names in a strategy.
+enum class Routine : std::uint8_t { Wgmma, Mma, Fma, Thin };
+
+/// How a factor reaches its kernel.
+struct Feed {
+  MatrixOrder order = MatrixOrder::RowMajor;
+  int lanes = 1;
+  /// Whether it is first copied to aligned rows along k.
+  bool is_repacked = false;
+};
+
+struct Plan {
+  Routine routine;
+  Tiling tiling;
+  Feed a{};
+  Feed b{};
+  /// With more than one, each writes partial sums, and a second kernel adds those up.
+  std::int64_t splits = 1;
+  /// Whether it is a general plan's, whose kernels must not depend on strides or alignment.
+  bool is_general = false;
+};
+
+/// What a caller allows or forces, beside the strategy.
+struct Wishes {
+  bool tf32 = false;
+  std::optional<int> lanes{};
+};
+
+/// Throws if `strategy` forces what does not fit.
+Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wishes,
+                 std::string_view strategy);
+
+/// For a padded problem.
+Plan general_plan(const Problem& problem);
+
+Grid grid_of(const Target& target, const Plan& plan, const Extents& extents);
+
+/// Whether the product of b and a suits the kernels better.
+bool is_better_transposed(const Problem& problem);
+
+/// What the autotuner tries.
+std::vector<std::string> matmul_candidates();
+
+/// One line, which starts with the strategy that forces this plan.
+std::string describe_plan(const Plan& plan);
+
+} // namespace kiln::detail::matmul

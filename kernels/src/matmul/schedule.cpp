@@ -1,0 +1,75 @@
+// Tiles go down a band before they go across, so that those in progress share their operands in L2.
+#include "kernels/src/matmul/schedule.hpp"
+
+namespace kiln::detail::matmul {
+namespace {
+
+/// In tiles of clusters. With 2,048 rows, a wave of an H100's largest tiles is about square.
+int band_height(const Tiling& tiling) { return 16 / tiling.cluster; }
+
+} // namespace
+
+std::int64_t tile_count(const Extents& extents, const Tiling& tiling) {
+  return extents.batches * divide_up(extents.m, std::int64_t{tiling.m} * tiling.cluster) *
+         divide_up(extents.n, tiling.n);
+}
+
+Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling& tiling,
+                                           std::int64_t splits) {
+  const std::int64_t down = divide_up(extents.m, std::int64_t{tiling.m} * tiling.cluster);
+  const std::int64_t across = divide_up(extents.n, tiling.n);
+  const std::int64_t steps = divide_up(extents.k, tiling.k);
+  const auto index = [](std::int64_t value) { return Scalar(value, index_type); };
+  return {index(tile_count(extents, tiling) * splits),
+          index(down),
+          index(across),
+          down * across,
+          band_height(tiling) * across,
+          extents.batches,
+          index(steps),
+          index(divide_up(steps, splits))};
+}
+
+void for_each_work(Scope& s, const Schedule& schedule, const Tiling& tiling,
+                   const std::function<void(const Work&)>& visit) {
+  const Int first = s.cube_pos(Axis::X) / tiling.cluster;
+  for (const Int i :
+       s.range(first, schedule.count, s.cube_count(Axis::X) / tiling.cluster).unroll(1)) {
+    const Int slab = i / schedule.tiles;
+    const Int tile = i - (slab * schedule.tiles.get());
+    const Int band_top = tile / schedule.band_tiles * band_height(tiling);
+    const Int height = min(schedule.down - band_top, band_height(tiling));
+    const Int in_band = tile - (band_top * schedule.across);
+    const Int row =
+        ((band_top + (in_band % height)) * tiling.cluster) + (s.cube_pos(Axis::X) % tiling.cluster);
+    const Int first_step = slab / schedule.batches * schedule.steps_per_split;
+    visit({.batch = slab % schedule.batches,
+           .slab = slab,
+           .top = row * tiling.m,
+           .left = in_band / height * tiling.n,
+           .first_k = first_step * tiling.k,
+           .steps = min(schedule.steps - first_step, schedule.steps_per_split)});
+  }
+}
+
+std::vector<Int> batch_coordinates(const Buffer<Number>& tensor, const Int& batch) {
+  std::vector<Int> rests{batch};
+  std::vector<Int> inner_first;
+  for (int axis = tensor.rank() - 3; axis > 0; --axis) {
+    inner_first.push_back(rests.back() % tensor.shape(axis));
+    rests.push_back(rests.back() / tensor.shape(axis));
+  }
+  inner_first.push_back(rests.back());
+  return {inner_first.rbegin(), inner_first.rend()};
+}
+
+Int batch_offset(const Buffer<Number>& tensor, const Int& batch) {
+  std::vector<Int> sums;
+  for (const Int& coordinate : batch_coordinates(tensor, batch)) {
+    const Int term = coordinate * tensor.stride(static_cast<int>(sums.size()));
+    sums.push_back(sums.empty() ? term : sums.back() + term);
+  }
+  return sums.back();
+}
+
+} // namespace kiln::detail::matmul

@@ -1,0 +1,76 @@
+// The tile scheduler: which part of a product each cube takes, and in what order.
+#pragma once
+
+#include <kiln/frontend/language.hpp>
+#include <kiln/frontend/parameters.hpp>
+
+#include <functional>
+#include <vector>
+
+namespace kiln::detail::matmul {
+
+/// The constants of a product's kernel.
+struct Tiling {
+  /// A cube's tile of the result, and one step along k.
+  int m = 0;
+  int n = 0;
+  int k = 0;
+  int stages = 1;
+  /// The cubes of a cluster. Their tiles lie one below the other.
+  int cluster = 1;
+  /// Whether the result leaves through shared memory and TMA.
+  bool stores_boxes = false;
+};
+
+struct Extents {
+  std::int64_t batches;
+  std::int64_t m;
+  std::int64_t n;
+  std::int64_t k;
+};
+
+/// The same at run time. `down` and `across` count the tiles of clusters.
+struct Schedule {
+  Int count;
+  Int down;
+  Int across;
+  Divisor tiles;
+  Divisor band_tiles;
+  Divisor batches;
+  Int steps;
+  Int steps_per_split;
+};
+
+/// One tile, and the stretch of k that a cube adds up for it.
+struct Work {
+  Int batch;
+  /// The matrix of the output: the batch, or with splits, `split * batches + batch`.
+  Int slab;
+  Int top;
+  Int left;
+  Int first_k;
+  Int steps;
+};
+
+inline std::int64_t divide_up(std::int64_t count, std::int64_t each) {
+  return (count + each - 1) / each;
+}
+
+/// How many tiles the clusters have to take, without splits.
+std::int64_t tile_count(const Extents& extents, const Tiling& tiling);
+
+/// Each of the splits must get a step.
+Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling& tiling,
+                                           std::int64_t splits);
+
+/// The clusters take turns at the tiles, so any number of them will do.
+void for_each_work(Scope& s, const Schedule& schedule, const Tiling& tiling,
+                   const std::function<void(const Work&)>& visit);
+
+/// A batch's position along each axis of a tensor but its last two.
+std::vector<Int> batch_coordinates(const Buffer<Number>& tensor, const Int& batch);
+
+/// Where that batch starts, in elements.
+Int batch_offset(const Buffer<Number>& tensor, const Int& batch);
+
+} // namespace kiln::detail::matmul

@@ -1,0 +1,116 @@
+// Plans the routines whose units load for themselves.
+#include "ir/src/types/dtype_table.hpp"
+#include "kernels/src/matmul/kernels.hpp"
+#include "kernels/src/matmul/pipelines.hpp"
+#include "kernels/src/matmul/planning.hpp"
+#include "runtime/src/layout.hpp"
+
+#include <bit>
+
+namespace kiln::detail::matmul {
+namespace {
+
+/// With fewer in each split, filling the ring and writing the sums take longer than the products.
+constexpr int least_unit_steps = 8;
+
+bool lies_along_k(const Tensor& factor) {
+  return factor.shape()[-2] == 1 || (factor.shape()[-1] > 1 && std::abs(factor.strides()[-1]) <=
+                                                                   std::abs(factor.strides()[-2]));
+}
+
+Feed feed_in(const Planning& planning, const Tensor& factor, MatrixOrder order, int lanes) {
+  const bool has_vectors =
+      planning.wishes.lanes != 1 && factor.size() > 0 &&
+      allows_vector(order == MatrixOrder::RowMajor ? factor : swapped(factor), lanes);
+  return {.order = order, .lanes = has_vectors ? lanes : 1};
+}
+
+MatrixOrder order_of(const Tensor& factor) {
+  return lies_along_k(factor) ? MatrixOrder::RowMajor : MatrixOrder::ColumnMajor;
+}
+
+/// The larger of two square tiles, if there are enough of those for every multiprocessor.
+int square_tile(const Planning& planning) {
+  const Extents& extents = planning.extents;
+  const bool fills = tile_count(extents, {.m = 128, .n = 128}) >= planning.target.multiprocessors;
+  return fills && std::min(extents.m, extents.n) > 64 ? 128 : 64;
+}
+
+Plan plan_mma(const Planning& planning) {
+  planning.require(planning.has_tensor_cores(),
+                   "this GPU's mma does not take that dtype, and f32 needs tf32");
+  const Problem& problem = planning.problem;
+  const int lanes = lanes_in_piece(problem.a.dtype());
+  const auto feed = [&](const Tensor& factor, std::int64_t uses) -> Feed {
+    const MatrixOrder order =
+        size_of(factor.dtype()) == 2 ? order_of(factor) : MatrixOrder::RowMajor;
+    const Feed direct = feed_in(planning, factor, order, lanes);
+    const bool pays = uses >= uses_to_repack && !planning.wishes.lanes && factor.size() > 0;
+    return direct.lanes == 1 && pays ? Feed{.lanes = lanes, .is_repacked = true} : direct;
+  };
+  Plan plan{.routine = Routine::Mma,
+            .tiling = {.k = line_elements(problem.a.dtype())},
+            .a = feed(problem.a, planning.extents.n),
+            .b = feed(problem.b, planning.extents.m)};
+  // Gathering a factor element by element takes the registers that a large tile needs.
+  const int side = std::min(plan.a.lanes, plan.b.lanes) == 1 ? 64 : square_tile(planning);
+  plan.tiling.m = planning.pick(planning.knobs.m, "m", side, {64, 128, 256});
+  // So do holding the next stage, where it cannot be copied asynchronously, and fp8's second sums.
+  const bool has_two_sums = is_fp8(problem.a.dtype());
+  const int width = planning.target.has(Feature::AsyncCopies) && !has_two_sums ? side : 64;
+  plan.tiling.n = planning.pick(planning.knobs.n, "n", width, {64, 128, 256});
+  planning.require(std::min(plan.tiling.m, plan.tiling.n) <= (has_two_sums ? 64 : 128),
+                   "the sums of that tile do not fit in registers");
+  planning.fit_stages(plan.tiling, 0, 3);
+  return plan;
+}
+
+Plan plan_fma(const Planning& planning) {
+  const Problem& problem = planning.problem;
+  const StorageType sums = sum_dtype(problem.a.dtype());
+  const int side = sums == f64 ? 64 : square_tile(planning);
+  Plan plan{.routine = Routine::Fma,
+            .tiling = {.m = planning.pick(planning.knobs.m, "m", side, {64, 128}),
+                       .n = planning.pick(planning.knobs.n, "n", side, {64, 128}),
+                       .k = line_elements(sums)},
+            .a = feed_in(planning, problem.a, order_of(problem.a), lanes_in_piece(sums)),
+            .b = feed_in(planning, problem.b, order_of(problem.b), lanes_in_piece(sums))};
+  planning.fit_stages(plan.tiling, 0, 3);
+  return plan;
+}
+
+Plan plan_thin(const Planning& planning) {
+  const Problem& problem = planning.problem;
+  const Knobs& knobs = planning.knobs;
+  planning.require(!knobs.n && !knobs.stages, "thin takes only m and splits");
+  const int lanes = lanes_in_piece(problem.a.dtype());
+  Plan plan{.routine = Routine::Thin, .tiling = {}, .b = {.order = order_of(problem.b)}};
+  const bool along_k = plan.b.order == MatrixOrder::RowMajor;
+  if (along_k && feed_in(planning, problem.a, MatrixOrder::RowMajor, lanes).lanes > 1) {
+    plan.b = feed_in(planning, problem.b, MatrixOrder::RowMajor, lanes);
+    plan.a = plan.b;
+  }
+  // A plane stands along a line of b.
+  const int pairs = along_k ? thin_units / 32 : 32;
+  const auto rows = std::bit_ceil(
+      static_cast<unsigned>(std::clamp<std::int64_t>(planning.extents.m, 1, thin_rows)));
+  plan.tiling = {.m = planning.pick(knobs.m, "m", static_cast<int>(rows), {1, 2, thin_rows}),
+                 .n = 2 * pairs,
+                 .k = thin_units / pairs * plan.b.lanes};
+  return plan;
+}
+
+} // namespace
+
+Plan plan_by_units(const Planning& planning, Routine routine) {
+  constexpr std::array planners{plan_mma, plan_fma, plan_thin};
+  planning.require(planning.knobs.cluster.value_or(1) == 1, "only wgmma has clusters");
+  Plan plan = planners.at(static_cast<std::size_t>(routine) - 1)(planning);
+  // The cubes that share a multiprocessor. Those of thin have no stages and few sums.
+  const std::int64_t resident = routine == Routine::Thin ? 4 : 2;
+  plan.splits = planning.splits_for(plan.tiling, resident * planning.target.multiprocessors,
+                                    least_unit_steps);
+  return plan;
+}
+
+} // namespace kiln::detail::matmul

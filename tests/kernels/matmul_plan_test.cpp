@@ -1,0 +1,89 @@
+// The matmul's plans, on devices that run nothing.
+#include "tests/support/fixtures.hpp"
+
+#include <kiln/testing.hpp>
+
+namespace kiln::test {
+namespace {
+
+TEST_CASE_FIXTURE(OnDry, "a matmul's plan starts with the strategy that forces it") {
+  const ops::Operation& matmul = ops::find_operation("matmul");
+  const auto starts = [&](const std::string& start, StorageType dtype, const Dims& a,
+                          const Dims& b) {
+    const std::vector operands{stream.empty(dtype, a), stream.empty(dtype, b)};
+    const std::string plan = matmul.plan(device, operands, {});
+    CHECK_MESSAGE(plan.starts_with(start), plan);
+    CHECK(matmul.plan(device, operands, {.strategy = plan.substr(0, plan.find(':'))}) == plan);
+    return plan;
+  };
+  CHECK(!contains(
+      starts("wgmma,m=128,n=256,stages=4,cluster=2,splits=1:", bf16, {4096, 4096}, {4096, 4096}),
+      "repacked"));
+  CHECK(contains(starts("wgmma", bf16, {4097, 4093}, {4093, 4095}), "repacked"));
+  CHECK(!contains(starts("wgmma", bf16, {256, 65536}, {65536, 256}), "splits=1:"));
+  starts("wgmma,m=128,n=256", bf16, {4096, 1, 4096}, {4096, 4096});
+  starts("mma", f16, {50, 33}, {33, 50});
+  starts("fma", f32, {512, 512}, {512, 512});
+  starts("thin,m=1", f32, {4096, 4096}, {4096});
+}
+
+TEST_CASE_FIXTURE(OnDry, "a forced matmul plan that does not fit is refused with the reason") {
+  const auto refused = [&](const std::string& part, StorageType dtype,
+                           const std::string& strategy) {
+    const Tensor x = stream.empty(dtype, {64, 64});
+    check_error(ErrorKind::InvalidArgument, part,
+                [&] { static_cast<void>(ops::matmul(stream, x, x, {.strategy = strategy})); });
+  };
+  refused("does not fit a matmul of f32 with m=64, n=64 and k=64 on sm_90a: wgmma takes no f64, "
+          "and f32 only with tf32",
+          f32, "wgmma");
+  refused("does not take that dtype", f64, "mma");
+  refused("do not fit in registers", f16, "wgmma,m=256,n=256");
+  refused("do not fit in registers", e4m3, "wgmma,m=128,n=256");
+  refused("its n is a multiple of 16", f16, "wgmma,n=40");
+  refused("a multiple of 64 where the second factor lies across k", f16, "wgmma,n=48");
+  refused("do not fit in registers", e4m3, "mma,m=128,n=128");
+  refused("its m is one of 64, 128", f32, "fma,m=32");
+  refused("has room for 4 of that tile", f16, "mma,m=128,n=256,stages=5");
+  refused("only wgmma has clusters", f16, "mma,cluster=2");
+  refused("thin takes only m and splits", f16, "thin,n=64");
+}
+
+TEST_CASE("no default matmul plan spills, has a stack frame or draws a note from the assembler") {
+  struct Call {
+    std::string device;
+    StorageType dtype;
+    Dims mnk;
+    bool tf32 = false;
+  };
+  for (const Call& call : std::vector<Call>{{"dry", bf16, {4096, 4096, 4096}},
+                                            {"dry", bf16, {1024, 1024, 1024}},
+                                            {"dry", bf16, {16, 14336, 4096}},
+                                            {"dry", bf16, {256, 256, 65536}},
+                                            {"dry", bf16, {4097, 4095, 4093}},
+                                            {"dry", e4m3, {8192, 8192, 8192}},
+                                            {"dry", f32, {4096, 4096, 4096}, true},
+                                            {"dry", f32, {4096, 4096, 4096}},
+                                            {"dry", f64, {4, 4096, 4096}},
+                                            {"dry:sm_89", e4m3, {4096, 4096, 4096}},
+                                            {"dry:sm_80", bf16, {4096, 4096, 4096}},
+                                            {"dry:sm_75", f16, {4096, 4096, 4096}}}) {
+    const Stream stream = Device::open(call.device).stream();
+    const std::size_t earlier = stream.device().kernels().size();
+    const Tensor b = stream.empty(call.dtype, {call.mnk[1], call.mnk[2]}).transpose();
+    static_cast<void>(ops::matmul(stream, stream.empty(call.dtype, {call.mnk[0], call.mnk[2]}), b,
+                                  {.bias = stream.empty(bf16, {call.mnk[1]}),
+                                   .activation = ops::Activation::GeluTanh,
+                                   .tf32 = call.tf32}));
+    const std::vector<CompiledKernel> kernels = stream.device().kernels();
+    CHECK(kernels.size() > earlier);
+    for (const CompiledKernel& kernel : std::span(kernels).subspan(earlier)) {
+      const testing::Verdict verdict = testing::fits(kernel, {});
+      CHECK_MESSAGE(verdict, call.device, ", ", name(call.dtype), " ", to_string(call.mnk), ": ",
+                    verdict.failure);
+    }
+  }
+}
+
+} // namespace
+} // namespace kiln::test

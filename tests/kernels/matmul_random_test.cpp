@@ -1,0 +1,164 @@
+// Each routine on random problems, against a plain loop. `KILN_RANDOM_SEED` picks other ones.
+#include "tests/support/fixtures.hpp"
+#include "tests/support/matrices.hpp"
+#include "tests/support/random_views.hpp"
+
+#include <cmath>
+#include <cstdlib>
+
+namespace kiln::test {
+namespace {
+
+std::uint64_t first_seed() {
+  const char* text = std::getenv("KILN_RANDOM_SEED");
+  return text == nullptr ? 1 : std::stoull(text);
+}
+
+/// The error of a sum of k products, relative to the sum of their magnitudes.
+Real error_of_sum(StorageType dtype, std::int64_t k, bool tf32) {
+  if (kind_of(dtype) == Kind::Int) {
+    return 0;
+  }
+  const Real additions = static_cast<Real>(k + 4) * epsilon(sum_dtype(dtype));
+  if (size_of(dtype) == 1) { // Products of like size stay far below fp8's worst case.
+    return additions + 0x1p-11;
+  }
+  return additions + (dtype == f32 && tf32 ? 0x1p-9 : 0);
+}
+
+struct RandomMatmuls : OnDevice {
+  template <class T> T among(const std::vector<T>& choices) {
+    return choices[dice.below(std::ssize(choices))];
+  }
+
+  Tensor memory(StorageType dtype, std::int64_t count) {
+    const bool is_float = kind_of(dtype) == Kind::Float;
+    return upload(tabulate(count,
+                           [&](auto) {
+                             return is_float ? (static_cast<Real>(dice.below(2001)) / 1000) - 1
+                                             : static_cast<Real>(dice.below(256)) +
+                                                   std::max<Real>(lowest(dtype), -128);
+                           }),
+                  dtype);
+  }
+
+  /// Any view, or more often a matrix in either order whose lines are aligned.
+  Tensor view(StorageType dtype, const Dims& shape) {
+    if (dice.one_in(3)) {
+      return dice.view(shape, [&](std::int64_t count) { return memory(dtype, count); });
+    }
+    const int inner = dice.one_in(3) ? -2 : -1;
+    Dims strides = shape;
+    strides[inner] = 1;
+    strides[-3 - inner] = (shape[inner] + 15) / 16 * 16;
+    strides[-3] = strides[-3 - inner] * shape[-3 - inner];
+    strides[-4] = strides[-3] * shape[-3];
+    return memory(dtype, strides[-4] * shape[-4]).view(shape, strides);
+  }
+
+  std::int64_t extent(std::int64_t most) {
+    const std::int64_t any = 1 + dice.below(dice.one_in(4) ? 8 : most);
+    return dice.one_in(2) ? (any + 15) / 16 * 16 : any;
+  }
+
+  void check_one(StorageType dtype, const std::string& strategy) {
+    const Dims batches = among<Dims>({{1, 1}, {1, 1}, {1, 1}, {1, 3}, {2, 2}});
+    const std::int64_t most = (is_gpu() ? 280 : 80) / batches[1];
+    const std::int64_t m = extent(most);
+    const std::int64_t n = extent(most);
+    const std::int64_t k = extent(2 * most);
+    const Tensor a = view(dtype, {batches[0], batches[1], m, k});
+    const Tensor b =
+        view(dtype, {dice.one_in(2) ? 1 : batches[0], dice.one_in(3) ? 1 : batches[1], k, n});
+    const StorageType out_dtype = size_of(dtype) == 2 && !dice.one_in(4) ? dtype : sum_dtype(dtype);
+    const Tensor out = view(out_dtype, {batches[0], batches[1], m, n});
+    ops::MatmulOptions options{.alpha = -2,
+                               .tf32 = strategy.starts_with("wgmma") || strategy.starts_with("mma"),
+                               .strategy = strategy};
+    if (dice.one_in(2)) {
+      options.bias = memory(out_dtype, n);
+    }
+    if (dice.one_in(3)) {
+      options.addend = out;
+    }
+    INFO(strategy, ": ", name(dtype), " ", to_string(a.shape()), " with strides ",
+         to_string(a.strides()), " by ", to_string(b.shape()), " with ", to_string(b.strides()),
+         " into ", to_string(out.strides()));
+    check_product(a, b.broadcast_to({batches[0], batches[1], k, n}), out, options);
+  }
+
+  void check_product(const Tensor& a, const Tensor& b, const Tensor& out,
+                     const ops::MatmulOptions& options) const {
+    const Values left = download(a);
+    const Values right = download(b.permute({0, 1, 3, 2}));
+    const Values before = download(out);
+    const Values bias = options.bias ? download(*options.bias) : Values(out.shape()[-1]);
+    ops::matmul(stream, a, b, out, options);
+    const Values got = download(out);
+
+    const std::int64_t m = a.shape()[-2];
+    const std::int64_t n = b.shape()[-1];
+    const std::int64_t k = a.shape()[-1];
+    const Real error = error_of_sum(a.dtype(), k, options.tf32);
+    int wrong = 0;
+    for (std::int64_t i = 0; i < out.size(); ++i) {
+      const Real* row = &left[i / n * k];
+      const Real* column = &right[((i / (m * n) * n) + (i % n)) * k];
+      Real sum = bias[i % n] + (options.addend ? before[i] : 0);
+      Real magnitude = 2;
+      for (std::int64_t j = 0; j < k; ++j) {
+        sum += options.alpha * row[j] * column[j];
+        magnitude += std::abs(options.alpha * row[j] * column[j]);
+      }
+      const Real rounding =
+          error == 0 ? 0 : epsilon(out.dtype()) / 2 * (std::abs(sum) + (error * magnitude));
+      wrong += std::abs(got[i] - sum) <= (error * magnitude) + rounding ? 0 : 1;
+    }
+    CHECK(wrong == 0);
+  }
+
+  void check_routine(const std::vector<StorageType>& dtypes,
+                     const std::vector<std::string>& strategies) {
+    for (int round = 0; round < (is_gpu() ? 50 : 12); ++round) {
+      const std::string splits = dice.one_in(4) ? ",splits=3" : "";
+      check_one(dtypes[round % dtypes.size()], among(strategies) + splits);
+    }
+  }
+
+  RandomViews dice{first_seed()};
+};
+
+TEST_CASE_FIXTURE(RandomMatmuls, "the wgmma routine multiplies random problems") {
+  if (!lacks(Feature::Warpgroups)) {
+    check_one(f32, "wgmma,m=64,n=48");
+    check_one(i8, "wgmma,m=128,n=112,cluster=2");
+    check_routine({bf16, f16, f32, f16, e4m3, i8},
+                  {"wgmma", "wgmma,m=128,n=64,cluster=2", "wgmma,m=64,n=64,stages=2",
+                   "wgmma,m=256,n=64", "wgmma,m=128,n=192"});
+  }
+}
+
+TEST_CASE_FIXTURE(RandomMatmuls, "the mma routine multiplies random problems") {
+  const bool has_all = device.target().has(Feature::Fp8Instructions);
+  check_routine(has_all ? std::vector<StorageType>{bf16, f16, f32, e5m2, u8}
+                        : std::vector<StorageType>{f16},
+                {"mma", "mma,m=128,n=64", "mma,m=64,n=128,stages=2"});
+}
+
+TEST_CASE_FIXTURE(RandomMatmuls, "the fma routine multiplies random problems") {
+  check_routine({f32, f64, f16, f32, i8, e4m3}, {"fma", "fma,m=128,n=64,stages=2"});
+}
+
+TEST_CASE_FIXTURE(RandomMatmuls, "the thin routine multiplies random problems") {
+  check_routine({f32, bf16, f64, i8, e4m3}, {"thin", "thin,m=2"});
+}
+
+TEST_CASE_FIXTURE(RandomMatmuls, "the heuristic and the general plan multiply random problems") {
+  for (const StorageType dtype : std::array<StorageType, 6>{bf16, f16, f32, f64, e4m3, i8}) {
+    check_one(dtype, "heuristic");
+    check_one(dtype, "general");
+  }
+}
+
+} // namespace
+} // namespace kiln::test
