@@ -90,6 +90,10 @@ void Scope::barrier(Location at) const { builder_.append(ir::Op::Barrier, {}, at
 
 void Scope::cluster_barrier(Location at) const { builder_.append(ir::Op::ClusterBarrier, {}, at); }
 
+void Scope::set_residency(int cubes, Location at) const {
+  builder_.append(ir::Op::Residency, {}, {.attributes = {cubes}}, at);
+}
+
 void Scope::fence(MemoryScope scope, Location at) const {
   builder_.append(ir::Op::Fence, {}, {.attributes = {static_cast<std::int64_t>(scope)}}, at);
 }

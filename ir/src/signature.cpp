@@ -81,10 +81,24 @@ void add_map(const Function& function, ValueId id, std::size_t argument, Signatu
                             .swizzle = box.swizzle});
 }
 
+/// The assembler ignores a register budget unless it is told that one cube will do.
+void note_residency(const Instruction& user, Signature& signature) {
+  const std::int64_t cubes = user.op == Op::Residency ? user.attributes[0] : 1;
+  if (signature.resident_cubes != 0 && signature.resident_cubes != cubes) {
+    fail(ErrorKind::InvalidKernel, user.location,
+         "this sets a residency of {}, and the kernel has one of {} already; keep to one, which is "
+         "1 with register budgets",
+         cubes, signature.resident_cubes);
+  }
+  signature.resident_cubes = cubes;
+}
+
 /// The maps that `user` reads have their positions already.
 void note_launch_needs(const Instruction& user, Signature& signature) {
   if (user.op == Op::AwaitPrevious) {
     signature.starts_early = true;
+  } else if (user.op == Op::Residency || user.op == Op::RegisterBudget) {
+    note_residency(user, signature);
   } else if (user.op == Op::TmaStore) {
     signature.maps[signature.position[index_of(user.operands[TmaOperands::map])]].is_stored = true;
   }

@@ -65,6 +65,8 @@ struct Signature {
   std::size_t local_bytes = 0;
   /// Whether the kernel has an `await_previous`, and so may start before the previous one ends.
   bool starts_early = false;
+  /// The cubes that its registers must leave room for on a multiprocessor, or 0 for any number.
+  std::int64_t resident_cubes = 0;
   /// By `index_of`: the slot that a parameter, a fact or a map has in `tensors`, `scalars` or
   /// `maps`, or the byte offset of a shared or a local array.
   std::vector<std::size_t> position{};

@@ -72,7 +72,7 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
 
 Autotuner library_tuner(std::string operation, std::vector<std::string> candidates) {
   // A candidate leaves most knobs to its planner, so raise this when one would choose otherwise.
-  constexpr int planners_revision = 1;
+  constexpr int planners_revision = 2;
   return {
       std::move(operation), std::move(candidates), {.revision = std::to_string(planners_revision)}};
 }

@@ -96,6 +96,29 @@ TEST_CASE_FIXTURE(OnDry, "only a kernel whose outputs overlap nothing promises n
   CHECK_FALSE(contains(aliased.ptx(), "ld.global.nc"));
 }
 
+TEST_CASE_FIXTURE(OnDry, "a residency keeps a kernel's registers to their share") {
+  const Kernel kernel{"hoard",
+                      [](Scope& s, In<Float> x, Out<Float> y, int cubes) {
+                        s.set_residency(cubes);
+                        std::vector<Float> held;
+                        held.reserve(80);
+                        for (int i = 0; i < 80; ++i) {
+                          held.emplace_back(x[s.unit_pos() + (256 * i)]);
+                        }
+                        s.barrier();
+                        for (int i = 0; i < 80; ++i) {
+                          y[s.unit_pos() + (256 * i)] = held[i];
+                        }
+                      },
+                      {.checked = false}};
+  const Tensor x = stream.empty(f32, {80, 256});
+  const auto registers = [&](int cubes) {
+    return kernel.compile(device, Grid(1, 256), x, x, cubes).stats().registers;
+  };
+  CHECK(registers(1) > 80);
+  CHECK(registers(4) <= 65536 / (4 * 256));
+}
+
 /// The sizes in bytes of the PTX's accesses to tensors: "ld" or "st".
 std::vector<int> access_sizes(const std::string& ptx, const std::string& instruction) {
   const std::regex access(instruction + R"(\.global\S*?(?:\.v(\d))?\.[bfsu](\d+)\s)");

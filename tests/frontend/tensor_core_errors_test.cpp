@@ -101,6 +101,16 @@ TEST_CASE("roles that do not fit the cube are refused") {
       .says("the budgets of these 3 warpgroups add up to 512 registers; keep them within 504");
 }
 
+TEST_CASE("a residency that the GPU lacks, or a second one, is refused") {
+  refusal([](K k) { k.s.set_residency(0); }).advises("'cubes' must be from 1 to 16, not 0");
+  refusal([](K k) { k.s.set_residency(3); }).with_units(1024)
+      .advises("'cubes' must be from 1 to 2, not 3");
+  refusal([](K k) { k.s.set_residency(2); k.s.set_residency(3); })
+      .says("this sets a residency of 3, and the kernel has one of 2 already");
+  in_warpgroup([](K k) { k.s.set_residency(2); split_roles(k.s, {{1, 64, [](const Int&) {}}}); })
+      .says("this sets a residency of 1, and the kernel has one of 2 already");
+}
+
 TEST_CASE("a box that TMA cannot copy is refused") {
   refusal([](K k) { TensorMap(k.y, {8}); }).on("sm_80").says("sm_80 has no TMA");
   refusal([](K k) { TensorMap(k.y, {}); }).says("a box has 1 to 5 extents, not 0");
@@ -171,10 +181,16 @@ TEST_CASE("a sum that does not suit its team or its tiles is refused") {
       .says("a sum of 16x16 takes tiles of 16xK and 16xK");
   refusal([&](K k) { sum(k).expand_add(k.s, TileSum(k.s, Plane, f32, 16, 32)); })
       .says("cannot add a sum of 16x32 to one of 16x16");
+  refusal([&](K k) { return sum(k).expand_load(k.s, tile_of(k, 16, 32), tile_of(k, 16, 32)); })
+      .says("only a plane's sum loads fragments, and from tiles of 16 columns");
+  refusal([&](K k) { sum(k).expand_multiply(k.s, {}); })
+      .says("this sum of 16x16 cannot multiply these 0 fragments");
+  refusal([&](K k) { sum(k).expand_for_each(k.s, 8, {}, {}); })
+      .says("cannot visit a sum of 16x16 in runs of 8");
   refusal([&](K k) { sum(k).expand_store(k.s, tile_of(k, 16, 16), 8); })
       .says("cannot store a sum of 16x16 from column 8");
-  refusal([&](K k) { sum(k).expand_store(k.s, {room(k, f32), 0, {16, 16}}); })
-      .says("cannot store a sum in vectors of 4 f32");
+  refusal([&](K k) { sum(k).expand_store(k.s, {room(k, i8), 0, {16, 16}}); })
+      .says("cannot store a sum in vectors of 16 i8");
 }
 // clang-format on
 

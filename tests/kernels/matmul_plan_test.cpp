@@ -43,6 +43,7 @@ TEST_CASE_FIXTURE(OnDry, "a forced matmul plan that does not fit is refused with
   refused("its n is a multiple of 16", f16, "wgmma,n=40");
   refused("a multiple of 64 where the second factor lies across k", f16, "wgmma,n=48");
   refused("do not fit in registers", e4m3, "mma,m=128,n=128");
+  refused("do not fit in registers", f64, "fma,n=128");
   refused("its m is one of 64, 128", f32, "fma,m=32");
   refused("has room for 4 of that tile", f16, "mma,m=128,n=256,stages=5");
   refused("only wgmma has clusters", f16, "mma,cluster=2");
@@ -65,6 +66,8 @@ TEST_CASE("no default matmul plan spills, has a stack frame or draws a note from
                                             {"dry", f32, {4096, 4096, 4096}, true},
                                             {"dry", f32, {4096, 4096, 4096}},
                                             {"dry", f64, {4, 4096, 4096}},
+                                            {"dry:sm_89", f64, {4096, 4096, 4096}},
+                                            {"dry:sm_89", bf16, {4096, 4096, 4096}},
                                             {"dry:sm_89", e4m3, {4096, 4096, 4096}},
                                             {"dry:sm_80", bf16, {4096, 4096, 4096}},
                                             {"dry:sm_75", f16, {4096, 4096, 4096}}}) {

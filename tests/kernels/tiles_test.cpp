@@ -70,13 +70,15 @@ struct TileCase {
   Swizzle swizzle = Swizzle::Bytes128;
   MatrixOrder a_order = MatrixOrder::RowMajor;
   MatrixOrder b_order = MatrixOrder::RowMajor;
+  int padding = 0;
 };
 
 /// Each factor has two tiles of 64 bytes along k.
 void multiply_stages(Scope& s, In<Number> a, In<Number> b, Out<Number> y, TileCase form) {
   const int k = elements_in(128, a.dtype());
   const auto stage_of = [&](const In<Number>& x, int rows, MatrixOrder order) {
-    const StageMemory stages(s, {x.dtype(), rows, k, rows, k, order, form.swizzle, 2});
+    const StageMemory stages(s,
+                             {x.dtype(), rows, k, rows, k, order, form.swizzle, 2, form.padding});
     const StridedTile tile = stages.expand_get_tile(s, 1);
     fill_tile(s, tile, x);
     return tile;
@@ -144,6 +146,8 @@ TEST_CASE_FIXTURE(WithTiles, "a plane multiplies tiles of any order, swizzle and
   using enum MatrixOrder;
   check_tiles(f16, {TileTeam::Plane, 32, 48});
   check_tiles(f16, {TileTeam::Plane, 64, 32, Swizzle::Bytes64, ColumnMajor, ColumnMajor}, f32, 2);
+  check_tiles(f16, {TileTeam::Plane, 16, 32, Swizzle::None, RowMajor, ColumnMajor, 1}, f32, 4);
+  check_tiles(f16, {TileTeam::Plane, 16, 64, Swizzle::Bytes32, RowMajor, RowMajor, 8}, i16, 8);
   if (lacks(Feature::AsyncCopies)) {
     return;
   }
@@ -166,6 +170,28 @@ TEST_CASE_FIXTURE(WithTiles, "a warpgroup multiplies tiles of any order, swizzle
   check_tiles(f16, {TileTeam::Warpgroup, 64, 32, Swizzle::None, ColumnMajor, RowMajor}, f32, 2);
   check_tiles(f32, {TileTeam::Warpgroup, 64, 8, Swizzle::Bytes32});
   check_tiles(i8, {TileTeam::Warpgroup, 64, 32, Swizzle::Bytes64}, i32, 2);
+  check_tiles(f16, {TileTeam::Warpgroup, 64, 32, Swizzle::Bytes32, RowMajor, RowMajor, 8}, f32, 4);
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a sum's runs are neighbours in a row, and cover it once") {
+  const Kernel kernel{"runs", [](Scope& s, Out<Int> y) {
+                        const TileSum sum(s, TileTeam::Plane, i32, 32, 64);
+                        sum.expand_clear(s);
+                        sum.expand_for_each(
+                            s, y.vector_size(),
+                            [](const Number& pair, const Int& row, const Int& column) {
+                              const Int first = cast(row * 64 + column, i32);
+                              return pair + join({first, first + 1});
+                            },
+                            [&](const Number& run, const Int& row, const Int& column) {
+                              y[(row * 64 + column) / y.vector_size()] += cast(run.as<Int>(), i16);
+                            });
+                      }};
+  for (const int lanes : {2, 4, 8}) {
+    const Tensor y = upload(Values(32UL * 64, 1), i16);
+    kernel.launch(stream, Grid(1, 32), y.vectorized(lanes));
+    check(y, tabulate(y.size(), [](auto i) { return i + 1; }));
+  }
 }
 
 TEST_CASE("a layout's check gives the rule that a configuration breaks") {
@@ -186,6 +212,15 @@ TEST_CASE("a layout's check gives the rule that a configuration breaks") {
   CHECK(contains(rule(StridedTiling::check({.rows = 8, .columns = 64})),
                  "are from 1 to 65536, not 0"));
   CHECK(contains(rule(StridedTiling::check({index_type, 8, 64, 8, 64})), "cannot hold index"));
+  StageMemoryConfig padded{
+      .dtype = f16, .rows = 8, .columns = 64, .tile_rows = 8, .tile_columns = 64, .padding = 1};
+  CHECK(contains(rule(StridedTiling::check(padded)), "with a swizzle a multiple of 8, not 1"));
+  padded.swizzle = Swizzle::None;
+  CHECK(rule(StridedTiling::check(padded)) == "none");
+  CHECK(padded.bytes() == 9 * 128);
+  CHECK(contains(rule(ContiguousTiling::check(padded)), "contiguous tiles have no padding"));
+  padded.padding = -1;
+  CHECK(contains(rule(StridedTiling::check(padded)), "the padding is from 0 to 65536 lines"));
 }
 
 TEST_CASE_FIXTURE(OnDry, "a stage whose check fails is refused before anything is compiled") {

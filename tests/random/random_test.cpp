@@ -78,8 +78,8 @@ TEST_CASE("the generator uses every operation that computes, on every dtype") {
   // Those whose results depend on the schedule, the layout or the device, or that have none.
   const std::set left_out{
       Op::AtomicLoad, Op::AtomicStore, Op::AtomicExchange, Op::AtomicCompareExchange,
-      Op::Fence,      Op::Print,       Op::Assert,         Op::Ptx,
-      Op::PurePtx};
+      Op::Residency,  Op::Fence,       Op::Print,          Op::Assert,
+      Op::Ptx,        Op::PurePtx};
   for (int number = 0; number <= static_cast<int>(Op::Yield); ++number) {
     const auto op = static_cast<Op>(number);
     INFO(std::string(detail::info(op).name));

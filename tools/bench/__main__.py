@@ -40,6 +40,7 @@ GROUPS = {
     "rows": of_module("row_operations"),
     "fused": of_module("fused"),
     "matmul": of_module("matmul"),
+    "matmul-compile": of_program(programs.matmul_compile_rows),
     "heuristic": of_module("heuristic"),
 }
 
@@ -53,7 +54,7 @@ def main() -> None:
         choices=GROUPS,
         default=list(GROUPS),
         metavar="GROUP",
-        help=f"some of: {', '.join(GROUPS)}; all but no-gpu need a GPU",
+        help=f"some of: {', '.join(GROUPS)}; all but no-gpu and matmul-compile need a GPU",
     )
     parser.add_argument(
         "--match",

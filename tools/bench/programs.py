@@ -1,5 +1,6 @@
 """The rows that the C++ programs time: launching, compiling, checks, and work without a GPU."""
 
+import os
 import subprocess
 import tempfile
 import time
@@ -47,6 +48,27 @@ def compile_rows(build: Path) -> Iterator[Row]:
         sample(build, "host", "first", cache)
         from_disk = median(sample(build, "host", "first", cache)["disk"] for _ in range(ROUNDS))
         yield Row("gelu from disk, first in its process", from_disk)
+
+
+def matmul_compile_rows(build: Path) -> Iterator[Row]:
+    """The whole command that compiles the Hopper kernel, with an empty disk cache."""
+    dump = [str(build / "bin/kiln"), "dump", "matmul", "bf16:4096x4096", "bf16:4096x4096"]
+
+    def compile_once(options: list[str]) -> float:
+        with tempfile.TemporaryDirectory() as cache:
+            start = time.perf_counter()
+            subprocess.run(
+                [*dump, *options, "--arch", "sm_90a", "--emit", "cubin"],
+                check=True,
+                stdout=subprocess.DEVNULL,
+                env=os.environ | {"KILN_CACHE_DIR": cache},
+            )
+            return (time.perf_counter() - start) * 1e6
+
+    for activation in ("", "gelu_tanh", "gelu"):
+        options = ["--bias", "bf16:4096", "--activation", activation] if activation else []
+        name = f"cold wgmma, bias, {activation}" if activation else "cold wgmma"
+        yield Row(name, median(compile_once(options) for _ in range(ROUNDS)))
 
 
 def check_rows(build: Path) -> Iterator[Row]:

@@ -82,6 +82,7 @@ void emit_instruction(Writer& out, ValueId id) {
   case Op::Break:
   case Op::Continue:
   case Op::Return: return out.line("{};", info(instruction.op).name);
+  case Op::Residency:     // It is part of the kernel's declaration.
   case Op::Yield: return; // The owner of its block reads it.
   default:
     if (is_pipelining(instruction.op)) {

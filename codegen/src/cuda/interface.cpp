@@ -109,13 +109,11 @@ std::string declare_kernel(Prelude& prelude, const Function& function, const Sig
   const std::string clusters = cluster.count() == 1 ? ""
                                                     : fmt::format("__cluster_dims__({}, {}, {}) ",
                                                                   cluster.x, cluster.y, cluster.z);
-  // Unless it is told that one cube on a multiprocessor will do, the assembler ignores budgets, and
-  // spills from beside the sums of an mma to fit one more.
-  const bool needs_registers =
-      has_op(function, [](Op op) { return op == Op::RegisterBudget || op == Op::Mma; });
+  const std::string residency =
+      signature.resident_cubes == 0 ? "" : fmt::format(", {}", signature.resident_cubes);
   return text + fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}{}({}) {{\n",
-                            function.header.cube_dim.count(), needs_registers ? ", 1" : "",
-                            clusters, entry_name(function), llvm::join(parameters, ","));
+                            function.header.cube_dim.count(), residency, clusters,
+                            entry_name(function), llvm::join(parameters, ","));
 }
 
 } // namespace kiln::detail::cuda

@@ -77,6 +77,9 @@ std::string Prelude::assign_lanes(Type vector, std::string_view name, std::strin
 }
 
 std::string Prelude::each(int count) {
+  if (count == 1) { // A loop would only cost NVVM time.
+    return "if (constexpr int k = 0; true)";
+  }
   define(R"(#define EACH(n) _Pragma("unroll") for (int k = 0; k < n; ++k))");
   return fmt::format("EACH({})", count);
 }

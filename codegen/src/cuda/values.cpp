@@ -14,6 +14,21 @@ bool is_dot_of_bytes(Type factors, StorageType total) {
          size_of(total) == 4;
 }
 
+std::string spell_one_lane(Writer& out, ValueId id, std::string_view which) {
+  const Instruction& instruction = out.function[id];
+  llvm::SmallVector<std::string, 3> operands;
+  for (const ValueId input : instruction.operands) {
+    operands.push_back(out.lane(input, which));
+  }
+  const std::string expression =
+      spell_elementwise(out.prelude, instruction.op, out.type_of(instruction.operands[0]).dtype,
+                        out.type_of(id).dtype, operands);
+  // Not an `index`, which NVVM must see through to keep a local array in registers.
+  const StorageType dtype = instruction.type.dtype;
+  const bool extends_field = instruction.op == Op::ShiftRight && (dtype == i16 || dtype == i32);
+  return extends_field ? opaque(out.prelude, expression) : expression;
+}
+
 } // namespace
 
 void emit_constant(Writer& out, ValueId id) {
@@ -30,18 +45,15 @@ void emit_elementwise(Writer& out, ValueId id) {
   if (emit_packed(out, id)) {
     return;
   }
-  const Instruction& instruction = out.function[id];
-  llvm::SmallVector<std::string, 3> operands;
-  for (const ValueId input : instruction.operands) {
-    operands.push_back(out.lane(input));
+  // NVVM's time grows faster than its number of loops, and an epilogue would have a thousand.
+  if (const Type type = out.type_of(id); type.lanes == 2 && field_dtype(type) == type.dtype) {
+    const std::string first = spell_one_lane(out, id, "0");
+    const std::string second = spell_one_lane(out, id, "1");
+    const std::string declaration = out.declare(id);
+    return out.line("{0}; {1}.at[0] = {2}; {1}.at[1] = {3};", declaration, out.name(id), first,
+                    second);
   }
-  const std::string expression =
-      spell_elementwise(out.prelude, instruction.op, out.type_of(instruction.operands[0]).dtype,
-                        out.type_of(id).dtype, operands);
-  // Not an `index`, which NVVM must see through to keep a local array in registers.
-  const StorageType dtype = instruction.type.dtype;
-  const bool extends_field = instruction.op == Op::ShiftRight && (dtype == i16 || dtype == i32);
-  out.define_by_lane(id, extends_field ? opaque(out.prelude, expression) : expression);
+  out.define_by_lane(id, spell_one_lane(out, id, "k"));
 }
 
 void emit_extract(Writer& out, ValueId id) {

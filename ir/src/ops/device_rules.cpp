@@ -54,6 +54,15 @@ Type cluster_wide(const Function& function, const Instruction& instruction) {
   return nothing;
 }
 
+Type residency(const Function& function, const Instruction& instruction) {
+  constexpr std::int64_t most_on_every_gpu = 16;
+  const FunctionHeader& header = function.header;
+  const std::int64_t room = header.target.max_units_per_multiprocessor /
+                            std::max<std::int64_t>(header.cube_dim.count(), 1);
+  require_attribute(function, instruction, 0, 1, std::min(room, most_on_every_gpu));
+  return nothing;
+}
+
 Type printing(const Function& function, const Instruction& instruction) {
   const std::size_t holes = split_print_format(instruction).size() - 1;
   if (holes != instruction.operands.size()) {

@@ -54,6 +54,7 @@ constexpr std::array arrivals{Attribute{"arrivals"}, check[0]};
 constexpr std::array bytes{Attribute{"bytes", {}, 0}, check[0]};
 constexpr std::array registers{Attribute{"registers"}};
 constexpr std::array units{Attribute{"units"}};
+constexpr std::array cubes{Attribute{"cubes"}};
 } // namespace with
 
 constexpr std::string_view atomically = "use an atomic on";
@@ -226,6 +227,7 @@ constexpr auto table = std::to_array<OpInfo>({
   {Op::AwaitPrevious,      "await_previous",      {}, 0, statement, Ordered},
   {Op::AllowNext,          "allow_next",          {}, 0, statement, Ordered},
 
+  {Op::Residency,          "residency",           {}, 0, residency, Ordered, with::cubes},
   {Op::Print,              "print",               "print", 0, printing, Ordered, {}, 0, variadic},
   {Op::Assert,             "assert",              "assert", 1, assertion, Ordered},
   {Op::Ptx,                "ptx",

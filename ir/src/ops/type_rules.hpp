@@ -22,7 +22,7 @@ Rule splat, same_bits, extract, join, dot;
 Rule parameter, shared, local, var, remote, extent, get, set, bounded, load, store, atomic, fence;
 
 // Planes, clusters and the world outside the IR: device_rules.cpp.
-Rule shuffle, ballot, election, cluster_wide, printing, assertion, ptx;
+Rule shuffle, ballot, election, cluster_wide, residency, printing, assertion, ptx;
 
 // Tensor cores: matrix_rules.cpp.
 Rule mma, matrices, tile, wgmma, wgmma_group, register_budget;

@@ -111,13 +111,12 @@ Number TileEpilogue::apply(const KeyedFunction& function, const std::vector<Numb
                   [&] { return cast(function.expand(s_, inside).front(), dtype); });
 }
 
-void TileEpilogue::write(const Number& sums, const Int& row, const Int& column) const {
+void TileEpilogue::store(const Number& run, const Int& row, const Int& column) const {
   const Out<Number>& out = epilogue_.out;
-  const Number pair = finish(sums, row, column);
-  for (int lane = 0; lane < 2; lane += out.vector_size()) {
+  for (int lane = 0; lane < run.vector_size(); lane += out.vector_size()) {
     const Int at_row = work_.top + row;
     const Int at_column = work_.left + column + lane;
-    const Number part = lane_slice(pair, lane, lane + out.vector_size());
+    const Number part = lane_slice(run, lane, lane + out.vector_size());
     s_.if_(out_.contains(at_row, at_column), [&] { out[out_.at(at_row, at_column)] = part; });
   }
 }

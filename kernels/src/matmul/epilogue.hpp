@@ -24,7 +24,7 @@ struct EpilogueInput {
   Spread spread;
 };
 
-/// A kernel's parameter. Its tensors have the output's shape, whose vectors have 1 or 2 lanes.
+/// A kernel's parameter. Its tensors have the output's shape, and vectors of 1 or 2 lanes.
 struct Epilogue {
   Out<Number> out;
   /// Each takes the next of the scalars or of the tensors.
@@ -53,8 +53,14 @@ public:
 
   /// The pair as it is to be stored.
   [[nodiscard]] Number finish(const Number& sums, const Int& row, const Int& column) const;
-  /// Stores what is inside the output of it.
-  void write(const Number& sums, const Int& row, const Int& column) const;
+  /// The fewest finished values that `store` takes: a pair, or one of the output's vectors.
+  [[nodiscard]] int run_length() const { return std::max(epilogue_.out.vector_size(), 2); }
+  /// Stores what is inside the output of so many.
+  void store(const Number& run, const Int& row, const Int& column) const;
+  /// Both steps, where that is a pair.
+  void write(const Number& sums, const Int& row, const Int& column) const {
+    store(finish(sums, row, column), row, column);
+  }
 
 private:
   /// From one of the tensors.

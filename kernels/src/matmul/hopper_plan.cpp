@@ -138,7 +138,8 @@ Plan plan_wgmma(const Planning& planning) {
   tiling.cluster = planning.pick(planning.knobs.cluster, "cluster", pays ? 2 : 1, {1, 2});
   plan.splits = planning.splits_for(tiling, multiprocessors / tiling.cluster, least_wgmma_steps);
   tiling.stores_boxes = can_store_boxes(problem, plan);
-  planning.fit_stages(tiling, other_shared_bytes(problem, plan), most_wgmma_stages);
+  planning.fit_stages(tiling, line_bytes(stage_swizzle), other_shared_bytes(problem, plan),
+                      most_wgmma_stages);
   return plan;
 }
 

@@ -16,7 +16,7 @@ void mma_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Ep
                 const Schedule& schedule, const Tiling& tiling) {
   expand_unit_pipeline(s, tiling, schedule, unit_loader(s, a, a.tensor.dtype()),
                        unit_loader(s, b, b.tensor.dtype()),
-                       plane_product(s, tiling, sum_dtype(a.tensor.dtype())), epilogue);
+                       plane_product(s, tiling, a.tensor.dtype(), b.tensor.dtype()), epilogue);
 }
 
 void fma_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Epilogue& epilogue,

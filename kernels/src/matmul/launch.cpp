@@ -59,6 +59,22 @@ Parameter<StoredFactor>::Argument fed(const Stream& stream, const Tensor& factor
           feed.order};
 }
 
+/// The longest run that the plan's units can store at once. Those of mma trade their sums first, so
+/// none may read the output.
+int longest_run(const Plan& plan, const Problem& problem) {
+  const auto reads_out = [&](const Side& side) {
+    const auto* tensor = std::get_if<Tensor>(&side.value);
+    return tensor != nullptr && may_overlap(*tensor, problem.out);
+  };
+  const bool trades =
+      plan.routine == Routine::Mma && std::ranges::none_of(problem.sides, reads_out);
+  if (plan.splits > 1 || (!trades && plan.routine != Routine::Fma)) {
+    return 2;
+  }
+  return std::min(lanes_in_piece(problem.out.dtype()),
+                  trades ? 8 : lanes_in_piece(sum_dtype(problem.a.dtype())));
+}
+
 EpilogueArgument whole_epilogue(const Plan& plan, const Problem& problem, const Formula& formula) {
   const auto in_pairs = [&](const Tensor& tensor) {
     return tensor.vectorized(!plan.is_general && allows_vector(tensor, 2) ? 2 : 1);
@@ -75,8 +91,15 @@ EpilogueArgument whole_epilogue(const Plan& plan, const Problem& problem, const 
       scalars.push_back(std::get<Scalar>(side.value));
     }
   }
-  return {in_pairs(problem.out), inputs,          scalars, tensors, formula.dtype,
-          formula.activation,    formula.function};
+  const int run = longest_run(plan, problem);
+  const bool has_runs = !plan.is_general && allows_vector(problem.out, run);
+  return {has_runs ? problem.out.vectorized(run) : in_pairs(problem.out),
+          inputs,
+          scalars,
+          tensors,
+          formula.dtype,
+          formula.activation,
+          formula.function};
 }
 
 } // namespace

@@ -1,6 +1,7 @@
 // The loaders work in the stored operand's own terms: lines, and positions along them.
 #include "kernels/src/matmul/loaders.hpp"
 
+#include "ir/src/ops/geometry.hpp"
 #include "kernels/src/matmul/matrix.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
@@ -24,7 +25,7 @@ struct Source {
 
 /// Each unit takes one vector of a line at a time.
 void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const StridedTile& stage,
-                LateStores& late) {
+                Chores& chores) {
   Scope& s = from.s;
   const int lanes = stage.vector_size();
   const int per_line = tiles::line_length(stage.format()) / lanes;
@@ -32,9 +33,15 @@ void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const Str
   const int rounds = tiles::line_count(stage.format()) / lines_at_once;
   const Int first_line = s.unit_pos() / per_line;
   const Int along = s.unit_pos() % per_line * lanes;
-  const auto place = [=](const Int& line) {
-    const auto [row, column] = in_order(stage.format().order, line, along);
-    return stage[{row, column}];
+  // Whole patterns of the swizzle lie a constant apart, so they need no address of their own.
+  const auto place_in_round = [=](int round) {
+    const int line = round * lines_at_once;
+    const int period = std::max(lines_at_once, lines_per_pattern);
+    const MatrixOrder order = stage.format().order;
+    const auto [down, across] = in_order(order, line / period, 0);
+    const auto [rows, columns] = in_order(order, period, per_line * lanes);
+    const auto [row, column] = in_order(order, first_line + (line % period), along);
+    return stage.part({down, across}, rows, columns)[{row, column}];
   };
   const auto read = [&](const Int& line) {
     return read_run(s, from.tensor, from.matrix, corner.first + line, corner.second + along, lanes);
@@ -44,33 +51,42 @@ void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const Str
     for (const Int round : s.range(rounds).unroll(2)) {
       const Int line = first_line + (round * lines_at_once);
       const Number run = read(line);
-      place(line) = cast(run, stage.dtype());
+      const auto [row, column] = in_order(stage.format().order, line, along);
+      stage[{row, column}] = cast(run, stage.dtype());
     }
     return;
   }
+  // Copies that scatter a line's pieces over panels are slower than loads and stores.
+  const bool is_async = s.target().has(Feature::AsyncCopies) &&
+                        from.tensor.dtype() == stage.dtype() && stage.panel_width() > lanes;
   for (int round = 0; round < rounds; ++round) {
     const Int line = first_line + (round * lines_at_once);
-    if (s.target().has(Feature::AsyncCopies) && from.tensor.dtype() == stage.dtype()) {
-      copy_async(place(line), from.tensor,
-                 from.matrix.nearest(corner.first + line, corner.second + along),
-                 from.matrix.contains(corner.first + line, corner.second + along));
+    if (is_async) {
+      chores.copies.emplace_back([=] {
+        copy_async(place_in_round(round), from.tensor,
+                   from.matrix.nearest(corner.first + line, corner.second + along),
+                   from.matrix.contains(corner.first + line, corner.second + along));
+      });
     } else {
-      late.emplace_back([=, run = read(line)] { place(line) = cast(run, stage.dtype()); });
+      chores.stores.emplace_back(
+          [=, run = read(line)] { place_in_round(round) = cast(run, stage.dtype()); });
     }
   }
 }
 
-/// Each unit turns squares of vectors in its registers. A plane takes 4 squares down and all 8
-/// along k, in an order that spreads the stores of each 8 units over the banks.
+/// Each unit turns squares of vectors in its registers. Each 8 units take 4 squares down and 2
+/// along k, which spreads their stores over the banks.
 void fill_turned(const Source& from, const Int& top, const Int& k, const StridedTile& stage,
-                 LateStores& late) {
+                 Chores& chores) {
   Scope& s = from.s;
   const int lanes = stage.vector_size();
+  const int squares = stage.format().columns / lanes;
   const int rows_at_once =
-      std::min(static_cast<int>(s.cube_dim().count() / 8) * lanes, stage.format().rows);
+      std::min(static_cast<int>(s.cube_dim().count() / squares) * lanes, stage.format().rows);
   const Int unit = s.unit_pos();
-  const Int column = ((unit & 1) | ((unit >> 2) & 6)) * lanes;
-  const Int first_row = ((((unit >> 1) & 3) | (unit >> 5 << 2)) * lanes) & (rows_at_once - 1);
+  const Int column = ((unit & 1) | ((unit >> 2) & (squares - 2))) * lanes;
+  const Int first_row =
+      ((((unit >> 1) & 3) | (unit / (4 * squares) * 4)) * lanes) & (rows_at_once - 1);
   for (int below = 0; below < stage.format().rows; below += rows_at_once) {
     std::vector<Number> runs;
     runs.reserve(lanes);
@@ -78,7 +94,7 @@ void fill_turned(const Source& from, const Int& top, const Int& k, const Strided
       runs.push_back(
           read_run(s, from.tensor, from.matrix, top + first_row + (below + i), k + column, lanes));
     }
-    late.emplace_back([=] {
+    chores.stores.emplace_back([=] {
       for (int j = 0; j < lanes; ++j) {
         std::vector<Number> elements;
         std::ranges::transform(runs, std::back_inserter(elements),
@@ -94,8 +110,8 @@ void fill_turned(const Source& from, const Int& top, const Int& k, const Strided
 UnitLoader unit_loader(Scope& s, const StoredFactor& factor, StorageType dtype) {
   const auto begin = [&s, factor](const Work& work, const Int& first_row) -> UnitLoader::Fill {
     const Source from{s, factor.tensor, Matrix(factor.tensor, work.batch)};
-    return [=](const Int& k, const StridedTile& stage, LateStores& late) {
-      fill_lines(from, in_order(factor.order, first_row, k), stage, late);
+    return [=](const Int& k, const StridedTile& stage, Chores& chores) {
+      fill_lines(from, in_order(factor.order, first_row, k), stage, chores);
     };
   };
   return {dtype, factor.order, begin};
@@ -107,8 +123,8 @@ UnitLoader column_loader(Scope& s, const StoredFactor& factor, StorageType dtype
   }
   const auto begin = [&s, factor](const Work& work, const Int& first_row) -> UnitLoader::Fill {
     const Source from{s, factor.tensor, Matrix(factor.tensor, work.batch)};
-    return [=](const Int& k, const StridedTile& stage, LateStores& late) {
-      fill_turned(from, first_row, k, stage, late);
+    return [=](const Int& k, const StridedTile& stage, Chores& chores) {
+      fill_turned(from, first_row, k, stage, chores);
     };
   };
   return {dtype, MatrixOrder::ColumnMajor, begin};

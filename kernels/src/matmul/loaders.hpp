@@ -25,11 +25,24 @@ template <class Signature> struct Loader {
   std::function<Fill(const Work& work, const Int& first_row)> begin;
 };
 
-/// Stores that a fill has put off, so that its loads can be on their way during a product.
-using LateStores = std::vector<std::function<void()>>;
+using Chore = std::function<void()>;
 
-/// All the cube's units call it. Its copies may be asynchronous, and it commits none.
-using UnitLoader = Loader<void(const Int& k, const StridedTile& stage, LateStores& late)>;
+inline void run_chores(std::span<const Chore> chores) {
+  for (const Chore& chore : chores) {
+    chore();
+  }
+}
+
+/// What a fill leaves for the pipeline to do between its products.
+struct Chores {
+  /// Each starts an asynchronous copy. Many in a row would fill the queue, and stall the plane.
+  std::vector<Chore> copies;
+  /// Each stores what the fill has loaded, which should have had time to arrive.
+  std::vector<Chore> stores;
+};
+
+/// All the cube's units call it.
+using UnitLoader = Loader<void(const Int& k, const StridedTile& stage, Chores& chores)>;
 
 /// One unit calls it, and the whole stage's bytes come to the mbarrier.
 using BoxLoader = Loader<void(const Int& k, const StridedTile& stage, const Mbarrier& full)>;
@@ -45,7 +58,7 @@ UnitLoader column_loader(Scope& s, const StoredFactor& factor, StorageType dtype
 /// half.
 BoxLoader box_loader(Scope& s, const StoredFactor& factor, int rows, int depth, int sharers);
 
-/// The swizzle of every stage. One step along k is one of its lines.
+/// The swizzle of the tensor cores' stages. One step along k is one of its lines.
 inline constexpr Swizzle stage_swizzle = Swizzle::Bytes128;
 
 /// The box with so many lines of one matrix of a batch.

@@ -55,10 +55,12 @@ Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wis
 }
 
 Plan general_plan(const Problem& problem) {
-  return {
-      .routine = Routine::Fma,
-      .tiling = {.m = 64, .n = 64, .k = line_elements(sum_dtype(problem.a.dtype())), .stages = 2},
-      .is_general = true};
+  return {.routine = Routine::Fma,
+          .tiling = {.m = 64,
+                     .n = 64,
+                     .k = unit_product_depth(sum_dtype(problem.a.dtype())),
+                     .stages = 2},
+          .is_general = true};
 }
 
 Grid grid_of(const Target& target, const Plan& plan, const Extents& extents) {
@@ -71,7 +73,7 @@ Grid grid_of(const Target& target, const Plan& plan, const Extents& extents) {
                 tiling.cluster,
             std::int64_t{warpgroup_size} * (1 + multiplying_warpgroups(tiling)), tiling.cluster};
   case Routine::Mma: return {cubes, plane_product_units(tiling)};
-  case Routine::Fma: return {cubes, unit_product_units};
+  case Routine::Fma: return {cubes, unit_product_units(tiling)};
   default: return {cubes, thin_units};
   }
 }

@@ -2,7 +2,6 @@
 #include "kernels/src/matmul/planning.hpp"
 
 #include "ir/src/types/dtype_table.hpp"
-#include "kernels/src/matmul/loaders.hpp"
 #include "kernels/src/strategy.hpp"
 
 #include <fmt/format.h>
@@ -35,11 +34,10 @@ std::int64_t Planning::splits_for(const Tiling& tiling, std::int64_t cubes, int 
   return wanted <= 1 ? 1 : divide_up(steps, divide_up(steps, wanted)); // So that none is empty.
 }
 
-void Planning::fit_stages(Tiling& tiling, std::int64_t other_bytes, int most) const {
+void Planning::fit_stages(Tiling& tiling, int row_bytes, std::int64_t other_bytes, int most) const {
   constexpr int most_ever = 16;
   const std::int64_t room = std::min<std::int64_t>(
-      (target.max_shared_bytes - other_bytes) / (tiling.m + tiling.n) / line_bytes(stage_swizzle),
-      most_ever);
+      (target.max_shared_bytes - other_bytes) / (tiling.m + tiling.n) / row_bytes, most_ever);
   tiling.stages = static_cast<int>(knobs.stages.value_or(std::min<std::int64_t>(room, most)));
   if (tiling.stages < 2 || tiling.stages > room) {
     require(false,

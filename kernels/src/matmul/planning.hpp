@@ -24,7 +24,8 @@ struct Planning {
   [[nodiscard]] std::int64_t splits_for(const Tiling& tiling, std::int64_t cubes,
                                         int least_steps) const;
   /// Sets as many stages as were asked for, or as there is room for, up to `most`.
-  void fit_stages(Tiling& tiling, std::int64_t other_bytes, int most) const;
+  /// Each row of a tile takes `row_bytes` of each.
+  void fit_stages(Tiling& tiling, int row_bytes, std::int64_t other_bytes, int most) const;
 
   /// Whether the tensor cores take its dtype, by `mma` at least.
   [[nodiscard]] bool has_tensor_cores() const;

@@ -10,17 +10,55 @@ namespace {
 /// A plane's share of one extent. 64 by 64 is the most that its registers hold.
 int plane_extent(int extent) { return std::min(extent / 2, 64); }
 
-/// The units stand in a square with this side.
-constexpr int square_side = 16;
+/// One mma takes 32 bytes of each line.
+constexpr int plane_slices = line_bytes(stage_swizzle) / 32;
+
+constexpr int fragment_rows = 16;
+
+/// The registers in which a slice of both factors waits for its products. Copies name the same
+/// ones.
+class WaitingSlice {
+public:
+  void add_places(Scope& s, int count, StorageType dtype, int lanes) {
+    for (int i = 0; i < count; ++i) {
+      places_.push_back(s.local(dtype, 1, {.vector_size = lanes, .name = "slice"}));
+    }
+  }
+
+  /// The product of zeros adds nothing, so a tile's first step is like any other.
+  void clear() const {
+    for (const Local<Number>& place : places_) {
+      place[0] = 0;
+    }
+  }
+
+  [[nodiscard]] std::vector<Number> get() const {
+    std::vector<Number> slice;
+    std::ranges::transform(places_, std::back_inserter(slice),
+                           [](const Local<Number>& place) -> Number { return place[0]; });
+    return slice;
+  }
+
+  [[nodiscard]] std::vector<Number> exchange(const std::vector<Number>& next) const {
+    std::vector<Number> slice = get();
+    for (std::size_t i = 0; i < places_.size(); ++i) {
+      places_[i][0] = next[i];
+    }
+    return slice;
+  }
+
+private:
+  std::vector<Local<Number>> places_;
+};
 
 /// The rows of one factor that a unit takes: whole vectors, with those of the other units between.
 struct Share {
   [[nodiscard]] Int row(int i) const {
-    return (position * lanes) + ((i / lanes * square_side * lanes) + (i % lanes));
+    return (position * lanes) + ((i / lanes * units * lanes) + (i % lanes));
   }
 
   /// Its elements at one k, as one vector.
-  [[nodiscard]] Number read(const StridedTile& stage, int k) const {
+  [[nodiscard]] Number read(const StridedTile& stage, const Int& k) const {
     std::vector<Number> vectors;
     for (int i = 0; i < count; i += lanes) {
       vectors.emplace_back(stage[{row(i), k}]);
@@ -29,6 +67,7 @@ struct Share {
   }
 
   Int position;
+  int units;
   int count;
   int lanes;
 };
@@ -56,70 +95,116 @@ int plane_product_units(const Tiling& tiling) {
   return 32 * (tiling.m / plane_extent(tiling.m)) * (tiling.n / plane_extent(tiling.n));
 }
 
-CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType sums) {
+CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype,
+                          StorageType b_dtype) {
   const int rows = plane_extent(tiling.m);
   const int columns = plane_extent(tiling.n);
-  const TileSum sum(s, TileTeam::Plane, sums, rows, columns);
+  const int depth = tiling.k / plane_slices;
   const Int down = s.plane_pos() / (tiling.n / columns);
   const Int across = s.plane_pos() % (tiling.n / columns);
-  return {.clear = [=, &s] { sum.expand_clear(s); },
-          .add =
-              [=, &s](const StridedTile& a, const StridedTile& b) {
-                const StridedTile left = a.part({down, 0}, rows, tiling.k);
-                const StridedTile right = b.part({across, 0}, columns, tiling.k);
-                if (!is_fp8(a.dtype())) {
-                  return sum.expand_multiply(s, left, right);
-                }
-                // The tensor cores keep too few bits of a sum of fp8 to add up the steps.
-                const TileSum part(s, TileTeam::Plane, sums, rows, columns);
-                part.expand_multiply(s, left, right, false);
-                sum.expand_add(s, part);
-              },
-          .for_each_pair =
-              [=, &s](const TileSum::PairFunction<void>& visit) {
-                sum.expand_for_each(s, [&](const Number& pair, const Int& row, const Int& column) {
-                  visit(pair, (down * rows) + row, (across * columns) + column);
-                });
-              }};
+  const auto new_sum = [&] {
+    return TileSum(s, TileTeam::Plane, sum_dtype(a_dtype), rows, columns);
+  };
+  const TileSum sum = new_sum();
+  // The tensor cores keep too few bits of a sum of fp8 to add up the steps.
+  const bool has_parts = is_fp8(a_dtype);
+  const TileSum part = has_parts ? new_sum() : sum;
+  WaitingSlice waiting;
+  waiting.add_places(s, rows / fragment_rows, a_dtype, lanes_in_piece(a_dtype));
+  waiting.add_places(s, columns / fragment_rows, b_dtype, lanes_in_piece(b_dtype));
+
+  const auto clear = [=, &s] {
+    sum.expand_clear(s);
+    part.expand_clear(s);
+    waiting.clear();
+  };
+  const auto end_part = [=, &s] {
+    if (has_parts) {
+      sum.expand_add(s, part);
+      part.expand_clear(s);
+    }
+  };
+  const auto add = [=, &s](const StridedTile& a, const StridedTile& b,
+                           std::span<const Chore> copies) {
+    // The assembler would leave the last slice's share with no products to hide behind.
+    const auto started_before = [&](int slice) {
+      return copies.size() * std::min(slice, plane_slices - 1) / (plane_slices - 1);
+    };
+    for (int slice = 0; slice < plane_slices; ++slice) {
+      const std::vector<Number> next = sum.expand_load(s, a.part({down, slice}, rows, depth),
+                                                       b.part({across, slice}, columns, depth));
+      run_chores(copies.first(started_before(slice + 1)).subspan(started_before(slice)));
+      part.expand_multiply(s, waiting.exchange(next));
+      if (slice == 0) {
+        end_part();
+      }
+    }
+  };
+  const auto flush = [=, &s] {
+    part.expand_multiply(s, waiting.get());
+    end_part();
+  };
+  const auto write = [=, &s](const TileEpilogue& epilogue) {
+    sum.expand_for_each(
+        s, epilogue.run_length(),
+        [&](const Number& pair, const Int& row, const Int& column) {
+          return epilogue.finish(pair, (down * rows) + row, (across * columns) + column);
+        },
+        [&](const Number& run, const Int& row, const Int& column) {
+          epilogue.store(run, (down * rows) + row, (across * columns) + column);
+        });
+  };
+  return {stage_swizzle, 0, clear, add, flush, write};
 }
 
 CubeProduct unit_product(Scope& s, const Tiling& tiling, StorageType sums) {
-  // A plane is 8 units down and 4 across, so its reads of either stage fall in different banks.
+  // A plane is 4 units down and 8 across. Shared memory serves 16 bytes to each unit at twice the
+  // rate where units 1 apart, or else 2 apart, read the same, so the two axes take those bits.
+  constexpr int across = 8;
+  const int down = unit_product_units(tiling) / across;
   const int lanes = lanes_in_piece(sums);
-  const Int unit = s.unit_pos_in_plane();
-  const Share rows{(s.plane_pos() / 4 * 8) + (unit / 4), tiling.m / square_side, lanes};
-  const Share columns{(s.plane_pos() % 4 * 4) + (unit % 4), tiling.n / square_side, lanes};
+  const Int unit = s.unit_pos();
+  const Share rows{(unit >> 4 << 1) | (unit & 1), down, tiling.m / down, lanes};
+  const Share columns{(unit >> 1) & (across - 1), across, tiling.n / across, lanes};
   const Local<Number> sum =
       s.local(sums, rows.count, {.vector_size = columns.count, .name = "sum"});
+  WaitingSlice waiting;
+  waiting.add_places(s, 1, sums, rows.count);
+  waiting.add_places(s, 1, sums, columns.count);
 
   const auto clear = [=] {
     for (int i = 0; i < rows.count; ++i) {
       sum[i] = 0;
     }
+    waiting.clear();
   };
-  const auto add = [=, &s](const StridedTile& a, const StridedTile& b) {
-    constexpr int depth = 8; // The swizzle's period, so that each place within it is a constant.
-    // With no loop left, the assembler would move the loads for a later stage below the products.
-    for (const Int part : s.range(tiling.k / depth).unroll(2)) {
-      const StridedTile a_part = a.part({0, part}, tiling.m, depth);
-      const StridedTile b_part = b.part({0, part}, tiling.n, depth);
-      for (int k = 0; k < depth; ++k) {
-        const Number left = rows.read(a_part, k);
-        const Number right = columns.read(b_part, k);
-        for (int i = 0; i < rows.count; ++i) {
-          sum[i] = accumulated(sum[i], lane(left, i) * right);
-        }
-      }
-    }
-  };
-  const auto for_each_pair = [=](const TileSum::PairFunction<void>& visit) {
+  const auto add_slice = [=](const std::vector<Number>& slice) {
     for (int i = 0; i < rows.count; ++i) {
-      for (int j = 0; j < columns.count; j += 2) {
-        visit(lane_slice(sum[i], j, j + 2), rows.row(i), columns.row(j));
+      sum[i] = accumulated(sum[i], lane(slice[0], i) * slice[1]);
+    }
+  };
+  const auto add = [=, &s](const StridedTile& a, const StridedTile& b,
+                           std::span<const Chore> copies) {
+    run_chores(copies);
+    // With no loop left, the assembler would move the loads for a later stage below the products.
+    for (const Int k : s.range(tiling.k).unroll(4)) {
+      add_slice(waiting.exchange({rows.read(a, k), columns.read(b, k)}));
+    }
+  };
+  const auto flush = [=] { add_slice(waiting.get()); };
+  const auto write = [=](const TileEpilogue& epilogue) {
+    for (int i = 0; i < rows.count; ++i) {
+      for (int first = 0; first < columns.count; first += epilogue.run_length()) {
+        std::vector<Number> pairs;
+        for (int j = first; j < first + epilogue.run_length(); j += 2) {
+          pairs.push_back(
+              epilogue.finish(lane_slice(sum[i], j, j + 2), rows.row(i), columns.row(j)));
+        }
+        epilogue.store(join(pairs), rows.row(i), columns.row(first));
       }
     }
   };
-  return {.clear = clear, .add = add, .for_each_pair = for_each_pair};
+  return {Swizzle::None, unit_product_padding, clear, add, flush, write};
 }
 
 } // namespace kiln::detail::matmul

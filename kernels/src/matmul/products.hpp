@@ -1,17 +1,27 @@
 // How a cube whose units all load and all multiply holds its tile of sums.
 #pragma once
 
-#include "kernels/src/matmul/schedule.hpp"
+#include "kernels/src/matmul/epilogue.hpp"
+#include "kernels/src/matmul/loaders.hpp"
 
 #include <kiln/kernels/tile_sum.hpp>
 
 namespace kiln::detail::matmul {
 
+/// It takes each step along k in slices, and reads each into registers while it adds the one
+/// before. So a step's last slice waits there, and its products hide the first reads of the next
+/// step.
 struct CubeProduct {
+  /// What its reads need of the stages, to fall in different banks.
+  Swizzle swizzle;
+  int padding;
   std::function<void()> clear;
-  /// Of two whole stages.
-  std::function<void(const StridedTile& a, const StridedTile& b)> add;
-  std::function<void(const TileSum::PairFunction<void>&)> for_each_pair;
+  /// Of two whole stages. Between its products, it runs each of the `copies`.
+  std::function<void(const StridedTile& a, const StridedTile& b, std::span<const Chore> copies)>
+      add;
+  /// Adds the slice that still waits.
+  std::function<void()> flush;
+  std::function<void(const TileEpilogue&)> write;
 };
 
 /// In which products of this dtype add up.
@@ -22,13 +32,18 @@ Number accumulated(const Number& total, const Number& term);
 /// The same for a product.
 Number scaled(const Number& value, const Number& factor);
 
-/// Each plane has a part of the tile, and uses `mma`.
-CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType sums);
+/// Each plane has a part of the tile, and uses `mma` on factors of these dtypes.
+CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype, StorageType b_dtype);
 int plane_product_units(const Tiling& tiling);
 
 /// Each unit has some rows and columns of the tile, and uses no tensor core. The stages hold the
 /// dtype of the sums, and are column-major: other reads would clash in the banks of the registers.
 CubeProduct unit_product(Scope& s, const Tiling& tiling, StorageType sums);
-inline constexpr int unit_product_units = 256;
+/// They stand 8 across, and each has half as many rows as a step has k: 32 bytes of them.
+inline int unit_product_units(const Tiling& tiling) { return 8 * tiling.m / (tiling.k / 2); }
+/// Its stages have no swizzle, which would take a register for each k's address.
+inline constexpr int unit_product_padding = 1;
+/// Its step along k. The next one's factors wait in registers.
+inline int unit_product_depth(StorageType sums) { return 64 / static_cast<int>(size_of(sums)); }
 
 } // namespace kiln::detail::matmul

@@ -8,10 +8,23 @@ namespace kiln::detail::matmul {
 void expand_unit_pipeline(Scope& s, const Tiling& tiling, const Schedule& schedule,
                           const UnitLoader& a, const UnitLoader& b, const CubeProduct& product,
                           const Epilogue& epilogue) {
-  const StageMemory a_ring(s, ring_config(tiling, tiling.m, a.dtype, a.order), "a");
-  const StageMemory b_ring(s, ring_config(tiling, tiling.n, b.dtype, b.order), "b");
+  s.set_residency(1); // Or else the assembler would spill, or delay loads, to fit one more cube.
+  const auto new_ring = [&](int rows, const UnitLoader& loader, const char* name) {
+    StageMemoryConfig config = ring_config(tiling, rows, loader.dtype, loader.order);
+    config.swizzle = product.swizzle;
+    config.padding = product.padding;
+    return StageMemory(s, config, name);
+  };
+  const StageMemory a_ring = new_ring(tiling.m, a, "a");
+  const StageMemory b_ring = new_ring(tiling.n, b, "b");
   const bool has_groups = s.target().has(Feature::AsyncCopies);
   const int ahead = tiling.stages - 1;
+  const auto finish_load = [&](const Chores& chores) {
+    run_chores(chores.stores);
+    if (has_groups) {
+      commit_copies(s);
+    }
+  };
   const auto await_all_but = [&](int pending) {
     if (has_groups) {
       wait_for_copies(s, pending);
@@ -24,39 +37,32 @@ void expand_unit_pipeline(Scope& s, const Tiling& tiling, const Schedule& schedu
     const UnitLoader::Fill fill_b = b.begin(work, work.left);
     // It also loads past the last step, since a branch would keep the loads apart from the
     // products.
-    const auto load = [&](const Int& step) {
+    const auto start_load = [&](const Int& step, const Int& stage) {
       const Int k = work.first_k + (step * tiling.k);
-      LateStores late;
-      fill_a(k, a_ring.expand_get_tile(s, step % tiling.stages), late);
-      fill_b(k, b_ring.expand_get_tile(s, step % tiling.stages), late);
-      if (has_groups) {
-        commit_copies(s);
-      }
-      return [late] {
-        for (const auto& store : late) {
-          store();
-        }
-      };
+      Chores chores;
+      fill_a(k, a_ring.expand_get_tile(s, stage), chores);
+      fill_b(k, b_ring.expand_get_tile(s, stage), chores);
+      return chores;
     };
 
     for (const Int step : s.range(min(work.steps, 1) * ahead).unroll(1)) {
-      const auto finish_load = load(step);
-      finish_load();
+      const Chores chores = start_load(step, step);
+      run_chores(chores.copies);
+      finish_load(chores);
     }
     product.clear();
+    Var stage = s.constant(0, index_type);
     for (const Int step : s.range(work.steps).unroll(1)) {
       await_all_but(ahead - 1);
-      const auto finish_load = load(step + ahead);
-      const StridedTile left = a_ring.expand_get_tile(s, step % tiling.stages);
-      product.add(left, b_ring.expand_get_tile(s, step % tiling.stages));
-      finish_load();
+      const Chores chores = start_load(step + ahead, select(stage == 0, ahead, stage - 1));
+      const StridedTile left = a_ring.expand_get_tile(s, stage);
+      product.add(left, b_ring.expand_get_tile(s, stage), chores.copies);
+      finish_load(chores);
+      stage = select(stage == ahead, 0, stage + 1);
     }
+    product.flush();
     await_all_but(0);
-
-    const TileEpilogue finisher(s, epilogue, work);
-    product.for_each_pair([&](const Number& pair, const Int& row, const Int& column) {
-      finisher.write(pair, row, column);
-    });
+    product.write(TileEpilogue(s, epilogue, work));
   });
 }
 

@@ -12,6 +12,8 @@ namespace {
 
 /// With fewer in each split, filling the ring and writing the sums take longer than the products.
 constexpr int least_unit_steps = 8;
+/// A fourth gains nothing, and leaves the copies little of L1.
+constexpr int mma_stages = 3;
 
 bool lies_along_k(const Tensor& factor) {
   return factor.shape()[-2] == 1 || (factor.shape()[-1] > 1 && std::abs(factor.strides()[-1]) <=
@@ -36,6 +38,18 @@ int square_tile(const Planning& planning) {
   return fills && std::min(extents.m, extents.n) > 64 ? 128 : 64;
 }
 
+/// A wider tile loads less for each product, but it has a multiprocessor to itself.
+int widest_tile(const Planning& planning, int m) {
+  const Tiling wide{.m = m, .n = 256};
+  const Target& target = planning.target;
+  const std::int64_t cubes = target.multiprocessors;
+  const bool has_room = std::int64_t{mma_stages} * (m + wide.n) * line_bytes(stage_swizzle) <=
+                        target.max_shared_bytes;
+  const bool adds_no_wave = 2 * divide_up(tile_count(planning.extents, wide), cubes) <=
+                            divide_up(tile_count(planning.extents, {.m = m, .n = 128}), cubes);
+  return m <= 128 && has_room && adds_no_wave ? wide.n : 128;
+}
+
 Plan plan_mma(const Planning& planning) {
   planning.require(planning.has_tensor_cores(),
                    "this GPU's mma does not take that dtype, and f32 needs tf32");
@@ -57,11 +71,12 @@ Plan plan_mma(const Planning& planning) {
   plan.tiling.m = planning.pick(planning.knobs.m, "m", side, {64, 128, 256});
   // So do holding the next stage, where it cannot be copied asynchronously, and fp8's second sums.
   const bool has_two_sums = is_fp8(problem.a.dtype());
-  const int width = planning.target.has(Feature::AsyncCopies) && !has_two_sums ? side : 64;
+  const bool may_be_wide = planning.target.has(Feature::AsyncCopies) && !has_two_sums && side > 64;
+  const int width = may_be_wide ? widest_tile(planning, plan.tiling.m) : 64;
   plan.tiling.n = planning.pick(planning.knobs.n, "n", width, {64, 128, 256});
   planning.require(std::min(plan.tiling.m, plan.tiling.n) <= (has_two_sums ? 64 : 128),
                    "the sums of that tile do not fit in registers");
-  planning.fit_stages(plan.tiling, 0, 3);
+  planning.fit_stages(plan.tiling, line_bytes(stage_swizzle), 0, mma_stages);
   return plan;
 }
 
@@ -72,10 +87,13 @@ Plan plan_fma(const Planning& planning) {
   Plan plan{.routine = Routine::Fma,
             .tiling = {.m = planning.pick(planning.knobs.m, "m", side, {64, 128}),
                        .n = planning.pick(planning.knobs.n, "n", side, {64, 128}),
-                       .k = line_elements(sums)},
+                       .k = unit_product_depth(sums)},
             .a = feed_in(planning, problem.a, order_of(problem.a), lanes_in_piece(sums)),
             .b = feed_in(planning, problem.b, order_of(problem.b), lanes_in_piece(sums))};
-  planning.fit_stages(plan.tiling, 0, 3);
+  planning.require(sums != f64 || plan.tiling.n == 64,
+                   "the sums of that tile do not fit in registers");
+  const int row_bytes = (plan.tiling.k + unit_product_padding) * static_cast<int>(size_of(sums));
+  planning.fit_stages(plan.tiling, row_bytes, 0, 2); // Its loads wait in registers, not in stages.
   return plan;
 }
 
@@ -100,16 +118,25 @@ Plan plan_thin(const Planning& planning) {
   return plan;
 }
 
+/// How many keep a multiprocessor busy: two planes for each of its four schedulers. The cubes of
+/// thin wait for each load, so they need more.
+std::int64_t resident_cubes(const Plan& plan) {
+  constexpr int busy_units = 256;
+  switch (plan.routine) {
+  case Routine::Mma: return busy_units / plane_product_units(plan.tiling);
+  case Routine::Fma: return busy_units / unit_product_units(plan.tiling);
+  default: return 4;
+  }
+}
+
 } // namespace
 
 Plan plan_by_units(const Planning& planning, Routine routine) {
   constexpr std::array planners{plan_mma, plan_fma, plan_thin};
   planning.require(planning.knobs.cluster.value_or(1) == 1, "only wgmma has clusters");
   Plan plan = planners.at(static_cast<std::size_t>(routine) - 1)(planning);
-  // The cubes that share a multiprocessor. Those of thin have no stages and few sums.
-  const std::int64_t resident = routine == Routine::Thin ? 4 : 2;
-  plan.splits = planning.splits_for(plan.tiling, resident * planning.target.multiprocessors,
-                                    least_unit_steps);
+  plan.splits = planning.splits_for(
+      plan.tiling, resident_cubes(plan) * planning.target.multiprocessors, least_unit_steps);
   return plan;
 }
 

@@ -17,10 +17,10 @@ namespace {
 constexpr int largest_extent = 1 << 16;
 
 TileFormat stage_format(const StageMemoryConfig& config) {
-  return {.rows = config.rows,
-          .columns = config.columns,
-          .order = config.order,
-          .swizzle = config.swizzle};
+  TileFormat format{config.rows, config.columns, config.order, config.swizzle};
+  format.stride = (std::int64_t{line_count(format)} + config.padding) * line_bytes(config.swizzle) /
+                  static_cast<std::int64_t>(size_of(config.dtype));
+  return format;
 }
 
 TileFormat tile_format(const StageMemoryConfig& config) {
@@ -30,15 +30,22 @@ TileFormat tile_format(const StageMemoryConfig& config) {
           .swizzle = config.swizzle};
 }
 
-/// `block` is what lies in memory as one matrix, and `subject` names it.
+/// `format_of` gives what lies in memory as one matrix, and `subject` names that.
 std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
-                                               const TileFormat& block, std::string_view subject) {
+                                               TileFormat (&format_of)(const StageMemoryConfig&),
+                                               std::string_view subject) {
   const auto [least, most] = std::minmax(
       {config.rows, config.columns, config.tile_rows, config.tile_columns, config.stages});
   if (least < 1 || most > largest_extent) {
     return InvalidConfigError(
         fmt::format("the extents and the number of stages are from 1 to {}, not {}", largest_extent,
                     least < 1 ? least : most));
+  }
+  if (config.padding < 0 || config.padding > largest_extent ||
+      (config.swizzle != Swizzle::None && config.padding % lines_per_pattern != 0)) {
+    return InvalidConfigError(
+        fmt::format("the padding is from 0 to {} lines, and with a swizzle a multiple of 8, not {}",
+                    largest_extent, config.padding));
   }
   if (config.dtype == index_type) {
     return InvalidConfigError("a stage cannot hold index; give it the dtype of a tensor");
@@ -52,7 +59,7 @@ std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
       !rule.empty()) {
     return InvalidConfigError(rule);
   }
-  const std::size_t bytes = line_length(block) * size_of(config.dtype);
+  const std::size_t bytes = line_length(format_of(config)) * size_of(config.dtype);
   if (bytes % line_bytes(config.swizzle) != 0) {
     return InvalidConfigError(
         fmt::format("each {} of {} has {} bytes, which must be a multiple of the swizzle's {}",
@@ -66,7 +73,7 @@ std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
 } // namespace detail::tiles
 
 std::optional<InvalidConfigError> StridedTiling::check(const StageMemoryConfig& config) {
-  return detail::tiles::check_tiling(config, detail::tiles::stage_format(config), "a stage");
+  return detail::tiles::check_tiling(config, detail::tiles::stage_format, "a stage");
 }
 
 StridedTile StridedTiling::expand_get_tile(Scope& /*s*/, const StageSlot& stage,
@@ -78,8 +85,11 @@ StridedTile StridedTiling::expand_get_tile(Scope& /*s*/, const StageSlot& stage,
 }
 
 std::optional<InvalidConfigError> ContiguousTiling::check(const StageMemoryConfig& config) {
-  return detail::tiles::check_tiling(config, detail::tiles::tile_format(config),
-                                     "a contiguous tile");
+  if (config.padding != 0) {
+    return InvalidConfigError(
+        fmt::format("contiguous tiles have no padding, not {} lines of it", config.padding));
+  }
+  return detail::tiles::check_tiling(config, detail::tiles::tile_format, "a contiguous tile");
 }
 
 StridedTile ContiguousTiling::expand_get_tile(Scope& s, const StageSlot& stage,

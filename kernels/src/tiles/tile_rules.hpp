@@ -1,7 +1,7 @@
-// What a StridedTile's format must keep to.
+// What a StridedTile's format must keep to, and how a TileSum lies in registers.
 #pragma once
 
-#include <kiln/kernels/strided_tile.hpp>
+#include <kiln/kernels/tile_sum.hpp>
 
 #include <string>
 
@@ -19,5 +19,13 @@ inline int line_length(const TileFormat& format) {
 
 /// The rule that the format breaks, or nothing. `subject` is "a tile" or "a stage".
 std::string broken_rule(const TileFormat& format, StorageType dtype, std::string_view subject);
+
+/// A plane and a warpgroup hold their sums alike: in blocks of this size, a vector for each.
+inline constexpr int block_rows = 16;
+inline constexpr int block_columns = 8;
+
+inline int band_rows(TileTeam team) {
+  return team == TileTeam::Plane ? block_rows : 4 * block_rows;
+}
 
 } // namespace kiln::detail::tiles

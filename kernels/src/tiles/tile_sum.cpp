@@ -1,10 +1,9 @@
-// A plane and a warpgroup hold their sums alike: blocks of 16 rows and 8 columns, a vector for
-// each.
+// A TileSum, and how products are added to it.
 #include "ir/src/expansion.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/geometry.hpp"
+#include "kernels/src/tiles/tile_rules.hpp"
 
-#include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/fragments.hpp>
 #include <kiln/frontend/integers.hpp>
 #include <kiln/frontend/math.hpp>
@@ -14,11 +13,6 @@
 namespace kiln {
 namespace detail::tiles {
 namespace {
-
-constexpr int block_rows = 16;
-constexpr int block_columns = 8;
-
-int band_rows(TileTeam team) { return team == TileTeam::Plane ? block_rows : 4 * block_rows; }
 
 /// The columns of a factor that one instruction takes.
 int step_of(StorageType dtype) {
@@ -94,8 +88,7 @@ void TileSum::expand_clear(Scope& s, Location at) const {
   }
 }
 
-void TileSum::expand_multiply(Scope& s, const StridedTile& a, const StridedTile& b,
-                              Operand<Kind::Bool> adds, Location at) const {
+void TileSum::check_factors(const StridedTile& a, const StridedTile& b, Location at) const {
   const int depth = a.format().columns;
   const int step = step_of(a.dtype());
   if (a.format().rows != rows_ || b.format().rows != columns_ || b.format().columns != depth ||
@@ -106,11 +99,19 @@ void TileSum::expand_multiply(Scope& s, const StridedTile& a, const StridedTile&
                  rows_, columns_, step, a.format().rows, depth, b.format().rows,
                  b.format().columns);
   }
+}
+
+void TileSum::expand_multiply(Scope& s, const StridedTile& a, const StridedTile& b,
+                              Operand<Kind::Bool> adds, Location at) const {
+  const int depth = a.format().columns;
+  const int step = step_of(a.dtype());
+  check_factors(a, b, at);
   const detail::Attribution attribution(s.builder(), at);
   if (team_ == TileTeam::Plane) {
     s.if_(!Bool(adds.expand(s.builder(), boolean)), [&] { expand_clear(s); });
     for (int k = 0; k < depth / step; ++k) {
-      multiply_in_plane(s, a.part({0, k}, rows_, step), b.part({0, k}, columns_, step));
+      expand_multiply(s,
+                      expand_load(s, a.part({0, k}, rows_, step), b.part({0, k}, columns_, step)));
     }
     return;
   }
@@ -125,24 +126,45 @@ void TileSum::expand_multiply(Scope& s, const StridedTile& a, const StridedTile&
   wgmma_commit(s);
 }
 
-void TileSum::multiply_in_plane(Scope& s, const StridedTile& a, const StridedTile& b) const {
+std::vector<Number> TileSum::expand_load(Scope& s, const StridedTile& a, const StridedTile& b,
+                                         Location at) const {
   using detail::tiles::load_square;
   using enum detail::tiles::Quarters;
-  const int step = a.format().columns;
-  std::vector<Number> lefts;
-  lefts.reserve(bands_.size());
-  for (std::size_t band = 0; band < bands_.size(); ++band) {
-    lefts.push_back(load_square(s, a.part({band, 0}, block_rows, step), DownFirst));
+  check_factors(a, b, at);
+  const int step = step_of(a.dtype());
+  if (team_ != TileTeam::Plane || a.format().columns != step) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "only a plane's sum loads fragments, and from tiles of {} columns; take parts of "
+                 "the tiles, or give them to expand_multiply",
+                 step);
   }
-  for (int pair = 0; pair < columns_ / (2 * block_columns); ++pair) {
-    const Number rights = load_square(s, b.part({pair, 0}, 2 * block_columns, step), AlongFirst);
-    for (std::size_t band = 0; band < bands_.size(); ++band) {
-      for (const int half : {0, 1}) {
-        const int block = (2 * pair) + half;
-        const Number sum =
-            detail::tiles::add_step(s, lefts[band], half_of(rights, half), bands_[band][block]);
-        bands_[band][block] = sum;
-      }
+  const detail::Attribution attribution(s.builder(), at);
+  std::vector<Number> fragments;
+  fragments.reserve((rows_ + columns_) / block_rows);
+  for (int band = 0; band < rows_ / block_rows; ++band) {
+    fragments.push_back(load_square(s, a.part({band, 0}, block_rows, step), DownFirst));
+  }
+  for (int pair = 0; pair < columns_ / block_rows; ++pair) {
+    fragments.push_back(load_square(s, b.part({pair, 0}, block_rows, step), AlongFirst));
+  }
+  return fragments;
+}
+
+void TileSum::expand_multiply(Scope& s, const std::vector<Number>& fragments, Location at) const {
+  if (team_ != TileTeam::Plane || std::ssize(fragments) != (rows_ + columns_) / block_rows) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "this sum of {}x{} cannot multiply these {} fragments; give it what its own "
+                 "expand_load gave",
+                 rows_, columns_, fragments.size());
+  }
+  const detail::Attribution attribution(s.builder(), at);
+  for (int block = 0; block < columns_ / block_columns; ++block) {
+    const Number right = half_of(fragments[bands_.size() + (block / 2)], block % 2);
+    for (std::size_t turn = 0; turn < bands_.size(); ++turn) {
+      // To and fro, so that each mma shares a factor with the last, which is then not read again.
+      const std::size_t band = block % 2 == 0 ? turn : bands_.size() - 1 - turn;
+      const Number sum = detail::tiles::add_step(s, fragments[band], right, bands_[band][block]);
+      bands_[band][block] = sum;
     }
   }
 }
@@ -169,79 +191,6 @@ void TileSum::expand_add(Scope& s, const TileSum& other, Location at) const {
       const Number term = other.bands_[band][block];
       bands_[band][block] =
           own.dtype() == i32 ? Number(wrapping_add(own.as<Int>(), term.as<Int>())) : own + term;
-    }
-  }
-}
-
-Int TileSum::first_row(Scope& s, std::size_t band) const {
-  const int planes = band_rows(team_) / block_rows;
-  return (((s.unit_pos() >> 5) & (planes - 1)) * block_rows) + (band * band_rows(team_));
-}
-
-void TileSum::visit_block(Scope& s, std::size_t band, int block,
-                          const PairFunction<void>& visit) const {
-  const Number sums = bands_[band][block];
-  const Int column = ((s.unit_pos() & 3) * 2) + (block * block_columns);
-  for (const int half : {0, 1}) {
-    const Number pair = half_of(sums, half);
-    const Int row = first_row(s, band) + ((s.unit_pos() & 31) >> 2) + (8 * half);
-    visit(pair, row, column);
-  }
-}
-
-void TileSum::expand_for_each(Scope& s, const PairFunction<void>& visit, Location at) const {
-  const detail::Attribution attribution(s.builder(), at);
-  for (std::size_t band = 0; band < bands_.size(); ++band) {
-    for (int block = 0; block < columns_ / block_columns; ++block) {
-      visit_block(s, band, block, [&](const Number& pair, const Int& row, const Int& column) {
-        const detail::Attribution users_own(s.builder(), {});
-        visit(pair, row, column);
-      });
-    }
-  }
-}
-
-void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
-                           const PairFunction<Number>& finish, Location at) const {
-  const TileFormat& format = to.format();
-  const bool by_pairs = to.vector_size() == 2;
-  const int width = by_pairs ? block_columns : 2 * block_columns;
-  if (format.order != MatrixOrder::RowMajor || format.rows != rows_ || first_column < 0 ||
-      first_column > columns_ - format.columns || first_column % block_columns != 0 ||
-      format.columns % width != 0) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
-                 "row-major, and take all the rows, and a multiple of {} of the columns from a "
-                 "multiple of 8",
-                 rows_, columns_, first_column, format.rows, format.columns, width);
-  }
-  if (!by_pairs && (size_of(to.dtype()) != 2 || to.vector_size() != 8)) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "cannot store a sum in vectors of {} {}; give the array 2 lanes, or 8 of 16 bits",
-                 to.vector_size(), name_of(to.dtype()));
-  }
-  const detail::Attribution attribution(s.builder(), at);
-  std::vector<Number> pairs;
-  const auto keep = [&](const Number& pair, const Int& row, const Int& column) {
-    const Number finished = [&] {
-      const detail::Attribution users_own(s.builder(), {});
-      return finish ? finish(pair, row, column) : pair;
-    }();
-    if (by_pairs) {
-      to[{row, column - first_column}] = cast(finished, to.dtype());
-    } else {
-      pairs.push_back(cast(finished, to.dtype()));
-    }
-  };
-  for (std::size_t band = 0; band < bands_.size(); ++band) {
-    for (int column = 0; column < format.columns; column += block_columns) {
-      visit_block(s, band, (first_column + column) / block_columns, keep);
-      if (pairs.size() == 4) {
-        const Int row = first_row(s, band) + (s.unit_pos() & 15);
-        store_matrices(to[{row, ((s.unit_pos() & 16) >> 1) + (column - block_columns)}],
-                       join(pairs));
-        pairs.clear();
-      }
     }
   }
 }

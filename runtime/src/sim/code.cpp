@@ -54,6 +54,7 @@ private:
     case Op::Tile:
     case Op::TensorMap:
     case Op::AllowNext:
+    case Op::Residency:
     case Op::Yield: break;
     case Op::Local: add(Action::Declare, id); break;
     case Op::Var:

@@ -134,6 +134,10 @@ public:
   /// in `scope` that meet it through atomics.
   void fence(MemoryScope scope = MemoryScope::Device, Location at = Location::current()) const;
 
+  /// Gives each unit all the registers that leave room for `cubes` cubes on a multiprocessor, and
+  /// no more. Otherwise the assembler chooses. It holds for the whole kernel, wherever it stands.
+  void set_residency(int cubes, Location at = Location::current()) const;
+
   /// Has each unit print one line, with a value for each `{}`. A GPU's lines come at the next wait.
   template <Expression... T> void print(const detail::PrintFormat& format, T&&... values) const {
     builder_.append(ir::Op::Print, {std::forward<T>(values).expand_read(format.at)...},

@@ -69,7 +69,7 @@ enum class Op : std::uint8_t {
   Wgmma, WgmmaFence, WgmmaCommit, WgmmaWait, RegisterBudget, NamedBarrier, NamedArrive,
   AwaitPrevious, AllowNext,
 
-  Print, Assert, Ptx, PurePtx,
+  Residency, Print, Assert, Ptx, PurePtx,
   If, For, While, Guard, Break, Continue, Return, Yield,
 };
 // clang-format on

@@ -20,10 +20,15 @@ struct StageMemoryConfig {
   MatrixOrder order = MatrixOrder::RowMajor;
   Swizzle swizzle = Swizzle::Bytes128;
   int stages = 1;
+  /// Unused lines after each panel, which move the next one to other banks. Only `StridedTiling`
+  /// takes any, and with a swizzle, only a multiple of 8.
+  int padding = 0;
 
   /// Of the whole ring.
   [[nodiscard]] std::int64_t bytes() const {
-    return std::int64_t{stages} * rows * columns * static_cast<std::int64_t>(size_of(dtype));
+    const std::int64_t length = order == MatrixOrder::RowMajor ? columns : rows;
+    return stages * ((std::int64_t{rows} * columns) + (padding * length)) *
+           static_cast<std::int64_t>(size_of(dtype));
   }
 };
 

@@ -31,6 +31,15 @@ public:
   void expand_multiply(Scope& s, const StridedTile& a, const StridedTile& b,
                        Operand<Kind::Bool> adds = true, Location at = Location::current()) const;
 
+  /// A plane's multiply in two halves, so that it can load one step while it multiplies the last.
+  /// This gives the unit's fragments of two such tiles, whose k is 32 bytes.
+  [[nodiscard]] std::vector<Number> expand_load(Scope& s, const StridedTile& a,
+                                                const StridedTile& b,
+                                                Location at = Location::current()) const;
+  /// Adds the product of those fragments.
+  void expand_multiply(Scope& s, const std::vector<Number>& fragments,
+                       Location at = Location::current()) const;
+
   /// Waits for all but the team's newest `pending` multiplies. Their tiles are then free. Only with
   /// none of its own pending can the sum be read.
   void expand_wait(Scope& s, int pending = 0, Location at = Location::current()) const;
@@ -42,8 +51,13 @@ public:
   void expand_for_each(Scope& s, const PairFunction<void>& visit,
                        Location at = Location::current()) const;
 
+  /// The same for longer runs, which make wider stores: the units `finish` their pairs, trade them,
+  /// and `visit` runs of 2, 4 or 8 `lanes`. Four such runs must divide the columns.
+  void expand_for_each(Scope& s, int lanes, const PairFunction<Number>& finish,
+                       const PairFunction<void>& visit, Location at = Location::current()) const;
+
   /// Fills a row-major tile with as many of the columns from `first_column` as it has, cast to its
-  /// dtype after `finish`. Its vectors have 2 lanes, or with `Feature::Tma`, 8 of 16 bits.
+  /// dtype after `finish`. Its vectors have 2, 4 or 8 lanes.
   void expand_store(Scope& s, const StridedTile& to, int first_column = 0,
                     const PairFunction<Number>& finish = {},
                     Location at = Location::current()) const;
@@ -51,9 +65,12 @@ public:
 private:
   /// The first of the 16 rows of a band that the unit's plane holds.
   [[nodiscard]] Int first_row(Scope& s, std::size_t band) const;
-  /// Calls `visit` for the unit's two pairs among the 8 columns of a block, the upper first.
-  void visit_block(Scope& s, std::size_t band, int block, const PairFunction<void>& visit) const;
-  void multiply_in_plane(Scope& s, const StridedTile& a, const StridedTile& b) const;
+  /// The unit's two pairs among the 8 columns of each of some blocks, the upper first.
+  [[nodiscard]] std::vector<Number> finished_pairs(Scope& s, std::size_t band, int left, int width,
+                                                   const PairFunction<Number>& finish) const;
+  void visit_runs(Scope& s, int left, int width, int lanes, const PairFunction<Number>& finish,
+                  const PairFunction<void>& visit) const;
+  void check_factors(const StridedTile& a, const StridedTile& b, Location at) const;
 
   TileTeam team_;
   int rows_;

@@ -1,0 +1,156 @@
+// How a TileSum's values leave it. Four neighbouring units hold one row of a block, a pair each.
+#include "ir/src/expansion.hpp"
+#include "ir/src/fail.hpp"
+#include "kernels/src/tiles/tile_rules.hpp"
+
+#include <kiln/frontend/casts.hpp>
+#include <kiln/frontend/fragments.hpp>
+#include <kiln/frontend/math.hpp>
+#include <kiln/frontend/plane.hpp>
+#include <kiln/frontend/vectors.hpp>
+
+namespace kiln {
+namespace detail::tiles {
+namespace {
+
+constexpr int units_in_row = 4;
+
+bool is_run_length(int lanes) { return lanes == 2 || lanes == 4 || lanes == block_columns; }
+
+/// Neighbours in a row trade runs, so that the i-th of each `runs.size()` units ends with the i-th
+/// run of them all.
+Number gather(Scope& s, const std::vector<Number>& runs, int distance = 1) {
+  if (runs.size() == 1) {
+    return runs.front();
+  }
+  const Bool is_second = (s.unit_pos() & distance) != 0;
+  std::vector<Number> longer;
+  for (std::size_t i = 0; i < runs.size(); i += 2) {
+    const Number traded = plane_shuffle_xor(select(is_second, runs[i], runs[i + 1]), distance);
+    longer.push_back(select(is_second, join({traded, runs[i + 1]}), join({runs[i], traded})));
+  }
+  return gather(s, longer, 2 * distance);
+}
+
+/// What a user's function appends keeps its own lines.
+template <class Result>
+Result call_users(Scope& s, const TileSum::PairFunction<Result>& function, const Number& values,
+                  const Int& row, const Int& column) {
+  const Attribution users_own(s.builder(), {});
+  return function(values, row, column);
+}
+
+} // namespace
+} // namespace detail::tiles
+
+using detail::tiles::band_rows;
+using detail::tiles::block_columns;
+using detail::tiles::block_rows;
+using detail::tiles::call_users;
+using detail::tiles::is_run_length;
+using detail::tiles::units_in_row;
+
+Int TileSum::first_row(Scope& s, std::size_t band) const {
+  const int planes = band_rows(team_) / block_rows;
+  return (((s.unit_pos() >> 5) & (planes - 1)) * block_rows) + (band * band_rows(team_));
+}
+
+std::vector<Number> TileSum::finished_pairs(Scope& s, std::size_t band, int left, int width,
+                                            const PairFunction<Number>& finish) const {
+  std::vector<Number> pairs;
+  for (int start = left; start < left + width; start += block_columns) {
+    const Number sums = bands_[band][start / block_columns];
+    const Int column = ((s.unit_pos() & 3) * 2) + start;
+    for (const int half : {0, 1}) {
+      const Number pair = lane_slice(sums, 2 * half, (2 * half) + 2);
+      const Int row = first_row(s, band) + ((s.unit_pos() & 31) >> 2) + (8 * half);
+      pairs.push_back(finish ? call_users(s, finish, pair, row, column) : pair);
+    }
+  }
+  return pairs;
+}
+
+void TileSum::visit_runs(Scope& s, int left, int width, int lanes,
+                         const PairFunction<Number>& finish,
+                         const PairFunction<void>& visit) const {
+  const int blocks = lanes / 2;
+  const Int seat = s.unit_pos() & 3;
+  const Int offset = ((seat & (blocks - 1)) * block_columns) + ((seat & -blocks) * 2);
+  for (std::size_t band = 0; band < bands_.size(); ++band) {
+    for (int start = left; start < left + width; start += blocks * block_columns) {
+      const std::vector<Number> pairs =
+          finished_pairs(s, band, start, blocks * block_columns, finish);
+      for (const int half : {0, 1}) {
+        std::vector<Number> in_row;
+        for (std::size_t i = half; i < pairs.size(); i += 2) {
+          in_row.push_back(pairs[i]);
+        }
+        const Number run = detail::tiles::gather(s, in_row);
+        const Int row = first_row(s, band) + ((s.unit_pos() & 31) >> 2) + (8 * half);
+        visit(run, row, offset + start);
+      }
+    }
+  }
+}
+
+void TileSum::expand_for_each(Scope& s, const PairFunction<void>& visit, Location at) const {
+  expand_for_each(s, 2, {}, visit, at);
+}
+
+void TileSum::expand_for_each(Scope& s, int lanes, const PairFunction<Number>& finish,
+                              const PairFunction<void>& visit, Location at) const {
+  if (!is_run_length(lanes) || columns_ % (units_in_row * lanes) != 0) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "cannot visit a sum of {}x{} in runs of {}; give them 2, 4 or 8 lanes, so that "
+                 "four runs divide the columns",
+                 rows_, columns_, lanes);
+  }
+  const detail::Attribution attribution(s.builder(), at);
+  visit_runs(s, 0, columns_, lanes, finish,
+             [&](const Number& run, const Int& row, const Int& column) {
+               call_users(s, visit, run, row, column);
+             });
+}
+
+void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
+                           const PairFunction<Number>& finish, Location at) const {
+  const TileFormat& format = to.format();
+  const int lanes = to.vector_size();
+  if (!is_run_length(lanes)) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "cannot store a sum in vectors of {} {}; give the array 2, 4 or 8 lanes", lanes,
+                 name_of(to.dtype()));
+  }
+  const bool has_matrix_stores =
+      lanes == block_columns && size_of(to.dtype()) == 2 && s.target().has(Feature::Tma);
+  const int width = has_matrix_stores ? 2 * block_columns : units_in_row * lanes;
+  if (format.order != MatrixOrder::RowMajor || format.rows != rows_ || first_column < 0 ||
+      first_column > columns_ - format.columns || first_column % block_columns != 0 ||
+      format.columns % width != 0) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
+                 "row-major, and take all the rows, and a multiple of {} of the columns from a "
+                 "multiple of 8",
+                 rows_, columns_, first_column, format.rows, format.columns, width);
+  }
+  const auto narrowed = [&](const Number& pair, const Int& row, const Int& column) {
+    const Number finished = finish ? finish(pair, row, column) : pair;
+    return cast(finished, to.dtype(), at);
+  };
+  const detail::Attribution attribution(s.builder(), at);
+  if (!has_matrix_stores) {
+    return visit_runs(s, first_column, format.columns, lanes, narrowed,
+                      [&](const Number& run, const Int& row, const Int& column) {
+                        to[{row, column - first_column}] = run;
+                      });
+  }
+  for (std::size_t band = 0; band < bands_.size(); ++band) {
+    for (int left = 0; left < format.columns; left += width) {
+      const Number square = join(finished_pairs(s, band, first_column + left, width, narrowed));
+      const Int row = first_row(s, band) + (s.unit_pos() & 15);
+      store_matrices(to[{row, ((s.unit_pos() & 16) >> 1) + left}], square);
+    }
+  }
+}
+
+} // namespace kiln
