@@ -105,6 +105,8 @@ TEST_CASE("a residency that the GPU lacks, or a second one, is refused") {
   refusal([](K k) { k.s.set_residency(0); }).advises("'cubes' must be from 1 to 16, not 0");
   refusal([](K k) { k.s.set_residency(3); }).with_units(1024)
       .advises("'cubes' must be from 1 to 2, not 3");
+  refusal([](K k) { k.s.set_residency(10); }).with_units(200)
+      .advises("'cubes' must be from 1 to 9, not 10");
   refusal([](K k) { k.s.set_residency(2); k.s.set_residency(3); })
       .says("this sets a residency of 3, and the kernel has one of 2 already");
   in_warpgroup([](K k) { k.s.set_residency(2); split_roles(k.s, {{1, 64, [](const Int&) {}}}); })
@@ -181,10 +183,14 @@ TEST_CASE("a sum that does not suit its team or its tiles is refused") {
       .says("a sum of 16x16 takes tiles of 16xK and 16xK");
   refusal([&](K k) { sum(k).expand_add(k.s, TileSum(k.s, Plane, f32, 16, 32)); })
       .says("cannot add a sum of 16x32 to one of 16x16");
-  refusal([&](K k) { return sum(k).expand_load(k.s, tile_of(k, 16, 32), tile_of(k, 16, 32)); })
+  refusal([&](K k) { return sum(k).expand_load_factors(k.s, tile_of(k, 16, 32), tile_of(k, 16, 32)); })
       .says("only a plane's sum loads fragments, and from tiles of 16 columns");
-  refusal([&](K k) { sum(k).expand_multiply(k.s, {}); })
-      .says("this sum of 16x16 cannot multiply these 0 fragments");
+  refusal([&](K k) { TileSum(k.s, Plane, f32, 16, 32).expand_multiply(k.s, TileSum(k.s, Plane, f32, 32, 16).expand_load_factors(k.s, tile_of(k, 32, 16), tile_of(k, 16, 16))); })
+      .says("this sum of 16x32 cannot multiply 2 and 1 fragments");
+  refusal([&](K k) { sum(k).expand_for_each(k.s, {}); }).says("`visit` is empty");
+  const auto first = [](const Number& pair, const Int&, const Int&) { return lane(pair, 0); };
+  refusal([&](K k) { sum(k).expand_for_each(k.s, 4, first, first); })
+      .says("`finish` gave a vector of 1 for a pair");
   refusal([&](K k) { sum(k).expand_for_each(k.s, 8, {}, {}); })
       .says("cannot visit a sum of 16x16 in runs of 8");
   refusal([&](K k) { sum(k).expand_store(k.s, tile_of(k, 16, 16), 8); })

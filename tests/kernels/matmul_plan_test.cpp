@@ -50,40 +50,83 @@ TEST_CASE_FIXTURE(OnDry, "a forced matmul plan that does not fit is refused with
   refused("thin takes only m and splits", f16, "thin,n=64");
 }
 
+TEST_CASE_FIXTURE(OnDry, "the knobs that a matmul's strategy leaves out suit those that it has") {
+  const auto plan = [&](StorageType dtype, const std::string& strategy) {
+    const Tensor x = stream.empty(dtype, {4096, 4096});
+    return ops::find_operation("matmul").plan(device, std::vector{x, x}, {.strategy = strategy});
+  };
+  CHECK(plan(f16, "mma").starts_with("mma,m=128,n=256,"));
+  CHECK(plan(f16, "mma,stages=5").starts_with("mma,m=128,n=128,"));
+  CHECK(plan(f16, "mma,stages=8").starts_with("mma,m=128,n=64,"));
+  CHECK(plan(e4m3, "mma,n=128").starts_with("mma,m=64,n=128,"));
+}
+
+TEST_CASE("a matmul takes no more scratch memory than the manual says") {
+  const auto run_with = [](std::size_t scratch, std::int64_t side, std::int64_t k) {
+    const Stream stream = Device::open("dry").stream();
+    const Tensor a = stream.empty(bf16, {side, k});
+    const Tensor out = stream.empty(bf16, {side, side});
+    stream.device().set_memory_limit(stream.device().bytes_in_use() + scratch);
+    ops::matmul(stream, a, a.transpose(), out);
+  };
+  const std::size_t for_splits = Device::open("dry").target().multiprocessors * (256UL << 10);
+  CHECK_NOTHROW(run_with(0, 4096, 4096));
+  CHECK_NOTHROW(run_with(for_splits, 256, 65536));
+  CHECK_NOTHROW(run_with(2UL * 4096 * 4096 * 2, 4096, 4093));
+  check_error(ErrorKind::OutOfMemory, "limit", [&] { run_with(0, 256, 65536); });
+}
+
 TEST_CASE("no default matmul plan spills, has a stack frame or draws a note from the assembler") {
   struct Call {
     std::string device;
     StorageType dtype;
     Dims mnk;
+    /// The axes of each operand, in the order in which they are stored.
+    std::string stored = "MK NK";
+    ops::Activation activation = ops::Activation::GeluTanh;
     bool tf32 = false;
   };
-  for (const Call& call : std::vector<Call>{{"dry", bf16, {4096, 4096, 4096}},
+  const Dims cube{4096, 4096, 4096};
+  constexpr auto plain = ops::Activation::None;
+  for (const Call& call : std::vector<Call>{{"dry", bf16, cube},
+                                            {"dry", bf16, cube, "KM KN", plain},
                                             {"dry", bf16, {1024, 1024, 1024}},
                                             {"dry", bf16, {16, 14336, 4096}},
                                             {"dry", bf16, {256, 256, 65536}},
                                             {"dry", bf16, {4097, 4095, 4093}},
                                             {"dry", e4m3, {8192, 8192, 8192}},
-                                            {"dry", f32, {4096, 4096, 4096}, true},
-                                            {"dry", f32, {4096, 4096, 4096}},
+                                            {"dry", i8, cube, "MK NK", plain},
+                                            {"dry", f32, cube, "MK NK", plain, true},
+                                            {"dry", f32, cube},
+                                            {"dry", f32, cube, "MK KN", plain},
                                             {"dry", f64, {4, 4096, 4096}},
-                                            {"dry:sm_89", f64, {4096, 4096, 4096}},
-                                            {"dry:sm_89", bf16, {4096, 4096, 4096}},
-                                            {"dry:sm_89", e4m3, {4096, 4096, 4096}},
-                                            {"dry:sm_80", bf16, {4096, 4096, 4096}},
-                                            {"dry:sm_75", f16, {4096, 4096, 4096}}}) {
+                                            {"dry:sm_89", f64, cube},
+                                            {"dry:sm_89", e4m3, cube},
+                                            {"dry:sm_89", i8, cube, "MK NK", plain},
+                                            {"dry:sm_89", bf16, cube, "MK KN"},
+                                            {"dry:sm_86", f16, cube, "MK KN", plain},
+                                            {"dry:sm_80", bf16, cube},
+                                            {"dry:sm_80", bf16, cube, "KM NK", plain},
+                                            {"dry:sm_75", f16, cube}}) {
     const Stream stream = Device::open(call.device).stream();
+    const auto factor = [&](std::int64_t rows, bool lies_along_k) {
+      return lies_along_k ? stream.empty(call.dtype, {rows, call.mnk[2]})
+                          : stream.empty(call.dtype, {call.mnk[2], rows}).transpose();
+    };
+    ops::MatmulOptions options{.activation = call.activation, .tf32 = call.tf32};
+    if (call.activation != plain) {
+      options.bias = stream.empty(bf16, {call.mnk[1]});
+    }
     const std::size_t earlier = stream.device().kernels().size();
-    const Tensor b = stream.empty(call.dtype, {call.mnk[1], call.mnk[2]}).transpose();
-    static_cast<void>(ops::matmul(stream, stream.empty(call.dtype, {call.mnk[0], call.mnk[2]}), b,
-                                  {.bias = stream.empty(bf16, {call.mnk[1]}),
-                                   .activation = ops::Activation::GeluTanh,
-                                   .tf32 = call.tf32}));
+    static_cast<void>(ops::matmul(stream, factor(call.mnk[0], call.stored.starts_with("MK")),
+                                  factor(call.mnk[1], call.stored.ends_with("NK")).transpose(),
+                                  options));
     const std::vector<CompiledKernel> kernels = stream.device().kernels();
     CHECK(kernels.size() > earlier);
     for (const CompiledKernel& kernel : std::span(kernels).subspan(earlier)) {
       const testing::Verdict verdict = testing::fits(kernel, {});
-      CHECK_MESSAGE(verdict, call.device, ", ", name(call.dtype), " ", to_string(call.mnk), ": ",
-                    verdict.failure);
+      CHECK_MESSAGE(verdict, call.device, ", ", name(call.dtype), " ", to_string(call.mnk), ", ",
+                    call.stored, ": ", verdict.failure);
     }
   }
 }

@@ -143,10 +143,15 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the mma routine multiplies random problems") {
   check_routine(has_all ? std::vector<StorageType>{bf16, f16, f32, e5m2, u8}
                         : std::vector<StorageType>{f16},
                 {"mma", "mma,m=128,n=64", "mma,m=64,n=128,stages=2"});
+  if (has_all) {
+    check_one(f16, "mma,m=128,n=256,stages=2");
+    check_one(u8, "mma,m=256,n=64,stages=2");
+  }
 }
 
 TEST_CASE_FIXTURE(RandomMatmuls, "the fma routine multiplies random problems") {
   check_routine({f32, f64, f16, f32, i8, e4m3}, {"fma", "fma,m=128,n=64,stages=2"});
+  check_one(f32, "fma,m=128,n=128");
 }
 
 TEST_CASE_FIXTURE(RandomMatmuls, "the thin routine multiplies random problems") {

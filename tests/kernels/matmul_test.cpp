@@ -156,6 +156,7 @@ TEST_CASE_FIXTURE(Multiplying, "small products of fp8 behind a large one stay wi
 TEST_CASE_FIXTURE(Multiplying, "a cube that takes several tiles starts each afresh") {
   Target small = device.target();
   small.multiprocessors = 2;
+  small.max_cubes.x = 4;
   if (lacks(Feature::Warpgroups)) {
     return;
   }
@@ -164,7 +165,8 @@ TEST_CASE_FIXTURE(Multiplying, "a cube that takes several tiles starts each afre
   const Matrix a = Matrix::random(is_gpu() ? 4500 : 300, 72, f16);
   const Matrix b = Matrix::random(is_gpu() ? 328 : 72, 72, f16);
   const Values sums = product(a, b).values;
-  for (const char* strategy : {"wgmma,m=128,n=64,cluster=2", "wgmma,m=64,n=64,stages=3"}) {
+  for (const char* strategy :
+       {"wgmma,m=128,n=64,cluster=2", "wgmma,m=64,n=64,stages=3", "mma", "fma", "thin"}) {
     few.check(ops::matmul(few.stream, few.upload(a.values, f16).reshape({a.rows, 72}),
                           few.upload(b.values, f16).reshape({b.rows, 72}).transpose(),
                           {.bias = few.upload(iota(b.rows), f16), .strategy = strategy}),

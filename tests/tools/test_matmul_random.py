@@ -4,6 +4,7 @@ It takes a few small ones on the simulator. With KILN_DEVICE=cuda it takes 200 f
 needs PyTorch to hold their memory.
 """
 
+import importlib.util
 import os
 import sys
 import unittest
@@ -71,7 +72,11 @@ ROUTINES = {
         ["", ",m=64,n=64,stages=2", ",m=128,n=192", ",m=128,n=128,cluster=2", ",m=256,n=64"],
         [",m=128,n=256,cluster=2", ",m=256,n=128"],
     ),
-    "mma": (ON_TENSOR_CORES, ["", ",m=64,n=128,stages=2"], [",m=128,n=256", ",m=128,n=128"]),
+    "mma": (
+        ON_TENSOR_CORES,
+        ["", ",m=64,n=128,stages=2"],
+        [",m=128,n=256", ",m=128,n=128", ",m=256,n=128", ",m=64,n=256"],
+    ),
     "fma": (WITHOUT, ["", ",m=128,n=64,stages=3"], [",m=128,n=128", ",m=64,n=128"]),
     "thin": (WITHOUT, ["", ",m=1"], [",m=4"]),
 }
@@ -131,6 +136,7 @@ def error_share(dtype, sums, k, is_on_tensor_cores):
     return 0 if sums == I32 else (k + 4) * 2.0**-sums.fraction_bits + cut
 
 
+@unittest.skipIf(IS_GPU and not importlib.util.find_spec("torch"), "on a GPU, it needs PyTorch")
 class RandomMatmuls(unittest.TestCase):
     def setUp(self):
         self.stream = kiln.Stream(kiln.Device(DEVICE))
@@ -142,11 +148,9 @@ class RandomMatmuls(unittest.TestCase):
         strategy = f"{routine}{tile},splits={splits}"
         batches = [(), (), (), (3,), (2, 2)][random.integers(5)]
         most = (3000 if random.integers(8) == 0 and not batches else 500) if IS_GPU else 50
-        m, n, k = (
-            extent(random, most),
-            extent(random, most),
-            extent(random, 2 * most) + 64 * (splits - 1),
-        )
+        longest_step = (512 if routine == "thin" else 128) // np.dtype(first.held).itemsize
+        m, n = extent(random, most), extent(random, most)
+        k = extent(random, 2 * most) + longest_step * (splits - 1)
         sums = {F64: F64, I8: I32, U8: I32}.get(first, F32)
 
         a = Operand(random, first, (*batches, m, k))

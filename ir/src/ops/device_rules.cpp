@@ -57,8 +57,8 @@ Type cluster_wide(const Function& function, const Instruction& instruction) {
 Type residency(const Function& function, const Instruction& instruction) {
   constexpr std::int64_t most_on_every_gpu = 16;
   const FunctionHeader& header = function.header;
-  const std::int64_t room = header.target.max_units_per_multiprocessor /
-                            std::max<std::int64_t>(header.cube_dim.count(), 1);
+  const std::int64_t planes = std::max<std::int64_t>((header.cube_dim.count() + 31) / 32, 1);
+  const std::int64_t room = header.target.max_units_per_multiprocessor / 32 / planes;
   require_attribute(function, instruction, 0, 1, std::min(room, most_on_every_gpu));
   return nothing;
 }

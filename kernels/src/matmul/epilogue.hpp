@@ -24,7 +24,8 @@ struct EpilogueInput {
   Spread spread;
 };
 
-/// A kernel's parameter. Its tensors have the output's shape, and vectors of 1 or 2 lanes.
+/// A kernel's parameter. Its tensors have the output's shape. Their vectors have 1 or 2 lanes, and
+/// the output's up to 8.
 struct Epilogue {
   Out<Number> out;
   /// Each takes the next of the scalars or of the tensors.

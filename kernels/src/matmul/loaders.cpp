@@ -23,6 +23,13 @@ struct Source {
   Matrix matrix;
 };
 
+/// Only what lies beyond k must be zeros. The other edge's sums are never stored, and a test of it
+/// would hold a register for each line.
+Source source_of(Scope& s, const StoredFactor& factor, const Work& work) {
+  const Endless endless = factor.order == MatrixOrder::RowMajor ? Endless::Down : Endless::Across;
+  return {s, factor.tensor, Matrix(factor.tensor, work.batch, endless)};
+}
+
 /// Each unit takes one vector of a line at a time.
 void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const StridedTile& stage,
                 Chores& chores) {
@@ -109,7 +116,7 @@ void fill_turned(const Source& from, const Int& top, const Int& k, const Strided
 
 UnitLoader unit_loader(Scope& s, const StoredFactor& factor, StorageType dtype) {
   const auto begin = [&s, factor](const Work& work, const Int& first_row) -> UnitLoader::Fill {
-    const Source from{s, factor.tensor, Matrix(factor.tensor, work.batch)};
+    const Source from = source_of(s, factor, work);
     return [=](const Int& k, const StridedTile& stage, Chores& chores) {
       fill_lines(from, in_order(factor.order, first_row, k), stage, chores);
     };
@@ -122,7 +129,7 @@ UnitLoader column_loader(Scope& s, const StoredFactor& factor, StorageType dtype
     return unit_loader(s, factor, dtype);
   }
   const auto begin = [&s, factor](const Work& work, const Int& first_row) -> UnitLoader::Fill {
-    const Source from{s, factor.tensor, Matrix(factor.tensor, work.batch)};
+    const Source from = source_of(s, factor, work);
     return [=](const Int& k, const StridedTile& stage, Chores& chores) {
       fill_turned(from, first_row, k, stage, chores);
     };

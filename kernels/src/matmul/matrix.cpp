@@ -6,7 +6,11 @@
 namespace kiln::detail::matmul {
 
 Bool Matrix::contains(const Int& row, const Int& column) const {
-  return (row < tensor_.shape(-2)) & (column < tensor_.shape(-1));
+  switch (endless_) {
+  case Endless::Down: return column < tensor_.shape(-1);
+  case Endless::Across: return row < tensor_.shape(-2);
+  default: return (row < tensor_.shape(-2)) & (column < tensor_.shape(-1));
+  }
 }
 
 Int Matrix::at(const Int& row, const Int& column) const {

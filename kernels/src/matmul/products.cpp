@@ -15,11 +15,11 @@ constexpr int plane_slices = line_bytes(stage_swizzle) / 32;
 
 constexpr int fragment_rows = 16;
 
-/// The registers in which a slice of both factors waits for its products. Copies name the same
+/// The registers in which a slice of a factor waits for its products. Copies name the same
 /// ones.
 class WaitingSlice {
 public:
-  void add_places(Scope& s, int count, StorageType dtype, int lanes) {
+  WaitingSlice(Scope& s, int count, StorageType dtype, int lanes) {
     for (int i = 0; i < count; ++i) {
       places_.push_back(s.local(dtype, 1, {.vector_size = lanes, .name = "slice"}));
     }
@@ -109,14 +109,14 @@ CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype,
   // The tensor cores keep too few bits of a sum of fp8 to add up the steps.
   const bool has_parts = is_fp8(a_dtype);
   const TileSum part = has_parts ? new_sum() : sum;
-  WaitingSlice waiting;
-  waiting.add_places(s, rows / fragment_rows, a_dtype, lanes_in_piece(a_dtype));
-  waiting.add_places(s, columns / fragment_rows, b_dtype, lanes_in_piece(b_dtype));
+  const WaitingSlice left(s, rows / fragment_rows, a_dtype, lanes_in_piece(a_dtype));
+  const WaitingSlice right(s, columns / fragment_rows, b_dtype, lanes_in_piece(b_dtype));
 
   const auto clear = [=, &s] {
     sum.expand_clear(s);
     part.expand_clear(s);
-    waiting.clear();
+    left.clear();
+    right.clear();
   };
   const auto end_part = [=, &s] {
     if (has_parts) {
@@ -131,17 +131,17 @@ CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype,
       return copies.size() * std::min(slice, plane_slices - 1) / (plane_slices - 1);
     };
     for (int slice = 0; slice < plane_slices; ++slice) {
-      const std::vector<Number> next = sum.expand_load(s, a.part({down, slice}, rows, depth),
-                                                       b.part({across, slice}, columns, depth));
+      const TileFragments next = sum.expand_load_factors(s, a.part({down, slice}, rows, depth),
+                                                         b.part({across, slice}, columns, depth));
       run_chores(copies.first(started_before(slice + 1)).subspan(started_before(slice)));
-      part.expand_multiply(s, waiting.exchange(next));
+      part.expand_multiply(s, {left.exchange(next.a), right.exchange(next.b)});
       if (slice == 0) {
         end_part();
       }
     }
   };
   const auto flush = [=, &s] {
-    part.expand_multiply(s, waiting.get());
+    part.expand_multiply(s, {left.get(), right.get()});
     end_part();
   };
   const auto write = [=, &s](const TileEpilogue& epilogue) {
@@ -168,19 +168,19 @@ CubeProduct unit_product(Scope& s, const Tiling& tiling, StorageType sums) {
   const Share columns{(unit >> 1) & (across - 1), across, tiling.n / across, lanes};
   const Local<Number> sum =
       s.local(sums, rows.count, {.vector_size = columns.count, .name = "sum"});
-  WaitingSlice waiting;
-  waiting.add_places(s, 1, sums, rows.count);
-  waiting.add_places(s, 1, sums, columns.count);
+  const WaitingSlice left(s, 1, sums, rows.count);
+  const WaitingSlice right(s, 1, sums, columns.count);
 
   const auto clear = [=] {
     for (int i = 0; i < rows.count; ++i) {
       sum[i] = 0;
     }
-    waiting.clear();
+    left.clear();
+    right.clear();
   };
-  const auto add_slice = [=](const std::vector<Number>& slice) {
+  const auto add_slice = [=](const Number& of_a, const Number& of_b) {
     for (int i = 0; i < rows.count; ++i) {
-      sum[i] = accumulated(sum[i], lane(slice[0], i) * slice[1]);
+      sum[i] = accumulated(sum[i], lane(of_a, i) * of_b);
     }
   };
   const auto add = [=, &s](const StridedTile& a, const StridedTile& b,
@@ -188,10 +188,11 @@ CubeProduct unit_product(Scope& s, const Tiling& tiling, StorageType sums) {
     run_chores(copies);
     // With no loop left, the assembler would move the loads for a later stage below the products.
     for (const Int k : s.range(tiling.k).unroll(4)) {
-      add_slice(waiting.exchange({rows.read(a, k), columns.read(b, k)}));
+      const Number of_a = left.exchange({rows.read(a, k)}).front();
+      add_slice(of_a, right.exchange({columns.read(b, k)}).front());
     }
   };
-  const auto flush = [=] { add_slice(waiting.get()); };
+  const auto flush = [=] { add_slice(left.get().front(), right.get().front()); };
   const auto write = [=](const TileEpilogue& epilogue) {
     for (int i = 0; i < rows.count; ++i) {
       for (int first = 0; first < columns.count; first += epilogue.run_length()) {

@@ -7,6 +7,23 @@ namespace {
 /// In tiles of clusters. With 2,048 rows, a wave of an H100's largest tiles is about square.
 int band_height(const Tiling& tiling) { return 16 / tiling.cluster; }
 
+Work work_at(Scope& s, const Schedule& schedule, const Tiling& tiling, const Int& i) {
+  const Int slab = i / schedule.tiles;
+  const Int tile = i - (slab * schedule.tiles.get());
+  const Int band_top = tile / schedule.band_tiles * band_height(tiling);
+  const Int height = min(schedule.down - band_top, band_height(tiling));
+  const Int in_band = tile - (band_top * schedule.across);
+  const Int row =
+      ((band_top + (in_band % height)) * tiling.cluster) + (s.cube_pos(Axis::X) % tiling.cluster);
+  const Int first_step = slab / schedule.batches * schedule.steps_per_split;
+  return {.batch = slab % schedule.batches,
+          .slab = slab,
+          .top = row * tiling.m,
+          .left = in_band / height * tiling.n,
+          .first_k = first_step * tiling.k,
+          .steps = min(schedule.steps - first_step, schedule.steps_per_split)};
+}
+
 } // namespace
 
 std::int64_t tile_count(const Extents& extents, const Tiling& tiling) {
@@ -33,22 +50,12 @@ Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling&
 void for_each_work(Scope& s, const Schedule& schedule, const Tiling& tiling,
                    const std::function<void(const Work&)>& visit) {
   const Int first = s.cube_pos(Axis::X) / tiling.cluster;
+  if (!tiling.cubes_stay) {
+    return visit(work_at(s, schedule, tiling, first));
+  }
   for (const Int i :
        s.range(first, schedule.count, s.cube_count(Axis::X) / tiling.cluster).unroll(1)) {
-    const Int slab = i / schedule.tiles;
-    const Int tile = i - (slab * schedule.tiles.get());
-    const Int band_top = tile / schedule.band_tiles * band_height(tiling);
-    const Int height = min(schedule.down - band_top, band_height(tiling));
-    const Int in_band = tile - (band_top * schedule.across);
-    const Int row =
-        ((band_top + (in_band % height)) * tiling.cluster) + (s.cube_pos(Axis::X) % tiling.cluster);
-    const Int first_step = slab / schedule.batches * schedule.steps_per_split;
-    visit({.batch = slab % schedule.batches,
-           .slab = slab,
-           .top = row * tiling.m,
-           .left = in_band / height * tiling.n,
-           .first_k = first_step * tiling.k,
-           .steps = min(schedule.steps - first_step, schedule.steps_per_split)});
+    visit(work_at(s, schedule, tiling, i));
   }
 }
 

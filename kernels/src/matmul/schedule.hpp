@@ -20,6 +20,9 @@ struct Tiling {
   int cluster = 1;
   /// Whether the result leaves through shared memory and TMA.
   bool stores_boxes = false;
+  /// Whether a cube may take several tiles. That costs registers, since the assembler then keeps
+  /// whatever the tiles have in common.
+  bool cubes_stay = true;
 };
 
 struct Extents {
@@ -63,7 +66,7 @@ std::int64_t tile_count(const Extents& extents, const Tiling& tiling);
 Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling& tiling,
                                            std::int64_t splits);
 
-/// The clusters take turns at the tiles, so any number of them will do.
+/// Clusters that stay take turns at the tiles, so any number will do. Others take one each.
 void for_each_work(Scope& s, const Schedule& schedule, const Tiling& tiling,
                    const std::function<void(const Work&)>& visit);
 

@@ -14,6 +14,8 @@ namespace {
 constexpr int least_unit_steps = 8;
 /// A fourth gains nothing, and leaves the copies little of L1.
 constexpr int mma_stages = 3;
+/// Its loads wait in registers, not in stages.
+constexpr int fma_stages = 2;
 
 bool lies_along_k(const Tensor& factor) {
   return factor.shape()[-2] == 1 || (factor.shape()[-1] > 1 && std::abs(factor.strides()[-1]) <=
@@ -41,13 +43,17 @@ int square_tile(const Planning& planning) {
 /// A wider tile loads less for each product, but it has a multiprocessor to itself.
 int widest_tile(const Planning& planning, int m) {
   const Tiling wide{.m = m, .n = 256};
-  const Target& target = planning.target;
-  const std::int64_t cubes = target.multiprocessors;
-  const bool has_room = std::int64_t{mma_stages} * (m + wide.n) * line_bytes(stage_swizzle) <=
-                        target.max_shared_bytes;
+  const std::int64_t cubes = planning.target.multiprocessors;
+  const std::int64_t room =
+      planning.target.max_shared_bytes / line_bytes(stage_swizzle) /
+          std::max<std::int64_t>(planning.knobs.stages.value_or(mma_stages), 1) -
+      m;
   const bool adds_no_wave = 2 * divide_up(tile_count(planning.extents, wide), cubes) <=
                             divide_up(tile_count(planning.extents, {.m = m, .n = 128}), cubes);
-  return m <= 128 && has_room && adds_no_wave ? wide.n : 128;
+  if (m <= 128 && room >= wide.n && adds_no_wave) {
+    return wide.n;
+  }
+  return room >= 128 ? 128 : 64;
 }
 
 Plan plan_mma(const Planning& planning) {
@@ -68,9 +74,10 @@ Plan plan_mma(const Planning& planning) {
             .b = feed(problem.b, planning.extents.m)};
   // Gathering a factor element by element takes the registers that a large tile needs.
   const int side = std::min(plan.a.lanes, plan.b.lanes) == 1 ? 64 : square_tile(planning);
-  plan.tiling.m = planning.pick(planning.knobs.m, "m", side, {64, 128, 256});
-  // So do holding the next stage, where it cannot be copied asynchronously, and fp8's second sums.
+  // So do fp8's second sums, and holding the next stage where it cannot be copied asynchronously.
   const bool has_two_sums = is_fp8(problem.a.dtype());
+  const int height = has_two_sums && planning.knobs.n > 64 ? 64 : side;
+  plan.tiling.m = planning.pick(planning.knobs.m, "m", height, {64, 128, 256});
   const bool may_be_wide = planning.target.has(Feature::AsyncCopies) && !has_two_sums && side > 64;
   const int width = may_be_wide ? widest_tile(planning, plan.tiling.m) : 64;
   plan.tiling.n = planning.pick(planning.knobs.n, "n", width, {64, 128, 256});
@@ -93,7 +100,7 @@ Plan plan_fma(const Planning& planning) {
   planning.require(sums != f64 || plan.tiling.n == 64,
                    "the sums of that tile do not fit in registers");
   const int row_bytes = (plan.tiling.k + unit_product_padding) * static_cast<int>(size_of(sums));
-  planning.fit_stages(plan.tiling, row_bytes, 0, 2); // Its loads wait in registers, not in stages.
+  planning.fit_stages(plan.tiling, row_bytes, 0, fma_stages);
   return plan;
 }
 
@@ -118,14 +125,14 @@ Plan plan_thin(const Planning& planning) {
   return plan;
 }
 
-/// How many keep a multiprocessor busy: two planes for each of its four schedulers. The cubes of
-/// thin wait for each load, so they need more.
-std::int64_t resident_cubes(const Plan& plan) {
-  constexpr int busy_units = 256;
+/// How many keep a multiprocessor busy.
+std::int64_t busy_cubes(const Plan& plan) {
+  constexpr int busy_units = 256;    // Two planes for each of its four schedulers.
+  constexpr int busy_thin_cubes = 4; // They wait for each load, so they need more.
   switch (plan.routine) {
   case Routine::Mma: return busy_units / plane_product_units(plan.tiling);
   case Routine::Fma: return busy_units / unit_product_units(plan.tiling);
-  default: return 4;
+  default: return busy_thin_cubes;
   }
 }
 
@@ -135,8 +142,10 @@ Plan plan_by_units(const Planning& planning, Routine routine) {
   constexpr std::array planners{plan_mma, plan_fma, plan_thin};
   planning.require(planning.knobs.cluster.value_or(1) == 1, "only wgmma has clusters");
   Plan plan = planners.at(static_cast<std::size_t>(routine) - 1)(planning);
-  plan.splits = planning.splits_for(
-      plan.tiling, resident_cubes(plan) * planning.target.multiprocessors, least_unit_steps);
+  plan.splits = planning.splits_for(plan.tiling, busy_cubes(plan) * planning.target.multiprocessors,
+                                    least_unit_steps);
+  plan.tiling.cubes_stay =
+      tile_count(planning.extents, plan.tiling) * plan.splits > planning.target.max_cubes.x;
   return plan;
 }
 

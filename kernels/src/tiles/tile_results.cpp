@@ -17,6 +17,13 @@ constexpr int units_in_row = 4;
 
 bool is_run_length(int lanes) { return lanes == 2 || lanes == 4 || lanes == block_columns; }
 
+void require_pair(const Number& finished, Location at) {
+  if (finished.vector_size() != 2) {
+    fail(ErrorKind::InvalidKernel, at, "`finish` gave a vector of {} for a pair; give it 2 lanes",
+         finished.vector_size());
+  }
+}
+
 /// Neighbours in a row trade runs, so that the i-th of each `runs.size()` units ends with the i-th
 /// run of them all.
 Number gather(Scope& s, const std::vector<Number>& runs, int distance = 1) {
@@ -34,7 +41,7 @@ Number gather(Scope& s, const std::vector<Number>& runs, int distance = 1) {
 
 /// What a user's function appends keeps its own lines.
 template <class Result>
-Result call_users(Scope& s, const TileSum::PairFunction<Result>& function, const Number& values,
+Result call_users(Scope& s, const TileSum::RunFunction<Result>& function, const Number& values,
                   const Int& row, const Int& column) {
   const Attribution users_own(s.builder(), {});
   return function(values, row, column);
@@ -56,7 +63,7 @@ Int TileSum::first_row(Scope& s, std::size_t band) const {
 }
 
 std::vector<Number> TileSum::finished_pairs(Scope& s, std::size_t band, int left, int width,
-                                            const PairFunction<Number>& finish) const {
+                                            const RunFunction<Number>& finish, Location at) const {
   std::vector<Number> pairs;
   for (int start = left; start < left + width; start += block_columns) {
     const Number sums = bands_[band][start / block_columns];
@@ -65,21 +72,22 @@ std::vector<Number> TileSum::finished_pairs(Scope& s, std::size_t band, int left
       const Number pair = lane_slice(sums, 2 * half, (2 * half) + 2);
       const Int row = first_row(s, band) + ((s.unit_pos() & 31) >> 2) + (8 * half);
       pairs.push_back(finish ? call_users(s, finish, pair, row, column) : pair);
+      detail::tiles::require_pair(pairs.back(), at);
     }
   }
   return pairs;
 }
 
 void TileSum::visit_runs(Scope& s, int left, int width, int lanes,
-                         const PairFunction<Number>& finish,
-                         const PairFunction<void>& visit) const {
+                         const RunFunction<Number>& finish, const RunFunction<void>& visit,
+                         Location at) const {
   const int blocks = lanes / 2;
   const Int seat = s.unit_pos() & 3;
   const Int offset = ((seat & (blocks - 1)) * block_columns) + ((seat & -blocks) * 2);
   for (std::size_t band = 0; band < bands_.size(); ++band) {
     for (int start = left; start < left + width; start += blocks * block_columns) {
       const std::vector<Number> pairs =
-          finished_pairs(s, band, start, blocks * block_columns, finish);
+          finished_pairs(s, band, start, blocks * block_columns, finish, at);
       for (const int half : {0, 1}) {
         std::vector<Number> in_row;
         for (std::size_t i = half; i < pairs.size(); i += 2) {
@@ -93,27 +101,32 @@ void TileSum::visit_runs(Scope& s, int left, int width, int lanes,
   }
 }
 
-void TileSum::expand_for_each(Scope& s, const PairFunction<void>& visit, Location at) const {
+void TileSum::expand_for_each(Scope& s, const RunFunction<void>& visit, Location at) const {
   expand_for_each(s, 2, {}, visit, at);
 }
 
-void TileSum::expand_for_each(Scope& s, int lanes, const PairFunction<Number>& finish,
-                              const PairFunction<void>& visit, Location at) const {
+void TileSum::expand_for_each(Scope& s, int lanes, const RunFunction<Number>& finish,
+                              const RunFunction<void>& visit, Location at) const {
   if (!is_run_length(lanes) || columns_ % (units_in_row * lanes) != 0) {
     detail::fail(ErrorKind::InvalidKernel, at,
                  "cannot visit a sum of {}x{} in runs of {}; give them 2, 4 or 8 lanes, so that "
                  "four runs divide the columns",
                  rows_, columns_, lanes);
   }
+  if (!visit) {
+    detail::fail(ErrorKind::InvalidKernel, at, "`visit` is empty; give it a function");
+  }
   const detail::Attribution attribution(s.builder(), at);
-  visit_runs(s, 0, columns_, lanes, finish,
-             [&](const Number& run, const Int& row, const Int& column) {
-               call_users(s, visit, run, row, column);
-             });
+  visit_runs(
+      s, 0, columns_, lanes, finish,
+      [&](const Number& run, const Int& row, const Int& column) {
+        call_users(s, visit, run, row, column);
+      },
+      at);
 }
 
 void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
-                           const PairFunction<Number>& finish, Location at) const {
+                           const RunFunction<Number>& finish, Location at) const {
   const TileFormat& format = to.format();
   const int lanes = to.vector_size();
   if (!is_run_length(lanes)) {
@@ -139,14 +152,16 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
   };
   const detail::Attribution attribution(s.builder(), at);
   if (!has_matrix_stores) {
-    return visit_runs(s, first_column, format.columns, lanes, narrowed,
-                      [&](const Number& run, const Int& row, const Int& column) {
-                        to[{row, column - first_column}] = run;
-                      });
+    return visit_runs(
+        s, first_column, format.columns, lanes, narrowed,
+        [&](const Number& run, const Int& row, const Int& column) {
+          to[{row, column - first_column}] = run;
+        },
+        at);
   }
   for (std::size_t band = 0; band < bands_.size(); ++band) {
     for (int left = 0; left < format.columns; left += width) {
-      const Number square = join(finished_pairs(s, band, first_column + left, width, narrowed));
+      const Number square = join(finished_pairs(s, band, first_column + left, width, narrowed, at));
       const Int row = first_row(s, band) + (s.unit_pos() & 15);
       store_matrices(to[{row, ((s.unit_pos() & 16) >> 1) + left}], square);
     }

@@ -110,8 +110,8 @@ void TileSum::expand_multiply(Scope& s, const StridedTile& a, const StridedTile&
   if (team_ == TileTeam::Plane) {
     s.if_(!Bool(adds.expand(s.builder(), boolean)), [&] { expand_clear(s); });
     for (int k = 0; k < depth / step; ++k) {
-      expand_multiply(s,
-                      expand_load(s, a.part({0, k}, rows_, step), b.part({0, k}, columns_, step)));
+      expand_multiply(
+          s, expand_load_factors(s, a.part({0, k}, rows_, step), b.part({0, k}, columns_, step)));
     }
     return;
   }
@@ -126,8 +126,8 @@ void TileSum::expand_multiply(Scope& s, const StridedTile& a, const StridedTile&
   wgmma_commit(s);
 }
 
-std::vector<Number> TileSum::expand_load(Scope& s, const StridedTile& a, const StridedTile& b,
-                                         Location at) const {
+TileFragments TileSum::expand_load_factors(Scope& s, const StridedTile& a, const StridedTile& b,
+                                           Location at) const {
   using detail::tiles::load_square;
   using enum detail::tiles::Quarters;
   check_factors(a, b, at);
@@ -139,31 +139,31 @@ std::vector<Number> TileSum::expand_load(Scope& s, const StridedTile& a, const S
                  step);
   }
   const detail::Attribution attribution(s.builder(), at);
-  std::vector<Number> fragments;
-  fragments.reserve((rows_ + columns_) / block_rows);
+  TileFragments fragments;
   for (int band = 0; band < rows_ / block_rows; ++band) {
-    fragments.push_back(load_square(s, a.part({band, 0}, block_rows, step), DownFirst));
+    fragments.a.push_back(load_square(s, a.part({band, 0}, block_rows, step), DownFirst));
   }
   for (int pair = 0; pair < columns_ / block_rows; ++pair) {
-    fragments.push_back(load_square(s, b.part({pair, 0}, block_rows, step), AlongFirst));
+    fragments.b.push_back(load_square(s, b.part({pair, 0}, block_rows, step), AlongFirst));
   }
   return fragments;
 }
 
-void TileSum::expand_multiply(Scope& s, const std::vector<Number>& fragments, Location at) const {
-  if (team_ != TileTeam::Plane || std::ssize(fragments) != (rows_ + columns_) / block_rows) {
+void TileSum::expand_multiply(Scope& s, const TileFragments& fragments, Location at) const {
+  if (team_ != TileTeam::Plane || std::ssize(fragments.a) != rows_ / block_rows ||
+      std::ssize(fragments.b) != columns_ / block_rows) {
     detail::fail(ErrorKind::InvalidKernel, at,
-                 "this sum of {}x{} cannot multiply these {} fragments; give it what its own "
-                 "expand_load gave",
-                 rows_, columns_, fragments.size());
+                 "this sum of {}x{} cannot multiply {} and {} fragments; give it what its own "
+                 "expand_load_factors gave",
+                 rows_, columns_, fragments.a.size(), fragments.b.size());
   }
   const detail::Attribution attribution(s.builder(), at);
   for (int block = 0; block < columns_ / block_columns; ++block) {
-    const Number right = half_of(fragments[bands_.size() + (block / 2)], block % 2);
+    const Number right = half_of(fragments.b[block / 2], block % 2);
     for (std::size_t turn = 0; turn < bands_.size(); ++turn) {
       // To and fro, so that each mma shares a factor with the last, which is then not read again.
       const std::size_t band = block % 2 == 0 ? turn : bands_.size() - 1 - turn;
-      const Number sum = detail::tiles::add_step(s, fragments[band], right, bands_[band][block]);
+      const Number sum = detail::tiles::add_step(s, fragments.a[band], right, bands_[band][block]);
       bands_[band][block] = sum;
     }
   }

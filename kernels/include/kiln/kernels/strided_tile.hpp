@@ -26,8 +26,9 @@ struct TileFormat {
 /// A view of shared memory with a stride, an order and a swizzle.
 class KILN_API StridedTile {
 public:
-  /// `start` counts the array's vectors, and is a multiple of eight lines. Throws unless the tile
-  /// has a multiple of 8 lines, each of whole 16-byte pieces that fill its panels or part of one.
+  /// `start` counts the array's vectors, and with a swizzle is a multiple of eight lines. Throws
+  /// unless the tile has a multiple of 8 lines, each of whole 16-byte pieces that fill its panels
+  /// or part of one.
   template <class H>
   StridedTile(const Shared<H>& memory, Operand<Kind::Int> start, const TileFormat& format)
       : StridedTile(Shared<Number>(memory.value(), memory.len()), start, 0, format) {}

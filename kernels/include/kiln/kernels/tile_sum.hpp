@@ -14,12 +14,19 @@ enum class TileTeam : std::uint8_t {
   Warpgroup, ///< With `wgmma`. Its rows are a multiple of 64, and its columns of 8, up to 256.
 };
 
+/// What a unit holds of two factors, for 32 bytes of k. There is one value for each 16 rows of a
+/// tile, which is a vector of 16 bytes in the tile's dtype.
+struct TileFragments {
+  std::vector<Number> a;
+  std::vector<Number> b;
+};
+
 /// A matrix of f32 or i32. It starts with no values.
 class KILN_API TileSum {
 public:
-  /// Is given two neighbours in a row, and the coordinates of the first in the sum.
+  /// Is given neighbours in a row, and the coordinates of the first in the sum.
   template <class Result>
-  using PairFunction = std::function<Result(const Number& pair, const Int& row, const Int& column)>;
+  using RunFunction = std::function<Result(const Number& run, const Int& row, const Int& column)>;
 
   TileSum(const Scope& s, TileTeam team, StorageType dtype, int rows, int columns,
           Location at = Location::current());
@@ -33,11 +40,11 @@ public:
 
   /// A plane's multiply in two halves, so that it can load one step while it multiplies the last.
   /// This gives the unit's fragments of two such tiles, whose k is 32 bytes.
-  [[nodiscard]] std::vector<Number> expand_load(Scope& s, const StridedTile& a,
-                                                const StridedTile& b,
-                                                Location at = Location::current()) const;
+  [[nodiscard]] TileFragments expand_load_factors(Scope& s, const StridedTile& a,
+                                                  const StridedTile& b,
+                                                  Location at = Location::current()) const;
   /// Adds the product of those fragments.
-  void expand_multiply(Scope& s, const std::vector<Number>& fragments,
+  void expand_multiply(Scope& s, const TileFragments& fragments,
                        Location at = Location::current()) const;
 
   /// Waits for all but the team's newest `pending` multiplies. Their tiles are then free. Only with
@@ -48,18 +55,19 @@ public:
   void expand_add(Scope& s, const TileSum& other, Location at = Location::current()) const;
 
   /// Calls `visit` for each pair that the unit holds.
-  void expand_for_each(Scope& s, const PairFunction<void>& visit,
+  void expand_for_each(Scope& s, const RunFunction<void>& visit,
                        Location at = Location::current()) const;
 
   /// The same for longer runs, which make wider stores: the units `finish` their pairs, trade them,
-  /// and `visit` runs of 2, 4 or 8 `lanes`. Four such runs must divide the columns.
-  void expand_for_each(Scope& s, int lanes, const PairFunction<Number>& finish,
-                       const PairFunction<void>& visit, Location at = Location::current()) const;
+  /// and `visit` runs of 2, 4 or 8 `lanes`. Four such runs must divide the columns. `finish` may be
+  /// empty.
+  void expand_for_each(Scope& s, int lanes, const RunFunction<Number>& finish,
+                       const RunFunction<void>& visit, Location at = Location::current()) const;
 
   /// Fills a row-major tile with as many of the columns from `first_column` as it has, cast to its
   /// dtype after `finish`. Its vectors have 2, 4 or 8 lanes.
   void expand_store(Scope& s, const StridedTile& to, int first_column = 0,
-                    const PairFunction<Number>& finish = {},
+                    const RunFunction<Number>& finish = {},
                     Location at = Location::current()) const;
 
 private:
@@ -67,9 +75,10 @@ private:
   [[nodiscard]] Int first_row(Scope& s, std::size_t band) const;
   /// The unit's two pairs among the 8 columns of each of some blocks, the upper first.
   [[nodiscard]] std::vector<Number> finished_pairs(Scope& s, std::size_t band, int left, int width,
-                                                   const PairFunction<Number>& finish) const;
-  void visit_runs(Scope& s, int left, int width, int lanes, const PairFunction<Number>& finish,
-                  const PairFunction<void>& visit) const;
+                                                   const RunFunction<Number>& finish,
+                                                   Location at) const;
+  void visit_runs(Scope& s, int left, int width, int lanes, const RunFunction<Number>& finish,
+                  const RunFunction<void>& visit, Location at) const;
   void check_factors(const StridedTile& a, const StridedTile& b, Location at) const;
 
   TileTeam team_;
