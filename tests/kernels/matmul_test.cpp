@@ -175,6 +175,20 @@ TEST_CASE_FIXTURE(Multiplying, "a cube that takes several tiles starts each afre
   }
 }
 
+TEST_CASE_FIXTURE(Multiplying, "the gelu activation keeps its bound at every size") {
+  Values x = tabulate(2048, [](auto i) { return static_cast<Real>(i - 1024) / 128; });
+  for (int power = -100; power <= 127; ++power) {
+    x.insert(x.end(), {std::ldexp(1.0L, power), std::ldexp(-1.0L, power)});
+  }
+  const Values got = download(ops::matmul(stream, filled({1, 1}, 1, f32),
+                                          upload(x, f32).reshape({1, std::ssize(x)}),
+                                          {.activation = ops::Activation::Gelu}));
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const Real share = std::erfc(-x[i] / std::numbers::sqrt2_v<Real>) / 2;
+    REQUIRE_MESSAGE(std::abs(got[i] - (x[i] * share)) <= 3e-7 * std::abs(x[i]), x[i]);
+  }
+}
+
 TEST_CASE_FIXTURE(Multiplying, "each activation is its formula") {
   using enum ops::Activation;
   Values x = tabulate(81, [](auto i) { return static_cast<Real>(i - 40) / 4; });

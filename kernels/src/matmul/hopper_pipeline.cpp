@@ -190,7 +190,8 @@ private:
         TensorMap::Corner corner(batch.begin(), batch.end());
         corner.emplace_back(work.top + (group * rows_));
         corner.emplace_back(work.left + left);
-        outlet.map.store(box.panel(0), corner);
+        outlet.map.store(box.panel(0), corner,
+                         tiling_.streams_boxes ? CacheHint::Streaming : CacheHint::Default);
         commit_stores(s_);
       });
       buffer = 1 - buffer;

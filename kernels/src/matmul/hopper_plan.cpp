@@ -72,6 +72,12 @@ bool can_store_boxes(const Problem& problem, const Plan& plan) {
          (plan.splits > 1 || allows_tma_store(problem.out));
 }
 
+/// Such a result would be gone before the next kernel reads it, and would only push out operands.
+bool outgrows_l2(const Tensor& out) {
+  constexpr std::size_t bytes = 32 << 20;
+  return out.size() * size_of(out.dtype()) >= bytes;
+}
+
 /// All but the stages: the buffers of the result, the epilogue's columns, and the mbarriers.
 std::int64_t other_shared_bytes(const Problem& problem, const Plan& plan) {
   constexpr std::int64_t mbarrier_bytes = 512;
@@ -138,6 +144,7 @@ Plan plan_wgmma(const Planning& planning) {
   tiling.cluster = planning.pick(planning.knobs.cluster, "cluster", pays ? 2 : 1, {1, 2});
   plan.splits = planning.splits_for(tiling, multiprocessors / tiling.cluster, least_wgmma_steps);
   tiling.stores_boxes = can_store_boxes(problem, plan);
+  tiling.streams_boxes = tiling.stores_boxes && plan.splits == 1 && outgrows_l2(problem.out);
   planning.fit_stages(tiling, line_bytes(stage_swizzle), other_shared_bytes(problem, plan),
                       most_wgmma_stages);
   return plan;

@@ -31,6 +31,11 @@ Routine choose_routine(const Planning& planning) {
   return planning.has_tensor_cores() ? Routine::Mma : Routine::Fma;
 }
 
+/// That take no more turns than `most` would. The idle ones leave their power and L2 to the rest.
+std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
+  return work <= most ? work : divide_up(work, divide_up(work, most));
+}
+
 } // namespace
 
 Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wishes,
@@ -69,7 +74,7 @@ Grid grid_of(const Target& target, const Plan& plan, const Extents& extents) {
   const std::int64_t cubes = std::min(work, target.max_cubes.x);
   switch (plan.routine) {
   case Routine::Wgmma: // Its cubes stay, so that each one's loader runs ahead of its stores.
-    return {std::min<std::int64_t>(work, std::max(target.multiprocessors / tiling.cluster, 1)) *
+    return {fewest_clusters(work, std::max(target.multiprocessors / tiling.cluster, 1)) *
                 tiling.cluster,
             std::int64_t{warpgroup_size} * (1 + multiplying_warpgroups(tiling)), tiling.cluster};
   case Routine::Mma: return {cubes, plane_product_units(tiling)};

@@ -20,6 +20,8 @@ struct Tiling {
   int cluster = 1;
   /// Whether the result leaves through shared memory and TMA.
   bool stores_boxes = false;
+  /// Whether those boxes are the first to leave L2.
+  bool streams_boxes = false;
   /// Whether a cube may take several tiles. That costs registers, since the assembler then keeps
   /// whatever the tiles have in common.
   bool cubes_stay = true;

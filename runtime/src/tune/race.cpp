@@ -11,14 +11,16 @@ namespace {
 
 struct Round {
   int laps;
-  /// How much slower than the leader a graph may then be, and stay.
+  /// How much slower than the leader a graph's best lap may then be, for it to stay.
   double margin;
 };
 
 constexpr std::array<Round, 3> rounds{{{3, 0.10}, {6, 0.025}, {14, 0.025}}};
 
-/// A round of long graphs has fewer laps, which they need less.
+/// A round of long graphs has fewer laps, which they need less. But a GPU that meets its power
+/// limit slows down sharply for a while, so one lap proves nothing.
 constexpr double round_seconds = 0.06;
+constexpr int fewest_laps = 3;
 
 /// The first graph gives way only to one that is this much faster, and faster in most laps.
 constexpr double least_gain = 0.002;
@@ -83,14 +85,14 @@ RaceResult race(const Stream& stream, std::span<const Graph> graphs,
     for (const std::size_t graph : field) {
       lap_seconds += seconds[graph];
     }
-    const double count = std::clamp<double>(round_seconds / lap_seconds, 1, round.laps);
+    const double count = std::clamp<double>(round_seconds / lap_seconds, fewest_laps, round.laps);
     run_laps(stream, graphs, field, static_cast<int>(count), laps);
     for (const std::size_t graph : field) {
       seconds[graph] = median_of(laps[graph]);
     }
     leader = std::ranges::min(field, {}, [&](std::size_t graph) { return seconds[graph]; });
     std::erase_if(field, [&](std::size_t graph) {
-      return seconds[graph] > (1 + round.margin) * seconds[leader];
+      return std::ranges::min(laps[graph]) > (1 + round.margin) * seconds[leader];
     });
     if (field.size() == 1) {
       break;

@@ -39,6 +39,19 @@ TEST_CASE_FIXTURE(Clocked, "half a percent is told through noise, pauses and a d
   }
 }
 
+TEST_CASE_FIXTURE(Clocked,
+                  "a dip in the clock, whenever it comes, does not cost the best its win") {
+  const Names names{"3000", "3500", "3510", "3520", "3530", "3540", "3550", "3560", "3570", "3580"};
+  for (int start = 0; start < 300'000; start += 5'000) {
+    const double from = machine->clock_microseconds + start;
+    machine->microseconds_of = [&](const Machine::Launch& launch) {
+      const double since = machine->clock_microseconds - from;
+      return std::strtod(launch.kernel.c_str(), nullptr) * (since >= 0 && since < 20'000 ? 1.5 : 1);
+    };
+    CHECK(run({"add", names}) == "3000");
+  }
+}
+
 TEST_CASE_FIXTURE(Clocked, "the slower a candidate is, the sooner it is dropped") {
   run({"add", {"100", "101", "150", "250", "50000"}});
   CHECK(outcomes() == Names{"timed", "timed", "dropped", "dropped", "dropped"});
