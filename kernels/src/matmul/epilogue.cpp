@@ -19,6 +19,14 @@ std::vector<std::size_t> column_tensors(const Epilogue& epilogue) {
   return positions;
 }
 
+/// Lane by lane, since NVRTC takes longer over the same steps on vectors.
+Number activated(const Number& pair, ops::Activation activation) {
+  if (activation == ops::Activation::None) {
+    return pair;
+  }
+  return join({ops::activate(lane(pair, 0), activation), ops::activate(lane(pair, 1), activation)});
+}
+
 } // namespace
 
 TileEpilogue::TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work)
@@ -90,7 +98,7 @@ Number TileEpilogue::finish(const Number& sums, const Int& row, const Int& colum
                                                : accumulated(values.back(), computed(i)));
     }
   }
-  std::vector<Number> operands{ops::activate(values.back(), epilogue_.activation)};
+  std::vector<Number> operands{activated(values.back(), epilogue_.activation)};
   for (; i < inputs.size(); ++i) {
     operands.push_back(inputs[i]);
   }
