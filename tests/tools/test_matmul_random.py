@@ -65,7 +65,7 @@ I8, U8, I32 = DType("i8", 0, "i1"), DType("u8", 1, "u1"), DType("i32", 0, "i4")
 HALVES = [(BF16, BF16), (F16, F16)]
 ON_TENSOR_CORES = [*HALVES, *HALVES, (F32, F32), (E4M3, E4M3), (E5M2, E4M3), (I8, I8), (U8, I8)]
 WITHOUT = [(F32, F32), (F32, F32), (F64, F64), *HALVES, (E4M3, E5M2), (I8, U8)]
-# For each routine: its operands' dtypes, the knobs that fit them all, and those that need more room.
+# For each routine: its operands' dtypes, the knobs that fit them all, and those that need room.
 ROUTINES = {
     "wgmma": (
         ON_TENSOR_CORES,

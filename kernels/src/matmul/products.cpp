@@ -97,20 +97,20 @@ int plane_product_units(const Tiling& tiling) {
 
 CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype,
                           StorageType b_dtype) {
-  const int rows = plane_extent(tiling.m);
-  const int columns = plane_extent(tiling.n);
+  const int height = plane_extent(tiling.m);
+  const int width = plane_extent(tiling.n);
   const int depth = tiling.k / plane_slices;
-  const Int down = s.plane_pos() / (tiling.n / columns);
-  const Int across = s.plane_pos() % (tiling.n / columns);
+  const Int down = s.plane_pos() / (tiling.n / width);
+  const Int across = s.plane_pos() % (tiling.n / width);
   const auto new_sum = [&] {
-    return TileSum(s, TileTeam::Plane, sum_dtype(a_dtype), rows, columns);
+    return TileSum(s, TileTeam::Plane, sum_dtype(a_dtype), height, width);
   };
   const TileSum sum = new_sum();
   // The tensor cores keep too few bits of a sum of fp8 to add up the steps.
   const bool has_parts = is_fp8(a_dtype);
   const TileSum part = has_parts ? new_sum() : sum;
-  const WaitingSlice left(s, rows / fragment_rows, a_dtype, lanes_in_piece(a_dtype));
-  const WaitingSlice right(s, columns / fragment_rows, b_dtype, lanes_in_piece(b_dtype));
+  const WaitingSlice left(s, height / fragment_rows, a_dtype, lanes_in_piece(a_dtype));
+  const WaitingSlice right(s, width / fragment_rows, b_dtype, lanes_in_piece(b_dtype));
 
   const auto clear = [=, &s] {
     sum.expand_clear(s);
@@ -131,8 +131,8 @@ CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype,
       return copies.size() * std::min(slice, plane_slices - 1) / (plane_slices - 1);
     };
     for (int slice = 0; slice < plane_slices; ++slice) {
-      const TileFragments next = sum.expand_load_factors(s, a.part({down, slice}, rows, depth),
-                                                         b.part({across, slice}, columns, depth));
+      const TileFragments next = sum.expand_load_factors(s, a.part({down, slice}, height, depth),
+                                                         b.part({across, slice}, width, depth));
       run_chores(copies.first(started_before(slice + 1)).subspan(started_before(slice)));
       part.expand_multiply(s, {left.exchange(next.a), right.exchange(next.b)});
       if (slice == 0) {
@@ -148,10 +148,10 @@ CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype,
     sum.expand_for_each(
         s, epilogue.run_length(),
         [&](const Number& pair, const Int& row, const Int& column) {
-          return epilogue.finish(pair, (down * rows) + row, (across * columns) + column);
+          return epilogue.finish(pair, (down * height) + row, (across * width) + column);
         },
         [&](const Number& run, const Int& row, const Int& column) {
-          epilogue.store(run, (down * rows) + row, (across * columns) + column);
+          epilogue.store(run, (down * height) + row, (across * width) + column);
         });
   };
   return {stage_swizzle, 0, clear, add, flush, write};

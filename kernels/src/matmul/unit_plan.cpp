@@ -44,10 +44,9 @@ int square_tile(const Planning& planning) {
 int widest_tile(const Planning& planning, int m) {
   const Tiling wide{.m = m, .n = 256};
   const std::int64_t cubes = planning.target.multiprocessors;
+  const auto stages = std::max<std::int64_t>(planning.knobs.stages.value_or(mma_stages), 1);
   const std::int64_t room =
-      planning.target.max_shared_bytes / line_bytes(stage_swizzle) /
-          std::max<std::int64_t>(planning.knobs.stages.value_or(mma_stages), 1) -
-      m;
+      (planning.target.max_shared_bytes / line_bytes(stage_swizzle) / stages) - m;
   const bool adds_no_wave = 2 * divide_up(tile_count(planning.extents, wide), cubes) <=
                             divide_up(tile_count(planning.extents, {.m = m, .n = 128}), cubes);
   if (m <= 128 && room >= wide.n && adds_no_wave) {
