@@ -3,6 +3,7 @@
 
 #include "ir/src/types/dtype_table.hpp"
 #include "kernels/src/matmul/matrix.hpp"
+#include "kernels/src/tiles/tile_rules.hpp"
 
 namespace kiln::detail::matmul {
 namespace {
@@ -12,8 +13,6 @@ int plane_extent(int extent) { return std::min(extent / 2, 64); }
 
 /// One mma takes 32 bytes of each line.
 constexpr int plane_slices = line_bytes(stage_swizzle) / 32;
-
-constexpr int fragment_rows = 16;
 
 /// The registers in which a slice of a factor waits for its products. Copies name the same
 /// ones.
@@ -109,8 +108,8 @@ CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype,
   // The tensor cores keep too few bits of a sum of fp8 to add up the steps.
   const bool has_parts = is_fp8(a_dtype);
   const TileSum part = has_parts ? new_sum() : sum;
-  const WaitingSlice left(s, height / fragment_rows, a_dtype, lanes_in_piece(a_dtype));
-  const WaitingSlice right(s, width / fragment_rows, b_dtype, lanes_in_piece(b_dtype));
+  const WaitingSlice left(s, height / tiles::block_rows, a_dtype, lanes_in_piece(a_dtype));
+  const WaitingSlice right(s, width / tiles::block_rows, b_dtype, lanes_in_piece(b_dtype));
 
   const auto clear = [=, &s] {
     sum.expand_clear(s);
