@@ -16,7 +16,8 @@ Bool Matrix::contains(const Int& row, const Int& column) const {
 Int Matrix::at(const Int& row, const Int& column) const {
   const int shift = std::countr_zero(static_cast<unsigned>(tensor_.vector_size()));
   const Int line = start_ + (row * tensor_.stride(-2));
-  return shift == 0 ? line + (column * tensor_.stride(-1)) : (line >> shift) + (column >> shift);
+  // The shift comes last, or the assembler would hold a 64-bit address for each row, and spill.
+  return shift == 0 ? line + (column * tensor_.stride(-1)) : (line + column) >> shift;
 }
 
 Int Matrix::nearest(const Int& row, const Int& column) const {

@@ -55,6 +55,11 @@ int widest_tile(const Planning& planning, int m) {
   return room >= 128 ? 128 : 64;
 }
 
+/// Where the tensor cores take fp8 only by other instructions, mma widens it to f16 in registers.
+bool widens_fp8(const Target& target) {
+  return target.architecture >= 90 && target.architecture < 120;
+}
+
 Plan plan_mma(const Planning& planning) {
   planning.require(planning.has_tensor_cores(),
                    "this GPU's mma does not take that dtype, and f32 needs tf32");
@@ -71,10 +76,12 @@ Plan plan_mma(const Planning& planning) {
             .tiling = {.k = line_elements(problem.a.dtype())},
             .a = feed(problem.a, planning.extents.n),
             .b = feed(problem.b, planning.extents.m)};
-  // Gathering a factor element by element takes the registers that a large tile needs.
-  const int side = std::min(plan.a.lanes, plan.b.lanes) == 1 ? 64 : square_tile(planning);
-  // So do fp8's second sums, and holding the next stage where it cannot be copied asynchronously.
   const bool has_two_sums = is_fp8(problem.a.dtype());
+  // Gathering a factor element by element, or widening it, takes the registers of a large tile.
+  const bool is_cramped =
+      std::min(plan.a.lanes, plan.b.lanes) == 1 || (has_two_sums && widens_fp8(planning.target));
+  const int side = is_cramped ? 64 : square_tile(planning);
+  // So do fp8's second sums, and holding the next stage where it cannot be copied asynchronously.
   const int height = has_two_sums && planning.knobs.n > 64 ? 64 : side;
   plan.tiling.m = planning.pick(planning.knobs.m, "m", height, {64, 128, 256});
   const bool may_be_wide = planning.target.has(Feature::AsyncCopies) && !has_two_sums && side > 64;
