@@ -97,8 +97,14 @@ void tile_in_flight(Scope& s, const Stage& k) {
 }
 
 void part_of_a_warpgroup(Scope& s, const Stage& k) {
-  k.mark();
-  s.if_(k.i < (k.is_mended ? 128 : 96), [&] { wgmma_commit(s); });
+  const SmallProduct p(s);
+  p.fill(s);
+  s.if_(k.i < (k.is_mended ? 128 : 96), [&] {
+    k.mark();
+    wgmma_fence(s, {p.sum});
+    p.multiply();
+    p.finish(s, k);
+  });
 }
 
 } // namespace
