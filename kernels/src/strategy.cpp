@@ -70,11 +70,12 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
                                    : std::optional<std::size_t>(routine - routines.begin());
 }
 
-Autotuner library_tuner(std::string operation, std::vector<std::string> candidates) {
+Autotuner library_tuner(std::string operation, std::vector<std::string> candidates,
+                        AutotunerOptions options) {
   // A candidate leaves most knobs to its planner, so raise this when one would choose otherwise.
   constexpr int planners_revision = 2;
-  return {
-      std::move(operation), std::move(candidates), {.revision = std::to_string(planners_revision)}};
+  options.revision = std::to_string(planners_revision);
+  return {std::move(operation), std::move(candidates), std::move(options)};
 }
 
 void refuse_strategy(std::string_view strategy, std::string_view problem, std::string_view reason) {

@@ -43,7 +43,8 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
                                           std::initializer_list<Knob> knobs);
 
 /// One whose stored winners go stale when the library's planners change.
-Autotuner library_tuner(std::string operation, std::vector<std::string> candidates);
+Autotuner library_tuner(std::string operation, std::vector<std::string> candidates,
+                        AutotunerOptions options = {});
 
 /// Throws that a forced strategy cannot serve a problem.
 [[noreturn]] void refuse_strategy(std::string_view strategy, std::string_view problem,

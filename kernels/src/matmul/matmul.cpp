@@ -61,7 +61,10 @@ public:
 
 private:
   static const Autotuner& tuner() {
-    static const auto& instance = *new Autotuner(library_tuner("matmul", matmul_candidates()));
+    // Large products meet the GPU's power limit. Candidates that take turns share one clock, so a
+    // smaller tile can win narrowly, and then slow the clock by more with its extra loads.
+    static const auto& instance =
+        *new Autotuner(library_tuner("matmul", matmul_candidates(), {.least_gain = 0.02}));
     return instance;
   }
 

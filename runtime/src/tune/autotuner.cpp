@@ -94,6 +94,12 @@ public:
                    "the autotuner of {} needs at least one candidate, and a tolerance from 0 up",
                    detail::quote(operation_));
     }
+    // A contest drops what takes twice the best time, whatever the gain.
+    if (std::clamp(options_.least_gain, 0.0, 0.5) != options_.least_gain) {
+      detail::fail(ErrorKind::InvalidArgument,
+                   "the autotuner of {} needs a least gain from 0 to 0.5, not {}",
+                   detail::quote(operation_), options_.least_gain);
+    }
   }
 
   [[nodiscard]] const std::vector<std::string>& candidates() const { return candidates_; }
@@ -150,9 +156,10 @@ private:
   /// A hash of all that a winner depends on, so a stale one is never found.
   [[nodiscard]] std::string winner_name(const detail::DeviceState& device,
                                         const TuningKey& key) const {
-    std::string name = detail::digest({operation_, detail::key_text(key), options_.revision,
-                                       fmt::format("{}", options_.tolerance.value_or(-1)),
-                                       device.backend().info().target.name()});
+    std::string name =
+        detail::digest({operation_, detail::key_text(key), options_.revision,
+                        fmt::format("{} {}", options_.tolerance.value_or(-1), options_.least_gain),
+                        device.backend().info().target.name()});
     for (const std::string& candidate : candidates_) {
       name = detail::digest({name, candidate});
     }
@@ -192,8 +199,7 @@ private:
           .name = winner_name(device, key),
           .architecture = target.name(),
           .multiprocessors = target.multiprocessors,
-          .report =
-              detail::hold_contest(stream, blank_report(key), outputs, launch, options_.tolerance)};
+          .report = detail::hold_contest(stream, blank_report(key), outputs, launch, options_)};
       detail::store_winner(device.compiler().disk_cache(), detail::key_on_disk(device, winner.name),
                            winner);
       return adopt(device, winner, fmt::format("by tuning for {:.2f} s", winner.report.seconds));

@@ -46,10 +46,10 @@ std::recursive_mutex& timing_mutex() {
 class Contest {
 public:
   Contest(const Device& device, TuningReport& report, std::span<const Tensor> outputs,
-          std::optional<double> tolerance)
+          const AutotunerOptions& options)
       : stream_(device.new_stream()), device_(Access::state(device)),
         queue_(Access::state(stream_).queue()), report_(report),
-        outputs_(stream_, outputs, tolerance) {}
+        outputs_(stream_, outputs, options.tolerance), least_gain_(options.least_gain) {}
 
   /// The launcher is only ever called on this thread. The others compile what it has asked for.
   void compile(const Autotuner::Launcher& launch) {
@@ -107,7 +107,7 @@ public:
       }));
     }
     const RaceResult result =
-        race(stream_, graphs, [&](std::size_t count) { announce("timing", count); });
+        race(stream_, graphs, least_gain_, [&](std::size_t count) { announce("timing", count); });
     for (std::size_t i = 0; i < entrants_.size(); ++i) {
       Trial& trial = *entrants_[i].trial;
       trial.microseconds = result.seconds[i] * 1e6 / static_cast<double>(calls);
@@ -210,6 +210,7 @@ private:
   Queue& queue_;
   TuningReport& report_;
   TrialOutputs outputs_;
+  double least_gain_;
   std::vector<Entrant> entrants_;
   std::map<std::string, const Trial*> by_identity_;
   std::vector<std::pair<Trial*, const Trial*>> duplicates_;
@@ -218,11 +219,11 @@ private:
 } // namespace
 
 TuningReport hold_contest(const Stream& stream, TuningReport blank, std::span<const Tensor> outputs,
-                          const Autotuner::Launcher& launch, std::optional<double> tolerance) {
+                          const Autotuner::Launcher& launch, const AutotunerOptions& options) {
   Script::refuse_stray_work(Access::state(stream).queue());
   stream.synchronize(); // The inputs are then ready, and an earlier fault is no candidate's.
   const auto start = std::chrono::steady_clock::now();
-  Contest contest(stream.device(), blank, outputs, tolerance);
+  Contest contest(stream.device(), blank, outputs, options);
   contest.compile(launch);
   const std::scoped_lock lock(timing_mutex());
   contest.check();

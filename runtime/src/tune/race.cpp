@@ -22,8 +22,7 @@ constexpr std::array<Round, 3> rounds{{{3, 0.10}, {6, 0.025}, {14, 0.025}}};
 constexpr double round_seconds = 0.06;
 constexpr int fewest_laps = 3;
 
-/// The first graph gives way only to one that is this much faster, and faster in most laps.
-constexpr double least_gain = 0.002;
+/// The first graph gives way only to one that is faster in most laps.
 constexpr double least_share_of_laps = 0.7;
 
 /// By graph, the time of each lap that it ran.
@@ -56,7 +55,8 @@ double median_of(std::vector<double> values) {
   return values[(values.size() - 1) / 2];
 }
 
-bool beats(const std::vector<double>& challenger, const std::vector<double>& holder) {
+bool beats(const std::vector<double>& challenger, const std::vector<double>& holder,
+           double least_gain) {
   double won = 0;
   for (const auto [ours, theirs] : llvm::zip_equal(challenger, holder)) {
     won += ours < theirs ? 1 : 0;
@@ -67,7 +67,7 @@ bool beats(const std::vector<double>& challenger, const std::vector<double>& hol
 
 } // namespace
 
-RaceResult race(const Stream& stream, std::span<const Graph> graphs,
+RaceResult race(const Stream& stream, std::span<const Graph> graphs, double least_gain,
                 const std::function<void(std::size_t)>& announce) {
   std::vector<std::size_t> field(graphs.size());
   std::iota(field.begin(), field.end(), 0);
@@ -92,13 +92,15 @@ RaceResult race(const Stream& stream, std::span<const Graph> graphs,
     }
     leader = std::ranges::min(field, {}, [&](std::size_t graph) { return seconds[graph]; });
     std::erase_if(field, [&](std::size_t graph) {
-      return std::ranges::min(laps[graph]) > (1 + round.margin) * seconds[leader];
+      const double head_start = graph == 0 ? least_gain : 0;
+      return (1 - head_start) * std::ranges::min(laps[graph]) >
+             (1 + round.margin) * seconds[leader];
     });
     if (field.size() == 1) {
       break;
     }
   }
-  const bool first_holds = field.front() == 0 && !beats(laps[leader], laps[0]);
+  const bool first_holds = field.front() == 0 && !beats(laps[leader], laps[0], least_gain);
   return {.seconds = seconds, .finalists = field, .winner = first_holds ? 0 : leader};
 }
 

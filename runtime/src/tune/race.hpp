@@ -10,12 +10,12 @@ struct RaceResult {
   std::vector<double> seconds;
   /// The graphs that were never left behind, in order.
   std::vector<std::size_t> finalists;
-  /// The first graph, unless another is faster by more than noise.
+  /// The first graph, unless another is faster by the least gain and by more than noise.
   std::size_t winner = 0;
 };
 
 /// `announce` is told how many graphs start each round.
-RaceResult race(const Stream& stream, std::span<const Graph> graphs,
+RaceResult race(const Stream& stream, std::span<const Graph> graphs, double least_gain,
                 const std::function<void(std::size_t)>& announce);
 
 } // namespace kiln::detail

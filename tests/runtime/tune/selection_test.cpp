@@ -26,6 +26,21 @@ TEST_CASE_FIXTURE(Clocked, "the first candidate stays unless another is really f
   CHECK(run({"add", {"9000", "100"}}) == "100");
 }
 
+TEST_CASE_FIXTURE(Clocked, "an autotuner's least gain says how much faster that is") {
+  CHECK(run({"add", {"100", "98.5"}, {.least_gain = 0.02}}) == "100");
+  CHECK(run({"add", {"100", "98.5"}, {.least_gain = 0.01}}) == "98.5");
+  CHECK(run({"add", {"100", "99.9"}, {.least_gain = 0}}) == "99.9");
+  CHECK(run({"add", {"100", "51", "60"}, {.least_gain = 0.5}}) == "100");
+  CHECK(run({"add", {"100", "49", "60"}, {.least_gain = 0.5}}) == "49");
+}
+
+TEST_CASE("a least gain is from 0 to a half") {
+  for (const double gain : {-0.01, 0.51, std::numeric_limits<double>::quiet_NaN()}) {
+    check_error(ErrorKind::InvalidArgument, "needs a least gain from 0 to 0.5",
+                [&] { Autotuner("add", {"a"}, {.least_gain = gain}); });
+  }
+}
+
 TEST_CASE_FIXTURE(Clocked, "half a percent is told through noise, pauses and a drifting clock") {
   std::mt19937 engine(1);
   machine->microseconds_of = [&](const Machine::Launch& launch) {

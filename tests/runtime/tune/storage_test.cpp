@@ -52,6 +52,7 @@ TEST_CASE_FIXTURE(Stored, "a winner goes stale when anything that it depends on 
   CHECK(later().run({"add", {candidates[0], candidates[1]}}) == "900");
   CHECK(later().run({"add", candidates, {.revision = "2"}}) == "900");
   CHECK(later().run({"add", candidates, {.tolerance = 0}}) == "900");
+  CHECK(later().run({"add", candidates, {.least_gain = 0.1}}) == "900");
   CHECK(later({.identity = "another GPU or compiler"}).run({"add", candidates}) == "900");
 }
 

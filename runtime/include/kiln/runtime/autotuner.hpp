@@ -35,6 +35,8 @@ struct AutotunerOptions {
   /// How far a float may be from the first candidate's, relative to its own magnitude plus its
   /// tensor's mean magnitude. Unset, it allows for a sum in another order.
   std::optional<double> tolerance{};
+  /// The share of the first candidate's time that another must save to replace it, up to 0.5.
+  double least_gain = 0.002;
 };
 
 /// An operation with its candidates. It owns the winners that it has read or found, and its copies
