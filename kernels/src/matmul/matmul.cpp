@@ -61,8 +61,8 @@ public:
 
 private:
   static const Autotuner& tuner() {
-    // Large products meet the GPU's power limit. Candidates that take turns share one clock, so a
-    // smaller tile can win narrowly, and then slow the clock by more with its extra loads.
+    // A smaller tile can win a contest narrowly and be 3% slower in a long run, probably because
+    // its extra loads draw power, and so slow the GPU's clock.
     static const auto& instance =
         *new Autotuner(library_tuner("matmul", matmul_candidates(), {.least_gain = 0.02}));
     return instance;

@@ -19,6 +19,7 @@
 #include <llvm/ADT/StringMap.h>
 
 #include <bit>
+#include <cmath>
 #include <shared_mutex>
 
 namespace kiln {
@@ -95,7 +96,7 @@ public:
                    detail::quote(operation_));
     }
     // A contest drops what takes twice the best time, whatever the gain.
-    if (std::clamp(options_.least_gain, 0.0, 0.5) != options_.least_gain) {
+    if (std::isnan(options_.least_gain) || options_.least_gain < 0 || options_.least_gain > 0.5) {
       detail::fail(ErrorKind::InvalidArgument,
                    "the autotuner of {} needs a least gain from 0 to 0.5, not {}",
                    detail::quote(operation_), options_.least_gain);

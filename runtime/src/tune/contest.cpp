@@ -106,8 +106,10 @@ public:
         }
       }));
     }
+    // The checks may have dropped the first candidate.
+    const double least_gain = is_first(*entrants_.front().trial) ? least_gain_ : 0;
     const RaceResult result =
-        race(stream_, graphs, least_gain_, [&](std::size_t count) { announce("timing", count); });
+        race(stream_, graphs, least_gain, [&](std::size_t count) { announce("timing", count); });
     for (std::size_t i = 0; i < entrants_.size(); ++i) {
       Trial& trial = *entrants_[i].trial;
       trial.microseconds = result.seconds[i] * 1e6 / static_cast<double>(calls);

@@ -92,6 +92,7 @@ RaceResult race(const Stream& stream, std::span<const Graph> graphs, double leas
     }
     leader = std::ranges::min(field, {}, [&](std::size_t graph) { return seconds[graph]; });
     std::erase_if(field, [&](std::size_t graph) {
+      // The first graph stays while it might yet hold its place.
       const double head_start = graph == 0 ? least_gain : 0;
       return (1 - head_start) * std::ranges::min(laps[graph]) >
              (1 + round.margin) * seconds[leader];

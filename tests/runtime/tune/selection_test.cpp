@@ -32,6 +32,7 @@ TEST_CASE_FIXTURE(Clocked, "an autotuner's least gain says how much faster that 
   CHECK(run({"add", {"100", "99.9"}, {.least_gain = 0}}) == "99.9");
   CHECK(run({"add", {"100", "51", "60"}, {.least_gain = 0.5}}) == "100");
   CHECK(run({"add", {"100", "49", "60"}, {.least_gain = 0.5}}) == "49");
+  CHECK(run({"add", {"9000", "100", "60"}, {.least_gain = 0.5}}) == "60");
 }
 
 TEST_CASE("a least gain is from 0 to a half") {
