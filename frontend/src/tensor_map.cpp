@@ -1,4 +1,5 @@
 // Tensor maps, and the copies through them.
+#include "frontend/src/tma_copy.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/geometry.hpp"
 
@@ -47,12 +48,18 @@ void TensorMap::append(ir::Op op, const detail::Element& place, const Corner& co
     detail::fail(ErrorKind::InvalidKernel, place.location(),
                  "a corner has a coordinate for each axis; give {}, not {}", rank_, corner.size());
   }
-  const ir::Builder builder = map_.builder();
-  std::vector operands{place.array(), place.index(), map_};
+  detail::append_tma_copy(op, map_, place, corner, done, cubes, hint);
+}
+
+void detail::append_tma_copy(ir::Op op, const ir::Value& map, const Element& place,
+                             std::span<const Operand<Kind::Int>> position, const Mbarrier* done,
+                             const Term* cubes, CacheHint hint) {
+  const ir::Builder builder = map.builder();
+  std::vector operands{place.array(), place.index(), map};
   if (done != nullptr) {
     operands.insert(operands.end(), {done->element().array(), done->element().index()});
   }
-  for (const detail::Term& coordinate : corner) {
+  for (const Term& coordinate : position) {
     operands.push_back(coordinate.expand(builder, index_type));
   }
   if (cubes != nullptr) {

@@ -78,6 +78,7 @@ void add_map(const Function& function, ValueId id, std::size_t argument, Signatu
   signature.position[index_of(id)] = signature.maps.size();
   signature.maps.push_back({.argument = argument,
                             .box = {box.extents.begin(), box.extents.end()},
+                            .window = {box.window.begin(), box.window.end()},
                             .swizzle = box.swizzle});
 }
 
@@ -123,7 +124,7 @@ void place_tensor_facts(const Function& function, Signature& signature) {
       if (is_tensor_fact(user.op)) {
         signature.position[index_of(id)] = facts.slot(tensor, user.op, axis_of_fact(user));
         use.layouts = std::min(use.layouts, layouts_allowed_by(user.op));
-      } else if (user.op == Op::TensorMap) {
+      } else if (user.type.space == Space::Map) {
         add_map(function, id, signature.position[index_of(tensor)], signature);
       } else {
         use.is_subscripted = true;

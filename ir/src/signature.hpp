@@ -5,6 +5,8 @@
 #include "ir/src/function.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
+#include <kiln/ir/window.hpp>
+
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -41,11 +43,14 @@ struct ScalarSlot {
   std::size_t offset = 0;
 };
 
-/// A `tensor_map`. A launch encodes it, and passes it after the tensors.
+/// A `tensor_map` or an `im2col_map`. A launch encodes it, and passes it after the tensors.
 struct MapSlot {
   /// Which of the launch's tensors it maps.
   std::size_t argument = 0;
+  /// With a window, the pixels and the channels.
   llvm::SmallVector<std::int64_t, 5> box{};
+  /// Empty for a `tensor_map`.
+  std::vector<WindowAxis> window{};
   Swizzle swizzle{};
   /// Whether a `tma_store` goes through it.
   bool is_stored = false;

@@ -2,6 +2,7 @@
 #include "runtime/src/launch.hpp"
 
 #include "ir/src/fail.hpp"
+#include "ir/src/ops/window.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
 #include "runtime/src/bundle/attempt.hpp"
@@ -71,11 +72,26 @@ std::string name_tensor(const Program& program, std::size_t argument) {
        quote(request.kernel), name_tensor(program, argument), describe(*request.tensors[argument]));
 }
 
+void check_window(const Program& program, const Request& request, const MapSlot& map) {
+  const Tensor& tensor = *request.tensors[map.argument];
+  int axis = 0;
+  for (const WindowAxis& along : map.window) {
+    const std::int64_t extent = tensor.shape()[++axis];
+    if (output_extent(along, extent) == 0) {
+      fail(ErrorKind::InvalidLaunch, request.location,
+           "kernel {} cannot slide its filter over its tensor {}, which is {}: axis {} has {} "
+           "elements with its padding, and the filter spans {}; pad it more",
+           quote(request.kernel), name_tensor(program, map.argument), describe(tensor), axis,
+           extent + along.padding_before + along.padding_after, last_offset(along) + 1);
+    }
+  }
+}
+
 void check_maps(const Program& program, const Request& request) {
   for (const MapSlot& map : program.signature().maps) {
     const Tensor& tensor = *request.tensors[map.argument];
     const std::string_view obstacle =
-        std::cmp_equal(tensor.rank(), map.box.size())
+        std::cmp_equal(tensor.rank(), map.box.size() + map.window.size())
             ? (map.is_stored ? obstacle_to_store : obstacle_to_map)(tensor)
             : "the map's box has another rank";
     if (!obstacle.empty()) {
@@ -84,6 +100,7 @@ void check_maps(const Program& program, const Request& request) {
            quote(request.kernel), name_tensor(program, map.argument), describe(tensor), obstacle,
            map.is_stored ? "store" : "load");
     }
+    check_window(program, request, map);
   }
 }
 

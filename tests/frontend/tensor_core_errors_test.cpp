@@ -1,6 +1,7 @@
 // One check for each rule of the tensor cores, of TMA and of the tiles that is known at expansion.
 #include "tests/frontend/refusal.hpp"
 
+#include <kiln/frontend/im2col_map.hpp>
 #include <kiln/tensor_cores.hpp>
 
 namespace kiln::test {
@@ -25,6 +26,38 @@ StridedTile tile_of(K k, int rows, int columns) { return {room(k), 0, {rows, col
 
 Refusal in_warpgroup(Body body, Location at = Location::current()) {
   return refusal(std::move(body), at).with_units(warpgroup_size);
+}
+
+using Windowed = std::function<void(const Scope&, const In<Float>&)>;
+
+/// Expands a kernel whose tensor is [N, H, W, C], and checks its message.
+void check_windowed(const std::string& message, const Windowed& body,
+                    const std::string& architecture = "sm_90a", Location at = Location::current()) {
+  const Stream stream = Device::open("dry:" + architecture).stream();
+  const Kernel kernel{"faulty", [&](Scope& s, In<Float> x) { body(s, x); }};
+  check_error(
+      ErrorKind::InvalidKernel, message,
+      [&] { kernel.launch(stream, Grid(1, 32), stream.empty(f32, {2, 8, 8, 4})); }, at);
+}
+
+/// A map of 8 pixels and 4 channels, with this window along W.
+Windowed sliding(WindowAxis axis) {
+  return [=](const Scope&, const In<Float>& x) { Im2colMap(x, {{}, axis}, 8, 4); };
+}
+
+Windowed boxed(int pixels, int channels, Swizzle swizzle = Swizzle::None) {
+  return
+      [=](const Scope&, const In<Float>& x) { Im2colMap(x, {{}, {}}, pixels, channels, swizzle); };
+}
+
+/// A load into an array of `length`, with so many zeros for its first pixel and for its tap.
+Windowed loading(int length, std::size_t coordinates, std::size_t taps) {
+  return [=](const Scope& s, const In<Float>& x) {
+    const Operand<Kind::Int> zero = 0;
+    Im2colMap(x, {{}, {}}, 8, 4)
+        .load(s.shared(f32, length)[0], Im2colMap::Corner(coordinates, zero),
+              Im2colMap::Corner(taps, zero), Mbarriers(s, 1, 1)[0]);
+  };
 }
 
 // The formatter would move each body off the line of its call.
@@ -136,6 +169,29 @@ TEST_CASE("a box that TMA cannot copy is refused") {
       .advises("TMA never uses L1");
 }
 
+TEST_CASE("an im2col map or load that TMA lacks is refused") {
+  refusal([](K k) { Im2colMap(k.x, {{}}, 8, 4); })
+      .says("cannot slide a 1-D window over a tensor of rank 2");
+  check_windowed("sm_80 has no TMA", boxed(8, 4), "sm_80");
+  check_windowed("'pixels' must be from 1 to 1024, not 1025", boxed(1025, 4));
+  check_windowed("'channels' must be from 1 to 256, not 260", boxed(8, 260));
+  check_windowed("a box's row is a multiple of 16 bytes, not 24", boxed(8, 6));
+  check_windowed("a box's row is 64 bytes, not 32", boxed(8, 8, Swizzle::Bytes64));
+  check_windowed("along axis 1 of a 2-D window, the stride must be from 1 to 8, not 9; ask "
+                 "allows_im2col first", sliding({.stride = 9}));
+  check_windowed("the filter and the dilation must be 1 or more, not 0 and 1",
+                 sliding({.filter = 0}));
+  check_windowed("the filter may span 256 elements, and 3 taps that are 128 apart span more",
+                 sliding({.filter = 3, .dilation = 128}));
+  check_windowed("the padding before must be from -127 to 128, not 129",
+                 sliding({.padding_before = 129}));
+  check_windowed("with this filter the padding after must be from 1 to 256, not 0",
+                 sliding({.filter = 130}));
+  check_windowed("give 4 coordinates, not 5", loading(32, 5, 2));
+  check_windowed("a tap has an index for each spatial axis; give 2, not 3", loading(32, 4, 3));
+  check_windowed("the box has 128 bytes, and the array only 64", loading(16, 4, 2));
+}
+
 TEST_CASE("a copy or a barrier that the hardware lacks is refused") {
   refusal([](K k) { copy_async(room(k, f32)[0], k.x, 0); }).on("sm_75")
       .says("sm_75 has no asynchronous copies");
@@ -156,8 +212,10 @@ TEST_CASE("a tile that cannot be laid out or cut is refused") {
   refusal([](K k) { StridedTile(room(k), 0, {12, 64}); })
       .says("a tile that is row-major needs a multiple of 8 rows, not 12");
   refusal([](K k) { StridedTile(room(k), 0, {8, 96}); }).says("each row of a tile has 192 bytes");
-  refusal([](K k) { StridedTile(room(k), 0, {.rows = 8, .columns = 128, .stride = 64}); })
-      .says("the stride of a tile is 128 bytes");
+  refusal([](K k) { StridedTile(room(k), 0, {.rows = 8, .columns = 128, .panel_stride = 64}); })
+      .says("the panel stride of a tile is 128 bytes");
+  refusal([](K k) { StridedTile(room(k), 0, {.rows = 16, .columns = 16, .swizzle = Swizzle::Bytes32, .line_stride = 8}); })
+      .says("the line stride of this tile is 0 or its panels' width of 16, not 8");
   refusal([](K k) { StridedTile(k.s.shared(f16, 512, {.vector_size = 3}), 0, {8, 64}); })
       .says("a tile cannot lie in shared<f16x3>");
   refusal([](K k) { return tile_of(k, 16, 64).part({0, 0}, 16, 48); })
@@ -187,6 +245,8 @@ TEST_CASE("a sum that does not suit its team or its tiles is refused") {
       .says("only a plane's sum loads fragments, and from tiles of 16 columns");
   refusal([&](K k) { TileSum(k.s, Plane, f32, 16, 32).expand_multiply(k.s, TileSum(k.s, Plane, f32, 32, 16).expand_load_factors(k.s, tile_of(k, 32, 16), tile_of(k, 16, 16))); })
       .says("this sum of 16x32 cannot multiply 2 and 1 fragments");
+  refusal([&](K k) { sum(k).expand_multiply(k.s, std::vector<Number>{}, tile_of(k, 16, 16)); })
+      .says("this sum of 16x16 cannot multiply 0 fragments by a tile of 16x16; give it 1 for each 16 columns");
   refusal([&](K k) { sum(k).expand_for_each(k.s, {}); }).says("`visit` is empty");
   const auto first = [](const Number& pair, const Int&, const Int&) { return lane(pair, 0); };
   refusal([&](K k) { sum(k).expand_for_each(k.s, 4, first, first); })

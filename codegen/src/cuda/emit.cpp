@@ -35,7 +35,8 @@ void emit_instruction(Writer& out, ValueId id) {
   case Op::Var: return out.line("{} = {};", out.declare(id), out.operand(id, 0));
   case Op::Remote: return emit_remote(out, id);
   case Op::Tile: return emit_tile(out, id);
-  case Op::TensorMap: return emit_tensor_map(out, id);
+  case Op::TensorMap:
+  case Op::Im2colMap: return emit_tensor_map(out, id);
   case Op::Constant: return emit_constant(out, id);
   case Op::UnitPos:
   case Op::CubePos:

@@ -6,7 +6,7 @@
 #include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 
-#include <ranges>
+#include <cstdlib>
 
 namespace kiln::detail::cuda {
 namespace {
@@ -24,6 +24,33 @@ void issue(Writer& out, std::string text, std::vector<Register> inputs = {}) {
 /// An integer or a pointer, converted to fit a register of `dtype`.
 Register in_register(Writer& out, StorageType dtype, std::string_view expression) {
   return {dtype, fmt::format("{}({})", out.prelude.type(dtype), expression)};
+}
+
+/// `value * factor - less`, in unsigned arithmetic: only the result need fit its register.
+std::string spell_scaled(Writer& out, ValueId value, std::int64_t factor, std::int64_t less = 0) {
+  std::string text = out.name(value);
+  if (factor != 1 || less != 0) {
+    text = in_register(out, u32, text).expression;
+  }
+  if (factor != 1) {
+    text += fmt::format(" * {}", factor);
+  }
+  if (less != 0) {
+    text += fmt::format(" {} {}", less > 0 ? '-' : '+', std::abs(less));
+  }
+  return text;
+}
+
+/// Innermost first. For an output position, TMA takes the place in the input of its first tap.
+std::vector<Register> spell_coordinates(Writer& out, llvm::ArrayRef<ValueId> coordinates,
+                                        llvm::ArrayRef<WindowAxis> window) {
+  std::vector<Register> registers;
+  for (std::size_t axis = coordinates.size(); axis-- > 0;) {
+    const WindowAxis along = axis >= 1 && axis <= window.size() ? window[axis - 1] : WindowAxis{};
+    registers.push_back(in_register(
+        out, i32, spell_scaled(out, coordinates[axis], along.stride, along.padding_before)));
+  }
+  return registers;
 }
 
 void emit_arrival(Writer& out, ValueId id) {
@@ -113,11 +140,11 @@ void emit_tensor_map(Writer& out, ValueId id) {
 void emit_tma(Writer& out, ValueId id) {
   const Instruction& copy = out.function[id];
   const TmaOperands operands(out.function, copy);
+  const auto window =
+      BoxGeometry(out.function, out.function[copy.operands[TmaOperands::map]]).window;
   std::vector<Register> inputs{{u32, spell_shared_address(out, id)},
                                in_register(out, u64, '&' + out.operand(id, TmaOperands::map))};
-  for (const ValueId coordinate : std::views::reverse(operands.coordinates)) {
-    inputs.push_back(in_register(out, i32, out.name(coordinate)));
-  }
+  llvm::append_range(inputs, spell_coordinates(out, operands.coordinates, window));
   const std::size_t rank = operands.coordinates.size();
   const std::string box = fmt::format("[%1, {{{}}}]", register_list(2, rank));
   const auto add = [&](Register input) {
@@ -128,9 +155,16 @@ void emit_tma(Writer& out, ValueId id) {
   std::string opcode = "global.shared::cta.bulk_group";
   std::string arguments = box + ", [%0]";
   if (copy.op == Op::TmaLoad) {
-    opcode = "shared::cluster.global.mbarrier::complete_tx::bytes";
+    opcode = fmt::format("shared::cluster.global{}.mbarrier::complete_tx::bytes",
+                         window.empty() ? "" : ".im2col");
     arguments = fmt::format("[%0], {}, [{}]", box,
                             add({u32, spell_shared_address(out, id, TmaOperands::mbarriers)}));
+  }
+  if (!window.empty()) {
+    arguments += fmt::format(", {{{}}}", register_list(inputs.size(), window.size()));
+    for (const auto [tap, axis] : llvm::zip(llvm::reverse(operands.taps), llvm::reverse(window))) {
+      inputs.push_back(in_register(out, u16, spell_scaled(out, tap, axis.dilation)));
+    }
   }
   if (operands.cubes) {
     opcode += ".multicast::cluster";

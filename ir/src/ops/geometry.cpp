@@ -47,8 +47,13 @@ std::int64_t TileGeometry::bytes() const {
 
 BoxGeometry::BoxGeometry(const Function& function, const Instruction& map)
     : swizzle(static_cast<Swizzle>(map.attributes[0])),
-      extents(llvm::ArrayRef(map.attributes).slice(1, function[map.operands[0]].attributes[0])),
-      element_bytes(static_cast<std::int64_t>(size_of(function[map.operands[0]].type.dtype))) {}
+      element_bytes(static_cast<std::int64_t>(size_of(function[map.operands[0]].type.dtype))) {
+  const auto axes = static_cast<std::size_t>(function[map.operands[0]].attributes[0]);
+  extents = llvm::ArrayRef(map.attributes).slice(1, map.op == Op::Im2colMap ? 2 : axes);
+  while (rank() < axes) {
+    window.push_back(window_axis(map, window.size()));
+  }
+}
 
 std::int64_t BoxGeometry::bytes() const {
   return std::accumulate(extents.begin(), extents.end(), element_bytes, std::multiplies{});
@@ -58,12 +63,24 @@ std::int64_t BoxGeometry::alignment() const {
   return std::int64_t{lines_per_pattern} * line_bytes(swizzle);
 }
 
+WindowAxis window_axis(const Instruction& map, std::size_t axis) {
+  constexpr std::size_t first = 3; // After the swizzle, the pixels and the channels.
+  constexpr std::size_t each = 5;
+  const auto field = llvm::ArrayRef(map.attributes).slice(first + (axis * each), each);
+  return {.filter = field[0],
+          .stride = field[1],
+          .dilation = field[2],
+          .padding_before = field[3],
+          .padding_after = field[4]};
+}
+
 TmaOperands::TmaOperands(const Function& function, const Instruction& copy) {
-  const std::size_t rank = BoxGeometry(function, function[copy.operands[map]]).extents.size();
+  const BoxGeometry box(function, function[copy.operands[map]]);
   const llvm::ArrayRef<ValueId> rest =
       llvm::ArrayRef(copy.operands).drop_front(copy.op == Op::TmaLoad ? mbarriers + 2 : map + 1);
-  coordinates = rest.take_front(rank);
-  if (rest.size() > rank) {
+  coordinates = rest.take_front(box.rank());
+  taps = rest.slice(box.rank(), box.window.size());
+  if (rest.size() > coordinates.size() + taps.size()) {
     cubes = rest.back();
   }
 }

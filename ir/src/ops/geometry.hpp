@@ -4,6 +4,8 @@
 
 #include "ir/src/function.hpp"
 
+#include <kiln/ir/window.hpp>
+
 namespace kiln::detail {
 
 inline constexpr int plane_units = 32;
@@ -54,22 +56,29 @@ struct TileGeometry {
   std::int64_t element_bytes;
 };
 
-/// What one copy through a `tensor_map` moves. It lies in shared memory in row-major order.
+/// What one copy through a map moves. It lies in shared memory in row-major order.
 struct BoxGeometry {
   static constexpr std::size_t max_rank = 5;
 
   BoxGeometry(const Function& function, const Instruction& map);
 
+  /// Of the tensor.
+  [[nodiscard]] std::size_t rank() const { return extents.size() + window.size(); }
   [[nodiscard]] std::int64_t row_bytes() const { return extents.back() * element_bytes; }
   [[nodiscard]] std::int64_t bytes() const;
   /// Of its place in shared memory.
   [[nodiscard]] std::int64_t alignment() const;
 
   Swizzle swizzle;
-  /// One for each axis of the tensor.
+  /// One for each axis of the tensor, or for an `im2col_map`, the pixels and the channels.
   llvm::ArrayRef<std::int64_t> extents;
   std::int64_t element_bytes;
+  /// Of an `im2col_map`: one for each spatial axis.
+  llvm::SmallVector<WindowAxis, 3> window;
 };
+
+/// What the attributes of an `im2col_map` say of a spatial axis, even of one that it lacks.
+WindowAxis window_axis(const Instruction& map, std::size_t axis);
 
 /// Where the operands of a `tma_load` or a `tma_store` stand, after the array and its subscript.
 struct TmaOperands {
@@ -79,7 +88,10 @@ struct TmaOperands {
 
   TmaOperands(const Function& function, const Instruction& copy);
 
+  /// Through an `im2col_map`, those of the spatial axes are output positions.
   llvm::ArrayRef<ValueId> coordinates;
+  /// Through an `im2col_map`: an index into the filter for each spatial axis.
+  llvm::ArrayRef<ValueId> taps;
   /// Of a multicast load: a bit for each cube that gets the box.
   std::optional<ValueId> cubes;
 };

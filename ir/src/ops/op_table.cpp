@@ -48,6 +48,16 @@ constexpr std::array box{swizzle,
                          Attribute{"box2", {}, 0},
                          Attribute{"box3", {}, 0},
                          Attribute{"box4", {}, 0}};
+// clang-format off
+constexpr std::array window{
+    swizzle, Attribute{"pixels"}, Attribute{"channels"},
+    Attribute{"filter0", {}, 1}, Attribute{"stride0", {}, 1}, Attribute{"dilation0", {}, 1},
+    Attribute{"before0", {}, 0}, Attribute{"after0", {}, 0},
+    Attribute{"filter1", {}, 1}, Attribute{"stride1", {}, 1}, Attribute{"dilation1", {}, 1},
+    Attribute{"before1", {}, 0}, Attribute{"after1", {}, 0},
+    Attribute{"filter2", {}, 1}, Attribute{"stride2", {}, 1}, Attribute{"dilation2", {}, 1},
+    Attribute{"before2", {}, 0}, Attribute{"after2", {}, 0}};
+// clang-format on
 constexpr std::array pending{Attribute{"pending", {}, 0}};
 constexpr std::array until{pending[0], Attribute{"until", until_words, 0}};
 constexpr std::array arrivals{Attribute{"arrivals"}, check[0]};
@@ -74,6 +84,7 @@ constexpr auto table = std::to_array<OpInfo>({
   {Op::Tile,               "tile",
                            "make a tile of", 2, tile, MayFault, with::layout},
   {Op::TensorMap,          "tensor_map",          "map", 1, tensor_map, Ordered, with::box},
+  {Op::Im2colMap,          "im2col_map",          "map", 1, tensor_map, Ordered, with::window},
   {Op::Constant,           "constant",            "make", 0, constant, None, with::bits},
   {Op::Len,                "len",                 "take the len of", 1, extent},
   {Op::BufferStart,        "buffer_start",        "take the start of", 1, extent},

@@ -2,6 +2,7 @@
 #include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
+#include "ir/src/ops/window.hpp"
 
 #include <fmt/core.h>
 
@@ -12,6 +13,7 @@ namespace {
 constexpr std::int64_t max_mbarrier_count = (1 << 20) - 1;
 constexpr std::int64_t max_pending_groups = 63;
 constexpr std::int64_t max_box_extent = 256;
+constexpr std::int64_t max_box_pixels = 1024;
 
 void require_tma(const Function& function, const Instruction& instruction) {
   function.header.target.require(Feature::Tma, instruction.location);
@@ -30,8 +32,7 @@ void check_mbarriers(const Function& function, const Instruction& user, std::siz
   require_integer(function, user, position + 1, "the index");
 }
 
-void check_box(const Function& function, const Instruction& map) {
-  const BoxGeometry box(function, map);
+void check_extents(const Function& function, const Instruction& map, const BoxGeometry& box) {
   for (std::size_t axis = 0; axis < BoxGeometry::max_rank; ++axis) {
     if ((map.attributes[1 + axis] != 0) != (axis < box.extents.size())) {
       refuse(function, map,
@@ -39,6 +40,23 @@ void check_box(const Function& function, const Instruction& map) {
     }
     require_attribute(function, map, 1 + axis, axis < box.extents.size() ? 1 : 0, max_box_extent);
   }
+}
+
+void check_window(const Function& function, const Instruction& map, const BoxGeometry& box) {
+  require_attribute(function, map, 1, 1, max_box_pixels);
+  require_attribute(function, map, 2, 1, max_box_extent);
+  for (std::size_t axis = box.window.size(); axis < max_window_axes; ++axis) {
+    if (window_axis(map, axis) != WindowAxis{}) {
+      refuse(function, map,
+             fmt::format("its rank is {}, so the window has no axis {}", box.rank(), axis));
+    }
+  }
+  if (const std::string obstacle = obstacle_to_window(box.window); !obstacle.empty()) {
+    refuse(function, map, obstacle + "; ask allows_im2col first");
+  }
+}
+
+void check_row(const Function& function, const Instruction& map, const BoxGeometry& box) {
   if (box.swizzle == Swizzle::None && box.row_bytes() % piece_bytes != 0) {
     refuse(function, map,
            fmt::format("a box's row is a multiple of 16 bytes, not {}", box.row_bytes()));
@@ -51,16 +69,22 @@ void check_box(const Function& function, const Instruction& map) {
   }
 }
 
-void check_coordinates(const Function& function, const Instruction& copy, std::size_t rank) {
+void check_coordinates(const Function& function, const Instruction& copy, const BoxGeometry& box) {
   const bool is_load = copy.op == Op::TmaLoad;
   const std::size_t first = is_load ? TmaOperands::mbarriers + 2 : TmaOperands::map + 1;
   const std::size_t given = copy.operands.size() - first;
-  if (given != rank && (!is_load || given != rank + 1)) {
+  const std::size_t rank = box.rank();
+  const std::size_t taps = box.window.size();
+  if (given != rank + taps && (!is_load || given != rank + taps + 1)) {
     refuse(function, copy,
-           fmt::format("the tensor's rank is {0}, so it takes {0} coordinates", rank));
+           fmt::format("the tensor's rank is {0}, so it takes {0} coordinates{1}", rank,
+                       taps == 0 ? "" : fmt::format(" and {} for the tap", taps)));
   }
-  for (std::size_t i = first; i < copy.operands.size(); ++i) {
-    require_integer(function, copy, i, i < first + rank ? "a coordinate" : "the set of cubes");
+  for (std::size_t i = 0; i < rank + taps; ++i) {
+    require_integer(function, copy, first + i, i < rank ? "a coordinate" : "a tap");
+  }
+  if (given > rank + taps) {
+    require_integer(function, copy, first + rank + taps, "the set of cubes");
   }
 }
 
@@ -138,27 +162,33 @@ Type mbarrier(const Function& function, const Instruction& instruction) {
 Type tensor_map(const Function& function, const Instruction& instruction) {
   require_tma(function, instruction);
   const Instruction& tensor = function[instruction.operands[0]];
-  if (!is_tensor(tensor.type) || tensor.attributes[0] < 1 ||
+  const bool is_im2col = instruction.op == Op::Im2colMap;
+  const int least_rank = is_im2col ? 3 : 1;
+  if (!is_tensor(tensor.type) || tensor.attributes[0] < least_rank ||
       std::cmp_greater(tensor.attributes[0], BoxGeometry::max_rank)) {
-    refuse(function, instruction, "TMA takes tensors of 1 to 5 axes");
+    refuse(function, instruction, fmt::format("TMA takes tensors of {} to 5 axes", least_rank));
   }
-  check_box(function, instruction);
+  const BoxGeometry box(function, instruction);
+  (is_im2col ? check_window : check_extents)(function, instruction, box);
+  check_row(function, instruction, box);
   return {.dtype = tensor.type.dtype, .space = Space::Map};
 }
 
 Type tma(const Function& function, const Instruction& instruction) {
   const Type array = shared_operand(function, instruction, 0);
   const Instruction& map = function[instruction.operands[TmaOperands::map]];
-  if (map.op != Op::TensorMap || map.type.dtype != array.dtype) {
+  if (map.type.space != Space::Map || map.type.dtype != array.dtype) {
     refuse(function, instruction, "it takes the map of a tensor with the array's dtype");
   }
   if (instruction.op == Op::TmaLoad) {
     check_mbarriers(function, instruction, TmaOperands::mbarriers);
+  } else if (map.op == Op::Im2colMap) {
+    refuse(function, instruction, "an im2col_map is only for loads; store through a tensor_map");
   } else if (function[map.operands[0]].type.space == Space::In) {
     refuse(function, instruction, "an In cannot be written; make it an Out");
   }
   const BoxGeometry box(function, map);
-  check_coordinates(function, instruction, box.extents.size());
+  check_coordinates(function, instruction, box);
   const std::int64_t bytes = function[instruction.operands[0]].attributes[0] * vector_bytes(array);
   if (bytes < box.bytes()) {
     refuse(function, instruction,

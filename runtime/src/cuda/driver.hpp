@@ -64,6 +64,7 @@ public:
   KILN_SYMBOL(launch, cuLaunchKernel, 4000);
   KILN_SYMBOL(launch_with_attributes, cuLaunchKernelEx, 11060);
   KILN_SYMBOL(encode_map, cuTensorMapEncodeTiled, 12000);
+  KILN_SYMBOL(encode_im2col_map, cuTensorMapEncodeIm2col, 12000);
 
   KILN_SYMBOL(create_stream, cuStreamCreate, 2000);
   KILN_SYMBOL(destroy_stream, cuStreamDestroy, 4000);

@@ -1,4 +1,4 @@
-// Encodes what a kernel's `tensor_map` stands for.
+// Encodes what a kernel's `tensor_map` or `im2col_map` stands for.
 #pragma once
 
 #include "ir/src/signature.hpp"

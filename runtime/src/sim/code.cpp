@@ -53,6 +53,7 @@ private:
     case Op::Remote:
     case Op::Tile:
     case Op::TensorMap:
+    case Op::Im2colMap:
     case Op::AllowNext:
     case Op::Residency:
     case Op::Yield: break;

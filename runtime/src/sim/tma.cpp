@@ -1,6 +1,7 @@
 // A box passes through a buffer in row-major order. What lies outside the tensor is zero there.
 #include "runtime/src/sim/tma.hpp"
 
+#include "ir/src/ops/window.hpp"
 #include "runtime/src/sim/counted_barriers.hpp"
 #include "runtime/src/sim/locate.hpp"
 #include "runtime/src/sim/passage.hpp"
@@ -25,6 +26,10 @@ public:
     require_turn(registers, id, unit);
     check_start();
     read_corner();
+    if (!box_.window.empty()) {
+      check_first_pixel();
+      read_tap();
+    }
   }
 
   bool load() {
@@ -98,6 +103,41 @@ private:
     }
   }
 
+  [[nodiscard]] std::int64_t outputs_along(int axis) const {
+    return output_extent(box_.window[axis - 1], mapped_.shape[axis]);
+  }
+
+  void check_first_pixel() const {
+    if (corner_[0] < 0) {
+      fault(fmt::format("starts a box at the image {}; that cannot be negative", corner_[0]));
+    }
+    for (int axis = 1; axis < corner_.size() - 1; ++axis) {
+      const WindowAxis& along = box_.window[axis - 1];
+      if (corner_[axis] < 0 || corner_[axis] >= outputs_along(axis)) {
+        fault(fmt::format("starts a box at the output position {} along axis {}; TMA takes only "
+                          "those that the output has, from 0 to {}",
+                          corner_[axis], axis, outputs_along(axis) - 1));
+      }
+      if (!std::in_range<std::int32_t>((corner_[axis] * along.stride) + lower_corner(along))) {
+        fault(fmt::format("starts a box at the output position {} along axis {}; its place in the "
+                          "input must fit an i32",
+                          corner_[axis], axis));
+      }
+    }
+  }
+
+  /// Every tap of the filter has an offset that TMA takes, or the map would have been refused.
+  void read_tap() {
+    for (const auto [operand, along] : llvm::zip(operands_.taps, box_.window)) {
+      const std::int64_t index = registers_.integer(operand, unit_);
+      if (index < 0 || index >= along.filter) {
+        fault(fmt::format("loads the tap {} along axis {}; the filter's are from 0 to {}", index,
+                          tap_.size() + 1, along.filter - 1));
+      }
+      tap_.push_back(index);
+    }
+  }
+
   /// A bit for each cube that gets the box.
   [[nodiscard]] Mask receivers() const {
     if (!operands_.cubes) {
@@ -111,6 +151,30 @@ private:
     return static_cast<Mask>(cubes);
   }
 
+  /// Where a row of a tiled box starts in the tensor.
+  [[nodiscard]] Dims tiled_row(std::int64_t row) const {
+    Dims at = corner_;
+    for (int axis = at.size() - 2; axis >= 0; row /= box_.extents[axis--]) {
+      at[axis] += row % box_.extents[axis];
+    }
+    return at;
+  }
+
+  /// The same with a window. What passes the end of an axis of the output carries into the next.
+  [[nodiscard]] Dims im2col_row(std::int64_t row) const {
+    Dims at = corner_;
+    std::int64_t carry = row;
+    for (int axis = at.size() - 2; axis >= 1; --axis) {
+      const WindowAxis& along = box_.window[axis - 1];
+      const std::int64_t position = corner_[axis] + carry;
+      carry = position / outputs_along(axis);
+      at[axis] = (position % outputs_along(axis) * along.stride) + lower_corner(along) +
+                 (tap_[axis - 1] * along.dilation);
+    }
+    at[0] += carry;
+    return at;
+  }
+
   /// Calls `visit(offset in the tensor, part of the buffer)` for what each row has inside the
   /// tensor.
   template <class Visit> void for_each_row(const Visit& visit) {
@@ -120,11 +184,10 @@ private:
     for (std::int64_t row = 0; count > 0 && row < box_.bytes() / box_.row_bytes(); ++row) {
       std::int64_t offset = first * box_.element_bytes;
       bool is_inside = true;
-      std::int64_t rest = row;
-      for (int axis = corner_.size() - 2; axis >= 0 && is_inside; rest /= box_.extents[axis--]) {
-        const std::int64_t coordinate = corner_[axis] + (rest % box_.extents[axis]);
-        is_inside = coordinate >= 0 && coordinate < mapped_.shape[axis];
-        offset += is_inside ? coordinate * mapped_.strides[axis] : 0;
+      const Dims at = box_.window.empty() ? tiled_row(row) : im2col_row(row);
+      for (int axis = 0; axis < at.size() - 1 && is_inside; ++axis) {
+        is_inside = at[axis] >= 0 && at[axis] < mapped_.shape[axis];
+        offset += is_inside ? at[axis] * mapped_.strides[axis] : 0;
       }
       if (is_inside) {
         visit(offset, std::span(buffer_).subspan((row * box_.row_bytes()) +
@@ -153,6 +216,7 @@ private:
   const Array& tensor_;
   Element start_;
   Dims corner_;
+  Dims tap_;
   std::vector<std::byte> buffer_;
 };
 

@@ -41,7 +41,7 @@ namespace ir {
 /// What an instruction does. The numbers behind the names are not stable.
 // clang-format off
 enum class Op : std::uint8_t {
-  Parameter, Shared, Local, Var, Remote, Tile, TensorMap, Constant,
+  Parameter, Shared, Local, Var, Remote, Tile, TensorMap, Im2colMap, Constant,
   Len, BufferStart, BufferLen, Shape, Stride,
   UnitPos, CubePos, CubeCount, AbsolutePos,
 

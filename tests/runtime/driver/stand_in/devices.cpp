@@ -133,4 +133,25 @@ void encode_map(CUtensorMap* map, CUtensorMapDataType /*type*/, cuuint32_t rank,
   *map = {};
 }
 
+void encode_im2col_map(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                       const cuuint64_t* extents, const cuuint64_t* strides, const int* lower,
+                       const int* upper, cuuint32_t channels, cuuint32_t pixels,
+                       const cuuint32_t* steps, CUtensorMapInterleave interleave,
+                       CUtensorMapSwizzle swizzle, CUtensorMapL2promotion promotion,
+                       CUtensorMapFloatOOBfill fill) {
+  require(rank >= 3 && rank <= 5, "the rank is wrong");
+  require(channels > 0 && channels <= 256 && pixels > 0 && pixels <= 1024, "the box is wrong");
+  const int limit = 1 << ((16 / (rank - 2)) - 1);
+  for (cuuint32_t i = 0; i < rank - 2; ++i) {
+    require(lower[i] >= -limit && lower[i] < limit && upper[i] >= -limit && upper[i] < limit,
+            "a corner is out of range");
+    require(static_cast<std::int64_t>(extents[i + 1]) + upper[i] > lower[i],
+            "the corners enclose nothing");
+    require(steps[i + 1] <= 8, "a step is too long");
+  }
+  // The other rules are those of a tiled map whose box is one step.
+  encode_map(map, type, rank, address, extents, strides, steps, steps, interleave, swizzle,
+             promotion, fill);
+}
+
 } // namespace kiln::test::stand_in::model

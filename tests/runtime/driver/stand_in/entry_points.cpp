@@ -46,6 +46,7 @@ std::list<EntryPoint> make_entry_points() {
   KILN_ENTRY(cuLaunchKernel, 4000, launch)();
   KILN_ENTRY(cuLaunchKernelEx, 11060, launch_with_attributes)();
   KILN_ENTRY(cuTensorMapEncodeTiled, 12000, encode_map)();
+  KILN_ENTRY(cuTensorMapEncodeIm2col, 12000, encode_im2col_map)();
 
   KILN_ENTRY(cuMemGetInfo, 3020, memory_info)();
   KILN_ENTRY(cuMemPoolCreate, 11020, create_pool)(makes("pool"));
