@@ -1,9 +1,15 @@
 # The C++ tests: one suite for every device, unit tests of the public API, and tests of the IR.
 find_package(doctest 2.4 REQUIRED)
 
+# Most of a test's compile time goes on its headers, so several files share them.
+if(NOT CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+endif()
+
 set(skip_code 77)
 string(REGEX MATCH "-fsanitize=[a-z]+" is_sanitized "${CMAKE_CXX_FLAGS}")
-set(test_cache KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
+set(test_cache KILN_CACHE_DIR=${KILN_TEST_CACHE})
 
 # What every test program is compiled with. Optimising them would cost more time than it saves.
 add_library(kiln_test_options INTERFACE)
@@ -31,7 +37,7 @@ endfunction()
 
 file(GLOB language_tests CONFIGURE_DEPENDS frontend/device/*.cpp)
 file(GLOB library_tests CONFIGURE_DEPENDS kernels/*.cpp)
-list(FILTER library_tests EXCLUDE REGEX "c_api_test|matmul_plan_test|registry_test")
+list(FILTER library_tests EXCLUDE REGEX "c_api_test|_plan_test|registry_test")
 add_executable(kiln_device_tests
                ${language_tests} ${library_tests} runtime/autotuner_test.cpp runtime/harsh_test.cpp
                runtime/background_test.cpp runtime/foreign_test.cpp runtime/memory_test.cpp
@@ -51,7 +57,7 @@ kiln_add_test(device.cuda.64_bit_indices COMMAND kiln_device_tests
 kiln_add_test(device.nvrtc.sm_90a COMMAND kiln_device_tests
               ENVIRONMENT KILN_DEVICE=sim:sm_90a KILN_TEST_NVRTC=1)
 kiln_add_test(device.nvrtc.sm_75 COMMAND kiln_device_tests
-              "--test-case=operations on *,every cast *,shuffles *,atomic*,*can wait for*,positions*,*PTX*,dot *,votes *,*hint*,mma *,a plane multiplies *,the mma routine *"
+              "--test-case=operations on *,every cast *,shuffles *,atomic*,*can wait for*,positions*,*PTX*,dot *,votes *,*hint*,mma *,a plane multiplies *,the mma routine *,every routine of conv follows *"
               ENVIRONMENT KILN_DEVICE=sim:sm_75 KILN_TEST_NVRTC=1 KILN_TEST_64_BIT_INDICES=1)
 
 foreach(subject IN ITEMS "illegal address" "forked child" "full device" "beyond 2^32")
@@ -81,6 +87,7 @@ add_executable(kiln_unit_tests
                codegen/cuda_test.cpp frontend/cache_test.cpp frontend/errors_test.cpp
                frontend/misuse_test.cpp frontend/names_test.cpp frontend/refused_parameter.cpp
                frontend/tensor_core_errors_test.cpp kernels/matmul_plan_test.cpp
+               kernels/conv_plan_test.cpp
                kernels/c_api_test.cpp kernels/registry_test.cpp runtime/device_test.cpp
                runtime/dlpack_test.cpp runtime/log_test.cpp runtime/scalars_test.cpp
                runtime/tensor_test.cpp runtime/testing_test.cpp support/heap.cpp

@@ -10,13 +10,15 @@ foreach(name IN ITEMS demo gelu transpose histogram rms_norm int4_matvec race pi
   foreach(device IN ITEMS sim cuda)
     add_test(NAME example.${name}.${device} COMMAND kiln_example_${name})
     set_tests_properties(example.${name}.${device} PROPERTIES ENVIRONMENT
-                         "KILN_DEVICE=${device};KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
+                         "KILN_DEVICE=${device};KILN_CACHE_DIR=${KILN_TEST_CACHE}")
   endforeach()
   set_tests_properties(example.${name}.cuda PROPERTIES SKIP_REGULAR_EXPRESSION "cannot use a GPU|Skipped: ")
 endforeach()
 
 set_tests_properties(example.demo.sim example.demo.cuda PROPERTIES PASS_REGULAR_EXPRESSION
                      "kir 1.*__global__.*registers.*y = 12 14 16 18 20 22 24 26")
+
+add_subdirectory(resnet50)
 
 add_executable(kiln_example_from_c from_c.c)
 target_link_libraries(kiln_example_from_c PRIVATE kiln::kiln)
@@ -44,7 +46,7 @@ endif()
 add_test(NAME example.in_pytorch COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/in_pytorch.py)
 set_tests_properties(example.all_reduce example.in_pytorch PROPERTIES
                      SKIP_REGULAR_EXPRESSION "Skipped: " ENVIRONMENT
-                     "KILN_LIBRARY=$<TARGET_FILE:kiln>;KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache")
+                     "KILN_LIBRARY=$<TARGET_FILE:kiln>;KILN_CACHE_DIR=${KILN_TEST_CACHE}")
 if(CMAKE_CXX_FLAGS MATCHES -fsanitize) # Python could not load the library.
   set_tests_properties(example.in_pytorch PROPERTIES DISABLED ON)
 endif()

@@ -42,6 +42,14 @@ class DLTensor(ctypes.Structure):
     )
 
 
+class Spatial(ctypes.Structure):
+    _fields_ = (("count", c_size_t), ("values", c_int64 * 3))
+
+    def __init__(self, numbers: int | Sequence[int]) -> None:
+        listed = (numbers,) if isinstance(numbers, int) else tuple(numbers)
+        super().__init__(len(listed), listed)
+
+
 class RunOptions(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
@@ -54,10 +62,19 @@ class RunOptions(ctypes.Structure):
         ("bias", POINTER(DLTensor)),
         ("activation", c_char_p),
         ("tf32", c_int64),
+        ("stride", Spatial),
+        ("padding", Spatial),
+        ("padding_after", Spatial),
+        ("dilation", Spatial),
+        ("groups", c_int64),
+        ("layout", c_char_p),
+        ("residual", POINTER(DLTensor)),
     )
 
     def __init__(self, axes: Sequence[int] = (), eps: float | None = None, **fields: Any) -> None:
         listed = (c_int64 * len(axes))(*axes) if axes else None
+        for name in fields.keys() & {"stride", "padding", "padding_after", "dilation"}:
+            fields[name] = Spatial(fields[name])
         super().__init__(ctypes.sizeof(self), listed, len(axes), **fields)
         if eps is not None:
             self.eps = ctypes.pointer(c_double(eps))
@@ -105,7 +122,7 @@ class Kernel(Handle):
 
 
 class Result:
-    """A contiguous tensor that Kiln allocated. NumPy or PyTorch can view it with no copy."""
+    """A tensor that Kiln allocated. NumPy or PyTorch can view it with no copy."""
 
     def __init__(self, pointer: Any) -> None:
         weakref.finalize(self, library.kiln_result_release, pointer)
@@ -114,6 +131,7 @@ class Result:
         interface = {
             "data": (view.data or 0, False),
             "shape": tuple(view.shape[: view.ndim]),
+            "strides": tuple(stride * view.bits // 8 for stride in view.strides[: view.ndim]),
             "typestr": f"<{kind}{view.bits // 8}",
             "version": 3,
         }

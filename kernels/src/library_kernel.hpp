@@ -1,4 +1,4 @@
-// The options that the library's own kernels share.
+// What the launches of the library's own kernels share.
 #pragma once
 
 #include <kiln/frontend/kernel.hpp>
@@ -12,5 +12,8 @@ inline KernelOptions library_options(std::vector<std::string> parameter_names) {
           .parameter_names = std::move(parameter_names),
           .warn_at_variants = far_more};
 }
+
+/// An argument of the kernel's index type.
+inline Scalar as_index(std::int64_t value) { return {value, index_type}; }
 
 } // namespace kiln::detail

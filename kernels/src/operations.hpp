@@ -21,6 +21,7 @@ struct OperationEntry {
   std::function<void(const Stream&, Operands, const Tensor&, const ops::Choices&)> run_into{};
 };
 
+std::vector<OperationEntry> conv_operations();
 std::vector<OperationEntry> elementwise_operations();
 std::vector<OperationEntry> matmul_operations();
 std::vector<OperationEntry> normalize_operations();

@@ -16,8 +16,8 @@ namespace {
 
 struct Registry {
   Registry() {
-    for (const auto family : {elementwise_operations, matmul_operations, normalize_operations,
-                              reduce_operations, scan_operations}) {
+    for (const auto family : {conv_operations, elementwise_operations, matmul_operations,
+                              normalize_operations, reduce_operations, scan_operations}) {
       for (OperationEntry& entry : family()) {
         entries.push_back(&own.emplace_back(std::move(entry)));
       }
@@ -157,6 +157,13 @@ void Operation::check(std::span<const Tensor> operands, const Choices& choices) 
   check_option(Option::Bias, choices.bias.has_value(), "bias");
   check_option(Option::Activation, choices.activation.has_value(), "activation");
   check_option(Option::Tf32, choices.tf32, "tf32");
+  check_option(Option::Stride, choices.stride.has_value(), "stride");
+  check_option(Option::Padding, choices.padding.has_value(), "padding");
+  check_option(Option::PaddingAfter, choices.padding_after.has_value(), "padding_after");
+  check_option(Option::Dilation, choices.dilation.has_value(), "dilation");
+  check_option(Option::Groups, choices.groups.has_value(), "groups");
+  check_option(Option::Layout, choices.layout.has_value(), "layout");
+  check_option(Option::Residual, choices.residual.has_value(), "residual");
 }
 
 Registration::Registration(std::string name, std::string summary, std::size_t operand_count,

@@ -73,7 +73,7 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
 Autotuner library_tuner(std::string operation, std::vector<std::string> candidates,
                         AutotunerOptions options) {
   // A candidate leaves most knobs to its planner, so raise this when one would choose otherwise.
-  constexpr int planners_revision = 2;
+  constexpr int planners_revision = 3;
   options.revision = std::to_string(planners_revision);
   return {std::move(operation), std::move(candidates), std::move(options)};
 }

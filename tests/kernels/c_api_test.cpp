@@ -27,6 +27,12 @@ void check_invalid(KilnStatus status, std::string_view part, Location at = Locat
   check_status(status, KILN_INVALID_ARGUMENT, part, at);
 }
 
+KilnRunOptions default_options() {
+  KilnRunOptions options{};
+  options.size = sizeof options;
+  return options;
+}
+
 struct InC {
   InC() {
     REQUIRE(kiln_device_open("sim", nullptr, &device) == KILN_OK);
@@ -52,7 +58,7 @@ struct InC {
   DLTensor total{&total_value, x.device, 0, x.dtype, nullptr, nullptr, 0};
 };
 
-TEST_CASE("the C API's numbers and layouts are those of its first version") {
+TEST_CASE("the C API's numbers and layouts are those of the version that brought them") {
   CHECK(kiln_api_version() == KILN_C_API_VERSION);
   CHECK(std::array<int, 13>{KILN_OK, KILN_INVALID_ARGUMENT, KILN_INVALID_KERNEL,
                             KILN_INVALID_LAUNCH, KILN_KERNEL_FAULT, KILN_UNAVAILABLE,
@@ -62,6 +68,8 @@ TEST_CASE("the C API's numbers and layouts are those of its first version") {
   CHECK(offsetof(KilnDeviceOptions, strict_bundles) == 32);
   CHECK(offsetof(KilnRunOptions, keepdims) == 44);
   CHECK(offsetof(KilnRunOptions, tf32) == 64);
+  CHECK(offsetof(KilnRunOptions, stride) == 72);
+  CHECK(offsetof(KilnRunOptions, residual) == 216);
 }
 
 TEST_CASE_FIXTURE(InC, "the C API refuses each null that it cannot take") {
@@ -81,9 +89,11 @@ TEST_CASE_FIXTURE(InC, "the C API refuses each null that it cannot take") {
   check_invalid(kiln_run_new(stream, "sum", &x, 1, nullptr, 1, nullptr), "`results` is null");
   check_invalid(kiln_kernel_compile(device, nullptr, 5, nullptr, &kernel), "`text` is null");
   check_invalid(kiln_kernel_launch(nullptr, stream, cubes.data(), &x, 1), "`kernel` is null");
-  const KilnRunOptions no_axes{sizeof no_axes, nullptr, 1, {}, {}, {}, {}, {}, {}, {}};
+  KilnRunOptions no_axes = default_options();
+  no_axes.axis_count = 1;
   check_invalid(sum(&no_axes), "`options->axes` is null");
-  const KilnRunOptions no_count{sizeof no_count, cubes.data(), 0, {}, {}, {}, {}, {}, {}, {}};
+  KilnRunOptions no_count = default_options();
+  no_count.axes = cubes.data();
   check_invalid(sum(&no_count), "`options->axis_count` is 0");
 
   kiln_device_release(nullptr);
@@ -111,21 +121,53 @@ TEST_CASE_FIXTURE(
   struct Later {
     KilnRunOptions known;
     std::int64_t added;
-  } later{{sizeof later, {}, {}, {}, {}, {}, {}, {}, {}, {}}, 0};
+  } later{};
+  later.known.size = sizeof later;
   CHECK(sum(&later.known) == KILN_OK);
   CHECK(total_value == 7);
   later.added = 1;
   check_invalid(sum(&later.known), "use a later Kiln");
 
-  for (const std::size_t size : {std::size_t{0}, sizeof(void*), sizeof later.known - 8,
+  for (const std::size_t size : {std::size_t{0}, sizeof(void*), offsetof(KilnRunOptions, tf32),
                                  sizeof later.known + 1, std::size_t{1} << 40}) {
     later.known.size = size;
     check_invalid(sum(&later.known), "set it to the struct's sizeof");
   }
 }
 
+TEST_CASE_FIXTURE(InC, "options in C of the first version end before a convolution's") {
+  KilnRunOptions options = default_options();
+  options.groups = 2;
+  check_invalid(sum(&options), "sum takes no groups");
+  options.size = offsetof(KilnRunOptions, stride);
+  CHECK(sum(&options) == KILN_OK);
+  CHECK(total_value == 7);
+}
+
+TEST_CASE_FIXTURE(InC, "a convolution's options in C are refused if malformed, or for a sum") {
+  const auto with = [&](auto field, auto value) {
+    KilnRunOptions options = default_options();
+    options.*field = value;
+    return sum(&options);
+  };
+  using Options = KilnRunOptions;
+  check_invalid(with(&Options::stride, KilnSpatial{4, {}}), "`options->stride.count` is 4");
+  check_invalid(with(&Options::padding, KilnSpatial{0, {1}}), "`options->padding.count` is 0");
+  check_invalid(with(&Options::layout, "hwcn"), "no layout \"hwcn\"; name nchw or nhwc");
+
+  const KilnSpatial one{1, {1}};
+  check_invalid(with(&Options::stride, one), "sum takes no stride;");
+  check_invalid(with(&Options::padding, one), "sum takes no padding;");
+  check_invalid(with(&Options::padding_after, one), "sum takes no padding_after;");
+  check_invalid(with(&Options::dilation, one), "sum takes no dilation;");
+  check_invalid(with(&Options::layout, "nchw"), "sum takes no layout;");
+  check_invalid(with(&Options::residual, &x), "sum takes no residual;");
+}
+
 TEST_CASE_FIXTURE(InC, "a new result in C has the dtype and the axes that are asked for") {
-  const KilnRunOptions options{sizeof options, {}, {}, {}, {}, {kDLFloat, 64, 1}, 1, {}, {}, {}};
+  KilnRunOptions options = default_options();
+  options.out_dtype = {kDLFloat, 64, 1};
+  options.keepdims = 1;
   DLTensor* result = nullptr;
   REQUIRE(kiln_run_new(stream, "sum", &x, 1, &result, 1, &options) == KILN_OK);
   CHECK(std::tuple(result->ndim, result->shape[0], result->dtype.bits) == std::tuple(1, 1, 64));

@@ -132,9 +132,11 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the wgmma routine multiplies random problems")
   if (!lacks(Feature::Warpgroups)) {
     check_one(f32, "wgmma,m=64,n=48");
     check_one(i8, "wgmma,m=128,n=112,cluster=2");
+    check_one(e4m3, "wgmma,m=192,n=64");
+    check_one(bf16, "wgmma,m=192,n=128,cluster=2");
     check_routine({bf16, f16, f32, f16, e4m3, i8},
                   {"wgmma", "wgmma,m=128,n=64,cluster=2", "wgmma,m=64,n=64,stages=2",
-                   "wgmma,m=256,n=64", "wgmma,m=128,n=192"});
+                   "wgmma,m=256,n=64", "wgmma,m=128,n=192", "wgmma,m=192,n=64"});
   }
 }
 

@@ -45,9 +45,11 @@ TEST_CASE_FIXTURE(OnSim, "each of the library's operations writes to a given out
   const Tensor x = upload({1, -2, 3, 0.5, 5, -6}, f32).reshape({2, 3});
   const Tensor row = upload({2, 3, 4}, f32);
   const std::vector all{x, row, row};
+  const std::vector image_and_filter{x.reshape({2, 1, 3}), row.reshape({1, 1, 3})};
   for (const ops::Operation* operation : ops::operations()) {
     INFO(std::string(operation->name()));
-    const std::span operands = std::span(all).first(operation->operand_count());
+    const std::span operands = std::span(operation->name() == "conv" ? image_and_filter : all)
+                                   .first(operation->operand_count());
     const Tensor made = operation->run(stream, operands, {});
     const std::vector out{stream.empty_like(made)};
     // With no room for another result, it cannot be a copy.

@@ -63,6 +63,9 @@ TEST_CASE_FIXTURE(OnDevice, "strided tiles follow their panels, and contiguous t
   check(y, tabulate(512, [](auto i) { return i / 64; }));
 }
 
+/// Where the first factor is when it is multiplied.
+enum class Home : std::uint8_t { Stage, Registers };
+
 struct TileCase {
   TileTeam team;
   int m;
@@ -71,7 +74,24 @@ struct TileCase {
   MatrixOrder a_order = MatrixOrder::RowMajor;
   MatrixOrder b_order = MatrixOrder::RowMajor;
   int padding = 0;
+  Home a_home = Home::Stage;
 };
+
+/// What the unit's plane holds of `a`. A small sum is there only to load it, beside a part of `b`.
+std::vector<Number> fragments_of(Scope& s, const StridedTile& a, const StridedTile& b,
+                                 TileTeam team) {
+  const TileSum loader(s, TileTeam::Plane, sum_dtype(a.dtype()), 16, 16);
+  const int step = elements_in(32, a.dtype());
+  const int planes = team == TileTeam::Plane ? 1 : 4;
+  std::vector<Number> fragments;
+  for (int k = 0; k < a.format().columns / step; ++k) {
+    for (int band = 0; band < a.format().rows / 16; band += planes) {
+      const StridedTile rows = a.part({s.plane_pos() + band, k}, 16, step);
+      fragments.push_back(loader.expand_load_factors(s, rows, b.part({0, k}, 16, step)).a.front());
+    }
+  }
+  return fragments;
+}
 
 /// Each factor has two tiles of 64 bytes along k.
 void multiply_stages(Scope& s, In<Number> a, In<Number> b, Out<Number> y, TileCase form) {
@@ -92,8 +112,14 @@ void multiply_stages(Scope& s, In<Number> a, In<Number> b, Out<Number> y, TileCa
 
   const TileSum sum(s, form.team, sum_dtype(a.dtype()), form.m, form.n);
   for (const Int half : s.range(2)) {
-    sum.expand_multiply(s, left.part({0, half}, form.m, k / 2),
-                        right.part({0, half}, form.n, k / 2), half > 0);
+    const StridedTile rows = left.part({0, half}, form.m, k / 2);
+    const StridedTile columns = right.part({0, half}, form.n, k / 2);
+    if (form.a_home == Home::Stage) {
+      sum.expand_multiply(s, rows, columns, half > 0);
+    } else {
+      sum.expand_multiply(s, fragments_of(s, rows, columns, form.team), columns, half > 0);
+      sum.expand_wait(s);
+    }
   }
   sum.expand_wait(s);
   if (y.vector_size() == 1) {
@@ -171,6 +197,18 @@ TEST_CASE_FIXTURE(WithTiles, "a warpgroup multiplies tiles of any order, swizzle
   check_tiles(f32, {TileTeam::Warpgroup, 64, 8, Swizzle::Bytes32});
   check_tiles(i8, {TileTeam::Warpgroup, 64, 32, Swizzle::Bytes64}, i32, 2);
   check_tiles(f16, {TileTeam::Warpgroup, 64, 32, Swizzle::Bytes32, RowMajor, RowMajor, 8}, f32, 4);
+}
+
+TEST_CASE_FIXTURE(WithTiles, "either team multiplies a first factor that is in registers") {
+  using enum MatrixOrder;
+  const auto held = [](TileTeam team, int m, int n) {
+    return TileCase{team, m, n, Swizzle::Bytes128, RowMajor, RowMajor, 0, Home::Registers};
+  };
+  check_tiles(f16, held(TileTeam::Plane, 32, 48));
+  if (!lacks(Feature::Warpgroups)) {
+    check_tiles(bf16, held(TileTeam::Warpgroup, 128, 48));
+    check_tiles(f32, held(TileTeam::Warpgroup, 64, 16));
+  }
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a sum's runs are neighbours in a row, and cover it once") {

@@ -84,7 +84,7 @@ TEST_CASE("the generator uses every operation that computes, on every dtype") {
     const auto op = static_cast<Op>(number);
     INFO(std::string(detail::info(op).name));
     const bool needs_a_protocol =
-        detail::is_pipelining(op) || op == Op::Tile || op == Op::TensorMap;
+        detail::is_pipelining(op) || op == Op::Tile || op == Op::TensorMap || op == Op::Im2colMap;
     CHECK(ops.contains(op) ==
           (!left_out.contains(op) && !detail::is_tensor_fact(op) && !needs_a_protocol));
   }

@@ -203,6 +203,9 @@ TEST_CASE_FIXTURE(WithHost, "every operation under every strategy can be capture
   for (const ops::Operation* operation : ops::operations()) {
     std::vector<Tensor> operands(operation->operand_count(), row);
     operands.front() = x;
+    if (operation->name() == "conv") {
+      operands = {x.reshape({3, 8, 8}), row.reshape({8, 8, 1})};
+    }
     std::vector<std::string> strategies = operation->strategies();
     strategies.emplace_back();
     for (const std::string& strategy : strategies) {

@@ -5,7 +5,7 @@ find_program(KILN_PYTHON python3 HINTS /usr/bin DOC "A Python 3 that has NumPy" 
 
 file(GLOB scripts CONFIGURE_DEPENDS test_*.py)
 if(is_sanitized) # Python could not load the library.
-  list(FILTER scripts EXCLUDE REGEX "test_c_api|test_matmul_random")
+  list(FILTER scripts EXCLUDE REGEX "test_c_api|test_matmul_random|test_conv_random")
 endif()
 foreach(script IN LISTS scripts)
   cmake_path(GET script STEM module)

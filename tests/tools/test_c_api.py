@@ -10,6 +10,7 @@ from ctypes import c_size_t
 import numpy as np
 
 from command import EXAMPLES, LIBRARIES
+from convolution import convolve
 
 os.environ["KILN_LIBRARY"] = str(LIBRARIES / "libkiln.so")
 sys.path.append(str(EXAMPLES))
@@ -55,6 +56,32 @@ class CApi(unittest.TestCase):
         lent = kiln.Borrowed([bias])
         made = self.stream.run_new("matmul", [x, x.T], bias=lent._as_parameter_, activation=b"relu")
         np.testing.assert_allclose(np.asarray(made), np.maximum(x @ x.T + bias, 0), atol=1e-13)
+
+    def test_a_convolution_takes_all_its_options_and_follows_the_order_of_its_input(self):
+        random = np.random.default_rng(2)
+        x = random.normal(size=(2, 7, 8, 4)).transpose(0, 3, 1, 2)
+        weights, bias = random.normal(size=(6, 2, 3, 2)), random.normal(size=6)
+        window = {"stride": (2, 1), "padding": 1, "padding_after": (0, 2), "dilation": (1, 2)}
+        sums = convolve(x, weights, groups=2, **window)
+        residual = random.normal(size=sums.shape)
+        lent = kiln.Borrowed([bias]), kiln.Borrowed([residual])
+        made = self.stream.run_new(
+            "conv",
+            [x, weights],
+            groups=2,
+            bias=lent[0]._as_parameter_,
+            residual=lent[1]._as_parameter_,
+            activation=b"relu",
+            **window,
+        )
+        wanted = np.maximum(sums + bias[:, None, None] + residual, 0)
+        np.testing.assert_allclose(np.asarray(made), wanted, atol=1e-13)
+        self.assertTrue(np.asarray(made).transpose(0, 2, 3, 1).flags.c_contiguous)
+
+        operands = [np.moveaxis(each, 1, -1) for each in (x, weights)]
+        out = np.zeros(np.moveaxis(sums, 1, -1).shape)
+        self.stream.run("conv", operands, out, groups=2, layout=b"nhwc", **window)
+        np.testing.assert_allclose(np.moveaxis(out, -1, 1), sums, atol=1e-13)
 
     def test_every_dtype_that_numpy_exports_is_taken(self):
         for dtype in "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8":

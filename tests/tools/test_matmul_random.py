@@ -6,61 +6,33 @@ needs PyTorch to hold their memory.
 
 import importlib.util
 import os
-import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import byref, c_int64, c_size_t, pointer
-from dataclasses import dataclass
-from typing import Any
+from ctypes import byref, c_size_t, pointer
 
 import numpy as np
 
-from command import EXAMPLES, LIBRARIES
-
-os.environ["KILN_LIBRARY"] = str(LIBRARIES / "libkiln.so")
-sys.path.append(str(EXAMPLES))
-import kiln_ctypes as kiln
+from operands import (
+    BF16,
+    E4M3,
+    E5M2,
+    F16,
+    F32,
+    F64,
+    I8,
+    I32,
+    SEED,
+    U8,
+    View,
+    after_rounding,
+    error_share,
+    kiln,
+)
 
 DEVICE = os.environ.get("KILN_DEVICE", "sim")
 IS_GPU = DEVICE.startswith("cuda")
-SEED = int(os.environ.get("KILN_RANDOM_SEED", "1"))
 PROBLEMS = 200 if IS_GPU else 8
 
-
-@dataclass(frozen=True)
-class DType:
-    """One that NumPy lacks is held as the upper bits of a wider float."""
-
-    name: str
-    dlpack_code: int
-    held: Any
-    fraction_bits: int = 0
-
-    def encode(self, values):
-        if self.name == "bf16":
-            return (values.astype("f4").view("u4") >> 16).astype("u2")
-        if self.name == "e5m2":
-            return (values.astype("f2").view("u2") >> 8).astype("u1")
-        if self.name == "e4m3":
-            bits = (values / 256).astype("f2").view("u2")
-            return (bits >> 8 & 0x80 | bits >> 7 & 0x7F).astype("u1")
-        return values.astype(self.held)
-
-    def decode(self, held):
-        if self.name == "bf16":
-            return (held.astype("u4") << 16).view("f4").astype("f8")
-        if self.name == "e5m2":
-            return (held.astype("u2") << 8).view("f2").astype("f8")
-        if self.name == "e4m3":
-            bits = held.astype("u2")
-            return ((bits & 0x80) << 8 | (bits & 0x7F) << 7).view("f2").astype("f8") * 256
-        return held.astype("f8")
-
-
-F16, BF16 = DType("f16", 2, "f2", 10), DType("bf16", 4, "u2", 7)
-F32, F64 = DType("f32", 2, "f4", 23), DType("f64", 2, "f8", 52)
-E4M3, E5M2 = DType("e4m3", 10, "u1", 3), DType("e5m2", 12, "u1", 2)
-I8, U8, I32 = DType("i8", 0, "i1"), DType("u8", 1, "u1"), DType("i32", 0, "i4")
 
 HALVES = [(BF16, BF16), (F16, F16)]
 ON_TENSOR_CORES = [*HALVES, *HALVES, (F32, F32), (E4M3, E4M3), (E5M2, E4M3), (I8, I8), (U8, I8)]
@@ -70,7 +42,7 @@ ROUTINES = {
     "wgmma": (
         ON_TENSOR_CORES,
         ["", ",m=64,n=64,stages=2", ",m=128,n=192", ",m=128,n=128,cluster=2", ",m=256,n=64"],
-        [",m=128,n=256,cluster=2", ",m=256,n=128"],
+        [",m=128,n=256,cluster=2", ",m=256,n=128", ",m=192,n=128"],
     ),
     "mma": (
         ON_TENSOR_CORES,
@@ -82,7 +54,7 @@ ROUTINES = {
 }
 
 
-class Operand:
+class Operand(View):
     """Random values on the device, as a view in either order, with or without aligned lines."""
 
     def __init__(self, random, dtype, shape):
@@ -97,43 +69,15 @@ class Operand:
             part = array[..., first:length:step]
             return part.swapaxes(-1, -2) if is_turned else part
 
-        self.dtype, self.view_of = dtype, view_of
         draws = (
             random.normal(size=whole) if dtype.fraction_bits else random.integers(-128, 128, whole)
         )
-        self.host = dtype.encode(draws)
-        self.values = dtype.decode(view_of(self.host))
-        address = self.host.ctypes.data
-        if IS_GPU:
-            import torch
-
-            self.memory = torch.from_numpy(self.host.view("u1")).to(DEVICE)
-            address = self.memory.data_ptr()
-        view = view_of(self.host)
-        extents = c_int64 * view.ndim
-        self.tensor = kiln.DLTensor(
-            *(address, 2 if IS_GPU else 1, self.memory.device.index if IS_GPU else 0, view.ndim),
-            *(dtype.dlpack_code, 8 * view.itemsize, 1),
-            extents(*view.shape),
-            extents(*(stride // view.itemsize for stride in view.strides)),
-            int(first) * view.itemsize,
-        )
-
-    def download(self):
-        """All its memory, gaps too."""
-        held = self.memory.cpu().numpy().view(self.host.dtype) if IS_GPU else self.host
-        return self.dtype.decode(held)
+        super().__init__(DEVICE, dtype, draws, view_of)
 
 
 def extent(random, most):
     size = random.integers(1, 9 if random.integers(6) == 0 else most)
     return int(size if random.integers(2) else -(-size // 16) * 16)
-
-
-def error_share(dtype, sums, k, is_on_tensor_cores):
-    """As docs/matmul.md gives it. Random fp8 values are products of like size."""
-    cut = {F32: 2**-9, E4M3: 2**-11, E5M2: 2**-11}.get(dtype, 0) if is_on_tensor_cores else 0
-    return 0 if sums == I32 else (k + 4) * 2.0**-sums.fraction_bits + cut
 
 
 @unittest.skipIf(IS_GPU and not importlib.util.find_spec("torch"), "on a GPU, it needs PyTorch")
@@ -178,8 +122,8 @@ class RandomMatmuls(unittest.TestCase):
         wanted = a.values @ b.values + shift
         magnitude = np.abs(a.values) @ np.abs(b.values) + np.abs(shift)
         bound = error_share(first, sums, k, is_on_tensor_cores) * magnitude
-        if out_dtype != sums:  # One rounding, which for a tiny f16 is to a subnormal.
-            bound += (np.abs(wanted) + bound) * 2.0 ** -(out_dtype.fraction_bits + 1) + 2**-25
+        if out_dtype != sums:
+            bound = after_rounding(bound, wanted, out_dtype)
         problem = f"{strategy}: {first.name} {a.values.shape} by {second.name} {b.values.shape}"
         self.assertTrue((np.abs(out.view_of(after) - wanted) <= bound).all(), problem)
         out.view_of(before)[...] = out.view_of(after)

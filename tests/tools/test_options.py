@@ -10,6 +10,13 @@ OPTIONS = {
     "--bias": ["f32:1"],
     "--activation": ["relu"],
     "--tf32": [],
+    "--stride": ["2"],
+    "--padding": ["1,0"],
+    "--padding-after": ["0,1"],
+    "--dilation": ["2"],
+    "--groups": ["2"],
+    "--layout": ["nhwc"],
+    "--residual": ["f32:1"],
 }
 
 
@@ -37,11 +44,17 @@ class Options(CommandTest):
         for option, values in {
             "--axis": ["x", "1,", "1.5", "0,1,2,3,4,5,6,7,8", "99999999999999999999"],
             "--eps": ["small", "-1", "inf", "nan"],
+            "--stride": ["x", "1,", "2x2", "1,1,1,1"],
+            "--padding": ["same"],
+            "--padding-after": ["0.5"],
+            "--dilation": ["99999999999999999999"],
+            "--groups": ["all", "1,2"],
         }.items():
             for value in values:
                 with self.subTest(option=option, value=value):
                     call = "run", "gelu", "f32:4", f"{option}={value}"
                     self.assert_refused(f"{option} takes .* not '{value}'", *call, status=2)
+        self.assert_refused("name nchw or nhwc", "run", "gelu", "f32:4", "--layout=NHWC", status=2)
         self.assert_refused("not a dtype", "run", "sum", "f32:4", "--out-dtype", "real", status=2)
 
     def test_a_kir_file_takes_none(self):

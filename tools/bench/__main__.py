@@ -41,6 +41,7 @@ GROUPS = {
     "fused": of_module("fused"),
     "matmul": of_module("matmul"),
     "matmul-compile": of_program(programs.matmul_compile_rows),
+    "conv": of_module("conv"),
     "heuristic": of_module("heuristic"),
 }
 

@@ -5,7 +5,15 @@
 #include <deque>
 #include <string>
 
-/// A call of an operation of the registry. bridge.py declares the same fields.
+/// A convolution's options. bridge.py declares the same fields, and those of BenchCall.
+struct BenchWindow {
+  int stride;
+  int padding;
+  int groups;
+  bool is_channels_last;
+};
+
+/// A call of an operation of the registry.
 struct BenchCall {
   const char* operation;
   const char* strategy;
@@ -14,6 +22,8 @@ struct BenchCall {
   int operand_count;
   /// With 0, the operation takes its default.
   int axis_count;
+  /// Unless it is null, a bias follows the `operand_count` operands, and there is a ReLU.
+  const BenchWindow* window;
 };
 
 namespace {
@@ -57,6 +67,15 @@ ops::Choices choices_of(const BenchCall& call) {
   ops::Choices choices{.strategy = call.strategy};
   if (call.axis_count > 0) {
     choices.axes = std::vector(call.axes, call.axes + call.axis_count);
+  }
+  if (const BenchWindow* window = call.window) {
+    using enum ops::ConvLayout;
+    choices.bias = *call.operands[call.operand_count];
+    choices.activation = ops::Activation::Relu;
+    choices.stride = Dims{window->stride};
+    choices.padding = Dims{window->padding};
+    choices.groups = window->groups;
+    choices.layout = window->is_channels_last ? ChannelsLast : ChannelsFirst;
   }
   return choices;
 }

@@ -53,8 +53,19 @@ class Tensor:
         return raw.view(self.dtype).reshape(self.shape)
 
 
+class Window(ctypes.Structure):
+    """BenchWindow of bridge.cpp."""
+
+    _fields_ = (
+        ("stride", ctypes.c_int),
+        ("padding", ctypes.c_int),
+        ("groups", ctypes.c_int),
+        ("is_channels_last", ctypes.c_bool),
+    )
+
+
 class Call(ctypes.Structure):
-    """BenchCall of bridge.cpp."""
+    """BenchCall of bridge.cpp. With a window, the last operand is the bias."""
 
     _fields_ = (
         ("operation", ctypes.c_char_p),
@@ -63,18 +74,25 @@ class Call(ctypes.Structure):
         ("axes", ctypes.POINTER(ctypes.c_int64)),
         ("operand_count", ctypes.c_int),
         ("axis_count", ctypes.c_int),
+        ("window", ctypes.POINTER(Window)),
     )
 
     def __init__(
-        self, operation: str, operands: Sequence[Tensor], axes: Sequence[int], strategy: str
+        self,
+        operation: str,
+        operands: Sequence[Tensor],
+        axes: Sequence[int],
+        strategy: str,
+        window: Window | None = None,
     ) -> None:
         super().__init__(
             operation.encode(),
             strategy.encode(),
             (ctypes.c_void_p * len(operands))(*(operand.handle for operand in operands)),
             (ctypes.c_int64 * len(axes))(*axes),
-            len(operands),
+            len(operands) if window is None else len(operands) - 1,
             len(axes),
+            None if window is None else ctypes.pointer(window),
         )
 
 

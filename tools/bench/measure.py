@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 
 import torch
-from bridge import Call, Kiln, Tensor, open_kiln
+from bridge import Call, Kiln, Tensor, Window, open_kiln
 from rows import Notes, Row
 from settings import Settings
 from timing import Captured, input_sets, race
@@ -34,6 +34,13 @@ class Workload:
     # Normal, or else uniform in [0, 1).
     is_normal: bool = False
     cancellation_error: float = CANCELLATION_ERROR
+    window: Window | None = None
+    # The reference of each peer that does only a part of the work.
+    partial_references: Mapping[str, Function] = field(default_factory=dict)
+
+    def call(self, operands: Sequence[Tensor], strategy: str) -> Call:
+        """As the bridge takes it."""
+        return Call(self.operation, operands, self.axes, strategy, self.window)
 
 
 @dataclass
@@ -86,8 +93,11 @@ def check(
     """Holds every timed result against the reference, and gives Kiln's largest error."""
     worst = 0.0
     for index, operands in enumerate(inputs):
-        wanted = workload.function(*(x.double() for x in operands))
+        wide = [x.double() for x in operands]
+        whole = workload.function(*wide)
         for side, results in {**ours, **theirs}.items():
+            partial = workload.partial_references.get(side)
+            wanted = whole if partial is None else partial(*wide)
             for got in results[index :: len(inputs)]:
                 error = relative_error(got, wanted)
                 limit = PEER_ERRORS.get(got.dtype, 0)
@@ -117,7 +127,7 @@ def measure(kiln: Kiln, workload: Workload, peers: Mapping[str, Function]) -> Me
     is_tuned = kiln.has_strategies(workload.operation)
     strategies = {"Kiln": "autotune", "heuristic": "heuristic"} if is_tuned else {"Kiln": ""}
     calls = {
-        side: [Call(workload.operation, operands, workload.axes, strategy) for operands in inputs]
+        side: [workload.call(operands, strategy) for operands in inputs]
         for side, strategy in strategies.items()
     }
 

@@ -77,6 +77,25 @@ std::uint64_t parse_seed(const std::string& text) {
   }
 }
 
+void add_convolution_options(CLI::App& command, Arguments& arguments) {
+  ops::Choices& choices = arguments.choices;
+  const auto add_spatial = [&](const std::string& flag, std::optional<Dims>& numbers,
+                               const std::string& help) {
+    add_text(command, flag, help,
+             [flag, &numbers](const std::string& text) { numbers = parse_spatial(flag, text); });
+  };
+  add_spatial("--stride", choices.stride, "A convolution's step, as in 2 or 2,1 (1)");
+  add_spatial("--padding", choices.padding, "The zeros around a convolution's input (0)");
+  add_spatial("--padding-after", choices.padding_after, "Those after it, if they differ");
+  add_spatial("--dilation", choices.dilation, "The distance between a filter's taps (1)");
+  add_text(command, "--groups", "How many separate groups the channels form (1)",
+           [&](const std::string& text) { choices.groups = parse_groups(text); });
+  add_text(command, "--layout", "nchw, or nhwc for channels last in every tensor (nchw)",
+           [&](const std::string& name) { choices.layout = parse_layout(name); });
+  add_text(command, "--residual", "An operand that a convolution adds before its activation",
+           [&](const std::string& operand) { arguments.residual = operand; });
+}
+
 void add_operation_options(CLI::App& command, Arguments& arguments) {
   ops::Choices& choices = arguments.choices;
   add_text(command, "--axis", "The axes to work along, as in 0 or -1,-2",
@@ -86,11 +105,12 @@ void add_operation_options(CLI::App& command, Arguments& arguments) {
            [&](const std::string& name) { choices.out_dtype = parse_element_dtype(name); });
   add_text(command, "--eps", "What a norm adds to the variance (1e-5)",
            [&](const std::string& text) { choices.eps = parse_eps(text); });
-  add_text(command, "--bias", "An operand that a matmul adds to each row",
+  add_text(command, "--bias", "An operand added to each row of a matmul, or pixel of a convolution",
            [&](const std::string& operand) { arguments.bias = operand; });
   add_text(command, "--activation", "relu, gelu, gelu_tanh or silu",
            [&](const std::string& name) { choices.activation = parse_activation(name); });
   command.add_flag("--tf32", choices.tf32, "Let the tensor cores cut f32 to 10 bits of fraction");
+  add_convolution_options(command, arguments);
 }
 
 void add_call(CLI::App& command, Arguments& arguments) {

@@ -30,8 +30,9 @@ struct Arguments {
   std::string subject;
   std::vector<std::string> operands;
   ops::Choices choices;
-  /// An operand, which becomes that of the choices once it is loaded.
+  /// Operands, which become those of the choices once they are loaded.
   std::optional<std::string> bias;
+  std::optional<std::string> residual;
   std::optional<StorageType> dtype;
   std::optional<Dim3> grid;
   std::vector<std::string> passes;

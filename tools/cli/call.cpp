@@ -34,8 +34,10 @@ public:
     for (const std::string& operand : arguments_.operands) {
       arrays.push_back(load_operand(operand, arrays.size(), arguments_.dtype, stream));
     }
-    if (arguments_.bias) { // `--dtype` is for the factors, which may be too narrow for a bias.
-      arrays.push_back(load_operand(*arguments_.bias, arrays.size(), std::nullopt, stream));
+    for (const std::optional<std::string>& addend : {arguments_.bias, arguments_.residual}) {
+      if (addend) { // `--dtype` is for the factors, which may be too narrow for what is added.
+        arrays.push_back(load_operand(*addend, arrays.size(), std::nullopt, stream));
+      }
     }
     return arrays;
   }
@@ -63,7 +65,10 @@ private:
   [[nodiscard]] ops::Choices choices_with(std::span<const Tensor> tensors) const {
     ops::Choices choices = arguments_.choices;
     if (arguments_.bias) {
-      choices.bias = tensors.back();
+      choices.bias = tensors[operation_.operand_count()];
+    }
+    if (arguments_.residual) {
+      choices.residual = tensors.back();
     }
     return choices;
   }

@@ -18,7 +18,7 @@ struct Spelling {
   bool (*is_given)(const Arguments&);
 };
 
-constexpr std::array<Spelling, 7> spellings{{
+constexpr std::array<Spelling, 14> spellings{{
     {ops::Option::Axes, "--axis", [](const auto& given) { return given.choices.axes.has_value(); }},
     {ops::Option::Keepdims, "--keepdims", [](const auto& given) { return given.choices.keepdims; }},
     {ops::Option::OutDType, "--out-dtype",
@@ -28,24 +28,72 @@ constexpr std::array<Spelling, 7> spellings{{
     {ops::Option::Activation, "--activation",
      [](const auto& given) { return given.choices.activation.has_value(); }},
     {ops::Option::Tf32, "--tf32", [](const auto& given) { return given.choices.tf32; }},
+    {ops::Option::Stride, "--stride",
+     [](const auto& given) { return given.choices.stride.has_value(); }},
+    {ops::Option::Padding, "--padding",
+     [](const auto& given) { return given.choices.padding.has_value(); }},
+    {ops::Option::PaddingAfter, "--padding-after",
+     [](const auto& given) { return given.choices.padding_after.has_value(); }},
+    {ops::Option::Dilation, "--dilation",
+     [](const auto& given) { return given.choices.dilation.has_value(); }},
+    {ops::Option::Groups, "--groups",
+     [](const auto& given) { return given.choices.groups.has_value(); }},
+    {ops::Option::Layout, "--layout",
+     [](const auto& given) { return given.choices.layout.has_value(); }},
+    {ops::Option::Residual, "--residual",
+     [](const auto& given) { return given.residual.has_value(); }},
 }};
+
+constexpr int most_spatial_axes = 3;
+
+/// Nothing unless the text is 1 to `most` whole numbers, joined by commas.
+std::optional<Dims> parse_numbers(std::string_view text, int most) {
+  llvm::SmallVector<llvm::StringRef> parts;
+  llvm::StringRef(text).split(parts, ',');
+  Dims numbers;
+  for (const llvm::StringRef part : parts) {
+    std::int64_t number = 0;
+    if (part.trim().getAsInteger(10, number) || numbers.size() == most) {
+      return std::nullopt;
+    }
+    numbers.push_back(number);
+  }
+  return numbers;
+}
 
 } // namespace
 
 Dims parse_axes(std::string_view text) {
-  llvm::SmallVector<llvm::StringRef> parts;
-  llvm::StringRef(text).split(parts, ',');
-  Dims axes;
-  for (const llvm::StringRef part : parts) {
-    std::int64_t axis = 0;
-    if (part.trim().getAsInteger(10, axis) || axes.size() == max_rank) {
-      throw UsageError(fmt::format(
-          "--axis takes 1 to {} whole numbers joined by commas, as in 0 or -1,-2, and not '{}'",
-          max_rank, text));
-    }
-    axes.push_back(axis);
+  if (const std::optional<Dims> axes = parse_numbers(text, max_rank)) {
+    return *axes;
   }
-  return axes;
+  throw UsageError(fmt::format(
+      "--axis takes 1 to {} whole numbers joined by commas, as in 0 or -1,-2, and not '{}'",
+      max_rank, text));
+}
+
+Dims parse_spatial(std::string_view flag, std::string_view text) {
+  if (const std::optional<Dims> numbers = parse_numbers(text, most_spatial_axes)) {
+    return *numbers;
+  }
+  throw UsageError(
+      fmt::format("{} takes 1 to {} whole numbers joined by commas, as in 2 or 2,1, and not '{}'",
+                  flag, most_spatial_axes, text));
+}
+
+std::int64_t parse_groups(std::string_view text) {
+  if (const std::optional<Dims> numbers = parse_numbers(text, 1)) {
+    return (*numbers)[0];
+  }
+  throw UsageError(fmt::format("--groups takes a whole number, as in 32, and not '{}'", text));
+}
+
+ops::ConvLayout parse_layout(std::string_view name) {
+  try {
+    return ops::conv_layout_named(name);
+  } catch (const Error& error) {
+    throw UsageError(error.what());
+  }
 }
 
 double parse_eps(std::string_view text) {

@@ -12,6 +12,15 @@ namespace kiln::cli {
 /// Whole numbers joined by commas. Throws UsageError if the text is anything else.
 Dims parse_axes(std::string_view text);
 
+/// The same for `flag`, which takes one number for all the spatial axes, or one for each.
+Dims parse_spatial(std::string_view flag, std::string_view text);
+
+/// One whole number. Throws UsageError if the text is anything else.
+std::int64_t parse_groups(std::string_view text);
+
+/// "nchw" or "nhwc". Throws UsageError if the name is anything else.
+ops::ConvLayout parse_layout(std::string_view name);
+
 /// A finite number that is not negative. Throws UsageError if the text is anything else.
 double parse_eps(std::string_view text);
 

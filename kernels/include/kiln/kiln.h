@@ -17,7 +17,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /// Each later version only adds functions, statuses, and fields at the end of options.
-#define KILN_C_API_VERSION 1
+#define KILN_C_API_VERSION 2
 
 /// The library's version of this interface. It serves any header up to that version.
 int32_t kiln_api_version(void);
@@ -77,6 +77,13 @@ KilnStatus kiln_stream_synchronize(const KilnStream* stream);
 /// Within a capture, the caller's stream must also last until a `kiln_device_check` after that.
 void kiln_stream_release(KilnStream* stream);
 
+/// One number for all the spatial axes of a convolution, or one for each. With a `count` of 0, the
+/// option has its default.
+typedef struct KilnSpatial {
+  size_t count;
+  int64_t values[3];
+} KilnSpatial;
+
 /// Set `size` to the struct's size. Every other field's default is zero. An operation refuses an
 /// option that it does not take.
 typedef struct KilnRunOptions {
@@ -90,12 +97,24 @@ typedef struct KilnRunOptions {
   /// A new result's dtype.
   DLDataType out_dtype;
   int32_t keepdims;
-  /// What a matmul adds to each row.
+  /// What a matmul adds to each row, and a convolution to each pixel.
   const DLTensor* bias;
   /// "relu", "gelu", "gelu_tanh" or "silu".
   const char* activation;
   /// Unless 0, f32 operands may be cut to tf32.
   int64_t tf32;
+
+  // The rest are a convolution's, and came with version 2.
+  KilnSpatial stride;
+  /// The zeros before the input, and unless `padding_after` is given, after it.
+  KilnSpatial padding;
+  KilnSpatial padding_after;
+  KilnSpatial dilation;
+  int64_t groups;
+  /// "nchw", which is the default, or "nhwc". It orders the axes of the weights and the result too.
+  const char* layout;
+  /// What is added before the activation.
+  const DLTensor* residual;
 } KilnRunOptions;
 
 /// The name of an operation, counting in alphabetical order, or null past the last. It lasts until
@@ -108,7 +127,8 @@ KilnStatus kiln_run(const KilnStream* stream, const char* operation, const DLTen
                     size_t operand_count, const DLTensor* outputs, size_t output_count,
                     const KilnRunOptions* options);
 
-/// The same, with results that Kiln allocates. Each is ready for work on that stream.
+/// The same, with results that Kiln allocates. Each is ready for work on that stream. They are
+/// row-major, except that a convolution's follows its input's order in memory: read its strides.
 KilnStatus kiln_run_new(const KilnStream* stream, const char* operation, const DLTensor* operands,
                         size_t operand_count, DLTensor** results, size_t result_count,
                         const KilnRunOptions* options);

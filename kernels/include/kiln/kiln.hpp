@@ -3,6 +3,7 @@
 
 #include <kiln/frontend/kernel.hpp>
 #include <kiln/frontend/language.hpp>
+#include <kiln/kernels/conv.hpp>
 #include <kiln/kernels/cumsum.hpp>
 #include <kiln/kernels/fused_args.hpp>
 #include <kiln/kernels/gelu.hpp>

@@ -3,6 +3,8 @@
 
 #include <kiln/frontend/async_copy.hpp>
 #include <kiln/frontend/fragments.hpp>
+#include <kiln/frontend/im2col_map.hpp>
 #include <kiln/frontend/tensor_map.hpp>
+#include <kiln/kernels/bias_tiling_layout.hpp>
 #include <kiln/kernels/stage_memory.hpp>
 #include <kiln/kernels/tile_sum.hpp>

@@ -1,9 +1,12 @@
 // The registry in C.
+#include "ir/src/text/quote.hpp"
 #include "kernels/src/c_api/boundary.hpp"
 
 #include <kiln/kernels/registry.hpp>
 
 #include <llvm/ADT/SmallVector.h>
+
+#include <algorithm>
 
 namespace kiln::detail::c_api {
 namespace {
@@ -25,6 +28,42 @@ TensorList tensors_at(const Stream& stream, const DLTensor* first, std::size_t c
     tensors.push_back(element(name, tensors.size(), [&] { return from_dlpack(stream, given); }));
   }
   return tensors;
+}
+
+std::optional<Dims> numbers_of(const KilnSpatial& given, std::string_view name) {
+  const std::span values(given.values);
+  if (given.count > values.size()) {
+    fail(ErrorKind::InvalidArgument, "`options->{}.count` is {}; the most is {}", name, given.count,
+         values.size());
+  }
+  if (given.count == 0) {
+    if (std::ranges::any_of(values, [](std::int64_t value) { return value != 0; })) {
+      fail(ErrorKind::InvalidArgument,
+           "`options->{}.count` is 0; count the values, or zero them for the default", name);
+    }
+    return std::nullopt;
+  }
+  Dims numbers;
+  for (const std::int64_t value : values.first(given.count)) {
+    numbers.push_back(value);
+  }
+  return numbers;
+}
+
+void read_convolution(const Stream& stream, const KilnRunOptions& given, ops::Choices& choices) {
+  choices.stride = numbers_of(given.stride, "stride");
+  choices.padding = numbers_of(given.padding, "padding");
+  choices.padding_after = numbers_of(given.padding_after, "padding_after");
+  choices.dilation = numbers_of(given.dilation, "dilation");
+  if (given.groups != 0) {
+    choices.groups = given.groups;
+  }
+  if (given.layout != nullptr) {
+    choices.layout = ops::conv_layout_named(given.layout);
+  }
+  if (given.residual != nullptr) {
+    choices.residual = tensors_at(stream, given.residual, 1, "options->residual").front();
+  }
 }
 
 ops::Choices choices_at(const Stream& stream, const KilnRunOptions* options) {
@@ -58,6 +97,7 @@ ops::Choices choices_at(const Stream& stream, const KilnRunOptions* options) {
   if (given.activation != nullptr) {
     choices.activation = ops::activation_named(given.activation);
   }
+  read_convolution(stream, given, choices);
   return choices;
 }
 

@@ -6,19 +6,6 @@
 namespace kiln::detail::matmul {
 namespace {
 
-/// The positions among the tensors of those that vary only with the column.
-std::vector<std::size_t> column_tensors(const Epilogue& epilogue) {
-  std::vector<std::size_t> positions;
-  std::size_t tensor = 0;
-  for (const EpilogueInput& input : epilogue.inputs) {
-    if (input.spread == Spread::Columns) {
-      positions.push_back(tensor);
-    }
-    tensor += input.spread == Spread::HostScalar ? 0 : 1;
-  }
-  return positions;
-}
-
 /// Lane by lane, since NVRTC takes longer over the same steps on vectors.
 Number activated(const Number& pair, ops::Activation activation) {
   if (activation == ops::Activation::None) {
@@ -29,62 +16,91 @@ Number activated(const Number& pair, ops::Activation activation) {
 
 } // namespace
 
-TileEpilogue::TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work)
-    : s_(s), epilogue_(epilogue), work_(work), out_(epilogue.out, work.slab) {
-  for (const In<Number>& tensor : epilogue.tensors) {
-    matrices_.emplace_back(tensor, work.slab);
+TileEpilogue::TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work, const Crew& crew)
+    : s_(s), epilogue_(epilogue), work_(work), out_(epilogue.out, work.slab, epilogue.inner_rows) {
+  const Int zero = s.constant(0, index_type);
+  for (const EpilogueInput& input : epilogue.inputs) {
+    if (input.spread == Spread::HostScalar) {
+      continue;
+    }
+    const In<Number>& tensor = epilogue.tensors[matrices_.size()];
+    matrices_.emplace_back(tensor, work.slab, epilogue.inner_rows);
+    if (input.spread == Spread::Elements) {
+      paired_.push_back(matrices_.size() - 1);
+    } else if (input.spread == Spread::Columns) {
+      const StageMemoryConfig config{.dtype =
+                                         staged_dtype(input.effect, tensor.dtype(), epilogue.dtype),
+                                     .rows = crew.rows,
+                                     .columns = crew.teams * crew.columns,
+                                     .tile_rows = crew.rows,
+                                     .tile_columns = crew.columns,
+                                     .vector_size = 2};
+      const BiasStageMemory stage(s, config, "bias");
+      const int lanes = tensor.vector_size();
+      readers_.emplace_back(s, stage, tensor, work.left / lanes,
+                            BiasReaderOptions{matrices_.back().start_of(zero) / lanes, crew.team});
+      staged_.push_back(BiasTilingLayout::expand_get_tile(
+          s, stage, {0, crew.team ? crew.team->tile : zero}, config));
+    }
   }
 }
 
-Number TileEpilogue::read(std::size_t tensor, Spread spread, const Int& row,
-                          const Int& column) const {
-  const In<Number>& values = epilogue_.tensors[tensor];
-  const Matrix& matrix = matrices_[tensor];
-  if (spread == Spread::Elements) { // It may be the output, so no unit reads another's elements.
-    return read_run(s_, values, matrix, work_.top + row, work_.left + column, 2);
+void TileEpilogue::fill_stages() const {
+  for (const BiasReader& reader : readers_) {
+    reader.expand_store(s_);
   }
-  const Int zero = s_.constant(0, index_type);
-  if (spread == Spread::Columns) {
-    return join({read_column(tensor, column), read_column(tensor, column + 1)});
-  }
-  return values[matrix.nearest(spread == Spread::Rows ? work_.top + row : zero, zero)];
 }
 
-Number TileEpilogue::read_column(std::size_t tensor, const Int& column) const {
-  return epilogue_
-      .tensors[tensor][matrices_[tensor].nearest(s_.constant(0, index_type), work_.left + column)];
-}
-
-std::vector<std::vector<Number>> TileEpilogue::read_columns(const Int& column) const {
-  std::vector<std::vector<Number>> pairs;
-  for (const std::size_t tensor : column_tensors(epilogue_)) {
-    pairs.push_back({read_column(tensor, column), read_column(tensor, column + 1)});
+// Such an input may be the output, so no unit reads another's elements.
+TileEpilogue::Pairs TileEpilogue::read_pairs(const Int& row, const Int& column) const {
+  Pairs pairs;
+  for (const std::size_t tensor : paired_) {
+    pairs.push_back(read_run(s_, epilogue_.tensors[tensor], matrices_[tensor], work_.top + row,
+                             work_.left + column, 2));
   }
   return pairs;
 }
 
-std::vector<Number> TileEpilogue::read_inputs(const Int& row, const Int& column) const {
+int TileEpilogue::pair_registers() const {
+  int registers = 0;
+  for (const std::size_t tensor : paired_) {
+    const In<Number>& values = epilogue_.tensors[tensor];
+    const int lanes = values.vector_size();
+    registers += 2 / lanes * std::max(lanes * static_cast<int>(size_of(values.dtype())) / 4, 1);
+  }
+  return registers;
+}
+
+std::vector<Number> TileEpilogue::read_inputs(const Int& row, const Int& column,
+                                              const Pairs& pairs) const {
   std::vector<Number> values;
   auto scalar = epilogue_.scalars.begin();
   auto staged = staged_.begin();
+  auto pair = pairs.begin();
   std::size_t tensor = 0;
   for (const EpilogueInput& input : epilogue_.inputs) {
     if (input.spread == Spread::HostScalar) {
       values.push_back(*scalar++);
       continue;
     }
-    if (input.spread == Spread::Columns && staged_start_) {
-      values.emplace_back((*staged++)[*staged_start_ + (column >> 1)]);
+    if (input.spread == Spread::Columns) {
+      values.emplace_back((*staged++)[{row, column}]);
+    } else if (input.spread == Spread::Elements) {
+      values.push_back(*pair++);
     } else {
-      values.push_back(read(tensor, input.spread, row, column));
+      const Int zero = s_.constant(0, index_type);
+      const Int own = input.spread == Spread::Rows ? work_.top + row : zero;
+      values.emplace_back(epilogue_.tensors[tensor][matrices_[tensor].nearest(own, zero)]);
     }
     ++tensor;
   }
   return values;
 }
 
-Number TileEpilogue::finish(const Number& sums, const Int& row, const Int& column) const {
-  const std::vector<Number> inputs = read_inputs(row, column);
+Number TileEpilogue::finish(const Number& sums, const Int& row, const Int& column,
+                            const Pairs& read_ahead) const {
+  const std::vector<Number> inputs =
+      read_inputs(row, column, read_ahead.empty() ? read_pairs(row, column) : read_ahead);
   const auto computed = [&](std::size_t i) { return cast(inputs[i], epilogue_.dtype); };
   std::vector<Number> values{cast(sums, epilogue_.dtype)};
   std::size_t i = 0;
@@ -121,11 +137,23 @@ Number TileEpilogue::apply(const KeyedFunction& function, const std::vector<Numb
 
 void TileEpilogue::store(const Number& run, const Int& row, const Int& column) const {
   const Out<Number>& out = epilogue_.out;
+  const Int at_row = work_.top + row;
+  const Int row_start = out_.start_of(at_row); // Here, so that the stores of a row share it.
   for (int lane = 0; lane < run.vector_size(); lane += out.vector_size()) {
-    const Int at_row = work_.top + row;
     const Int at_column = work_.left + column + lane;
     const Number part = lane_slice(run, lane, lane + out.vector_size());
-    s_.if_(out_.contains(at_row, at_column), [&] { out[out_.at(at_row, at_column)] = part; });
+    s_.if_(out_.contains(at_row, at_column),
+           [&] { out[subscript_in(out, row_start, at_column)] = part; });
+  }
+}
+
+void TileEpilogue::write(const Number& sums, const Int& row, const Int& column) const {
+  for (int first = 0; first < sums.vector_size(); first += run_length()) {
+    std::vector<Number> pairs;
+    for (int lane = first; lane < first + run_length(); lane += 2) {
+      pairs.push_back(finish(lane_slice(sums, lane, lane + 2), row, column + lane));
+    }
+    store(join(pairs), row, column + first);
   }
 }
 

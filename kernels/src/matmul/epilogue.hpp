@@ -5,6 +5,7 @@
 #include "kernels/src/matmul/matrix.hpp"
 
 #include <kiln/kernels/activation.hpp>
+#include <kiln/kernels/bias_tiling_layout.hpp>
 
 namespace kiln::detail::matmul {
 
@@ -24,10 +25,17 @@ struct EpilogueInput {
   Spread spread;
 };
 
+/// Of the stage that holds an input which varies only with the column.
+inline StorageType staged_dtype(Effect effect, StorageType own, StorageType computed) {
+  return effect == Effect::Argument ? own : computed;
+}
+
 /// A kernel's parameter. Its tensors have the output's shape. Their vectors have 1 or 2 lanes, and
 /// the output's up to 8.
 struct Epilogue {
   Out<Number> out;
+  /// Where the rows count through several axes, the extents of all but the outermost.
+  std::vector<Divisor> inner_rows;
   /// Each takes the next of the scalars or of the tensors.
   std::vector<EpilogueInput> inputs;
   std::vector<Number> scalars;
@@ -38,38 +46,50 @@ struct Epilogue {
   std::optional<KeyedFunction> function;
 };
 
+/// The units that finish a tile. Each of the teams has a copy of its own of what is staged.
+struct Crew {
+  int rows;
+  int columns;
+  int teams = 1;
+  /// The unit's own. Without it, the whole cube is one.
+  std::optional<BiasTeam> team{};
+};
+
 /// The epilogue of one tile. Coordinates are within the tile.
+///
+/// The bias, and any other input that varies only with the column, passes through a bias stage.
 class TileEpilogue {
 public:
-  TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work);
+  /// Starts to load those.
+  TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work, const Crew& crew);
 
-  /// The inputs that vary only with the column, for the pair that starts at this one. Its halves
-  /// are apart, since joining them would wait for the loads.
-  [[nodiscard]] std::vector<std::vector<Number>> read_columns(const Int& column) const;
-  /// From now on, it takes those from these arrays, which have the tile's pairs from `start`.
-  void use_columns(std::vector<Shared<Number>> staged, const Int& start) {
-    staged_ = std::move(staged);
-    staged_start_.emplace(start);
-  }
+  [[nodiscard]] bool has_stages() const { return !readers_.empty(); }
+  /// Barriers must stand between the last tile's `finish`, this, and this tile's.
+  void fill_stages() const;
 
-  /// The pair as it is to be stored.
-  [[nodiscard]] Number finish(const Number& sums, const Int& row, const Int& column) const;
+  /// A pair of each input that varies with both the row and the column, such as a residual.
+  using Pairs = std::vector<Number>;
+  [[nodiscard]] Pairs read_pairs(const Int& row, const Int& column) const;
+  /// The registers that they take.
+  [[nodiscard]] int pair_registers() const;
+
+  /// The pair as it is to be stored. It reads those inputs, unless it is given them.
+  [[nodiscard]] Number finish(const Number& sums, const Int& row, const Int& column,
+                              const Pairs& read_ahead = {}) const;
   /// The fewest finished values that `store` takes: a pair, or one of the output's vectors.
   [[nodiscard]] int run_length() const { return std::max(epilogue_.out.vector_size(), 2); }
   /// Stores what is inside the output of so many.
   void store(const Number& run, const Int& row, const Int& column) const;
-  /// Both steps, where that is a pair.
-  void write(const Number& sums, const Int& row, const Int& column) const {
-    store(finish(sums, row, column), row, column);
-  }
+  /// Both steps, for a multiple of so many sums.
+  void write(const Number& sums, const Int& row, const Int& column) const;
+
+  /// Of the whole output.
+  [[nodiscard]] Int rows() const { return out_.rows(); }
 
 private:
-  /// From one of the tensors.
-  [[nodiscard]] Number read(std::size_t tensor, Spread spread, const Int& row,
-                            const Int& column) const;
-  [[nodiscard]] Number read_column(std::size_t tensor, const Int& column) const;
   /// One value for each input.
-  [[nodiscard]] std::vector<Number> read_inputs(const Int& row, const Int& column) const;
+  [[nodiscard]] std::vector<Number> read_inputs(const Int& row, const Int& column,
+                                                const Pairs& pairs) const;
   /// The user's function sees no padding, on which it might divide by zero or fail an assertion.
   [[nodiscard]] Number apply(const KeyedFunction& function, const std::vector<Number>& operands,
                              const Int& row, const Int& column) const;
@@ -79,8 +99,11 @@ private:
   Work work_;
   Matrix out_;
   std::vector<Matrix> matrices_;
-  std::vector<Shared<Number>> staged_;
-  std::optional<Int> staged_start_;
+  /// Which of the tensors are read in pairs.
+  std::vector<std::size_t> paired_;
+  /// One of each for every input that is staged.
+  std::vector<BiasReader> readers_;
+  std::vector<StridedTile> staged_;
 };
 
 } // namespace kiln::detail::matmul

@@ -1,8 +1,10 @@
-// Checks a matmul's dtypes and shapes, and lists what its epilogue does.
+// Checks the options of a product, and lists what its epilogue does.
 #include "ir/src/fail.hpp"
 #include "ir/src/types/dtype_table.hpp"
-#include "kernels/src/matmul/problem.hpp"
+#include "kernels/src/elementwise/output_checks.hpp"
+#include "kernels/src/matmul/destination.hpp"
 #include "kernels/src/matmul/products.hpp"
+#include "kernels/src/sharing.hpp"
 #include "runtime/src/layout.hpp"
 
 #include <cmath>
@@ -11,49 +13,6 @@ namespace kiln::detail::matmul {
 namespace {
 
 constexpr ErrorKind bad_argument = ErrorKind::InvalidArgument;
-
-bool is_byte(StorageType dtype) { return dtype == i8 || dtype == u8; }
-
-void check_factor_dtypes(const Tensor& a, const Tensor& b) {
-  const bool are_floats = a.dtype() == b.dtype() && kind_of(a.dtype()) == Kind::Float;
-  if (!are_floats && !(is_fp8(a.dtype()) && is_fp8(b.dtype())) &&
-      !(is_byte(a.dtype()) && is_byte(b.dtype()))) {
-    fail(bad_argument,
-         "matmul cannot multiply {} by {}; give both one of f16, bf16, f32 and f64, or both fp8, "
-         "or both 8-bit integers",
-         describe(a), describe(b));
-  }
-}
-
-Dims product_shape(const Tensor& a, const Tensor& b) {
-  const auto refuse = [&](const std::string& reason) {
-    fail(bad_argument, "matmul cannot multiply {} by {}: {}", describe(a), describe(b), reason);
-  };
-  if (a.rank() == 0 || b.rank() == 0) {
-    refuse("each needs an axis; scale with ops::map");
-  }
-  if (const std::int64_t rows = b.shape()[b.rank() == 1 ? -1 : -2]; a.shape()[-1] != rows) {
-    refuse(fmt::format("the first has {} columns, and the second {} rows; make them agree",
-                       a.shape()[-1], rows));
-  }
-  Dims shape;
-  for (int axis = -std::max(a.rank(), b.rank()); axis < -2; ++axis) {
-    const std::int64_t first = -axis > a.rank() ? 1 : a.shape()[axis];
-    const std::int64_t second = -axis > b.rank() ? 1 : b.shape()[axis];
-    if (first != second && first != 1 && second != 1) {
-      refuse(fmt::format("batches of {} and {} do not broadcast; make them agree, or one of them 1",
-                         first, second));
-    }
-    shape.push_back(first == 1 ? second : first);
-  }
-  if (a.rank() > 1) {
-    shape.push_back(a.shape()[-2]);
-  }
-  if (b.rank() > 1) {
-    shape.push_back(b.shape()[-1]);
-  }
-  return shape;
-}
 
 [[noreturn]] void refuse_beyond_i32(std::string_view subject) {
   fail(bad_argument,
@@ -79,8 +38,8 @@ struct SideList {
     }
     if (!fits) {
       fail(bad_argument,
-           "{} of matmul, {}, does not broadcast to the result's {}; make each extent that or 1",
-           name, describe(tensor), to_string(shape));
+           "{} of {}, {}, does not broadcast to the result's {}; make each extent that or 1", name,
+           formula.wording.operation, describe(tensor), to_string(shape));
     }
     if (effect != Effect::Argument && formula.dtype == i32 &&
         kind_of(tensor.dtype()) == Kind::Float) {
@@ -92,7 +51,7 @@ struct SideList {
   Formula& formula;
 };
 
-void list_sides(Formula& formula, const ops::MatmulOptions& options) {
+void list_sides(Formula& formula, const Wording& wording, const ops::MatmulOptions& options) {
   const SideList list{formula};
   list.add(Effect::Scale, "alpha", options.alpha);
   for (const Tensor& scale : options.scales) {
@@ -100,11 +59,11 @@ void list_sides(Formula& formula, const ops::MatmulOptions& options) {
   }
   if (const double beta = options.beta.value_or(options.addend ? 1 : 0); beta != 0) {
     if (!options.addend) {
-      fail(bad_argument,
-           "matmul has a beta of {} and no addend; give it one, which may be the output", beta);
+      fail(bad_argument, "{} has a beta of {} and no {}; give it one, which may be the output",
+           wording.operation, beta, wording.addend);
     }
     list.add(Effect::Weight, "beta", beta);
-    list.add(Effect::Shift, "the addend", *options.addend);
+    list.add(Effect::Shift, fmt::format("the {}", wording.addend), *options.addend);
   }
   if (options.bias) {
     list.add(Effect::Shift, "the bias", *options.bias);
@@ -118,36 +77,59 @@ void list_sides(Formula& formula, const ops::MatmulOptions& options) {
   }
 }
 
+StorageType default_out_dtype(StorageType factors, StorageType computed) {
+  if (is_fp8(factors)) {
+    return bf16;
+  }
+  return is_byte(factors) ? computed : factors;
+}
+
 } // namespace
 
-Formula::Formula(const Target& target, const Tensor& a, const Tensor& b,
-                 const ops::MatmulOptions& options)
-    : shape(product_shape(a, b)),
-      dtype(is_byte(a.dtype()) && !options.scales.empty() ? f32 : sum_dtype(a.dtype())),
-      default_out_dtype(is_byte(a.dtype()) ? dtype : a.dtype()), activation(options.activation) {
-  check_factor_dtypes(a, b);
-  if (is_fp8(a.dtype())) {
-    default_out_dtype = bf16;
-  }
+Formula::Formula(const Target& target, const Wording& words, StorageType factors,
+                 const Dims& result_shape, const ops::MatmulOptions& options)
+    : wording(words), shape(result_shape),
+      dtype(is_byte(factors) && !options.scales.empty() ? f32 : sum_dtype(factors)),
+      out_dtype(options.out_dtype.value_or(default_out_dtype(factors, dtype))),
+      is_out_dtype_forced(options.out_dtype.has_value()), activation(options.activation) {
   if (dtype == i32 && activation != ops::Activation::None && activation != ops::Activation::Relu) {
     refuse_beyond_i32("an activation other than relu");
   }
-  list_sides(*this, options);
+  list_sides(*this, wording, options);
   if (!options.function) {
     if (!options.operands.empty()) {
-      fail(bad_argument, "matmul has operands for a function, and no function; give it one");
+      fail(bad_argument, "{} has operands for a function, and no function; give it one",
+           wording.operation);
     }
     return;
   }
   std::vector<StorageType> dtypes = dtypes_of(options.operands);
   dtypes.insert(dtypes.begin(), dtype);
   const std::vector<StorageType>& results =
-      function.emplace(*options.function, dtypes, 2, target, "matmul").result_dtypes();
+      function.emplace(*options.function, dtypes, 2, target, wording.operation).result_dtypes();
   if (results.size() != 1) {
-    fail(bad_argument, "the function of a matmul gives {} results; have it give one",
+    fail(bad_argument, "the function of a {} gives {} results; have it give one", wording.operation,
          results.size());
   }
-  default_out_dtype = results.front();
+  out_dtype = options.out_dtype.value_or(results.front());
+}
+
+void Formula::check_output(const Tensor& out, const Tensor& a, const Tensor& b) const {
+  const std::string_view operation = wording.operation;
+  const StorageType given = out.dtype();
+  if (is_out_dtype_forced && given != out_dtype) {
+    fail(bad_argument, "{} cannot write {} to {}; leave out_dtype out", operation,
+         name_of(out_dtype), describe(out));
+  }
+  std::vector<TensorOrScalar> values(sides.size(), Scalar(0));
+  std::ranges::transform(sides, values.begin(), &Side::value);
+  check_elementwise_outputs(operation, values, {&out, 1}, {&given, 1}, shape);
+  for (const auto& [name, factor] : {std::pair{wording.factors[0], &a}, {wording.factors[1], &b}}) {
+    if (may_share_elements(out, *factor)) {
+      fail(bad_argument, "the output of {}, {}, overlaps its {} {}; write to another tensor",
+           operation, describe(out), name, describe(*factor));
+    }
+  }
 }
 
 } // namespace kiln::detail::matmul

@@ -8,9 +8,11 @@
 namespace kiln::detail::matmul {
 namespace {
 
-/// Of the 504 that three warpgroups have. Two have enough as they are.
-constexpr int loader_registers = 40;
-constexpr int multiplier_registers = 232;
+/// By the warpgroups that multiply. With one, all have enough as they are.
+constexpr std::array loader_registers{0, 40, 32};
+constexpr std::array multiplier_registers{0, 232, 160};
+/// Of those, what the sums and the epilogue's inputs may take together.
+constexpr std::array value_registers{192, 192, 112};
 
 struct Ring {
   Ring(Scope& s, const Tiling& tiling, const BoxLoader& a_loader, const BoxLoader& b_loader)
@@ -29,7 +31,8 @@ struct Ring {
 struct BoxOutlet {
   BoxOutlet(Scope& s, const Tiling& tiling, const Out<Number>& out, int rows)
       : format{.rows = rows, .columns = line_elements(out.dtype())},
-        lanes(size_of(out.dtype()) == 2 ? 8 : 2), map(out, matrix_box(out, rows), stage_swizzle),
+        lanes(size_of(out.dtype()) == 2 ? 8 : 2),
+        map(out, matrix_box(out, rows, format.columns), stage_swizzle),
         memory(s.shared(out.dtype(), 2 * tiling.m * format.columns / lanes,
                         {.vector_size = lanes, .name = "boxes"})) {}
 
@@ -77,16 +80,18 @@ public:
     Var turn = s_.constant(0, index_type);
     Var buffer = s_.constant(0, index_type);
     for_each_work(s_, schedule_, tiling_, [&](const Work& work) {
-      TileEpilogue finisher(s_, epilogue_, work);
-      const std::vector<std::vector<Number>> columns = finisher.read_columns(2 * unit());
+      const TileEpilogue finisher(s_, epilogue_, work,
+                                  {tiling_.m, tiling_.n, multiplying_warpgroups(tiling_),
+                                   BiasTeam{group, unit(), warpgroup_size}});
+      const std::vector<TileEpilogue::Pairs> inputs = read_ahead(sum, finisher, group);
       if (is_fp8(ring_.a.config().dtype)) {
         add_step_by_step(sum, work, group, turn);
       } else {
         add_overlapped(sum, work, group, turn);
       }
-      finisher.use_columns(share_columns(columns, group), group * warpgroup_size);
+      fill_bias_stages(finisher, group);
       if (outlet_) {
-        store_boxes(*outlet_, sum, finisher, work, group, buffer);
+        store_boxes(*outlet_, sum, finisher, inputs, work, group, buffer);
       } else {
         sum.expand_for_each(s_, [&](const Number& pair, const Int& row, const Int& column) {
           finisher.write(pair, (group * rows_) + row, column);
@@ -155,32 +160,43 @@ private:
     }
   }
 
-  /// Each unit has read one pair, behind the products. Reading them all now would stall at each.
-  [[nodiscard]] std::vector<Shared<Number>>
-  share_columns(const std::vector<std::vector<Number>>& pairs, const Int& group) const {
-    std::vector<Shared<Number>> arrays;
-    if (pairs.empty()) {
-      return arrays;
+  /// Starts to load a residual before the products, if there are registers for it. With one band of
+  /// rows, the pairs come in the order in which the boxes take them.
+  [[nodiscard]] std::vector<TileEpilogue::Pairs>
+  read_ahead(const TileSum& sum, const TileEpilogue& finisher, const Int& group) const {
+    constexpr int band_rows = 64;
+    const int pairs = rows_ * tiling_.n / (2 * warpgroup_size);
+    const int in_sums = is_fp8(ring_.a.config().dtype) ? 4 : 2;
+    std::vector<TileEpilogue::Pairs> inputs;
+    if (outlet_ && rows_ == band_rows && finisher.pair_registers() > 0 &&
+        pairs * (in_sums + finisher.pair_registers()) <=
+            value_registers.at(multiplying_warpgroups(tiling_) - 1)) {
+      sum.expand_for_each(s_, [&](const Number& /*unset*/, const Int& row, const Int& column) {
+        inputs.push_back(finisher.read_pairs((group * rows_) + row, column));
+      });
     }
-    named_barrier(s_, 1 + group, warpgroup_size);
-    for (const std::vector<Number>& halves : pairs) {
-      const Number pair = join(halves);
-      arrays.push_back(s_.shared(pair.dtype(),
-                                 std::int64_t{warpgroup_size} * multiplying_warpgroups(tiling_),
-                                 {.vector_size = 2, .name = "columns"}));
-      arrays.back()[(group * warpgroup_size) + unit()] = pair;
+    return inputs;
+  }
+
+  /// Their loads have been under way behind the products.
+  void fill_bias_stages(const TileEpilogue& finisher, const Int& group) const {
+    if (finisher.has_stages()) {
+      named_barrier(s_, 1 + group, warpgroup_size);
+      finisher.fill_stages();
+      named_barrier(s_, 1 + group, warpgroup_size);
     }
-    named_barrier(s_, 1 + group, warpgroup_size);
-    return arrays;
   }
 
   void store_boxes(const BoxOutlet& outlet, const TileSum& sum, const TileEpilogue& finisher,
-                   const Work& work, const Int& group, Var<Int>& buffer) const {
+                   const std::vector<TileEpilogue::Pairs>& inputs, const Work& work,
+                   const Int& group, Var<Int>& buffer) const {
+    auto input = inputs.begin();
     const std::vector<Int> batch = batch_coordinates(epilogue_.out, work.slab);
     for (int left = 0; left < tiling_.n; left += outlet.format.columns) {
       const StridedTile box = outlet.buffer((2 * group) + buffer);
       sum.expand_store(s_, box, left, [&](const Number& pair, const Int& row, const Int& column) {
-        return finisher.finish(pair, (group * rows_) + row, column);
+        return finisher.finish(pair, (group * rows_) + row, column,
+                               inputs.empty() ? TileEpilogue::Pairs{} : *input++);
       });
       proxy_fence(s_);
       s_.if_(unit() == 0,
@@ -222,8 +238,8 @@ void expand_hopper_pipeline(Scope& s, const Tiling& tiling, const Schedule& sche
     s.if_(s.plane_pos() == 0, [&] { s.if_(s.plane_elect(), [&] { pipeline.load(a, b); }); });
   };
   const auto multiplier = [&](const Int& group) { pipeline.multiply(group); };
-  split_roles(s, {{1, warpgroups == 1 ? 0 : loader_registers, loader},
-                  {warpgroups, warpgroups == 1 ? 0 : multiplier_registers, multiplier}});
+  split_roles(s, {{1, loader_registers.at(warpgroups - 1), loader},
+                  {warpgroups, multiplier_registers.at(warpgroups - 1), multiplier}});
   if (tiling.cluster > 1) { // The other cube may still arrive on this one's mbarriers.
     s.cluster_barrier();
   }

@@ -13,16 +13,20 @@ constexpr int least_wgmma_steps = 8;
 /// More hide no further latency.
 constexpr int most_wgmma_stages = 8;
 
-/// What a unit holds in sums, of the 232 registers that it has. With fp8 it holds them twice.
+/// What a unit holds in sums, of its 232 registers, or 160 with three warpgroups. With fp8 it holds
+/// them twice.
 bool fits_registers(const Tiling& tiling, StorageType dtype) {
-  const int sums = tiling.m / multiplying_warpgroups(tiling) * tiling.n / warpgroup_size;
+  const int warpgroups = multiplying_warpgroups(tiling);
+  const int sums = tiling.m / warpgroups * tiling.n / warpgroup_size;
+  if (warpgroups == 3) {
+    return sums <= (is_fp8(dtype) ? 48 : 96);
+  }
   return sums <= (is_fp8(dtype) ? 96 : 128);
 }
 
-double modelled_cycles(const Planning& planning, const Tiling& tiling) {
+double modelled_cycles(const Planning& planning, const WgmmaTiles& tiles, const Tiling& tiling) {
   // For one multiprocessor, in each cycle:
-  constexpr double sums = 32;     // Those that the tensor cores take through one step.
-  constexpr double lines = 0.375; // Lines of a stage from L2.
+  constexpr double sums = 32; // Those that the tensor cores take through one step.
   constexpr double results = 16;
   // For the whole GPU:
   constexpr double memory_bytes = 1700;
@@ -35,28 +39,33 @@ double modelled_cycles(const Planning& planning, const Tiling& tiling) {
   const auto waves = static_cast<double>(divide_up(tile_count(extents, tiling) * splits, cubes));
   const std::int64_t steps = divide_up(extents.k, tiling.k);
   const double area = tiling.m * tiling.n;
+  const double depth = static_cast<double>(tiling.k) / line_elements(planning.dtype);
   const double products = waves * static_cast<double>(divide_up(steps, splits)) *
-                          std::max(area / sums, (tiling.m + tiling.n) / lines);
-  const double reads = static_cast<double>(extents.batches * (extents.m + extents.n)) *
-                       static_cast<double>(steps) * line_bytes(stage_swizzle) / memory_bytes;
+                          std::max(area * depth / sums, (tiling.m * tiles.row_cycles) +
+                                                            (tiling.n * tiles.column_cycles));
+  const double rows =
+      (static_cast<double>(extents.m) / tiles.overlap) + static_cast<double>(extents.n);
+  const double reads = rows * static_cast<double>(extents.batches * steps) * depth *
+                       line_bytes(stage_swizzle) / memory_bytes;
   const double splitting =
-      second_kernel + (static_cast<double>(splits * planning.problem.out.size()) / partial_sums);
+      second_kernel +
+      (static_cast<double>(splits * planning.destination.out.size()) / partial_sums);
   return std::max(products, reads) + (waves * area / results) + (splits > 1 ? splitting : 0);
 }
 
-Tiling choose_tile(const Planning& planning) {
+Tiling choose_tile(const Planning& planning, const WgmmaTiles& tiles) {
   const Knobs& knobs = planning.knobs;
-  const StorageType dtype = planning.problem.a.dtype();
   planning.require(!knobs.n || (*knobs.n % 16 == 0 && *knobs.n <= 256),
                    "its n is a multiple of 16, up to 256");
   std::optional<Tiling> best;
-  for (const int m : {64, 128}) {
+  for (int m = 64; m <= tiles.tallest; m += 64) {
     for (const int n : {256, 192, 128, 64}) {
-      const Tiling tiling{.m = planning.pick(knobs.m, "m", m, {64, 128, 256}),
+      const Tiling tiling{.m = planning.pick(knobs.m, "m", m, {64, 128, 192, 256}),
                           .n = static_cast<int>(knobs.n.value_or(n)),
-                          .k = line_elements(dtype)};
-      if (fits_registers(tiling, dtype) &&
-          (!best || modelled_cycles(planning, tiling) < modelled_cycles(planning, *best))) {
+                          .k = tiles.depth};
+      if (fits_registers(tiling, planning.dtype) &&
+          (!best ||
+           modelled_cycles(planning, tiles, tiling) < modelled_cycles(planning, tiles, *best))) {
         best = tiling;
       }
     }
@@ -65,11 +74,12 @@ Tiling choose_tile(const Planning& planning) {
   return best.value_or(Tiling{});
 }
 
-bool can_store_boxes(const Problem& problem, const Plan& plan) {
-  const StorageType dtype = plan.splits == 1 ? problem.out.dtype() : sum_dtype(problem.a.dtype());
+bool can_store_boxes(const Planning& planning, const Plan& plan) {
+  const Destination& destination = planning.destination;
+  const StorageType dtype = plan.splits == 1 ? destination.out.dtype() : sum_dtype(planning.dtype);
   return (size_of(dtype) == 2 || size_of(dtype) == 4) &&
          plan.tiling.n % line_elements(dtype) == 0 &&
-         (plan.splits > 1 || allows_tma_store(problem.out));
+         (plan.splits > 1 || (destination.row_axes == 1 && allows_tma_store(destination.out)));
 }
 
 /// Such a result would be gone before the next kernel reads it, and would only push out operands.
@@ -78,75 +88,53 @@ bool outgrows_l2(const Tensor& out) {
   return out.size() * size_of(out.dtype()) >= bytes;
 }
 
-/// All but the stages: the buffers of the result, the epilogue's columns, and the mbarriers.
-std::int64_t other_shared_bytes(const Problem& problem, const Plan& plan) {
+/// All but the stages: the buffers of the result, the bias stages, and the mbarriers.
+std::int64_t other_shared_bytes(const Planning& planning, const Plan& plan) {
   constexpr std::int64_t mbarrier_bytes = 512;
   const Tiling& tiling = plan.tiling;
-  std::int64_t bytes =
-      mbarrier_bytes + (tiling.stores_boxes ? 2 * tiling.m * line_bytes(stage_swizzle) : 0);
-  for (const Side& side : problem.sides) {
-    if (plan.splits == 1 && problem.spread_of(side) == Spread::Columns) {
-      const auto size = static_cast<std::int64_t>(size_of(std::get<Tensor>(side.value).dtype()));
-      bytes += size * 2 * warpgroup_size * multiplying_warpgroups(tiling);
-    }
-  }
-  return bytes;
+  return mbarrier_bytes + (tiling.stores_boxes ? 2 * tiling.m * line_bytes(stage_swizzle) : 0) +
+         (plan.splits == 1 ? planning.staged_bytes(tiling.n) * multiplying_warpgroups(tiling) : 0);
 }
 
 } // namespace
 
 std::string_view Planning::obstacle_to_wgmma() const {
   constexpr int most_axes = 5;
-  constexpr std::int64_t longest_axis = std::int64_t{1} << 30;
   if (!target.has(Feature::Warpgroups)) {
     return "only sm_90a has wgmma";
   }
   if (!has_tensor_cores()) {
     return "wgmma takes no f64, and f32 only with tf32";
   }
-  if (problem.out.rank() > most_axes) {
+  if (destination.out.rank() - destination.row_axes >= most_axes) {
     return "TMA takes three batch axes, once neighbours are merged";
   }
   const bool is_short =
-      std::max({extents.batches, extents.m, extents.n, extents.k}) <= longest_axis;
+      std::max({extents.batches, extents.m, extents.n, extents.k}) <= longest_mapped_axis;
   return is_short && extents.k > 0 ? "" : "TMA takes extents from 1 to 2^30";
 }
 
-Feed Planning::box_feed(const Tensor& factor, int rows) const {
-  if (allows_tma_load(factor)) {
-    return {};
-  }
-  if (size_of(factor.dtype()) == 2 && allows_tma_load(swapped(factor))) {
-    require(rows % line_elements(factor.dtype()) == 0,
-            "its n is a multiple of 64 where the second factor lies across k");
-    return {.order = MatrixOrder::ColumnMajor};
-  }
-  return {.is_repacked = true};
-}
-
-Plan plan_wgmma(const Planning& planning) {
+Plan plan_wgmma(const Planning& planning, const WgmmaTiles& tiles) {
   const std::string_view obstacle = planning.obstacle_to_wgmma();
   planning.require(obstacle.empty(), obstacle);
   planning.require(!planning.wishes.lanes, "wgmma loads by TMA, so it takes no vector size");
-  const Problem& problem = planning.problem;
   const int multiprocessors = planning.target.multiprocessors;
-  Plan plan{.routine = Routine::Wgmma, .tiling = choose_tile(planning)};
+  Plan plan{.routine = Routine::Wgmma, .tiling = choose_tile(planning, tiles)};
   Tiling& tiling = plan.tiling;
-  plan.a = planning.box_feed(problem.a, tiling.m);
-  plan.b = planning.box_feed(problem.b, tiling.n);
 
   // A cluster saves traffic from L2, but costs a barrier at each end, and may add a tile of
   // padding.
   constexpr int enough_to_pad = 32;
   const std::int64_t down = divide_up(planning.extents.m, tiling.m);
-  const bool pays = tile_count(planning.extents, tiling) > multiprocessors &&
+  const bool pays = tiles.may_cluster && tile_count(planning.extents, tiling) > multiprocessors &&
                     (down % 2 == 0 || down > enough_to_pad);
   tiling.cluster = planning.pick(planning.knobs.cluster, "cluster", pays ? 2 : 1, {1, 2});
   plan.splits = planning.splits_for(tiling, multiprocessors / tiling.cluster, least_wgmma_steps);
-  tiling.stores_boxes = can_store_boxes(problem, plan);
-  tiling.streams_boxes = tiling.stores_boxes && plan.splits == 1 && outgrows_l2(problem.out);
-  planning.fit_stages(tiling, line_bytes(stage_swizzle), other_shared_bytes(problem, plan),
-                      most_wgmma_stages);
+  tiling.stores_boxes = can_store_boxes(planning, plan);
+  tiling.streams_boxes =
+      tiling.stores_boxes && plan.splits == 1 && outgrows_l2(planning.destination.out);
+  planning.fit_stages(tiling, tiling.k * static_cast<int>(size_of(planning.dtype)),
+                      other_shared_bytes(planning, plan), most_wgmma_stages);
   return plan;
 }
 

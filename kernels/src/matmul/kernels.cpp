@@ -14,36 +14,50 @@ void wgmma_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const 
 
 void mma_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Epilogue& epilogue,
                 const Schedule& schedule, const Tiling& tiling) {
+  expand_mma(s, gathered(a), gathered(b), epilogue, schedule, tiling);
+}
+
+void fma_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Epilogue& epilogue,
+                const Schedule& schedule, const Tiling& tiling) {
+  expand_fma(s, gathered(a), gathered(b), epilogue, schedule, tiling);
+}
+
+void expand_mma(Scope& s, const GatheredFactor& a, const GatheredFactor& b,
+                const Epilogue& epilogue, const Schedule& schedule, const Tiling& tiling) {
   expand_unit_pipeline(s, tiling, schedule, unit_loader(s, a, a.tensor.dtype()),
                        unit_loader(s, b, b.tensor.dtype()),
                        plane_product(s, tiling, a.tensor.dtype(), b.tensor.dtype()), epilogue);
 }
 
-void fma_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Epilogue& epilogue,
-                const Schedule& schedule, const Tiling& tiling) {
+void expand_fma(Scope& s, const GatheredFactor& a, const GatheredFactor& b,
+                const Epilogue& epilogue, const Schedule& schedule, const Tiling& tiling) {
   const StorageType sums = sum_dtype(a.tensor.dtype());
   expand_unit_pipeline(s, tiling, schedule, column_loader(s, a, sums), column_loader(s, b, sums),
                        unit_product(s, tiling, sums), epilogue);
 }
 
-void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue, Int splits,
-                   Int batches) {
+void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue,
+                   const Schedule& schedule, const Tiling& tiling, Int splits) {
   constexpr int loads_in_flight = 8;
-  const Int pairs = partials.shape(2) / 2;
-  const Int per_batch = partials.shape(1) * pairs;
-  const Int zero = s.constant(0, index_type);
+  const Int row = s.unit_pos() / (tiling.n / 2);
+  const Int column = s.unit_pos() % (tiling.n / 2) * 2;
+  const Int per_split = partials.len() / splits;
   await_previous_launch(s);
   allow_next_launch(s);
-  for (const Int i :
-       s.range(s.absolute_pos(), batches * per_batch, s.cube_count() * s.cube_dim().count())) {
+  for_each_work(s, schedule, tiling, [&](const Work& work) {
+    const TileEpilogue finisher(s, epilogue, work, {tiling.m, tiling.n});
+    const Int first = Matrix(partials, work.batch).nearest(work.top + row, work.left + column);
     Var total = s.constant(0, partials.dtype(), 2);
     for (const Int split : s.range(splits).unroll(loads_in_flight)) {
-      total = accumulated(total, partials[(split * batches * per_batch) + i]);
+      total = accumulated(total, partials[first + (split * per_split)]);
     }
-    const Int batch = i / per_batch;
-    const TileEpilogue finisher(s, epilogue, {batch, batch, zero, zero, zero, zero});
-    finisher.write(total, i % per_batch / pairs, i % pairs * 2);
-  }
+    if (finisher.has_stages()) {
+      s.barrier();
+      finisher.fill_stages();
+      s.barrier();
+    }
+    finisher.write(total, row, column);
+  });
 }
 
 void pack_kernel(Scope& s, In<Number> from, Out<Number> to, MatrixOrder order) {

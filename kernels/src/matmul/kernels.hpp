@@ -14,14 +14,22 @@ ProductKernel wgmma_kernel;
 ProductKernel mma_kernel;
 ProductKernel fma_kernel;
 
+/// The bodies of those last two, for factors that lie in any way.
+using GatheringBody = void(Scope&, const GatheredFactor& a, const GatheredFactor& b,
+                           const Epilogue&, const Schedule&, const Tiling&);
+
+GatheringBody expand_mma;
+GatheringBody expand_fma;
+
 /// Reads both operands straight into registers, for a tile of a few rows. `a` is row-major, and the
 /// units stand along the lines of `b`. Its cube has `thin_units`, and each of those two columns.
 ProductKernel thin_kernel;
 inline constexpr int thin_units = 256;
 
 /// Adds the splits' partial sums in order. They are [splits * batches, m, pairs], in vectors of 2.
-void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue, Int splits,
-                   Int batches);
+/// Its cube has a unit for each pair of a tile.
+void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue,
+                   const Schedule& schedule, const Tiling& tiling, Int splits);
 
 /// Copies rows to a contiguous tensor of vectors, with zeros past their ends. Neighbouring units
 /// take what lies side by side if `from` has this order.

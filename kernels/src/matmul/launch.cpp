@@ -5,12 +5,12 @@
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/products.hpp"
 #include "runtime/src/bundle/attempt.hpp"
-#include "runtime/src/layout.hpp"
 
 namespace kiln::detail::matmul {
 namespace {
 
-using EpilogueArgument = Parameter<Epilogue>::Argument;
+/// In a cube of the kernels that repack and that add up splits.
+constexpr int helper_units = 128;
 
 const Kernel<ProductKernel>& kernel_of(Routine routine) {
   const auto named = [](const char* name, ProductKernel* function) {
@@ -21,13 +21,6 @@ const Kernel<ProductKernel>& kernel_of(Routine routine) {
       *new std::array{named("matmul_wgmma", wgmma_kernel), named("matmul_mma", mma_kernel),
                       named("matmul_fma", fma_kernel), named("matmul_thin", thin_kernel)};
   return kernels.at(static_cast<std::size_t>(routine));
-}
-
-/// For a kernel that strides over its work.
-Grid grid_over(const Stream& stream, std::int64_t count) {
-  constexpr int units = 128;
-  return {std::min(divide_up(count, units), stream.device().target().max_cubes.x / units / 2),
-          units};
 }
 
 /// A copy whose rows start at whole lines of the cache, unless they are short. What is broadcast
@@ -59,78 +52,65 @@ Parameter<StoredFactor>::Argument fed(const Stream& stream, const Tensor& factor
           feed.order};
 }
 
-/// The longest run that the plan's units can store at once. Those of mma trade their sums first, so
-/// none may read the output.
-int longest_run(const Plan& plan, const Problem& problem) {
-  const auto reads_out = [&](const Side& side) {
-    const auto* tensor = std::get_if<Tensor>(&side.value);
-    return tensor != nullptr && may_overlap(*tensor, problem.out);
-  };
-  const bool trades =
-      plan.routine == Routine::Mma && std::ranges::none_of(problem.sides, reads_out);
-  if (plan.splits > 1 || (!trades && plan.routine != Routine::Fma)) {
-    return 2;
+/// The longest run that the plan's units can store at once.
+int longest_run(const Plan& plan, StorageType sums, const Destination& destination) {
+  if (plan.splits == 1 && plan.routine == Routine::Fma) {
+    return std::min(lanes_in_piece(destination.out.dtype()), lanes_in_piece(sums));
   }
-  return std::min(lanes_in_piece(problem.out.dtype()),
-                  trades ? 8 : lanes_in_piece(sum_dtype(problem.a.dtype())));
+  return plan.splits == 1 && plan.routine == Routine::Mma ? destination.traded_run() : 2;
 }
 
-EpilogueArgument whole_epilogue(const Plan& plan, const Problem& problem, const Formula& formula) {
-  const auto in_pairs = [&](const Tensor& tensor) {
-    return tensor.vectorized(!plan.is_general && allows_vector(tensor, 2) ? 2 : 1);
-  };
-  std::vector<EpilogueInput> inputs;
-  std::vector<Scalar> scalars;
-  std::vector<Tensor> tensors;
-  for (const Side& side : problem.sides) {
-    if (const auto* tensor = std::get_if<Tensor>(&side.value)) {
-      inputs.push_back({side.effect, plan.is_general ? Spread::Elements : problem.spread_of(side)});
-      tensors.push_back(inputs.back().spread == Spread::Elements ? in_pairs(*tensor) : *tensor);
-    } else {
-      inputs.push_back({side.effect, Spread::HostScalar});
-      scalars.push_back(std::get<Scalar>(side.value));
-    }
-  }
-  const int run = longest_run(plan, problem);
-  const bool has_runs = !plan.is_general && allows_vector(problem.out, run);
-  return {has_runs ? problem.out.vectorized(run) : in_pairs(problem.out),
-          inputs,
-          scalars,
-          tensors,
-          formula.dtype,
-          formula.activation,
-          formula.function};
+void add_up_splits(const Stream& stream, const Tensor& partials, const Extents& extents,
+                   const EpilogueArgument& epilogue) {
+  static const auto& kernel =
+      *new Kernel("matmul_finish", finish_kernel,
+                  library_options({"partials", "epilogue", "schedule", "tiling", "splits"}));
+  // A single row is a matrix by a vector. Otherwise a plane takes part of one row.
+  const int rows = extents.m == 1 ? 1 : helper_units / 32;
+  const Tiling tiling{.m = rows, .n = 2 * helper_units / rows, .k = 1};
+  kernel.launch(stream, grid_over(stream, tile_count(extents, tiling) * helper_units), partials,
+                epilogue, schedule_for(extents, tiling, 1), tiling,
+                as_index(partials.shape()[0] / extents.batches));
 }
 
 } // namespace
 
-void launch_matmul(const Stream& stream, const Plan& plan, const Problem& problem,
-                   const Formula& formula) {
-  static const auto& finish =
-      *new Kernel("matmul_finish", finish_kernel,
-                  library_options({"partials", "epilogue", "splits", "batches"}));
-  const Extents extents = problem.extents();
-  const auto multiply_into = [&](const EpilogueArgument& epilogue) {
-    const auto a = fed(stream, problem.a, plan.a);
-    const auto b = fed(stream, problem.b, plan.b);
-    kernel_of(plan.routine)
-        .launch(stream, grid_of(stream.device().target(), plan, extents), a, b, epilogue,
-                schedule_for(extents, plan.tiling, plan.splits), plan.tiling);
-  };
+Grid grid_over(const Stream& stream, std::int64_t count) {
+  const std::int64_t most = stream.device().target().max_cubes.x / helper_units / 2;
+  return {std::min(divide_up(count, helper_units), most), helper_units};
+}
+
+void launch_product(const Stream& stream, const Plan& plan, const Extents& extents,
+                    StorageType dtype, const Destination& destination, const Formula& formula,
+                    ProductLauncher multiply) {
+  const StorageType sums = sum_dtype(dtype);
+  const Grid grid = grid_of(stream.device().target(), plan, extents);
+  const auto schedule = schedule_for(extents, plan.tiling, plan.splits);
+  const EpilogueArgument whole =
+      plan.is_general ? destination.general_epilogue(formula)
+                      : destination.epilogue(formula, longest_run(plan, sums, destination));
   launch_together(stream.device(), [&] {
     if (plan.splits == 1) {
-      return multiply_into(whole_epilogue(plan, problem, formula));
+      return multiply(grid, whole, schedule);
     }
-    const StorageType dtype = sum_dtype(problem.a.dtype());
     // Its rows end at 16 bytes, for TMA.
     const Tensor partials =
-        stream.empty(dtype, {plan.splits * extents.batches, extents.m, 4 * divide_up(extents.n, 4)})
+        stream.empty(sums, {plan.splits * extents.batches, extents.m, 4 * divide_up(extents.n, 4)})
             .vectorized(2);
-    multiply_into({partials, {}, {}, {}, dtype, ops::Activation::None, std::nullopt});
-    finish.launch(stream, grid_over(stream, partials.size() / 2 / plan.splits), partials,
-                  whole_epilogue(plan, problem, formula), Scalar(plan.splits, index_type),
-                  Scalar(extents.batches, index_type));
+    multiply(grid, {partials, {}, {}, {}, {}, sums, ops::Activation::None, std::nullopt}, schedule);
+    add_up_splits(stream, partials, extents, whole);
   });
+}
+
+void launch_matmul(const Stream& stream, const Plan& plan, const Problem& problem,
+                   const Formula& formula) {
+  launch_product(
+      stream, plan, problem.extents(), problem.a.dtype(), problem, formula,
+      [&](const Grid& grid, const EpilogueArgument& epilogue, const auto& schedule) {
+        const auto a = fed(stream, problem.a, plan.a);
+        const auto b = fed(stream, problem.b, plan.b);
+        kernel_of(plan.routine).launch(stream, grid, a, b, epilogue, schedule, plan.tiling);
+      });
 }
 
 } // namespace kiln::detail::matmul

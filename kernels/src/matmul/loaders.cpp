@@ -2,7 +2,6 @@
 #include "kernels/src/matmul/loaders.hpp"
 
 #include "ir/src/ops/geometry.hpp"
-#include "kernels/src/matmul/matrix.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
 #include <kiln/frontend/async_copy.hpp>
@@ -20,15 +19,8 @@ template <class T> std::pair<T, T> in_order(MatrixOrder order, const T& first, c
 struct Source {
   Scope& s;
   In<Number> tensor;
-  Matrix matrix;
+  Locator locate;
 };
-
-/// Only what lies beyond k must be zeros. The other edge's sums are never stored, and a test of it
-/// would hold a register for each line.
-Source source_of(Scope& s, const StoredFactor& factor, const Work& work) {
-  const Endless endless = factor.order == MatrixOrder::RowMajor ? Endless::Down : Endless::Across;
-  return {s, factor.tensor, Matrix(factor.tensor, work.batch, endless)};
-}
 
 /// Each unit takes one vector of a line at a time.
 void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const StridedTile& stage,
@@ -51,7 +43,7 @@ void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const Str
     return stage.part({down, across}, rows, columns)[{row, column}];
   };
   const auto read = [&](const Int& line) {
-    return read_run(s, from.tensor, from.matrix, corner.first + line, corner.second + along, lanes);
+    return read_run(s, from.tensor, from.locate, corner.first + line, corner.second + along, lanes);
   };
 
   if (from.tensor.vector_size() != lanes) { // There are too many loads to unroll, or to hold.
@@ -70,9 +62,8 @@ void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const Str
     const Int line = first_line + (round * lines_at_once);
     if (is_async) {
       chores.copies.emplace_back([=] {
-        copy_async(place_in_round(round), from.tensor,
-                   from.matrix.nearest(corner.first + line, corner.second + along),
-                   from.matrix.contains(corner.first + line, corner.second + along));
+        const Spot spot = from.locate(corner.first + line, corner.second + along);
+        copy_async(place_in_round(round), from.tensor, spot.subscript, spot.is_inside);
       });
     } else {
       chores.stores.emplace_back(
@@ -99,7 +90,7 @@ void fill_turned(const Source& from, const Int& top, const Int& k, const Strided
     runs.reserve(lanes);
     for (int i = 0; i < lanes; ++i) {
       runs.push_back(
-          read_run(s, from.tensor, from.matrix, top + first_row + (below + i), k + column, lanes));
+          read_run(s, from.tensor, from.locate, top + first_row + (below + i), k + column, lanes));
     }
     chores.stores.emplace_back([=] {
       for (int j = 0; j < lanes; ++j) {
@@ -114,9 +105,17 @@ void fill_turned(const Source& from, const Int& top, const Int& k, const Strided
 
 } // namespace
 
-UnitLoader unit_loader(Scope& s, const StoredFactor& factor, StorageType dtype) {
+GatheredFactor gathered(const StoredFactor& factor) {
+  // Only what lies beyond k must be zeros. The other edge's sums are never stored, and a test of it
+  // would hold a register for each line.
+  const Endless endless = factor.order == MatrixOrder::RowMajor ? Endless::Down : Endless::Across;
+  return {factor.tensor, factor.order,
+          [=](const Work& work) -> Locator { return Matrix(factor.tensor, work.batch, endless); }};
+}
+
+UnitLoader unit_loader(Scope& s, const GatheredFactor& factor, StorageType dtype) {
   const auto begin = [&s, factor](const Work& work, const Int& first_row) -> UnitLoader::Fill {
-    const Source from = source_of(s, factor, work);
+    const Source from{s, factor.tensor, factor.locator_for(work)};
     return [=](const Int& k, const StridedTile& stage, Chores& chores) {
       fill_lines(from, in_order(factor.order, first_row, k), stage, chores);
     };
@@ -124,12 +123,12 @@ UnitLoader unit_loader(Scope& s, const StoredFactor& factor, StorageType dtype) 
   return {dtype, factor.order, begin};
 }
 
-UnitLoader column_loader(Scope& s, const StoredFactor& factor, StorageType dtype) {
+UnitLoader column_loader(Scope& s, const GatheredFactor& factor, StorageType dtype) {
   if (factor.order == MatrixOrder::ColumnMajor) {
     return unit_loader(s, factor, dtype);
   }
   const auto begin = [&s, factor](const Work& work, const Int& first_row) -> UnitLoader::Fill {
-    const Source from = source_of(s, factor, work);
+    const Source from{s, factor.tensor, factor.locator_for(work)};
     return [=](const Int& k, const StridedTile& stage, Chores& chores) {
       fill_turned(from, first_row, k, stage, chores);
     };
@@ -137,18 +136,28 @@ UnitLoader column_loader(Scope& s, const StoredFactor& factor, StorageType dtype
   return {dtype, MatrixOrder::ColumnMajor, begin};
 }
 
-std::vector<std::int64_t> matrix_box(const Buffer<Number>& tensor, int lines) {
+Swizzle swizzle_of(StorageType dtype, int depth) {
+  for (const Swizzle narrow : {Swizzle::Bytes32, Swizzle::Bytes64}) {
+    if (depth * static_cast<int>(size_of(dtype)) == line_bytes(narrow)) {
+      return narrow;
+    }
+  }
+  return stage_swizzle;
+}
+
+std::vector<std::int64_t> matrix_box(const Buffer<Number>& tensor, int lines, int width) {
   std::vector<std::int64_t> box(tensor.rank(), 1);
   box.end()[-2] = lines;
-  box.back() = line_elements(tensor.dtype());
+  box.back() = width;
   return box;
 }
 
 BoxLoader box_loader(Scope& s, const StoredFactor& factor, int rows, int depth, int sharers) {
-  const int width = line_elements(factor.tensor.dtype());
+  const int width = depth; // A panel is as wide as a step is deep, whichever way it lies.
   const int lines = in_order(factor.order, rows, depth).first / sharers;
   const int length = in_order(factor.order, rows, depth).second;
-  const TensorMap map(factor.tensor, matrix_box(factor.tensor, lines), stage_swizzle);
+  const TensorMap map(factor.tensor, matrix_box(factor.tensor, lines, width),
+                      swizzle_of(factor.tensor.dtype(), depth));
 
   const auto begin = [=, &s](const Work& work, const Int& first_row) -> BoxLoader::Fill {
     const std::vector<Int> batch = batch_coordinates(factor.tensor, work.batch);

@@ -1,7 +1,7 @@
 // How a pipeline's stages are filled. A pipeline knows its operands only as loaders.
 #pragma once
 
-#include "kernels/src/matmul/schedule.hpp"
+#include "kernels/src/matmul/matrix.hpp"
 
 #include <kiln/frontend/barriers.hpp>
 #include <kiln/kernels/strided_tile.hpp>
@@ -13,6 +13,16 @@ struct StoredFactor {
   In<Number> tensor;
   MatrixOrder order;
 };
+
+/// An operand whose elements may lie anywhere in a tensor. Its locators take a line and a position
+/// along it, and all that lies beyond k is outside.
+struct GatheredFactor {
+  In<Number> tensor;
+  MatrixOrder order;
+  std::function<Locator(const Work& work)> locator_for;
+};
+
+GatheredFactor gathered(const StoredFactor& factor);
 
 /// Its `Fill` loads one step into a stage, with zeros for what is outside the operand.
 template <class Signature> struct Loader {
@@ -49,10 +59,10 @@ using BoxLoader = Loader<void(const Int& k, const StridedTile& stage, const Mbar
 
 /// For stages in the factor's own order. It uses `copy_async` where the tensor's vectors are the
 /// stage's, and else loads and casts.
-UnitLoader unit_loader(Scope& s, const StoredFactor& factor, StorageType dtype);
+UnitLoader unit_loader(Scope& s, const GatheredFactor& factor, StorageType dtype);
 
 /// For column-major stages, whatever the factor's order.
-UnitLoader column_loader(Scope& s, const StoredFactor& factor, StorageType dtype);
+UnitLoader column_loader(Scope& s, const GatheredFactor& factor, StorageType dtype);
 
 /// With TMA, for stages of `rows` by `depth`. With 2 `sharers`, each cube of the cluster multicasts
 /// half.
@@ -61,8 +71,11 @@ BoxLoader box_loader(Scope& s, const StoredFactor& factor, int rows, int depth, 
 /// The swizzle of the tensor cores' stages. One step along k is one of its lines.
 inline constexpr Swizzle stage_swizzle = Swizzle::Bytes128;
 
+/// For a step of so many elements. Only wgmma takes one of less than that line: 32 or 64 bytes.
+Swizzle swizzle_of(StorageType dtype, int depth);
+
 /// The box with so many lines of one matrix of a batch.
-std::vector<std::int64_t> matrix_box(const Buffer<Number>& tensor, int lines);
+std::vector<std::int64_t> matrix_box(const Buffer<Number>& tensor, int lines, int width);
 
 inline int line_elements(StorageType dtype) {
   return line_bytes(stage_swizzle) / static_cast<int>(size_of(dtype));

@@ -1,10 +1,11 @@
 // The matmul as users and the registry call it.
-#include "ir/src/fail.hpp"
 #include "kernels/src/matmul/launch.hpp"
 #include "kernels/src/operations.hpp"
 #include "kernels/src/strategy.hpp"
 #include "runtime/src/inspect/range.hpp"
 #include "runtime/src/layout.hpp"
+
+#include <fmt/core.h>
 
 namespace kiln {
 namespace detail::matmul {
@@ -16,12 +17,12 @@ public:
   MatmulCall(const Device& device, const Tensor& a, const Tensor& b,
              const ops::MatmulOptions& options, std::optional<int> lanes = {})
       : a_(a), b_(b), options_(options), wishes_{.tf32 = options.tf32, .lanes = lanes},
-        formula_(device.target(), a, b, options) {}
+        formula_(matmul_formula(device.target(), a, b, options)) {}
 
   [[nodiscard]] std::string plan(const Device& device) const {
     const Tensor out =
         new_result(Device::open("dry", {.bundles = std::vector<std::string>{}}).stream());
-    const Problem problem = oriented(Problem(a_, b_, out, formula_));
+    const Problem problem = oriented(Problem(a_, b_, {out, formula_.sides}));
     return describe_strategy(
         tuner(), options_.strategy, device, key_of(problem), [&](std::string_view strategy) {
           return describe_plan(plan_matmul(device.target(), problem, wishes_, strategy));
@@ -35,11 +36,8 @@ public:
   }
 
   void run(const Stream& stream, const Tensor& out) const {
-    if (options_.out_dtype.value_or(out.dtype()) != out.dtype()) {
-      fail(ErrorKind::InvalidArgument, "matmul cannot write {} to {}; leave out_dtype out",
-           name_of(*options_.out_dtype), describe(out));
-    }
-    const Problem given(a_, b_, out, formula_);
+    formula_.check_output(out, a_, b_);
+    const Problem given(a_, b_, {out, formula_.sides});
     Problem problem = oriented(given);
     const Tensor target = problem.out;
     const Range range("matmul");
@@ -54,7 +52,7 @@ public:
         },
         [&](Forms /*only_one*/) {
           if (out.size() > 0) {
-            launch_matmul(stream, general_plan(given), given.padded(), formula_);
+            launch_matmul(stream, general_plan(a_.dtype()), given.padded(), formula_);
           }
         });
   }
@@ -68,12 +66,8 @@ private:
     return instance;
   }
 
-  static Problem oriented(const Problem& problem) {
-    return is_better_transposed(problem) ? problem.transposed() : problem;
-  }
-
   [[nodiscard]] Tensor new_result(const Stream& stream) const {
-    return stream.empty(options_.out_dtype.value_or(formula_.default_out_dtype), formula_.shape);
+    return stream.empty(formula_.out_dtype, formula_.shape);
   }
 
   [[nodiscard]] TuningKey key_of(const Problem& problem) const {

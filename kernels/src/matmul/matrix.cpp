@@ -1,37 +1,67 @@
 // Coordinates are clamped before they meet a stride, so that no offset overflows.
 #include "kernels/src/matmul/matrix.hpp"
 
+#include <llvm/ADT/STLExtras.h>
+
 #include <bit>
 
 namespace kiln::detail::matmul {
 
+Int Matrix::rows() const {
+  std::vector<Int> products{tensor_.shape(-2 - static_cast<int>(inner_rows_.size()))};
+  for (const Divisor& extent : inner_rows_) {
+    products.push_back(products.back() * extent.get());
+  }
+  return products.back();
+}
+
 Bool Matrix::contains(const Int& row, const Int& column) const {
   switch (endless_) {
   case Endless::Down: return column < tensor_.shape(-1);
-  case Endless::Across: return row < tensor_.shape(-2);
-  default: return (row < tensor_.shape(-2)) & (column < tensor_.shape(-1));
+  case Endless::Across: return row < rows();
+  default: return (row < rows()) & (column < tensor_.shape(-1));
   }
 }
 
-Int Matrix::at(const Int& row, const Int& column) const {
-  const int shift = std::countr_zero(static_cast<unsigned>(tensor_.vector_size()));
-  const Int line = start_ + (row * tensor_.stride(-2));
-  // The shift comes last, or the assembler would hold a 64-bit address for each row, and spill.
-  return shift == 0 ? line + (column * tensor_.stride(-1)) : (line + column) >> shift;
+Int Matrix::start_of(const Int& row) const {
+  std::vector<Int> sums{start_};
+  int axis = -2 - static_cast<int>(inner_rows_.size());
+  for (const Int& coordinate : unravel(min(row, rows() - 1), inner_rows_)) {
+    sums.push_back(sums.back() + (coordinate * tensor_.stride(axis++)));
+  }
+  return sums.back();
 }
 
 Int Matrix::nearest(const Int& row, const Int& column) const {
-  return at(min(row, tensor_.shape(-2) - 1),
-            min(column, tensor_.shape(-1) - tensor_.vector_size()));
+  return subscript_in(tensor_, start_of(row),
+                      min(column, tensor_.shape(-1) - tensor_.vector_size()));
 }
 
-Number read_run(Scope& s, const In<Number>& tensor, const Matrix& matrix, const Int& row,
+std::vector<Int> unravel(const Int& number, std::span<const Divisor> inner_extents) {
+  std::vector<Int> rests{number};
+  std::vector<Int> inner_first;
+  for (const Divisor& extent : llvm::reverse(inner_extents)) {
+    const Int quotient = rests.back() / extent;
+    inner_first.push_back(rests.back() - (quotient * extent.get()));
+    rests.push_back(quotient);
+  }
+  inner_first.push_back(rests.back());
+  return {inner_first.rbegin(), inner_first.rend()};
+}
+
+Int subscript_in(const Buffer<Number>& tensor, const Int& row_start, const Int& column) {
+  const int shift = std::countr_zero(static_cast<unsigned>(tensor.vector_size()));
+  // The shift comes last, or the assembler would hold a 64-bit address for each row, and spill.
+  return shift == 0 ? row_start + (column * tensor.stride(-1)) : (row_start + column) >> shift;
+}
+
+Number read_run(Scope& s, const In<Number>& tensor, const Locator& locate, const Int& row,
                 const Int& column, int lanes) {
   const Number zero = s.constant(0, tensor.dtype(), tensor.vector_size());
   std::vector<Number> parts;
   for (int lane = 0; lane < lanes; lane += tensor.vector_size()) {
-    const Int at = matrix.nearest(row, column + lane);
-    parts.push_back(s.guard(matrix.contains(row, column + lane), zero, [&] { return tensor[at]; }));
+    const Spot spot = locate(row, column + lane);
+    parts.push_back(s.guard(spot.is_inside, zero, [&] { return tensor[spot.subscript]; }));
   }
   return join(parts);
 }

@@ -14,16 +14,18 @@ void expand_unit_pipeline(Scope& s, const Tiling& tiling, const Schedule& schedu
                           const UnitLoader& a, const UnitLoader& b, const CubeProduct& product,
                           const Epilogue& epilogue);
 
-/// One unit loads, and one or two warpgroups multiply. A cluster shares `b`. It starts early.
+/// One unit loads, and up to three warpgroups multiply. A cluster shares `b`. It starts early.
 void expand_hopper_pipeline(Scope& s, const Tiling& tiling, const Schedule& schedule,
                             const BoxLoader& a, const BoxLoader& b, const Epilogue& epilogue);
 
 /// The warpgroups that multiply in that one.
-inline int multiplying_warpgroups(const Tiling& tiling) { return tiling.m == 64 ? 1 : 2; }
+inline int multiplying_warpgroups(const Tiling& tiling) {
+  return tiling.m == 256 ? 2 : tiling.m / 64;
+}
 
 inline StageMemoryConfig ring_config(const Tiling& tiling, int rows, StorageType dtype,
                                      MatrixOrder order) {
-  return {dtype, rows, tiling.k, rows, tiling.k, order, stage_swizzle, tiling.stages};
+  return {dtype, rows, tiling.k, rows, tiling.k, order, swizzle_of(dtype, tiling.k), tiling.stages};
 }
 
 } // namespace kiln::detail::matmul

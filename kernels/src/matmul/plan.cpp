@@ -1,4 +1,4 @@
-// Chooses a routine, and says what its plan launches.
+// Reads a matmul's strategy, and says what a plan launches.
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/pipelines.hpp"
 #include "kernels/src/matmul/planning.hpp"
@@ -10,26 +10,6 @@ namespace kiln::detail::matmul {
 namespace {
 
 constexpr auto routine_names = std::to_array<std::string_view>({"wgmma", "mma", "fma", "thin"});
-
-/// With no more, a square tile would be mostly padding.
-constexpr int few_rows = 4 * thin_rows;
-
-Routine choose_routine(const Planning& planning) {
-  const Extents& extents = planning.extents;
-  if (planning.obstacle_to_wgmma().empty()) {
-    const bool a_pays =
-        extents.n >= uses_to_repack || !planning.box_feed(planning.problem.a, 64).is_repacked;
-    const bool b_pays =
-        extents.m >= uses_to_repack || !planning.box_feed(planning.problem.b, 64).is_repacked;
-    if (a_pays && b_pays && !planning.wishes.lanes) {
-      return Routine::Wgmma;
-    }
-  }
-  if (extents.m <= (planning.has_tensor_cores() ? thin_rows : few_rows)) {
-    return Routine::Thin;
-  }
-  return planning.has_tensor_cores() ? Routine::Mma : Routine::Fma;
-}
 
 /// That take no more turns than `most` would. The idle ones leave their power and L2 to the rest.
 std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
@@ -48,23 +28,19 @@ Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wis
        {"stages", &knobs.stages},
        {"cluster", &knobs.cluster},
        {"splits", &knobs.splits}});
-  const Planning planning{target, problem, problem.extents(), wishes, strategy, knobs};
-  const Routine routine = named ? static_cast<Routine>(*named) : choose_routine(planning);
-  Plan plan = routine == Routine::Wgmma ? plan_wgmma(planning) : plan_by_units(planning, routine);
-  if (wishes.lanes) {
-    planning.require(plan.a.lanes == wishes.lanes && plan.b.lanes == wishes.lanes,
-                     fmt::format("it would load vectors of {} and {}, not {}", plan.a.lanes,
-                                 plan.b.lanes, *wishes.lanes));
-  }
-  return plan;
+  const Extents extents = problem.extents();
+  const auto subject = [&] {
+    return fmt::format("a matmul of {} with m={}, n={} and k={}", name_of(problem.a.dtype()),
+                       extents.m, extents.n, extents.k);
+  };
+  return plan_stored(
+      {target, problem.a.dtype(), problem, extents, wishes, strategy, knobs, subject}, problem,
+      named ? std::optional(static_cast<Routine>(*named)) : std::nullopt);
 }
 
-Plan general_plan(const Problem& problem) {
+Plan general_plan(StorageType dtype) {
   return {.routine = Routine::Fma,
-          .tiling = {.m = 64,
-                     .n = 64,
-                     .k = unit_product_depth(sum_dtype(problem.a.dtype())),
-                     .stages = 2},
+          .tiling = {.m = 64, .n = 64, .k = unit_product_depth(sum_dtype(dtype)), .stages = 2},
           .is_general = true};
 }
 
@@ -83,12 +59,11 @@ Grid grid_of(const Target& target, const Plan& plan, const Extents& extents) {
   }
 }
 
-bool is_better_transposed(const Problem& problem) {
+Problem oriented(const Problem& problem) {
   const Extents extents = problem.extents();
-  if (std::min(extents.m, extents.n) <= few_rows) {
-    return extents.n < extents.m;
-  }
-  return problem.out.strides()[-2] == 1;
+  const bool turns = std::min(extents.m, extents.n) <= few_rows ? extents.n < extents.m
+                                                                : problem.out.strides()[-2] == 1;
+  return turns ? problem.transposed() : problem;
 }
 
 std::vector<std::string> matmul_candidates() {
@@ -99,27 +74,32 @@ std::vector<std::string> matmul_candidates() {
       candidates.push_back(fmt::format("wgmma,{},cluster={}", tile, cluster));
     }
   }
-  candidates.insert(candidates.end(), {"wgmma,m=64,n=112", "wgmma,m=64,n=64", "heuristic,splits=1",
-                                       "heuristic,m=128,n=256", "heuristic,m=128,n=128",
-                                       "heuristic,m=128,n=128,stages=2", "heuristic,m=128,n=64",
-                                       "heuristic,m=64,n=64"});
+  candidates.insert(candidates.end(), {"wgmma,m=192,n=128", "wgmma,m=64,n=112", "wgmma,m=64,n=64",
+                                       "heuristic,splits=1", "heuristic,m=128,n=256",
+                                       "heuristic,m=128,n=128", "heuristic,m=128,n=128,stages=2",
+                                       "heuristic,m=128,n=64", "heuristic,m=64,n=64"});
   return candidates;
 }
 
-std::string describe_plan(const Plan& plan) {
+std::string describe_knobs(const Plan& plan) {
   const Tiling& tiling = plan.tiling;
+  return fmt::format(
+      "m={}{}{},splits={}", tiling.m,
+      plan.routine == Routine::Thin ? "" : fmt::format(",n={},stages={}", tiling.n, tiling.stages),
+      plan.routine == Routine::Wgmma ? fmt::format(",cluster={}", tiling.cluster) : "",
+      plan.splits);
+}
+
+std::string describe_plan(const Plan& plan) {
   const auto describe_feed = [&](const Feed& feed) {
     const std::string how =
         plan.routine == Routine::Wgmma ? "TMA" : fmt::format("vectors of {}", feed.lanes);
     return fmt::format("{}by {} {} k", feed.is_repacked ? "repacked, then " : "", how,
                        feed.order == MatrixOrder::RowMajor ? "along" : "across");
   };
-  return fmt::format(
-      "{},m={}{}{},splits={}: the first factor {}, the second {}",
-      routine_names.at(static_cast<std::size_t>(plan.routine)), tiling.m,
-      plan.routine == Routine::Thin ? "" : fmt::format(",n={},stages={}", tiling.n, tiling.stages),
-      plan.routine == Routine::Wgmma ? fmt::format(",cluster={}", tiling.cluster) : "", plan.splits,
-      describe_feed(plan.a), describe_feed(plan.b));
+  return fmt::format("{},{}: the first factor {}, the second {}",
+                     routine_names.at(static_cast<std::size_t>(plan.routine)), describe_knobs(plan),
+                     describe_feed(plan.a), describe_feed(plan.b));
 }
 
 } // namespace kiln::detail::matmul

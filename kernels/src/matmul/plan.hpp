@@ -35,20 +35,28 @@ struct Wishes {
   std::optional<int> lanes{};
 };
 
+/// The numbers that a strategy forces.
+struct Knobs {
+  std::optional<std::int64_t> m, n, stages, cluster, splits;
+};
+
 /// Throws if `strategy` forces what does not fit.
 Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wishes,
                  std::string_view strategy);
 
-/// For a padded problem.
-Plan general_plan(const Problem& problem);
+/// For factors of this dtype, in a padded problem.
+Plan general_plan(StorageType dtype);
 
 Grid grid_of(const Target& target, const Plan& plan, const Extents& extents);
 
-/// Whether the product of b and a suits the kernels better.
-bool is_better_transposed(const Problem& problem);
+/// The problem, or the product of b and a if that suits the kernels better.
+Problem oriented(const Problem& problem);
 
 /// What the autotuner tries.
 std::vector<std::string> matmul_candidates();
+
+/// The plan's knobs as a strategy has them: "m=128,n=256,stages=4,cluster=2,splits=1".
+std::string describe_knobs(const Plan& plan);
 
 /// One line, which starts with the strategy that forces this plan.
 std::string describe_plan(const Plan& plan);

@@ -2,6 +2,7 @@
 #include "kernels/src/matmul/planning.hpp"
 
 #include "ir/src/types/dtype_table.hpp"
+#include "kernels/src/matmul/products.hpp"
 #include "kernels/src/strategy.hpp"
 
 #include <fmt/format.h>
@@ -10,11 +11,7 @@ namespace kiln::detail::matmul {
 
 void Planning::require(bool condition, std::string_view reason) const {
   if (!condition) {
-    refuse_strategy(strategy,
-                    fmt::format("a matmul of {} with m={}, n={} and k={} on {}",
-                                name_of(problem.a.dtype()), extents.m, extents.n, extents.k,
-                                target.name()),
-                    reason);
+    refuse_strategy(strategy, fmt::format("{} on {}", subject(), target.name()), reason);
   }
 }
 
@@ -45,9 +42,12 @@ void Planning::fit_stages(Tiling& tiling, int row_bytes, std::int64_t other_byte
   }
 }
 
+std::int64_t Planning::staged_bytes(int columns) const {
+  return destination.staged_bytes(columns, sum_dtype(dtype));
+}
+
 bool Planning::has_tensor_cores() const {
   constexpr int first_with_most_dtypes = 80;
-  const StorageType dtype = problem.a.dtype();
   if (is_fp8(dtype)) {
     return target.has(Feature::Fp8Instructions);
   }

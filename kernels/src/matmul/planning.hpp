@@ -5,15 +5,17 @@
 
 namespace kiln::detail::matmul {
 
+/// With a tile or any padding beyond it, a coordinate of TMA still fits an i32.
+inline constexpr std::int64_t longest_mapped_axis = std::int64_t{1} << 30;
+
 /// The most rows in a tile of the thin routine. With more, too few cubes fit a multiprocessor.
 inline constexpr int thin_rows = 4;
+/// With no more, a square tile would be mostly padding.
+inline constexpr int few_rows = 4 * thin_rows;
 /// Repacking a factor pays once each of its elements is used this often.
 inline constexpr int uses_to_repack = 128;
 
-struct Knobs {
-  std::optional<std::int64_t> m, n, stages, cluster, splits;
-};
-
+/// Any product, whichever way its factors reach the stages.
 struct Planning {
   /// Throws that the strategy does not fit, unless the condition holds.
   void require(bool condition, std::string_view reason) const;
@@ -31,19 +33,41 @@ struct Planning {
   [[nodiscard]] bool has_tensor_cores() const;
   /// The reason why `wgmma` cannot serve it, or nothing.
   [[nodiscard]] std::string_view obstacle_to_wgmma() const;
-  /// For a tile with so many of its rows. It is repacked if TMA cannot take it.
-  [[nodiscard]] Feed box_feed(const Tensor& factor, int rows) const;
+  /// Of the epilogue's bias stages, for a tile with so many columns.
+  [[nodiscard]] std::int64_t staged_bytes(int columns) const;
 
   const Target& target;
-  const Problem& problem;
+  /// Of the factors.
+  StorageType dtype;
+  const Destination& destination;
   Extents extents;
   Wishes wishes;
   std::string_view strategy;
   Knobs knobs;
+  /// What an error calls the problem.
+  std::function<std::string()> subject;
 };
 
-Plan plan_wgmma(const Planning& planning);
+/// The tiles among which the planner of wgmma chooses, and what their loads cost.
+struct WgmmaTiles {
+  /// The elements of a step.
+  int depth;
+  int tallest = 192;
+  /// What it takes to load one line of a stage of each factor from L2.
+  double row_cycles = 8.0 / 3;
+  double column_cycles = 8.0 / 3;
+  /// How often each element of the first factor's tensor stands in that factor.
+  double overlap = 1;
+  /// Whether the planner may choose clusters by itself.
+  bool may_cluster = true;
+};
+
+/// It leaves the feeds to the caller.
+Plan plan_wgmma(const Planning& planning, const WgmmaTiles& tiles);
 /// For any other routine.
-Plan plan_by_units(const Planning& planning, Routine routine);
+Plan plan_by_units(const Planning& planning, Routine routine, const Feed& a, const Feed& b);
+
+/// With the feeds of two stored factors. Without a routine, it chooses one.
+Plan plan_stored(const Planning& planning, const Problem& problem, std::optional<Routine> routine);
 
 } // namespace kiln::detail::matmul

@@ -3,61 +3,66 @@
 #include "kernels/src/matmul/problem.hpp"
 
 #include "ir/src/fail.hpp"
-#include "kernels/src/elementwise/output_checks.hpp"
-#include "kernels/src/sharing.hpp"
+#include "ir/src/types/dtype_table.hpp"
+#include "kernels/src/matmul/products.hpp"
 #include "runtime/src/layout.hpp"
-
-#include <llvm/ADT/SmallVector.h>
 
 namespace kiln::detail::matmul {
 namespace {
 
-/// With a new axis of one element, before the axis at `position`.
-Tensor with_axis(const Tensor& tensor, int position) {
-  std::vector<std::int64_t> shape(tensor.shape().begin(), tensor.shape().end());
-  std::vector<std::int64_t> strides(tensor.strides().begin(), tensor.strides().end());
-  shape.insert(shape.begin() + position, 1);
-  strides.insert(strides.begin() + position, 0);
-  return tensor.view(shape, strides);
+void check_factor_dtypes(const Tensor& a, const Tensor& b) {
+  const bool are_floats = a.dtype() == b.dtype() && kind_of(a.dtype()) == Kind::Float;
+  if (!are_floats && !(is_fp8(a.dtype()) && is_fp8(b.dtype())) &&
+      !(is_byte(a.dtype()) && is_byte(b.dtype()))) {
+    fail(ErrorKind::InvalidArgument,
+         "matmul cannot multiply {} by {}; give both one of f16, bf16, f32 and f64, or both fp8, "
+         "or both 8-bit integers",
+         describe(a), describe(b));
+  }
 }
 
-/// The output, and the tensors of the sides.
-llvm::SmallVector<Tensor*> result_shaped(Problem& problem) {
-  llvm::SmallVector<Tensor*> tensors{&problem.out};
-  for (Side& side : problem.sides) {
-    if (auto* tensor = std::get_if<Tensor>(&side.value)) {
-      tensors.push_back(tensor);
-    }
+Dims product_shape(const Tensor& a, const Tensor& b) {
+  const auto refuse = [&](const std::string& reason) {
+    fail(ErrorKind::InvalidArgument, "matmul cannot multiply {} by {}: {}", describe(a),
+         describe(b), reason);
+  };
+  if (a.rank() == 0 || b.rank() == 0) {
+    refuse("each needs an axis; scale with ops::map");
   }
-  return tensors;
+  if (const std::int64_t rows = b.shape()[b.rank() == 1 ? -1 : -2]; a.shape()[-1] != rows) {
+    refuse(fmt::format("the first has {} columns, and the second {} rows; make them agree",
+                       a.shape()[-1], rows));
+  }
+  Dims shape;
+  for (int axis = -std::max(a.rank(), b.rank()); axis < -2; ++axis) {
+    const std::int64_t first = -axis > a.rank() ? 1 : a.shape()[axis];
+    const std::int64_t second = -axis > b.rank() ? 1 : b.shape()[axis];
+    if (first != second && first != 1 && second != 1) {
+      refuse(fmt::format("batches of {} and {} do not broadcast; make them agree, or one of them 1",
+                         first, second));
+    }
+    shape.push_back(first == 1 ? second : first);
+  }
+  if (a.rank() > 1) {
+    shape.push_back(a.shape()[-2]);
+  }
+  if (b.rank() > 1) {
+    shape.push_back(b.shape()[-1]);
+  }
+  return shape;
 }
 
 llvm::SmallVector<Tensor*> all_tensors(Problem& problem) {
-  llvm::SmallVector<Tensor*> tensors = result_shaped(problem);
+  llvm::SmallVector<Tensor*> tensors = problem.tensors();
   tensors.append({&problem.a, &problem.b});
   return tensors;
-}
-
-void check_output(const Problem& problem, const Formula& formula) {
-  const Tensor& out = problem.out;
-  std::vector<TensorOrScalar> sides(problem.sides.size(), Scalar(0));
-  std::ranges::transform(problem.sides, sides.begin(), &Side::value);
-  const StorageType dtype = out.dtype();
-  check_elementwise_outputs("matmul", sides, {&out, 1}, {&dtype, 1}, formula.shape);
-  for (const Tensor* factor : {&problem.a, &problem.b}) {
-    if (may_share_elements(out, *factor)) {
-      fail(ErrorKind::InvalidArgument,
-           "the output of matmul, {}, overlaps its factor {}; write to another tensor",
-           describe(out), describe(*factor));
-    }
-  }
 }
 
 /// Gives a vector its missing axis, and both factors the batch axes of the output.
 void make_matrices(Problem& problem) {
   const bool lacks_rows = problem.a.rank() == 1;
   const bool lacks_columns = problem.b.rank() == 1;
-  for (Tensor* tensor : result_shaped(problem)) {
+  for (Tensor* tensor : problem.tensors()) {
     *tensor = lacks_columns ? with_axis(*tensor, tensor->rank()) : *tensor;
     *tensor = lacks_rows ? with_axis(*tensor, tensor->rank() - 1) : *tensor;
   }
@@ -113,9 +118,15 @@ void merge_axes(Problem& problem) {
 
 } // namespace
 
-Problem::Problem(Tensor left, Tensor right, Tensor result, const Formula& formula)
-    : a(std::move(left)), b(std::move(right)), out(std::move(result)), sides(formula.sides) {
-  check_output(*this, formula);
+Formula matmul_formula(const Target& target, const Tensor& a, const Tensor& b,
+                       const ops::MatmulOptions& options) {
+  const Dims shape = product_shape(a, b);
+  check_factor_dtypes(a, b);
+  return {target, {"matmul", "addend", {"factor", "factor"}}, a.dtype(), shape, options};
+}
+
+Problem::Problem(Tensor left, Tensor right, Destination destination)
+    : Destination(std::move(destination)), a(std::move(left)), b(std::move(right)) {
   make_matrices(*this);
   merge_axes(*this);
 }
@@ -131,7 +142,7 @@ Extents Problem::extents() const {
 Problem Problem::transposed() const {
   Problem turned = *this;
   std::swap(turned.a, turned.b);
-  for (Tensor* tensor : result_shaped(turned)) {
+  for (Tensor* tensor : turned.tensors()) {
     *tensor = swapped(*tensor);
   }
   return turned;
@@ -147,20 +158,12 @@ Problem Problem::padded() const {
   return longer;
 }
 
-Spread Problem::spread_of(const Side& side) const {
-  const auto* tensor = std::get_if<Tensor>(&side.value);
-  if (tensor == nullptr) {
-    return Spread::HostScalar;
-  }
-  const bool by_row = tensor->strides()[-2] != 0;
-  const bool by_column = tensor->strides()[-1] != 0;
-  if ((by_row && by_column) || may_overlap(*tensor, out)) {
-    return Spread::Elements;
-  }
-  if (by_row || by_column) {
-    return by_row ? Spread::Rows : Spread::Columns;
-  }
-  return Spread::Batches;
+Tensor with_axis(const Tensor& tensor, int position) {
+  std::vector<std::int64_t> shape(tensor.shape().begin(), tensor.shape().end());
+  std::vector<std::int64_t> strides(tensor.strides().begin(), tensor.strides().end());
+  shape.insert(shape.begin() + position, 1);
+  strides.insert(strides.begin() + position, 0);
+  return tensor.view(shape, strides);
 }
 
 Tensor swapped(const Tensor& tensor) {

@@ -194,13 +194,8 @@ CubeProduct unit_product(Scope& s, const Tiling& tiling, StorageType sums) {
   const auto flush = [=] { add_slice(left.get().front(), right.get().front()); };
   const auto write = [=](const TileEpilogue& epilogue) {
     for (int i = 0; i < rows.count; ++i) {
-      for (int first = 0; first < columns.count; first += epilogue.run_length()) {
-        std::vector<Number> pairs;
-        for (int j = first; j < first + epilogue.run_length(); j += 2) {
-          pairs.push_back(
-              epilogue.finish(lane_slice(sum[i], j, j + 2), rows.row(i), columns.row(j)));
-        }
-        epilogue.store(join(pairs), rows.row(i), columns.row(first));
+      for (int first = 0; first < columns.count; first += lanes) {
+        epilogue.write(lane_slice(sum[i], first, first + lanes), rows.row(i), columns.row(first));
       }
     }
   };

@@ -24,6 +24,8 @@ struct CubeProduct {
   std::function<void(const TileEpilogue&)> write;
 };
 
+inline bool is_byte(StorageType dtype) { return dtype == i8 || dtype == u8; }
+
 /// In which products of this dtype add up.
 StorageType sum_dtype(StorageType operand);
 

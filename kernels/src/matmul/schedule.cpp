@@ -1,6 +1,8 @@
 // Tiles go down a band before they go across, so that those in progress share their operands in L2.
 #include "kernels/src/matmul/schedule.hpp"
 
+#include "kernels/src/library_kernel.hpp"
+
 namespace kiln::detail::matmul {
 namespace {
 
@@ -36,15 +38,14 @@ Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling&
   const std::int64_t down = divide_up(extents.m, std::int64_t{tiling.m} * tiling.cluster);
   const std::int64_t across = divide_up(extents.n, tiling.n);
   const std::int64_t steps = divide_up(extents.k, tiling.k);
-  const auto index = [](std::int64_t value) { return Scalar(value, index_type); };
-  return {index(tile_count(extents, tiling) * splits),
-          index(down),
-          index(across),
+  return {as_index(tile_count(extents, tiling) * splits),
+          as_index(down),
+          as_index(across),
           down * across,
           band_height(tiling) * across,
           extents.batches,
-          index(steps),
-          index(divide_up(steps, splits))};
+          as_index(steps),
+          as_index(divide_up(steps, splits))};
 }
 
 void for_each_work(Scope& s, const Schedule& schedule, const Tiling& tiling,
@@ -59,10 +60,11 @@ void for_each_work(Scope& s, const Schedule& schedule, const Tiling& tiling,
   }
 }
 
-std::vector<Int> batch_coordinates(const Buffer<Number>& tensor, const Int& batch) {
+std::vector<Int> batch_coordinates(const Buffer<Number>& tensor, const Int& batch,
+                                   int matrix_axes) {
   std::vector<Int> rests{batch};
   std::vector<Int> inner_first;
-  for (int axis = tensor.rank() - 3; axis > 0; --axis) {
+  for (int axis = tensor.rank() - matrix_axes - 1; axis > 0; --axis) {
     inner_first.push_back(rests.back() % tensor.shape(axis));
     rests.push_back(rests.back() / tensor.shape(axis));
   }
@@ -70,9 +72,9 @@ std::vector<Int> batch_coordinates(const Buffer<Number>& tensor, const Int& batc
   return {inner_first.rbegin(), inner_first.rend()};
 }
 
-Int batch_offset(const Buffer<Number>& tensor, const Int& batch) {
+Int batch_offset(const Buffer<Number>& tensor, const Int& batch, int matrix_axes) {
   std::vector<Int> sums;
-  for (const Int& coordinate : batch_coordinates(tensor, batch)) {
+  for (const Int& coordinate : batch_coordinates(tensor, batch, matrix_axes)) {
     const Int term = coordinate * tensor.stride(static_cast<int>(sums.size()));
     sums.push_back(sums.empty() ? term : sums.back() + term);
   }

@@ -72,10 +72,11 @@ Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling&
 void for_each_work(Scope& s, const Schedule& schedule, const Tiling& tiling,
                    const std::function<void(const Work&)>& visit);
 
-/// A batch's position along each axis of a tensor but its last two.
-std::vector<Int> batch_coordinates(const Buffer<Number>& tensor, const Int& batch);
+/// A batch's position along each axis of a tensor but the last ones, which are its matrices'.
+std::vector<Int> batch_coordinates(const Buffer<Number>& tensor, const Int& batch,
+                                   int matrix_axes = 2);
 
 /// Where that batch starts, in elements.
-Int batch_offset(const Buffer<Number>& tensor, const Int& batch);
+Int batch_offset(const Buffer<Number>& tensor, const Int& batch, int matrix_axes = 2);
 
 } // namespace kiln::detail::matmul

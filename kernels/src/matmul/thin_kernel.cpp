@@ -31,6 +31,7 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
   for_each_work(s, schedule, tiling, [&](const Work& work) {
     const Matrix left(a.tensor, work.batch);
     const Matrix right(b.tensor, work.batch);
+    const TileEpilogue finisher(s, epilogue, work, {tiling.m, tiling.n});
     auto first_sums = vars(tiling.m, s.constant(0, dtype));
     auto second_sums = vars(tiling.m, s.constant(0, dtype));
     for (const Int step : s.range(work.steps).unroll(steps_in_flight)) {
@@ -47,13 +48,14 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
       parts[(((row * pairs) + pair) * (seats + 1)) + seat] =
           join({first_sums[row].get(), second_sums[row].get()});
     }
+    finisher.fill_stages();
     s.barrier();
     s.if_(unit < tiling.m * pairs, [&] {
       Var total = s.constant(0, dtype, 2);
       for (const Int other : s.range(seats)) {
         total = accumulated(total, parts[(unit * (seats + 1)) + other]);
       }
-      TileEpilogue(s, epilogue, work).write(total, unit / pairs, unit % pairs * 2);
+      finisher.write(total, unit / pairs, unit % pairs * 2);
     });
     s.barrier();
   });

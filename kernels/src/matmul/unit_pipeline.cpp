@@ -60,9 +60,15 @@ void expand_unit_pipeline(Scope& s, const Tiling& tiling, const Schedule& schedu
       finish_load(chores);
       stage = select(stage == ahead, 0, stage + 1);
     }
+    // No sooner, since the loop has no register to spare.
+    const TileEpilogue finisher(s, epilogue, work, {tiling.m, tiling.n});
     product.flush();
+    if (finisher.has_stages() && tiling.cubes_stay) { // With no step, there has been no barrier.
+      s.barrier();
+    }
+    finisher.fill_stages();
     await_all_but(0);
-    product.write(TileEpilogue(s, epilogue, work));
+    product.write(finisher);
   });
 }
 

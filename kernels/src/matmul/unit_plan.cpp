@@ -3,7 +3,6 @@
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/pipelines.hpp"
 #include "kernels/src/matmul/planning.hpp"
-#include "runtime/src/layout.hpp"
 
 #include <bit>
 
@@ -17,22 +16,6 @@ constexpr int mma_stages = 3;
 /// Its loads wait in registers, not in stages.
 constexpr int fma_stages = 2;
 
-bool lies_along_k(const Tensor& factor) {
-  return factor.shape()[-2] == 1 || (factor.shape()[-1] > 1 && std::abs(factor.strides()[-1]) <=
-                                                                   std::abs(factor.strides()[-2]));
-}
-
-Feed feed_in(const Planning& planning, const Tensor& factor, MatrixOrder order, int lanes) {
-  const bool has_vectors =
-      planning.wishes.lanes != 1 && factor.size() > 0 &&
-      allows_vector(order == MatrixOrder::RowMajor ? factor : swapped(factor), lanes);
-  return {.order = order, .lanes = has_vectors ? lanes : 1};
-}
-
-MatrixOrder order_of(const Tensor& factor) {
-  return lies_along_k(factor) ? MatrixOrder::RowMajor : MatrixOrder::ColumnMajor;
-}
-
 /// The larger of two square tiles, if there are enough of those for every multiprocessor.
 int square_tile(const Planning& planning) {
   const Extents& extents = planning.extents;
@@ -45,8 +28,8 @@ int widest_tile(const Planning& planning, int m) {
   const Tiling wide{.m = m, .n = 256};
   const std::int64_t cubes = planning.target.multiprocessors;
   const auto stages = std::max<std::int64_t>(planning.knobs.stages.value_or(mma_stages), 1);
-  const std::int64_t room =
-      (planning.target.max_shared_bytes / line_bytes(stage_swizzle) / stages) - m;
+  const std::int64_t bytes = planning.target.max_shared_bytes - planning.staged_bytes(wide.n);
+  const std::int64_t room = (bytes / line_bytes(stage_swizzle) / stages) - m;
   const bool adds_no_wave = 2 * divide_up(tile_count(planning.extents, wide), cubes) <=
                             divide_up(tile_count(planning.extents, {.m = m, .n = 128}), cubes);
   if (m <= 128 && room >= wide.n && adds_no_wave) {
@@ -60,23 +43,12 @@ bool widens_fp8(const Target& target) {
   return target.architecture >= 90 && target.architecture < 120;
 }
 
-Plan plan_mma(const Planning& planning) {
+Plan plan_mma(const Planning& planning, const Feed& a, const Feed& b) {
   planning.require(planning.has_tensor_cores(),
                    "this GPU's mma does not take that dtype, and f32 needs tf32");
-  const Problem& problem = planning.problem;
-  const int lanes = lanes_in_piece(problem.a.dtype());
-  const auto feed = [&](const Tensor& factor, std::int64_t uses) -> Feed {
-    const MatrixOrder order =
-        size_of(factor.dtype()) == 2 ? order_of(factor) : MatrixOrder::RowMajor;
-    const Feed direct = feed_in(planning, factor, order, lanes);
-    const bool pays = uses >= uses_to_repack && !planning.wishes.lanes && factor.size() > 0;
-    return direct.lanes == 1 && pays ? Feed{.lanes = lanes, .is_repacked = true} : direct;
-  };
-  Plan plan{.routine = Routine::Mma,
-            .tiling = {.k = line_elements(problem.a.dtype())},
-            .a = feed(problem.a, planning.extents.n),
-            .b = feed(problem.b, planning.extents.m)};
-  const bool has_two_sums = is_fp8(problem.a.dtype());
+  Plan plan{
+      .routine = Routine::Mma, .tiling = {.k = line_elements(planning.dtype)}, .a = a, .b = b};
+  const bool has_two_sums = is_fp8(planning.dtype);
   // Gathering a factor element by element, or widening it, takes the registers of a large tile.
   const bool is_cramped =
       std::min(plan.a.lanes, plan.b.lanes) == 1 || (has_two_sums && widens_fp8(planning.target));
@@ -89,38 +61,32 @@ Plan plan_mma(const Planning& planning) {
   plan.tiling.n = planning.pick(planning.knobs.n, "n", width, {64, 128, 256});
   planning.require(std::min(plan.tiling.m, plan.tiling.n) <= (has_two_sums ? 64 : 128),
                    "the sums of that tile do not fit in registers");
-  planning.fit_stages(plan.tiling, line_bytes(stage_swizzle), 0, mma_stages);
+  planning.fit_stages(plan.tiling, line_bytes(stage_swizzle), planning.staged_bytes(plan.tiling.n),
+                      mma_stages);
   return plan;
 }
 
-Plan plan_fma(const Planning& planning) {
-  const Problem& problem = planning.problem;
-  const StorageType sums = sum_dtype(problem.a.dtype());
+Plan plan_fma(const Planning& planning, const Feed& a, const Feed& b) {
+  const StorageType sums = sum_dtype(planning.dtype);
   const int side = sums == f64 ? 64 : square_tile(planning);
   Plan plan{.routine = Routine::Fma,
             .tiling = {.m = planning.pick(planning.knobs.m, "m", side, {64, 128}),
                        .n = planning.pick(planning.knobs.n, "n", side, {64, 128}),
                        .k = unit_product_depth(sums)},
-            .a = feed_in(planning, problem.a, order_of(problem.a), lanes_in_piece(sums)),
-            .b = feed_in(planning, problem.b, order_of(problem.b), lanes_in_piece(sums))};
+            .a = a,
+            .b = b};
   planning.require(sums != f64 || plan.tiling.n == 64,
                    "the sums of that tile do not fit in registers");
   const int row_bytes = (plan.tiling.k + unit_product_padding) * static_cast<int>(size_of(sums));
-  planning.fit_stages(plan.tiling, row_bytes, 0, fma_stages);
+  planning.fit_stages(plan.tiling, row_bytes, planning.staged_bytes(plan.tiling.n), fma_stages);
   return plan;
 }
 
-Plan plan_thin(const Planning& planning) {
-  const Problem& problem = planning.problem;
+Plan plan_thin(const Planning& planning, const Feed& a, const Feed& b) {
   const Knobs& knobs = planning.knobs;
   planning.require(!knobs.n && !knobs.stages, "thin takes only m and splits");
-  const int lanes = lanes_in_piece(problem.a.dtype());
-  Plan plan{.routine = Routine::Thin, .tiling = {}, .b = {.order = order_of(problem.b)}};
-  const bool along_k = plan.b.order == MatrixOrder::RowMajor;
-  if (along_k && feed_in(planning, problem.a, MatrixOrder::RowMajor, lanes).lanes > 1) {
-    plan.b = feed_in(planning, problem.b, MatrixOrder::RowMajor, lanes);
-    plan.a = plan.b;
-  }
+  Plan plan{.routine = Routine::Thin, .tiling = {}, .a = a, .b = b};
+  const bool along_k = b.order == MatrixOrder::RowMajor;
   // A plane stands along a line of b.
   const int pairs = along_k ? thin_units / 32 : 32;
   const auto rows = std::bit_ceil(
@@ -144,10 +110,10 @@ std::int64_t busy_cubes(const Plan& plan) {
 
 } // namespace
 
-Plan plan_by_units(const Planning& planning, Routine routine) {
+Plan plan_by_units(const Planning& planning, Routine routine, const Feed& a, const Feed& b) {
   constexpr std::array planners{plan_mma, plan_fma, plan_thin};
   planning.require(planning.knobs.cluster.value_or(1) == 1, "only wgmma has clusters");
-  Plan plan = planners.at(static_cast<std::size_t>(routine) - 1)(planning);
+  Plan plan = planners.at(static_cast<std::size_t>(routine) - 1)(planning, a, b);
   plan.splits = planning.splits_for(plan.tiling, busy_cubes(plan) * planning.target.multiprocessors,
                                     least_unit_steps);
   plan.tiling.cubes_stay =

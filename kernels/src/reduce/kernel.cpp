@@ -117,8 +117,6 @@ const Variants& variants_for(const ReduceCall& call) {
   return all[(2 * ReductionAccess::row(call.reduction)) + (call.is_checked ? 1 : 0)];
 }
 
-Scalar as_index(std::int64_t value) { return {value, index_type}; }
-
 /// The extents of all but the first of these axes, with `last` in place of the last.
 std::vector<Divisor::Argument> later_extents(const Dims& shape, const Dims& axes,
                                              std::int64_t last) {

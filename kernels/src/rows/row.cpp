@@ -1,6 +1,8 @@
 // Maps a row's positions to subscripts, and moves a batch between memory and registers.
 #include "kernels/src/rows/row.hpp"
 
+#include "kernels/src/library_kernel.hpp"
+
 namespace kiln::detail::rows {
 namespace {
 
@@ -49,15 +51,10 @@ Parameter<Rows>::Argument rows_argument(const RowLayout& layout, const Tiling& t
   const int split = is_along ? rank - layout.row_rank : layout.row_rank;
   const auto outer = inner_extents(layout, 0, split);
   const auto inner = inner_extents(layout, split, rank);
-  return {vectors_of(x, layout.x_strides),
-          vectors_of(y, layout.y_strides),
-          ragged,
-          is_along ? inner : outer,
-          is_along ? outer : inner,
-          Scalar(layout.count, index_type),
-          Scalar(layout.length, index_type),
-          Scalar(tiles_of(layout, tiling), index_type),
-          tiling};
+  return {
+      vectors_of(x, layout.x_strides), vectors_of(y, layout.y_strides),    ragged,
+      is_along ? inner : outer,        is_along ? outer : inner,           as_index(layout.count),
+      as_index(layout.length),         as_index(tiles_of(layout, tiling)), tiling};
 }
 
 Row::Row(const Scope& s, const Rows& rows, const Team& team, const Int& group)

@@ -3,8 +3,6 @@
 #include "ir/src/ops/geometry.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
-#include <kiln/kernels/stage_memory.hpp>
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -18,8 +16,9 @@ constexpr int largest_extent = 1 << 16;
 
 TileFormat stage_format(const StageMemoryConfig& config) {
   TileFormat format{config.rows, config.columns, config.order, config.swizzle};
-  format.stride = (std::int64_t{line_count(format)} + config.padding) * line_bytes(config.swizzle) /
-                  static_cast<std::int64_t>(size_of(config.dtype));
+  format.panel_stride = (std::int64_t{line_count(format)} + config.padding) *
+                        line_bytes(config.swizzle) /
+                        static_cast<std::int64_t>(size_of(config.dtype));
   return format;
 }
 
@@ -34,26 +33,18 @@ TileFormat tile_format(const StageMemoryConfig& config) {
 std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
                                                TileFormat (&format_of)(const StageMemoryConfig&),
                                                std::string_view subject) {
-  const auto [least, most] = std::minmax(
-      {config.rows, config.columns, config.tile_rows, config.tile_columns, config.stages});
-  if (least < 1 || most > largest_extent) {
-    return InvalidConfigError(
-        fmt::format("the extents and the number of stages are from 1 to {}, not {}", largest_extent,
-                    least < 1 ? least : most));
+  if (std::optional<InvalidConfigError> refusal = check_extents(config)) {
+    return refusal;
+  }
+  if (config.lanes() * size_of(config.dtype) != piece_bytes) {
+    return InvalidConfigError(fmt::format("these tiles have vectors of 16 bytes, not of {} {}",
+                                          config.lanes(), name_of(config.dtype)));
   }
   if (config.padding < 0 || config.padding > largest_extent ||
       (config.swizzle != Swizzle::None && config.padding % lines_per_pattern != 0)) {
     return InvalidConfigError(
         fmt::format("the padding is from 0 to {} lines, and with a swizzle a multiple of 8, not {}",
                     largest_extent, config.padding));
-  }
-  if (config.dtype == index_type) {
-    return InvalidConfigError("a stage cannot hold index; give it the dtype of a tensor");
-  }
-  if (config.rows % config.tile_rows != 0 || config.columns % config.tile_columns != 0) {
-    return InvalidConfigError(
-        fmt::format("a stage of {}x{} cannot be cut into whole tiles of {}x{}", config.rows,
-                    config.columns, config.tile_rows, config.tile_columns));
   }
   if (const std::string rule = broken_rule(tile_format(config), config.dtype, "a tile");
       !rule.empty()) {
@@ -70,6 +61,26 @@ std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
 }
 
 } // namespace
+
+std::optional<InvalidConfigError> check_extents(const StageMemoryConfig& config) {
+  const auto [least, most] = std::minmax(
+      {config.rows, config.columns, config.tile_rows, config.tile_columns, config.stages});
+  if (least < 1 || most > largest_extent) {
+    return InvalidConfigError(
+        fmt::format("the extents and the number of stages are from 1 to {}, not {}", largest_extent,
+                    least < 1 ? least : most));
+  }
+  if (config.dtype == index_type) {
+    return InvalidConfigError("a stage cannot hold index; give it the dtype of a tensor");
+  }
+  if (config.rows % config.tile_rows != 0 || config.columns % config.tile_columns != 0) {
+    return InvalidConfigError(
+        fmt::format("a stage of {}x{} cannot be cut into whole tiles of {}x{}", config.rows,
+                    config.columns, config.tile_rows, config.tile_columns));
+  }
+  return std::nullopt;
+}
+
 } // namespace detail::tiles
 
 std::optional<InvalidConfigError> StridedTiling::check(const StageMemoryConfig& config) {
@@ -110,9 +121,8 @@ Shared<Number> detail::declare_stages(const Scope& s, const StageMemoryConfig& c
   if (refusal) {
     throw InvalidConfigError(refusal->what(), at);
   }
-  const int lanes = piece_bytes / static_cast<int>(size_of(config.dtype));
-  return s.shared(config.dtype, config.bytes() / piece_bytes, {.vector_size = lanes, .name = name},
-                  at);
+  return s.shared(config.dtype, config.bytes() / piece_bytes,
+                  {.vector_size = config.lanes(), .name = name}, at);
 }
 
 } // namespace kiln

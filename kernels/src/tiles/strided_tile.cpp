@@ -1,5 +1,5 @@
-// All the divisors here are powers of two, and shifts spare the compiler the case of a negative
-// index.
+// All the divisors of panels are powers of two, and shifts spare the compiler the case of a
+// negative index.
 #include "ir/src/expansion.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/geometry.hpp"
@@ -25,17 +25,29 @@ std::string broken_rule(const TileFormat& format, StorageType dtype, std::string
         "are a multiple of them",
         line, subject, bytes, panel);
   }
-  const std::int64_t stride = format.stride * static_cast<std::int64_t>(size_of(dtype));
+  const std::int64_t stride = format.panel_stride * static_cast<std::int64_t>(size_of(dtype));
   if (stride != 0 &&
       (stride < std::int64_t{panel} * line_count(format) || stride % piece_bytes != 0)) {
     return fmt::format(
-        "the stride of {} is {} bytes; it needs a multiple of 16, and at least a panel's {}",
+        "the panel stride of {} is {} bytes; it needs a multiple of 16, and at least a panel's {}",
         subject, stride, panel * line_count(format));
   }
   return "";
 }
 
 namespace {
+
+std::string broken_repeating_rule(const TileFormat& format, int lanes) {
+  if (format.swizzle != Swizzle::None || format.panel_stride != 0) {
+    return "a tile with a line stride of 0 has no panels; give it no swizzle and no panel stride";
+  }
+  if (std::min(format.rows, format.columns) < 1 || line_length(format) % lanes != 0) {
+    return fmt::format(
+        "a tile of {}x{} with a line stride of 0 needs a line of whole vectors of {}", format.rows,
+        format.columns, lanes);
+  }
+  return "";
+}
 
 int log2_of(std::int64_t power) { return std::countr_zero(static_cast<std::uint64_t>(power)); }
 
@@ -77,6 +89,19 @@ StridedTile::StridedTile(const Shared<Number>& memory, const detail::Term& start
                          const Operand<Kind::Int>& skip, const TileFormat& format)
     : memory_(memory), start_(as_index(memory.value().builder(), start)),
       skip_(as_index(memory.value().builder(), skip)), format_(format) {
+  if (repeats_line()) {
+    if (const std::string rule = detail::tiles::broken_repeating_rule(format, vector_size());
+        !rule.empty()) {
+      detail::fail(ErrorKind::InvalidKernel, start.location(), "{}", rule);
+    }
+    return;
+  }
+  if (format.line_stride.value_or(panel_width()) != panel_width()) {
+    detail::fail(ErrorKind::InvalidKernel, start.location(),
+                 "the line stride of this tile is 0 or its panels' width of {}, not {}",
+                 panel_width(), format.line_stride.value_or(0));
+  }
+  format_.line_stride = panel_width();
   if (detail::piece_bytes % detail::vector_bytes(memory.value().type()) != 0) {
     detail::fail(ErrorKind::InvalidKernel, start.location(),
                  "a tile cannot lie in {}; give the array vectors that divide 16 bytes",
@@ -86,8 +111,15 @@ StridedTile::StridedTile(const Shared<Number>& memory, const detail::Term& start
       !rule.empty()) {
     detail::fail(ErrorKind::InvalidKernel, start.location(), "{}", rule);
   }
-  if (format_.stride == 0) {
-    format_.stride = std::int64_t{line_count(format)} * panel_width();
+  if (format_.panel_stride == 0) {
+    format_.panel_stride = std::int64_t{line_count(format)} * panel_width();
+  }
+}
+
+void StridedTile::require_panels(Location at) const {
+  if (repeats_line()) {
+    detail::fail(ErrorKind::InvalidKernel, at,
+                 "a tile with a line stride of 0 has no panels for TMA or wgmma; subscript it");
   }
 }
 
@@ -101,6 +133,9 @@ Place<Number> StridedTile::operator[](const Coords2d& element) const {
   const detail::Attribution attribution(builder, at);
   const auto [line, along] =
       along_lines(builder, element, format_.rows, format_.columns, format_.order);
+  if (repeats_line()) {
+    return memory_[{start_ + (along / vector_size()), at}];
+  }
   const int per_line = panel_width() / vector_size();
   const int pieces = line_bytes(format_.swizzle) / detail::piece_bytes;
 
@@ -109,7 +144,7 @@ Place<Number> StridedTile::operator[](const Coords2d& element) const {
                                       << log2_of(per_line / pieces);
   const Int in_panel = (line * per_line) + ((vector & (per_line - 1)) ^ twist);
   const Int panel_start =
-      start_ + ((vector >> log2_of(per_line)) * (format_.stride / vector_size()));
+      start_ + ((vector >> log2_of(per_line)) * (format_.panel_stride / vector_size()));
   return memory_[{panel_start + in_panel, at}];
 }
 
@@ -126,15 +161,21 @@ StridedTile StridedTile::part(const Coords2d& position, int rows, int columns) c
   smaller.columns = columns;
   const auto [down, across] =
       along_lines(builder, position, format_.rows / rows, format_.columns / columns, format_.order);
+  if (repeats_line()) {
+    const Int first = start_ + (across * (line_length(smaller) / vector_size()));
+    return {memory_, detail::Term(first.value(), at), 0, smaller};
+  }
   const int per_line = panel_width() / vector_size();
   const Int vector = skip_ + (across * (line_length(smaller) / vector_size()));
-  const Int start = start_ + ((vector >> log2_of(per_line)) * (format_.stride / vector_size())) +
+  const Int start = start_ +
+                    ((vector >> log2_of(per_line)) * (format_.panel_stride / vector_size())) +
                     (down * (line_count(smaller) * per_line));
   return {memory_, detail::Term(start.value(), at), vector & (per_line - 1), smaller};
 }
 
 Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
   const ir::Builder builder = memory_.value().builder();
+  require_panels(index.location());
   if (line_length(format_) < panel_width()) {
     detail::fail(ErrorKind::InvalidKernel, index.location(),
                  "this tile's lines have {} elements, so it is only part of a panel of {}",
@@ -143,10 +184,11 @@ Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
   const detail::Attribution attribution(builder, index.location());
   const Int number =
       detail::tiles::coordinate(builder, index, line_length(format_) / panel_width());
-  return memory_[{start_ + (number * (format_.stride / vector_size())), index.location()}];
+  return memory_[{start_ + (number * (format_.panel_stride / vector_size())), index.location()}];
 }
 
 WgmmaFactor StridedTile::factor(Location at) const {
+  require_panels(at);
   const auto size = static_cast<std::int64_t>(size_of(dtype()));
   if (format_.columns * size != detail::TileGeometry::depth_bytes) {
     detail::fail(ErrorKind::InvalidKernel, at,
@@ -158,7 +200,8 @@ WgmmaFactor StridedTile::factor(Location at) const {
           {.rows = format_.rows,
            .order = format_.order,
            .swizzle = format_.swizzle,
-           .panel_stride_bytes = line_length(format_) > panel_width() ? format_.stride * size : 0}};
+           .panel_stride_bytes =
+               line_length(format_) > panel_width() ? format_.panel_stride * size : 0}};
 }
 
 } // namespace kiln

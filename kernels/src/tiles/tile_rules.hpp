@@ -1,6 +1,7 @@
 // What a StridedTile's format must keep to, and how a TileSum lies in registers.
 #pragma once
 
+#include <kiln/kernels/stage_memory.hpp>
 #include <kiln/kernels/tile_sum.hpp>
 
 #include <string>
@@ -19,6 +20,9 @@ inline int line_length(const TileFormat& format) {
 
 /// The rule that the format breaks, or nothing. `subject` is "a tile" or "a stage".
 std::string broken_rule(const TileFormat& format, StorageType dtype, std::string_view subject);
+
+/// The rules that every tiling layout has.
+std::optional<InvalidConfigError> check_extents(const StageMemoryConfig& config);
 
 /// A plane and a warpgroup hold their sums alike: in blocks of this size, a vector for each.
 inline constexpr int block_rows = 16;

@@ -34,6 +34,18 @@ Number load_square(Scope& s, const StridedTile& square, Quarters quarters) {
                        4, order);
 }
 
+/// Of one step of a second factor.
+std::vector<Number> load_columns(Scope& s, const StridedTile& b) {
+  const int pairs = b.format().rows / block_rows;
+  std::vector<Number> fragments;
+  fragments.reserve(pairs);
+  for (int pair = 0; pair < pairs; ++pair) {
+    fragments.push_back(
+        load_square(s, b.part({pair, 0}, block_rows, b.format().columns), Quarters::AlongFirst));
+  }
+  return fragments;
+}
+
 Number half_of(const Number& x, int which) {
   const int lanes = x.vector_size() / 2;
   return lane_slice(x, which * lanes, (which + 1) * lanes);
@@ -126,6 +138,37 @@ void TileSum::expand_multiply(Scope& s, const StridedTile& a, const StridedTile&
   wgmma_commit(s);
 }
 
+void TileSum::expand_multiply(Scope& s, const std::vector<Number>& a, const StridedTile& b,
+                              Operand<Kind::Bool> adds, Location at) const {
+  const int step = step_of(b.dtype());
+  const auto bands = std::ssize(bands_);
+  const auto steps = std::ssize(a) / bands;
+  if (steps == 0 || std::ssize(a) % bands != 0 || b.format().rows != columns_ ||
+      b.format().columns < steps * step) {
+    detail::fail(
+        ErrorKind::InvalidKernel, at,
+        "this sum of {}x{} cannot multiply {} fragments by a tile of {}x{}; give it {} for "
+        "each {} columns, and a tile of {} rows",
+        rows_, columns_, a.size(), b.format().rows, b.format().columns, bands, step, columns_);
+  }
+  const detail::Attribution attribution(s.builder(), at);
+  if (team_ == TileTeam::Plane) {
+    s.if_(!Bool(adds.expand(s.builder(), boolean)), [&] { expand_clear(s); });
+    for (int k = 0; k < steps; ++k) {
+      const auto first = a.begin() + (k * bands);
+      expand_multiply(s, {{first, first + bands},
+                          detail::tiles::load_columns(s, b.part({0, k}, columns_, step))});
+    }
+    return;
+  }
+  wgmma_fence(s, {bands_.begin(), bands_.end()});
+  for (int i = 0; i < std::ssize(a); ++i) {
+    wgmma(bands_[i % bands], a[i], b.part({0, i / bands}, columns_, step).factor(),
+          i < bands ? adds : Operand<Kind::Bool>(true));
+  }
+  wgmma_commit(s);
+}
+
 TileFragments TileSum::expand_load_factors(Scope& s, const StridedTile& a, const StridedTile& b,
                                            Location at) const {
   using detail::tiles::load_square;
@@ -143,9 +186,7 @@ TileFragments TileSum::expand_load_factors(Scope& s, const StridedTile& a, const
   for (int band = 0; band < rows_ / block_rows; ++band) {
     fragments.a.push_back(load_square(s, a.part({band, 0}, block_rows, step), DownFirst));
   }
-  for (int pair = 0; pair < columns_ / block_rows; ++pair) {
-    fragments.b.push_back(load_square(s, b.part({pair, 0}, block_rows, step), AlongFirst));
-  }
+  fragments.b = detail::tiles::load_columns(s, b);
   return fragments;
 }
 

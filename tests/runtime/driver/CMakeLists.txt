@@ -14,6 +14,9 @@ target_link_libraries(kiln_driver_tests PRIVATE kiln_test_support kiln_stand_in)
 
 find_library(KILN_REAL_DRIVER libcuda.so.1 DOC "The driver that the tests' stand-in forwards to")
 set(model KILN_DEVICE=cuda)
+if(is_sanitized)
+  list(APPEND model KILN_TEST_SAMPLE_CALLS=1)
+endif()
 set(real KILN_DEVICE=cuda KILN_TEST_REAL_DRIVER=${KILN_REAL_DRIVER})
 foreach(mode IN ITEMS model real)
   kiln_add_test(driver.${mode}.failures ENVIRONMENT ${${mode}}

@@ -2,6 +2,7 @@
 #include "tests/runtime/driver/scenes.hpp"
 #include "tests/support/fixtures.hpp"
 
+#include <cstdlib>
 #include <iostream>
 #include <thread>
 
@@ -109,6 +110,12 @@ private:
   int errors_ = 0;
 };
 
+/// Only tuning makes many calls, most of which recur. The sanitizers have time for a sample.
+std::int64_t step_after(std::int64_t call) {
+  constexpr std::int64_t many = 300;
+  return call >= many && std::getenv("KILN_TEST_SAMPLE_CALLS") != nullptr ? 37 : 1;
+}
+
 TEST_CASE("a failed call of the driver gives a typed error or none, leaks nothing, and can be "
           "tried again") {
   for (const Scene& scene : scenes()) {
@@ -116,14 +123,14 @@ TEST_CASE("a failed call of the driver gives a typed error or none, leaks nothin
       Stage stage(scene);
       stage.play_with({});
       std::int64_t call = 1;
-      for (;; ++call) {
+      for (;; call += step_after(call)) {
         INFO("at call ", call);
         const CUresult result = call % 2 == 0 ? CUDA_ERROR_UNKNOWN : CUDA_ERROR_OUT_OF_MEMORY;
         if (stage.play_with({.call = call, .result = result}).empty()) {
           break;
         }
       }
-      std::cout << scene.name << ": " << call - 1 << " calls, " << stage.errors() << " errors\n";
+      std::cout << scene.name << ": under " << call << " calls, " << stage.errors() << " errors\n";
       CHECK(stage.errors() > 0);
     }
   }

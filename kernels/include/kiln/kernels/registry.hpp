@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/kernels/activation.hpp>
+#include <kiln/kernels/conv_layout.hpp>
 #include <kiln/runtime/stream.hpp>
 
 #include <functional>
@@ -19,7 +20,22 @@ struct OperationEntry;
 namespace kiln::ops {
 
 /// The fields of `Choices` that only some operations take.
-enum class Option : std::uint8_t { Axes, Keepdims, OutDType, Eps, Bias, Activation, Tf32 };
+enum class Option : std::uint8_t {
+  Axes,
+  Keepdims,
+  OutDType,
+  Eps,
+  Bias,
+  Activation,
+  Tf32,
+  Stride,
+  Padding,
+  PaddingAfter,
+  Dilation,
+  Groups,
+  Layout,
+  Residual,
+};
 
 /// An operation's options, and overrides of what it would choose for itself.
 struct Choices {
@@ -35,6 +51,14 @@ struct Choices {
   std::optional<Tensor> bias{};
   std::optional<Activation> activation{};
   bool tf32 = false;
+  /// These are the fields of `ConvOptions`.
+  std::optional<Dims> stride{};
+  std::optional<Dims> padding{};
+  std::optional<Dims> padding_after{};
+  std::optional<Dims> dilation{};
+  std::optional<std::int64_t> groups{};
+  std::optional<ConvLayout> layout{};
+  std::optional<Tensor> residual{};
 };
 
 /// An operation behind one untyped interface.

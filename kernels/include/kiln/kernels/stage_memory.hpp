@@ -23,8 +23,16 @@ struct StageMemoryConfig {
   /// Unused lines after each panel, which move the next one to other banks. Only `StridedTiling`
   /// takes any, and with a swizzle, only a multiple of 8.
   int padding = 0;
+  /// The lanes of the memory's vectors. With 0, they have 16 bytes, as the tensor cores need. Only
+  /// `BiasTilingLayout` takes others.
+  int vector_size = 0;
 
-  /// Of the whole ring.
+  /// The vector size, or what 0 stands for.
+  [[nodiscard]] int lanes() const {
+    return vector_size == 0 ? 16 / static_cast<int>(size_of(dtype)) : vector_size;
+  }
+
+  /// Of the whole ring of a `StageMemory`. A `BiasStageMemory` takes only one of the rows.
   [[nodiscard]] std::int64_t bytes() const {
     const std::int64_t length = order == MatrixOrder::RowMajor ? columns : rows;
     return stages * ((std::int64_t{rows} * columns) + (padding * length)) *

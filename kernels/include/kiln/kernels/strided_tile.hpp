@@ -3,6 +3,8 @@
 
 #include <kiln/frontend/warpgroup.hpp>
 
+#include <optional>
+
 namespace kiln {
 
 /// Two integers or literals: `{row, 3}`.
@@ -20,7 +22,10 @@ struct TileFormat {
   MatrixOrder order = MatrixOrder::RowMajor;
   Swizzle swizzle = Swizzle::Bytes128;
   /// The elements from one panel to the next. With 0, there is no gap between them.
-  std::int64_t stride = 0;
+  std::int64_t panel_stride = 0;
+  /// The elements from one line to the next: a panel's width, which is the default, or 0. With 0,
+  /// every line is the same one, of any whole vectors. It has no swizzle, and no panels.
+  std::optional<int> line_stride{};
 };
 
 /// A view of shared memory with a stride, an order and a swizzle.
@@ -35,7 +40,7 @@ public:
 
   [[nodiscard]] StorageType dtype() const { return memory_.dtype(); }
   [[nodiscard]] int vector_size() const { return memory_.vector_size(); }
-  /// Its stride is never 0.
+  /// Its strides are filled in.
   [[nodiscard]] const TileFormat& format() const { return format_; }
 
   /// The vector that holds an element.
@@ -55,6 +60,10 @@ public:
 private:
   StridedTile(const Shared<Number>& memory, const detail::Term& start,
               const Operand<Kind::Int>& skip, const TileFormat& format);
+
+  [[nodiscard]] bool repeats_line() const { return format_.line_stride == 0; }
+  /// Throws if it has none.
+  void require_panels(Location at) const;
 
   Shared<Number> memory_;
   /// In vectors: its first line's start, and how far into that line it starts. They are kept apart

@@ -38,6 +38,11 @@ public:
   void expand_multiply(Scope& s, const StridedTile& a, const StridedTile& b,
                        Operand<Kind::Bool> adds = true, Location at = Location::current()) const;
 
+  /// The same with `a` in registers, which must keep their values until the wait. For each 32 bytes
+  /// of k, it has one fragment for each 16 rows that the unit's plane holds. `b` may be deeper.
+  void expand_multiply(Scope& s, const std::vector<Number>& a, const StridedTile& b,
+                       Operand<Kind::Bool> adds = true, Location at = Location::current()) const;
+
   /// A plane's multiply in two halves, so that it can load one step while it multiplies the last.
   /// This gives the unit's fragments of two such tiles, whose k is 32 bytes.
   [[nodiscard]] TileFragments expand_load_factors(Scope& s, const StridedTile& a,

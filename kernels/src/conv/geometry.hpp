@@ -1,0 +1,37 @@
+// A convolution's shapes and window, once they have been checked.
+#pragma once
+
+#include <kiln/frontend/im2col_map.hpp>
+#include <kiln/kernels/conv.hpp>
+
+namespace kiln::detail::conv {
+
+/// One for each spatial axis, outermost first.
+using Window = std::vector<WindowAxis>;
+
+/// The most spatial axes.
+inline constexpr int most_axes = 3;
+
+/// "first" or "last", for errors.
+std::string_view place_of_channels(ops::ConvLayout layout);
+
+/// The view whose last axis is the channels.
+Tensor with_channels_last(const Tensor& tensor, ops::ConvLayout layout);
+/// The way back.
+Tensor in_layout(const Tensor& channels_last, ops::ConvLayout layout);
+Dims in_layout(const Dims& channels_last, ops::ConvLayout layout);
+
+/// Throws unless the weights and the options suit each other.
+Window window_of(const Tensor& weights, const ops::ConvOptions& options);
+
+/// Of the result, with its channels last. Throws unless the input suits the rest.
+Dims result_shape(const Tensor& x, const Tensor& weights, const Window& window,
+                  const ops::ConvOptions& options);
+
+/// The positions of the filter.
+std::int64_t tap_count(const Window& window);
+
+/// Whether each pixel of the result comes from the same pixel of the input alone.
+bool is_pointwise(const Window& window);
+
+} // namespace kiln::detail::conv

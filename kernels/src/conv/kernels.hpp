@@ -1,0 +1,73 @@
+// The kernels of a convolution as a product of matrices. Their tensors have their channels last.
+#pragma once
+
+#include "kernels/src/conv/geometry.hpp"
+#include "kernels/src/matmul/kernels.hpp"
+
+namespace kiln::detail::conv {
+
+using matmul::Epilogue;
+using matmul::Schedule;
+using matmul::Tiling;
+
+/// The matmul's Hopper pipeline, whose first factor comes by im2col loads. The steps go through the
+/// taps, and then on to the next channels. `weights` is as `weights_by_tap` gives it, `outputs` has
+/// the result's spatial extents, and `group_pitch` counts the channels of `x`.
+void im2col_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
+                   const Schedule& schedule, const std::vector<Divisor>& outputs, Int group_pitch,
+                   const Tiling& tiling, const Window& window);
+
+/// A window along one axis, at run time.
+struct Slide {
+  Int stride;
+  Int dilation;
+  Int padding;
+};
+
+/// How a row and a k lead to an element.
+struct Gathering {
+  /// The result's spatial extents.
+  std::vector<Divisor> outputs;
+  /// The extents of the weights, but for their first two.
+  std::vector<Divisor> inner_k;
+  std::vector<Slide> slides;
+  Int pixels;
+  Int depth;
+  Int group_outputs;
+};
+
+/// The matmul's other pipeline, whose units gather both factors. k counts the channels of a tap,
+/// and then the taps, with no gaps.
+using GatherKernel = void(Scope&, In<Number> x, In<Number> weights, const Epilogue&,
+                          const Schedule&, const Gathering&, const Tiling&);
+
+GatherKernel gather_mma_kernel;
+GatherKernel gather_fma_kernel;
+
+/// What neighbouring units of the packing kernel take: some vectors of each of some pixels.
+struct PackBlock {
+  int pixels;
+  int vectors;
+};
+
+/// How that kernel finds each vector's elements.
+struct PackWalk {
+  /// The vectors in all the blocks.
+  Int count;
+  /// The blocks across a pixel.
+  Divisor across;
+  /// The packing's spatial extents.
+  std::vector<Divisor> inner_pixels;
+  /// Of a group, in the packing and in the tensor.
+  Divisor packed_channels;
+  Int channels;
+};
+
+/// The vectors that each of its units has in flight.
+inline constexpr int pack_rounds = 4;
+
+/// `to` is [pixels, channels].
+void pack_kernel(Scope& s, In<Number> from, Out<Number> to, const PackWalk& walk,
+                 const PackBlock& block);
+
+} // namespace kiln::detail::conv

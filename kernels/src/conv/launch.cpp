@@ -1,0 +1,132 @@
+// A call is up to four kernels: a packing of each tensor, the product, and the sum of the splits.
+#include "kernels/src/conv/launch.hpp"
+
+#include "ir/src/fail.hpp"
+#include "kernels/src/conv/kernels.hpp"
+#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/matmul/launch.hpp"
+
+namespace kiln::detail::conv {
+namespace {
+
+using matmul::EpilogueArgument;
+using ScheduleArgument = Parameter<Schedule>::Argument;
+
+/// The extents from an axis to before another. A Divisor is never 0.
+std::vector<Divisor::Argument> divisors(const Dims& shape, int first, int stop) {
+  std::vector<Divisor::Argument> all;
+  for (int axis = first; axis < stop; ++axis) {
+    all.emplace_back(std::max<std::int64_t>(shape[axis], 1));
+  }
+  return all;
+}
+
+std::vector<Divisor::Argument> spatial_extents(const Tensor& tensor) {
+  return divisors(tensor.shape(), 1, tensor.rank() - 1);
+}
+
+/// The problem with the tensors that the plan's kernel takes.
+Problem packed(const Stream& stream, const Plan& plan, Problem problem) {
+  const auto bring = [&](Tensor& tensor, Gaps gaps, const std::optional<Packing>& packing) {
+    if (packing) {
+      const std::optional<Tensor> ready = already_packed(tensor, gaps, *packing);
+      tensor = ready ? *ready : pack(stream, tensor, *packing);
+    }
+  };
+  bring(problem.weights, problem.weight_gaps, plan.weights);
+  bring(problem.x, Gaps::Unknown, plan.x);
+  return problem;
+}
+
+void launch_im2col(const Stream& stream, const Grid& grid, const Plan& plan, const Problem& problem,
+                   const EpilogueArgument& epilogue, const ScheduleArgument& schedule) {
+  static const auto& kernel =
+      *new Kernel("conv_im2col", im2col_kernel,
+                  library_options({"x", "weights", "epilogue", "schedule", "outputs", "group_pitch",
+                                   "tiling", "window"}));
+  const std::optional<Tensor> weights = problem.weights_by_tap();
+  if (!weights) {
+    fail(ErrorKind::Internal, "the plan of a conv did not repack weights whose taps lie apart");
+  }
+  kernel.launch(
+      stream, grid, problem.x, *weights, epilogue, schedule, spatial_extents(problem.result.out),
+      as_index(problem.x.shape()[-1] / problem.groups), plan.product.tiling, problem.window);
+}
+
+void launch_gather(const Stream& stream, const Grid& grid, const Plan& plan, const Problem& problem,
+                   const EpilogueArgument& epilogue, const ScheduleArgument& schedule) {
+  const auto named = [](const char* name, GatherKernel* function) {
+    return Kernel<GatherKernel>(
+        name, function,
+        library_options({"x", "weights", "epilogue", "schedule", "gathering", "tiling"}));
+  };
+  static const auto& kernels = *new std::array{named("conv_gather", gather_mma_kernel),
+                                               named("conv_fma", gather_fma_kernel)};
+  Parameter<std::vector<Slide>>::Argument slides;
+  for (const WindowAxis& along : problem.window) {
+    slides.emplace_back(as_index(along.stride), as_index(along.dilation),
+                        as_index(along.padding_before));
+  }
+  const Tensor& weights = problem.weights;
+  kernels.at(plan.routine == Routine::Fma ? 1 : 0)
+      .launch(stream, grid, problem.x.vectorized(plan.product.a.lanes),
+              weights.vectorized(plan.product.b.lanes), epilogue, schedule,
+              {spatial_extents(problem.result.out), divisors(weights.shape(), 2, weights.rank()),
+               slides, as_index(plan.extents.m), as_index(plan.extents.k),
+               as_index(plan.extents.n)},
+              plan.product.tiling);
+}
+
+/// For a padded problem.
+void launch_direct(const Stream& stream, const DirectTiling& tiling, const Problem& problem,
+                   const matmul::Formula& formula) {
+  static const auto& kernel = *new Kernel("conv_direct", direct_kernel,
+                                          library_options({"x", "weights", "epilogue", "patches",
+                                                           "group_outputs", "tiling", "window"}));
+  const Tensor& out = problem.result.out;
+  const auto [grid, patches] =
+      patches_for(stream.device().target(), out.shape(), tiling.patch, tiling.seats());
+  const int run = std::min(tiling.lanes, matmul::lanes_in_piece(out.dtype()));
+  kernel.launch(stream, grid, problem.x.vectorized(input_lanes(problem, tiling)), problem.weights,
+                problem.merged(1).epilogue(formula, run), patches, problem.group_outputs(), tiling,
+                problem.window);
+}
+
+/// The same.
+void launch_stem(const Stream& stream, const StemTiling& tiling, const Problem& problem,
+                 const matmul::Formula& formula) {
+  static const auto& kernel =
+      *new Kernel("conv_stem", stem_kernel,
+                  library_options({"x", "weights", "epilogue", "patches", "tiling", "window"}));
+  const auto [grid, patches] =
+      patches_for(stream.device().target(), problem.result.out.shape(), tiling.patch, 1);
+  const matmul::Destination destination = problem.merged(1);
+  kernel.launch(stream, grid, problem.x, problem.weights,
+                destination.epilogue(formula, destination.traded_run()), patches, tiling,
+                problem.window);
+}
+
+} // namespace
+
+void launch_conv(const Stream& stream, const Plan& plan, const Problem& problem,
+                 const matmul::Formula& formula) {
+  if (plan.routine == Routine::Matmul) {
+    return launch_matmul(stream, plan.product, problem.as_matmul(), formula);
+  }
+  if (plan.routine == Routine::Direct) {
+    return launch_direct(stream, plan.direct, problem.padded(), formula);
+  }
+  if (plan.routine == Routine::Stem) {
+    return launch_stem(stream, plan.stem, problem.padded(), formula);
+  }
+  const auto launch =
+      plan.product.routine == matmul::Routine::Wgmma ? launch_im2col : launch_gather;
+  launch_product(
+      stream, plan.product, plan.extents, problem.dtype(),
+      plan.product.is_general ? problem.in_batches(problem.groups) : problem.merged(problem.groups),
+      formula, [&](const Grid& grid, const EpilogueArgument& epilogue, const auto& schedule) {
+        launch(stream, grid, plan, packed(stream, plan, problem), epilogue, schedule);
+      });
+}
+
+} // namespace kiln::detail::conv

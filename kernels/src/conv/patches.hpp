@@ -1,0 +1,72 @@
+// The result cut into patches of pixels, for the two routines that are no product of matrices.
+// Their problems have three spatial axes, and their epilogues one batch.
+#pragma once
+
+#include "kernels/src/conv/geometry.hpp"
+#include "kernels/src/matmul/epilogue.hpp"
+
+#include <kiln/runtime/grid.hpp>
+
+namespace kiln::detail::conv {
+
+/// The constants that both have.
+struct PatchShape {
+  int height = 1;
+  int width = 1;
+  /// Of the result, for each cube.
+  int channels = 0;
+  /// The cubes that are to share a multiprocessor.
+  int residency = 1;
+};
+
+/// In each of their cubes.
+inline constexpr int patch_units = 256;
+
+/// The same at run time.
+struct Patches {
+  Int count;
+  /// Of each image: its depth, and the patches down and across.
+  std::vector<Divisor> extents;
+  Int output_height;
+  Int output_width;
+  /// Into which the cubes cut the channels.
+  Divisor slices;
+};
+
+/// The cubes stay, so that each stages its weights once. They take `at_once` patches at a time.
+std::pair<Grid, Parameter<Patches>::Argument> patches_for(const Target& target, const Dims& result,
+                                                          const PatchShape& shape, int at_once);
+
+/// One patch.
+class Patch {
+public:
+  Patch(const Patches& patches, const PatchShape& shape, const Int& number)
+      : patches_(patches), shape_(shape), place_(matmul::unravel(number, patches.extents)) {}
+
+  [[nodiscard]] const Int& image() const { return place_[0]; }
+  /// Where its first pixel's first tap lies in the input, along a spatial axis.
+  [[nodiscard]] Int origin(const Window& window, int axis) const;
+  /// The epilogue's row for one of its pixels, or if that is outside, for none.
+  [[nodiscard]] Int row(const Int& down, const Int& across,
+                        const matmul::TileEpilogue& finisher) const;
+
+private:
+  const Patches& patches_;
+  const PatchShape& shape_;
+  std::vector<Int> place_;
+};
+
+/// The elements that a coordinate along a spatial axis puts before a pixel of the input.
+matmul::Spot offset_along(const In<Number>& x, int axis, const Int& coordinate);
+
+/// The elements before a tap of the weights.
+Int tap_offset(const In<Number>& weights, const Window& window, const Int& tap);
+
+/// The cube's first channel.
+Int first_channel(Scope& s, const Patches& patches, const PatchShape& shape);
+
+/// For those channels and all the rows. It starts to load the bias.
+matmul::TileEpilogue slice_epilogue(Scope& s, const matmul::Epilogue& epilogue,
+                                    const Patches& patches, const PatchShape& shape);
+
+} // namespace kiln::detail::conv

@@ -1,0 +1,280 @@
+// Chooses a routine, and how the tensors reach it. The matmul's planners choose the tiles.
+#include "kernels/src/conv/plan.hpp"
+
+#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/strategy.hpp"
+#include "runtime/src/layout.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <numeric>
+
+namespace kiln::detail::conv {
+namespace {
+
+using matmul::divide_up;
+using matmul::Planning;
+
+constexpr auto routine_names =
+    std::to_array<std::string_view>({"im2col", "gather", "fma", "matmul", "stem", "direct"});
+
+/// The steps of wgmma.
+constexpr int shortest_step_bytes = 32;
+constexpr int longest_step_bytes = 128;
+/// For each line of a step. An im2col load works out each pixel's place, and the weights stay in
+/// L2. Sharing those in a cluster therefore gains nothing.
+constexpr double pixel_line_cycles = 3.6;
+constexpr double weight_line_cycles = 1;
+/// The most pixels that one im2col load takes.
+constexpr int most_pixels_in_box = 256;
+
+std::int64_t bytes_of(std::int64_t elements, StorageType dtype) {
+  return elements * static_cast<std::int64_t>(size_of(dtype));
+}
+
+Planning with_extents(Planning planning, const matmul::Extents& extents) {
+  planning.extents = extents;
+  return planning;
+}
+
+matmul::Extents extents_of(const Problem& problem, std::int64_t k_per_tap) {
+  return {problem.groups, problem.pixels(), problem.group_outputs(),
+          tap_count(problem.window) * k_per_tap};
+}
+
+std::string_view obstacle_to_im2col(const Planning& planning, const Problem& problem) {
+  if (const std::string_view obstacle = planning.obstacle_to_wgmma(); !obstacle.empty()) {
+    return obstacle;
+  }
+  if (problem.x.size() == 0 && problem.pixels() > 0) {
+    return "TMA takes no empty input";
+  }
+  if (std::ranges::max(problem.x.shape()) > matmul::longest_mapped_axis) {
+    return "an axis of its input is too long for TMA's coordinates";
+  }
+  return allows_im2col(problem.window)
+             ? ""
+             : "its stride, padding or filter is beyond what an im2col load takes";
+}
+
+/// Sets the packings, and gives the channels that a group then has in the input.
+std::int64_t pack_for_boxes(const Problem& problem, Plan& plan) {
+  if (const std::optional<Tensor> by_tap = problem.weights_by_tap();
+      !by_tap || !allows_tma_load(*by_tap)) {
+    plan.weights = prepared_packing(problem.weights);
+  }
+  // A step that reached into the next group would meet zero weights, but might bring a NaN.
+  const int multiple = problem.groups == 1 ? piece_bytes : shortest_step_bytes;
+  const bool groups_end_at_steps =
+      problem.groups == 1 || bytes_of(problem.group_inputs(), problem.dtype()) % multiple == 0;
+  if (groups_end_at_steps && allows_tma_load(problem.x)) {
+    return problem.group_inputs();
+  }
+  return plan.x.emplace(aligned_packing(problem.x, problem.groups, multiple)).channels;
+}
+
+Plan plan_im2col(const Planning& planning, const Problem& problem) {
+  const std::string_view obstacle = obstacle_to_im2col(planning, problem);
+  planning.require(obstacle.empty(), obstacle);
+  Plan plan{Routine::Im2col};
+  const std::int64_t channels = pack_for_boxes(problem, plan);
+  const auto bytes = static_cast<std::uint64_t>(bytes_of(channels, problem.dtype()));
+  const std::uint64_t step_bytes =
+      problem.groups == 1
+          ? std::clamp<std::uint64_t>(std::bit_ceil(bytes), shortest_step_bytes, longest_step_bytes)
+          : std::gcd(bytes, longest_step_bytes);
+  const auto depth = static_cast<int>(step_bytes / size_of(problem.dtype()));
+  plan.extents = extents_of(problem, divide_up(channels, depth) * depth);
+  const double overlap = static_cast<double>(plan.extents.batches * plan.extents.m) *
+                         static_cast<double>(plan.extents.k) /
+                         static_cast<double>(std::max<std::int64_t>(problem.x.size(), 1));
+  plan.product =
+      plan_wgmma(with_extents(planning, plan.extents), {.depth = depth,
+                                                        .tallest = most_pixels_in_box,
+                                                        .row_cycles = pixel_line_cycles,
+                                                        .column_cycles = weight_line_cycles,
+                                                        .overlap = std::max(overlap, 1.0),
+                                                        .may_cluster = false});
+  return plan;
+}
+
+Plan plan_gather(const Planning& planning, const Problem& problem, Routine routine) {
+  const StorageType dtype = problem.dtype();
+  const int lanes =
+      matmul::lanes_in_piece(routine == Routine::Fma ? matmul::sum_dtype(dtype) : dtype);
+  const bool is_whole = problem.group_inputs() % lanes == 0;
+  const bool may_repack =
+      !planning.wishes.lanes && problem.x.size() > 0 &&
+      std::min(problem.pixels(), problem.group_outputs() * tap_count(problem.window)) >=
+          matmul::uses_to_repack;
+  const auto feed = [&](const Tensor& tensor, std::int64_t groups,
+                        std::optional<Packing>& packing) {
+    const bool has_vectors =
+        planning.wishes.lanes != 1 && is_whole && tensor.size() > 0 && allows_vector(tensor, lanes);
+    if (!has_vectors && may_repack) {
+      packing = aligned_packing(tensor, groups, static_cast<int>(bytes_of(lanes, dtype)));
+    }
+    return matmul::Feed{.lanes = has_vectors || may_repack ? lanes : 1};
+  };
+  Plan plan{routine};
+  const matmul::Feed a = feed(problem.x, problem.groups, plan.x);
+  const matmul::Feed b = feed(problem.weights, 1, plan.weights);
+  plan.extents = extents_of(problem, plan.x ? plan.x->channels : problem.group_inputs());
+  plan.product =
+      plan_by_units(with_extents(planning, plan.extents),
+                    routine == Routine::Fma ? matmul::Routine::Fma : matmul::Routine::Mma, a, b);
+  return plan;
+}
+
+Plan plan_pointwise(const Planning& planning, const Problem& problem) {
+  planning.require(is_pointwise(problem.window),
+                   "matmul takes a filter of one tap, with a stride of 1 and no padding");
+  const matmul::Problem product = problem.as_matmul();
+  const Planning own{planning.target, planning.dtype,    product,        product.extents(),
+                     planning.wishes, planning.strategy, planning.knobs, planning.subject};
+  return {Routine::Matmul, plan_stored(own, product, std::nullopt), own.extents};
+}
+
+/// Whether the matrices of a pointwise problem are whole, or long enough to waste little of a tile.
+bool suits_matmul(const Problem& problem) {
+  constexpr std::int64_t enough_pixels = 512;
+  const std::int64_t matrices = problem.as_matmul().extents().batches / problem.groups;
+  return matrices <= 1 || problem.pixels() / matrices >= enough_pixels;
+}
+
+Routine choose_routine(const Planning& planning, const Problem& problem) {
+  const bool is_matmul = is_pointwise(problem.window) && suits_matmul(problem);
+  if (!is_matmul && planning.wishes.lanes.value_or(1) == 1) {
+    const Problem padded = problem.padded();
+    if (obstacle_to_stem(planning, padded).empty() && suits_stem(padded)) {
+      return Routine::Stem;
+    }
+  }
+  if (suits_direct(problem) && obstacle_to_direct(problem).empty()) {
+    return Routine::Direct;
+  }
+  if (is_matmul) {
+    return Routine::Matmul;
+  }
+  if (!planning.wishes.lanes && obstacle_to_im2col(planning, problem).empty()) {
+    return Routine::Im2col;
+  }
+  return planning.has_tensor_cores() ? Routine::Gather : Routine::Fma;
+}
+
+Plan plan_routine(const Planning& planning, const Problem& problem, Routine routine,
+                  const DirectKnobs& own) {
+  const matmul::Knobs& knobs = planning.knobs;
+  const bool has_patches = routine == Routine::Stem || routine == Routine::Direct;
+  planning.require(!has_patches ||
+                       !(knobs.m || knobs.n || knobs.stages || knobs.cluster || knobs.splits),
+                   "stem and direct take none of the matmul's knobs");
+  planning.require(has_patches || !own.cubes, "only stem and direct take cubes");
+  planning.require(routine == Routine::Direct || !(own.height || own.width || own.lanes),
+                   "only direct takes height, width and lanes");
+  switch (routine) {
+  case Routine::Im2col: return plan_im2col(planning, problem);
+  case Routine::Matmul: return plan_pointwise(planning, problem);
+  case Routine::Stem:
+    return {.routine = routine, .stem = plan_stem(planning, problem.padded(), own.cubes)};
+  case Routine::Direct:
+    return {.routine = routine, .direct = plan_direct(planning, problem.padded(), own)};
+  default: return plan_gather(planning, problem, routine);
+  }
+}
+
+/// Of the loads of the input, where units make them.
+int input_lanes(const Plan& plan, const Problem& problem) {
+  return plan.routine == Routine::Direct ? input_lanes(problem, plan.direct) : plan.product.a.lanes;
+}
+
+} // namespace
+
+Plan plan_conv(const Target& target, const Problem& problem, const matmul::Wishes& wishes,
+               std::string_view strategy) {
+  matmul::Knobs knobs;
+  DirectKnobs patch;
+  const auto& names = routine_names;
+  const std::optional<std::size_t> named =
+      parse_strategy("conv", strategy, {names[0], names[1], names[2], names[3], names[4], names[5]},
+                     {{"m", &knobs.m},
+                      {"n", &knobs.n},
+                      {"stages", &knobs.stages},
+                      {"cluster", &knobs.cluster},
+                      {"splits", &knobs.splits},
+                      {"height", &patch.height},
+                      {"width", &patch.width},
+                      {"lanes", &patch.lanes},
+                      {"cubes", &patch.cubes}});
+  const matmul::Destination destination = problem.merged(problem.groups);
+  const auto subject = [&] {
+    const std::int64_t taps = tap_count(problem.window);
+    return fmt::format("a conv of {} from {} to {} channels with {} tap{}",
+                       name_of(problem.dtype()), problem.x.shape()[-1], problem.weights.shape()[0],
+                       taps, taps == 1 ? "" : "s");
+  };
+  const Planning planning{
+      target, problem.dtype(), destination, extents_of(problem, problem.group_inputs()),
+      wishes, strategy,        knobs,       subject};
+  const Routine routine = named ? static_cast<Routine>(*named) : choose_routine(planning, problem);
+  Plan plan = plan_routine(planning, problem, routine, patch);
+  if (wishes.lanes) {
+    const int lanes = input_lanes(plan, problem);
+    planning.require(lanes == wishes.lanes,
+                     fmt::format("it would load vectors of {}, not {}", lanes, *wishes.lanes));
+  }
+  return plan;
+}
+
+Plan general_plan(const Problem& problem) {
+  return {Routine::Fma, matmul::general_plan(problem.dtype()),
+          extents_of(problem, problem.group_inputs())};
+}
+
+std::vector<std::string> conv_candidates() {
+  std::vector<std::string> candidates{std::string(heuristic)};
+  for (const char* tile : {"m=128,n=256", "m=256,n=128", "m=192,n=128", "m=128,n=128", "m=64,n=256",
+                           "m=256,n=64", "m=192,n=64", "m=128,n=64", "m=64,n=128", "m=64,n=64"}) {
+    candidates.push_back(fmt::format("heuristic,{},cluster=1", tile));
+  }
+  candidates.insert(candidates.end(),
+                    {"heuristic,cluster=2", "heuristic,splits=1", "im2col", "gather", "matmul",
+                     "stem", "direct", "direct,height=2,width=2,cubes=3", "direct,height=4,width=2",
+                     "direct,height=2,width=2,lanes=8"});
+  return candidates;
+}
+
+std::string describe_plan(const Plan& plan, const Problem& problem) {
+  const std::string_view name = routine_names.at(static_cast<std::size_t>(plan.routine));
+  if (plan.routine == Routine::Stem) {
+    const PatchShape& patch = plan.stem.patch;
+    return fmt::format("{},cubes={}: {}x{} pixels and {} channels for each cube", name,
+                       patch.residency, patch.height, patch.width, patch.channels);
+  }
+  if (plan.routine == Routine::Direct) {
+    const PatchShape& patch = plan.direct.patch;
+    return fmt::format(
+        "{},height={},width={},lanes={},cubes={}: {} channels for each cube, and the "
+        "input by vectors of {}",
+        name, patch.height, patch.width, plan.direct.lanes, patch.residency, patch.channels,
+        input_lanes(plan, problem));
+  }
+  const std::string knobs = describe_knobs(plan.product);
+  if (plan.routine == Routine::Matmul) {
+    return fmt::format("{},{}: as {}", name, knobs, matmul::describe_plan(plan.product));
+  }
+  const auto describe_feed = [&](bool is_repacked, const matmul::Feed& feed) {
+    return fmt::format("{}by {}", is_repacked ? "repacked, then " : "",
+                       plan.product.routine == matmul::Routine::Wgmma
+                           ? "TMA"
+                           : fmt::format("vectors of {}", feed.lanes));
+  };
+  const bool repacks_weights =
+      plan.weights && !already_packed(problem.weights, problem.weight_gaps, *plan.weights);
+  return fmt::format("{},{}: the input {}, the weights {}", name, knobs,
+                     describe_feed(plan.x.has_value(), plan.product.a),
+                     describe_feed(repacks_weights, plan.product.b));
+}
+
+} // namespace kiln::detail::conv

@@ -1,0 +1,39 @@
+// Plans a convolution. Pure host code: a problem and a target in, a plan out.
+#pragma once
+
+#include "kernels/src/conv/direct.hpp"
+#include "kernels/src/conv/packing.hpp"
+#include "kernels/src/conv/stem.hpp"
+
+namespace kiln::detail::conv {
+
+/// In the order of their names in a strategy.
+enum class Routine : std::uint8_t { Im2col, Gather, Fma, Matmul, Stem, Direct };
+
+struct Plan {
+  Routine routine;
+  /// For the routines that are a product of matrices.
+  matmul::Plan product{};
+  matmul::Extents extents{};
+  /// For the other two.
+  StemTiling stem{};
+  DirectTiling direct{};
+  /// In which the kernel takes a tensor, unless it takes it as it is.
+  std::optional<Packing> x{};
+  std::optional<Packing> weights{};
+};
+
+/// Throws if `strategy` forces what does not fit.
+Plan plan_conv(const Target& target, const Problem& problem, const matmul::Wishes& wishes,
+               std::string_view strategy);
+
+/// For a padded problem.
+Plan general_plan(const Problem& problem);
+
+/// What the autotuner tries.
+std::vector<std::string> conv_candidates();
+
+/// One line, which starts with the strategy that forces this plan.
+std::string describe_plan(const Plan& plan, const Problem& problem);
+
+} // namespace kiln::detail::conv

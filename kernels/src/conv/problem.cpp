@@ -1,0 +1,125 @@
+// The views of a convolution's tensors that its routines take.
+#include "kernels/src/conv/problem.hpp"
+
+#include "kernels/src/conv/packing.hpp"
+#include "kernels/src/matmul/plan.hpp"
+
+namespace kiln::detail::conv {
+namespace {
+
+/// Cuts the last axis into so many parts, which a new first axis counts.
+Tensor split_channels(const Tensor& tensor, std::int64_t parts) {
+  const Tensor longer = matmul::with_axis(tensor, 0);
+  Dims shape = longer.shape();
+  Dims strides = longer.strides();
+  shape[0] = parts;
+  shape[-1] /= parts;
+  strides[0] = shape[-1] * strides[-1];
+  return tensor.view(shape, strides);
+}
+
+/// Whether an axis and the next can count as one.
+bool can_merge(const Tensor& tensor, int axis) {
+  const Dims& shape = tensor.shape();
+  return shape[axis] == 1 || shape[axis + 1] == 1 ||
+         tensor.strides()[axis] == tensor.strides()[axis + 1] * shape[axis + 1];
+}
+
+Tensor with_merged(const Tensor& tensor, int axis) {
+  std::vector<std::int64_t> shape(tensor.shape().begin(), tensor.shape().end());
+  std::vector<std::int64_t> strides(tensor.strides().begin(), tensor.strides().end());
+  const int dropped = shape[axis + 1] == 1 ? axis + 1 : axis;
+  shape[axis] *= shape[axis + 1];
+  shape.erase(shape.begin() + axis + 1);
+  strides.erase(strides.begin() + dropped);
+  return tensor.view(shape, strides);
+}
+
+} // namespace
+
+std::int64_t Problem::pixels() const {
+  std::int64_t count = 1;
+  for (int axis = 0; axis < result.out.rank() - 1; ++axis) {
+    count *= result.out.shape()[axis];
+  }
+  return count;
+}
+
+matmul::Destination Problem::in_batches(std::int64_t batches) const {
+  matmul::Destination destination = result;
+  for (Tensor* tensor : destination.tensors()) {
+    *tensor = split_channels(*tensor, batches);
+  }
+  destination.row_axes = destination.out.rank() - 2;
+  return destination;
+}
+
+matmul::Destination Problem::merged(std::int64_t batches) const {
+  matmul::Destination destination = in_batches(batches);
+  const llvm::SmallVector<Tensor*> tensors = destination.tensors();
+  for (int axis = destination.row_axes - 1; axis > 0; --axis) {
+    if (std::ranges::all_of(tensors, [&](const Tensor* one) { return can_merge(*one, axis); })) {
+      for (Tensor* tensor : tensors) {
+        *tensor = with_merged(*tensor, axis);
+      }
+      --destination.row_axes;
+    }
+  }
+  return destination;
+}
+
+std::optional<Tensor> Problem::weights_by_tap() const {
+  Tensor flat = weights;
+  while (flat.rank() > 3) {
+    if (!can_merge(flat, 1)) {
+      return std::nullopt;
+    }
+    flat = with_merged(flat, 1);
+  }
+  const Dims& strides = flat.strides();
+  if (groups == 1) {
+    return flat.permute({1, 0, 2});
+  }
+  return flat.view({groups, flat.shape()[1], group_outputs(), group_inputs()},
+                   {group_outputs() * strides[0], strides[1], strides[0], strides[2]});
+}
+
+Problem Problem::padded() const {
+  Problem longer = *this;
+  llvm::SmallVector<Tensor*> tensors = longer.result.tensors();
+  tensors.append({&longer.x, &longer.weights});
+  while (std::ssize(longer.window) < most_axes) {
+    longer.window.insert(longer.window.begin(), WindowAxis{});
+    for (Tensor* tensor : tensors) {
+      *tensor = matmul::with_axis(*tensor, 1);
+    }
+  }
+  return longer;
+}
+
+matmul::Problem Problem::as_matmul() const {
+  Tensor right = split_channels(weights.view({group_inputs(), weights.shape()[0]},
+                                             {weights.strides()[-1], weights.strides()[0]}),
+                                groups);
+  while (right.rank() <= x.rank()) {
+    right = matmul::with_axis(right, 1);
+  }
+  matmul::Destination destination = in_batches(groups);
+  destination.row_axes = 1; // The others count as batch axes, until they are merged.
+  matmul::Problem product(split_channels(x, groups), right, std::move(destination));
+  // With their zeros, prepared weights are what the matmul's own repacking would give.
+  product.b = already_packed(product.b, weight_gaps, prepared_packing(weights)).value_or(product.b);
+  return oriented(product);
+}
+
+bool has_channels_innermost(const Tensor& tensor) {
+  for (int axis = 0; axis < tensor.rank() - 1; ++axis) {
+    const std::int64_t distance = std::abs(tensor.strides()[axis]);
+    if (tensor.shape()[axis] > 1 && distance != 0 && distance < std::abs(tensor.strides()[-1])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+} // namespace kiln::detail::conv

@@ -1,0 +1,51 @@
+// A convolution whose arguments have been checked, in the one form that planners and kernels know.
+//
+// As a product, each group is a batch, each pixel of the result a row, and each of its channels a
+// column. Its k counts the taps and the input's channels.
+#pragma once
+
+#include "kernels/src/conv/geometry.hpp"
+#include "kernels/src/matmul/problem.hpp"
+
+namespace kiln::detail::conv {
+
+/// What lies between the elements of a tensor.
+enum class Gaps : std::uint8_t { Unknown, Zeros };
+
+/// Every tensor has its channels last.
+struct Problem {
+  [[nodiscard]] StorageType dtype() const { return x.dtype(); }
+  /// The channels of one group.
+  [[nodiscard]] std::int64_t group_inputs() const { return weights.shape()[-1]; }
+  [[nodiscard]] std::int64_t group_outputs() const { return weights.shape()[0] / groups; }
+  /// Of the result, in all the images.
+  [[nodiscard]] std::int64_t pixels() const;
+
+  /// The result as [batches, pixels..., channels / batches], with an axis for each that it had.
+  [[nodiscard]] matmul::Destination in_batches(std::int64_t batches) const;
+  /// The same with as few axes of pixels as its strides allow.
+  [[nodiscard]] matmul::Destination merged(std::int64_t batches) const;
+  /// The weights as [groups, taps, outputs, inputs], if their strides allow. With one group, that
+  /// axis is left out.
+  [[nodiscard]] std::optional<Tensor> weights_by_tap() const;
+
+  /// The same with three spatial axes.
+  [[nodiscard]] Problem padded() const;
+  /// For a pointwise window.
+  [[nodiscard]] matmul::Problem as_matmul() const;
+
+  /// [images, spatial..., channels].
+  Tensor x;
+  /// [outputs, filter..., inputs].
+  Tensor weights;
+  Gaps weight_gaps;
+  Window window;
+  std::int64_t groups;
+  /// [images, spatial..., outputs].
+  matmul::Destination result;
+};
+
+/// Whether no other axis has its elements closer together than the last.
+bool has_channels_innermost(const Tensor& tensor);
+
+} // namespace kiln::detail::conv
