@@ -1,0 +1,44 @@
+// The error function, from two polynomials and with no exponential.
+#include "ir/src/math/functions.hpp"
+
+#include <array>
+
+namespace kiln::detail::formulas {
+namespace {
+
+/// x + x P(x^2) is erf(x) for |x| <= 1, with a relative error of 2^-29.3 and 2^-56.0.
+constexpr std::array erf_f32{0.128379166F,  -0.37612626F,    0.112835787F,   -0.0268533472F,
+                             0.0051871622F, -0.00079978531F, 7.80690316e-05F};
+constexpr std::array erf_f64{
+    0.12837916709551256,   -0.37612638903183343,    0.1128379167093694,     -0.02686617064195554,
+    0.0052239775966855815, -0.0008548325481373734,  0.00012055280344653312, -1.4924461746432529e-05,
+    1.644408893939572e-06, -1.6183405087967737e-07, 1.361363790845481e-08,  -7.601074152727783e-10};
+
+/// 1 - P(x - 1)^4 is erf(x) from 1 to `erf_reach`, with an error of 2^-24.2 and 2^-55.2. The
+/// fourth root of erfc falls gently enough for a short polynomial. A higher root would magnify the
+/// rounding too much.
+constexpr std::array erfc_root_f32{0.629769564F,  -0.415490448F,   0.00439632451F,
+                                   0.0504360348F, -0.00283247954F, -0.00658746157F,
+                                   0.0020232168F, -0.000192826876F};
+constexpr std::array erfc_root_f64{
+    0.6297695139034098,     -0.41548532216164097,    0.004315721727289555,   0.05089054941500621,
+    -0.004030979375170064,  -0.0049308305282254475,  0.00077679822098223,    0.00029610622830509865,
+    -7.338424271456425e-05, -9.530455237123592e-06,  3.658302291543223e-06,  2.3527592358077469e-07,
+    -1.191974433536691e-07, -1.8069679567774714e-08, 6.653423852844081e-09,  9.48547900575949e-10,
+    -6.556115046578574e-10, 1.2496126670342749e-10,  -1.219938598970745e-11, 6.13755310386236e-13,
+    -1.22141662643186e-14};
+
+/// From here on, erf rounds to 1.
+constexpr Constant erf_reach{4, 6};
+
+} // namespace
+
+Term erf(Term x) {
+  const Term a = at_most(abs(x), erf_reach);
+  const Term inner = fma(a, polynomial(a * a, erf_f32, erf_f64), a);
+  const Term root = polynomial(a - 1, erfc_root_f32, erfc_root_f64);
+  const Term square = root * root;
+  return copysign(select(a < 1, inner, fma(-square, square, 1)), x);
+}
+
+} // namespace kiln::detail::formulas
