@@ -22,6 +22,7 @@ constexpr std::array exp_f64{1.0,
                              2.7629184979945434e-07,
                              2.496899061509235e-08};
 
+// NOLINTBEGIN(modernize-use-std-numbers): fitted coefficients only resemble those numbers.
 /// 1 + r P(r) is 2^r for |r| <= 1/2. The error is 2^-23.9 and 2^-58.1, in the same way.
 constexpr std::array exp2_f32{0.693146825F, 0.24022238F, 0.05550896F, 0.00967172161F,
                               0.00132245664F};
@@ -29,6 +30,7 @@ constexpr std::array exp2_f64{0.6931471805599454,     0.2402265069591011,     0.
                               0.009618129107602062,   0.001333355814753224,   0.0001540353044776773,
                               1.5252732912241485e-05, 1.3215439595214414e-06, 1.0178401814413e-07,
                               7.073095629949771e-09,  4.408475983141381e-10};
+// NOLINTEND(modernize-use-std-numbers)
 
 /// r + r^2 P(r) is e^r - 1 for |r| <= ln(2) / 2, with a relative error of 2^-31.0 and 2^-61.6.
 constexpr std::array expm1_f32{0.5F,           0.166666657F,   0.0416664928F,

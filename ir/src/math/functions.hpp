@@ -6,6 +6,8 @@
 
 #include "ir/src/math/pair.hpp"
 
+#include <numbers>
+
 namespace kiln::detail::formulas {
 
 Term exp(Term x);
@@ -50,9 +52,9 @@ Factored factor(Term x);
 /// `logarithm` where `x` is positive and finite, and elsewhere what any logarithm of `x` is.
 Term with_log_limits(Term x, Term logarithm);
 
-inline constexpr Constant ln_2{0x1.62e43p-1F, 0x1.62e42fefa39efp-1};
-inline constexpr Constant log2_e{0x1.715476p+0F, 0x1.71547652b82fep+0};
-inline constexpr Constant half_pi{0x1.921fb6p+0F, 0x1.921fb54442d18p+0};
+inline constexpr Constant ln_2{std::numbers::ln2_v<float>, std::numbers::ln2};
+inline constexpr Constant log2_e{std::numbers::log2e_v<float>, std::numbers::log2e};
+inline constexpr Constant half_pi{std::numbers::pi_v<float> / 2, std::numbers::pi / 2};
 
 /// What rounding took from each of those.
 inline constexpr Constant ln_2_low{-0x1.05c61p-29F, 0x1.abc9e3b39803fp-56};

@@ -6,6 +6,7 @@
 namespace kiln::detail::formulas {
 namespace {
 
+// NOLINTBEGIN(modernize-use-std-numbers): fitted coefficients only resemble those numbers.
 /// s P(s^2) is 2 atanh(s) / ln(2) for |s| <= 3 - sqrt(8), with a relative error of 2^-37.7.
 constexpr std::array short_log2{2.8853900817900873, 0.961796673341276, 0.577083585129014,
                                 0.4116727074230721, 0.3407303329148757};
@@ -13,6 +14,7 @@ constexpr std::array short_log2{2.8853900817900873, 0.961796673341276, 0.5770835
 /// 1 + r P(r) is 2^r for |r| <= 1/2, with a relative error of 2^-28.9.
 constexpr std::array short_exp2{0.6931472028522302,   0.24022647915200013,  0.055503324749973264,
                                 0.009618437111035586, 0.001339887321367484, 0.00015353435689510078};
+// NOLINTEND(modernize-use-std-numbers)
 
 /// 2 s + 2/3 s^3 + s^5 P(s^2) is 2 atanh(s) for |s| <= 3 - sqrt(8), with a relative error of
 /// 2^-66.2.

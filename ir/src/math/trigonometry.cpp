@@ -85,8 +85,8 @@ std::array<Term, 3> two_over_pi_window(Term float_bits) {
   return {word(0), word(1), word(2)};
 }
 
-/// Payne and Hanek's reduction: a 2 / pi modulo 4, as two words with two bits before the point.
-/// That leaves enough digits even where the most cancel, which is 30 in f32 and 62 in f64.
+/// Payne and Hanek's reduction. It finds 2 a / pi modulo 4 in two words, with two bits before the
+/// point. That leaves enough digits even where the most cancel: about 30 in f32 and 62 in f64.
 Angle reduce_huge_angle(Term a) {
   const int bits = width(a);
   const Term float_bits = as_unsigned(a);
