@@ -1,4 +1,4 @@
-// The targets that stand in for a GPU when only an architecture is named.
+// The targets that stand in for a device when only an architecture is named.
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 
@@ -44,11 +44,24 @@ constexpr auto features = std::to_array<FeatureInfo>({
     {"asynchronous copies", 80},
     {"TMA, mbarriers or store_matrices", 90},
     {"warpgroup instructions", 90, true},
+    {"tensor cores", 75},
+    {"inline PTX", 75},
 });
+
+/// Eight cores with AVX2. Shared memory is ordinary memory, and as much as an H100 has lets every
+/// kernel for that run.
+constexpr Target typical_cpu{.multiprocessors = 8,
+                             .max_units_per_multiprocessor = 1024,
+                             .max_shared_bytes = std::int64_t{256} << 10,
+                             .vector_bytes = 32,
+                             .vector_registers = 16};
 
 } // namespace
 
 Target Target::named(std::string_view name) {
+  if (name == typical_cpu.name()) {
+    return typical_cpu;
+  }
   constexpr std::string_view prefix = "sm_";
   Target target;
   if (name.starts_with(prefix)) {
@@ -59,7 +72,7 @@ Target Target::named(std::string_view name) {
   if (target.name() != name || target.architecture < typical_gpus.front().architecture) {
     detail::fail(ErrorKind::InvalidArgument,
                  "{} is not an architecture that Kiln supports; name sm_75 or a later one, such "
-                 "as sm_80 or sm_90a",
+                 "as sm_80 or sm_90a, or cpu",
                  detail::quote(name));
   }
   for (const TypicalGpu& gpu : typical_gpus) {
@@ -80,8 +93,14 @@ bool Target::has(Feature feature) const {
 }
 
 void Target::require(Feature feature, Location at) const {
+  const FeatureInfo& lacking = features.at(static_cast<std::size_t>(feature));
+  if (is_cpu()) {
+    detail::fail(
+        ErrorKind::InvalidKernel, at,
+        "the cpu has no {}; use a GPU or the simulator, or ask target.has() and do without",
+        lacking.name);
+  }
   if (!has(feature)) {
-    const FeatureInfo& lacking = features.at(static_cast<std::size_t>(feature));
     detail::fail(ErrorKind::InvalidKernel, at,
                  "{} has no {}, which {} ask target.has() and do without", name(), lacking.name,
                  lacking.is_specific ? fmt::format("only sm_{}a has;", lacking.first_architecture)
@@ -91,7 +110,7 @@ void Target::require(Feature feature, Location at) const {
 }
 
 std::string Target::name() const {
-  return fmt::format("sm_{}{}", architecture, architecture_specific ? "a" : "");
+  return is_cpu() ? "cpu" : fmt::format("sm_{}{}", architecture, architecture_specific ? "a" : "");
 }
 
 } // namespace kiln

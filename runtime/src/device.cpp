@@ -3,6 +3,8 @@
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
+#include "runtime/src/cpu/backend.hpp"
+#include "runtime/src/cpu/jit.hpp"
 #include "runtime/src/cuda/backend.hpp"
 #include "runtime/src/dry/backend.hpp"
 #include "runtime/src/environment.hpp"
@@ -51,15 +53,17 @@ std::shared_ptr<Backend> open_backend(std::string_view name, const DeviceOptions
     return detail::dry::open(target_for(rest, options));
   }
   int ordinal = 0;
-  if (kind != "cuda" || (!rest.empty() && rest.getAsInteger(10, ordinal))) {
+  if (name != "cpu" && (kind != "cuda" || (!rest.empty() && rest.getAsInteger(10, ordinal)))) {
     fail(ErrorKind::InvalidArgument,
-         "there is no device {}; name cuda, cuda:N, sim, sim:ARCH, dry or dry:ARCH",
+         "there is no device {}; name cuda, cuda:N, cpu, sim, sim:ARCH, dry or dry:ARCH",
          detail::quote(name));
   }
   if (options.target) {
-    fail(ErrorKind::InvalidArgument, "a GPU has its own target; only sim and dry take one");
+    fail(ErrorKind::InvalidArgument, "{} has its own target; only sim and dry take one",
+         name == "cpu" ? "the cpu" : "a GPU");
   }
-  return detail::cuda::open(ordinal, options.allocator);
+  return name == "cpu" ? detail::cpu::open(options)
+                       : detail::cuda::open(ordinal, options.allocator);
 }
 
 std::string default_name() {
@@ -67,7 +71,10 @@ std::string default_name() {
   if (!name.empty()) {
     return name;
   }
-  return detail::cuda::device_count() > 0 ? "cuda" : "sim";
+  if (detail::cuda::device_count() > 0) {
+    return "cuda";
+  }
+  return detail::cpu::Jit::is_installed() ? "cpu" : "sim";
 }
 
 /// So that the parts of a program that each open the device can pass tensors to each other.
@@ -104,6 +111,9 @@ std::vector<std::string> Device::names() {
   std::vector<std::string> names(detail::cuda::device_count());
   for (std::size_t ordinal = 0; ordinal < names.size(); ++ordinal) {
     names[ordinal] = fmt::format("cuda:{}", ordinal);
+  }
+  if (detail::cpu::Jit::is_installed()) {
+    names.emplace_back("cpu");
   }
   names.insert(names.end(), {"sim", "dry"});
   return names;

@@ -8,12 +8,15 @@ namespace {
 
 class Moment final : public Marker {
 public:
-  void synchronize() const override {}
+  explicit Moment(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+
+  void synchronize() const override { backend_->check(); }
   [[nodiscard]] std::chrono::duration<double> time_since(const Marker& start) const override {
     return time_ - static_cast<const Moment&>(start).time_;
   }
 
 private:
+  std::shared_ptr<Backend> backend_;
   std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();
 };
 
@@ -21,9 +24,13 @@ private:
 
 struct HostQueue::Steps final : Recording {
   std::vector<std::function<void()>> steps;
+  /// A graph has one set of scratch memory, whichever streams replay it.
+  mutable std::mutex running;
 };
 
-std::shared_ptr<Marker> HostQueue::mark() { return std::make_shared<Moment>(); }
+std::shared_ptr<Marker> HostQueue::mark() {
+  return std::make_shared<Moment>(backend().shared_from_this());
+}
 
 std::shared_ptr<Recording> HostQueue::capture(const std::function<void()>& work) {
   const auto set_capture = [&](std::shared_ptr<Steps> steps) {
@@ -38,7 +45,9 @@ std::shared_ptr<Recording> HostQueue::capture(const std::function<void()>& work)
 }
 
 void HostQueue::replay(const Recording& recording) {
-  for (const std::function<void()>& step : static_cast<const Steps&>(recording).steps) {
+  const auto& recorded = static_cast<const Steps&>(recording);
+  const std::scoped_lock lock(running_, recorded.running);
+  for (const std::function<void()>& step : recorded.steps) {
     step();
   }
 }
@@ -62,6 +71,7 @@ void HostQueue::submit(std::function<void()> step) {
     return;
   }
   lock.unlock();
+  const std::scoped_lock turn(running_);
   step();
 }
 

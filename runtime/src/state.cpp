@@ -25,7 +25,8 @@ DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options
     : backend_(std::move(backend)), options_(std::move(options)), serial_(next_serial()),
       stream_(std::make_shared<StreamState>(backend_->make_queue())),
       compiler_(compiler ? std::move(compiler)
-                         : Compiler::open(options_, backend_->info().is_timed)),
+                         : Compiler::open(options_, backend_->info().is_timed &&
+                                                        !backend_->info().target.is_cpu())),
       tuning_journal_(std::make_shared<TuningJournal>()) {
   options_.line_info |= is_switched_on("KILN_LINE_INFO");
   options_.autotune |= is_switched_on("KILN_AUTOTUNE");

@@ -181,6 +181,9 @@ TEST_CASE("the device agrees with the simulator, bit for bit") {
                                              : "only if not all values are stored, " + symptom;
   };
   check_seeds(50, find_difference);
+  if (device.target().is_cpu()) {
+    return;
+  }
   // CUDA 13.0 miscompiles each of these, unless the code generator steers round its faults.
   for (const std::uint64_t seed : {2303, 7485, 10848, 11285, 19150}) {
     CHECK_MESSAGE(find_difference(seed).empty(), "seed ", seed);

@@ -54,6 +54,8 @@ struct OnDevice : Fixture {
   ~OnDevice();
 
   [[nodiscard]] bool is_gpu() const { return device.name().starts_with("cuda"); }
+  /// Whether it runs machine code, and so goes on past a fault, and can be timed.
+  [[nodiscard]] bool is_native() const { return !device.name().starts_with("sim"); }
 
 private:
   std::size_t earlier_kernels_;

@@ -18,7 +18,7 @@ std::string provenance(const Arguments& arguments, const Device& device,
   if (is_simulator(device)) {
     return "interpreted";
   }
-  if (is_dry(device) && arguments.stage <= Stage::Cuda) {
+  if (is_dry(device) && arguments.stage <= Stage::Llvm) {
     return "expanded";
   }
   const KernelStats stats = kernel.stats();
@@ -44,7 +44,7 @@ Device open_running_device(const Arguments& arguments) {
       Device::open(needs_simulator && arguments.device.empty() ? "sim" : arguments.device,
                    arguments.device_options);
   if (is_dry(device)) {
-    fail("{} runs nothing; use --device cuda or --device sim, or see its kernels with kiln dump",
+    fail("{} runs nothing; use --device cuda, cpu or sim, or see its kernels with kiln dump",
          device.name());
   }
   note_tuning_progress(device);

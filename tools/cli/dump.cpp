@@ -14,6 +14,11 @@ Device open_dry_device(const Arguments& arguments, const Call& call) {
   if (!arguments.device.empty()) {
     return open_dry_twin(arguments);
   }
+  if (arguments.stage == Stage::Llvm && arguments.architectures.empty()) {
+    Arguments on_cpu = arguments;
+    on_cpu.device = "cpu";
+    return open_dry_twin(on_cpu);
+  }
   return Device::open("dry:" + (arguments.architectures.empty() ? call.architecture()
                                                                 : arguments.architectures.front()),
                       arguments.device_options);
@@ -41,6 +46,7 @@ std::string contents(const CompiledKernel& kernel, Stage stage) {
   case Stage::Ir: return kernel.ir();
   case Stage::Opt: return kernel.optimized_ir();
   case Stage::Cuda: return kernel.cuda();
+  case Stage::Llvm: return kernel.llvm();
   case Stage::Ptx: return kernel.ptx();
   case Stage::Cubin: return std::string(as_text(kernel.cubin()));
   case Stage::Html: return to_html({&kernel, 1});

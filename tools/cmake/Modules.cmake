@@ -1,9 +1,23 @@
 # Each module is an object library. Together they make the one shared library.
 
+# What goes into the cpu module instead. Its name has the version, since it shares private types
+# with the library.
+set(cpu_module_folders ${PROJECT_SOURCE_DIR}/codegen/src/llvm
+                       ${PROJECT_SOURCE_DIR}/runtime/src/cpu/module)
+set(cpu_module_name kiln_cpu-${PROJECT_VERSION})
+
+function(kiln_glob_cpu_module result)
+  list(TRANSFORM cpu_module_folders APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
 # Adds kiln_NAME from this folder's src/. A module names another's private headers by their path
 # from the project's root, as in "ir/src/function.hpp".
 function(kiln_add_module name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+  kiln_glob_cpu_module(elsewhere)
+  list(REMOVE_ITEM sources ${elsewhere})
   add_library(kiln_${name} OBJECT ${sources})
   target_include_directories(kiln_${name} PUBLIC include ${PROJECT_SOURCE_DIR})
   # Kiln's calls to its own exported functions may be inlined.
@@ -27,4 +41,22 @@ function(kiln_add_library)
   # It is never unloaded, since its threads and the driver's callbacks outlive a host's dlclose.
   target_link_options(kiln PRIVATE LINKER:--version-script,${exports} LINKER:-z,nodelete
                       LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
+endfunction()
+
+# Adds the module that the library loads when the cpu device is first opened. It has its own copy
+# of the IR's code, since the library exports none.
+function(kiln_add_cpu_module)
+  kiln_glob_cpu_module(sources)
+  add_library(kiln_cpu MODULE ${sources} ${PROJECT_SOURCE_DIR}/codegen/src/checks.cpp)
+  llvm_map_components_to_libnames(llvm_libraries asmparser nativecodegen orcjit passes)
+  target_link_libraries(kiln_cpu PRIVATE kiln_ir ${llvm_libraries})
+  # Most of its compile time goes on LLVM's headers.
+  set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cpu_module.map)
+  set_target_properties(kiln_cpu PROPERTIES OUTPUT_NAME ${cpu_module_name} LINK_DEPENDS ${exports}
+                        UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  # Under a sanitizer, LLVM's inline allocators would disagree with those in its libraries.
+  # Nearly all its run time goes on LLVM too, so optimising it would gain nothing.
+  target_compile_options(kiln_cpu PRIVATE -fno-sanitize=all -O0)
+  target_link_options(kiln_cpu PRIVATE LINKER:--version-script,${exports} LINKER:--gc-sections
+                      LINKER:-z,nodelete)
 endfunction()

@@ -158,20 +158,6 @@ std::string spell_tensor_check(Writer& out, ValueId id, std::size_t array) {
                     range_of_tensor(out, tensor, out.type_of(index).dtype), array);
 }
 
-bool ends_at_fault(const Function& function, ValueId loop) {
-  bool has_check = false;
-  bool meets_others = false; // They would wait for it.
-  for (const Block& block : function[loop].blocks) {
-    walk(function, block, [&](ValueId id) {
-      const Op op = function[id].op;
-      has_check = has_check || is_checked(function[id]);
-      meets_others = meets_others || (op >= Op::PlaneBarrier && op <= Op::ClusterBarrier) ||
-                     info(op).effect == Effect::Collective || is_pipelining(op);
-    });
-  }
-  return has_check && !meets_others;
-}
-
 void emit_bounded(Writer& out, ValueId id) {
   const Instruction& bounded = out.function[id];
   if (!is_checked(bounded)) {

@@ -30,10 +30,6 @@ std::string spell_safe_cube(Writer& out, ValueId id);
 /// A condition that holds if the subscript of the tensor that is operand `array` is in range.
 std::string spell_tensor_check(Writer& out, ValueId id, std::size_t array);
 
-/// Whether a `while` must end once its unit has faulted. A skipped load gives 0, so a search that
-/// runs off its array would go on for ever.
-bool ends_at_fault(const Function& function, ValueId loop);
-
 void emit_bounded(Writer& out, ValueId id);
 void emit_assert(Writer& out, ValueId id);
 

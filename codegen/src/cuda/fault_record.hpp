@@ -1,23 +1,11 @@
 // How a checked kernel tells the host of a fault.
 #pragma once
 
-#include "ir/src/function.hpp"
+#include "codegen/src/checks.hpp"
 
 #include <cstdint>
 
 namespace kiln::detail {
-
-/// A place where generated code tests something.
-struct CheckSite {
-  enum class Subject : std::uint8_t { Subscript, Cube, Assertion };
-
-  ValueId instruction;
-  Subject subject;
-  /// Of the subscript or the cube's position, lowered.
-  StorageType dtype;
-  /// Of a subscript: which of the instruction's operands is its array.
-  std::size_t array = 0;
-};
 
 /// One fault, in host memory that the GPU writes. Generated code declares the same fields.
 ///

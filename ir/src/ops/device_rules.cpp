@@ -118,9 +118,11 @@ Type ptx(const Function& function, const Instruction& instruction) {
   }
   if (!runs_on(instruction, target) && !is_portable(instruction)) {
     fail(ErrorKind::InvalidKernel, instruction.location,
-         "{} cannot run the inline PTX {}, which needs sm_{}{}; give it a portable body",
-         target.name(), quote(instruction.name), instruction.attributes[0],
-         is_specific(instruction) ? "a" : "");
+         "{} cannot run the inline PTX {}, which needs {}; give it a portable body", target.name(),
+         quote(instruction.name),
+         target.is_cpu() ? "a GPU"
+                         : fmt::format("sm_{}{}", instruction.attributes[0],
+                                       is_specific(instruction) ? "a" : ""));
   }
   return result;
 }

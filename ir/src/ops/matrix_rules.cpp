@@ -107,6 +107,7 @@ void check_panels(const Function& function, const Instruction& tile, const TileG
 } // namespace
 
 Type mma(const Function& function, const Instruction& instruction) {
+  function.header.target.require(Feature::TensorCores, instruction.location);
   const Type a = value_operand(function, instruction, 0);
   const Type sum = value_operand(function, instruction, 2);
   check_dtypes(function, instruction, a.dtype, value_operand(function, instruction, 1).dtype,
@@ -130,9 +131,8 @@ Type mma(const Function& function, const Instruction& instruction) {
 
 Type matrices(const Function& function, const Instruction& instruction) {
   const bool is_load = instruction.op == Op::LoadMatrices;
-  if (!is_load) {
-    function.header.target.require(Feature::Tma, instruction.location);
-  }
+  function.header.target.require(is_load ? Feature::TensorCores : Feature::Tma,
+                                 instruction.location);
   const Type array = shared_operand(function, instruction, 0);
   if (vector_bytes(array) != piece_bytes || size_of(array.dtype) > 4 || array.dtype == boolean) {
     refuse(function, instruction,

@@ -112,6 +112,9 @@ inline bool is_specific(const Instruction& ptx) { return ptx.attributes[2] != 0;
 
 /// Whether the target has the instructions of a `ptx`.
 inline bool runs_on(const Instruction& ptx, const Target& target) {
+  if (!target.has(Feature::InlinePtx)) {
+    return false;
+  }
   return is_specific(ptx) ? target.architecture == ptx.attributes[0] && target.architecture_specific
                           : target.architecture >= ptx.attributes[0];
 }

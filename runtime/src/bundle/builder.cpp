@@ -33,6 +33,10 @@ public:
   explicit State(DeviceOptions options) : options_(std::move(options)) {}
 
   Device open(const Target& target) {
+    if (target.is_cpu()) {
+      detail::fail(ErrorKind::InvalidArgument,
+                   "bundles hold kernels only for GPUs; name an architecture such as sm_90a");
+    }
     if (target.architecture >= Target::first_with_specific_form && !target.architecture_specific) {
       detail::fail(
           ErrorKind::InvalidArgument,

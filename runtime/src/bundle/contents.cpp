@@ -125,8 +125,8 @@ private:
 } // namespace
 
 BundledKernel BundledKernel::of(std::string name, std::string architecture, const Binary& binary) {
-  const bool is_cubin = !binary.cubin.empty();
-  const std::string& code = is_cubin ? binary.cubin : binary.ptx;
+  const bool is_cubin = !binary.code.empty();
+  const std::string& code = is_cubin ? binary.code : binary.ptx;
   return {.name = std::move(name),
           .architecture = std::move(architecture),
           .registers = binary.registers,
@@ -139,7 +139,7 @@ BundledKernel BundledKernel::of(std::string name, std::string architecture, cons
 
 Binary BundledKernel::binary() const {
   Binary binary{.registers = registers, .spill_bytes = spill_bytes, .local_bytes = local_bytes};
-  (is_cubin ? binary.cubin : binary.ptx) = code();
+  (is_cubin ? binary.code : binary.ptx) = code();
   return binary;
 }
 

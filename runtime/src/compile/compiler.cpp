@@ -5,7 +5,9 @@
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/compile/digest.hpp"
+#include "runtime/src/compile/exit_guard.hpp"
 #include "runtime/src/compile/nvrtc.hpp"
+#include "runtime/src/cpu/jit.hpp"
 #include "runtime/src/inspect/log.hpp"
 #include "runtime/src/inspect/range.hpp"
 #include "runtime/src/keyed_lock.hpp"
@@ -18,7 +20,7 @@
 namespace kiln::detail {
 namespace {
 
-/// An entry's body is a BinaryHeader, the notes, the PTX and the cubin.
+/// An entry's body is a BinaryHeader, the notes, the PTX and the code.
 struct BinaryHeader {
   std::int32_t registers;
   std::int32_t spill_bytes;
@@ -34,7 +36,7 @@ std::string encode(const Binary& binary) {
                             .notes_bytes = static_cast<std::uint32_t>(binary.notes.size()),
                             .ptx_bytes = static_cast<std::uint32_t>(binary.ptx.size())};
   return std::string(reinterpret_cast<const char*>(&header), sizeof header) + binary.notes +
-         binary.ptx + binary.cubin;
+         binary.ptx + binary.code;
 }
 
 Binary decode(std::string_view body) {
@@ -43,7 +45,7 @@ Binary decode(std::string_view body) {
   std::memcpy(&header, body.data(), sizeof header);
   const std::string_view code = texts.substr(header.notes_bytes);
   return {.ptx = std::string(code.substr(0, header.ptx_bytes)),
-          .cubin = std::string(code.substr(header.ptx_bytes)),
+          .code = std::string(code.substr(header.ptx_bytes)),
           .registers = header.registers,
           .spill_bytes = header.spill_bytes,
           .local_bytes = header.local_bytes,
@@ -81,6 +83,12 @@ Binary run_nvrtc(const Function& function, const std::string& source,
   }
 }
 
+Binary run_llvm(const Function& function, const std::string& source) {
+  const Range range("compile", function.header.name);
+  const ExitGuard guard;
+  return {.code = cpu::Jit::get().compile(source)};
+}
+
 std::vector<std::string> nvrtc_options(const FunctionHeader& header, LineTables tables) {
   std::vector<std::string> options = nvrtc::common_options();
   if (header.strict) {
@@ -108,6 +116,9 @@ std::vector<std::string> bundle_paths(const DeviceOptions& options) {
 
 /// What is most likely wrong, if the bundles lack a kernel.
 std::string explain_absence(const BundleContents& bundled, const FunctionHeader& header) {
+  if (header.target.is_cpu()) {
+    return "bundles hold kernels only for GPUs";
+  }
   std::set<std::string> architectures;
   bool has_name = false;
   for (const auto& [key, kernel] : bundled.kernels) {
@@ -129,7 +140,7 @@ std::string bundle_key(const FunctionHeader& header, const std::string& source, 
   return digest({source, llvm::join(nvrtc_options(header, tables), " "), header.target.name()});
 }
 
-std::shared_ptr<const Compiler> Compiler::open(const DeviceOptions& options, bool runs_binaries) {
+std::shared_ptr<const Compiler> Compiler::open(const DeviceOptions& options, bool runs_cubins) {
   const std::vector<std::string> paths = bundle_paths(options);
   BundleContents bundled;
   for (const std::string& path : paths) {
@@ -138,7 +149,7 @@ std::shared_ptr<const Compiler> Compiler::open(const DeviceOptions& options, boo
   Mode mode = Mode::Usual;
   if (is_switched_on("KILN_STRICT_BUNDLES") || options.strict_bundles) {
     mode = Mode::Strict;
-  } else if (runs_binaries && !paths.empty() && !nvrtc::is_installed()) {
+  } else if (runs_cubins && !paths.empty() && !nvrtc::is_installed()) {
     mode = Mode::WithoutNvrtc;
   }
   return std::make_shared<Compiler>(options, std::move(bundled), mode);
@@ -179,7 +190,9 @@ Compiled Compiler::compile_unbundled(const Function& function, const std::string
   const FunctionHeader& header = function.header;
   const std::string subject = fmt::format("{} for {}{}", quote(header.name), header.target.name(),
                                           tables == LineTables::On ? " with line information" : "");
-  const std::string key = digest({bundle_key(header, source, tables), nvrtc::identity()});
+  const bool is_cpu = header.target.is_cpu();
+  const std::string key = is_cpu ? digest({source, cpu::Jit::get().host().identity})
+                                 : digest({bundle_key(header, source, tables), nvrtc::identity()});
   // Another device of this architecture then finds on disk what this one is compiling.
   const KeyedLock lock(key);
   const DiskCache::Lookup stored = disk_cache_.load(binary_format, key);
@@ -187,7 +200,8 @@ Compiled Compiler::compile_unbundled(const Function& function, const std::string
     log_event("loaded {} from disk in {}, key {}", subject, stopwatch.text(), key);
     return {.binary = decode(*stored.body), .key = key, .origin = Origin::Disk};
   }
-  Binary binary = run_nvrtc(function, source, nvrtc_options(header, tables));
+  Binary binary = is_cpu ? run_llvm(function, source)
+                         : run_nvrtc(function, source, nvrtc_options(header, tables));
   disk_cache_.store(binary_format, key, encode(binary));
   log_event("compiled {} in {}, key {}; not on disk: {}", subject, stopwatch.text(), key,
             stored.why_not);

@@ -1,4 +1,4 @@
-// From CUDA source to a binary: out of a bundle, else out of the disk cache, else through NVRTC.
+// From source to a binary: out of a bundle, else out of the disk cache, else through NVRTC or LLVM.
 #pragma once
 
 #include "ir/src/function.hpp"
@@ -32,9 +32,9 @@ public:
     Building,
   };
 
-  /// Reads the bundles that the options or the environment name. Only a device that runs binaries
+  /// Reads the bundles that the options or the environment name. Only a device that runs cubins
   /// can miss NVRTC.
-  static std::shared_ptr<const Compiler> open(const DeviceOptions& options, bool runs_binaries);
+  static std::shared_ptr<const Compiler> open(const DeviceOptions& options, bool runs_cubins);
 
   Compiler(const DeviceOptions& options, BundleContents bundled, Mode mode)
       : disk_cache_(options), bundled_(std::move(bundled)), mode_(mode) {}

@@ -189,7 +189,7 @@ Binary compile(const std::string& source, const Target& target, std::vector<std:
     fail(ErrorKind::Compilation, "NVRTC failed with {}:\n{}", api.nvrtcGetErrorString(result), log);
   }
   return {.ptx = text_of(fetch(api.nvrtcGetPTXSize, api.nvrtcGetPTX)),
-          .cubin = fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
+          .code = fetch(api.nvrtcGetCUBINSize, api.nvrtcGetCUBIN),
           .registers = reported(log, " registers"),
           .spill_bytes = reported(log, " bytes spill stores"),
           .local_bytes = reported(log, " bytes stack frame"),

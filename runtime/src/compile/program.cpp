@@ -5,7 +5,10 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/print.hpp"
+#include "ir/src/text/quote.hpp"
+#include "runtime/src/compile/exit_guard.hpp"
 #include "runtime/src/compile/line_directives.hpp"
+#include "runtime/src/cpu/jit.hpp"
 
 namespace kiln {
 namespace detail {
@@ -20,7 +23,18 @@ Function optimized(Function function) {
 
 Program::Program(Function function, std::shared_ptr<const Compiler> compiler, LineTables tables)
     : expanded_(function), function_(optimized(std::move(function))),
-      signature_(make_signature(function_)), compiler_(std::move(compiler)), line_tables_(tables) {}
+      signature_(make_signature(function_)), compiler_(std::move(compiler)),
+      line_tables_(function_.header.target.is_cpu() ? LineTables::Off : tables) {}
+
+void Program::require_gpu(std::string_view stage) const {
+  if (function_.header.target.is_cpu()) {
+    fail(ErrorKind::InvalidArgument,
+         "kernel {} is for the cpu, so it has no {}; ask for its LLVM IR, or expand it for a GPU, "
+         "as "
+         "the device dry does",
+         quote(function_.header.name), stage);
+  }
+}
 
 const std::string& Program::ir() const {
   return ir_.get([&] { return print(expanded_.unpack()); });
@@ -31,10 +45,26 @@ const std::string& Program::optimized_ir() {
 }
 
 const CudaSource& Program::source() {
+  require_gpu("CUDA source");
   return source_.get([&] { return emit_cuda(function_, signature_); });
 }
 
+const std::string& Program::llvm_ir() {
+  if (!function_.header.target.is_cpu()) {
+    fail(ErrorKind::InvalidArgument,
+         "kernel {} is for {}, so it has no LLVM IR; ask for its CUDA, or expand it for the cpu",
+         quote(function_.header.name), function_.header.target.name());
+  }
+  return llvm_ir_.get([&] {
+    const ExitGuard guard;
+    return cpu::Jit::get().lower(function_, signature_);
+  });
+}
+
 const std::string& Program::compiler_input() {
+  if (function_.header.target.is_cpu()) {
+    return llvm_ir();
+  }
   if (line_tables_ == LineTables::Off) {
     return source().text;
   }
@@ -56,6 +86,7 @@ const Compiled& Program::compiled() {
 }
 
 const std::string& Program::ptx() {
+  require_gpu("PTX");
   if (!compiled().binary.ptx.empty()) {
     return compiled().binary.ptx;
   }
@@ -85,12 +116,18 @@ const std::string& CompiledKernel::ir() const { return program_->ir(); }
 
 const std::string& CompiledKernel::optimized_ir() const { return program_->optimized_ir(); }
 
-const std::string& CompiledKernel::cuda() const { return program_->compiler_input(); }
+const std::string& CompiledKernel::cuda() const {
+  program_->require_gpu("CUDA source");
+  return program_->compiler_input();
+}
+
+const std::string& CompiledKernel::llvm() const { return program_->llvm_ir(); }
 
 const std::string& CompiledKernel::ptx() const { return program_->ptx(); }
 
 std::span<const std::byte> CompiledKernel::cubin() const {
-  const std::string& cubin = program_->compiled().binary.cubin;
+  program_->require_gpu("cubin");
+  const std::string& cubin = program_->compiled().binary.code;
   if (cubin.empty()) {
     detail::fail(ErrorKind::Unavailable,
                  "this NVRTC does not know {}, so it makes PTX for an older architecture and no "

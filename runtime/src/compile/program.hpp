@@ -41,6 +41,9 @@ public:
   /// Runs the passes on a canonical function. Throws if it needs more than its target has.
   Program(Function function, std::shared_ptr<const Compiler> compiler, LineTables tables);
 
+  /// Throws unless it is for a GPU, saying that only those have `stage`.
+  void require_gpu(std::string_view stage) const;
+
   /// Before the passes.
   [[nodiscard]] const PackedFunction& expanded() const { return expanded_; }
   /// After them: what back ends run.
@@ -50,13 +53,16 @@ public:
 
   const std::string& ir() const;
   const std::string& optimized_ir();
+  /// Throws for the CPU, as all that leads to CUDA does.
   const CudaSource& source();
-  /// What NVRTC is given: with line tables, the source has `#line` directives too.
+  /// Throws for a GPU.
+  const std::string& llvm_ir();
+  /// What NVRTC or LLVM is given. With line tables, CUDA source has `#line` directives too.
   const std::string& compiler_input();
   std::string key_in_bundles();
   /// Whether its device has only bundles, and they lack it.
   bool is_missing();
-  /// From a bundle, the disk cache or NVRTC.
+  /// From a bundle, the disk cache or the compiler.
   const Compiled& compiled();
   /// A bundle keeps only the cubin, so this may compile after all.
   const std::string& ptx();
@@ -78,6 +84,7 @@ private:
   mutable Lazy<std::string> ir_;
   Lazy<std::string> optimized_ir_;
   Lazy<CudaSource> source_;
+  Lazy<std::string> llvm_ir_;
   Lazy<std::string> source_with_directives_;
   Lazy<bool> is_bundled_;
   Lazy<Compiled> compiled_;

@@ -41,7 +41,7 @@ public:
 
   std::unique_ptr<Executable> load(Program& program) override {
     const Binary& binary = program.compiled().binary;
-    const std::string& image = binary.cubin.empty() ? binary.ptx : binary.cubin;
+    const std::string& image = binary.code.empty() ? binary.ptx : binary.code;
     auto kernel = std::make_unique<LoadedKernel>();
     kernel->units = program.function().header.cube_dim;
     kernel->shared_bytes = static_cast<unsigned>(program.signature().shared_bytes);

@@ -1,10 +1,6 @@
-// Keeps the fault records, and turns one into an error in the simulator's words.
+// Keeps the fault records, and throws what they hold.
 #include "runtime/src/cuda/faults.hpp"
 
-#include "ir/src/fail.hpp"
-#include "ir/src/ops/geometry.hpp"
-#include "ir/src/ops/op_table.hpp"
-#include "runtime/src/array_names.hpp"
 #include "runtime/src/cuda/gpu.hpp"
 
 #include <atomic>
@@ -45,30 +41,10 @@ FaultRecord* Faults::make_record() {
   return record;
 }
 
-Faults::Site Faults::describe(const Function& function, const CheckSite& check) {
-  const Instruction& instruction = function[check.instruction];
-  Site site{check.subject, check.dtype, instruction.location, "", ""};
-  if (check.subject == CheckSite::Subject::Assertion) {
-    site.before = "fails the assertion " + quote(instruction.name);
-  } else if (check.subject == CheckSite::Subject::Cube) {
-    site.before = "reaches out of its cluster: cube";
-  } else if (instruction.op == Op::Bounded) {
-    site.before = "subscripts out of bounds: index";
-  } else {
-    const bool reads = instruction.op == Op::Load || instruction.op == Op::AtomicLoad;
-    const std::string_view verb = reads ? "reads" : "writes";
-    site.before =
-        fmt::format("{} out of bounds: index", is_access(instruction.op) ? verb : "reaches");
-    site.after =
-        " of " + name_array(function, declaration_of(function, instruction.operands[check.array]));
-  }
-  return site;
-}
-
 FaultChannel Faults::add_kernel(const Function& function, const std::vector<CheckSite>& checks) {
   Kernel kernel{.name = function.header.name, .sites = {}};
   for (const CheckSite& check : checks) {
-    kernel.sites.push_back(describe(function, check));
+    kernel.sites.emplace_back(function, check);
   }
   const std::scoped_lock lock(mutex_);
   kernels_.push_back(std::move(kernel));
@@ -85,15 +61,8 @@ void Faults::check(FaultRecord& record) {
   std::atomic_ref(record.reported).store(written, std::memory_order_release);
 
   const Kernel& kernel = kernels_.at(fault.kernel);
-  const Site& site = kernel.sites.at(fault.site - 1);
-  std::string what = site.before;
-  if (site.subject != CheckSite::Subject::Assertion) {
-    const Scalar index = Scalar::from_bits(static_cast<std::uint64_t>(fault.index), site.dtype);
-    what += fmt::format(" {}{} is not in [{}, {})", to_string(index), site.after, fault.start,
-                        fault.start + fault.length);
-  }
-  fail(ErrorKind::KernelFault, site.location, "in kernel {}, unit {} of cube {} {}",
-       quote(kernel.name), fault.unit, fault.cube, what);
+  throw kernel.sites.at(fault.site - 1)
+      .error(kernel.name, {fault.cube, fault.unit, fault.index, fault.start, fault.length});
 }
 
 } // namespace kiln::detail::cuda

@@ -3,6 +3,7 @@
 
 #include "codegen/src/cuda/emit.hpp"
 #include "runtime/src/cuda/driver.hpp"
+#include "runtime/src/fault_site.hpp"
 
 #include <memory>
 #include <mutex>
@@ -32,20 +33,11 @@ public:
   void check() { check(*shared_); }
 
 private:
-  struct Site {
-    CheckSite::Subject subject;
-    StorageType dtype;
-    Location location;
-    /// What the unit did, in words that go before the index and after it.
-    std::string before;
-    std::string after;
-  };
   struct Kernel {
     std::string name;
-    std::vector<Site> sites;
+    std::vector<FaultSite> sites;
   };
 
-  static Site describe(const Function& function, const CheckSite& check);
   FaultRecord* make_record();
 
   Gpu& gpu_;

@@ -29,10 +29,13 @@ void write_stages(const CompiledKernel& kernel, const std::filesystem::path& fol
   };
   write("kir", kernel.ir());
   write("opt.kir", kernel.optimized_ir());
-  write("cu", kernel.cuda());
-  write("ptx", kernel.ptx());
-  if (const std::string& cubin = program.compiled().binary.cubin; !cubin.empty()) {
-    write("cubin", cubin);
+  const bool is_cpu = program.function().header.target.is_cpu();
+  write(is_cpu ? "ll" : "cu", program.compiler_input());
+  if (!is_cpu) {
+    write("ptx", kernel.ptx());
+  }
+  if (const std::string& code = program.compiled().binary.code; !code.empty()) {
+    write(is_cpu ? "o" : "cubin", code);
   }
   const KernelStats stats = kernel.stats();
   write("stats",

@@ -50,6 +50,14 @@ Listing list_ir(Program& program) {
   return listing;
 }
 
+Listing list_llvm(Program& program) {
+  Listing listing;
+  for (const std::string_view line : lines_of(program.llvm_ir())) {
+    listing.push_back({std::string(line), std::nullopt});
+  }
+  return listing;
+}
+
 Listing list_cuda(Program& program) {
   const CudaSource& source = program.source();
   Listing listing;

@@ -21,6 +21,8 @@ using Listing = std::vector<ListedLine>;
 /// The IR after the passes.
 Listing list_ir(Program& program);
 Listing list_cuda(Program& program);
+/// No line of it has an origin.
+Listing list_llvm(Program& program);
 /// It takes a compile of its own, with line tables.
 Listing list_ptx(Program& program);
 

@@ -46,8 +46,12 @@ public:
       }
     });
     add_pane("IR", [&] { add_listing(list_ir(program_)); });
-    add_pane("CUDA", [&] { add_listing(list_cuda(program_)); });
-    add_pane("PTX", [&] { add_listing(list_ptx(program_)); });
+    if (function.header.target.is_cpu()) {
+      add_pane("LLVM IR", [&] { add_listing(list_llvm(program_)); });
+    } else {
+      add_pane("CUDA", [&] { add_listing(list_cuda(program_)); });
+      add_pane("PTX", [&] { add_listing(list_ptx(program_)); });
+    }
     html_ += "</main>\n</article>\n";
   }
 

@@ -6,6 +6,7 @@
 #include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/environment.hpp"
+#include "runtime/src/host_allocator.hpp"
 #include "runtime/src/host_queue.hpp"
 #include "runtime/src/sim/heap.hpp"
 #include "runtime/src/sim/schedule.hpp"
@@ -14,7 +15,6 @@
 #include "runtime/src/tensor_map.hpp"
 
 #include <llvm/ADT/StringRef.h>
-#include <unistd.h>
 
 #include <cstring>
 
@@ -85,18 +85,8 @@ public:
   using HostQueue::HostQueue;
 
   Address allocate(std::size_t bytes, Contents contents) override {
-    // The system would grant more than it has, and then kill the process for touching it.
-    const auto capacity = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    const std::size_t in_use = ledger().in_use() - bytes;
-    const Address address =
-        in_use + bytes > capacity ? 0 : device().heap().allocate(bytes, contents);
-    if (address == 0) {
-      fail(ErrorKind::OutOfMemory,
-           "cannot allocate {} bytes on {}, which holds {} of the host's {}; free some tensors, or "
-           "use smaller ones",
-           bytes, backend().info().name, in_use, capacity);
-    }
-    return address;
+    return allocate_on_host(*this, bytes,
+                            [&] { return device().heap().allocate(bytes, contents); });
   }
 
   void release(Region memory, Borrowers /*borrowers*/) noexcept override {

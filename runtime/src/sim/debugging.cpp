@@ -1,36 +1,12 @@
 // Bounds of slices, assertions and printing.
 #include "runtime/src/sim/debugging.hpp"
 
-#include "ir/src/ops/print_format.hpp"
 #include "ir/src/text/quote.hpp"
+#include "runtime/src/printing.hpp"
 
 #include <fmt/core.h>
 
-#include <cmath>
-#include <cstdio>
-
 namespace kiln::detail::sim {
-namespace {
-
-std::string format_lane(Scalar lane) {
-  if (kind_of(lane.dtype()) != Kind::Float) {
-    return to_string(lane);
-  }
-  const auto number = lane.as<double>();
-  return std::isnan(number) ? "nan" : fmt::format("{:g}", number);
-}
-
-std::string format_value(Registers& registers, ValueId id, std::size_t unit) {
-  const Type type = registers.type_of(id);
-  std::string lanes;
-  for (int lane = 0; lane < type.lanes; ++lane) {
-    lanes += lane == 0 ? "" : ", ";
-    lanes += format_lane(Scalar::from_bits(registers.row(id, lane)[unit], type.dtype));
-  }
-  return type.lanes == 1 ? lanes : fmt::format("[{}]", lanes);
-}
-
-} // namespace
 
 void run_bounded(Registers& registers, ValueId id, Mask active) {
   const llvm::ArrayRef<ValueId> operands = registers.function()[id].operands;
@@ -56,17 +32,14 @@ void run_assert(Registers& registers, ValueId id, Mask active) {
 }
 
 void run_print(Registers& registers, ValueId id, Mask active) {
-  const Instruction& instruction = registers.function()[id];
-  const std::vector<std::string> texts = split_print_format(instruction);
+  const Function& function = registers.function();
   std::string lines;
   for_each_unit(active, [&](std::size_t unit) {
-    for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
-      lines += texts[i] + format_value(registers, instruction.operands[i], unit);
-    }
-    lines += texts.back() + '\n';
+    lines += printed_line(function, function[id], [&](ValueId operand, int lane) {
+      return registers.row(operand, lane)[unit];
+    });
   });
-  std::fputs(lines.c_str(), stdout);
-  std::fflush(stdout);
+  write_printed(lines);
 }
 
 } // namespace kiln::detail::sim

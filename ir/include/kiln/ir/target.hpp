@@ -23,7 +23,7 @@ struct Dim3 {
   friend bool operator==(const Dim3&, const Dim3&) = default;
 };
 
-/// What only some architectures have.
+/// What only some architectures have. A CPU has none of it.
 enum class Feature : std::uint8_t {
   Bf16Instructions, ///< From sm_80. Before it, Kiln does the same in software.
   Fp8Instructions,  ///< From sm_89. Likewise.
@@ -31,17 +31,20 @@ enum class Feature : std::uint8_t {
   AsyncCopies,      ///< From sm_80: `copy_async`.
   Tma,              ///< From sm_90: tensor maps, mbarriers and `store_matrices`.
   Warpgroups,       ///< Only sm_90a: `wgmma` and register budgets.
+  TensorCores,      ///< Every GPU: `mma` and `load_matrices`.
+  InlinePtx,        ///< Every GPU: a `ptx` that has no portable body.
 };
 
 /// An architecture with its limits. A plain value: `sim` and `dry` can be given a real device's.
 struct KILN_API Target {
-  /// The compute capability times ten: 90 for Hopper.
+  /// The compute capability times ten: 90 for Hopper. A CPU has 0.
   int architecture = 0;
   /// Whether code may use what only this architecture has: the "a" of sm_90a.
   bool architecture_specific = false;
   /// The first architecture that has such a form.
   static constexpr int first_with_specific_form = 90;
 
+  /// On a CPU, its threads.
   int multiprocessors = 0;
   int max_units_per_multiprocessor = 0;
   int plane_size = 32;
@@ -53,16 +56,22 @@ struct KILN_API Target {
   std::int64_t max_shared_bytes = 0;
   /// For all the parameters of one launch.
   std::int64_t max_parameter_bytes = 32764;
+  /// The widest vector that one instruction loads, and on a CPU, how many its registers hold.
+  int vector_bytes = 16;
+  int vector_registers = 0;
 
-  /// A typical GPU of an architecture such as "sm_80" or "sm_90a". Throws below sm_75.
+  /// A typical GPU of an architecture such as "sm_80" or "sm_90a", or for "cpu" a typical CPU.
+  /// Throws below sm_75.
   static Target named(std::string_view name);
+  /// Whether a cube runs on one thread, with its units in that thread's vectors.
+  [[nodiscard]] bool is_cpu() const { return architecture == 0; }
   /// Whether the architecture has it.
   [[nodiscard]] bool has(Feature feature) const;
 
   /// Throws unless it has, naming the feature and the first architecture with it.
   void require(Feature feature, Location at = Location::current()) const;
 
-  /// "sm_90a".
+  /// "sm_90a", or "cpu".
   [[nodiscard]] std::string name() const;
 
   friend bool operator==(const Target&, const Target&) = default;

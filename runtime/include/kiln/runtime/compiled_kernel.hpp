@@ -18,9 +18,9 @@ struct Access;
 /// Where a binary came from.
 enum class Origin : std::uint8_t { Compiled, Disk, Bundle };
 
-/// What a compiled kernel uses.
+/// What a compiled kernel uses. For the CPU, the registers, spills and stack frame are all 0.
 struct KernelStats {
-  /// The binary's name in the disk cache: a hash of its source, options, architecture and NVRTC.
+  /// The binary's name in the disk cache: a hash of its source, options, architecture and compiler.
   /// If it is from a bundle, its name there, which leaves NVRTC out.
   std::string key{};
   /// For each unit.
@@ -38,6 +38,7 @@ struct KernelStats {
 };
 
 /// Each stage is made when it is first needed, so `ir` and `cuda` work without NVRTC.
+/// A kernel for the CPU has `llvm` in place of `cuda`, `ptx` and `cubin`. The others throw.
 /// What the functions return lives as long as any copy of this object, or its device.
 class KILN_API CompiledKernel {
 public:
@@ -52,6 +53,8 @@ public:
   [[nodiscard]] const std::string& ptx() const;
   /// Throws if the architecture is one that NVRTC does not know, which gets only PTX.
   [[nodiscard]] std::span<const std::byte> cubin() const;
+  /// The LLVM IR that the cpu module makes for this machine, before LLVM optimises it.
+  [[nodiscard]] const std::string& llvm() const;
   /// From the assembler's report.
   [[nodiscard]] KernelStats stats() const;
 
@@ -63,7 +66,8 @@ private:
 };
 
 /// One self-contained web page. For each kernel, it has the C++ lines, the IR after the passes, the
-/// CUDA and the PTX side by side, and pointing at a line lights up its counterparts.
+/// CUDA and the PTX side by side, and pointing at a line lights up its counterparts. A kernel
+/// for the CPU has its LLVM IR instead of the last two, and that is not linked.
 KILN_API std::string to_html(std::span<const CompiledKernel> kernels);
 
 } // namespace kiln

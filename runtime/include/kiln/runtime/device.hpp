@@ -1,4 +1,4 @@
-// Opens a GPU, the simulator, or the device that only records kernels.
+// Opens a GPU, the CPU, the simulator, or the device that only records kernels.
 #pragma once
 
 #include <kiln/ir/target.hpp>
@@ -48,6 +48,9 @@ struct DeviceOptions {
   /// Has every Autotuner take its first candidate, whatever is asked or stored, so that separate
   /// processes give the same bits. `KILN_DETERMINISTIC=1` sets it for every device.
   bool deterministic = false;
+  /// The threads among which `cpu` shares a launch, the caller's included. Unset, it is
+  /// `KILN_CPU_THREADS`, else one for each core that the process may use. Other devices ignore it.
+  std::optional<int> threads{};
   /// For `sim`. Other devices ignore them.
   SimulatorOptions simulator{};
 
@@ -57,16 +60,17 @@ struct DeviceOptions {
 /// A handle: copies are the same device. All its functions are thread-safe.
 class KILN_API Device {
 public:
-  /// Opens `KILN_DEVICE`, else the first GPU, else the simulator.
+  /// Opens `KILN_DEVICE`, else the first GPU, else `cpu`. Without the cpu module, that is `sim`.
   static Device open();
-  /// Opens "cuda", "cuda:N", "sim", "sim:ARCH", "dry" or "dry:ARCH"; for an empty name, what
+  /// Opens "cuda", "cuda:N", "cpu", "sim", "sim:ARCH", "dry" or "dry:ARCH"; for an empty name, what
   /// `open()` would. Throws if the device is absent. With default options, a name always gives
   /// the same device, but every `dry` is a new one.
   static Device open(std::string_view name, const DeviceOptions& options = {});
-  /// The names of this machine's GPUs, then of the devices that every machine has.
+  /// The names of this machine's GPUs, `cpu` if its module is installed, and then the devices that
+  /// every machine has.
   static std::vector<std::string> names();
 
-  /// The full name, which `open` takes: "cuda:0", "sim:sm_90a".
+  /// The full name, which `open` takes: "cuda:0", "cpu", "sim:sm_90a".
   [[nodiscard]] const std::string& name() const;
   /// For people: "NVIDIA H100 80GB HBM3".
   [[nodiscard]] const std::string& description() const;

@@ -1,0 +1,24 @@
+// What the checks of a kernel mean, in the code of every back end.
+#pragma once
+
+#include "ir/src/function.hpp"
+
+namespace kiln::detail {
+
+/// A place where generated code tests something.
+struct CheckSite {
+  enum class Subject : std::uint8_t { Subscript, Cube, Assertion };
+
+  ValueId instruction;
+  Subject subject;
+  /// Of the subscript or the cube's position, lowered.
+  StorageType dtype;
+  /// Of a subscript: which of the instruction's operands is its array.
+  std::size_t array = 0;
+};
+
+/// Whether a `while` must end once its unit has faulted. A skipped load gives 0, so a search that
+/// runs off its array would go on for ever.
+bool ends_at_fault(const Function& function, ValueId loop);
+
+} // namespace kiln::detail

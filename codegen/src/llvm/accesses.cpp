@@ -1,0 +1,240 @@
+// Loads and stores. Where neighbouring units have neighbouring subscripts, the gang makes one
+// access. If the kernel's text does not tell whether they do, the code finds out as it runs.
+#include "codegen/src/llvm/accesses.hpp"
+
+#include "codegen/src/llvm/reports.hpp"
+#include "codegen/src/llvm/statements.hpp"
+#include "ir/src/ops/op_table.hpp"
+#include "ir/src/types/dtype_table.hpp"
+
+namespace kiln::detail::native {
+namespace {
+
+using llvm::Value;
+
+constexpr llvm::Align unaligned{};
+
+std::size_t element_bytes(Type type) { return size_of(type.dtype) * type.lanes; }
+
+Value* each_subscript(Lowering& out, const Access& access) {
+  return access.spread.is_varying() ? access.subscript
+                                    : out.ramp(access.subscript, access.spread.stride);
+}
+
+bool has_masked_form(const Lowering& out, const Access& access) {
+  const int least = out.features.least_masked_bytes;
+  return least != 0 && info(access.type.dtype).bytes >= least;
+}
+
+/// The first unit's subscript, and whether one access from there serves the gang.
+struct Run {
+  Value* first;
+  Value* serves;
+};
+
+Run run_of(Lowering& out, const Access& access) {
+  Builder& b = out.b;
+  Run run{.first = access.subscript,
+          .serves = b.getInt1(access.spread.stride == 1 || out.gangs.size == 1)};
+  if (access.spread.is_varying()) {
+    run.first = b.CreateFreeze(b.CreateExtractElement(access.subscript, std::uint64_t{0}));
+    Value* strays = out.mask_of(b.CreateICmpNE(access.subscript, out.ramp(run.first, 1)));
+    run.serves = b.CreateIsNull(b.CreateAnd(strays, access.units));
+  }
+  if (run.serves != b.getFalse() && (!has_masked_form(out, access) || out.gangs.size == 1)) {
+    run.serves = b.CreateAnd(b.CreateICmpEQ(access.units, out.all_units()), run.serves);
+  }
+  return run;
+}
+
+bool needs_mask(Lowering& out, const Access& access) {
+  return access.units != out.all_units() && has_masked_form(out, access) && out.gangs.size > 1;
+}
+
+/// The vector with one integer for each unit's element, if a gather or a scatter takes those.
+llvm::Type* word_type(Lowering& out, Type type) {
+  const std::size_t bytes = element_bytes(type);
+  if (out.gangs.size == 1 || (bytes != 4 && bytes != 8)) {
+    return nullptr;
+  }
+  return out.gang_type({.dtype = bytes == 4 ? u32 : u64});
+}
+
+Value* gather(Lowering& out, const Access& access) {
+  llvm::Type* type = out.gang_type(access.type);
+  if (llvm::Type* words = word_type(out, access.type); words != nullptr && out.features.gathers) {
+    Value* addresses = out.address_of(access.array, access.type, each_subscript(out, access));
+    Value* loaded =
+        out.b.CreateMaskedGather(words, addresses, unaligned, out.lanes_of(access.units, 1),
+                                 llvm::Constant::getNullValue(words));
+    return out.from_memory(out.b.CreateBitCast(loaded, out.in_memory(type)), type);
+  }
+  Value* gathered = out.scratch(Scratch::Result);
+  out.store(llvm::Constant::getNullValue(type), gathered);
+  for_each_address(out, access, [&](Value* unit, Value* address) {
+    Value* element = out.load(out.unit_type(access.type), address);
+    out.store(element, out.address_of(gathered, access.type, unit));
+  });
+  return out.load(type, gathered);
+}
+
+void scatter(Lowering& out, const Access& access, Value* stored) {
+  llvm::Type* words = word_type(out, access.type);
+  // Units with one subscript are most often a single unit.
+  if (words != nullptr && out.features.scatters && !access.spread.is_uniform()) {
+    Value* addresses = out.address_of(access.array, access.type, each_subscript(out, access));
+    Value* bits = out.b.CreateBitCast(out.to_memory(stored), words);
+    out.b.CreateMaskedScatter(bits, addresses, unaligned, out.lanes_of(access.units, 1));
+    return;
+  }
+  Value* waiting = out.scratch(Scratch::First);
+  out.store(stored, waiting);
+  for_each_address(out, access, [&](Value* unit, Value* address) {
+    out.store(out.load(out.unit_type(access.type), out.address_of(waiting, access.type, unit)),
+              address);
+  });
+}
+
+void store_per_unit(Lowering& out, const Access& access, Value* stored) {
+  const Run run = run_of(out, access);
+  const auto whole = [&]() -> Value* {
+    Value* address = out.address_of(access.array, access.type, run.first);
+    if (needs_mask(out, access)) {
+      Value* bits = out.to_memory(stored);
+      out.b.CreateMaskedStore(bits, address, unaligned,
+                              out.lanes_of(access.units, access.type.lanes));
+    } else {
+      out.store(stored, address);
+    }
+    return nullptr;
+  };
+  out.choose(run.serves, whole, [&]() -> Value* { return scatter(out, access, stored), nullptr; });
+}
+
+bool is_local(const Lowering& out, ValueId access) {
+  return out.function[out.function[access].operands[0]].op == Op::Local;
+}
+
+/// Whether a uniform subscript passed its check, which it does in every active unit or in none.
+Value* goes_ahead(Lowering& out, const Access& access) {
+  return access.units == out.mask ? out.b.getTrue() : out.b.CreateIsNotNull(access.units);
+}
+
+/// An element of a local array holds one value for each unit, side by side.
+Value* local_row(Lowering& out, const Access& access) {
+  return out.address_of(access.array,
+                        {.dtype = access.type.dtype, .lanes = access.type.lanes * out.gangs.size},
+                        access.subscript);
+}
+
+Access across_rows(Lowering& out, Access access) {
+  Value* rows = each_subscript(out, access);
+  Value* units = out.ramp(llvm::ConstantInt::get(rows->getType()->getScalarType(), 0), 1);
+  access.subscript =
+      out.b.CreateAdd(out.b.CreateMul(rows, integer_like(rows, out.gangs.size)), units);
+  access.spread = {.kind = Spread::Kind::Varying};
+  return access;
+}
+
+} // namespace
+
+Access access_of(Lowering& out, ValueId id) {
+  const ValueId array = out.function[id].operands[0];
+  const ValueId index = out.function[id].operands[1];
+  Access access{.array = out.value(array),
+                .type = out.type_of(array).element(),
+                .subscript = out.value(index),
+                .spread = out.spread(index),
+                .units = is_checked(out.function[id]) ? check_subscript(out, id) : out.mask};
+  // A subscript as wide as an index is in range only where its signed reading is.
+  const StorageType dtype = out.type_of(index).dtype;
+  const StorageType wide = out.function.header.index_dtype;
+  if (size_of(dtype) < size_of(wide)) {
+    if (access.spread.is_ramp() && !access.spread.is_aligned) {
+      access.subscript = out.per_unit(index);
+      access.spread = {.kind = Spread::Kind::Varying};
+    }
+    access.subscript = convert(out.b, access.subscript, dtype, wide);
+  }
+  return access;
+}
+
+void for_each_address(Lowering& out, const Access& access,
+                      llvm::function_ref<void(Value*, Value*)> visit) {
+  Builder& b = out.b;
+  llvm::Type* type = access.subscript->getType()->getScalarType();
+  Value* subscripts = out.scratch(Scratch::Subscripts);
+  if (access.spread.is_varying()) {
+    out.store(access.subscript, subscripts);
+  }
+  out.for_each_unit(access.units, [&](Value* unit) {
+    Value* subscript =
+        access.spread.is_varying()
+            ? out.load(type, b.CreateGEP(type, subscripts, unit))
+            : b.CreateAdd(access.subscript,
+                          b.CreateMul(b.CreateTrunc(unit, type),
+                                      llvm::ConstantInt::getSigned(type, access.spread.stride)));
+    visit(unit, out.address_of(access.array, access.type, subscript));
+  });
+}
+
+Value* load_per_unit(Lowering& out, const Access& access) {
+  const Run run = run_of(out, access);
+  llvm::Type* type = out.gang_type(access.type);
+  const auto whole = [&] {
+    Value* address = out.address_of(access.array, access.type, run.first);
+    if (!needs_mask(out, access)) {
+      return out.load(type, address);
+    }
+    llvm::Type* stored = out.in_memory(type);
+    return out.from_memory(out.b.CreateMaskedLoad(stored, address, unaligned,
+                                                  out.lanes_of(access.units, access.type.lanes),
+                                                  llvm::Constant::getNullValue(stored)),
+                           type);
+  };
+  return out.choose(run.serves, whole, [&] { return gather(out, access); });
+}
+
+void lower_array(Lowering& out, ValueId id) {
+  const Instruction& array = out.function[id];
+  if (array.op == Op::Shared) {
+    return out.define(id, out.in_workspace(out.signature.position[index_of(id)]));
+  }
+  out.define(id, out.new_variable(llvm::ArrayType::get(
+                     out.b.getInt8Ty(), array_bytes(out.function, array) * out.gangs.size)));
+}
+
+void lower_load(Lowering& out, ValueId id) {
+  const Access access = access_of(out, id);
+  if (!access.spread.is_uniform()) {
+    return out.define(id,
+                      load_per_unit(out, is_local(out, id) ? across_rows(out, access) : access));
+  }
+  llvm::Type* type = out.result_type(id);
+  Value* address = is_local(out, id) ? local_row(out, access)
+                                     : out.address_of(access.array, access.type, access.subscript);
+  out.define(id, out.choose(
+                     goes_ahead(out, access), [&] { return out.load(type, address); },
+                     [&] { return llvm::Constant::getNullValue(type); }));
+}
+
+void lower_store(Lowering& out, ValueId id) {
+  const Access access = access_of(out, id);
+  const ValueId stored = out.function[id].operands[2];
+  if (is_local(out, id) && access.spread.is_uniform()) {
+    return out.if_then(goes_ahead(out, access), [&] {
+      Value* row = local_row(out, access);
+      Value* old = out.load(out.gang_type(access.type), row);
+      out.store(out.blend(out.per_unit(stored), old, access.type.lanes), row);
+    });
+  }
+  if (access.spread.is_uniform() && out.spread(stored).is_uniform()) {
+    return out.if_then(goes_ahead(out, access), [&] {
+      out.store(out.value(stored), out.address_of(access.array, access.type, access.subscript));
+    });
+  }
+  const Access target = is_local(out, id) ? across_rows(out, access) : access;
+  store_per_unit(out, target, out.per_unit(stored));
+}
+
+} // namespace kiln::detail::native

@@ -1,0 +1,29 @@
+// Which elements of an array the units of a gang go to.
+#pragma once
+
+#include "codegen/src/llvm/lowering.hpp"
+
+namespace kiln::detail::native {
+
+struct Access {
+  llvm::Value* array;
+  /// Of one element.
+  Type type;
+  /// Signed, and in the form that `spread` gives.
+  llvm::Value* subscript;
+  Spread spread;
+  /// The mask of the units that go ahead. It may be empty.
+  llvm::Value* units;
+};
+
+/// That of a load, a store or an atomic, after its check.
+Access access_of(Lowering& out, ValueId id);
+
+/// Each unit's element. A unit that does not go ahead gets 0.
+llvm::Value* load_per_unit(Lowering& out, const Access& access);
+
+/// Gives `visit` the position in the gang and the address of each unit that goes ahead, in order.
+void for_each_address(Lowering& out, const Access& access,
+                      llvm::function_ref<void(llvm::Value*, llvm::Value*)> visit);
+
+} // namespace kiln::detail::native

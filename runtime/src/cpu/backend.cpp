@@ -1,0 +1,185 @@
+// The cpu's work runs as it is queued. As on a GPU, a kernel's fault is thrown by the next wait.
+#include "runtime/src/cpu/backend.hpp"
+
+#include "runtime/src/compile/exit_guard.hpp"
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/cpu/run.hpp"
+#include "runtime/src/environment.hpp"
+#include "runtime/src/host_allocator.hpp"
+#include "runtime/src/host_queue.hpp"
+
+#include <llvm/ADT/StringRef.h>
+#include <llvm/Support/Threading.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+
+namespace kiln::detail::cpu {
+namespace {
+
+constexpr int most_threads = 1024;
+
+/// A large tensor's first touch is several times quicker in pages of this size.
+constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
+
+std::align_val_t alignment_for(std::size_t bytes) {
+  return std::align_val_t{bytes >= 2 * huge_page_bytes ? huge_page_bytes : Allocator::alignment};
+}
+
+int thread_count(const DeviceOptions& options) {
+  const std::string text =
+      options.threads ? std::to_string(*options.threads) : environment("KILN_CPU_THREADS");
+  if (text.empty()) {
+    return std::min(static_cast<int>(llvm::hardware_concurrency().compute_thread_count()),
+                    most_threads);
+  }
+  int count = 0;
+  if (llvm::StringRef(text).trim().getAsInteger(10, count) || count < 1 || count > most_threads) {
+    fail(ErrorKind::InvalidArgument, "{} is {}; set it to a whole number from 1 to {}",
+         options.threads ? "the option threads" : "KILN_CPU_THREADS",
+         options.threads ? text : quote(text), most_threads);
+  }
+  return count;
+}
+
+class CpuBackend final : public Backend {
+public:
+  CpuBackend(DeviceInfo info, std::shared_ptr<Allocator> allocator)
+      : Backend(std::move(info)), allocator_(std::move(allocator)),
+        crew_(this->info().target.multiprocessors - 1) {}
+
+  std::shared_ptr<Queue> make_queue() override;
+
+  std::unique_ptr<Executable> load(Program& program) override {
+    const std::string& object = program.compiled().binary.code;
+    const ExitGuard guard;
+    return std::make_unique<NativeKernel>(program.function(), Jit::get().load(object));
+  }
+
+  void check() override { faults_.check(); }
+
+  [[nodiscard]] std::string identity() const override {
+    return fmt::format("{}, {} threads", Jit::get().host().identity, info().target.multiprocessors);
+  }
+
+  /// Null unless the host program has given one.
+  [[nodiscard]] Allocator* allocator() const { return allocator_.get(); }
+  Crew& crew() { return crew_; }
+  FaultSlot& faults() { return faults_; }
+
+private:
+  std::shared_ptr<Allocator> allocator_;
+  Crew crew_;
+  FaultSlot faults_;
+};
+
+class CpuQueue final : public HostQueue {
+public:
+  using HostQueue::HostQueue;
+
+  Address allocate(std::size_t bytes, Contents contents) override {
+    const Address address = allocate_on_host(*this, bytes, [&] {
+      if (Allocator* const allocator = device().allocator()) {
+        return allocate_from(*allocator, bytes, nullptr);
+      }
+      void* const memory = operator new(bytes, alignment_for(bytes), std::nothrow);
+      if (memory != nullptr && alignment_for(bytes) == std::align_val_t{huge_page_bytes}) {
+        madvise(memory, bytes, MADV_HUGEPAGE);
+      }
+      return reinterpret_cast<Address>(memory);
+    });
+    if (contents == Contents::Zeros) {
+      std::memset(pointer_to(address), 0, bytes);
+    }
+    return address;
+  }
+
+  void release(Region memory, Borrowers /*borrowers*/) noexcept override {
+    if (Allocator* const allocator = device().allocator()) {
+      allocator->deallocate(pointer_to(memory.address), memory.bytes, nullptr);
+    } else {
+      operator delete(pointer_to(memory.address), alignment_for(memory.bytes));
+    }
+  }
+
+  void upload(Address address, std::span<const std::byte> bytes) override {
+    std::memcpy(pointer_to(address), bytes.data(), bytes.size());
+  }
+
+  void download(Address address, std::span<std::byte> bytes) override {
+    synchronize();
+    std::memcpy(bytes.data(), pointer_to(address), bytes.size());
+  }
+
+  void fill(Address address, std::byte value, std::size_t bytes) override {
+    submit([=] { std::memset(pointer_to(address), std::to_integer<int>(value), bytes); });
+  }
+
+  void copy(Address to, Address from, std::size_t bytes) override {
+    submit([=] { std::memcpy(pointer_to(to), pointer_to(from), bytes); });
+  }
+
+  void launch(Program& program, const Launch& launch) override {
+    const auto& kernel = static_cast<const NativeKernel&>(program.executable(backend()));
+    llvm::SmallVector<std::byte*, 16> tensors;
+    for (const Tensor* tensor : launch.tensors) {
+      tensors.push_back(pointer_to(tensor->address()));
+    }
+    if (!is_capturing()) { // This way allocates nothing.
+      const std::scoped_lock lock(running());
+      return run_cubes(kernel, {launch.cubes, tensors, launch.scalars}, device().crew(),
+                       keeps_faults_apart_ ? own_faults_ : device().faults());
+    }
+    submit([&owner = device(), &kernel, tensors, cubes = launch.cubes,
+            scalars = std::vector(launch.scalars.begin(), launch.scalars.end())] {
+      run_cubes(kernel, {cubes, tensors, scalars}, owner.crew(), owner.faults());
+    });
+  }
+
+  void keep_faults_apart() override { keeps_faults_apart_ = true; }
+
+  void synchronize() override {
+    own_faults_.check();
+    if (!keeps_faults_apart_ || has_replayed_) { // A graph may outlive the queue that captured it.
+      device().check();
+    }
+  }
+
+  void replay(const Recording& recording) override {
+    has_replayed_ = true;
+    HostQueue::replay(recording);
+  }
+
+private:
+  [[nodiscard]] CpuBackend& device() const { return static_cast<CpuBackend&>(backend()); }
+
+  FaultSlot own_faults_;
+  bool keeps_faults_apart_ = false;
+  std::atomic<bool> has_replayed_ = false;
+};
+
+std::shared_ptr<Queue> CpuBackend::make_queue() {
+  return std::make_shared<CpuQueue>(shared_from_this());
+}
+
+} // namespace
+
+std::shared_ptr<Backend> open(const DeviceOptions& options) {
+  Target target = Target::named("cpu");
+  target.multiprocessors = thread_count(options);
+  const Host& host = Jit::get().host();
+  target.vector_bytes = host.vector_bytes;
+  target.vector_registers = host.vector_registers;
+  return std::make_shared<CpuBackend>(
+      DeviceInfo{.name = "cpu",
+                 .description = fmt::format("{}, {} {}", host.name, target.multiprocessors,
+                                            target.multiprocessors == 1 ? "thread" : "threads"),
+                 .target = target,
+                 .is_timed = true,
+                 .cache_bytes =
+                     static_cast<std::size_t>(std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), 0L))},
+      options.allocator);
+}
+
+} // namespace kiln::detail::cpu

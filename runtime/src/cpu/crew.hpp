@@ -1,0 +1,44 @@
+// The threads that help a caller through one launch.
+#pragma once
+
+#include <llvm/ADT/STLFunctionalExtras.h>
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace kiln::detail::cpu {
+
+/// The caller works too, and waits only for helpers that have joined in. So the work gets done
+/// with whatever threads there are: none, in a forked child.
+class Crew {
+public:
+  /// The helpers start at the first job.
+  explicit Crew(int helpers) : wanted_(helpers) {}
+  Crew(const Crew&) = delete;
+  Crew& operator=(const Crew&) = delete;
+  ~Crew();
+
+  /// Runs `job` here, and on each helper that gets to it before that ends. While the helpers are
+  /// with another caller, this one works alone. The job must not throw.
+  void share(llvm::function_ref<void()> job);
+
+private:
+  void start_helpers();
+  void help(std::uint32_t seen);
+  bool try_to_join();
+
+  int wanted_;
+  std::mutex mutex_;
+  std::vector<std::thread> helpers_;
+  llvm::function_ref<void()> job_;
+  /// Counts the jobs, and the end.
+  std::atomic<std::uint32_t> news_ = 0;
+  /// The helpers in the job, and a bit that lets more in.
+  std::atomic<std::uint32_t> joined_ = 0;
+  std::atomic<bool> is_ending_ = false;
+};
+
+} // namespace kiln::detail::cpu

@@ -1,0 +1,28 @@
+// Runs the cubes of one launch.
+#pragma once
+
+#include "runtime/src/backend.hpp"
+#include "runtime/src/cpu/crew.hpp"
+#include "runtime/src/cpu/faults.hpp"
+#include "runtime/src/cpu/jit.hpp"
+
+namespace kiln::detail::cpu {
+
+struct NativeKernel final : Executable {
+  NativeKernel(const Function& lowered, LoadedCode loaded) : function(lowered), code(loaded) {}
+
+  const Function& function;
+  LoadedCode code;
+};
+
+struct Arguments {
+  Dim3 cubes;
+  std::span<std::byte* const> tensors;
+  std::span<const std::byte> scalars;
+};
+
+/// Returns once every cube has ended. Cubes start in the order of their numbers.
+void run_cubes(const NativeKernel& kernel, const Arguments& arguments, Crew& crew,
+               FaultSlot& faults);
+
+} // namespace kiln::detail::cpu
