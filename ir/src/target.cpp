@@ -48,11 +48,11 @@ constexpr auto features = std::to_array<FeatureInfo>({
     {"inline PTX", 75},
 });
 
-/// Eight cores with AVX2. Shared memory is ordinary memory, and as much as an H100 has lets every
-/// kernel for that run.
+/// Eight cores with AVX2. Shared memory is ordinary memory: more than any GPU has, and about what
+/// a core has of L2.
 constexpr Target typical_cpu{.multiprocessors = 8,
                              .max_units_per_multiprocessor = 1024,
-                             .max_shared_bytes = std::int64_t{256} << 10,
+                             .max_shared_bytes = std::int64_t{512} << 10,
                              .vector_bytes = 32,
                              .vector_registers = 16};
 

@@ -3,6 +3,9 @@ add_library(kiln_bench_bridge MODULE bridge.cpp fused.cpp matmul.cpp)
 target_include_directories(kiln_bench_bridge PRIVATE ${PROJECT_SOURCE_DIR}/docs/examples)
 target_link_libraries(kiln_bench_bridge PRIVATE kiln::kiln)
 
+add_library(kiln_bench_cpu MODULE cpu_work.cpp)
+target_link_libraries(kiln_bench_cpu PRIVATE kiln::kiln)
+
 add_executable(kiln_bench_host host_times.cpp)
 target_link_libraries(kiln_bench_host PRIVATE kiln::kiln kiln_cuda_headers ${KILN_NVRTC_LIBRARY})
 

@@ -11,6 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import bundles
+import cpu
 import programs
 from rows import HEADING, Row, format_row
 from settings import PEERS, Settings
@@ -34,6 +35,7 @@ GROUPS = {
     "checks": of_program(programs.check_rows),
     "batch": of_program(programs.batch_rows),
     "no-gpu": of_program(programs.no_gpu_rows),
+    "cpu": cpu.rows,
     "bundle": bundles.rows,
     "sum": of_module("sums"),
     "axis": of_module("axis"),
@@ -55,7 +57,7 @@ def main() -> None:
         choices=GROUPS,
         default=list(GROUPS),
         metavar="GROUP",
-        help=f"some of: {', '.join(GROUPS)}; all but no-gpu and matmul-compile need a GPU",
+        help=f"some of: {', '.join(GROUPS)}; all but no-gpu, cpu and matmul-compile need a GPU",
     )
     parser.add_argument(
         "--match",

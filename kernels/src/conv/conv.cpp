@@ -204,7 +204,7 @@ std::vector<detail::OperationEntry> detail::conv_operations() {
                    Groups, Layout, Residual},
        .strategies = {"autotune", "heuristic", "general", "im2col", "im2col,m=256,n=64,cluster=2",
                       "stem", "gather", "gather,m=64,n=64,splits=2", "fma", "matmul", "direct",
-                      "direct,height=2,width=2"},
+                      "direct,height=2,width=2", "panels"},
        .plan =
            [](const Device& device, Operands given, const ops::Choices& choices) {
              return call_of(device, given, options_of(choices), choices).plan(device);

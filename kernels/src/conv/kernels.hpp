@@ -43,6 +43,7 @@ using GatherKernel = void(Scope&, In<Number> x, In<Number> weights, const Epilog
 
 GatherKernel gather_mma_kernel;
 GatherKernel gather_fma_kernel;
+GatherKernel gather_panels_kernel;
 
 /// What neighbouring units of the packing kernel take: some vectors of each of some pixels.
 struct PackBlock {

@@ -6,6 +6,8 @@
 #include "kernels/src/library_kernel.hpp"
 #include "kernels/src/matmul/launch.hpp"
 
+#include <map>
+
 namespace kiln::detail::conv {
 namespace {
 
@@ -60,15 +62,17 @@ void launch_gather(const Stream& stream, const Grid& grid, const Plan& plan, con
         name, function,
         library_options({"x", "weights", "epilogue", "schedule", "gathering", "tiling"}));
   };
-  static const auto& kernels = *new std::array{named("conv_gather", gather_mma_kernel),
-                                               named("conv_fma", gather_fma_kernel)};
+  static const auto& kernels = *new std::map<Routine, Kernel<GatherKernel>>{
+  {Routine::Gather, named("conv_gather", gather_mma_kernel)},
+  {Routine::Fma, named("conv_fma", gather_fma_kernel)},
+  {Routine::Panels, named("conv_panels", gather_panels_kernel)}};
   Parameter<std::vector<Slide>>::Argument slides;
   for (const WindowAxis& along : problem.window) {
     slides.emplace_back(as_index(along.stride), as_index(along.dilation),
                         as_index(along.padding_before));
   }
   const Tensor& weights = problem.weights;
-  kernels.at(plan.routine == Routine::Fma ? 1 : 0)
+  kernels.at(plan.routine)
       .launch(stream, grid, problem.x.vectorized(plan.product.a.lanes),
               weights.vectorized(plan.product.b.lanes), epilogue, schedule,
               {spatial_extents(problem.result.out), divisors(weights.shape(), 2, weights.rank()),

@@ -17,7 +17,7 @@ using matmul::divide_up;
 using matmul::Planning;
 
 constexpr auto routine_names =
-    std::to_array<std::string_view>({"im2col", "gather", "fma", "matmul", "stem", "direct"});
+    std::to_array<std::string_view>({"im2col", "gather", "fma", "matmul", "stem", "direct", "panels"});
 
 /// The steps of wgmma.
 constexpr int shortest_step_bytes = 32;
@@ -127,6 +127,10 @@ Plan plan_gather(const Planning& planning, const Problem& problem, Routine routi
   return plan;
 }
 
+Plan plan_panels(const Planning& planning) {
+  return {Routine::Panels, matmul::plan_panels(planning, {}, {}), planning.extents};
+}
+
 Plan plan_pointwise(const Planning& planning, const Problem& problem) {
   planning.require(is_pointwise(problem.window),
                    "matmul takes a filter of one tap, with a stride of 1 and no padding");
@@ -157,6 +161,9 @@ Routine choose_routine(const Planning& planning, const Problem& problem) {
   if (is_matmul) {
     return Routine::Matmul;
   }
+  if (planning.target.is_cpu() && planning.wishes.lanes.value_or(1) == 1) {
+    return Routine::Panels;
+  }
   if (!planning.wishes.lanes && obstacle_to_im2col(planning, problem).empty()) {
     return Routine::Im2col;
   }
@@ -176,6 +183,7 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
   switch (routine) {
   case Routine::Im2col: return plan_im2col(planning, problem);
   case Routine::Matmul: return plan_pointwise(planning, problem);
+  case Routine::Panels: return plan_panels(planning);
   case Routine::Stem:
     return {.routine = routine, .stem = plan_stem(planning, problem.padded(), own.cubes)};
   case Routine::Direct:
@@ -197,7 +205,7 @@ Plan plan_conv(const Target& target, const Problem& problem, const matmul::Wishe
   DirectKnobs patch;
   const auto& names = routine_names;
   const std::optional<std::size_t> named =
-      parse_strategy("conv", strategy, {names[0], names[1], names[2], names[3], names[4], names[5]},
+      parse_strategy("conv", strategy, {names[0], names[1], names[2], names[3], names[4], names[5], names[6]},
                      {{"m", &knobs.m},
                       {"n", &knobs.n},
                       {"stages", &knobs.stages},
@@ -241,7 +249,7 @@ std::vector<std::string> conv_candidates() {
   candidates.insert(candidates.end(),
                     {"heuristic,cluster=2", "heuristic,splits=1", "im2col", "gather", "matmul",
                      "stem", "direct", "direct,height=2,width=2,cubes=3", "direct,height=4,width=2",
-                     "direct,height=2,width=2,lanes=8"});
+                     "direct,height=2,width=2,lanes=8", "panels,m=192,n=128", "panels,m=96,n=256", "panels,m=96,n=64"});
   return candidates;
 }
 

@@ -8,7 +8,7 @@
 namespace kiln::detail::conv {
 
 /// In the order of their names in a strategy.
-enum class Routine : std::uint8_t { Im2col, Gather, Fma, Matmul, Stem, Direct };
+enum class Routine : std::uint8_t { Im2col, Gather, Fma, Matmul, Stem, Direct, Panels };
 
 struct Plan {
   Routine routine;

@@ -85,6 +85,7 @@ public:
 
   /// Of the whole output.
   [[nodiscard]] Int rows() const { return out_.rows(); }
+  [[nodiscard]] Int columns() const { return epilogue_.out.shape(-1); }
 
 private:
   /// One value for each input.

@@ -48,6 +48,13 @@ Feed fma_feed(const Planning& planning, const Tensor& factor) {
   return feed_in(planning, factor, order_of(factor), lanes_in_piece(sum_dtype(planning.dtype)));
 }
 
+/// Its units take pairs of the second factor's columns, and single elements of all else.
+Plan plan_stored_panels(const Planning& planning, const Problem& problem) {
+  const MatrixOrder order = order_of(problem.b);
+  return plan_panels(planning, {.order = order_of(problem.a)},
+                     feed_in(planning, problem.b, order, order == MatrixOrder::RowMajor ? 1 : 2));
+}
+
 Plan plan_few_rows(const Planning& planning, const Problem& problem) {
   const int lanes = lanes_in_piece(planning.dtype);
   const MatrixOrder order = order_of(problem.b);
@@ -70,6 +77,10 @@ Plan plan_boxes(const Planning& planning, const Problem& problem) {
 
 Routine choose_routine(const Planning& planning, const Problem& problem) {
   const Extents& extents = planning.extents;
+  if (planning.target.is_cpu() && planning.wishes.lanes.value_or(1) == 1) {
+    // Turning a factor that lies along k into a panel costs more than a few rows of products.
+    return extents.m <= thin_rows && lies_along_k(problem.b) ? Routine::Thin : Routine::Panels;
+  }
   if (planning.obstacle_to_wgmma().empty()) {
     const bool a_pays = extents.n >= uses_to_repack || !box_feed(problem.a).is_repacked;
     const bool b_pays = extents.m >= uses_to_repack || !box_feed(problem.b).is_repacked;
@@ -92,6 +103,7 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
   case Routine::Fma:
     return plan_by_units(planning, routine, fma_feed(planning, problem.a),
                          fma_feed(planning, problem.b));
+  case Routine::Panels: return plan_stored_panels(planning, problem);
   default: return plan_few_rows(planning, problem);
   }
 }

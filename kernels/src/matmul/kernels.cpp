@@ -1,6 +1,7 @@
 // Each routine with stages is a pipeline, its loaders and its product.
 #include "kernels/src/matmul/kernels.hpp"
 
+#include "kernels/src/matmul/panels.hpp"
 #include "kernels/src/matmul/pipelines.hpp"
 
 namespace kiln::detail::matmul {
@@ -20,6 +21,12 @@ void mma_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Ep
 void fma_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Epilogue& epilogue,
                 const Schedule& schedule, const Tiling& tiling) {
   expand_fma(s, gathered(a), gathered(b), epilogue, schedule, tiling);
+}
+
+void panels_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Epilogue& epilogue,
+                   const Schedule& schedule, const Tiling& tiling) {
+  const Int depth = a.tensor.shape(a.order == MatrixOrder::RowMajor ? -1 : -2);
+  expand_panels(s, gathered(a), gathered(b), depth, epilogue, schedule, tiling);
 }
 
 void expand_mma(Scope& s, const GatheredFactor& a, const GatheredFactor& b,

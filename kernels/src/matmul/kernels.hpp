@@ -13,8 +13,9 @@ using ProductKernel = void(Scope&, const StoredFactor& a, const StoredFactor& b,
 ProductKernel wgmma_kernel;
 ProductKernel mma_kernel;
 ProductKernel fma_kernel;
+ProductKernel panels_kernel;
 
-/// The bodies of those last two, for factors that lie in any way.
+/// The bodies of the second and the third, for factors that lie in any way.
 using GatheringBody = void(Scope&, const GatheredFactor& a, const GatheredFactor& b,
                            const Epilogue&, const Schedule&, const Tiling&);
 

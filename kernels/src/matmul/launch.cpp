@@ -19,7 +19,7 @@ const Kernel<ProductKernel>& kernel_of(Routine routine) {
   };
   static const auto& kernels =
       *new std::array{named("matmul_wgmma", wgmma_kernel), named("matmul_mma", mma_kernel),
-                      named("matmul_fma", fma_kernel), named("matmul_thin", thin_kernel)};
+                      named("matmul_fma", fma_kernel), named("matmul_thin", thin_kernel), named("matmul_panels", panels_kernel)};
   return kernels.at(static_cast<std::size_t>(routine));
 }
 
@@ -84,7 +84,7 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
                     StorageType dtype, const Destination& destination, const Formula& formula,
                     ProductLauncher multiply) {
   const StorageType sums = sum_dtype(dtype);
-  const Grid grid = grid_of(stream.device().target(), plan, extents);
+  const Grid grid = grid_of(stream.device().target(), plan, extents, sums);
   const auto schedule = schedule_for(extents, plan.tiling, plan.splits);
   const EpilogueArgument whole =
       plan.is_general ? destination.general_epilogue(formula)

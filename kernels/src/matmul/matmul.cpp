@@ -115,7 +115,7 @@ std::vector<detail::OperationEntry> detail::matmul_operations() {
        .operand_count = 2,
        .options = {OutDType, Bias, Activation, Tf32},
        .strategies = {"autotune", "heuristic", "general", "wgmma", "wgmma,m=128,n=128,cluster=2",
-                      "mma", "mma,m=64,n=128,stages=2", "fma", "fma,splits=4", "thin"},
+                      "mma", "mma,m=64,n=128,stages=2", "fma", "fma,splits=4", "thin", "panels"},
        .plan =
            [](const Device& device, Operands given, const ops::Choices& choices) {
              return MatmulCall(device, given[0], given[1], options_of(choices), choices.vector_size)

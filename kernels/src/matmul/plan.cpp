@@ -1,5 +1,6 @@
 // Reads a matmul's strategy, and says what a plan launches.
 #include "kernels/src/matmul/kernels.hpp"
+#include "kernels/src/matmul/panels.hpp"
 #include "kernels/src/matmul/pipelines.hpp"
 #include "kernels/src/matmul/planning.hpp"
 #include "kernels/src/strategy.hpp"
@@ -9,7 +10,7 @@
 namespace kiln::detail::matmul {
 namespace {
 
-constexpr auto routine_names = std::to_array<std::string_view>({"wgmma", "mma", "fma", "thin"});
+constexpr auto routine_names = std::to_array<std::string_view>({"wgmma", "mma", "fma", "thin", "panels"});
 
 /// That take no more turns than `most` would. The idle ones leave their power and L2 to the rest.
 std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
@@ -22,7 +23,7 @@ Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wis
                  std::string_view strategy) {
   Knobs knobs;
   const std::optional<std::size_t> named = parse_strategy(
-      "matmul", strategy, {routine_names[0], routine_names[1], routine_names[2], routine_names[3]},
+      "matmul", strategy, {routine_names[0], routine_names[1], routine_names[2], routine_names[3], routine_names[4]},
       {{"m", &knobs.m},
        {"n", &knobs.n},
        {"stages", &knobs.stages},
@@ -44,7 +45,7 @@ Plan general_plan(StorageType dtype) {
           .is_general = true};
 }
 
-Grid grid_of(const Target& target, const Plan& plan, const Extents& extents) {
+Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, StorageType sums) {
   const Tiling& tiling = plan.tiling;
   const std::int64_t work = tile_count(extents, tiling) * plan.splits;
   const std::int64_t cubes = std::min(work, target.max_cubes.x);
@@ -55,6 +56,7 @@ Grid grid_of(const Target& target, const Plan& plan, const Extents& extents) {
             std::int64_t{warpgroup_size} * (1 + multiplying_warpgroups(tiling)), tiling.cluster};
   case Routine::Mma: return {cubes, plane_product_units(tiling)};
   case Routine::Fma: return {cubes, unit_product_units(tiling)};
+  case Routine::Panels: return {cubes, RegisterBlock(target, sums).units};
   default: return {cubes, thin_units};
   }
 }
@@ -77,15 +79,16 @@ std::vector<std::string> matmul_candidates() {
   candidates.insert(candidates.end(), {"wgmma,m=192,n=128", "wgmma,m=64,n=112", "wgmma,m=64,n=64",
                                        "heuristic,splits=1", "heuristic,m=128,n=256",
                                        "heuristic,m=128,n=128", "heuristic,m=128,n=128,stages=2",
-                                       "heuristic,m=128,n=64", "heuristic,m=64,n=64"});
+                                       "heuristic,m=128,n=64", "heuristic,m=64,n=64", "panels,m=192,n=256", "panels,m=96,n=256", "panels,m=96,n=128", "panels,m=48,n=64"});
   return candidates;
 }
 
 std::string describe_knobs(const Plan& plan) {
   const Tiling& tiling = plan.tiling;
   return fmt::format(
-      "m={}{}{},splits={}", tiling.m,
-      plan.routine == Routine::Thin ? "" : fmt::format(",n={},stages={}", tiling.n, tiling.stages),
+      "m={}{}{}{},splits={}", tiling.m,
+      plan.routine == Routine::Thin ? "" : fmt::format(",n={}", tiling.n),
+      plan.routine >= Routine::Thin ? "" : fmt::format(",stages={}", tiling.stages),
       plan.routine == Routine::Wgmma ? fmt::format(",cluster={}", tiling.cluster) : "",
       plan.splits);
 }

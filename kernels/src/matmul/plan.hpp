@@ -8,7 +8,7 @@
 namespace kiln::detail::matmul {
 
 /// In the order of their names in a strategy.
-enum class Routine : std::uint8_t { Wgmma, Mma, Fma, Thin };
+enum class Routine : std::uint8_t { Wgmma, Mma, Fma, Thin, Panels };
 
 /// How a factor reaches its kernel.
 struct Feed {
@@ -47,7 +47,7 @@ Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wis
 /// For factors of this dtype, in a padded problem.
 Plan general_plan(StorageType dtype);
 
-Grid grid_of(const Target& target, const Plan& plan, const Extents& extents);
+Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, StorageType sums);
 
 /// The problem, or the product of b and a if that suits the kernels better.
 Problem oriented(const Problem& problem);

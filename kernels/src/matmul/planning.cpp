@@ -48,6 +48,9 @@ std::int64_t Planning::staged_bytes(int columns) const {
 
 bool Planning::has_tensor_cores() const {
   constexpr int first_with_most_dtypes = 80;
+  if (!target.has(Feature::TensorCores)) {
+    return false;
+  }
   if (is_fp8(dtype)) {
     return target.has(Feature::Fp8Instructions);
   }

@@ -1,4 +1,4 @@
-// What the planners of the four routines share.
+// What the planners of the routines share.
 #pragma once
 
 #include "kernels/src/matmul/plan.hpp"
@@ -64,6 +64,7 @@ struct WgmmaTiles {
 
 /// It leaves the feeds to the caller.
 Plan plan_wgmma(const Planning& planning, const WgmmaTiles& tiles);
+Plan plan_panels(const Planning& planning, const Feed& a, const Feed& b);
 /// For any other routine.
 Plan plan_by_units(const Planning& planning, Routine routine, const Feed& a, const Feed& b);
 

@@ -44,6 +44,7 @@ bool widens_fp8(const Target& target) {
 }
 
 Plan plan_mma(const Planning& planning, const Feed& a, const Feed& b) {
+  planning.require(planning.target.has(Feature::TensorCores), "the cpu has no tensor cores");
   planning.require(planning.has_tensor_cores(),
                    "this GPU's mma does not take that dtype, and f32 needs tf32");
   Plan plan{

@@ -136,7 +136,8 @@ Fields Job::prepare(const JobSteps& steps, const Loaded& loaded) const {
 }
 
 void Job::add_stretch(RunningTotal& total, const Team& team, const StepRange& stretch,
-                      int batch) const {
+                      const Teamwork& teamwork) const {
+  const int batch = teamwork.batch;
   const JobSteps& steps = total.steps();
   const Int stop = stretch.start + min(stretch.count, rows() * row_steps_ - stretch.start);
   // A batch is unrolled already, and more code slows a short reduction.
@@ -155,6 +156,9 @@ void Job::add_stretch(RunningTotal& total, const Team& team, const StepRange& st
       partials.push_back(expand_select(is_inside, prepare(steps, loaded[k]), steps.identity()));
     }
     total.add(steps.combine(partials));
+    if (teamwork.keeps_step) {
+      s_.barrier();
+    }
   }
 }
 

@@ -43,7 +43,7 @@ public:
 
   /// Adds this member's share of a stretch. Neighbouring members take neighbouring steps.
   void add_stretch(RunningTotal& total, const Team& team, const StepRange& stretch,
-                   int batch) const;
+                   const Teamwork& teamwork) const;
   /// Adds what lies before each row's first wide vector and after its last: of those elements,
   /// every `step`th from `first`.
   void add_edges(RunningTotal& total, const Int& first, const Int& step) const;

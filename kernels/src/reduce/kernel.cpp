@@ -24,6 +24,8 @@ struct ReduceParameters {
   Int stretch;
   /// Unread. It makes `index` wide enough for every subscript and step.
   Int span;
+  /// Only where the letters go from one launch to the next: the number of this launch's first cube.
+  std::optional<Int> first_cube;
   JobForm form;
   Teamwork teamwork;
   bool accumulates;
@@ -37,7 +39,7 @@ struct CubeSeat {
 };
 
 CubeSeat seat_of(const Scope& s, const ReduceParameters& p) {
-  const Int cube = s.cube_pos(Axis::X);
+  const Int cube = p.first_cube ? *p.first_cube + s.cube_pos(Axis::X) : s.cube_pos(Axis::X);
   const Int zero = s.constant(0, index_type);
   if (!p.teamwork.is_split) {
     return {.tile = p.form.axes.kept.empty() ? zero : cube, .split = zero};
@@ -72,11 +74,12 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
   const Int splits = p.teamwork.is_split ? max(p.splits, 2) : s.constant(1, index_type);
   const Bool is_last = seat.split == splits - 1;
   const Job job(s, view, wide, p.form, p.sizes, min(number, jobs - 1));
-  const auto mailbox = [&] { return Mailbox(s, *p.scratch, steps.identity(), number, jobs); };
+  const auto mailbox = [&] { return Mailbox(s, *p.scratch, steps.identity(), number, jobs, p.first_cube ? Delivery::BetweenLaunches : Delivery::Polled); };
 
   RunningTotal total(steps);
-  s.if_(has_job, [&] {
-    job.add_stretch(total, team, {seat.split * p.stretch, p.stretch}, p.teamwork.batch);
+  // Every unit must reach a barrier, so those without a job then repeat the last one's.
+  s.if_(p.teamwork.keeps_step ? s.constant(true, boolean) : has_job, [&] {
+    job.add_stretch(total, team, {seat.split * p.stretch, p.stretch}, p.teamwork);
     job.add_edges(total, (splits - 1 - seat.split) * team.size() + team.member(),
                   splits * team.size());
   });
@@ -149,30 +152,31 @@ ArgumentFor<JobSizes> sizes_of(const ReduceProblem& problem) {
           edges};
 }
 
-ArgumentFor<ReduceParameters> arguments_for(const Stream& stream, const ReduceCall& call,
-                                            const ReducePlan& plan) {
-  const ReduceProblem& problem = call.problem;
+/// The cubes of one launch.
+struct Wave {
   std::optional<Tensor> scratch;
-  if (plan.teamwork.is_split) {
-    scratch = Access::state(stream).scratch(plan.scratch_words);
-  }
-  return {scratch,
+  std::optional<Scalar> first_cube;
+  std::int64_t cubes;
+};
+
+ArgumentFor<ReduceParameters> arguments_for(const ReduceCall& call, const ReducePlan& plan, const Wave& wave) {
+  const ReduceProblem& problem = call.problem;
+  return {wave.scratch,
           sizes_of(problem),
           std::max<std::int64_t>(plan.tiles, 1),
           as_index(plan.splits),
           as_index(plan.stretch),
           as_index(std::max(problem.span, plan.splits * plan.stretch)),
+ wave.first_cube,
           {problem.dtype, problem.axes, problem.is_across(), problem.job_width()},
           plan.teamwork,
           call.accumulates,
           problem.fingerprint};
 }
 
-} // namespace
-
-void launch_reduce(const Stream& stream, const ReduceCall& call, const ReducePlan& plan,
-                   std::span<const Tensor> outputs) {
-  const ArgumentFor<ReduceParameters> own = arguments_for(stream, call, plan);
+void launch_wave(const Stream& stream, const ReduceCall& call, const ReducePlan& plan,
+                   std::span<const Tensor> outputs, const Wave& wave) {
+  const ArgumentFor<ReduceParameters> own = arguments_for(call, plan, wave);
   Arguments arguments;
   Parameter<ReduceParameters>::collect(arguments, own);
   const std::size_t first_operand = arguments.tensors.size();
@@ -193,7 +197,24 @@ void launch_reduce(const Stream& stream, const ReduceCall& call, const ReducePla
       reduce_kernel(s, parameters, call.reduction, view, wide);
     });
   };
-  variants_for(call).launch(stream, plan.grid(), arguments, std::cref(expand), {});
+  variants_for(call).launch(stream, Grid(wave.cubes, plan.units), arguments, std::cref(expand), {});
+}
+
+} // namespace
+
+void launch_reduce(const Stream& stream, const ReduceCall& call, const ReducePlan& plan,
+                   std::span<const Tensor> outputs) {
+  const std::int64_t cubes = plan.grid().cubes().x;
+  if (!plan.teamwork.is_split) {
+    return launch_wave(stream, call, plan, outputs, {{}, {}, cubes});
+  }
+  if (!stream.device().target().is_cpu()) {
+    return launch_wave(stream, call, plan, outputs, {Access::state(stream).scratch(plan.scratch_words), {}, cubes});
+  }
+  const Tensor letters = stream.empty(u64, {plan.scratch_words});
+  const std::int64_t senders = cubes - plan.tiles;
+  launch_wave(stream, call, plan, outputs, {letters, as_index(0), senders});
+  launch_wave(stream, call, plan, outputs, {letters, as_index(senders), plan.tiles});
 }
 
 } // namespace kiln::detail

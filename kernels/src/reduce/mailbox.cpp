@@ -46,9 +46,9 @@ Fields from_words(const std::deque<Var<Int>>& words, const Fields& like) {
 } // namespace
 
 Mailbox::Mailbox(Scope& s, const Out<Int>& words, const Fields& like, const Int& job,
-                 const Int& jobs)
+                 const Int& jobs, Delivery delivery)
     : s_(s), words_(words), like_(like), words_per_letter_(to_words(like).size()), job_(job),
-      jobs_(jobs) {}
+      jobs_(jobs), delivery_(delivery) {}
 
 Place<Int> Mailbox::word(const Int& sender, std::size_t k) const {
   return words_[(sender * words_per_letter_ + k) * jobs_ + job_];
@@ -57,12 +57,18 @@ Place<Int> Mailbox::word(const Int& sender, std::size_t k) const {
 void Mailbox::post(const Int& sender, const Fields& letter) const {
   const std::vector<Int> words = to_words(letter);
   for (std::size_t k = 0; k < words.size(); ++k) {
-    atomic_store(word(sender, k), words[k]);
+    if (delivery_ == Delivery::Polled) { atomic_store(word(sender, k), words[k]); } else { word(sender, k) = words[k]; }
   }
 }
 
 Fields Mailbox::take(const Int& sender) const {
   auto words = vars(words_per_letter_, s_.constant(0, u64));
+  if (delivery_ == Delivery::BetweenLaunches) {
+    for (std::size_t k = 0; k < words.size(); ++k) {
+      words[k] = word(sender, k);
+    }
+    return from_words(words, like_);
+  }
   const auto is_incomplete = [&] {
     Var flags = s_.constant(has_come, u64);
     for (std::size_t k = 0; k < words.size(); ++k) {

@@ -1,4 +1,4 @@
-// Passes a job's partial results from each of its cubes to the last, within one kernel.
+// Passes a job's partial results from each of its cubes to the last.
 //
 // Each word of a letter holds 32 bits and a flag that says they have come. So the bits and their
 // flag arrive together, and nobody pays for a fence or a counter.
@@ -9,11 +9,18 @@
 
 namespace kiln::detail {
 
+enum class Delivery : std::uint8_t {
+  /// Within one launch. The words start as zeros, and are zeros again once every letter is taken.
+  Polled,
+  /// From one launch to the next, so that nobody waits. Polling would take a CPU's units out of
+  /// their vectors, and a launch costs it next to nothing.
+  BetweenLaunches,
+};
+
 class Mailbox {
 public:
-  /// For one of `jobs` jobs, whose letters have the fields of `like`. `words` starts as zeros, and
-  /// is zeros again once every letter has been taken.
-  Mailbox(Scope& s, const Out<Int>& words, const Fields& like, const Int& job, const Int& jobs);
+  /// For one of `jobs` jobs, whose letters have the fields of `like`.
+  Mailbox(Scope& s, const Out<Int>& words, const Fields& like, const Int& job, const Int& jobs, Delivery delivery);
 
   void post(const Int& sender, const Fields& letter) const;
   /// Waits for a letter. Only a job's last cube may call it: the others are started before it and
@@ -29,6 +36,7 @@ private:
   std::size_t words_per_letter_;
   Int job_;
   Int jobs_;
+  Delivery delivery_;
 };
 
 } // namespace kiln::detail

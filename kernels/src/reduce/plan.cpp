@@ -1,6 +1,7 @@
 // Chooses how many steps each unit takes. The teams, the cubes and the splits follow from that.
 #include "kernels/src/reduce/plan.hpp"
 
+#include "kernels/src/reduce/cpu_knobs.hpp"
 #include "kernels/src/strategy.hpp"
 
 #include <fmt/core.h>
@@ -33,7 +34,8 @@ public:
 
     ReducePlan plan{.teamwork = {.team = static_cast<int>(team),
                                  .pitch = static_cast<int>(team == 1 ? 1 : pitch),
-                                 .batch = static_cast<int>(choose_batch(share))},
+                                 .batch = static_cast<int>(choose_batch(share)),
+                                 .keeps_step = target_.is_cpu() && problem_.is_across() && team == 1},
                     .units = units,
                     .tiles = up(problem_.jobs(), units / team),
                     .workers = workers,
@@ -286,7 +288,8 @@ ReduceRoutine routine_of(const Teamwork& teamwork, const Target& target) {
 
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
                        std::string_view strategy) {
-  return plan_reduce(target, problem, strategy, ReduceKnobs::parse(strategy));
+  const ReduceKnobs knobs = ReduceKnobs::parse(strategy);
+  return plan_reduce(target, problem, strategy, target.is_cpu() ? suited_to_cpu(knobs, problem) : knobs);
 }
 
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,

@@ -18,6 +18,9 @@ struct Teamwork {
   int batch = 1;
   /// Whether several cubes share each job.
   bool is_split = false;
+  /// Whether the units of a cube, which are teams of 1, wait for each other after each batch. A CPU
+  /// then reads whole rows across the axis, and not one narrow column to its end.
+  bool keeps_step = false;
 };
 
 struct ReducePlan {

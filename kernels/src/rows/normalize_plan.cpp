@@ -50,6 +50,9 @@ public:
     }
     width_ = forced_.width.value_or(std::min(
         usual_width(layout_, x_.dtype()), target.max_units_per_cube / forced_.units.value_or(1)));
+    if (target.is_cpu() && !routine && !cubes_) {
+      suit_to_cpu(forced_, layout_, x_.dtype(), width_);
+    }
   }
 
   [[nodiscard]] NormalizePlan plan() const {
@@ -109,7 +112,8 @@ private:
         held.vectors <= forced_.vectors.value_or(full_vectors(layout_, computed_))) {
       return held;
     }
-    if (const Sizes staged = sizes_to_stream(Routine::Staged); !misfit(staged)) {
+    // A CPU's cache keeps the row by itself.
+    if (const Sizes staged = sizes_to_stream(Routine::Staged); !misfit(staged) && !target_.is_cpu()) {
       return staged;
     }
     const Sizes reread = sizes_to_stream(Routine::Reread);

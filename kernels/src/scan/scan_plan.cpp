@@ -68,6 +68,12 @@ public:
     if (const auto reason = misfit_of(forced_, layout_, target)) {
       refuse(*reason);
     }
+    // A tree polls, which on a CPU costs more than its other threads could gain.
+    if (target.is_cpu() && !routine_ && !stages_) {
+      routine_ = serial_routine;
+      forced_.vectors = forced_.vectors.value_or(1);
+      suit_to_cpu(forced_, layout_, stored(), forced_.width.value_or(usual_width(layout_, stored())));
+    }
   }
 
   [[nodiscard]] ScanPlan plan() const {
