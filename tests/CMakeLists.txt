@@ -52,6 +52,16 @@ kiln_add_test(device.cuda COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=cuda
 kiln_add_test(device.cuda.64_bit_indices COMMAND kiln_device_tests
               ENVIRONMENT KILN_DEVICE=cuda KILN_TEST_64_BIT_INDICES=1)
 
+# The simulator checks the plans for the cpu too.
+kiln_add_test(device.sim.cpu_plans COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=sim:cpu
+              "--source-file=*/matmul_*,*/conv_test*,*/reduce_test*,*/normalize_test*,*/cumsum_test*")
+if(KILN_BUILD_CPU)
+  kiln_add_test(device.cpu COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=cpu)
+  kiln_add_test(device.cpu.64_bit_indices COMMAND kiln_device_tests
+                "--source-file=*/checks_test*,*/control_test*,*/views_test*,*/divisor_test*"
+                ENVIRONMENT KILN_DEVICE=cpu KILN_TEST_64_BIT_INDICES=1)
+endif()
+
 # These show without a GPU that the generated CUDA compiles. The second takes the tests whose
 # code depends on the architecture or on the width of an index.
 kiln_add_test(device.nvrtc.sm_90a COMMAND kiln_device_tests
@@ -92,6 +102,9 @@ add_executable(kiln_unit_tests
                runtime/dlpack_test.cpp runtime/log_test.cpp runtime/scalars_test.cpp
                runtime/tensor_test.cpp runtime/testing_test.cpp support/heap.cpp
                ${locales}/de_DE.UTF-8/LC_NUMERIC)
+if(KILN_BUILD_CPU)
+  target_sources(kiln_unit_tests PRIVATE runtime/cpu_test.cpp)
+endif()
 target_compile_definitions(kiln_unit_tests PRIVATE KILN_TEST_LOCALES="${locales}")
 target_link_libraries(kiln_unit_tests PRIVATE kiln_test_support)
 kiln_add_test(unit COMMAND kiln_unit_tests)

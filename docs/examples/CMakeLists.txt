@@ -1,4 +1,8 @@
-# Each example is a program that checks its own result. The tests run it on both kinds of device.
+# Each example is a program that checks its own result. The tests run it on each kind of device.
+set(devices sim cuda)
+if(KILN_BUILD_CPU)
+  list(APPEND devices cpu)
+endif()
 foreach(name IN ITEMS demo gelu transpose histogram rms_norm int4_matvec race pinning reference
                       fusing reductions tuning bundling embedding serving hopper_matmul)
   add_executable(kiln_example_${name} ${name}.cpp)
@@ -7,15 +11,19 @@ foreach(name IN ITEMS demo gelu transpose histogram rms_norm int4_matvec race pi
   target_compile_options(kiln_example_${name} PRIVATE -O0)
   set_target_properties(kiln_example_${name} PROPERTIES OUTPUT_NAME ${name}
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/examples)
-  foreach(device IN ITEMS sim cuda)
+  foreach(device IN LISTS devices)
     add_test(NAME example.${name}.${device} COMMAND kiln_example_${name})
     set_tests_properties(example.${name}.${device} PROPERTIES ENVIRONMENT
                          "KILN_DEVICE=${device};KILN_CACHE_DIR=${KILN_TEST_CACHE}")
+    if(NOT device STREQUAL sim)
+      set_tests_properties(example.${name}.${device} PROPERTIES SKIP_REGULAR_EXPRESSION
+                           "cannot use a GPU|Skipped: ")
+    endif()
   endforeach()
-  set_tests_properties(example.${name}.cuda PROPERTIES SKIP_REGULAR_EXPRESSION "cannot use a GPU|Skipped: ")
 endforeach()
 
-set_tests_properties(example.demo.sim example.demo.cuda PROPERTIES PASS_REGULAR_EXPRESSION
+list(TRANSFORM devices PREPEND example.demo. OUTPUT_VARIABLE demos)
+set_tests_properties(${demos} PROPERTIES PASS_REGULAR_EXPRESSION
                      "kir 1.*__global__.*registers.*y = 12 14 16 18 20 22 24 26")
 
 add_subdirectory(resnet50)

@@ -19,8 +19,8 @@ void build(const std::vector<std::string>& architectures, const std::string& pat
   builder.save(path);
 }
 
-bool serves(const std::string& path) {
-  const Device device = Device::open("", {.bundles = std::vector{path}, .strict_bundles = true});
+bool serves(const std::string& name, const std::string& path) {
+  const Device device = Device::open(name, {.bundles = std::vector{path}, .strict_bundles = true});
   const Stream stream = device.stream();
   const Tensor y = workload(stream, stream.upload(std::vector<float>{0, 10, 20}));
   return lesson::expect("gelu",
@@ -30,8 +30,10 @@ bool serves(const std::string& path) {
 bool passes(const Stream& stream) {
   const std::string path = std::filesystem::temp_directory_path() /
                            (std::to_string(std::random_device{}()) + ".kbundle");
-  build({stream.device().target().name()}, path);
-  const bool is_right = serves(path);
+  // Bundles are for GPUs, so without one the simulator stands in.
+  const Device gpu = stream.device().target().is_cpu() ? Device::open("sim") : stream.device();
+  build({gpu.target().name()}, path);
+  const bool is_right = serves(gpu.name(), path);
   std::filesystem::remove(path);
   return is_right;
 }

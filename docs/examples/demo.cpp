@@ -18,12 +18,16 @@ int main() try {
   const Grid grid = Grid::covering(x.size() / 4);
 
   const Kernel kernel{"axpy", axpy, {.parameter_names = {"a", "x", "y"}}};
-  const CompiledKernel compiled = kernel.compile(device, grid, 2.0f, x, y);
+  // Without a GPU, the dry device shows what one would get.
+  const Stream gpu = device.target().is_cpu() ? Device::open("dry").stream() : stream;
+  const Tensor like = gpu.empty(f32, {8}).vectorized(4);
+  const CompiledKernel compiled =
+      kernel.compile(gpu.device(), grid, 2.0f, like, gpu.empty_like(like).vectorized(4));
   std::cout << "== The IR that the C++ function expands to\n" << compiled.ir();
   std::cout << "\n== The CUDA that it is lowered to\n" << compiled.cuda();
 
   const KernelStats stats = compiled.stats();
-  std::cout << "\n== NVRTC, for " << device.target().name() << '\n'
+  std::cout << "\n== NVRTC, for " << gpu.device().target().name() << '\n'
             << compiled.cubin().size() << " bytes of cubin, " << stats.registers << " registers, "
             << (stats.origin == Origin::Disk ? "from the disk cache" : "compiled now") << '\n';
 

@@ -25,7 +25,7 @@ inline bool expect(std::string_view subject, const kiln::testing::Verdict& verdi
   return static_cast<bool>(verdict);
 }
 
-/// Runs a lesson on `KILN_DEVICE`, else the GPU, else the simulator, and gives the exit status.
+/// Runs a lesson on `KILN_DEVICE`, else the GPU, else the cpu, and gives the exit status.
 inline int run(bool (*passes)(const kiln::Stream&)) {
   try {
     const kiln::Device device = kiln::Device::open();

@@ -175,7 +175,8 @@ std::vector<double> special_values() {
        {0.0,       0.5,       1.0,         2.0,         3.0,        HUGE_VAL,
         0x1p-149,  0x1p-126,  1 - 0x1p-24, 1 + 0x1p-23, 0x1p23 + 1, 0x1.fffffep127,
         0x1p-1074, 0x1p-1022, 1 - 0x1p-53, 1 + 0x1p-52, 0x1p52 + 1, 0x1.fffffffffffffp1023,
-        88.7,      89.4,      103.0,       709.7,       710.4,      744.0}) {
+        126.0,     125.7,     127.9,       128.0,       88.7,       89.4,
+        103.0,     709.7,     710.4,       744.0}) {
     values.insert(values.end(), {size, -size});
   }
   return values;
@@ -222,7 +223,9 @@ void check_limit(const Limit& limit, const Inputs& inputs) {
     const double a = decode_float(inputs.left[i], dtype);
     const double b = decode_float(inputs.right[i], dtype);
     const double found = decode_float(results[i], dtype);
-    if (!is_within(is_narrow_float(dtype) ? 1 : wide_ulps, found, limit.exact(a, b), dtype)) {
+    const bool is_flushed = limit.op == Op::ApproxExp2 && dtype != f64 && a < -126 && found == 0;
+    if (!is_flushed &&
+        !is_within(is_narrow_float(dtype) ? 1 : wide_ulps, found, limit.exact(a, b), dtype)) {
       FAIL_CHECK(fmt::format("{} of {} gives {} for {} and {}", info(limit.op).name,
                              info(dtype).name, found, a, b));
       return;
@@ -236,6 +239,19 @@ TEST_CASE("expanded math stays within its limits in every dtype") {
   for (const Limit& limit : limits) {
     for (const StorageType dtype : {e4m3, e5m2, f16, bf16, f32, f64}) {
       check_limit(limit, inputs_for(limit, dtype, is_narrow_float(dtype) ? 200 : 4000));
+    }
+  }
+}
+
+TEST_CASE("expanded erf and tanh end at exactly 1") {
+  for (const StorageType dtype : {f32, f64}) {
+    Inputs inputs{dtype};
+    for (const double x : {20.0, 141.0, 1e30, HUGE_VAL}) {
+      inputs.add(x, 0);
+    }
+    for (const Op op : {Op::Erf, Op::Tanh}) {
+      CHECK(Runner(expanded(op, {dtype}, {dtype}), inputs.left, inputs.right).result() ==
+            Column(4, encode_float(1, dtype)));
     }
   }
 }

@@ -166,7 +166,7 @@ TEST_CASE_FIXTURE(OnDevice, "a kernel's fault fails its own request, and no othe
     meanwhile.wait();
   });
   check_error(ErrorKind::KernelFault, "index 5", [&] { guilty.execute(5).get(); });
-  CHECK((!is_gpu() || meanwhile.get() == 0)); // The simulator throws from the launch.
+  CHECK((!is_native() || meanwhile.get() == 0)); // The simulator throws from the launch.
   CHECK(guilty.execute(0).get() == 0);
 }
 

@@ -66,6 +66,7 @@ TEST_CASE("the C API's numbers and layouts are those of the version that brought
                             KILN_IO, KILN_INTERNAL, KILN_NOT_IN_BUNDLE} ==
         std::array{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12});
   CHECK(offsetof(KilnDeviceOptions, strict_bundles) == 32);
+  CHECK(offsetof(KilnDeviceOptions, threads) == 40);
   CHECK(offsetof(KilnRunOptions, keepdims) == 44);
   CHECK(offsetof(KilnRunOptions, tf32) == 64);
   CHECK(offsetof(KilnRunOptions, stride) == 72);

@@ -24,14 +24,6 @@ struct Convolving : OnDevice {
     return ops::copy(stream, tensor.permute({0, 3, 1, 2})).permute({0, 2, 3, 1});
   }
 
-  /// Those among them that the device has.
-  [[nodiscard]] std::vector<std::string> available(std::vector<std::string> strategies) const {
-    std::erase_if(strategies, [&](const std::string& strategy) {
-      return strategy.starts_with("im2col") && lacks(Feature::Warpgroups);
-    });
-    return strategies;
-  }
-
   void agrees(const Block& x, const Block& weights, ops::ConvOptions options,
               const std::vector<std::string>& strategies) const {
     const Block expected = convolved(x, weights, options);
@@ -66,13 +58,14 @@ TEST_CASE_FIXTURE(Convolving,
                   "every routine of conv follows a window that differs along each axis") {
   agrees(Block::small_integers({3, 11, 12, 3}, 1), Block::small_integers({10, 2, 5, 3}, 2),
          {.stride = {1, 2}, .padding = {2, 1}, .padding_after = Dims{0, 3}, .dilation = {3, 1}},
-         {"im2col", "stem", "gather", "fma", "direct", "general"});
+         {"im2col", "stem", "gather", "fma", "direct", "panels", "general"});
 }
 
 TEST_CASE_FIXTURE(Convolving, "conv takes several tiles, steps and splits of aligned channels") {
   agrees(Block::small_integers({3, 7, 7, 72}, 1), Block::small_integers({72, 3, 2, 72}, 2),
          {.padding = {1}},
-         {"im2col,m=64,n=64,cluster=2", "im2col,m=192,splits=3", "gather,splits=2"});
+         {"im2col,m=64,n=64,cluster=2", "im2col,m=192,splits=3", "gather,splits=2",
+          "panels,m=48,splits=2"});
 }
 
 TEST_CASE_FIXTURE(Convolving, "a depthwise conv takes patches that cross the edges") {
@@ -85,10 +78,11 @@ TEST_CASE_FIXTURE(Convolving, "a depthwise conv takes patches that cross the edg
 TEST_CASE_FIXTURE(Convolving, "a NaN reaches only the results whose windows and groups hold it") {
   Block x = Block::small_integers({1, 9, 10, 3}, 1);
   x.values[(((4 * 10) + 5) * 3) + 1] = NAN;
-  agrees(x, Block::small_integers({8, 3, 3, 3}, 2), {.stride = {2}}, {"stem", "gather"});
+  agrees(x, Block::small_integers({8, 3, 3, 3}, 2), {.stride = {2}}, {"stem", "gather", "panels"});
   x = Block::small_integers({1, 4, 4, 48}, 1);
   x.values[(5 * 48) + 24] = NAN;
-  agrees(x, Block::small_integers({16, 2, 2, 24}, 2), {.groups = 2}, {"im2col", "gather"});
+  agrees(x, Block::small_integers({16, 2, 2, 24}, 2), {.groups = 2},
+         {"im2col", "gather", "panels"});
 }
 
 TEST_CASE_FIXTURE(Convolving,
@@ -106,7 +100,7 @@ TEST_CASE_FIXTURE(Convolving,
     return std::max<Real>(shifted, 0) - by_image.values[(i / 840 * 24) + (i % 24)];
   });
   for (const std::string& strategy :
-       available({"im2col", "gather", "matmul", "stem", "direct", "general"})) {
+       available({"im2col", "gather", "matmul", "stem", "direct", "panels", "general"})) {
     INFO(strategy);
     const Tensor out = strategy == "im2col" ? in_planes(tensor_of(residual)) : tensor_of(residual);
     ops::conv(stream, tensor_of(x), tensor_of(weights), out,
@@ -142,7 +136,7 @@ TEST_CASE_FIXTURE(Convolving, "prepared weights are a copy, and suit every routi
   ops::copy(stream, filled(weights.shape, 9, f16), given);
   check(prepared.tensor(), weights.values, {.absolute = 0.1});
   const Values expected = convolved(x, weights, options).values;
-  for (const std::string& strategy : available({"stem", "im2col", "gather", "fma"})) {
+  for (const std::string& strategy : available({"stem", "im2col", "gather", "fma", "panels"})) {
     INFO(strategy);
     options.strategy = strategy;
     check(ops::conv(stream, tensor_of(x), prepared, options), expected, {.absolute = 0.1});
@@ -170,7 +164,7 @@ TEST_CASE_FIXTURE(Convolving, "the stem of a conv takes many patches and slices 
 
 TEST_CASE_FIXTURE(Convolving, "a conv of nothing is empty, or is its bias") {
   for (const std::string& strategy :
-       available({"", "im2col", "stem", "gather", "direct", "general"})) {
+       available({"", "im2col", "stem", "gather", "direct", "panels", "general"})) {
     CHECK(ops::conv(stream, filled({0, 8, 5, 5}, 1, f16), filled({4, 8, 3, 3}, 1, f16),
                     {.strategy = strategy})
               .shape() == Dims{0, 4, 3, 3});

@@ -63,7 +63,7 @@ struct RandomMatmuls : OnDevice {
 
   void check_one(StorageType dtype, const std::string& strategy) {
     const Dims batches = among<Dims>({{1, 1}, {1, 1}, {1, 1}, {1, 3}, {2, 2}});
-    const std::int64_t most = (is_gpu() ? 280 : 80) / batches[1];
+    const std::int64_t most = (is_native() ? 280 : 80) / batches[1];
     const std::int64_t m = extent(most);
     const std::int64_t n = extent(most);
     const std::int64_t k = extent(2 * most);
@@ -141,6 +141,9 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the wgmma routine multiplies random problems")
 }
 
 TEST_CASE_FIXTURE(RandomMatmuls, "the mma routine multiplies random problems") {
+  if (lacks(Feature::TensorCores)) {
+    return;
+  }
   const bool has_all = device.target().has(Feature::Fp8Instructions);
   check_routine(has_all ? std::vector<StorageType>{bf16, f16, f32, e5m2, u8}
                         : std::vector<StorageType>{f16},
@@ -158,6 +161,15 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the fma routine multiplies random problems") {
 
 TEST_CASE_FIXTURE(RandomMatmuls, "the thin routine multiplies random problems") {
   check_routine({f32, bf16, f64, i8, e4m3}, {"thin", "thin,m=2"});
+}
+
+TEST_CASE_FIXTURE(RandomMatmuls, "the panels routine multiplies random problems") {
+  if (!device.target().is_cpu()) {
+    MESSAGE("Skipped: panels is for the cpu");
+    return;
+  }
+  check_routine({f32, f64, f16, bf16, i8, e4m3},
+                {"panels", "panels,m=48,n=64", "panels,m=96,n=128"});
 }
 
 TEST_CASE_FIXTURE(RandomMatmuls, "the heuristic and the general plan multiply random problems") {

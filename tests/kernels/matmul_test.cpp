@@ -19,11 +19,8 @@ struct Multiplying : OnDevice {
 
   /// One for each kind of kernel that has an epilogue, for f16.
   [[nodiscard]] std::vector<std::string> routines() const {
-    std::vector<std::string> all{"mma", "fma", "thin", "mma,splits=2", "general"};
-    if (!lacks(Feature::Warpgroups)) {
-      all.insert(all.end(), {"wgmma,m=128,n=64", "wgmma,n=48"});
-    }
-    return all;
+    return available({"mma", "fma", "thin", "mma,splits=2", "general", "wgmma,m=128,n=64",
+                      "wgmma,n=48", "panels", "panels,m=48,n=64,splits=2"});
   }
 
   void refuses(const std::string& part, const Tensor& a, const Tensor& b,
@@ -50,7 +47,7 @@ TEST_CASE_FIXTURE(Multiplying, "matmul keeps every bit of f32 unless tf32 is ask
 }
 
 TEST_CASE_FIXTURE(Multiplying, "matmul takes more batches than a grid's second axis could") {
-  if (!is_gpu()) {
+  if (!is_native()) {
     MESSAGE("Skipped: too large for the simulator");
     return;
   }
@@ -145,7 +142,7 @@ TEST_CASE_FIXTURE(Multiplying, "small products of fp8 behind a large one stay wi
   const Values line = tabulate(k, [](auto i) { return i == 0 ? 256 : 1.875L; });
   const Tensor x = ops::copy(stream, upload(line, e4m3).broadcast_to({64, k}));
   const Real sum = (256 * 256) + ((k - 1) * 1.875L * 1.875L);
-  for (const char* strategy : {"heuristic", "mma"}) {
+  for (const std::string& strategy : available({"heuristic", "mma"})) {
     if (!lacks(Feature::Fp8Instructions)) {
       check(ops::matmul(stream, x, x.transpose(), {.out_dtype = f32, .strategy = strategy}),
             Values(4096, sum), {.absolute = sum * 0x1p-6});

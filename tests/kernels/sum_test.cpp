@@ -175,7 +175,7 @@ TEST_CASE_FIXTURE(OnDevice, "infinities and NaN reach the result from any cube")
 
 TEST_CASE_FIXTURE(OnDevice, "a sum that rounds is accurate, and has the same bits on every run") {
   for (const StorageType dtype : {f32, f64}) {
-    const Values values = tabulate(is_gpu() ? 1000003 : 50003, [&](auto i) {
+    const Values values = tabulate(is_native() ? 1000003 : 50003, [&](auto i) {
       return converted(std::exp(5 * std::sin(static_cast<double>(i))), f64, dtype);
     });
     const Tensor x = upload(values, dtype);
@@ -239,7 +239,7 @@ TEST_CASE_FIXTURE(OnDevice, "a bad output or strategy is refused") {
 
 TEST_CASE_FIXTURE(OnDevice, "a sum's scratch memory stays under 1 MiB") {
   const Stream fresh = device.new_stream();
-  const Tensor x = fresh.zeros(f32, {is_gpu() ? 1 << 24 : 1 << 18});
+  const Tensor x = fresh.zeros(f32, {is_native() ? 1 << 24 : 1 << 18});
   const std::size_t before = device.bytes_in_use();
   for (int run = 0; run < 3; ++run) {
     CHECK(fresh.download<float>(ops::sum(fresh, x))[0] == 0);

@@ -169,6 +169,9 @@ struct WithTiles : OnDevice {
 };
 
 TEST_CASE_FIXTURE(WithTiles, "a plane multiplies tiles of any order, swizzle and dtype") {
+  if (lacks(Feature::TensorCores)) {
+    return;
+  }
   using enum MatrixOrder;
   check_tiles(f16, {TileTeam::Plane, 32, 48});
   check_tiles(f16, {TileTeam::Plane, 64, 32, Swizzle::Bytes64, ColumnMajor, ColumnMajor}, f32, 2);
@@ -200,6 +203,9 @@ TEST_CASE_FIXTURE(WithTiles, "a warpgroup multiplies tiles of any order, swizzle
 }
 
 TEST_CASE_FIXTURE(WithTiles, "either team multiplies a first factor that is in registers") {
+  if (lacks(Feature::TensorCores)) {
+    return;
+  }
   using enum MatrixOrder;
   const auto held = [](TileTeam team, int m, int n) {
     return TileCase{team, m, n, Swizzle::Bytes128, RowMajor, RowMajor, 0, Home::Registers};

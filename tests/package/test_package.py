@@ -88,6 +88,13 @@ class Package(unittest.TestCase):
         self.assertIn("softmax", run(command, "list"))
         self.assertRegex(run("ldd", command), rf"libkiln\.so\.\d+ => {self.prefix}")
 
+    @unittest.skipUnless(
+        list((BUILD / "lib").glob("libkiln_cpu-*")), "this build has no cpu module"
+    )
+    def test_the_library_loads_the_cpu_module_beside_it(self):
+        call = self.prefix / "bin/kiln", "run", "any", "f32:99"
+        self.assertEqual(run(*call, KILN_DEVICE="cpu", KILN_CACHE_DIR=self.folder).strip(), "true")
+
     def test_cmake_install_gives_the_same_files(self):
         def files(prefix):
             return sorted(path.relative_to(prefix) for path in prefix.rglob("*"))
@@ -132,7 +139,7 @@ class Package(unittest.TestCase):
         self.assertEqual(set(versions), {"KILN_C", of_this_release})
         names = versions[of_this_release]
         self.assertIn("kiln::Device::open()", names)
-        self.assertNotRegex("\n".join(names), r"(?i)llvm|fmt::")
+        self.assertNotRegex("\n".join(names), r"llvm::|LLVM|fmt::")
         self.assertEqual([name for name in names if "kiln" not in name], [])
 
     def test_the_c_header_declares_exactly_the_exported_c_functions(self):

@@ -54,9 +54,10 @@ TEST_CASE_FIXTURE(OnDevice, "a key that has been seen costs no allocation") {
   CHECK(made == 0);
 }
 
-TEST_CASE_FIXTURE(OnDevice, "on a GPU, tuning x += 1 adds once, and puts out the bad candidates") {
-  if (!is_gpu()) {
-    MESSAGE("skipped: only a GPU tunes");
+TEST_CASE_FIXTURE(
+    OnDevice, "where kernels are timed, tuning x += 1 adds once, and puts out the bad candidates") {
+  if (!is_native()) {
+    MESSAGE("skipped: the simulator does not tune");
     return;
   }
   const Device fresh = Device::open(device.name(), {.cache_dir = "", .autotune = true});

@@ -46,7 +46,7 @@ TEST_CASE("a device that does not exist is refused") {
                           const DeviceOptions& options = {}) {
     check_error(ErrorKind::InvalidArgument, message, [&] { Device::open(name, options); });
   };
-  refused("gpu", R"(there is no device "gpu"; name cuda, cuda:N, sim)");
+  refused("gpu", R"(there is no device "gpu"; name cuda, cuda:N, cpu, sim)");
   refused("cuda:x", R"(there is no device "cuda:x")");
   refused("sim:sm_70", R"("sm_70" is not an architecture that Kiln supports)");
   refused("dry:sm_80a", R"("sm_80a" is not an architecture)");

@@ -48,7 +48,8 @@ TEST_CASE_FIXTURE(OnDevice, "a C++ kernel's IR runs as text, before and after th
     IrKernel::parse(text).launch(stream, 1, {x, y});
     check(y, {7, 6, 5});
   }
-  CHECK(IrKernel::parse(compiled.ir()).compile(device).cuda() == compiled.cuda());
+  const auto source = device.target().is_cpu() ? &CompiledKernel::llvm : &CompiledKernel::cuda;
+  CHECK((IrKernel::parse(compiled.ir()).compile(device).*source)() == (compiled.*source)());
 }
 
 TEST_CASE_FIXTURE(OnDry, "wide indices and overlap hold if the text or the launch needs them") {

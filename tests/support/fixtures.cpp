@@ -92,6 +92,20 @@ bool Fixture::lacks(Feature feature) const {
   return false;
 }
 
+std::vector<std::string> Fixture::available(std::vector<std::string> strategies) const {
+  std::erase_if(strategies, [&](const std::string& strategy) {
+    const std::string routine = strategy.substr(0, strategy.find(','));
+    if (routine == "wgmma" || routine == "im2col") {
+      return lacks(Feature::Warpgroups);
+    }
+    if (routine == "mma" || routine == "gather" || routine == "stem") {
+      return lacks(Feature::TensorCores);
+    }
+    return routine == "panels" && !device.target().is_cpu();
+  });
+  return strategies;
+}
+
 // Any option makes it another device than the one that `open("sim")` shares.
 OnSim::OnSim() : Fixture(Device::open("sim", {.target = Target::named("sm_90a")})) {}
 

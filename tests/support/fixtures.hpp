@@ -29,6 +29,9 @@ struct Fixture {
   /// Whether the device lacks the feature. If so, it says that the test is skipped.
   [[nodiscard]] bool lacks(Feature feature) const;
 
+  /// Those of a product's strategies that the device has the instructions for.
+  [[nodiscard]] std::vector<std::string> available(std::vector<std::string> strategies) const;
+
   Device device;
   Stream stream;
 };
@@ -54,7 +57,8 @@ struct OnDevice : Fixture {
   ~OnDevice();
 
   [[nodiscard]] bool is_gpu() const { return device.name().starts_with("cuda"); }
-  /// Whether it runs machine code, and so goes on past a fault, and can be timed.
+  /// Whether it runs machine code, and so goes on past a fault, can be timed, and takes large
+  /// inputs.
   [[nodiscard]] bool is_native() const { return !device.name().starts_with("sim"); }
 
 private:

@@ -7,6 +7,10 @@ kiln_add_test(threads.stress.sim COMMAND kiln_stress_test
 kiln_add_test(threads.stress.model COMMAND kiln_stress_test
               ENVIRONMENT KILN_DEVICE=cuda KILN_TEST_LAUNCHES=40000
                           LD_LIBRARY_PATH=$<TARGET_FILE_DIR:kiln_stand_in>)
+if(KILN_BUILD_CPU)
+  kiln_add_test(threads.stress.cpu COMMAND kiln_stress_test
+                ENVIRONMENT KILN_DEVICE=cpu KILN_TEST_LAUNCHES=40000)
+endif()
 kiln_add_test(stress.cuda COMMAND kiln_stress_test ENVIRONMENT KILN_DEVICE=cuda)
 
 # The batch kernels' cases, and each with "thread" in its name. Other builds run them in their suites.

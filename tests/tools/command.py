@@ -1,7 +1,9 @@
 """Runs the command that KILN_COMMAND names, in a scratch folder with a kernel cache of its own."""
 
+import functools
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -13,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILT_COMMAND = ROOT / "build/bin/kiln"
 COMMAND = os.path.abspath(os.environ.get("KILN_COMMAND", BUILT_COMMAND))
 LIBRARIES = Path(COMMAND).parents[1] / "lib"
+CPU_MODULES = list(LIBRARIES.glob("libkiln_cpu-*.so"))
 EXAMPLES = ROOT / "docs/examples"
 
 DTYPES = {
@@ -29,6 +32,18 @@ DTYPES = {
     "f32": np.float32,
     "f64": np.float64,
 }
+
+
+@functools.cache
+def has_gpu():
+    return b"cuda:0" in subprocess.check_output([COMMAND, "devices"])
+
+
+def device_for(strategy):
+    """One that has the instructions of a product's strategy, whatever the default device is."""
+    if strategy.startswith("panels"):
+        return "sim:cpu"
+    return "cuda" if has_gpu() else "sim"
 
 
 class CommandTest(unittest.TestCase):
@@ -65,6 +80,13 @@ class CommandTest(unittest.TestCase):
         """The array that `kiln run` saves."""
         self.assertEqual(self.text("run", *arguments, "-o", "result.npy", **options), "")
         return np.load(self.folder / "result.npy")
+
+    def library_alone(self):
+        """A folder that has the library, but not the cpu module."""
+        folder = self.folder / "lib"
+        folder.mkdir()
+        shutil.copy(LIBRARIES / "libkiln.so.0", folder)
+        return folder
 
     def save(self, array, name="input.npy"):
         np.save(self.folder / name, array)

@@ -24,6 +24,7 @@ DTYPES = {
     "fma": ["f32", "f32", "f64", "f16", "bf16"],
     "matmul": [*ON_TENSOR_CORES, "f32", "f64"],
     "direct": ["f16", "f16", "bf16", "f32", "f64"],
+    "panels": ["f32", "f32", "f64", "f16", "bf16"],
     "general": ["f16", "bf16", "f32", "f64"],
     "heuristic": [*ON_TENSOR_CORES, *ON_TENSOR_CORES, "f32", "f64"],
 }
@@ -38,6 +39,7 @@ HOPPER_KNOBS = {
 KNOBS = {
     "im2col": HOPPER_KNOBS,
     "gather": {"m": [64, 128], "n": [64, 128], "stages": [2, 3, 4], "splits": SPLITS},
+    "panels": {"m": [48, 96, 192], "n": [64, 128], "splits": SPLITS},
     "fma": {"m": [64, 128], "n": [64, 128], "splits": SPLITS},
 }
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from command import EXAMPLES, ROOT, CommandTest
+from command import EXAMPLES, ROOT, CommandTest, has_gpu
 
 KIR = EXAMPLES / "scale_and_count.kir"
 VERSION_1 = ROOT / "tests/tools/version_1.kbundle"
@@ -25,7 +25,13 @@ class Bundles(CommandTest):
             self.assertEqual((stats["name"], stats["origin"]), (name, "bundle"))
 
         x = self.save(np.array([-10, 0, 10], np.float32))
-        flags = "--bundle", "b.kbundle", "--strict-bundles"
+        flags = (
+            "--bundle",
+            "b.kbundle",
+            "--strict-bundles",
+            "--device",
+            "cuda" if has_gpu() else "sim",
+        )
         np.testing.assert_allclose(
             self.result("gelu", x, *flags, env=NO_NVRTC), [0, 0, 10], 0, 1e-6
         )

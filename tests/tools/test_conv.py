@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from command import CommandTest
+from command import CommandTest, device_for
 from convolution import convolve
 
 
@@ -42,7 +42,9 @@ class Conv(CommandTest):
         for strategy in self.text("list", "conv").split():
             with self.subTest(strategy):
                 taps = points if strategy.startswith("matmul") else weights
-                result = self.conv(x, taps, strategy=strategy, out_dtype="f32")
+                result = self.conv(
+                    x, taps, strategy=strategy, out_dtype="f32", device=device_for(strategy)
+                )
                 np.testing.assert_allclose(result, convolve(x, taps), atol=1e-4)
         call = "run", "conv", "f16:2x8x6x7", "f16:16x8x3x2", "--strategy", "matmul"
         self.assert_refused("does not fit", *call)

@@ -1,6 +1,6 @@
 """Each of the convolution's plans on random problems, through the C API, against f64.
 
-On the simulator the oracle is NumPy, and on a GPU it is PyTorch. KILN_RANDOM_PROBLEMS=17:18 picks
+On the simulator and the cpu the oracle is NumPy, and on a GPU it is PyTorch. KILN_RANDOM_PROBLEMS=17:18 picks
 the problems by their numbers.
 """
 
@@ -15,6 +15,7 @@ from functools import cache
 
 import numpy as np
 
+from command import CPU_MODULES
 from conv_problems import draw_problem
 from convolution import convolve
 from operands import BF16, F16, F32, F64, View, after_rounding, error_share, kiln
@@ -153,7 +154,7 @@ def judge(device, oracle, problem):
     return trial.fault(oracle)
 
 
-class EachPlan:
+class RandomProblems:
     """A subclass names the device, the oracle, and how many problems each plan gets."""
 
     @classmethod
@@ -189,6 +190,8 @@ class EachPlan:
         if plan in ("general", "heuristic"):
             self.assertEqual(sum(redrawn), 0, "it must fit every problem")
 
+
+class EachPlan(RandomProblems):
     def test_im2col_agrees(self):
         self.check_plan("im2col")
 
@@ -217,6 +220,18 @@ class EachPlan:
 class OnSimulator(EachPlan, unittest.TestCase):
     device, problems = "sim", 30
     oracle = staticmethod(convolve)
+
+
+@unittest.skipUnless(CPU_MODULES, "this build has no cpu module")
+class OnCpu(RandomProblems, unittest.TestCase):
+    device, problems = "cpu", 20
+    oracle = staticmethod(convolve)
+
+    def test_panels_agrees(self):
+        self.check_plan("panels")
+
+    def test_heuristic_agrees(self):
+        self.check_plan("heuristic")
 
 
 class OnGpu(EachPlan, unittest.TestCase):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from command import CommandTest
+from command import CommandTest, device_for
 
 
 class Matmul(CommandTest):
@@ -19,7 +19,8 @@ class Matmul(CommandTest):
         for strategy in self.text("list", "matmul").split():
             with self.subTest(strategy):
                 call = "matmul", *self.files, "--strategy", strategy, "--out-dtype", "f32"
-                np.testing.assert_allclose(self.result(*call), self.product, atol=1e-3)
+                result = self.result(*call, "--device", device_for(strategy))
+                np.testing.assert_allclose(result, self.product, atol=1e-3)
 
     def test_a_bias_and_an_activation_follow_the_product(self):
         bias = self.save(self.bias, "bias.npy")

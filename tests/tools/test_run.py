@@ -128,6 +128,7 @@ class Printing(CommandTest):
     def test_the_simulator_is_noted_only_when_it_was_not_named(self):
         no_gpu = {"CUDA_VISIBLE_DEVICES": "", "KILN_DEVICE": None}
         call = "run", "sum", "f32:4"
+        no_gpu["LD_LIBRARY_PATH"] = self.library_alone()
         self.assertRegex(self.notes(*call, env=no_gpu), r"\A[^\n]*simulator[^\n]*\n\Z")
         self.assertEqual(self.notes(*call, "--device", "sim", env=no_gpu), "")
         self.assertEqual(self.notes(*call, env={"KILN_DEVICE": "sim"}), "")

@@ -75,14 +75,24 @@ def workloads() -> list[Workload]:
     return [
         Workload("cpu gelu kernel 2^26", "gelu", LARGE, "C++ loop", loop("gelu"), 1e-6),
         Workload(
-            "cpu transpose kernel 8192^2", "transpose", (8192, 8192), "C++ loop", loop("transpose"), 0
+            "cpu transpose kernel 8192^2",
+            "transpose",
+            (8192, 8192),
+            "C++ loop",
+            loop("transpose"),
+            0,
         ),
         Workload("cpu sum 2^26", "sum", LARGE, "NumPy", lambda a, _: a.sum(), 1e-5),
         Workload("cpu sum 16384x4096 axis 0", "sum0", LARGE, "NumPy", lambda a, _: a.sum(0), 2e-5),
         Workload("cpu sum 16384x4096 axis 1", "sum1", LARGE, "NumPy", lambda a, _: a.sum(1), 1e-5),
         Workload("cpu softmax 16384x4096", "softmax", LARGE, "NumPy", softmax, 1e-5),
         Workload(
-            "cpu sum((a-b)^2) 2^26", "distance", LARGE, "NumPy", lambda a, b: ((a - b) ** 2).sum(), 1e-5
+            "cpu sum((a-b)^2) 2^26",
+            "distance",
+            LARGE,
+            "NumPy",
+            lambda a, b: ((a - b) ** 2).sum(),
+            1e-5,
         ),
         Workload("cpu matmul f32 1024^3", "matmul", (1024, 1024), "OpenBLAS", np.matmul, 1e-5),
     ]
@@ -120,7 +130,10 @@ def compare(workload: Workload) -> Row:
         return median(microseconds_of(call) for _ in range(CALLS))
 
     rounds = [
-        (one_round(lambda: run_kiln(workload.name, a, b)), one_round(lambda: workload.run_peer(a, b)))
+        (
+            one_round(lambda: run_kiln(workload.name, a, b)),
+            one_round(lambda: workload.run_peer(a, b)),
+        )
         for _ in range(ROUNDS)
     ]
     kiln, peer = map(median, zip(*rounds, strict=True))

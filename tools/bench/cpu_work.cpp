@@ -52,10 +52,10 @@ Tensor run(const Stream& stream, std::string_view name, const Tensor& a, const T
     return ops::softmax(stream, a);
   }
   if (name == "distance") {
-    return ops::reduce(
-        stream, ReduceOp::Sum,
-        FusedArgs{.inputs = {a, b},
-                  .read = [](const Float& x, const Float& y) { return (x - y) * (x - y); }});
+    return ops::reduce(stream, ReduceOp::Sum,
+                       FusedArgs{.inputs = {a, b}, .read = [](const Float& x, const Float& y) {
+                                   return (x - y) * (x - y);
+                                 }});
   }
   if (name == "matmul") {
     return ops::matmul(stream, a, b);
@@ -70,10 +70,11 @@ Tensor run(const Stream& stream, std::string_view name, const Tensor& a, const T
 /// null. Gives whether it could.
 extern "C" [[gnu::visibility("default")]] bool kiln_bench_cpu(const char* name, float* a, float* b,
                                                               std::int64_t rows,
-                                                              std::int64_t columns, float* copy) try {
+                                                              std::int64_t columns,
+                                                              float* copy) try {
   static const Stream stream = Device::open("cpu").stream();
-  const Tensor result = run(stream, name, stream.wrap(a, f32, {rows, columns}),
-                            stream.wrap(b, f32, {rows, columns}));
+  const Tensor result =
+      run(stream, name, stream.wrap(a, f32, {rows, columns}), stream.wrap(b, f32, {rows, columns}));
   stream.synchronize();
   if (copy != nullptr) {
     stream.download(result, std::as_writable_bytes(std::span(copy, result.size())));

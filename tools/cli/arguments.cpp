@@ -54,7 +54,7 @@ CLI::App& add_subcommand(CLI::App& app, Arguments& arguments, const std::string&
   CLI::App& command = *app.add_subcommand(name, help);
   command.callback([&arguments, function] { arguments.subcommand = function; });
   add_libraries(command, arguments);
-  command.add_option("--device", arguments.device, "cuda[:N], sim[:ARCH] or dry[:ARCH]");
+  command.add_option("--device", arguments.device, "cuda[:N], cpu, sim[:ARCH] or dry[:ARCH]");
   add_choices(command, arguments.choices);
   command.add_flag("--json", arguments.json, "Print the result as JSON");
   command.add_flag("--verbose", arguments.verbose, "Note the device, the plan and the kernels");

@@ -104,7 +104,8 @@ void run(const Arguments& arguments) {
   const Stream stream = device.stream();
   const std::vector<Tensor> operands = upload(stream, call->load(stream));
   if (is_simulator(device) && uses_default_device(arguments)) {
-    note("no GPU was found, so this runs on the simulator; --device sim asks for that");
+    note("there is no GPU and no cpu module, so this runs on the simulator; --device sim asks for "
+         "that");
   }
   note_plan(arguments, device, *call, operands); // Before the call, which may fault.
   const std::vector<Result> queued = call->run(stream, operands);

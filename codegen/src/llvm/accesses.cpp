@@ -60,6 +60,33 @@ llvm::Type* word_type(Lowering& out, Type type) {
   return out.gang_type({.dtype = bytes == 4 ? u32 : u64});
 }
 
+enum class Direction : std::uint8_t { Load, Store };
+
+/// A cube that takes a tile touches short runs that lie far apart, which no hardware prefetcher
+/// follows. But the next cube's runs mostly lie as far beyond these as these lie beyond the last's.
+void prefetch_for_next_cube(Lowering& out, const Access& access, Value* address,
+                            Direction direction) {
+  constexpr std::uint64_t line_bytes = 64;
+  const std::uint64_t bytes = element_bytes(access.type) * out.gangs.size;
+  if (!access.is_in_tensor || !access.spread.is_varying() || out.loop.end != nullptr ||
+      bytes < line_bytes) {
+    return;
+  }
+  Builder& b = out.b;
+  Value* memories = out.in_workspace(out.reserve(out.gangs.count * sizeof(std::uint64_t)));
+  Value* memory = b.CreateGEP(b.getInt64Ty(), memories, out.gang);
+  Value* now = b.CreatePtrToInt(address, b.getInt64Ty());
+  Value* next = b.CreatePtrAdd(address, b.CreateSub(now, b.CreateLoad(b.getInt64Ty(), memory)));
+  b.CreateStore(now, memory);
+  for (std::uint64_t offset = 0; offset < bytes + line_bytes; offset += line_bytes) {
+    b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()},
+                      {b.CreatePtrAdd(next, b.getInt64(std::min(offset, bytes - 1))),
+                       b.getInt32(direction == Direction::Store ? 1 : 0),
+                       /*locality=*/b.getInt32(2),
+                       /*data=*/b.getInt32(1)});
+  }
+}
+
 Value* gather(Lowering& out, const Access& access) {
   llvm::Type* type = out.gang_type(access.type);
   if (llvm::Type* words = word_type(out, access.type); words != nullptr && out.features.gathers) {
@@ -99,6 +126,7 @@ void store_per_unit(Lowering& out, const Access& access, Value* stored) {
   const Run run = run_of(out, access);
   const auto whole = [&]() -> Value* {
     Value* address = out.address_of(access.array, access.type, run.first);
+    prefetch_for_next_cube(out, access, address, Direction::Store);
     if (needs_mask(out, access)) {
       Value* bits = out.to_memory(stored);
       out.b.CreateMaskedStore(bits, address, unaligned,
@@ -145,7 +173,8 @@ Access access_of(Lowering& out, ValueId id) {
                 .type = out.type_of(array).element(),
                 .subscript = out.value(index),
                 .spread = out.spread(index),
-                .units = is_checked(out.function[id]) ? check_subscript(out, id) : out.mask};
+                .units = is_checked(out.function[id]) ? check_subscript(out, id) : out.mask,
+                .is_in_tensor = is_tensor(out.type_of(array))};
   // A subscript as wide as an index is in range only where its signed reading is.
   const StorageType dtype = out.type_of(index).dtype;
   const StorageType wide = out.function.header.index_dtype;
@@ -183,6 +212,7 @@ Value* load_per_unit(Lowering& out, const Access& access) {
   llvm::Type* type = out.gang_type(access.type);
   const auto whole = [&] {
     Value* address = out.address_of(access.array, access.type, run.first);
+    prefetch_for_next_cube(out, access, address, Direction::Load);
     if (!needs_mask(out, access)) {
       return out.load(type, address);
     }

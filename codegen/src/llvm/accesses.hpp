@@ -14,6 +14,7 @@ struct Access {
   Spread spread;
   /// The mask of the units that go ahead. It may be empty.
   llvm::Value* units;
+  bool is_in_tensor = false;
 };
 
 /// That of a load, a store or an atomic, after its check.

@@ -83,23 +83,23 @@ void save(const std::vector<float>& values, const std::string& path) {
 
 void run(const std::vector<std::string>& words) {
   const Device device = Device::open();
-  const bool is_gpu = device.name().starts_with("cuda");
+  const bool is_native = !device.name().starts_with("sim");
   // The simulator would take hours over the real network.
   const Settings settings =
-      parse_settings(words, is_gpu ? Settings{} : Settings{.batch = 1, .size = 32, .width = 8});
+      parse_settings(words, is_native ? Settings{} : Settings{.batch = 1, .size = 32, .width = 8});
   const Stream stream = device.new_stream();
   resnet::Draws draws;
   const resnet::Workshop workshop{stream, draws, settings.strategy};
   const resnet::Network network = resnet::draw_network(workshop, settings.width);
   const Tensor images = resnet::draw_images(workshop, settings.batch, settings.size);
 
-  if (is_gpu && !settings.strategy.empty()) { // A capture takes stored winners, but never tunes.
+  if (is_native && !settings.strategy.empty()) { // A capture takes stored winners, but never tunes.
     static_cast<void>(network(stream, images));
   }
   std::optional<Tensor> logits;
   const Graph graph = stream.capture([&] { logits = network(stream, images); });
 
-  if (is_gpu) {
+  if (is_native) {
     std::cout << median_milliseconds(stream, graph) << " ms";
   } else {
     stream.replay(graph);

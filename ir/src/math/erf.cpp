@@ -38,7 +38,9 @@ Term erf(Term x) {
   const Term inner = fma(a, polynomial(a * a, erf_f32, erf_f64), a);
   const Term root = polynomial(a - 1, erfc_root_f32, erfc_root_f64);
   const Term square = root * root;
-  return copysign(select(a < 1, inner, fma(-square, square, 1)), x);
+  const Term outer = fma(-square, square, 1);
+  // In f64, the polynomial ends an ulp short, and 1 + erf(x) must reach 0.
+  return copysign(select(a < 1, inner, x.is_f32() ? outer : select(a == erf_reach, 1, outer)), x);
 }
 
 } // namespace kiln::detail::formulas

@@ -21,7 +21,7 @@ Term formula_for(Op op, Term a, Term b) {
   case Op::ApproxRsqrt:
   case Op::Rsqrt: return 1 / sqrt(a); // The two roundings come to less than 1.5 ulps.
   case Op::Exp: return exp(a);
-  case Op::ApproxExp2:
+  case Op::ApproxExp2: return a.is_f32() ? flushing_exp2(a) : exp2(a);
   case Op::Exp2: return exp2(a);
   case Op::Expm1: return expm1(a);
   case Op::Log: return log(a);

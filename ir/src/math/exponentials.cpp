@@ -139,6 +139,17 @@ Term exp2(Term x) {
   return scaled(fma(r, polynomial(r, exp2_f32, exp2_f64), 1), as_unsigned(sum));
 }
 
+// Adding n to the exponent field is exact among the normal numbers, and 128 makes it infinity's.
+Term flushing_exp2(Term x) {
+  const Term within = at_most(x, 128);
+  const double shift = rounder(x, 0);
+  const Term sum = within + shift;
+  const Term r = within - (sum - shift);
+  const Term power = fma(r, polynomial(r, exp2_f32), 1);
+  const Term normal = as_float(as_unsigned(power) + (as_unsigned(sum) << fraction_bits(x)));
+  return select(apply(Op::GreaterEqual, {x, -126}), normal, at_least(x, 0));
+}
+
 Term expm1(Term x) {
   const Term within = at_most(at_least(x, -40), hyperbolic_reach);
   return select(abs(x) < linear_below, x, 4 * rounded(quarter_exp(within, 0.25)));

@@ -12,6 +12,8 @@ namespace kiln::detail::formulas {
 
 Term exp(Term x);
 Term exp2(Term x);
+/// Only for f32. A result below 2^-126 is 0.
+Term flushing_exp2(Term x);
 Term expm1(Term x);
 Term sinh(Term x);
 Term cosh(Term x);

@@ -60,9 +60,12 @@ typedef struct KilnDeviceOptions {
   size_t bundle_count;
   /// Unless 0, needing a kernel that no bundle has is `KILN_NOT_IN_BUNDLE`.
   int64_t strict_bundles;
+  /// Unless 0, the threads of "cpu", in place of `KILN_CPU_THREADS`.
+  int64_t threads;
 } KilnDeviceOptions;
 
-/// Opens "cuda", "cuda:N", "sim" or "dry". The name and the options may be null, for the defaults.
+/// Opens "cuda", "cuda:N", "cpu", "sim" or "dry". The name and the options may be null, for the
+/// defaults.
 KilnStatus kiln_device_open(const char* name, const KilnDeviceOptions* options,
                             KilnDevice** device);
 /// Reports the first fault that a checked kernel has met since the last report. It does not wait.

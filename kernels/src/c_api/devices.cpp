@@ -6,6 +6,9 @@ namespace {
 
 DeviceOptions device_options(const KilnDeviceOptions& given) {
   DeviceOptions options{.strict_bundles = given.strict_bundles != 0};
+  if (given.threads != 0) {
+    options.threads = given.threads;
+  }
   if (given.cache_dir != nullptr) {
     options.cache_dir = given.cache_dir;
   }

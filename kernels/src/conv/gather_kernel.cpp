@@ -70,9 +70,11 @@ void gather_fma_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogu
 }
 
 void gather_panels_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
-                       const Schedule& schedule, const Gathering& gathering, const Tiling& tiling) {
+                          const Schedule& schedule, const Gathering& gathering,
+                          const Tiling& tiling) {
   matmul::expand_panels(s, factor_of(x, gathering, locate_input),
-                     factor_of(weights, gathering, locate_weight), gathering.depth, epilogue, schedule, tiling);
+                        factor_of(weights, gathering, locate_weight), gathering.depth, epilogue,
+                        schedule, tiling);
 }
 
 } // namespace kiln::detail::conv

@@ -63,9 +63,9 @@ void launch_gather(const Stream& stream, const Grid& grid, const Plan& plan, con
         library_options({"x", "weights", "epilogue", "schedule", "gathering", "tiling"}));
   };
   static const auto& kernels = *new std::map<Routine, Kernel<GatherKernel>>{
-  {Routine::Gather, named("conv_gather", gather_mma_kernel)},
-  {Routine::Fma, named("conv_fma", gather_fma_kernel)},
-  {Routine::Panels, named("conv_panels", gather_panels_kernel)}};
+      {Routine::Gather, named("conv_gather", gather_mma_kernel)},
+      {Routine::Fma, named("conv_fma", gather_fma_kernel)},
+      {Routine::Panels, named("conv_panels", gather_panels_kernel)}};
   Parameter<std::vector<Slide>>::Argument slides;
   for (const WindowAxis& along : problem.window) {
     slides.emplace_back(as_index(along.stride), as_index(along.dilation),

@@ -16,8 +16,8 @@ namespace {
 using matmul::divide_up;
 using matmul::Planning;
 
-constexpr auto routine_names =
-    std::to_array<std::string_view>({"im2col", "gather", "fma", "matmul", "stem", "direct", "panels"});
+constexpr auto routine_names = std::to_array<std::string_view>(
+    {"im2col", "gather", "fma", "matmul", "stem", "direct", "panels"});
 
 /// The steps of wgmma.
 constexpr int shortest_step_bytes = 32;
@@ -204,17 +204,17 @@ Plan plan_conv(const Target& target, const Problem& problem, const matmul::Wishe
   matmul::Knobs knobs;
   DirectKnobs patch;
   const auto& names = routine_names;
-  const std::optional<std::size_t> named =
-      parse_strategy("conv", strategy, {names[0], names[1], names[2], names[3], names[4], names[5], names[6]},
-                     {{"m", &knobs.m},
-                      {"n", &knobs.n},
-                      {"stages", &knobs.stages},
-                      {"cluster", &knobs.cluster},
-                      {"splits", &knobs.splits},
-                      {"height", &patch.height},
-                      {"width", &patch.width},
-                      {"lanes", &patch.lanes},
-                      {"cubes", &patch.cubes}});
+  const std::optional<std::size_t> named = parse_strategy(
+      "conv", strategy, {names[0], names[1], names[2], names[3], names[4], names[5], names[6]},
+      {{"m", &knobs.m},
+       {"n", &knobs.n},
+       {"stages", &knobs.stages},
+       {"cluster", &knobs.cluster},
+       {"splits", &knobs.splits},
+       {"height", &patch.height},
+       {"width", &patch.width},
+       {"lanes", &patch.lanes},
+       {"cubes", &patch.cubes}});
   const matmul::Destination destination = problem.merged(problem.groups);
   const auto subject = [&] {
     const std::int64_t taps = tap_count(problem.window);
@@ -249,7 +249,8 @@ std::vector<std::string> conv_candidates() {
   candidates.insert(candidates.end(),
                     {"heuristic,cluster=2", "heuristic,splits=1", "im2col", "gather", "matmul",
                      "stem", "direct", "direct,height=2,width=2,cubes=3", "direct,height=4,width=2",
-                     "direct,height=2,width=2,lanes=8", "panels,m=192,n=128", "panels,m=96,n=256", "panels,m=96,n=64"});
+                     "direct,height=2,width=2,lanes=8", "panels,m=192,n=128", "panels,m=96,n=256",
+                     "panels,m=96,n=64"});
   return candidates;
 }
 

@@ -44,6 +44,9 @@ PatchShape patch_of(const Problem& problem) {
 } // namespace
 
 std::string_view obstacle_to_stem(const matmul::Planning& planning, const Problem& problem) {
+  if (!planning.target.has(Feature::TensorCores)) {
+    return "the cpu has no tensor cores";
+  }
   if (!planning.has_tensor_cores()) {
     return "this GPU's tensor cores do not take that dtype, and f32 needs tf32";
   }

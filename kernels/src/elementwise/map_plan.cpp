@@ -165,7 +165,8 @@ private:
   }
 
   [[nodiscard]] int tile_lanes(TileShape tile) const {
-    int lanes = std::min(layout_.best_vector(), tile.columns);
+    // A CPU has its units in vectors already, and would have to take wider ones apart.
+    int lanes = target_.is_cpu() ? 1 : std::min(layout_.best_vector(), tile.columns);
     while (!fits_rows(tile, lanes)) {
       lanes /= 2;
     }

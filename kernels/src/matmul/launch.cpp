@@ -19,7 +19,8 @@ const Kernel<ProductKernel>& kernel_of(Routine routine) {
   };
   static const auto& kernels =
       *new std::array{named("matmul_wgmma", wgmma_kernel), named("matmul_mma", mma_kernel),
-                      named("matmul_fma", fma_kernel), named("matmul_thin", thin_kernel), named("matmul_panels", panels_kernel)};
+                      named("matmul_fma", fma_kernel), named("matmul_thin", thin_kernel),
+                      named("matmul_panels", panels_kernel)};
   return kernels.at(static_cast<std::size_t>(routine));
 }
 

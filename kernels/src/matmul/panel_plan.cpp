@@ -6,7 +6,8 @@
 namespace kiln::detail::matmul {
 namespace {
 
-/// A block's sums leave the registers once for each step, and its band must fit L1 with room to spare.
+/// A block's sums leave the registers once for each step, and its band must fit L1 with room to
+/// spare.
 constexpr int panel_step_bytes = 512;
 /// The larger the tile, the less each factor is copied. With its panels, this one takes 430 KiB,
 /// which most CPUs have in a core's L2.
@@ -37,7 +38,8 @@ Plan plan_panels(const Planning& planning, const Feed& a, const Feed& b) {
   }
   tiling.m = planning.pick(knobs.m, "m", tiling.m, {lowest_panel, 96, tallest_panel});
   tiling.n = planning.pick(knobs.n, "n", tiling.n, {narrowest_panel, 128, 256});
-  planning.require(tiling.n * bytes <= widest_panel_bytes, "the sums of that tile overflow the cache");
+  planning.require(tiling.n * bytes <= widest_panel_bytes,
+                   "the sums of that tile overflow the cache");
   return {.routine = Routine::Panels,
           .tiling = tiling,
           .a = a,

@@ -61,10 +61,10 @@ public:
         const Int run = is_along_k ? outer : inner;
         const Int k = is_along_k ? inner : outer;
         const Int column = work_.left + (2 * ((run * block_.units) + unit_));
-        const Number pair =
-            is_along_k ? join({read_run(s_, b.tensor, locate, column, first_k + k, 1),
-                               read_run(s_, b.tensor, locate, column + 1, first_k + k, 1)})
-                       : read_run(s_, b.tensor, locate, first_k + k, column, 2);
+        const Number pair = is_along_k
+                                ? join({read_run(s_, b.tensor, locate, column, first_k + k, 1),
+                                        read_run(s_, b.tensor, locate, column + 1, first_k + k, 1)})
+                                : read_run(s_, b.tensor, locate, first_k + k, column, 2);
         panels_.right[pair_place(run / block_.pairs, tiling_.k, k, run % block_.pairs)] =
             cast(pair, dtype_);
       }

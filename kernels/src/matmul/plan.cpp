@@ -10,7 +10,8 @@
 namespace kiln::detail::matmul {
 namespace {
 
-constexpr auto routine_names = std::to_array<std::string_view>({"wgmma", "mma", "fma", "thin", "panels"});
+constexpr auto routine_names =
+    std::to_array<std::string_view>({"wgmma", "mma", "fma", "thin", "panels"});
 
 /// That take no more turns than `most` would. The idle ones leave their power and L2 to the rest.
 std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
@@ -23,7 +24,8 @@ Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wis
                  std::string_view strategy) {
   Knobs knobs;
   const std::optional<std::size_t> named = parse_strategy(
-      "matmul", strategy, {routine_names[0], routine_names[1], routine_names[2], routine_names[3], routine_names[4]},
+      "matmul", strategy,
+      {routine_names[0], routine_names[1], routine_names[2], routine_names[3], routine_names[4]},
       {{"m", &knobs.m},
        {"n", &knobs.n},
        {"stages", &knobs.stages},
@@ -76,21 +78,23 @@ std::vector<std::string> matmul_candidates() {
       candidates.push_back(fmt::format("wgmma,{},cluster={}", tile, cluster));
     }
   }
-  candidates.insert(candidates.end(), {"wgmma,m=192,n=128", "wgmma,m=64,n=112", "wgmma,m=64,n=64",
-                                       "heuristic,splits=1", "heuristic,m=128,n=256",
-                                       "heuristic,m=128,n=128", "heuristic,m=128,n=128,stages=2",
-                                       "heuristic,m=128,n=64", "heuristic,m=64,n=64", "panels,m=192,n=256", "panels,m=96,n=256", "panels,m=96,n=128", "panels,m=48,n=64"});
+  candidates.insert(candidates.end(),
+                    {"wgmma,m=192,n=128", "wgmma,m=64,n=112", "wgmma,m=64,n=64",
+                     "heuristic,splits=1", "heuristic,m=128,n=256", "heuristic,m=128,n=128",
+                     "heuristic,m=128,n=128,stages=2", "heuristic,m=128,n=64",
+                     "heuristic,m=64,n=64", "panels,m=192,n=256", "panels,m=96,n=256",
+                     "panels,m=96,n=128", "panels,m=48,n=64"});
   return candidates;
 }
 
 std::string describe_knobs(const Plan& plan) {
   const Tiling& tiling = plan.tiling;
-  return fmt::format(
-      "m={}{}{}{},splits={}", tiling.m,
-      plan.routine == Routine::Thin ? "" : fmt::format(",n={}", tiling.n),
-      plan.routine >= Routine::Thin ? "" : fmt::format(",stages={}", tiling.stages),
-      plan.routine == Routine::Wgmma ? fmt::format(",cluster={}", tiling.cluster) : "",
-      plan.splits);
+  return fmt::format("m={}{}{}{},splits={}", tiling.m,
+                     plan.routine == Routine::Thin ? "" : fmt::format(",n={}", tiling.n),
+                     plan.routine >= Routine::Thin ? "" : fmt::format(",stages={}", tiling.stages),
+                     plan.routine == Routine::Wgmma ? fmt::format(",cluster={}", tiling.cluster)
+                                                    : "",
+                     plan.splits);
 }
 
 std::string describe_plan(const Plan& plan) {

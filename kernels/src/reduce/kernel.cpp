@@ -74,7 +74,10 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
   const Int splits = p.teamwork.is_split ? max(p.splits, 2) : s.constant(1, index_type);
   const Bool is_last = seat.split == splits - 1;
   const Job job(s, view, wide, p.form, p.sizes, min(number, jobs - 1));
-  const auto mailbox = [&] { return Mailbox(s, *p.scratch, steps.identity(), number, jobs, p.first_cube ? Delivery::BetweenLaunches : Delivery::Polled); };
+  const auto mailbox = [&] {
+    return Mailbox(s, *p.scratch, steps.identity(), number, jobs,
+                   p.first_cube ? Delivery::BetweenLaunches : Delivery::Polled);
+  };
 
   RunningTotal total(steps);
   // Every unit must reach a barrier, so those without a job then repeat the last one's.
@@ -159,7 +162,8 @@ struct Wave {
   std::int64_t cubes;
 };
 
-ArgumentFor<ReduceParameters> arguments_for(const ReduceCall& call, const ReducePlan& plan, const Wave& wave) {
+ArgumentFor<ReduceParameters> arguments_for(const ReduceCall& call, const ReducePlan& plan,
+                                            const Wave& wave) {
   const ReduceProblem& problem = call.problem;
   return {wave.scratch,
           sizes_of(problem),
@@ -167,7 +171,7 @@ ArgumentFor<ReduceParameters> arguments_for(const ReduceCall& call, const Reduce
           as_index(plan.splits),
           as_index(plan.stretch),
           as_index(std::max(problem.span, plan.splits * plan.stretch)),
- wave.first_cube,
+          wave.first_cube,
           {problem.dtype, problem.axes, problem.is_across(), problem.job_width()},
           plan.teamwork,
           call.accumulates,
@@ -175,7 +179,7 @@ ArgumentFor<ReduceParameters> arguments_for(const ReduceCall& call, const Reduce
 }
 
 void launch_wave(const Stream& stream, const ReduceCall& call, const ReducePlan& plan,
-                   std::span<const Tensor> outputs, const Wave& wave) {
+                 std::span<const Tensor> outputs, const Wave& wave) {
   const ArgumentFor<ReduceParameters> own = arguments_for(call, plan, wave);
   Arguments arguments;
   Parameter<ReduceParameters>::collect(arguments, own);
@@ -209,7 +213,8 @@ void launch_reduce(const Stream& stream, const ReduceCall& call, const ReducePla
     return launch_wave(stream, call, plan, outputs, {{}, {}, cubes});
   }
   if (!stream.device().target().is_cpu()) {
-    return launch_wave(stream, call, plan, outputs, {Access::state(stream).scratch(plan.scratch_words), {}, cubes});
+    return launch_wave(stream, call, plan, outputs,
+                       {Access::state(stream).scratch(plan.scratch_words), {}, cubes});
   }
   const Tensor letters = stream.empty(u64, {plan.scratch_words});
   const std::int64_t senders = cubes - plan.tiles;

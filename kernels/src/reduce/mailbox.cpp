@@ -57,7 +57,11 @@ Place<Int> Mailbox::word(const Int& sender, std::size_t k) const {
 void Mailbox::post(const Int& sender, const Fields& letter) const {
   const std::vector<Int> words = to_words(letter);
   for (std::size_t k = 0; k < words.size(); ++k) {
-    if (delivery_ == Delivery::Polled) { atomic_store(word(sender, k), words[k]); } else { word(sender, k) = words[k]; }
+    if (delivery_ == Delivery::Polled) {
+      atomic_store(word(sender, k), words[k]);
+    } else {
+      word(sender, k) = words[k];
+    }
   }
 }
 

@@ -20,7 +20,8 @@ enum class Delivery : std::uint8_t {
 class Mailbox {
 public:
   /// For one of `jobs` jobs, whose letters have the fields of `like`.
-  Mailbox(Scope& s, const Out<Int>& words, const Fields& like, const Int& job, const Int& jobs, Delivery delivery);
+  Mailbox(Scope& s, const Out<Int>& words, const Fields& like, const Int& job, const Int& jobs,
+          Delivery delivery);
 
   void post(const Int& sender, const Fields& letter) const;
   /// Waits for a letter. Only a job's last cube may call it: the others are started before it and

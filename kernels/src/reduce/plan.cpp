@@ -32,16 +32,17 @@ public:
     const std::int64_t share = choose_share(depth, team);
     const std::int64_t workers = knobs_.splits.value_or(up(steps_, team * share));
 
-    ReducePlan plan{.teamwork = {.team = static_cast<int>(team),
-                                 .pitch = static_cast<int>(team == 1 ? 1 : pitch),
-                                 .batch = static_cast<int>(choose_batch(share)),
-                                 .keeps_step = target_.is_cpu() && problem_.is_across() && team == 1},
-                    .units = units,
-                    .tiles = up(problem_.jobs(), units / team),
-                    .workers = workers,
-                    .splits = workers,
-                    .stretch = share * team,
-                    .scratch_words = 0};
+    ReducePlan plan{
+        .teamwork = {.team = static_cast<int>(team),
+                     .pitch = static_cast<int>(team == 1 ? 1 : pitch),
+                     .batch = static_cast<int>(choose_batch(share)),
+                     .keeps_step = target_.is_cpu() && problem_.is_across() && team == 1},
+        .units = units,
+        .tiles = up(problem_.jobs(), units / team),
+        .workers = workers,
+        .splits = workers,
+        .stretch = share * team,
+        .scratch_words = 0};
     arrange_meeting(plan);
     check_limits(plan);
     return plan;
@@ -289,7 +290,8 @@ ReduceRoutine routine_of(const Teamwork& teamwork, const Target& target) {
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
                        std::string_view strategy) {
   const ReduceKnobs knobs = ReduceKnobs::parse(strategy);
-  return plan_reduce(target, problem, strategy, target.is_cpu() ? suited_to_cpu(knobs, problem) : knobs);
+  return plan_reduce(target, problem, strategy,
+                     target.is_cpu() ? suited_to_cpu(knobs, problem) : knobs);
 }
 
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,

@@ -113,7 +113,8 @@ private:
       return held;
     }
     // A CPU's cache keeps the row by itself.
-    if (const Sizes staged = sizes_to_stream(Routine::Staged); !misfit(staged) && !target_.is_cpu()) {
+    if (const Sizes staged = sizes_to_stream(Routine::Staged);
+        !misfit(staged) && !target_.is_cpu()) {
       return staged;
     }
     const Sizes reread = sizes_to_stream(Routine::Reread);

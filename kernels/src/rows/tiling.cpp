@@ -23,8 +23,8 @@ constexpr std::int64_t keeping_cubes = 3;
 constexpr std::int64_t cache_line_bytes = 128;
 /// A team that takes less of its row in one access wastes the cache's bandwidth.
 constexpr std::int64_t least_run_bytes = 64;
-/// On a CPU, a team within one plane needs no barrier. More in each unit would only lengthen the code,
-/// and less would leave the merging of summaries a large share of the work.
+/// On a CPU, a team within one plane needs no barrier. More in each unit would only lengthen the
+/// code, and less would leave the merging of summaries a large share of the work.
 constexpr std::int64_t cpu_team_units = 32;
 constexpr std::int64_t cpu_lanes_per_unit = 16;
 constexpr std::int64_t most_cpu_vectors = 8;
@@ -99,10 +99,13 @@ std::int64_t units_for(const RowLayout& layout, StorageType stored, std::int64_t
   return std::max(enough, std::min(coalesced, power_of_two_from(layout.positions + 1) / 4));
 }
 
-void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stored, std::int64_t width) {
-  const std::int64_t vectors = forced.vectors.value_or(std::clamp<std::int64_t>(cpu_lanes_per_unit / layout.lanes, 1, most_cpu_vectors));
+void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stored,
+                 std::int64_t width) {
+  const std::int64_t vectors = forced.vectors.value_or(
+      std::clamp<std::int64_t>(cpu_lanes_per_unit / layout.lanes, 1, most_cpu_vectors));
   forced.vectors = vectors;
-  forced.units = forced.units.value_or(std::min(units_for(layout, stored, 1), cpu_team_units / width));
+  forced.units =
+      forced.units.value_or(std::min(units_for(layout, stored, 1), cpu_team_units / width));
 }
 
 std::int64_t tiles_of(const RowLayout& layout, const Tiling& tiling) {

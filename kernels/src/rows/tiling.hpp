@@ -85,6 +85,7 @@ std::string knobs_of(const Tiling& tiling);
 std::string describe_launch(const RowLayout& layout, const Grid& grid);
 
 /// Sets the units and the vectors that are not forced yet to those that suit a CPU.
-void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stored, std::int64_t width);
+void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stored,
+                 std::int64_t width);
 
 } // namespace kiln::detail::rows

@@ -73,6 +73,9 @@ Verdict cuda_matches(const CompiledKernel& kernel, const std::string& path, Loca
 }
 
 Verdict fits(const CompiledKernel& kernel, const Budget& budget) {
+  if (budget.registers || budget.spill_bytes || budget.local_bytes) {
+    detail::Access::program(kernel).require_gpu("count of registers, spills or local bytes");
+  }
   const KernelStats stats = kernel.stats();
   std::string excess;
   const auto check = [&](std::string_view what, std::int64_t used,

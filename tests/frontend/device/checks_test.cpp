@@ -1,4 +1,4 @@
-// Checked launches. The simulator stops at a fault and a GPU goes on, but their errors agree.
+// Checked launches. The simulator stops at a fault and the others go on, but their errors agree.
 #include "tests/support/fixtures.hpp"
 
 #include <limits>
@@ -39,7 +39,7 @@ TEST_CASE_FIXTURE(WithChecks, "a read out of range names kernel, line, index and
                   R"(: in kernel "gather", unit 1 of cube 0 reads out of bounds: index 3 of )"
                   R"(in<i32> "x" is not in [0, 3))",
               [&] { kernel.launch(stream, Grid(1, 3), x, upload({2, 3, 0}, i32), y); });
-  if (is_gpu()) {
+  if (is_native()) {
     check(y, {7, 0, 5});
   }
   kernel.launch(stream, Grid(1, 3), x, upload({1, 1, 2}, i32), y);

@@ -110,6 +110,18 @@ TEST_CASE_FIXTURE(OnDevice, "a unit can read plainly what it has waited for with
   check(y, {5, 6});
 }
 
+TEST_CASE_FIXTURE(OnDevice, "the units of one plane can take a lock in turn") {
+  const Kernel kernel{
+      "lock", [](Scope& s, Out<Int> lock, Out<Int> y) {
+        s.while_([&] { return atomic_exchange(lock[0], 1, MemoryOrder::Acquire) != 0; }, [] {});
+        y[0] += 1;
+        atomic_store(lock[0], 0, MemoryOrder::Release);
+      }};
+  const Tensor y = stream.zeros(i32, {1});
+  kernel.launch(stream, Grid(2, 40), stream.zeros(i32, {1}), y);
+  check(y, {80});
+}
+
 enum class Ordering : std::uint8_t { Fences, AcquireRelease };
 
 /// Each cube waits for the next one's value, and passes on one more.

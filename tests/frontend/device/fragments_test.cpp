@@ -84,6 +84,9 @@ void collect_blocks(Scope& s, In<Number> held, Out<Number> rows, int count, Matr
 
 TEST_CASE_FIXTURE(OnDevice,
                   "load_matrices and store_matrices move blocks between rows and fragments") {
+  if (lacks(Feature::TensorCores)) {
+    return;
+  }
   const Kernel spread{"spread_blocks", spread_blocks};
   const Kernel collect{"collect_blocks", collect_blocks};
   using enum MatrixOrder;

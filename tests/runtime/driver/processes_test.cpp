@@ -33,8 +33,9 @@ Ending in_child(const std::function<Ending()>& work) {
 }
 
 void sweep(std::int64_t step, const std::function<Ending(std::int64_t call)>& attempt) {
-  if (in_child([] { return Device::names().front() == "sim" ? Ending::NoGpu : Ending::Passed; }) ==
-      Ending::NoGpu) {
+  if (in_child([] {
+        return Device::names().front() == "cuda:0" ? Ending::Passed : Ending::NoGpu;
+      }) == Ending::NoGpu) {
     std::cout << "Skipped: there is no driver to forward to\n";
     std::exit(KILN_SKIP_RETURN_CODE);
   }

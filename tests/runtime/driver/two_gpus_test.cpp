@@ -17,7 +17,9 @@ struct TwoGpus {
 };
 
 TEST_CASE_FIXTURE(TwoGpus, "each GPU has its own name, target, kernels and memory") {
-  CHECK(Device::names() == std::vector<std::string>{"cuda:0", "cuda:1", "sim", "dry"});
+  std::vector<std::string> names = Device::names();
+  std::erase(names, "cpu");
+  CHECK(names == std::vector<std::string>{"cuda:0", "cuda:1", "sim", "dry"});
   check_error(ErrorKind::Unavailable, "cuda:0 to cuda:1", [] { Device::open("cuda:2"); });
   CHECK(second.description() == "Stand-in GPU 1");
 

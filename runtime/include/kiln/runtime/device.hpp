@@ -50,7 +50,7 @@ struct DeviceOptions {
   bool deterministic = false;
   /// The threads among which `cpu` shares a launch, the caller's included. Unset, it is
   /// `KILN_CPU_THREADS`, else one for each core that the process may use. Other devices ignore it.
-  std::optional<int> threads{};
+  std::optional<std::int64_t> threads{};
   /// For `sim`. Other devices ignore them.
   SimulatorOptions simulator{};
 

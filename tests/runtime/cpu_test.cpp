@@ -1,0 +1,186 @@
+// What is particular to the cpu device. The device suite and the random kernels test the rest.
+#include "tests/support/fixtures.hpp"
+
+#include <kiln/kiln.h>
+#include <kiln/runtime/bundle.hpp>
+#include <kiln/tensor_cores.hpp>
+#include <kiln/testing.hpp>
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <future>
+#include <limits>
+
+namespace kiln::test {
+namespace {
+
+struct OnCpu : Fixture {
+  explicit OnCpu(const DeviceOptions& options = {.threads = 3})
+      : Fixture(Device::open("cpu", options)) {}
+};
+
+void number_units(Scope& s, Out<Int> y) { y[s.absolute_pos()] = cast(s.absolute_pos(), i32); }
+
+void check_numbering(const Fixture& on) {
+  const Tensor y = on.stream.empty(i32, {40'000});
+  Kernel{"number", number_units}.launch(on.stream, Grid(1000, 40), y);
+  on.check(y, iota(y.size()));
+}
+
+TEST_CASE("the cpu has the threads that it is given, and any number gives the same result") {
+  for (const int threads : {1, 2, 7}) {
+    const OnCpu on({.threads = threads});
+    CHECK(on.device.target().multiprocessors == threads);
+    check_numbering(on);
+  }
+  for (const int threads : {0, -1, 1025}) {
+    check_error(ErrorKind::InvalidArgument, "threads is " + std::to_string(threads),
+                [&] { return Device::open("cpu", {.threads = threads}); });
+  }
+}
+
+TEST_CASE("the C API passes the threads on") {
+  KilnDeviceOptions options{};
+  options.size = sizeof options;
+  options.threads = 2000;
+  KilnDevice* device = nullptr;
+  CHECK(kiln_device_open("cpu", &options, &device) == KILN_INVALID_ARGUMENT);
+  CHECK(contains(kiln_last_error(), "threads is 2000"));
+}
+
+TEST_CASE_FIXTURE(OnCpu, "several threads of the host launch on the cpu at once") {
+  std::vector<std::future<std::vector<float>>> sums(4);
+  for (auto& sum : sums) {
+    sum = std::async(std::launch::async, [&] {
+      const Stream own = device.new_stream();
+      return own.download<float>(ops::sum(own, own.upload(std::vector<float>(1 << 20, 1))));
+    });
+  }
+  for (auto& sum : sums) {
+    CHECK(sum.get() == std::vector<float>{1 << 20});
+  }
+}
+
+TEST_CASE_FIXTURE(OnCpu, "a forked child goes on using the cpu, without its threads") {
+  const Tensor x = stream.upload(std::vector<float>(1 << 20, 1));
+  const auto is_right = [&] { return stream.download<float>(ops::sum(stream, x))[0] == 1 << 20; };
+  REQUIRE(is_right());
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(is_right() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  CHECK(status == 0);
+}
+
+TEST_CASE("a second cpu device finds a kernel on disk") {
+  const std::filesystem::path folder =
+      std::filesystem::temp_directory_path() / ("kiln-cpu-" + std::to_string(getpid()));
+  for (const Origin origin : {Origin::Compiled, Origin::Disk}) {
+    const OnCpu on({.cache_dir = folder.string()});
+    check_numbering(on);
+    CHECK(on.device.kernels().back().stats().origin == origin);
+  }
+  std::filesystem::remove_all(folder);
+}
+
+TEST_CASE_FIXTURE(OnCpu, "a kernel for the cpu has LLVM IR, and one for a GPU has CUDA") {
+  check_numbering(*this);
+  const CompiledKernel kernel = device.kernels().back();
+  CHECK(contains(kernel.llvm(), "<32 x i32>"));
+  CHECK(contains(to_html({&kernel, 1}), "LLVM IR"));
+  check_error(ErrorKind::InvalidArgument, "has no CUDA source", [&] { return kernel.cuda(); });
+  check_error(ErrorKind::InvalidArgument, "has no PTX", [&] { return kernel.ptx(); });
+  check_error(ErrorKind::InvalidArgument, "has no cubin", [&] { return kernel.cubin(); });
+  check_error(ErrorKind::InvalidArgument, "has no count of registers",
+              [&] { return testing::fits(kernel, {.registers = 32}); });
+
+  const OnDry dry;
+  Kernel{"number", number_units}.launch(dry.stream, Grid(1, 1), dry.stream.empty(i32, {1}));
+  check_error(ErrorKind::InvalidArgument, "has no LLVM IR",
+              [&] { return dry.device.kernels().back().llvm(); });
+}
+
+TEST_CASE_FIXTURE(OnCpu, "a kernel's name stays text in LLVM IR") {
+  const Tensor y = stream.empty(i32, {2});
+  Kernel{"a\"\n; define \\", number_units}.launch(stream, Grid(1, 2), y);
+  check(y, {0, 1});
+}
+
+TEST_CASE_FIXTURE(OnCpu, "the cpu refuses what only a GPU has, as its target says") {
+  for (int feature = 0; feature <= static_cast<int>(Feature::InlinePtx); ++feature) {
+    CHECK_FALSE(device.target().has(static_cast<Feature>(feature)));
+  }
+  check_error(ErrorKind::InvalidKernel, "the cpu has no clusters", [&] {
+    Kernel{"number", number_units}.launch(stream, Grid(2, 1, 2), stream.empty(i32, {2}));
+  });
+  check_error(ErrorKind::InvalidKernel, "the cpu has no tensor cores", [&] {
+    const Kernel kernel{"mma", [](Scope& s) {
+                          mma(s.constant(0, f16, 8), s.constant(0, f16, 4), s.constant(0, f32, 4));
+                        }};
+    kernel.launch(stream, Grid(1, 32));
+  });
+  check_error(ErrorKind::InvalidArgument, "only for GPUs",
+              [&] { return BundleBuilder().device("cpu"); });
+}
+
+TEST_CASE_FIXTURE(OnCpu, "a division that a CPU would trap on does not end the host program") {
+  const Kernel kernel{"divide", [](Scope& s, In<Int> a, In<Int> b, Out<Int> y) {
+                        y[s.unit_pos()] = (a[s.unit_pos()] / b[s.unit_pos()]) ^ (a[0] % b[0]);
+                        y[s.unit_pos()] &= 0;
+                      }};
+  for (const StorageType dtype : std::array<StorageType, 2>{i32, i64}) {
+    const Real lowest = dtype == i32 ? std::numeric_limits<std::int32_t>::min()
+                                     : std::numeric_limits<std::int64_t>::min();
+    const Tensor y = upload({7, 7}, dtype);
+    for (const Values& divisors : {Values{0, -1}, Values{-1, 0}}) {
+      kernel.launch(stream, Grid(1, 2), upload({lowest, lowest}, dtype), upload(divisors, dtype),
+                    y);
+      check(y, {0, 0});
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(OnCpu,
+                  "the largest local arrays stay off the stack, and apart across a barrier") {
+  constexpr std::int64_t length = 16384;
+  const Kernel kernel{"locals", [](Scope& s, Out<Int> y) {
+                        const auto own = s.local(i32, length);
+                        for (const Int i : s.range(length)) {
+                          own[i] = cast(i + s.unit_pos(), i32);
+                        }
+                        s.barrier();
+                        y[s.unit_pos()] = own[s.unit_pos() * 3];
+                      }};
+  const Tensor y = stream.empty(i32, {256});
+  kernel.launch(stream, Grid(1, 256), y);
+  check(y, tabulate(256, [](auto i) { return 4 * i; }));
+}
+
+TEST_CASE_FIXTURE(OnCpu, "a tensor that ends at a page's edge is not read past it") {
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  auto* const memory = static_cast<std::byte*>(
+      mmap(nullptr, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  REQUIRE(mprotect(memory + page, page, PROT_READ | PROT_WRITE) == 0);
+  const Kernel kernel{"shift", [](Scope& s, In<Int> x, Out<Int> y) {
+                        const Int i = s.unit_pos() - 3;
+                        s.if_((i >= 0) & (i < x.len()), [&] { y[i] = x[i] + 1; });
+                      }};
+  for (const StorageType dtype : std::array<StorageType, 4>{u8, i16, i32, i64}) {
+    for (std::byte* const data : {memory + page, memory + (2 * page) - (5 * size_of(dtype))}) {
+      std::fill_n(data, 5 * size_of(dtype), std::byte{0});
+      const Tensor x = stream.wrap(data, dtype, {5});
+      kernel.launch(stream, Grid(1, 64), x, x);
+      check(x, Values(5, 1));
+    }
+  }
+  munmap(memory, 3 * page);
+}
+
+} // namespace
+} // namespace kiln::test
