@@ -236,7 +236,7 @@ TEST_CASE("a device in C takes bundles, strict mode and a cache folder") {
   KilnDevice* device = nullptr;
   check_invalid(kiln_device_open("tpu", nullptr, &device), "no device \"tpu\"");
   const char* const path = "/missing/kernels.bundle";
-  KilnDeviceOptions options{sizeof options, "", &path, 1, 1};
+  KilnDeviceOptions options{sizeof options, "", &path, 1, 1, 0};
   check_status(kiln_device_open("dry", &options, &device), KILN_IO, path);
 
   options.bundle_count = 0;

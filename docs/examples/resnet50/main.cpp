@@ -81,12 +81,18 @@ void save(const std::vector<float>& values, const std::string& path) {
   }
 }
 
+/// The simulator would take hours over the real network, and a CPU minutes over a large batch.
+Settings usual_settings(const Device& device) {
+  if (device.name().starts_with("sim")) {
+    return {.batch = 1, .size = 32, .width = 8};
+  }
+  return device.target().is_cpu() ? Settings{.batch = 1} : Settings{};
+}
+
 void run(const std::vector<std::string>& words) {
   const Device device = Device::open();
   const bool is_native = !device.name().starts_with("sim");
-  // The simulator would take hours over the real network.
-  const Settings settings =
-      parse_settings(words, is_native ? Settings{} : Settings{.batch = 1, .size = 32, .width = 8});
+  const Settings settings = parse_settings(words, usual_settings(device));
   const Stream stream = device.new_stream();
   resnet::Draws draws;
   const resnet::Workshop workshop{stream, draws, settings.strategy};
