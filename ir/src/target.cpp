@@ -94,19 +94,20 @@ bool Target::has(Feature feature) const {
 
 void Target::require(Feature feature, Location at) const {
   const FeatureInfo& lacking = features.at(static_cast<std::size_t>(feature));
+  if (has(feature)) {
+    return;
+  }
   if (is_cpu()) {
     detail::fail(
         ErrorKind::InvalidKernel, at,
         "the cpu has no {}; use a GPU or the simulator, or ask target.has() and do without",
         lacking.name);
   }
-  if (!has(feature)) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "{} has no {}, which {} ask target.has() and do without", name(), lacking.name,
-                 lacking.is_specific ? fmt::format("only sm_{}a has;", lacking.first_architecture)
-                                     : fmt::format("came with sm_{}; use a newer GPU, or",
-                                                   lacking.first_architecture));
-  }
+  detail::fail(ErrorKind::InvalidKernel, at,
+               "{} has no {}, which {} ask target.has() and do without", name(), lacking.name,
+               lacking.is_specific ? fmt::format("only sm_{}a has;", lacking.first_architecture)
+                                   : fmt::format("came with sm_{}; use a newer GPU, or",
+                                                 lacking.first_architecture));
 }
 
 std::string Target::name() const {

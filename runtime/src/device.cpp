@@ -36,10 +36,12 @@ Target target_for(std::string_view architecture, const DeviceOptions& options) {
     fail(ErrorKind::InvalidArgument, "the device's name says {} and its target says {}; drop one",
          detail::quote(architecture), given.name());
   }
-  if (given.multiprocessors < 1 || given.plane_size != Target{}.plane_size ||
+  const bool has_vectors =
+      given.vector_bytes == 16 || given.vector_bytes == 32 || given.vector_bytes == 64;
+  if (given.multiprocessors < 1 || !has_vectors || given.plane_size != Target{}.plane_size ||
       given.max_units_per_multiprocessor < given.max_units_per_cube) {
     fail(ErrorKind::InvalidArgument,
-         "no GPU has this target's limits; start from Target::named or a device's target");
+         "no device has this target's limits; start from Target::named or a device's target");
   }
   return given;
 }

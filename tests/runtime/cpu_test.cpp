@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cfenv>
 #include <filesystem>
 #include <future>
 #include <limits>
@@ -64,18 +65,75 @@ TEST_CASE_FIXTURE(OnCpu, "several threads of the host launch on the cpu at once"
   }
 }
 
-TEST_CASE_FIXTURE(OnCpu, "a forked child goes on using the cpu, without its threads") {
-  const Tensor x = stream.upload(std::vector<float>(1 << 20, 1));
-  const auto is_right = [&] { return stream.download<float>(ops::sum(stream, x))[0] == 1 << 20; };
-  REQUIRE(is_right());
+/// Whether as many cubes as the target has multiprocessors can all wait for each other.
+bool cubes_meet(const Fixture& on) {
+  static const Kernel kernel{
+      "meet", [](Scope& s, Out<Int> count) {
+        atomic_add(count[0], 1);
+        s.while_([&] { return atomic_load(count[0]) < cast(s.cube_count(), i32); }, [] {});
+      }};
+  const int cubes = on.device.target().multiprocessors;
+  const Tensor count = on.stream.zeros(i32, {1});
+  kernel.launch(on.stream, Grid(cubes, 1), count);
+  return on.stream.download<int>(count)[0] == cubes;
+}
+
+TEST_CASE("a forked child runs all the cubes by itself, and can close the cpu") {
+  std::optional<OnCpu> on(DeviceOptions{.threads = 40});
+  REQUIRE(cubes_meet(*on));
   const pid_t child = fork();
   if (child == 0) {
     alarm(60);
-    _exit(is_right() ? 0 : 1);
+    const bool have_met = cubes_meet(*on);
+    on.reset();
+    _exit(have_met ? 0 : 1);
   }
   int status = -1;
   waitpid(child, &status, 0);
   CHECK(status == 0);
+}
+
+TEST_CASE_FIXTURE(OnCpu, "a subscript from an unwritten local array stays in range") {
+  const Kernel kernel{"unwritten", [](Scope& s, Out<Int> y) {
+                        const Int place = s.local(u32, 2)[1] % 100;
+                        const auto table = s.shared(i32, 100);
+                        table[place] = 7;
+                        s.barrier();
+                        y[s.unit_pos()] = table[place];
+                      }};
+  const Tensor y = stream.empty(i32, {64});
+  kernel.launch(stream, Grid(1, 64), y);
+  check(y, Values(64, 7));
+}
+
+TEST_CASE("a kernel on the host rounds to nearest, whatever its caller has set") {
+  const Kernel kernel{"add", [](Scope&, Out<Float> y) { y[0] += y[1]; }};
+  for (const char* name : {"cpu", "sim"}) {
+    const Fixture on(Device::open(name));
+    const Tensor y = on.upload({1, 0x1p-30}, f32);
+    std::fesetround(FE_UPWARD);
+    kernel.launch(on.stream, Grid(1, 1), y);
+    CHECK(std::fegetround() == FE_UPWARD);
+    std::fesetround(FE_TONEAREST);
+    on.check(y, {1, 0x1p-30});
+  }
+}
+
+TEST_CASE_FIXTURE(OnCpu, "a range that breaks on an atomic lets the other planes run") {
+  const Kernel kernel{"bounded_wait", [](Scope& s, Out<Int> y) {
+                        s.if_(s.unit_pos() == 0, [&] {
+                          for ([[maybe_unused]] const Int lap : s.range(1000)) {
+                            s.if_(atomic_load(y[0]) != 0, [&] {
+                              y[1] = 1;
+                              s.break_();
+                            });
+                          }
+                        });
+                        s.if_(s.unit_pos() == 32, [&] { atomic_store(y[0], 1); });
+                      }};
+  const Tensor y = stream.zeros(i32, {2});
+  kernel.launch(stream, Grid(1, 64), y);
+  check(y, {1, 1});
 }
 
 TEST_CASE("a second cpu device finds a kernel on disk") {

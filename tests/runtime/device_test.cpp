@@ -51,7 +51,7 @@ TEST_CASE("a device that does not exist is refused") {
   refused("sim:sm_70", R"("sm_70" is not an architecture that Kiln supports)");
   refused("dry:sm_80a", R"("sm_80a" is not an architecture)");
   refused("dry:sm_80", "its target says sm_75", {.target = Target::named("sm_75")});
-  refused("sim", "no GPU has this target's limits", {.target = Target{.architecture = 90}});
+  refused("sim", "no device has this target's limits", {.target = Target{.architecture = 90}});
   refused("cuda", "a GPU has its own target", {.target = Target::named("sm_80")});
   check_error(ErrorKind::Unavailable, "GPU", [] { Device::open("cuda:999"); });
 }

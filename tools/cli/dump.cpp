@@ -35,6 +35,10 @@ void check_binary_destination(const Arguments& arguments, std::string_view what)
 }
 
 std::string stats_line(const std::string& name, const KernelStats& stats) {
+  if (stats.registers == 0) { // Only a GPU's assembler counts those.
+    return fmt::format("{}: {} shared bytes, origin {}, key {}\n", name, stats.shared_bytes,
+                       origin_name(stats.origin), stats.key);
+  }
   return fmt::format(
       "{}: {} registers, {} spill bytes, {} shared bytes, {} local bytes, origin {}, key {}\n{}",
       name, stats.registers, stats.spill_bytes, stats.shared_bytes, stats.local_bytes,

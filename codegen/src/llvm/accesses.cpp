@@ -2,6 +2,7 @@
 // access. If the kernel's text does not tell whether they do, the code finds out as it runs.
 #include "codegen/src/llvm/accesses.hpp"
 
+#include "codegen/src/llvm/prefetch.hpp"
 #include "codegen/src/llvm/reports.hpp"
 #include "codegen/src/llvm/statements.hpp"
 #include "ir/src/ops/op_table.hpp"
@@ -60,41 +61,29 @@ llvm::Type* word_type(Lowering& out, Type type) {
   return out.gang_type({.dtype = bytes == 4 ? u32 : u64});
 }
 
-enum class Direction : std::uint8_t { Load, Store };
-
-/// A cube that takes a tile touches short runs that lie far apart, which no hardware prefetcher
-/// follows. But the next cube's runs mostly lie as far beyond these as these lie beyond the last's.
-void prefetch_for_next_cube(Lowering& out, const Access& access, Value* address,
-                            Direction direction) {
-  constexpr std::uint64_t line_bytes = 64;
-  const std::uint64_t bytes = element_bytes(access.type) * out.gangs.size;
-  if (!access.is_in_tensor || !access.spread.is_varying() || out.loop.end != nullptr ||
-      bytes < line_bytes) {
-    return;
+/// The address of a run. One whose subscripts are a ramp mostly follows the last in memory.
+Value* start_of(Lowering& out, const Access& access, const Run& run, Intent intent) {
+  Value* address = out.address_of(access.array, access.type, run.first);
+  if (access.is_in_tensor && access.spread.is_varying()) {
+    prefetch_next_run(out, address, element_bytes(access.type) * out.gangs.size, intent);
   }
-  Builder& b = out.b;
-  Value* memories = out.in_workspace(out.reserve(out.gangs.count * sizeof(std::uint64_t)));
-  Value* memory = b.CreateGEP(b.getInt64Ty(), memories, out.gang);
-  Value* now = b.CreatePtrToInt(address, b.getInt64Ty());
-  Value* next = b.CreatePtrAdd(address, b.CreateSub(now, b.CreateLoad(b.getInt64Ty(), memory)));
-  b.CreateStore(now, memory);
-  for (std::uint64_t offset = 0; offset < bytes + line_bytes; offset += line_bytes) {
-    b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()},
-                      {b.CreatePtrAdd(next, b.getInt64(std::min(offset, bytes - 1))),
-                       b.getInt32(direction == Direction::Store ? 1 : 0),
-                       /*locality=*/b.getInt32(2),
-                       /*data=*/b.getInt32(1)});
-  }
+  return address;
 }
 
 Value* gather(Lowering& out, const Access& access) {
   llvm::Type* type = out.gang_type(access.type);
-  if (llvm::Type* words = word_type(out, access.type); words != nullptr && out.features.gathers) {
+  // The workspace ends with room to spare, so there a narrower element is read as a word and cut.
+  const std::size_t bytes = element_bytes(access.type);
+  const bool is_cut = bytes <= 2 && !access.is_in_tensor;
+  if (llvm::Type* words = word_type(out, is_cut ? Type{.dtype = u32} : access.type);
+      words != nullptr && out.features.gathers) {
     Value* addresses = out.address_of(access.array, access.type, each_subscript(out, access));
     Value* loaded =
         out.b.CreateMaskedGather(words, addresses, unaligned, out.lanes_of(access.units, 1),
                                  llvm::Constant::getNullValue(words));
-    return out.from_memory(out.b.CreateBitCast(loaded, out.in_memory(type)), type);
+    Value* bits =
+        out.b.CreateTrunc(loaded, words->getWithNewBitWidth(8 * static_cast<unsigned>(bytes)));
+    return out.from_memory(out.b.CreateBitCast(bits, out.in_memory(type)), type);
   }
   Value* gathered = out.scratch(Scratch::Result);
   out.store(llvm::Constant::getNullValue(type), gathered);
@@ -125,8 +114,7 @@ void scatter(Lowering& out, const Access& access, Value* stored) {
 void store_per_unit(Lowering& out, const Access& access, Value* stored) {
   const Run run = run_of(out, access);
   const auto whole = [&]() -> Value* {
-    Value* address = out.address_of(access.array, access.type, run.first);
-    prefetch_for_next_cube(out, access, address, Direction::Store);
+    Value* address = start_of(out, access, run, Intent::Write);
     if (needs_mask(out, access)) {
       Value* bits = out.to_memory(stored);
       out.b.CreateMaskedStore(bits, address, unaligned,
@@ -211,8 +199,7 @@ Value* load_per_unit(Lowering& out, const Access& access) {
   const Run run = run_of(out, access);
   llvm::Type* type = out.gang_type(access.type);
   const auto whole = [&] {
-    Value* address = out.address_of(access.array, access.type, run.first);
-    prefetch_for_next_cube(out, access, address, Direction::Load);
+    Value* address = start_of(out, access, run, Intent::Read);
     if (!needs_mask(out, access)) {
       return out.load(type, address);
     }
@@ -236,16 +223,20 @@ void lower_array(Lowering& out, ValueId id) {
 
 void lower_load(Lowering& out, ValueId id) {
   const Access access = access_of(out, id);
+  // To LLVM, an element that nothing has written may differ at each use, such as a check and its
+  // access.
+  const auto define = [&](Value* loaded) {
+    out.define(id, is_local(out, id) ? out.b.CreateFreeze(loaded) : loaded);
+  };
   if (!access.spread.is_uniform()) {
-    return out.define(id,
-                      load_per_unit(out, is_local(out, id) ? across_rows(out, access) : access));
+    return define(load_per_unit(out, is_local(out, id) ? across_rows(out, access) : access));
   }
   llvm::Type* type = out.result_type(id);
   Value* address = is_local(out, id) ? local_row(out, access)
                                      : out.address_of(access.array, access.type, access.subscript);
-  out.define(id, out.choose(
-                     goes_ahead(out, access), [&] { return out.load(type, address); },
-                     [&] { return llvm::Constant::getNullValue(type); }));
+  define(out.choose(
+      goes_ahead(out, access), [&] { return out.load(type, address); },
+      [&] { return llvm::Constant::getNullValue(type); }));
 }
 
 void lower_store(Lowering& out, ValueId id) {

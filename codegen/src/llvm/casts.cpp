@@ -67,8 +67,10 @@ Value* widen_to_f32(Builder& b, Value* bits, StorageType dtype) {
   // An e5m2 is the top half of an f16.
   Value* half =
       dtype == f16 ? bits : b.CreateShl(b.CreateZExt(bits, shaped_as(bits, b.getInt16Ty())), 8);
-  return b.CreateFPExt(b.CreateBitCast(half, shaped_as(bits, b.getHalfTy())),
-                       shaped_as(bits, b.getFloatTy()));
+  Value* wide = b.CreateFPExt(b.CreateBitCast(half, shaped_as(bits, b.getHalfTy())),
+                              shaped_as(bits, b.getFloatTy()));
+  // Else LLVM would narrow what follows to halves, which most CPUs compute one at a time.
+  return b.CreateArithmeticFence(wide, wide->getType());
 }
 
 /// Drops the low bits of an f32, rounding to nearest even. A carry goes into the exponent.

@@ -100,7 +100,8 @@ void end_lap(Lowering& out, ValueId id, Value* counter) {
                              is_signed_integer(out.type_of(id).dtype);
     Value* step = out.in_form_of(id, out.function[id].operands[2], 1);
     out.b.CreateStore(out.b.CreateAdd(out.value(id), step, "", false, cannot_wrap), counter);
-  } else if (is_polling(out.function, id)) {
+  }
+  if (is_polling(out.function, id)) {
     pause_gang(out);
   }
 }

@@ -9,6 +9,7 @@
 
 #include "codegen/src/llvm/entry_point.hpp"
 #include "codegen/src/llvm/meetings.hpp"
+#include "codegen/src/llvm/reports.hpp"
 #include "codegen/src/llvm/statements.hpp"
 #include "ir/src/math/expand_math.hpp"
 
@@ -23,6 +24,9 @@ using llvm::Value;
 /// The states of a gang that has not paused.
 constexpr std::uint32_t not_started = 0;
 constexpr std::uint32_t ended = 1;
+
+/// At the end of the workspace, for a gather that reads a byte as a word.
+constexpr std::size_t spare_bytes = 4;
 
 llvm::Function& declare_entry(llvm::Module& module) {
   Builder b(module.getContext());
@@ -59,7 +63,7 @@ public:
     const std::size_t stride = out_.pauses.empty() ? 0 : frame_bytes;
     llvm::cast<llvm::Instruction>(turns_.frame)->setOperand(1, frame_offset(frames, stride));
     return {.workspace_bytes = static_cast<std::int64_t>(
-                frames + std::max(frame_bytes, stride * out_.gangs.count)),
+                frames + std::max(frame_bytes, stride * out_.gangs.count) + spare_bytes),
             .polls = out_.gangs.polls ? 1 : 0};
   }
 
@@ -116,6 +120,7 @@ private:
       count_as_ended(out_);
     }
     out_.enter(turns_.next);
+    report_fault(out_);
     close_loop(gang_, b_.getInt64(out_.gangs.count));
     if (has_pauses) {
       end_round();
@@ -123,6 +128,8 @@ private:
     close_loop(cube_, out_.entry.getArg(3));
     b_.CreateRet(b_.getInt32(static_cast<std::uint32_t>(Ending::Finished)));
 
+    b_.SetInsertPoint(out_.entry.getEntryBlock().getTerminator());
+    clear_fault(out_);
     b_.SetInsertPoint(set_up_);
     if (has_pauses) {
       out_.if_then(b_.CreateICmpEQ(out_.entry.getArg(4), b_.getInt32(std::uint32_t(Start::Afresh))),

@@ -14,8 +14,6 @@ namespace {
 
 /// The elements of a gang's widest value. More would hide latency no better, and would spill.
 constexpr int gang_elements = 32;
-/// A shuffle between gangs goes through memory, so a kernel with any takes more to avoid that.
-constexpr int gang_elements_with_shuffles = 128;
 /// A row of the cube is worth a smaller gang, down to this, since the positions are then ramps.
 constexpr int least_gang_for_a_row = 8;
 /// Keeps the arithmetic on strides from overflowing.
@@ -39,7 +37,7 @@ int choose_gang_size(const Function& function) {
   walk(function, function.body, [&](ValueId id) {
     lanes = std::max(lanes, function[id].type.lanes);
     if (function[id].op >= Op::Shuffle && function[id].op <= Op::Ballot) {
-      elements = gang_elements_with_shuffles;
+      elements = plane_units * max_lanes; // A shuffle between gangs would go through memory.
     }
   });
   const Dim3 units = function.header.cube_dim;
@@ -242,10 +240,15 @@ private:
 
 bool is_polling(const Function& function, ValueId loop) {
   bool has_atomic = false;
-  if (function[loop].op == Op::While) {
-    walk(function, {loop}, [&](ValueId id) { has_atomic |= is_atomic(function[id].op); });
+  bool may_end_early = false;
+  if (is_loop(function[loop].op)) {
+    walk(function, {loop}, [&](ValueId id) {
+      const Op op = function[id].op;
+      has_atomic |= is_atomic(op);
+      may_end_early |= op == Op::While || op == Op::Break || op == Op::Return;
+    });
   }
-  return has_atomic;
+  return has_atomic && may_end_early;
 }
 
 Gangs form_gangs(const Function& function) {

@@ -52,7 +52,7 @@ struct Gangs {
 
 Gangs form_gangs(const Function& function);
 
-/// Whether this is a `while` with an atomic, which may be waiting for another unit.
+/// Whether this loop may be waiting for another unit: it has an atomic, and no fixed count of laps.
 bool is_polling(const Function& function, ValueId loop);
 
 } // namespace kiln::detail::native

@@ -101,8 +101,16 @@ Value* Lowering::mask_of(Value* bools) {
 }
 
 Value* Lowering::lanes_of(Value* units, int lanes) {
-  Value* bools = b.CreateBitCast(units, gang_type({.dtype = boolean}));
-  return pick(bools, gangs.size * lanes, [&](int i) { return i / lanes; });
+  if (lanes == 1) {
+    return b.CreateBitCast(units, gang_type({.dtype = boolean}));
+  }
+  // A shuffle of bools would take several instructions for each register, and this takes one.
+  llvm::SmallVector<std::uint32_t, 64> bits;
+  for (int i = 0; i < gangs.size * lanes; ++i) {
+    bits.push_back(1U << (i / lanes));
+  }
+  Value* all = b.CreateVectorSplat(gangs.size * lanes, b.CreateZExt(units, b.getInt32Ty()));
+  return b.CreateIsNotNull(b.CreateAnd(all, llvm::ConstantDataVector::get(b.getContext(), bits)));
 }
 
 Value* Lowering::blend(Value* chosen, Value* other, int lanes) {

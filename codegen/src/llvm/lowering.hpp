@@ -51,8 +51,11 @@ struct Lowering {
   std::vector<Pause> pauses{};
   /// The workspace so far. It starts with the shared arrays.
   std::size_t workspace_bytes = 0;
-  /// Where the counts that meetings keep lie in it.
+  /// Where the counts that meetings keep lie in it, and if there is any check, a fault's notes.
   std::size_t counts_offset = 0;
+  std::optional<std::size_t> notes_offset{};
+  /// The accesses so far that prefetch.
+  int prefetchers = 0;
 
   [[nodiscard]] const GangFacts& facts(ValueId id) const { return gangs.facts[index_of(id)]; }
   [[nodiscard]] Spread spread(ValueId id) const { return facts(id).spread; }

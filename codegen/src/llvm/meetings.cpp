@@ -1,5 +1,5 @@
 // Each barrier has three counts in the workspace. The last gang to come opens it and goes straight
-// on. Gangs that have ended count as having come, so a faulty kernel does not hang.
+// on. As on a GPU, gangs that have ended count as having come, but not to a named barrier.
 #include "codegen/src/llvm/meetings.hpp"
 
 #include "codegen/src/llvm/statements.hpp"

@@ -1,4 +1,5 @@
-// As on a GPU, a unit that fails a check skips its access and goes on.
+// As on a GPU, a unit that fails a check skips its access and goes on. Its gang tells the host at
+// the end of its turn, since a call at each check would make LLVM's register allocator very slow.
 #include "codegen/src/llvm/reports.hpp"
 
 #include "codegen/src/llvm/entry_point.hpp"
@@ -13,31 +14,52 @@ namespace {
 
 using llvm::Value;
 
-void call_host(Lowering& out, std::size_t field, ValueId id, Values more) {
-  llvm::SmallVector<Value*, 8> arguments{out.launch(), out.b.getInt64(index_of(id))};
+/// A failed check, as it waits in the workspace.
+struct Note {
+  /// 0 if there is none.
+  std::uint64_t units;
+  std::int64_t instruction;
+  std::int64_t start;
+  /// One for each unit of the gang.
+  std::array<std::int64_t, plane_units> indices;
+  std::array<std::int64_t, plane_units> lengths;
+};
+
+void call_host(Lowering& out, std::size_t field, Values more) {
+  llvm::SmallVector<Value*, 8> arguments{out.launch()};
   arguments.append(more.begin(), more.end());
   const auto types = llvm::map_to_vector(arguments, [](Value* value) { return value->getType(); });
   out.b.CreateCall(llvm::FunctionType::get(out.b.getVoidTy(), types, false),
                    out.read_launch(out.b.getPtrTy(), field), arguments);
 }
 
-/// One of `values`, which are one for the gang or one for each unit, as a signed i64.
-Value* of_unit(Lowering& out, Value* values, Value* unit) {
-  Value* own = values->getType()->isVectorTy() ? out.b.CreateExtractElement(values, unit) : values;
-  return out.b.CreateSExt(own, out.b.getInt64Ty());
+Value* field_of(Builder& b, Value* note, std::size_t offset) {
+  return b.CreatePtrAdd(note, b.getInt64(offset));
 }
 
-/// Reports the first active unit for which `holds` is false, and gives the mask of the others.
+/// Notes the active units for which `holds` is false, and gives the mask of the others. The index
+/// and the length are one for the gang, or one for each unit.
 Value* require(Lowering& out, ValueId id, Value* holds, Value* index, Value* start, Value* length) {
   Builder& b = out.b;
+  if (!out.notes_offset) {
+    out.notes_offset = out.reserve(2 * sizeof(Note));
+  }
+  Value* first = out.in_workspace(*out.notes_offset);
   Value* faulty = b.CreateAnd(out.mask_of(b.CreateNot(holds)), out.mask);
   out.if_rarely(b.CreateIsNotNull(faulty), [&] {
     out.add_to_mask(out.faulted, faulty);
-    Value* unit = b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz,
-                                          b.CreateZExt(faulty, b.getInt64Ty()), b.getTrue());
-    call_host(out, offsetof(LaunchBlock, report_fault), id,
-              {out.cube, b.CreateAdd(first_unit(out, b.getInt64Ty()), unit),
-               of_unit(out, index, unit), of_unit(out, start, unit), of_unit(out, length, unit)});
+    // Later faults go to a second note, which nobody reads.
+    Value* is_first = b.CreateIsNull(b.CreateLoad(b.getInt64Ty(), first));
+    Value* note = b.CreateSelect(is_first, first, field_of(b, first, sizeof(Note)));
+    const auto write = [&](std::size_t offset, Value* value) {
+      out.store(b.CreateSExt(value, shaped_as(value, b.getInt64Ty())), field_of(b, note, offset));
+    };
+    const auto each = [&](Value* x) { return x->getType()->isVectorTy() ? x : out.ramp(x, 0); };
+    write(offsetof(Note, units), b.CreateZExt(faulty, b.getInt64Ty()));
+    write(offsetof(Note, instruction), b.getInt64(index_of(id)));
+    write(offsetof(Note, start), start);
+    write(offsetof(Note, indices), each(index));
+    write(offsetof(Note, lengths), each(length));
   });
   return b.CreateXor(faulty, out.mask);
 }
@@ -69,6 +91,35 @@ Value* check_subscript(Lowering& out, ValueId access) {
   Value* counted = has_sign(dtype) ? b.CreateSub(index, each(start)) : index;
   Value* limit = has_sign(dtype) ? length : b.CreateAdd(length, start);
   return require(out, access, b.CreateICmpULT(counted, each(limit)), index, start, length);
+}
+
+void clear_fault(Lowering& out) {
+  if (out.notes_offset) {
+    out.b.CreateStore(out.b.getInt64(0), out.in_workspace(*out.notes_offset));
+  }
+}
+
+void report_fault(Lowering& out) {
+  if (!out.notes_offset) {
+    return;
+  }
+  Builder& b = out.b;
+  Value* note = out.in_workspace(*out.notes_offset);
+  const auto read = [&](std::size_t offset, Value* element) {
+    return b.CreateLoad(b.getInt64Ty(),
+                        b.CreateGEP(b.getInt64Ty(), field_of(b, note, offset), element));
+  };
+  Value* only = b.getInt64(0);
+  Value* units = read(offsetof(Note, units), only);
+  out.if_rarely(b.CreateIsNotNull(units), [&] {
+    Value* unit = b.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, units, b.getTrue());
+    call_host(out, offsetof(LaunchBlock, report_fault),
+              {read(offsetof(Note, instruction), only), out.cube,
+               b.CreateAdd(first_unit(out, b.getInt64Ty()), unit),
+               read(offsetof(Note, indices), unit), read(offsetof(Note, start), only),
+               read(offsetof(Note, lengths), unit)});
+    clear_fault(out);
+  });
 }
 
 void lower_bounded(Lowering& out, ValueId id) {
@@ -107,7 +158,7 @@ void lower_print(Lowering& out, ValueId id) {
                 b.CreateConstGEP1_64(b.getInt64Ty(), words, count));
       count += type.lanes;
     }
-    call_host(out, offsetof(LaunchBlock, print), id, {words});
+    call_host(out, offsetof(LaunchBlock, print), {b.getInt64(index_of(id)), words});
   });
 }
 

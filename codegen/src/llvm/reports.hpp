@@ -5,7 +5,12 @@
 
 namespace kiln::detail::native {
 
-/// Reports the first active unit whose subscript is out of range, and gives the mask of the rest.
+/// Notes the active units whose subscripts are out of range, and gives the mask of the rest.
 llvm::Value* check_subscript(Lowering& out, ValueId access);
+
+/// Code for the start of the entry point, and for the end of a gang's turn. Call both once the body
+/// has been lowered.
+void clear_fault(Lowering& out);
+void report_fault(Lowering& out);
 
 } // namespace kiln::detail::native

@@ -95,8 +95,10 @@ private:
   }
 
   void sort_run(std::span<ValueId> run) {
+    // A CPU runs ahead by itself, and has too few registers for values that wait.
+    const bool hoists_loads = !function_.header.target.is_cpu();
     for (const ValueId id : run) {
-      is_early_[index_of(id)] = effects_[index_of(id)] == Effect::Loads;
+      is_early_[index_of(id)] = hoists_loads && effects_[index_of(id)] == Effect::Loads;
     }
     for (const ValueId id : std::views::reverse(run)) {
       if (is_early_[index_of(id)]) {

@@ -1,14 +1,12 @@
 // One walk in the order of the text, so every operand has been folded before its users.
 #include "ir/src/passes/fold.hpp"
 
+#include "ir/src/default_float_environment.hpp"
 #include "ir/src/ops/evaluate.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/passes/identities.hpp"
 #include "ir/src/passes/replacements.hpp"
 
-#include <llvm/ADT/ScopeExit.h>
-
-#include <cfenv>
 #include <utility>
 
 namespace kiln::detail {
@@ -99,12 +97,7 @@ private:
 } // namespace
 
 void fold_constants(Function& function) {
-  // The host program may have set its thread to flush subnormals, or to round otherwise.
-  std::fenv_t hosts{};
-  std::fegetenv(&hosts);
-  const auto restore = llvm::make_scope_exit([&] { std::fesetenv(&hosts); });
-  std::fesetenv(FE_DFL_ENV);
-
+  const DefaultFloatEnvironment environment;
   Folder(function).fold_block(function.body);
 }
 

@@ -17,7 +17,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /// Each later version only adds functions, statuses, and fields at the end of options.
-#define KILN_C_API_VERSION 2
+#define KILN_C_API_VERSION 3
 
 /// The library's version of this interface. It serves any header up to that version.
 int32_t kiln_api_version(void);

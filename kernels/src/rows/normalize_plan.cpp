@@ -48,11 +48,11 @@ public:
     if (const auto reason = misfit_of(forced_, layout_, target)) {
       refuse(*reason);
     }
+    if (target.is_cpu() && !routine && !cubes_) {
+      suit_to_cpu(forced_, layout_, x_.dtype());
+    }
     width_ = forced_.width.value_or(std::min(
         usual_width(layout_, x_.dtype()), target.max_units_per_cube / forced_.units.value_or(1)));
-    if (target.is_cpu() && !routine && !cubes_) {
-      suit_to_cpu(forced_, layout_, x_.dtype(), width_);
-    }
   }
 
   [[nodiscard]] NormalizePlan plan() const {

@@ -99,8 +99,13 @@ std::int64_t units_for(const RowLayout& layout, StorageType stored, std::int64_t
   return std::max(enough, std::min(coalesced, power_of_two_from(layout.positions + 1) / 4));
 }
 
-void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stored,
-                 std::int64_t width) {
+void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stored) {
+  if (layout.direction == Direction::Across) { // The longer each run of memory, the better.
+    forced.width = forced.width.value_or(
+        std::min(power_of_two_from(layout.neighbours),
+                 std::max<std::int64_t>(cpu_team_units / forced.units.value_or(1), 1)));
+  }
+  const std::int64_t width = forced.width.value_or(1);
   const std::int64_t vectors = forced.vectors.value_or(
       std::clamp<std::int64_t>(cpu_lanes_per_unit / layout.lanes, 1, most_cpu_vectors));
   forced.vectors = vectors;

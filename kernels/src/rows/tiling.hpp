@@ -84,8 +84,7 @@ std::string knobs_of(const Tiling& tiling);
 /// "64 cubes of 256 units, vectors of 4 along the rows".
 std::string describe_launch(const RowLayout& layout, const Grid& grid);
 
-/// Sets the units and the vectors that are not forced yet to those that suit a CPU.
-void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stored,
-                 std::int64_t width);
+/// Sets whatever is not forced yet to those that suit a CPU.
+void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stored);
 
 } // namespace kiln::detail::rows

@@ -72,8 +72,7 @@ public:
     if (target.is_cpu() && !routine_ && !stages_) {
       routine_ = serial_routine;
       forced_.vectors = forced_.vectors.value_or(1);
-      suit_to_cpu(forced_, layout_, stored(),
-                  forced_.width.value_or(usual_width(layout_, stored())));
+      suit_to_cpu(forced_, layout_, stored());
     }
   }
 

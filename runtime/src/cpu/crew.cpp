@@ -1,6 +1,8 @@
 // Two atomics: one wakes the helpers, and the other counts those at work.
 #include "runtime/src/cpu/crew.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <utility>
@@ -26,6 +28,11 @@ std::uint32_t await_change(const std::atomic<std::uint32_t>& atomic, std::uint32
 } // namespace
 
 Crew::~Crew() {
+  if (!helpers_.empty() &&
+      getpid() != process_) { // A forked child has the handles, but not the threads.
+    static_cast<void>(new std::vector(std::move(helpers_)));
+    return;
+  }
   is_ending_ = true;
   ++news_;
   news_.notify_all();
@@ -51,6 +58,7 @@ void Crew::share(llvm::function_ref<void()> job) {
 void Crew::start_helpers() {
   try {
     for (int count = std::exchange(wanted_, 0); count > 0; --count) {
+      process_ = getpid();
       helpers_.emplace_back([this, seen = news_.load()] { help(seen); });
     }
   } catch (const std::system_error&) { // NOLINT(bugprone-empty-catch): fewer will do.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <llvm/ADT/STLFunctionalExtras.h>
+#include <sys/types.h>
 
 #include <atomic>
 #include <cstdint>
@@ -33,6 +34,8 @@ private:
   int wanted_;
   std::mutex mutex_;
   std::vector<std::thread> helpers_;
+  /// That in which they were started.
+  pid_t process_ = 0;
   llvm::function_ref<void()> job_;
   /// Counts the jobs, and the end.
   std::atomic<std::uint32_t> news_ = 0;

@@ -2,6 +2,7 @@
 // memory and what its units keep across a barrier.
 #include "runtime/src/cpu/run.hpp"
 
+#include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
 #include "runtime/src/fault_site.hpp"
 #include "runtime/src/printing.hpp"
@@ -20,7 +21,8 @@ constexpr std::int64_t claims_per_thread = 32;
 /// A thread with only waiting cubes starts another after this many rounds, in case they wait for
 /// it. Mostly they wait for an earlier one on another thread, and then that would not help.
 constexpr int patience = 256;
-constexpr std::size_t most_cubes_per_thread = 32;
+/// Or one for each of the device's threads, if that is more, since the caller may be left alone.
+constexpr int most_cubes_per_thread = 32;
 
 /// Untouched pages cost nothing, and the allocator gives a thread the same memory again.
 class Workspace {
@@ -51,14 +53,18 @@ public:
         kernel_(kernel), faults_(faults), count_(arguments.cubes.count()) {}
 
   /// One thread's part. A thread that gets no workspace leaves the cubes to the others.
-  void work() { kernel_.code.needs.polls != 0 ? take_turns() : run_through(); }
+  void work() {
+    const DefaultFloatEnvironment environment;
+    kernel_.code.needs.polls != 0 ? take_turns() : run_through();
+  }
 
   [[nodiscard]] bool is_complete() const { return next_ >= count_; }
 
 private:
+  [[nodiscard]] int threads() const { return kernel_.function.header.target.multiprocessors; }
+
   void run_through() {
-    const std::int64_t threads = kernel_.function.header.target.multiprocessors;
-    const std::int64_t length = std::max<std::int64_t>(count_ / (threads * claims_per_thread), 1);
+    const std::int64_t length = std::max<std::int64_t>(count_ / (threads() * claims_per_thread), 1);
     const Workspace workspace(kernel_);
     for (std::int64_t first = 0;
          workspace.get() != nullptr && (first = next_.fetch_add(length)) < count_;) {
@@ -88,7 +94,8 @@ private:
       fruitless_rounds = ended == 0 ? fruitless_rounds + 1 : 0;
       if (fruitless_rounds == patience) {
         fruitless_rounds = 0;
-        if (residents.size() == most_cubes_per_thread || !admit(residents)) {
+        if (std::ssize(residents) == std::max(most_cubes_per_thread, threads()) ||
+            !admit(residents)) {
           std::this_thread::yield();
         }
       }

@@ -1,6 +1,7 @@
 // The simulator's work runs as it is queued.
 #include "runtime/src/sim/backend.hpp"
 
+#include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
@@ -123,6 +124,7 @@ public:
   void launch(Program& program, const Launch& launch) override {
     const auto& code = static_cast<const Code&>(program.executable(backend()));
     submit([&owner = device(), &code, run = device().prepare(code.signature, launch)] {
+      const DefaultFloatEnvironment environment;
       owner.exclusively([&] { run_grid(code, run); });
     });
   }
