@@ -1,7 +1,7 @@
 """Each of the convolution's plans on random problems, through the C API, against f64.
 
-On the simulator and the cpu the oracle is NumPy, and on a GPU it is PyTorch. KILN_RANDOM_PROBLEMS=17:18 picks
-the problems by their numbers.
+On a GPU the oracle is PyTorch, and elsewhere it is NumPy. KILN_RANDOM_PROBLEMS=17:18 picks the
+problems by their numbers.
 """
 
 import importlib.util

@@ -1,4 +1,4 @@
-"""The cpu device as the command shows it: its settings, its LLVM IR, and life without its module."""
+"""The cpu device as the command shows it: its settings, its LLVM IR, and its module."""
 
 import platform
 import subprocess

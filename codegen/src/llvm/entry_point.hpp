@@ -22,11 +22,13 @@ struct LaunchBlock {
   void (*print)(const LaunchBlock* launch, std::int64_t instruction, const std::uint64_t* lanes);
 };
 
+// NOLINTBEGIN(performance-enum-size): generated code takes and gives each as an i32.
 /// What a call of the entry point starts with.
 enum class Start : std::int32_t { Afresh, WhereItPaused };
 
 /// How it ended. Only a kernel that polls can pause, and it is given one cube at a time.
 enum class Ending : std::int32_t { Paused, Finished };
+// NOLINTEND(performance-enum-size)
 
 /// Runs the cubes from `first` to before `end`, one after another, in a workspace of their own.
 using EntryPoint = Ending(const LaunchBlock* launch, std::byte* workspace, std::int64_t first,

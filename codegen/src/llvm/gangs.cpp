@@ -41,9 +41,9 @@ int choose_gang_size(const Function& function) {
     }
   });
   const Dim3 units = function.header.cube_dim;
-  const auto size = std::min<std::uint64_t>(
-      {std::bit_floor(static_cast<std::uint64_t>(elements / lanes)),
-       std::bit_ceil(static_cast<std::uint64_t>(units.count())), plane_units});
+  const auto for_lanes = std::bit_floor(static_cast<std::uint64_t>(elements / lanes));
+  const auto for_cube = std::bit_ceil(static_cast<std::uint64_t>(units.count()));
+  const auto size = std::min({for_lanes, for_cube, std::uint64_t{plane_units}});
   const std::uint64_t row = std::uint64_t{1} << std::countr_zero(std::uint64_t(units.x));
   const bool follows_rows = units.x != units.count() && row >= least_gang_for_a_row;
   return static_cast<int>(follows_rows ? std::min(size, row) : size);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <tuple>
 #include <utility>
 
 namespace kiln::detail::cpu {
@@ -28,15 +29,15 @@ std::uint32_t await_change(const std::atomic<std::uint32_t>& atomic, std::uint32
 } // namespace
 
 Crew::~Crew() {
-  if (!helpers_.empty() &&
+  if (!helpers_->empty() &&
       getpid() != process_) { // A forked child has the handles, but not the threads.
-    static_cast<void>(new std::vector(std::move(helpers_)));
+    std::ignore = helpers_.release();
     return;
   }
   is_ending_ = true;
   ++news_;
   news_.notify_all();
-  std::ranges::for_each(helpers_, &std::thread::join);
+  std::ranges::for_each(*helpers_, &std::thread::join);
 }
 
 void Crew::share(llvm::function_ref<void()> job) {
@@ -59,7 +60,7 @@ void Crew::start_helpers() {
   try {
     for (int count = std::exchange(wanted_, 0); count > 0; --count) {
       process_ = getpid();
-      helpers_.emplace_back([this, seen = news_.load()] { help(seen); });
+      helpers_->emplace_back([this, seen = news_.load()] { help(seen); });
     }
   } catch (const std::system_error&) { // NOLINT(bugprone-empty-catch): fewer will do.
   }

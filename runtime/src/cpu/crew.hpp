@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -33,7 +34,7 @@ private:
 
   int wanted_;
   std::mutex mutex_;
-  std::vector<std::thread> helpers_;
+  std::unique_ptr<std::vector<std::thread>> helpers_ = std::make_unique<std::vector<std::thread>>();
   /// That in which they were started.
   pid_t process_ = 0;
   llvm::function_ref<void()> job_;

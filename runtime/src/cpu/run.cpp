@@ -104,7 +104,8 @@ private:
 
   bool admit(std::list<Resident>& residents) {
     Resident& resident = residents.emplace_back(kernel_);
-    if (resident.workspace.get() != nullptr && (resident.cube = next_++) < count_) {
+    resident.cube = resident.workspace.get() == nullptr ? count_ : next_++;
+    if (resident.cube < count_) {
       return true;
     }
     residents.pop_back();
