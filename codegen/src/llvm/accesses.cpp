@@ -61,11 +61,11 @@ llvm::Type* word_type(Lowering& out, Type type) {
   return out.gang_type({.dtype = bytes == 4 ? u32 : u64});
 }
 
-/// The address of a run. One whose subscripts are a ramp mostly follows the last in memory.
 Value* start_of(Lowering& out, const Access& access, const Run& run, Intent intent) {
   Value* address = out.address_of(access.array, access.type, run.first);
-  if (access.is_in_tensor && access.spread.is_varying()) {
-    prefetch_next_run(out, address, element_bytes(access.type) * out.gangs.size, intent);
+  if (access.is_in_tensor) {
+    prefetch_after(out, address, element_bytes(access.type) * out.gangs.size, access.spread,
+                   intent);
   }
   return address;
 }

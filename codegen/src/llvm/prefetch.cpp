@@ -1,4 +1,5 @@
-// Each access remembers its last address for each gang. A wrong guess costs only its instructions.
+// A loop is taken to go forwards through memory. Outside one, the next cube's run is taken to lie
+// as far beyond this one as this one lies beyond the last. A wrong guess changes no result.
 #include "codegen/src/llvm/prefetch.hpp"
 
 namespace kiln::detail::native {
@@ -9,41 +10,46 @@ using llvm::Value;
 constexpr std::uint64_t cache_line_bytes = 64;
 /// A kernel with more has enough loads in flight.
 constexpr int most_prefetchers = 64;
-/// A loop's shorter steps stay in a page, where the hardware follows them. With longer ones, the
-/// lines tend to share a few sets of the cache, and push each other out.
-constexpr std::uint64_t shortest_step = 4 << 10;
-constexpr std::uint64_t longest_step = 32 << 10;
-constexpr std::uint64_t laps_ahead = 4;
+/// Two pages: further than the memory's latency, even where gangs take turns at a stretch.
+constexpr std::uint64_t bytes_ahead = 8 << 10;
 
 void prefetch(Builder& b, Value* address, std::uint64_t bytes, Intent intent) {
-  // A run that is not aligned has one line more.
-  for (std::uint64_t offset = 0; offset < bytes + cache_line_bytes; offset += cache_line_bytes) {
+  for (std::uint64_t offset = 0; offset < bytes; offset += cache_line_bytes) {
     b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()},
-                      {b.CreatePtrAdd(address, b.getInt64(std::min(offset, bytes - 1))),
+                      {b.CreatePtrAdd(address, b.getInt64(offset)),
                        b.getInt32(intent == Intent::Write ? 1 : 0), /*locality=*/b.getInt32(2),
                        /*is_data=*/b.getInt32(1)});
   }
 }
 
-} // namespace
-
-void prefetch_next_run(Lowering& out, Value* address, std::uint64_t bytes, Intent intent) {
-  if (bytes < cache_line_bytes || ++out.prefetchers > most_prefetchers) {
-    return;
-  }
+/// How far this gang's access has moved since the thread's last cube.
+Value* last_step(Lowering& out, Value* address) {
   Builder& b = out.b;
   Value* memories = out.in_workspace(out.reserve(out.gangs.count * sizeof(std::uint64_t)));
   Value* memory = b.CreateGEP(b.getInt64Ty(), memories, out.gang);
   Value* now = b.CreatePtrToInt(address, b.getInt64Ty());
   Value* step = b.CreateSub(now, b.CreateLoad(b.getInt64Ty(), memory));
   b.CreateStore(now, memory);
-  if (out.loop.end == nullptr) {
-    return prefetch(b, b.CreatePtrAdd(address, step), bytes, intent);
+  return step;
+}
+
+} // namespace
+
+void prefetch_after(Lowering& out, Value* address, std::uint64_t bytes, Spread spread,
+                    Intent intent) {
+  Builder& b = out.b;
+  const bool is_in_loop = out.loop.end != nullptr;
+  // Outside a loop, a ramp mostly follows the last gang's in memory.
+  if (bytes < cache_line_bytes || !(is_in_loop || spread.is_varying()) ||
+      ++out.prefetchers > most_prefetchers) {
+    return;
   }
-  Value* past_shortest = b.CreateSub(step, b.getInt64(shortest_step));
-  out.if_then(b.CreateICmpULE(past_shortest, b.getInt64(longest_step - shortest_step)), [&] {
-    prefetch(b, b.CreatePtrAdd(address, b.CreateMul(step, b.getInt64(laps_ahead))), bytes, intent);
-  });
+  if (is_in_loop) {
+    return prefetch(b, b.CreatePtrAdd(address, b.getInt64(bytes_ahead)), bytes, intent);
+  }
+  Value* next = b.CreatePtrAdd(address, last_step(out, address));
+  prefetch(b, next, bytes, intent);
+  prefetch(b, b.CreatePtrAdd(next, b.getInt64(bytes - 1)), 1, intent); // It may not be aligned.
 }
 
 } // namespace kiln::detail::native

@@ -2,14 +2,19 @@
 // take neighbouring vectors. Across a long row, it has many planes that keep in step.
 #include "kernels/src/reduce/cpu_knobs.hpp"
 
+#include <llvm/Support/MathExtras.h>
+
 #include <bit>
 
 namespace kiln::detail {
 namespace {
 
 constexpr std::uint64_t cpu_plane_units = 32;
-/// Such a cube reads up to 16 KiB of each row, and of so many rows before its planes take turns.
+/// Across the axis, a cube reads up to 16 KiB of each row.
 constexpr std::uint64_t most_units_across = 1024;
+/// Finer steps would make more kernels.
+constexpr std::uint64_t units_across_step = 64;
+/// What each gang reads before the next has its turn.
 constexpr std::int64_t rows_in_a_turn = 8;
 /// With fewer steps in each unit, a cube would not repay its gathering and its letter.
 constexpr std::int64_t cpu_depth = 256;
@@ -37,7 +42,9 @@ ReduceKnobs suited_to_cpu(ReduceKnobs knobs, const ReduceProblem& problem) {
     knobs.batch = knobs.batch.value_or(1);
   } else {
     knobs.team = 1;
-    knobs.units = std::min(std::bit_ceil(row), most_units_across);
+    // Units without a job would cost more than those with one, so the cubes share a row evenly.
+    const std::uint64_t share = llvm::divideCeil(row, llvm::divideCeil(row, most_units_across));
+    knobs.units = std::min(std::bit_ceil(share), llvm::alignTo(share, units_across_step));
     knobs.batch = knobs.batch.value_or(rows_in_a_turn);
   }
   return knobs;

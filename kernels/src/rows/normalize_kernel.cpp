@@ -100,10 +100,12 @@ private:
     return pool(s_, team_, formula_, summary.get());
   }
 
-  /// Last to first, since the tiles that were read last may still be in a cache.
+  /// Last to first, since the tiles that were read last may still be in a cache. A CPU gains more
+  /// by fetching ahead.
   void map_tiles(const Summary& of_row) const {
     const Int count = (rows_.tiles - cube_ + cubes_ - 1) / cubes_;
-    for (const Int round : s_.range(count - 1, -1, -1).unroll(1)) {
+    for (const Int round :
+         (s_.target().is_cpu() ? s_.range(count) : s_.range(count - 1, -1, -1)).unroll(1)) {
       const Int batch = row_.batch_of(cube_ + round * cubes_);
       store(batch, load(batch), of_row);
     }
