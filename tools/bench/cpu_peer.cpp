@@ -1,4 +1,4 @@
-// The same work as the two kernels of cpu_work.cpp, as C++ loops. cpu.py builds it for the host.
+// Some of the work of cpu_work.cpp, as C++ loops. cpu.py builds it for the host.
 #include <cmath>
 #include <cstdint>
 #include <numbers>
@@ -26,4 +26,19 @@ extern "C" void peer_transpose(const float* __restrict x, float* __restrict y, s
       }
     }
   }
+}
+
+/// Shows how fast these threads can read memory at all. The sum goes to the first element of `y`.
+extern "C" void peer_sum(const float* __restrict x, float* __restrict y, std::int64_t rows,
+                         std::int64_t columns) {
+  double total = 0;
+#pragma omp parallel for reduction(+ : total)
+  for (std::int64_t row = 0; row < rows; ++row) {
+    float sum = 0;
+    for (std::int64_t column = 0; column < columns; ++column) {
+      sum += x[(row * columns) + column];
+    }
+    total += sum;
+  }
+  *y = static_cast<float>(total);
 }

@@ -72,6 +72,7 @@ class Workload:
 
 def workloads() -> list[Workload]:
     """The sums' error is mostly NumPy's, which adds the rows one after another in f32."""
+    summing = loop("sum")
     return [
         Workload("cpu gelu kernel 2^26", "gelu", LARGE, "C++ loop", loop("gelu"), 1e-6),
         Workload(
@@ -83,6 +84,7 @@ def workloads() -> list[Workload]:
             0,
         ),
         Workload("cpu sum 2^26", "sum", LARGE, "NumPy", lambda a, _: a.sum(), 1e-5),
+        Workload("cpu sum 2^26", "sum", LARGE, "C++ loop", lambda a, b: summing(a, b)[0, :1], 1e-5),
         Workload("cpu sum 16384x4096 axis 0", "sum0", LARGE, "NumPy", lambda a, _: a.sum(0), 2e-5),
         Workload("cpu sum 16384x4096 axis 1", "sum1", LARGE, "NumPy", lambda a, _: a.sum(1), 1e-5),
         Workload("cpu softmax 16384x4096", "softmax", LARGE, "NumPy", softmax, 1e-5),

@@ -20,6 +20,10 @@ function(kiln_add_module name)
   list(REMOVE_ITEM sources ${elsewhere})
   add_library(kiln_${name} OBJECT ${sources})
   target_include_directories(kiln_${name} PUBLIC include ${PROJECT_SOURCE_DIR})
+  # Most of a file's compile time goes on its headers, so several share them.
+  if(NOT CMAKE_UNITY_BUILD)
+    set_target_properties(kiln_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+  endif()
   # Kiln's calls to its own exported functions may be inlined.
   target_compile_options(kiln_${name} PRIVATE -fno-semantic-interposition)
 endfunction()
