@@ -1,6 +1,7 @@
 // Finds the inexact instructions, and puts a formula in the place of each.
 #include "ir/src/math/expand_math.hpp"
 
+#include "ir/src/default_float_environment.hpp"
 #include "ir/src/math/functions.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
@@ -93,6 +94,7 @@ Block expand_block(Function& function, const Block& block) {
 } // namespace formulas
 
 void expand_math(Function& function) {
+  const DefaultFloatEnvironment environment; // The formulas' constants are converted on the host.
   function.body = formulas::expand_block(function, function.body);
 }
 
