@@ -182,6 +182,8 @@ TEST_CASE("the device agrees with the simulator, bit for bit") {
   };
   check_seeds(50, find_difference);
   if (device.target().is_cpu()) {
+    // LLVM 19 never ends on this one, unless the lowering steers round its fault.
+    CHECK(find_difference(3884).empty());
     return;
   }
   // CUDA 13.0 miscompiles each of these, unless the code generator steers round its faults.

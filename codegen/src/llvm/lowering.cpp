@@ -101,7 +101,8 @@ Value* Lowering::mask_of(Value* bools) {
 }
 
 Value* Lowering::lanes_of(Value* units, int lanes) {
-  if (lanes == 1) {
+  // With AVX-512, LLVM 19 can loop for ever over a cast from an integer of less than a byte.
+  if (lanes == 1 && (gangs.size >= 8 || gangs.size == 1)) {
     return b.CreateBitCast(units, gang_type({.dtype = boolean}));
   }
   // A shuffle of bools would take several instructions for each register, and this takes one.
