@@ -53,8 +53,8 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
          operation, quote(text), name, heuristic);
   }
   if (routine == routines.end() && name != heuristic) {
-    fail(ErrorKind::InvalidArgument, "{} has no strategy {}; write {}, {} or one of {}", operation,
-         quote(text), autotune, heuristic, fmt::join(routines, ", "));
+    fail(ErrorKind::InvalidArgument, "{} has no strategy {}; write {}, {}, {} or one of {}",
+         operation, quote(text), autotune, heuristic, general_strategy, fmt::join(routines, ", "));
   }
   for (const llvm::StringRef setting : llvm::drop_begin(parts)) {
     if (!set_knob(setting, knobs)) {

@@ -136,7 +136,8 @@ TEST_CASE_FIXTURE(Scanning, "cumsum refuses bad operands before it writes") {
   refused("give the shape [16]", x, {});
   refused("overlaps", x.transpose(), {.axis = 0});
   refused("overlaps", x.reshape({16}).flip(0), {});
-  refused("cumsum has no strategy", x, {.axis = 0, .strategy = "held"});
+  refused("cumsum has no strategy \"held\"; write autotune, heuristic, general or one of", x,
+          {.axis = 0, .strategy = "held"});
   refused("units * width of at least 32", x, {.axis = 1, .strategy = "tree,units=4"});
   refused("no room for", x, {.axis = 1, .strategy = "tree,stages=10000"});
   refused("only a tree has stages", x, {.axis = 1, .strategy = "serial,stages=2"});

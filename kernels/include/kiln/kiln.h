@@ -60,7 +60,7 @@ typedef struct KilnDeviceOptions {
   size_t bundle_count;
   /// Unless 0, needing a kernel that no bundle has is `KILN_NOT_IN_BUNDLE`.
   int64_t strict_bundles;
-  /// Unless 0, the threads of "cpu", in place of `KILN_CPU_THREADS`.
+  /// Unless 0, the threads of "cpu", in place of `KILN_CPU_THREADS`. It came with version 3.
   int64_t threads;
 } KilnDeviceOptions;
 

@@ -7,10 +7,12 @@ target_include_directories(kiln_stand_in PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_options(kiln_stand_in PRIVATE -O0)
 target_link_libraries(kiln_stand_in PUBLIC kiln_cuda_headers)
 
-# Once it is linked, Kiln's dlopen finds it by its name.
+# Once it is linked, Kiln's dlopen finds it by its name. An RPATH, unlike a RUNPATH, comes before
+# LD_LIBRARY_PATH, which in NVIDIA's containers leads to the real driver.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(kiln_driver_tests ${sources})
 target_link_libraries(kiln_driver_tests PRIVATE kiln_test_support kiln_stand_in)
+target_link_options(kiln_driver_tests PRIVATE LINKER:--disable-new-dtags)
 
 find_library(KILN_REAL_DRIVER libcuda.so.1 DOC "The driver that the tests' stand-in forwards to")
 set(model KILN_DEVICE=cuda)

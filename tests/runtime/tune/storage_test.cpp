@@ -46,6 +46,15 @@ TEST_CASE_FIXTURE(Stored, "a later process takes the winner without tuning, and 
   CHECK_FALSE(clocked.trials()[2].microseconds);
 }
 
+TEST_CASE_FIXTURE(Stored, "a winner in version 2 of the format is found, and opens whole") {
+  fs::remove(entry);
+  fs::copy(KILN_TEST_WINNERS, folder);
+  const Clocked clocked = later();
+  CHECK(clocked.run({"add", candidates}) == candidates[1]);
+  CHECK(clocked.outcomes() == Names{"dropped", "timed", "wrong"});
+  CHECK(clocked.trials()[1].microseconds.value_or(0) == doctest::Approx(600));
+}
+
 TEST_CASE_FIXTURE(Stored, "a winner goes stale when anything that it depends on changes") {
   CHECK(later().run({"other", candidates}) == "900");
   CHECK(later().run({"add", {"900", "500", "1 idle"}}) == "900");
