@@ -13,6 +13,7 @@ from pathlib import Path
 import bundles
 import cpu
 import programs
+import resnet
 from rows import HEADING, Row, format_row
 from settings import PEERS, Settings
 
@@ -44,6 +45,7 @@ GROUPS = {
     "matmul": of_module("matmul"),
     "matmul-compile": of_program(programs.matmul_compile_rows),
     "conv": of_module("conv"),
+    "resnet50": resnet.rows,
     "heuristic": of_module("heuristic"),
 }
 
@@ -94,7 +96,7 @@ def main() -> None:
         for group in arguments.only:
             for row in GROUPS[group](settings):
                 print(format_row(row), flush=True)
-                rows.append(asdict(row) | {"speed_up": row.speed_up})
+                rows.append({"group": group} | asdict(row) | {"speed_up": row.speed_up})
     finally:  # A failure keeps what was measured before it.
         report = {"version": 1, "devices": json.loads(devices), "rows": rows}
         (arguments.json or build / "bench.json").write_text(json.dumps(report, indent=2) + "\n")

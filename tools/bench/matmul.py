@@ -85,6 +85,7 @@ PRODUCTS = [
     Product("e4m3", (8192, 8192, 8192), function=product_fp8),
     Product("tf32", CUBE, operation="product_tf32"),
     Product("f32", CUBE),
+    Product("f64", CUBE),
 ]
 
 

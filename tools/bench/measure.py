@@ -18,7 +18,7 @@ Function = Callable[..., torch.Tensor]
 RELATIVE_ERROR = 1e-5
 CANCELLATION_ERROR = 1e-6
 # A peer may round at each step, so only its whole result is held to the reference.
-PEER_ERRORS = {torch.float32: 1e-3, torch.float16: 1e-2, torch.bfloat16: 1e-2}
+PEER_ERRORS = {torch.float64: 1e-12, torch.float32: 1e-3, torch.float16: 1e-2, torch.bfloat16: 1e-2}
 
 
 @dataclass(frozen=True)

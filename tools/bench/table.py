@@ -1,0 +1,113 @@
+"""The manual's table of results, from the files that some runs of the benchmarks wrote."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from rows import Row
+
+# Each part of the table, and the groups that it holds.
+PARTS = {
+    "Whole-tensor sum": ["sum"],
+    "Axes, rows and fusion": ["axis", "rows", "fused"],
+    "Matmul": ["matmul", "matmul-compile"],
+    "Convolution": ["conv", "resnet50"],
+    "The cpu device": ["cpu"],
+    "Transfers and ReduceSum": ["batch"],
+    "Launching and compiling": ["launch", "compile"],
+    "The cost of checks": ["checks"],
+    "Bundles": ["bundle"],
+    "Tuning": ["heuristic"],
+    "Host work": ["no-gpu"],
+}
+HEADING = "| Work | Kiln | Peer | Its time | Speed-up | Remarks |\n|---|---|---|---|---|---|\n"
+
+# What each run measured of one workload beside one peer, the least speed-up first.
+Runs = Sequence[Row]
+Parts = Mapping[str, Sequence[Runs]]
+
+
+def read_parts(paths: Iterable[Path]) -> Parts:
+    """Throws if the files lack a group, so that no figure silently leaves the manual."""
+    groups: dict[str, dict[tuple[str, str | None], list[Row]]] = defaultdict(dict)
+    for path in paths:
+        for each in json.loads(path.read_text())["rows"]:
+            row = Row(*(each[name] for name in ("workload", "kiln_us", "peer", "peer_us", "notes")))
+            # Of two peers, the faster may change between runs.
+            peer = None if each["group"] in PARTS["Axes, rows and fusion"] else row.peer
+            if each["group"] != "heuristic" or row.workload.startswith("geometric mean"):
+                groups[each["group"]].setdefault((row.workload, peer), []).append(row)
+    if missing := [name for names in PARTS.values() for name in names if name not in groups]:
+        raise RuntimeError(f"these results lack some groups; run --only {' '.join(missing)}")
+    return {
+        title: [
+            sorted(runs, key=lambda row: row.speed_up or row.kiln_us)
+            for name in names
+            for runs in groups[name].values()
+        ]
+        for title, names in PARTS.items()
+    }
+
+
+def median_run(runs: Runs) -> Row:
+    """The lower of two."""
+    return runs[(len(runs) - 1) // 2]
+
+
+def time_text(microseconds: float | None) -> str:
+    """With three significant digits."""
+    if microseconds is None:
+        return ""
+    rounded = float(f"{microseconds:.3g}")
+    scale, unit = (1e6, "s") if rounded >= 1e6 else (1e3, "ms") if rounded >= 1e3 else (1, "µs")
+    return f"{rounded / scale:#.3g}".rstrip(".") + f" {unit}"
+
+
+def speed_up_text(row: Row) -> str:
+    """A loss never rounds to 1.00."""
+    if row.speed_up is None:
+        return ""
+    if 0.99 < row.speed_up < 1:
+        return f"{min(row.speed_up, 0.999):.3f}"
+    return f"{row.speed_up:.2f}"
+
+
+def remarks(runs: Runs) -> str:
+    """What the notes say that the times do not, and how far the runs differ."""
+    notes = median_run(runs).notes
+    found = [f"{notes[unit]:,} {unit}" for unit in ("TFLOP/s", "GB/s") if unit in notes][:1]
+    if "TFLOP/s" in notes and "plan" in notes:
+        found.append(f"`{re.split('[ ,]', str(notes['plan']))[0]}`")
+    if "open_us" in notes:
+        found.append(f"{time_text(float(notes['open_us']))} to open")
+    if "extra_mib" in notes:
+        found.append(f"{float(notes['extra_mib']):.0f} MiB beyond the tensors")
+    if "greatest" in notes:
+        found.append(f"{float(notes['greatest']):.2f} at most")
+    if speed_up_text(runs[0]) != speed_up_text(runs[-1]):
+        found.append(f"{speed_up_text(runs[0])} to {speed_up_text(runs[-1])} in {len(runs)} runs")
+    return "; ".join(found)
+
+
+def table_text(parts: Parts) -> str:
+    """In Markdown. Each part's title links to the section that has its method."""
+    lines = []
+    for title, rows in parts.items():
+        anchor = title.lower().replace(",", "").replace(" ", "-")
+        lines.append([f"**[{title}](#{anchor})**", *[""] * 5])
+        for runs in rows:
+            row = median_run(runs)
+            times = time_text(row.kiln_us), row.peer or "", time_text(row.peer_us)
+            lines.append([row.workload.replace("*", r"\*"), *times, speed_up_text(row)])
+            lines[-1].append(remarks(runs))
+    return HEADING + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def with_table(page: str, parts: Parts) -> str:
+    """The page, with a new table in place of its old one."""
+    old = re.search(re.escape(HEADING) + r"(\|.*\n)*", page)
+    if old is None:
+        raise RuntimeError(f"the page has no table that starts with {HEADING.splitlines()[0]}")
+    return page[: old.start()] + table_text(parts) + page[old.end() :]
