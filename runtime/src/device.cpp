@@ -37,7 +37,8 @@ Target target_for(std::string_view architecture, const DeviceOptions& options) {
          detail::quote(architecture), given.name());
   }
   const bool has_vectors =
-      given.vector_bytes == 16 || given.vector_bytes == 32 || given.vector_bytes == 64;
+      (given.vector_bytes == 16 || given.vector_bytes == 32 || given.vector_bytes == 64) &&
+      (given.vector_registers > 0) == given.is_cpu();
   if (given.multiprocessors < 1 || !has_vectors || given.plane_size != Target{}.plane_size ||
       given.max_units_per_multiprocessor < given.max_units_per_cube) {
     fail(ErrorKind::InvalidArgument,

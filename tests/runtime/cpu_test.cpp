@@ -136,6 +136,27 @@ TEST_CASE_FIXTURE(OnCpu, "a range that breaks on an atomic lets the other planes
   check(y, {1, 1});
 }
 
+TEST_CASE_FIXTURE(OnCpu,
+                  "a range with an atomic keeps its vectors if only an inner loop ends early") {
+  const Kernel kernel{"halvings", [](Scope& s, Out<Int> counts) {
+                        for (const Int i : s.range(s.unit_pos(), 256, 32)) {
+                          Var rest = i;
+                          Var halvings = s.constant(0, i32);
+                          s.while_([&] { return rest > 0; },
+                                   [&] {
+                                     s.if_(halvings == 3, [&] { s.break_(); });
+                                     rest >>= 1;
+                                     halvings += 1;
+                                   });
+                          atomic_add(counts[halvings], 1);
+                        }
+                      }};
+  const Tensor counts = stream.zeros(i32, {4});
+  kernel.launch(stream, Grid(1, 32), counts);
+  check(counts, {1, 1, 2, 252});
+  CHECK(contains(kernel.compile(device, Grid(1, 32), counts).llvm(), "<32 x i32>"));
+}
+
 TEST_CASE("a second cpu device finds a kernel on disk") {
   const std::filesystem::path folder =
       std::filesystem::temp_directory_path() / ("kiln-cpu-" + std::to_string(getpid()));

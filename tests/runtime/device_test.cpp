@@ -52,6 +52,9 @@ TEST_CASE("a device that does not exist is refused") {
   refused("dry:sm_80a", R"("sm_80a" is not an architecture)");
   refused("dry:sm_80", "its target says sm_75", {.target = Target::named("sm_75")});
   refused("sim", "no device has this target's limits", {.target = Target{.architecture = 90}});
+  Target no_registers = Target::named("cpu");
+  no_registers.vector_registers = 0;
+  refused("sim", "no device has this target's limits", {.target = no_registers});
   refused("cuda", "a GPU has its own target", {.target = Target::named("sm_80")});
   check_error(ErrorKind::Unavailable, "GPU", [] { Device::open("cuda:999"); });
 }

@@ -27,6 +27,20 @@ class Cpu(CommandTest):
         self.assertNotIn("cpu", self.text("devices", env=alone).split())
         self.assert_refused("KILN_BUILD_CPU", "run", "sum", "f32:9", "--device", "cpu", env=alone)
 
+    def test_a_module_that_does_not_load_hides_no_other_device(self):
+        folder = self.library_alone()
+        (folder / CPU_MODULES[0].name).touch()
+        broken = NO_GPU | {"LD_LIBRARY_PATH": folder}
+        names = [device["name"] for device in self.json("devices", env=broken)]
+        self.assertEqual(names, ["sim:sm_90a", "dry:sm_90a"])
+        self.assertIn("cpu does not open", self.notes("devices", env=broken))
+        self.assert_refused("install it again", "run", "sum", "f32:9", env=broken)
+
+    def test_what_is_not_counted_is_null_among_the_stats(self):
+        (stats,) = self.json("dump", "gelu", "f32:9", "--device", "cpu", "--emit", "stats")
+        names = "registers", "spill_bytes", "local_bytes", "shared_bytes"
+        self.assertEqual([stats[name] for name in names], [None, None, None, 0])
+
     def test_the_module_shows_one_symbol(self):
         symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", CPU_MODULES[0]])
         self.assertEqual(symbols.split(), [b"kiln_cpu_make_jit"])
@@ -51,14 +65,17 @@ class Cpu(CommandTest):
     def test_a_cpu_with_fewer_features_gets_its_own_code_and_the_same_results(self):
         x = np.random.default_rng(1).integers(-4, 5, (70, 70)).astype(np.float16)
         name = self.save(x)
+        wide = np.random.default_rng(1).random((7, 33))
         keys = set()
         for left_out in ("", "avx512f", "AVX512F, avx"):
             env = {"KILN_CPU_WITHOUT": left_out, "KILN_DEVICE": "cpu"}
             np.testing.assert_array_equal(self.result("matmul", name, name, env=env), x @ x)
+            found = self.result("argmax", self.save(wide, "wide.npy"), "--axis", 0, env=env)
+            np.testing.assert_array_equal(found, wide.argmax(0))
             stats = self.json("dump", "gelu", name, "--device", "cpu", "--emit", "stats", env=env)
             keys.add(stats[0]["key"])
         self.assertEqual(len(keys), 3)
-        for left_out in ("avx3", "sse2"):
+        for left_out in ("avx3", "sse2", "ssse3", "sse4.1"):
             env = {"KILN_CPU_WITHOUT": left_out}
             self.assert_refused(left_out, "run", "sum", name, "--device", "cpu", env=env)
 

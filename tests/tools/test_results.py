@@ -53,6 +53,10 @@ class Results(unittest.TestCase):
         with self.assertRaisesRegex(RuntimeError, "run --only sum$"):
             page_of(EVERY_GROUP[1:])
 
+    def test_a_run_that_only_tuned_is_refused(self):
+        with self.assertRaisesRegex(RuntimeError, "1.json has no peer for x"):
+            page_of(EVERY_GROUP, [row("sum", "x", 1, tuning_s=0.5)])
+
     def test_the_manuals_chart_has_each_speed_up_of_its_table(self):
         page = (ROOT / "docs/performance.md").read_text("utf-8").replace("\\*", "*")
         rows = re.findall(r"(?m)^\| (.*) \| .* \| (.*) \| .* \| ([\d.]+) \| .*\|$", page)

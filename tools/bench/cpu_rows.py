@@ -97,6 +97,14 @@ def workloads() -> list[Workload]:
             1e-5,
         ),
         Workload("cpu matmul f32 1024^3", "matmul", (1024, 1024), "OpenBLAS", np.matmul, 1e-5),
+        Workload(
+            "cpu matrix by vector 16384x4096",
+            "matvec",
+            LARGE,
+            "OpenBLAS",
+            lambda a, b: a @ b[0],
+            1e-5,
+        ),
     ]
 
 

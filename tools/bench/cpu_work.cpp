@@ -60,6 +60,9 @@ Tensor run(const Stream& stream, std::string_view name, const Tensor& a, const T
   if (name == "matmul") {
     return ops::matmul(stream, a, b);
   }
+  if (name == "matvec") {
+    return ops::matmul(stream, a, b.view({b.shape()[1]}, {1}));
+  }
   return name == "sum" ? ops::sum(stream, a)
                        : ops::reduce(stream, ReduceOp::Sum, a, {.axes = {name == "sum0" ? 0 : 1}});
 }

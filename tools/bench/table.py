@@ -35,6 +35,8 @@ def read_parts(paths: Iterable[Path]) -> Parts:
     for path in paths:
         for each in json.loads(path.read_text())["rows"]:
             row = Row(*(each[name] for name in ("workload", "kiln_us", "peer", "peer_us", "notes")))
+            if row.peer is None and row.notes.keys() & {"tuning_s", "first_call_s"}:
+                raise RuntimeError(f"{path} has no peer for {row.workload}; leave that run out")
             # Of two peers, the faster may change between runs.
             peer = None if each["group"] in PARTS["Axes, rows and fusion"] else row.peer
             if each["group"] != "heuristic" or row.workload.startswith("geometric mean"):

@@ -34,8 +34,8 @@ void check_binary_destination(const Arguments& arguments, std::string_view what)
   }
 }
 
-std::string stats_line(const std::string& name, const KernelStats& stats) {
-  if (stats.registers == 0) { // Only a GPU's assembler counts those.
+std::string stats_line(const std::string& name, const KernelStats& stats, const Target& target) {
+  if (target.is_cpu()) {
     return fmt::format("{}: {} shared bytes, origin {}, key {}\n", name, stats.shared_bytes,
                        origin_name(stats.origin), stats.key);
   }
@@ -45,7 +45,7 @@ std::string stats_line(const std::string& name, const KernelStats& stats) {
       origin_name(stats.origin), stats.key, stats.notes.empty() ? "" : stats.notes + '\n');
 }
 
-std::string contents(const CompiledKernel& kernel, Stage stage) {
+std::string contents(const CompiledKernel& kernel, Stage stage, const Target& target) {
   switch (stage) {
   case Stage::Ir: return kernel.ir();
   case Stage::Opt: return kernel.optimized_ir();
@@ -57,27 +57,31 @@ std::string contents(const CompiledKernel& kernel, Stage stage) {
   case Stage::Stats:
   case Stage::Bundle: break;
   }
-  return stats_line(kernel.name(), kernel.stats());
+  return stats_line(kernel.name(), kernel.stats(), target);
 }
 
-std::string as_json(const std::vector<CompiledKernel>& kernels, Stage stage) {
+std::string as_json(const std::vector<CompiledKernel>& kernels, Stage stage, const Target& target) {
   return json_objects(kernels, [&](Json& json, const CompiledKernel& kernel) {
     json.attribute("name", json_text(kernel.name()));
     if (stage != Stage::Stats) {
-      return json.attribute("text", json_text(contents(kernel, stage)));
+      return json.attribute("text", json_text(contents(kernel, stage, target)));
     }
     const KernelStats stats = kernel.stats();
+    const auto assembled = [&](int count) {
+      return target.is_cpu() ? std::nullopt : std::optional(count);
+    };
     json.attribute("key", stats.key);
-    json.attribute("registers", stats.registers);
-    json.attribute("spill_bytes", stats.spill_bytes);
+    json.attribute("registers", assembled(stats.registers));
+    json.attribute("spill_bytes", assembled(stats.spill_bytes));
     json.attribute("shared_bytes", stats.shared_bytes);
-    json.attribute("local_bytes", stats.local_bytes);
+    json.attribute("local_bytes", assembled(stats.local_bytes));
     json.attribute("origin", llvm::StringRef(origin_name(stats.origin)));
     json.attribute("notes", json_text(stats.notes));
   });
 }
 
-std::string concatenated(const std::vector<CompiledKernel>& kernels, Stage stage) {
+std::string concatenated(const std::vector<CompiledKernel>& kernels, Stage stage,
+                         const Target& target) {
   if (stage == Stage::Cubin && kernels.size() != 1) {
     fail("a cubin holds one kernel and these operands need {}; use --emit ptx", kernels.size());
   }
@@ -86,7 +90,7 @@ std::string concatenated(const std::vector<CompiledKernel>& kernels, Stage stage
   }
   std::string text;
   for (const CompiledKernel& kernel : kernels) {
-    text += contents(kernel, stage);
+    text += contents(kernel, stage, target);
   }
   return text;
 }
@@ -107,8 +111,8 @@ void dump(const Arguments& arguments) {
   note_kernels(arguments, device);
 
   const std::vector<CompiledKernel> kernels = device.kernels();
-  const std::string text =
-      arguments.json ? as_json(kernels, arguments.stage) : concatenated(kernels, arguments.stage);
+  const std::string text = arguments.json ? as_json(kernels, arguments.stage, device.target())
+                                          : concatenated(kernels, arguments.stage, device.target());
   write_files({{arguments.only_output(), {text}}});
   if (kernels.empty()) {
     note("these operands need no kernel");

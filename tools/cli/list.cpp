@@ -10,6 +10,19 @@
 namespace kiln::cli {
 namespace {
 
+/// One that does not open gets a note, and hides no other.
+std::vector<Device> usable_devices() {
+  std::vector<Device> opened;
+  for (const std::string& name : Device::names()) {
+    try {
+      opened.push_back(Device::open(name));
+    } catch (const Error& error) {
+      note(fmt::format("{} does not open: {}", name, error.what()));
+    }
+  }
+  return opened;
+}
+
 void note_idle_choices(const Arguments& arguments) {
   if (arguments.choices.vector_size || !arguments.choices.strategy.empty()) {
     note("a listing makes no kernel, so --vector and --strategy change nothing");
@@ -54,19 +67,17 @@ void list(const Arguments& arguments) {
 
 void devices(const Arguments& arguments) {
   note_idle_choices(arguments);
-  const std::vector<std::string> names =
-      arguments.device.empty() ? Device::names() : std::vector{arguments.device};
+  const std::vector<Device> listed =
+      arguments.device.empty() ? usable_devices() : std::vector{Device::open(arguments.device)};
   if (arguments.json) {
-    return print(json_objects(names, [](Json& json, const std::string& name) {
-      const Device device = Device::open(name);
+    return print(json_objects(listed, [](Json& json, const Device& device) {
       json.attribute("name", device.name());
       json.attribute("description", device.description());
       json.attribute("architecture", device.target().name());
       json.attribute("multiprocessors", device.target().multiprocessors);
     }));
   }
-  for (const std::string& name : names) {
-    const Device device = Device::open(name);
+  for (const Device& device : listed) {
     print(fmt::format("{:<12} {:<8} {}\n", device.name(), device.target().name(),
                       device.description()));
   }

@@ -236,19 +236,26 @@ private:
   std::vector<std::size_t> declared_at_;
 };
 
+/// Whether a Return or a Break, as `leaving` says, ends `owner`. A break ends the innermost loop.
+bool may_leave(const Function& function, ValueId owner, Op leaving) {
+  return std::ranges::any_of(function[owner].blocks, [&](const Block& block) {
+    return std::ranges::any_of(block, [&](ValueId id) {
+      const Op op = function[id].op;
+      return op == leaving ||
+             ((leaving == Op::Return || !is_loop(op)) && may_leave(function, id, leaving));
+    });
+  });
+}
+
 } // namespace
 
 bool is_polling(const Function& function, ValueId loop) {
   bool has_atomic = false;
-  bool may_end_early = false;
   if (is_loop(function[loop].op)) {
-    walk(function, {loop}, [&](ValueId id) {
-      const Op op = function[id].op;
-      has_atomic |= is_atomic(op);
-      may_end_early |= op == Op::While || op == Op::Break || op == Op::Return;
-    });
+    walk(function, {loop}, [&](ValueId id) { has_atomic |= is_atomic(function[id].op); });
   }
-  return has_atomic && may_end_early;
+  return has_atomic && (function[loop].op == Op::While || may_leave(function, loop, Op::Break) ||
+                        may_leave(function, loop, Op::Return));
 }
 
 Gangs form_gangs(const Function& function) {

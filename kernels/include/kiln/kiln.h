@@ -30,9 +30,9 @@ enum {
   KILN_INVALID_KERNEL = 2,   ///< A kernel breaks a rule of the language.
   KILN_INVALID_LAUNCH = 3,   ///< A launch does not fit its kernel or its device.
   KILN_KERNEL_FAULT = 4,     ///< A running kernel did something illegal.
-  KILN_UNAVAILABLE = 5,      ///< A device, the driver or NVRTC is absent.
+  KILN_UNAVAILABLE = 5,      ///< A device, the driver, NVRTC or the cpu module is absent.
   KILN_OUT_OF_MEMORY = 6,    ///< The device or the host is full.
-  KILN_COMPILATION = 7,      ///< NVRTC refused the generated source.
+  KILN_COMPILATION = 7,      ///< NVRTC or LLVM refused the generated code.
   KILN_DRIVER = 8,           ///< The CUDA driver refused a call. The device is still usable.
   KILN_DEVICE_LOST = 9,      ///< The device cannot be used again in this process.
   KILN_IO = 10,              ///< A file cannot be read or written.

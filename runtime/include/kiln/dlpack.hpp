@@ -18,7 +18,7 @@ KILN_API Tensor from_dlpack(const Stream& stream, const DLTensor& tensor,
                             std::shared_ptr<void> owner = {});
 
 /// The same memory, for the host's work on `stream`. The result holds the tensor and the stream,
-/// and may be dropped once that work is queued. On the simulator, the memory is `kDLCPU`.
+/// and may be dropped once that work is queued. On `cpu` and `sim`, the memory is `kDLCPU`.
 KILN_API std::shared_ptr<DLTensor> to_dlpack(const Stream& stream, const Tensor& tensor);
 
 /// The dtype of each lane. Throws if Kiln has none like it.

@@ -45,7 +45,8 @@ struct Budget {
   bool allows_notes = false;
 };
 
-/// Needs NVRTC, but no GPU.
+/// Needs NVRTC, but no GPU. Nothing counts registers, spills or local bytes for the CPU, so it
+/// throws if such a kernel's budget has any of those.
 KILN_API Verdict fits(const CompiledKernel& kernel, const Budget& budget);
 
 /// A value may be `absolute + relative * |expected|` away from the expected one.

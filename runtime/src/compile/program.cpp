@@ -29,8 +29,8 @@ Program::Program(Function function, std::shared_ptr<const Compiler> compiler, Li
 void Program::require_gpu(std::string_view stage) const {
   if (function_.header.target.is_cpu()) {
     fail(ErrorKind::InvalidArgument,
-         "kernel {} is for the cpu, so it has no {}; ask for its LLVM IR, or name a GPU or an "
-         "architecture such as sm_90a",
+         "kernel {} is for the cpu, so it has no {}; compile it for a GPU, or on a device such as "
+         "dry:sm_90a, which needs none",
          quote(function_.header.name), stage);
   }
 }

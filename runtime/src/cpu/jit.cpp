@@ -29,10 +29,11 @@ Jit& load_module() {
   void* const module = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
   void* const make = module == nullptr ? nullptr : dlsym(module, "kiln_cpu_make_jit");
   if (make == nullptr) {
-    fail(ErrorKind::Unavailable,
-         "cannot load the cpu module ({}); build and install Kiln with KILN_BUILD_CPU on, or use "
-         "the device sim",
-         dlerror());
+    const std::string cause = dlerror();
+    fail(ErrorKind::Unavailable, "cannot load the cpu module ({}); {}, or use the device sim",
+         cause,
+         Jit::is_installed() ? "install it again, with the libraries that it needs"
+                             : "build and install Kiln with KILN_BUILD_CPU on");
   }
   return *reinterpret_cast<decltype(&kiln_cpu_make_jit)>(make)(
       environment("KILN_CPU_WITHOUT").c_str());

@@ -16,8 +16,8 @@ namespace kiln {
 
 /// What holds for every variant of a Kernel.
 struct KernelOptions {
-  /// Whether a GPU skips an access that is out of range, and has the next wait throw. Without it,
-  /// such an access is undefined, as in CUDA. The simulator always checks.
+  /// Whether a launch skips an access that is out of range, and has the next wait throw. Without
+  /// it, such an access is undefined, as in CUDA. The simulator always checks.
   bool checked = true;
   /// Whether `a * b + c` rounds twice, as it does in the simulator. Otherwise it may fuse.
   bool strict = false;

@@ -144,7 +144,7 @@ public:
                     {.name = format.text}, format.at);
   }
 
-  /// Runs inline PTX that gives a value of `dtype`. The simulator refuses it.
+  /// Runs inline PTX that gives a value of `dtype`. The simulator and the CPU refuse it.
   template <detail::DTypeLike D>
   [[nodiscard]] detail::HandleOf<D> ptx(D dtype, const InlinePtx& code,
                                         Location at = Location::current()) const {

@@ -30,9 +30,9 @@ enum class ErrorKind : std::uint8_t {
   InvalidKernel,   ///< A kernel broke a rule of the language during expansion.
   InvalidLaunch,   ///< A launch asks for more than the device has.
   KernelFault,     ///< A running kernel did something illegal.
-  Unavailable,     ///< A device, the driver or NVRTC is absent.
+  Unavailable,     ///< A device, the driver, NVRTC or the cpu module is absent.
   OutOfMemory,     ///< The device is full, or the host has no thread to spare.
-  Compilation,     ///< NVRTC refused the generated source.
+  Compilation,     ///< NVRTC or LLVM refused the generated code.
   Driver,          ///< The CUDA driver refused a call. The device is still usable.
   DeviceLost,      ///< The device cannot be used again in this process.
   Io,              ///< A file cannot be read or written.

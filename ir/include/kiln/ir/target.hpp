@@ -36,6 +36,7 @@ enum class Feature : std::uint8_t {
 };
 
 /// An architecture with its limits. A plain value: `sim` and `dry` can be given a real device's.
+/// Start from that or from `named`, since the fields' defaults describe no device.
 struct KILN_API Target {
   /// The compute capability times ten: 90 for Hopper. A CPU has 0.
   int architecture = 0;
@@ -56,8 +57,9 @@ struct KILN_API Target {
   std::int64_t max_shared_bytes = 0;
   /// For all the parameters of one launch.
   std::int64_t max_parameter_bytes = 32764;
-  /// The widest vector that one instruction loads, and on a CPU, how many its registers hold.
+  /// The widest vector that one instruction loads: 16, 32 or 64.
   int vector_bytes = 16;
+  /// How many registers of that width a CPU's thread has. A GPU has 0.
   int vector_registers = 0;
 
   /// A typical GPU of an architecture such as "sm_80" or "sm_90a", or for "cpu" a typical CPU.

@@ -8,7 +8,7 @@
 namespace kiln {
 
 /// Memory in stream order, as from `cuMemAllocAsync`. `stream` is a `CUstream` that is not being
-/// captured, or null on the simulator, which takes host memory. Kiln calls both functions from any
+/// captured, or null on `cpu` and `sim`, which take host memory. Kiln calls both functions from any
 /// thread, with the GPU's context current. They must not call Kiln, nor keep the stream.
 class KILN_API Allocator {
 public:

@@ -60,8 +60,8 @@ public:
   /// A contiguous tensor of zeros.
   [[nodiscard]] Tensor zeros(StorageType dtype, const Dims& shape) const;
 
-  /// The host program's memory, with no copy: device memory on a GPU, and host memory on the
-  /// simulator. `data` is the element whose coordinates are all 0, and is ready for work on this
+  /// The host program's memory, with no copy: device memory on a GPU, and host memory on any
+  /// other device. `data` is the element whose coordinates are all 0, and is ready for work on this
   /// stream. Strides count elements. Kiln keeps `owner` until the last view is gone and the work
   /// queued on it is done. With none, the host keeps the memory that long.
   [[nodiscard]] Tensor wrap(void* data, StorageType dtype, const Dims& shape, const Dims& strides,

@@ -11,11 +11,17 @@
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
 
+#include <array>
+
 namespace kiln::detail::cpu {
 namespace {
 
 /// Raise it when the same LLVM IR is to give other code, as with another list of passes.
 constexpr int compiler_revision = 1;
+
+/// With less, LLVM 19 mixes up the lanes of a select on a comparison of 64-bit numbers.
+constexpr std::array<std::string_view, 7> needed_on_x86{"64bit", "sse",    "sse2",  "sse3",
+                                                        "ssse3", "sse4.1", "sse4.2"};
 
 /// In a fixed order, since they are part of a key.
 std::vector<std::string> feature_switches(llvm::StringRef left_out) {
@@ -25,13 +31,20 @@ std::vector<std::string> feature_switches(llvm::StringRef left_out) {
     switches.push_back((is_present ? "+" : "-") + name.str());
   }
   llvm::sort(switches);
+  for (const std::string_view name : needed_on_x86) {
+    if (known.contains(name) && !known.lookup(name)) {
+      fail(ErrorKind::Unavailable,
+           "the cpu device needs {}, which this CPU lacks; use the device sim, or in a virtual "
+           "machine, give it the host's CPU model",
+           name);
+    }
+  }
   for (const llvm::StringRef word : llvm::split(left_out, ',')) {
     const std::string name = word.trim().lower();
     if (name.empty()) {
       continue;
     }
-    // Calls pass floats in the registers of the first two.
-    if (!known.contains(name) || name == "sse" || name == "sse2" || name == "64bit") {
+    if (!known.contains(name) || llvm::is_contained(needed_on_x86, name)) {
       fail(ErrorKind::InvalidArgument,
            "KILN_CPU_WITHOUT has {}, which is no feature that code can do without; use LLVM's "
            "names, such as avx512f or avx",
