@@ -18,9 +18,14 @@ PAGE = f"Before.\n\n{table.HEADING}| old |\n\nAfter.\n"
 
 def row(group, workload, kiln_us, peer_us=None, peer="peer", **notes):
     peer = peer if peer_us else None
-    return dict(
-        group=group, workload=workload, kiln_us=kiln_us, peer=peer, peer_us=peer_us, notes=notes
-    )
+    return {
+        "group": group,
+        "workload": workload,
+        "kiln_us": kiln_us,
+        "peer": peer,
+        "peer_us": peer_us,
+        "notes": notes,
+    }
 
 
 EVERY_GROUP = [row(group, "geometric mean", 1) for part in table.PARTS.values() for group in part]
