@@ -36,6 +36,10 @@ class Cpu(CommandTest):
         self.assertIn("cpu does not open", self.notes("devices", env=broken))
         self.assert_refused("install it again", "run", "sum", "f32:9", env=broken)
 
+    def test_a_bad_setting_is_an_error_and_not_a_missing_device(self):
+        for name in ("KILN_CPU_THREADS", "KILN_CACHE_LIMIT", "KILN_BUNDLES"):
+            self.assert_refused("nonsense", "devices", env={name: "nonsense"})
+
     def test_what_is_not_counted_is_null_among_the_stats(self):
         (stats,) = self.json("dump", "gelu", "f32:9", "--device", "cpu", "--emit", "stats")
         names = "registers", "spill_bytes", "local_bytes", "shared_bytes"
@@ -75,9 +79,9 @@ class Cpu(CommandTest):
             stats = self.json("dump", "gelu", name, "--device", "cpu", "--emit", "stats", env=env)
             keys.add(stats[0]["key"])
         self.assertEqual(len(keys), 3)
-        for left_out in ("avx3", "sse2", "ssse3", "sse4.1"):
-            env = {"KILN_CPU_WITHOUT": left_out}
-            self.assert_refused(left_out, "run", "sum", name, "--device", "cpu", env=env)
+        for cause in ("avx3.*LLVM's names", "sse2.*needs", "ssse3.*needs", "sse4.1.*needs"):
+            env = {"KILN_CPU_WITHOUT": cause.split(".*")[0]}
+            self.assert_refused(cause, "run", "sum", name, "--device", "cpu", env=env)
 
     def test_dump_shows_llvm_ir_in_vectors_with_no_call_for_erf(self):
         text = self.text("dump", "gelu", "f32:4096", "--emit", "llvm")

@@ -13,7 +13,7 @@ from command import ROOT
 sys.path.append(str(ROOT / "tools/bench"))
 import table
 
-PAGE = f"Before.\n\n{table.HEADING}| old |\n\nAfter.\n"
+PAGE = f"Before.\n\n{table.HEADING}| geometric mean | old |\n\nAfter.\n"
 
 
 def row(group, workload, kiln_us, peer_us=None, peer="peer", **notes):
@@ -57,6 +57,10 @@ class Results(unittest.TestCase):
     def test_results_that_lack_a_group_are_refused(self):
         with self.assertRaisesRegex(RuntimeError, "run --only sum$"):
             page_of(EVERY_GROUP[1:])
+
+    def test_results_that_lack_a_row_of_the_old_table_are_refused(self):
+        with self.assertRaisesRegex(RuntimeError, "lack geometric mean; run those"):
+            page_of([each | {"workload": "geometric mean of 2"} for each in EVERY_GROUP])
 
     def test_a_run_that_only_tuned_is_refused(self):
         with self.assertRaisesRegex(RuntimeError, "1.json has no peer for x"):

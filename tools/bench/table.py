@@ -30,7 +30,7 @@ Parts = Mapping[str, Sequence[Runs]]
 
 
 def read_parts(paths: Iterable[Path]) -> Parts:
-    """Throws if the files lack a group, so that no figure silently leaves the manual."""
+    """Throws if the files lack a group."""
     groups: dict[str, dict[tuple[str, str | None], list[Row]]] = defaultdict(dict)
     for path in paths:
         for each in json.loads(path.read_text())["rows"]:
@@ -107,9 +107,17 @@ def table_text(parts: Parts) -> str:
     return HEADING + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
+def workloads(table: str) -> set[str]:
+    """The first cell of each line."""
+    return {line.split("|")[1].strip() for line in table.splitlines()}
+
+
 def with_table(page: str, parts: Parts) -> str:
-    """The page, with a new table in place of its old one."""
+    """The page, with a new table in place of its old one. Throws if that would lose a row."""
     old = re.search(re.escape(HEADING) + r"(\|.*\n)*", page)
     if old is None:
         raise RuntimeError(f"the page has no table that starts with {HEADING.splitlines()[0]}")
-    return page[: old.start()] + table_text(parts) + page[old.end() :]
+    new = table_text(parts)
+    if lost := sorted(workloads(old[0]) - workloads(new)):
+        raise RuntimeError(f"these results lack {'; '.join(lost)}; run those, or delete their rows")
+    return page[: old.start()] + new + page[old.end() :]

@@ -10,13 +10,16 @@
 namespace kiln::cli {
 namespace {
 
-/// One that does not open gets a note, and hides no other.
+/// One that does not open gets a note, and hides no other. A bad setting is still an error.
 std::vector<Device> usable_devices() {
   std::vector<Device> opened;
   for (const std::string& name : Device::names()) {
     try {
       opened.push_back(Device::open(name));
     } catch (const Error& error) {
+      if (error.kind() == ErrorKind::InvalidArgument || error.kind() == ErrorKind::Io) {
+        throw;
+      }
       note(fmt::format("{} does not open: {}", name, error.what()));
     }
   }

@@ -46,7 +46,7 @@ struct Budget {
 };
 
 /// Needs NVRTC, but no GPU. Nothing counts registers, spills or local bytes for the CPU, so it
-/// throws if such a kernel's budget has any of those.
+/// throws if such a kernel's budget has any of those, as the default one does.
 KILN_API Verdict fits(const CompiledKernel& kernel, const Budget& budget);
 
 /// A value may be `absolute + relative * |expected|` away from the expected one.

@@ -17,8 +17,8 @@ std::atomic<bool> is_forked_child = false;
 
 [[noreturn]] void unavailable(std::string_view cause) {
   fail(ErrorKind::Unavailable,
-       "cannot use a GPU ({}); that needs an NVIDIA GPU with driver 580 or later, and the device "
-       "\"sim\" needs neither",
+       "cannot use a GPU ({}); that needs an NVIDIA GPU with driver 580 or later, and the devices "
+       "\"cpu\" and \"sim\" need neither",
        cause);
 }
 

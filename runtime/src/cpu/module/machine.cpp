@@ -44,10 +44,15 @@ std::vector<std::string> feature_switches(llvm::StringRef left_out) {
     if (name.empty()) {
       continue;
     }
-    if (!known.contains(name) || llvm::is_contained(needed_on_x86, name)) {
+    if (llvm::is_contained(needed_on_x86, name)) {
       fail(ErrorKind::InvalidArgument,
-           "KILN_CPU_WITHOUT has {}, which is no feature that code can do without; use LLVM's "
-           "names, such as avx512f or avx",
+           "KILN_CPU_WITHOUT has {}, but the cpu device needs SSE4.2 and all before it; name a "
+           "later feature, such as avx",
+           quote(word.str()));
+    }
+    if (!known.contains(name)) {
+      fail(ErrorKind::InvalidArgument,
+           "KILN_CPU_WITHOUT has {}, which is no feature; use LLVM's names, such as avx512f or avx",
            quote(word.str()));
     }
     switches.push_back("-" + name);
