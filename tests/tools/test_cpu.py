@@ -89,6 +89,13 @@ class Cpu(CommandTest):
         self.assertIn("fmul contract <32 x float>", text)
         self.assertNotRegex(text, r"call [^@\n]*@(?!llvm\.)")
 
+    def test_on_a_zen_5_a_whole_gang_reads_and_writes_without_a_mask(self):
+        if "znver5" not in self.text("devices"):
+            self.skipTest("this CPU is no Zen 5")
+        text = self.text("dump", "gelu", "f32:4099", "--emit", "llvm")
+        for access in ("= load <32 x float>", "store <32 x float>", "masked.load", "masked.store"):
+            self.assertIn(access, text)
+
     def test_a_stage_of_the_other_kind_of_device_is_refused(self):
         dump = ("dump", "gelu", "f32:9")
         self.assert_refused("no LLVM IR", *dump, "--emit", "llvm", "--arch", "sm_80")

@@ -48,8 +48,14 @@ Run run_of(Lowering& out, const Access& access) {
   return run;
 }
 
-bool needs_mask(Lowering& out, const Access& access) {
-  return access.units != out.all_units() && has_masked_form(out, access) && out.gangs.size > 1;
+/// Whether a run goes without a mask.
+Value* is_unmasked(Lowering& out, const Access& access) {
+  if (access.units == out.all_units() || !has_masked_form(out, access) || out.gangs.size == 1) {
+    return out.b.getTrue();
+  }
+  return out.features.masks_are_slow && access.is_in_tensor
+             ? out.b.CreateICmpEQ(access.units, out.all_units())
+             : out.b.getFalse();
 }
 
 /// The vector with one integer for each unit's element, if a gather or a scatter takes those.
@@ -115,14 +121,14 @@ void store_per_unit(Lowering& out, const Access& access, Value* stored) {
   const Run run = run_of(out, access);
   const auto whole = [&]() -> Value* {
     Value* address = start_of(out, access, run, Intent::Write);
-    if (needs_mask(out, access)) {
+    const auto plain = [&]() -> Value* { return out.store(stored, address), nullptr; };
+    const auto masked = [&]() -> Value* {
       Value* bits = out.to_memory(stored);
       out.b.CreateMaskedStore(bits, address, unaligned,
                               out.lanes_of(access.units, access.type.lanes));
-    } else {
-      out.store(stored, address);
-    }
-    return nullptr;
+      return nullptr;
+    };
+    return out.choose(is_unmasked(out, access), plain, masked);
   };
   out.choose(run.serves, whole, [&]() -> Value* { return scatter(out, access, stored), nullptr; });
 }
@@ -200,14 +206,15 @@ Value* load_per_unit(Lowering& out, const Access& access) {
   llvm::Type* type = out.gang_type(access.type);
   const auto whole = [&] {
     Value* address = start_of(out, access, run, Intent::Read);
-    if (!needs_mask(out, access)) {
-      return out.load(type, address);
-    }
-    llvm::Type* stored = out.in_memory(type);
-    return out.from_memory(out.b.CreateMaskedLoad(stored, address, unaligned,
-                                                  out.lanes_of(access.units, access.type.lanes),
-                                                  llvm::Constant::getNullValue(stored)),
-                           type);
+    const auto plain = [&]() -> Value* { return out.load(type, address); };
+    const auto masked = [&] {
+      llvm::Type* stored = out.in_memory(type);
+      return out.from_memory(out.b.CreateMaskedLoad(stored, address, unaligned,
+                                                    out.lanes_of(access.units, access.type.lanes),
+                                                    llvm::Constant::getNullValue(stored)),
+                             type);
+    };
+    return out.choose(is_unmasked(out, access), plain, masked);
   };
   return out.choose(run.serves, whole, [&] { return gather(out, access); });
 }

@@ -10,14 +10,14 @@ using llvm::Value;
 constexpr std::uint64_t cache_line_bytes = 64;
 /// A kernel with more has enough loads in flight.
 constexpr int most_prefetchers = 64;
-/// Two pages: further than the memory's latency, even where gangs take turns at a stretch.
-constexpr std::uint64_t bytes_ahead = 8 << 10;
 
-void prefetch(Builder& b, Value* address, std::uint64_t bytes, Intent intent) {
+void prefetch(Lowering& out, Value* address, std::uint64_t bytes, Intent intent) {
+  Builder& b = out.b;
+  Value* locality = b.getInt32(out.features.prefetches_to_l1 ? 3 : 2);
   for (std::uint64_t offset = 0; offset < bytes; offset += cache_line_bytes) {
     b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()},
                       {b.CreatePtrAdd(address, b.getInt64(offset)),
-                       b.getInt32(intent == Intent::Write ? 1 : 0), /*locality=*/b.getInt32(2),
+                       b.getInt32(intent == Intent::Write ? 1 : 0), locality,
                        /*is_data=*/b.getInt32(1)});
   }
 }
@@ -45,11 +45,12 @@ void prefetch_after(Lowering& out, Value* address, std::uint64_t bytes, Spread s
     return;
   }
   if (is_in_loop) {
-    return prefetch(b, b.CreatePtrAdd(address, b.getInt64(bytes_ahead)), bytes, intent);
+    return prefetch(out, b.CreatePtrAdd(address, b.getInt64(out.features.bytes_ahead)), bytes,
+                    intent);
   }
   Value* next = b.CreatePtrAdd(address, last_step(out, address));
-  prefetch(b, next, bytes, intent);
-  prefetch(b, b.CreatePtrAdd(next, b.getInt64(bytes - 1)), 1, intent); // It may not be aligned.
+  prefetch(out, next, bytes, intent);
+  prefetch(out, b.CreatePtrAdd(next, b.getInt64(bytes - 1)), 1, intent); // It may not be aligned.
 }
 
 } // namespace kiln::detail::native
