@@ -48,7 +48,8 @@ Run run_of(Lowering& out, const Access& access) {
   return run;
 }
 
-/// Whether a run goes without a mask.
+/// Without a masked form, or in a gang of one, `run_of` has required every unit. Only a tensor
+/// streams from memory, so no other array is worth a branch.
 Value* is_unmasked(Lowering& out, const Access& access) {
   if (access.units == out.all_units() || !has_masked_form(out, access) || out.gangs.size == 1) {
     return out.b.getTrue();

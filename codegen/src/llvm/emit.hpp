@@ -9,8 +9,8 @@ class Module;
 
 namespace kiln::detail::native {
 
-/// What the CPU does in one instruction, and how it best reads memory. LLVM would spell out the
-/// other instructions for each element.
+/// What the CPU does in one instruction, and how it best streams memory. What it lacks, LLVM would
+/// spell out for each element.
 struct VectorFeatures {
   /// The narrowest element that it loads and stores under a mask, or 0 if there is none.
   int least_masked_bytes = 0;

@@ -13,7 +13,7 @@ constexpr int most_prefetchers = 64;
 
 void prefetch(Lowering& out, Value* address, std::uint64_t bytes, Intent intent) {
   Builder& b = out.b;
-  Value* locality = b.getInt32(out.features.prefetches_to_l1 ? 3 : 2);
+  Value* locality = b.getInt32(out.features.prefetches_to_l1 ? 3 : 2); // LLVM's L1 and L2.
   for (std::uint64_t offset = 0; offset < bytes; offset += cache_line_bytes) {
     b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()},
                       {b.CreatePtrAdd(address, b.getInt64(offset)),

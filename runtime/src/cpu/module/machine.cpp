@@ -100,7 +100,7 @@ Machine::Machine(llvm::StringRef left_out)
   if (host.name == "znver5") {
     features.masks_are_slow = true;
     features.bytes_ahead = zen5_bytes_ahead;
-    features.prefetches_to_l1 = true;
+    features.prefetches_to_l1 = true; // A transposition gains about a tenth.
   }
 }
 
