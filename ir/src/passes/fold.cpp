@@ -12,11 +12,22 @@
 namespace kiln::detail {
 namespace {
 
-/// The bits of a scalar elementwise instruction whose operands are all constants.
+bool is_remainder_by_one(const Function& function, const Instruction& instruction) {
+  if (instruction.op != Op::Remainder) {
+    return false;
+  }
+  const Instruction& divisor = function[instruction.operands[1]];
+  return divisor.op == Op::Constant && divisor.attributes[0] == 1;
+}
+
+/// The bits of a scalar elementwise instruction, if its constant operands decide them.
 std::optional<std::uint64_t> computed(const Function& function, const Instruction& instruction) {
   if (!is_elementwise(instruction.op) || is_inexact(instruction.op) ||
       instruction.type.lanes != 1) {
     return std::nullopt;
+  }
+  if (is_remainder_by_one(function, instruction)) {
+    return 0;
   }
   std::array<std::uint64_t, 3> bits{};
   for (std::size_t i = 0; i < bits.size(); ++i) {
