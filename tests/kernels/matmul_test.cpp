@@ -137,6 +137,13 @@ TEST_CASE_FIXTURE(Multiplying, "the epilogue of integers wraps as their sums do"
         Values(4, INT32_MAX - 4));
 }
 
+TEST_CASE_FIXTURE(Multiplying, "the units' sums of a matrix by a vector wrap where they meet") {
+  constexpr std::int64_t k = 3 << 16; // Each product is 2^14.
+  const Tensor x = filled({2, k}, -128, i8);
+  check(ops::matmul(stream, x, filled({k}, -128, i8), {.strategy = "thin,splits=1"}),
+        Values(2, -(1 << 30)));
+}
+
 TEST_CASE_FIXTURE(Multiplying, "small products of fp8 behind a large one stay within the bound") {
   constexpr int k = 1024;
   const Values line = tabulate(k, [](auto i) { return i == 0 ? 256 : 1.875L; });

@@ -2,6 +2,8 @@
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/products.hpp"
 
+#include <kiln/frontend/plane.hpp>
+
 namespace kiln::detail::matmul {
 namespace {
 
@@ -10,6 +12,15 @@ Number read_column(Scope& s, const StoredFactor& b, const Matrix& matrix, const 
                    const Int& k, int lanes) {
   return b.order == MatrixOrder::RowMajor ? read_run(s, b.tensor, matrix, column, k, lanes)
                                           : read_run(s, b.tensor, matrix, k, column, 1);
+}
+
+/// The sum over so many neighbouring units of a plane. Unlike `plane_sum`, it lets integers wrap.
+Number accumulated_over(const Number& own, int units) {
+  if (units == 1) {
+    return own;
+  }
+  const Number half = accumulated_over(own, units / 2);
+  return accumulated(half, plane_shuffle_xor(half, units / 2));
 }
 
 } // namespace
@@ -24,8 +35,11 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
   const Int unit = s.unit_pos();
   const Int pair = b.order == MatrixOrder::RowMajor ? unit / seats : unit % pairs;
   const Int seat = b.order == MatrixOrder::RowMajor ? unit % seats : unit / pairs;
-  // One more than the seats, so that the units which add them up use different banks.
-  const Shared<Number> parts = s.shared(dtype, std::int64_t{tiling.m} * pairs * (seats + 1),
+  // On a CPU, a shuffle also keeps the plane's units in step, so that they read a line in order.
+  const bool shuffles = s.target().is_cpu() && b.order == MatrixOrder::RowMajor;
+  const int holders = shuffles ? 1 : seats;
+  // One more than the holders, so that the units which add them up use different banks.
+  const Shared<Number> parts = s.shared(dtype, std::int64_t{tiling.m} * pairs * (holders + 1),
                                         {.vector_size = 2, .name = "parts"});
 
   for_each_work(s, schedule, tiling, [&](const Work& work) {
@@ -45,15 +59,21 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
       }
     }
     for (int row = 0; row < tiling.m; ++row) {
-      parts[(((row * pairs) + pair) * (seats + 1)) + seat] =
-          join({first_sums[row].get(), second_sums[row].get()});
+      const Int first_part = ((row * pairs) + pair) * (holders + 1);
+      const Number own = join({first_sums[row].get(), second_sums[row].get()});
+      if (shuffles) {
+        const Number sum = accumulated_over(own, seats);
+        s.if_(seat == 0, [&] { parts[first_part] = sum; });
+      } else {
+        parts[first_part + seat] = own;
+      }
     }
     finisher.fill_stages();
     s.barrier();
     s.if_(unit < tiling.m * pairs, [&] {
       Var total = s.constant(0, dtype, 2);
-      for (const Int other : s.range(seats)) {
-        total = accumulated(total, parts[(unit * (seats + 1)) + other]);
+      for (const Int other : s.range(holders)) {
+        total = accumulated(total, parts[(unit * (holders + 1)) + other]);
       }
       finisher.write(total, unit / pairs, unit % pairs * 2);
     });
