@@ -168,6 +168,14 @@ TEST_CASE_FIXTURE(Reducing, "short rows and few columns reduce") {
   }
 }
 
+TEST_CASE_FIXTURE(Reducing, "columns reduce where the last plane and the last batch are short") {
+  for (const Dims& shape : std::vector<Dims>{{7, 128}, {8, 132}, {19, 65}, {17, 4100}}) {
+    const Tensor x = scattered_tensor(f32, shape);
+    check_reduction(ReduceOp::Sum, x, {.axes = {0}});
+    check_reduction(ReduceOp::ArgMax, x, {.axes = {0}});
+  }
+}
+
 TEST_CASE_FIXTURE(Reducing, "every knob may be forced") {
   const Tensor x = scattered_tensor(f32, {3, 200, 24});
   for (const char* text :

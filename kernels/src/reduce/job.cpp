@@ -135,11 +135,14 @@ Fields Job::prepare(const JobSteps& steps, const Loaded& loaded) const {
   return partials;
 }
 
+Int Job::end_of(const StepRange& stretch) const {
+  return stretch.start + min(stretch.count, rows() * row_steps_ - stretch.start);
+}
+
 void Job::add_stretch(RunningTotal& total, const Team& team, const StepRange& stretch,
-                      const Teamwork& teamwork) const {
-  const int batch = teamwork.batch;
+                      int batch) const {
   const JobSteps& steps = total.steps();
-  const Int stop = stretch.start + min(stretch.count, rows() * row_steps_ - stretch.start);
+  const Int stop = end_of(stretch);
   // A batch is unrolled already, and more code slows a short reduction.
   for (const Int first :
        s_.range(stretch.start + team.member(), stop, team.size() * batch).unroll(1)) {
@@ -156,10 +159,16 @@ void Job::add_stretch(RunningTotal& total, const Team& team, const StepRange& st
       partials.push_back(expand_select(is_inside, prepare(steps, loaded[k]), steps.identity()));
     }
     total.add(steps.combine(partials));
-    if (teamwork.keeps_step) {
-      s_.barrier();
-    }
   }
+}
+
+void Job::add_steps(RunningTotal& total, const Int& first, int count) const {
+  std::vector<Fields> partials;
+  partials.reserve(count);
+  for (int k = 0; k < count; ++k) {
+    partials.push_back(prepare(total.steps(), load(first + k)));
+  }
+  total.add(total.steps().combine(partials));
 }
 
 void Job::add_edges(RunningTotal& total, const Int& first, const Int& step) const {

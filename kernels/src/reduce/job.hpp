@@ -41,9 +41,14 @@ public:
   Job(Scope& s, const ReduceView& view, const ReduceView* wide, const JobForm& form,
       const JobSizes& sizes, const Int& number);
 
+  /// The step after the last of a stretch that the job has.
+  [[nodiscard]] Int end_of(const StepRange& stretch) const;
+
   /// Adds this member's share of a stretch. Neighbouring members take neighbouring steps.
   void add_stretch(RunningTotal& total, const Team& team, const StepRange& stretch,
-                   const Teamwork& teamwork) const;
+                   int batch) const;
+  /// Adds `count` steps from `first`. The job must have them all.
+  void add_steps(RunningTotal& total, const Int& first, int count) const;
   /// Adds what lies before each row's first wide vector and after its last: of those elements,
   /// every `step`th from `first`.
   void add_edges(RunningTotal& total, const Int& first, const Int& step) const;

@@ -61,6 +61,30 @@ Number reduce_pair(Scope& s, const Reduction& reduction, ReduceDType dtype, cons
   return steps.finish(steps.combine(first, second), s.constant(2, index_type));
 }
 
+struct Batches {
+  Int start;
+  Int stop;
+  int size;
+};
+
+/// The cube reads a batch of whole rows before any unit goes on. Where every unit of a plane has a
+/// job, a full batch needs no test of any load. `add` takes a first step and a count.
+void add_in_step(Scope& s, const Batches& batches, const Bool& is_plane_busy, const Bool& has_job,
+                 const std::function<void(const Int&, int)>& add) {
+  for (const Int first : s.range(batches.start, batches.stop, batches.size).unroll(1)) {
+    const Int count = min(batches.stop - first, batches.size);
+    const auto add_singly = [&] {
+      for (const Int step : s.range(first, first + count).unroll(1)) {
+        add(step, 1);
+      }
+    };
+    s.if_(is_plane_busy & (count == batches.size), [&] {
+       add(first, batches.size);
+     }).else_if(has_job, add_singly);
+    s.barrier();
+  }
+}
+
 void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reduction,
                    const ReduceView& view, const ReduceView* wide) {
   const CompleteSteps own_steps = ReductionAccess::steps(reduction, s, p.form.dtype);
@@ -80,12 +104,24 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
   };
 
   RunningTotal total(steps);
-  // Every unit must reach a barrier, so those without a job then repeat the last one's.
-  s.if_(p.teamwork.keeps_step ? s.constant(true, boolean) : has_job, [&] {
-    job.add_stretch(total, team, {seat.split * p.stretch, p.stretch}, p.teamwork);
-    job.add_edges(total, (splits - 1 - seat.split) * team.size() + team.member(),
-                  splits * team.size());
-  });
+  const StepRange stretch{seat.split * p.stretch, p.stretch};
+  if (p.teamwork.keeps_step) {
+    const int plane = s.plane_size();
+    const Int plane_end = (team.slot() / plane + 1) * plane;
+    const Bool is_plane_busy = plane_end <= jobs - seat.tile * team.slots();
+    const auto add = [&](const Int& first, int count) {
+      // With no clamp on its number, the compiler sees that neighbours read side by side.
+      Job(s, view, wide, p.form, p.sizes, number).add_steps(total, first, count);
+    };
+    add_in_step(s, {stretch.start, job.end_of(stretch), p.teamwork.batch}, is_plane_busy, has_job,
+                add);
+  } else {
+    s.if_(has_job, [&] {
+      job.add_stretch(total, team, stretch, p.teamwork.batch);
+      job.add_edges(total, (splits - 1 - seat.split) * team.size() + team.member(),
+                    splits * team.size());
+    });
+  }
   if (p.teamwork.is_split) {
     s.if_(has_job & is_last, [&] {
       for (const Int sender : s.range(team.member(), seat.split, team.size()).unroll(1)) {
