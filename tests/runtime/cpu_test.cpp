@@ -241,6 +241,32 @@ TEST_CASE_FIXTURE(OnCpu,
   check(y, tabulate(256, [](auto i) { return 4 * i; }));
 }
 
+TEST_CASE_FIXTURE(OnCpu, "units read columns, up and down, however many a kernel has") {
+  constexpr std::int64_t rows = 64;
+  constexpr std::int64_t columns = 20;
+  const Kernel kernel{"columns", [](Scope& s, In<Number> x, Out<Number> y) {
+                        const Int row = s.unit_pos();
+                        const View table = s.shared(x.dtype(), {rows, columns});
+                        for (const Int column : s.range(columns)) {
+                          table[{row, column}] = x[row * columns + column];
+                        }
+                        s.barrier();
+                        for (std::int64_t column = 0; column < columns; ++column) {
+                          y[row * columns + column] =
+                              table[{row, column}] - table[{rows - 1 - row, column}];
+                        }
+                      }};
+  const Values values = tabulate(rows * columns, [](auto i) { return i % 101; });
+  const Values expected = tabulate(rows * columns, [&](auto i) {
+    return values[i] - values[((rows - 1 - (i / columns)) * columns) + (i % columns)];
+  });
+  for (const StorageType dtype : std::array<StorageType, 4>{i8, f16, f32, f64}) {
+    const Tensor y = stream.empty(dtype, {rows * columns});
+    kernel.launch(stream, Grid(1, rows), upload(values, dtype), y);
+    check(y, expected);
+  }
+}
+
 TEST_CASE_FIXTURE(OnCpu, "a tensor that ends at a page's edge is not read past it") {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   auto* const memory = static_cast<std::byte*>(

@@ -1,8 +1,10 @@
 """The cpu device as the command shows it: its settings, its LLVM IR, and its module."""
 
 import platform
+import re
 import subprocess
 import unittest
+from pathlib import Path
 
 import numpy as np
 
@@ -89,12 +91,23 @@ class Cpu(CommandTest):
         self.assertIn("fmul contract <32 x float>", text)
         self.assertNotRegex(text, r"call [^@\n]*@(?!llvm\.)")
 
-    def test_on_a_zen_5_a_whole_gang_reads_and_writes_without_a_mask(self):
-        if "znver5" not in self.text("devices"):
-            self.skipTest("this CPU is no Zen 5")
+    @unittest.skipUnless("avx" in Path("/proc/cpuinfo").read_text().split(), "masks need AVX")
+    def test_only_a_gang_that_is_not_whole_reads_and_writes_under_a_mask(self):
         text = self.text("dump", "gelu", "f32:4099", "--emit", "llvm")
         for access in ("= load <32 x float>", "store <32 x float>", "masked.load", "masked.store"):
             self.assertIn(access, text)
+
+    def test_a_loops_accesses_share_one_distance_to_prefetch(self):
+        for axis, distance in [(1, 8192), (0, 8192 // 8)]:
+            text = self.text("dump", "sum", "f32:64x4096", "--axis", axis, "--emit", "llvm")
+            self.assertRegex(text, rf"i64 {distance}\n.*\n.*llvm\.prefetch")
+
+    def test_a_sum_down_columns_has_an_equal_share_for_each_thread(self):
+        run = ("run", "sum", "f32:16384x128", "--axis", 0, "--device", "cpu", "--verbose")
+        for threads in (2, 4):
+            notes = self.notes(*run, env={"KILN_CPU_THREADS": str(threads)})
+            depth = int(re.search(r"depth=(\d+)", notes)[1])
+            self.assertEqual(depth * 8 * threads, 16384)
 
     def test_a_stage_of_the_other_kind_of_device_is_refused(self):
         dump = ("dump", "gelu", "f32:9")

@@ -14,6 +14,8 @@ namespace {
 using llvm::Value;
 
 constexpr llvm::Align unaligned{};
+/// Each takes a few instructions for each unit, so more would slow the compile.
+constexpr int most_columns = 32;
 
 std::size_t element_bytes(Type type) { return size_of(type.dtype) * type.lanes; }
 
@@ -48,15 +50,13 @@ Run run_of(Lowering& out, const Access& access) {
   return run;
 }
 
-/// Without a masked form, or in a gang of one, `run_of` has required every unit. Only a tensor
-/// streams from memory, so no other array is worth a branch.
+/// Without a masked form, or in a gang of one, `run_of` has required every unit. Some CPUs, such as
+/// a Zen 5, stream memory slowly under a mask. Only a tensor streams, so only it is worth a branch.
 Value* is_unmasked(Lowering& out, const Access& access) {
   if (access.units == out.all_units() || !has_masked_form(out, access) || out.gangs.size == 1) {
     return out.b.getTrue();
   }
-  return out.features.masks_are_slow && access.is_in_tensor
-             ? out.b.CreateICmpEQ(access.units, out.all_units())
-             : out.b.getFalse();
+  return access.is_in_tensor ? out.b.CreateICmpEQ(access.units, out.all_units()) : out.b.getFalse();
 }
 
 /// The vector with one integer for each unit's element, if a gather or a scatter takes those.
@@ -68,16 +68,32 @@ llvm::Type* word_type(Lowering& out, Type type) {
   return out.gang_type({.dtype = bytes == 4 ? u32 : u64});
 }
 
-Value* start_of(Lowering& out, const Access& access, const Run& run, Intent intent) {
+Value* start_of(Lowering& out, const Access& access, const Run& run) {
   Value* address = out.address_of(access.array, access.type, run.first);
   if (access.is_in_tensor) {
-    prefetch_after(out, address, element_bytes(access.type) * out.gangs.size, access.spread,
-                   intent);
+    prefetch_after(out, address, element_bytes(access.type) * out.gangs.size, access.spread);
   }
   return address;
 }
 
+/// A whole gang's scalars, a constant stride apart. Plain loads match Intel's gather, and beat
+/// AMD's.
+Value* load_column(Lowering& out, const Access& access) {
+  Value* first = out.address_of(access.array, access.type, access.subscript);
+  Value* column = llvm::PoisonValue::get(out.gang_type(access.type));
+  for (int unit = 0; unit < out.gangs.size; ++unit) {
+    Value* address =
+        out.address_of(first, access.type, out.b.getInt64(unit * access.spread.stride));
+    column = out.b.CreateInsertElement(column, out.load(out.unit_type(access.type), address), unit);
+  }
+  return column;
+}
+
 Value* gather(Lowering& out, const Access& access) {
+  if (access.spread.is_ramp() && access.units == out.all_units() && access.type.lanes == 1 &&
+      ++out.columns <= most_columns) {
+    return load_column(out, access);
+  }
   llvm::Type* type = out.gang_type(access.type);
   // The workspace ends with room to spare, so there a narrower element is read as a word and cut.
   const std::size_t bytes = element_bytes(access.type);
@@ -121,7 +137,7 @@ void scatter(Lowering& out, const Access& access, Value* stored) {
 void store_per_unit(Lowering& out, const Access& access, Value* stored) {
   const Run run = run_of(out, access);
   const auto whole = [&]() -> Value* {
-    Value* address = start_of(out, access, run, Intent::Write);
+    Value* address = start_of(out, access, run);
     const auto plain = [&]() -> Value* { return out.store(stored, address), nullptr; };
     const auto masked = [&]() -> Value* {
       Value* bits = out.to_memory(stored);
@@ -206,7 +222,7 @@ Value* load_per_unit(Lowering& out, const Access& access) {
   const Run run = run_of(out, access);
   llvm::Type* type = out.gang_type(access.type);
   const auto whole = [&] {
-    Value* address = start_of(out, access, run, Intent::Read);
+    Value* address = start_of(out, access, run);
     const auto plain = [&]() -> Value* { return out.load(type, address); };
     const auto masked = [&] {
       llvm::Type* stored = out.in_memory(type);

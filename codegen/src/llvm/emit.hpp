@@ -9,20 +9,12 @@ class Module;
 
 namespace kiln::detail::native {
 
-/// What the CPU does in one instruction, and how it best streams memory. What it lacks, LLVM would
-/// spell out for each element.
+/// What the CPU does in one instruction. What it lacks, LLVM would spell out for each element.
 struct VectorFeatures {
   /// The narrowest element that it loads and stores under a mask, or 0 if there is none.
   int least_masked_bytes = 0;
   bool gathers = false;
   bool scatters = false;
-  /// Whether memory streams more slowly under a mask, so that a whole gang had better use none.
-  bool masks_are_slow = false;
-  /// How far ahead a loop prefetches. Two pages are further than the memory's latency, even where
-  /// gangs take turns at a stretch.
-  std::uint64_t bytes_ahead = 8 << 10;
-  /// Whether a prefetch fills the first-level cache, and not only the second.
-  bool prefetches_to_l1 = false;
 };
 
 /// Adds the two symbols of entry_point.hpp to a module that has its data layout. The function has

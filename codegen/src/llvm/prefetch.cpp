@@ -2,6 +2,8 @@
 // as far beyond this one as this one lies beyond the last. A wrong guess changes no result.
 #include "codegen/src/llvm/prefetch.hpp"
 
+#include "ir/src/ops/op_table.hpp"
+
 namespace kiln::detail::native {
 namespace {
 
@@ -10,16 +12,36 @@ using llvm::Value;
 constexpr std::uint64_t cache_line_bytes = 64;
 /// A kernel with more has enough loads in flight.
 constexpr int most_prefetchers = 64;
+/// Two pages on their way cover the memory's latency, so a loop's accesses share that distance.
+/// More would crowd the cache, and overshoot the ends of rows.
+constexpr std::uint64_t bytes_in_flight = 8 << 10;
+constexpr std::uint64_t least_bytes_ahead = 512;
 
-void prefetch(Lowering& out, Value* address, std::uint64_t bytes, Intent intent) {
-  Builder& b = out.b;
-  Value* locality = b.getInt32(out.features.prefetches_to_l1 ? 3 : 2); // LLVM's L1 and L2.
+/// By LLVM's numbers for locality.
+enum class Cache : std::uint8_t { L2 = 2, L1 = 3 };
+
+/// A store's lines are fetched as if to be read, since x86's prefetch for writing always fills L1.
+void prefetch(Builder& b, Value* address, std::uint64_t bytes, Cache cache) {
   for (std::uint64_t offset = 0; offset < bytes; offset += cache_line_bytes) {
     b.CreateIntrinsic(llvm::Intrinsic::prefetch, {b.getPtrTy()},
-                      {b.CreatePtrAdd(address, b.getInt64(offset)),
-                       b.getInt32(intent == Intent::Write ? 1 : 0), locality,
-                       /*is_data=*/b.getInt32(1)});
+                      {b.CreatePtrAdd(address, b.getInt64(offset)), /*is_write=*/b.getInt32(0),
+                       b.getInt32(static_cast<std::uint32_t>(cache)), /*is_data=*/b.getInt32(1)});
   }
+}
+
+/// The accesses to tensors in which units differ, leaving out those of inner loops.
+std::uint64_t count_streams(const Lowering& out, const Instruction& owner) {
+  std::uint64_t count = 0;
+  for (const Block& block : owner.blocks) {
+    for (const ValueId id : block) {
+      const Instruction& each = out.function[id];
+      const bool is_stream = (each.op == Op::Load || each.op == Op::Store) &&
+                             is_tensor(out.type_of(each.operands[0])) &&
+                             !out.spread(each.operands[1]).is_uniform();
+      count += (is_stream ? 1 : 0) + (is_loop(each.op) ? 0 : count_streams(out, each));
+    }
+  }
+  return count;
 }
 
 /// How far this gang's access has moved since the thread's last cube.
@@ -35,8 +57,12 @@ Value* last_step(Lowering& out, Value* address) {
 
 } // namespace
 
-void prefetch_after(Lowering& out, Value* address, std::uint64_t bytes, Spread spread,
-                    Intent intent) {
+std::uint64_t bytes_ahead_in(const Lowering& out, ValueId loop) {
+  const std::uint64_t streams = std::max<std::uint64_t>(count_streams(out, out.function[loop]), 1);
+  return std::max(llvm::alignDown(bytes_in_flight / streams, cache_line_bytes), least_bytes_ahead);
+}
+
+void prefetch_after(Lowering& out, Value* address, std::uint64_t bytes, Spread spread) {
   Builder& b = out.b;
   const bool is_in_loop = out.loop.end != nullptr;
   // Outside a loop, a ramp mostly follows the last gang's in memory.
@@ -45,12 +71,12 @@ void prefetch_after(Lowering& out, Value* address, std::uint64_t bytes, Spread s
     return;
   }
   if (is_in_loop) {
-    return prefetch(out, b.CreatePtrAdd(address, b.getInt64(out.features.bytes_ahead)), bytes,
-                    intent);
+    return prefetch(b, b.CreatePtrAdd(address, b.getInt64(out.bytes_ahead)), bytes, Cache::L1);
   }
+  // Rows that lie a power of two apart share a few sets of L1, and would evict each other there.
   Value* next = b.CreatePtrAdd(address, last_step(out, address));
-  prefetch(out, next, bytes, intent);
-  prefetch(out, b.CreatePtrAdd(next, b.getInt64(bytes - 1)), 1, intent); // It may not be aligned.
+  prefetch(b, next, bytes, Cache::L2);
+  prefetch(b, b.CreatePtrAdd(next, b.getInt64(bytes - 1)), 1, Cache::L2); // It may not be aligned.
 }
 
 } // namespace kiln::detail::native

@@ -19,9 +19,6 @@ namespace {
 /// Raise it when the same LLVM IR is to give other code, as with another list of passes.
 constexpr int compiler_revision = 1;
 
-/// On a Zen 5, a longer distance slows a sum down columns.
-constexpr std::uint64_t zen5_bytes_ahead = 2 << 10;
-
 /// With less, LLVM 19 mixes up the lanes of a select on a comparison of 64-bit numbers.
 constexpr std::array<std::string_view, 7> needed_on_x86{"64bit", "sse",    "sse2",  "sse3",
                                                         "ssse3", "sse4.1", "sse4.2"};
@@ -97,11 +94,6 @@ Machine::Machine(llvm::StringRef left_out)
   features = {.least_masked_bytes = has_avx512 ? 1 : least_masked_without,
               .gathers = has_avx512,
               .scatters = has_avx512};
-  if (host.name == "znver5") {
-    features.masks_are_slow = true;
-    features.bytes_ahead = zen5_bytes_ahead;
-    features.prefetches_to_l1 = true; // A transposition gains about a tenth.
-  }
 }
 
 std::unique_ptr<llvm::TargetMachine> Machine::instantiate() const {
