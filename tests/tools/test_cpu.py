@@ -97,10 +97,10 @@ class Cpu(CommandTest):
         for access in ("= load <32 x float>", "store <32 x float>", "masked.load", "masked.store"):
             self.assertIn(access, text)
 
-    def test_a_loops_accesses_share_one_distance_to_prefetch(self):
-        for axis, distance in [(1, 8192), (0, 8192 // 8)]:
+    def test_a_loop_prefetches_eight_accesses_ahead(self):
+        for axis, gang_bytes in [(1, 32 * 16), (0, 8 * 16)]:
             text = self.text("dump", "sum", "f32:64x4096", "--axis", axis, "--emit", "llvm")
-            self.assertRegex(text, rf"i64 {distance}\n.*\n.*llvm\.prefetch")
+            self.assertRegex(text, rf"i64 {8 * gang_bytes}\n.*\n.*llvm\.prefetch")
 
     def test_a_sum_down_columns_has_an_equal_share_for_each_thread(self):
         run = ("run", "sum", "f32:16384x128", "--axis", 0, "--device", "cpu", "--verbose")

@@ -2,7 +2,6 @@
 // the gang takes each path that any of them takes, under a mask.
 #include "codegen/src/checks.hpp"
 #include "codegen/src/llvm/meetings.hpp"
-#include "codegen/src/llvm/prefetch.hpp"
 #include "codegen/src/llvm/statements.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
@@ -120,7 +119,6 @@ void lower_laps(Lowering& out, ValueId id) {
     exits.skipping = out.new_variable(out.mask->getType());
   }
   const SaveAndRestore own_exits(out.loop, exits);
-  const SaveAndRestore distance(out.bytes_ahead, bytes_ahead_in(out, id));
   const SaveAndRestore mask(out.mask);
   const SaveAndRestore end(out.region_end, is_divergent ? exits.next_lap : out.region_end);
 

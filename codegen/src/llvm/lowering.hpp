@@ -54,8 +54,6 @@ struct Lowering {
   /// Where the counts that meetings keep lie in it, and if there is any check, a fault's notes.
   std::size_t counts_offset = 0;
   std::optional<std::size_t> notes_offset{};
-  /// How far ahead the innermost loop's accesses prefetch.
-  std::uint64_t bytes_ahead = 0;
   /// The accesses so far that prefetch, and the loads that are written out unit by unit.
   int prefetchers = 0;
   int columns = 0;

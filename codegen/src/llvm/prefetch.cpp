@@ -2,8 +2,6 @@
 // as far beyond this one as this one lies beyond the last. A wrong guess changes no result.
 #include "codegen/src/llvm/prefetch.hpp"
 
-#include "ir/src/ops/op_table.hpp"
-
 namespace kiln::detail::native {
 namespace {
 
@@ -12,10 +10,8 @@ using llvm::Value;
 constexpr std::uint64_t cache_line_bytes = 64;
 /// A kernel with more has enough loads in flight.
 constexpr int most_prefetchers = 64;
-/// Two pages on their way cover the memory's latency, so a loop's accesses share that distance.
-/// More would crowd the cache, and overshoot the ends of rows.
-constexpr std::uint64_t bytes_in_flight = 8 << 10;
-constexpr std::uint64_t least_bytes_ahead = 512;
+/// In a loop. Fewer would not cover the memory's latency, and more would overshoot short rows.
+constexpr std::uint64_t accesses_ahead = 8;
 
 /// By LLVM's numbers for locality.
 enum class Cache : std::uint8_t { L2 = 2, L1 = 3 };
@@ -27,21 +23,6 @@ void prefetch(Builder& b, Value* address, std::uint64_t bytes, Cache cache) {
                       {b.CreatePtrAdd(address, b.getInt64(offset)), /*is_write=*/b.getInt32(0),
                        b.getInt32(static_cast<std::uint32_t>(cache)), /*is_data=*/b.getInt32(1)});
   }
-}
-
-/// The accesses to tensors in which units differ, leaving out those of inner loops.
-std::uint64_t count_streams(const Lowering& out, const Instruction& owner) {
-  std::uint64_t count = 0;
-  for (const Block& block : owner.blocks) {
-    for (const ValueId id : block) {
-      const Instruction& each = out.function[id];
-      const bool is_stream = (each.op == Op::Load || each.op == Op::Store) &&
-                             is_tensor(out.type_of(each.operands[0])) &&
-                             !out.spread(each.operands[1]).is_uniform();
-      count += (is_stream ? 1 : 0) + (is_loop(each.op) ? 0 : count_streams(out, each));
-    }
-  }
-  return count;
 }
 
 /// How far this gang's access has moved since the thread's last cube.
@@ -57,11 +38,6 @@ Value* last_step(Lowering& out, Value* address) {
 
 } // namespace
 
-std::uint64_t bytes_ahead_in(const Lowering& out, ValueId loop) {
-  const std::uint64_t streams = std::max<std::uint64_t>(count_streams(out, out.function[loop]), 1);
-  return std::max(llvm::alignDown(bytes_in_flight / streams, cache_line_bytes), least_bytes_ahead);
-}
-
 void prefetch_after(Lowering& out, Value* address, std::uint64_t bytes, Spread spread) {
   Builder& b = out.b;
   const bool is_in_loop = out.loop.end != nullptr;
@@ -71,7 +47,8 @@ void prefetch_after(Lowering& out, Value* address, std::uint64_t bytes, Spread s
     return;
   }
   if (is_in_loop) {
-    return prefetch(b, b.CreatePtrAdd(address, b.getInt64(out.bytes_ahead)), bytes, Cache::L1);
+    return prefetch(b, b.CreatePtrAdd(address, b.getInt64(accesses_ahead * bytes)), bytes,
+                    Cache::L1);
   }
   // Rows that lie a power of two apart share a few sets of L1, and would evict each other there.
   Value* next = b.CreatePtrAdd(address, last_step(out, address));

@@ -5,9 +5,6 @@
 
 namespace kiln::detail::native {
 
-/// How far ahead each of a loop's own accesses should prefetch.
-std::uint64_t bytes_ahead_in(const Lowering& out, ValueId loop);
-
 /// Fetches what is likely to follow a gang's access to so many bytes of a tensor, whose subscripts
 /// have this spread.
 void prefetch_after(Lowering& out, llvm::Value* address, std::uint64_t bytes, Spread spread);

@@ -14,7 +14,7 @@ constexpr std::uint64_t cpu_plane_units = 32;
 constexpr std::uint64_t most_units_across = 1024;
 /// Finer steps would make more kernels.
 constexpr std::uint64_t units_across_step = 64;
-/// What each gang reads before the next has its turn.
+/// What each gang reads before the next has its turn, if there are so many.
 constexpr std::int64_t rows_in_a_turn = 8;
 /// With fewer steps in each unit, a cube would not repay its gathering and its letter.
 constexpr std::int64_t cpu_depth = 256;
@@ -45,7 +45,8 @@ ReduceKnobs suited_to_cpu(ReduceKnobs knobs, const ReduceProblem& problem) {
     // Units without a job would cost more than those with one, so the cubes share a row evenly.
     const std::uint64_t share = llvm::divideCeil(row, llvm::divideCeil(row, most_units_across));
     knobs.units = std::min(std::bit_ceil(share), llvm::alignTo(share, units_across_step));
-    knobs.batch = knobs.batch.value_or(rows_in_a_turn);
+    knobs.batch =
+        knobs.batch.value_or(std::clamp<std::int64_t>(problem.steps(), 1, rows_in_a_turn));
   }
   return knobs;
 }
