@@ -267,6 +267,42 @@ TEST_CASE_FIXTURE(OnCpu, "units read columns, up and down, however many a kernel
   }
 }
 
+TEST_CASE_FIXTURE(OnCpu, "a view's rows and columns need no gather or scatter") {
+  const Kernel kernel{"turn", [](Scope& s, Out<Int> y) {
+                        const View table = s.shared(i32, {32, 33});
+                        const Int unit = s.unit_pos(Axis::X);
+                        const Int row = s.unit_pos(Axis::Y);
+                        table[{row, unit}] = cast(unit, i32);
+                        s.barrier();
+                        y[s.unit_pos()] = table[{unit, row}];
+                      }};
+  const Tensor y = stream.empty(i32, {1024});
+  kernel.launch(stream, Grid(1, {32, 32}), y);
+  check(y, tabulate(1024, [](auto i) { return i / 32; }));
+  const std::string text = device.kernels().back().llvm();
+  for (const char* slow : {"masked.gather", "masked.scatter", "units.end"}) {
+    CHECK(!contains(text, slow));
+  }
+}
+
+TEST_CASE_FIXTURE(OnCpu, "a barrier that no unit can reach is left out") {
+  const Kernel kernel{"leaving", [](Scope& s, Out<Int> y) {
+                        const Int i = s.absolute_pos();
+                        const Bool is_first = s.cube_pos() == 0;
+                        for (const Int lap : s.range(y.len())) {
+                          y[i] = cast(lap + i, i32);
+                          s.barrier();
+                          s.if_(is_first, [&] { s.break_(); }).else_([&] { s.return_(); });
+                          const Int old = y[i];
+                          s.barrier();
+                          y[i] = old + 1;
+                        }
+                      }};
+  const Tensor y = stream.empty(i32, {128});
+  kernel.launch(stream, Grid(2, 64), y);
+  check(y, iota(128));
+}
+
 TEST_CASE_FIXTURE(OnCpu, "a tensor that ends at a page's edge is not read past it") {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   auto* const memory = static_cast<std::byte*>(

@@ -13,6 +13,11 @@ from command import CPU_MODULES, CommandTest
 NO_GPU = {"KILN_DEVICE": None, "CUDA_VISIBLE_DEVICES": ""}
 
 
+def prefetches(llvm):
+    """The kinds in a module: whether each is for writing, and its locality."""
+    return set(re.findall(r"call void @llvm\.prefetch\S*\(ptr \S+, i32 (\d), i32 (\d)", llvm))
+
+
 @unittest.skipUnless(CPU_MODULES, "this build has no cpu module")
 class Cpu(CommandTest):
     def test_it_is_the_default_without_a_gpu(self):
@@ -97,10 +102,19 @@ class Cpu(CommandTest):
         for access in ("= load <32 x float>", "store <32 x float>", "masked.load", "masked.store"):
             self.assertIn(access, text)
 
-    def test_a_loop_prefetches_eight_accesses_ahead(self):
+    def test_a_loop_prefetches_to_l1_eight_accesses_ahead(self):
         for axis, gang_bytes in [(1, 32 * 16), (0, 8 * 16)]:
             text = self.text("dump", "sum", "f32:64x4096", "--axis", axis, "--emit", "llvm")
-            self.assertRegex(text, rf"i64 {8 * gang_bytes}\n.*\n.*llvm\.prefetch")
+            self.assertRegex(text, rf"getelementptr i8, ptr %\d+, i64 {8 * gang_bytes}\n")
+            self.assertIn(("0", "3"), prefetches(text))
+
+    def test_a_tile_prefetches_only_to_l2_and_never_for_writing(self):
+        text = self.text("dump", "transpose", "f32:512x512", "--emit", "llvm")
+        self.assertEqual(prefetches(text), {("0", "2")})
+
+    def test_a_matrix_by_a_vector_reads_a_line_with_a_whole_plane(self):
+        text = self.text("dump", "matmul", "f32:512x512", "f32:512", "--emit", "llvm")
+        self.assertIn(f"= load <{32 * 4} x float>", text)
 
     def test_a_sum_down_columns_has_an_equal_share_for_each_thread(self):
         run = ("run", "sum", "f32:16384x128", "--axis", 0, "--device", "cpu", "--verbose")

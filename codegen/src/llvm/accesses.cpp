@@ -14,7 +14,7 @@ namespace {
 using llvm::Value;
 
 constexpr llvm::Align unaligned{};
-/// Each takes a few instructions for each unit, so more would slow the compile.
+/// A column takes a few instructions for each unit, so a kernel with more would compile slowly.
 constexpr int most_columns = 32;
 
 std::size_t element_bytes(Type type) { return size_of(type.dtype) * type.lanes; }

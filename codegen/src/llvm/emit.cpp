@@ -11,10 +11,8 @@
 #include "codegen/src/llvm/meetings.hpp"
 #include "codegen/src/llvm/reports.hpp"
 #include "codegen/src/llvm/statements.hpp"
+#include "codegen/src/llvm/unchecked_bounds.hpp"
 #include "ir/src/math/expand_math.hpp"
-#include "ir/src/ops/op_table.hpp"
-#include "ir/src/passes/fold.hpp"
-#include "ir/src/passes/replacements.hpp"
 
 #include <llvm/IR/Module.h>
 
@@ -30,19 +28,6 @@ constexpr std::uint32_t ended = 1;
 
 /// At the end of the workspace, for a gather that reads a byte as a word.
 constexpr std::size_t spare_bytes = 4;
-
-/// Only the simulator needs a `bounded` that has no check. Once they are gone, a view's subscript
-/// folds to plain arithmetic, in which ramps can be found.
-void drop_unchecked_bounds(Function& function) {
-  Replacements replacements(function);
-  walk(function, function.body, [&](ValueId id) {
-    replacements.apply(function[id]);
-    if (function[id].op == Op::Bounded && !is_checked(function[id])) {
-      replacements.add(id, function[id].operands[0]);
-    }
-  });
-  fold_constants(function);
-}
 
 llvm::Function& declare_entry(llvm::Module& module) {
   Builder b(module.getContext());
@@ -211,7 +196,7 @@ private:
 
 void emit_llvm(Function function, const Signature& signature, VectorFeatures features,
                llvm::Module& module) {
-  drop_unchecked_bounds(function);
+  fold_unchecked_bounds(function);
   expand_math(function);
   Lowering out(function, signature, features, declare_entry(module));
   const Needs needs = EntryWriter(out).write();

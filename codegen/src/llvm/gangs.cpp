@@ -158,9 +158,6 @@ private:
     if (op == Op::Ballot || are_uniform(instruction.operands)) {
       return uniform;
     }
-    if (op == Op::Bounded && !is_checked(instruction)) {
-      return spread(instruction.operands[0]);
-    }
     const bool may_ramp =
         kind_of(instruction.type.dtype) == Kind::Int && instruction.type.lanes == 1 &&
         llvm::none_of(instruction.operands, [&](ValueId id) { return spread(id).is_varying(); });

@@ -54,8 +54,9 @@ struct Lowering {
   /// Where the counts that meetings keep lie in it, and if there is any check, a fault's notes.
   std::size_t counts_offset = 0;
   std::optional<std::size_t> notes_offset{};
-  /// The accesses so far that prefetch, and the loads that are written out unit by unit.
+  /// The accesses so far that asked to prefetch.
   int prefetchers = 0;
+  /// The loads so far of a whole gang at a constant stride.
   int columns = 0;
 
   [[nodiscard]] const GangFacts& facts(ValueId id) const { return gangs.facts[index_of(id)]; }

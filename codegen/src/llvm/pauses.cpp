@@ -47,6 +47,15 @@ llvm::SmallPtrSet<BasicBlock*, 16> blocks_needing(llvm::Instruction& value) {
   return needing;
 }
 
+/// A pause may follow a branch whose every side jumps away. No gang could resume there.
+std::vector<Pause> reachable(std::span<const Pause> pauses, llvm::Function& function) {
+  const llvm::DominatorTree dominators(function);
+  std::vector<Pause> kept;
+  llvm::copy_if(pauses, std::back_inserter(kept),
+                [&](const Pause& pause) { return dominators.isReachableFromEntry(pause.before); });
+  return kept;
+}
+
 struct Crossing {
   llvm::Instruction* value;
   std::vector<Pause> pauses;
@@ -125,11 +134,12 @@ std::size_t split_at_pauses(std::span<const Pause> pauses, const Turns& turns) {
     return frame.bytes();
   }
 
-  for (const Crossing& crossing : find_crossings(pauses, turns)) {
+  const std::vector<Pause> reached = reachable(pauses, function);
+  for (const Crossing& crossing : find_crossings(reached, turns)) {
     carry_across(crossing, frame);
   }
   std::uint32_t state = first_paused_state;
-  for (const Pause& pause : pauses) {
+  for (const Pause& pause : reached) {
     llvm::IRBuilder<> b(pause.before->getTerminator());
     b.CreateStore(b.getInt32(state), turns.state);
     pause.before->getTerminator()->setSuccessor(0, turns.next);

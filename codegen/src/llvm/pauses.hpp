@@ -27,7 +27,7 @@ struct Turns {
   llvm::BasicBlock* next;
 };
 
-/// The state of a gang that paused at pause `i` is this plus `i`.
+/// The states of gangs that have paused count up from this, with one for each pause.
 inline constexpr std::uint32_t first_paused_state = 2;
 
 /// Turns variables into registers, and puts those that cannot be in the frame. Gives its bytes.

@@ -125,9 +125,6 @@ void report_fault(Lowering& out) {
 void lower_bounded(Lowering& out, ValueId id) {
   Builder& b = out.b;
   const llvm::ArrayRef<ValueId> operands = out.function[id].operands;
-  if (!is_checked(out.function[id])) {
-    return out.define(id, out.value(operands[0]));
-  }
   Value* offset = out.in_form_of(id, operands[0], 1);
   Value* index = out.in_form_of(id, operands[1], 1);
   Value* length = b.CreateBinaryIntrinsic(llvm::Intrinsic::smax, out.in_form_of(id, operands[2], 1),

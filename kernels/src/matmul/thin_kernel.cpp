@@ -14,7 +14,8 @@ Number read_column(Scope& s, const StoredFactor& b, const Matrix& matrix, const 
                                           : read_run(s, b.tensor, matrix, k, column, 1);
 }
 
-/// The sum over so many neighbouring units of a plane. Unlike `plane_sum`, it lets integers wrap.
+/// The sum over neighbouring units, a power of two and at most a plane. Unlike `plane_sum`, it lets
+/// integers wrap.
 Number accumulated_over(const Number& own, int units) {
   if (units == 1) {
     return own;

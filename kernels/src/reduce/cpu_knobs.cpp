@@ -14,7 +14,8 @@ constexpr std::uint64_t cpu_plane_units = 32;
 constexpr std::uint64_t most_units_across = 1024;
 /// Finer steps would make more kernels.
 constexpr std::uint64_t units_across_step = 64;
-/// What each gang reads before the next has its turn, if there are so many.
+/// The most that each gang reads before the next has its turn. A shorter axis is one whole batch,
+/// which is quicker than single steps, at the cost of a kernel for each length.
 constexpr std::int64_t rows_in_a_turn = 8;
 /// With fewer steps in each unit, a cube would not repay its gathering and its letter.
 constexpr std::int64_t cpu_depth = 256;

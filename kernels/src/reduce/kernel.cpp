@@ -67,20 +67,21 @@ struct Batches {
   int size;
 };
 
-/// The cube reads a batch of whole rows before any unit goes on. Where every unit of a plane has a
-/// job, a full batch needs no test of any load. `add` takes a first step and a count.
-void add_in_step(Scope& s, const Batches& batches, const Bool& is_plane_busy, const Bool& has_job,
-                 const std::function<void(const Int&, int)>& add) {
+/// The cube reads a batch of whole rows before any unit goes on. Its first `jobs` units have one.
+/// Where all of a plane do, a full batch needs no test of any load.
+void add_in_step(Scope& s, const Batches& batches, const Int& jobs,
+                 const std::function<void(const Int& first, int count)>& add) {
+  const Int unit = s.unit_pos(Axis::X);
+  const Bool is_plane_busy = (unit / s.plane_size() + 1) * s.plane_size() <= jobs;
   for (const Int first : s.range(batches.start, batches.stop, batches.size).unroll(1)) {
     const Int count = min(batches.stop - first, batches.size);
+    const auto add_together = [&] { add(first, batches.size); };
     const auto add_singly = [&] {
       for (const Int step : s.range(first, first + count).unroll(1)) {
         add(step, 1);
       }
     };
-    s.if_(is_plane_busy & (count == batches.size), [&] {
-       add(first, batches.size);
-     }).else_if(has_job, add_singly);
+    s.if_(is_plane_busy & (count == batches.size), add_together).else_if(unit < jobs, add_singly);
     s.barrier();
   }
 }
@@ -105,16 +106,12 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
 
   RunningTotal total(steps);
   const StepRange stretch{seat.split * p.stretch, p.stretch};
-  if (p.teamwork.keeps_step) {
-    const int plane = s.plane_size();
-    const Int plane_end = (team.slot() / plane + 1) * plane;
-    const Bool is_plane_busy = plane_end <= jobs - seat.tile * team.slots();
-    const auto add = [&](const Int& first, int count) {
+  if (p.teamwork.keeps_step) { // Across the axis, there are no edges.
+    const Batches batches{stretch.start, job.end_of(stretch), p.teamwork.batch};
+    add_in_step(s, batches, jobs - seat.tile * team.slots(), [&](const Int& first, int count) {
       // With no clamp on its number, the compiler sees that neighbours read side by side.
       Job(s, view, wide, p.form, p.sizes, number).add_steps(total, first, count);
-    };
-    add_in_step(s, {stretch.start, job.end_of(stretch), p.teamwork.batch}, is_plane_busy, has_job,
-                add);
+    });
   } else {
     s.if_(has_job, [&] {
       job.add_stretch(total, team, stretch, p.teamwork.batch);

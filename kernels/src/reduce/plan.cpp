@@ -70,9 +70,9 @@ private:
   static constexpr std::int64_t worth_of_a_meeting = 2;
   /// The last cube takes the others' letters a round at a time, and each round waits for L2.
   static constexpr std::int64_t most_rounds_of_letters = 8;
-  /// On a CPU, letters are cheap. With fewer cubes than this, the threads that end first would
-  /// idle.
-  static constexpr std::int64_t cubes_per_thread = 8;
+  /// On a CPU, letters are cheap, so a long axis may have this many splits for each thread. With
+  /// fewer, the threads that end first would idle.
+  static constexpr std::int64_t splits_per_thread = 8;
   /// Scratch memory is at most this share of an input, or else what a stream keeps anyway.
   static constexpr std::int64_t input_bytes_per_scratch_byte = 64;
   static constexpr std::int64_t free_scratch_bytes = 256 << 10;
@@ -231,7 +231,7 @@ private:
         knobs_.depth ? most_rounds_of_letters : std::min(balanced, most_rounds_of_letters);
     // The spare eighth lets a whole wave of cubes pass, which is seldom a power of two.
     const std::int64_t quickest = team * rounds * 9 / 8;
-    const std::int64_t even = target_.is_cpu() ? cubes_per_thread * target_.multiprocessors : 0;
+    const std::int64_t even = target_.is_cpu() ? splits_per_thread * target_.multiprocessors : 0;
     return std::min(affordable, std::max(quickest, even));
   }
 
