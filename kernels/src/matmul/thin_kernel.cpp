@@ -14,16 +14,6 @@ Number read_column(Scope& s, const StoredFactor& b, const Matrix& matrix, const 
                                           : read_run(s, b.tensor, matrix, k, column, 1);
 }
 
-/// The sum over neighbouring units, a power of two and at most a plane. Unlike `plane_sum`, it lets
-/// integers wrap.
-Number accumulated_over(const Number& own, int units) {
-  if (units == 1) {
-    return own;
-  }
-  const Number half = accumulated_over(own, units / 2);
-  return accumulated(half, plane_shuffle_xor(half, units / 2));
-}
-
 } // namespace
 
 void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Epilogue& epilogue,
@@ -36,7 +26,8 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
   const Int unit = s.unit_pos();
   const Int pair = b.order == MatrixOrder::RowMajor ? unit / seats : unit % pairs;
   const Int seat = b.order == MatrixOrder::RowMajor ? unit % seats : unit / pairs;
-  // On a CPU, a shuffle also keeps the plane's units in step, so that they read a line in order.
+  // Along k, the seats are a plane. On a CPU, shuffles keep it in step, so it reads a line in
+  // order.
   const bool shuffles = s.target().is_cpu() && b.order == MatrixOrder::RowMajor;
   const int holders = shuffles ? 1 : seats;
   // One more than the holders, so that the units which add them up use different banks.
@@ -63,7 +54,7 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
       const Int first_part = ((row * pairs) + pair) * (holders + 1);
       const Number own = join({first_sums[row].get(), second_sums[row].get()});
       if (shuffles) {
-        const Number sum = accumulated_over(own, seats);
+        const Number sum = plane_reduce(own, accumulated);
         s.if_(seat == 0, [&] { parts[first_part] = sum; });
       } else {
         parts[first_part + seat] = own;

@@ -43,7 +43,7 @@ ReduceKnobs suited_to_cpu(ReduceKnobs knobs, const ReduceProblem& problem) {
     knobs.batch = knobs.batch.value_or(1);
   } else {
     knobs.team = 1;
-    // Units without a job would cost more than those with one, so the cubes share a row evenly.
+    // Units without a job still take their turns, so the cubes share a row evenly.
     const std::uint64_t share = llvm::divideCeil(row, llvm::divideCeil(row, most_units_across));
     knobs.units = std::min(std::bit_ceil(share), llvm::alignTo(share, units_across_step));
     knobs.batch =
