@@ -40,6 +40,9 @@ struct Instruction {
 /// fits, so that a kernel can add two indices, or step past the end.
 inline constexpr std::int64_t max_32_bit_index = std::int64_t{1} << 30;
 
+/// The most axes of a tensor.
+inline constexpr int max_parameter_rank = 8;
+
 /// What is fixed for a kernel before it is expanded.
 struct FunctionHeader {
   std::string name{};

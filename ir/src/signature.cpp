@@ -63,10 +63,12 @@ private:
 };
 
 Layouts layouts_allowed_by(Op fact) {
-  if (fact == Op::Stride || fact == Op::BufferStart) {
-    return Layouts::Any;
+  switch (fact) {
+  case Op::Stride: return Layouts::Strided;
+  case Op::BufferStart: return Layouts::Any;
+  case Op::BufferLen: return Layouts::Forward;
+  default: return Layouts::Contiguous;
   }
-  return fact == Op::BufferLen ? Layouts::Forward : Layouts::Contiguous;
 }
 
 int axis_of_fact(const Instruction& fact) {
@@ -120,12 +122,16 @@ void place_tensor_facts(const Function& function, Signature& signature) {
       if (!is_tensor(function[tensor].type)) {
         continue;
       }
-      Use& use = uses[signature.position[index_of(tensor)]];
+      const std::size_t argument = signature.position[index_of(tensor)];
+      Use& use = uses[argument];
+      if (user.op == Op::Stride) {
+        signature.tensors[argument].strided_axes.set(axis_of_fact(user));
+      }
       if (is_tensor_fact(user.op)) {
         signature.position[index_of(id)] = facts.slot(tensor, user.op, axis_of_fact(user));
         use.layouts = std::min(use.layouts, layouts_allowed_by(user.op));
       } else if (user.type.space == Space::Map) {
-        add_map(function, id, signature.position[index_of(tensor)], signature);
+        add_map(function, id, argument, signature);
       } else {
         use.is_subscripted = true;
         use.is_checked = use.is_checked || is_checked(user);
@@ -134,7 +140,7 @@ void place_tensor_facts(const Function& function, Signature& signature) {
   });
   for (auto [tensor, use] : llvm::zip(signature.tensors, uses)) {
     tensor.layouts = use.is_subscripted ? use.layouts : Layouts::Any;
-    if (use.is_checked && use.layouts == Layouts::Any) {
+    if (use.is_checked && use.layouts <= Layouts::Any) {
       tensor.start = facts.slot(tensor.parameter, Op::BufferStart);
     }
     if (use.is_checked) {

@@ -7,6 +7,7 @@
 
 #include <kiln/ir/window.hpp>
 
+#include <bitset>
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -15,15 +16,18 @@ namespace kiln::detail {
 
 /// The views in which a kernel can find its way, given what it asks about them.
 enum class Layouts : std::uint8_t {
-  Any,        ///< It reads a stride or `buffer_start`, or never subscripts.
-  Forward,    ///< It reads `buffer_len`, which leads to no element before the first.
-  Contiguous, ///< It reads neither.
+  Strided,    ///< It reads strides. Each other axis must be dense within the axes after it.
+  Any,        ///< It reads no stride but `buffer_start`, or it never subscripts.
+  Forward,    ///< It reads only `buffer_len`, which leads to no element before the first.
+  Contiguous, ///< It reads none of those.
 };
 
 /// A tensor parameter. Its address is passed on its own.
 struct TensorSlot {
   ValueId parameter{};
   Layouts layouts = Layouts::Any;
+  /// The axes whose strides the kernel reads.
+  std::bitset<max_parameter_rank> strided_axes{};
   /// If accesses to it are checked, the slots in `scalars` of its lowest subscript, unless that
   /// is always 0, and of the number of subscripts.
   std::optional<std::size_t> start{};

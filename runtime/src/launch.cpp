@@ -53,23 +53,39 @@ void check_cluster(const Request& request, const Target& target) {
   }
 }
 
-bool is_among(const Tensor& tensor, Layouts layouts) {
-  return layouts == Layouts::Any || tensor.is_contiguous() ||
-         (layouts == Layouts::Forward && Access::reach(tensor).begin == 0);
-}
-
 std::string name_tensor(const Program& program, std::size_t argument) {
   const std::string& name =
       program.function()[program.signature().tensors[argument].parameter].name;
   return name.empty() ? std::to_string(argument) : quote(name);
 }
 
-[[noreturn]] void refuse_strided(const Program& program, const Request& request,
-                                 std::size_t argument) {
-  fail(ErrorKind::InvalidLaunch, request.location,
-       "kernel {} subscripts its tensor {} as if it were contiguous, but it is {}; find offsets "
-       "with stride(), or pass a contiguous tensor",
-       quote(request.kernel), name_tensor(program, argument), describe(*request.tensors[argument]));
+void check_layout(const Program& program, const Request& request, std::size_t argument) {
+  const Tensor& tensor = *request.tensors[argument];
+  const TensorSlot& slot = program.signature().tensors[argument];
+  if (slot.layouts == Layouts::Strided) {
+    if (const std::optional<int> axis = last_axis_not_dense(tensor, slot.strided_axes)) {
+      fail(ErrorKind::InvalidLaunch, request.location,
+           "kernel {} subscripts its tensor {} as if axis {} were dense, but it is {} {} with "
+           "strides {}; find offsets with stride({}) too, or pass a contiguous tensor",
+           quote(request.kernel), name_tensor(program, argument), *axis, name_of(tensor.dtype()),
+           to_string(tensor.shape()), to_string(tensor.strides()), *axis);
+    }
+  } else if (slot.layouts != Layouts::Any && !tensor.is_contiguous() &&
+             (slot.layouts == Layouts::Contiguous || Access::reach(tensor).begin != 0)) {
+    fail(ErrorKind::InvalidLaunch, request.location,
+         "kernel {} subscripts its tensor {} as if it were contiguous, but it is {}; find offsets "
+         "with stride(), or pass a contiguous tensor",
+         quote(request.kernel), name_tensor(program, argument), describe(tensor));
+  }
+}
+
+/// The span that an empty tensor's other axes would have. Its extents and strides are 32-bit.
+std::int64_t longest_walk(const Tensor& tensor) {
+  std::int64_t span = 1;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    span += std::max<std::int64_t>(tensor.shape()[axis] - 1, 0) * std::abs(tensor.strides()[axis]);
+  }
+  return span;
 }
 
 void check_window(const Program& program, const Request& request, const MapSlot& map) {
@@ -148,10 +164,11 @@ bool fits_32_bit_indices(const Request& request) {
   const std::int64_t cubes = request.grid.cubes().count();
   bool all_fit = fits(cubes) && fits(cubes * request.grid.units().count());
   for (const Tensor* tensor : request.tensors) {
-    // An empty tensor's extents, and the stride of an axis of one element, add to no span.
+    // An empty tensor's axes, and the stride of an axis of one element, add to no span.
     all_fit = all_fit && fits(tensor->size()) && fits(Access::reach(*tensor).size()) &&
               std::ranges::all_of(tensor->shape(), fits) &&
-              std::ranges::all_of(tensor->strides(), fits);
+              std::ranges::all_of(tensor->strides(), fits) &&
+              (tensor->size() > 0 || fits(longest_walk(*tensor)));
   }
   for (const Scalar* scalar : request.scalars) {
     all_fit = all_fit &&
@@ -177,9 +194,7 @@ void launch(const Stream& stream, Program& program, const Request& request) {
   Script::refuse_stray_work(queue);
   const Signature& signature = program.signature();
   for (std::size_t i = 0; i < request.tensors.size(); ++i) {
-    if (!is_among(*request.tensors[i], signature.tensors[i].layouts)) {
-      refuse_strided(program, request, i);
-    }
+    check_layout(program, request, i);
     Access::storage(*request.tensors[i])->prepare_for(queue);
   }
   if (request.grid.cubes().count() == 0) {

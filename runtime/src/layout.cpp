@@ -86,6 +86,24 @@ bool allows_vector(const Tensor& tensor, int lanes) {
   return strides[last] == 1 && (tensor.address() & (alignment_of(tensor.dtype(), lanes) - 1)) == 0;
 }
 
+std::optional<int> last_axis_not_dense(const Tensor& tensor, std::bitset<max_rank> strided) {
+  if (tensor.size() == 0) {
+    return std::nullopt;
+  }
+  const std::int64_t* shape = tensor.shape().begin();
+  const std::int64_t* strides = tensor.strides().begin();
+  std::int64_t dense = 1;
+  for (int axis = tensor.rank() - 1; axis >= 0; --axis) {
+    if (strided[axis]) {
+      dense = strides[axis];
+    } else if (shape[axis] > 1 && strides[axis] != dense) {
+      return axis;
+    }
+    dense *= shape[axis];
+  }
+  return std::nullopt;
+}
+
 bool may_overlap(const Tensor& first, const Tensor& second) {
   const auto at = [](const Tensor& tensor, std::int64_t offset) {
     return tensor.address() + static_cast<Address>(offset * info(tensor.dtype()).bytes);

@@ -4,6 +4,7 @@
 #include "runtime/src/backend.hpp"
 
 #include <bit>
+#include <bitset>
 #include <optional>
 #include <string>
 
@@ -34,6 +35,10 @@ inline std::int64_t in_vectors(std::int64_t elements, int lanes) {
 
 /// Whether `vectorized(lanes)` would succeed.
 bool allows_vector(const Tensor& tensor, int lanes);
+
+/// The last axis, of those not in `strided`, that is not dense: whose stride is not the extent
+/// times the stride of the next axis, or for the last axis, 1.
+std::optional<int> last_axis_not_dense(const Tensor& tensor, std::bitset<max_rank> strided);
 
 /// Whether the stretches of memory from each one's lowest element to its highest meet.
 bool may_overlap(const Tensor& first, const Tensor& second);

@@ -53,6 +53,14 @@ const Instruction* uniform_constant(const Function& function, ValueId id) {
   return lane.op == Op::Constant ? &lane : nullptr;
 }
 
+/// A launch lets an axis have any stride only if the kernel reads it. So a stride, in elements or
+/// in vectors, stays even where its coordinate is 0.
+bool is_stride(const Function& function, ValueId id) {
+  const Instruction& value = function[id];
+  const bool counts_vectors = value.op == Op::Divide || value.op == Op::ShiftRight;
+  return (counts_vectors ? function[value.operands[0]] : value).op == Op::Stride;
+}
+
 std::optional<ValueId> by_table(const Function& function, const Instruction& instruction) {
   const StorageType dtype = instruction.type.dtype;
   // Arithmetic on fp8 saturates, so even times 1 changes an infinity.
@@ -64,6 +72,7 @@ std::optional<ValueId> by_table(const Function& function, const Instruction& ins
     for (const Identity& row : constant == nullptr ? std::span<const Identity>() : identities) {
       if (row.op == instruction.op && row.kind == kind_of(dtype) &&
           (position == 1 || row.side == Side::Either) &&
+          (row.gives == Gives::Other || !is_stride(function, instruction.operands[1 - position])) &&
           Scalar(row.constant).cast(dtype).bits() == constant_value(*constant).bits()) {
         return instruction.operands[row.gives == Gives::Constant ? position : 1 - position];
       }

@@ -10,9 +10,6 @@ namespace kiln::detail {
 /// Room for about 400,000 instructions, as the printer writes them.
 inline constexpr std::size_t max_text_bytes = std::size_t{16} << 20;
 
-/// No tensor has more axes, so no launch could suit a parameter that does.
-inline constexpr int max_parameter_rank = 8;
-
 /// The function that `text` describes. It has met every check of the Builder and the verifier, so
 /// the text may come from anywhere. Each instruction's location is its line in `file`.
 Function parse(std::string_view text, std::string_view file);

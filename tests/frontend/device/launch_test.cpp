@@ -34,6 +34,75 @@ TEST_CASE_FIXTURE(OnDevice, "a tensor tells its lengths, rank, shape and strides
   check(facts(x.slice(0, 0, 0)), {0, 0, 2, 0, 8, 8, 1});
 }
 
+void copy_rows(Scope& s, In<Int> x, Out<Int> y) {
+  const Int row = s.cube_pos();
+  const Int column = s.unit_pos();
+  y[(row * y.stride(0)) + column] = x[(row * x.stride(0)) + column];
+}
+
+TEST_CASE_FIXTURE(OnDevice, "an axis whose stride a kernel does not read must be dense") {
+  const Kernel kernel{"rows", copy_rows, {.parameter_names = {"x", "y"}}};
+  const Tensor x = upload({1, 2, 3, 4, 5, 6}, i32).reshape({2, 3});
+  const Tensor y = stream.zeros(i32, {2, 4});
+  const Tensor square = y.slice(1, 0, 2);
+  const auto refused = [&](const Tensor& from, const Tensor& to, const std::string& message) {
+    check_error(ErrorKind::InvalidLaunch, message,
+                [&] { kernel.launch(stream, Grid(2, 2), from, to); });
+  };
+  refused(x.slice(1, 0, 2).transpose(), square,
+          R"("x" as if axis 1 were dense, but it is i32 [2, 2] with strides [1, 3])");
+  refused(x.slice(1, 0, 2).flip(1), square, R"("x" as if axis 1 were dense)");
+  refused(x.slice(1, 0, 2), y.view({2, 2}, {4, 2}), R"("y" as if axis 1 were dense)");
+  check(y, Values(8, 0));
+
+  kernel.launch(stream, Grid(2, 2), x.slice(1, 1, 3).flip(0), square);
+  check(y, {5, 6, 0, 0, 2, 3, 0, 0});
+  kernel.launch(stream, Grid(2, 1), x.view({2, 1}, {1, 3}), y.view({2, 1}, {4, 2}));
+  check(y, {1, 6, 0, 0, 2, 3, 0, 0});
+}
+
+TEST_CASE_FIXTURE(OnDevice, "an outer axis is dense within the strides that a kernel reads") {
+  const Kernel kernel{"steps", [](Scope& s, In<Int> x, Out<Int> y) {
+                        y[s.unit_pos()] = x[s.unit_pos() * x.stride(-1)];
+                      }};
+  const Tensor x = upload({0, 1, 2, 3, 4, 5, 6, 7}, i32);
+  const Tensor y = stream.zeros(i32, {4});
+  kernel.launch(stream, Grid(1, 4), x.view({2, 2}, {4, 2}), y);
+  check(y, {0, 2, 4, 6});
+  for (const Tensor& view : {x.view({2, 2}, {4, 1}), x.view({4, 1}, {1, 2})}) {
+    check_error(ErrorKind::InvalidLaunch, "as if axis 0 were dense",
+                [&] { kernel.launch(stream, Grid(1, 4), view, y); });
+  }
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a view takes any stride on an axis whose coordinate is always 0") {
+  const Kernel kernel{"first_row", [](Scope& s, In<Int> x, Out<Int> y) {
+                        y[s.unit_pos()] = View(x)[{0, s.unit_pos()}];
+                      }};
+  const Tensor x = upload({0, 1, 2, 3, 4, 5, 6, 7}, i32).reshape({2, 4}).slice(1, 2, 4);
+  for (const int lanes : {1, 2}) {
+    const Tensor y = stream.zeros(i32, {2});
+    kernel.launch(stream, Grid(1, 2 / lanes), x.vectorized(lanes), y.vectorized(lanes));
+    check(y, {2, 3});
+  }
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a closure runs with the values that it holds at each launch") {
+  int scale = 2;
+  const auto by_reference = [&](Scope&, Out<Int> y) { y[0] = y[1] * scale; };
+  const Kernel direct{"scale", by_reference};
+  const Kernel erased{"scale", std::function<void(Scope&, Out<Int>)>(by_reference)};
+  const Tensor y = upload({0, 10}, i32);
+  for (const int factor : {2, 3, 2}) {
+    scale = factor;
+    direct.launch(stream, Grid(1, 1), y);
+    check(y, {Real(10) * factor, 10});
+    scale = -factor;
+    erased.launch(stream, Grid(1, 1), y);
+    check(y, {Real(-10) * factor, 10});
+  }
+}
+
 TEST_CASE_FIXTURE(OnDevice, "strides reach the elements of any view") {
   const Kernel kernel{"copy", [](Scope& s, In<Int> x, Out<Int> y) {
                         y[s.absolute_pos()] =
