@@ -91,6 +91,14 @@ void add_all(Scope& s, const std::vector<In<Float>>& terms, const Affine& affine
   }
 }
 
+void scale_twice(const Stream& stream, const Grid& grid, const Tensor& y) {
+  float scale = 2;
+  const Kernel kernel{"scale", [&](Scope& s, Out<Float> out) { out[s.absolute_pos()] *= scale; }};
+  kernel.launch(stream, grid, y); // times 2
+  scale = 3;
+  kernel.launch(stream, grid, y); // times 3
+}
+
 bool passes(const Stream& stream) {
   const Tensor x = stream.upload(std::vector<float>{0, 1, 2, 3, 4, 5, 6, 7});
   const auto holds = [&](const std::string& name, const Tensor& y,
@@ -116,6 +124,8 @@ bool passes(const Stream& stream) {
   const Kernel kernel{"add_all", add_all, {.parameter_names = {"terms", "affine", "period", "y"}}};
   kernel.launch(stream, Grid(1, count), {x, x, x}, {2.0F, std::nullopt}, 3, y);
   passed &= holds("add_all", y, {0, 6, 12, 0, 6, 12, 0, 6});
+  scale_twice(stream, Grid(1, count), y);
+  passed &= holds("closure", y, {0, 36, 72, 0, 36, 72, 0, 36});
   return passed;
 }
 

@@ -1,4 +1,5 @@
 // The first level of the cache: from a launch's arguments to the program for their variant.
+#include "frontend/src/probe.hpp"
 #include "ir/src/expansion.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
@@ -34,7 +35,14 @@ struct Setting {
 };
 static_assert(std::has_unique_object_representations_v<Setting>);
 
-llvm::StringRef finish_key(Arguments& arguments, const Setting& setting) {
+bool is_simulator(const DeviceState& device) {
+  const DeviceInfo& info = device.backend().info();
+  return info.has_memory && !info.is_timed;
+}
+
+llvm::StringRef text_of(const Key& key) { return {key.span().data(), key.size()}; }
+
+void finish_key(Arguments& arguments, const Setting& setting) {
   add_bytes(arguments.key, setting);
   for (const Tensor* tensor : arguments.tensors.span()) {
     add_bytes(arguments.key, std::array{static_cast<char>(tensor->dtype()),
@@ -44,7 +52,6 @@ llvm::StringRef finish_key(Arguments& arguments, const Setting& setting) {
   for (const Scalar* scalar : arguments.scalars.span()) {
     add_bytes(arguments.key, scalar->dtype());
   }
-  return {arguments.key.span().data(), arguments.key.size()};
 }
 
 /// The Builder takes a parameter from anyone, but a launch has arguments only for those declared.
@@ -72,7 +79,8 @@ public:
             .location = at};
   }
 
-  /// A hit expands nothing and allocates nothing. A miss holds no lock while it expands.
+  /// A hit of a fixed function expands nothing and allocates nothing, except on the simulator. No
+  /// lock is held during an expansion.
   Program& find(DeviceState& device, const Request& request, Arguments& arguments,
                 const Expand& expand) {
     check_grid(request, device.backend().info().target);
@@ -89,20 +97,47 @@ public:
         .is_overlapping =
             is_general || has_overlapping_output(request.tensors, arguments.spaces.span()),
         .is_general = is_general};
-    const llvm::StringRef key = finish_key(arguments, setting);
-    if (const Entry* entry = look_up(key)) {
-      return *entry->getValue();
+    finish_key(arguments, setting);
+    if (options_.fixed && !is_simulator(device)) {
+      if (const Entry* entry = look_up(arguments.key)) {
+        return *entry->getValue().program;
+      }
     }
-    Program& program = device.program_for(expand_variant(device, request, setting, expand));
-    remember(key, program, setting.device);
-    return program;
+    return find_by_code(device, request, arguments.key,
+                        expand_variant(device, request, setting, expand));
   }
 
 private:
-  using Entry = llvm::StringMapEntry<Program*>;
+  struct Variant {
+    Program* program;
+    Fingerprint code;
+  };
+  using Entry = llvm::StringMapEntry<Variant>;
+
+  Program& find_by_code(DeviceState& device, const Request& request, Key& key, Function function) {
+    const Fingerprint code = fingerprint_of(function);
+    if (!options_.fixed) {
+      add_bytes(key, code);
+    }
+    const Entry* entry = look_up(key);
+    if (entry == nullptr) {
+      Program& program = device.program_for(std::move(function));
+      remember(key, {.program = &program, .code = code}, device.serial());
+      return program;
+    }
+    if (entry->getValue().code != code) {
+      fail(ErrorKind::InvalidKernel, request.location,
+           "kernel {} expands differently from its last launch with such arguments, and other "
+           "devices would run the old code; pass what changed as an argument, or capture it in a "
+           "closure that is not declared fixed",
+           quote(name_));
+    }
+    return *entry->getValue().program;
+  }
 
   /// A run of launches of one variant takes no lock, since an entry never moves or changes.
-  const Entry* look_up(llvm::StringRef key) {
+  const Entry* look_up(const Key& bytes) {
+    const llvm::StringRef key = text_of(bytes);
     const Entry* last = last_found_.load(std::memory_order_acquire);
     if (last != nullptr && last->getKey() == key) {
       return last;
@@ -135,12 +170,13 @@ private:
     return function;
   }
 
-  void remember(llvm::StringRef key, Program& program, std::uint64_t device) {
+  void remember(const Key& key, Variant variant, std::uint64_t device) {
     const std::scoped_lock lock(mutex_);
-    if (programs_.try_emplace(key, &program).second &&
+    if (programs_.try_emplace(text_of(key), variant).second &&
         ++counts_[device] == options_.warn_at_variants && !std::exchange(has_warned_, true)) {
       warn(fmt::format("kernel {} has {} variants, each compiled on its own; if a constant "
-                       "parameter changes from call to call, make it an Int or a Float",
+                       "parameter or a captured value changes from call to call, pass it as an Int "
+                       "or a Float",
                        quote(name_), options_.warn_at_variants));
     }
   }
@@ -149,7 +185,7 @@ private:
   KernelOptions options_;
   std::shared_mutex mutex_;
   /// The devices own the programs. The key of a device that has gone never matches again.
-  llvm::StringMap<Program*> programs_;
+  llvm::StringMap<Variant> programs_;
   std::atomic<const Entry*> last_found_ = nullptr;
   std::map<std::uint64_t, int> counts_;
   bool has_warned_ = false;

@@ -79,9 +79,9 @@ std::optional<std::int64_t> Probe::evaluate(const Int& value, const Arguments& a
       .bits_of(expansion_->definition(value.value(), value.value().location()));
 }
 
-Fingerprint Probe::fingerprint() const {
+Fingerprint fingerprint_of(const Function& function) {
   Key bytes;
-  for (const Instruction& instruction : expansion_->function().instructions) {
+  for (const Instruction& instruction : function.instructions) {
     const Type type = instruction.type;
     add_constant(bytes, std::array{static_cast<int>(instruction.op), static_cast<int>(type.dtype),
                                    type.lanes, static_cast<int>(type.space)});

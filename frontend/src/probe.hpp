@@ -12,6 +12,9 @@ namespace kiln::detail {
 /// Equal for two probes only if they appended the same instructions, and kept the same values.
 using Fingerprint = std::array<std::uint64_t, 2>;
 
+/// Of an expansion that no pass has changed. C++ lines are no part of it.
+Fingerprint fingerprint_of(const Function& function);
+
 class Probe {
 public:
   /// `name` is the kernel's, for errors. Asking a probe for the size of its cube is one: what a
@@ -35,8 +38,8 @@ public:
   [[nodiscard]] std::optional<std::int64_t> evaluate(const Int& value,
                                                      const Arguments& arguments) const;
 
-  /// Of everything so far. C++ lines are no part of it.
-  [[nodiscard]] Fingerprint fingerprint() const;
+  /// Of everything so far.
+  [[nodiscard]] Fingerprint fingerprint() const { return fingerprint_of(expansion_->function()); }
 
 private:
   std::shared_ptr<Expansion> expansion_;

@@ -12,11 +12,13 @@ namespace {
 struct Counted : OnDry {
   int expansions = 0;
   Kernel<void(Scope&, In<Float>, Out<Float>, Float)> kernel{
-      "scale", [this](Scope& s, In<Float> x, Out<Float> y, Float factor) {
+      "scale",
+      [this](Scope& s, In<Float> x, Out<Float> y, Float factor) {
         ++expansions;
         const Int i = s.absolute_pos();
         s.if_(i < x.len(), [&] { y[i] = x[i] * cast(factor, x.dtype()); });
-      }};
+      },
+      {.fixed = true}};
 
   void launch(StorageType dtype, int lanes, const Dims& shape, Scalar factor = 2.0F,
               std::int64_t units = 256) const {
@@ -75,6 +77,25 @@ TEST_CASE_FIXTURE(Counted, "copies of a kernel share its variants, and each devi
   launch_copy(Device::open("dry").stream());
   launch_copy(Device::open("dry").stream());
   CHECK(expansions == 3);
+}
+
+int global_amount = 0;
+void add_global(Scope& /*s*/, Out<Int> y) { y[0] += global_amount; }
+
+TEST_CASE_FIXTURE(OnSim, "the simulator refuses a kernel that expands differently a second time") {
+  const Tensor y = upload({10}, i32);
+  const auto check_refused = [&](const auto& kernel) {
+    global_amount = 2;
+    kernel.launch(stream, Grid(1, 1), y);
+    global_amount = 3;
+    check_error(ErrorKind::InvalidKernel, R"(kernel "add" expands differently)",
+                [&] { kernel.launch(stream, Grid(1, 1), y); });
+  };
+  int& amount = global_amount;
+  check_refused(Kernel{"add", add_global});
+  check_refused(Kernel{"add", [](Scope& s, Out<Int> out) { add_global(s, out); }});
+  check_refused(Kernel{"add", [&](Scope&, Out<Int> out) { out[0] += amount; }, {.fixed = true}});
+  check(y, {16});
 }
 
 auto adding(int amount) {

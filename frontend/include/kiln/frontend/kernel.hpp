@@ -6,6 +6,7 @@
 #include <kiln/runtime/grid.hpp>
 #include <kiln/runtime/stream.hpp>
 
+#include <concepts>
 #include <functional>
 #include <memory>
 #include <string>
@@ -26,6 +27,9 @@ struct KernelOptions {
   /// Reaching this many variants on one device gives a warning, and 0 never does. The default is
   /// more than every dtype at every vector size, so a constant probably changes with each call.
   int warn_at_variants = 256;
+  /// A promise that a closure's captures never change what it computes. It is then expanded once
+  /// for each variant, as a plain function is, and not at each launch. The simulator checks that.
+  bool fixed = false;
 };
 
 namespace detail {
@@ -35,6 +39,7 @@ class KILN_API Variants {
 public:
   using Expand = std::function<void(Declarer&)>;
 
+  /// Unless the options say `fixed`, each launch expands the function.
   Variants(std::string name, KernelOptions options);
 
   [[nodiscard]] const std::string& name() const;
@@ -49,6 +54,19 @@ private:
 };
 
 template <class P> using ParameterFor = Parameter<std::remove_cvref_t<P>>;
+
+/// Whether a callable holds anything that could change between its calls.
+template <class Function> constexpr bool has_state(const Function& /*function*/) {
+  return !std::is_pointer_v<Function> && !std::is_empty_v<Function>;
+}
+template <class Signature> bool has_state(const std::function<Signature>& function) {
+  return function.template target<Signature*>() == nullptr;
+}
+
+template <class Function> KernelOptions options_for(const Function& function, KernelOptions given) {
+  given.fixed = given.fixed || !has_state(function);
+  return given;
+}
 
 template <class Function> struct SignatureOf;
 template <class Signature> struct SignatureOf<std::function<Signature>> {
@@ -69,15 +87,17 @@ template <class Signature> struct SignatureOf<std::function<Signature>> {
 /// | a struct with any of them | one argument for each field, in braces                |
 /// | anything else             | a compile-time constant                               |
 ///
-/// The function is expanded once for each variant, so it must not read mutable globals. A Kernel
+/// A plain function is expanded once for each variant, so it must not read mutable globals. A
+/// closure is expanded at each launch, and what it computes then chooses the variant. A Kernel
 /// owns its variants, and its copies share them: keep it around. It is thread-safe.
 template <class Signature> class Kernel;
 
 template <class... Parameters> class Kernel<void(Scope&, Parameters...)> {
 public:
-  Kernel(std::string name, std::function<void(Scope&, Parameters...)> function,
-         KernelOptions options = {})
-      : variants_(std::move(name), std::move(options)), function_(std::move(function)) {}
+  template <std::invocable<Scope&, Parameters...> Function>
+  Kernel(std::string name, Function function, KernelOptions options = {})
+      : variants_(std::move(name), detail::options_for(function, std::move(options))),
+        function_(std::move(function)) {}
 
   [[nodiscard]] const std::string& name() const { return variants_.name(); }
 
