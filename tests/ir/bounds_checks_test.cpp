@@ -85,7 +85,8 @@ TEST_CASE("a loop's counter stays within its bounds") {
   CHECK(loop("%0, %8, %1") == 8);
   CHECK(loop("%u, %8, %3") == 8);
   CHECK(loop("%8, %minus, %minus") == 9);
-  CHECK(loop("%0, %8, %any") == 0);
+  CHECK(loop("%0, %8, %any") == 8); // A step that is not positive makes no lap.
+  CHECK(loop("%0, %any, %any") == 0);
   CHECK(loop("%0, %any, %1") == 0);
 }
 

@@ -15,7 +15,7 @@ namespace {
 int count_escapes(Op op, StorageType dtype, std::array<Interval, 2> known) {
   const Instruction instruction{
       .op = op, .type = {.dtype = dtype}, .operands = {ValueId{0}, ValueId{1}}};
-  const Interval claimed = interval_of({}, instruction, known);
+  const Interval claimed = interval_of({}, instruction, known, dtype);
   int escapes = 0;
   for (auto a = known[0].lowest; a <= known[0].highest; ++a) {
     for (auto b = known[1].lowest; b <= known[1].highest; ++b) {

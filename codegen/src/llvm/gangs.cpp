@@ -2,6 +2,7 @@
 #include "codegen/src/llvm/gangs.hpp"
 
 #include "ir/src/ops/op_table.hpp"
+#include "ir/src/passes/intervals.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
 #include <llvm/ADT/STLExtras.h>
@@ -52,7 +53,8 @@ int choose_gang_size(const Function& function) {
 class SpreadFinder {
 public:
   SpreadFinder(const Function& function, Gangs& gangs)
-      : function_(function), gangs_(gangs), declared_at_(function.instructions.size()) {}
+      : function_(function), gangs_(gangs), declared_at_(function.instructions.size()),
+        intervals_(intervals_of(function)) {}
 
   void run() {
     std::vector<GangFacts> before;
@@ -194,22 +196,28 @@ private:
     case Op::Multiply:
     case Op::WrappingMultiply:
       return is_small ? ramp_of((left.stride + right.stride) * constant) : varying;
-    case Op::Cast:
-      return converted(left, function_[operands[0]].type.dtype, instruction.type.dtype);
+    case Op::Cast: return converted(operands[0], instruction.type.dtype);
     default: return left.is_aligned && is_small ? split(instruction.op, constant) : varying;
     }
   }
 
-  /// A ramp that wrapped is none once it is wider. An aligned one cannot have wrapped.
-  [[nodiscard]] Spread converted(Spread from, StorageType old, StorageType dtype) const {
+  /// A ramp that wrapped is none once it is wider. It cannot have wrapped if it is aligned, or if
+  /// its active units' values lie a whole gang's length inside its dtype.
+  Spread converted(ValueId ramp, StorageType dtype) {
+    const Spread from = spread(ramp);
+    const StorageType old = function_.lowered(function_[ramp].type.dtype);
     const std::size_t bytes = size_of(function_.lowered(dtype));
     if (bytes < 4) {
       return varying;
     }
-    if (bytes < size_of(function_.lowered(old))) {
+    if (bytes < size_of(old)) {
       return ramp_of(from.stride);
     }
-    return from.is_aligned || bytes == size_of(function_.lowered(old)) ? from : varying;
+    const Interval values = intervals_[index_of(ramp)];
+    const std::int64_t length = std::abs(from.stride) * gangs_.size;
+    const Interval reach{values.lowest - length, values.highest + length};
+    return from.is_aligned || bytes == size_of(old) || reach.is_within(all_values(old)) ? from
+                                                                                        : varying;
   }
 
   /// What an aligned ramp gives when a constant cuts it between gangs.
@@ -231,6 +239,8 @@ private:
   std::vector<ValueId> owners_;
   /// By `index_of` a variable: how many of those are around its declaration.
   std::vector<std::size_t> declared_at_;
+  /// By `index_of` an integer.
+  std::vector<Interval> intervals_;
 };
 
 /// Whether a Return or a Break, as `leaving` says, ends `owner`. A break ends the innermost loop.

@@ -155,12 +155,14 @@ Type set(const Function& function, const Instruction& instruction) {
 }
 
 Type bounded(const Function& function, const Instruction& instruction) {
+  const Type type{.dtype = first_operand(function, instruction).dtype == i64 ? i64 : index_type};
   for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
-    if (value_operand(function, instruction, i) != Type{.dtype = index_type}) {
-      refuse(function, instruction, "the offset, the index and the length are each one index");
+    if (value_operand(function, instruction, i) != type) {
+      refuse(function, instruction,
+             "the offset, the index and the length are each one index, or each one i64");
     }
   }
-  return {.dtype = index_type};
+  return type;
 }
 
 Type load(const Function& function, const Instruction& instruction) {

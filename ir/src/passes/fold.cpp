@@ -20,7 +20,8 @@ bool is_remainder_by_one(const Function& function, const Instruction& instructio
   return divisor.op == Op::Constant && divisor.attributes[0] == 1;
 }
 
-/// The bits of a scalar elementwise instruction, if its constant operands decide them.
+/// The bits of a scalar elementwise instruction, if its constant operands decide them. An index
+/// is computed in 64 bits, and stays an instruction if the kernel's indices cannot hold that.
 std::optional<std::uint64_t> computed(const Function& function, const Instruction& instruction) {
   if (!is_elementwise(instruction.op) || is_inexact(instruction.op) ||
       instruction.type.lanes != 1) {
@@ -38,15 +39,17 @@ std::optional<std::uint64_t> computed(const Function& function, const Instructio
     }
     bits[i] = constant_value(operand).bits();
   }
-  const StorageType from = function.lowered(function[instruction.operands[0]].type.dtype);
+  const auto exact = [](StorageType dtype) { return dtype == index_type ? i64 : dtype; };
+  const StorageType from = exact(function[instruction.operands[0]].type.dtype);
   if (can_fault(instruction.op, from) &&
       fault_of(instruction.op, from, bits[0], bits[1]) != ArithmeticFault::None) {
     return std::nullopt;
   }
   std::uint64_t result = 0;
-  evaluate(instruction.op, from, function.lowered(instruction.type.dtype),
+  evaluate(instruction.op, from, exact(instruction.type.dtype),
            {.result = {&result, 1}, .operands = {bits.data(), &bits[1], &bits[2]}});
-  return result;
+  const bool fits = extend(result, info(function.lowered(instruction.type.dtype))) == result;
+  return fits ? std::optional(result) : std::nullopt;
 }
 
 class Folder {

@@ -7,6 +7,7 @@
 #include "ir/src/passes/dead_code.hpp"
 #include "ir/src/passes/fold.hpp"
 #include "ir/src/passes/pack_shared.hpp"
+#include "ir/src/passes/widen.hpp"
 #include "ir/src/verify.hpp"
 
 #include <array>
@@ -18,6 +19,7 @@ std::span<const Pass> passes() {
       {"fold", "folds constants and applies identities", fold_constants},
       {"cse", "merges common subexpressions", merge_common_subexpressions},
       {"dce", "removes dead code", remove_dead_code},
+      {"widen", "makes an i64 of each index that 32 bits may not hold", widen_indices},
       {"order", "puts instructions in canonical order", order_canonically},
       {"pack", "packs shared memory by lifetime", pack_shared_memory},
       {"bounds", "adds a checked kernel's bounds checks", add_bounds_checks},
