@@ -79,12 +79,12 @@ private:
       out_.define(id, is_tensor(out_.type_of(id))
                           ? b_.CreateLoad(b_.getPtrTy(),
                                           b_.CreateConstGEP1_64(b_.getPtrTy(), tensors, slot))
-                          : out_.read_scalar(slot));
+                          : out_.scalar_slot(slot));
     }
   }
 
   void open_loops() {
-    out_.cube = cube_ = open_loop("cube", out_.entry.getArg(2));
+    out_.cube = cube_ = open_loop("cube", out_.entry->getArg(2));
     b_.CreateBr(set_up_); // It is filled in once it is known whether there are pauses.
     set_up_->moveAfter(cube_->getParent());
     next_round_->moveAfter(set_up_);
@@ -94,7 +94,7 @@ private:
 
     BasicBlock* body = out_.new_block("body");
     turns_.state = b_.CreateGEP(b_.getInt32Ty(), out_.in_workspace(states_), out_.gang, "state");
-    turns_.frame = b_.CreatePtrAdd(out_.entry.getArg(1), b_.getInt64(0), "frame");
+    turns_.frame = b_.CreatePtrAdd(out_.entry->getArg(1), b_.getInt64(0), "frame");
     turns_.next = out_.new_block("turn.end");
     turns_.dispatch = b_.CreateSwitch(b_.getInt32(not_started), body);
     out_.enter(body);
@@ -126,19 +126,19 @@ private:
     if (has_pauses) {
       end_round();
     }
-    close_loop(cube_, out_.entry.getArg(3));
+    close_loop(cube_, out_.entry->getArg(3));
     b_.CreateRet(b_.getInt32(static_cast<std::uint32_t>(Ending::Finished)));
 
-    b_.SetInsertPoint(out_.entry.getEntryBlock().getTerminator());
+    b_.SetInsertPoint(out_.entry->getEntryBlock().getTerminator());
     clear_fault(out_);
     b_.SetInsertPoint(set_up_);
     if (has_pauses) {
-      out_.if_then(b_.CreateICmpEQ(out_.entry.getArg(4), b_.getInt32(std::uint32_t(Start::Afresh))),
-                   [&] {
-                     reset_counts(out_);
-                     b_.CreateMemSet(out_.in_workspace(states_), b_.getInt8(not_started),
-                                     out_.gangs.count * sizeof(std::uint32_t), llvm::MaybeAlign());
-                   });
+      out_.if_then(
+          b_.CreateICmpEQ(out_.entry->getArg(4), b_.getInt32(std::uint32_t(Start::Afresh))), [&] {
+            reset_counts(out_);
+            b_.CreateMemSet(out_.in_workspace(states_), b_.getInt8(not_started),
+                            out_.gangs.count * sizeof(std::uint32_t), llvm::MaybeAlign());
+          });
       turns_.dispatch->setCondition(
           Builder(turns_.dispatch).CreateLoad(b_.getInt32Ty(), turns_.state));
       turns_.dispatch->addCase(b_.getInt32(ended), turns_.next);

@@ -2,6 +2,7 @@
 #include "codegen/src/llvm/lowering.hpp"
 
 #include "codegen/src/llvm/entry_point.hpp"
+#include "codegen/src/llvm/outlining.hpp"
 
 #include <llvm/IR/MDBuilder.h>
 
@@ -19,7 +20,8 @@ constexpr std::size_t scratch_count = static_cast<std::size_t>(Scratch::Result) 
 
 Lowering::Lowering(const Function& lowered, const Signature& layout, VectorFeatures host,
                    llvm::Function& into)
-    : function(lowered), signature(layout), features(host), gangs(form_gangs(lowered)), entry(into),
+    : function(lowered), signature(layout), features(host), gangs(form_gangs(lowered)),
+      is_outlined(choose_outlined(lowered)), entry(&into),
       b(BasicBlock::Create(into.getContext(), "entry", &into)),
       workspace_bytes(layout.shared_bytes), values_(lowered.instructions.size()),
       scratch_offset_(reserve(scratch_count * scratch_bytes)) {
@@ -119,7 +121,7 @@ Value* Lowering::blend(Value* chosen, Value* other, int lanes) {
 }
 
 BasicBlock* Lowering::new_block(llvm::StringRef name) {
-  return BasicBlock::Create(b.getContext(), name, &entry);
+  return BasicBlock::Create(b.getContext(), name, entry);
 }
 
 void Lowering::enter(BasicBlock* block) {
@@ -189,7 +191,7 @@ void Lowering::for_each_unit(Value* units, llvm::function_ref<void(Value*)> visi
 }
 
 llvm::AllocaInst* Lowering::new_variable(llvm::Type* type, Value* first) {
-  BasicBlock& top = entry.getEntryBlock();
+  BasicBlock& top = entry->getEntryBlock();
   llvm::AllocaInst* variable = Builder(&top, top.begin()).CreateAlloca(type);
   if (first != nullptr) {
     b.CreateStore(first, variable);
@@ -212,7 +214,7 @@ std::size_t Lowering::reserve(std::size_t bytes) {
 }
 
 Value* Lowering::in_workspace(std::size_t offset) {
-  return b.CreatePtrAdd(entry.getArg(1), b.getInt64(offset));
+  return b.CreatePtrAdd(entry->getArg(1), b.getInt64(offset));
 }
 
 Value* Lowering::scratch(Scratch which) {
@@ -247,7 +249,5 @@ Value* Lowering::address_of(Value* array, Type type, Value* subscript) {
 Value* Lowering::read_launch(llvm::Type* type, std::size_t offset) {
   return b.CreateLoad(type, b.CreatePtrAdd(launch(), b.getInt64(offset)));
 }
-
-Value* Lowering::read_scalar(std::size_t slot) { return scalars_[slot]; }
 
 } // namespace kiln::detail::native

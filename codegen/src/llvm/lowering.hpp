@@ -33,7 +33,12 @@ struct Lowering {
   const Signature& signature;
   VectorFeatures features;
   Gangs gangs;
-  llvm::Function& entry;
+  /// By `index_of`: the instructions that call a shared function.
+  std::vector<bool> is_outlined;
+  /// The function that is being written: the entry point, or a shared one.
+  llvm::Function* entry;
+  /// In a shared function, the number of the instruction that calls it.
+  llvm::Value* shared_site = nullptr;
   Builder b;
 
   /// These are i64, and serve everywhere in the body.
@@ -62,7 +67,11 @@ struct Lowering {
   [[nodiscard]] const GangFacts& facts(ValueId id) const { return gangs.facts[index_of(id)]; }
   [[nodiscard]] Spread spread(ValueId id) const { return facts(id).spread; }
   [[nodiscard]] Type type_of(ValueId id) const { return function.lowered(function[id].type); }
-  [[nodiscard]] llvm::Value* launch() const { return entry.getArg(0); }
+  [[nodiscard]] llvm::Value* launch() const { return entry->getArg(0); }
+  /// The i64 that names an instruction in a fault.
+  llvm::Value* site(ValueId id) {
+    return shared_site != nullptr ? shared_site : b.getInt64(index_of(id));
+  }
 
   /// The LLVM type of a value, with one copy of it or with one for each unit.
   llvm::Type* unit_type(Type type);
@@ -73,6 +82,7 @@ struct Lowering {
   void define(ValueId id, llvm::Value* value) { values_[index_of(id)] = value; }
   /// A value in the form that its spread gives it, or the address of a place.
   [[nodiscard]] llvm::Value* value(ValueId id) const { return values_[index_of(id)]; }
+  llvm::Value*& value_slot(ValueId id) { return values_[index_of(id)]; }
   /// A value for each unit, with a scalar repeated over `lanes`.
   llvm::Value* per_unit(ValueId id, int lanes);
   llvm::Value* per_unit(ValueId id) { return per_unit(id, function[id].type.lanes); }
@@ -125,7 +135,7 @@ struct Lowering {
 
   /// A field of the LaunchBlock, and a slot of the launch's scalars.
   llvm::Value* read_launch(llvm::Type* type, std::size_t offset);
-  llvm::Value* read_scalar(std::size_t slot);
+  llvm::Value*& scalar_slot(std::size_t slot) { return scalars_[slot]; }
 
 private:
   std::vector<llvm::Value*> values_;

@@ -42,8 +42,8 @@ void prefetch_after(Lowering& out, Value* address, std::uint64_t bytes, Spread s
   Builder& b = out.b;
   const bool is_in_loop = out.loop.end != nullptr;
   // Outside a loop, a ramp mostly follows the last gang's in memory.
-  if (bytes < cache_line_bytes || !(is_in_loop || spread.is_varying()) ||
-      ++out.prefetchers > most_prefetchers) {
+  if (out.shared_site != nullptr || bytes < cache_line_bytes ||
+      !(is_in_loop || spread.is_varying()) || ++out.prefetchers > most_prefetchers) {
     return;
   }
   if (is_in_loop) {

@@ -37,31 +37,65 @@ Value* field_of(Builder& b, Value* note, std::size_t offset) {
   return b.CreatePtrAdd(note, b.getInt64(offset));
 }
 
-/// Notes the active units for which `holds` is false, and gives the mask of the others. The index
-/// and the length are one for the gang, or one for each unit.
-Value* require(Lowering& out, ValueId id, Value* holds, Value* index, Value* start, Value* length) {
+/// The active units for which `holds` is false.
+Value* failing(Lowering& out, Value* holds) {
+  return out.b.CreateAnd(out.mask_of(out.b.CreateNot(holds)), out.mask);
+}
+
+/// With no faulty unit, it changes nothing. The index and the length are one for the gang, or one
+/// for each unit.
+void note_fault(Lowering& out, ValueId id, Value* faulty, Value* index, Value* start,
+                Value* length) {
   Builder& b = out.b;
   if (!out.notes_offset) {
     out.notes_offset = out.reserve(2 * sizeof(Note));
   }
   Value* first = out.in_workspace(*out.notes_offset);
-  Value* faulty = b.CreateAnd(out.mask_of(b.CreateNot(holds)), out.mask);
-  out.if_rarely(b.CreateIsNotNull(faulty), [&] {
-    out.add_to_mask(out.faulted, faulty);
-    // Later faults go to a second note, which nobody reads.
-    Value* is_first = b.CreateIsNull(b.CreateLoad(b.getInt64Ty(), first));
-    Value* note = b.CreateSelect(is_first, first, field_of(b, first, sizeof(Note)));
-    const auto write = [&](std::size_t offset, Value* value) {
-      out.store(b.CreateSExt(value, shaped_as(value, b.getInt64Ty())), field_of(b, note, offset));
-    };
-    const auto each = [&](Value* x) { return x->getType()->isVectorTy() ? x : out.ramp(x, 0); };
-    write(offsetof(Note, units), b.CreateZExt(faulty, b.getInt64Ty()));
-    write(offsetof(Note, instruction), b.getInt64(index_of(id)));
-    write(offsetof(Note, start), start);
-    write(offsetof(Note, indices), each(index));
-    write(offsetof(Note, lengths), each(length));
+  out.add_to_mask(out.faulted, faulty);
+  // Later faults go to a second note, which nobody reads.
+  Value* is_first = b.CreateIsNull(b.CreateLoad(b.getInt64Ty(), first));
+  Value* note = b.CreateSelect(is_first, first, field_of(b, first, sizeof(Note)));
+  const auto write = [&](std::size_t offset, Value* value) {
+    out.store(b.CreateSExt(value, shaped_as(value, b.getInt64Ty())), field_of(b, note, offset));
+  };
+  const auto each = [&](Value* x) { return x->getType()->isVectorTy() ? x : out.ramp(x, 0); };
+  write(offsetof(Note, units), b.CreateZExt(faulty, b.getInt64Ty()));
+  write(offsetof(Note, instruction), out.site(id));
+  write(offsetof(Note, start), start);
+  write(offsetof(Note, indices), each(index));
+  write(offsetof(Note, lengths), each(length));
+}
+
+/// Notes the active units for which `holds` is false, and gives the mask of the others.
+Value* require(Lowering& out, ValueId id, Value* holds, Value* index, Value* start, Value* length) {
+  Value* faulty = failing(out, holds);
+  out.if_rarely(out.b.CreateIsNotNull(faulty),
+                [&] { note_fault(out, id, faulty, index, start, length); });
+  return out.b.CreateXor(faulty, out.mask);
+}
+
+/// The same for a signed ramp. Its units are tested one by one only if an end is out of range.
+Value* require_of_ramp(Lowering& out, ValueId access, ValueId ramp, Value* start, Value* length) {
+  Builder& b = out.b;
+  Value* first = b.CreateSub(out.value(ramp), start);
+  Value* last =
+      b.CreateAdd(first, integer_like(first, out.spread(ramp).stride * (out.gangs.size - 1)));
+  Value* is_inside = b.CreateAnd(b.CreateICmpULT(first, length), b.CreateICmpULT(last, length));
+  llvm::BasicBlock* usual = b.GetInsertBlock();
+  llvm::BasicBlock* rare = nullptr;
+  Value* passing = nullptr;
+  out.if_rarely(b.CreateNot(is_inside), [&] {
+    Value* index = out.per_unit(ramp);
+    Value* faulty =
+        failing(out, b.CreateICmpULT(b.CreateSub(index, out.ramp(start, 0)), out.ramp(length, 0)));
+    note_fault(out, access, faulty, index, start, length);
+    passing = b.CreateXor(faulty, out.mask);
+    rare = b.GetInsertBlock();
   });
-  return b.CreateXor(faulty, out.mask);
+  llvm::PHINode* units = b.CreatePHI(out.mask->getType(), 2);
+  units->addIncoming(out.mask, usual);
+  units->addIncoming(passing, rare);
+  return units;
 }
 
 } // namespace
@@ -78,12 +112,15 @@ Value* check_subscript(Lowering& out, ValueId access) {
   Value* length = nullptr;
   if (is_tensor(out.type_of(array))) {
     const TensorSlot& slot = out.signature.tensors[out.signature.position[index_of(array)]];
-    length = b.CreateSExt(out.read_scalar(slot.length.value()), type); // NOLINT(*-optional-access)
-    start = slot.start ? b.CreateSExt(out.read_scalar(*slot.start), type) : start;
+    length = b.CreateSExt(out.scalar_slot(slot.length.value()), type); // NOLINT(*-optional-access)
+    start = slot.start ? b.CreateSExt(out.scalar_slot(*slot.start), type) : start;
   } else {
     length = llvm::ConstantInt::get(type, out.function[array].attributes[0]);
   }
 
+  if (out.spread(id).is_ramp() && dtype == wide) {
+    return require_of_ramp(out, access, id, start, length);
+  }
   const bool is_uniform = out.spread(id).is_uniform();
   const auto each = [&](Value* bound) { return is_uniform ? bound : out.ramp(bound, 0); };
   Value* index = convert(b, is_uniform ? out.value(id) : out.per_unit(id), dtype, wide);

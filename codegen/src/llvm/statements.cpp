@@ -2,6 +2,7 @@
 #include "codegen/src/llvm/statements.hpp"
 
 #include "codegen/src/llvm/meetings.hpp"
+#include "codegen/src/llvm/outlining.hpp"
 #include "ir/src/ops/op_table.hpp"
 
 namespace kiln::detail::native {
@@ -21,7 +22,7 @@ void lower_instruction(Lowering& out, ValueId id) {
     return lower_elementwise(out, id);
   }
   if (is_tensor_fact(op)) {
-    return out.define(id, out.read_scalar(out.signature.position[index_of(id)]));
+    return out.define(id, out.scalar_slot(out.signature.position[index_of(id)]));
   }
   if (is_atomic(op)) {
     return lower_atomic(out, id);
@@ -63,7 +64,11 @@ void lower_instruction(Lowering& out, ValueId id) {
 
 void lower_block(Lowering& out, const Block& block) {
   for (const ValueId id : block) {
-    lower_instruction(out, id);
+    if (out.is_outlined[index_of(id)]) {
+      lower_outlined(out, id, lower_instruction);
+    } else {
+      lower_instruction(out, id);
+    }
   }
 }
 

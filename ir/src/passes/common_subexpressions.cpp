@@ -62,7 +62,13 @@ Expression key_for(const Instruction& instruction, std::size_t epoch) {
 
 class Merger {
 public:
-  explicit Merger(Function& function) : function_(function), replacements_(function) {}
+  explicit Merger(Function& function) : function_(function), replacements_(function) {
+    // Where they are unchecked, the back end's compiler merges such loads itself.
+    merges_inputs_ = function.header.checked && !function.header.overlapping;
+    walk(function, function.body, [&](ValueId id) {
+      merges_inputs_ = merges_inputs_ && function[id].op != Op::AwaitPrevious;
+    });
+  }
 
   void merge_block(Block& block) {
     const std::size_t outer = added_.size();
@@ -94,7 +100,9 @@ private:
       return true;
     }
 
-    const bool reads = effect == Effect::ReadsVar || effect == Effect::Loads;
+    const bool is_constant = merges_inputs_ && instruction.op == Op::Load &&
+                             function_[instruction.operands[0]].type.space == Space::In;
+    const bool reads = (effect == Effect::ReadsVar || effect == Effect::Loads) && !is_constant;
     const auto [first, is_new] = in_sight_.insert(key_for(instruction, reads ? epoch_ : 0));
     if (is_new) {
       added_.push_back(*first);
@@ -111,6 +119,8 @@ private:
   /// The same, with the innermost block's last.
   std::vector<Expression> added_;
   std::size_t epoch_ = 0;
+  /// Whether loads of an `In` merge across effects, since nothing writes it while the kernel runs.
+  bool merges_inputs_ = false;
 };
 
 } // namespace

@@ -96,6 +96,32 @@ TEST_CASE_FIXTURE(WithChecks, "shared memory, local arrays and atomics are check
   check(y, {1});
 }
 
+void sum_windows(Scope& s, In<Int> x, Out<Int> y, int taps) {
+  const Int i = s.unit_pos();
+  const Shared<Int> staged = s.shared(i32, 40);
+  s.if_(i != 1, [&] {
+    for (int tap = 0; tap < taps; ++tap) {
+      staged[x[i]] = x[i + tap] + x[tap];
+      y[i] += staged[x[i]];
+      View(y)[{i}] += 1;
+      s.assert_(x[i + tap] >= 0, "not negative");
+    }
+  });
+}
+
+TEST_CASE_FIXTURE(WithChecks, "a kernel with hundreds of checks has the same results and faults") {
+  const Kernel kernel{"windows", sum_windows};
+  const Tensor y = stream.zeros(i32, {40});
+  kernel.launch(stream, Grid(1, 40), upload(iota(89), i32), y, 50);
+  check(y, tabulate(40, [](std::int64_t i) { return i == 1 ? 0 : (50 * (i + 1)) + (49 * 50); }));
+  check_fault("unit 39 of cube 0 reads out of bounds: index 88 of in<i32>",
+              [&] { kernel.launch(stream, Grid(1, 40), upload(iota(88), i32), y, 50); });
+  Values negative = iota(89);
+  negative.back() = -1;
+  check_fault(R"(unit 39 of cube 0 fails the assertion "not negative")",
+              [&] { kernel.launch(stream, Grid(1, 40), upload(negative, i32), y, 50); });
+}
+
 TEST_CASE_FIXTURE(WithChecks, "a search that runs off its tensor ends") {
   const Kernel kernel{"search", [](Scope& s, In<Int> x, Out<Int> y) {
                         Var at = s.constant(0, u32);

@@ -12,6 +12,8 @@
 namespace kiln::detail::cpu {
 
 void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+  // A call to a shared check then spills only the few registers that the check really uses.
+  machine.Options.EnableIPRA = true;
   llvm::LoopPassManager on_loops;
   on_loops.addPass(llvm::LoopRotatePass());
   on_loops.addPass(llvm::LICMPass(llvm::LICMOptions()));
