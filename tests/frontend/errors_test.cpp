@@ -44,6 +44,8 @@ TEST_CASE("a literal must fit the dtype that it takes") {
   refusal([](K k) { k.byte + 256; }).says("256 is out of range for u8; use a wider dtype");
   refusal([](K k) { return k.byte > -1; }).says("-1 is out of range for u8");
   refusal([](K k) { k.f16x4 * 70000; }).says("70000 is out of range for f16");
+  refusal([](K k) { k.f16x4 + 1e-8; }).says("1e-08 is too small for f16, and would become 0");
+  refusal([](K k) { k.real * -1e-50; }).says("-1e-50 is too small for f32");
   refusal([](K k) { Number(k.i) + 0.5; }).says("the floating-point number 0.5 cannot be index");
   refusal([](K k) { return k.s.constant(128, i8); }).says("128 is out of range for i8");
 }

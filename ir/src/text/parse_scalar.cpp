@@ -1,4 +1,5 @@
 // Reads a number of a given dtype, whatever the locale.
+#include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 
@@ -35,6 +36,7 @@ std::optional<Scalar> read_decimal(std::string_view text, StorageType dtype) {
     text.remove_prefix(1);
   }
   if (kind_of(dtype) == Kind::Float) {
+    const detail::DefaultFloatEnvironment environment;
     return read_whole<double>(text);
   }
   if (text.starts_with('-')) {

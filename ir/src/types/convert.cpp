@@ -1,4 +1,5 @@
-// Conversions between all dtypes, each with a single rounding.
+// Conversions between all dtypes, each with a single rounding. That is done in integers, and every
+// float operation is exact, so the host's rounding and flushing modes change nothing.
 #include "ir/src/types/convert.hpp"
 
 #include "ir/src/types/dtype_table.hpp"
@@ -13,7 +14,7 @@ namespace {
 
 constexpr std::uint64_t one = 1;
 
-/// The fields of a narrow float.
+/// The fields of a float that is narrower than f64.
 struct Format {
   int mantissa_bits;
   int bias;
@@ -35,6 +36,13 @@ double power_of_two(int exponent) {
   return std::bit_cast<double>(static_cast<std::uint64_t>(exponent + 1023) << 52);
 }
 
+/// `bits` over 2^`dropped`, to nearest even. `dropped` is less than 64.
+std::uint64_t round_off(std::uint64_t bits, int dropped) {
+  const std::uint64_t kept = bits >> dropped;
+  const std::uint64_t rest = bits - (kept << dropped);
+  return kept + ((2 * rest) + (kept & 1) > one << dropped ? 1 : 0);
+}
+
 double decode_narrow(std::uint64_t bits, Format format) {
   const std::uint64_t magnitude = bits & (format.sign - 1);
   double value = magnitude == format.beyond && format.has_infinity
@@ -51,19 +59,21 @@ double decode_narrow(std::uint64_t bits, Format format) {
 }
 
 std::uint64_t encode_narrow(double value, Format format) {
+  constexpr int double_mantissa_bits = 52;
+  constexpr std::uint64_t implicit = one << double_mantissa_bits;
   const std::uint64_t sign = std::signbit(value) ? format.sign : 0;
   if (std::isnan(value)) {
     return sign | format.beyond | (one << (format.mantissa_bits - 1));
   }
-  const double magnitude = std::abs(value);
-  const int exponent = static_cast<int>(std::bit_cast<std::uint64_t>(magnitude) >> 52) - 1023;
+  const auto magnitude = std::bit_cast<std::uint64_t>(std::abs(value));
+  const int exponent = static_cast<int>(magnitude >> double_mantissa_bits) - 1023;
   const std::uint64_t most = format.saturates ? format.beyond - 1 : format.beyond;
   if (exponent > format.bias + 1) {
     return sign | most;
   }
   const int field = std::max(exponent + format.bias, 1);
-  const auto steps = static_cast<std::uint64_t>(
-      std::llrint(magnitude * power_of_two(format.bias + format.mantissa_bits - field)));
+  const int dropped = double_mantissa_bits - format.mantissa_bits + field - format.bias - exponent;
+  const std::uint64_t steps = round_off(implicit | (magnitude % implicit), std::min(dropped, 62));
   // Rounding up carries into the exponent field.
   return sign |
          std::min((static_cast<std::uint64_t>(field - 1) << format.mantissa_bits) + steps, most);
@@ -71,14 +81,11 @@ std::uint64_t encode_narrow(double value, Format format) {
 
 std::uint64_t integer_to_float(std::uint64_t bits, StorageType from, StorageType to) {
   const bool negative = info(from).has_sign && static_cast<std::int64_t>(bits) < 0;
-  std::uint64_t magnitude = negative ? 0 - bits : bits;
-  if (to != f64 && magnitude >= (one << 53)) {
-    // Fold what a double would lose into one sticky bit, so that only the last step rounds.
-    constexpr std::uint64_t lost = (one << 11) - 1;
-    magnitude = (magnitude | ((magnitude & lost) + lost)) & ~lost;
-  }
-  const auto value = static_cast<double>(magnitude);
-  return encode_float(negative ? -value : value, to);
+  const std::uint64_t magnitude = negative ? 0 - bits : bits;
+  const int dropped =
+      std::max(static_cast<int>(std::bit_width(magnitude)) - info(to).mantissa_bits - 1, 0);
+  const auto steps = static_cast<std::int64_t>(round_off(magnitude, dropped));
+  return encode_float(static_cast<double>(negative ? -steps : steps) * power_of_two(dropped), to);
 }
 
 std::uint64_t float_to_integer(double value, const DTypeInfo& to) {
@@ -102,7 +109,12 @@ std::uint64_t float_to_integer(double value, const DTypeInfo& to) {
 double decode_float(std::uint64_t bits, StorageType dtype) {
   switch (dtype) {
   case StorageType::F64: return std::bit_cast<double>(bits);
-  case StorageType::F32: return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  case StorageType::F32: {
+    constexpr Format format(f32);
+    const std::uint64_t field = (bits & format.beyond) >> format.mantissa_bits;
+    return field != 0 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits))
+                      : decode_narrow(bits, format); // The host may read a subnormal as 0.
+  }
   default: return decode_narrow(bits, Format(dtype));
   }
 }
@@ -110,7 +122,7 @@ double decode_float(std::uint64_t bits, StorageType dtype) {
 std::uint64_t encode_float(double value, StorageType dtype) {
   switch (dtype) {
   case StorageType::F64: return std::bit_cast<std::uint64_t>(value);
-  case StorageType::F32: return std::bit_cast<std::uint32_t>(static_cast<float>(value));
+  case StorageType::F32: return encode_narrow(value, Format(f32));
   default: return encode_narrow(value, Format(dtype));
   }
 }
@@ -123,7 +135,7 @@ std::uint64_t convert(std::uint64_t bits, StorageType from, StorageType to) {
   if (info(from).kind == Kind::Float) {
     const double value = decode_float(bits, from);
     if (to_kind == Kind::Bool) {
-      return value != 0 ? 1 : 0;
+      return std::bit_cast<std::uint64_t>(value) << 1 != 0 ? 1 : 0;
     }
     return to_kind == Kind::Float ? encode_float(value, to) : float_to_integer(value, info(to));
   }

@@ -1,4 +1,5 @@
 // Host scalars: their bytes, the range check on literals, and their text.
+#include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/types/convert.hpp"
 #include "ir/src/types/dtype_table.hpp"
@@ -65,6 +66,11 @@ Scalar::Scalar(Scalar value, StorageType dtype, Location at) : Scalar(value.cast
     detail::fail(ErrorKind::InvalidArgument, at, "{} is out of range for {}; use a wider dtype",
                  to_string(value), name_of(dtype));
   }
+  if (value.as<bool>() && !as<bool>()) {
+    detail::fail(ErrorKind::InvalidArgument, at,
+                 "{} is too small for {}, and would become 0; use a wider dtype", to_string(value),
+                 name_of(dtype));
+  }
   if (dtype == e5m2 && std::isinf(value.as<double>())) {
     bits_ = value.as<double>() > 0 ? 0x7c : 0xfc;
   }
@@ -98,6 +104,7 @@ std::string to_string(Scalar value) {
     return has_sign(dtype) ? std::to_string(value.as<std::int64_t>())
                            : std::to_string(value.bits());
   }
+  const detail::DefaultFloatEnvironment environment;
   if (std::isnan(value.as<double>())) {
     return "nan";
   }

@@ -16,8 +16,8 @@ public:
   /// Keeps the dtype of the C++ type.
   template <HostScalar T> Scalar(T value) : Scalar(read(&value, dtype_of<T>)) {}
 
-  /// Gives the value another dtype, as a literal in a kernel gets one: floats round to nearest,
-  /// and a value that is out of range, or a float given an integer dtype, is an error.
+  /// Gives the value another dtype, as a literal in a kernel gets one: floats round to nearest.
+  /// It is an error if the value is out of range or becomes 0, or if a float is made an integer.
   Scalar(Scalar value, StorageType dtype, Location at = Location::current());
 
   /// The value with these low bits.
