@@ -36,6 +36,12 @@ Outcome simulate(const RandomKernel& kernel, const detail::Function& function,
   return outcome;
 }
 
+Outcome simulate_meaning(const RandomKernel& kernel, detail::Function function,
+                         std::uint64_t schedule_seed) {
+  function.header.index_dtype = function.header.checked ? i64 : function.header.index_dtype;
+  return simulate(kernel, function, schedule_seed);
+}
+
 Outcome launch(const RandomKernel& kernel, const Stream& stream) {
   std::deque<Tensor> tensors;
   std::vector<const Tensor*> tensor_arguments;

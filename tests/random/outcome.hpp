@@ -14,6 +14,10 @@ using Outcome = std::vector<Bytes>;
 Outcome simulate(const RandomKernel& kernel, const detail::Function& function,
                  std::uint64_t schedule_seed = 0);
 
+/// Simulates what a form of the kernel means. If it is checked, that has 64-bit indices.
+Outcome simulate_meaning(const RandomKernel& kernel, detail::Function function,
+                         std::uint64_t schedule_seed = 0);
+
 /// Launches the kernel as any other would be, passes and all.
 Outcome launch(const RandomKernel& kernel, const Stream& stream);
 

@@ -16,7 +16,7 @@ RandomKernel generate(std::uint64_t seed, const Target& target, Math math, Watch
       .strict = true,
       .checked = dice.one_in(2)};
   Writer writer(dice, header, 2, watch);
-  Expressions expressions(dice, writer, math, header.index_dtype);
+  Expressions expressions(dice, writer, math, header.checked ? i64 : header.index_dtype);
   Statements(dice, writer, expressions).write_kernel();
   return std::move(writer).finish();
 }

@@ -1,5 +1,6 @@
 // What must hold for every kernel, tried on random ones. `KILN_RANDOM_KERNELS` says on how many,
-// and `KILN_RANDOM_SEED` gives the first one's seed.
+// and `KILN_RANDOM_SEED` gives the first one's seed. With `KILN_RANDOM_REDUCE=1`, a kernel that
+// differs from the simulator is shrunk and printed.
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/parse.hpp"
@@ -10,6 +11,7 @@
 #include "runtime/src/environment.hpp"
 #include "runtime/src/state.hpp"
 #include "tests/random/outcome.hpp"
+#include "tests/random/reduce.hpp"
 #include "tests/support/errors.hpp"
 
 #include <fmt/core.h>
@@ -101,8 +103,8 @@ TEST_CASE("a difference is traced to the operation that made it") {
         std::ranges::find(wrong.instructions, ir::Op::Xor, &detail::Instruction::op);
     if (victim != wrong.instructions.end()) {
       victim->op = ir::Op::Or;
-      const std::string text =
-          first_difference(kernel, simulate(kernel, kernel.function), simulate(kernel, wrong));
+      const std::string text = first_difference(kernel, simulate_meaning(kernel, kernel.function),
+                                                simulate_meaning(kernel, wrong));
       CHECK_MESSAGE((text.empty() || contains(text, ", xor\n  of ")), text);
       traced += text.empty() ? 0 : 1;
     }
@@ -110,16 +112,46 @@ TEST_CASE("a difference is traced to the operation that made it") {
   CHECK(traced > 0);
 }
 
+TEST_CASE("a kernel is reduced to what its fault needs") {
+  // The fault is that its results change when each `xor` is made an `or`.
+  const auto shows_fault = [](const RandomKernel& kernel, const detail::Function& function) {
+    detail::Function wrong = function;
+    for (detail::Instruction& instruction : wrong.instructions) {
+      instruction.op = instruction.op == ir::Op::Xor ? ir::Op::Or : instruction.op;
+    }
+    return simulate_meaning(kernel, function) != simulate_meaning(kernel, wrong);
+  };
+  RandomKernel kernel;
+  for (std::uint64_t seed = 0; seed == 0 || !shows_fault(kernel, kernel.function); ++seed) {
+    kernel = generate(seed, target_for(0), Math::Exact);
+  }
+  const detail::Function reduced = reduce(kernel.function, std::bind_front(shows_fault, kernel));
+  const auto count = [](const detail::Function& function, ir::Op op) {
+    int found = 0;
+    walk(function, function.body,
+         [&](detail::ValueId id) { found += function[id].op == op ? 1 : 0; });
+    return found;
+  };
+  CHECK(shows_fault(kernel, reduced));
+  CHECK(count(kernel.function, ir::Op::Store) > 1);
+  CHECK(count(reduced, ir::Op::Store) == 1);
+  CHECK(count(reduced, ir::Op::Xor) == 1);
+}
+
 TEST_CASE("each pass keeps a kernel's results, under any schedule") {
   check_seeds(200, [](std::uint64_t seed) -> std::string {
     const RandomKernel kernel = generate(seed, target_for(seed), Math::Any);
     detail::Function function = kernel.function;
-    const Outcome expected = simulate(kernel, function);
+    const Outcome expected = simulate_meaning(kernel, function);
     detail::canonicalize(function);
+    bool is_widened = false;
     for (const detail::Pass& pass : detail::passes()) {
       pass.run(function);
       detail::verify(function);
-      const std::string text = first_difference(kernel, expected, simulate(kernel, function, seed));
+      is_widened = is_widened || pass.name == "widen";
+      const std::string text = first_difference(
+          kernel, expected,
+          is_widened ? simulate(kernel, function, seed) : simulate_meaning(kernel, function, seed));
       if (!text.empty()) {
         return fmt::format("after the pass {}, {}", pass.name, text);
       }
@@ -166,16 +198,30 @@ Device open_or_exit() {
   }
 }
 
+/// The text of the least kernel that still differs from the simulator.
+std::string reduce_difference(const Device& device, const RandomKernel& kernel) {
+  return detail::print(reduce(kernel.function, [&](const detail::Function& function) {
+    RandomKernel candidate = kernel;
+    candidate.function = function;
+    const Outcome expected = simulate_meaning(candidate, function);
+    return !first_difference(kernel, expected, launch(candidate, device.new_stream())).empty();
+  }));
+}
+
 TEST_CASE("the device agrees with the simulator, bit for bit") {
   const Device device = open_or_exit();
   fmt::print("comparing {} ({}) with the simulator\n", device.name(), device.description());
   const FindProblem find_difference = [&](std::uint64_t seed) {
     const auto compare = [&](Watch watch) {
       const RandomKernel kernel = generate(seed, device.target(), Math::Exact, watch);
-      const Outcome expected = simulate(kernel, kernel.function);
+      const Outcome expected = simulate_meaning(kernel, kernel.function);
       return first_difference(kernel, expected, launch(kernel, device.new_stream()));
     };
     const std::string symptom = compare(Watch::Results);
+    if (!symptom.empty() && detail::is_switched_on("KILN_RANDOM_REDUCE")) {
+      return symptom + '\n' +
+             reduce_difference(device, generate(seed, device.target(), Math::Exact));
+    }
     const std::string cause = symptom.empty() ? "" : compare(Watch::Everything);
     return symptom.empty() || !cause.empty() ? cause
                                              : "only if not all values are stored, " + symptom;
