@@ -7,11 +7,11 @@ namespace kiln::detail {
 
 /// A place where generated code tests something.
 struct CheckSite {
-  enum class Subject : std::uint8_t { Subscript, Cube, Assertion };
+  enum class Subject : std::uint8_t { Subscript, Cube, Coordinate, Assertion };
 
   ValueId instruction;
   Subject subject;
-  /// Of the subscript or the cube's position, lowered.
+  /// Of the subscript, the cube's position or the coordinate, lowered.
   StorageType dtype;
   /// Of a subscript: which of the instruction's operands is its array.
   std::size_t array = 0;

@@ -98,6 +98,7 @@ void note_residency(const Instruction& user, Signature& signature) {
 
 /// The maps that `user` reads have their positions already.
 void note_launch_needs(const Instruction& user, Signature& signature) {
+  signature.has_checks = signature.has_checks || is_checked(user) || user.op == Op::Assert;
   if (user.op == Op::AwaitPrevious) {
     signature.starts_early = true;
   } else if (user.op == Op::Residency || user.op == Op::RegisterBudget) {
@@ -219,6 +220,16 @@ void place_local_arrays(const Function& function, Signature& signature) {
   });
 }
 
+/// As a GPU lays them out. Every device has the same limit, so that all give the same error.
+std::size_t parameter_bytes(const Signature& signature) {
+  std::size_t bytes = signature.tensors.size() * sizeof(void*);
+  if (!signature.maps.empty()) {
+    bytes = llvm::alignTo(bytes, tensor_map_alignment) + (signature.maps.size() * tensor_map_bytes);
+  }
+  bytes += signature.scalar_bytes;
+  return signature.has_checks ? llvm::alignTo(bytes, sizeof(void*)) + fault_channel_bytes : bytes;
+}
+
 } // namespace
 
 Signature make_signature(const Function& function) {
@@ -229,8 +240,7 @@ Signature make_signature(const Function& function) {
   place_shared_arrays(function, signature);
   place_local_arrays(function, signature);
 
-  const std::size_t bytes = (signature.tensors.size() * sizeof(void*)) +
-                            (signature.maps.size() * tensor_map_bytes) + signature.scalar_bytes;
+  const std::size_t bytes = parameter_bytes(signature);
   if (std::cmp_greater(bytes, function.header.target.max_parameter_bytes)) {
     fail(ErrorKind::InvalidLaunch,
          "the arguments of kernel {} take {} bytes, and the limit is {}; pass fewer",

@@ -72,6 +72,8 @@ struct Signature {
   std::size_t shared_alignment = 0;
   /// Of each unit's local arrays.
   std::size_t local_bytes = 0;
+  /// Whether it tests a subscript or an assertion. On a GPU it then takes a `FaultChannel`.
+  bool has_checks = false;
   /// Whether the kernel has an `await_previous`, and so may start before the previous one ends.
   bool starts_early = false;
   /// The cubes that its registers must leave room for on a multiprocessor, or 0 for any number.
@@ -98,8 +100,11 @@ constexpr std::size_t packing_rank(StorageType dtype) {
 /// Before this architecture, a kernel never starts early, so `await_previous` does nothing.
 inline constexpr int first_with_early_starts = 90;
 
-/// The bytes of an encoded tensor map.
+/// The bytes of an encoded tensor map, and their alignment among the parameters.
 inline constexpr std::size_t tensor_map_bytes = 128;
+inline constexpr std::size_t tensor_map_alignment = 64;
+
+inline constexpr std::size_t fault_channel_bytes = 16;
 
 /// The bytes of a `shared` or a `local`.
 std::size_t array_bytes(const Function& function, const Instruction& array);

@@ -18,14 +18,18 @@ struct TypicalGpu {
   int cubes_per_cluster;
 };
 
-/// An architecture without a row takes the row before it.
+/// An architecture without a row takes the row before it. A cube's shared memory is the largest
+/// carve-out in `cuda_occupancy.h`, less the KiB that the system keeps from sm_80 on.
 constexpr auto typical_gpus = std::to_array<TypicalGpu>({
     {75, 40, 1024, 64, 1},     // T4
     {80, 108, 2048, 163, 1},   // A100
     {86, 84, 1536, 99, 1},     // A40
+    {87, 16, 1536, 163, 1},    // Orin
+    {88, 84, 1536, 99, 1},     // As an A40
     {89, 142, 1536, 99, 1},    // L40
     {90, 132, 2048, 227, 16},  // H100
     {100, 148, 2048, 227, 16}, // B200
+    {110, 20, 1536, 227, 8},   // Thor
     {120, 170, 1536, 99, 8},   // RTX 5090
 });
 

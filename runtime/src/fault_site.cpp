@@ -15,6 +15,8 @@ FaultSite::FaultSite(const Function& function, const CheckSite& check)
     before_ = "fails the assertion " + quote(instruction.name);
   } else if (check.subject == CheckSite::Subject::Cube) {
     before_ = "reaches out of its cluster: cube";
+  } else if (check.subject == CheckSite::Subject::Coordinate) {
+    before_ = "starts a box too far away: the coordinate";
   } else if (instruction.op == Op::Bounded) {
     before_ = "subscripts out of bounds: index";
   } else {

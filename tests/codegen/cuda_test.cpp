@@ -169,6 +169,19 @@ TEST_CASE_FIXTURE(OnDry, "sum and gelu load 16 bytes at a time and spill nothing
   }
 }
 
+TEST_CASE_FIXTURE(OnDry, "parameters compile up to their limit, in which the checks count too") {
+  const Kernel kernel{"many", [](Scope& s, Out<Int> y, const std::vector<Int>& terms) {
+                        y[s.unit_pos()] = terms.back();
+                      }};
+  const auto compile = [&](std::size_t count) {
+    return kernel.compile(device, Grid(1, 1), stream.empty(i32, {1}),
+                          std::vector<Scalar>(count, 1));
+  };
+  // An address of 8 bytes, the terms and a length of 4 each, and 16 for reporting a fault.
+  CHECK(compile(8183).stats().registers > 0);
+  check_error(ErrorKind::InvalidLaunch, "take 32768 bytes", [&] { compile(8184); });
+}
+
 TEST_CASE_FIXTURE(OnDry, "names stay text in the IR and in the CUDA") {
   const std::string label = "a\"*/\n#error b\\";
   const Kernel kernel{label, [](Scope&, Out<Int> y) { y[0] = 1; }, {.parameter_names = {label}}};

@@ -264,9 +264,8 @@ std::string define_atomic(Prelude& prelude, const Instruction& atomic, Type arra
 }
 
 std::string spell_fence(const Instruction& fence) {
-  return spell_assembly(
-      {.text = fmt::format("fence.acq_rel.{};", ptx_scopes.at(fence.attributes[0])),
-       .motion = Motion::Pinned});
+  return spell_assembly({.text = fmt::format("fence.sc.{};", ptx_scopes.at(fence.attributes[0])),
+                         .motion = Motion::Pinned});
 }
 
 } // namespace kiln::detail::cuda

@@ -43,15 +43,19 @@ static_assert(sizeof(FaultRecord) == {2});)";
 /// The widest integer that a check is given.
 StorageType subscript_dtype(const Function& function) {
   StorageType widest = function.header.index_dtype;
+  const auto admit = [&](ValueId integer) {
+    widest = size_of(function.lowered(function[integer].type.dtype)) == 8 ? i64 : widest;
+  };
   walk(function, function.body, [&](ValueId id) {
     const Instruction& user = function[id];
     if (!is_checked(user) && user.op != Op::Remote) {
       return;
     }
     for (const Subscript subscript : subscripts_of(function, user)) {
-      if (size_of(function.lowered(function[user.operands[subscript.array + 1]].type.dtype)) == 8) {
-        widest = i64;
-      }
+      admit(user.operands[subscript.array + 1]);
+    }
+    if (is_tma_copy(user.op)) {
+      std::ranges::for_each(TmaOperands(function, user).coordinates, admit);
     }
   });
   return widest;
@@ -79,21 +83,14 @@ std::string range_of_tensor(const Writer& out, ValueId tensor, StorageType subsc
 
 } // namespace
 
-bool has_checks(const Function& function) {
-  bool found = false;
-  walk(function, function.body, [&](ValueId id) {
-    found = found || is_checked(function[id]) || function[id].op == Op::Assert;
-  });
-  return found;
-}
-
-std::string open_checks(Prelude& prelude, const Function& function) {
-  if (!has_checks(function)) {
+std::string open_checks(Writer& out) {
+  if (!out.signature.has_checks) {
     return {};
   }
+  Prelude& prelude = out.prelude;
   prelude.type(u32);
   prelude.type(i64);
-  const StorageType dtype = subscript_dtype(function);
+  const StorageType dtype = subscript_dtype(out.function);
   const std::string& twin = prelude.type(unsigned_of(size_of(dtype)));
   prelude.define(fmt::format(checks_definition, prelude.type(dtype), twin, sizeof(FaultRecord)));
   return "  Checks checks{channel};\n";
@@ -117,9 +114,10 @@ std::string spell_access_check(Writer& out, ValueId access) {
 
 std::string spell_checked_subscript(const Writer& out, ValueId access) {
   const ValueId array = out.function[access].operands[0];
-  const std::string& index = out.operand(access, 1);
-  if (!is_tensor(out.type_of(array)) ||
-      out.type_of(out.function[access].operands[1]).dtype != i32 ||
+  const ValueId subscript = out.function[access].operands[1];
+  const std::string& index = out.name(subscript);
+  if (!is_tensor(out.type_of(array)) || out.type_of(subscript).dtype != i32 ||
+      !all_values(i32).is_within(out.intervals[index_of(subscript)]) ||
       out.signature.tensors[out.signature.position[index_of(array)]].start) {
     return index;
   }
@@ -156,6 +154,17 @@ std::string spell_tensor_check(Writer& out, ValueId id, std::size_t array) {
   const ValueId tensor = out.function[id].operands[array];
   return spell_test(out, Subject::Subscript, id, index,
                     range_of_tensor(out, tensor, out.type_of(index).dtype), array);
+}
+
+std::string spell_safe_coordinate(Writer& out, ValueId copy, ValueId coordinate) {
+  if (!is_checked(out.function[copy]) || size_of(out.type_of(coordinate).dtype) < 8) {
+    return out.name(coordinate);
+  }
+  const std::string_view range =
+      has_sign(out.type_of(coordinate).dtype) ? "1ll << 32, -(1ll << 31)" : "1ll << 31";
+  return fmt::format("({} ? {} : 0x7fffff00)",
+                     spell_test(out, Subject::Coordinate, copy, coordinate, range),
+                     out.name(coordinate));
 }
 
 void emit_bounded(Writer& out, ValueId id) {

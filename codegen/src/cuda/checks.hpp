@@ -8,11 +8,8 @@
 
 namespace kiln::detail::cuda {
 
-/// Whether the kernel takes a `FaultChannel`.
-bool has_checks(const Function& function);
-
 /// The first lines of the body: none for a kernel without checks.
-std::string open_checks(Prelude& prelude, const Function& function);
+std::string open_checks(Writer& out);
 
 /// A condition that holds if a checked access may go ahead.
 std::string spell_access_check(Writer& out, ValueId access);
@@ -29,6 +26,9 @@ std::string spell_safe_cube(Writer& out, ValueId id);
 
 /// A condition that holds if the subscript of the tensor that is operand `array` is in range.
 std::string spell_tensor_check(Writer& out, ValueId id, std::size_t array);
+
+/// A coordinate of a TMA copy. One that fails its check, and so would wrap, lies beyond the tensor.
+std::string spell_safe_coordinate(Writer& out, ValueId copy, ValueId coordinate);
 
 void emit_bounded(Writer& out, ValueId id);
 void emit_assert(Writer& out, ValueId id);

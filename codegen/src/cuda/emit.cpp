@@ -110,7 +110,7 @@ void emit_block(Writer& out, const Block& block) {
 
 CudaSource emit_cuda(const Function& function, const Signature& signature) {
   cuda::Writer out(function, signature);
-  const std::string opening = cuda::open_checks(out.prelude, function);
+  const std::string opening = cuda::open_checks(out);
   const std::string declaration = cuda::declare_kernel(out.prelude, function, signature);
   cuda::emit_block(out, function.body);
 

@@ -1,7 +1,7 @@
 // Names a kernel and its parameters, and declares them.
 #include "codegen/src/cuda/interface.hpp"
 
-#include "codegen/src/cuda/checks.hpp"
+#include "codegen/src/cuda/fault_record.hpp"
 #include "ir/src/ops/op_table.hpp"
 
 #include <fmt/core.h>
@@ -13,6 +13,8 @@ namespace kiln::detail::cuda {
 namespace {
 
 constexpr std::size_t longest_label = 64;
+
+static_assert(sizeof(FaultChannel) == fault_channel_bytes);
 
 /// Whether units may pass data to each other through an output. `__restrict__` would let the
 /// compiler move its accesses across a barrier or a fence.
@@ -89,12 +91,12 @@ std::string declare_kernel(Prelude& prelude, const Function& function, const Sig
     const bool is_input = type.space == Space::In;
     const bool is_apart = is_input ? inputs_are_apart : outputs_are_apart;
     parameters.push_back(fmt::format("\n    {}{}* {}{}", is_input ? "const " : "",
-                                     prelude.type(type), is_apart ? "__restrict__ " : "",
+                                     prelude.type(in_memory(type)), is_apart ? "__restrict__ " : "",
                                      parameter_name(function, tensor.parameter)));
   }
   for (std::size_t slot = 0; slot < signature.maps.size(); ++slot) {
-    prelude.define(
-        fmt::format("struct alignas(64) TensorMap {{ char bytes[{}]; }};", tensor_map_bytes));
+    prelude.define(fmt::format("struct alignas({}) TensorMap {{ char bytes[{}]; }};",
+                               tensor_map_alignment, tensor_map_bytes));
     parameters.push_back("\n    const __grid_constant__ TensorMap " + map_name(slot));
   }
   std::string text;
@@ -102,7 +104,7 @@ std::string declare_kernel(Prelude& prelude, const Function& function, const Sig
     text = declare_scalars(prelude, function, signature);
     parameters.emplace_back("\n    const Scalars scalars");
   }
-  if (has_checks(function)) {
+  if (signature.has_checks) {
     parameters.emplace_back("\n    const FaultChannel channel");
   }
   const Dim3 cluster = function.header.cluster_dim;

@@ -75,24 +75,42 @@ std::string define_hinted(Writer& out, const Instruction& access, Type array) {
   return name;
 }
 
+/// Converts a value to or from its form in memory.
+std::string spell_converted(Prelude& prelude, std::string value, Type from, Type to) {
+  if (from.dtype == to.dtype) {
+    return value;
+  }
+  const std::string& type = prelude.type(to);
+  const std::string& old = prelude.type(from);
+  if (to.lanes == 1) {
+    return fmt::format("{}({})", type, value);
+  }
+  prelude.define(fmt::format("__device__ inline {0} to_{0}({1} x) {{ {0} y; {2} return y; }}", type,
+                             old, prelude.assign_lanes(to, "y", spell_lane(from, "x", "k"))));
+  return fmt::format("to_{}({})", type, value);
+}
+
 std::string spell_access(Writer& out, ValueId id) {
   const Instruction& access = out.function[id];
-  const Type array = out.type_of(access.operands[0]);
+  const Type element = out.type_of(access.operands[0]);
+  const Type array = in_memory(element);
   const std::string& base = out.operand(id, 0);
   const std::string index =
       is_checked(access) ? spell_checked_subscript(out, id) : out.operand(id, 1);
-  if (!is_atomic(access.op) && static_cast<CacheHint>(access.attributes[0]) == CacheHint::Default) {
-    return access.op == Op::Load ? fmt::format("{}[{}]", base, index)
-                                 : fmt::format("{}[{}] = {}", base, index, out.operand(id, 2));
-  }
-  std::string call = fmt::format("{}({} + {}",
-                                 is_atomic(access.op) ? define_atomic(out.prelude, access, array)
-                                                      : define_hinted(out, access, array),
-                                 base, index);
+  std::string values;
   for (std::size_t i = 2; i < access.operands.size(); ++i) {
-    call += ", " + out.operand(id, i);
+    values += ", " + spell_converted(out.prelude, out.operand(id, i), element, array);
   }
-  return call + ')';
+  std::string text;
+  if (is_atomic(access.op) || static_cast<CacheHint>(access.attributes[0]) != CacheHint::Default) {
+    text = fmt::format("{}({} + {}{})",
+                       is_atomic(access.op) ? define_atomic(out.prelude, access, array)
+                                            : define_hinted(out, access, array),
+                       base, index, values);
+  } else {
+    text = fmt::format("{}[{}]{}", base, index, values.empty() ? "" : " =" + values.substr(1));
+  }
+  return access.op == Op::Load ? spell_converted(out.prelude, text, array, element) : text;
 }
 
 } // namespace
@@ -103,7 +121,8 @@ void emit_shared(Writer& out, ValueId id) {
                                  out.signature.shared_alignment));
   out.declare(id);
   out.line("{0}* const {1} = reinterpret_cast<{0}*>(shared_memory + {2});",
-           out.prelude.type(out.type_of(id)), out.name(id), out.signature.position[index_of(id)]);
+           out.prelude.type(in_memory(out.type_of(id))), out.name(id),
+           out.signature.position[index_of(id)]);
 }
 
 void emit_remote(Writer& out, ValueId id) {
@@ -111,8 +130,8 @@ void emit_remote(Writer& out, ValueId id) {
       call_instruction(out.prelude, "in_cube", "mapa.u64", u64,
                        {{u64, "u64(" + out.operand(id, 0) + ")"}, {u32, out.operand(id, 1)}});
   out.declare(id);
-  out.line("{0}* const {1} = reinterpret_cast<{0}*>({2});", out.prelude.type(out.type_of(id)),
-           out.name(id), address);
+  out.line("{0}* const {1} = reinterpret_cast<{0}*>({2});",
+           out.prelude.type(in_memory(out.type_of(id))), out.name(id), address);
 }
 
 std::string spell_shared_address(Writer& out, ValueId id, std::size_t array) {

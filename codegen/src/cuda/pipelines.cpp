@@ -26,9 +26,9 @@ Register in_register(Writer& out, StorageType dtype, std::string_view expression
   return {dtype, fmt::format("{}({})", out.prelude.type(dtype), expression)};
 }
 
-/// `value * factor - less`, in unsigned arithmetic: only the result need fit its register.
-std::string spell_scaled(Writer& out, ValueId value, std::int64_t factor, std::int64_t less = 0) {
-  std::string text = out.name(value);
+/// `text * factor - less`, in unsigned arithmetic: only the result need fit its register.
+std::string spell_scaled(Writer& out, std::string text, std::int64_t factor,
+                         std::int64_t less = 0) {
   if (factor != 1 || less != 0) {
     text = in_register(out, u32, text).expression;
   }
@@ -42,13 +42,16 @@ std::string spell_scaled(Writer& out, ValueId value, std::int64_t factor, std::i
 }
 
 /// Innermost first. For an output position, TMA takes the place in the input of its first tap.
-std::vector<Register> spell_coordinates(Writer& out, llvm::ArrayRef<ValueId> coordinates,
+std::vector<Register> spell_coordinates(Writer& out, ValueId copy,
+                                        llvm::ArrayRef<ValueId> coordinates,
                                         llvm::ArrayRef<WindowAxis> window) {
   std::vector<Register> registers;
   for (std::size_t axis = coordinates.size(); axis-- > 0;) {
     const WindowAxis along = axis >= 1 && axis <= window.size() ? window[axis - 1] : WindowAxis{};
-    registers.push_back(in_register(
-        out, i32, spell_scaled(out, coordinates[axis], along.stride, along.padding_before)));
+    registers.push_back(
+        in_register(out, i32,
+                    spell_scaled(out, spell_safe_coordinate(out, copy, coordinates[axis]),
+                                 along.stride, along.padding_before)));
   }
   return registers;
 }
@@ -144,7 +147,7 @@ void emit_tma(Writer& out, ValueId id) {
       BoxGeometry(out.function, out.function[copy.operands[TmaOperands::map]]).window;
   std::vector<Register> inputs{{u32, spell_shared_address(out, id)},
                                in_register(out, u64, '&' + out.operand(id, TmaOperands::map))};
-  llvm::append_range(inputs, spell_coordinates(out, operands.coordinates, window));
+  llvm::append_range(inputs, spell_coordinates(out, id, operands.coordinates, window));
   const std::size_t rank = operands.coordinates.size();
   const std::string box = fmt::format("[%1, {{{}}}]", register_list(2, rank));
   const auto add = [&](Register input) {
@@ -155,15 +158,16 @@ void emit_tma(Writer& out, ValueId id) {
   std::string opcode = "global.shared::cta.bulk_group";
   std::string arguments = box + ", [%0]";
   if (copy.op == Op::TmaLoad) {
-    opcode = fmt::format("shared::cluster.global{}.mbarrier::complete_tx::bytes",
-                         window.empty() ? "" : ".im2col");
+    // On sm_120, a copy to the cluster's memory is a system call.
+    opcode = fmt::format("shared::{}.global{}.mbarrier::complete_tx::bytes",
+                         operands.cubes ? "cluster" : "cta", window.empty() ? "" : ".im2col");
     arguments = fmt::format("[%0], {}, [{}]", box,
                             add({u32, spell_shared_address(out, id, TmaOperands::mbarriers)}));
   }
   if (!window.empty()) {
     arguments += fmt::format(", {{{}}}", register_list(inputs.size(), window.size()));
     for (const auto [tap, axis] : llvm::zip(llvm::reverse(operands.taps), llvm::reverse(window))) {
-      inputs.push_back(in_register(out, u16, spell_scaled(out, tap, axis.dilation)));
+      inputs.push_back(in_register(out, u16, spell_scaled(out, out.name(tap), axis.dilation)));
     }
   }
   if (operands.cubes) {

@@ -59,6 +59,13 @@ private:
 /// together again at every branch and loop.
 StorageType field_dtype(Type vector);
 
+/// What an array of this type holds. Any byte but 0 is a true bool, which C++ leaves undefined, so
+/// bools in memory are u8. Any other type is itself.
+constexpr Type in_memory(Type type) {
+  const bool is_array = type.space != Space::Value && type.space != Space::Var;
+  return {is_array && type.dtype == boolean ? u8 : type.dtype, type.lanes, type.space};
+}
+
 /// One lane of the value `name`. A scalar stands for every lane.
 std::string spell_lane(Type type, std::string_view name, std::string_view which);
 

@@ -68,17 +68,19 @@ std::string shuffle_body(Prelude& prelude, Op op) {
 }
 
 std::string spell_election(Writer& out) {
-  if (out.signature.maps.empty() || has_short_plane(out.prelude)) {
-    return fmt::format("({}) % 32 == 0", unit_number(out.function.header.cube_dim));
+  std::string is_first = fmt::format("({}) % 32 == 0", unit_number(out.function.header.cube_dim));
+  if (out.signature.maps.empty()) {
+    return is_first;
   }
-  // Only this tells the assembler that one unit issues a TMA copy. Otherwise it loops over them.
+  // Only `elect` tells the assembler that one unit issues a TMA copy. Otherwise it loops over them.
+  // PTX may elect any member, so the first unit is the only one.
   const std::string& word = out.prelude.type(u32);
   out.prelude.define(fmt::format(
       "__device__ inline bool elect() {{\n  {} y; {} return y;\n}}", word,
-      spell_assembly({.text = "{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }",
+      spell_assembly({.text = "{ .reg .pred p; elect.sync _|p, 1; selp.b32 %0, 1, 0, p; }",
                       .outputs = {{u32, "y"}},
                       .motion = Motion::Pinned})));
-  return "elect()";
+  return is_first + " && elect()";
 }
 
 } // namespace

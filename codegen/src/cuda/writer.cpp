@@ -7,8 +7,9 @@
 namespace kiln::detail::cuda {
 
 Writer::Writer(const Function& source, const Signature& layout)
-    : function(source), signature(layout), prelude(source.header), numbers_(number_values(source)),
-      names_(source.instructions.size()) {}
+    : function(source), signature(layout),
+      intervals(layout.has_checks ? intervals_of(source) : std::vector<Interval>()),
+      prelude(source.header), numbers_(number_values(source)), names_(source.instructions.size()) {}
 
 std::string& Writer::start_line() {
   body.origins.push_back(current);
@@ -38,7 +39,7 @@ const std::string& Writer::name_result(ValueId id) {
 }
 
 std::string Writer::declare(ValueId id) {
-  return prelude.type(type_of(id)) + ' ' + name_result(id);
+  return prelude.type(in_memory(type_of(id))) + ' ' + name_result(id);
 }
 
 void Writer::define(ValueId id, std::string_view expression) {

@@ -3,6 +3,7 @@
 
 #include "codegen/src/cuda/emit.hpp"
 #include "codegen/src/cuda/prelude.hpp"
+#include "ir/src/passes/intervals.hpp"
 
 #include <fmt/core.h>
 
@@ -14,6 +15,8 @@ public:
 
   const Function& function;
   const Signature& signature;
+  /// By `index_of`, if the kernel has checks.
+  std::vector<Interval> intervals;
   Prelude prelude;
   /// The text of the body, where each line came from, and its checks.
   CudaSource body;

@@ -161,6 +161,23 @@ TEST_CASE_FIXTURE(OnDevice, "reinterpret keeps the bytes, in as many lanes as th
   }
 }
 
+TEST_CASE_FIXTURE(OnDevice, "any byte but 0 is a true bool") {
+  const std::vector<std::uint8_t> bytes{0, 1, 2, 255, 3, 0, 128, 1};
+  const Tensor x = stream.upload(std::as_bytes(std::span(bytes)), boolean, {8});
+  const Kernel kernel{"bools", [](Scope& s, In<Bool> from, Out<Int> to, CacheHint hint) {
+                        const Bool value = from.load(s.unit_pos(), hint);
+                        to[s.unit_pos()] = cast(value, i32) + (cast(value == true, i32) * 10);
+                      }};
+  for (const int lanes : {1, 2, 8}) {
+    for (const CacheHint hint : {CacheHint::Default, CacheHint::Streaming}) {
+      const Tensor y = stream.zeros(i32, {8});
+      kernel.launch(stream, Grid(1, 8 / lanes), x.vectorized(lanes), y.vectorized(lanes), hint);
+      check(y, {0, 11, 11, 11, 11, 0, 11, 11});
+    }
+  }
+  check(ops::sum(stream, x.slice(0, 0, 6)), {4});
+}
+
 TEST_CASE_FIXTURE(OnDevice, "the low half of a u32 is lane 0 of an f16x2") {
   const Kernel kernel{"halves", [](Scope& s, Int word, Out<Float> y) {
                         const Float pair = reinterpret(word, f16);

@@ -186,6 +186,17 @@ TEST_CASE_FIXTURE(WithMaps, "a tensor that TMA cannot take is refused with the r
   }
 }
 
+TEST_CASE_FIXTURE(WithMaps, "a coordinate past 32 bits is a fault, and does not wrap") {
+  if (lacks(Feature::Tma)) {
+    return;
+  }
+  check_error(ErrorKind::KernelFault, "the coordinate 4294967296", [&] {
+    loader.launch(stream, Grid(1, 32), stream.zeros(f16, {8, 64}), stream.empty(f16, {64}), {8, 8},
+                  {std::int64_t{1} << 32, 0}, Swizzle::None);
+    stream.synchronize();
+  });
+}
+
 /// Each cube loads one row for itself and for the cube after it.
 void share_rows(Scope& s, In<Int> x, Out<Int> y) {
   const TensorMap map(x, {1, 32});
