@@ -42,8 +42,7 @@ void emit_instruction(Writer& out, ValueId id) {
   case Op::CubePos:
   case Op::CubeCount:
   case Op::AbsolutePos: return emit_position(out, id);
-  case Op::Reinterpret:
-    return out.define(id, out.prelude.bit_cast(out.type_of(id), out.operand(id, 0)));
+  case Op::Reinterpret: return emit_reinterpret(out, id);
   case Op::Extract: return emit_extract(out, id);
   case Op::Join: return emit_join(out, id);
   case Op::Dot: return emit_dot(out, id);

@@ -21,6 +21,9 @@ void emit_extract(Writer& out, ValueId id);
 void emit_join(Writer& out, ValueId id);
 void emit_dot(Writer& out, ValueId id);
 
+// reinterpret.cpp
+void emit_reinterpret(Writer& out, ValueId id);
+
 // packed.cpp
 /// Writes an elementwise instruction on pairs of narrow floats, and says whether the target can.
 bool emit_packed(Writer& out, ValueId id);

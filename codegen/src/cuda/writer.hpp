@@ -17,6 +17,9 @@ public:
   const Signature& signature;
   /// By `index_of`, if the kernel has checks.
   std::vector<Interval> intervals;
+  /// By `index_of`, once a `reinterpret` has asked: the values that conditions pick among
+  /// constants.
+  std::vector<bool> is_choice;
   Prelude prelude;
   /// The text of the body, where each line came from, and its checks.
   CudaSource body;
@@ -54,13 +57,13 @@ public:
   void define_by_word(ValueId id, StorageType dtype, std::string_view expression);
   /// A name for what the result is made from.
   [[nodiscard]] std::string temporary(ValueId id) const;
+  /// The words that hold a value. The last may have room to spare.
+  [[nodiscard]] Type words_of(ValueId id, StorageType dtype) const;
 
 private:
   /// Gives the text to append the line to.
   std::string& start_line();
   const std::string& name_result(ValueId id);
-  /// The words that hold a value. The last may have room to spare.
-  [[nodiscard]] Type words_of(ValueId id, StorageType dtype) const;
 
   std::vector<int> numbers_;
   /// By `index_of`.

@@ -178,6 +178,21 @@ TEST_CASE_FIXTURE(OnDevice, "any byte but 0 is a true bool") {
   check(ops::sum(stream, x.slice(0, 0, 6)), {4});
 }
 
+TEST_CASE_FIXTURE(OnDevice, "a bool's conversions do not see through a reinterpretation") {
+  // ptxas 13.0 needs the branch and the checks around it to go wrong.
+  const Kernel kernel{"bits", [](Scope& s, In<Int> x, Out<Float> y, Out<Int> seen) {
+                        const Bool flag = x[s.unit_pos()] != 0;
+                        s.if_(x[1] == 7, [&] { seen[0] = x[2]; });
+                        const Int i = s.unit_pos() * 3;
+                        y[i] = cast(reinterpret(cast(flag, f64), u64), f32);
+                        y[i + 1] = cast(reinterpret(cast(flag, f16), u16), f32);
+                        y[i + 2] = cast(reinterpret(cast(flag, u16), f16), f32);
+                      }};
+  const Tensor y = stream.zeros(f32, {6});
+  kernel.launch(stream, Grid(1, 2), upload({0, 7, 9}, i32), y, stream.zeros(i32, {1}));
+  check(y, {0, 0, 0, Real{0x3ff0000000000000}, 0x3c00, 0x1p-24});
+}
+
 TEST_CASE_FIXTURE(OnDevice, "the low half of a u32 is lane 0 of an f16x2") {
   const Kernel kernel{"halves", [](Scope& s, Int word, Out<Float> y) {
                         const Float pair = reinterpret(word, f16);
