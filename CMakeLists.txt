@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 # C is only for LLVM's CMake package, which compiles C probes.
-project(kiln VERSION 0.1.0 DESCRIPTION "A C++20 JIT kernel compiler" LANGUAGES C CXX)
+project(kiln VERSION 0.2.0 DESCRIPTION "A C++20 JIT kernel compiler" LANGUAGES C CXX)
 
 option(KILN_BUILD_CPU "Build the module behind the cpu device" ON)
 option(KILN_BUILD_TOOLS "Build the command and the benchmarks" ${PROJECT_IS_TOP_LEVEL})

@@ -176,6 +176,25 @@ std::string retry_loop(Prelude& prelude, const Atomic& atomic) {
                      exchange, equals_old("seen"));
 }
 
+/// The instruction that adds f32 in a tensor flushes subnormals. That changes no sum unless the
+/// addend is less than this: then a subnormal is under half its ulp, and no sum is subnormal.
+constexpr const char* least_safe_addend = "0x1p-101f";
+
+bool may_flush(const Atomic& atomic) {
+  return atomic.op == Op::AtomicAdd && atomic.array.dtype == f32 && is_tensor(atomic.array);
+}
+
+/// A zero is common, and needs no loop: all that it can change is a -0, into +0.
+std::string add_without_flushing(Prelude& prelude, const Atomic& atomic) {
+  const std::string exchange = define_function(
+      prelude, {Op::AtomicCompareExchange, atomic.order, atomic.scope, atomic.array});
+  const std::string loop = retry_loop(prelude, atomic);
+  return fmt::format(R"(if (!(fabsf(x) < {})) {{ {} return old; }}
+  if (x == 0) return {}(p, __uint_as_float(__float_as_uint(x) ^ 0x80000000), 0);
+  {})",
+                     least_safe_addend, one_instruction(prelude, atomic), exchange, loop);
+}
+
 /// How many lanes one instruction adds.
 int lanes_per_add(const Prelude& prelude, Type array) {
   const int aligned =
@@ -222,9 +241,17 @@ std::string add_lanes(Prelude& prelude, const Atomic& atomic, int step) {
 std::string add_vector(Prelude& prelude, const Atomic& atomic) {
   const Type vector = atomic.array;
   const int step = lanes_per_add(prelude, vector);
-  const std::string add = add_lanes(prelude, atomic, step);
-  return fmt::format("{} lanes[{}];\n  {} {{ {} }}\n  {}", name_of(vector.dtype), vector.lanes,
-                     prelude.each(vector.lanes / step), add,
+  const auto add_all = [&](int lanes) {
+    const std::string add = add_lanes(prelude, atomic, lanes);
+    return fmt::format("{} {{ {} }}", prelude.each(vector.lanes / lanes), add);
+  };
+  std::string adds = add_all(step);
+  if (step > 1 && may_flush(atomic)) {
+    adds = fmt::format("f32 least = 1; {} least = fminf(least, fabsf(x.at[k]));\n"
+                       "  if (least < {}) {{ {} }} else {{ {} }}",
+                       prelude.each(vector.lanes), least_safe_addend, add_all(1), adds);
+  }
+  return fmt::format("{} lanes[{}];\n  {}\n  {}", name_of(vector.dtype), vector.lanes, adds,
                      prelude.assign_lanes(vector, "old", "lanes[k]"));
 }
 
@@ -233,6 +260,8 @@ std::string define_function(Prelude& prelude, const Atomic& atomic) {
   std::string body;
   if (atomic.array.lanes > 1) {
     body = add_vector(prelude, atomic);
+  } else if (may_flush(atomic)) {
+    body = add_without_flushing(prelude, atomic);
   } else if (has_instruction(prelude, atomic.op, atomic.array)) {
     body = one_instruction(prelude, atomic);
   } else {

@@ -240,5 +240,17 @@ TEST_CASE_FIXTURE(OnDevice, "atomics take every order at every scope") {
   }
 }
 
+TEST_CASE_FIXTURE(OnDevice, "atomic sums of f32 keep subnormals, and the sign of a zero") {
+  const Kernel kernel{"tiny", [](Scope& s, In<Float> x, Out<Float> y) {
+                        atomic_add(y[s.unit_pos()], x[s.unit_pos()]);
+                      }};
+  const Tensor x = upload({0x1p-149, 0, 0, -0.0, -0x1p-126, 0x1p-101, 1, 0x1p-140}, f32);
+  for (const int lanes : {1, 4}) {
+    const Tensor y = upload({0, 0x1p-140, -0.0, -0.0, 0x7p-127, -0x1p-127, 2, -0x1p-139}, f32);
+    kernel.launch(stream, Grid(3, 8 / lanes), x.vectorized(lanes), y.vectorized(lanes));
+    check(y, {0x3p-149, 0x1p-140, 0, -0.0, 0x1p-127, 0x3p-101, 5, 0x1p-140});
+  }
+}
+
 } // namespace
 } // namespace kiln::test
