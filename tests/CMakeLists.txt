@@ -42,7 +42,7 @@ add_executable(kiln_device_tests
                ${language_tests} ${library_tests} runtime/autotuner_test.cpp runtime/harsh_test.cpp
                runtime/background_test.cpp runtime/foreign_test.cpp runtime/memory_test.cpp
                runtime/host_test.cpp runtime/ir_kernel_test.cpp runtime/stream_test.cpp
-               support/heap.cpp)
+               runtime/stream_faults_test.cpp support/heap.cpp)
 target_link_libraries(kiln_device_tests PRIVATE kiln_test_support ${CMAKE_DL_LIBS})
 
 kiln_add_test(device.sim COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=sim)
@@ -75,6 +75,18 @@ foreach(subject IN ITEMS "illegal address" "forked child" "full device" "beyond 
   kiln_add_test(harsh.${name} ENVIRONMENT KILN_DEVICE=cuda
                 COMMAND kiln_device_tests --no-skip --test-suite=harsh "--test-case=*${subject}*")
   set_tests_properties(harsh.${name} PROPERTIES RUN_SERIAL ON)
+endforeach()
+
+# It measures the whole process.
+add_executable(kiln_lifetime_test runtime/lifetime_test.cpp)
+target_link_libraries(kiln_lifetime_test PRIVATE kiln_test_support)
+set(lifetime_devices sim cuda)
+if(KILN_BUILD_CPU)
+  list(APPEND lifetime_devices cpu)
+endif()
+foreach(device IN LISTS lifetime_devices)
+  kiln_add_test(lifetime.${device} COMMAND kiln_lifetime_test
+                ENVIRONMENT KILN_DEVICE=${device} KILN_TEST_SANITIZED=${is_sanitized})
 endforeach()
 
 add_executable(kiln_statics_test runtime/statics.cpp)

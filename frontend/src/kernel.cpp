@@ -5,20 +5,17 @@
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
 #include "runtime/src/bundle/attempt.hpp"
-#include "runtime/src/compile/program.hpp"
 #include "runtime/src/launch.hpp"
 #include "runtime/src/state.hpp"
+#include "runtime/src/variant_table.hpp"
 #include "runtime/src/warn.hpp"
 
 #include <kiln/frontend/kernel.hpp>
 
 #include <fmt/core.h>
 #include <llvm/ADT/ScopeExit.h>
-#include <llvm/ADT/StringMap.h>
 
 #include <atomic>
-#include <map>
-#include <shared_mutex>
 
 namespace kiln::detail {
 namespace {
@@ -66,8 +63,13 @@ void refuse_extra_parameters(const Function& function, std::size_t declared) {
 
 class Variants::State {
 public:
+  using Variant = VariantTable::Variant;
+
   State(std::string name, KernelOptions options)
-      : name_(std::move(name)), options_(std::move(options)) {}
+      : name_(std::move(name)), options_(std::move(options)),
+        table_(std::make_shared<VariantTable>(options_.fixed && !options_.bounded
+                                                  ? VariantTable::Size::Unbounded
+                                                  : VariantTable::Size::Bounded)) {}
 
   [[nodiscard]] const std::string& name() const { return name_; }
 
@@ -81,8 +83,8 @@ public:
 
   /// A hit of a fixed function expands nothing and allocates nothing, except on the simulator. No
   /// lock is held during an expansion.
-  Program& find(DeviceState& device, const Request& request, Arguments& arguments,
-                const Expand& expand) {
+  Variant find(DeviceState& device, const Request& request, Arguments& arguments,
+               const Expand& expand) {
     check_grid(request, device.backend().info().target);
     const Dim3 units = request.grid.units();
     const Dim3 cluster = request.grid.cluster();
@@ -99,8 +101,8 @@ public:
         .is_general = is_general};
     finish_key(arguments, setting);
     if (options_.fixed && !is_simulator(device)) {
-      if (const Entry* entry = look_up(arguments.key)) {
-        return *entry->getValue().program;
+      if (Variant found = table_->find(device, text_of(arguments.key)); found.program != nullptr) {
+        return found;
       }
     }
     return find_by_code(device, request, arguments.key,
@@ -108,47 +110,23 @@ public:
   }
 
 private:
-  struct Variant {
-    Program* program;
-    Fingerprint code;
-  };
-  using Entry = llvm::StringMapEntry<Variant>;
-
-  Program& find_by_code(DeviceState& device, const Request& request, Key& key, Function function) {
+  Variant find_by_code(DeviceState& device, const Request& request, Key& key, Function function) {
     const Fingerprint code = fingerprint_of(function);
     if (!options_.fixed) {
       add_bytes(key, code);
     }
-    const Entry* entry = look_up(key);
-    if (entry == nullptr) {
-      Program& program = device.program_for(std::move(function));
-      remember(key, {.program = &program, .code = code}, device.serial());
-      return program;
-    }
-    if (entry->getValue().code != code) {
+    Variant found = table_->find(device, text_of(key));
+    if (found.program == nullptr) {
+      found = table_->add(device, text_of(key), std::move(function), code);
+      warn_of_many_variants(device);
+    } else if (found.code != code) {
       fail(ErrorKind::InvalidKernel, request.location,
            "kernel {} expands differently from its last launch with such arguments, and other "
            "devices would run the old code; pass what changed as an argument, or capture it in a "
            "closure that is not declared fixed",
            quote(name_));
     }
-    return *entry->getValue().program;
-  }
-
-  /// A run of launches of one variant takes no lock, since an entry never moves or changes.
-  const Entry* look_up(const Key& bytes) {
-    const llvm::StringRef key = text_of(bytes);
-    const Entry* last = last_found_.load(std::memory_order_acquire);
-    if (last != nullptr && last->getKey() == key) {
-      return last;
-    }
-    const std::shared_lock lock(mutex_);
-    const auto found = programs_.find(key);
-    if (found == programs_.end()) {
-      return nullptr;
-    }
-    last_found_.store(&*found, std::memory_order_release);
-    return &*found;
+    return found;
   }
 
   [[nodiscard]] Function expand_variant(const DeviceState& device, const Request& request,
@@ -170,10 +148,9 @@ private:
     return function;
   }
 
-  void remember(const Key& key, Variant variant, std::uint64_t device) {
-    const std::scoped_lock lock(mutex_);
-    if (programs_.try_emplace(text_of(key), variant).second &&
-        ++counts_[device] == options_.warn_at_variants && !std::exchange(has_warned_, true)) {
+  void warn_of_many_variants(const DeviceState& device) {
+    if (options_.warn_at_variants > 0 && table_->count_added(device) >= options_.warn_at_variants &&
+        !has_warned_.exchange(true)) {
       warn(fmt::format("kernel {} has {} variants, each compiled on its own; if a constant "
                        "parameter or a captured value changes from call to call, pass it as an Int "
                        "or a Float",
@@ -183,12 +160,8 @@ private:
 
   std::string name_;
   KernelOptions options_;
-  std::shared_mutex mutex_;
-  /// The devices own the programs. The key of a device that has gone never matches again.
-  llvm::StringMap<Variant> programs_;
-  std::atomic<const Entry*> last_found_ = nullptr;
-  std::map<std::uint64_t, int> counts_;
-  bool has_warned_ = false;
+  std::shared_ptr<VariantTable> table_;
+  std::atomic<bool> has_warned_ = false;
 };
 
 Variants::Variants(std::string name, KernelOptions options)
@@ -199,16 +172,15 @@ const std::string& Variants::name() const { return state_->name(); }
 void Variants::launch(const Stream& stream, const Grid& grid, Arguments& arguments,
                       const Expand& expand, Location at) const {
   const Request request = state_->request(grid, arguments, at);
-  Program& program = state_->find(Access::state(stream.device()), request, arguments, expand);
-  detail::launch(stream, program, request);
+  const State::Variant variant =
+      state_->find(Access::state(stream.device()), request, arguments, expand);
+  detail::launch(stream, *variant.program, request);
 }
 
 CompiledKernel Variants::compile(const Device& device, const Grid& grid, Arguments& arguments,
                                  const Expand& expand, Location at) const {
   DeviceState& state = Access::state(device);
-  Program& program = state_->find(state, state_->request(grid, arguments, at), arguments, expand);
-  program.executable(state.backend());
-  return Access::compiled(program.shared_from_this());
+  return state_->find(state, state_->request(grid, arguments, at), arguments, expand).load(state);
 }
 
 } // namespace kiln::detail

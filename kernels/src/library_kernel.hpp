@@ -5,12 +5,15 @@
 
 namespace kiln::detail {
 
+/// The key holds all that they depend on, which may be the fingerprint of any user's function.
 inline KernelOptions library_options(std::vector<std::string> parameter_names) {
   // Tuning many shapes makes hundreds of variants. Far more suggest a captured value that changes.
   constexpr int far_more = 2048;
   return {.checked = false,
           .parameter_names = std::move(parameter_names),
-          .warn_at_variants = far_more};
+          .warn_at_variants = far_more,
+          .fixed = true,
+          .bounded = true};
 }
 
 /// An argument of the kernel's index type.

@@ -1,6 +1,7 @@
 // The one interface behind every device. The layer above has checked whatever it passes down.
 #pragma once
 
+#include "runtime/src/faults.hpp"
 #include "runtime/src/ledger.hpp"
 
 #include <kiln/ir/target.hpp>
@@ -54,9 +55,13 @@ struct Recording : Opaque {
 /// A point in a queue.
 class Marker : public Opaque {
 public:
-  virtual void synchronize() const = 0;
+  /// Waits until it is reached, and throws no kernel's fault.
+  virtual void await() const = 0;
   /// Both markers have been reached.
   [[nodiscard]] virtual std::chrono::duration<double> time_since(const Marker& start) const = 0;
+
+  /// Those of the work before it.
+  FaultMark faults;
 };
 
 /// One launch, with its arguments as the kernel's Signature lays them out.
@@ -64,13 +69,15 @@ struct Launch {
   Dim3 cubes;
   std::span<const Tensor* const> tensors;
   std::span<const std::byte> scalars;
+  /// What the queue's `is_capturing` has just said.
+  bool is_captured = false;
 };
 
 struct DeviceInfo {
   std::string name;
   std::string description;
   Target target;
-  /// Whether tensors have elements.
+  /// Whether tensors have elements. A device without them exists to list its programs.
   bool has_memory = true;
   /// Whether its events tell how fast a kernel is, so that tuning makes sense.
   bool is_timed = false;
@@ -96,6 +103,9 @@ public:
   virtual void keep_at_most(std::size_t /*bytes*/) {}
   virtual void trim(std::size_t /*keep_bytes*/) {}
 
+  /// Says that the last `Device` is gone, and that kernels have let go of its programs.
+  virtual void close() noexcept {}
+
   /// As `Device::check`. A back end whose launches throw their own faults has nothing to do.
   virtual void check() {}
 
@@ -115,9 +125,12 @@ using Borrowers = std::vector<std::shared_ptr<Queue>>;
 /// A back end's stream. All its functions are thread-safe.
 class Queue : public Opaque, public std::enable_shared_from_this<Queue> {
 public:
-  explicit Queue(std::shared_ptr<Backend> backend) : backend_(std::move(backend)) {}
+  /// With no faults, its launches throw their own, or have none.
+  explicit Queue(std::shared_ptr<Backend> backend, std::shared_ptr<StreamFaults> faults = nullptr)
+      : backend_(std::move(backend)), faults_(std::move(faults)) {}
 
   [[nodiscard]] Backend& backend() const { return *backend_; }
+  [[nodiscard]] const std::shared_ptr<StreamFaults>& faults() const { return faults_; }
 
   /// Says that the last `Stream` is gone, so that nothing but frees can be queued any more.
   virtual void close() noexcept { is_closed_ = true; }
@@ -157,16 +170,20 @@ public:
 
   virtual void fill(Address address, std::byte value, std::size_t bytes) = 0;
   virtual void copy(Address to, Address from, std::size_t bytes) = 0;
-  /// Loads the program first, if need be.
+  /// Loads the program first, if need be. Its code stays loaded while the work can run.
   virtual void launch(Program& program, const Launch& launch) = 0;
 
-  /// Has its waits throw the faults of its own launches and no others, and no other wait throw
-  /// those. Call it before the queue is used, and wait before dropping it.
-  virtual void keep_faults_apart() {}
+  /// Throws the faults that concern the queue, as `download` does.
   virtual void synchronize() = 0;
   /// The end of the work queued so far, which during `capture` is where that began.
   virtual std::shared_ptr<Marker> mark() = 0;
   virtual void wait(const Marker& marker) = 0;
+  /// Makes the faults before a marker concern this queue too. `wait` does so itself.
+  void inherit_faults(const Marker& marker) const {
+    if (faults_) {
+      faults_->follow(marker.faults);
+    }
+  }
 
   virtual std::shared_ptr<Recording> capture(const std::function<void()>& work) = 0;
   virtual void replay(const Recording& recording) = 0;
@@ -188,6 +205,7 @@ private:
   virtual bool is_idle() = 0;
 
   std::shared_ptr<Backend> backend_;
+  std::shared_ptr<StreamFaults> faults_;
   std::atomic<bool> is_closed_ = false;
 };
 

@@ -24,7 +24,7 @@ public:
     std::vector<std::future<void>> loads;
     loads.reserve(programs_.size());
     Workers workers;
-    for (Program* program : programs_) {
+    for (const std::shared_ptr<Program>& program : programs_) {
       const auto load = std::make_shared<std::packaged_task<void()>>(
           [this, program] { program->executable(backend()); });
       loads.push_back(load->get_future());
@@ -35,8 +35,8 @@ public:
 
   void launch(Program& program, const Launch& /*launch*/) override {
     const std::scoped_lock lock(mutex_);
-    if (std::ranges::find(programs_, &program) == programs_.end()) {
-      programs_.push_back(&program);
+    if (std::ranges::find(programs_, &program, &std::shared_ptr<Program>::get) == programs_.end()) {
+      programs_.push_back(program.shared_from_this());
     }
   }
 
@@ -76,8 +76,8 @@ private:
 
   Ledger ledger_;
   std::atomic<Address> next_address_ = Address{1} << 60;
-  std::mutex mutex_;
-  std::vector<Program*> programs_;
+  LongMutex mutex_;
+  std::vector<std::shared_ptr<Program>> programs_;
 };
 
 } // namespace

@@ -65,8 +65,13 @@ std::shared_ptr<Backend> open_backend(std::string_view name, const DeviceOptions
     fail(ErrorKind::InvalidArgument, "{} has its own target; only sim and dry take one",
          name == "cpu" ? "the cpu" : "a GPU");
   }
-  return name == "cpu" ? detail::cpu::open(options)
-                       : detail::cuda::open(ordinal, options.allocator);
+  if (name == "cpu") {
+    return detail::cpu::open(options);
+  }
+  if (rest.empty() && detail::cuda::device_count() > 1) {
+    ordinal = detail::cuda::first_usable().value_or(0);
+  }
+  return detail::cuda::open(ordinal, options.allocator);
 }
 
 std::string default_name() {
@@ -74,7 +79,7 @@ std::string default_name() {
   if (!name.empty()) {
     return name;
   }
-  if (detail::cuda::device_count() > 0) {
+  if (detail::cuda::first_usable()) {
     return "cuda";
   }
   return detail::cpu::Jit::is_installed() ? "cpu" : "sim";
@@ -83,16 +88,14 @@ std::string default_name() {
 /// So that the parts of a program that each open the device can pass tensors to each other.
 std::shared_ptr<DeviceState> shared_state(std::shared_ptr<Backend> backend) {
   struct Registry {
-    std::mutex mutex;
-    std::map<std::string, std::shared_ptr<DeviceState>> by_name;
+    detail::Mutex mutex;
+    std::map<std::string, detail::Lazy<std::shared_ptr<DeviceState>>> by_name;
   };
   static auto& registry = *new Registry; // Never freed: a static's destructor may open a device.
-  const std::scoped_lock lock(registry.mutex);
-  std::shared_ptr<DeviceState>& state = registry.by_name[backend->info().name];
-  if (!state) {
-    state = std::make_shared<DeviceState>(std::move(backend), DeviceOptions{});
-  }
-  return state;
+  std::unique_lock lock(registry.mutex);
+  auto& state = registry.by_name[backend->info().name];
+  lock.unlock();
+  return state.get([&] { return std::make_shared<DeviceState>(backend, DeviceOptions{}); });
 }
 
 } // namespace

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 #include <llvm/ADT/StringRef.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <fstream>
@@ -22,6 +23,20 @@ std::optional<std::string> read_file(const std::filesystem::path& path) {
     return std::nullopt;
   }
   return bytes;
+}
+
+std::error_code make_private_folder(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  if (folder.empty() || std::filesystem::exists(folder, ignored)) {
+    return {};
+  }
+  if (folder.has_relative_path()) {
+    if (const std::error_code error = make_private_folder(folder.parent_path())) {
+      return error;
+    }
+  }
+  const bool is_there = mkdir(folder.c_str(), S_IRWXU) == 0 || errno == EEXIST;
+  return {is_there ? 0 : errno, std::generic_category()};
 }
 
 std::error_code publish_file(const std::filesystem::path& path, std::string_view bytes) {

@@ -12,6 +12,9 @@ namespace kiln::detail {
 /// Nothing unless the path is a readable regular file of at most 1 GiB.
 std::optional<std::string> read_file(const std::filesystem::path& path);
 
+/// Makes what is missing of a folder and its parents, for their owner alone.
+[[nodiscard]] std::error_code make_private_folder(const std::filesystem::path& folder);
+
 /// Makes the folder if need be, and replaces the file atomically.
 [[nodiscard]] std::error_code publish_file(const std::filesystem::path& path,
                                            std::string_view bytes);

@@ -3,8 +3,6 @@
 
 #include "runtime/src/backend.hpp"
 
-#include <mutex>
-
 namespace kiln::detail {
 
 /// Supplies events and graphs. A back end adds memory and launches.
@@ -12,28 +10,30 @@ class HostQueue : public Queue {
 public:
   using Queue::Queue;
 
-  void synchronize() override {}
+  void synchronize() final;
   std::shared_ptr<Marker> mark() final;
-  void wait(const Marker& /*marker*/) final {}
+  void wait(const Marker& marker) final { inherit_faults(marker); }
 
   std::shared_ptr<Recording> capture(const std::function<void()>& work) final;
-  void replay(const Recording& recording) override;
+  void replay(const Recording& recording) final;
   bool is_capturing() final;
   void keep_with_capture(const std::shared_ptr<Storage>& storage) final;
 
 protected:
+  /// It is given the queue that runs it, which for a graph may not be the one that captured it.
+  using Step = std::function<void(HostQueue&)>;
+
   /// Runs a step now, or adds it to the capture.
-  void submit(std::function<void()> step);
-  /// Held while work runs, since threads that share a stream also share its scratch memory.
-  std::mutex& running() { return running_; }
+  void submit(Step step);
 
 private:
   struct Steps;
 
   bool is_idle() final { return true; }
 
-  std::mutex running_;
-  std::mutex mutex_;
+  /// The thread that is capturing, or 0.
+  std::atomic<ThreadSerial> capturer_ = 0;
+  Mutex mutex_;
   std::shared_ptr<Steps> capture_;
 };
 

@@ -10,12 +10,11 @@
 #include "runtime/src/launch.hpp"
 #include "runtime/src/layout.hpp"
 #include "runtime/src/state.hpp"
+#include "runtime/src/variant_table.hpp"
 
 #include <kiln/runtime/ir_kernel.hpp>
 
 #include <llvm/ADT/StringExtras.h>
-
-#include <map>
 
 namespace kiln {
 namespace detail {
@@ -124,35 +123,33 @@ public:
   }
 
   /// The verifier runs again on a new variant, and refuses what its target lacks.
-  detail::Program& variant(detail::DeviceState& device, detail::Needs needs) {
-    const std::tuple key{device.serial(), needs.wide_indices, needs.overlap};
-    std::unique_lock lock(mutex_);
-    if (const auto found = programs_.find(key); found != programs_.end()) {
-      return *found->second;
+  detail::VariantTable::Variant variant(detail::DeviceState& device, detail::Needs needs) {
+    const std::array<std::uint64_t, 3> words{device.serial(), needs.wide_indices ? 1U : 0U,
+                                             needs.overlap ? 1U : 0U};
+    const llvm::StringRef key(reinterpret_cast<const char*>(words.data()), sizeof words);
+    if (detail::VariantTable::Variant found = variants_->find(device, key);
+        found.program != nullptr) {
+      return found;
     }
-    lock.unlock(); // Launches of the other variants go on meanwhile.
     detail::Function function = function_;
     function.header.target = device.backend().info().target;
     function.header.overlapping |= needs.overlap;
     if (needs.wide_indices || device.options().force_64_bit_indices) {
       function.header.index_dtype = i64;
     }
-    detail::Program& program = device.program_for(std::move(function));
-    lock.lock();
-    programs_.emplace(key, &program);
-    return program;
+    return variants_->add(device, key, std::move(function));
   }
 
 private:
   detail::Function function_;
-  std::mutex mutex_;
-  /// The devices own the programs. The serial of a device that has gone never matches again.
-  std::map<std::tuple<std::uint64_t, bool, bool>, detail::Program*> programs_;
+  std::shared_ptr<detail::VariantTable> variants_ =
+      std::make_shared<detail::VariantTable>(detail::VariantTable::Size::Unbounded);
 };
 
 IrKernel::IrKernel(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 IrKernel IrKernel::parse(std::string_view text, std::string_view file) {
+  const detail::ForkDelay delay; // The parser locks a table of file names.
   return IrKernel(std::make_shared<State>(detail::parse(text, file)));
 }
 
@@ -204,11 +201,11 @@ void IrKernel::launch(const Stream& stream, Dim3 cubes, const std::vector<Argume
   const Grid grid = state_->grid(cubes);
   const detail::Request request = bound.request(grid);
   detail::check_grid(request, stream.device().target());
-  detail::Program& program = state_->variant(
+  const detail::VariantTable::Variant variant = state_->variant(
       detail::Access::state(stream.device()),
       {.wide_indices = !detail::fits_32_bit_indices(request), .overlap = bound.has_overlap()});
-  bound.check_ranks(program.signature());
-  detail::launch(stream, program, request);
+  bound.check_ranks(variant.program->signature());
+  detail::launch(stream, *variant.program, request);
 }
 
 CompiledKernel IrKernel::compile(const Device& device) const {
@@ -216,9 +213,7 @@ CompiledKernel IrKernel::compile(const Device& device) const {
   detail::check_grid({.kernel = name(), .grid = grid, .tensors = {}, .scalars = {}, .location = {}},
                      device.target());
   detail::DeviceState& state = detail::Access::state(device);
-  detail::Program& program = state_->variant(state, {});
-  program.executable(state.backend());
-  return detail::Access::compiled(program.shared_from_this());
+  return state_->variant(state, {}).load(state);
 }
 
 } // namespace kiln

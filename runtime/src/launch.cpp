@@ -214,15 +214,17 @@ void launch(const Stream& stream, Program& program, const Request& request) {
     scalars.push(Scalar::from_bits(bits, slot.dtype));
   }
 
-  if (queue.is_capturing()) {
+  const bool is_captured = queue.is_capturing();
+  if (is_captured) {
     for (const Tensor* tensor : request.tensors) {
       queue.keep_with_capture(Access::storage(*tensor));
     }
   }
   const Range range(request.kernel);
-  queue.launch(
-      program,
-      {.cubes = request.grid.cubes(), .tensors = request.tensors, .scalars = scalars.bytes()});
+  queue.launch(program, {.cubes = request.grid.cubes(),
+                         .tensors = request.tensors,
+                         .scalars = scalars.bytes(),
+                         .is_captured = is_captured});
 }
 
 } // namespace detail

@@ -27,13 +27,23 @@ DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options
       compiler_(compiler ? std::move(compiler)
                          : Compiler::open(options_, backend_->info().is_timed &&
                                                         !backend_->info().target.is_cpu())),
-      tuning_journal_(std::make_shared<TuningJournal>()) {
+      tuning_journal_(std::make_shared<TuningJournal>()),
+      programs_(std::make_shared<ProgramStore>(
+          backend_->info().has_memory ? ProgramStore::Keeps::Recent : ProgramStore::Keeps::All)) {
   options_.line_info |= is_switched_on("KILN_LINE_INFO");
   options_.autotune |= is_switched_on("KILN_AUTOTUNE");
   options_.deterministic |= is_switched_on("KILN_DETERMINISTIC");
 }
 
-Program& DeviceState::program_for(Function function) {
+DeviceState::~DeviceState() {
+  programs_.reset();
+  for (const std::shared_ptr<DeviceTenant>& tenant : tenants_.alive()) {
+    tenant->forget(serial_);
+  }
+  backend_->close();
+}
+
+ProgramLease DeviceState::program_for(Function function) {
   const Stopwatch stopwatch;
   canonicalize(function);
   const auto program = std::make_shared<Program>(
@@ -44,27 +54,11 @@ Program& DeviceState::program_for(Function function) {
               quote(program->function().header.name), backend_->info().name, time,
               explain_miss(*program, programs()));
   }
-  Program& kept = keep(program);
-  if (&kept == program.get() && !kept.is_missing()) {
+  ProgramLease kept = programs_->add(program);
+  if (&kept.get() == program.get() && !program->is_missing()) {
     dump_stages(Access::compiled(program));
   }
   return kept;
-}
-
-Program& DeviceState::keep(const std::shared_ptr<Program>& program) {
-  // The same IR from other lines is another program, so that a fault names the right line.
-  std::string identity = program->expanded().identity();
-  const std::scoped_lock lock(mutex_);
-  const auto [entry, is_new] = by_code_.try_emplace(std::move(identity), program.get());
-  if (is_new) {
-    programs_.push_back(program);
-  }
-  return *entry->second;
-}
-
-std::vector<std::shared_ptr<Program>> DeviceState::programs() {
-  const std::scoped_lock lock(mutex_);
-  return programs_;
 }
 
 } // namespace kiln::detail

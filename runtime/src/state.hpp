@@ -3,12 +3,11 @@
 
 #include "ir/src/function.hpp"
 #include "runtime/src/backend.hpp"
+#include "runtime/src/program_store.hpp"
 
 #include <kiln/runtime/device.hpp>
 
-#include <mutex>
 #include <optional>
-#include <unordered_map>
 
 namespace kiln::detail {
 
@@ -38,8 +37,20 @@ public:
 
 private:
   std::shared_ptr<Queue> queue_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::optional<Tensor> scratch_;
+  /// The `fork_count` when it was made. A fork may have cut short a kernel that was using it.
+  std::uint32_t scratch_forks_ = 0;
+};
+
+/// What keeps something for each device that it has served, and may outlive them.
+class DeviceTenant {
+public:
+  /// The device with this serial has closed.
+  virtual void forget(std::uint64_t device) = 0;
+
+protected:
+  ~DeviceTenant() = default;
 };
 
 class DeviceState {
@@ -47,6 +58,9 @@ public:
   /// With no compiler, it gets the one that the options describe.
   DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options,
               std::shared_ptr<const Compiler> compiler = nullptr);
+  DeviceState(const DeviceState&) = delete;
+  DeviceState& operator=(const DeviceState&) = delete;
+  ~DeviceState();
 
   [[nodiscard]] Backend& backend() const { return *backend_; }
   [[nodiscard]] const DeviceOptions& options() const { return options_; }
@@ -57,24 +71,22 @@ public:
   [[nodiscard]] TuningJournal& tuning_journal() const { return *tuning_journal_; }
 
   /// Runs the passes on a new expansion. Gives the program that this device already has for the
-  /// same code, or a new one. It lives as long as the device.
-  Program& program_for(Function function);
-  std::vector<std::shared_ptr<Program>> programs();
+  /// same code, or a new one.
+  ProgramLease program_for(Function function);
+  [[nodiscard]] std::vector<std::shared_ptr<Program>> programs() const { return programs_->all(); }
+
+  /// Has it told when the device closes, if it is still there.
+  void add_tenant(const std::shared_ptr<DeviceTenant>& tenant) const { tenants_.add(tenant); }
 
 private:
-  /// Gives an earlier program instead, if it has the same code and lines.
-  Program& keep(const std::shared_ptr<Program>& program);
-
   std::shared_ptr<Backend> backend_;
   DeviceOptions options_;
   std::uint64_t serial_;
   std::shared_ptr<StreamState> stream_;
   std::shared_ptr<const Compiler> compiler_;
   std::shared_ptr<TuningJournal> tuning_journal_;
-
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<Program>> programs_;
-  std::unordered_map<std::string, Program*> by_code_;
+  std::shared_ptr<ProgramStore> programs_;
+  mutable WeakSet<DeviceTenant> tenants_;
 };
 
 } // namespace kiln::detail

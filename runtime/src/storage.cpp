@@ -11,7 +11,8 @@
 namespace kiln::detail {
 
 Storage::Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents contents)
-    : home_(std::move(home)), memory_{.bytes = bytes}, is_allocated_(bytes != 0) {
+    : home_(std::move(home)), memory_{.bytes = bytes}, is_allocated_(bytes != 0),
+      is_scratch_(is_allocated_ && contents == Contents::Zeros) {
   if (!is_allocated_) {
     return;
   }
@@ -60,8 +61,11 @@ void Storage::lend_to(Queue& queue) {
   }
   // Until the home queue reaches the allocation, the memory may still be another tensor's.
   queue.wait(*home_->mark());
-  std::erase_if(borrowers_, std::mem_fn(&Queue::is_finished));
-  borrowers_.push_back(borrower);
+  Borrowers remaining = borrowers_;
+  std::erase_if(remaining, std::mem_fn(&Queue::is_finished));
+  remaining.push_back(borrower);
+  const ForkDelay delay;
+  borrowers_.swap(remaining);
 }
 
 /// The graph keeps the memory alive, which leaves no free to order.
@@ -70,7 +74,9 @@ void Storage::lend_to_capture(Queue& queue) {
   if (capture == 0 || capture != home_->capture_id()) {
     // A graph cannot wait for work outside it, and the host may replay its own without Kiln. So
     // the wait happens now.
-    return home_->mark()->synchronize();
+    const std::shared_ptr<Marker> end = home_->mark();
+    end->await();
+    return queue.inherit_faults(*end);
   }
   if (std::exchange(forks_capture_, capture) != capture) {
     forks_.clear();

@@ -3,8 +3,6 @@
 
 #include "runtime/src/backend.hpp"
 
-#include <mutex>
-
 namespace kiln::detail {
 
 class Storage {
@@ -21,6 +19,9 @@ public:
   [[nodiscard]] std::size_t bytes() const { return memory_.bytes; }
   [[nodiscard]] bool is_from(const Queue& queue) const { return &queue == home_.get(); }
 
+  /// Whether it holds zeros between kernels.
+  [[nodiscard]] bool is_scratch() const { return is_scratch_; }
+
   /// Call before `queue` touches the memory. Throws if it is another device's.
   void prepare_for(Queue& queue) {
     if (!is_from(queue)) {
@@ -35,8 +36,9 @@ private:
   std::shared_ptr<Queue> home_;
   Region memory_;
   bool is_allocated_ = false;
+  bool is_scratch_ = false;
   std::shared_ptr<void> owner_;
-  std::mutex mutex_;
+  LongMutex mutex_;
   Borrowers borrowers_;
   /// The queues that have waited for the home queue within the latest capture that they shared.
   std::vector<const Queue*> forks_;

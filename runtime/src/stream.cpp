@@ -1,6 +1,7 @@
 // Checks what users ask of a stream, and passes it to the back end's queue.
 #include "ir/src/fail.hpp"
 #include "runtime/src/access.hpp"
+#include "runtime/src/download.hpp"
 #include "runtime/src/inspect/range.hpp"
 #include "runtime/src/layout.hpp"
 #include "runtime/src/state.hpp"
@@ -8,8 +9,6 @@
 #include "runtime/src/tune/script.hpp"
 
 #include <kiln/runtime/stream.hpp>
-
-#include <cstring>
 
 namespace kiln {
 namespace {
@@ -63,26 +62,15 @@ void send(Queue& queue, const Tensor& to, std::span<const std::byte> bytes) {
   }
 }
 
-/// Copies the elements from `axis` inwards, and gives the end of what it wrote.
-std::byte* gather(const Tensor& view, int axis, const std::byte* from, std::byte* to) {
-  const std::size_t element = size_of(view.dtype());
-  if (axis == view.rank()) {
-    std::memcpy(to, from, element);
-    return to + element;
-  }
-  for (std::int64_t i = 0; i < view.shape()[axis]; ++i) {
-    const std::int64_t offset = i * view.strides()[axis] * static_cast<std::int64_t>(element);
-    to = gather(view, axis + 1, from + offset, to);
-  }
-  return to;
-}
-
 } // namespace
 
 Event::Event(Device device, std::shared_ptr<detail::Marker> marker)
     : device_(std::move(device)), marker_(std::move(marker)) {}
 
-void Event::synchronize() const { marker_->synchronize(); }
+void Event::synchronize() const {
+  marker_->await();
+  marker_->faults.throw_for_event();
+}
 
 std::chrono::duration<double> Event::time_since(const Event& start) const {
   require_same_device(start.device_, device_, "an event");
@@ -180,21 +168,15 @@ void Stream::download(const Tensor& tensor, std::span<std::byte> bytes) const {
   if (bytes.empty()) {
     return queue.synchronize();
   }
-  if (tensor.is_contiguous()) {
-    return queue.download(tensor.address(), bytes);
-  }
-  const detail::Reach reach = Access::reach(tensor);
-  const std::size_t element = size_of(tensor.dtype());
-  const std::size_t before = static_cast<std::size_t>(-reach.begin) * element;
-  std::vector<std::byte> reached(static_cast<std::size_t>(reach.size()) * element);
-  queue.download(tensor.address() - before, reached);
-  gather(tensor, 0, reached.data() + before, bytes.data());
+  detail::download_view(queue, tensor, bytes);
 }
 
 void Stream::synchronize() const { outside_capture(state_->queue(), "synchronize").synchronize(); }
 
 Event Stream::record() const {
-  return {device_, outside_capture(state_->queue(), "record an event").mark()};
+  Queue& queue = outside_capture(state_->queue(), "record an event");
+  queue.collect(); // What earlier events keep would pile up in a program that never waits.
+  return {device_, queue.mark()};
 }
 
 void Stream::wait(const Event& event) const {

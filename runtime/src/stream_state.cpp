@@ -66,12 +66,18 @@ Tensor StreamState::scratch(std::int64_t words) {
   if (words > most_kept_words || queue_->is_capturing()) {
     return allocate(u64, {words}, Contents::Zeros);
   }
-  const std::scoped_lock lock(mutex_);
-  if (!scratch_ || scratch_->size() < words) {
-    const std::uint64_t kept = llvm::alignTo(std::max<std::int64_t>(words, 1), least_kept_words);
-    scratch_ = allocate(u64, {static_cast<std::int64_t>(kept)}, Contents::Zeros);
+  std::unique_lock lock(mutex_);
+  if (scratch_ && scratch_->size() >= words && scratch_forks_ == fork_count()) {
+    return *scratch_;
   }
-  return *scratch_;
+  lock.unlock(); // Allocating and freeing may run the host program's code.
+  const std::uint64_t kept = llvm::alignTo(std::max<std::int64_t>(words, 1), least_kept_words);
+  Tensor made = allocate(u64, {static_cast<std::int64_t>(kept)}, Contents::Zeros);
+  lock.lock();
+  const std::optional<Tensor> outgrown = std::exchange(scratch_, made);
+  scratch_forks_ = fork_count();
+  lock.unlock();
+  return made;
 }
 
 } // namespace kiln::detail

@@ -1,13 +1,13 @@
 // Tells the user of something that does not stop the work.
 #pragma once
 
-#include <cstdio>
 #include <string>
 
 namespace kiln::detail {
 
-inline void warn(const std::string& message) {
-  std::fputs(("kiln: warning: " + message + '\n').c_str(), stderr);
-}
+void warn(const std::string& message);
+
+/// The same, once in the process for each text.
+void warn_unless_said(const std::string& message);
 
 } // namespace kiln::detail

@@ -160,8 +160,7 @@ TEST_CASE_FIXTURE(OnDevice, "a kernel's fault fails its own request, and no othe
   const Poker innocent = make([](const Stream&) {});
   std::future<int> meanwhile;
   const Poker guilty = make([&](const Stream& own) {
-    own.record().synchronize();
-    device.check();
+    static_cast<void>(own.record());
     meanwhile = innocent.execute(0);
     meanwhile.wait();
   });

@@ -1,4 +1,5 @@
 // Kiln beside a host program that calls the CUDA driver itself.
+#include "tests/runtime/poking.hpp"
 #include "tests/support/host_program.hpp"
 
 #include <future>
@@ -157,39 +158,104 @@ TEST_CASE_FIXTURE(WithHost, "an owner that frees its memory does not ruin the ho
   check(total, {3});
 }
 
-TEST_CASE_FIXTURE(WithHost, "a stream that is held up delays no transfer on another") {
+/// Keeps a stream from going on while it lives. Unlike a wait for a value in memory, a host
+/// function is a wait that CUDA's scheduler knows of.
+class Holdup {
+public:
+  explicit Holdup(void* native_stream) {
+    using Gate = std::shared_future<void>;
+    void (*const wait)(void*) = [](void* gate) {
+      std::unique_ptr<Gate>(static_cast<Gate*>(gate))->wait();
+    };
+    call_driver("cuLaunchHostFunc", native_stream, wait, new Gate(opening_.get_future()));
+  }
+
+private:
+  /// Its destructor ends the wait.
+  std::promise<void> opening_;
+};
+
+/// Whether `work` ends within a minute while the stream is held up.
+bool ends_despite_holdup(void* native_stream, const std::function<void()>& work) {
+  std::future<void> done;
+  std::optional<Holdup> holdup(native_stream);
+  done = std::async(std::launch::async, work);
+  const bool has_ended = done.wait_for(std::chrono::minutes(1)) == std::future_status::ready;
+  holdup.reset();
+  done.get();
+  return has_ended;
+}
+
+/// CUDA promises no overlap between streams. It does promise that queueing a copy of pinned memory
+/// does not wait, so a second stream's uploads must return if Kiln gives them buffers of their own.
+TEST_CASE_FIXTURE(WithHost, "a stream that is held up keeps no buffer from another's uploads") {
   if (!is_on_gpu()) {
     return;
   }
   const std::vector<int> small(4, 7);
-  const std::vector<int> large(16 << 20, 9);
-  int* gate = nullptr;
-  call_driver("cuMemHostAlloc", &gate, sizeof(int), 0U);
-  *gate = 0;
+  const std::vector<int> large(4 << 20, 9);
   const Stream held = device.new_stream();
-  const Tensor large_target = held.empty(i32, {std::ssize(large)});
-  const Tensor own_target = stream.empty_like(large_target);
-  call_driver("cuStreamWaitValue32_v2", held.native_handle(), gate, 1U, 0U);
-  for (int i = 0; i < 64; ++i) {
-    static_cast<void>(held.upload(small));
-  }
-  std::future<void> stuck = std::async(
-      std::launch::async, [&] { held.upload_to(large_target, std::as_bytes(std::span(large))); });
-  std::future<bool> is_right = std::async(std::launch::async, [&] {
-    bool same = true;
-    for (int round = 0; round < 4; ++round) {
-      stream.upload_to(own_target, std::as_bytes(std::span(large)));
-      same = same && stream.download<int>(own_target) == large &&
-             stream.download<int>(stream.upload(small)) == small;
+  std::vector<Tensor> targets;
+  const auto upload_all = [&](std::size_t first, const Stream& on) {
+    for (int i = 0; i < 64; ++i) {
+      on.upload_to(targets[first], std::as_bytes(std::span(small)));
     }
-    return same;
+    on.upload_to(targets[first + 1], std::as_bytes(std::span(large)));
+  };
+  for (const Stream& on : {held, stream}) {
+    targets.push_back(on.empty(i32, {std::ssize(small)}));
+    targets.push_back(on.empty(i32, {std::ssize(large)}));
+  }
+  stream.synchronize();
+  CHECK(ends_despite_holdup(held.native_handle(), [&] {
+    upload_all(0, held);
+    upload_all(2, stream);
+  }));
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    CHECK((stream.download<int>(targets[i]) == (i % 2 == 0 ? small : large)));
+  }
+}
+
+TEST_CASE_FIXTURE(WithHost,
+                  "transfers on a thread's default stream leave another's capture whole") {
+  if (!is_on_gpu()) {
+    return;
+  }
+  constexpr unsigned blocking = 0;
+  void* captured = nullptr;
+  call_driver("cuStreamCreate", &captured, blocking);
+  static_cast<void>(HostGraph(captured, [&] {
+    std::async(std::launch::async, [&] {
+      void* const per_thread = reinterpret_cast<void*>(2); // NOLINT(performance-no-int-to-ptr)
+      const Stream own = device.wrap_stream(per_thread);
+      for (const int count : {4, 100'000, 3'000'000}) {
+        const std::vector<int> values(count, count);
+        CHECK((own.download<int>(own.upload(values)) == values));
+      }
+    }).get();
+  }));
+  call_driver("cuStreamDestroy_v2", captured);
+}
+
+TEST_CASE_FIXTURE(WithHost, "a host's graph keeps its kernel, and reports to the host's streams") {
+  if (!is_on_gpu()) {
+    return;
+  }
+  const std::shared_ptr<void> native = host_stream();
+  const std::shared_ptr<int> at = host_memory({5});
+  const std::shared_ptr<int> y = host_memory({0});
+  const Stream unrelated = device.new_stream();
+  const HostGraph graph(native.get(), [&] {
+    const Stream wrapped = Device::open(device.name(), {.threads = 1}).wrap_stream(native.get());
+    poke_at(wrapped, wrapped.wrap(at.get(), i32, {1}), wrapped.wrap(y.get(), i32, {1}));
   });
-  CHECK(is_right.wait_for(std::chrono::minutes(1)) == std::future_status::ready);
-  std::atomic_ref(*gate).store(1);
-  CHECK(is_right.get());
-  stuck.get();
-  CHECK(held.download<int>(large_target) == large);
-  call_driver("cuMemFreeHost", gate);
+  device.trim();
+  const Stream wrapped = device.wrap_stream(native.get());
+  graph.launch();
+  CHECK_NOTHROW(unrelated.synchronize());
+  check_poke_fault(5, [&] { wrapped.synchronize(); });
+  check_poke_fault(5, [&] { stream.synchronize(); }); // The fixture has taken its handle.
+  CHECK_NOTHROW(wrapped.synchronize());
 }
 
 TEST_CASE_FIXTURE(WithHost, "every operation under every strategy can be captured") {

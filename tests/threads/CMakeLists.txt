@@ -13,6 +13,14 @@ if(KILN_BUILD_CPU)
 endif()
 kiln_add_test(stress.cuda COMMAND kiln_stress_test ENVIRONMENT KILN_DEVICE=cuda)
 
+# ThreadSanitizer allows no new thread in the child of a process that had several.
+if(NOT is_sanitized STREQUAL -fsanitize=thread)
+  add_executable(kiln_fork_test fork_test.cpp)
+  target_link_libraries(kiln_fork_test PRIVATE kiln_test_support)
+  target_compile_definitions(kiln_fork_test PRIVATE $<$<BOOL:${KILN_BUILD_CPU}>:KILN_TEST_HAS_CPU>)
+  kiln_add_test(fork COMMAND kiln_fork_test)
+endif()
+
 # The batch kernels' cases, and each with "thread" in its name. Other builds run them in their suites.
 if(is_sanitized STREQUAL -fsanitize=thread)
   add_custom_target(kiln_thread_tests DEPENDS kiln_stress_test)

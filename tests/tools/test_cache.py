@@ -27,6 +27,12 @@ class Cache(CommandTest):
         keys = {self.stats("gelu", "f32:64", "--arch", arch)["key"] for arch in ("sm_80", "sm_86")}
         self.assertEqual(len(keys), 2)
 
+    def test_the_folders_that_are_made_are_for_their_owner_alone(self):
+        settings = {"KILN_CACHE_DIR": None, "XDG_CACHE_HOME": None, "HOME": self.folder}
+        self.stats("gelu", "f32:64", env=settings, umask=0o002)
+        for folder in ".cache", ".cache/kiln":
+            self.assertEqual((self.folder / folder).stat().st_mode & 0o777, 0o700)
+
     def test_a_damaged_entry_is_rebuilt(self):
         first = self.stats("gelu", "f32:64")
         entry = self.cache / f"{first['key']}.kbin"

@@ -1,6 +1,6 @@
 """kiln bench, list and devices, and the exit status for bad usage and absent devices."""
 
-from command import CommandTest
+from command import LIBRARIES, CommandTest, has_gpu
 
 
 class Bench(CommandTest):
@@ -38,6 +38,23 @@ class Lists(CommandTest):
         self.assertEqual(names[-2:], ["sim:sm_90a", "dry:sm_90a"])
         for name, device in zip(names, self.json("devices"), strict=True):
             self.assertEqual(self.json("devices", "--device", name), [device])
+
+    def test_a_gpu_that_cannot_be_used_is_passed_over_with_the_reason(self):
+        for model, reason in ("old_gpus", "is sm_70"), ("old_driver", "is for CUDA 12.8"):
+            settings = {
+                "LD_LIBRARY_PATH": LIBRARIES / "stand_in",
+                "KILN_TEST_MODEL": model,
+                "KILN_DEVICE": None,
+            }
+            listing = self.succeed("devices", env=settings)
+            self.assertNotIn(b"cuda", listing.stdout)
+            self.assertIn(reason, listing.stderr.decode())
+            self.assertIn(reason, self.notes("run", "sum", "f32:4", env=settings))
+
+    def test_the_list_says_why_it_has_no_gpu(self):
+        if has_gpu():
+            self.skipTest("this machine has a GPU")
+        self.assertIn("cuda does not open: cannot use a GPU (", self.notes("devices"))
 
 
 class Status(CommandTest):

@@ -13,7 +13,11 @@ namespace {
 /// One that does not open gets a note, and hides no other. A bad setting is still an error.
 std::vector<Device> usable_devices() {
   std::vector<Device> opened;
-  for (const std::string& name : Device::names()) {
+  std::vector<std::string> names = Device::names();
+  if (!names.front().starts_with("cuda")) { // The failure to open one says why there is no GPU.
+    names.insert(names.begin(), "cuda");
+  }
+  for (const std::string& name : names) {
     try {
       opened.push_back(Device::open(name));
     } catch (const Error& error) {

@@ -68,14 +68,14 @@ typedef struct KilnDeviceOptions {
 /// defaults.
 KilnStatus kiln_device_open(const char* name, const KilnDeviceOptions* options,
                             KilnDevice** device);
-/// Reports the first fault that a checked kernel has met since the last report. It does not wait.
+/// Reports the first fault, on any stream, that nothing has reported yet. It does not wait.
 KilnStatus kiln_device_check(const KilnDevice* device);
 void kiln_device_release(KilnDevice* device);
 
 /// Wraps the caller's `CUstream` or `cudaStream_t`, which must outlive the result and the tensors
 /// made on it. Null is the default stream. It has scratch memory, so keep it around.
 KilnStatus kiln_stream_wrap(const KilnDevice* device, void* native_stream, KilnStream** stream);
-/// Waits for the stream's work, and then checks for faults.
+/// Waits for the stream's work, and reports a fault of that work or of work that it waited for.
 KilnStatus kiln_stream_synchronize(const KilnStream* stream);
 /// Within a capture, the caller's stream must also last until a `kiln_device_check` after that.
 void kiln_stream_release(KilnStream* stream);

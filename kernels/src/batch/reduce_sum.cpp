@@ -1,5 +1,6 @@
 // Two threads take turns at the pieces, each on a stream of its own. So the bus is busy with one
 // piece while another is summed, or is starting or ending.
+#include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
 #include "kernels/src/batch/request.hpp"
 #include "runtime/src/access.hpp"
@@ -58,6 +59,7 @@ double sum_alternate_pieces(const Stream& stream, std::span<const float> values,
 }
 
 double sum_of(const BatchCall& call, std::span<const float> values) {
+  const DefaultFloatEnvironment environment; // The host adds the pieces' totals.
   const SumStrategy strategy = SumStrategy::parse(call.config.strategy);
   if (values.size_bytes() + sizeof(double) <= Queue::lent_bytes) {
     return sum_in_place(call.stream, values, strategy);
@@ -70,7 +72,7 @@ double sum_of(const BatchCall& call, std::span<const float> values) {
     return sum_from(call.stream, 0);
   }
   // Deferred if no thread can be started. That attempt would consume an argument, so it has none.
-  const Stream second = new_batch_stream(call.stream.device());
+  const Stream second = call.stream.device().new_stream();
   std::future<double> odd =
       std::async(std::launch::async | std::launch::deferred, [&] { return sum_from(second, 1); });
   const double even = sum_from(call.stream, 0);

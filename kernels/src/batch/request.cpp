@@ -2,9 +2,7 @@
 #include "kernels/src/batch/request.hpp"
 
 #include "ir/src/text/quote.hpp"
-#include "runtime/src/access.hpp"
 #include "runtime/src/inspect/log.hpp"
-#include "runtime/src/state.hpp"
 
 namespace kiln::detail {
 namespace {
@@ -92,12 +90,6 @@ std::string BatchRequest::name() const {
                      due == no_deadline ? "no deadline"
                                         : fmt::format("deadline {:.1f} ms after it came",
                                                       milliseconds_between(arrival_, due)));
-}
-
-Stream new_batch_stream(const Device& device) {
-  Stream stream = device.new_stream();
-  Access::state(stream).queue().keep_faults_apart();
-  return stream;
 }
 
 std::string message_of(const std::exception_ptr& error) {

@@ -57,9 +57,6 @@ private:
   std::atomic<bool> is_answered_ = false;
 };
 
-/// One whose waits throw the faults of its own kernels alone, so that no request gets another's.
-Stream new_batch_stream(const Device& device);
-
 /// For people.
 std::string message_of(const std::exception_ptr& error);
 

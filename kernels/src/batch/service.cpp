@@ -44,7 +44,7 @@ public:
     }
     check(config);
     is_logging(); // A bad setting throws here, and not on a thread where nobody could catch it.
-    queue_ = RequestQueue::start(metadata_.id, new_batch_stream(device_), config);
+    queue_ = RequestQueue::start(metadata_.id, device_.new_stream(), config);
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;

@@ -76,11 +76,14 @@ public:
   }
 
   std::string bytes() {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
+    detail::BundleContents all = contents_;
+    const std::vector<Device> devices = devices_;
+    lock.unlock();
     std::map<std::string, detail::Program*> fresh;
-    for (const Device& device : devices_) {
+    for (const Device& device : devices) {
       for (const auto& program : detail::Access::state(device).programs()) {
-        if (std::string key = program->key_in_bundles(); !contents_.kernels.contains(key)) {
+        if (std::string key = program->key_in_bundles(); !all.kernels.contains(key)) {
           fresh.emplace(std::move(key), program.get());
         }
       }
@@ -88,15 +91,15 @@ public:
     detail::compile_on_all_cores(fresh);
     for (const auto& [key, program] : fresh) {
       const detail::FunctionHeader& header = program->function().header;
-      contents_.kernels.emplace(key, detail::BundledKernel::of(header.name, header.target.name(),
-                                                               program->compiled().binary));
+      all.kernels.emplace(key, detail::BundledKernel::of(header.name, header.target.name(),
+                                                         program->compiled().binary));
     }
-    return detail::encode_bundle(contents_);
+    return detail::encode_bundle(all);
   }
 
 private:
   DeviceOptions options_;
-  std::mutex mutex_;
+  detail::Mutex mutex_;
   std::vector<Device> devices_;
   detail::BundleContents contents_;
 };

@@ -3,6 +3,7 @@
 #include "runtime/src/bundle/contents.hpp"
 
 #include "runtime/src/bundle/file.hpp"
+#include "runtime/src/bundle/release.hpp"
 #include "runtime/src/json.hpp"
 
 #include <fmt/core.h>
@@ -98,11 +99,11 @@ private:
     json::ObjectMapper fields(entry, root);
     std::string key;
     std::string form;
-    BundledKernel kernel;
+    BundledKernel kernel{.path = file_->path()};
     BundleFile::Part code{.offset = next_code_};
     if (!fields || !fields.map("key", key) || !fields.map("name", kernel.name) ||
         !fields.map("architecture", kernel.architecture) ||
-        !fields.map("registers", kernel.registers) ||
+        !fields.map("release", kernel.release) || !fields.map("registers", kernel.registers) ||
         !fields.map("spill_bytes", kernel.spill_bytes) ||
         !fields.map("local_bytes", kernel.local_bytes) || !fields.map("form", form) ||
         !fields.map("checksum", code.checksum) || !fields.map("bytes", code.bytes) ||
@@ -129,6 +130,7 @@ BundledKernel BundledKernel::of(std::string name, std::string architecture, cons
   const std::string& code = is_cubin ? binary.code : binary.ptx;
   return {.name = std::move(name),
           .architecture = std::move(architecture),
+          .release = std::string(this_release()),
           .registers = binary.registers,
           .spill_bytes = binary.spill_bytes,
           .local_bytes = binary.local_bytes,
@@ -151,6 +153,7 @@ std::string encode_bundle(const BundleContents& contents) {
     kernels.push_back(json::Object{{"key", key},
                                    {"name", as_utf8(kernel.name)},
                                    {"architecture", kernel.architecture},
+                                   {"release", kernel.release},
                                    {"registers", kernel.registers},
                                    {"spill_bytes", kernel.spill_bytes},
                                    {"local_bytes", kernel.local_bytes},

@@ -18,6 +18,10 @@ struct BundledKernel {
 
   std::string name{};
   std::string architecture{};
+  /// That of the Kiln that generated it, if the bundle says.
+  std::optional<std::string> release{};
+  /// Of the bundle that it was read from.
+  std::string path{};
   int registers = 0;
   int spill_bytes = 0;
   int local_bytes = 0;

@@ -24,6 +24,7 @@ public:
 
   explicit BundleFile(std::string path);
 
+  [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] std::uint64_t size() const { return size_; }
   [[nodiscard]] std::string read(std::uint64_t offset, std::uint64_t bytes) const;
   /// Throws unless it matches its checksum.

@@ -4,13 +4,14 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/text/quote.hpp"
+#include "runtime/src/bundle/release.hpp"
 #include "runtime/src/compile/digest.hpp"
-#include "runtime/src/compile/exit_guard.hpp"
 #include "runtime/src/compile/nvrtc.hpp"
 #include "runtime/src/cpu/jit.hpp"
+#include "runtime/src/cpu/jit_call.hpp"
 #include "runtime/src/inspect/log.hpp"
 #include "runtime/src/inspect/range.hpp"
-#include "runtime/src/keyed_lock.hpp"
+#include "runtime/src/locks.hpp"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -85,7 +86,7 @@ Binary run_nvrtc(const Function& function, const std::string& source,
 
 Binary run_llvm(const Function& function, const std::string& source) {
   const Range range("compile", function.header.name);
-  const ExitGuard guard;
+  const cpu::JitCall call;
   return {.code = cpu::Jit::get().compile(source)};
 }
 
@@ -121,13 +122,28 @@ std::string explain_absence(const BundleContents& bundled, const FunctionHeader&
   }
   std::set<std::string> architectures;
   bool has_name = false;
+  const BundledKernel* of_other_release = nullptr;
   for (const auto& [key, kernel] : bundled.kernels) {
     architectures.insert(kernel.architecture);
-    has_name |= kernel.name == header.name && kernel.architecture == header.target.name();
+    if (kernel.architecture != header.target.name()) {
+      continue;
+    }
+    if (kernel.release == this_release()) {
+      has_name |= kernel.name == header.name;
+    } else {
+      of_other_release = &kernel;
+    }
   }
   if (!architectures.contains(header.target.name())) {
     return architectures.empty() ? "the device has no bundle with any kernel"
                                  : "the bundles are for " + llvm::join(architectures, ", ");
+  }
+  if (!has_name && of_other_release != nullptr) {
+    return fmt::format("the bundle {} was built by another release, Kiln {}, and this is Kiln {}, "
+                       "which may generate other code",
+                       of_other_release->path,
+                       of_other_release->release.value_or(std::string(unrecorded_release)),
+                       this_release());
   }
   return has_name
              ? "the bundles have it only for other dtypes, options or plans, or from other code"
@@ -212,7 +228,7 @@ void Compiler::refuse(const FunctionHeader& header, Location at) const {
   const bool is_strict = mode_ == Mode::Strict;
   fail(is_strict ? ErrorKind::NotInBundle : ErrorKind::Unavailable, at,
        "kernel {} for {} is in no bundle, and {} ({}); build a bundle with this call and this "
-       "version of Kiln, or {}",
+       "version of Kiln, by `kiln dump --emit bundle` or a BundleBuilder, or {}",
        quote(header.name), header.target.name(),
        is_strict ? "strict bundles forbid compiling it" : "there is no NVRTC to compile it",
        explain_absence(bundled_, header),

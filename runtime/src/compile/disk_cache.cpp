@@ -115,9 +115,11 @@ void DiskCache::store(CacheFormat format, const std::string& key, std::string_vi
     return warn_once("HOME is not set");
   }
   const std::string entry = seal(format, key, body);
-  const std::error_code error = entry.size() > limit_
-                                    ? std::error_code{}
-                                    : publish_file(entry_path(folder_, format, key), entry);
+  std::error_code error;
+  if (entry.size() <= limit_) {
+    error = make_private_folder(folder_); // It holds code that will be run.
+    error = error ? error : publish_file(entry_path(folder_, format, key), entry);
+  }
   // A draft goes missing when someone empties the folder.
   std::error_code ignored;
   if (error && (error != std::errc::no_such_file_or_directory || !fs::exists(folder_, ignored))) {

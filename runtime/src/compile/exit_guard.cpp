@@ -4,6 +4,7 @@
 
 #include "ir/src/fail.hpp"
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -11,13 +12,10 @@
 namespace kiln::detail {
 namespace {
 
-std::atomic<bool> is_exiting = false;
+std::atomic<bool> has_exit_begun = false;
 std::atomic<int> exit_guards = 0;
 
-/// That of the process which loaded Kiln. A forked child may count guards of threads that it lacks.
-const pid_t main_thread = getpid();
-
-bool is_main_thread() { return gettid() == main_thread; }
+bool is_main_thread() { return gettid() == getpid(); }
 
 void drop_guard() {
   --exit_guards;
@@ -29,14 +27,18 @@ struct ExitWatch {
     if (!is_main_thread()) {
       return;
     }
-    is_exiting = true;
+    has_exit_begun = true;
     for (int count = 0; (count = exit_guards) > 0;) {
       exit_guards.wait(count);
     }
   }
 };
 
-[[gnu::constructor]] void watch_for_exit() { thread_local const ExitWatch watch; }
+[[gnu::constructor]] void watch_for_exit() {
+  thread_local const ExitWatch watch;
+  // A child lacks the threads that hold guards.
+  pthread_atfork(nullptr, nullptr, [] { exit_guards = 0; });
+}
 
 } // namespace
 
@@ -46,11 +48,13 @@ ExitGuard::ExitGuard() {
     return;
   }
   ++exit_guards;
-  if (is_exiting) {
+  if (has_exit_begun) {
     drop_guard();
     fail(ErrorKind::ShutDown, "cannot compile a kernel, since the process is exiting");
   }
 }
+
+bool ExitGuard::is_exiting() { return has_exit_begun; }
 
 ExitGuard::~ExitGuard() {
   if (!is_main_thread()) {

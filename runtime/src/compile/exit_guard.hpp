@@ -11,6 +11,9 @@ public:
   ExitGuard(const ExitGuard&) = delete;
   ExitGuard& operator=(const ExitGuard&) = delete;
   ~ExitGuard();
+
+  /// Whether the main thread's exit has begun.
+  static bool is_exiting();
 };
 
 } // namespace kiln::detail

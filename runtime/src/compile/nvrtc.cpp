@@ -1,6 +1,7 @@
 // Finds NVRTC, loads it, and runs one compile.
 #include "runtime/src/compile/nvrtc.hpp"
 
+#include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
 #include "runtime/src/compile/exit_guard.hpp"
 #include "runtime/src/environment.hpp"
@@ -10,8 +11,10 @@
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringExtras.h>
 #include <nvrtc.h>
+#include <pthread.h>
 
 #include <algorithm>
+#include <atomic>
 #include <filesystem>
 
 namespace kiln::detail::nvrtc {
@@ -54,6 +57,15 @@ fs::path locate() {
 const fs::path& library_path() {
   static const auto& path = *new fs::path(locate());
   return path;
+}
+
+/// A compile can take seconds, so a fork does not wait for it. But NVRTC's own locks may then stay
+/// taken in the child.
+std::atomic<int> running_compiles = 0;
+bool was_forked_in_compile = false;
+
+[[gnu::constructor]] void watch_for_forks_in_compiles() {
+  pthread_atfork(nullptr, nullptr, [] { was_forked_in_compile |= running_compiles > 0; });
 }
 
 class Library {
@@ -163,6 +175,15 @@ std::vector<std::string> common_options() {
 
 Binary compile(const std::string& source, const Target& target, std::vector<std::string> options) {
   const ExitGuard guard;
+  if (was_forked_in_compile) {
+    fail(
+        ErrorKind::Unavailable,
+        "cannot use NVRTC in a process that was forked while another thread was compiling with it; "
+        "fork before that or after it, or start a new process with exec");
+  }
+  ++running_compiles;
+  const auto end = llvm::make_scope_exit([] { --running_compiles; });
+  const DefaultFloatEnvironment environment;
   static const Library api;
   options.push_back(architecture_option(api, target));
   std::vector<const char*> arguments(options.size());

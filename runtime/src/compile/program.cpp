@@ -6,9 +6,9 @@
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/print.hpp"
 #include "ir/src/text/quote.hpp"
-#include "runtime/src/compile/exit_guard.hpp"
 #include "runtime/src/compile/line_directives.hpp"
 #include "runtime/src/cpu/jit.hpp"
+#include "runtime/src/cpu/jit_call.hpp"
 
 namespace kiln {
 namespace detail {
@@ -55,7 +55,7 @@ const std::string& Program::llvm_ir() {
          quote(function_.header.name), function_.header.target.name());
   }
   return llvm_ir_.get([&] {
-    const ExitGuard guard;
+    const cpu::JitCall call;
     return cpu::Jit::get().lower(function_, signature_);
   });
 }

@@ -6,35 +6,13 @@
 #include "runtime/src/backend.hpp"
 #include "runtime/src/compile/compiler.hpp"
 #include "runtime/src/compile/packed_function.hpp"
+#include "runtime/src/locks.hpp"
 
 #include <kiln/runtime/compiled_kernel.hpp>
 
-#include <atomic>
-#include <mutex>
 #include <optional>
 
 namespace kiln::detail {
-
-/// A value that the first caller makes while the others wait. If making it throws, the next
-/// caller tries again.
-template <class T> class Lazy {
-public:
-  template <class Make> const T& get(const Make& make) {
-    if (!is_ready_.load(std::memory_order_acquire)) {
-      const std::scoped_lock lock(mutex_);
-      if (!is_ready_) {
-        value_ = make();
-        is_ready_ = true;
-      }
-    }
-    return value_;
-  }
-
-private:
-  std::atomic<bool> is_ready_ = false;
-  std::mutex mutex_;
-  T value_{};
-};
 
 class Program : public std::enable_shared_from_this<Program> {
 public:

@@ -1,8 +1,8 @@
 // The cpu's work runs as it is queued. As on a GPU, a kernel's fault is thrown by the next wait.
 #include "runtime/src/cpu/backend.hpp"
 
-#include "runtime/src/compile/exit_guard.hpp"
 #include "runtime/src/compile/program.hpp"
+#include "runtime/src/cpu/jit_call.hpp"
 #include "runtime/src/cpu/run.hpp"
 #include "runtime/src/environment.hpp"
 #include "runtime/src/host_allocator.hpp"
@@ -53,11 +53,11 @@ public:
 
   std::unique_ptr<Executable> load(Program& program) override {
     const std::string& object = program.compiled().binary.code;
-    const ExitGuard guard;
+    const JitCall call;
     return std::make_unique<NativeKernel>(program.function(), Jit::get().load(object));
   }
 
-  void check() override { faults_.check(); }
+  void check() override { faults_->check(); }
 
   [[nodiscard]] std::string identity() const override {
     return fmt::format("{}, {} threads", Jit::get().host().identity, info().target.multiprocessors);
@@ -66,12 +66,12 @@ public:
   /// Null unless the host program has given one.
   [[nodiscard]] Allocator* allocator() const { return allocator_.get(); }
   Crew& crew() { return crew_; }
-  FaultSlot& faults() { return faults_; }
 
 private:
   std::shared_ptr<Allocator> allocator_;
   Crew crew_;
-  FaultSlot faults_;
+  std::shared_ptr<FaultBoard> faults_ =
+      std::make_shared<FaultBoard>([] { return std::make_shared<HostFaultSlot>(); });
 };
 
 class CpuQueue final : public HostQueue {
@@ -113,11 +113,13 @@ public:
   }
 
   void fill(Address address, std::byte value, std::size_t bytes) override {
-    submit([=] { std::memset(pointer_to(address), std::to_integer<int>(value), bytes); });
+    submit([=](HostQueue& /*queue*/) {
+      std::memset(pointer_to(address), std::to_integer<int>(value), bytes);
+    });
   }
 
   void copy(Address to, Address from, std::size_t bytes) override {
-    submit([=] { std::memcpy(pointer_to(to), pointer_to(from), bytes); });
+    submit([=](HostQueue& /*queue*/) { std::memcpy(pointer_to(to), pointer_to(from), bytes); });
   }
 
   void launch(Program& program, const Launch& launch) override {
@@ -126,41 +128,28 @@ public:
     for (const Tensor* tensor : launch.tensors) {
       tensors.push_back(pointer_to(tensor->address()));
     }
-    if (!is_capturing()) { // This way allocates nothing.
-      const std::scoped_lock lock(running());
-      return run_cubes(kernel, {launch.cubes, tensors, launch.scalars}, device().crew(),
-                       keeps_faults_apart_ ? own_faults_ : device().faults());
+    if (!launch.is_captured) { // This way allocates nothing.
+      return run(kernel, {launch.cubes, tensors, launch.scalars});
     }
-    submit([&owner = device(), &kernel, tensors, cubes = launch.cubes,
-            scalars = std::vector(launch.scalars.begin(), launch.scalars.end())] {
-      run_cubes(kernel, {cubes, tensors, scalars}, owner.crew(), owner.faults());
+    submit([kept = program.shared_from_this(), &kernel, tensors, cubes = launch.cubes,
+            scalars = std::vector(launch.scalars.begin(), launch.scalars.end())](HostQueue& queue) {
+      static_cast<CpuQueue&>(queue).run(kernel, {cubes, tensors, scalars});
     });
-  }
-
-  void keep_faults_apart() override { keeps_faults_apart_ = true; }
-
-  void synchronize() override {
-    own_faults_.check();
-    if (!keeps_faults_apart_ || has_replayed_) { // A graph may outlive the queue that captured it.
-      device().check();
-    }
-  }
-
-  void replay(const Recording& recording) override {
-    has_replayed_ = true;
-    HostQueue::replay(recording);
   }
 
 private:
   [[nodiscard]] CpuBackend& device() const { return static_cast<CpuBackend&>(backend()); }
 
-  FaultSlot own_faults_;
-  bool keeps_faults_apart_ = false;
-  std::atomic<bool> has_replayed_ = false;
+  /// One at a time, since threads that share a stream also share its scratch memory.
+  void run(const NativeKernel& kernel, const Arguments& arguments) {
+    faults()->with_slot([&](FaultSlot& slot) {
+      run_cubes(kernel, arguments, device().crew(), static_cast<HostFaultSlot&>(slot));
+    });
+  }
 };
 
 std::shared_ptr<Queue> CpuBackend::make_queue() {
-  return std::make_shared<CpuQueue>(shared_from_this());
+  return std::make_shared<CpuQueue>(shared_from_this(), std::make_shared<StreamFaults>(faults_));
 }
 
 } // namespace

@@ -1,7 +1,7 @@
 // Two atomics: one wakes the helpers, and the other counts those at work.
 #include "runtime/src/cpu/crew.hpp"
 
-#include <unistd.h>
+#include "runtime/src/fork.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -29,8 +29,8 @@ std::uint32_t await_change(const std::atomic<std::uint32_t>& atomic, std::uint32
 } // namespace
 
 Crew::~Crew() {
-  if (!helpers_->empty() &&
-      getpid() != process_) { // A forked child has the handles, but not the threads.
+  if (!helpers_->empty() && forks_at_start_ != fork_count()) {
+    // A forked child has the handles, but not the threads.
     std::ignore = helpers_.release();
     return;
   }
@@ -57,9 +57,13 @@ void Crew::share(llvm::function_ref<void()> job) {
 }
 
 void Crew::start_helpers() {
+  if (wanted_ == 0) {
+    return;
+  }
+  const ForkDelay delay;
+  forks_at_start_ = fork_count();
   try {
     for (int count = std::exchange(wanted_, 0); count > 0; --count) {
-      process_ = getpid();
       helpers_->emplace_back([this, seen = news_.load()] { help(seen); });
     }
   } catch (const std::system_error&) { // NOLINT(bugprone-empty-catch): fewer will do.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <llvm/ADT/STLFunctionalExtras.h>
-#include <sys/types.h>
 
 #include <atomic>
 #include <cstdint>
@@ -33,10 +32,11 @@ private:
   bool try_to_join();
 
   int wanted_;
+  /// Nobody waits for it. If a fork leaves it locked, the child works alone.
   std::mutex mutex_;
   std::unique_ptr<std::vector<std::thread>> helpers_ = std::make_unique<std::vector<std::thread>>();
-  /// That in which they were started.
-  pid_t process_ = 0;
+  /// The `fork_count` when they were started.
+  std::uint32_t forks_at_start_ = 0;
   llvm::function_ref<void()> job_;
   /// Counts the jobs, and the end.
   std::atomic<std::uint32_t> news_ = 0;

@@ -1,7 +1,7 @@
 // Finds the cpu module beside the library, and loads it.
 #include "runtime/src/cpu/jit.hpp"
 
-#include "runtime/src/compile/exit_guard.hpp"
+#include "runtime/src/cpu/jit_call.hpp"
 #include "runtime/src/environment.hpp"
 
 #include <dlfcn.h>
@@ -25,7 +25,7 @@ const std::filesystem::path& module_path() {
 [[gnu::constructor]] void find_module() { module_path(); }
 
 Jit& load_module() {
-  const ExitGuard guard;
+  const JitCall call;
   void* const module = dlopen(module_path().c_str(), RTLD_NOW | RTLD_LOCAL);
   void* const make = module == nullptr ? nullptr : dlsym(module, "kiln_cpu_make_jit");
   if (make == nullptr) {

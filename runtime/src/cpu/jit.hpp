@@ -20,9 +20,11 @@ struct Host {
 struct LoadedCode {
   native::EntryPoint* entry;
   native::Needs needs;
+  /// The module's own handle.
+  void* library;
 };
 
-/// Thread-safe, and never destroyed.
+/// Thread-safe, and never destroyed. Whoever lowers, compiles, loads or unloads holds a `JitCall`.
 class Jit {
 public:
   /// Loads the module on first use. Throws `Unavailable` if it cannot.
@@ -36,8 +38,9 @@ public:
                                           const Signature& signature) const = 0;
   /// An object file.
   [[nodiscard]] virtual std::string compile(const std::string& llvm_ir) const = 0;
-  /// The code is never unloaded.
   virtual LoadedCode load(const std::string& object) = 0;
+  /// No thread may be running it.
+  virtual void unload(const LoadedCode& code) = 0;
 
 protected:
   ~Jit() = default;

@@ -4,6 +4,7 @@
 
 #include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
+#include "runtime/src/cpu/jit_call.hpp"
 #include "runtime/src/fault_site.hpp"
 #include "runtime/src/printing.hpp"
 
@@ -44,7 +45,7 @@ private:
 
 class Run : LaunchBlock {
 public:
-  Run(const NativeKernel& kernel, const Arguments& arguments, FaultSlot& faults)
+  Run(const NativeKernel& kernel, const Arguments& arguments, HostFaultSlot& faults)
       : LaunchBlock{.tensors = arguments.tensors.data(),
                     .scalars = arguments.scalars.data(),
                     .cubes = {arguments.cubes.x, arguments.cubes.y, arguments.cubes.z},
@@ -116,7 +117,7 @@ private:
                        std::int64_t unit, std::int64_t index, std::int64_t start,
                        std::int64_t length) noexcept {
     const Run& run = *static_cast<const Run*>(launch);
-    if (run.faults_.is_taken()) {
+    if (run.faults_.is_in_use()) {
       return;
     }
     const Function& function = run.kernel_.function;
@@ -139,15 +140,26 @@ private:
   }
 
   const NativeKernel& kernel_;
-  FaultSlot& faults_;
+  HostFaultSlot& faults_;
   std::int64_t count_;
   std::atomic<std::int64_t> next_ = 0;
 };
 
 } // namespace
 
+NativeKernel::~NativeKernel() {
+  if (ExitGuard::is_exiting()) { // LLVM's statics may be gone.
+    return;
+  }
+  try {
+    const JitCall call;
+    Jit::get().unload(code);
+  } catch (const Error&) { // NOLINT(bugprone-empty-catch): the exit has begun meanwhile.
+  }
+}
+
 void run_cubes(const NativeKernel& kernel, const Arguments& arguments, Crew& crew,
-               FaultSlot& faults) {
+               HostFaultSlot& faults) {
   Run run(kernel, arguments, faults);
   if (arguments.cubes.count() == 1) {
     run.work();

@@ -3,13 +3,14 @@
 
 #include "runtime/src/backend.hpp"
 #include "runtime/src/cpu/crew.hpp"
-#include "runtime/src/cpu/faults.hpp"
+#include "runtime/src/cpu/fault_slot.hpp"
 #include "runtime/src/cpu/jit.hpp"
 
 namespace kiln::detail::cpu {
 
 struct NativeKernel final : Executable {
   NativeKernel(const Function& lowered, LoadedCode loaded) : function(lowered), code(loaded) {}
+  ~NativeKernel() override;
 
   const Function& function;
   LoadedCode code;
@@ -23,6 +24,6 @@ struct Arguments {
 
 /// Returns once every cube has ended. Cubes start in the order of their numbers.
 void run_cubes(const NativeKernel& kernel, const Arguments& arguments, Crew& crew,
-               FaultSlot& faults);
+               HostFaultSlot& faults);
 
 } // namespace kiln::detail::cpu

@@ -3,17 +3,14 @@
 
 #include "runtime/src/compile/nvrtc.hpp"
 #include "runtime/src/compile/program.hpp"
+#include "runtime/src/cuda/loaded_kernel.hpp"
 #include "runtime/src/cuda/queue.hpp"
 #include "runtime/src/warn.hpp"
 
 #include <fmt/core.h>
-#include <llvm/ADT/ScopeExit.h>
 
 namespace kiln::detail::cuda {
 namespace {
-
-/// Every GPU with clusters takes this many cubes in one. More must be asked for.
-constexpr int portable_cluster_size = 8;
 
 class CudaBackend final : public Backend {
 public:
@@ -35,51 +32,22 @@ public:
   std::size_t bytes_reserved() override { return memory_.reserved().value_or(ledger().in_use()); }
   void keep_at_most(std::size_t bytes) override { memory_.keep_at_most(bytes); }
   void trim(std::size_t keep_bytes) override {
+    gpu_.require_usable();
     gpu_.leftovers().drop_all_done();
+    gpu_.libraries().unload_dropped();
     memory_.trim(keep_bytes);
   }
 
   std::unique_ptr<Executable> load(Program& program) override {
-    const Binary& binary = program.compiled().binary;
-    const std::string& image = binary.code.empty() ? binary.ptx : binary.code;
-    auto kernel = std::make_unique<LoadedKernel>();
-    kernel->units = program.function().header.cube_dim;
-    kernel->shared_bytes = static_cast<unsigned>(program.signature().shared_bytes);
-    kernel->starts_early =
-        program.signature().starts_early && gpu_.target().architecture >= first_with_early_starts;
-
-    if (!program.source().checks.empty()) {
-      kernel->faults = gpu_.faults().add_kernel(program.function(), program.source().checks);
-    }
-
-    const Gpu::Relaxed relaxed(gpu_);
-    const Driver& driver = gpu_.driver();
-    CUlibrary library = nullptr;
-    gpu_.check(
-        driver.load_library(&library, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-        "load a kernel");
-    auto undo = llvm::make_scope_exit([&] { driver.unload_library(library); });
-    gpu_.check(driver.library_kernel(&kernel->handle, library, program.source().entry.c_str()),
-               "load a kernel");
-    CUfunction function = nullptr; // Asking for it loads the code now, and not at the first launch.
-    gpu_.check(driver.kernel_function(&function, kernel->handle), "load a kernel");
-    gpu_.check(driver.set_function_attribute(function,
-                                             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                             static_cast<int>(kernel->shared_bytes)),
-               "reserve a kernel's shared memory");
-    if (program.function().header.cluster_dim.count() > portable_cluster_size) {
-      gpu_.check(driver.set_function_attribute(
-                     function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
-                 "allow a kernel's clusters");
-    }
-    undo.release();
-    return kernel;
+    return std::make_unique<LoadedKernel>(gpu_, program);
   }
+
+  void close() noexcept override { gpu_.libraries().note_closed_device(); }
 
   void check() override {
     gpu_.require_usable();
     gpu_.leftovers().drop_oldest_done();
-    gpu_.faults().check();
+    gpu_.faults().board()->check();
   }
 
   [[nodiscard]] std::string identity() const override {
@@ -101,10 +69,28 @@ int device_count() {
     if (Driver::is_installed()) {
       Driver::get().device_count(&count);
     }
-  } catch (const Error& error) {
-    warn(error.what());
+  } catch (const Error&) { // NOLINT(bugprone-empty-catch): opening a GPU gives the reason.
   }
   return count;
+}
+
+std::optional<int> first_usable() {
+  refuse_after_fork();
+  if (!Driver::is_installed()) {
+    return std::nullopt;
+  }
+  // With a driver that cannot start, the failure to open the first GPU gives the reason.
+  for (int ordinal = 0; ordinal < std::max(device_count(), 1); ++ordinal) {
+    try {
+      return Gpu::get(ordinal).ordinal();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Unavailable) {
+        throw;
+      }
+      warn_unless_said(error.what());
+    }
+  }
+  return std::nullopt;
 }
 
 std::shared_ptr<Backend> open(int ordinal, std::shared_ptr<Allocator> allocator) {

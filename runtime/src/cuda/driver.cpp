@@ -2,6 +2,7 @@
 #include "runtime/src/cuda/driver.hpp"
 
 #include "ir/src/fail.hpp"
+#include "runtime/src/fork.hpp"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -12,6 +13,9 @@ namespace kiln::detail::cuda {
 namespace {
 
 constexpr const char* library_name = "libcuda.so.1";
+
+/// A driver loads only the code of its own major version of CUDA, and of earlier ones.
+constexpr int oldest_driver_version = 13000;
 
 std::atomic<bool> is_forked_child = false;
 
@@ -38,6 +42,14 @@ Driver::Driver()
   if (const CUresult result = init(0); result != CUDA_SUCCESS) {
     unavailable(explain(result));
   }
+  int version = 0;
+  if (const CUresult result = driver_version(&version); result != CUDA_SUCCESS) {
+    unavailable(explain(result));
+  }
+  if (version < oldest_driver_version) {
+    unavailable(fmt::format("the driver is for CUDA {}.{}, and Kiln's kernels need CUDA 13",
+                            version / 1000, version % 1000 / 10));
+  }
   pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
 }
 
@@ -59,6 +71,7 @@ const Driver& Driver::get() {
 }
 
 bool Driver::is_installed() {
+  const ForkDelay delay;
   void* library = dlopen(library_name, RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     return false;
@@ -77,8 +90,10 @@ std::string Driver::explain(CUresult result) const {
   return fmt::format("{}: {}", name, text);
 }
 
+bool is_lost_to_fork() { return is_forked_child.load(std::memory_order_relaxed); }
+
 void refuse_after_fork() {
-  if (is_forked_child.load(std::memory_order_relaxed)) {
+  if (is_lost_to_fork()) {
     fail(ErrorKind::DeviceLost, "a GPU cannot be used after fork; open it only in the child, or "
                                 "start a new process with exec");
   }

@@ -49,7 +49,8 @@ public:
   KILN_SYMBOL(allocate, cuMemAllocFromPoolAsync, 11020);
   KILN_SYMBOL(free, cuMemFreeAsync, 11020);
   KILN_SYMBOL(allocate_on_host, cuMemHostAlloc, 2020);
-  KILN_SYMBOL(allocate_for_good, cuMemAlloc, 3020);
+  KILN_SYMBOL(allocate_plain, cuMemAlloc, 3020);
+  KILN_SYMBOL(free_plain, cuMemFree, 3020);
   KILN_SYMBOL(pointer_attributes, cuPointerGetAttributes, 7000);
   KILN_SYMBOL(copy_to_device, cuMemcpyHtoDAsync, 3020);
   KILN_SYMBOL(copy_to_host, cuMemcpyDtoHAsync, 3020);
@@ -61,6 +62,7 @@ public:
   KILN_SYMBOL(library_kernel, cuLibraryGetKernel, 12000);
   KILN_SYMBOL(kernel_function, cuKernelGetFunction, 12000);
   KILN_SYMBOL(set_function_attribute, cuFuncSetAttribute, 9000);
+  KILN_SYMBOL(largest_cluster, cuOccupancyMaxPotentialClusterSize, 11070);
   KILN_SYMBOL(launch, cuLaunchKernel, 4000);
   KILN_SYMBOL(launch_with_attributes, cuLaunchKernelEx, 11060);
   KILN_SYMBOL(encode_map, cuTensorMapEncodeTiled, 12000);
@@ -97,7 +99,10 @@ private:
   Driver();
 };
 
-/// Throws in a child that was forked after the driver started, where no call can work.
+/// Whether this is a child that was forked after the driver started. No call can work there, and
+/// pinned memory is gone.
+bool is_lost_to_fork();
+/// Throws if so.
 void refuse_after_fork();
 
 } // namespace kiln::detail::cuda

@@ -37,11 +37,6 @@ void CudaEvent::await() const {
   gpu_.check(gpu_.driver().synchronize_event(event_), "wait for an event");
 }
 
-void CudaEvent::synchronize() const {
-  await();
-  gpu_.faults().check();
-}
-
 std::chrono::duration<double> CudaEvent::time_since(const Marker& start) const {
   const Gpu::Relaxed relaxed(gpu_);
   float milliseconds = 0;

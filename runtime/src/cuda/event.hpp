@@ -21,10 +21,8 @@ public:
 
   /// It does not wait. After a fatal error or a fork, nothing runs, so every event is reached.
   [[nodiscard]] bool is_reached() const noexcept;
-  /// Waits, and leaves a kernel's fault for the user's next wait.
-  void await() const;
 
-  void synchronize() const override;
+  void await() const override;
   [[nodiscard]] std::chrono::duration<double> time_since(const Marker& start) const override;
 
 private:

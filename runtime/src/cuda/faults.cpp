@@ -1,4 +1,4 @@
-// Keeps the fault records, and throws what they hold.
+// Keeps the fault records, and reads what they hold.
 #include "runtime/src/cuda/faults.hpp"
 
 #include "runtime/src/cuda/gpu.hpp"
@@ -7,61 +7,133 @@
 #include <utility>
 
 namespace kiln::detail::cuda {
+namespace {
 
-std::shared_ptr<FaultRecord> Faults::lend_record() {
-  const auto give_back = [this](FaultRecord* record) {
-    record->reported = record->written;
-    const std::scoped_lock lock(lending_);
-    spare_.push_back(record);
-  };
-  std::unique_lock lock(lending_);
-  if (spare_.empty()) {
-    spare_.push_back(make_record());
+/// Pinning memory takes a millisecond, and each event between checked launches needs a record.
+constexpr std::size_t records_at_once = 512;
+
+} // namespace
+
+class Faults::Slot final : public FaultSlot {
+public:
+  Slot(Faults& owner, FaultRecord* record) : owner_(owner), record_(record) {}
+  ~Slot() override {
+    const std::scoped_lock lock(owner_.mutex_);
+    owner_.spare_.push_back(record_);
   }
-  FaultRecord* const record = spare_.back();
+
+  FaultRecord* use() {
+    is_used_.store(true, std::memory_order_relaxed);
+    return record_;
+  }
+
+  [[nodiscard]] bool is_in_use() const override { return is_used_; }
+
+  std::optional<Error> take() override {
+    if (!is_used_ || is_lost_to_fork()) {
+      return std::nullopt;
+    }
+    const std::uint32_t written = std::atomic_ref(record_->written).load(std::memory_order_acquire);
+    if (written == record_->reported) {
+      return std::nullopt;
+    }
+    const FaultRecord fault = *record_;
+    std::atomic_ref(record_->reported).store(written, std::memory_order_release);
+    return owner_.error_for(fault);
+  }
+
+private:
+  Faults& owner_;
+  FaultRecord* record_;
+  std::atomic<bool> is_used_ = false;
+};
+
+Faults::Faults(Gpu& gpu)
+    : gpu_(gpu), board_(std::make_shared<FaultBoard>([this] { return make_slot(); })) {}
+
+std::shared_ptr<FaultSlot> Faults::make_slot() {
+  std::unique_lock lock(mutex_);
+  while (spare_.empty()) {
+    lock.unlock();
+    add_records();
+    lock.lock();
+  }
+  auto slot = std::make_shared<Slot>(*this, spare_.back());
   spare_.pop_back();
-  lock.unlock();
-  return {record, give_back};
+  return slot;
 }
 
-FaultRecord* Faults::make_record() {
+FaultRecord* Faults::use_record(FaultSlot& slot) { return static_cast<Slot&>(slot).use(); }
+
+void Faults::add_records() {
   constexpr std::string_view action = "set memory aside for faults";
+  constexpr std::size_t claims_bytes = records_at_once * sizeof(std::uint32_t);
   const Gpu::Relaxed relaxed(gpu_);
   const Driver& driver = gpu_.driver();
-  if (spare_claim_ == 0) {
-    gpu_.check(driver.allocate_for_good(&spare_claim_, sizeof(std::uint32_t)), action);
+  const std::scoped_lock adding(adding_records_);
+  if (spare_claims_ == 0) {
+    gpu_.check(driver.allocate_plain(&spare_claims_, claims_bytes), action);
   }
-  gpu_.check(driver.fill(spare_claim_, 0, sizeof(std::uint32_t), gpu_.side_stream()), action);
+  gpu_.check(driver.fill(spare_claims_, 0, claims_bytes, gpu_.side_stream()), action);
   gpu_.check(driver.synchronize_stream(gpu_.side_stream()), action);
   void* memory = nullptr;
-  gpu_.check(driver.allocate_on_host(&memory, sizeof(FaultRecord), CU_MEMHOSTALLOC_DEVICEMAP),
+  gpu_.check(driver.allocate_on_host(&memory, records_at_once * sizeof(FaultRecord),
+                                     CU_MEMHOSTALLOC_DEVICEMAP),
              action);
-  auto* const record = new (memory) FaultRecord();
-  record->claimed = std::exchange(spare_claim_, 0);
-  return record;
+  const CUdeviceptr claims = std::exchange(spare_claims_, 0);
+  const std::scoped_lock lock(mutex_);
+  for (std::size_t i = 0; i < records_at_once; ++i) {
+    FaultRecord* const record = std::construct_at(static_cast<FaultRecord*>(memory) + i);
+    record->claimed = claims + (i * sizeof(std::uint32_t));
+    spare_.push_back(record);
+  }
 }
 
-FaultChannel Faults::add_kernel(const Function& function, const std::vector<CheckSite>& checks) {
+std::shared_ptr<StreamFaults> Faults::of_exposed(CUstream stream) {
+  const std::pair key{stream == nullptr ? CU_STREAM_LEGACY : stream,
+                      stream == CU_STREAM_PER_THREAD ? this_thread_serial() : 0};
+  const std::scoped_lock lock(exposing_);
+  std::erase_if(exposed_, [](const auto& entry) {
+    return entry.second.use_count() == 1 && entry.second->is_quiet();
+  });
+  if (!exposed_.contains(key)) {
+    exposed_.emplace(key, std::make_shared<StreamFaults>(board_)).first->second->expose();
+  }
+  return exposed_.at(key);
+}
+
+void Faults::expose(CUstream stream, const std::shared_ptr<StreamFaults>& faults) {
+  if (is_lost_to_fork()) {
+    return;
+  }
+  const std::scoped_lock lock(exposing_);
+  if (faults) {
+    faults->expose();
+    exposed_[{stream, 0}] = faults;
+  } else {
+    exposed_.erase({stream, 0});
+  }
+}
+
+std::uint32_t Faults::add_kernel(const Function& function, const std::vector<CheckSite>& checks) {
   Kernel kernel{.name = function.header.name, .sites = {}};
   for (const CheckSite& check : checks) {
     kernel.sites.emplace_back(function, check);
   }
   const std::scoped_lock lock(mutex_);
-  kernels_.push_back(std::move(kernel));
-  return {.record = shared_.get(), .kernel = static_cast<std::uint32_t>(kernels_.size() - 1)};
+  kernels_.emplace(++last_number_, std::move(kernel));
+  return last_number_;
 }
 
-void Faults::check(FaultRecord& record) {
+void Faults::remove_kernel(std::uint32_t number) {
   const std::scoped_lock lock(mutex_);
-  const std::uint32_t written = std::atomic_ref(record.written).load(std::memory_order_acquire);
-  if (written == record.reported) {
-    return;
-  }
-  const FaultRecord fault = record;
-  std::atomic_ref(record.reported).store(written, std::memory_order_release);
+  kernels_.erase(number);
+}
 
+Error Faults::error_for(const FaultRecord& fault) {
+  const std::scoped_lock lock(mutex_);
   const Kernel& kernel = kernels_.at(fault.kernel);
-  throw kernel.sites.at(fault.site - 1)
+  return kernel.sites.at(fault.site - 1)
       .error(kernel.name, {fault.cube, fault.unit, fault.index, fault.start, fault.length});
 }
 

@@ -4,10 +4,9 @@
 #include "codegen/src/cuda/emit.hpp"
 #include "runtime/src/cuda/driver.hpp"
 #include "runtime/src/fault_site.hpp"
+#include "runtime/src/faults.hpp"
 
-#include <memory>
-#include <mutex>
-#include <vector>
+#include <map>
 
 namespace kiln::detail::cuda {
 
@@ -15,40 +14,52 @@ class Gpu;
 
 class Faults {
 public:
-  explicit Faults(Gpu& gpu) : gpu_(gpu) {}
+  explicit Faults(Gpu& gpu);
 
-  /// Makes the record that the GPU's streams share.
-  void open() { shared_ = lend_record(); }
-  [[nodiscard]] bool is_open() const { return shared_ != nullptr; }
+  [[nodiscard]] const std::shared_ptr<FaultBoard>& board() const { return board_; }
 
-  /// Another record. Drop it once the kernels that report there are done.
-  std::shared_ptr<FaultRecord> lend_record();
+  /// Drop it once the kernels that report there are done.
+  std::shared_ptr<FaultSlot> make_slot();
+  /// Where a kernel that is about to be queued reports to such a slot.
+  static FaultRecord* use_record(FaultSlot& slot);
 
-  /// Remembers what a kernel's checks mean. That is for good, since a host's graph may launch the
-  /// kernel after its `Device` is gone.
-  FaultChannel add_kernel(const Function& function, const std::vector<CheckSite>& checks);
+  /// Those of a stream that the host program knows, which may be wrapped any number of times.
+  std::shared_ptr<StreamFaults> of_exposed(CUstream stream);
+  /// Makes one of Kiln's own streams such a stream. Null says that it is gone.
+  void expose(CUstream stream, const std::shared_ptr<StreamFaults>& faults);
 
-  /// Throws the fault in a record, if there is one, and makes room for the next.
-  void check(FaultRecord& record);
-  void check() { check(*shared_); }
+  /// Remembers what a kernel's checks mean, and gives its number.
+  std::uint32_t add_kernel(const Function& function, const std::vector<CheckSite>& checks);
+  /// Its work is done, and the board has collected its faults.
+  void remove_kernel(std::uint32_t number);
 
 private:
+  class Slot;
+
   struct Kernel {
     std::string name;
     std::vector<FaultSite> sites;
   };
 
-  FaultRecord* make_record();
+  void add_records();
+  Error error_for(const FaultRecord& fault);
 
   Gpu& gpu_;
-  std::mutex mutex_;
-  std::vector<Kernel> kernels_;
-  /// Records are never freed, since a free would wait for the whole GPU.
-  std::mutex lending_;
+  std::shared_ptr<FaultBoard> board_;
+
+  Mutex mutex_;
+  std::map<std::uint32_t, Kernel> kernels_;
+  std::uint32_t last_number_ = 0;
+  /// Records are used again and never freed, since a free would wait for the whole GPU.
   std::vector<FaultRecord*> spare_;
-  /// The device's half of a record that could not be finished.
-  CUdeviceptr spare_claim_ = 0;
-  std::shared_ptr<FaultRecord> shared_;
+
+  std::mutex adding_records_;
+  /// The device's half of some records that could not be finished.
+  CUdeviceptr spare_claims_ = 0;
+
+  LongMutex exposing_;
+  /// Each thread has a default stream of its own, under one handle.
+  std::map<std::pair<CUstream, ThreadSerial>, std::shared_ptr<StreamFaults>> exposed_;
 };
 
 } // namespace kiln::detail::cuda

@@ -2,6 +2,7 @@
 #include "runtime/src/cuda/gpu.hpp"
 
 #include "ir/src/fail.hpp"
+#include "runtime/src/cuda/clusters.hpp"
 #include "runtime/src/cuda/staging.hpp"
 
 #include <algorithm>
@@ -49,7 +50,7 @@ Gpu& Gpu::get(int ordinal) {
   if (!gpu) {
     gpu.reset(new Gpu(ordinal));
   }
-  if (!gpu->faults_.is_open()) {
+  if (!gpu->is_open_) {
     gpu->open();
   }
   return *gpu;
@@ -71,7 +72,8 @@ void Gpu::open() {
   if (side_stream_ == nullptr) {
     check(driver_.create_stream(&side_stream_, CU_STREAM_NON_BLOCKING), "make a stream");
   }
-  faults_.open();
+  target_.max_cubes_per_cluster = largest_cluster_of_any_kernel(*this);
+  is_open_ = true;
 }
 
 void Gpu::read_properties(CUdevice device) {
@@ -86,13 +88,21 @@ void Gpu::read_properties(CUdevice device) {
   };
   const int architecture = (10 * read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)) +
                            read(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  target_ = Target::named(fmt::format("sm_{}{}", architecture,
-                                      architecture >= Target::first_with_specific_form ? "a" : ""));
+  try {
+    target_ = Target::named(fmt::format(
+        "sm_{}{}", architecture, architecture >= Target::first_with_specific_form ? "a" : ""));
+  } catch (const Error&) {
+    fail(ErrorKind::Unavailable,
+         "cannot use cuda:{} ({}), whose architecture is sm_{}; Kiln needs sm_75 or later, and the "
+         "devices \"cpu\" and \"sim\" need no GPU",
+         ordinal_, name_, architecture);
+  }
   target_.multiprocessors = read(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   target_.max_units_per_multiprocessor = read(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
   target_.max_units_per_cube = read(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
   target_.max_shared_bytes = read(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   l2_bytes_ = static_cast<std::size_t>(read(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE));
+  has_memory_pools_ = read(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0;
 }
 
 void Gpu::report(CUresult result, std::string_view action) {

@@ -4,6 +4,7 @@
 #include "runtime/src/cuda/driver.hpp"
 #include "runtime/src/cuda/faults.hpp"
 #include "runtime/src/cuda/leftovers.hpp"
+#include "runtime/src/cuda/libraries.hpp"
 
 #include <kiln/ir/error.hpp>
 #include <kiln/ir/target.hpp>
@@ -20,7 +21,7 @@ class Staging;
 /// Never destroyed: the host's graphs may hold its code, and the driver is gone before statics are.
 class Gpu {
 public:
-  /// Throws `Unavailable` if there is no such GPU.
+  /// Throws `Unavailable` if there is no such GPU, or it is too old.
   static Gpu& get(int ordinal);
   ~Gpu();
 
@@ -28,6 +29,7 @@ public:
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const Target& target() const { return target_; }
   [[nodiscard]] std::size_t l2_bytes() const { return l2_bytes_; }
+  [[nodiscard]] bool has_memory_pools() const { return has_memory_pools_; }
   [[nodiscard]] int ordinal() const { return ordinal_; }
   [[nodiscard]] CUcontext context() const { return context_; }
   /// For work that must stay out of a capture.
@@ -35,6 +37,7 @@ public:
   [[nodiscard]] Faults& faults() { return faults_; }
   [[nodiscard]] Staging& staging() const { return *staging_; }
   [[nodiscard]] Leftovers& leftovers() { return leftovers_; }
+  [[nodiscard]] Libraries& libraries() { return libraries_; }
 
   /// Throws unless a call succeeded. `action` completes "cannot ...".
   void check(CUresult result, std::string_view action) {
@@ -103,11 +106,14 @@ private:
   std::string name_;
   Target target_;
   std::size_t l2_bytes_ = 0;
+  bool has_memory_pools_ = false;
+  bool is_open_ = false;
   CUcontext context_ = nullptr;
   CUstream side_stream_ = nullptr;
   Faults faults_{*this};
   std::unique_ptr<Staging> staging_;
   Leftovers leftovers_{*this};
+  Libraries libraries_{*this};
   /// The first error that ruined the context.
   std::atomic<CUresult> fatal_ = CUDA_SUCCESS;
 };

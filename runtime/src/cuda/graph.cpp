@@ -5,13 +5,19 @@
 
 namespace kiln::detail::cuda {
 
-CudaGraph::CudaGraph(Gpu& gpu, CUgraph graph, std::set<std::shared_ptr<Storage>> used) : gpu_(gpu) {
-  storages = std::move(used);
+CudaGraph::CudaGraph(Gpu& gpu, CUgraph graph, GraphNeeds needs)
+    : gpu_(gpu), programs_(std::move(needs.programs)), fault_slot_(std::move(needs.fault_slot)) {
+  storages = std::move(needs.storages);
   gpu.check(gpu.driver().instantiate_graph(&instance_, graph, 0), "make a graph");
 }
 
 CudaGraph::~CudaGraph() {
   gpu_.clean_up([&] { gpu_.driver().destroy_instance(instance_); });
+}
+
+std::shared_ptr<Queue> CudaGraph::exchange_replayer(Queue& queue) const {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(replayer_, queue.weak_from_this()).lock();
 }
 
 ActiveCapture active_capture(Gpu& gpu, CUstream stream) {
@@ -36,11 +42,11 @@ void tie_to_graph(Gpu& gpu, CUgraph graph, std::shared_ptr<const void> object) {
   CUuserObject handle = nullptr;
   gpu.check(gpu.driver().create_user_object(&handle, kept.get(), let_go, 1,
                                             CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
-            "tie memory to a graph");
+            "tie an object to a graph");
   std::ignore = kept.release();
   auto undo = llvm::make_scope_exit([&] { gpu.driver().release_user_object(handle, 1); });
   gpu.check(gpu.driver().retain_user_object(graph, handle, 1, CU_GRAPH_USER_OBJECT_MOVE),
-            "tie memory to a graph");
+            "tie an object to a graph");
   undo.release();
 }
 

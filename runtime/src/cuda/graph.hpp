@@ -5,17 +5,32 @@
 
 namespace kiln::detail::cuda {
 
+/// What captured work needs for as long as it can run.
+struct GraphNeeds {
+  std::set<std::shared_ptr<Storage>> storages;
+  std::set<std::shared_ptr<Program>> programs;
+  /// Where its checked kernels report. Null if it has none.
+  std::shared_ptr<FaultSlot> fault_slot;
+};
+
 class CudaGraph final : public Recording {
 public:
   /// The context is current.
-  CudaGraph(Gpu& gpu, CUgraph graph, std::set<std::shared_ptr<Storage>> used);
+  CudaGraph(Gpu& gpu, CUgraph graph, GraphNeeds needs);
   ~CudaGraph() override;
 
   [[nodiscard]] CUgraphExec handle() const { return instance_; }
+  [[nodiscard]] const std::shared_ptr<FaultSlot>& fault_slot() const { return fault_slot_; }
+  /// Notes the queue of a replay, and gives that of the one before, if it still exists.
+  std::shared_ptr<Queue> exchange_replayer(Queue& queue) const;
 
 private:
   Gpu& gpu_;
   CUgraphExec instance_ = nullptr;
+  std::set<std::shared_ptr<Program>> programs_;
+  std::shared_ptr<FaultSlot> fault_slot_;
+  mutable Mutex mutex_;
+  mutable std::weak_ptr<Queue> replayer_;
 };
 
 /// The capture that a stream is in. With none, it is all zero.

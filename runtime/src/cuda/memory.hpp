@@ -1,8 +1,7 @@
 // Where one Device's memory comes from: a pool of its own, or the host program's Allocator.
 #pragma once
 
-#include "runtime/src/compile/program.hpp"
-#include "runtime/src/cuda/gpu.hpp"
+#include "runtime/src/cuda/plain_pool.hpp"
 
 #include <kiln/runtime/allocator.hpp>
 
@@ -34,6 +33,8 @@ private:
 
   Gpu& gpu_;
   std::shared_ptr<Allocator> allocator_;
+  /// Takes the place of the driver's pool on a GPU that has none.
+  std::optional<PlainPool> plain_;
   Lazy<CUmemoryPool> ready_pool_;
   CUmemoryPool pool_ = nullptr;
 };

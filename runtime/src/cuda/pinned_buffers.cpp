@@ -11,6 +11,15 @@
 #include <cstring>
 
 namespace kiln::detail::cuda {
+namespace {
+
+/// Tells streams apart. Each thread has a default stream of its own, under one handle.
+const void* identity_of(CUstream stream) {
+  thread_local const char own_default = 0;
+  return stream == CU_STREAM_PER_THREAD ? static_cast<const void*>(&own_default) : stream;
+}
+
+} // namespace
 
 /// A buffer that no copy uses.
 class PinnedBuffers::Loan {
@@ -19,7 +28,7 @@ public:
     if (!buffer_) {
       buffer_ = lender.make();
     }
-    buffer_->stream = stream;
+    buffer_->stream = identity_of(stream);
   }
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
@@ -58,7 +67,7 @@ void PinnedBuffers::lend(CUstream stream, const std::function<void(std::byte*)>&
 }
 
 std::unique_ptr<PinnedBuffers::Buffer> PinnedBuffers::take(CUstream stream) {
-  const auto is_own = [&](const auto& buffer) { return buffer->stream == stream; };
+  const auto is_own = [&](const auto& buffer) { return buffer->stream == identity_of(stream); };
   // Queries contend with other threads' copies. If a stream's oldest is not done, none is.
   llvm::SmallPtrSet<const void*, 8> asked;
   const auto is_done = [&](const auto& buffer) {

@@ -30,7 +30,7 @@ private:
 
     CudaEvent last_use;
     /// Where that was. It is only compared, and may be gone.
-    CUstream stream = nullptr;
+    const void* stream = nullptr;
     void* memory = nullptr;
   };
   class Loan;

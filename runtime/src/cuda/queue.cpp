@@ -4,25 +4,30 @@
 #include "ir/src/fail.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/cuda/graph.hpp"
+#include "runtime/src/cuda/loaded_kernel.hpp"
 #include "runtime/src/cuda/pointers.hpp"
 #include "runtime/src/cuda/staging.hpp"
 #include "runtime/src/cuda/stream_handle.hpp"
-#include "runtime/src/cuda/tensor_map.hpp"
 
-#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/ScopeExit.h>
-#include <llvm/ADT/SmallVector.h>
 
 namespace kiln::detail::cuda {
 namespace {
 
-class CudaQueue final : public Queue {
+class CudaQueue final : public Queue, public KernelRunner {
 public:
   CudaQueue(std::shared_ptr<Backend> backend, Memory& memory, std::optional<CUstream> lent)
-      : Queue(std::move(backend)), memory_(memory), gpu_(memory.gpu()), driver_(gpu_.driver()),
-        stream_(gpu_, lent) {}
+      : Queue(std::move(backend),
+              lent ? memory.gpu().faults().of_exposed(*lent)
+                   : std::make_shared<StreamFaults>(memory.gpu().faults().board())),
+        memory_(memory), gpu_(memory.gpu()), driver_(gpu_.driver()), stream_(gpu_, lent),
+        is_exposed_(lent.has_value()), is_lent_(lent.has_value()) {}
 
   void close() noexcept override {
+    if (is_exposed_ && !is_lent_) {
+      gpu_.faults().expose(stream_.get(), nullptr);
+    }
+    mark_last_work();
     if (weak_from_this().use_count() > 1) { // Some tensor was made or used here.
       give_stream_back();
     }
@@ -65,7 +70,7 @@ public:
                        const Borrowers& borrowers) noexcept override {
     const auto hold = [&] {
       Events last_uses = ends_of(borrowers);
-      last_uses.push_back(end_of_work(CU_EVENT_DISABLE_TIMING));
+      last_uses.push_back(locked_end_of_work());
       gpu_.leftovers().add(owner, std::move(last_uses));
     };
     if (!try_to(hold)) {
@@ -81,13 +86,14 @@ public:
 
   void upload(Address address, std::span<const std::byte> bytes) override {
     const Gpu::Relaxed relaxed(gpu_);
-    gpu_.staging().upload(stream_.for_any_thread(), address, bytes);
+    gpu_.staging().upload(stream_, address, bytes);
   }
 
   void download(Address address, std::span<std::byte> bytes) override {
     const Gpu::Relaxed relaxed(gpu_);
-    gpu_.staging().download(stream_.for_any_thread(), address, bytes);
-    after_wait();
+    const FaultMark work = faults()->mark();
+    gpu_.staging().download(stream_, address, bytes);
+    after_wait(work);
   }
 
   void lend_host_memory(const std::function<void(std::byte*)>& use) override {
@@ -108,48 +114,39 @@ public:
 
   void launch(Program& program, const Launch& launch) override {
     const auto& kernel = static_cast<const LoadedKernel&>(program.executable(backend()));
-    const std::span<const MapSlot> map_slots = program.signature().maps;
     gpu_.require_usable();
-    std::optional<Gpu::Current> current; // A CUkernel runs in its stream's context.
-    if (stream_.needs_context() || !map_slots.empty()) {
+    std::optional<Gpu::Current> current;
+    if (stream_.needs_context() || kernel.needs_context()) {
       current.emplace(gpu_);
     }
-
-    llvm::SmallVector<Address, 16> addresses;
-    for (const Tensor* tensor : launch.tensors) {
-      addresses.push_back(tensor->address());
+    if (launch.is_captured) {
+      return kernel.launch(stream_.get(), launch, add_to_capture(program, kernel));
     }
-    llvm::SmallVector<void*, 18> parameters(llvm::make_pointer_range(addresses));
-    llvm::SmallVector<CUtensorMap, 4> maps;
-    maps.reserve(map_slots.size());
-    for (const MapSlot& slot : map_slots) {
-      parameters.push_back(
-          &maps.emplace_back(encode_map(gpu_, slot, *launch.tensors[slot.argument])));
+    has_run_kernels_.store(true, std::memory_order_relaxed);
+    if (!kernel.has_checks()) {
+      return kernel.launch(stream_.get(), launch, nullptr);
     }
-    if (!launch.scalars.empty()) {
-      parameters.push_back(const_cast<std::byte*>(launch.scalars.data()));
-    }
-    FaultChannel faults = kernel.faults;
-    if (own_faults_ && faults.record != nullptr && !is_capturing()) { // A graph may outlive it.
-      faults.record = own_faults_.get();
-    }
-    parameters.push_back(&faults); // The driver reads only as many as the kernel has.
-    gpu_.check(start(kernel, launch.cubes, parameters.data()), "launch a kernel");
+    faults()->with_slot(
+        [&](FaultSlot& slot) { kernel.launch(stream_.get(), launch, Faults::use_record(slot)); });
   }
-
-  void keep_faults_apart() override { own_faults_ = gpu_.faults().lend_record(); }
 
   void synchronize() override {
     const Gpu::Relaxed relaxed(gpu_);
+    const FaultMark work = faults()->mark();
     gpu_.check(driver_.synchronize_stream(stream_.get()), "wait for a stream");
-    after_wait();
+    after_wait(work);
   }
 
-  std::shared_ptr<Marker> mark() override { return end_of_work(CU_EVENT_DEFAULT); }
+  std::shared_ptr<Marker> mark() override {
+    gpu_.require_usable();
+    const std::scoped_lock lock(mutex_);
+    return capture_ != nullptr ? capture_->start : record_with_faults(CU_EVENT_DEFAULT);
+  }
 
   void wait(const Marker& marker) override {
     const Gpu::Current current(gpu_);
     static_cast<const CudaEvent&>(marker).hold_up(stream_.get());
+    inherit_faults(marker);
   }
 
   std::shared_ptr<Recording> capture(const std::function<void()>& work) override {
@@ -169,15 +166,28 @@ public:
     }
     gpu_.check(end_capture(graph), "end a capture");
     const Gpu::Current current(gpu_);
-    return std::make_shared<CudaGraph>(gpu_, graph, std::move(capture.storages));
+    return std::make_shared<CudaGraph>(gpu_, graph, std::move(capture.needs));
   }
 
   void replay(const Recording& recording) override {
-    has_replayed_ = true;
+    const auto& graph = static_cast<const CudaGraph&>(recording);
     const Gpu::Current current(gpu_);
-    gpu_.check(
-        driver_.launch_graph(static_cast<const CudaGraph&>(recording).handle(), stream_.get()),
-        "replay a graph");
+    has_run_kernels_ = true;
+    const auto start = [&] {
+      gpu_.check(driver_.launch_graph(graph.handle(), stream_.get()), "replay a graph");
+    };
+    if (!graph.fault_slot()) {
+      return start();
+    }
+    // Replays share the graph's slot, so one that is over must not seem to be still running.
+    if (const std::shared_ptr<Queue> previous = graph.exchange_replayer(*this);
+        previous.get() != this) {
+      gpu_.leftovers().drop_all_done();
+      if (previous) {
+        static_cast<CudaQueue&>(*previous).settle_if_idle();
+      }
+    }
+    faults()->with_graph_slot(graph.fault_slot(), start);
   }
 
   bool is_capturing() override { return stream_.is_capturing(); }
@@ -199,52 +209,88 @@ public:
   void keep_with_capture(const std::shared_ptr<Storage>& storage) override {
     const std::scoped_lock lock(mutex_);
     if (capture_ != nullptr) {
-      capture_->storages.insert(storage);
+      capture_->needs.storages.insert(storage);
     } else if (CUgraph graph = active_capture(gpu_, stream_.get()).graph) {
       tie_to_graph(gpu_, graph, storage);
     }
   }
 
-  void* native_handle() override { return stream_.get(); }
+  void* native_handle() override {
+    if (!is_exposed_.exchange(true)) {
+      gpu_.faults().expose(stream_.get(), faults());
+    }
+    return stream_.get();
+  }
+
+  std::shared_ptr<CudaEvent> end_of_kernels() override {
+    const Gpu::Relaxed relaxed(gpu_);
+    const std::scoped_lock lock(mutex_);
+    return last_faults_ || has_no_work() ? nullptr : end_of_work();
+  }
 
 private:
   /// One that Kiln started, as opposed to the host program.
   struct Capture {
     std::shared_ptr<CudaEvent> start;
-    std::set<std::shared_ptr<Storage>> storages;
+    GraphNeeds needs;
   };
 
-  CUresult start(const LoadedKernel& kernel, Dim3 cubes, void** parameters) {
-    const auto narrow = [](std::int64_t extent) { return static_cast<unsigned>(extent); };
-    auto* const function = reinterpret_cast<CUfunction>(kernel.handle);
-    const Dim3 units = kernel.units;
-    if (!kernel.starts_early) {
-      return driver_.launch(function, narrow(cubes.x), narrow(cubes.y), narrow(cubes.z),
-                            narrow(units.x), narrow(units.y), narrow(units.z), kernel.shared_bytes,
-                            stream_.get(), parameters, nullptr);
+  /// Has the graph keep the kernel loaded, and gives the record for its faults.
+  FaultRecord* add_to_capture(Program& program, const LoadedKernel& kernel) {
+    const std::scoped_lock lock(mutex_);
+    if (capture_ == nullptr) {
+      if (CUgraph graph = active_capture(gpu_, stream_.get()).graph) {
+        tie_to_graph(gpu_, graph, program.shared_from_this());
+      }
+      return kernel.has_checks() ? Faults::use_record(gpu_.faults().board()->unseen_slot())
+                                 : nullptr;
     }
-    CUlaunchAttribute early{};
-    early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    early.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config{
-        narrow(cubes.x), narrow(cubes.y),     narrow(cubes.z), narrow(units.x), narrow(units.y),
-        narrow(units.z), kernel.shared_bytes, stream_.get(),   &early,          1};
-    return driver_.launch_with_attributes(&config, function, parameters, nullptr);
+    GraphNeeds& needs = capture_->needs;
+    needs.programs.insert(program.shared_from_this());
+    if (kernel.has_checks() && !needs.fault_slot) {
+      needs.fault_slot = gpu_.faults().make_slot();
+    }
+    return kernel.has_checks() ? Faults::use_record(*needs.fault_slot) : nullptr;
   }
 
   bool is_idle() override {
     const Gpu::Relaxed relaxed(gpu_);
     const std::scoped_lock lock(mutex_);
-    return !is_capturing() && driver_.query_stream(stream_.get()) == CUDA_SUCCESS;
+    return has_no_work();
   }
 
-  void after_wait() {
-    gpu_.leftovers().drop_all_done();
-    if (own_faults_) {
-      gpu_.faults().check(*own_faults_);
+  void settle_if_idle() {
+    const Gpu::Relaxed relaxed(gpu_);
+    const std::scoped_lock lock(mutex_);
+    if (const FaultMark work = faults_so_far(); has_no_work()) {
+      work.settle();
     }
-    if (!own_faults_ || has_replayed_) {
-      gpu_.faults().check();
+  }
+
+  void after_wait(const FaultMark& work) {
+    gpu_.leftovers().drop_all_done();
+    gpu_.libraries().unload_if_idle();
+    work.throw_for_stream();
+  }
+
+  /// Its kernels may outlast it, and with them their code and their records.
+  void mark_last_work() noexcept {
+    const auto mark_end = [&] {
+      const std::scoped_lock lock(mutex_);
+      if (!has_run_kernels_ && is_capturing()) {
+        last_faults_.emplace();
+        return;
+      }
+      const FaultMark work = faults()->mark();
+      if (has_no_work()) {
+        work.settle();
+      } else {
+        gpu_.libraries().add_last_kernels(record_with_faults(CU_EVENT_DISABLE_TIMING));
+      }
+      last_faults_ = work;
+    };
+    if (!try_to(mark_end)) {
+      retry_later([this] { mark_last_work(); });
     }
   }
 
@@ -292,14 +338,35 @@ private:
   static Events ends_of(const Borrowers& borrowers) {
     Events ends;
     for (const std::shared_ptr<Queue>& borrower : borrowers) {
-      ends.push_back(static_cast<CudaQueue&>(*borrower).end_of_work(CU_EVENT_DISABLE_TIMING));
+      ends.push_back(static_cast<CudaQueue&>(*borrower).locked_end_of_work());
     }
     return ends;
   }
 
-  std::shared_ptr<CudaEvent> end_of_work(CUevent_flags flags) {
+  std::shared_ptr<CudaEvent> locked_end_of_work() {
     const std::scoped_lock lock(mutex_);
-    return capture_ != nullptr ? capture_->start : record_event(flags);
+    return end_of_work();
+  }
+
+  // The next five need the lock.
+  std::shared_ptr<CudaEvent> end_of_work() {
+    return capture_ != nullptr ? capture_->start : record_event(CU_EVENT_DISABLE_TIMING);
+  }
+
+  bool has_no_work() {
+    return !is_capturing() && driver_.query_stream(stream_.get()) == CUDA_SUCCESS;
+  }
+
+  FaultMark faults_so_far() { return last_faults_ ? *last_faults_ : faults()->mark(); }
+
+  std::shared_ptr<CudaEvent> record_with_faults(CUevent_flags flags) {
+    const FaultMark work = faults_so_far();
+    std::shared_ptr<CudaEvent> event = record_event(flags);
+    event->faults = work;
+    if (!work.is_settled()) { // Nobody may ever wait for it.
+      gpu_.leftovers().add({nullptr, [work](const void*) { work.settle(); }}, {event});
+    }
+    return event;
   }
 
   std::shared_ptr<CudaEvent> record_event(CUevent_flags flags) {
@@ -321,7 +388,7 @@ private:
     }
     const Gpu::Current current(gpu_);
     const std::scoped_lock lock(mutex_);
-    capture.start = record_event(CU_EVENT_DISABLE_TIMING);
+    capture.start = record_with_faults(CU_EVENT_DISABLE_TIMING);
     gpu_.check(driver_.begin_capture(stream_.get(), CU_STREAM_CAPTURE_MODE_RELAXED),
                "start a capture");
     capture_ = &capture;
@@ -344,16 +411,22 @@ private:
   std::mutex mutex_;
   StreamHandle stream_;
   Capture* capture_ = nullptr;
-  std::shared_ptr<FaultRecord> own_faults_;
-  /// A graph's kernels report to the shared record.
-  std::atomic<bool> has_replayed_ = false;
+  /// Set once it has closed. Another queue may go on with the same stream and its faults.
+  std::optional<FaultMark> last_faults_;
+  std::atomic<bool> has_run_kernels_ = false;
+  /// Whether the host program has the handle.
+  std::atomic<bool> is_exposed_;
+  bool is_lent_;
 };
 
 } // namespace
 
 std::shared_ptr<Queue> make_queue(std::shared_ptr<Backend> backend, Memory& memory,
                                   std::optional<CUstream> lent) {
-  return std::make_shared<CudaQueue>(std::move(backend), memory, lent);
+  memory.gpu().require_usable();
+  const auto queue = std::make_shared<CudaQueue>(std::move(backend), memory, lent);
+  memory.gpu().libraries().add_runner(queue);
+  return queue;
 }
 
 } // namespace kiln::detail::cuda

@@ -68,49 +68,55 @@ Staging::Staging(Gpu& gpu)
     : gpu_(gpu), small_(gpu, small_bytes, most_small), large_(gpu, large_bytes, most_large),
       helpers_(most_helpers) {}
 
-void Staging::upload(CUstream stream, Address to, std::span<const std::byte> bytes) {
+void Staging::upload(StreamHandle& stream, Address to, std::span<const std::byte> bytes) {
   if (goes_direct(bytes)) {
-    gpu_.check(gpu_.driver().copy_to_device(to, bytes.data(), bytes.size(), stream), "upload");
-    return gpu_.check(gpu_.driver().synchronize_stream(stream), "upload");
+    gpu_.check(gpu_.driver().copy_to_device(to, bytes.data(), bytes.size(), stream.get()),
+               "upload");
+    return gpu_.check(gpu_.driver().synchronize_stream(stream.get()), "upload");
   }
-  in_pieces(bytes.size(), [&](PinnedBuffers& buffers, std::size_t at, std::size_t count) {
-    buffers.upload(stream, to + at, bytes.subspan(at, count));
-  });
+  in_pieces(stream, bytes.size(),
+            [&](PinnedBuffers& buffers, CUstream on, std::size_t at, std::size_t count) {
+              buffers.upload(on, to + at, bytes.subspan(at, count));
+            });
 }
 
-void Staging::download(CUstream stream, Address from, std::span<std::byte> bytes) {
+void Staging::download(StreamHandle& stream, Address from, std::span<std::byte> bytes) {
   if (goes_direct(bytes)) {
-    gpu_.check(gpu_.driver().copy_to_host(bytes.data(), from, bytes.size(), stream), "download");
-    return gpu_.check(gpu_.driver().synchronize_stream(stream), "download");
+    gpu_.check(gpu_.driver().copy_to_host(bytes.data(), from, bytes.size(), stream.get()),
+               "download");
+    return gpu_.check(gpu_.driver().synchronize_stream(stream.get()), "download");
   }
   if (bytes.size() > small_bytes) { // Other transfers need the buffers and the helpers meanwhile.
-    gpu_.check(gpu_.driver().synchronize_stream(stream), "download");
+    gpu_.check(gpu_.driver().synchronize_stream(stream.get()), "download");
   }
-  in_pieces(bytes.size(), [&](PinnedBuffers& buffers, std::size_t at, std::size_t count) {
-    buffers.download(stream, from + at, bytes.subspan(at, count));
-  });
+  in_pieces(stream, bytes.size(),
+            [&](PinnedBuffers& buffers, CUstream on, std::size_t at, std::size_t count) {
+              buffers.download(on, from + at, bytes.subspan(at, count));
+            });
 }
 
 bool Staging::goes_direct(std::span<const std::byte> bytes) {
   return bytes.size() > small_bytes && is_pinned(gpu_, bytes);
 }
 
-void Staging::in_pieces(std::size_t bytes, MovePiece move) {
+void Staging::in_pieces(StreamHandle& stream, std::size_t bytes, MovePiece move) {
   PinnedBuffers& buffers = bytes <= small_bytes ? small_ : large_;
   const std::size_t each = buffers.bytes_each();
   if (bytes <= each) {
-    return move(buffers, 0, bytes);
+    return move(buffers, stream.get(), 0, bytes);
   }
   const std::size_t count = llvm::divideCeil(bytes, each);
-  const auto pieces = std::make_shared<Pieces>(count, [&](std::size_t piece) {
-    const Gpu::Relaxed relaxed(gpu_);
-    move(buffers, piece * each, std::min(each, bytes - (piece * each)));
+  stream.share_among_threads([&](CUstream shared) {
+    const auto pieces = std::make_shared<Pieces>(count, [&](std::size_t piece) {
+      const Gpu::Relaxed relaxed(gpu_);
+      move(buffers, shared, piece * each, std::min(each, bytes - (piece * each)));
+    });
+    for (std::size_t i = 0; i < std::min(helpers_.most(), count - 1); ++i) {
+      helpers_.run([pieces] { pieces->take_some(); });
+    }
+    pieces->take_some();
+    pieces->wait();
   });
-  for (std::size_t i = 0; i < std::min(helpers_.most(), count - 1); ++i) {
-    helpers_.run([pieces] { pieces->take_some(); });
-  }
-  pieces->take_some();
-  pieces->wait();
 }
 
 } // namespace kiln::detail::cuda

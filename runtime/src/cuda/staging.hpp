@@ -2,30 +2,32 @@
 #pragma once
 
 #include "runtime/src/cuda/pinned_buffers.hpp"
+#include "runtime/src/cuda/stream_handle.hpp"
 #include "runtime/src/workers.hpp"
 
 #include <llvm/ADT/STLFunctionalExtras.h>
 
 namespace kiln::detail::cuda {
 
-/// The stream must be the same on every thread. The context is current, and capture relaxed.
+/// The context is current, and capture relaxed.
 class Staging {
 public:
   explicit Staging(Gpu& gpu);
 
   /// Returns once the bytes have been read. For a large piece of pinned memory, that is a wait.
-  void upload(CUstream stream, Address to, std::span<const std::byte> bytes);
+  void upload(StreamHandle& stream, Address to, std::span<const std::byte> bytes);
   /// Returns once the bytes have been written.
-  void download(CUstream stream, Address from, std::span<std::byte> bytes);
+  void download(StreamHandle& stream, Address from, std::span<std::byte> bytes);
 
   [[nodiscard]] PinnedBuffers& small_buffers() { return small_; }
 
 private:
-  using MovePiece = llvm::function_ref<void(PinnedBuffers&, std::size_t at, std::size_t bytes)>;
+  using MovePiece =
+      llvm::function_ref<void(PinnedBuffers&, CUstream, std::size_t at, std::size_t bytes)>;
 
   /// Whether the GPU had better copy these bytes where they are.
   bool goes_direct(std::span<const std::byte> bytes);
-  void in_pieces(std::size_t bytes, MovePiece move);
+  void in_pieces(StreamHandle& stream, std::size_t bytes, MovePiece move);
 
   Gpu& gpu_;
   PinnedBuffers small_;

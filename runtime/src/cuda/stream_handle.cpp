@@ -33,6 +33,9 @@ StreamHandle::~StreamHandle() {
   if (is_own_) {
     gpu_.clean_up([&] { gpu_.driver().destroy_stream(stream_); });
   }
+  if (relay_ != nullptr) {
+    gpu_.clean_up([&] { gpu_.driver().destroy_stream(relay_); });
+  }
 }
 
 bool StreamHandle::is_capturing() const {
@@ -48,6 +51,19 @@ bool StreamHandle::is_capturing() const {
   }
   gpu_.check(result, "query a stream");
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+void StreamHandle::share_among_threads(llvm::function_ref<void(CUstream)> use) {
+  if (get() != CU_STREAM_PER_THREAD) {
+    return use(get());
+  }
+  relay_ = relay_ == nullptr ? make_stream() : relay_;
+  order(stream_, relay_);
+  // After a failure, no free on this stream may overtake what has been queued there.
+  auto finish = llvm::make_scope_exit([&] { gpu_.driver().synchronize_stream(relay_); });
+  use(relay_);
+  order(relay_, stream_);
+  finish.release();
 }
 
 void StreamHandle::give_back(Handover handover) {
@@ -69,13 +85,17 @@ void StreamHandle::give_back(Handover handover) {
   CUstream successor = make_stream();
   auto undo = llvm::make_scope_exit([&] { gpu_.driver().destroy_stream(successor); });
   if (!is_captured) {
-    const CudaEvent end(gpu_, CU_EVENT_DISABLE_TIMING);
-    end.record(stream_);
-    end.hold_up(successor);
+    order(stream_, successor);
   }
   undo.release();
   stream_ = successor;
   is_own_ = true;
+}
+
+void StreamHandle::order(CUstream first, CUstream then) const {
+  const CudaEvent end(gpu_, CU_EVENT_DISABLE_TIMING);
+  end.record(first);
+  end.hold_up(then);
 }
 
 CUstream StreamHandle::make_stream() const {

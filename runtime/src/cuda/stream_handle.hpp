@@ -3,6 +3,8 @@
 
 #include "runtime/src/cuda/gpu.hpp"
 
+#include <llvm/ADT/STLFunctionalExtras.h>
+
 #include <optional>
 #include <thread>
 
@@ -24,15 +26,12 @@ public:
   StreamHandle& operator=(const StreamHandle&) = delete;
   ~StreamHandle();
 
-  /// For the calling thread.
+  /// For the calling thread. No other thread can name a thread's default stream, so there the
+  /// legacy stream stands in for it, as each waits for the other.
   [[nodiscard]] CUstream get() const {
-    return stream_ == CU_STREAM_PER_THREAD && std::this_thread::get_id() == lender_
-               ? stream_
-               : for_any_thread();
-  }
-  /// The legacy stream stands in for a thread's default one, as each waits for the other.
-  [[nodiscard]] CUstream for_any_thread() const {
-    return stream_ == CU_STREAM_PER_THREAD ? CU_STREAM_LEGACY : stream_;
+    return stream_ == CU_STREAM_PER_THREAD && std::this_thread::get_id() != lender_
+               ? CU_STREAM_LEGACY
+               : stream_;
   }
   /// Whether it is one of CUDA's default streams, which mean that of the current context.
   [[nodiscard]] bool needs_context() const {
@@ -41,6 +40,10 @@ public:
 
   [[nodiscard]] bool is_capturing() const;
 
+  /// Calls `use` with a handle on which any thread can queue work, in this stream's order. The
+  /// context is current.
+  void share_among_threads(llvm::function_ref<void(CUstream)> use);
+
   /// Lets the host program destroy a stream that it lent: one of Kiln's goes on from where that
   /// is now. No other function may run meanwhile. Throws within a capture that began after it was
   /// lent.
@@ -48,10 +51,14 @@ public:
 
 private:
   [[nodiscard]] CUstream make_stream() const;
+  /// Makes later work on `then` wait for the work so far on `first`.
+  void order(CUstream first, CUstream then) const;
 
   Gpu& gpu_;
   CUstream stream_ = nullptr;
   bool is_own_;
+  /// Carries such work for a thread's default stream. Only that thread makes and uses it.
+  CUstream relay_ = nullptr;
   std::thread::id lender_ = std::this_thread::get_id();
   /// The capture that the stream was in when it was lent, if any.
   std::uint64_t first_capture_ = 0;

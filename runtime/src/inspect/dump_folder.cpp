@@ -10,9 +10,6 @@
 #include "runtime/src/files.hpp"
 #include "runtime/src/warn.hpp"
 
-#include <mutex>
-#include <set>
-
 namespace kiln::detail {
 namespace {
 
@@ -45,13 +42,6 @@ void write_stages(const CompiledKernel& kernel, const std::filesystem::path& fol
   write("html", to_html({&kernel, 1}));
 }
 
-bool is_new_cause(const std::string& cause) {
-  static auto& mutex = *new std::mutex;
-  static auto& causes = *new std::set<std::string>;
-  const std::scoped_lock lock(mutex);
-  return causes.insert(cause).second;
-}
-
 } // namespace
 
 void dump_stages(const CompiledKernel& kernel) {
@@ -62,9 +52,7 @@ void dump_stages(const CompiledKernel& kernel) {
   try {
     write_stages(kernel, folder);
   } catch (const Error& error) {
-    if (is_new_cause(error.what())) {
-      warn(fmt::format("KILN_DUMP_DIR does not get every stage: {}", error.what()));
-    }
+    warn_unless_said(fmt::format("KILN_DUMP_DIR does not get every stage: {}", error.what()));
   }
 }
 

@@ -44,13 +44,23 @@ public:
     return std::make_unique<Code>(program.function(), program.signature());
   }
 
-  Heap& heap() { return heap_; }
+  /// Gives `use(heap)`. The heap has a lock of its own, which a fork must not meet in use.
+  template <class Use> decltype(auto) with_heap(const Use& use) {
+    const ForkDelay delay;
+    return use(heap_);
+  }
+  Written& written_at(Address address) {
+    return with_heap([&](Heap& heap) -> Written& { return heap.written_at(address); });
+  }
   /// Null unless it counts accesses.
   [[nodiscard]] Traffic* traffic() const { return traffic_.get(); }
 
   /// Runs work while nothing else on the device does.
   template <class Work> auto exclusively(const Work& work) {
     const std::scoped_lock lock(mutex_);
+    if (mutex_.take_interruption() && traffic_) {
+      std::construct_at(traffic_.get()); // The old counts may be half changed, so they are left.
+    }
     return work();
   }
 
@@ -65,7 +75,7 @@ public:
           {.data = pointer_to(tensor->address()),
            .begin = reach.begin / tensor->vector_size(),
            .end = reach.end / tensor->vector_size(),
-           .written = reach.size() == 0 ? nullptr : &heap_.written_at(tensor->address())});
+           .written = reach.size() == 0 ? nullptr : &written_at(tensor->address())});
     }
     for (const MapSlot& map : signature.maps) {
       const Tensor& tensor = *launch.tensors[map.argument];
@@ -78,7 +88,7 @@ private:
   std::uint64_t seed_;
   std::unique_ptr<Traffic> traffic_;
   Heap heap_;
-  std::mutex mutex_;
+  LongMutex mutex_;
 };
 
 class SimQueue final : public HostQueue {
@@ -86,17 +96,18 @@ public:
   using HostQueue::HostQueue;
 
   Address allocate(std::size_t bytes, Contents contents) override {
-    return allocate_on_host(*this, bytes,
-                            [&] { return device().heap().allocate(bytes, contents); });
+    return allocate_on_host(*this, bytes, [&] {
+      return device().with_heap([&](Heap& heap) { return heap.allocate(bytes, contents); });
+    });
   }
 
   void release(Region memory, Borrowers /*borrowers*/) noexcept override {
-    device().heap().release(memory);
+    device().with_heap([&](Heap& heap) { heap.release(memory); });
   }
 
   void expose(Region memory) override {
     device().exclusively([&] {
-      Written& written = device().heap().written_at(memory.address);
+      Written& written = device().written_at(memory.address);
       written.add(written.memory());
     });
   }
@@ -104,7 +115,7 @@ public:
   void upload(Address address, std::span<const std::byte> bytes) override {
     device().exclusively([&] {
       std::memcpy(pointer_to(address), bytes.data(), bytes.size());
-      device().heap().written_at(address).add({pointer_to(address), bytes.size()});
+      device().written_at(address).add({pointer_to(address), bytes.size()});
     });
   }
 
@@ -123,7 +134,8 @@ public:
 
   void launch(Program& program, const Launch& launch) override {
     const auto& code = static_cast<const Code&>(program.executable(backend()));
-    submit([&owner = device(), &code, run = device().prepare(code.signature, launch)] {
+    submit([&owner = device(), kept = program.shared_from_this(), &code,
+            run = device().prepare(code.signature, launch)](HostQueue& /*queue*/) {
       const DefaultFloatEnvironment environment;
       owner.exclusively([&] { run_grid(code, run); });
     });
@@ -133,10 +145,10 @@ private:
   [[nodiscard]] SimBackend& device() const { return static_cast<SimBackend&>(backend()); }
 
   template <class Write> void submit_write(Address address, std::size_t bytes, Write write) {
-    submit([&owner = device(), address, bytes, write] {
+    submit([&owner = device(), address, bytes, write](HostQueue& /*queue*/) {
       owner.exclusively([&] {
         write();
-        owner.heap().written_at(address).add({pointer_to(address), bytes});
+        owner.written_at(address).add({pointer_to(address), bytes});
       });
     });
   }

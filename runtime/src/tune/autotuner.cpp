@@ -8,23 +8,26 @@
 #include "runtime/src/compile/digest.hpp"
 #include "runtime/src/inspect/log.hpp"
 #include "runtime/src/inspect/range.hpp"
-#include "runtime/src/keyed_lock.hpp"
+#include "runtime/src/locks.hpp"
 #include "runtime/src/state.hpp"
 #include "runtime/src/tune/contest.hpp"
 #include "runtime/src/tune/journal.hpp"
 
 #include <kiln/runtime/autotuner.hpp>
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/SmallString.h>
 #include <llvm/ADT/StringMap.h>
 
 #include <bit>
 #include <cmath>
-#include <shared_mutex>
 
 namespace kiln {
 namespace detail {
 namespace {
+
+/// A key may hold the hash of a user's function, so there is no end to the keys with no winner.
+constexpr std::size_t most_untuned_keys = 4096;
 
 std::int64_t bucket_of(std::int64_t size) {
   constexpr std::int64_t largest = std::int64_t{1} << 62;
@@ -32,7 +35,7 @@ std::int64_t bucket_of(std::int64_t size) {
                    : std::int64_t{1} << std::bit_width(std::min<std::uint64_t>(size, largest) - 1);
 }
 
-/// The same for two keys only if they share a winner.
+/// The same for two keys only if they share a winner. The device's serial is first.
 llvm::SmallString<192> key_bytes(std::uint64_t device, const TuningKey& key) {
   llvm::SmallString<192> bytes;
   const auto add = [&](auto value) {
@@ -85,7 +88,8 @@ bool launch_winner(const Device& device, Launches launch) {
 } // namespace
 } // namespace detail
 
-class Autotuner::State {
+class Autotuner::State final : public detail::DeviceTenant,
+                               public std::enable_shared_from_this<State> {
 public:
   State(std::string operation, std::vector<std::string> candidates, AutotunerOptions options)
       : operation_(std::move(operation)), candidates_(std::move(candidates)),
@@ -128,6 +132,12 @@ public:
     return remember(device, key, winner).value_or(0);
   }
 
+  void forget(std::uint64_t device) override {
+    const llvm::StringRef serial(reinterpret_cast<const char*>(&device), sizeof device);
+    const std::scoped_lock lock(mutex_);
+    erase_winners([&](const auto& entry) { return entry.getKey().starts_with(serial); });
+  }
+
 private:
   /// A position among the candidates, if the key has been tuned.
   using Winner = std::optional<std::size_t>;
@@ -141,9 +151,21 @@ private:
 
   /// A key keeps its first winner, so that its results keep their bits.
   Winner remember(const detail::DeviceState& device, const TuningKey& key, Winner winner) {
+    device.add_tenant(shared_from_this());
     const std::scoped_lock lock(mutex_);
+    if (!winner && ++untuned_keys_ % detail::most_untuned_keys == 0) {
+      erase_winners([](const auto& entry) { return !entry.getValue(); });
+    }
     Winner& kept = winners_[detail::key_bytes(device.serial(), key)];
     return kept = kept ? kept : winner;
+  }
+
+  template <class Condition> void erase_winners(const Condition& condition) {
+    for (auto& entry : llvm::make_early_inc_range(winners_)) {
+      if (condition(entry)) {
+        winners_.erase(entry.getKey());
+      }
+    }
   }
 
   [[nodiscard]] TuningReport blank_report(const TuningKey& key) const {
@@ -227,8 +249,9 @@ private:
   std::string operation_;
   std::vector<std::string> candidates_;
   AutotunerOptions options_;
-  std::shared_mutex mutex_;
+  detail::SharedMutex mutex_;
   llvm::StringMap<Winner> winners_;
+  std::size_t untuned_keys_ = 0;
 };
 
 Autotuner::Autotuner(std::string operation, std::vector<std::string> candidates,

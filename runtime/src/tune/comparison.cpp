@@ -3,12 +3,12 @@
 #include "runtime/src/tune/comparison.hpp"
 
 #include "ir/src/types/dtype_table.hpp"
+#include "runtime/src/locks.hpp"
 
 #include <fmt/core.h>
 
 #include <cmath>
 #include <map>
-#include <mutex>
 #include <numeric>
 
 namespace kiln::detail {
@@ -96,7 +96,7 @@ Allowance allowance_for(StorageType dtype, std::optional<double> tolerance) {
 } // namespace
 
 const IrKernel& comparison_kernel(StorageType dtype) {
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto& kernels = *new std::map<StorageType, IrKernel>;
   const std::scoped_lock lock(mutex);
   if (!kernels.contains(dtype)) {

@@ -1,6 +1,8 @@
 // The contest has a stream of its own, since it captures, and other threads may use the caller's.
 #include "runtime/src/tune/contest.hpp"
 
+#include "ir/src/fail.hpp"
+#include "ir/src/text/quote.hpp"
 #include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/state.hpp"
@@ -38,10 +40,7 @@ constexpr std::size_t most_graph_calls = 64;
 
 /// Two contests that ran kernels at once would disturb each other's times. They may compile at
 /// once.
-std::recursive_mutex& timing_mutex() {
-  static auto& mutex = *new std::recursive_mutex;
-  return mutex;
-}
+constinit LongMutex timing_mutex;
 
 class Contest {
 public:
@@ -108,8 +107,7 @@ public:
     }
     // The checks may have dropped the first candidate.
     const double least_gain = is_first(*entrants_.front().trial) ? least_gain_ : 0;
-    const RaceResult result =
-        race(stream_, graphs, least_gain, [&](std::size_t count) { announce("timing", count); });
+    const RaceResult result = run_race(graphs, least_gain);
     for (std::size_t i = 0; i < entrants_.size(); ++i) {
       Trial& trial = *entrants_[i].trial;
       trial.microseconds = result.seconds[i] * 1e6 / static_cast<double>(calls);
@@ -136,12 +134,36 @@ private:
     device_.tuning_journal().announce({report_.operation, report_.key, stage, candidates});
   }
 
+  /// An illegal address ruins the context, so no later call could tell where it came from.
+  void blame_if_lost(const Error& error, std::string_view suspects) const {
+    if (error.kind() == ErrorKind::DeviceLost) {
+      fail(ErrorKind::DeviceLost, "while tuning {} for {} with {}: {}", quote(report_.operation),
+           report_.key, suspects, error.what());
+    }
+  }
+
+  /// The graphs run back to back, so any of them may have lost the device.
+  RaceResult run_race(std::span<const Graph> graphs, double least_gain) const {
+    try {
+      return race(stream_, graphs, least_gain,
+                  [&](std::size_t count) { announce("timing", count); });
+    } catch (const Error& error) {
+      std::string names;
+      for (const Entrant& entrant : entrants_) {
+        names += (names.empty() ? "" : " or ") + quote(entrant.trial->candidate);
+      }
+      blame_if_lost(error, "the candidate " + names);
+      throw;
+    }
+  }
+
   /// An error puts the candidate out, and only the first one's ends the contest.
   template <class Work> void attempt(Trial& trial, const Work& work) {
     try {
       work();
     } catch (const Error& error) {
-      if (is_first(trial) || error.kind() == ErrorKind::DeviceLost) {
+      blame_if_lost(error, "the candidate " + quote(trial.candidate));
+      if (is_first(trial)) {
         throw;
       }
       trial = {.candidate = trial.candidate, .outcome = Outcome::Skipped, .note = error.what()};
@@ -227,7 +249,10 @@ TuningReport hold_contest(const Stream& stream, TuningReport blank, std::span<co
   const auto start = std::chrono::steady_clock::now();
   Contest contest(stream.device(), blank, outputs, options);
   contest.compile(launch);
-  const std::scoped_lock lock(timing_mutex());
+  std::unique_lock lock(timing_mutex, std::defer_lock);
+  if (!timing_mutex.is_held_by_caller()) { // A watcher of one contest may start another.
+    lock.lock();
+  }
   contest.check();
   contest.time();
   blank.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

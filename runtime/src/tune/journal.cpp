@@ -24,16 +24,17 @@ std::vector<StoredWinner> TuningJournal::winners() const {
 }
 
 void TuningJournal::watch(Watcher watcher) {
+  auto other = std::make_shared<const Watcher>(std::move(watcher));
   const std::scoped_lock lock(mutex_);
-  watcher_ = std::move(watcher);
+  watcher_.swap(other);
 }
 
 void TuningJournal::announce(const TuningProgress& progress) const {
   std::unique_lock lock(mutex_);
-  const Watcher watcher = watcher_;
+  const std::shared_ptr<const Watcher> watcher = watcher_;
   lock.unlock(); // The watcher may ask for the reports.
-  if (watcher) {
-    watcher(progress);
+  if (watcher && *watcher) {
+    (*watcher)(progress);
   }
 }
 

@@ -1,9 +1,8 @@
 // What a device tells of its tuning.
 #pragma once
 
+#include "runtime/src/locks.hpp"
 #include "runtime/src/tune/stored_winner.hpp"
-
-#include <mutex>
 
 namespace kiln::detail {
 
@@ -20,9 +19,10 @@ public:
   void announce(const TuningProgress& progress) const;
 
 private:
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::vector<StoredWinner> winners_;
-  Watcher watcher_;
+  /// Copying or destroying one runs the user's code, which the lock must not cover.
+  std::shared_ptr<const Watcher> watcher_;
 };
 
 } // namespace kiln::detail

@@ -87,7 +87,7 @@ public:
 
   void launch(Program& program, const Launch& launch) override {
     const auto tensors = llvm::make_pointee_range(launch.tensors);
-    steps_.push_back({.program = &program,
+    steps_.push_back({.program = program.shared_from_this(),
                       .cubes = launch.cubes,
                       .tensors = {tensors.begin(), tensors.end()},
                       .scalars = {launch.scalars.begin(), launch.scalars.end()}});
@@ -146,7 +146,7 @@ std::vector<Program*> Script::programs() const {
   std::vector<Program*> programs;
   for (const Step& step : steps_) {
     if (step.program != nullptr) {
-      programs.push_back(step.program);
+      programs.push_back(step.program.get());
     }
   }
   return programs;
@@ -174,7 +174,7 @@ std::string Script::identity() const {
   std::string text;
   std::map<const Storage*, std::size_t> numbers;
   for (const Step& step : steps_) {
-    text += fmt::format("\n{} {} {} {}", fmt::ptr(step.program), step.cubes.x, step.cubes.y,
+    text += fmt::format("\n{} {} {} {}", fmt::ptr(step.program.get()), step.cubes.x, step.cubes.y,
                         step.cubes.z);
     for (const Tensor& tensor : step.tensors) {
       const Storage& storage = *Access::storage(tensor);
@@ -200,8 +200,10 @@ void Script::play(Queue& queue, const Substitute& substitute) const {
     }
     const auto addresses = llvm::make_pointer_range(tensors);
     const std::vector<const Tensor*> pointers(addresses.begin(), addresses.end());
-    queue.launch(*step.program,
-                 {.cubes = step.cubes, .tensors = pointers, .scalars = step.scalars});
+    queue.launch(*step.program, {.cubes = step.cubes,
+                                 .tensors = pointers,
+                                 .scalars = step.scalars,
+                                 .is_captured = queue.is_capturing()});
   }
 }
 

@@ -41,7 +41,7 @@ private:
 
   /// A launch, or without a program, a fill of the one tensor with zeros.
   struct Step {
-    Program* program = nullptr;
+    std::shared_ptr<Program> program{};
     Dim3 cubes{};
     std::vector<Tensor> tensors{};
     std::vector<std::byte> scalars{};

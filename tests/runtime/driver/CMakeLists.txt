@@ -10,7 +10,7 @@ target_link_libraries(kiln_stand_in PUBLIC kiln_cuda_headers)
 # Once it is linked, Kiln's dlopen finds it by its name. An RPATH, unlike a RUNPATH, comes before
 # LD_LIBRARY_PATH, which in NVIDIA's containers leads to the real driver.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(kiln_driver_tests ${sources})
+add_executable(kiln_driver_tests ${sources} ../stream_faults_test.cpp)
 target_link_libraries(kiln_driver_tests PRIVATE kiln_test_support kiln_stand_in)
 target_link_options(kiln_driver_tests PRIVATE LINKER:--disable-new-dtags)
 
@@ -29,3 +29,9 @@ endforeach()
 kiln_add_test(driver.model.lost COMMAND kiln_driver_tests --no-skip "--test-case=*is lost*")
 kiln_add_test(driver.model.no_threads COMMAND kiln_driver_tests --no-skip "--test-case=where none*")
 kiln_add_test(driver.model.two_gpus COMMAND kiln_driver_tests "--test-suite=two GPUs")
+kiln_add_test(driver.model.streams ENVIRONMENT ${model}
+              COMMAND kiln_driver_tests "--test-suite=faults of streams,the host's streams,loaded code")
+foreach(quirk IN ITEMS old_gpu old_gpus old_driver no_pools slice)
+  kiln_add_test(driver.model.${quirk} ENVIRONMENT KILN_TEST_MODEL=${quirk}
+                COMMAND kiln_driver_tests --no-skip --test-suite=${quirk})
+endforeach()

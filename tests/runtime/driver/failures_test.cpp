@@ -21,15 +21,11 @@ public:
     const Holdings before = holdings();
     std::string function = fail_and_try_again(failure);
     INFO("after a failure of ", function);
-    const std::int64_t libraries = stand_in::held()["library"];
     if (failure.call == 0) {
-      libraries_each_ = libraries - libraries_;
       settle_until({});
     } else {
-      CHECK(libraries - libraries_ <= libraries_each_);
       check_no_leak(before);
     }
-    libraries_ = libraries;
     return function;
   }
 
@@ -76,11 +72,10 @@ private:
     CHECK((keeps_mode || function == "cuThreadExchangeStreamCaptureMode"));
   }
 
-  /// Loaded code and staging buffers are kept for good, each buffer with an event.
+  /// Staging buffers are kept for good, each with an event.
   [[nodiscard]] Holdings holdings() const {
     Holdings held = stand_in::held();
     held["event"] -= held.extract("pinned memory").mapped();
-    held.erase("library");
     held["bytes of the host's"] = static_cast<std::int64_t>(host_->bytes_lent());
     return held;
   }
@@ -105,8 +100,6 @@ private:
 
   const Scene& scene_;
   std::shared_ptr<Host> host_ = std::make_shared<Host>(0);
-  std::int64_t libraries_ = stand_in::held()["library"];
-  std::int64_t libraries_each_ = 0;
   int errors_ = 0;
 };
 

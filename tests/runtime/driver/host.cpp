@@ -70,7 +70,8 @@ void Host::follow(const Host& other) const {
   });
 }
 
-void Host::capture_and_replay(const std::function<void()>& work) const {
+void Host::capture_and_replay(const std::function<void()>& work,
+                              const std::function<void()>& between) const {
   must(KILN_HOST_CALL(cuStreamBeginCapture, 10010)(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL));
   std::exception_ptr error;
   try {
@@ -84,6 +85,7 @@ void Host::capture_and_replay(const std::function<void()>& work) const {
     must(KILN_HOST_CALL(cuStreamEndCapture, 10000)(stream_, &graph));
     if (!error) {
       must(KILN_HOST_CALL(cuGraphInstantiateWithFlags, 11040)(&instance, graph, 0));
+      between();
       must(KILN_HOST_CALL(cuGraphLaunch, 10000)(instance, stream_));
       must(KILN_HOST_CALL(cuGraphExecDestroy, 10000)(instance));
     }

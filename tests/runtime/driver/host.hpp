@@ -30,8 +30,10 @@ public:
   void synchronize() const;
   /// Makes later work wait for the other's. In a capture, it forks or joins.
   void follow(const Host& other) const;
-  /// Captures `work` in the global mode, as PyTorch does, replays it once, and destroys the graph.
-  void capture_and_replay(const std::function<void()>& work) const;
+  /// Captures `work` in the global mode, as PyTorch does, calls `between`, replays the graph once,
+  /// and destroys it.
+  void capture_and_replay(
+      const std::function<void()>& work, const std::function<void()>& between = [] {}) const;
 
 private:
   void in_context(const std::function<void()>& work) const;

@@ -119,6 +119,12 @@ void given_back(const Device& device, Host& host) {
   expect_copied(device.stream(), outliving, counting);
 }
 
+void threads_own_stream(const Device& device, Host& /*host*/) {
+  const Stream stream = device.wrap_stream(CU_STREAM_PER_THREAD);
+  const std::vector<int> values(600'000, 3); // Several threads share its transfer.
+  expect_copied(stream, stream.upload(values), values);
+}
+
 void own_graph(const Device& device, Host& /*host*/) {
   const Stream stream = device.new_stream();
   const Tensor x = device.stream().upload(counting);
@@ -199,6 +205,7 @@ std::span<const Scene> scenes() {
       {"streams and events with an Allocator", streams_and_events, true},
       {"wrapped streams and memory", wrapped},
       {"a stream that is given back", given_back},
+      {"a thread's default stream", threads_own_stream},
       {"Kiln's graph", own_graph},
       {"the host's graph", hosts_graph},
       {"the host's graph with an Allocator", hosts_graph, true},

@@ -36,6 +36,22 @@ TEST_CASE("floats may differ as sums in another order do, and by one rounding") 
   CHECK(accepts(e4m3, Floats{16}, Floats{18}));
 }
 
+TEST_CASE("the error of a device that is lost in a contest names the candidate") {
+  for (const int fatal_launch : {1, 4}) { // In its first check, and in the timing.
+    int launches = 0;
+    const auto microseconds_of = [&](const Machine::Launch& launch) {
+      if (launch.kernel == "rival" && ++launches == fatal_launch) {
+        throw Error(ErrorKind::DeviceLost, "an illegal address");
+      }
+      return 600.0;
+    };
+    const Clocked clocked({.cache_dir = "", .autotune = true},
+                          {.microseconds_of = microseconds_of});
+    check_error(ErrorKind::DeviceLost, R"("rival": an illegal address)",
+                [&] { clocked.run({"add", {"first", "rival"}}); });
+  }
+}
+
 TEST_CASE("an autotuner's own tolerance replaces that") {
   CHECK(accepts(f32, Floats{1000}, Floats{1002}, {.tolerance = 0.01}));
   CHECK_FALSE(accepts(f32, Floats{1000}, Floats{1000.01F}, {.tolerance = 0}));

@@ -19,7 +19,7 @@ std::mutex clock_mutex;
 struct Reading final : Marker {
   explicit Reading(double now) : microseconds(now) {}
 
-  void synchronize() const override {}
+  void await() const override {}
   [[nodiscard]] std::chrono::duration<double> time_since(const Marker& start) const override {
     return std::chrono::duration<double, std::micro>(
         microseconds - static_cast<const Reading&>(start).microseconds);

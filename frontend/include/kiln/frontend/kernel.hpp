@@ -30,6 +30,9 @@ struct KernelOptions {
   /// A promise that a closure's captures never change what it computes. It is then expanded once
   /// for each variant, as a plain function is, and not at each launch. The simulator checks that.
   bool fixed = false;
+  /// Whether it keeps at most 768 variants on a device, and makes the others again when they are
+  /// needed. A closure that is not `fixed` always does.
+  bool bounded = false;
 };
 
 namespace detail {

@@ -39,7 +39,8 @@ struct KernelStats {
 
 /// Each stage is made when it is first needed, so `ir` and `cuda` work without NVRTC.
 /// A kernel for the CPU has `llvm` in place of `cuda`, `ptx` and `cubin`. The others throw.
-/// What the functions return lives as long as any copy of this object, or its device.
+/// What the functions return lives as long as any copy of this object, or a Kernel that holds the
+/// variant.
 class KILN_API CompiledKernel {
 public:
   [[nodiscard]] const std::string& name() const;

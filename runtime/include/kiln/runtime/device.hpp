@@ -60,7 +60,8 @@ struct DeviceOptions {
 /// A handle: copies are the same device. All its functions are thread-safe.
 class KILN_API Device {
 public:
-  /// Opens `KILN_DEVICE`, else the first GPU, else `cpu`. Without the cpu module, that is `sim`.
+  /// Opens `KILN_DEVICE`, else the first GPU that Kiln can use, else `cpu`. Without the cpu module,
+  /// that is `sim`.
   static Device open();
   /// Opens "cuda", "cuda:N", "cpu", "sim", "sim:ARCH", "dry" or "dry:ARCH"; for an empty name, what
   /// `open()` would. Throws if the device is absent. With default options, a name always gives
@@ -85,7 +86,8 @@ public:
   /// If the last copy goes within a capture, the stream must also last until a `check` after it.
   [[nodiscard]] Stream wrap_stream(void* native_handle) const;
 
-  /// Every kernel variant launched or compiled on this device, in order of first use.
+  /// The device's kernel variants, in order of first use: those that something still holds, and the
+  /// last 128 that were dropped. A dry device keeps all.
   [[nodiscard]] std::vector<CompiledKernel> kernels() const;
   /// The bytes that live tensors and scratch memory hold.
   [[nodiscard]] std::size_t bytes_in_use() const;
@@ -95,11 +97,12 @@ public:
   /// wait, the pool gives back the free memory that it holds beyond the limit.
   void set_memory_limit(std::optional<std::size_t> bytes) const;
   /// Gives the pool's free memory back to the system, down to `keep_bytes` reserved. A dropped
-  /// tensor's memory is free once a wait has seen its stream get that far.
+  /// tensor's memory is free once a wait has seen its stream get that far. On a GPU, it also
+  /// unloads dropped code, for which the driver waits until the GPU is idle.
   void trim(std::size_t keep_bytes = 0) const;
 
-  /// Throws the first fault that a checked kernel has met since the last one was thrown, as every
-  /// wait does. It does not wait itself, so it serves hosts that do their own waiting.
+  /// Throws the first fault of a checked kernel, on any stream, that nothing has thrown yet. It
+  /// does not wait, so it serves hosts that do their own waiting.
   void check() const;
 
   friend bool operator==(const Device&, const Device&) = default;

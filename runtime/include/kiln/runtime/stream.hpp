@@ -23,7 +23,7 @@ class StreamState;
 /// A point in a stream's work.
 class KILN_API Event {
 public:
-  /// Waits until the work before the event is done.
+  /// Waits until the work before the event is done, and throws a fault of that work.
   void synchronize() const;
   /// Waits for both events, and gives the device's time from `start` to this one.
   [[nodiscard]] std::chrono::duration<double> time_since(const Event& start) const;
@@ -36,7 +36,7 @@ private:
   std::shared_ptr<detail::Marker> marker_;
 };
 
-/// Captured work that can be queued again and again. It keeps the tensors that it uses alive.
+/// Captured work that can be queued again and again. It keeps its tensors and its kernels alive.
 class KILN_API Graph {
 private:
   friend class Stream;
@@ -130,7 +130,8 @@ public:
     return values;
   }
 
-  /// Waits until all the queued work is done.
+  /// Waits until all the queued work is done. Throws a fault of that work, or of work that the
+  /// stream has waited for.
   void synchronize() const;
   /// Marks the end of the work queued so far.
   [[nodiscard]] Event record() const;

@@ -3,6 +3,7 @@
 #include "runtime/src/cpu/module/machine.hpp"
 #include "runtime/src/cpu/module/optimize.hpp"
 
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/AsmParser/Parser.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/ExecutionUtils.h>
@@ -70,15 +71,26 @@ public:
     // Every kernel has the same symbols, so each gets a library of its own.
     orc::JITDylib& library =
         jit_->getExecutionSession().createBareJITDylib(std::to_string(++loaded_));
+    auto undo = llvm::make_scope_exit([&] { remove(library); });
     library.addToLinkOrder(jit_->getMainJITDylib());
     unwrap(jit_->addObjectFile(library, llvm::MemoryBuffer::getMemBufferCopy(object)));
-    return {.entry =
-                unwrap(jit_->lookup(library, native::entry_symbol)).toPtr<native::EntryPoint*>(),
-            .needs =
-                *unwrap(jit_->lookup(library, native::needs_symbol)).toPtr<const native::Needs*>()};
+    const LoadedCode code{
+        .entry = unwrap(jit_->lookup(library, native::entry_symbol)).toPtr<native::EntryPoint*>(),
+        .needs = *unwrap(jit_->lookup(library, native::needs_symbol)).toPtr<const native::Needs*>(),
+        .library = &library};
+    undo.release();
+    return code;
+  }
+
+  void unload(const LoadedCode& code) override {
+    remove(*static_cast<orc::JITDylib*>(code.library));
   }
 
 private:
+  void remove(orc::JITDylib& library) {
+    llvm::consumeError(jit_->getExecutionSession().removeJITDylib(library));
+  }
+
   Machine machine_;
   std::unique_ptr<orc::LLJIT> jit_;
   std::atomic<std::uint64_t> loaded_ = 0;

@@ -11,6 +11,7 @@ namespace {
 struct Library {
   /// Those on which a function has been asked for.
   std::set<int> gpus{};
+  bool is_poke = false;
 };
 using Libraries = Table<CUlibrary, Library>;
 
@@ -20,6 +21,34 @@ thread_local CUcontext thread_context = nullptr;
 
 /// A library's one kernel and its functions have the library's own handle.
 Library& library_of(void* kernel) { return *Libraries::at(static_cast<CUlibrary>(kernel)); }
+
+/// As a kernel's CUDA source declares them.
+struct FaultRecord {
+  std::uint32_t* claimed;
+  std::uint32_t written, reported, kernel, site;
+  std::int64_t cube, unit, index, start, length;
+};
+struct FaultChannel {
+  FaultRecord* record;
+  std::uint32_t kernel;
+};
+
+/// What `y[at[0]] = 1` reports if `y` has one element. Its parameters are the two addresses, the
+/// scalars and the channel.
+Work check_of_poke(void** parameters) {
+  return [at = *static_cast<const int* const*>(parameters[0]),
+          channel = *static_cast<const FaultChannel*>(parameters[3])] {
+    FaultRecord& record = *channel.record;
+    std::uint32_t& claimed = *record.claimed;
+    if (*at != 0 && claimed == record.reported) {
+      record.kernel = channel.kernel;
+      record.site = 2;
+      record.index = *at;
+      record.length = 1;
+      record.written = ++claimed;
+    }
+  };
+}
 
 } // namespace
 
@@ -32,7 +61,7 @@ int current_gpu() {
 
 void init(unsigned flags) { require(flags == 0, "the flags are not 0"); }
 
-void version(int* number) { *number = CUDA_VERSION; }
+void version(int* number) { *number = has_quirk("old_driver") ? 12080 : CUDA_VERSION; }
 
 void error_name(CUresult result, const char** name) {
   *name = result == CUDA_ERROR_OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR";
@@ -53,12 +82,14 @@ void device_name(char* name, int room, CUdevice device) {
 
 void device_attribute(int* value, CUdevice_attribute attribute, CUdevice device) {
   const std::map<CUdevice_attribute, std::array<int, gpu_count>> values{
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, {9, 8}},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+       {has_quirk("old_gpu") || has_quirk("old_gpus") ? 7 : 9, has_quirk("old_gpus") ? 7 : 8}},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, {0, 0}},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, {132, 108}},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, {has_quirk("slice") ? 16 : 132, 108}},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, {2048, 2048}},
       {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, {1024, 1024}},
       {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, {232448, 166912}},
+      {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, {has_quirk("no_pools") ? 0 : 1, 1}},
       {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, {1 << 10, 1 << 10}}};
   require(values.contains(attribute), "the model lacks this attribute");
   *value = values.at(attribute).at(device);
@@ -88,8 +119,8 @@ void load_library(CUlibrary* library, const void* image, CUjit_option* /*jit_opt
 
 void unload_library(CUlibrary library) { Libraries::remove(library); }
 
-void library_kernel(CUkernel* kernel, CUlibrary library, const char* /*name*/) {
-  library_of(library);
+void library_kernel(CUkernel* kernel, CUlibrary library, const char* name) {
+  library_of(library).is_poke = name == std::string_view("kiln_poke_one");
   *kernel = reinterpret_cast<CUkernel>(library);
 }
 
@@ -103,13 +134,21 @@ void set_function_attribute(CUfunction function, CUfunction_attribute /*attribut
   require(library_of(function).gpus.contains(current_gpu()), "the function is another GPU's");
 }
 
+void largest_cluster(int* cubes, CUfunction function, const CUlaunchConfig* /*config*/) {
+  library_of(function);
+  *cubes = has_quirk("slice") ? 8 : 16;
+}
+
 void launch(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned /*units_x*/,
             unsigned /*units_y*/, unsigned /*units_z*/, unsigned /*shared_bytes*/, CUstream stream,
-            void** /*parameters*/, void** /*extra*/) {
+            void** parameters, void** /*extra*/) {
   Stream& queue = *stream_at(stream);
   require(library_of(function).gpus.contains(queue.gpu), "the kernel was loaded for another GPU");
   require(x > 0 && y > 0 && z > 0, "the grid is empty");
-  queue.submit([] {});
+  queue.submit([function, work = library_of(function).is_poke ? check_of_poke(parameters) : [] {}] {
+    library_of(function); // Its code must still be loaded.
+    work();
+  });
 }
 
 void launch_with_attributes(const CUlaunchConfig* config, CUfunction function, void** parameters,

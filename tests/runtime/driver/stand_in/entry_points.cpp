@@ -43,6 +43,7 @@ std::list<EntryPoint> make_entry_points() {
   KILN_ENTRY(cuLibraryGetKernel, 12000, library_kernel)();
   KILN_ENTRY(cuKernelGetFunction, 12000, kernel_function)();
   KILN_ENTRY(cuFuncSetAttribute, 9000, set_function_attribute)();
+  KILN_ENTRY(cuOccupancyMaxPotentialClusterSize, 11070, largest_cluster)();
   KILN_ENTRY(cuLaunchKernel, 4000, launch)();
   KILN_ENTRY(cuLaunchKernelEx, 11060, launch_with_attributes)();
   KILN_ENTRY(cuTensorMapEncodeTiled, 12000, encode_map)();
@@ -57,6 +58,7 @@ std::list<EntryPoint> make_entry_points() {
   KILN_ENTRY(cuMemAllocFromPoolAsync, 11020, allocate)(makes("pool memory"));
   KILN_ENTRY(cuMemFreeAsync, 11020, free_in_order)({"pool memory", -1});
   KILN_ENTRY(cuMemAlloc, 3020, allocate_plain)(makes("plain memory"));
+  KILN_ENTRY(cuMemFree, 3020, free_plain)({"plain memory", -1});
   KILN_ENTRY(cuMemHostAlloc, 2020, allocate_pinned)(makes("pinned memory"));
   KILN_ENTRY(cuPointerGetAttributes, 7000, pointer_attributes)();
   KILN_ENTRY(cuMemcpyHtoDAsync, 3020, copy_to_device)();

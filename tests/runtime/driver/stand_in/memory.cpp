@@ -79,6 +79,7 @@ void memory_info(std::size_t* free, std::size_t* total) {
 }
 
 void create_pool(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  require(!has_quirk("no_pools") || properties->location.id != 0, "the GPU has no memory pools");
   *pool = Pools::add({.gpu = properties->location.id});
 }
 
@@ -123,6 +124,13 @@ void free_in_order(CUdeviceptr address, CUstream stream) {
 void allocate_plain(CUdeviceptr* address, std::size_t bytes) {
   require_relaxed();
   *address = add_block({.bytes = bytes, .gpu = current_gpu()});
+}
+
+void free_plain(CUdeviceptr address) {
+  require_relaxed();
+  require(blocks.contains(address) && !blocks[address].pool, "cuMemAlloc gave no such address");
+  blocks.erase(address);
+  operator delete(pointer_at(address), block_alignment);
 }
 
 void allocate_pinned(void** memory, std::size_t bytes, unsigned /*flags*/) {

@@ -35,6 +35,7 @@ void unload_library(CUlibrary library);
 void library_kernel(CUkernel* kernel, CUlibrary library, const char* name);
 void kernel_function(CUfunction* function, CUkernel kernel);
 void set_function_attribute(CUfunction function, CUfunction_attribute attribute, int value);
+void largest_cluster(int* cubes, CUfunction function, const CUlaunchConfig* config);
 void launch(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned units_x,
             unsigned units_y, unsigned units_z, unsigned shared_bytes, CUstream stream,
             void** parameters, void** extra);
@@ -62,6 +63,7 @@ void trim_pool(CUmemoryPool pool, std::size_t keep);
 CUresult allocate(CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool, CUstream stream);
 void free_in_order(CUdeviceptr address, CUstream stream);
 void allocate_plain(CUdeviceptr* address, std::size_t bytes);
+void free_plain(CUdeviceptr address);
 void allocate_pinned(void** memory, std::size_t bytes, unsigned flags);
 void pointer_attributes(unsigned count, CUpointer_attribute* names, void** values,
                         CUdeviceptr address);

@@ -1,5 +1,9 @@
 // A libcuda.so.1 that counts what its caller holds, and fails the call that a test names. It
 // forwards to the driver at `KILN_TEST_REAL_DRIVER`. Without that, it models two GPUs.
+//
+// `KILN_TEST_MODEL` changes the model: with `old_gpu` the first is a V100, and with `old_gpus` both
+// are; `old_driver` is for CUDA 12; with `no_pools` the first has no memory pools; and `slice` is a
+// part of a GPU.
 #pragma once
 
 #include <cudaTypedefs.h>
@@ -11,7 +15,8 @@
 #pragma GCC visibility push(default)
 namespace kiln::test::stand_in {
 
-/// If not, kernels do nothing, and any misuse of the driver aborts with its cause.
+/// If not, kernels do nothing but fault as tests/runtime/poking.hpp asks, and any misuse of the
+/// driver aborts with its cause.
 bool forwards();
 
 struct Failure {
@@ -29,6 +34,9 @@ std::string disarm();
 
 /// How many of each thing have been made and not destroyed: "stream", "event" and so on.
 std::map<std::string, std::int64_t> held();
+
+/// How many calls of the model have named the legacy stream.
+std::int64_t legacy_stream_uses();
 
 /// A function for the test's own use, as a host program's. It is neither counted nor failed.
 void* unwatched(const char* name);

@@ -58,6 +58,11 @@ void require(bool holds, std::string_view complaint) {
   }
 }
 
+bool has_quirk(std::string_view name) {
+  const char* const quirk = std::getenv("KILN_TEST_MODEL");
+  return quirk != nullptr && quirk == name;
+}
+
 void after_call(std::function<void()> callback) { callbacks.push_back(std::move(callback)); }
 
 std::uintptr_t new_handle() {

@@ -18,6 +18,9 @@ inline constexpr int gpu_count = 2;
 /// Aborts, naming the call, unless the rule holds.
 void require(bool holds, std::string_view complaint);
 
+/// Whether `KILN_TEST_MODEL` names it.
+bool has_quirk(std::string_view name);
+
 /// The GPU of this thread's context, which there must be.
 int current_gpu();
 CUcontext context_of(int gpu);

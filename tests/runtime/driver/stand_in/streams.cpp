@@ -1,12 +1,16 @@
 // Work runs when something waits for it, when its queue is long, and a step at each query.
+#include "tests/runtime/driver/stand_in/stand_in.hpp"
 #include "tests/runtime/driver/stand_in/state.hpp"
 
 #include <array>
+#include <atomic>
 
 namespace kiln::test::stand_in::model {
 namespace {
 
 constexpr std::size_t longest_queue = 256;
+
+std::atomic<std::int64_t> legacy_uses = 0;
 
 using Streams = Table<CUstream, Stream>;
 
@@ -57,6 +61,7 @@ const std::shared_ptr<Stream>& stream_at(CUstream handle) {
   if (handle != nullptr && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD) {
     return Streams::at(handle);
   }
+  legacy_uses += handle == CU_STREAM_PER_THREAD ? 0 : 1;
   static const std::array defaults{Streams::add({.gpu = 0}), Streams::add({.gpu = 1})};
   return Streams::at(defaults.at(current_gpu()));
 }
@@ -140,3 +145,5 @@ void elapsed_time(float* milliseconds, CUevent start, CUevent end) {
 }
 
 } // namespace kiln::test::stand_in::model
+
+std::int64_t kiln::test::stand_in::legacy_stream_uses() { return model::legacy_uses; }

@@ -1,0 +1,71 @@
+// The code that is loaded on one GPU.
+#pragma once
+
+#include "runtime/src/cuda/leftovers.hpp"
+#include "runtime/src/weak_map.hpp"
+
+namespace kiln::detail::cuda {
+
+/// A stream that may have kernels queued.
+class KernelRunner {
+public:
+  /// An event behind its work, or null if that is done. Throws while a capture is in the way.
+  virtual std::shared_ptr<CudaEvent> end_of_kernels() = 0;
+
+protected:
+  ~KernelRunner() = default;
+};
+
+/// A library's one kernel, with its code on the GPU.
+struct LoadedLibrary {
+  CUlibrary library = nullptr;
+  CUkernel kernel = nullptr;
+  CUfunction function = nullptr;
+  /// Its number in the table of faults, or 0 if it has no checks.
+  std::uint32_t fault_number = 0;
+};
+
+/// The driver waits for every kernel of the context, both to load code and to unload it, and holds
+/// up other threads' launches meanwhile. So dropped code is unloaded right after the next load.
+class Libraries {
+public:
+  explicit Libraries(Gpu& gpu) : gpu_(gpu) {}
+
+  /// The image is a cubin, or PTX. The context is current, and capture relaxed.
+  LoadedLibrary load(const char* image, const char* entry);
+  /// Nothing will launch it again, but its kernel may still be queued.
+  void drop(const LoadedLibrary& library) noexcept;
+
+  /// Unloads the dropped code whose work is done. The driver may wait for other work.
+  void unload_dropped();
+  /// Has `unload_if_idle` act, since no load may ever follow.
+  void note_closed_device() noexcept { has_closed_device_ = true; }
+  /// Unloads the code of closed devices, unless a stream that Kiln knows has work queued.
+  void unload_if_idle();
+
+  void add_runner(const std::shared_ptr<KernelRunner>& runner) { runners_.add(runner); }
+  /// Stands in for a runner that closes with kernels queued.
+  void add_last_kernels(const std::shared_ptr<CudaEvent>& end);
+
+private:
+  struct Batch {
+    std::vector<LoadedLibrary> libraries;
+    Events last_uses;
+  };
+
+  /// Marks the end of all queued kernels, for the code that has been dropped so far.
+  void mark_dropped();
+  /// Nothing if a capture is in the way.
+  std::optional<Events> ends_of_all_kernels();
+  void unload_done();
+
+  Gpu& gpu_;
+  WeakSet<KernelRunner> runners_;
+  WeakSet<CudaEvent> last_kernels_;
+  std::atomic<bool> has_closed_device_ = false;
+  Mutex mutex_;
+  std::vector<LoadedLibrary> dropped_;
+  std::vector<Batch> marked_;
+};
+
+} // namespace kiln::detail::cuda

@@ -1,0 +1,98 @@
+// A lease ends with no lock held, since that may unload code.
+#include "runtime/src/variant_table.hpp"
+
+#include "runtime/src/access.hpp"
+#include "runtime/src/compile/program.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace kiln::detail {
+namespace {
+
+/// Tuning many shapes makes some hundreds of variants of one kernel, which must all fit.
+constexpr std::size_t most_permanent_variants = 256;
+constexpr std::size_t most_passing_variants = 512;
+
+} // namespace
+
+CompiledKernel VariantTable::Variant::load(const DeviceState& device) const {
+  program->executable(device.backend());
+  return Access::compiled(program->shared_from_this());
+}
+
+VariantTable::Variant VariantTable::add(DeviceState& device, llvm::StringRef key, Function function,
+                                        Code code) {
+  ProgramLease lease = device.program_for(std::move(function));
+  device.add_tenant(shared_from_this());
+  std::vector<std::optional<ProgramLease>> ended;
+  const std::scoped_lock lock(mutex_);
+  if (Entry* const earlier = by_key_.lookup(key)) {
+    return use(*earlier);
+  }
+  OnOneDevice& own = by_device_[device.serial()];
+  if (own.passing.size() == most_passing_variants) {
+    const auto oldest = std::ranges::min_element(
+        own.passing, {}, [](const Entry* entry) { return entry->last_use.load(); });
+    remove(**oldest, ended);
+    own.passing.erase(oldest);
+  }
+  if (spare_.empty()) {
+    spare_.push_back(&entries_.emplace_back());
+  }
+  Entry& entry = *spare_.back();
+  spare_.pop_back();
+  entry.key = key;
+  entry.program = &lease.get();
+  entry.code = code;
+  entry.lease.emplace(std::move(lease));
+  by_key_[key] = &entry;
+  ++own.added;
+  ++additions_;
+  if (size_ == Size::Unbounded || own.permanent.size() < most_permanent_variants) {
+    own.permanent.push_back(&entry);
+    entry.permanent_on = device.serial();
+  } else {
+    own.passing.push_back(&entry);
+  }
+  return use(entry);
+}
+
+std::int64_t VariantTable::count_added(const DeviceState& device) {
+  const std::scoped_lock lock(mutex_);
+  return by_device_[device.serial()].added;
+}
+
+void VariantTable::forget(std::uint64_t device) {
+  std::vector<std::optional<ProgramLease>> ended;
+  const std::scoped_lock lock(mutex_);
+  if (const auto own = by_device_.extract(device)) {
+    for (Entry* entry : llvm::concat<Entry*>(own.mapped().permanent, own.mapped().passing)) {
+      remove(*entry, ended);
+    }
+  }
+}
+
+VariantTable::Variant VariantTable::search(llvm::StringRef key) {
+  const std::shared_lock lock(mutex_);
+  Entry* const entry = by_key_.lookup(key);
+  return entry == nullptr ? Variant{} : use(*entry);
+}
+
+VariantTable::Variant VariantTable::use(Entry& entry) {
+  if (entry.permanent_on != 0) {
+    last_found_.store(&entry, std::memory_order_release);
+    return {.program = entry.program, .code = entry.code};
+  }
+  entry.last_use.store(additions_, std::memory_order_relaxed);
+  return {.program = entry.program, .code = entry.code, .hold = entry.program->shared_from_this()};
+}
+
+void VariantTable::remove(Entry& entry, std::vector<std::optional<ProgramLease>>& ended) {
+  entry.permanent_on = 0;
+  by_key_.erase(entry.key);
+  ended.push_back(std::move(entry.lease));
+  entry.lease.reset();
+  spare_.push_back(&entry);
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,89 @@
+// The first level of the cache: one kernel's programs on every device, by the bytes of a key.
+#pragma once
+
+#include "runtime/src/state.hpp"
+
+#include <llvm/ADT/StringMap.h>
+
+#include <array>
+#include <list>
+
+namespace kiln::detail {
+
+/// It lets go of a device's programs when that device closes. It is thread-safe.
+///
+/// A device's first variants are permanent, so a run of launches of one takes no lock and counts no
+/// reference. In a bounded table, later ones make way for each other, the least recently used
+/// first.
+class VariantTable final : public DeviceTenant, public std::enable_shared_from_this<VariantTable> {
+public:
+  enum class Size : std::uint8_t { Unbounded, Bounded };
+  /// A hash of an expansion, for callers that compare it with a later one.
+  using Code = std::array<std::uint64_t, 2>;
+
+  /// It is valid while its table and its device are.
+  struct Variant {
+    /// Null if there is none.
+    Program* program = nullptr;
+    Code code{};
+    /// Null if the variant is permanent.
+    std::shared_ptr<Program> hold{};
+
+    /// Makes it ready to launch.
+    [[nodiscard]] CompiledKernel load(const DeviceState& device) const;
+  };
+
+  explicit VariantTable(Size size) : size_(size) {}
+
+  /// The key holds the device's serial. It allocates nothing.
+  [[nodiscard]] Variant find(const DeviceState& device, llvm::StringRef key) {
+    const Entry* last = last_found_.load(std::memory_order_acquire);
+    if (last != nullptr && last->permanent_on.load(std::memory_order_acquire) == device.serial() &&
+        last->key == key) {
+      return {.program = last->program, .code = last->code};
+    }
+    return search(key);
+  }
+
+  /// Makes the key's program, with no lock held. If another thread was first, gives that one's.
+  Variant add(DeviceState& device, llvm::StringRef key, Function function, Code code = {});
+  /// How many variants have been added for the device, kept or not.
+  [[nodiscard]] std::int64_t count_added(const DeviceState& device);
+
+  void forget(std::uint64_t device) override;
+
+private:
+  /// Entries are used again but never freed, since `find` reads one with no lock.
+  struct Entry {
+    /// The device's serial, or 0. While a device is open, its permanent entries never change.
+    std::atomic<std::uint64_t> permanent_on = 0;
+    /// The value of `additions_` at its last use.
+    std::atomic<std::uint64_t> last_use = 0;
+    std::string key;
+    Program* program = nullptr;
+    Code code{};
+    std::optional<ProgramLease> lease;
+  };
+
+  struct OnOneDevice {
+    std::vector<Entry*> permanent;
+    std::vector<Entry*> passing;
+    std::int64_t added = 0;
+  };
+
+  Variant search(llvm::StringRef key);
+  // These need the lock.
+  Variant use(Entry& entry);
+  void remove(Entry& entry, std::vector<std::optional<ProgramLease>>& ended);
+
+  Size size_;
+  std::atomic<const Entry*> last_found_ = nullptr;
+  SharedMutex mutex_;
+  std::list<Entry> entries_;
+  std::vector<Entry*> spare_;
+  llvm::StringMap<Entry*> by_key_;
+  std::map<std::uint64_t, OnOneDevice> by_device_;
+  std::uint64_t additions_ = 0;
+};
+
+} // namespace kiln::detail

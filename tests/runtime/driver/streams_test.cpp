@@ -1,0 +1,121 @@
+// The host's streams and graphs, and the life of loaded code. The model aborts if queued work finds
+// its code gone.
+#include "tests/runtime/driver/scenes.hpp"
+#include "tests/runtime/poking.hpp"
+
+namespace kiln::test {
+namespace {
+
+struct WithModelHost {
+  /// It has its own programs.
+  static Device open_another() { return Device::open("cuda", {.threads = 1}); }
+
+  /// Those beyond what there were at the start.
+  [[nodiscard]] std::int64_t libraries() const { return stand_in::held()["library"] - at_start_; }
+
+  Device device = Device::open("cuda");
+  Host host{0};
+
+private:
+  std::int64_t at_start_ = (device.trim(), stand_in::held()["library"]);
+};
+
+TEST_SUITE_BEGIN("the host's streams");
+
+TEST_CASE_FIXTURE(WithModelHost, "transfers on a thread's default stream keep off the legacy one") {
+  const std::int64_t before = stand_in::legacy_stream_uses();
+  const Stream stream = device.wrap_stream(CU_STREAM_PER_THREAD);
+  for (const int count : {4, 100'000, 3'000'000}) {
+    const std::vector<int> values(count, count);
+    CHECK((stream.download<int>(stream.upload(values)) == values));
+  }
+  CHECK(stand_in::legacy_stream_uses() == before);
+}
+
+TEST_CASE_FIXTURE(WithModelHost, "a stream has the same faults however often it is wrapped") {
+  static_cast<void>(poke(open_another().wrap_stream(host.stream()), 5));
+  host.synchronize();
+  CHECK_NOTHROW(device.wrap_stream(nullptr).synchronize());
+  check_poke_fault(5, [&] { device.wrap_stream(host.stream()).synchronize(); });
+
+  const Stream own = device.new_stream();
+  static_cast<void>(poke(device.wrap_stream(own.native_handle()), 6));
+  check_poke_fault(6, [&] { own.synchronize(); });
+}
+
+TEST_CASE_FIXTURE(WithModelHost, "a host's graph reports to the streams that the host has") {
+  const Stream wrapped = device.wrap_stream(host.stream());
+  const Stream unrelated = device.new_stream();
+  const Tensor at = wrapped.upload<int>({5});
+  const Tensor y = wrapped.zeros(i32, {1});
+  host.capture_and_replay([&] { poke_at(wrapped, at, y); });
+  host.synchronize();
+  CHECK_NOTHROW(unrelated.synchronize());
+  unrelated.wait(wrapped.record());
+  check_poke_fault(5, [&] { wrapped.synchronize(); });
+  check_poke_fault(5, [&] { unrelated.synchronize(); });
+  CHECK_NOTHROW(wrapped.synchronize());
+  CHECK_NOTHROW(device.check());
+}
+
+TEST_CASE_FIXTURE(WithModelHost, "a program that records events and never waits holds few") {
+  const Stream stream = device.new_stream();
+  const Tensor at = stream.upload<int>({0});
+  const Tensor y = stream.zeros(i32, {1});
+  const std::int64_t before = stand_in::held()["event"];
+  for (int i = 0; i < 3000; ++i) {
+    poke_at(stream, at, y);
+    static_cast<void>(stream.record());
+  }
+  CHECK(stand_in::held()["event"] - before < 300); // The model queues 256 pieces of work.
+}
+
+TEST_SUITE_END();
+TEST_SUITE_BEGIN("loaded code");
+
+TEST_CASE_FIXTURE(WithModelHost, "a closed device's code is unloaded once its work is done") {
+  const Stream wrapped = device.wrap_stream(host.stream());
+  static_cast<void>(poke(open_another().wrap_stream(host.stream()), 5));
+  CHECK(libraries() == 1);
+  host.synchronize();
+  device.stream().synchronize();
+  device.stream().synchronize();
+  CHECK(libraries() == 0);
+  check_poke_fault(5, [&] { wrapped.synchronize(); });
+}
+
+TEST_CASE_FIXTURE(WithModelHost, "a host's graph keeps the code of a device that has closed") {
+  const Stream wrapped = device.wrap_stream(host.stream());
+  const Tensor zero = wrapped.zeros(i32, {2});
+  void* const memory = wrapped.native_pointer(zero);
+  host.capture_and_replay(
+      [&] {
+        const Stream other = open_another().wrap_stream(host.stream());
+        const Tensor both = other.wrap(memory, i32, {2});
+        poke_at(other, both.slice(0, 0, 1), both.slice(0, 1, 2));
+      },
+      [&] {
+        wrapped.synchronize();
+        device.trim();
+        CHECK(libraries() == 1);
+      });
+  wrapped.synchronize();
+  device.trim();
+  CHECK(libraries() == 0);
+}
+
+TEST_CASE_FIXTURE(WithModelHost, "a load unloads the code that has been dropped") {
+  const Stream stream = device.new_stream();
+  const Tensor y = stream.zeros(i32, {1});
+  for (int number = 0; number < 140; ++number) {
+    Kernel{"store", [number](Scope&, Out<Int> to) { to[0] = number; }}.launch(stream, Grid(1, 1),
+                                                                              y);
+    stream.synchronize();
+  }
+  CHECK(libraries() == 128 + 1);
+}
+
+TEST_SUITE_END();
+
+} // namespace
+} // namespace kiln::test

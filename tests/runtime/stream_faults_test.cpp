@@ -1,0 +1,161 @@
+// Which waits hear of a checked kernel's fault. These also run on the model of the driver.
+#include "tests/runtime/poking.hpp"
+
+#include <future>
+
+namespace kiln::test {
+namespace {
+
+TEST_SUITE_BEGIN("faults of streams");
+
+struct TwoStreams : OnDevice {
+  /// Says so if it does not.
+  [[nodiscard]] bool defers_faults() const {
+    if (!is_native()) {
+      MESSAGE("Skipped: the simulator throws from the launch");
+    }
+    return is_native();
+  }
+
+  void check_no_fault_is_left() const {
+    CHECK_NOTHROW(first.synchronize());
+    CHECK_NOTHROW(second.synchronize());
+    CHECK_NOTHROW(stream.synchronize());
+    CHECK_NOTHROW(device.check());
+  }
+
+  Stream first = device.new_stream();
+  Stream second = device.new_stream();
+};
+
+TEST_CASE_FIXTURE(TwoStreams, "a fault is thrown by its own stream, and by no other") {
+  check_poke_fault(5, [&] {
+    const Tensor y = poke(first, 5);
+    static_cast<void>(poke(second, 0));
+    CHECK_NOTHROW(second.synchronize());
+    CHECK_NOTHROW(second.record().synchronize());
+    static_cast<void>(first.download<int>(y));
+  });
+  check_no_fault_is_left();
+}
+
+TEST_CASE_FIXTURE(TwoStreams, "two streams each keep their own fault") {
+  if (defers_faults()) {
+    static_cast<void>(poke(first, 5));
+    static_cast<void>(poke(second, 6));
+    check_poke_fault(6, [&] { second.synchronize(); });
+    check_poke_fault(5, [&] { first.synchronize(); });
+    check_no_fault_is_left();
+  }
+}
+
+TEST_CASE_FIXTURE(TwoStreams, "a fault reaches the streams that waited for it, each once") {
+  if (defers_faults()) {
+    const Stream third = device.new_stream();
+    static_cast<void>(poke(first, 5));
+    const Event after = first.record();
+    second.wait(after);
+    third.wait(second.record());
+    check_poke_fault(5, [&] { first.synchronize(); });
+    check_poke_fault(5, [&] { third.synchronize(); });
+    check_poke_fault(5, [&] { second.synchronize(); });
+    check_poke_fault(5, [&] { after.synchronize(); });
+    first.wait(after);
+    stream.wait(first.record());
+    check_no_fault_is_left();
+  }
+}
+
+TEST_CASE_FIXTURE(TwoStreams, "an event from before a fault passes none on") {
+  if (defers_faults()) {
+    static_cast<void>(poke(first, 0));
+    const Event before = first.record();
+    static_cast<void>(poke(first, 5));
+    check_poke_fault(5, [&] { first.record().synchronize(); });
+    second.wait(before);
+    CHECK_NOTHROW(before.synchronize());
+    check_no_fault_is_left();
+  }
+}
+
+TEST_CASE_FIXTURE(TwoStreams, "a tensor's first use elsewhere brings its stream's fault along") {
+  if (defers_faults()) {
+    const Tensor y = poke(first, 5);
+    const Tensor orphan = poke(device.new_stream(), 6);
+    check_poke_fault(5, [&] { static_cast<void>(second.download<int>(y)); });
+    check_poke_fault(6, [&] { static_cast<void>(second.download<int>(orphan)); });
+    check_poke_fault(5, [&] { first.synchronize(); });
+    CHECK_NOTHROW(static_cast<void>(stream.download<int>(y)));
+    check_no_fault_is_left();
+  }
+}
+
+TEST_CASE_FIXTURE(TwoStreams, "a graph's fault belongs to the stream that replays it") {
+  const Tensor at = stream.upload<int>({0});
+  const Tensor y = stream.zeros(i32, {1});
+  const Graph graph = stream.capture([&] { poke_at(stream, at, y); });
+  const auto replay = [&](const Stream& on, int subscript) {
+    on.upload_to(at, std::as_bytes(std::span(&subscript, 1)));
+    on.replay(graph);
+  };
+  check_poke_fault(5, [&] {
+    replay(first, 5);
+    CHECK_NOTHROW(stream.synchronize());
+    first.synchronize();
+  });
+  replay(first, 0);
+  first.record().synchronize();
+  check_poke_fault(6, [&] {
+    replay(second, 6);
+    CHECK_NOTHROW(first.synchronize());
+    second.synchronize();
+  });
+  check_no_fault_is_left();
+}
+
+TEST_CASE_FIXTURE(TwoStreams, "a check on another thread takes no fault from its stream") {
+  if (defers_faults()) {
+    static_cast<void>(poke(first, 5));
+    const Event after = first.record();
+    std::async(std::launch::async, [&] {
+      check_poke_fault(5, [&] { after.synchronize(); });
+    }).get();
+    static_cast<void>(poke(second, 6));
+    stream.wait(second.record());
+    std::async(std::launch::async, [&] {
+      check_poke_fault(6, [&] { poll_for_fault(device); });
+    }).get();
+    check_poke_fault(5, [&] { first.synchronize(); });
+    check_poke_fault(6, [&] { second.synchronize(); });
+    check_poke_fault(6, [&] { stream.synchronize(); });
+    check_no_fault_is_left();
+  }
+}
+
+TEST_CASE_FIXTURE(TwoStreams, "a check reports the fault of a stream that is gone") {
+  check_poke_fault(5, [&] {
+    static_cast<void>(poke(device.new_stream(), 5));
+    CHECK_NOTHROW(stream.synchronize());
+    poll_for_fault(device);
+  });
+  check_no_fault_is_left();
+}
+
+TEST_CASE_FIXTURE(TwoStreams, "a fault outlasts thousands of events") {
+  if (defers_faults()) {
+    const Tensor at = first.upload<int>({0});
+    const Tensor y = poke(first, 5);
+    for (int i = 0; i < 2000; ++i) {
+      poke_at(first, at, y);
+      second.wait(first.record());
+    }
+    check_poke_fault(5, [&] { second.synchronize(); });
+    check_poke_fault(5, [&] { first.synchronize(); });
+    check_no_fault_is_left();
+  }
+}
+
+TEST_SUITE_END();
+
+} // namespace
+} // namespace kiln::test
