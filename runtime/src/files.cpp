@@ -1,5 +1,8 @@
-// A file is written under another name in its folder, and renamed once it is whole.
+// A file is written under another name in its folder, and renamed once it is whole. Making a
+// stream may lock the global locale, which a fork must not meet in use.
 #include "runtime/src/files.hpp"
+
+#include "runtime/src/fork.hpp"
 
 #include <fmt/core.h>
 #include <llvm/ADT/StringRef.h>
@@ -19,6 +22,7 @@ std::optional<std::string> read_file(const std::filesystem::path& path) {
     return std::nullopt;
   }
   std::string bytes(size, '\0');
+  const ForkDelay delay;
   if (!std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
     return std::nullopt;
   }
@@ -48,6 +52,7 @@ std::error_code publish_file(const std::filesystem::path& path, std::string_view
     return error;
   }
   const std::string draft = fmt::format("{}.{:x}.tmp", path.string(), std::random_device{}());
+  const ForkDelay delay;
   std::ofstream file(draft, std::ios::binary);
   file << bytes;
   file.close();

@@ -72,10 +72,20 @@ void VariantTable::forget(std::uint64_t device) {
   }
 }
 
-VariantTable::Variant VariantTable::search(llvm::StringRef key) {
+VariantTable::Variant VariantTable::search(const DeviceState& device, llvm::StringRef key) {
+  const std::uint32_t hash = llvm::StringMapImpl::hash(key);
+  std::atomic<Entry*>& likely = found_by_hash_[hash % found_by_hash_.size()];
+  if (Entry* const entry = likely.load(std::memory_order_acquire);
+      is_permanent_for(entry, device, key)) {
+    return use(*entry);
+  }
   const std::shared_lock lock(mutex_);
-  Entry* const entry = by_key_.lookup(key);
-  return entry == nullptr ? Variant{} : use(*entry);
+  const auto found = by_key_.find(key, hash);
+  if (found == by_key_.end()) {
+    return {};
+  }
+  likely.store(found->getValue(), std::memory_order_release);
+  return use(*found->getValue());
 }
 
 VariantTable::Variant VariantTable::use(Entry& entry) {

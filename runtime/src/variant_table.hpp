@@ -12,7 +12,7 @@ namespace kiln::detail {
 
 /// It lets go of a device's programs when that device closes. It is thread-safe.
 ///
-/// A device's first variants are permanent, so a run of launches of one takes no lock and counts no
+/// A device's first variants are permanent, so finding one again takes no lock and counts no
 /// reference. In a bounded table, later ones make way for each other, the least recently used
 /// first.
 class VariantTable final : public DeviceTenant, public std::enable_shared_from_this<VariantTable> {
@@ -38,11 +38,8 @@ public:
   /// The key holds the device's serial. It allocates nothing.
   [[nodiscard]] Variant find(const DeviceState& device, llvm::StringRef key) {
     const Entry* last = last_found_.load(std::memory_order_acquire);
-    if (last != nullptr && last->permanent_on.load(std::memory_order_acquire) == device.serial() &&
-        last->key == key) {
-      return {.program = last->program, .code = last->code};
-    }
-    return search(key);
+    return is_permanent_for(last, device, key) ? Variant{last->program, last->code}
+                                               : search(device, key);
   }
 
   /// Makes the key's program, with no lock held. If another thread was first, gives that one's.
@@ -71,13 +68,22 @@ private:
     std::int64_t added = 0;
   };
 
-  Variant search(llvm::StringRef key);
-  // These need the lock.
+  static bool is_permanent_for(const Entry* entry, const DeviceState& device, llvm::StringRef key) {
+    return entry != nullptr &&
+           entry->permanent_on.load(std::memory_order_acquire) == device.serial() &&
+           entry->key == key;
+  }
+
+  Variant search(const DeviceState& device, llvm::StringRef key);
+  /// It needs the lock, unless the entry is permanent.
   Variant use(Entry& entry);
+  /// It needs the lock.
   void remove(Entry& entry, std::vector<std::optional<ProgramLease>>& ended);
 
   Size size_;
   std::atomic<const Entry*> last_found_ = nullptr;
+  /// The entry that was last found for each value of the low bits of a key's hash.
+  std::array<std::atomic<Entry*>, 64> found_by_hash_{};
   SharedMutex mutex_;
   std::list<Entry> entries_;
   std::vector<Entry*> spare_;

@@ -88,7 +88,7 @@ TEST_CASE_FIXTURE(OnDevice, "a map whose captured value keeps changing leaves me
 }
 
 TEST_CASE_FIXTURE(OnDevice, "devices that are opened and dropped leave memory flat") {
-  check_flat("devices", 200, full_count() - 700, [](int number) {
+  check_flat("devices", 200, full_count() / 2, [](int number) {
     const Stream own = Device::open("", {.threads = 2}).stream();
     return own.download_as<int>(ops::sum(own, own.upload<int>({number, 1}))).front() == number + 1;
   });
