@@ -10,7 +10,7 @@ namespace kiln::detail {
 class Program;
 class ProgramStore;
 
-/// A kernel's hold on a program. When it ends, the program counts as recently dropped.
+/// A kernel's hold on a program. When the last one ends, the program counts as recently dropped.
 class ProgramLease {
 public:
   ProgramLease(std::shared_ptr<Program> program, std::weak_ptr<ProgramStore> store)
@@ -43,13 +43,14 @@ public:
 private:
   friend class ProgramLease;
 
-  void keep_dropped(std::shared_ptr<Program> program);
+  void end_lease(std::shared_ptr<Program> program);
 
   Keeps keeps_;
   WeakMap<std::string, Program> by_code_;
   Mutex mutex_;
   /// The latest is last.
   std::deque<std::shared_ptr<Program>> dropped_;
+  std::unordered_map<const Program*, int> lease_counts_;
 };
 
 } // namespace kiln::detail

@@ -8,10 +8,12 @@ namespace {
 
 TEST_CASE_FIXTURE(OnDevice, "threads in the background compile a workload, and run none of it") {
   int expansions = 0;
-  const Kernel kernel{"ahead", [&](Scope& s, Out<Float> y) {
+  const Kernel kernel{"ahead",
+                      [&](Scope& s, Out<Float> y) {
                         ++expansions;
                         y[s.unit_pos()] += 1;
-                      }};
+                      },
+                      {.fixed = true}};
   const Tensor real = stream.zeros(f32, {8});
   const auto workload = [&](const Stream& on) {
     kernel.launch(on, Grid(1, 8), real);
@@ -26,7 +28,7 @@ TEST_CASE_FIXTURE(OnDevice, "threads in the background compile a workload, and r
   const std::size_t known = device.kernels().size();
   check(workload(stream), {5}, {.relative = 1e-2});
   check(real, Values(8, 1));
-  CHECK(expansions == 2);
+  CHECK(expansions == (is_native() ? 2 : 4)); // The simulator checks each launch's expansion.
   CHECK(device.kernels().size() == known);
 }
 
