@@ -103,7 +103,7 @@ public:
   virtual void keep_at_most(std::size_t /*bytes*/) {}
   virtual void trim(std::size_t /*keep_bytes*/) {}
 
-  /// Says that the last `Device` is gone, and that kernels have let go of its programs.
+  /// Says that the last `Device` is gone.
   virtual void close() noexcept {}
 
   /// As `Device::check`. A back end whose launches throw their own faults has nothing to do.

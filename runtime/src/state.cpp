@@ -36,17 +36,18 @@ DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options
 }
 
 DeviceState::~DeviceState() {
+  backend_->close();
   programs_.reset();
   for (const std::shared_ptr<DeviceTenant>& tenant : tenants_.alive()) {
     tenant->forget(serial_);
   }
-  backend_->close();
 }
 
 ProgramLease DeviceState::program_for(Function function) {
   const Stopwatch stopwatch;
   canonicalize(function);
-  const auto program = std::make_shared<Program>(
+  // Apart from its counts, which the store keeps for a while after it is gone.
+  const std::shared_ptr<Program> program = std::make_unique<Program>(
       std::move(function), compiler_, options_.line_info ? LineTables::On : LineTables::Off);
   if (is_logging()) {
     const std::string time = stopwatch.text();

@@ -27,6 +27,12 @@ public:
     return object;
   }
 
+  /// Gives an entry's memory back now, and not at some later addition.
+  void remove(const Key& key) {
+    const std::scoped_lock lock(mutex_);
+    slots_.erase(key);
+  }
+
   /// In the order in which they were added.
   [[nodiscard]] std::vector<std::shared_ptr<T>> alive() {
     std::map<std::uint64_t, std::weak_ptr<T>> ordered;
@@ -64,6 +70,7 @@ template <class T> class WeakSet : WeakMap<const T*, T> {
 public:
   void add(const std::shared_ptr<T>& object) { WeakMap<const T*, T>::add(object.get(), object); }
   using WeakMap<const T*, T>::alive;
+  using WeakMap<const T*, T>::remove;
 };
 
 } // namespace kiln::detail

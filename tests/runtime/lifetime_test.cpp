@@ -43,6 +43,7 @@ void check_flat(const std::string& what, int warm, int count,
     }
     std::ranges::for_each(threads, &std::future<void>::get);
     CHECK(wrong == 0);
+    Device::open().stream().synchronize(); // A GPU frees what closed devices left at a later wait.
     const Holdings now;
     std::cout << "after " << end << ' ' << what << ": resident " << now.resident << ", heap "
               << now.heap << ", mappings " << now.mappings << '\n';

@@ -39,10 +39,13 @@ public:
   }
 
   std::unique_ptr<Executable> load(Program& program) override {
-    return std::make_unique<LoadedKernel>(gpu_, program);
+    return std::make_unique<LoadedKernel>(gpu_, program, while_open_);
   }
 
-  void close() noexcept override { gpu_.libraries().note_closed_device(); }
+  void close() noexcept override {
+    while_open_.reset();
+    gpu_.libraries().note_closed_device();
+  }
 
   void check() override {
     gpu_.require_usable();
@@ -58,6 +61,7 @@ public:
 private:
   Gpu& gpu_;
   Memory memory_;
+  std::shared_ptr<void> while_open_ = std::make_shared<char>();
 };
 
 } // namespace

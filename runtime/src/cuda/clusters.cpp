@@ -32,11 +32,20 @@ int allow_large_clusters(Gpu& gpu, CUfunction function, Dim3 cubes, Dim3 units,
 int largest_cluster_of_any_kernel(Gpu& gpu) {
   const Target& target = gpu.target();
   const int nominal = target.max_cubes_per_cluster;
-  // Some group of a whole GPU must be large enough, and asking takes tens of milliseconds.
+  // Some group of a whole GPU must be large enough, and the probe takes 100 ms to compile until
+  // the driver has it in its cache.
   if (nominal <= portable_cluster_size || target.multiprocessors > most_groups * (nominal - 1)) {
     return nominal;
   }
-  const LoadedLibrary probe = gpu.libraries().load(empty_kernel, "empty");
+  LoadedLibrary probe;
+  try {
+    probe = gpu.libraries().load(empty_kernel, "empty");
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Driver) {
+      throw;
+    }
+    return portable_cluster_size; // The host may have switched the driver's compiler off.
+  }
   const auto unload = llvm::make_scope_exit([&] { gpu.driver().unload_library(probe.library); });
   // With all the shared memory, a cube has a multiprocessor to itself.
   const auto shared_bytes = static_cast<int>(target.max_shared_bytes);

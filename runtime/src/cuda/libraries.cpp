@@ -34,6 +34,11 @@ void Libraries::unload_dropped() {
   unload_done();
 }
 
+void Libraries::note_closed_device() noexcept {
+  const std::scoped_lock lock(mutex_);
+  has_closed_device_ = true;
+}
+
 void Libraries::unload_if_idle() {
   if (!has_closed_device_.load(std::memory_order_relaxed)) {
     return;
@@ -47,9 +52,13 @@ void Libraries::unload_if_idle() {
   }
 }
 
-void Libraries::add_last_kernels(const std::shared_ptr<CudaEvent>& end) {
-  last_kernels_.add(end);
-  gpu_.leftovers().add(nullptr, {end});
+void Libraries::remove_runner(const KernelRunner& runner, const std::shared_ptr<CudaEvent>& end) {
+  if (end) {
+    last_kernels_.add(end);
+    gpu_.leftovers().add({nullptr, [this, end](const void*) { last_kernels_.remove(end.get()); }},
+                         {end});
+  }
+  runners_.remove(&runner);
 }
 
 std::optional<Events> Libraries::ends_of_all_kernels() {

@@ -38,14 +38,14 @@ public:
 
   /// Unloads the dropped code whose work is done. The driver may wait for other work.
   void unload_dropped();
-  /// Has `unload_if_idle` act, since no load may ever follow.
-  void note_closed_device() noexcept { has_closed_device_ = true; }
+  /// Has `unload_if_idle` act on the code dropped so far, since no load may ever follow.
+  void note_closed_device() noexcept;
   /// Unloads the code of closed devices, unless a stream that Kiln knows has work queued.
   void unload_if_idle();
 
   void add_runner(const std::shared_ptr<KernelRunner>& runner) { runners_.add(runner); }
-  /// Stands in for a runner that closes with kernels queued.
-  void add_last_kernels(const std::shared_ptr<CudaEvent>& end);
+  /// It has closed. Unless its work is done, `end` marks the end of that.
+  void remove_runner(const KernelRunner& runner, const std::shared_ptr<CudaEvent>& end);
 
 private:
   struct Batch {

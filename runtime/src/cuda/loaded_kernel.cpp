@@ -13,8 +13,9 @@
 
 namespace kiln::detail::cuda {
 
-LoadedKernel::LoadedKernel(Gpu& gpu, Program& program)
-    : gpu_(gpu), maps_(program.signature().maps), units_(program.function().header.cube_dim),
+LoadedKernel::LoadedKernel(Gpu& gpu, Program& program, std::weak_ptr<void> device)
+    : gpu_(gpu), device_(std::move(device)), maps_(program.signature().maps),
+      units_(program.function().header.cube_dim),
       shared_bytes_(static_cast<unsigned>(program.signature().shared_bytes)),
       starts_early_(program.signature().starts_early &&
                     gpu.target().architecture >= first_with_early_starts) {
@@ -33,6 +34,13 @@ LoadedKernel::LoadedKernel(Gpu& gpu, Program& program)
     library_.fault_number = gpu_.faults().add_kernel(program.function(), source.checks);
   }
   undo.release();
+}
+
+LoadedKernel::~LoadedKernel() {
+  gpu_.libraries().drop(library_);
+  if (device_.expired()) {
+    gpu_.libraries().note_closed_device();
+  }
 }
 
 void LoadedKernel::require_room_for_cluster(const FunctionHeader& header) const {

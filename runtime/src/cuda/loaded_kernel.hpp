@@ -7,9 +7,9 @@ namespace kiln::detail::cuda {
 
 class LoadedKernel final : public Executable {
 public:
-  /// The program outlives it.
-  LoadedKernel(Gpu& gpu, Program& program);
-  ~LoadedKernel() override { gpu_.libraries().drop(library_); }
+  /// The program outlives it. `device` expires when the program's device closes.
+  LoadedKernel(Gpu& gpu, Program& program, std::weak_ptr<void> device);
+  ~LoadedKernel() override;
 
   [[nodiscard]] bool has_checks() const { return library_.fault_number != 0; }
   /// Whether the context must be current for a launch. Otherwise, that of the stream serves.
@@ -23,6 +23,7 @@ private:
   CUresult start(CUstream stream, Dim3 cubes, void** parameters) const;
 
   Gpu& gpu_;
+  std::weak_ptr<void> device_;
   LoadedLibrary library_;
   std::span<const MapSlot> maps_;
   Dim3 units_;

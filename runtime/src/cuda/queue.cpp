@@ -277,16 +277,16 @@ private:
   void mark_last_work() noexcept {
     const auto mark_end = [&] {
       const std::scoped_lock lock(mutex_);
-      if (!has_run_kernels_ && is_capturing()) {
-        last_faults_.emplace();
-        return;
-      }
-      const FaultMark work = faults()->mark();
-      if (has_no_work()) {
+      // With nothing queued before the host's capture, there is nothing to mark.
+      const bool is_unused = !has_run_kernels_ && is_capturing();
+      const FaultMark work = is_unused ? FaultMark{} : faults()->mark();
+      std::shared_ptr<CudaEvent> end;
+      if (is_unused || has_no_work()) {
         work.settle();
       } else {
-        gpu_.libraries().add_last_kernels(record_with_faults(CU_EVENT_DISABLE_TIMING));
+        end = record_with_faults(CU_EVENT_DISABLE_TIMING);
       }
+      gpu_.libraries().remove_runner(*this, end);
       last_faults_ = work;
     };
     if (!try_to(mark_end)) {

@@ -100,7 +100,7 @@ TEST_CASE_FIXTURE(WithModelHost, "a host's graph keeps the code of a device that
         CHECK(libraries() == 1);
       });
   wrapped.synchronize();
-  device.trim();
+  wrapped.synchronize();
   CHECK(libraries() == 0);
 }
 
