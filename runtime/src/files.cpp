@@ -1,8 +1,12 @@
-// A file is written under another name in its folder, and renamed once it is whole.
+// A file is written under another name in its folder, and renamed once it is whole. Making a
+// stream may lock the global locale, which a fork must not meet in use.
 #include "runtime/src/files.hpp"
+
+#include "runtime/src/fork.hpp"
 
 #include <fmt/core.h>
 #include <llvm/ADT/StringRef.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <fstream>
@@ -18,10 +22,25 @@ std::optional<std::string> read_file(const std::filesystem::path& path) {
     return std::nullopt;
   }
   std::string bytes(size, '\0');
+  const ForkDelay delay;
   if (!std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
     return std::nullopt;
   }
   return bytes;
+}
+
+std::error_code make_private_folder(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  if (folder.empty() || std::filesystem::exists(folder, ignored)) {
+    return {};
+  }
+  if (folder.has_relative_path()) {
+    if (const std::error_code error = make_private_folder(folder.parent_path())) {
+      return error;
+    }
+  }
+  const bool is_there = mkdir(folder.c_str(), S_IRWXU) == 0 || errno == EEXIST;
+  return {is_there ? 0 : errno, std::generic_category()};
 }
 
 std::error_code publish_file(const std::filesystem::path& path, std::string_view bytes) {
@@ -33,6 +52,7 @@ std::error_code publish_file(const std::filesystem::path& path, std::string_view
     return error;
   }
   const std::string draft = fmt::format("{}.{:x}.tmp", path.string(), std::random_device{}());
+  const ForkDelay delay;
   std::ofstream file(draft, std::ios::binary);
   file << bytes;
   file.close();
