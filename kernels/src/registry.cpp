@@ -3,12 +3,12 @@
 #include "ir/src/text/quote.hpp"
 #include "kernels/src/operations.hpp"
 #include "runtime/src/layout.hpp"
+#include "runtime/src/locks.hpp"
 
 #include <kiln/kernels/map.hpp>
 
 #include <algorithm>
 #include <deque>
-#include <mutex>
 
 namespace kiln {
 namespace detail {
@@ -25,7 +25,7 @@ struct Registry {
   }
 
   std::deque<ops::Operation> own;
-  std::mutex mutex;
+  Mutex mutex;
   /// The latest is first.
   std::vector<const ops::Operation*> entries;
 };

@@ -109,11 +109,11 @@ std::vector<std::string> Fixture::available(std::vector<std::string> strategies)
 // Any option makes it another device than the one that `open("sim")` shares.
 OnSim::OnSim() : Fixture(Device::open("sim", {.target = Target::named("sm_90a")})) {}
 
-OnDevice::OnDevice() : Fixture(suite_device()), earlier_kernels_(device.kernels().size()) {}
+OnDevice::OnDevice() : Fixture(suite_device()), earlier_kernels_(device.kernels()) {}
 
 OnDevice::~OnDevice() { // NOLINT(bugprone-exception-escape): a CHECK catches what it evaluates.
   const std::vector<CompiledKernel> kernels = device.kernels();
-  for (std::size_t i = earlier_kernels_; i < kernels.size(); ++i) {
+  for (std::size_t i = earlier_kernels_.size(); i < kernels.size(); ++i) {
     INFO("in the kernel ", kernels[i].name());
     CHECK(survives_parsing(kernels[i].ir()));
     CHECK(survives_parsing(kernels[i].optimized_ir()));

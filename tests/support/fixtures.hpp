@@ -62,7 +62,8 @@ struct OnDevice : Fixture {
   [[nodiscard]] bool is_native() const { return !device.name().starts_with("sim"); }
 
 private:
-  std::size_t earlier_kernels_;
+  /// Holding them keeps them first in the device's list, which otherwise loses dropped kernels.
+  std::vector<CompiledKernel> earlier_kernels_;
 };
 
 /// The dtype's name, as doctest prints it.

@@ -1,6 +1,8 @@
 // A bit set that is read and written a range at a time.
 #include "runtime/src/sim/written.hpp"
 
+#include "runtime/src/fork.hpp"
+
 #include <algorithm>
 #include <bit>
 
@@ -37,13 +39,17 @@ void Written::add(std::span<const std::byte> bytes) {
   if (bytes.size() == memory_.size()) {
     missing_ = 0;
   } else if (!is_complete()) {
-    words_.resize((memory_.size() / word_bits) + 1);
+    if (words_.empty()) {
+      const ForkDelay delay; // A child must not find the vector half changed.
+      words_.resize((memory_.size() / word_bits) + 1);
+    }
     for_each_word(bytes, [&](std::size_t word, std::uint64_t bits) {
       missing_ -= static_cast<std::size_t>(std::popcount(bits & ~words_[word]));
       words_[word] |= bits;
     });
   }
-  if (is_complete()) {
+  if (is_complete() && words_.capacity() > 0) {
+    const ForkDelay delay;
     words_ = std::vector<std::uint64_t>();
   }
 }
