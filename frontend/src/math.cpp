@@ -40,6 +40,12 @@ ir::Value compose_floats(std::string_view name, std::initializer_list<Term> term
   });
 }
 
+/// `chosen`, unless one of the two that it was chosen from is a NaN.
+Number keeping_nan(const Number& chosen, const Number& a, const Number& b) {
+  return kind_of(chosen.dtype()) == Kind::Float ? select(is_nan(a), a, select(is_nan(b), b, chosen))
+                                                : chosen;
+}
+
 /// Whether truncation rounded `a / b` up, given its remainder.
 Bool was_rounded_up(const Number& remainder, const Number& b) {
   return (remainder != 0) & ((remainder ^ b) < 0);
@@ -76,6 +82,16 @@ ir::Value expand_clamp(std::initializer_list<Term> terms) {
   return compose<3>(terms, [](const Number& x, const Number& low, const Number& high) {
     return min(max(x, low), high);
   });
+}
+
+ir::Value expand_minimum(std::initializer_list<Term> terms) {
+  return compose<2>(terms,
+                    [](const Number& a, const Number& b) { return keeping_nan(min(a, b), a, b); });
+}
+
+ir::Value expand_maximum(std::initializer_list<Term> terms) {
+  return compose<2>(terms,
+                    [](const Number& a, const Number& b) { return keeping_nan(max(a, b), a, b); });
 }
 
 ir::Value expand_recip(std::initializer_list<Term> terms) {

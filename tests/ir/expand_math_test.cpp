@@ -48,6 +48,7 @@ constexpr auto limits = std::to_array<Limit>({
     {Op::Pow, powl, 20, 4, 2},
     {Op::Hypot, hypotl, 9, 3, 2},
     {Op::Erf, unary<erfl>, 6, 2, 2},
+    {Op::Erfc, unary<erfcl>, 28, 4, 5},
     {Op::Sin, unary<sinl>, 20, 2, 2},
     {Op::Cos, unary<cosl>, 20, 2, 2},
     {Op::Tan, unary<tanl>, 20, 4, 2},

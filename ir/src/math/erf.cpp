@@ -1,4 +1,4 @@
-// The error function, from two polynomials and with no exponential.
+// The error function, from two polynomials and with no exponential, and its complement.
 #include "ir/src/math/functions.hpp"
 
 #include <array>
@@ -31,6 +31,23 @@ constexpr std::array erfc_root_f64{
 /// From here on, erf rounds to 1.
 constexpr Constant erf_reach{4, 6};
 
+/// e^(-x^2) P(x / (x + pole) - 1/2) / (x + pole) is erfc(x) from 0 to `erfc_reach`, with a relative
+/// error of 2^-24.4 and 2^-53.8.
+constexpr Constant erfc_pole{2, 4};
+constexpr std::array erfc_f32{1.02158272F,   -1.37432182F,  1.11788607F,  -0.291487217F,
+                              -0.344045013F, 0.205926806F,  0.194746718F, -0.0929737315F,
+                              -0.13546288F,  -0.0239635743F};
+constexpr std::array erfc_f64{
+    1.095995661000491,     -1.9530974581617648,  3.0928348090609634,  -4.326830650505504,
+    5.293625406044654,     -5.568349991727225,   4.888416954510554,   -3.375366824528643,
+    1.5646862340885388,    -0.14385104434806645, -0.4659736137514699, 0.3621149027561261,
+    -0.014894399746885953, -0.15453923606453512, 0.07695168922902976, 0.04693979865638731,
+    -0.05561000153931906,  -0.01138652188946854, 0.03259927266791075, 0.005041229790790912,
+    -0.014513669421780069, -0.005802587112256654};
+
+/// From here on, erfc rounds to 0.
+constexpr Constant erfc_reach{10.1F, 27.3};
+
 } // namespace
 
 Term erf(Term x) {
@@ -41,6 +58,23 @@ Term erf(Term x) {
   const Term outer = fma(-square, square, 1);
   // In f64, the polynomial ends an ulp short, and 1 + erf(x) must reach 0.
   return copysign(select(a < 1, inner, x.is_f32() ? outer : select(a == erf_reach, 1, outer)), x);
+}
+
+Term erfc(Term x) {
+  const Term a = at_most(abs(x), erfc_reach);
+  const Term sum = a + erfc_pole;
+  const Term inverse = 1 / sum;
+  // The two quotients are refined, from remainders in which the sum is not rounded.
+  const Term share = a * inverse;
+  const Term share_left = fma(-share, erfc_pole, fma(-share, a, a));
+  const Term above = polynomial(fma(share_left, inverse, share - 0.5), erfc_f32, erfc_f64);
+  const Term guess = above * inverse;
+  const Term left = fma(-guess, a, fma(-guess, erfc_pole, above));
+  // The exponential would magnify the rounding of the square.
+  const Pair square = exact_product(a, a);
+  const Term ratio = fma(-guess, square.low, left * inverse) + guess;
+  const Term tail = exp(-square.high) * ratio;
+  return select(x < 0, 2 - tail, tail);
 }
 
 } // namespace kiln::detail::formulas

@@ -32,6 +32,7 @@ Term formula_for(Op op, Term a, Term b) {
   case Op::Pow: return pow(a, b);
   case Op::Hypot: return hypot(a, b);
   case Op::Erf: return erf(a);
+  case Op::Erfc: return erfc(a);
   case Op::ApproxSin:
   case Op::Sin: return sin(a);
   case Op::ApproxCos:

@@ -29,6 +29,7 @@ Term atanh(Term x);
 Term pow(Term a, Term b);
 Term hypot(Term a, Term b);
 Term erf(Term x);
+Term erfc(Term x);
 
 Term sin(Term x);
 Term cos(Term x);

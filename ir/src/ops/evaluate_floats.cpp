@@ -17,6 +17,7 @@ template <class Real> Real inexact(Op op, StorageType dtype, Real a, Real b) {
   case Op::Log: return std::log(a);
   case Op::Log1p: return std::log1p(a);
   case Op::Erf: return std::erf(a);
+  case Op::Erfc: return std::erfc(a);
   case Op::Tan: return std::tan(a);
   case Op::Asin: return std::asin(a);
   case Op::Acos: return std::acos(a);

@@ -152,6 +152,7 @@ constexpr auto table = std::to_array<OpInfo>({
   {Op::Pow,                "pow",                 {}, 2, floating},
   {Op::Hypot,              "hypot",               {}, 2, floating},
   {Op::Erf,                "erf",                 {}, 1, floating},
+  {Op::Erfc,               "erfc",                {}, 1, floating},
   {Op::Sin,                "sin",                 {}, 1, floating},
   {Op::Cos,                "cos",                 {}, 1, floating},
   {Op::Tan,                "tan",                 {}, 1, floating},

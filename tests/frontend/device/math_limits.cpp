@@ -41,6 +41,7 @@ std::vector<MathFunction> math_functions() {
     {"hypot", [](F a, F b) { return hypot(a, b); },
      [](R a, R b) { return hypotl(a, b); }, 9, {3, 2}},
     {"erf", [](F a, F) { return erf(a); }, [](R a, R) { return erfl(a); }, 4, {2, 2}},
+    {"erfc", [](F a, F) { return erfc(a); }, [](R a, R) { return erfcl(a); }, 11, {4, 5}},
     {"sin", [](F a, F) { return sin(a); }, [](R a, R) { return sinl(a); }, 20, {2, 2}},
     {"cos", [](F a, F) { return cos(a); }, [](R a, R) { return cosl(a); }, 20, {2, 2}},
     {"tan", [](F a, F) { return tan(a); }, [](R a, R) { return tanl(a); }, 20, {4, 2}},

@@ -7,6 +7,8 @@ namespace kiln {
 namespace detail {
 
 KILN_API ir::Value expand_clamp(std::initializer_list<Term> terms);
+KILN_API ir::Value expand_minimum(std::initializer_list<Term> terms);
+KILN_API ir::Value expand_maximum(std::initializer_list<Term> terms);
 KILN_API ir::Value expand_recip(std::initializer_list<Term> terms);
 
 } // namespace detail
@@ -26,6 +28,18 @@ auto min(A&& a, B&& b, Location at = Location::current()) {
 template <class A, detail::PairWith<A> B>
 auto max(A&& a, B&& b, Location at = Location::current()) {
   return detail::binary(ir::Op::Max, std::forward<A>(a), std::forward<B>(b), at);
+}
+
+/// The lesser, or NaN if either is one, as in NumPy.
+template <class A, detail::PairWith<A> B>
+auto minimum(A&& a, B&& b, Location at = Location::current()) {
+  return detail::binary(detail::expand_minimum, std::forward<A>(a), std::forward<B>(b), at);
+}
+
+/// The greater, or NaN if either is one. So `maximum(x, 0)` is a ReLU that keeps NaN.
+template <class A, detail::PairWith<A> B>
+auto maximum(A&& a, B&& b, Location at = Location::current()) {
+  return detail::binary(detail::expand_maximum, std::forward<A>(a), std::forward<B>(b), at);
 }
 
 /// `min(max(x, low), high)`.

@@ -58,6 +58,11 @@ template <Expression T> auto erf(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Erf, std::forward<T>(x), at);
 }
 
+/// 1 - erf(x), which keeps its digits where erf(x) rounds to 1.
+template <Expression T> auto erfc(T&& x, Location at = Location::current()) {
+  return detail::unary(ir::Op::Erfc, std::forward<T>(x), at);
+}
+
 /// The sine.
 template <Expression T> auto sin(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Sin, std::forward<T>(x), at);

@@ -52,7 +52,7 @@ enum class Op : std::uint8_t {
   PopCount, LeadingZeros, TrailingZeros, ReverseBits, PermuteBytes,
   Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual,
   Fma, Sqrt, Floor, Ceil, Trunc, Round, RoundEven, CopySign, IsNan, IsInf,
-  Rsqrt, Exp, Exp2, Expm1, Log, Log2, Log1p, Pow, Hypot, Erf,
+  Rsqrt, Exp, Exp2, Expm1, Log, Log2, Log1p, Pow, Hypot, Erf, Erfc,
   Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
   ApproxRecip, ApproxSqrt, ApproxRsqrt, ApproxExp2, ApproxLog2, ApproxSin, ApproxCos, ApproxTanh,
   Select, Cast, Splat,
