@@ -61,34 +61,59 @@ ValueId loop_around(const Code& code, std::size_t step, std::size_t depth) {
   return code.steps[step].id;
 }
 
-/// If every paused strand polls a barrier, the report on the one whose trouble is likeliest to be
-/// the cause of the others'.
-std::optional<Error> blame_barrier(const GridContext& grid, std::span<Plane> planes,
-                                   std::string_view aside) {
-  std::optional<Error> blamed;
-  bool is_about_bytes = false;
+/// Where some units wait: at a barrier of any kind, or in a loop. The first of them stands for all.
+struct Stall {
+  Whereabouts first;
+  int units = 0;
+  /// Only at an mbarrier or a named barrier.
+  std::optional<Grievance> grievance{};
+
+  [[nodiscard]] bool is_loop() const { return first.strand.status == Status::Paused && !grievance; }
+
+  /// How likely its trouble is to be the cause of the others'.
+  [[nodiscard]] int suspicion() const {
+    if (!grievance) {
+      return is_loop() ? 3 : 0;
+    }
+    return grievance->is_about_bytes ? 2 : 1;
+  }
+};
+
+/// Each place once, with the likeliest cause first.
+std::vector<Stall> list_stalls(const Code& code, std::span<Plane> planes) {
+  std::vector<Stall> stalls;
   for (Plane& plane : planes) {
     for (const Strand& strand : plane.strands()) {
-      const Step& step = grid.code.steps[strand.step];
-      if (strand.status != Status::Paused) {
+      if (strand.status != Status::Paused && strand.status != Status::Waiting) {
         continue;
       }
-      if (step.action != Action::Await) {
-        return std::nullopt;
+      auto stall = std::ranges::find(stalls, strand.step,
+                                     [](const Stall& each) { return each.first.strand.step; });
+      if (stall == stalls.end()) {
+        stall = stalls.insert(stall, Stall{{plane.first_unit_of(strand), strand}});
       }
-      const Grievance grievance =
-          explain_wait(plane.registers(), step.id, std::countr_zero(strand.units));
-      if (!blamed || (grievance.is_about_bytes && !is_about_bytes)) {
-        is_about_bytes = grievance.is_about_bytes;
-        blamed = kernel_fault(grid, step.id,
-                              fmt::format("deadlock: {} waits at this {} for ever{}: {}",
-                                          name_unit(grid, plane.first_unit_of(strand)),
-                                          info(grid.code.function[step.id].op).name,
-                                          is_about_bytes ? "" : aside, grievance.text));
+      stall->units += std::popcount(strand.units);
+      if (const Step& step = code.steps[strand.step]; step.action == Action::Await) {
+        Grievance own = explain_wait(plane.registers(), step.id, std::countr_zero(strand.units));
+        if (!stall->grievance || (own.is_about_bytes && !stall->grievance->is_about_bytes)) {
+          stall->first = {plane.first_unit_of(strand), strand};
+          stall->grievance = std::move(own);
+        }
       }
     }
   }
-  return blamed;
+  std::ranges::stable_sort(stalls, std::greater{}, &Stall::suspicion);
+  return stalls;
+}
+
+/// "unit 32 of cube 0, with 31 more, waits at the named_barrier at gemm.cpp:12: only 32 of...".
+std::string describe(const GridContext& grid, const Stall& stall) {
+  const Instruction& instruction = instruction_at(grid.code, stall.first.strand);
+  return fmt::format(
+      "{}{} waits {} at {}{}", name_unit(grid, stall.first.unit),
+      stall.units > 1 ? fmt::format(", with {} more,", stall.units - 1) : "",
+      stall.is_loop() ? "in the loop" : fmt::format("at the {}", info(instruction.op).name),
+      to_string(instruction.location), stall.grievance ? ": " + stall.grievance->text : "");
 }
 
 } // namespace
@@ -143,25 +168,24 @@ void check_laps(const GridContext& grid, std::span<const Plane> planes, std::siz
 }
 
 void report_deadlock(const GridContext& grid, std::span<Plane> planes, std::string_view unstarted) {
-  const std::optional<Whereabouts> waiting =
-      find_strand(planes, [](const Strand& strand) { return strand.status == Status::Waiting; });
-  const std::string aside = waiting ? ", and " + describe(grid, *waiting) : "";
-  if (const std::optional<Error> blamed = blame_barrier(grid, planes, aside)) {
-    throw Error(*blamed);
-  }
-  const std::optional<Whereabouts> spinning = find_strand(planes, [&](const Strand& strand) {
-    return strand.status == Status::Paused && grid.code.steps[strand.step].action != Action::Await;
-  });
-  if (!spinning) {
+  const std::vector<Stall> stalls = list_stalls(grid.code, planes);
+  if (stalls.empty() || stalls.front().suspicion() == 0) {
     throw Error(ErrorKind::Internal, "the simulator is stuck with no unit in a loop");
   }
-  throw kernel_fault(
-      grid, grid.code.steps[spinning->strand.step].id,
-      fmt::format("deadlock: {} never leaves this loop, since no unit that can run changes what it "
-                  "reads{}; {}",
-                  name_unit(grid, spinning->unit), aside,
-                  unstarted.empty() ? "see that what it waits for does not wait for it"
-                                    : unstarted));
+  const Stall& cause = stalls.front();
+  const ValueId id = grid.code.steps[cause.first.strand.step].id;
+  std::string text = "deadlock: " + name_unit(grid, cause.first.unit);
+  if (cause.grievance) {
+    text += fmt::format(" waits at this {} for ever: {}", info(grid.code.function[id].op).name,
+                        cause.grievance->text);
+  } else {
+    text += " never leaves this loop, since no unit that can run changes what it reads; ";
+    text += unstarted.empty() ? "see that what it waits for does not wait for it" : unstarted;
+  }
+  for (const Stall& other : std::span(stalls).subspan(1)) {
+    text += ". Meanwhile " + describe(grid, other);
+  }
+  throw kernel_fault(grid, id, text);
 }
 
 } // namespace kiln::detail::sim

@@ -26,8 +26,8 @@ void check_attendance(const GridContext& grid, std::span<const Plane> planes, Pa
 /// the same lap of each loop around it.
 void check_laps(const GridContext& grid, std::span<const Plane> planes, std::size_t step);
 
-/// Reports the loop in which some of these planes spin, or the barrier that they poll. `unstarted`
-/// says which cubes have found no room, if any.
+/// Reports the loop in which some of these planes spin, or the barrier that they poll, and every
+/// other place where they wait. `unstarted` says which cubes have found no room, if any.
 [[noreturn]] void report_deadlock(const GridContext& grid, std::span<Plane> planes,
                                   std::string_view unstarted);
 

@@ -1,6 +1,8 @@
 // Loops that wait for what never comes.
 #include "tests/runtime/sim/faulty/faulty.hpp"
 
+#include <kiln/frontend/barriers.hpp>
+
 namespace kiln::test {
 namespace {
 
@@ -36,6 +38,18 @@ void oversized_grid_barrier(Scope& s, const Stage& k) {
   s.barrier();
 }
 
+void mbarrier_behind_named_barrier(Scope& s, const Stage& k) {
+  const Mbarriers done(s, 1, 32);
+  s.barrier();
+  k.mark();
+  s.if_(k.i < 32, [&] { done[0].wait(0); });
+  k.mark();
+  s.if_(k.i >> 5 == 1, [&] { named_barrier(s, 1, k.is_mended ? 32 : 64); });
+  s.if_(k.i >> 5 == 1, [&] { done[0].arrive(); });
+  k.mark();
+  s.barrier();
+}
+
 void step_of_zero(Scope& s, const Stage& k) {
   k.mark();
   for (const Int i : s.range(0, 4, k.x[k.is_mended ? 1 : 0])) {
@@ -58,6 +72,11 @@ FaultyKernels deadlocks() {
        "holds 264 of these cubes at once, so 36 more cannot start",
        true,
        enlarge},
+      {"mbarrier_behind_named_barrier",
+       mbarrier_behind_named_barrier,
+       {1, 96},
+       "only 32 of its 64 units come",
+       true},
       {"step_of_zero", step_of_zero, {1, 1}, "loops with a step of 0", true},
   };
 }
