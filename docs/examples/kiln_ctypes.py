@@ -2,9 +2,12 @@
 
 import ctypes
 import os
+import re
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_double, c_int32, c_int64, c_size_t, c_void_p
+from importlib import import_module
+from types import SimpleNamespace
 from typing import Any
 
 library = ctypes.CDLL(os.environ.get("KILN_LIBRARY", "libkiln.so"))
@@ -72,12 +75,24 @@ class RunOptions(ctypes.Structure):
     )
 
     def __init__(self, axes: Sequence[int] = (), eps: float | None = None, **fields: Any) -> None:
+        names = [field[0] for field in self._fields_ if field[0] not in ("size", "axis_count")]
+        if unknown := sorted(fields.keys() - set(names)):  # ctypes would take any name.
+            raise TypeError(f"there is no option {unknown[0]!r}; name one of {', '.join(names)}")
         listed = (c_int64 * len(axes))(*axes) if axes else None
         for name in fields.keys() & {"stride", "padding", "padding_after", "dilation"}:
             fields[name] = Spatial(fields[name])
         super().__init__(ctypes.sizeof(self), listed, len(axes), **fields)
         if eps is not None:
             self.eps = ctypes.pointer(c_double(eps))
+
+
+def is_read_only(tensor: Any) -> bool:
+    return hasattr(tensor, "__array_interface__") and bool(tensor.__array_interface__["data"][1])
+
+
+def require_writable(tensor: Any) -> None:
+    if is_read_only(tensor):
+        raise ValueError("an output is a read-only array; write to a copy of it")
 
 
 class Borrowed:
@@ -91,6 +106,14 @@ class Borrowed:
 
     @staticmethod
     def capsule(tensor: Any) -> object:
+        if is_read_only(tensor):
+            # NumPy exports no such array, but it does export another view of its memory.
+            interface = tensor.__array_interface__
+            alias = SimpleNamespace(
+                __array_interface__={**interface, "data": (interface["data"][0], False)},
+                owner=tensor,
+            )
+            tensor = import_module("numpy").asarray(alias)
         # Kiln works on the producer's own stream, so -1 asks for no synchronisation.
         is_on_host = tensor.__dlpack_device__()[0] == 1
         return tensor.__dlpack__() if is_on_host else tensor.__dlpack__(stream=-1)
@@ -119,6 +142,8 @@ class Kernel(Handle):
     def __init__(self, device: Device, text: bytes, name: str) -> None:
         arguments = device, text, c_size_t(len(text)), name.encode()
         super().__init__(library.kiln_kernel_compile, library.kiln_kernel_release, *arguments)
+        parameters = re.findall(rb"^\s*%\S+\s*=\s*parameter\b.*", text, re.MULTILINE)
+        self.outputs = [i for i, line in enumerate(parameters) if re.search(rb":\s*out\b", line)]
 
 
 class Result:
@@ -145,6 +170,7 @@ class Stream(Handle):
         super().__init__(library.kiln_stream_wrap, library.kiln_stream_release, *arguments)
 
     def run(self, operation: str, operands: Sequence[Any], out: Any, **options: Any) -> None:
+        require_writable(out)
         inputs, outputs = Borrowed(operands), Borrowed([out])
         tensors = inputs, inputs.count, outputs, outputs.count
         check(library.kiln_run(self, operation.encode(), *tensors, byref(RunOptions(**options))))
@@ -159,6 +185,9 @@ class Stream(Handle):
 
     def launch(self, kernel: Kernel, cubes: int, *arguments: Any) -> None:
         """A scalar is a tensor on the host with no axes."""
+        for position, argument in enumerate(arguments):
+            if position in kernel.outputs:
+                require_writable(argument)
         given = Borrowed(arguments)
         check(
             library.kiln_kernel_launch(kernel, self, (c_int64 * 3)(cubes, 1, 1), given, given.count)

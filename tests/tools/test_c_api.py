@@ -107,6 +107,26 @@ class CApi(unittest.TestCase):
             self.stream.launch(kernel, 1, np.array(2.5), x, y[:5], negatives)
         self.assertEqual(fault.exception.status, 4)
 
+    def test_an_unknown_keyword_is_an_error_that_names_it(self):
+        for keyword in "axis", "dim", "keepdim", "size":
+            with self.assertRaisesRegex(TypeError, f"no option '{keyword}'.*axes.*keepdims"):
+                self.stream.run_new("sum", [self.x], **{keyword: 1})
+
+    def test_a_read_only_array_is_an_input_and_never_an_output(self):
+        frozen = np.frombuffer(self.x.tobytes()).reshape(self.x.shape)
+        for x in frozen, frozen[::-1, 1::2], np.broadcast_to(self.x[0], (3, 10)):
+            made = np.asarray(self.stream.run_new("sum", [x], axes=[0]))
+            np.testing.assert_allclose(made, x.sum(0), rtol=1e-12)
+        with self.assertRaisesRegex(ValueError, "read-only"):
+            self.stream.run("gelu", [self.x], frozen)
+
+        kernel = kiln.Kernel(self.device, (EXAMPLES / "scale_and_count.kir").read_bytes(), "s.kir")
+        x, y = np.frombuffer(np.ones(4, np.float32).tobytes(), np.float32), np.zeros(4, np.float32)
+        self.stream.launch(kernel, 1, np.array(2.5), x, y, np.zeros(1, np.uint32))
+        np.testing.assert_array_equal(y, 2.5)
+        with self.assertRaisesRegex(ValueError, "read-only"):
+            self.stream.launch(kernel, 1, np.array(2.5), y, x, np.zeros(1, np.uint32))
+
     def test_the_operations_are_listed_in_order(self):
         names = (kiln.library.kiln_operation_name(c_size_t(i)) for i in itertools.count())
         listed = list(itertools.takewhile(bool, names))
