@@ -10,10 +10,8 @@
 namespace kiln::detail {
 namespace {
 
+/// Of a scalar too, so that a probe tells `lane_sum(x)` from `x`. A pass removes that one.
 ir::Value extract(const ir::Value& x, std::int64_t lane, Location at) {
-  if (x.type().lanes == 1 && lane == 0) {
-    return x;
-  }
   return x.builder().append(Op::Extract, {x}, {.attributes = {lane}}, at);
 }
 

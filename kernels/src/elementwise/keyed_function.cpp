@@ -2,6 +2,7 @@
 #include "kernels/src/elementwise/keyed_function.hpp"
 
 #include "ir/src/fail.hpp"
+#include "kernels/src/elementwise/lane_check.hpp"
 
 #include <kiln/frontend/vectors.hpp>
 
@@ -54,6 +55,7 @@ KeyedFunction::KeyedFunction(const Elementwise& function, std::span<const Storag
     result_dtypes_.push_back(result.dtype());
   }
   fingerprint_ = probe.fingerprint();
+  check_lane_by_lane(function, dtypes, lanes, fingerprint_, target, kernel);
 }
 
 std::vector<Number> KeyedFunction::expand(Scope& s, const std::vector<Number>& operands) const {

@@ -10,7 +10,8 @@ namespace kiln::detail {
 /// The function must outlive it.
 class KeyedFunction {
 public:
-  /// Probes the function on vectors of these dtypes. `kernel` is a name for errors.
+  /// Probes the function on vectors of these dtypes. `kernel` is a name for errors. Throws
+  /// unless it works lane by lane.
   KeyedFunction(const Elementwise& function, std::span<const StorageType> dtypes, int lanes,
                 const Target& target, std::string_view kernel);
   /// With no probe, for a kernel's one function, if the dtypes of its tensors decide all of it.

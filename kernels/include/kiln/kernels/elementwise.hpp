@@ -18,9 +18,9 @@ namespace kiln {
 /// An operand of an Elementwise. A host number keeps its dtype, and is a run-time argument.
 using TensorOrScalar = std::variant<Tensor, Scalar>;
 
-/// It is given vectors of one size, and must work on them lane by lane. An operation expands it at
-/// each call to see what it computes, so it may capture anything, but each value that it captures
-/// is a constant of the kernel: pass one that changes as an operand.
+/// It is given vectors of one size, and is refused unless it works on them lane by lane. An
+/// operation expands it at each call to see what it computes, so it may capture anything, but each
+/// value that it captures is a constant of the kernel: pass one that changes as an operand.
 class KILN_API Elementwise {
 public:
   /// The form for a function that is put together at run time.
