@@ -33,13 +33,15 @@ struct Scanning : OnDevice {
   }
 };
 
-TEST_CASE_FIXTURE(Scanning, "cumsum has NumPy's dtype, and rounds each sum only once") {
+TEST_CASE_FIXTURE(Scanning,
+                  "cumsum has NumPy's dtype, or f32 for fp8, and rounds each sum only once") {
   for (const StorageType dtype : all_dtypes) {
     INFO(name(dtype));
     const Tensor x = input(dtype, {320});
     const bool is_signed = has_sign(dtype) || dtype == boolean;
     const StorageType integer = is_signed ? i64 : u64;
-    CHECK(ops::cumsum(stream, x).dtype() == (kind_of(dtype) == Kind::Float ? dtype : integer));
+    const StorageType fraction = size_of(dtype) == 1 ? f32 : dtype;
+    CHECK(ops::cumsum(stream, x).dtype() == (kind_of(dtype) == Kind::Float ? fraction : integer));
     check_cumsum(x);
   }
 }

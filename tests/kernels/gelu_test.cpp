@@ -14,13 +14,12 @@ Values inputs(std::int64_t count) {
 
 void check_gelu(const Fixture& on, const Tensor& y, Values x, Location at = Location::current()) {
   for (Real& value : x) {
-    value *= (1 + std::erf(value / std::numbers::sqrt2)) / 2;
+    value *= std::erfc(-value / std::numbers::sqrt2_v<Real>) / 2;
   }
-  // For a negative x, 1 + erf cancels, which leaves the absolute error of the dtype computed in.
   const Real computed = epsilon(y.dtype() == f64 ? f64 : f32);
   on.check(y, x,
            {.relative = epsilon(y.dtype()) + (4 * computed),
-            .absolute = std::max(8 * computed, tiniest(y.dtype()) / 2)},
+            .absolute = std::max(computed / 8, tiniest(y.dtype()) / 2)},
            at);
 }
 

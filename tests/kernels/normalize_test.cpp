@@ -1,39 +1,12 @@
 // The softmaxes and the norms against their formulas.
 #include "tests/kernels/by_row.hpp"
+#include "tests/kernels/row_formulas.hpp"
 
 #include <cmath>
 #include <numeric>
 
 namespace kiln::test {
 namespace {
-
-Real mean_of(const Values& row) {
-  return std::accumulate(row.begin(), row.end(), Real{0}) / static_cast<Real>(row.size());
-}
-
-template <class Function> Values mapped(Values row, const Function& function) {
-  std::ranges::transform(row, row.begin(), function);
-  return row;
-}
-
-Values log_softmax_of(const Values& row) {
-  const Real most = std::ranges::max(row);
-  const Real sum = mean_of(mapped(row, [&](Real x) { return std::exp(x - most); })) * row.size();
-  return mapped(row, [&](Real x) { return (x - most) - std::log(sum); });
-}
-
-Values softmax_of(const Values& row) {
-  return mapped(log_softmax_of(row), [](Real x) { return std::exp(x); });
-}
-
-Values rms_norm_of(const Values& row, Real eps) {
-  const Real root = std::sqrt(mean_of(mapped(row, [](Real x) { return x * x; })) + eps);
-  return mapped(row, [&](Real x) { return x / root; });
-}
-
-Values layer_norm_of(const Values& row, Real eps) {
-  return rms_norm_of(mapped(row, [mean = mean_of(row)](Real x) { return x - mean; }), eps);
-}
 
 struct Normalizing : OnDevice {
   using Optional = std::optional<Tensor>;
@@ -233,7 +206,6 @@ TEST_CASE_FIXTURE(Normalizing, "a softmax or a norm refuses bad operands before 
   };
   refused("has no axis 2; name one from -2 to 1", [&] { ops::softmax(stream, x, x, {.axis = 2}); });
   refused("has no axis -3", [&] { ops::log_softmax(stream, x, x, {.axis = -3}); });
-  refused("f32 [] has none", [&] { ops::softmax(stream, x.view({}, {}), x); });
   refused("takes floats, not i32", [&] { ops::softmax(stream, stream.empty(i32, {4, 4}), x); });
   refused("cannot be written to f32 [16]", [&] { ops::softmax(stream, x, x.reshape({16})); });
   refused("cannot be written to i32", [&] { ops::softmax(stream, x, stream.empty(i32, {4, 4})); });

@@ -58,10 +58,13 @@ TEST_CASE_FIXTURE(Reducing, "every dtype reduces to NumPy's dtype") {
     });
     const Tensor x = upload(values, dtype).reshape({3, 48});
     const StorageType fraction = is_float ? dtype : f64;
+    const StorageType magnitude = kind_of(dtype) == Kind::Int
+                                      ? integer_dtypes.at(4 + std::countr_zero(size_of(dtype)))
+                                      : dtype;
     for (const auto& [op, result] :
          std::vector<std::pair<ReduceOp, StorageType>>{{ReduceOp::Mean, fraction},
                                                        {ReduceOp::Min, dtype},
-                                                       {ReduceOp::MaxAbs, dtype},
+                                                       {ReduceOp::MaxAbs, magnitude},
                                                        {ReduceOp::ArgMax, i64},
                                                        {ReduceOp::All, boolean}}) {
       INFO(name(dtype));

@@ -17,7 +17,7 @@ Values small_numbers(std::int64_t count) {
 
 StorageType total_dtype(StorageType dtype) {
   if (kind_of(dtype) == Kind::Float) {
-    return dtype;
+    return size_of(dtype) == 1 ? f32 : dtype;
   }
   return dtype == boolean || has_sign(dtype) ? i64 : u64;
 }

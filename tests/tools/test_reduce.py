@@ -4,13 +4,18 @@ import numpy as np
 
 from command import CommandTest
 
+
+def magnitudes(x):
+    return np.abs(x).view(x.dtype.str.replace("i", "u"))
+
+
 ORACLES = {
     "sum": np.sum,
     "prod": np.prod,
     "mean": np.mean,
     "min": np.min,
     "max": np.max,
-    "maxabs": lambda x, **options: np.max(np.abs(x), **options),
+    "maxabs": lambda x, **options: np.max(magnitudes(x), **options),
     "argmin": np.argmin,
     "argmax": np.argmax,
     "any": np.any,

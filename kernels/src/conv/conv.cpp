@@ -36,21 +36,23 @@ ops::MatmulOptions epilogue_options(const ops::ConvOptions& options, const Dims&
   return epilogue;
 }
 
-/// One call, whose operands have been checked. It refers to them, and to the options.
+/// One call, whose operands have been checked. It refers to them, and to the options. `given` is
+/// the dtype of the output that it will be run with, if it is to allocate none.
 class ConvCall {
 public:
   ConvCall(const Device& device, const Tensor& x, const Tensor& weights, Gaps weight_gaps,
-           const ops::ConvOptions& options, std::optional<int> lanes = {})
+           const ops::ConvOptions& options, std::optional<StorageType> given = {},
+           std::optional<int> lanes = {})
       : x_(x), weights_(weights), weight_gaps_(weight_gaps), options_(options),
         wishes_{.tf32 = options.tf32, .lanes = lanes}, window_(window_of(weights, options)),
         shape_(result_shape(x, weights, window_, options)),
         epilogue_(epilogue_options(options, shape_)),
         formula_(device.target(), {"conv", "residual", {"input", "weights"}}, x.dtype(),
-                 in_layout(shape_, options.layout), epilogue_) {}
+                 in_layout(shape_, options.layout), epilogue_, given) {}
 
   [[nodiscard]] std::string plan(const Device& device) const {
-    const Problem problem = problem_for(
-        new_result(Device::open("dry", {.bundles = std::vector<std::string>{}}).stream()));
+    const Stream dry = Device::open("dry", {.bundles = std::vector<std::string>{}}).stream();
+    const Problem problem = problem_for(dry, new_result(dry), matmul::Purpose::Plan);
     return describe_strategy(
         tuner(), options_.strategy, device, key_of(problem), [&](std::string_view strategy) {
           return describe_plan(plan_conv(device.target(), problem, wishes_, strategy), problem);
@@ -65,7 +67,7 @@ public:
 
   void run(const Stream& stream, const Tensor& out) const {
     formula_.check_output(out, x_, weights_);
-    Problem problem = problem_for(out);
+    Problem problem = problem_for(stream, out, matmul::Purpose::Launch);
     const Tensor target = problem.result.out;
     const Range range("conv");
     run_strategy(
@@ -79,7 +81,8 @@ public:
         },
         [&](Forms /*only_one*/) {
           if (out.size() > 0) {
-            const Problem padded = problem_for(out).padded();
+            problem.result.out = target;
+            const Problem padded = problem.padded();
             launch_conv(stream, general_plan(padded), padded, formula_);
           }
         });
@@ -92,14 +95,15 @@ private:
     return instance;
   }
 
-  [[nodiscard]] Problem problem_for(const Tensor& out) const {
-    matmul::Destination result{out, formula_.sides};
+  [[nodiscard]] Problem problem_for(const Stream& stream, const Tensor& out,
+                                    matmul::Purpose purpose) const {
+    matmul::Destination result{out, formula_.sides, formula_.dtype};
     for (Tensor* tensor : result.tensors()) {
       *tensor = with_channels_last(*tensor, options_.layout);
     }
-    return {with_channels_last(x_, options_.layout),
-            with_channels_last(weights_, options_.layout),
-            weight_gaps_,
+    return {formula_.multiplied(stream, with_channels_last(x_, options_.layout), purpose),
+            formula_.multiplied(stream, with_channels_last(weights_, options_.layout), purpose),
+            formula_.sums_in_f64 ? Gaps::Unknown : weight_gaps_,
             window_,
             options_.groups,
             std::move(result)};
@@ -155,14 +159,14 @@ Tensor prepared(const Stream& stream, const Tensor& weights, ops::ConvLayout lay
 }
 
 ConvCall call_of(const Device& device, const Tensor& x, const ops::ConvWeights& weights,
-                 const ops::ConvOptions& options) {
+                 const ops::ConvOptions& options, std::optional<StorageType> given = {}) {
   if (weights.layout() != options.layout) {
     fail(ErrorKind::InvalidArgument,
          "conv has a layout with channels {}, and its weights were prepared with channels {}; give "
          "both the same one",
          place_of_channels(options.layout), place_of_channels(weights.layout()));
   }
-  return {device, x, weights.tensor(), Gaps::Zeros, options};
+  return {device, x, weights.tensor(), Gaps::Zeros, options, given};
 }
 
 ops::ConvOptions options_of(const ops::Choices& choices) {
@@ -182,8 +186,8 @@ ops::ConvOptions options_of(const ops::Choices& choices) {
 }
 
 ConvCall call_of(const Device& device, Operands given, const ops::ConvOptions& options,
-                 const ops::Choices& choices) {
-  return {device, given[0], given[1], Gaps::Unknown, options, choices.vector_size};
+                 const ops::Choices& choices, std::optional<StorageType> out = {}) {
+  return {device, given[0], given[1], Gaps::Unknown, options, out, choices.vector_size};
 }
 
 } // namespace
@@ -217,7 +221,8 @@ std::vector<detail::OperationEntry> detail::conv_operations() {
        .run_into =
            [](const Stream& stream, Operands given, const Tensor& out,
               const ops::Choices& choices) {
-             call_of(stream.device(), given, options_of(choices), choices).run(stream, out);
+             call_of(stream.device(), given, options_of(choices), choices, out.dtype())
+                 .run(stream, out);
            }}};
 }
 
@@ -236,12 +241,12 @@ Tensor ops::conv(const Stream& stream, const Tensor& x, const ConvWeights& weigh
 
 void ops::conv(const Stream& stream, const Tensor& x, const Tensor& weights, const Tensor& out,
                const ConvOptions& options) {
-  ConvCall(stream.device(), x, weights, Gaps::Unknown, options).run(stream, out);
+  ConvCall(stream.device(), x, weights, Gaps::Unknown, options, out.dtype()).run(stream, out);
 }
 
 void ops::conv(const Stream& stream, const Tensor& x, const ConvWeights& weights, const Tensor& out,
                const ConvOptions& options) {
-  detail::conv::call_of(stream.device(), x, weights, options).run(stream, out);
+  detail::conv::call_of(stream.device(), x, weights, options, out.dtype()).run(stream, out);
 }
 
 } // namespace kiln

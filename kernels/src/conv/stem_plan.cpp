@@ -65,7 +65,7 @@ std::string_view obstacle_to_stem(const matmul::Planning& planning, const Proble
       (steps_of(problem) + most_steps_in_round) * slots_in_step * patch.channels;
   const bool fits = divide_up(pixels, patch_units) * problem.group_inputs() <= input_registers &&
                     (((2 * pixels * slots_of(problem)) + weight_slots) * slot_bytes) +
-                            planning.staged_bytes(patch.channels) <=
+                            planning.destination.staged_bytes(patch.channels) <=
                         planning.target.max_shared_bytes;
   return fits ? "" : "stem has no room for the input under a patch";
 }

@@ -1,9 +1,12 @@
-// The tanh form of gelu is x * sigmoid(2u), so it shares silu's one exponential and one division.
+// Each smooth activation is x times a gate between 0 and 1. For a negative x the gate is computed
+// directly, and never as 1 minus something, so a small result keeps its digits.
+#include "kernels/src/elementwise/activation.hpp"
+
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
+#include "ir/src/types/dtype_table.hpp"
 
 #include <kiln/frontend/language.hpp>
-#include <kiln/kernels/activation.hpp>
 #include <kiln/kernels/gelu.hpp>
 
 #include <fmt/format.h>
@@ -11,45 +14,103 @@
 #include <array>
 #include <numbers>
 #include <span>
-#include <vector>
 
-namespace kiln::ops {
+namespace kiln {
+namespace detail {
 namespace {
 
 /// In the order of Activation.
 constexpr auto activation_names =
     std::to_array<std::string_view>({"none", "relu", "gelu", "gelu_tanh", "silu"});
 
-/// x / (1 + 2^power). In f32, each of the GPU's two quick instructions is within 2 ulps.
-Float gated(const Float& x, const Float& power) {
-  return x.dtype() == f64 ? x / (1 + exp2(power)) : x * approx::recip(1 + approx::exp2(power));
+/// `approx::exp2` and `approx::recip` give nothing below 2^-126. The rough formulas make their gate
+/// so many powers of two larger, which reaches the least bf16.
+constexpr int gate_lift = 16;
+constexpr double gate_drop = 1.0 / (1 << gate_lift);
+
+/// The coefficients start with the constant one.
+Float horner(const Float& x, std::span<const double> terms) {
+  return terms.size() == 2 ? (x * terms[1]) + terms[0]
+                           : (x * horner(x, terms.subspan(1))) + terms[0];
 }
 
-/// The chance that a standard normal value lies below an f32, within 2e-7. With erf, an epilogue
-/// would have twice the instructions.
-Float normal_below(const Float& x) {
-  // A minimax fit of the logarithm of the chance above |x|, weighted by that chance. It falls
-  // without end, so it needs no clamp. The highest power comes first.
-  constexpr std::array terms{-2.83490726e-6, 3.93776281e-5, -1.86179954e-4,
-                             -1.36937015e-4, 7.06342096e-3, -5.24961799e-2,
-                             -0.45920819,    -1.15110517,   -1.0};
-  const Float distance = abs(x);
-  std::vector<Float> sums{(distance * terms[0]) + terms[1]};
-  for (const double term : std::span(terms).subspan(2)) {
-    sums.push_back((distance * sums.back()) + term);
+/// Of an f32, within 2^-16 of the result up to |x| = 2, and 2^-11 in the farthest tail.
+Float rough_gelu(const Float& x) {
+  // A minimax fit of log2 of the chance that a standard normal value exceeds |x|. It falls without
+  // end, so it needs no clamp.
+  constexpr std::array terms{gate_lift - 0.9999924, -1.15132439,    -0.458162844, -0.0544154644,
+                             0.00883478113,         -0.00105500442, 8.7634995e-5, -4.73013324e-6,
+                             1.47890916e-7,         -2.02150852e-9};
+  const Float tail = approx::exp2(horner(abs(x), terms)) * gate_drop;
+  return x * select(x < 0, tail, 1 - tail);
+}
+
+/// Of an f32. With `erfc`, it would take a GPU nearly twice the instructions, and the rounding of
+/// x / sqrt(2) would cost x^2 ulps.
+Float precise_gelu(const Float& x) {
+  // The chance above a = |x| is root^2 P(a / (a + 3) - 1/2) / (a + 3), with root = e^(-a^2 / 4).
+  // The root is a normal number wherever the result is not 0. P is a minimax fit, within 2^-23.7.
+  constexpr std::array terms{0.729083657, -1.01866472,  0.920077324,  -0.378044575, -0.167681411,
+                             0.221471414, 0.0687864795, -0.115148269, -0.0676218569};
+  constexpr double four_ln2 = 4 * std::numbers::ln2;
+  const Float a = min(abs(x), 32);
+  const Float inverse = approx::recip(a + 3);
+  const Float square = a * a;
+  const Float power = square * (-1 / four_ln2);
+  const Float root = approx::exp2(power);
+  // What the roundings of the square and of the power have taken from a^2.
+  const Float lost = fma(power, four_ln2, square) + fma(a, a, -square);
+  const Float part = horner(fma(a, inverse, -0.5), terms) * inverse * root;
+  const Float corrected = fma(part * -0.5, lost, part);
+  return select(x < 0, x * corrected * root, x * fma(-corrected, root, 1));
+}
+
+/// x / (1 + 2^(-x * rate)), for an f32 and a positive rate.
+Float rough_logistic(const Float& x, const Float& rate) {
+  return x * (approx::recip(gate_drop + approx::exp2(fma(-x, rate, -gate_lift))) * gate_drop);
+}
+
+/// The same for an f32 or an f64. The root of the power is normal wherever the result is not 0.
+Float precise_logistic(const Float& x, const Float& rate) {
+  const Float root = approx::exp2(abs(x) * rate * -0.5);
+  const Float share = x * approx::recip(fma(root, root, 1));
+  return select(x < 0, share * root * root, share);
+}
+
+/// The tanh form of gelu is x * sigmoid(2u), so it differs from silu only in this.
+Float logistic_rate(const Float& x, ops::Activation activation) {
+  using std::numbers::log2e;
+  constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * log2e;
+  constexpr double cubic = 0.044715;
+  return activation == ops::Activation::Silu ? Scope(x.value().builder()).constant(log2e, x.dtype())
+                                             : slope + (x * x * (slope * cubic));
+}
+
+Float smooth_activation(const Float& x, ops::Activation activation, StorageType stored) {
+  const bool is_rough = x.dtype() == f32 && is_narrow_float(stored);
+  if (activation != ops::Activation::Gelu) {
+    return (is_rough ? rough_logistic : precise_logistic)(x, logistic_rate(x, activation));
   }
-  const Float tail = approx::exp2(sums.back());
-  return select(x < 0, tail, 1 - tail);
-}
-
-Float quick_gelu(const Float& x) {
-  const Float wide = widen(x);
-  return kiln::cast(wide * normal_below(wide), x.dtype());
+  if (x.dtype() == f64) {
+    return 0.5 * x * erfc(x * (-1 / std::numbers::sqrt2));
+  }
+  return is_rough ? rough_gelu(x) : precise_gelu(x);
 }
 
 } // namespace
 
-Activation activation_named(std::string_view name) {
+Number activate_for(StorageType stored, const Number& x, ops::Activation activation) {
+  switch (activation) {
+  case ops::Activation::None: return x;
+  case ops::Activation::Relu: return select(x < 0, 0, x);
+  default: return cast(smooth_activation(widen(x.as<Float>()), activation, stored), x.dtype());
+  }
+}
+
+} // namespace detail
+
+ops::Activation ops::activation_named(std::string_view name) {
+  using detail::activation_names;
   const auto* found = std::ranges::find(activation_names, name);
   if (found == activation_names.end()) {
     detail::fail(ErrorKind::InvalidArgument, "there is no activation {}; name one of {}",
@@ -58,21 +119,10 @@ Activation activation_named(std::string_view name) {
   return static_cast<Activation>(found - activation_names.begin());
 }
 
-Number activate(const Number& x, Activation activation) {
-  using std::numbers::log2e;
-  constexpr double slope = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * log2e;
-  constexpr double cubic = 0.044715;
-  switch (activation) {
-  case Activation::None: return x;
-  case Activation::Relu: return select(x < 0, 0, x);
-  case Activation::Gelu: return x.dtype() == f64 ? gelu(x.as<Float>()) : quick_gelu(x.as<Float>());
-  default:
-    const Float wide = widen(x.as<Float>());
-    const Float power = activation == Activation::Silu
-                            ? wide * -log2e
-                            : wide * (slope + (wide * wide * (slope * cubic)));
-    return kiln::cast(gated(wide, power), x.dtype());
-  }
+Number ops::activate(const Number& x, Activation activation) {
+  return detail::activate_for(x.dtype(), x, activation);
 }
 
-} // namespace kiln::ops
+Float ops::gelu(const Float& x) { return activate(x, Activation::Gelu).as<Float>(); }
+
+} // namespace kiln

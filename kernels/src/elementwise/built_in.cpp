@@ -9,8 +9,6 @@
 #include <kiln/kernels/gelu.hpp>
 #include <kiln/kernels/map.hpp>
 
-#include <numbers>
-
 namespace kiln {
 namespace detail {
 namespace {
@@ -123,12 +121,6 @@ std::vector<OperationEntry> elementwise_operations() {
 }
 
 } // namespace detail
-
-Float ops::gelu(const Float& x) {
-  const Float wide = widen(x);
-  // Multiplying by the reciprocal saves a division, which takes a GPU many instructions.
-  return kiln::cast(0.5 * wide * (1 + erf(wide * (1 / std::numbers::sqrt2))), x.dtype());
-}
 
 Tensor ops::gelu(const Stream& stream, const Tensor& x) {
   return detail::gelu_map().run("gelu", stream, detail::require_floats(x), stream.empty_like(x),

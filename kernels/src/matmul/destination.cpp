@@ -30,8 +30,15 @@ Parameter<Epilogue>::Argument epilogue_of(const Destination& destination, const 
   }
   const std::vector<Divisor::Argument> inner_rows(out.shape().end() - destination.row_axes,
                                                   out.shape().end() - 1);
-  return {out,           inner_rows,         inputs,          scalars, tensors,
-          formula.dtype, formula.activation, formula.function};
+  return {out,
+          inner_rows,
+          inputs,
+          scalars,
+          tensors,
+          formula.dtype,
+          formula.handed,
+          formula.activation,
+          formula.function};
 }
 
 } // namespace
@@ -73,7 +80,7 @@ int Destination::traded_run() const {
   return reads_out ? 2 : std::min(lanes_in_piece(out.dtype()), longest);
 }
 
-std::int64_t Destination::staged_bytes(int columns, StorageType computed) const {
+std::int64_t Destination::staged_bytes(int columns) const {
   std::int64_t bytes = 0;
   for (const Side& side : sides) {
     if (spread_of(side) == Spread::Columns) {

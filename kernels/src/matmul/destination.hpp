@@ -22,11 +22,19 @@ struct Wording {
   std::array<std::string_view, 2> factors;
 };
 
+/// A plan needs only the layouts of its tensors, and not their elements.
+enum class Purpose : std::uint8_t { Plan, Launch };
+
 /// What follows from the operands and the options alone. The options must outlive it.
 struct Formula {
-  /// Throws if the options do not suit a result of this shape, from factors of this dtype.
+  /// Throws if the options do not suit a result of this shape, from factors of this dtype. `given`
+  /// is the dtype of the caller's output, if there is one.
   Formula(const Target& target, const Wording& words, StorageType factors, const Dims& result_shape,
-          const ops::MatmulOptions& options);
+          const ops::MatmulOptions& options, std::optional<StorageType> given);
+
+  /// A factor as it is multiplied: itself, or a copy in f64.
+  [[nodiscard]] Tensor multiplied(const Stream& stream, const Tensor& factor,
+                                  Purpose purpose) const;
 
   /// Throws unless `out` can take the result.
   void check_output(const Tensor& out, const Tensor& a, const Tensor& b) const;
@@ -34,7 +42,11 @@ struct Formula {
   Wording wording;
   Dims shape;
   /// In which the epilogue computes.
-  StorageType dtype;
+  StorageType dtype{};
+  /// In which its result goes on, to the function if there is one.
+  StorageType handed{};
+  /// Whether the usual sums of such factors would lose what the output can hold.
+  bool sums_in_f64 = false;
   /// Of a new result.
   StorageType out_dtype;
   bool is_out_dtype_forced;
@@ -52,7 +64,7 @@ struct Destination {
   /// reads the output.
   [[nodiscard]] int traded_run() const;
   /// Of the bias stages for so many columns.
-  [[nodiscard]] std::int64_t staged_bytes(int columns, StorageType computed) const;
+  [[nodiscard]] std::int64_t staged_bytes(int columns) const;
 
   /// The epilogue of a kernel whose units can store runs of this length.
   [[nodiscard]] Parameter<Epilogue>::Argument epilogue(const Formula& formula, int run) const;
@@ -61,6 +73,8 @@ struct Destination {
 
   Tensor out;
   std::vector<Side> sides;
+  /// The formula's dtype.
+  StorageType computed;
   int row_axes = 1;
 };
 

@@ -1,17 +1,20 @@
 // An input that is the same along an axis is read at one place there, so that its loads merge.
 #include "kernels/src/matmul/epilogue.hpp"
 
+#include "kernels/src/elementwise/activation.hpp"
 #include "kernels/src/matmul/products.hpp"
 
 namespace kiln::detail::matmul {
 namespace {
 
 /// Lane by lane, since NVRTC takes longer over the same steps on vectors.
-Number activated(const Number& pair, ops::Activation activation) {
-  if (activation == ops::Activation::None) {
+Number activated(const Number& pair, const Epilogue& epilogue) {
+  if (epilogue.activation == ops::Activation::None) {
     return pair;
   }
-  return join({ops::activate(lane(pair, 0), activation), ops::activate(lane(pair, 1), activation)});
+  const StorageType stored = epilogue.function ? pair.dtype() : epilogue.out.dtype();
+  return join({activate_for(stored, lane(pair, 0), epilogue.activation),
+               activate_for(stored, lane(pair, 1), epilogue.activation)});
 }
 
 } // namespace
@@ -84,7 +87,7 @@ std::vector<Number> TileEpilogue::read_inputs(const Int& row, const Int& column,
       continue;
     }
     if (input.spread == Spread::Columns) {
-      values.emplace_back((*staged++)[{row, column}]);
+      values.emplace_back((*staged++)[{0, column}]);
     } else if (input.spread == Spread::Elements) {
       values.push_back(*pair++);
     } else {
@@ -114,7 +117,7 @@ Number TileEpilogue::finish(const Number& sums, const Int& row, const Int& colum
                                                : accumulated(values.back(), computed(i)));
     }
   }
-  std::vector<Number> operands{activated(values.back(), epilogue_.activation)};
+  std::vector<Number> operands{cast(activated(values.back(), epilogue_), epilogue_.handed)};
   for (; i < inputs.size(); ++i) {
     operands.push_back(inputs[i]);
   }

@@ -42,6 +42,8 @@ struct Epilogue {
   std::vector<In<Number>> tensors;
   /// In which the scales, the shifts and the activation are computed.
   StorageType dtype;
+  /// In which their result goes on, to the function if there is one.
+  StorageType handed;
   ops::Activation activation;
   std::optional<KeyedFunction> function;
 };

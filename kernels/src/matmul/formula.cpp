@@ -4,8 +4,11 @@
 #include "kernels/src/elementwise/output_checks.hpp"
 #include "kernels/src/matmul/destination.hpp"
 #include "kernels/src/matmul/products.hpp"
+#include "kernels/src/precision.hpp"
 #include "kernels/src/sharing.hpp"
 #include "runtime/src/layout.hpp"
+
+#include <kiln/kernels/map.hpp>
 
 #include <cmath>
 
@@ -14,18 +17,49 @@ namespace {
 
 constexpr ErrorKind bad_argument = ErrorKind::InvalidArgument;
 
-[[noreturn]] void refuse_beyond_i32(std::string_view subject) {
+[[noreturn]] void refuse_among_integers(std::string_view subject) {
   fail(bad_argument,
-       "a matmul of integers computes in i32, so it cannot take {}; give it a scale, and it "
-       "computes in f32",
+       "a matmul of integers computes in integers, so it cannot take {}; give it a scale, and it "
+       "computes in floats",
        subject);
+}
+
+bool has_integers_only(StorageType factors, const ops::MatmulOptions& options) {
+  return is_byte(factors) && options.scales.empty();
+}
+
+/// Whether the scales, the addend or the bias have one of these dtypes.
+bool has_side_of(const ops::MatmulOptions& options, std::initializer_list<StorageType> dtypes) {
+  const auto is_listed = [&](const std::optional<Tensor>& side) {
+    return side && std::ranges::count(dtypes, side->dtype()) > 0;
+  };
+  return is_listed(options.bias) || (is_listed(options.addend) && options.beta != 0.0) ||
+         std::ranges::any_of(options.scales, is_listed);
+}
+
+/// The narrowest dtype that loses nothing of the sums, of the sides, or of what `wanted` can hold.
+StorageType epilogue_dtype(StorageType factors, const ops::MatmulOptions& options,
+                           std::optional<StorageType> wanted) {
+  const bool has_wide_side = has_side_of(options, {i64, u64, f64});
+  if (!has_integers_only(factors, options)) {
+    const bool needs_f64 = factors == f64 || has_wide_side || size_of(wanted.value_or(f32)) == 8 ||
+                           !is_in_range_of_f32(options.alpha) ||
+                           !is_in_range_of_f32(options.beta.value_or(1));
+    return needs_f64 ? f64 : f32;
+  }
+  const StorageType out = wanted.value_or(i32);
+  if (kind_of(out) == Kind::Float) {
+    return has_wide_side ? StorageType{f64} : i64;
+  }
+  const bool exceeds_i32 = size_of(out) == 8 || out == u32;
+  return exceeds_i32 || has_wide_side || has_side_of(options, {u32}) ? i64 : i32;
 }
 
 /// Gathers the sides of one formula.
 struct SideList {
   void add(Effect effect, std::string_view name, double number) const {
-    if (formula.dtype == i32 && (number != std::trunc(number) || std::abs(number) > INT32_MAX)) {
-      refuse_beyond_i32(fmt::format("{} for {}", number, name));
+    if (is_integral && (number != std::trunc(number) || std::abs(number) > INT32_MAX)) {
+      refuse_among_integers(fmt::format("{} for {}", number, name));
     }
     formula.sides.push_back({effect, Scalar(number).cast(formula.dtype)});
   }
@@ -41,18 +75,20 @@ struct SideList {
            "{} of {}, {}, does not broadcast to the result's {}; make each extent that or 1", name,
            formula.wording.operation, describe(tensor), to_string(shape));
     }
-    if (effect != Effect::Argument && formula.dtype == i32 &&
-        kind_of(tensor.dtype()) == Kind::Float) {
-      refuse_beyond_i32(fmt::format("{} as {}", describe(tensor), name));
+    const bool exceeds_integers =
+        kind_of(tensor.dtype()) == Kind::Float || (tensor.dtype() == u64 && formula.dtype != f64);
+    if (effect != Effect::Argument && is_integral && exceeds_integers) {
+      refuse_among_integers(fmt::format("{} as {}", describe(tensor), name));
     }
     formula.sides.push_back({effect, tensor.broadcast_to(shape)});
   }
 
   Formula& formula;
+  bool is_integral;
 };
 
-void list_sides(Formula& formula, const Wording& wording, const ops::MatmulOptions& options) {
-  const SideList list{formula};
+void list_sides(const SideList& list, const ops::MatmulOptions& options) {
+  const Wording& wording = list.formula.wording;
   list.add(Effect::Scale, "alpha", options.alpha);
   for (const Tensor& scale : options.scales) {
     list.add(Effect::Scale, "a scale", scale);
@@ -72,30 +108,47 @@ void list_sides(Formula& formula, const Wording& wording, const ops::MatmulOptio
     if (const auto* tensor = std::get_if<Tensor>(&operand)) {
       list.add(Effect::Argument, "an operand", *tensor);
     } else {
-      formula.sides.push_back({Effect::Argument, operand});
+      list.formula.sides.push_back({Effect::Argument, operand});
     }
   }
 }
 
-StorageType default_out_dtype(StorageType factors, StorageType computed) {
+/// What the sums and the sides make of themselves, whatever the output.
+StorageType natural_dtype_of(StorageType factors, const ops::MatmulOptions& options) {
+  if (has_integers_only(factors, options)) {
+    return epilogue_dtype(factors, options, std::nullopt);
+  }
+  return factors == f64 ? f64 : f32;
+}
+
+StorageType default_out_dtype(StorageType factors, const ops::MatmulOptions& options) {
   if (is_fp8(factors)) {
     return bf16;
   }
-  return is_byte(factors) ? computed : factors;
+  return is_byte(factors) ? natural_dtype_of(factors, options) : factors;
 }
 
 } // namespace
 
 Formula::Formula(const Target& target, const Wording& words, StorageType factors,
-                 const Dims& result_shape, const ops::MatmulOptions& options)
+                 const Dims& result_shape, const ops::MatmulOptions& options,
+                 std::optional<StorageType> given)
     : wording(words), shape(result_shape),
-      dtype(is_byte(factors) && !options.scales.empty() ? f32 : sum_dtype(factors)),
-      out_dtype(options.out_dtype.value_or(default_out_dtype(factors, dtype))),
+      out_dtype(options.out_dtype.value_or(default_out_dtype(factors, options))),
       is_out_dtype_forced(options.out_dtype.has_value()), activation(options.activation) {
-  if (dtype == i32 && activation != ops::Activation::None && activation != ops::Activation::Relu) {
-    refuse_beyond_i32("an activation other than relu");
+  // A function's operand keeps its dtype whatever the function's result is written to.
+  const std::optional wanted =
+      options.function ? std::nullopt : std::optional(given.value_or(out_dtype));
+  dtype = epilogue_dtype(factors, options, wanted);
+  handed = options.function ? natural_dtype_of(factors, options) : dtype;
+  // Products of f16 or fp8 are exact in f32, and no sum of them leaves its range.
+  sums_in_f64 = (factors == f32 || factors == bf16) && size_of(wanted.value_or(f32)) == 8;
+
+  const bool is_integral = has_integers_only(factors, options);
+  if (is_integral && activation != ops::Activation::None && activation != ops::Activation::Relu) {
+    refuse_among_integers("an activation other than relu");
   }
-  list_sides(*this, wording, options);
+  list_sides({*this, is_integral}, options);
   if (!options.function) {
     if (!options.operands.empty()) {
       fail(bad_argument, "{} has operands for a function, and no function; give it one",
@@ -104,7 +157,7 @@ Formula::Formula(const Target& target, const Wording& words, StorageType factors
     return;
   }
   std::vector<StorageType> dtypes = dtypes_of(options.operands);
-  dtypes.insert(dtypes.begin(), dtype);
+  dtypes.insert(dtypes.begin(), handed);
   const std::vector<StorageType>& results =
       function.emplace(*options.function, dtypes, 2, target, wording.operation).result_dtypes();
   if (results.size() != 1) {
@@ -112,6 +165,17 @@ Formula::Formula(const Target& target, const Wording& words, StorageType factors
          results.size());
   }
   out_dtype = options.out_dtype.value_or(results.front());
+}
+
+Tensor Formula::multiplied(const Stream& stream, const Tensor& factor, Purpose purpose) const {
+  if (!sums_in_f64) {
+    return factor;
+  }
+  Tensor copy = stream.empty(f64, factor.shape());
+  if (purpose == Purpose::Launch) {
+    ops::copy(stream, factor, copy);
+  }
+  return copy;
 }
 
 void Formula::check_output(const Tensor& out, const Tensor& a, const Tensor& b) const {

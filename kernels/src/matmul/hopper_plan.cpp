@@ -93,7 +93,9 @@ std::int64_t other_shared_bytes(const Planning& planning, const Plan& plan) {
   constexpr std::int64_t mbarrier_bytes = 512;
   const Tiling& tiling = plan.tiling;
   return mbarrier_bytes + (tiling.stores_boxes ? 2 * tiling.m * line_bytes(stage_swizzle) : 0) +
-         (plan.splits == 1 ? planning.staged_bytes(tiling.n) * multiplying_warpgroups(tiling) : 0);
+         (plan.splits == 1
+              ? planning.destination.staged_bytes(tiling.n) * multiplying_warpgroups(tiling)
+              : 0);
 }
 
 } // namespace

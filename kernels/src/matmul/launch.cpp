@@ -98,7 +98,8 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
     const Tensor partials =
         stream.empty(sums, {plan.splits * extents.batches, extents.m, 4 * divide_up(extents.n, 4)})
             .vectorized(2);
-    multiply(grid, {partials, {}, {}, {}, {}, sums, ops::Activation::None, std::nullopt}, schedule);
+    multiply(grid, {partials, {}, {}, {}, {}, sums, sums, ops::Activation::None, std::nullopt},
+             schedule);
     add_up_splits(stream, partials, extents, whole);
   });
 }

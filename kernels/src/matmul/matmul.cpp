@@ -11,18 +11,19 @@ namespace kiln {
 namespace detail::matmul {
 namespace {
 
-/// One call, whose operands have been checked. It refers to them, and to the options.
+/// One call, whose operands have been checked. It refers to them, and to the options. `given` is
+/// the dtype of the output that it will be run with, if it is to allocate none.
 class MatmulCall {
 public:
   MatmulCall(const Device& device, const Tensor& a, const Tensor& b,
-             const ops::MatmulOptions& options, std::optional<int> lanes = {})
+             const ops::MatmulOptions& options, std::optional<StorageType> given = {},
+             std::optional<int> lanes = {})
       : a_(a), b_(b), options_(options), wishes_{.tf32 = options.tf32, .lanes = lanes},
-        formula_(matmul_formula(device.target(), a, b, options)) {}
+        formula_(matmul_formula(device.target(), a, b, options, given)) {}
 
   [[nodiscard]] std::string plan(const Device& device) const {
-    const Tensor out =
-        new_result(Device::open("dry", {.bundles = std::vector<std::string>{}}).stream());
-    const Problem problem = oriented(Problem(a_, b_, {out, formula_.sides}));
+    const Stream dry = Device::open("dry", {.bundles = std::vector<std::string>{}}).stream();
+    const Problem problem = oriented(problem_for(dry, new_result(dry), Purpose::Plan));
     return describe_strategy(
         tuner(), options_.strategy, device, key_of(problem), [&](std::string_view strategy) {
           return describe_plan(plan_matmul(device.target(), problem, wishes_, strategy));
@@ -37,7 +38,7 @@ public:
 
   void run(const Stream& stream, const Tensor& out) const {
     formula_.check_output(out, a_, b_);
-    const Problem given(a_, b_, {out, formula_.sides});
+    const Problem given = problem_for(stream, out, Purpose::Launch);
     Problem problem = oriented(given);
     const Tensor target = problem.out;
     const Range range("matmul");
@@ -52,7 +53,7 @@ public:
         },
         [&](Forms /*only_one*/) {
           if (out.size() > 0) {
-            launch_matmul(stream, general_plan(a_.dtype()), given.padded(), formula_);
+            launch_matmul(stream, general_plan(given.a.dtype()), given.padded(), formula_);
           }
         });
   }
@@ -64,6 +65,13 @@ private:
     static const auto& instance =
         *new Autotuner(library_tuner("matmul", matmul_candidates(), {.least_gain = 0.02}));
     return instance;
+  }
+
+  [[nodiscard]] Problem problem_for(const Stream& stream, const Tensor& out,
+                                    Purpose purpose) const {
+    return {formula_.multiplied(stream, a_, purpose),
+            formula_.multiplied(stream, b_, purpose),
+            {out, formula_.sides, formula_.dtype}};
   }
 
   [[nodiscard]] Tensor new_result(const Stream& stream) const {
@@ -118,19 +126,20 @@ std::vector<detail::OperationEntry> detail::matmul_operations() {
                       "mma", "mma,m=64,n=128,stages=2", "fma", "fma,splits=4", "thin", "panels"},
        .plan =
            [](const Device& device, Operands given, const ops::Choices& choices) {
-             return MatmulCall(device, given[0], given[1], options_of(choices), choices.vector_size)
+             return MatmulCall(device, given[0], given[1], options_of(choices), {},
+                               choices.vector_size)
                  .plan(device);
            },
        .run =
            [](const Stream& stream, Operands given, const ops::Choices& choices) {
              return std::vector{MatmulCall(stream.device(), given[0], given[1], options_of(choices),
-                                           choices.vector_size)
+                                           {}, choices.vector_size)
                                     .run(stream)};
            },
        .run_into =
            [](const Stream& stream, Operands given, const Tensor& out,
               const ops::Choices& choices) {
-             MatmulCall(stream.device(), given[0], given[1], options_of(choices),
+             MatmulCall(stream.device(), given[0], given[1], options_of(choices), out.dtype(),
                         choices.vector_size)
                  .run(stream, out);
            }}};
@@ -143,7 +152,7 @@ Tensor ops::matmul(const Stream& stream, const Tensor& a, const Tensor& b,
 
 void ops::matmul(const Stream& stream, const Tensor& a, const Tensor& b, const Tensor& out,
                  const MatmulOptions& options) {
-  detail::matmul::MatmulCall(stream.device(), a, b, options).run(stream, out);
+  detail::matmul::MatmulCall(stream.device(), a, b, options, out.dtype()).run(stream, out);
 }
 
 } // namespace kiln

@@ -42,10 +42,6 @@ void Planning::fit_stages(Tiling& tiling, int row_bytes, std::int64_t other_byte
   }
 }
 
-std::int64_t Planning::staged_bytes(int columns) const {
-  return destination.staged_bytes(columns, sum_dtype(dtype));
-}
-
 bool Planning::has_tensor_cores() const {
   constexpr int first_with_most_dtypes = 80;
   if (!target.has(Feature::TensorCores)) {

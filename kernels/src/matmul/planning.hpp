@@ -33,8 +33,6 @@ struct Planning {
   [[nodiscard]] bool has_tensor_cores() const;
   /// The reason why `wgmma` cannot serve it, or nothing.
   [[nodiscard]] std::string_view obstacle_to_wgmma() const;
-  /// Of the epilogue's bias stages, for a tile with so many columns.
-  [[nodiscard]] std::int64_t staged_bytes(int columns) const;
 
   const Target& target;
   /// Of the factors.

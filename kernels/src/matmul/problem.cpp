@@ -52,6 +52,12 @@ Dims product_shape(const Tensor& a, const Tensor& b) {
   return shape;
 }
 
+/// Whether a sum of products of these 8-bit integers could.
+bool may_overflow_i32(const Tensor& a, const Tensor& b) {
+  const auto greatest = [](const Tensor& factor) { return factor.dtype() == u8 ? 255 : 128; };
+  return a.shape()[-1] > INT32_MAX / (greatest(a) * greatest(b));
+}
+
 llvm::SmallVector<Tensor*> all_tensors(Problem& problem) {
   llvm::SmallVector<Tensor*> tensors = problem.tensors();
   tensors.append({&problem.a, &problem.b});
@@ -119,10 +125,13 @@ void merge_axes(Problem& problem) {
 } // namespace
 
 Formula matmul_formula(const Target& target, const Tensor& a, const Tensor& b,
-                       const ops::MatmulOptions& options) {
+                       const ops::MatmulOptions& options, std::optional<StorageType> given) {
   const Dims shape = product_shape(a, b);
   check_factor_dtypes(a, b);
-  return {target, {"matmul", "addend", {"factor", "factor"}}, a.dtype(), shape, options};
+  Formula formula(target, {"matmul", "addend", {"factor", "factor"}}, a.dtype(), shape, options,
+                  given);
+  formula.sums_in_f64 |= is_byte(a.dtype()) && formula.handed != i32 && may_overflow_i32(a, b);
+  return formula;
 }
 
 Problem::Problem(Tensor left, Tensor right, Destination destination)

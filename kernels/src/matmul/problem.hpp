@@ -7,7 +7,7 @@ namespace kiln::detail::matmul {
 
 /// Throws if the operands and the options do not suit each other.
 Formula matmul_formula(const Target& target, const Tensor& a, const Tensor& b,
-                       const ops::MatmulOptions& options);
+                       const ops::MatmulOptions& options, std::optional<StorageType> given);
 
 /// Every tensor has the same batch axes, one or more, and two others.
 struct Problem : Destination {

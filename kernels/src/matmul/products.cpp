@@ -81,13 +81,14 @@ StorageType sum_dtype(StorageType operand) {
 }
 
 Number accumulated(const Number& total, const Number& term) {
-  return total.dtype() == i32 ? Number(wrapping_add(total.as<Int>(), term.as<Int>()))
-                              : total + term;
+  return kind_of(total.dtype()) == Kind::Int ? Number(wrapping_add(total.as<Int>(), term.as<Int>()))
+                                             : total + term;
 }
 
 Number scaled(const Number& value, const Number& factor) {
-  return value.dtype() == i32 ? Number(wrapping_multiply(value.as<Int>(), factor.as<Int>()))
-                              : value * factor;
+  return kind_of(value.dtype()) == Kind::Int
+             ? Number(wrapping_multiply(value.as<Int>(), factor.as<Int>()))
+             : value * factor;
 }
 
 int plane_product_units(const Tiling& tiling) {

@@ -28,7 +28,8 @@ int widest_tile(const Planning& planning, int m) {
   const Tiling wide{.m = m, .n = 256};
   const std::int64_t cubes = planning.target.multiprocessors;
   const auto stages = std::max<std::int64_t>(planning.knobs.stages.value_or(mma_stages), 1);
-  const std::int64_t bytes = planning.target.max_shared_bytes - planning.staged_bytes(wide.n);
+  const std::int64_t bytes =
+      planning.target.max_shared_bytes - planning.destination.staged_bytes(wide.n);
   const std::int64_t room = (bytes / line_bytes(stage_swizzle) / stages) - m;
   const bool adds_no_wave = 2 * divide_up(tile_count(planning.extents, wide), cubes) <=
                             divide_up(tile_count(planning.extents, {.m = m, .n = 128}), cubes);
@@ -62,8 +63,8 @@ Plan plan_mma(const Planning& planning, const Feed& a, const Feed& b) {
   plan.tiling.n = planning.pick(planning.knobs.n, "n", width, {64, 128, 256});
   planning.require(std::min(plan.tiling.m, plan.tiling.n) <= (has_two_sums ? 64 : 128),
                    "the sums of that tile do not fit in registers");
-  planning.fit_stages(plan.tiling, line_bytes(stage_swizzle), planning.staged_bytes(plan.tiling.n),
-                      mma_stages);
+  planning.fit_stages(plan.tiling, line_bytes(stage_swizzle),
+                      planning.destination.staged_bytes(plan.tiling.n), mma_stages);
   return plan;
 }
 
@@ -79,7 +80,8 @@ Plan plan_fma(const Planning& planning, const Feed& a, const Feed& b) {
   planning.require(sums != f64 || plan.tiling.n == 64,
                    "the sums of that tile do not fit in registers");
   const int row_bytes = (plan.tiling.k + unit_product_padding) * static_cast<int>(size_of(sums));
-  planning.fit_stages(plan.tiling, row_bytes, planning.staged_bytes(plan.tiling.n), fma_stages);
+  planning.fit_stages(plan.tiling, row_bytes, planning.destination.staged_bytes(plan.tiling.n),
+                      fma_stages);
   return plan;
 }
 

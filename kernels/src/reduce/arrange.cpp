@@ -12,7 +12,7 @@ namespace {
 
 /// Across the axis, a unit keeps a partial result for each lane, and gathers them one by one. These
 /// limit their fields: for a large input by the registers, and for a small one by that time.
-constexpr int most_fields_across = 16;
+constexpr int most_fields_across = 20;
 constexpr int most_lanes_across = 8;
 constexpr int most_fields_if_small = 4;
 constexpr std::int64_t small_input = std::int64_t{1} << 21;
@@ -141,8 +141,8 @@ Arrangement arrange_axes(std::span<const Tensor> inputs, std::size_t guide,
 VectorSizes choose_vectors(const Arrangement& arranged, VectorSizes widest, int fields) {
   if (arranged.ends_with_kept_axis()) {
     const bool is_small = arranged.inputs.front().size() < small_input;
-    const auto room =
-        static_cast<unsigned>((is_small ? most_fields_if_small : most_fields_across) / fields);
+    const auto room = static_cast<unsigned>(
+        std::max((is_small ? most_fields_if_small : most_fields_across) / fields, 1));
     const int lanes =
         std::min({widest.input, most_lanes_across, static_cast<int>(std::bit_floor(room))});
     return {.input = lanes, .output = std::gcd(lanes, widest.output)};

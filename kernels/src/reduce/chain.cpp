@@ -1,8 +1,8 @@
 // Each stage is an ordinary reduction.
 #include "kernels/src/reduce/chain.hpp"
 
+#include "kernels/src/precision.hpp"
 #include "kernels/src/reduce/engine.hpp"
-#include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/tensors.hpp"
 #include "runtime/src/bundle/attempt.hpp"
 

@@ -104,7 +104,7 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
                    p.first_cube ? Delivery::BetweenLaunches : Delivery::Polled);
   };
 
-  RunningTotal total(steps);
+  RunningTotal total(s, steps, p.teamwork.levels);
   const StepRange stretch{seat.split * p.stretch, p.stretch};
   if (p.teamwork.keeps_step) { // Across the axis, there are no edges.
     const Batches batches{stretch.start, job.end_of(stretch), p.teamwork.batch};
@@ -126,6 +126,7 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
       }
     });
   }
+  total.collapse();
   team.gather(total);
 
   std::function<Number(const Number&, const Number&)> accumulate;

@@ -1,5 +1,7 @@
 // The library's reductions, written as a user's own would be.
+#include "kernels/src/precision.hpp"
 #include "kernels/src/reduce/steps.hpp"
+#include "kernels/src/statistics.hpp"
 
 #include <kiln/frontend/language.hpp>
 
@@ -13,7 +15,7 @@ enum class Extreme : std::uint8_t { Least, Greatest };
 bool is_float_dtype(StorageType dtype) { return kind_of(dtype) == Kind::Float; }
 
 DType<Kind::Float> fraction_dtype(const ReduceDType& dtype) {
-  return !is_float_dtype(dtype.input) || dtype.input == f64 || dtype.output == f64 ? f64 : f32;
+  return total_dtype(dtype.input, dtype.output) == f32 ? f32 : f64;
 }
 
 /// Holds every element exactly, in a register's 32 or 64 bits.
@@ -53,7 +55,42 @@ CompleteSteps sum_steps(StorageType input, StorageType total) {
   return steps;
 }
 
+/// A sum, and its shrunk twin.
+struct TwinSums {
+  Float sum;
+  Float twin;
+};
+
+/// For elements whose sum may overflow, which their mean cannot.
+CompleteSteps large_mean_steps(DType<Kind::Float> dtype) {
+  const auto sums_of = [=](const Number& elements, const Int& /*position*/) {
+    const Float x = cast(elements, dtype);
+    return TwinSums{lane_sum(x), lane_sum(x * shrinkage)};
+  };
+  CompleteSteps steps{on_fields<TwinSums>({
+      .identity =
+          [=](Scope& s, const ReduceDType&) {
+            return TwinSums{s.constant(0, dtype), s.constant(0, dtype)};
+          },
+      .prepare = sums_of,
+      .combine = [](const TwinSums& a,
+                    const TwinSums& b) { return TwinSums{a.sum + b.sum, a.twin + b.twin}; },
+      .finish =
+          [=](const TwinSums& all, const Int& count) {
+            const Float twin = all.twin / cast(count, dtype);
+            const double limit = greatest_of(dtype) * shrinkage; // Rounding may have passed it.
+            return restored(all.sum / cast(count, dtype),
+                            select(is_finite(twin), clamp(twin, -limit, limit), twin));
+          },
+  })};
+  steps.prepare_vector = steps.prepare;
+  return steps;
+}
+
 CompleteSteps mean_steps(const ReduceDType& dtype) {
+  if (may_overflow(dtype.input, fraction_dtype(dtype))) {
+    return large_mean_steps(fraction_dtype(dtype));
+  }
   CompleteSteps steps = sum_steps(dtype.input, fraction_dtype(dtype));
   steps.finish = [](const Fields& total, const Int& count) {
     const Float sum(total[0]);
@@ -135,29 +172,43 @@ CompleteSteps position_steps(Extreme extreme, StorageType dtype) {
   return steps;
 }
 
+/// A variance's elements are scaled by this, so that no distance between two overflows, and its
+/// square is a shrunk twin. What they lose by it is too small to have a square.
+constexpr double root_of_shrinkage = 0x1p-24;
+static_assert(root_of_shrinkage * root_of_shrinkage == shrinkage);
+
 struct Moments {
-  Float count;
-  Float mean;
-  /// The sum of the squared distances from the mean.
+  /// Of the scaled elements.
+  Centre centre;
+  /// The sum of the elements' squared distances from their mean, and its shrunk twin.
   Float spread;
+  Float twin;
 };
 
-/// Chan, Golub and LeVeque's update, which never subtracts two large sums.
 Moments merge_moments(const Moments& a, const Moments& b) {
-  const Float count = a.count + b.count;
-  const Float distance = b.mean - a.mean;
-  const Float shift = distance * approx::divide(b.count, max(count, 1));
-  return {count, a.mean + shift, a.spread + b.spread + shift * (distance * a.count)};
+  const auto [centre, gap, weight] = merge_centres(a.centre, b.centre);
+  const Float full_gap = gap * (1 / root_of_shrinkage);
+  return {centre, a.spread + b.spread + full_gap * weight * full_gap,
+          a.twin + b.twin + gap * weight * gap};
 }
 
-/// Two passes over the lanes, about the first of them so that their sum cannot overflow.
-Moments moments_of_lanes(const Float& vector) {
-  const int lanes = vector.vector_size();
-  const Float offsets = vector - lane(vector, 0);
+/// Two passes over the lanes, about the first of them. An infinity has no distance from itself, so
+/// its spread is NaN.
+Moments moments_of_lanes(const Float& elements) {
+  const Scope s(elements.value().builder());
+  const DType<Kind::Float> dtype = elements.dtype();
+  const int lanes = elements.vector_size();
+  const Float x = elements * root_of_shrinkage;
+  if (lanes == 1) {
+    return {{s.constant(1, dtype), x, s.constant(0, dtype)}, x * 0, x * 0};
+  }
+  const Float offsets = x - lane(x, 0);
   const Float shift = lane_sum(offsets) * (1.0 / lanes);
   const Float distances = offsets - shift;
-  return {Scope(vector.value().builder()).constant(lanes, vector.dtype()), lane(vector, 0) + shift,
-          dot(distances, distances, vector.dtype())};
+  const Float full = distances * (1 / root_of_shrinkage);
+  return {{s.constant(lanes, dtype), lane(x, 0), shift},
+          dot(full, full, dtype),
+          dot(distances, distances, dtype)};
 }
 
 CompleteSteps variance_steps(DType<Kind::Float> dtype) {
@@ -165,20 +216,16 @@ CompleteSteps variance_steps(DType<Kind::Float> dtype) {
       .identity =
           [=](Scope& s, const ReduceDType&) {
             const Float zero = s.constant(0, dtype);
-            return Moments{zero, zero, zero};
+            return Moments{{zero, zero, zero}, zero, zero};
           },
-      .prepare =
-          [=](const Number& element, const Int&) {
-            const Float x = cast(element, dtype);
-            // An infinity has no distance from itself, so its spread is NaN.
-            return Moments{Scope(x.value().builder()).constant(1, dtype), x, x * 0};
-          },
+      .prepare = [=](const Number& x, const Int&) { return moments_of_lanes(cast(x, dtype)); },
       .combine = merge_moments,
-      .finish = [=](const Moments& all, const Int& n) { return all.spread / cast(n, dtype); },
+      .finish =
+          [=](const Moments& all, const Int& n) {
+            return restored(all.spread / cast(n, dtype), all.twin / cast(n, dtype));
+          },
   })};
-  steps.prepare_vector = [=](const Number& x, const Int&) {
-    return flatten(moments_of_lanes(cast(x, dtype)), {});
-  };
+  steps.prepare_vector = steps.prepare;
   return steps;
 }
 

@@ -61,24 +61,11 @@ std::vector<Number> JobSteps::finish(const Fields& total, const Int& count) cons
   return results;
 }
 
-RunningTotal::RunningTotal(const JobSteps& steps) : steps_(steps) {
-  for (const ir::Value& field : steps.identity()) {
-    fields_.emplace_back(Number(field));
-  }
-}
-
-Fields RunningTotal::get() const {
-  Fields partials;
-  for (const Var<Number>& field : fields_) {
-    partials.push_back(field.get().value());
-  }
-  return partials;
-}
-
-void RunningTotal::set(const Fields& partials) {
-  for (std::size_t i = 0; i < partials.size(); ++i) {
-    fields_[i] = Number(partials[i]);
-  }
-}
+RunningTotal::RunningTotal(const Scope& s, const JobSteps& steps, int levels)
+    : Cascade(
+          s, steps.identity(),
+          [&steps](const Fields& a, const Fields& b) { return steps.combine(std::array{a, b}); },
+          levels),
+      steps_(steps) {}
 
 } // namespace kiln::detail

@@ -1,9 +1,8 @@
 // The partial results of one job's outputs, as one list of fields.
 #pragma once
 
+#include "kernels/src/cascade.hpp"
 #include "kernels/src/reduce/steps.hpp"
-
-#include <deque>
 
 namespace kiln::detail {
 
@@ -31,19 +30,15 @@ private:
   std::size_t fields_ = 0;
 };
 
-/// A variable for each field of a job, which starts as the identity.
-class RunningTotal {
+/// The partial results of a job so far, which start as the identity.
+class RunningTotal : public Cascade {
 public:
-  explicit RunningTotal(const JobSteps& steps);
+  RunningTotal(const Scope& s, const JobSteps& steps, int levels);
 
   [[nodiscard]] const JobSteps& steps() const { return steps_; }
-  [[nodiscard]] Fields get() const;
-  void set(const Fields& partials);
-  void add(const Fields& partials) { set(steps_.combine(std::array{get(), partials})); }
 
 private:
   const JobSteps& steps_;
-  std::deque<Var<Number>> fields_;
 };
 
 inline void append_fields(Fields& fields, const Fields& more) {

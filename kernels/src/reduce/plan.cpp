@@ -1,6 +1,7 @@
 // Chooses how many steps each unit takes. The teams, the cubes and the splits follow from that.
 #include "kernels/src/reduce/plan.hpp"
 
+#include "kernels/src/cascade.hpp"
 #include "kernels/src/reduce/cpu_knobs.hpp"
 #include "kernels/src/strategy.hpp"
 
@@ -44,6 +45,7 @@ public:
         .stretch = share * team,
         .scratch_words = 0};
     arrange_meeting(plan);
+    plan.teamwork.levels = choose_levels(plan);
     check_limits(plan);
     return plan;
   }
@@ -250,6 +252,21 @@ private:
     // memory in L2, when the others finish.
     plan.splits += plan.tiles == 1 || plan.splits == 1 ? 1 : 0;
     plan.scratch_words = (plan.splits - 1) * jobs_ * job_bytes() / 4;
+  }
+
+  /// A member adds its batches, the elements at its rows' edges, and the other cubes' letters.
+  [[nodiscard]] int choose_levels(const ReducePlan& plan) const {
+    if (!problem_.adds_floats) {
+      return 1;
+    }
+    if (strategy_ == general_strategy) {
+      return general_cascade_levels;
+    }
+    const std::int64_t team = plan.teamwork.team;
+    const std::int64_t row = problem_.wide ? problem_.input.shape[-1] : 0;
+    const std::int64_t edges = row == 0 ? 0 : problem_.length() / row * 2 * problem_.lanes();
+    return cascade_levels(std::max({up(plan.stretch, team * plan.teamwork.batch),
+                                    up(edges, team * plan.splits), up(plan.splits, team)}));
   }
 
   [[nodiscard]] std::int64_t gathered_by_shuffles(const ReducePlan& plan) const {

@@ -21,6 +21,8 @@ struct Teamwork {
   /// Whether the units of a cube, which are teams of 1, wait for each other after each batch. A CPU
   /// then reads whole rows across the axis, and not one narrow column to its end.
   bool keeps_step = false;
+  /// Of the Cascade in which a member adds its batches.
+  int levels = 1;
 };
 
 struct ReducePlan {

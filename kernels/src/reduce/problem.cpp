@@ -56,6 +56,9 @@ int ReduceProblem::loads_per_step() const { return job_width() / lanes_across(*t
 std::int64_t ReduceProblem::steps() const { return is_across() ? length() : length() / lanes(); }
 
 Dims reduced_axes(std::string_view operation, const Dims& shape, const Dims& given) {
+  if (shape.empty() && (given == Dims{0} || given == Dims{-1})) {
+    return {}; // As in NumPy, its one element counts as an axis.
+  }
   Dims named;
   for (const std::int64_t axis : given) {
     if (axis < -shape.size() || axis >= shape.size()) {

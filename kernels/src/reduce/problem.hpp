@@ -41,6 +41,8 @@ struct ReduceProblem {
   StorageType result{};
   /// At least the bytes of one partial result.
   int partial_bytes = 0;
+  /// Whether combining partial results may round.
+  bool adds_floats = false;
   /// Of the user's code, if there is any.
   Fingerprint fingerprint{};
 

@@ -2,8 +2,11 @@
 #include "kernels/src/reduce/steps.hpp"
 
 #include "ir/src/fail.hpp"
+#include "kernels/src/precision.hpp"
 
 #include <kiln/frontend/casts.hpp>
+
+#include <bit>
 
 namespace kiln::detail {
 namespace {
@@ -12,15 +15,15 @@ namespace {
 constexpr auto reduction_rows = std::to_array<ReductionTraits>({
   {"sum",       "the sum",                                 ResultRule::Widened},
   {"prod",      "the product",                             ResultRule::Widened},
-  {"mean",      "the mean",                                ResultRule::Fractional, 1, false},
+  {"mean",      "the mean",                                ResultRule::Fractional, 2, false},
   {"min",       "the least element",                       ResultRule::Same,       1, true,  true},
   {"max",       "the greatest element",                    ResultRule::Same,       1, true,  true},
-  {"maxabs",    "the greatest magnitude",                  ResultRule::Same,       1, true,  true},
+  {"maxabs",    "the greatest magnitude",                  ResultRule::Magnitude,  1, true,  true},
   {"argmin",    "the position of the least element",       ResultRule::Position,   2, false, true},
   {"argmax",    "the position of the greatest element",    ResultRule::Position,   2, false, true},
   {"any",       "whether some element is not zero",        ResultRule::Truth},
   {"all",       "whether no element is zero",              ResultRule::Truth},
-  {"var",       "the mean squared distance from the mean", ResultRule::Fractional, 3, false},
+  {"var",       "the mean squared distance from the mean", ResultRule::Squared,    5, false},
   {"logsumexp", "log(sum(exp(x)))",                        ResultRule::Fractional, 2},
   {"reduce",    "a user's own",                            ResultRule::Same},
 });
@@ -74,21 +77,17 @@ std::span<const ReductionTraits> reduction_table() { return reduction_rows; }
 
 StorageType result_dtype(ReduceOp op, StorageType input) {
   const bool is_float = kind_of(input) == Kind::Float;
-  const StorageType widest_integer = has_sign(input) || input == boolean ? i64 : u64;
+  constexpr std::array<StorageType, 4> without_sign{u8, u16, u32, u64};
   switch (traits_of(op).result) {
-  case ResultRule::Widened: return is_float ? input : widest_integer;
+  case ResultRule::Widened: return summed_dtype(input);
   case ResultRule::Fractional: return is_float ? input : f64;
+  case ResultRule::Squared: return is_float ? summed_dtype(input) : f64;
+  case ResultRule::Magnitude:
+    return kind_of(input) == Kind::Int ? without_sign.at(std::countr_zero(size_of(input))) : input;
   case ResultRule::Position: return i64;
   case ResultRule::Truth: return boolean;
   default: return input;
   }
-}
-
-StorageType total_dtype(StorageType input, StorageType output) {
-  if (kind_of(input) == Kind::Float) {
-    return input == f64 || output == f64 ? f64 : f32;
-  }
-  return kind_of(output) == Kind::Float ? f64 : result_dtype(ReduceOp::Sum, input);
 }
 
 int partial_bytes(ReduceOp op, const ReduceDType& dtype) {
@@ -97,8 +96,14 @@ int partial_bytes(ReduceOp op, const ReduceDType& dtype) {
   if (traits.result == ResultRule::Position) {
     return element + 8;
   }
-  const bool is_wide = size_of(result_dtype(op, dtype.input)) == 8 || dtype.output == f64;
+  const bool is_wide = size_of(result_dtype(op, dtype.input)) == 8 || size_of(dtype.output) == 8;
   return traits.fields * (is_wide ? 8 : 4);
+}
+
+bool adds_floats(ReduceOp op, const ReduceDType& dtype) {
+  const ResultRule rule = traits_of(op).result;
+  return rule == ResultRule::Fractional || rule == ResultRule::Squared ||
+         (op == ReduceOp::Sum && kind_of(total_dtype(dtype.input, dtype.output)) == Kind::Float);
 }
 
 std::size_t ReductionAccess::row(const Reduction& reduction) {

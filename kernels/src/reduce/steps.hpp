@@ -10,7 +10,15 @@
 namespace kiln::detail {
 
 /// How a result's dtype follows from the input's.
-enum class ResultRule : std::uint8_t { Same, Widened, Fractional, Position, Truth };
+enum class ResultRule : std::uint8_t {
+  Same,
+  Magnitude,
+  Widened,
+  Fractional,
+  Squared,
+  Position,
+  Truth
+};
 
 struct ReductionTraits {
   std::string_view name;
@@ -26,11 +34,11 @@ struct ReductionTraits {
 /// In the order of ReduceOp, and then one for every user's own.
 std::span<const ReductionTraits> reduction_table();
 
-/// NumPy's.
+/// NumPy's, except where that could not hold the result.
 StorageType result_dtype(ReduceOp op, StorageType input);
 
-/// What a sum or a product accumulates in. Integers wrap only if their output is no float.
-StorageType total_dtype(StorageType input, StorageType output);
+/// Whether its rounding error would grow with a run of partial results that are combined in turn.
+bool adds_floats(ReduceOp op, const ReduceDType& dtype);
 
 /// At least the bytes of one partial result, with each field counted as 4 or more.
 int partial_bytes(ReduceOp op, const ReduceDType& dtype);

@@ -147,6 +147,7 @@ void survey_steps(const Target& target, const Reduction& reduction, ReduceProble
   if (const std::optional<ReduceOp> op = ReductionAccess::op(reduction)) {
     problem.result = result_dtype(*op, problem.dtype.input);
     problem.partial_bytes = partial_bytes(*op, problem.dtype);
+    problem.adds_floats = adds_floats(*op, problem.dtype);
     return;
   }
   Probe probe(target, "reduce");
@@ -167,6 +168,7 @@ void survey_steps(const Target& target, const Reduction& reduction, ReduceProble
   problem.partial_bytes = 0;
   for (const ir::Value& field : identity) {
     problem.partial_bytes += size_of(field.type().dtype) == 8 ? 8 : 4;
+    problem.adds_floats |= kind_of(field.type().dtype) == Kind::Float;
   }
 }
 

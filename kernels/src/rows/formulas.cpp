@@ -1,9 +1,11 @@
 // Summaries that merge in any grouping without losing accuracy, so that a row needs one exchange.
 #include "kernels/src/rows/formulas.hpp"
 
-#include <kiln/frontend/language.hpp>
+#include "kernels/src/statistics.hpp"
 
+#include <deque>
 #include <limits>
+#include <numbers>
 
 namespace kiln::detail::rows {
 namespace {
@@ -25,16 +27,21 @@ Float max_over(const Share& share) {
   return share.direction == Direction::Along ? lane_max(most) : most.get();
 }
 
+Float constant_like(const Float& model, double value) {
+  return Scope(model.value().builder()).constant(value, model.dtype(), model.vector_size());
+}
+
 /// The greatest element, and the sum of exp(x - greatest).
 struct Exponentials {
   enum Field : std::uint8_t { Max, Sum };
 
+  static Summary of_nothing(const Float& zero) {
+    return {constant_like(zero, -greatest_of(zero.dtype())), zero};
+  }
+
   static Summary summarize(const Share& share) {
     // Where all are -inf, a finite maximum makes their sum 0 and not NaN.
-    const Float greatest = max_over(share);
-    const Float most =
-        max(greatest, greatest.dtype() == f64 ? std::numeric_limits<double>::lowest()
-                                              : std::numeric_limits<float>::lowest());
+    const Float most = max(max_over(share), -greatest_of(share.eps.dtype()));
     return {most, sum_over(share, [&](auto k) { return approx::exp(share.vectors[k] - most); })};
   }
 
@@ -45,7 +52,12 @@ struct Exponentials {
 
   static Float softmax(const Float& x, const Summary& row, const Float& /*length*/,
                        const Float& /*eps*/) {
-    return approx::exp(x - row[Max]) * approx::recip(row[Sum]);
+    if (x.dtype() == f64) {
+      return exp(x - row[Max]) * recip(row[Sum]);
+    }
+    // The quick exponential gives nothing below 2^-126, but its square does.
+    const Float root = approx::exp2((x - row[Max]) * (std::numbers::log2e / 2));
+    return root * approx::recip(row[Sum]) * root;
   }
 
   static Float log_softmax(const Float& x, const Summary& row, const Float& /*length*/,
@@ -54,64 +66,184 @@ struct Exponentials {
   }
 };
 
-/// The count, the mean, and the sum of squares about that mean, merged as Chan, Golub and LeVeque
-/// do. No square of an element itself is taken, so a large mean cancels nothing.
-struct Moments {
-  enum Field : std::uint8_t { Count, Mean, Squares };
+/// How the norms keep their squares in range. A share whose squares and eps together are from
+/// `least` to `most` has room for every later step, above and below. Any other is scaled by `step`
+/// or its inverse until it is: three of those reach either end of the dtype.
+struct ScaleRule {
+  explicit ScaleRule(StorageType dtype)
+      : least(dtype == f64 ? 0x1p-400 : 0x1p-48), most(dtype == f64 ? 0x1p700 : 0x1p80),
+        step(dtype == f64 ? 0x1p340 : 0x1p42) {}
 
-  static Summary summarize(const Share& share) {
-    const Float& first = share.vectors.front();
-    const Float count = sum_over(share, [&](auto k) {
-      return splat(cast(share.is_inside[k], first.dtype()).template as<Float>(),
-                   first.vector_size());
-    });
-    const Float mean = sum_over(share, [&](auto k) { return share.vectors[k]; }) / max(count, 1);
-    const Float squares = sum_over(share, [&](auto k) {
-      const Float deviation = select(share.is_inside[k], share.vectors[k] - mean, 0);
-      return deviation * deviation;
-    });
-    return {count, mean, squares};
+  [[nodiscard]] double greatest_scale() const { return step * step * step; }
+
+  static constexpr int most_steps = 3;
+  double least;
+  double most;
+  double step;
+};
+
+/// `Norm::at(share, scale)` at a scale that suits the share. All but extreme ones take one lap.
+template <class Norm> Summary summarize_in_range(const Share& share) {
+  const Scope s(share.eps.value().builder());
+  const ScaleRule rule(share.eps.dtype());
+  const int rows = share.direction == Direction::Along ? 1 : share.vectors.front().vector_size();
+  const Summary nothing = Norm::of_nothing(s.constant(0, share.eps.dtype(), rows));
+  std::deque<Var<Float>> fields(nothing.begin(), nothing.end());
+  Var next = constant_like(nothing.back(), 1);
+  for ([[maybe_unused]] const Int lap : s.range(ScaleRule::most_steps + 1).unroll(1)) {
+    const Float scale = next;
+    const Summary summary = Norm::at(share, scale);
+    for (std::size_t i = 0; i < summary.size(); ++i) {
+      fields[i] = summary[i];
+    }
+    const Float size = Norm::size_of_squares(summary) + share.eps * scale * scale;
+    const Bool is_too_small = size < rule.least;
+    const Bool is_too_large = !(size <= rule.most);
+    s.if_(!lane_any(is_too_small | is_too_large), [&] { s.break_(); });
+    next = select(is_too_small, scale * rule.step,
+                  select(is_too_large, scale * (1 / rule.step), scale));
+  }
+  return {fields.begin(), fields.end()};
+}
+
+/// `a / b` of two powers of two, by the difference of the bits of 1 and of `b`.
+Float ratio_of_scales(const Float& a, const Float& b) {
+  const DType<Kind::Int> bits = b.dtype() == f64 ? u64 : u32;
+  return a * reinterpret((2 * reinterpret(constant_like(b, 1), bits)) - reinterpret(b, bits),
+                         b.dtype());
+}
+
+/// 1 / sqrt(squares / length + eps), for squares of that scale. A positive eps must stay so,
+/// however far it is scaled down, since the squares of a constant row are 0.
+Float inverse_deviation(const Float& squares, const Float& scale, const Float& length,
+                        const Float& eps) {
+  const double least =
+      eps.dtype() == f64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
+  return rsqrt(squares * approx::recip(length) + max(eps * scale * scale, min(eps, least)));
+}
+
+/// The sums of the scaled elements' deviations from `mean`, and of their squares.
+std::pair<Float, Float> deviations_of(const Share& share, const Float& scale, const Float& mean) {
+  const Scope s(mean.value().builder());
+  const bool is_along = share.direction == Direction::Along;
+  // A GPU has no registers to spare for two vectors of sums, and a CPU is slow across lanes.
+  const bool sums_lanes = is_along && !s.target().is_cpu();
+  const int lanes = share.vectors.front().vector_size();
+  Var sum = s.constant(0, mean.dtype(), sums_lanes ? 1 : lanes);
+  Var squares = sum.get();
+  for (std::size_t k = 0; k < share.vectors.size(); ++k) {
+    const Float deviations = fma(share.vectors[k], scale, select(share.is_inside[k], -mean, 0));
+    for (int part = 0; part < lanes / sum.vector_size(); ++part) {
+      const Float deviation = sums_lanes ? lane(deviations, part) : deviations;
+      sum += deviation;
+      squares = fma(deviation, deviation, squares);
+    }
+  }
+  return is_along ? std::pair{lane_sum(sum), lane_sum(squares)}
+                  : std::pair{sum.get(), squares.get()};
+}
+
+/// The count, the mean, and the sum of squares about that mean. No square of an element itself is
+/// added up, so a large mean cancels nothing.
+struct Moments {
+  enum Field : std::uint8_t { Count, High, Low, Squares, Scale };
+
+  static Summary of_nothing(const Float& zero) {
+    return {zero, zero, zero, zero, constant_like(zero, ScaleRule(zero.dtype()).greatest_scale())};
+  }
+
+  /// The deviations from a rough mean add up to what that lacks.
+  static Summary at(const Share& share, const Float& scale) {
+    const int lanes = share.vectors.front().vector_size();
+    Var vectors = constant_like(share.eps, 0);
+    for (const Bool& is_inside : share.is_inside) {
+      vectors += cast(is_inside, share.eps.dtype());
+    }
+    const Float count =
+        share.direction == Direction::Along ? vectors * lanes : splat(vectors, lanes);
+    const Float inverse = approx::recip(max(count, 1));
+    const Float rough = sum_over(share, [&](auto k) { return share.vectors[k] * scale; }) * inverse;
+    const auto [excess, squares] = deviations_of(share, scale, rough);
+    // One step of Newton's method makes a quotient exact if it can be, as a constant row needs.
+    const Float guess = excess * inverse;
+    const Float shift = fma(fma(-guess, count, excess), inverse, guess);
+    const Float high = rough + shift;
+    return {count, high, shift - (high - rough), squares - excess * shift, scale};
+  }
+
+  static Float size_of_squares(const Summary& summary) {
+    return summary[Squares] + summary[High] * summary[High];
   }
 
   static Summary merge(const Summary& a, const Summary& b) {
-    const Float count = a[Count] + b[Count];
-    const Float gap = b[Mean] - a[Mean];
-    const Float shift = gap * approx::divide(b[Count], max(count, 1));
-    return {count, select(a[Count] == 0, b[Mean], a[Mean] + shift),
-            a[Squares] + b[Squares] + gap * (shift * a[Count])};
+    const auto [centre, gap, weight] =
+        merge_centres({a[Count], a[High], a[Low]}, {b[Count], b[High], b[Low]});
+    return {centre.count, centre.high, centre.low, a[Squares] + b[Squares] + gap * weight * gap,
+            a[Scale]};
+  }
+
+  static Summary at_scale(const Summary& summary, const Float& scale) {
+    const Float ratio = ratio_of_scales(scale, summary[Scale]);
+    return {summary[Count], summary[High] * ratio, summary[Low] * ratio,
+            summary[Squares] * ratio * ratio, scale};
   }
 
   static Float layer_norm(const Float& x, const Summary& row, const Float& length,
                           const Float& eps) {
-    return (x - row[Mean]) * rsqrt(row[Squares] * approx::recip(length) + eps);
+    const Float factor = inverse_deviation(row[Squares], row[Scale], length, eps);
+    return fma(fma(x, row[Scale], -row[High]), factor, -row[Low] * factor);
   }
 };
 
 /// The sum of squares.
 struct Power {
-  static Summary summarize(const Share& share) {
-    return {sum_over(share, [&](auto k) { return share.vectors[k] * share.vectors[k]; })};
+  enum Field : std::uint8_t { Squares, Scale };
+
+  static Summary of_nothing(const Float& zero) {
+    return {zero, constant_like(zero, ScaleRule(zero.dtype()).greatest_scale())};
   }
 
-  static Summary merge(const Summary& a, const Summary& b) { return {a.front() + b.front()}; }
+  static Summary at(const Share& share, const Float& scale) {
+    const auto square = [&](auto k) {
+      const Float x = share.vectors[k] * scale;
+      return x * x;
+    };
+    return {sum_over(share, square), scale};
+  }
+
+  static Float size_of_squares(const Summary& summary) { return summary[Squares]; }
+
+  static Summary merge(const Summary& a, const Summary& b) {
+    return {a[Squares] + b[Squares], a[Scale]};
+  }
+
+  static Summary at_scale(const Summary& summary, const Float& scale) {
+    const Float ratio = ratio_of_scales(scale, summary[Scale]);
+    return {summary[Squares] * ratio * ratio, scale};
+  }
 
   static Float rms_norm(const Float& x, const Summary& row, const Float& length, const Float& eps) {
-    return x * rsqrt(row.front() * approx::recip(length) + eps);
+    return x * row[Scale] * inverse_deviation(row[Squares], row[Scale], length, eps);
   }
 };
+
+Formula exponential_formula(decltype(Formula::apply) apply) {
+  return {-std::numeric_limits<double>::infinity(), Exponentials::of_nothing,
+          Exponentials::summarize, Exponentials::merge, apply};
+}
+
+template <class Norm> Formula norm_formula(decltype(Formula::apply) apply) {
+  return {0, Norm::of_nothing, summarize_in_range<Norm>, Norm::merge, apply, Norm::at_scale};
+}
 
 } // namespace
 
 Formula formula_of(Normalization normalization) {
-  constexpr double nothing = -std::numeric_limits<double>::infinity();
   switch (normalization) {
-  case Normalization::Softmax:
-    return {nothing, Exponentials::summarize, Exponentials::merge, Exponentials::softmax};
-  case Normalization::LogSoftmax:
-    return {nothing, Exponentials::summarize, Exponentials::merge, Exponentials::log_softmax};
-  case Normalization::LayerNorm:
-    return {0, Moments::summarize, Moments::merge, Moments::layer_norm};
-  default: return {0, Power::summarize, Power::merge, Power::rms_norm};
+  case Normalization::Softmax: return exponential_formula(Exponentials::softmax);
+  case Normalization::LogSoftmax: return exponential_formula(Exponentials::log_softmax);
+  case Normalization::LayerNorm: return norm_formula<Moments>(Moments::layer_norm);
+  default: return norm_formula<Power>(Power::rms_norm);
   }
 }
 

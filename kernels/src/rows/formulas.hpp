@@ -18,20 +18,28 @@ struct Share {
   std::vector<Float> vectors;
   /// For each vector. Where it is false, the vector is padding, or in a ragged row part padding.
   std::vector<Bool> is_inside;
+  /// That of a norm.
+  Float eps;
 };
 
 /// What a formula needs to know of some of a row's elements. Each number has a lane for each row.
 using Summary = std::vector<Float>;
-inline constexpr int most_summary_fields = 3;
+inline constexpr int most_summary_fields = 5;
 
 struct Formula {
   /// What stands for the elements past a row's end.
   double padding;
+  /// The summary of no elements, whose fields are like `zero`.
+  Summary (*of_nothing)(const Float& zero);
   Summary (*summarize)(const Share& share);
-  /// The summary of two disjoint parts.
+  /// The summary of two disjoint parts, which have one scale if they have any.
   Summary (*merge)(const Summary& a, const Summary& b);
   /// The result for `x`, from the summary of its whole row.
   Float (*apply)(const Float& x, const Summary& row, const Float& length, const Float& eps);
+  /// Null unless a summary's last field is its scale: a power of two by which the elements were
+  /// multiplied, to keep their squares in range. It is 1 for all but extreme ones. This gives the
+  /// same summary at a scale that is no greater.
+  Summary (*at_scale)(const Summary& summary, const Float& scale) = nullptr;
 };
 
 Formula formula_of(Normalization normalization);

@@ -3,6 +3,7 @@
 #include "kernels/src/rows/general_rows.hpp"
 
 #include "ir/src/signature.hpp"
+#include "kernels/src/cascade.hpp"
 
 #include <array>
 
@@ -126,7 +127,8 @@ GeneralRows in_form(const RowProblem& problem, const Tensor& y, RowForm form) {
           .tiling = {.direction = layout.direction,
                      .units = form.units,
                      .width = form.view == RowView::Across ? across_units : 1,
-                     .vectors = batch_of(layout, form)},
+                     .vectors = batch_of(layout, form),
+                     .levels = general_cascade_levels},
           .is_split = form.is_split};
 }
 
@@ -144,7 +146,8 @@ void for_general_rows(const Stream& stream, const RowProblem& problem, const Ten
   const Tensor out = stream.empty(y.dtype(), {1, length});
   RowProblem specimen{.x = stream.empty(problem.x.dtype(), out.shape()),
                       .y = {out.dtype(), out.strides(), out.address()},
-                      .axis = 1};
+                      .axis = 1,
+                      .needs_f64 = problem.needs_f64};
   for (const Tensor& other : problem.beside) {
     specimen.beside.push_back(stream.empty(other.dtype(), {length}));
   }

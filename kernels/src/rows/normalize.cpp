@@ -1,6 +1,7 @@
 // The softmaxes and the norms as users and the registry call them.
 #include "ir/src/fail.hpp"
 #include "kernels/src/operations.hpp"
+#include "kernels/src/precision.hpp"
 #include "kernels/src/rows/normalize_kernel.hpp"
 #include "kernels/src/sharing.hpp"
 #include "kernels/src/strategy.hpp"
@@ -42,11 +43,12 @@ public:
       : operation_(operation_of(recipe.normalization)), x_(x), recipe_(std::move(recipe)),
         strategy_(strategy), lanes_(lanes), axis_(checked_axis(name(), x, axis)) {
     require_floats(x);
+    const std::int64_t length = x.rank() == 0 ? 1 : x.shape()[axis_];
     for (const Tensor& values : beside()) {
       require_floats(values);
-      if (values.shape() != Dims{x.shape()[axis_]}) {
+      if (values.shape() != Dims{length}) {
         fail(ErrorKind::InvalidArgument, "a weight or bias of {} for {} has the shape [{}], not {}",
-             name(), describe(x), x.shape()[axis_], to_string(values.shape()));
+             name(), describe(x), length, to_string(values.shape()));
       }
     }
     if (!std::isfinite(recipe_.eps) || recipe_.eps < 0) {
@@ -121,7 +123,8 @@ private:
             .beside = beside(),
             // A norm's weights would be out of step with the vectors, and its mean would be off.
             .takes_ragged_rows = recipe_.normalization == Normalization::Softmax ||
-                                 recipe_.normalization == Normalization::LogSoftmax};
+                                 recipe_.normalization == Normalization::LogSoftmax,
+            .needs_f64 = !is_in_range_of_f32(recipe_.eps)};
   }
 
   void require_floats(const Tensor& tensor) const {

@@ -27,14 +27,14 @@ public:
 
   void stage() const {
     const Stash stash(s_, rows_);
-    RunningSummary summary(formula_, of_nothing());
+    RunningSummary summary(s_, formula_, of_nothing(), rows_.tiling.levels);
     for (const Int stage : s_.range(rows_.tiling.stages).unroll(1)) {
       const Int batch = row_.batch_of(cube_, stage);
       const std::vector<Number> vectors = row_.load(batch, formula_.padding);
       stash.keep(stage, vectors);
       summary.add(formula_.summarize(share_of(batch, vectors)));
     }
-    const Summary of_row = pool(s_, team_, formula_, summary.get());
+    const Summary of_row = pool(s_, team_, formula_, summary.finish());
     for (const Int stage : s_.range(rows_.tiling.stages).unroll(1)) {
       const Int batch = row_.batch_of(cube_, stage);
       store(batch, share_of(batch, stash.fetch(stage)), of_row);
@@ -56,7 +56,7 @@ public:
   /// The second.
   void map_through(const In<Float>& summaries) const {
     const Summary nothing = of_nothing();
-    RunningSummary summary(formula_, nothing);
+    RunningSummary summary(s_, formula_, nothing, rows_.tiling.levels);
     for (const Int cube : s_.range(team_.member, cubes_, rows_.tiling.units)) {
       Summary posted;
       for (int field = 0; field < std::ssize(nothing); ++field) {
@@ -64,7 +64,7 @@ public:
       }
       summary.add(posted);
     }
-    map_tiles(pool(s_, team_, formula_, summary.get()));
+    map_tiles(pool(s_, team_, formula_, summary.finish()));
   }
 
 private:
@@ -75,12 +75,15 @@ private:
   }
 
   [[nodiscard]] Summary of_nothing() const {
-    const Float padding = s_.constant(formula_.padding, computed(), rows_.x.vector_size());
-    return formula_.summarize({rows_.tiling.direction, {padding}, {s_.constant(false, boolean)}});
+    const int rows = rows_.tiling.direction == Direction::Along ? 1 : rows_.x.vector_size();
+    return formula_.of_nothing(s_.constant(0, computed(), rows));
   }
 
   [[nodiscard]] Share share_of(const Int& batch, const std::vector<Number>& vectors) const {
-    Share share{.direction = rows_.tiling.direction, .vectors = {}, .is_inside = {}};
+    Share share{.direction = rows_.tiling.direction,
+                .vectors = {},
+                .is_inside = {},
+                .eps = arithmetic_.eps};
     for (int k = 0; const Number& vector : vectors) {
       share.vectors.push_back(cast(vector, computed()));
       share.is_inside.push_back(row_.contains(row_.position(batch, k++)));
@@ -93,11 +96,11 @@ private:
   }
 
   [[nodiscard]] Summary summarize_tiles() const {
-    RunningSummary summary(formula_, of_nothing());
+    RunningSummary summary(s_, formula_, of_nothing(), rows_.tiling.levels);
     for (const Int tile : s_.range(cube_, rows_.tiles, cubes_).unroll(1)) {
       summary.add(formula_.summarize(load(row_.batch_of(tile))));
     }
-    return pool(s_, team_, formula_, summary.get());
+    return pool(s_, team_, formula_, summary.finish());
   }
 
   /// Last to first, since the tiles that were read last may still be in a cache. A CPU gains more
@@ -128,7 +131,7 @@ private:
       results.push_back(bias ? scaled + read_beside(*bias, position) : scaled);
     }
     for (int k = 0; const Float& result : results) {
-      row_.store(batch, k++, result);
+      row_.store_at(row_.position(batch, k++), result);
     }
   }
 
@@ -143,6 +146,19 @@ private:
   Int cubes_;
 };
 
+/// A layer_norm whose units hold 32 f32 each needs about 64 registers, which leaves room for 1,024
+/// units. Unless it is told so, the assembler takes a few more.
+void limit_registers(const Scope& s, const Rows& rows, const Arithmetic& arithmetic) {
+  constexpr int resident_units = 1024;
+  constexpr int full_share = 32;
+  const int lanes = rows.x.vector_size();
+  if (arithmetic.normalization == Normalization::LayerNorm && arithmetic.eps.dtype() == f32 &&
+      rows.tiling.direction == Direction::Along && lanes >= 4 &&
+      rows.tiling.vectors * lanes == full_share) {
+    s.set_residency(resident_units / static_cast<int>(s.cube_dim().x));
+  }
+}
+
 void normalize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, Routine routine) {
   const int cubes = static_cast<int>(s.cluster_dim().x);
   if (cubes > 1) {
@@ -152,7 +168,7 @@ void normalize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, 
   const Normalizer normalizer(s, rows, arithmetic, over(cube, cubes), modulo(cube, cubes),
                               s.constant(cubes, index_type));
   switch (routine) {
-  case Routine::Held: return normalizer.hold();
+  case Routine::Held: limit_registers(s, rows, arithmetic); return normalizer.hold();
   case Routine::Staged: return normalizer.stage();
   default: return normalizer.reread();
   }

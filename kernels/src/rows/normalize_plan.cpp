@@ -1,6 +1,7 @@
 // Chooses who keeps a row on chip: part of a plane, a cube, a cluster, or for the longest nobody.
 #include "kernels/src/rows/normalize_plan.hpp"
 
+#include "kernels/src/cascade.hpp"
 #include "kernels/src/rows/formulas.hpp"
 #include "kernels/src/strategy.hpp"
 #include "runtime/src/layout.hpp"
@@ -27,7 +28,10 @@ constexpr std::int64_t split_cubes = 4;
 constexpr std::int64_t array_padding = 32;
 
 StorageType computed_dtype(const RowProblem& problem) {
-  return problem.x.dtype() == f64 || problem.y.dtype == f64 ? f64 : f32;
+  const auto is_f64 = [](const Tensor& tensor) { return tensor.dtype() == f64; };
+  const bool has_f64 =
+      is_f64(problem.x) || problem.y.dtype == f64 || std::ranges::any_of(problem.beside, is_f64);
+  return has_f64 || problem.needs_f64 ? f64 : f32;
 }
 
 class NormalizePlanner {
@@ -66,7 +70,8 @@ public:
                        .units = static_cast<int>(sizes.units),
                        .width = static_cast<int>(width_),
                        .vectors = static_cast<int>(sizes.vectors),
-                       .stages = static_cast<int>(sizes.stages)},
+                       .stages = static_cast<int>(sizes.stages),
+                       .levels = levels_for(sizes)},
             .computed = computed_,
             .cubes = sizes.cubes,
             .grid = {groups(sizes.units) * sizes.cubes, cube_units(sizes.units), sizes.cluster()}};
@@ -120,6 +125,13 @@ private:
     const Sizes reread = sizes_to_stream(Routine::Reread);
     const bool fills_device = groups(reread.units) * reread.cubes >= target_.multiprocessors;
     return fills_device ? reread : sizes_to_stream(Routine::Split);
+  }
+
+  /// A unit adds up its batches, and in a split its share of all the cubes' summaries.
+  [[nodiscard]] int levels_for(const Sizes& sizes) const {
+    const auto [routine, units, vectors, cubes, stages] = sizes;
+    return cascade_levels(
+        std::max(parts_of(layout_.positions, units * vectors * cubes), parts_of(cubes, units)));
   }
 
   [[nodiscard]] Sizes sizes_for(Routine routine) const {

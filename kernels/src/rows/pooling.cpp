@@ -13,8 +13,37 @@ template <class Function> Summary each_field(const Summary& summary, const Funct
   return result;
 }
 
+/// The summary of two disjoint parts, of any scales.
+Summary merge_any(const Formula& formula, const Summary& a, const Summary& b) {
+  if (formula.at_scale == nullptr) {
+    return formula.merge(a, b);
+  }
+  const Float scale = min(a.back(), b.back());
+  return formula.merge(formula.at_scale(a, scale), formula.at_scale(b, scale));
+}
+
+/// This member's summary at the least scale of `seats` members. Mostly all of them have 1.
+Summary at_common_scale(const Scope& s, const Team& team, const Formula& formula,
+                        const Summary& own, int seats) {
+  std::deque<Var<Float>> fields(own.begin(), own.end());
+  s.if_(plane_any(lane_any(own.back() != 1)), [&] {
+    Var scale = own.back();
+    for (int mask = 1; mask < seats; mask *= 2) {
+      scale = min(scale, team.from_partner(scale, mask).as<Float>());
+    }
+    for (std::size_t i = 0; const Float& field : formula.at_scale(own, scale)) {
+      fields[i++] = field;
+    }
+  });
+  return {fields.begin(), fields.end()};
+}
+
 /// Gives the whole squad the summary of its first `seats` members.
-Summary merge_seats(const Team& team, const Formula& formula, Summary summary, int seats) {
+Summary merge_seats(const Scope& s, const Team& team, const Formula& formula, Summary summary,
+                    int seats) {
+  if (formula.at_scale != nullptr && seats > 1) {
+    summary = at_common_scale(s, team, formula, summary, seats);
+  }
   for (int mask = 1; mask < seats; mask *= 2) {
     const auto partners = [&](const Float& field) { return team.from_partner(field, mask); };
     summary = formula.merge(summary, each_field(summary, partners));
@@ -27,7 +56,7 @@ Summary merge_seats(const Team& team, const Formula& formula, Summary summary, i
 class Board {
 public:
   Board(const Scope& s, const Team& team, const Summary& like, int parts, const std::string& name)
-      : team_(team), parts_(parts) {
+      : s_(s), team_(team), parts_(parts) {
     for (const Float& field : like) {
       fields_.push_back(s.shared(field.dtype(), {parts, team.per_cube},
                                  {.vector_size = field.vector_size(), .name = name}));
@@ -46,9 +75,9 @@ public:
     const int seats = std::min(team_.seats, parts_);
     Summary summary = read(modulo(team_.seat, seats));
     for (int first = seats; first < parts_; first += seats) {
-      summary = formula.merge(summary, read(team_.seat + first));
+      summary = merge_any(formula, summary, read(team_.seat + first));
     }
-    return merge_seats(team_, formula, std::move(summary), seats);
+    return merge_seats(s_, team_, formula, std::move(summary), seats);
   }
 
 private:
@@ -60,6 +89,7 @@ private:
     return summary;
   }
 
+  const Scope& s_;
   const Team& team_;
   int parts_;
   std::vector<View<Float>> fields_;
@@ -86,21 +116,40 @@ Summary pool_cubes(const Scope& s, const Team& team, const Formula& formula,
   return board.merged(formula);
 }
 
+Fields fields_of(const Summary& summary) {
+  Fields fields;
+  for (const Float& field : summary) {
+    fields.push_back(field.value());
+  }
+  return fields;
+}
+
+Summary summary_of(const Fields& fields) { return {fields.begin(), fields.end()}; }
+
 } // namespace
 
 Summary pool(const Scope& s, const Team& team, const Formula& formula, Summary summary) {
-  summary = merge_seats(team, formula, std::move(summary), team.seats);
+  summary = merge_seats(s, team, formula, std::move(summary), team.seats);
   if (team.squads > 1) {
     summary = pool_squads(s, team, formula, summary);
   }
   return s.cluster_dim().x > 1 ? pool_cubes(s, team, formula, summary) : summary;
 }
 
-void RunningSummary::add(const Summary& more) {
-  const Summary merged = formula_.merge(get(), more);
-  for (std::size_t i = 0; i < merged.size(); ++i) {
-    fields_[i] = merged[i];
-  }
+RunningSummary::RunningSummary(const Scope& s, const Formula& formula, const Summary& nothing,
+                               int levels)
+    : cascade_(
+          s, fields_of(nothing),
+          [&formula](const Fields& a, const Fields& b) {
+            return fields_of(merge_any(formula, summary_of(a), summary_of(b)));
+          },
+          levels) {}
+
+void RunningSummary::add(const Summary& more) { cascade_.add(fields_of(more)); }
+
+Summary RunningSummary::finish() {
+  cascade_.collapse();
+  return summary_of(cascade_.get());
 }
 
 } // namespace kiln::detail::rows

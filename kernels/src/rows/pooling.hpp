@@ -1,10 +1,9 @@
 // In a kernel: merges the summaries of all who share a row, always in the same order.
 #pragma once
 
+#include "kernels/src/cascade.hpp"
 #include "kernels/src/rows/formulas.hpp"
 #include "kernels/src/rows/team.hpp"
-
-#include <deque>
 
 namespace kiln::detail::rows {
 
@@ -15,15 +14,14 @@ Summary pool(const Scope& s, const Team& team, const Formula& formula, Summary s
 /// A summary that a device loop adds to.
 class RunningSummary {
 public:
-  RunningSummary(const Formula& formula, const Summary& start)
-      : formula_(formula), fields_(start.begin(), start.end()) {}
+  RunningSummary(const Scope& s, const Formula& formula, const Summary& nothing, int levels);
 
   void add(const Summary& more);
-  [[nodiscard]] Summary get() const { return {fields_.begin(), fields_.end()}; }
+  /// The summary of all that was added.
+  [[nodiscard]] Summary finish();
 
 private:
-  const Formula& formula_;
-  std::deque<Var<Float>> fields_;
+  Cascade cascade_;
 };
 
 } // namespace kiln::detail::rows

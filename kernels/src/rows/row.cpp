@@ -72,6 +72,10 @@ Int Row::position(const Int& batch, int k) const {
   return batch * (team_.seats * rows_.tiling.vectors) + team_.seat + k * team_.seats;
 }
 
+Int Row::position(const Int& batch, const Int& k) const {
+  return position(batch, 0) + k * team_.seats;
+}
+
 Bool Row::contains(const Int& position) const {
   const Bool is_before_end = position < over(phase_ + length_, step_);
   return rows_.ragged ? is_before_end & (position * step_ >= phase_) : is_before_end;
@@ -99,21 +103,33 @@ template <class H> Int Row::subscript(const Buffer<H>& tensor, const Int& positi
 }
 
 std::vector<Number> Row::load(const Int& batch, Scalar padding) const {
+  std::vector<Int> positions;
+  positions.reserve(static_cast<std::size_t>(rows_.tiling.vectors));
+  for (int k = 0; k < rows_.tiling.vectors; ++k) {
+    positions.push_back(position(batch, k));
+  }
+  return load_each(positions, padding);
+}
+
+Number Row::load_at(const Int& position, Scalar padding) const {
+  return load_each({position}, padding).front();
+}
+
+std::vector<Number> Row::load_each(const std::vector<Int>& positions, Scalar padding) const {
   const StorageType loaded = kept_dtype(rows_.x.dtype());
   const Number outside = s_.constant(padding.cast(loaded), loaded);
 
   // A guard that holds only a load is a predicate, so all the loads are in flight together.
   std::vector<Number> whole;
-  for (int k = 0; k < rows_.tiling.vectors; ++k) {
-    const Int i = subscript(rows_.x, position(batch, k));
-    whole.push_back(s_.guard(contains(position(batch, k)), splat(outside, rows_.x.vector_size()),
+  for (const Int& at : positions) {
+    const Int i = subscript(rows_.x, at);
+    whole.push_back(s_.guard(contains(at), splat(outside, rows_.x.vector_size()),
                              [&] { return cast(rows_.x[i], loaded); }));
   }
   std::vector<Number> values;
-  for (int k = 0; k < rows_.tiling.vectors; ++k) {
-    Var value = whole[k];
+  for (const Int& at : positions) {
+    Var value = whole[values.size()];
     if (const std::optional<Elements>& elements = rows_.ragged) {
-      const Int at = position(batch, k);
       s_.if_(is_cut(at), [&] { value = load_cut(*elements, at, outside); });
     }
     values.emplace_back(value);
@@ -121,13 +137,12 @@ std::vector<Number> Row::load(const Int& batch, Scalar padding) const {
   return values;
 }
 
-void Row::store(const Int& batch, int k, const Number& value) const {
-  const Int at = position(batch, k);
-  const Int i = subscript(rows_.y, at);
+void Row::store_at(const Int& position, const Number& value) const {
+  const Int i = subscript(rows_.y, position);
   const Number result = cast(value, rows_.y.dtype());
-  s_.if_(contains(at), [&] { rows_.y[i] = result; });
+  s_.if_(contains(position), [&] { rows_.y[i] = result; });
   if (const std::optional<Elements>& elements = rows_.ragged) {
-    s_.if_(is_cut(at), [&] { store_cut(*elements, at, result); });
+    s_.if_(is_cut(position), [&] { store_cut(*elements, position, result); });
   }
 }
 

@@ -46,17 +46,22 @@ public:
   [[nodiscard]] Int batch_of(const Int& tile) const { return tile * team_.squads + team_.squad; }
   /// Where this unit's `k`th vector of a batch is, in the row.
   [[nodiscard]] Int position(const Int& batch, int k) const;
+  [[nodiscard]] Int position(const Int& batch, const Int& k) const;
   /// Whether all of the vector there is in the row.
   [[nodiscard]] Bool contains(const Int& position) const;
 
   /// This unit's vectors of a batch, in their `kept_dtype`. What lies outside the row is `padding`.
   [[nodiscard]] std::vector<Number> load(const Int& batch, Scalar padding) const;
-  /// Writes what lies inside the row of this unit's `k`th vector.
-  void store(const Int& batch, int k, const Number& value) const;
+  /// The same for one vector.
+  [[nodiscard]] Number load_at(const Int& position, Scalar padding) const;
+  /// Writes what lies inside the row of the vector there.
+  void store_at(const Int& position, const Number& value) const;
 
 private:
   template <class H>
   [[nodiscard]] Int subscript(const Buffer<H>& tensor, const Int& position) const;
+  [[nodiscard]] std::vector<Number> load_each(const std::vector<Int>& positions,
+                                              Scalar padding) const;
   [[nodiscard]] Bool is_cut(const Int& position) const;
   [[nodiscard]] Number load_cut(const Elements& elements, const Int& position,
                                 const Number& padding) const;
@@ -80,6 +85,10 @@ public:
 
   void keep(const Int& stage, const std::vector<Number>& batch) const;
   [[nodiscard]] std::vector<Number> fetch(const Int& stage) const;
+  /// Its `k`th vector.
+  [[nodiscard]] Number fetch(const Int& stage, const Int& k) const {
+    return tile_[{stage, k, unit_}];
+  }
 
 private:
   int vectors_;

@@ -164,15 +164,12 @@ TuningKey tuning_key(const RowProblem& problem) {
 }
 
 int checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis) {
-  if (x.rank() == 0) {
-    fail(ErrorKind::InvalidArgument, "{} works along an axis, and {} has none; reshape it to [1]",
-         operation, describe(x));
-  }
-  if (axis < -x.rank() || axis >= x.rank()) {
+  const int rank = std::max(x.rank(), 1);
+  if (axis < -rank || axis >= rank) {
     fail(ErrorKind::InvalidArgument, "{} of {} has no axis {}; name one from {} to {}", operation,
-         describe(x), axis, -x.rank(), x.rank() - 1);
+         describe(x), axis, -rank, rank - 1);
   }
-  return static_cast<int>(axis < 0 ? axis + x.rank() : axis);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
 std::int64_t only_axis(std::string_view operation, const Dims& axes) {

@@ -33,6 +33,8 @@ struct RowProblem {
   std::vector<Tensor> beside{};
   /// Whether the operation can take a vector that is part padding.
   bool takes_ragged_rows = true;
+  /// Whether it has a number besides its tensors that f32 cannot hold.
+  bool needs_f64 = false;
 };
 
 struct RowLayout {
@@ -61,7 +63,8 @@ RowLayout lay_out(const RowProblem& problem);
 
 TuningKey tuning_key(const RowProblem& problem);
 
-/// Counts an axis from 0, and throws if `x` lacks it.
+/// Counts an axis from 0, and throws if `x` lacks it. As in NumPy, the one element of a tensor with
+/// no axes counts as an axis.
 int checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis);
 
 /// The one axis among a caller's `axes`. Throws if there are more.

@@ -22,6 +22,8 @@ struct Tiling {
   int vectors = 1;
   /// The batches that each unit has in a tile. More than one wait in shared memory.
   int stages = 1;
+  /// Of the Cascade in which a unit adds up its batches.
+  int levels = 1;
 };
 
 /// The parts of a Tiling that a strategy forces.

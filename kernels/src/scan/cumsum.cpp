@@ -1,6 +1,7 @@
 // The running sum as users and the registry call it.
 #include "ir/src/fail.hpp"
 #include "kernels/src/operations.hpp"
+#include "kernels/src/precision.hpp"
 #include "kernels/src/scan/scan_kernel.hpp"
 #include "kernels/src/strategy.hpp"
 #include "runtime/src/inspect/range.hpp"
@@ -19,7 +20,8 @@ public:
              std::optional<int> lanes = {})
       : x_(x), strategy_(strategy), lanes_(lanes) {
     if (axis) {
-      axis_ = rows::checked_axis("cumsum", x, *axis);
+      const int checked = rows::checked_axis("cumsum", x, *axis);
+      axis_ = x.rank() == 0 ? std::nullopt : std::optional(checked);
     }
   }
 
@@ -75,12 +77,7 @@ private:
     return instance;
   }
 
-  [[nodiscard]] StorageType result_dtype() const {
-    if (kind_of(x_.dtype()) == Kind::Float) {
-      return x_.dtype();
-    }
-    return has_sign(x_.dtype()) || x_.dtype() == boolean ? i64 : u64;
-  }
+  [[nodiscard]] StorageType result_dtype() const { return summed_dtype(x_.dtype()); }
 
   [[nodiscard]] Dims result_shape() const { return axis_ ? x_.shape() : Dims{x_.size()}; }
 

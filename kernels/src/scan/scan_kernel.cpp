@@ -1,14 +1,21 @@
 // A team scans a tile: the lanes, the squad, then the squads. What precedes the tile
 // comes from the team's last tile, or from the other cubes through a tree.
+//
+// Sums of some of the elements may overflow where a running sum does not. So what precedes a tile
+// has a shrunk twin, and a tile with huge elements takes a slower way, which scans the twins too.
 #include "kernels/src/scan/scan_kernel.hpp"
 
+#include "kernels/src/cascade.hpp"
 #include "kernels/src/library_kernel.hpp"
 #include "kernels/src/rows/row.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
+#include "kernels/src/statistics.hpp"
 #include "runtime/src/access.hpp"
 #include "runtime/src/state.hpp"
 
 #include <kiln/frontend/kernel.hpp>
+
+#include <cmath>
 
 namespace kiln::detail::scan {
 namespace {
@@ -28,6 +35,9 @@ struct ScannedSquads {
   Number total;
 };
 
+/// Whether code is unrolled, at a cost in registers.
+enum class Speed : std::uint8_t { Quick, Slow };
+
 /// Shared memory for a sum from each squad, in each of some stages.
 class SquadSums {
 public:
@@ -41,10 +51,11 @@ public:
   }
 
   /// A barrier must have followed the posts.
-  [[nodiscard]] ScannedSquads scan(const Int& stage) const {
+  [[nodiscard]] ScannedSquads scan(const Int& stage, Speed speed = Speed::Quick) const {
     Var before_mine = nothing_;
     Var total = nothing_;
-    for (int squad = 0; squad < team_.squads; ++squad) {
+    for (const Int squad :
+         s_.range(team_.squads).unroll(speed == Speed::Quick ? team_.squads : 1)) {
       before_mine = select(team_.squad == squad, total, before_mine);
       total += sums_[{stage, squad, team_.pos}];
     }
@@ -66,98 +77,245 @@ Number scan_lanes(const Number& vector) {
   return join(sums);
 }
 
-/// The routines and their steps, for one unit.
+Fields add_fields(const Fields& a, const Fields& b) {
+  Fields sums;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    sums.push_back((Number(a[i]) + Number(b[i])).value());
+  }
+  return sums;
+}
+
+/// The sum at its full size, whether or not it has overflowed on its way.
+Number value_of(const Fields& sums) {
+  return sums.size() == 1 ? Number(sums[0]) : restored(Float(sums[0]), Float(sums[1]));
+}
+
+/// The routines and their steps, for one unit. Where they pass on a sum as `Fields`, the second is
+/// its shrunk twin, if it has one.
 class Scanner {
 public:
   Scanner(const Scope& s, const rows::Rows& rows, const Int& group, StorageType accumulator)
       : s_(s), rows_(rows), group_(group), team_(s, rows.tiling), row_(s, rows, team_, group),
         is_along_(rows.tiling.direction == rows::Direction::Along),
+        has_twins_(may_overflow(rows.x.dtype(), accumulator)),
         nothing_(s.constant(Scalar(empty_sum).cast(accumulator), accumulator,
                             is_along_ ? 1 : rows.x.vector_size())) {}
 
   void scan_serially() const {
-    Var before = nothing_;
+    Cascade earlier(s_, with_twin(nothing_), add_fields, rows_.tiling.levels);
     for (const Int tile : s_.range(rows_.tiles).unroll(1)) {
       const Int batch = row_.batch_of(tile);
-      const ScannedBatch scanned = scan_batch(row_.load(batch, empty_sum));
+      const ScannedBatch scanned = scan_batch(marked_if_huge(widened(row_.load(batch, empty_sum))));
       const ScannedSquads squads = scan_squads(scanned.total);
-      if (team_.squads > 1) {
-        s_.barrier(); // The next tile overwrites the squads' totals.
-      }
-      store(batch, scanned, before + squads.before_mine);
-      before += squads.total;
+      release_squad_sums();
+      const Fields before = earlier.get();
+      Cascade of_tile(s_, with_twin(squads.total), add_fields, 1);
+      unless_huge(
+          squads.total, [&] { store(batch, scanned, value_of(before) + squads.before_mine); },
+          [&] {
+            const auto reload = [&](const Int& k) {
+              return row_.load_at(row_.position(batch, k), empty_sum);
+            };
+            of_tile.set(scan_huge(batch, reload, before));
+          });
+      earlier.add(of_tile.get());
     }
   }
 
   /// The tile waits in shared memory, which holds more than registers would.
   void scan_through_tree(const Int& tile, const Out<Int>& scratch) const {
-    const TotalsTree tree(s_, scratch, team_, group_, tile, rows_.tiles, nothing_);
+    const TotalsTree tree(s_, scratch, team_, group_, tile, rows_.tiles,
+                          joined(with_twin(nothing_)));
     const rows::Stash stash(s_, rows_);
     const SquadSums sums(s_, team_, nothing_, rows_.tiling.stages);
+    const auto stages = [&] { return s_.range(rows_.tiling.stages); };
+    const auto stashed = [&](const Int& stage) -> Fetch {
+      return [&stash, stage](const Int& k) { return stash.fetch(stage, k); };
+    };
 
-    for (const Int stage : s_.range(rows_.tiling.stages).unroll(1)) {
+    for (const Int stage : stages().unroll(1)) {
       const std::vector<Number> vectors = row_.load(row_.batch_of(tile, stage), empty_sum);
       stash.keep(stage, vectors);
-      sums.post(stage, team_.squad_sum(sum_of(vectors)));
+      sums.post(stage, team_.squad_sum(sum_of(marked_if_huge(widened(vectors)))));
     }
     s_.barrier();
-    Var of_tile = nothing_;
-    for (const Int stage : s_.range(rows_.tiling.stages)) {
-      of_tile += sums.scan(stage).total;
+    Var marked = nothing_;
+    for (const Int stage : stages()) {
+      marked += sums.scan(stage).total;
     }
+    Cascade of_tile(s_, with_twin(marked), add_fields, 1);
+    unless_huge(
+        marked, [] {},
+        [&] {
+          of_tile.set(with_twin(nothing_));
+          for (const Int stage : stages().unroll(1)) {
+            of_tile.add(sum_huge(stashed(stage)).total);
+          }
+        });
 
-    Var before = scan_squads(tree.exchange(of_tile)).total;
-    for (const Int stage : s_.range(rows_.tiling.stages).unroll(1)) {
-      const ScannedSquads squads = sums.scan(stage);
-      store(row_.batch_of(tile, stage), scan_batch(stash.fetch(stage)),
-            before + squads.before_mine);
-      before += squads.total;
-    }
+    const Fields of_earlier = parted(scan_squads(tree.exchange(joined(of_tile.get()))).total);
+    const auto scan_stages = [&] {
+      Var before = value_of(of_earlier);
+      for (const Int stage : stages().unroll(1)) {
+        const ScannedSquads squads = sums.scan(stage);
+        store(row_.batch_of(tile, stage), scan_batch(widened(stash.fetch(stage))),
+              before + squads.before_mine);
+        before += squads.total;
+      }
+    };
+    unless_huge(marked, scan_stages, [&] {
+      Cascade before(s_, of_earlier, add_fields, 1);
+      for (const Int stage : stages().unroll(1)) {
+        before.add(scan_huge(row_.batch_of(tile, stage), stashed(stage), before.get()));
+      }
+    });
     tree.sign_off();
   }
 
 private:
+  /// Gives this unit's `k`th vector of a batch. The way of huge elements takes them one at a time,
+  /// so that it needs no more registers than the usual way.
+  using Fetch = std::function<Number(const Int& k)>;
+
+  /// ScannedSquads, with twins.
+  struct HugeSquads {
+    Fields before_mine;
+    Fields total;
+  };
+
+  [[nodiscard]] Fields with_twin(const Number& sum) const {
+    return has_twins_ ? Fields{sum.value(), (sum * shrinkage).value()} : Fields{sum.value()};
+  }
+
+  [[nodiscard]] static Number joined(const Fields& sums) {
+    return join(std::vector<Number>(sums.begin(), sums.end()));
+  }
+
+  [[nodiscard]] Fields parted(const Number& sums) const {
+    const int lanes = nothing_.vector_size();
+    return has_twins_ ? Fields{lane_slice(sums, 0, lanes).value(),
+                               lane_slice(sums, lanes, 2 * lanes).value()}
+                      : Fields{sums.value()};
+  }
+
+  /// In the accumulator's dtype.
+  [[nodiscard]] std::vector<Number> widened(const std::vector<Number>& batch) const {
+    std::vector<Number> wide;
+    wide.reserve(batch.size());
+    for (const Number& vector : batch) {
+      wide.push_back(cast(vector, nothing_.dtype()));
+    }
+    return wide;
+  }
+
+  /// With a NaN in it if the elements reach about the root of the greatest number. The tile's total
+  /// then tells all its units so. Smaller ones can overflow no sum, however large that is already.
+  [[nodiscard]] std::vector<Number> marked_if_huge(const std::vector<Number>& batch) const {
+    if (!has_twins_) {
+      return batch;
+    }
+    Var size = abs(batch.front());
+    for (const Number& vector : std::span(batch).subspan(1)) {
+      size += abs(vector);
+    }
+    std::vector<Number> marked{batch.front() - size * std::sqrt(greatest_of(nothing_.dtype())) * 0};
+    for (const Number& vector : std::span(batch).subspan(1)) {
+      marked.push_back(vector);
+    }
+    return marked;
+  }
+
+  /// Every plane of a team takes the same side, so `huge` may hold barriers.
+  void unless_huge(const Number& total, const std::function<void()>& usual,
+                   const std::function<void()>& huge) const {
+    if (!has_twins_) {
+      return usual();
+    }
+    s_.if_(plane_any(lane_any(is_nan(total))), huge).else_(usual);
+  }
+
+  [[nodiscard]] HugeSquads sum_huge(const Fetch& fetch) const {
+    Cascade own(s_, with_twin(nothing_), add_fields, 1);
+    for (const Int k : s_.range(rows_.tiling.vectors).unroll(1)) {
+      const Number vector = cast(fetch(k), nothing_.dtype());
+      own.add({sum_of({vector}).value(), sum_of({vector * shrinkage}).value()});
+    }
+    const ScannedSquads squads = scan_squads(team_.squad_sum(joined(own.get())), Speed::Slow);
+    release_squad_sums();
+    return {parted(squads.before_mine), parted(squads.total)};
+  }
+
+  /// Stores the running sums of a batch from each squad, and gives their total.
+  [[nodiscard]] Fields scan_huge(const Int& batch, const Fetch& fetch, const Fields& before) const {
+    const HugeSquads squads = sum_huge(fetch);
+    const Fields start = add_fields(before, squads.before_mine);
+    Var sum = Number(start[0]);
+    Var twin = Number(start[1]);
+    for (const Int k : s_.range(rows_.tiling.vectors).unroll(1)) {
+      const Number vector = cast(fetch(k), nothing_.dtype());
+      const Number sums = scan_vector(vector, sum);
+      const Number twins = scan_vector(vector * shrinkage, twin);
+      row_.store_at(row_.position(batch, k), value_of({sums.value(), twins.value()}));
+    }
+    return squads.total;
+  }
+
   [[nodiscard]] Number sum_of(const std::vector<Number>& batch) const {
     Var sum = splat(lane(nothing_, 0), rows_.x.vector_size());
     for (const Number& vector : batch) {
-      sum += cast(vector, nothing_.dtype());
+      sum += vector;
     }
     return is_along_ ? lane_sum(sum) : sum.get();
   }
 
+  /// The running sums of a vector from each seat, which start from `total` and are added to it.
+  [[nodiscard]] Number scan_vector(const Number& vector, Var<Number>& total) const {
+    const Number own = is_along_ ? scan_lanes(vector) : vector;
+    Var running = is_along_ ? lane(own, own.vector_size() - 1) : own;
+    for (int distance = 1; distance < team_.seats; distance *= 2) {
+      running += team_.from_earlier(running, distance, nothing_);
+    }
+    const Number sums = total + team_.from_earlier(running, 1, nothing_) + own;
+    total += team_.from_seat(running, team_.seats - 1);
+    return sums;
+  }
+
   [[nodiscard]] ScannedBatch scan_batch(const std::vector<Number>& batch) const {
     std::vector<Number> sums;
+    sums.reserve(batch.size());
     Var total = nothing_;
     for (const Number& vector : batch) {
-      const Number wide = cast(vector, nothing_.dtype());
-      const Number own = is_along_ ? scan_lanes(wide) : wide;
-      Var running = is_along_ ? lane(own, own.vector_size() - 1) : own;
-      for (int distance = 1; distance < team_.seats; distance *= 2) {
-        running += team_.from_earlier(running, distance, nothing_);
-      }
-      sums.push_back(total + team_.from_earlier(running, 1, nothing_) + own);
-      total += team_.from_seat(running, team_.seats - 1);
+      sums.push_back(scan_vector(vector, total));
     }
     return {sums, total};
   }
 
   /// It holds a barrier, unless the team is one squad.
-  [[nodiscard]] ScannedSquads scan_squads(const Number& of_squad) const {
+  [[nodiscard]] ScannedSquads scan_squads(const Number& of_squad,
+                                          Speed speed = Speed::Quick) const {
+    const Number nothing = splat(lane(nothing_, 0), of_squad.vector_size());
     if (team_.squads == 1) {
-      return {nothing_, of_squad};
+      return {nothing, of_squad};
     }
-    const SquadSums sums(s_, team_, nothing_, 1);
+    const SquadSums sums(s_, team_, nothing, 1);
     const Int only = s_.constant(0, index_type);
     sums.post(only, of_squad);
     s_.barrier();
-    return sums.scan(only);
+    return sums.scan(only, speed);
+  }
+
+  /// In a loop, the next lap's `scan_squads` overwrites the squads' totals.
+  void release_squad_sums() const {
+    if (team_.squads > 1) {
+      s_.barrier();
+    }
   }
 
   void store(const Int& batch, const ScannedBatch& scanned, const Number& before) const {
-    const StorageType input = rows_.x.dtype();
-    const bool is_signed_integer = kind_of(input) == Kind::Int && has_sign(input);
+    const bool is_signed_integer = before.dtype() == u64 && has_sign(rows_.x.dtype());
     for (int k = 0; const Number& sum : scanned.sums) {
-      row_.store(batch, k++, is_signed_integer ? Number(cast(before + sum, i64)) : before + sum);
+      row_.store_at(row_.position(batch, k++),
+                    is_signed_integer ? Number(cast(before + sum, i64)) : before + sum);
     }
   }
 
@@ -167,6 +325,7 @@ private:
   rows::Team team_;
   rows::Row row_;
   bool is_along_;
+  bool has_twins_;
   /// The sum of no elements, with a lane for each of the unit's rows.
   Number nothing_;
 };

@@ -1,7 +1,10 @@
 // Chooses between a team for each row and a cube for each tile, and sizes the tiles.
 #include "kernels/src/scan/scan_plan.hpp"
 
+#include "kernels/src/cascade.hpp"
+#include "kernels/src/precision.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
+#include "kernels/src/statistics.hpp"
 #include "kernels/src/strategy.hpp"
 #include "runtime/src/layout.hpp"
 
@@ -30,23 +33,30 @@ constexpr std::int64_t tall_tree_length = std::int64_t{1} << 18;
 constexpr std::int64_t widest_in_a_tall_tree = 4;
 /// A general plan's tile then takes up to 32 KiB of shared memory, which every GPU has.
 constexpr int general_stages = 2;
+/// Besides one for each stage, a squad posts a sum and its twin from the tree, and two more such
+/// pairs for a tile of huge elements.
+constexpr std::int64_t other_squad_sums = 6;
 /// The input is at least this many times the size of the tree.
 constexpr std::int64_t input_per_scratch = 60;
 
 /// Integers of either sign add up in u64, which wraps as NumPy's sums do.
 StorageType accumulator_of(const rows::RowProblem& problem) {
-  if (kind_of(problem.x.dtype()) != Kind::Float) {
-    return u64;
-  }
-  return problem.x.dtype() == f64 || problem.y.dtype == f64 ? f64 : f32;
+  const StorageType total = total_dtype(problem.x.dtype(), problem.y.dtype);
+  return kind_of(total) == Kind::Float ? total : u64;
+}
+
+/// Of the total that a tile passes on: a sum, and perhaps its shrunk twin.
+std::int64_t total_bytes(const rows::RowLayout& layout, StorageType input,
+                         StorageType accumulator) {
+  return bytes_per_team(layout, accumulator) * (may_overflow(input, accumulator) ? 2 : 1);
 }
 
 ScanPlan tree_of(const Target& target, const rows::RowLayout& layout, const rows::Tiling& tiling,
-                 StorageType accumulator) {
+                 StorageType input, StorageType accumulator) {
   const std::int64_t groups = parts_of(layout.count, tiling.width);
   const std::int64_t tiles = tiles_of(layout, tiling);
   const std::int64_t per_row = TotalsTree::words_for(tiles, target.plane_size / tiling.width,
-                                                     bytes_per_team(layout, accumulator));
+                                                     total_bytes(layout, input, accumulator));
   return {.layout = layout,
           .tiling = tiling,
           .accumulator = accumulator,
@@ -139,9 +149,12 @@ private:
     if (stages_) {
       refuse("only a tree has stages");
     }
-    const rows::Tiling tiling = serial_tiling();
+    rows::Tiling tiling = serial_tiling();
+    tiling.levels = accumulator_ == u64 ? 1 : cascade_levels(tiles_of(layout_, tiling));
+    // Planes that meet at barriers must take the same branches, so they must have the same rows.
+    const std::int64_t team_units = std::int64_t{tiling.units} * tiling.width;
     const std::int64_t cube_units =
-        std::max(std::int64_t{tiling.units} * tiling.width, rows::least_cube_units);
+        team_units > target_.plane_size ? team_units : rows::least_cube_units;
     const std::int64_t groups = parts_of(layout_.count, cube_units / tiling.units);
     return {layout_, tiling, accumulator_, groups, std::nullopt, {groups, cube_units}};
   }
@@ -152,7 +165,7 @@ private:
         layout_.positions >= tall_tree_length ? widest_in_a_tall_tree : target_.plane_size / 2;
     const auto input = problem_.x.size() * static_cast<std::int64_t>(size_of(stored()));
     for (std::int64_t width = std::min(usual_width(layout_, stored()), widest);; width /= 2) {
-      const ScanPlan plan = tree_of(target_, layout_, tree_tiling(width), accumulator_);
+      const ScanPlan plan = tree_of(target_, layout_, tree_tiling(width), stored(), accumulator_);
       const auto scratch = plan.scratch_words.value_or(0) * std::int64_t{sizeof(std::uint64_t)};
       if (width == 1 || scratch * input_per_scratch <= input) {
         return plan;
@@ -186,8 +199,7 @@ private:
         batches * parts_of(layout_.count, tiling.width) / (target_.multiprocessors * spread_cubes);
     const std::int64_t usual = std::min({rows::usual_kept_bytes(target_) / kept, spread, batches});
     const std::int64_t stages = stages_.value_or(std::max<std::int64_t>(usual, 1));
-    // One more sum from each squad comes out of the tree.
-    const std::int64_t bytes = (stages * (kept + sums)) + sums;
+    const std::int64_t bytes = (stages * (kept + sums)) + (other_squad_sums * sums);
     if (bytes >= target_.max_shared_bytes) {
       refuse(fmt::format("a cube has no room for {} bytes of shared memory", bytes));
     }
@@ -215,13 +227,14 @@ ScanPlan plan_scan(const Target& target, const rows::RowProblem& problem,
 
 ScanPlan plan_scan(const Target& target, const rows::GeneralRows& general) {
   const StorageType accumulator = accumulator_of(general.problem);
+  rows::Tiling tiling = general.tiling;
   if (general.is_split) {
-    rows::Tiling tiling = general.tiling;
     tiling.stages = general_stages;
-    return tree_of(target, general.layout, tiling, accumulator);
+    return tree_of(target, general.layout, tiling, general.problem.x.dtype(), accumulator);
   }
+  tiling.levels = accumulator == u64 ? 1 : tiling.levels;
   return {.layout = general.layout,
-          .tiling = general.tiling,
+          .tiling = tiling,
           .accumulator = accumulator,
           .groups = general.groups(),
           .scratch_words = std::nullopt,

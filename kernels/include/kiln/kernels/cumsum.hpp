@@ -19,8 +19,8 @@ struct CumsumOptions {
 };
 
 /// The sum of each element of any view and those before it along the axis. As in NumPy, a float
-/// keeps its dtype, an unsigned integer gives u64, and a signed one or a bool gives i64. Floats
-/// accumulate in at least f32, and one plan gives the same bits on every run.
+/// keeps its dtype, an unsigned integer gives u64, and a signed one or a bool gives i64. But fp8
+/// gives f32. Floats accumulate in at least f32, and one plan gives the same bits on every run.
 [[nodiscard]] KILN_API Tensor cumsum(const Stream& stream, const Tensor& x,
                                      const CumsumOptions& options = {});
 

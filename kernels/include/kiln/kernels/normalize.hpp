@@ -1,5 +1,5 @@
-// The softmaxes and the norms. Each takes any view of floats, and computes in f32, or in f64 if its
-// input or output is f64. A given output has the input's shape and any float dtype. It may be the
+// The softmaxes and the norms. Each takes any view of floats, and computes in f32, or in f64 if any
+// of its tensors is f64. A given output has the input's shape and any float dtype. It may be the
 // same view as the input, but may overlap no operand otherwise.
 #pragma once
 

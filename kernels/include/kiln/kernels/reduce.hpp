@@ -50,8 +50,8 @@ struct ReduceOptions {
   Dims axes{};
   /// Whether a new result keeps them, with an extent of 1. A given output may have either shape.
   bool keepdims = false;
-  /// Of a new result. Results are cast to their output's dtype. If that is f64, or a float for the
-  /// sum or the product of integers, they accumulate in f64.
+  /// Of a new result. Results are cast to their output's dtype. They accumulate in f64 if that has
+  /// 64 bits and the input is a float, or if it is a float and the input is integers.
   std::optional<StorageType> out_dtype{};
   /// Whether a given output's elements take part, as in `out += sum(x)`. It is refused for a mean,
   /// a variance, a position, steps with a `prepare` or a `finish`, and a dtype that would lose
@@ -111,7 +111,7 @@ KILN_API void min(const Stream& stream, const Tensor& x, const Tensor& out,
 KILN_API void max(const Stream& stream, const Tensor& x, const Tensor& out,
                   const ReduceOptions& options = {});
 
-/// The greatest magnitude, likewise. That of an integer's lowest value wraps in its own dtype.
+/// The greatest magnitude, likewise. Signed integers give the unsigned dtype of their size.
 [[nodiscard]] KILN_API Tensor maxabs(const Stream& stream, const Tensor& x,
                                      const ReduceOptions& options = {});
 KILN_API void maxabs(const Stream& stream, const Tensor& x, const Tensor& out,
@@ -142,7 +142,8 @@ KILN_API void any(const Stream& stream, const Tensor& x, const Tensor& out,
 KILN_API void all(const Stream& stream, const Tensor& x, const Tensor& out,
                   const ReduceOptions& options = {});
 
-/// The mean squared distance from the mean, in one stable pass. Dtypes are as for a mean.
+/// The mean squared distance from the mean, in one stable pass. Dtypes are as for a mean, but fp8
+/// gives f32.
 [[nodiscard]] KILN_API Tensor var(const Stream& stream, const Tensor& x,
                                   const ReduceOptions& options = {});
 KILN_API void var(const Stream& stream, const Tensor& x, const Tensor& out,

@@ -1,5 +1,5 @@
 // Sums. As in NumPy, a float keeps its dtype, an unsigned integer gives u64, and a signed one or a
-// bool gives i64.
+// bool gives i64. But fp8, which would saturate, gives f32.
 #pragma once
 
 #include <kiln/kernels/reduce.hpp>
