@@ -108,11 +108,14 @@ StridedTile ContiguousTiling::expand_get_tile(Scope& s, const StageSlot& stage,
                                               const StageMemoryConfig& config) {
   const Location at = position.row.location();
   const detail::Attribution attribution(s.builder(), at);
-  const Int row(position.row.expand(s.builder(), index_type));
-  const Int number = (row * (config.columns / config.tile_columns)) + position.column;
+  detail::tiles::CoordinateChecks checks(s.builder());
+  const int across = config.columns / config.tile_columns;
+  const Int row = checks.below(config.rows / config.tile_rows, position.row);
+  const Int column = checks.below(across, position.column);
   const std::int64_t vectors =
       std::int64_t{config.tile_rows} * config.tile_columns / stage.memory.vector_size();
-  return {stage.memory, {stage.start + (number * vectors), at}, detail::tiles::tile_format(config)};
+  const Int start = checks.guarded(stage.start + (((row * across) + column) * vectors));
+  return {stage.memory, {start, at}, detail::tiles::tile_format(config)};
 }
 
 Shared<Number> detail::declare_stages(const Scope& s, const StageMemoryConfig& config,

@@ -56,31 +56,45 @@ Int as_index(const ir::Builder& builder, const Term& term) {
   return Int(builder.append(Op::Cast, {value}, {.type = {.dtype = index_type}}, term.location()));
 }
 
-/// A constant must be below `count`. In the array, a larger one would reach another tile unseen.
-Int coordinate(const ir::Builder& builder, const Term& term, int count) {
-  const ir::Value value = term.expand(builder, index_type);
-  if (const std::optional<Scalar> known = builder.constant_of(value, term.location());
-      known && (known->as<std::int64_t>() < 0 || known->as<std::int64_t>() >= count)) {
-    fail(ErrorKind::InvalidKernel, term.location(),
-         "the coordinate {} is outside this tile, which has 0 to {} there",
-         known->as<std::int64_t>(), count - 1);
-  }
-  return as_index(builder, {value, term.location()});
-}
-
 /// Which line, and how far along it, among so many rows and columns.
-std::pair<Int, Int> along_lines(const ir::Builder& builder, const Coords2d& coords, int rows,
+std::pair<Int, Int> along_lines(CoordinateChecks& checks, const Coords2d& coords, int rows,
                                 int columns, MatrixOrder order) {
-  const Int row = coordinate(builder, coords.row, rows);
-  const Int column = coordinate(builder, coords.column, columns);
+  const Int row = checks.below(rows, coords.row);
+  const Int column = checks.below(columns, coords.column);
   return order == MatrixOrder::RowMajor ? std::pair{row, column} : std::pair{column, row};
 }
 
 } // namespace
+
+Int CoordinateChecks::below(int count, const Term& coordinate) {
+  const Location at = coordinate.location();
+  const ir::Value given = coordinate.expand(builder_, index_type);
+  const std::optional<Scalar> known = builder_.constant_of(given, at);
+  if (known && (known->as<std::int64_t>() < 0 || known->as<std::int64_t>() >= count)) {
+    fail(ErrorKind::InvalidKernel, at,
+         "the coordinate {} is outside this tile, which has 0 to {} there",
+         known->as<std::int64_t>(), count - 1);
+  }
+  const Int index = as_index(builder_, {given, at});
+  if (!known) {
+    const auto constant = [&](int value) {
+      return builder_.constant(Scalar(value, index_type), at);
+    };
+    verdict_ = builder_.append(
+        Op::Bounded, {verdict_ ? *verdict_ : constant(0), index.value(), constant(count)}, at);
+  }
+  return index;
+}
+
+Int CoordinateChecks::guarded(const Int& offset) const {
+  return verdict_ ? select(Int(*verdict_) == 0, offset, Int(*verdict_)) : offset;
+}
+
 } // namespace detail::tiles
 
 using detail::tiles::along_lines;
 using detail::tiles::as_index;
+using detail::tiles::CoordinateChecks;
 using detail::tiles::line_count;
 using detail::tiles::line_length;
 using detail::tiles::log2_of;
@@ -131,10 +145,14 @@ Place<Number> StridedTile::operator[](const Coords2d& element) const {
   const ir::Builder builder = memory_.value().builder();
   const Location at = element.row.location();
   const detail::Attribution attribution(builder, at);
+  CoordinateChecks checks(builder);
   const auto [line, along] =
-      along_lines(builder, element, format_.rows, format_.columns, format_.order);
+      along_lines(checks, element, format_.rows, format_.columns, format_.order);
   if (repeats_line()) {
-    return memory_[{start_ + (along / vector_size()), at}];
+    // Any line is the right one, so the simulator need watch only the place along it.
+    CoordinateChecks along_only(builder);
+    const Int inside = along_only.below(line_length(format_), {along.value(), at});
+    return memory_[{along_only.guarded(start_ + (inside / vector_size())), at}];
   }
   const int per_line = panel_width() / vector_size();
   const int pieces = line_bytes(format_.swizzle) / detail::piece_bytes;
@@ -145,7 +163,7 @@ Place<Number> StridedTile::operator[](const Coords2d& element) const {
   const Int in_panel = (line * per_line) + ((vector & (per_line - 1)) ^ twist);
   const Int panel_start =
       start_ + ((vector >> log2_of(per_line)) * (format_.panel_stride / vector_size()));
-  return memory_[{panel_start + in_panel, at}];
+  return memory_[{checks.guarded(panel_start + in_panel), at}];
 }
 
 StridedTile StridedTile::part(const Coords2d& position, int rows, int columns) const {
@@ -159,18 +177,20 @@ StridedTile StridedTile::part(const Coords2d& position, int rows, int columns) c
   TileFormat smaller = format_;
   smaller.rows = rows;
   smaller.columns = columns;
+  CoordinateChecks checks(builder);
   const auto [down, across] =
-      along_lines(builder, position, format_.rows / rows, format_.columns / columns, format_.order);
+      along_lines(checks, position, format_.rows / rows, format_.columns / columns, format_.order);
   if (repeats_line()) {
     const Int first = start_ + (across * (line_length(smaller) / vector_size()));
-    return {memory_, detail::Term(first.value(), at), 0, smaller};
+    return {memory_, detail::Term(checks.guarded(first).value(), at), 0, smaller};
   }
   const int per_line = panel_width() / vector_size();
   const Int vector = skip_ + (across * (line_length(smaller) / vector_size()));
   const Int start = start_ +
                     ((vector >> log2_of(per_line)) * (format_.panel_stride / vector_size())) +
                     (down * (line_count(smaller) * per_line));
-  return {memory_, detail::Term(start.value(), at), vector & (per_line - 1), smaller};
+  return {memory_, detail::Term(checks.guarded(start).value(), at), vector & (per_line - 1),
+          smaller};
 }
 
 Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
@@ -182,9 +202,10 @@ Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
                  line_length(format_), panel_width());
   }
   const detail::Attribution attribution(builder, index.location());
-  const Int number =
-      detail::tiles::coordinate(builder, index, line_length(format_) / panel_width());
-  return memory_[{start_ + (number * (format_.panel_stride / vector_size())), index.location()}];
+  CoordinateChecks checks(builder);
+  const Int number = checks.below(line_length(format_) / panel_width(), index);
+  const Int start = start_ + (number * (format_.panel_stride / vector_size()));
+  return memory_[{checks.guarded(start), index.location()}];
 }
 
 WgmmaFactor StridedTile::factor(Location at) const {

@@ -43,7 +43,7 @@ public:
   /// Its strides are filled in.
   [[nodiscard]] const TileFormat& format() const { return format_; }
 
-  /// The vector that holds an element.
+  /// The vector that holds an element. Here and below, a coordinate outside the tile is a fault.
   Place<Number> operator[](const Coords2d& element) const;
 
   /// One of the smaller tiles that it can be cut into. `position` counts those.
