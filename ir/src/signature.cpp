@@ -63,10 +63,12 @@ private:
 };
 
 Layouts layouts_allowed_by(Op fact) {
-  if (fact == Op::Stride || fact == Op::BufferStart) {
-    return Layouts::Any;
+  switch (fact) {
+  case Op::Stride: return Layouts::Strided;
+  case Op::BufferStart: return Layouts::Any;
+  case Op::BufferLen: return Layouts::Forward;
+  default: return Layouts::Contiguous;
   }
-  return fact == Op::BufferLen ? Layouts::Forward : Layouts::Contiguous;
 }
 
 int axis_of_fact(const Instruction& fact) {
@@ -96,6 +98,7 @@ void note_residency(const Instruction& user, Signature& signature) {
 
 /// The maps that `user` reads have their positions already.
 void note_launch_needs(const Instruction& user, Signature& signature) {
+  signature.has_checks = signature.has_checks || is_checked(user) || user.op == Op::Assert;
   if (user.op == Op::AwaitPrevious) {
     signature.starts_early = true;
   } else if (user.op == Op::Residency || user.op == Op::RegisterBudget) {
@@ -120,12 +123,16 @@ void place_tensor_facts(const Function& function, Signature& signature) {
       if (!is_tensor(function[tensor].type)) {
         continue;
       }
-      Use& use = uses[signature.position[index_of(tensor)]];
+      const std::size_t argument = signature.position[index_of(tensor)];
+      Use& use = uses[argument];
+      if (user.op == Op::Stride) {
+        signature.tensors[argument].strided_axes.set(axis_of_fact(user));
+      }
       if (is_tensor_fact(user.op)) {
         signature.position[index_of(id)] = facts.slot(tensor, user.op, axis_of_fact(user));
         use.layouts = std::min(use.layouts, layouts_allowed_by(user.op));
       } else if (user.type.space == Space::Map) {
-        add_map(function, id, signature.position[index_of(tensor)], signature);
+        add_map(function, id, argument, signature);
       } else {
         use.is_subscripted = true;
         use.is_checked = use.is_checked || is_checked(user);
@@ -134,7 +141,7 @@ void place_tensor_facts(const Function& function, Signature& signature) {
   });
   for (auto [tensor, use] : llvm::zip(signature.tensors, uses)) {
     tensor.layouts = use.is_subscripted ? use.layouts : Layouts::Any;
-    if (use.is_checked && use.layouts == Layouts::Any) {
+    if (use.is_checked && use.layouts <= Layouts::Any) {
       tensor.start = facts.slot(tensor.parameter, Op::BufferStart);
     }
     if (use.is_checked) {
@@ -213,6 +220,16 @@ void place_local_arrays(const Function& function, Signature& signature) {
   });
 }
 
+/// As a GPU lays them out. Every device has the same limit, so that all give the same error.
+std::size_t parameter_bytes(const Signature& signature) {
+  std::size_t bytes = signature.tensors.size() * sizeof(void*);
+  if (!signature.maps.empty()) {
+    bytes = llvm::alignTo(bytes, tensor_map_alignment) + (signature.maps.size() * tensor_map_bytes);
+  }
+  bytes += signature.scalar_bytes;
+  return signature.has_checks ? llvm::alignTo(bytes, sizeof(void*)) + fault_channel_bytes : bytes;
+}
+
 } // namespace
 
 Signature make_signature(const Function& function) {
@@ -223,8 +240,7 @@ Signature make_signature(const Function& function) {
   place_shared_arrays(function, signature);
   place_local_arrays(function, signature);
 
-  const std::size_t bytes = (signature.tensors.size() * sizeof(void*)) +
-                            (signature.maps.size() * tensor_map_bytes) + signature.scalar_bytes;
+  const std::size_t bytes = parameter_bytes(signature);
   if (std::cmp_greater(bytes, function.header.target.max_parameter_bytes)) {
     fail(ErrorKind::InvalidLaunch,
          "the arguments of kernel {} take {} bytes, and the limit is {}; pass fewer",

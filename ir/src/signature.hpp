@@ -7,6 +7,7 @@
 
 #include <kiln/ir/window.hpp>
 
+#include <bitset>
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -15,15 +16,18 @@ namespace kiln::detail {
 
 /// The views in which a kernel can find its way, given what it asks about them.
 enum class Layouts : std::uint8_t {
-  Any,        ///< It reads a stride or `buffer_start`, or never subscripts.
-  Forward,    ///< It reads `buffer_len`, which leads to no element before the first.
-  Contiguous, ///< It reads neither.
+  Strided,    ///< It reads strides. Each other axis must be dense within the axes after it.
+  Any,        ///< It reads no stride but `buffer_start`, or it never subscripts.
+  Forward,    ///< It reads only `buffer_len`, which leads to no element before the first.
+  Contiguous, ///< It reads none of those.
 };
 
 /// A tensor parameter. Its address is passed on its own.
 struct TensorSlot {
   ValueId parameter{};
   Layouts layouts = Layouts::Any;
+  /// The axes whose strides the kernel reads.
+  std::bitset<max_parameter_rank> strided_axes{};
   /// If accesses to it are checked, the slots in `scalars` of its lowest subscript, unless that
   /// is always 0, and of the number of subscripts.
   std::optional<std::size_t> start{};
@@ -68,6 +72,8 @@ struct Signature {
   std::size_t shared_alignment = 0;
   /// Of each unit's local arrays.
   std::size_t local_bytes = 0;
+  /// Whether it tests a subscript or an assertion. On a GPU it then takes a `FaultChannel`.
+  bool has_checks = false;
   /// Whether the kernel has an `await_previous`, and so may start before the previous one ends.
   bool starts_early = false;
   /// The cubes that its registers must leave room for on a multiprocessor, or 0 for any number.
@@ -94,8 +100,11 @@ constexpr std::size_t packing_rank(StorageType dtype) {
 /// Before this architecture, a kernel never starts early, so `await_previous` does nothing.
 inline constexpr int first_with_early_starts = 90;
 
-/// The bytes of an encoded tensor map.
+/// The bytes of an encoded tensor map, and their alignment among the parameters.
 inline constexpr std::size_t tensor_map_bytes = 128;
+inline constexpr std::size_t tensor_map_alignment = 64;
+
+inline constexpr std::size_t fault_channel_bytes = 16;
 
 /// The bytes of a `shared` or a `local`.
 std::size_t array_bytes(const Function& function, const Instruction& array);

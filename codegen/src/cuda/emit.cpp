@@ -42,8 +42,7 @@ void emit_instruction(Writer& out, ValueId id) {
   case Op::CubePos:
   case Op::CubeCount:
   case Op::AbsolutePos: return emit_position(out, id);
-  case Op::Reinterpret:
-    return out.define(id, out.prelude.bit_cast(out.type_of(id), out.operand(id, 0)));
+  case Op::Reinterpret: return emit_reinterpret(out, id);
   case Op::Extract: return emit_extract(out, id);
   case Op::Join: return emit_join(out, id);
   case Op::Dot: return emit_dot(out, id);
@@ -110,7 +109,7 @@ void emit_block(Writer& out, const Block& block) {
 
 CudaSource emit_cuda(const Function& function, const Signature& signature) {
   cuda::Writer out(function, signature);
-  const std::string opening = cuda::open_checks(out.prelude, function);
+  const std::string opening = cuda::open_checks(out);
   const std::string declaration = cuda::declare_kernel(out.prelude, function, signature);
   cuda::emit_block(out, function.body);
 
