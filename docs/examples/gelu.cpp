@@ -7,7 +7,7 @@
 
 using namespace kiln;
 
-Float gelu(Float x) { return 0.5 * x * (1 + erf(x / std::numbers::sqrt2)); }
+Float gelu(Float x) { return 0.5 * x * erfc(-x / std::numbers::sqrt2); }
 
 void gelu_kernel(Scope& s, In<Float> x, Out<Float> y) {
   Int i = s.absolute_pos();
@@ -19,7 +19,7 @@ int main() try {
   std::vector<double> expected;
   for (int i = -5000; i < 5000; ++i) {
     const double value = input.emplace_back(static_cast<float>(i) / 1000);
-    expected.push_back(0.5 * value * (1 + std::erf(value / std::numbers::sqrt2)));
+    expected.push_back(0.5 * value * std::erfc(-value / std::numbers::sqrt2));
   }
 
   const Stream stream = Device::open().stream();

@@ -1,5 +1,6 @@
 // The first level of the cache: from a launch's arguments to the program for their variant.
 #include "frontend/src/probe.hpp"
+#include "ir/src/default_float_environment.hpp"
 #include "ir/src/expansion.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
@@ -31,11 +32,6 @@ struct Setting {
   std::uint8_t spare = 0;
 };
 static_assert(std::has_unique_object_representations_v<Setting>);
-
-bool is_simulator(const DeviceState& device) {
-  const DeviceInfo& info = device.backend().info();
-  return info.has_memory && !info.is_timed;
-}
 
 llvm::StringRef text_of(const Key& key) { return {key.span().data(), key.size()}; }
 
@@ -100,7 +96,7 @@ public:
             is_general || has_overlapping_output(request.tensors, arguments.spaces.span()),
         .is_general = is_general};
     finish_key(arguments, setting);
-    if (options_.fixed && !is_simulator(device)) {
+    if (options_.fixed && !device.backend().info().is_simulator) {
       if (Variant found = table_->find(device, text_of(arguments.key)); found.program != nullptr) {
         return found;
       }
@@ -131,6 +127,7 @@ private:
 
   [[nodiscard]] Function expand_variant(const DeviceState& device, const Request& request,
                                         const Setting& setting, const Expand& expand) const {
+    const DefaultFloatEnvironment environment; // For the constants that the function computes.
     const auto expansion = std::make_shared<Expansion>(
         FunctionHeader{.name = setting.is_general ? name_ + "_general" : name_,
                        .target = device.backend().info().target,

@@ -2,6 +2,7 @@
 // cannot tell from the function's type or address: a lambda's captures may differ at each call.
 #pragma once
 
+#include "ir/src/default_float_environment.hpp"
 #include "ir/src/expansion.hpp"
 
 #include <kiln/frontend/parameters.hpp>
@@ -42,6 +43,7 @@ public:
   [[nodiscard]] Fingerprint fingerprint() const { return fingerprint_of(expansion_->function()); }
 
 private:
+  DefaultFloatEnvironment environment_;
   std::shared_ptr<Expansion> expansion_;
   Declarer declarer_;
   Scope scope_;

@@ -81,6 +81,8 @@ struct DeviceInfo {
   bool has_memory = true;
   /// Whether its events tell how fast a kernel is, so that tuning makes sense.
   bool is_timed = false;
+  /// Whether it is there to find faults, so that a launch may take longer to find more.
+  bool is_simulator = false;
   /// Of its last level of cache.
   std::size_t cache_bytes = 0;
 };

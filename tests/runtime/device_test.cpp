@@ -75,7 +75,7 @@ TEST_CASE_FIXTURE(OnDry, "the dry device records kernels in order, and has no re
   REQUIRE(kernels.size() == 2);
   CHECK(kernels[0].name() == "gelu");
   CHECK(kernels[1].name() == "sum");
-  CHECK(contains(kernels[0].ir(), "erf"));
+  CHECK(contains(kernels[0].ir(), "approx_exp2"));
   CHECK(contains(kernels[0].cuda(), "__global__"));
   CHECK(contains(kernels[0].ptx(), ".target sm_90a"));
   CHECK(kernels[0].cubin()[1] == std::byte{'E'});

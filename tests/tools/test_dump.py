@@ -12,7 +12,7 @@ GELU = "dump", "gelu", "f32:1024", "--emit"
 
 class Dump(CommandTest):
     def test_each_stage_is_in_its_own_language(self):
-        self.assertRegex(self.text(*GELU, "ir"), r"in<f32x4>(.|\n)*erf")
+        self.assertRegex(self.text(*GELU, "ir"), r"in<f32x4>(.|\n)*approx_exp2")
         self.assertIn("__global__", self.text(*GELU, "cuda"))
         self.assertIn(".target sm_90a", self.text(*GELU, "ptx"))
         self.assertEqual(self.succeed(*GELU, "cubin").stdout[:4], b"\x7fELF")

@@ -162,9 +162,11 @@ std::shared_ptr<Queue> SimBackend::make_queue() {
 
 std::shared_ptr<Backend> open(const Target& target, const SimulatorOptions& options,
                               std::shared_ptr<Allocator> allocator) {
-  return std::make_shared<SimBackend>(
-      DeviceInfo{.name = "sim:" + target.name(), .description = "The simulator", .target = target},
-      options, std::move(allocator));
+  return std::make_shared<SimBackend>(DeviceInfo{.name = "sim:" + target.name(),
+                                                 .description = "The simulator",
+                                                 .target = target,
+                                                 .is_simulator = true},
+                                      options, std::move(allocator));
 }
 
 } // namespace kiln::detail::sim

@@ -34,12 +34,13 @@ TEST_CASE_FIXTURE(OnDevice, "a literal is the nearest value, whatever the host's
                           y[1] = 1e-40;
                           y[2] = 1e-40F;
                           y[3] = 16777217;
+                          y[4] = 1.0F / static_cast<float>(y.rank() + 9); // On the host.
                           half[0] = s.constant(0.3, f16);
                         }};
-    const Tensor y = stream.zeros(f32, {4});
+    const Tensor y = stream.zeros(f32, {5});
     const Tensor half = stream.zeros(f16, {1});
     with_odd_floats(rounding, [&] { kernel.launch(stream, Grid(1, 1), y, half); });
-    check(y, {tenth, subnormal, subnormal, 16777216});
+    check(y, {tenth, subnormal, subnormal, 16777216, tenth});
     check(half, {1229.0L / 4096});
   }
 }
