@@ -8,6 +8,8 @@ namespace {
 
 /// A level takes 64 terms, which in f32 leave an error of about 1e-6 if they all round one way.
 constexpr int cascade_digit_bits = 6;
+/// The highest level may take so many times as much, which spares many plans a second level.
+constexpr std::int64_t highest_level_share = 2;
 /// The count has no room for more.
 constexpr int most_cascade_levels = 6;
 
@@ -15,7 +17,8 @@ constexpr int most_cascade_levels = 6;
 
 int cascade_levels(std::int64_t terms) {
   int levels = 1;
-  while (levels < most_cascade_levels && terms > std::int64_t{1} << (levels * cascade_digit_bits)) {
+  while (levels < most_cascade_levels && terms > highest_level_share
+                                                     << (levels * cascade_digit_bits)) {
     ++levels;
   }
   return levels;

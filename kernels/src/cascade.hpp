@@ -12,7 +12,7 @@ namespace kiln::detail {
 /// The levels that a Cascade needs for so many terms.
 int cascade_levels(std::int64_t terms);
 
-/// Those of a general plan, which cannot depend on a length. They serve 2^18 terms in each unit,
+/// Those of a general plan, which cannot depend on a length. They serve 2^19 terms in each unit,
 /// which its many units do not reach in a tensor that fits in memory.
 inline constexpr int general_cascade_levels = 3;
 

@@ -70,10 +70,8 @@ Term erfc(Term x) {
   const Term above = polynomial(fma(share_left, inverse, share - 0.5), erfc_f32, erfc_f64);
   const Term guess = above * inverse;
   const Term left = fma(-guess, a, fma(-guess, erfc_pole, above));
-  // The exponential would magnify the rounding of the square.
-  const Pair square = exact_product(a, a);
-  const Term ratio = fma(-guess, square.low, left * inverse) + guess;
-  const Term tail = exp(-square.high) * ratio;
+  // The exponential would magnify the rounding of a plain square.
+  const Term tail = exp(exact_product(-a, a)) * fma(left, inverse, guess);
   return select(x < 0, 2 - tail, tail);
 }
 
