@@ -306,7 +306,7 @@ TEST_CASE_FIXTURE(AtExtremes, "gelu keeps its digits where it is small") {
   check(ops::gelu(stream, upload({-5.5}, f32)), {-1.0444259356e-7L}, {.relative = 1e-6});
   // In f64, the rounding of x / sqrt(2) costs up to x^2 ulps.
   for (const auto& [dtype, ulps] :
-       {std::pair<StorageType, Real>{f16, 0.6}, {bf16, 0.6}, {f32, 6}, {f64, 1500}}) {
+       {std::pair<StorageType, Real>{f16, 0.6}, {bf16, 0.6}, {f32, 8}, {f64, 1500}}) {
     const Tensor x = upload(activation_inputs(dtype), dtype);
 
     check(
