@@ -60,7 +60,7 @@ public:
         throw Error(*grid_.early_read);
       }
       if (is_stuck) {
-        report_deadlock(grid_, resident_.front().planes(), describe_unstarted());
+        report_deadlock(grid_, resident_planes(), describe_unstarted());
       }
     }
   }
@@ -105,6 +105,16 @@ private:
       }
     }
     return before != std::pair{grid_.changes, resident_.size()};
+  }
+
+  [[nodiscard]] std::vector<Plane*> resident_planes() {
+    std::vector<Plane*> planes;
+    for (Cluster& cluster : resident_) {
+      for (Plane& plane : cluster.planes()) {
+        planes.push_back(&plane);
+      }
+    }
+    return planes;
   }
 
   [[nodiscard]] std::string describe_unstarted() const {

@@ -80,9 +80,10 @@ struct Stall {
 };
 
 /// Each place once, with the likeliest cause first.
-std::vector<Stall> list_stalls(const Code& code, std::span<Plane> planes) {
+std::vector<Stall> list_stalls(const Code& code, std::span<Plane* const> planes) {
   std::vector<Stall> stalls;
-  for (Plane& plane : planes) {
+  for (Plane* resident : planes) {
+    Plane& plane = *resident;
     for (const Strand& strand : plane.strands()) {
       if (strand.status != Status::Paused && strand.status != Status::Waiting) {
         continue;
@@ -167,7 +168,8 @@ void check_laps(const GridContext& grid, std::span<const Plane> planes, std::siz
   }
 }
 
-void report_deadlock(const GridContext& grid, std::span<Plane> planes, std::string_view unstarted) {
+void report_deadlock(const GridContext& grid, std::span<Plane* const> planes,
+                     std::string_view unstarted) {
   const std::vector<Stall> stalls = list_stalls(grid.code, planes);
   if (stalls.empty() || stalls.front().suspicion() == 0) {
     throw Error(ErrorKind::Internal, "the simulator is stuck with no unit in a loop");

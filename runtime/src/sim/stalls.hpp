@@ -28,7 +28,7 @@ void check_laps(const GridContext& grid, std::span<const Plane> planes, std::siz
 
 /// Reports the loop in which some of these planes spin, or the barrier that they poll, and every
 /// other place where they wait. `unstarted` says which cubes have found no room, if any.
-[[noreturn]] void report_deadlock(const GridContext& grid, std::span<Plane> planes,
+[[noreturn]] void report_deadlock(const GridContext& grid, std::span<Plane* const> planes,
                                   std::string_view unstarted);
 
 } // namespace kiln::detail::sim

@@ -42,7 +42,7 @@ void mbarrier_behind_named_barrier(Scope& s, const Stage& k) {
   const Mbarriers done(s, 1, 32);
   s.barrier();
   k.mark();
-  s.if_(k.i < 32, [&] { done[0].wait(0); });
+  s.if_(k.i < 32 && s.cube_pos() == 1, [&] { done[0].wait(0); });
   k.mark();
   s.if_(k.i >> 5 == 1, [&] { named_barrier(s, 1, k.is_mended ? 32 : 64); });
   s.if_(k.i >> 5 == 1, [&] { done[0].arrive(); });
@@ -74,7 +74,7 @@ FaultyKernels deadlocks() {
        enlarge},
       {"mbarrier_behind_named_barrier",
        mbarrier_behind_named_barrier,
-       {1, 96},
+       {2, 96},
        "only 32 of its 64 units come",
        true},
       {"step_of_zero", step_of_zero, {1, 1}, "loops with a step of 0", true},
