@@ -7,7 +7,7 @@ namespace kiln::detail {
 
 /// A place where generated code tests something.
 struct CheckSite {
-  enum class Subject : std::uint8_t { Subscript, Cube, Coordinate, Assertion };
+  enum class Subject : std::uint8_t { Subscript, Cube, Coordinate, Divisor, Assertion };
 
   ValueId instruction;
   Subject subject;

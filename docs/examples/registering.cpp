@@ -8,7 +8,7 @@ using namespace kiln;
 void squared_relu(Scope& s, In<Float> x, Out<Float> y) {
   Int i = s.absolute_pos();
   s.if_(i < x.len(), [&] {
-    Float positive = max(x[i], 0);
+    Float positive = maximum(x[i], 0);
     y[i] = positive * positive;
   });
 }

@@ -214,4 +214,15 @@ Attribution::Attribution(const ir::Builder& builder, Location at)
   }
 }
 
+ExactIndices::ExactIndices(const ir::Builder& builder)
+    : expansion_(builder.expansion_), first_(expansion_->function_.instructions.size()) {}
+
+ExactIndices::~ExactIndices() {
+  Function& function = expansion_->function_;
+  const auto is_index = [](const Instruction& each) { return each.type.dtype == index_type; };
+  if (std::ranges::any_of(function.instructions | std::views::drop(first_), is_index)) {
+    function.header.index_dtype = i64;
+  }
+}
+
 } // namespace kiln::detail

@@ -41,6 +41,7 @@ public:
 
 private:
   friend class Attribution;
+  friend class ExactIndices;
 
   struct OpenBlock {
     ValueId owner;
@@ -76,6 +77,20 @@ public:
 private:
   std::shared_ptr<Expansion> expansion_;
   Location outer_;
+};
+
+/// While it lives, a user's function is expanded within an unchecked kernel of the library's. No
+/// pass widens that kernel's indices, so if the function makes one, all are lowered to 64 bits.
+class ExactIndices {
+public:
+  explicit ExactIndices(const ir::Builder& builder);
+  ExactIndices(const ExactIndices&) = delete;
+  ExactIndices& operator=(const ExactIndices&) = delete;
+  ~ExactIndices();
+
+private:
+  std::shared_ptr<Expansion> expansion_;
+  std::size_t first_;
 };
 
 } // namespace kiln::detail

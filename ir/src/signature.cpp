@@ -98,7 +98,6 @@ void note_residency(const Instruction& user, Signature& signature) {
 
 /// The maps that `user` reads have their positions already.
 void note_launch_needs(const Instruction& user, Signature& signature) {
-  signature.has_checks = signature.has_checks || is_checked(user) || user.op == Op::Assert;
   if (user.op == Op::AwaitPrevious) {
     signature.starts_early = true;
   } else if (user.op == Op::Residency || user.op == Op::RegisterBudget) {
@@ -119,6 +118,7 @@ void place_tensor_facts(const Function& function, Signature& signature) {
   walk(function, function.body, [&](ValueId id) {
     const Instruction& user = function[id];
     note_launch_needs(user, signature);
+    signature.has_checks = signature.has_checks || has_check(function, user);
     for (const ValueId tensor : user.operands) {
       if (!is_tensor(function[tensor].type)) {
         continue;

@@ -72,7 +72,7 @@ struct Signature {
   std::size_t shared_alignment = 0;
   /// Of each unit's local arrays.
   std::size_t local_bytes = 0;
-  /// Whether it tests a subscript or an assertion. On a GPU it then takes a `FaultChannel`.
+  /// Whether it tests anything as it runs. On a GPU it then takes a `FaultChannel`.
   bool has_checks = false;
   /// Whether the kernel has an `await_previous`, and so may start before the previous one ends.
   bool starts_early = false;

@@ -99,7 +99,7 @@ void run_strategy(const Autotuner& tuner, std::string_view strategy, const Strea
   };
   if (!may_fall_back(stream.device(), strategy)) {
     launch_chosen();
-  } else if (Program* missing = attempt(launch_chosen);
+  } else if (const std::shared_ptr<Program> missing = attempt(launch_chosen);
              missing != nullptr && attempt(launch_general) != nullptr) {
     report_missing(*missing);
   }

@@ -13,6 +13,8 @@ FaultSite::FaultSite(const Function& function, const CheckSite& check)
   const Instruction& instruction = function[check.instruction];
   if (check.subject == CheckSite::Subject::Assertion) {
     before_ = "fails the assertion " + quote(instruction.name);
+  } else if (check.subject == CheckSite::Subject::Divisor) {
+    before_ = "divides by zero; test the divisor first";
   } else if (check.subject == CheckSite::Subject::Cube) {
     before_ = "reaches out of its cluster: cube";
   } else if (check.subject == CheckSite::Subject::Coordinate) {
@@ -30,7 +32,7 @@ FaultSite::FaultSite(const Function& function, const CheckSite& check)
 
 Error FaultSite::error(const std::string& kernel, const UnitFault& fault) const {
   std::string what = before_;
-  if (subject_ != CheckSite::Subject::Assertion) {
+  if (subject_ != CheckSite::Subject::Assertion && subject_ != CheckSite::Subject::Divisor) {
     const Scalar index = Scalar::from_bits(static_cast<std::uint64_t>(fault.index), dtype_);
     what += fmt::format(" {}{} is not in [{}, {})", to_string(index), after_, fault.start,
                         fault.start + fault.length);

@@ -1,4 +1,4 @@
-// Kiln's side of cpu_rows.py, written as a user would write it. The two kernels are the tutorial's.
+// Kiln's side of cpu_rows.py, written as a user would write it.
 #include <kiln/kiln.hpp>
 
 #include <iostream>

@@ -167,6 +167,12 @@ std::string spell_safe_coordinate(Writer& out, ValueId copy, ValueId coordinate)
                      out.name(coordinate));
 }
 
+std::string spell_safe_divisor(Writer& out, ValueId division, const std::string& lane) {
+  out.body.checks.push_back({division, Subject::Divisor, boolean});
+  return fmt::format("(checks.inside({0}, {1} != 0, 1, true) ? {1} : 1)", out.body.checks.size(),
+                     lane);
+}
+
 void emit_bounded(Writer& out, ValueId id) {
   const Instruction& bounded = out.function[id];
   if (!is_checked(bounded)) {

@@ -30,6 +30,9 @@ std::string spell_tensor_check(Writer& out, ValueId id, std::size_t array);
 /// A coordinate of a TMA copy. One that fails its check, and so would wrap, lies beyond the tensor.
 std::string spell_safe_coordinate(Writer& out, ValueId copy, ValueId coordinate);
 
+/// One lane of a divisor that is tested. If it is 0, it is 1.
+std::string spell_safe_divisor(Writer& out, ValueId division, const std::string& lane);
+
 void emit_bounded(Writer& out, ValueId id);
 void emit_assert(Writer& out, ValueId id);
 

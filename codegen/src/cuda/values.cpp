@@ -1,7 +1,9 @@
 // Scalars and vectors, lane by lane.
 #include "codegen/src/cuda/casts.hpp"
+#include "codegen/src/cuda/checks.hpp"
 #include "codegen/src/cuda/elementwise.hpp"
 #include "codegen/src/cuda/statements.hpp"
+#include "ir/src/ops/op_table.hpp"
 
 #include <llvm/ADT/SmallVector.h>
 
@@ -19,6 +21,9 @@ std::string spell_one_lane(Writer& out, ValueId id, std::string_view which) {
   llvm::SmallVector<std::string, 3> operands;
   for (const ValueId input : instruction.operands) {
     operands.push_back(out.lane(input, which));
+  }
+  if (tests_divisor(out.function, instruction)) {
+    operands[1] = spell_safe_divisor(out, id, operands[1]);
   }
   const std::string expression =
       spell_elementwise(out.prelude, instruction.op, out.type_of(instruction.operands[0]).dtype,

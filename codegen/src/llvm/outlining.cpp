@@ -26,7 +26,7 @@ constexpr unsigned fixed_arguments = 3;
 void list_checks(const Function& function, const Block& block, int loops,
                  std::map<int, std::vector<ValueId>, std::greater<>>& by_depth) {
   for (const ValueId id : block) {
-    if (is_checked(function[id]) || function[id].op == Op::Assert) {
+    if (has_check(function, function[id])) {
       by_depth[loops].push_back(id);
     }
     for (const Block& nested : function[id].blocks) {

@@ -130,6 +130,21 @@ Value* check_subscript(Lowering& out, ValueId access) {
   return require(out, access, b.CreateICmpULT(counted, each(limit)), index, start, length);
 }
 
+void check_divisor(Lowering& out, ValueId division) {
+  const ValueId divisor = out.function[division].operands[1];
+  const int lanes = out.function[divisor].type.lanes;
+  const bool is_uniform = out.spread(divisor).is_uniform();
+  Value* nonzero = out.b.CreateIsNotNull(is_uniform ? out.value(divisor) : out.per_unit(divisor));
+  Value* holds = nullptr;
+  for (int lane = 0; lane < lanes; ++lane) {
+    Value* one = out.pick(nonzero, is_uniform ? 1 : out.gangs.size,
+                          [&](int unit) { return (unit * lanes) + lane; });
+    holds = holds == nullptr ? one : out.b.CreateAnd(holds, one);
+  }
+  Value* zero = out.b.getInt64(0);
+  require(out, division, holds, zero, zero, zero);
+}
+
 void clear_fault(Lowering& out) {
   if (out.notes_offset) {
     out.b.CreateStore(out.b.getInt64(0), out.in_workspace(*out.notes_offset));

@@ -3,6 +3,7 @@
 
 #include "codegen/src/llvm/meetings.hpp"
 #include "codegen/src/llvm/outlining.hpp"
+#include "codegen/src/llvm/reports.hpp"
 #include "ir/src/ops/op_table.hpp"
 
 namespace kiln::detail::native {
@@ -18,6 +19,9 @@ void lower_portable_body(Lowering& out, ValueId id) {
 
 void lower_instruction(Lowering& out, ValueId id) {
   const Op op = out.function[id].op;
+  if (tests_divisor(out.function, out.function[id])) {
+    check_divisor(out, id);
+  }
   if (is_elementwise(op)) {
     return lower_elementwise(out, id);
   }

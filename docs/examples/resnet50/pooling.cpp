@@ -22,7 +22,7 @@ void max_pool_kernel(Scope& s, In<Float> x, Out<Float> y) {
     };
     Var largest = tap(0);
     for (int number = 1; number < 9; ++number) {
-      largest = max(largest, tap(number));
+      largest = maximum(largest, tap(number));
     }
     y[i] = largest;
   });

@@ -263,6 +263,12 @@ static_assert(table.back().op == Op::Yield && table.size() == std::size_t(Op::Yi
                   std::ranges::is_sorted(table, {}, &OpInfo::op),
               "the table has one row for each Op, in the same order");
 
+bool is_plainly_positive(const Function& function, ValueId id) {
+  const Instruction& value = function[id];
+  const Instruction& lane = value.op == Op::Splat ? function[value.operands[0]] : value;
+  return lane.op == Op::CubeCount || (lane.op == Op::Constant && lane.attributes[0] > 0);
+}
+
 } // namespace
 
 const OpInfo& info(Op op) { return table.at(static_cast<std::size_t>(op)); }
@@ -304,6 +310,17 @@ Type infer_type(const Function& function, const Instruction& instruction) {
          max_lanes, type.lanes);
   }
   return type;
+}
+
+bool tests_divisor(const Function& function, const Instruction& instruction) {
+  if (!function.header.checked || kind_of(instruction.type.dtype) != Kind::Int ||
+      (instruction.op != Op::Divide && instruction.op != Op::Remainder)) {
+    return false;
+  }
+  const auto is_positive = [&](ValueId id) { return is_plainly_positive(function, id); };
+  const Instruction& divisor = function[instruction.operands[1]];
+  return !is_positive(instruction.operands[1]) &&
+         (divisor.op != Op::Max || std::ranges::none_of(divisor.operands, is_positive));
 }
 
 Effect effect_of(const Function& function, ValueId id) {

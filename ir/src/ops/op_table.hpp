@@ -104,6 +104,15 @@ inline bool is_checked(const Instruction& instruction) {
   return is_checkable(instruction.op) && instruction.attributes.back() != 0;
 }
 
+/// Whether a GPU or the CPU makes it a fault that this instruction's divisor is 0.
+bool tests_divisor(const Function& function, const Instruction& instruction);
+
+/// Whether they test anything in it: a subscript, a divisor or an assertion.
+inline bool has_check(const Function& function, const Instruction& instruction) {
+  return is_checked(instruction) || instruction.op == Op::Assert ||
+         tests_divisor(function, instruction);
+}
+
 /// Whether a `ptx` has a body that does the same in the IR.
 inline bool is_portable(const Instruction& ptx) { return ptx.attributes[1] != 0; }
 

@@ -12,7 +12,7 @@ namespace {
 
 struct ThreadsPlan {
   /// Where the innermost attempt notes its miss.
-  Program** missing = nullptr;
+  std::shared_ptr<Program>* missing = nullptr;
   /// Whether launches only look for their kernels.
   bool is_looking = false;
   bool is_general = false;
@@ -24,8 +24,8 @@ bool has_missed() { return threads_plan.missing != nullptr && *threads_plan.miss
 
 } // namespace
 
-Program* attempt(Launches work) {
-  Program* missing = has_missed() ? *threads_plan.missing : nullptr;
+std::shared_ptr<Program> attempt(Launches work) {
+  std::shared_ptr<Program> missing = has_missed() ? *threads_plan.missing : nullptr;
   const llvm::SaveAndRestore during(threads_plan.missing, &missing);
   work();
   return missing;
@@ -36,14 +36,14 @@ void report_missing(Program& program, Location at) {
     program.compiler().refuse(program.function().header, at);
   }
   if (!has_missed()) {
-    *threads_plan.missing = &program;
+    *threads_plan.missing = program.shared_from_this();
   }
 }
 
 void launch_together(const Device& device, Launches work) {
   if (Access::state(device).compiler().has_only_bundles() && !threads_plan.is_looking) {
     const llvm::SaveAndRestore during(threads_plan.is_looking, true);
-    if (Program* missing = attempt(work)) {
+    if (const std::shared_ptr<Program> missing = attempt(work)) {
       return report_missing(*missing);
     }
   }

@@ -15,7 +15,7 @@ using Launches = llvm::function_ref<void()>;
 
 /// Runs `work`, and gives the first kernel that it launches and no bundle has, or null. That launch
 /// is skipped, with all that follow it.
-[[nodiscard]] Program* attempt(Launches work);
+[[nodiscard]] std::shared_ptr<Program> attempt(Launches work);
 
 /// Ends the attempt that is under way with this kernel, or if there is none, throws.
 void report_missing(Program& program, Location at = {});

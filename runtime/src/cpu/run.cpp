@@ -4,6 +4,7 @@
 
 #include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
+#include "ir/src/ops/op_table.hpp"
 #include "runtime/src/cpu/jit_call.hpp"
 #include "runtime/src/fault_site.hpp"
 #include "runtime/src/printing.hpp"
@@ -122,12 +123,13 @@ private:
     }
     const Function& function = run.kernel_.function;
     const auto id = static_cast<ValueId>(instruction);
-    const CheckSite check{
-        .instruction = id,
-        .subject = function[id].op == Op::Assert ? CheckSite::Subject::Assertion
-                                                 : CheckSite::Subject::Subscript,
-        .dtype = function.lowered(
-            function[function[id].operands[function[id].op == Op::Assert ? 0 : 1]].type.dtype)};
+    const Instruction& faulty = function[id];
+    CheckSite check{.instruction = id, .subject = CheckSite::Subject::Assertion, .dtype = boolean};
+    if (faulty.op != Op::Assert) {
+      check.subject =
+          is_checked(faulty) ? CheckSite::Subject::Subscript : CheckSite::Subject::Divisor;
+      check.dtype = function.lowered(function[faulty.operands[1]].type.dtype);
+    }
     run.faults_.offer(
         FaultSite(function, check).error(function.header.name, {cube, unit, index, start, length}));
   }

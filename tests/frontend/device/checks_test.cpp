@@ -122,6 +122,27 @@ TEST_CASE_FIXTURE(WithChecks, "a kernel with hundreds of checks has the same res
               [&] { kernel.launch(stream, Grid(1, 40), upload(negative, i32), y, 50); });
 }
 
+TEST_CASE_FIXTURE(WithChecks, "an integer division by zero is a fault, in any lane") {
+  const Kernel kernel{"divide", [](Scope& s, In<Int> x, Out<Int> y, int times) {
+                        const Int i = s.unit_pos();
+                        for (int k = times; k > 0; --k) {
+                          s.if_(i != 0, [&] { y[i] = (k * 100) / x[i] + 5 % x[i]; });
+                        }
+                      }};
+  for (const int lanes : {1, 2}) {
+    for (const int times : {1, 40}) {
+      const Tensor y = stream.zeros(i16, {4});
+      const auto launch = [&](const Values& x) {
+        kernel.launch(stream, Grid(1, 4 / lanes), upload(x, i16).vectorized(lanes),
+                      y.vectorized(lanes), times);
+      };
+      launch({0, 1, -3, 7});
+      check(y.slice(0, 2, 4), {-31, 19});
+      check_fault("by zero; test the divisor first", [&] { launch({1, 1, 1, 0}); });
+    }
+  }
+}
+
 TEST_CASE_FIXTURE(WithChecks, "a search that runs off its tensor ends") {
   const Kernel kernel{"search", [](Scope& s, In<Int> x, Out<Int> y) {
                         Var at = s.constant(0, u32);

@@ -135,6 +135,38 @@ TEST_CASE_FIXTURE(WithIndices, "a loop's counter steps past 32 bits") {
         Values(4, 2));
 }
 
+TEST_CASE_FIXTURE(OnDevice, "a user's function in a library operation has 64-bit indices too") {
+  const auto scaled = [](const Int& x) { return cast(cast(x, index_type) * 1000, i64); };
+  const Tensor x = upload({3000000, -5000000}, i32);
+  check(ops::map(stream, scaled, {x}), {3e9L, -5e9L});
+  check(ops::reduce(stream, ReduceOp::Sum, {.inputs = {x}, .read = scaled}), {-2e9L});
+}
+
+struct PickedElements {
+  In<Float> table;
+  In<Int> picks;
+};
+
+struct PickingArgs : TensorArgsOf<PickedElements> {
+  Int expand_shape_input(Scope& /*s*/, const State& state, int /*axis*/) const override {
+    return state.input.picks.len();
+  }
+  Number expand_read_input(Scope& /*s*/, const State& state, const Int& at) const override {
+    return state.input.table[cast(state.input.picks[at], index_type)];
+  }
+};
+
+TEST_CASE_FIXTURE(WithIndices, "a 64-bit pick in a reduction's hook stays out of range") {
+  const Tensor table = upload({5, 6, 7}, f32);
+  const Tensor total = stream.zeros(f32, {1});
+  const auto sum = [&](const Values& picks) {
+    ops::reduce(stream, ReduceOp::Sum, PickingArgs{}, {table, upload(picks, i64)}, total);
+  };
+  sum({2, 0});
+  check(total, {12});
+  check_fault([&] { sum({past_32_bits, 0}); });
+}
+
 TEST_CASE_FIXTURE(OnDry, "indices that are proved to fit stay in 32 bits") {
   const Kernel kernel{"usual", [](Scope& s, In<Float> x, Out<Float> y, Out<Float> z) {
                         const Int row = s.cube_pos() * 16 + s.unit_pos() / 16;

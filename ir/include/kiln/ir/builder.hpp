@@ -16,6 +16,7 @@
 
 namespace kiln::detail {
 class Attribution;
+class ExactIndices;
 class Expansion;
 enum class ValueId : std::uint32_t;
 } // namespace kiln::detail
@@ -99,6 +100,7 @@ public:
 private:
   friend class Value;
   friend class detail::Attribution;
+  friend class detail::ExactIndices;
   friend class detail::Expansion;
   explicit Builder(std::shared_ptr<detail::Expansion> expansion);
 
