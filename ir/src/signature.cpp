@@ -111,6 +111,8 @@ void place_tensor_facts(const Function& function, Signature& signature) {
   struct Use {
     bool is_subscripted = false;
     bool is_checked = false;
+    /// Whether the kernel reads its `len` or `shape`, and so cares where each element lies.
+    bool is_counted = false;
     Layouts layouts = Layouts::Contiguous;
   };
   std::vector<Use> uses(signature.tensors.size());
@@ -130,6 +132,7 @@ void place_tensor_facts(const Function& function, Signature& signature) {
       }
       if (is_tensor_fact(user.op)) {
         signature.position[index_of(id)] = facts.slot(tensor, user.op, axis_of_fact(user));
+        use.is_counted = use.is_counted || user.op == Op::Len || user.op == Op::Shape;
         use.layouts = std::min(use.layouts, layouts_allowed_by(user.op));
       } else if (user.type.space == Space::Map) {
         add_map(function, id, argument, signature);
@@ -140,6 +143,9 @@ void place_tensor_facts(const Function& function, Signature& signature) {
     }
   });
   for (auto [tensor, use] : llvm::zip(signature.tensors, uses)) {
+    if (use.is_counted && use.layouts != Layouts::Strided) {
+      use.layouts = Layouts::Contiguous;
+    }
     tensor.layouts = use.is_subscripted ? use.layouts : Layouts::Any;
     if (use.is_checked && use.layouts <= Layouts::Any) {
       tensor.start = facts.slot(tensor.parameter, Op::BufferStart);

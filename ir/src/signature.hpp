@@ -17,9 +17,9 @@ namespace kiln::detail {
 /// The views in which a kernel can find its way, given what it asks about them.
 enum class Layouts : std::uint8_t {
   Strided,    ///< It reads strides. Each other axis must be dense within the axes after it.
-  Any,        ///< It reads no stride but `buffer_start`, or it never subscripts.
+  Any,        ///< It never subscripts, or reads only `buffer_start` and `buffer_len`.
   Forward,    ///< It reads only `buffer_len`, which leads to no element before the first.
-  Contiguous, ///< It reads none of those.
+  Contiguous, ///< Any other kernel.
 };
 
 /// A tensor parameter. Its address is passed on its own.

@@ -66,7 +66,7 @@ void check_layout(const Program& program, const Request& request, std::size_t ar
     if (const std::optional<int> axis = last_axis_not_dense(tensor, slot.strided_axes)) {
       fail(ErrorKind::InvalidLaunch, request.location,
            "kernel {} subscripts its tensor {} as if axis {} were dense, but it is {} {} with "
-           "strides {}; find offsets with stride({}) too, or pass a contiguous tensor",
+           "strides {}; find offsets with stride({}) too, or pass a copy",
            quote(request.kernel), name_tensor(program, argument), *axis, name_of(tensor.dtype()),
            to_string(tensor.shape()), to_string(tensor.strides()), *axis);
     }

@@ -63,11 +63,13 @@ class Page(CommandTest):
 
     @unittest.skipUnless(CHROMIUM, "there is no chromium")
     def test_pointing_at_a_line_lights_its_counterparts(self):
-        shown = self.browse(self.text(*MINE, "html"), "max(x[i], 0)", "ld.global.nc", "= multiply")
+        shown = self.browse(
+            self.text(*MINE, "html"), "maximum(x[i], 0)", "ld.global.nc", "= multiply"
+        )
         from_source, from_ptx, from_ir = shown["lit"]
         self.assertRegex(from_source[1], r"(?s)load.*max")
         self.assertRegex(from_source[3], r"(?s)ld\.global.*max\.")
-        self.assertEqual(from_ptx[0].strip(), "Float positive = max(x[i], 0);")
+        self.assertEqual(from_ptx[0].strip(), "Float positive = maximum(x[i], 0);")
         self.assertRegex(from_ptx[1], r"^ *%\d+ = load [^\n]*$")
         self.assertIn("positive * positive", from_ir[0])
         self.assertIn("mul.", from_ir[3])

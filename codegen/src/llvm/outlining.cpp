@@ -55,8 +55,8 @@ llvm::SmallVector<Value**> inputs_of(Lowering& out, ValueId id) {
   return inputs;
 }
 
-/// All that the lowering of the instruction depends on, besides its inputs' values.
-std::string kind_of(const Lowering& out, ValueId id, llvm::ArrayRef<Value**> inputs) {
+/// It holds all that the lowering of the instruction depends on, besides its inputs' values.
+std::string shared_name(const Lowering& out, ValueId id, llvm::ArrayRef<Value**> inputs) {
   const Instruction& instruction = out.function[id];
   std::string name(info(instruction.op).name);
   for (const std::int64_t attribute : instruction.attributes) {
@@ -133,7 +133,7 @@ void lower_outlined(Lowering& out, ValueId id, llvm::function_ref<void(Lowering&
   for (Value** input : inputs) {
     arguments.push_back(*input);
   }
-  const std::string name = kind_of(out, id, inputs);
+  const std::string name = shared_name(out, id, inputs);
   llvm::Function* shared = out.entry->getParent()->getFunction(name);
   if (shared == nullptr) {
     shared = define_shared(out, id, name, inputs, arguments, lower);

@@ -53,12 +53,17 @@ const Instruction* uniform_constant(const Function& function, ValueId id) {
   return lane.op == Op::Constant ? &lane : nullptr;
 }
 
-/// A launch lets an axis have any stride only if the kernel reads it. So a stride, in elements or
-/// in vectors, stays even where its coordinate is 0.
+/// A launch lets an axis have any stride only if the kernel reads it. So a stride, in vectors or
+/// in another dtype too, stays even where its coordinate is 0.
 bool is_stride(const Function& function, ValueId id) {
-  const Instruction& value = function[id];
-  const bool counts_vectors = value.op == Op::Divide || value.op == Op::ShiftRight;
-  return (counts_vectors ? function[value.operands[0]] : value).op == Op::Stride;
+  const auto converts = [](Op op) {
+    return op == Op::Divide || op == Op::ShiftRight || op == Op::Cast;
+  };
+  constexpr int most_conversions = 3;
+  for (int step = 0; step < most_conversions && converts(function[id].op); ++step) {
+    id = function[id].operands[0];
+  }
+  return function[id].op == Op::Stride;
 }
 
 std::optional<ValueId> by_table(const Function& function, const Instruction& instruction) {

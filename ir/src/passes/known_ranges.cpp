@@ -15,59 +15,66 @@ constexpr int deepest_condition = 8;
 } // namespace
 
 bool KnownRanges::is_inside(ValueId value, const Extent& extent) const {
-  return (*this)[value].lowest >= 0 && limits_.contains({value, extent});
+  return ((*this)[value].lowest >= 0 && limits_.contains({value, extent})) ||
+         limits_.contains({.value = value, .extent = extent, .is_assumed = true});
 }
 
 void KnownRanges::assume_inside(ValueId value, ValueId length) {
-  narrow(value, {0, (*this)[value].highest});
-  assume_less(value, length, 1);
+  if (const std::optional<Extent> extent = extent_over(length)) {
+    add_limit({.value = value, .extent = *extent, .is_assumed = true});
+  }
 }
 
 void KnownRanges::enter(ValueId owner, std::size_t block) {
   const Instruction& instruction = function_[owner];
   if (instruction.op == Op::If || instruction.op == Op::Guard) {
-    assume(instruction.operands[0], block == 0, deepest_condition);
+    assume(instruction.operands[0], block == 0 ? Truth::True : Truth::False, deepest_condition);
   } else if (instruction.op == Op::For && (*this)[instruction.operands[2]].lowest > 0) {
-    assume_less(owner, instruction.operands[1], 1);
+    assume_order(owner, Comparison::Less, instruction.operands[1]);
   }
 }
 
-void KnownRanges::pass(const Instruction& owner) {
+void KnownRanges::step_past(const Instruction& owner) {
   if (owner.op == Op::If && !owner.blocks[0].empty() &&
       is_jump(function_[owner.blocks[0].back()].op)) {
-    assume(owner.operands[0], false, deepest_condition);
+    assume(owner.operands[0], Truth::False, deepest_condition);
   }
 }
 
-void KnownRanges::assume(ValueId id, bool holds, int depth) {
+void KnownRanges::assume(ValueId id, Truth truth, int depth) {
+  const bool holds = truth == Truth::True;
   const Instruction& condition = function_[id];
   const llvm::ArrayRef<ValueId> operands = condition.operands;
   const Op op = condition.op;
   if (depth > 0 && (op == Op::Not || op == (holds ? Op::And : Op::Or))) {
     for (const ValueId part : operands) {
-      assume(part, holds != (op == Op::Not), depth - 1);
+      assume(part, holds != (op == Op::Not) ? Truth::True : Truth::False, depth - 1);
     }
   } else if (op >= Op::Less && op <= Op::GreaterEqual &&
              kind_of(function_[operands[0]].type.dtype) == Kind::Int) {
     const bool rises = (op == Op::Less || op == Op::LessEqual) == holds;
     const bool is_strict = (op == Op::Less || op == Op::Greater) == holds;
-    assume_less(operands[rises ? 0 : 1], operands[rises ? 1 : 0], is_strict ? 1 : 0);
+    assume_order(operands[rises ? 0 : 1], is_strict ? Comparison::Less : Comparison::LessEqual,
+                 operands[rises ? 1 : 0]);
   }
 }
 
-void KnownRanges::assume_less(ValueId low, ValueId high, int gap) {
+void KnownRanges::assume_order(ValueId low, Comparison comparison, ValueId high) {
+  const int gap = comparison == Comparison::Less ? 1 : 0;
   narrow(low, {(*this)[low].lowest, (*this)[high].highest - gap},
          gap > 0 ? extent_over(high) : std::nullopt);
   narrow(high, {(*this)[low].lowest + gap, (*this)[high].highest});
 }
 
-void KnownRanges::narrow(ValueId value, Interval bounds, std::optional<Extent> limit) {
+void KnownRanges::narrow(ValueId value, Interval bounds, std::optional<Extent> extent) {
   // A cast of a cast is left alone, so that a chain of them costs no more than one.
   for (const std::optional<ValueId> id : {std::optional(value), source_of(value)}) {
     if (id) {
       Interval& known = intervals_[index_of(*id)];
-      const bool is_new = limit && limits_.emplace(*id, *limit).second;
-      changes_.push_back({*id, known, is_new ? limit : std::nullopt});
+      if (extent) {
+        add_limit({*id, *extent});
+      }
+      changes_.push_back({*id, known, std::nullopt});
       // An interval is never empty, even where the condition cannot hold.
       known = {std::clamp(bounds.lowest, known.lowest, known.highest),
                std::clamp(bounds.highest, known.lowest, known.highest)};
@@ -76,12 +83,18 @@ void KnownRanges::narrow(ValueId value, Interval bounds, std::optional<Extent> l
   }
 }
 
+void KnownRanges::add_limit(const Limit& limit) {
+  if (limits_.insert(limit).second) {
+    changes_.push_back({limit.value, (*this)[limit.value], limit});
+  }
+}
+
 void KnownRanges::forget_since(std::size_t count) {
   for (; changes_.size() > count; changes_.pop_back()) {
     const Change& change = changes_.back();
     intervals_[index_of(change.value)] = change.before;
     if (change.new_limit) {
-      limits_.erase({change.value, *change.new_limit});
+      limits_.erase(*change.new_limit);
     }
   }
 }

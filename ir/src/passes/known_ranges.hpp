@@ -28,7 +28,7 @@ public:
   [[nodiscard]] bool is_inside(ValueId value, const Extent& extent) const;
 
   void define(ValueId id, Interval interval) { intervals_[index_of(id)] = interval; }
-  /// Takes 0 <= value < length to hold for the rest of the block.
+  /// For the rest of the block, `is_inside` takes 0 <= value < length to hold. No interval does.
   void assume_inside(ValueId value, ValueId length);
 
   /// Calls `visit(id)` for every instruction in and under `block`, in the order of the text. The
@@ -43,25 +43,38 @@ public:
         walk(owner.blocks[i], visit);
         forget_since(outer);
       }
-      pass(owner);
+      step_past(owner);
     }
   }
 
 private:
+  enum class Truth : std::uint8_t { False, True };
+  enum class Comparison : std::uint8_t { LessEqual, Less };
+
+  /// A value is less than an extent.
+  struct Limit {
+    ValueId value;
+    Extent extent;
+    /// Whether it is also taken not to be negative.
+    bool is_assumed = false;
+
+    friend auto operator<=>(const Limit&, const Limit&) = default;
+  };
+
   /// What undoes the knowledge that a condition gave.
   struct Change {
     ValueId value;
     Interval before;
-    std::optional<Extent> new_limit;
+    std::optional<Limit> new_limit;
   };
 
   void enter(ValueId owner, std::size_t block);
   /// After a branch that jumps away, its condition is false.
-  void pass(const Instruction& owner);
-  void assume(ValueId id, bool holds, int depth);
-  /// low + gap <= high.
-  void assume_less(ValueId low, ValueId high, int gap);
-  void narrow(ValueId value, Interval bounds, std::optional<Extent> limit = {});
+  void step_past(const Instruction& owner);
+  void assume(ValueId id, Truth truth, int depth);
+  void assume_order(ValueId low, Comparison comparison, ValueId high);
+  void narrow(ValueId value, Interval bounds, std::optional<Extent> extent = {});
+  void add_limit(const Limit& limit);
   void forget_since(std::size_t count);
   /// What a cast that loses nothing was made from.
   [[nodiscard]] std::optional<ValueId> source_of(ValueId id) const;
@@ -70,8 +83,7 @@ private:
 
   const Function& function_;
   std::vector<Interval> intervals_;
-  /// Each value is less than its extent.
-  std::set<std::pair<ValueId, Extent>> limits_;
+  std::set<Limit> limits_;
   std::vector<Change> changes_;
 };
 

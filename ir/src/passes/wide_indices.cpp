@@ -69,7 +69,7 @@ private:
     }
     is_wide_[index_of(id)] = is_wide;
     if (instruction.op == Op::Bounded) {
-      // Where it fails, the kernel has faulted, and its values no longer matter.
+      // Where it fails, the kernel has faulted, and the view's offset is not used.
       known.assume_inside(instruction.operands[1], instruction.operands[2]);
     }
   }

@@ -120,11 +120,7 @@ double decode_float(std::uint64_t bits, StorageType dtype) {
 }
 
 std::uint64_t encode_float(double value, StorageType dtype) {
-  switch (dtype) {
-  case StorageType::F64: return std::bit_cast<std::uint64_t>(value);
-  case StorageType::F32: return encode_narrow(value, Format(f32));
-  default: return encode_narrow(value, Format(dtype));
-  }
+  return dtype == f64 ? std::bit_cast<std::uint64_t>(value) : encode_narrow(value, Format(dtype));
 }
 
 std::uint64_t convert(std::uint64_t bits, StorageType from, StorageType to) {

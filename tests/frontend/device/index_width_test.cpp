@@ -44,6 +44,19 @@ TEST_CASE_FIXTURE(WithIndices, "a 64-bit pick that is cast to an index stays out
   check(y, {0});
 }
 
+TEST_CASE_FIXTURE(WithIndices, "a pick that has failed one check fails the next too") {
+  const Kernel kernel{"move", [](Scope&, In<Int> x, In<Int> picks, Out<Int> y) {
+                        const Int pick = cast(picks[0], index_type);
+                        const Int old = View(x)[{pick}];
+                        View(y)[{pick}] = old + 50;
+                      }};
+  const Tensor y = upload({7, 7, 7}, i32);
+  check_fault([&] {
+    kernel.launch(stream, Grid(1, 1), upload({1, 2, 3}, i32), upload({past_32_bits}, i64), y);
+  });
+  check(y, {7, 7, 7});
+}
+
 TEST_CASE_FIXTURE(WithIndices, "a cast to an index keeps all 64 bits") {
   const Kernel kernel{"cast", [](Scope& s, Out<Int> y, Number limit) {
                         y[0] = cast(cast(limit, index_type), i64);

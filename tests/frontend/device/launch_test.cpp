@@ -75,6 +75,20 @@ TEST_CASE_FIXTURE(OnDevice, "an outer axis is dense within the strides that a ke
   }
 }
 
+TEST_CASE_FIXTURE(OnDevice,
+                  "a guard by buffer_len admits no layout to a kernel that reads shapes") {
+  const Kernel kernel{"guarded", [](Scope& s, In<Int> x, Out<Int> y) {
+                        const Int at = (s.cube_pos() * x.shape(1)) + s.unit_pos();
+                        s.if_(at < x.buffer_len(), [&] { y[at] = x[at]; });
+                      }};
+  const Tensor x = upload(iota(4), i32).reshape({2, 2});
+  const Tensor y = stream.zeros(i32, {4});
+  check_error(ErrorKind::InvalidLaunch, "as if it were contiguous",
+              [&] { kernel.launch(stream, Grid(2, 2), x.transpose(), y); });
+  kernel.launch(stream, Grid(2, 2), x, y);
+  check(y, iota(4));
+}
+
 TEST_CASE_FIXTURE(OnDevice, "a view takes any stride on an axis whose coordinate is always 0") {
   const Kernel kernel{"first_row", [](Scope& s, In<Int> x, Out<Int> y) {
                         y[s.unit_pos()] = View(x)[{0, s.unit_pos()}];
