@@ -105,9 +105,6 @@ public:
   virtual void keep_at_most(std::size_t /*bytes*/) {}
   virtual void trim(std::size_t /*keep_bytes*/) {}
 
-  /// Says that the last `Device` is gone.
-  virtual void close() noexcept {}
-
   /// As `Device::check`. A back end whose launches throw their own faults has nothing to do.
   virtual void check() {}
 
@@ -172,18 +169,20 @@ public:
 
   virtual void fill(Address address, std::byte value, std::size_t bytes) = 0;
   virtual void copy(Address to, Address from, std::size_t bytes) = 0;
-  /// Loads the program first, if need be. Its code stays loaded while the work can run.
+  /// Loads the program first, if need be. Its code stays loaded while the work can run. A queue
+  /// that has faults calls `note_write` for each output, whenever it queues the kernel.
   virtual void launch(Program& program, const Launch& launch) = 0;
 
   /// Throws the faults that concern the queue, as `download` does.
   virtual void synchronize() = 0;
   /// The end of the work queued so far, which during `capture` is where that began.
   virtual std::shared_ptr<Marker> mark() = 0;
+  /// It only orders the work, and passes no fault on.
   virtual void wait(const Marker& marker) = 0;
-  /// Makes the faults before a marker concern this queue too. `wait` does so itself.
-  void inherit_faults(const Marker& marker) const {
+  /// Makes the faults before a marker concern this queue too, up to a position of its queue.
+  void inherit_faults(const Marker& marker, StreamPosition up_to) const {
     if (faults_) {
-      faults_->follow(marker.faults);
+      faults_->follow(marker.faults, up_to);
     }
   }
 

@@ -12,7 +12,7 @@ public:
 
   void synchronize() final;
   std::shared_ptr<Marker> mark() final;
-  void wait(const Marker& marker) final { inherit_faults(marker); }
+  void wait(const Marker& /*marker*/) final {}
 
   std::shared_ptr<Recording> capture(const std::function<void()>& work) final;
   void replay(const Recording& recording) final;

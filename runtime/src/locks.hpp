@@ -59,6 +59,7 @@ public:
     holder_.notify_one();
   }
 
+  [[nodiscard]] ThreadSerial holder() const { return holder_; }
   [[nodiscard]] bool is_held_by_caller() const { return holder_ == this_thread_serial(); }
   /// For the holder: whether a fork has cut an earlier holder short since this was last asked.
   [[nodiscard]] bool take_interruption() { return std::exchange(was_interrupted_, false); }

@@ -36,10 +36,9 @@ DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options
 }
 
 DeviceState::~DeviceState() {
-  backend_->close();
   programs_.reset();
-  for (const std::shared_ptr<DeviceTenant>& tenant : tenants_.alive()) {
-    tenant->forget(serial_);
+  for (const std::shared_ptr<DeviceObserver>& observer : observers_.alive()) {
+    observer->forget(serial_);
   }
 }
 

@@ -44,13 +44,13 @@ private:
 };
 
 /// What keeps something for each device that it has served, and may outlive them.
-class DeviceTenant {
+class DeviceObserver {
 public:
   /// The device with this serial has closed.
   virtual void forget(std::uint64_t device) = 0;
 
 protected:
-  ~DeviceTenant() = default;
+  ~DeviceObserver() = default;
 };
 
 class DeviceState {
@@ -76,7 +76,9 @@ public:
   [[nodiscard]] std::vector<std::shared_ptr<Program>> programs() const { return programs_->all(); }
 
   /// Has it told when the device closes, if it is still there.
-  void add_tenant(const std::shared_ptr<DeviceTenant>& tenant) const { tenants_.add(tenant); }
+  void add_observer(const std::shared_ptr<DeviceObserver>& observer) const {
+    observers_.add(observer);
+  }
 
 private:
   std::shared_ptr<Backend> backend_;
@@ -86,7 +88,7 @@ private:
   std::shared_ptr<const Compiler> compiler_;
   std::shared_ptr<TuningJournal> tuning_journal_;
   std::shared_ptr<ProgramStore> programs_;
-  mutable WeakSet<DeviceTenant> tenants_;
+  mutable WeakSet<DeviceObserver> observers_;
 };
 
 } // namespace kiln::detail

@@ -2,6 +2,8 @@
 #include "runtime/src/storage.hpp"
 
 #include "ir/src/fail.hpp"
+#include "runtime/src/access.hpp"
+#include "runtime/src/compile/program.hpp"
 
 #include <llvm/ADT/ScopeExit.h>
 
@@ -9,6 +11,18 @@
 #include <utility>
 
 namespace kiln::detail {
+namespace {
+
+template <class Visit>
+void for_each_output(const Program& program, const Launch& launch, const Visit& visit) {
+  for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
+    if (program.function()[program.signature().tensors[i].parameter].type.space == Space::Out) {
+      visit(Access::storage(*launch.tensors[i]));
+    }
+  }
+}
+
+} // namespace
 
 Storage::Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents contents)
     : home_(std::move(home)), memory_{.bytes = bytes}, is_allocated_(bytes != 0),
@@ -30,6 +44,7 @@ Storage::Storage(std::shared_ptr<Queue> home, Region memory, std::shared_ptr<voi
     home_->require_reachable(memory);
     home_->expose(memory);
   }
+  note_write(*home_); // Earlier work may have written it through another tensor.
 }
 
 Storage::~Storage() {
@@ -38,6 +53,16 @@ Storage::~Storage() {
     home_->release(memory_, std::move(borrowers_));
   } else if (owner_.use_count() > 0) { // It may be a deleter with a null pointer.
     home_->hold_until_done(owner_, borrowers_);
+  }
+}
+
+void Storage::note_write(const Queue& queue) {
+  if (!queue.faults() || queue.faults() != home_->faults()) { // Two queues may wrap one stream.
+    return;
+  }
+  const StreamPosition position = queue.faults()->position();
+  StreamPosition last = last_write_.load(std::memory_order_relaxed);
+  while (last < position && !last_write_.compare_exchange_weak(last, position)) {
   }
 }
 
@@ -60,7 +85,9 @@ void Storage::lend_to(Queue& queue) {
     return lend_to_capture(queue);
   }
   // Until the home queue reaches the allocation, the memory may still be another tensor's.
-  queue.wait(*home_->mark());
+  const std::shared_ptr<Marker> end = home_->mark();
+  queue.wait(*end);
+  queue.inherit_faults(*end, last_write_);
   Borrowers remaining = borrowers_;
   std::erase_if(remaining, std::mem_fn(&Queue::is_finished));
   remaining.push_back(borrower);
@@ -76,7 +103,7 @@ void Storage::lend_to_capture(Queue& queue) {
     // the wait happens now.
     const std::shared_ptr<Marker> end = home_->mark();
     end->await();
-    return queue.inherit_faults(*end);
+    return queue.inherit_faults(*end, last_write_);
   }
   if (std::exchange(forks_capture_, capture) != capture) {
     forks_.clear();
@@ -84,6 +111,18 @@ void Storage::lend_to_capture(Queue& queue) {
   if (std::ranges::find(forks_, &queue) == forks_.end()) {
     queue.follow_in_capture(*home_);
     forks_.push_back(&queue);
+  }
+}
+
+std::vector<std::shared_ptr<Storage>> outputs_of(const Program& program, const Launch& launch) {
+  std::vector<std::shared_ptr<Storage>> outputs;
+  for_each_output(program, launch, [&](const auto& storage) { outputs.push_back(storage); });
+  return outputs;
+}
+
+void note_writes(const Queue& queue, const Program& program, const Launch& launch) {
+  if (queue.faults()->position() != 0) {
+    for_each_output(program, launch, [&](const auto& storage) { storage->note_write(queue); });
   }
 }
 

@@ -29,6 +29,12 @@ public:
     }
   }
 
+  /// Call after queueing a kernel that writes the memory. Its first use on another queue then
+  /// inherits the faults that the home queue has had so far.
+  void note_write(const Queue& queue);
+  /// The same where the host program may queue such work at any time from now on.
+  void note_host_writes() { last_write_ = end_of_stream; }
+
 private:
   void lend_to(Queue& queue);
   void lend_to_capture(Queue& queue);
@@ -38,11 +44,17 @@ private:
   bool is_allocated_ = false;
   bool is_scratch_ = false;
   std::shared_ptr<void> owner_;
+  std::atomic<StreamPosition> last_write_ = 0;
   LongMutex mutex_;
   Borrowers borrowers_;
   /// The queues that have waited for the home queue within the latest capture that they shared.
   std::vector<const Queue*> forks_;
   std::uint64_t forks_capture_ = 0;
 };
+
+/// The memory of a launch's outputs.
+std::vector<std::shared_ptr<Storage>> outputs_of(const Program& program, const Launch& launch);
+/// Calls `note_write` for each of those. It allocates nothing.
+void note_writes(const Queue& queue, const Program& program, const Launch& launch);
 
 } // namespace kiln::detail

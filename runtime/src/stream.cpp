@@ -118,6 +118,7 @@ void* Stream::native_pointer(const Tensor& tensor) const {
   Queue& queue = state_->queue();
   const std::shared_ptr<detail::Storage>& storage = Access::storage(tensor);
   storage->prepare_for(queue);
+  storage->note_host_writes();
   if (queue.is_capturing()) {
     queue.keep_with_capture(storage);
   }
@@ -181,7 +182,9 @@ Event Stream::record() const {
 
 void Stream::wait(const Event& event) const {
   require_same_device(event.device_, device_, "an event");
-  outside_capture(state_->queue(), "wait for an event").wait(*event.marker_);
+  Queue& queue = outside_capture(state_->queue(), "wait for an event");
+  queue.wait(*event.marker_);
+  queue.inherit_faults(*event.marker_, detail::end_of_stream);
 }
 
 Graph Stream::capture(const std::function<void()>& work) const {

@@ -10,8 +10,8 @@ namespace kiln::detail {
 namespace {
 
 /// Tuning many shapes makes some hundreds of variants of one kernel, which must all fit.
-constexpr std::size_t most_permanent_variants = 256;
-constexpr std::size_t most_passing_variants = 512;
+constexpr std::size_t most_retained_variants = 256;
+constexpr std::size_t most_evictable_variants = 512;
 
 } // namespace
 
@@ -23,18 +23,18 @@ CompiledKernel VariantTable::Variant::load(const DeviceState& device) const {
 VariantTable::Variant VariantTable::add(DeviceState& device, llvm::StringRef key, Function function,
                                         Code code) {
   ProgramLease lease = device.program_for(std::move(function));
-  device.add_tenant(shared_from_this());
+  device.add_observer(shared_from_this());
   std::vector<std::optional<ProgramLease>> ended;
   const std::scoped_lock lock(mutex_);
   if (Entry* const earlier = by_key_.lookup(key)) {
     return use(*earlier);
   }
   OnOneDevice& own = by_device_[device.serial()];
-  if (own.passing.size() == most_passing_variants) {
+  if (own.evictable.size() == most_evictable_variants) {
     const auto oldest = std::ranges::min_element(
-        own.passing, {}, [](const Entry* entry) { return entry->last_use.load(); });
+        own.evictable, {}, [](const Entry* entry) { return entry->last_use.load(); });
     remove(**oldest, ended);
-    own.passing.erase(oldest);
+    own.evictable.erase(oldest);
   }
   if (spare_.empty()) {
     spare_.push_back(&entries_.emplace_back());
@@ -48,11 +48,11 @@ VariantTable::Variant VariantTable::add(DeviceState& device, llvm::StringRef key
   by_key_[key] = &entry;
   ++own.added;
   ++additions_;
-  if (size_ == Size::Unbounded || own.permanent.size() < most_permanent_variants) {
-    own.permanent.push_back(&entry);
-    entry.permanent_on = device.serial();
+  if (size_ == Size::Unbounded || own.retained.size() < most_retained_variants) {
+    own.retained.push_back(&entry);
+    entry.retained_on = device.serial();
   } else {
-    own.passing.push_back(&entry);
+    own.evictable.push_back(&entry);
   }
   return use(entry);
 }
@@ -66,7 +66,7 @@ void VariantTable::forget(std::uint64_t device) {
   std::vector<std::optional<ProgramLease>> ended;
   const std::scoped_lock lock(mutex_);
   if (const auto own = by_device_.extract(device)) {
-    for (Entry* entry : llvm::concat<Entry*>(own.mapped().permanent, own.mapped().passing)) {
+    for (Entry* entry : llvm::concat<Entry*>(own.mapped().retained, own.mapped().evictable)) {
       remove(*entry, ended);
     }
   }
@@ -76,7 +76,7 @@ VariantTable::Variant VariantTable::search(const DeviceState& device, llvm::Stri
   const std::uint32_t hash = llvm::StringMapImpl::hash(key);
   std::atomic<Entry*>& likely = found_by_hash_[hash % found_by_hash_.size()];
   if (Entry* const entry = likely.load(std::memory_order_acquire);
-      is_permanent_for(entry, device, key)) {
+      is_retained_for(entry, device, key)) {
     return use(*entry);
   }
   const std::shared_lock lock(mutex_);
@@ -89,7 +89,7 @@ VariantTable::Variant VariantTable::search(const DeviceState& device, llvm::Stri
 }
 
 VariantTable::Variant VariantTable::use(Entry& entry) {
-  if (entry.permanent_on != 0) {
+  if (entry.retained_on != 0) {
     last_found_.store(&entry, std::memory_order_release);
     return {.program = entry.program, .code = entry.code};
   }
@@ -98,7 +98,7 @@ VariantTable::Variant VariantTable::use(Entry& entry) {
 }
 
 void VariantTable::remove(Entry& entry, std::vector<std::optional<ProgramLease>>& ended) {
-  entry.permanent_on = 0;
+  entry.retained_on = 0;
   by_key_.erase(entry.key);
   ended.push_back(std::move(entry.lease));
   entry.lease.reset();

@@ -12,10 +12,10 @@ namespace kiln::detail {
 
 /// It lets go of a device's programs when that device closes. It is thread-safe.
 ///
-/// A device's first variants are permanent, so finding one again takes no lock and counts no
-/// reference. In a bounded table, later ones make way for each other, the least recently used
-/// first.
-class VariantTable final : public DeviceTenant, public std::enable_shared_from_this<VariantTable> {
+/// A device's first variants are retained until it closes, so finding one again takes no lock and
+/// counts no reference. A bounded table evicts later ones, the least recently used first.
+class VariantTable final : public DeviceObserver,
+                           public std::enable_shared_from_this<VariantTable> {
 public:
   enum class Size : std::uint8_t { Unbounded, Bounded };
   /// A hash of an expansion, for callers that compare it with a later one.
@@ -26,7 +26,7 @@ public:
     /// Null if there is none.
     Program* program = nullptr;
     Code code{};
-    /// Null if the variant is permanent.
+    /// Null if the variant is retained.
     std::shared_ptr<Program> hold{};
 
     /// Makes it ready to launch.
@@ -38,8 +38,8 @@ public:
   /// The key holds the device's serial. It allocates nothing.
   [[nodiscard]] Variant find(const DeviceState& device, llvm::StringRef key) {
     const Entry* last = last_found_.load(std::memory_order_acquire);
-    return is_permanent_for(last, device, key) ? Variant{last->program, last->code}
-                                               : search(device, key);
+    return is_retained_for(last, device, key) ? Variant{last->program, last->code}
+                                              : search(device, key);
   }
 
   /// Makes the key's program, with no lock held. If another thread was first, gives that one's.
@@ -52,8 +52,8 @@ public:
 private:
   /// Entries are used again but never freed, since `find` reads one with no lock.
   struct Entry {
-    /// The device's serial, or 0. While a device is open, its permanent entries never change.
-    std::atomic<std::uint64_t> permanent_on = 0;
+    /// The device's serial, or 0. While a device is open, its retained entries never change.
+    std::atomic<std::uint64_t> retained_on = 0;
     /// The value of `additions_` at its last use.
     std::atomic<std::uint64_t> last_use = 0;
     std::string key;
@@ -63,19 +63,19 @@ private:
   };
 
   struct OnOneDevice {
-    std::vector<Entry*> permanent;
-    std::vector<Entry*> passing;
+    std::vector<Entry*> retained;
+    std::vector<Entry*> evictable;
     std::int64_t added = 0;
   };
 
-  static bool is_permanent_for(const Entry* entry, const DeviceState& device, llvm::StringRef key) {
+  static bool is_retained_for(const Entry* entry, const DeviceState& device, llvm::StringRef key) {
     return entry != nullptr &&
-           entry->permanent_on.load(std::memory_order_acquire) == device.serial() &&
+           entry->retained_on.load(std::memory_order_acquire) == device.serial() &&
            entry->key == key;
   }
 
   Variant search(const DeviceState& device, llvm::StringRef key);
-  /// It needs the lock, unless the entry is permanent.
+  /// It needs the lock, unless the entry is retained.
   Variant use(Entry& entry);
   /// It needs the lock.
   void remove(Entry& entry, std::vector<std::optional<ProgramLease>>& ended);

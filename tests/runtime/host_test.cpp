@@ -135,6 +135,36 @@ TEST_CASE_FIXTURE(WithHost,
   check(total, {20000});
 }
 
+TEST_CASE_FIXTURE(WithHost, "wrapping one stream does not ruin the host's capture of another") {
+  if (!is_on_gpu()) {
+    return;
+  }
+  const std::shared_ptr<void> native = host_stream();
+  const std::shared_ptr<void> other = host_stream();
+  const Stream captured = device.wrap_stream(native.get());
+  const Tensor x = captured.upload<int>({2});
+  const HostGraph graph(native.get(), [&] {
+    static_cast<void>(device.wrap_stream(other.get()));
+    Kernel{"in_host_graph", triple}.launch(captured, Grid(1, 1), x);
+  });
+  graph.launch();
+  CHECK(captured.download<int>(x) == std::vector{6});
+}
+
+TEST_CASE_FIXTURE(WithHost, "no new stream of the host's throws a destroyed one's fault") {
+  if (!is_on_gpu()) {
+    return;
+  }
+  static_cast<void>(poke(device.wrap_stream(host_stream().get()), 5));
+  call_driver("cuCtxSynchronize");
+  std::vector<std::shared_ptr<void>> natives(64); // One of them is likely to get the same handle.
+  for (std::shared_ptr<void>& native : natives) {
+    native = host_stream();
+    CHECK_NOTHROW(device.wrap_stream(native.get()).synchronize());
+  }
+  check_poke_fault(5, [&] { device.check(); });
+}
+
 TEST_CASE_FIXTURE(WithHost, "an owner that frees its memory does not ruin the host's capture") {
   if (!is_on_gpu()) {
     return;

@@ -1,6 +1,6 @@
 // What is dropped is freed. `KILN_TEST_KERNELS` says how many kernels each long case makes.
 #include "tests/runtime/footprint.hpp"
-#include "tests/support/fixtures.hpp"
+#include "tests/runtime/poking.hpp"
 
 #include <malloc.h>
 #include <sys/mman.h>
@@ -43,7 +43,7 @@ void check_flat(const std::string& what, int warm, int count,
     }
     std::ranges::for_each(threads, &std::future<void>::get);
     CHECK(wrong == 0);
-    Device::open().stream().synchronize(); // A GPU frees what closed devices left at a later wait.
+    Device::open().stream().synchronize(); // A GPU frees what dropped streams left at a wait.
     const Holdings now;
     std::cout << "after " << end << ' ' << what << ": resident " << now.resident << ", heap "
               << now.heap << ", mappings " << now.mappings << '\n';
@@ -93,6 +93,27 @@ TEST_CASE_FIXTURE(OnDevice, "devices that are opened and dropped leave memory fl
     const Stream own = Device::open("", {.threads = 2}).stream();
     return own.download_as<int>(ops::sum(own, own.upload<int>({number, 1}))).front() == number + 1;
   });
+}
+
+TEST_CASE_FIXTURE(OnDevice, "faults that only a check takes leave memory flat") {
+  const Stream own = device.new_stream();
+  const Tensor at = own.upload<int>({5});
+  const Tensor y = own.zeros(i32, {1});
+  const auto heap_after = [&](int laps) {
+    int thrown = 0;
+    for (int lap = 0; lap < laps; ++lap) {
+      try {
+        poke_at(own, at, y);
+        poll_for_fault(device);
+      } catch (const Error& error) {
+        thrown += error.kind() == ErrorKind::KernelFault ? 1 : 0;
+      }
+    }
+    CHECK(thrown == laps);
+    return Holdings().heap;
+  };
+  const std::int64_t before = heap_after(warm_count);
+  CHECK(heap_after(5000) - before < 200'000);
 }
 
 /// A simulator makes programs quickly, and keeps them as any other device does.

@@ -27,11 +27,11 @@ inline void check_poke_fault(int at, const std::function<void()>& action,
   check_error(ErrorKind::KernelFault, "index " + std::to_string(at) + " of", action, where);
 }
 
-/// Calls `check` until it throws, for up to a minute.
+/// Calls `check` until it throws, for a minute or more.
 inline void poll_for_fault(const Device& device) {
-  for (int tries = 0; tries < 60000; ++tries) {
+  for (int tries = 0; tries < 600000; ++tries) {
     device.check();
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
 }
 

@@ -1,6 +1,9 @@
 // A child that is forked while other threads are busy in Kiln can use `cpu` and `sim`.
 #include "tests/support/fixtures.hpp"
 
+#include <kiln/runtime/allocator.hpp>
+
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -103,6 +106,40 @@ TEST_CASE("a child works while its parent launches, compiles, tunes and opens de
         const Stream old = Device::open(name).stream();
         return sums(old) && maps(old, round) && tunes(open_anew(name).stream(), round, [] {});
       }));
+    }
+  }
+}
+
+/// As many allocators do, it holds its lock across a fork. Its handler runs before that of Kiln.
+class LockingAllocator final : public Allocator {
+public:
+  LockingAllocator() {
+    const auto unlock = [] { mutex.unlock(); };
+    pthread_atfork([] { mutex.lock(); }, unlock, unlock);
+  }
+
+  void* allocate(std::size_t bytes, void* /*stream*/) override {
+    const std::scoped_lock lock(mutex);
+    return operator new(bytes, std::align_val_t{alignment});
+  }
+  void deallocate(void* memory, std::size_t /*bytes*/, void* /*stream*/) noexcept override {
+    const std::scoped_lock lock(mutex);
+    operator delete(memory, std::align_val_t{alignment});
+  }
+
+private:
+  static inline std::mutex mutex;
+};
+
+TEST_CASE("a fork does not wait for an allocator whose lock a fork handler holds") {
+  const auto allocator = std::make_shared<LockingAllocator>();
+  for (const std::string& name : host_devices()) {
+    INFO(name);
+    const Stream stream = Device::open(name, {.allocator = allocator}).stream();
+    const auto allocates = [&] { return stream.empty(f32, {16}).size() == 16; };
+    const Busy allocating([&](int) { return allocates(); });
+    for (int round = 0; round < 30; ++round) {
+      REQUIRE(holds_in_child(allocates));
     }
   }
 }

@@ -7,6 +7,7 @@
 #include "runtime/src/environment.hpp"
 #include "runtime/src/host_allocator.hpp"
 #include "runtime/src/host_queue.hpp"
+#include "runtime/src/storage.hpp"
 
 #include <llvm/ADT/StringRef.h>
 #include <llvm/Support/Threading.h>
@@ -70,8 +71,8 @@ public:
 private:
   std::shared_ptr<Allocator> allocator_;
   Crew crew_;
-  std::shared_ptr<FaultBoard> faults_ =
-      std::make_shared<FaultBoard>([] { return std::make_shared<HostFaultSlot>(); });
+  std::shared_ptr<FaultTracker> faults_ =
+      std::make_shared<FaultTracker>([] { return std::make_shared<HostFaultSlot>(); });
 };
 
 class CpuQueue final : public HostQueue {
@@ -129,11 +130,16 @@ public:
       tensors.push_back(pointer_to(tensor->address()));
     }
     if (!launch.is_captured) { // This way allocates nothing.
-      return run(kernel, {launch.cubes, tensors, launch.scalars});
+      run(kernel, {launch.cubes, tensors, launch.scalars});
+      return note_writes(*this, program, launch);
     }
     submit([kept = program.shared_from_this(), &kernel, tensors, cubes = launch.cubes,
+            outputs = outputs_of(program, launch),
             scalars = std::vector(launch.scalars.begin(), launch.scalars.end())](HostQueue& queue) {
       static_cast<CpuQueue&>(queue).run(kernel, {cubes, tensors, scalars});
+      for (const std::shared_ptr<Storage>& output : outputs) {
+        output->note_write(queue);
+      }
     });
   }
 
@@ -142,8 +148,10 @@ private:
 
   /// One at a time, since threads that share a stream also share its scratch memory.
   void run(const NativeKernel& kernel, const Arguments& arguments) {
-    faults()->with_slot([&](FaultSlot& slot) {
-      run_cubes(kernel, arguments, device().crew(), static_cast<HostFaultSlot&>(slot));
+    faults()->with_slot([&](FaultSlot& slot, StreamPosition offset) {
+      auto& own = static_cast<HostFaultSlot&>(slot);
+      own.set_offset(offset);
+      run_cubes(kernel, arguments, device().crew(), own);
     });
   }
 };

@@ -118,7 +118,7 @@ private:
                        std::int64_t unit, std::int64_t index, std::int64_t start,
                        std::int64_t length) noexcept {
     const Run& run = *static_cast<const Run*>(launch);
-    if (run.faults_.is_in_use()) {
+    if (run.faults_.is_full()) {
       return;
     }
     const Function& function = run.kernel_.function;

@@ -39,18 +39,13 @@ public:
   }
 
   std::unique_ptr<Executable> load(Program& program) override {
-    return std::make_unique<LoadedKernel>(gpu_, program, while_open_);
-  }
-
-  void close() noexcept override {
-    while_open_.reset();
-    gpu_.libraries().note_closed_device();
+    return std::make_unique<LoadedKernel>(gpu_, program);
   }
 
   void check() override {
     gpu_.require_usable();
     gpu_.leftovers().drop_oldest_done();
-    gpu_.faults().board()->check();
+    gpu_.faults().tracker()->check();
   }
 
   [[nodiscard]] std::string identity() const override {
@@ -61,7 +56,6 @@ public:
 private:
   Gpu& gpu_;
   Memory memory_;
-  std::shared_ptr<void> while_open_ = std::make_shared<char>();
 };
 
 } // namespace

@@ -71,6 +71,7 @@ public:
   KILN_SYMBOL(create_stream, cuStreamCreate, 2000);
   KILN_SYMBOL(destroy_stream, cuStreamDestroy, 4000);
   KILN_SYMBOL(stream_context, cuStreamGetCtx, 9020);
+  KILN_SYMBOL(stream_id, cuStreamGetId, 12000);
   KILN_SYMBOL(synchronize_stream, cuStreamSynchronize, 2000);
   KILN_SYMBOL(query_stream, cuStreamQuery, 2000);
   KILN_SYMBOL(wait_for_event, cuStreamWaitEvent, 3020);
@@ -98,6 +99,11 @@ public:
 private:
   Driver();
 };
+
+/// Whether a handle names one of CUDA's default streams, which mean that of the current context.
+inline bool is_default_stream(CUstream stream) {
+  return stream == nullptr || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
 
 /// Whether this is a child that was forked after the driver started. No call can work there, and
 /// pinned memory is gone.

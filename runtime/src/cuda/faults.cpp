@@ -1,6 +1,7 @@
 // Keeps the fault records, and reads what they hold.
 #include "runtime/src/cuda/faults.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/cuda/gpu.hpp"
 
 #include <atomic>
@@ -11,6 +12,16 @@ namespace {
 
 /// Pinning memory takes a millisecond, and each event between checked launches needs a record.
 constexpr std::size_t records_at_once = 512;
+
+/// A channel's `kernel`, which a fault copies to the record, has the kernel's number in its low
+/// bits and the launch's offset above them.
+constexpr int kernel_number_bits = 20;
+constexpr std::uint32_t most_kernel_number = (1U << kernel_number_bits) - 1;
+constexpr StreamPosition most_launch_offset = (1U << (32 - kernel_number_bits)) - 1;
+
+/// Kiln cannot tell when the host destroys a stream, so it keeps the faults of only this many that
+/// nothing wraps any more.
+constexpr std::size_t most_unwrapped_streams = 256;
 
 } // namespace
 
@@ -23,14 +34,12 @@ public:
   }
 
   FaultRecord* use() {
-    is_used_.store(true, std::memory_order_relaxed);
+    set_in_use();
     return record_;
   }
 
-  [[nodiscard]] bool is_in_use() const override { return is_used_; }
-
-  std::optional<Error> take() override {
-    if (!is_used_ || is_lost_to_fork()) {
+  std::optional<Report> take() override {
+    if (!is_in_use() || is_lost_to_fork()) {
       return std::nullopt;
     }
     const std::uint32_t written = std::atomic_ref(record_->written).load(std::memory_order_acquire);
@@ -39,17 +48,16 @@ public:
     }
     const FaultRecord fault = *record_;
     std::atomic_ref(record_->reported).store(written, std::memory_order_release);
-    return owner_.error_for(fault);
+    return owner_.report_of(fault);
   }
 
 private:
   Faults& owner_;
   FaultRecord* record_;
-  std::atomic<bool> is_used_ = false;
 };
 
 Faults::Faults(Gpu& gpu)
-    : gpu_(gpu), board_(std::make_shared<FaultBoard>([this] { return make_slot(); })) {}
+    : gpu_(gpu), tracker_(std::make_shared<FaultTracker>([this] { return make_slot(); })) {}
 
 std::shared_ptr<FaultSlot> Faults::make_slot() {
   std::unique_lock lock(mutex_);
@@ -63,7 +71,11 @@ std::shared_ptr<FaultSlot> Faults::make_slot() {
   return slot;
 }
 
-FaultRecord* Faults::use_record(FaultSlot& slot) { return static_cast<Slot&>(slot).use(); }
+FaultChannel Faults::channel_to(FaultSlot& slot, std::uint32_t kernel, StreamPosition offset) {
+  const auto kept_offset = static_cast<std::uint32_t>(std::min(offset, most_launch_offset));
+  return {.record = static_cast<Slot&>(slot).use(),
+          .kernel = (kept_offset << kernel_number_bits) | kernel};
+}
 
 void Faults::add_records() {
   constexpr std::string_view action = "set memory aside for faults";
@@ -92,25 +104,67 @@ void Faults::add_records() {
 std::shared_ptr<StreamFaults> Faults::of_exposed(CUstream stream) {
   const std::pair key{stream == nullptr ? CU_STREAM_LEGACY : stream,
                       stream == CU_STREAM_PER_THREAD ? this_thread_serial() : 0};
+  const std::optional<std::uint64_t> id = id_of(stream);
   const std::scoped_lock lock(exposing_);
-  std::erase_if(exposed_, [](const auto& entry) {
-    return entry.second.use_count() == 1 && entry.second->is_quiet();
-  });
-  if (!exposed_.contains(key)) {
-    exposed_.emplace(key, std::make_shared<StreamFaults>(board_)).first->second->expose();
+  drop_unwrapped();
+  auto found = exposed_.find(key);
+  if (found == exposed_.end() || (id && found->second.id && id != found->second.id)) {
+    const auto faults = std::make_shared<StreamFaults>(tracker_);
+    faults->expose();
+    found = exposed_.insert_or_assign(key, ExposedStream{.faults = faults}).first;
   }
-  return exposed_.at(key);
+  ExposedStream& exposed = found->second;
+  exposed.id = id ? id : exposed.id;
+  exposed.last_wrap = ++wraps_;
+  return exposed.faults;
+}
+
+std::optional<std::uint64_t> Faults::id_of(CUstream stream) {
+  constexpr std::string_view action = "wrap a stream";
+  if (is_default_stream(stream)) {
+    return std::nullopt;
+  }
+  const Gpu::Relaxed relaxed(gpu_);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  gpu_.check(gpu_.driver().is_capturing(stream, &status), action);
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE) { // Asking for the id would ruin the capture.
+    return std::nullopt;
+  }
+  unsigned long long id = 0;
+  gpu_.check(gpu_.driver().stream_id(stream, &id), action);
+  return id;
+}
+
+void Faults::drop_unwrapped() {
+  std::map<std::uint64_t, decltype(exposed_)::iterator> by_last_wrap;
+  for (auto at = exposed_.begin(); at != exposed_.end();) {
+    const auto entry = at++;
+    if (entry->second.faults.use_count() > 1) {
+      continue;
+    }
+    if (entry->second.faults->is_quiet()) {
+      exposed_.erase(entry);
+    } else {
+      by_last_wrap.emplace(entry->second.last_wrap, entry);
+    }
+  }
+  while (by_last_wrap.size() > most_unwrapped_streams) {
+    exposed_.erase(by_last_wrap.extract(by_last_wrap.begin()).mapped());
+  }
 }
 
 void Faults::expose(CUstream stream, const std::shared_ptr<StreamFaults>& faults) {
-  if (is_lost_to_fork()) {
-    return;
-  }
-  const std::scoped_lock lock(exposing_);
-  if (faults) {
+  if (!is_lost_to_fork()) {
+    const std::scoped_lock lock(exposing_);
+    drop_unwrapped();
     faults->expose();
-    exposed_[{stream, 0}] = faults;
-  } else {
+    exposed_[{stream, 0}] = {.faults = faults};
+  }
+}
+
+void Faults::forget(CUstream stream) {
+  if (!is_lost_to_fork()) {
+    const std::scoped_lock lock(exposing_);
     exposed_.erase({stream, 0});
   }
 }
@@ -121,7 +175,14 @@ std::uint32_t Faults::add_kernel(const Function& function, const std::vector<Che
     kernel.sites.emplace_back(function, check);
   }
   const std::scoped_lock lock(mutex_);
-  kernels_.emplace(++last_number_, std::move(kernel));
+  if (kernels_.size() == most_kernel_number) {
+    fail(ErrorKind::OutOfMemory,
+         "cannot load over {} checked kernels on one GPU; drop some Kernels", most_kernel_number);
+  }
+  while (last_number_ == 0 || kernels_.contains(last_number_)) {
+    last_number_ = (last_number_ + 1) & most_kernel_number;
+  }
+  kernels_.emplace(last_number_, std::move(kernel));
   return last_number_;
 }
 
@@ -130,11 +191,13 @@ void Faults::remove_kernel(std::uint32_t number) {
   kernels_.erase(number);
 }
 
-Error Faults::error_for(const FaultRecord& fault) {
+FaultSlot::Report Faults::report_of(const FaultRecord& fault) {
   const std::scoped_lock lock(mutex_);
-  const Kernel& kernel = kernels_.at(fault.kernel);
-  return kernel.sites.at(fault.site - 1)
-      .error(kernel.name, {fault.cube, fault.unit, fault.index, fault.start, fault.length});
+  const Kernel& kernel = kernels_.at(fault.kernel & most_kernel_number);
+  return {.error = kernel.sites.at(fault.site - 1)
+                       .error(kernel.name,
+                              {fault.cube, fault.unit, fault.index, fault.start, fault.length}),
+          .offset = fault.kernel >> kernel_number_bits};
 }
 
 } // namespace kiln::detail::cuda

@@ -16,21 +16,23 @@ class Faults {
 public:
   explicit Faults(Gpu& gpu);
 
-  [[nodiscard]] const std::shared_ptr<FaultBoard>& board() const { return board_; }
+  [[nodiscard]] const std::shared_ptr<FaultTracker>& tracker() const { return tracker_; }
 
   /// Drop it once the kernels that report there are done.
   std::shared_ptr<FaultSlot> make_slot();
-  /// Where a kernel that is about to be queued reports to such a slot.
-  static FaultRecord* use_record(FaultSlot& slot);
+  /// The parameter through which a kernel that is about to be queued reports to such a slot.
+  static FaultChannel channel_to(FaultSlot& slot, std::uint32_t kernel, StreamPosition offset);
 
   /// Those of a stream that the host program knows, which may be wrapped any number of times.
   std::shared_ptr<StreamFaults> of_exposed(CUstream stream);
-  /// Makes one of Kiln's own streams such a stream. Null says that it is gone.
+  /// Makes one of Kiln's own streams such a stream.
   void expose(CUstream stream, const std::shared_ptr<StreamFaults>& faults);
+  /// Says that one of those is about to be destroyed.
+  void forget(CUstream stream);
 
   /// Remembers what a kernel's checks mean, and gives its number.
   std::uint32_t add_kernel(const Function& function, const std::vector<CheckSite>& checks);
-  /// Its work is done, and the board has collected its faults.
+  /// Its work is done, and the tracker has collected its faults.
   void remove_kernel(std::uint32_t number);
 
 private:
@@ -41,11 +43,23 @@ private:
     std::vector<FaultSite> sites;
   };
 
+  struct ExposedStream {
+    std::shared_ptr<StreamFaults> faults;
+    /// The driver's, which tells it from a later stream with the same handle.
+    std::optional<std::uint64_t> id{};
+    /// The value of `wraps_` when it was last wrapped.
+    std::uint64_t last_wrap = 0;
+  };
+
   void add_records();
-  Error error_for(const FaultRecord& fault);
+  FaultSlot::Report report_of(const FaultRecord& fault);
+  /// Nothing for a default stream, and for one that is being captured.
+  std::optional<std::uint64_t> id_of(CUstream stream);
+  /// It needs `exposing_`.
+  void drop_unwrapped();
 
   Gpu& gpu_;
-  std::shared_ptr<FaultBoard> board_;
+  std::shared_ptr<FaultTracker> tracker_;
 
   Mutex mutex_;
   std::map<std::uint32_t, Kernel> kernels_;
@@ -59,7 +73,8 @@ private:
 
   LongMutex exposing_;
   /// Each thread has a default stream of its own, under one handle.
-  std::map<std::pair<CUstream, ThreadSerial>, std::shared_ptr<StreamFaults>> exposed_;
+  std::map<std::pair<CUstream, ThreadSerial>, ExposedStream> exposed_;
+  std::uint64_t wraps_ = 0;
 };
 
 } // namespace kiln::detail::cuda

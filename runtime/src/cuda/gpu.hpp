@@ -5,6 +5,7 @@
 #include "runtime/src/cuda/faults.hpp"
 #include "runtime/src/cuda/leftovers.hpp"
 #include "runtime/src/cuda/libraries.hpp"
+#include "runtime/src/cuda/spare_pools.hpp"
 
 #include <kiln/ir/error.hpp>
 #include <kiln/ir/target.hpp>
@@ -38,6 +39,7 @@ public:
   [[nodiscard]] Staging& staging() const { return *staging_; }
   [[nodiscard]] Leftovers& leftovers() { return leftovers_; }
   [[nodiscard]] Libraries& libraries() { return libraries_; }
+  [[nodiscard]] SparePools& spare_pools() { return spare_pools_; }
 
   /// Throws unless a call succeeded. `action` completes "cannot ...".
   void check(CUresult result, std::string_view action) {
@@ -114,6 +116,7 @@ private:
   std::unique_ptr<Staging> staging_;
   Leftovers leftovers_{*this};
   Libraries libraries_{*this};
+  SparePools spare_pools_{driver_};
   /// The first error that ruined the context.
   std::atomic<CUresult> fatal_ = CUDA_SUCCESS;
 };

@@ -6,7 +6,8 @@
 namespace kiln::detail::cuda {
 
 CudaGraph::CudaGraph(Gpu& gpu, CUgraph graph, GraphNeeds needs)
-    : gpu_(gpu), programs_(std::move(needs.programs)), fault_slot_(std::move(needs.fault_slot)) {
+    : gpu_(gpu), outputs_(std::move(needs.outputs)), programs_(std::move(needs.programs)),
+      fault_slot_(std::move(needs.fault_slot)) {
   storages = std::move(needs.storages);
   gpu.check(gpu.driver().instantiate_graph(&instance_, graph, 0), "make a graph");
 }

@@ -8,6 +8,8 @@ namespace kiln::detail::cuda {
 /// What captured work needs for as long as it can run.
 struct GraphNeeds {
   std::set<std::shared_ptr<Storage>> storages;
+  /// Those that its kernels write.
+  std::set<std::shared_ptr<Storage>> outputs;
   std::set<std::shared_ptr<Program>> programs;
   /// Where its checked kernels report. Null if it has none.
   std::shared_ptr<FaultSlot> fault_slot;
@@ -21,12 +23,14 @@ public:
 
   [[nodiscard]] CUgraphExec handle() const { return instance_; }
   [[nodiscard]] const std::shared_ptr<FaultSlot>& fault_slot() const { return fault_slot_; }
+  [[nodiscard]] const std::set<std::shared_ptr<Storage>>& outputs() const { return outputs_; }
   /// Notes the queue of a replay, and gives that of the one before, if it still exists.
   std::shared_ptr<Queue> exchange_replayer(Queue& queue) const;
 
 private:
   Gpu& gpu_;
   CUgraphExec instance_ = nullptr;
+  std::set<std::shared_ptr<Storage>> outputs_;
   std::set<std::shared_ptr<Program>> programs_;
   std::shared_ptr<FaultSlot> fault_slot_;
   mutable Mutex mutex_;

@@ -34,24 +34,6 @@ void Libraries::unload_dropped() {
   unload_done();
 }
 
-void Libraries::note_closed_device() noexcept {
-  const std::scoped_lock lock(mutex_);
-  has_closed_device_ = true;
-}
-
-void Libraries::unload_if_idle() {
-  if (!has_closed_device_.load(std::memory_order_relaxed)) {
-    return;
-  }
-  std::unique_lock lock(mutex_);
-  const bool has_code = !dropped_.empty() || !marked_.empty();
-  has_closed_device_ = has_code;
-  lock.unlock();
-  if (has_code && ends_of_all_kernels() == Events{}) {
-    unload_dropped();
-  }
-}
-
 void Libraries::remove_runner(const KernelRunner& runner, const std::shared_ptr<CudaEvent>& end) {
   if (end) {
     last_kernels_.add(end);
@@ -101,7 +83,7 @@ void Libraries::unload_done() {
       marked_.push_back(std::move(batch));
       continue;
     }
-    gpu_.faults().board()->collect(); // A record names its kernel only by number.
+    gpu_.faults().tracker()->collect(); // A record names its kernel only by number.
     for (const LoadedLibrary& library : batch.libraries) {
       gpu_.faults().remove_kernel(library.fault_number);
       gpu_.clean_up([&] { gpu_.driver().unload_library(library.library); });

@@ -26,7 +26,8 @@ struct LoadedLibrary {
 };
 
 /// The driver waits for every kernel of the context, both to load code and to unload it, and holds
-/// up other threads' launches meanwhile. So dropped code is unloaded right after the next load.
+/// up other threads' launches meanwhile. So dropped code is unloaded right after the next load,
+/// or when the user asks, and never by a wait for one stream.
 class Libraries {
 public:
   explicit Libraries(Gpu& gpu) : gpu_(gpu) {}
@@ -38,10 +39,6 @@ public:
 
   /// Unloads the dropped code whose work is done. The driver may wait for other work.
   void unload_dropped();
-  /// Has `unload_if_idle` act on the code dropped so far, since no load may ever follow.
-  void note_closed_device() noexcept;
-  /// Unloads the code of closed devices, unless a stream that Kiln knows has work queued.
-  void unload_if_idle();
 
   void add_runner(const std::shared_ptr<KernelRunner>& runner) { runners_.add(runner); }
   /// It has closed. Unless its work is done, `end` marks the end of that.
@@ -62,7 +59,6 @@ private:
   Gpu& gpu_;
   WeakSet<KernelRunner> runners_;
   WeakSet<CudaEvent> last_kernels_;
-  std::atomic<bool> has_closed_device_ = false;
   Mutex mutex_;
   std::vector<LoadedLibrary> dropped_;
   std::vector<Batch> marked_;

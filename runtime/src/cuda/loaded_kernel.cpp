@@ -13,9 +13,8 @@
 
 namespace kiln::detail::cuda {
 
-LoadedKernel::LoadedKernel(Gpu& gpu, Program& program, std::weak_ptr<void> device)
-    : gpu_(gpu), device_(std::move(device)), maps_(program.signature().maps),
-      units_(program.function().header.cube_dim),
+LoadedKernel::LoadedKernel(Gpu& gpu, Program& program)
+    : gpu_(gpu), maps_(program.signature().maps), units_(program.function().header.cube_dim),
       shared_bytes_(static_cast<unsigned>(program.signature().shared_bytes)),
       starts_early_(program.signature().starts_early &&
                     gpu.target().architecture >= first_with_early_starts) {
@@ -36,12 +35,7 @@ LoadedKernel::LoadedKernel(Gpu& gpu, Program& program, std::weak_ptr<void> devic
   undo.release();
 }
 
-LoadedKernel::~LoadedKernel() {
-  gpu_.libraries().drop(library_);
-  if (device_.expired()) {
-    gpu_.libraries().note_closed_device();
-  }
-}
+LoadedKernel::~LoadedKernel() { gpu_.libraries().drop(library_); }
 
 void LoadedKernel::require_room_for_cluster(const FunctionHeader& header) const {
   if (header.cluster_dim.count() <= portable_cluster_size) {
@@ -57,7 +51,8 @@ void LoadedKernel::require_room_for_cluster(const FunctionHeader& header) const 
   }
 }
 
-void LoadedKernel::launch(CUstream stream, const Launch& launch, FaultRecord* record) const {
+void LoadedKernel::launch(CUstream stream, const Launch& launch, FaultSlot* slot,
+                          StreamPosition offset) const {
   llvm::SmallVector<Address, 16> addresses;
   for (const Tensor* tensor : launch.tensors) {
     addresses.push_back(tensor->address());
@@ -65,14 +60,14 @@ void LoadedKernel::launch(CUstream stream, const Launch& launch, FaultRecord* re
   llvm::SmallVector<void*, 18> parameters(llvm::make_pointer_range(addresses));
   llvm::SmallVector<CUtensorMap, 4> maps;
   maps.reserve(maps_.size());
-  for (const MapSlot& slot : maps_) {
-    parameters.push_back(
-        &maps.emplace_back(encode_map(gpu_, slot, *launch.tensors[slot.argument])));
+  for (const MapSlot& map : maps_) {
+    parameters.push_back(&maps.emplace_back(encode_map(gpu_, map, *launch.tensors[map.argument])));
   }
   if (!launch.scalars.empty()) {
     parameters.push_back(const_cast<std::byte*>(launch.scalars.data()));
   }
-  FaultChannel faults{.record = record, .kernel = library_.fault_number};
+  FaultChannel faults =
+      slot == nullptr ? FaultChannel{} : Faults::channel_to(*slot, library_.fault_number, offset);
   parameters.push_back(&faults); // The driver reads only as many as the kernel has.
   gpu_.check(start(stream, launch.cubes, parameters.data()), "launch a kernel");
 }

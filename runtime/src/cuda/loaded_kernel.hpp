@@ -7,23 +7,23 @@ namespace kiln::detail::cuda {
 
 class LoadedKernel final : public Executable {
 public:
-  /// The program outlives it. `device` expires when the program's device closes.
-  LoadedKernel(Gpu& gpu, Program& program, std::weak_ptr<void> device);
+  /// The program outlives it.
+  LoadedKernel(Gpu& gpu, Program& program);
   ~LoadedKernel() override;
 
   [[nodiscard]] bool has_checks() const { return library_.fault_number != 0; }
   /// Whether the context must be current for a launch. Otherwise, that of the stream serves.
   [[nodiscard]] bool needs_context() const { return !maps_.empty(); }
 
-  /// The record is null unless it has checks.
-  void launch(CUstream stream, const Launch& launch, FaultRecord* record) const;
+  /// The slot is null unless it has checks. The offset is as `StreamFaults::with_slot` gives it.
+  void launch(CUstream stream, const Launch& launch, FaultSlot* slot,
+              StreamPosition offset = 0) const;
 
 private:
   void require_room_for_cluster(const FunctionHeader& header) const;
   CUresult start(CUstream stream, Dim3 cubes, void** parameters) const;
 
   Gpu& gpu_;
-  std::weak_ptr<void> device_;
   LoadedLibrary library_;
   std::span<const MapSlot> maps_;
   Dim3 units_;

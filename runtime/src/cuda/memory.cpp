@@ -13,8 +13,8 @@ Memory::Memory(Gpu& gpu, std::shared_ptr<Allocator> allocator)
 }
 
 Memory::~Memory() {
-  if (pool_ != nullptr) { // The driver puts this off until the queued frees are done.
-    gpu_.clean_up([&] { gpu_.driver().destroy_pool(pool_); });
+  if (pool_ != nullptr) {
+    gpu_.clean_up([&] { gpu_.spare_pools().give(pool_); });
   }
 }
 
@@ -82,6 +82,7 @@ CUmemoryPool Memory::pool() {
     properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
     properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
     properties.location.id = gpu_.ordinal();
+    pool_ = pool_ == nullptr ? gpu_.spare_pools().take() : pool_;
     if (pool_ == nullptr) {
       gpu_.check(gpu_.driver().create_pool(&pool_, &properties), "make a memory pool");
     }

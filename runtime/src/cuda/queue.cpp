@@ -8,6 +8,7 @@
 #include "runtime/src/cuda/pointers.hpp"
 #include "runtime/src/cuda/staging.hpp"
 #include "runtime/src/cuda/stream_handle.hpp"
+#include "runtime/src/storage.hpp"
 
 #include <llvm/ADT/ScopeExit.h>
 
@@ -19,13 +20,13 @@ public:
   CudaQueue(std::shared_ptr<Backend> backend, Memory& memory, std::optional<CUstream> lent)
       : Queue(std::move(backend),
               lent ? memory.gpu().faults().of_exposed(*lent)
-                   : std::make_shared<StreamFaults>(memory.gpu().faults().board())),
+                   : std::make_shared<StreamFaults>(memory.gpu().faults().tracker())),
         memory_(memory), gpu_(memory.gpu()), driver_(gpu_.driver()), stream_(gpu_, lent),
         is_exposed_(lent.has_value()), is_lent_(lent.has_value()) {}
 
   void close() noexcept override {
     if (is_exposed_ && !is_lent_) {
-      gpu_.faults().expose(stream_.get(), nullptr);
+      gpu_.faults().forget(stream_.get());
     }
     mark_last_work();
     if (weak_from_this().use_count() > 1) { // Some tensor was made or used here.
@@ -120,14 +121,17 @@ public:
       current.emplace(gpu_);
     }
     if (launch.is_captured) {
-      return kernel.launch(stream_.get(), launch, add_to_capture(program, kernel));
+      return kernel.launch(stream_.get(), launch, add_to_capture(program, kernel, launch));
     }
     has_run_kernels_.store(true, std::memory_order_relaxed);
-    if (!kernel.has_checks()) {
-      return kernel.launch(stream_.get(), launch, nullptr);
+    if (kernel.has_checks()) {
+      faults()->with_slot([&](FaultSlot& slot, StreamPosition offset) {
+        kernel.launch(stream_.get(), launch, &slot, offset);
+      });
+    } else {
+      kernel.launch(stream_.get(), launch, nullptr);
     }
-    faults()->with_slot(
-        [&](FaultSlot& slot) { kernel.launch(stream_.get(), launch, Faults::use_record(slot)); });
+    note_writes(*this, program, launch);
   }
 
   void synchronize() override {
@@ -146,7 +150,6 @@ public:
   void wait(const Marker& marker) override {
     const Gpu::Current current(gpu_);
     static_cast<const CudaEvent&>(marker).hold_up(stream_.get());
-    inherit_faults(marker);
   }
 
   std::shared_ptr<Recording> capture(const std::function<void()>& work) override {
@@ -176,18 +179,15 @@ public:
     const auto start = [&] {
       gpu_.check(driver_.launch_graph(graph.handle(), stream_.get()), "replay a graph");
     };
-    if (!graph.fault_slot()) {
-      return start();
+    if (graph.fault_slot()) {
+      settle_last_replay(graph);
+      faults()->with_graph_slot(graph.fault_slot(), start);
+    } else {
+      start();
     }
-    // Replays share the graph's slot, so one that is over must not seem to be still running.
-    if (const std::shared_ptr<Queue> previous = graph.exchange_replayer(*this);
-        previous.get() != this) {
-      gpu_.leftovers().drop_all_done();
-      if (previous) {
-        static_cast<CudaQueue&>(*previous).settle_if_idle();
-      }
+    for (const std::shared_ptr<Storage>& output : graph.outputs()) {
+      output->note_write(*this);
     }
-    faults()->with_graph_slot(graph.fault_slot(), start);
   }
 
   bool is_capturing() override { return stream_.is_capturing(); }
@@ -235,28 +235,43 @@ private:
     GraphNeeds needs;
   };
 
-  /// Has the graph keep the kernel loaded, and gives the record for its faults.
-  FaultRecord* add_to_capture(Program& program, const LoadedKernel& kernel) {
+  /// Has the graph keep the kernel loaded, and gives the slot for its faults.
+  FaultSlot* add_to_capture(Program& program, const LoadedKernel& kernel, const Launch& launch) {
+    const std::vector<std::shared_ptr<Storage>> outputs = outputs_of(program, launch);
     const std::scoped_lock lock(mutex_);
     if (capture_ == nullptr) {
       if (CUgraph graph = active_capture(gpu_, stream_.get()).graph) {
         tie_to_graph(gpu_, graph, program.shared_from_this());
       }
-      return kernel.has_checks() ? Faults::use_record(gpu_.faults().board()->unseen_slot())
-                                 : nullptr;
+      for (const std::shared_ptr<Storage>& output : outputs) {
+        output->note_host_writes();
+      }
+      return kernel.has_checks() ? &gpu_.faults().tracker()->host_graph_slot() : nullptr;
     }
     GraphNeeds& needs = capture_->needs;
+    needs.outputs.insert(outputs.begin(), outputs.end());
     needs.programs.insert(program.shared_from_this());
     if (kernel.has_checks() && !needs.fault_slot) {
       needs.fault_slot = gpu_.faults().make_slot();
     }
-    return kernel.has_checks() ? Faults::use_record(*needs.fault_slot) : nullptr;
+    return kernel.has_checks() ? needs.fault_slot.get() : nullptr;
   }
 
   bool is_idle() override {
     const Gpu::Relaxed relaxed(gpu_);
     const std::scoped_lock lock(mutex_);
     return has_no_work();
+  }
+
+  /// Replays share the graph's slot, so one that is over must not seem to be still running.
+  void settle_last_replay(const CudaGraph& graph) {
+    if (const std::shared_ptr<Queue> previous = graph.exchange_replayer(*this);
+        previous.get() != this) {
+      gpu_.leftovers().drop_all_done();
+      if (previous) {
+        static_cast<CudaQueue&>(*previous).settle_if_idle();
+      }
+    }
   }
 
   void settle_if_idle() {
@@ -269,7 +284,6 @@ private:
 
   void after_wait(const FaultMark& work) {
     gpu_.leftovers().drop_all_done();
-    gpu_.libraries().unload_if_idle();
     work.throw_for_stream();
   }
 

@@ -33,10 +33,7 @@ public:
                ? CU_STREAM_LEGACY
                : stream_;
   }
-  /// Whether it is one of CUDA's default streams, which mean that of the current context.
-  [[nodiscard]] bool needs_context() const {
-    return stream_ == nullptr || stream_ == CU_STREAM_LEGACY || stream_ == CU_STREAM_PER_THREAD;
-  }
+  [[nodiscard]] bool needs_context() const { return is_default_stream(stream_); }
 
   [[nodiscard]] bool is_capturing() const;
 

@@ -44,14 +44,8 @@ public:
     return std::make_unique<Code>(program.function(), program.signature());
   }
 
-  /// Gives `use(heap)`. The heap has a lock of its own, which a fork must not meet in use.
-  template <class Use> decltype(auto) with_heap(const Use& use) {
-    const ForkDelay delay;
-    return use(heap_);
-  }
-  Written& written_at(Address address) {
-    return with_heap([&](Heap& heap) -> Written& { return heap.written_at(address); });
-  }
+  Heap& heap() { return heap_; }
+  Written& written_at(Address address) { return heap_.written_at(address); }
   /// Null unless it counts accesses.
   [[nodiscard]] Traffic* traffic() const { return traffic_.get(); }
 
@@ -96,13 +90,12 @@ public:
   using HostQueue::HostQueue;
 
   Address allocate(std::size_t bytes, Contents contents) override {
-    return allocate_on_host(*this, bytes, [&] {
-      return device().with_heap([&](Heap& heap) { return heap.allocate(bytes, contents); });
-    });
+    return allocate_on_host(*this, bytes,
+                            [&] { return device().heap().allocate(bytes, contents); });
   }
 
   void release(Region memory, Borrowers /*borrowers*/) noexcept override {
-    device().with_heap([&](Heap& heap) { heap.release(memory); });
+    device().heap().release(memory);
   }
 
   void expose(Region memory) override {

@@ -35,8 +35,10 @@ Address Heap::allocate(std::size_t bytes, Contents contents) {
 }
 
 void Heap::release(Region memory) noexcept {
-  const std::scoped_lock lock(mutex_);
-  allocations_.erase(memory.address);
+  {
+    const std::scoped_lock lock(mutex_);
+    allocations_.erase(memory.address);
+  }
   if (allocator_) {
     allocator_->deallocate(pointer_to(memory.address), memory.bytes, nullptr);
   } else {

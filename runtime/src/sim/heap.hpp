@@ -7,7 +7,6 @@
 #include <kiln/runtime/allocator.hpp>
 
 #include <map>
-#include <mutex>
 
 namespace kiln::detail::sim {
 
@@ -27,7 +26,8 @@ public:
 
 private:
   std::shared_ptr<Allocator> allocator_;
-  std::mutex mutex_;
+  /// It delays a fork, so the allocator is called without it.
+  Mutex mutex_;
   std::map<Address, Written> allocations_;
   Written foreign_{{}};
 };

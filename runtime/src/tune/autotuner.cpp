@@ -88,7 +88,7 @@ bool launch_winner(const Device& device, Launches launch) {
 } // namespace
 } // namespace detail
 
-class Autotuner::State final : public detail::DeviceTenant,
+class Autotuner::State final : public detail::DeviceObserver,
                                public std::enable_shared_from_this<State> {
 public:
   State(std::string operation, std::vector<std::string> candidates, AutotunerOptions options)
@@ -151,7 +151,7 @@ private:
 
   /// A key keeps its first winner, so that its results keep their bits.
   Winner remember(const detail::DeviceState& device, const TuningKey& key, Winner winner) {
-    device.add_tenant(shared_from_this());
+    device.add_observer(shared_from_this());
     const std::scoped_lock lock(mutex_);
     if (!winner && ++untuned_keys_ % detail::most_untuned_keys == 0) {
       erase_winners([](const auto& entry) { return !entry.getValue(); });

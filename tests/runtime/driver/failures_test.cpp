@@ -72,25 +72,29 @@ private:
     CHECK((keeps_mode || function == "cuThreadExchangeStreamCaptureMode"));
   }
 
-  /// Staging buffers are kept for good, each with an event.
+  /// Staging buffers are kept for good, each with an event. A closed device's pool may be kept.
   [[nodiscard]] Holdings holdings() const {
     Holdings held = stand_in::held();
     held["event"] -= held.extract("pinned memory").mapped();
+    held.erase("pool");
     held["bytes of the host's"] = static_cast<std::int64_t>(host_->bytes_lent());
     return held;
   }
 
-  /// What Kiln has put off goes at a later wait, and the driver lets go of a graph in its own time.
+  /// What Kiln has put off goes at a wait or a trim, and the driver lets go of a graph in its own
+  /// time.
   void settle_until(const Holdings& expected) const {
     for (int round = 0; round < 60 && holdings() != expected; ++round) {
       std::this_thread::sleep_for(std::chrono::microseconds(round * round));
       host_->synchronize();
       device.wrap_stream(nullptr).synchronize();
+      device.trim();
     }
   }
 
   void check_no_leak(const Holdings& before) const {
     settle_until(before);
+    CHECK(stand_in::held()["pool"] <= most_pools_);
     for (const auto& [thing, count] : holdings()) {
       const std::string& leaked = thing;
       INFO(leaked);
@@ -100,6 +104,8 @@ private:
 
   const Scene& scene_;
   std::shared_ptr<Host> host_ = std::make_shared<Host>(0);
+  /// With one for `device`, and one for the scene's.
+  std::int64_t most_pools_ = stand_in::held()["pool"] + 2;
   int errors_ = 0;
 };
 

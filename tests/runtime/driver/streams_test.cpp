@@ -3,6 +3,8 @@
 #include "tests/runtime/driver/scenes.hpp"
 #include "tests/runtime/poking.hpp"
 
+#include <future>
+
 namespace kiln::test {
 namespace {
 
@@ -43,6 +45,21 @@ TEST_CASE_FIXTURE(WithModelHost, "a stream has the same faults however often it 
   check_poke_fault(6, [&] { own.synchronize(); });
 }
 
+TEST_CASE_FIXTURE(WithModelHost, "a new stream with a destroyed one's handle lacks its fault") {
+  const Tensor orphan = poke(device.wrap_stream(host.stream()), 5);
+  stand_in::replace_stream(host.stream());
+  CHECK_NOTHROW(device.wrap_stream(host.stream()).synchronize());
+  check_poke_fault(5, [&] { device.check(); });
+}
+
+TEST_CASE_FIXTURE(WithModelHost, "a stream that nothing wraps keeps a fault that a check took") {
+  static_cast<void>(poke(device.wrap_stream(host.stream()), 5));
+  host.synchronize();
+  std::async(std::launch::async, [&] { check_poke_fault(5, [&] { device.check(); }); }).get();
+  host.capture_and_replay([&] { static_cast<void>(device.wrap_stream(host.stream())); });
+  check_poke_fault(5, [&] { device.wrap_stream(host.stream()).synchronize(); });
+}
+
 TEST_CASE_FIXTURE(WithModelHost, "a host's graph reports to the streams that the host has") {
   const Stream wrapped = device.wrap_stream(host.stream());
   const Stream unrelated = device.new_stream();
@@ -50,7 +67,8 @@ TEST_CASE_FIXTURE(WithModelHost, "a host's graph reports to the streams that the
   const Tensor y = wrapped.zeros(i32, {1});
   host.capture_and_replay([&] { poke_at(wrapped, at, y); });
   host.synchronize();
-  CHECK_NOTHROW(unrelated.synchronize());
+  CHECK_NOTHROW(static_cast<void>(unrelated.download<int>(at)));
+  check_poke_fault(5, [&] { static_cast<void>(device.new_stream().download<int>(y)); });
   unrelated.wait(wrapped.record());
   check_poke_fault(5, [&] { wrapped.synchronize(); });
   check_poke_fault(5, [&] { unrelated.synchronize(); });
@@ -73,13 +91,17 @@ TEST_CASE_FIXTURE(WithModelHost, "a program that records events and never waits 
 TEST_SUITE_END();
 TEST_SUITE_BEGIN("loaded code");
 
-TEST_CASE_FIXTURE(WithModelHost, "a closed device's code is unloaded once its work is done") {
+TEST_CASE_FIXTURE(WithModelHost, "a closed device's code is unloaded by a trim, and by no wait") {
   const Stream wrapped = device.wrap_stream(host.stream());
   static_cast<void>(poke(open_another().wrap_stream(host.stream()), 5));
-  CHECK(libraries() == 1);
+  const std::int64_t events = stand_in::held()["event"];
+  device.stream().synchronize();
+  CHECK(stand_in::held()["event"] <= events);
   host.synchronize();
   device.stream().synchronize();
   device.stream().synchronize();
+  CHECK(libraries() == 1);
+  device.trim();
   CHECK(libraries() == 0);
   check_poke_fault(5, [&] { wrapped.synchronize(); });
 }
@@ -100,8 +122,24 @@ TEST_CASE_FIXTURE(WithModelHost, "a host's graph keeps the code of a device that
         CHECK(libraries() == 1);
       });
   wrapped.synchronize();
-  wrapped.synchronize();
+  device.trim();
   CHECK(libraries() == 0);
+}
+
+TEST_CASE_FIXTURE(WithModelHost, "devices that come and go share one pool, and leave little code") {
+  const auto use_another = [] {
+    const Stream stream = open_another().stream();
+    CHECK(stream.device().bytes_reserved() == 0);
+    static_cast<void>(stream.download<int>(poke(stream, 0)));
+  };
+  use_another();
+  const std::int64_t pools = stand_in::held()["pool"];
+  for (int i = 0; i < 20; ++i) {
+    use_another();
+    CHECK(stand_in::held()["pool"] == pools);
+  }
+  CHECK(pools > 1);
+  CHECK(libraries() == 1);
 }
 
 TEST_CASE_FIXTURE(WithModelHost, "a load unloads the code that has been dropped") {

@@ -69,6 +69,7 @@ std::list<EntryPoint> make_entry_points() {
   KILN_ENTRY(cuStreamCreate, 2000, create_stream)(makes("stream"));
   KILN_ENTRY(cuStreamDestroy, 4000, destroy_stream)(destroys("stream"));
   KILN_ENTRY(cuStreamGetCtx, 9020, stream_context)();
+  KILN_ENTRY(cuStreamGetId, 12000, stream_id)();
   KILN_ENTRY(cuStreamSynchronize, 2000, synchronize_stream)();
   KILN_ENTRY(cuStreamQuery, 2000, query_stream)();
   KILN_ENTRY(cuStreamWaitEvent, 3020, wait_for_event)();

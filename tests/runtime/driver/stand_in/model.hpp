@@ -76,6 +76,7 @@ void fill(CUdeviceptr to, unsigned char value, std::size_t bytes, CUstream strea
 void create_stream(CUstream* stream, unsigned flags);
 void destroy_stream(CUstream stream);
 void stream_context(CUstream stream, CUcontext* context);
+void stream_id(CUstream stream, unsigned long long* id);
 void synchronize_stream(CUstream stream);
 CUresult query_stream(CUstream stream);
 void wait_for_event(CUstream stream, CUevent event, unsigned flags);

@@ -38,6 +38,9 @@ std::map<std::string, std::int64_t> held();
 /// How many calls of the model have named the legacy stream.
 std::int64_t legacy_stream_uses();
 
+/// Has the model act as if the stream were destroyed, and a new one got its handle.
+void replace_stream(CUstream stream);
+
 /// A function for the test's own use, as a host program's. It is neither counted nor failed.
 void* unwatched(const char* name);
 

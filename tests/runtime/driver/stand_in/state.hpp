@@ -80,6 +80,7 @@ struct Stream {
   CUgraph capture = nullptr;
   std::deque<Work> queued{};
   std::uint64_t done = 0;
+  std::uint64_t id = new_handle();
 };
 
 /// A default stream is that of the current context.

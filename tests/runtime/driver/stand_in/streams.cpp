@@ -86,6 +86,11 @@ void stream_context(CUstream stream, CUcontext* context) {
   *context = context_of(stream_at(stream)->gpu);
 }
 
+void stream_id(CUstream stream, unsigned long long* id) {
+  require_relaxed();
+  *id = uncaptured_stream_at(stream)->id;
+}
+
 void synchronize_stream(CUstream stream) {
   require_relaxed();
   uncaptured_stream_at(stream)->run_until(stream_at(stream)->end());
@@ -145,5 +150,12 @@ void elapsed_time(float* milliseconds, CUevent start, CUevent end) {
 }
 
 } // namespace kiln::test::stand_in::model
+
+void kiln::test::stand_in::replace_stream(CUstream stream) {
+  const model::Call call("replace_stream");
+  model::Stream& replaced = *model::uncaptured_stream_at(stream);
+  replaced.run_until(replaced.end());
+  replaced.id = model::new_handle();
+}
 
 std::int64_t kiln::test::stand_in::legacy_stream_uses() { return model::legacy_uses; }
