@@ -107,15 +107,33 @@ void note_launch_needs(const Instruction& user, Signature& signature) {
   }
 }
 
+/// What a kernel does with one tensor.
+struct TensorUse {
+  bool is_subscripted = false;
+  bool is_checked = false;
+  /// Whether it reads the `len` or a `shape`, and so cares where each element lies.
+  bool is_counted = false;
+  Layouts asked = Layouts::Contiguous;
+  std::bitset<max_parameter_rank> strided_axes{};
+
+  void note_fact(const Instruction& fact) {
+    is_counted = is_counted || fact.op == Op::Len || fact.op == Op::Shape;
+    asked = std::min(asked, layouts_allowed_by(fact.op));
+    if (fact.op == Op::Stride) {
+      strided_axes.set(axis_of_fact(fact));
+    }
+  }
+
+  [[nodiscard]] Layouts layouts() const {
+    if (!is_subscripted) {
+      return Layouts::Any;
+    }
+    return is_counted && asked != Layouts::Strided ? Layouts::Contiguous : asked;
+  }
+};
+
 void place_tensor_facts(const Function& function, Signature& signature) {
-  struct Use {
-    bool is_subscripted = false;
-    bool is_checked = false;
-    /// Whether the kernel reads its `len` or `shape`, and so cares where each element lies.
-    bool is_counted = false;
-    Layouts layouts = Layouts::Contiguous;
-  };
-  std::vector<Use> uses(signature.tensors.size());
+  std::vector<TensorUse> uses(signature.tensors.size());
   FactSlots facts(function, signature);
   walk(function, function.body, [&](ValueId id) {
     const Instruction& user = function[id];
@@ -126,14 +144,10 @@ void place_tensor_facts(const Function& function, Signature& signature) {
         continue;
       }
       const std::size_t argument = signature.position[index_of(tensor)];
-      Use& use = uses[argument];
-      if (user.op == Op::Stride) {
-        signature.tensors[argument].strided_axes.set(axis_of_fact(user));
-      }
+      TensorUse& use = uses[argument];
       if (is_tensor_fact(user.op)) {
         signature.position[index_of(id)] = facts.slot(tensor, user.op, axis_of_fact(user));
-        use.is_counted = use.is_counted || user.op == Op::Len || user.op == Op::Shape;
-        use.layouts = std::min(use.layouts, layouts_allowed_by(user.op));
+        use.note_fact(user);
       } else if (user.type.space == Space::Map) {
         add_map(function, id, argument, signature);
       } else {
@@ -143,16 +157,14 @@ void place_tensor_facts(const Function& function, Signature& signature) {
     }
   });
   for (auto [tensor, use] : llvm::zip(signature.tensors, uses)) {
-    if (use.is_counted && use.layouts != Layouts::Strided) {
-      use.layouts = Layouts::Contiguous;
-    }
-    tensor.layouts = use.is_subscripted ? use.layouts : Layouts::Any;
-    if (use.is_checked && use.layouts <= Layouts::Any) {
+    tensor.layouts = use.layouts();
+    tensor.strided_axes = use.strided_axes;
+    if (use.is_checked && tensor.layouts <= Layouts::Any) {
       tensor.start = facts.slot(tensor.parameter, Op::BufferStart);
     }
     if (use.is_checked) {
       tensor.length = facts.slot(tensor.parameter,
-                                 use.layouts == Layouts::Contiguous ? Op::Len : Op::BufferLen);
+                                 tensor.layouts == Layouts::Contiguous ? Op::Len : Op::BufferLen);
     }
   }
 }

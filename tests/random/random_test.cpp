@@ -233,7 +233,7 @@ TEST_CASE("the device agrees with the simulator, bit for bit") {
     return;
   }
   // CUDA 13.0 miscompiles each of these, unless the code generator steers round its faults.
-  for (const std::uint64_t seed : {2303, 7485, 10848, 11285, 17300, 19150}) {
+  for (const std::uint64_t seed : {2303, 7485, 10848, 11285, 12961, 17300, 19150}) {
     CHECK_MESSAGE(find_difference(seed).empty(), "seed ", seed);
   }
 }

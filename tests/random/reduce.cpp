@@ -40,10 +40,11 @@ Block without(Function& function, const Block& block, const std::set<ValueId>& v
   for (const ValueId id : block) {
     const ir::Type type = function[id].type;
     if (!victims.contains(id)) {
-      for (std::size_t i = 0; i < function[id].blocks.size(); ++i) {
-        Block nested = without(function, std::exchange(function[id].blocks[i], {}), victims);
-        function[id].blocks[i] = std::move(nested);
+      std::vector<Block> blocks = std::exchange(function[id].blocks, {});
+      for (Block& nested : blocks) {
+        nested = without(function, nested, victims);
       }
+      function[id].blocks = std::move(blocks);
     } else if (type.space == ir::Space::None || function[id].op == ir::Op::For) {
       continue;
     } else {

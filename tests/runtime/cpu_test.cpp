@@ -209,10 +209,12 @@ TEST_CASE_FIXTURE(OnCpu, "the cpu refuses what only a GPU has, as its target say
 }
 
 TEST_CASE_FIXTURE(OnCpu, "a division that a CPU would trap on does not end the host program") {
-  const Kernel kernel{"divide", [](Scope& s, In<Int> a, In<Int> b, Out<Int> y) {
+  const Kernel kernel{"divide",
+                      [](Scope& s, In<Int> a, In<Int> b, Out<Int> y) {
                         y[s.unit_pos()] = (a[s.unit_pos()] / b[s.unit_pos()]) ^ (a[0] % b[0]);
                         y[s.unit_pos()] &= 0;
-                      }};
+                      },
+                      {.checked = false}};
   for (const StorageType dtype : std::array<StorageType, 2>{i32, i64}) {
     const Real lowest = dtype == i32 ? std::numeric_limits<std::int32_t>::min()
                                      : std::numeric_limits<std::int64_t>::min();

@@ -154,7 +154,7 @@ TEST_CASE("a child can use a stream on which a kernel was running, and that kern
   std::array<int, 2> flags{};
   const Tensor wrapped = stream.wrap(flags.data(), i32, {2});
   const Graph graph = stream.capture([&] { spin.launch(stream, Grid(2, 1), wrapped); });
-  std::future<void> spinning = std::async(std::launch::async, [&] { stream.replay(graph); });
+  const auto spinning = std::async(std::launch::async, [&] { stream.replay(graph); });
   while (std::atomic_ref(flags[1]) == 0) {
     std::this_thread::yield();
   }

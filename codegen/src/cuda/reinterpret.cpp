@@ -23,6 +23,7 @@ public:
     visit_block(function_.body);
     visit_block(function_.body);
     std::vector<bool> is_choice;
+    is_choice.reserve(found_.size());
     for (const Ingredients found : found_) {
       is_choice.push_back(found == Ingredients::Choices);
     }

@@ -20,6 +20,8 @@ public:
   /// By `index_of`, once a `reinterpret` has asked: the values that conditions pick among
   /// constants.
   std::vector<bool> is_choice;
+  /// Once a cluster barrier has asked.
+  std::optional<bool> aligns_cluster_barriers;
   Prelude prelude;
   /// The text of the body, where each line came from, and its checks.
   CudaSource body;

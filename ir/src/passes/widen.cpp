@@ -37,10 +37,11 @@ public:
       if (was_index_[index_of(id)]) {
         function_[id].type.dtype = dtype;
       }
-      for (std::size_t i = 0; i < function_[id].blocks.size(); ++i) {
-        Block nested = widened(std::exchange(function_[id].blocks[i], {}));
-        function_[id].blocks[i] = std::move(nested);
+      std::vector<Block> blocks = std::exchange(function_[id].blocks, {});
+      for (Block& nested : blocks) {
+        nested = widened(nested);
       }
+      function_[id].blocks = std::move(blocks);
       result.push_back(id);
     }
     return result;

@@ -96,7 +96,8 @@ std::vector<Stall> list_stalls(const Code& code, std::span<Plane* const> planes)
       stall->units += std::popcount(strand.units);
       if (const Step& step = code.steps[strand.step]; step.action == Action::Await) {
         Grievance own = explain_wait(plane.registers(), step.id, std::countr_zero(strand.units));
-        if (!stall->grievance || (own.is_about_bytes && !stall->grievance->is_about_bytes)) {
+        const std::optional<Grievance>& earlier = stall->grievance;
+        if (!earlier || (own.is_about_bytes && !earlier->is_about_bytes)) {
           stall->first = {plane.first_unit_of(strand), strand};
           stall->grievance = std::move(own);
         }

@@ -113,7 +113,7 @@ TEST_CASE_FIXTURE(WithChecks, "a kernel with hundreds of checks has the same res
   const Kernel kernel{"windows", sum_windows};
   const Tensor y = stream.zeros(i32, {40});
   kernel.launch(stream, Grid(1, 40), upload(iota(89), i32), y, 50);
-  check(y, tabulate(40, [](std::int64_t i) { return i == 1 ? 0 : (50 * (i + 1)) + (49 * 50); }));
+  check(y, tabulate(40, [](std::int64_t i) { return i == 1 ? 0 : (50 * (i + 1)) + 2450; }));
   check_fault("unit 39 of cube 0 reads out of bounds: index 88 of in<i32>",
               [&] { kernel.launch(stream, Grid(1, 40), upload(iota(88), i32), y, 50); });
   Values negative = iota(89);
