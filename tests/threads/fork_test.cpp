@@ -164,6 +164,7 @@ TEST_CASE("a child can use a stream on which a kernel was running, and that kern
     return sums(stream);
   }));
   std::atomic_ref(flags[0]).store(1);
+  spinning.wait();
 }
 #endif
 
