@@ -130,17 +130,20 @@ TEST_CASE_FIXTURE(Multiplying, "a matmul's function never sees the padding of a 
   }
 }
 
-TEST_CASE_FIXTURE(Multiplying, "the epilogue of integers wraps as their sums do") {
+TEST_CASE_FIXTURE(Multiplying, "the epilogue of integers wraps in an i32 that was asked for") {
   const Tensor x = filled({2, 2}, 1, i8);
   const Tensor large = filled({1}, INT32_MAX, i32);
-  check(ops::matmul(stream, x, x, {.alpha = INT32_MAX, .beta = 2, .addend = large, .bias = large}),
+  check(ops::matmul(
+            stream, x, x,
+            {.alpha = INT32_MAX, .beta = 2, .addend = large, .bias = large, .out_dtype = i32}),
         Values(4, INT32_MAX - 4));
 }
 
 TEST_CASE_FIXTURE(Multiplying, "the units' sums of a matrix by a vector wrap where they meet") {
   constexpr std::int64_t k = 3 << 16; // Each product is 2^14.
   const Tensor x = filled({2, k}, -128, i8);
-  check(ops::matmul(stream, x, filled({k}, -128, i8), {.strategy = "thin,splits=1"}),
+  check(ops::matmul(stream, x, filled({k}, -128, i8),
+                    {.out_dtype = i32, .strategy = "thin,splits=1"}),
         Values(2, -(1 << 30)));
 }
 

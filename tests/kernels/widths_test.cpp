@@ -88,6 +88,23 @@ TEST_CASE_FIXTURE(Widening,
         {20000.0L * 255 * 255}, {.relative = epsilon(f32)});
 }
 
+TEST_CASE_FIXTURE(Widening, "a matmul of integers that could outgrow i32 gives i64") {
+  const Tensor longest = filled({33025}, 255, u8);
+  gives(ops::matmul(stream, longest, longest), i32, {33025.0L * 255 * 255});
+  const Tensor x = filled({33026}, 255, u8);
+  const Real sum = 33026.0L * 255 * 255;
+  gives(ops::matmul(stream, x, x), i64, {sum});
+  gives(ops::matmul(stream, x, x, {.activation = ops::Activation::Relu}), i64, {sum});
+  gives(ops::matmul(stream, x, x, {.function = [](const Int& v) { return v / 255; }}), i64,
+        {sum / 255});
+  gives(ops::matmul(stream, x, x, {.out_dtype = i32}), i32, {sum - 0x1p32});
+
+  const Tensor few = filled({3}, -128, i8);
+  gives(ops::matmul(stream, few, few, {.alpha = -1e5}), i64, {-3e5 * 128 * 128});
+  const Tensor addend = upload({2e9}, i32).reshape({});
+  gives(ops::matmul(stream, few, few, {.beta = 2, .addend = addend}), i64, {4e9 + (3 * 128 * 128)});
+}
+
 TEST_CASE_FIXTURE(Widening, "a product of floats is as wide as its scales and its output") {
   for (const StorageType dtype : {bf16, f32}) {
     const Tensor x = upload({0x1p100, 0x1p80}, dtype);

@@ -28,9 +28,11 @@ enum class Purpose : std::uint8_t { Plan, Launch };
 /// What follows from the operands and the options alone. The options must outlive it.
 struct Formula {
   /// Throws if the options do not suit a result of this shape, from factors of this dtype. `given`
-  /// is the dtype of the caller's output, if there is one.
+  /// is the dtype of the caller's output, if there is one. If the factors are integers, no sum of
+  /// their products is larger than `greatest_sum`.
   Formula(const Target& target, const Wording& words, StorageType factors, const Dims& result_shape,
-          const ops::MatmulOptions& options, std::optional<StorageType> given);
+          const ops::MatmulOptions& options, std::optional<StorageType> given,
+          double greatest_sum = 0);
 
   /// A factor as it is multiplied: itself, or a copy in f64.
   [[nodiscard]] Tensor multiplied(const Stream& stream, const Tensor& factor,

@@ -37,9 +37,19 @@ bool has_side_of(const ops::MatmulOptions& options, std::initializer_list<Storag
          std::ranges::any_of(options.scales, is_listed);
 }
 
+/// Whether integer sums, or an integer addend, can leave i32 once they are multiplied.
+bool may_outgrow_i32(double greatest_sum, const ops::MatmulOptions& options) {
+  const double beta = std::abs(options.beta.value_or(1));
+  const bool has_large_addend =
+      options.addend && beta > 1 &&
+      std::ldexp(beta, 8 * static_cast<int>(size_of(options.addend->dtype()))) > INT32_MAX;
+  return greatest_sum * std::abs(options.alpha) > INT32_MAX || has_large_addend;
+}
+
 /// The narrowest dtype that loses nothing of the sums, of the sides, or of what `wanted` can hold.
-StorageType epilogue_dtype(StorageType factors, const ops::MatmulOptions& options,
-                           std::optional<StorageType> wanted) {
+/// Only a caller who wants i32 gets sums that wrap.
+StorageType epilogue_dtype(StorageType factors, double greatest_sum,
+                           const ops::MatmulOptions& options, std::optional<StorageType> wanted) {
   const bool has_wide_side = has_side_of(options, {i64, u64, f64});
   if (!has_integers_only(factors, options)) {
     const bool needs_f64 = factors == f64 || has_wide_side || size_of(wanted.value_or(f32)) == 8 ||
@@ -51,7 +61,8 @@ StorageType epilogue_dtype(StorageType factors, const ops::MatmulOptions& option
   if (kind_of(out) == Kind::Float) {
     return has_wide_side ? StorageType{f64} : i64;
   }
-  const bool exceeds_i32 = size_of(out) == 8 || out == u32;
+  const bool exceeds_i32 =
+      size_of(out) == 8 || out == u32 || (wanted != i32 && may_outgrow_i32(greatest_sum, options));
   return exceeds_i32 || has_wide_side || has_side_of(options, {u32}) ? i64 : i32;
 }
 
@@ -114,35 +125,39 @@ void list_sides(const SideList& list, const ops::MatmulOptions& options) {
 }
 
 /// What the sums and the sides make of themselves, whatever the output.
-StorageType natural_dtype_of(StorageType factors, const ops::MatmulOptions& options) {
+StorageType natural_dtype_of(StorageType factors, double greatest_sum,
+                             const ops::MatmulOptions& options) {
   if (has_integers_only(factors, options)) {
-    return epilogue_dtype(factors, options, std::nullopt);
+    return epilogue_dtype(factors, greatest_sum, options, std::nullopt);
   }
   return factors == f64 ? f64 : f32;
 }
 
-StorageType default_out_dtype(StorageType factors, const ops::MatmulOptions& options) {
+StorageType default_out_dtype(StorageType factors, double greatest_sum,
+                              const ops::MatmulOptions& options) {
   if (is_fp8(factors)) {
     return bf16;
   }
-  return is_byte(factors) ? natural_dtype_of(factors, options) : factors;
+  return is_byte(factors) ? natural_dtype_of(factors, greatest_sum, options) : factors;
 }
 
 } // namespace
 
 Formula::Formula(const Target& target, const Wording& words, StorageType factors,
                  const Dims& result_shape, const ops::MatmulOptions& options,
-                 std::optional<StorageType> given)
+                 std::optional<StorageType> given, double greatest_sum)
     : wording(words), shape(result_shape),
-      out_dtype(options.out_dtype.value_or(default_out_dtype(factors, options))),
+      out_dtype(options.out_dtype.value_or(default_out_dtype(factors, greatest_sum, options))),
       is_out_dtype_forced(options.out_dtype.has_value()), activation(options.activation) {
   // A function's operand keeps its dtype whatever the function's result is written to.
   const std::optional wanted =
       options.function ? std::nullopt : std::optional(given.value_or(out_dtype));
-  dtype = epilogue_dtype(factors, options, wanted);
-  handed = options.function ? natural_dtype_of(factors, options) : dtype;
+  dtype = epilogue_dtype(factors, greatest_sum, options, wanted);
+  handed = options.function ? natural_dtype_of(factors, greatest_sum, options) : dtype;
   // Products of f16 or fp8 are exact in f32, and no sum of them leaves its range.
-  sums_in_f64 = (factors == f32 || factors == bf16) && size_of(wanted.value_or(f32)) == 8;
+  sums_in_f64 = is_byte(factors)
+                    ? handed != i32 && greatest_sum > INT32_MAX
+                    : (factors == f32 || factors == bf16) && size_of(wanted.value_or(f32)) == 8;
 
   const bool is_integral = has_integers_only(factors, options);
   if (is_integral && activation != ops::Activation::None && activation != ops::Activation::Relu) {

@@ -52,10 +52,10 @@ Dims product_shape(const Tensor& a, const Tensor& b) {
   return shape;
 }
 
-/// Whether a sum of products of these 8-bit integers could.
-bool may_overflow_i32(const Tensor& a, const Tensor& b) {
+/// Of the magnitudes that a product's elements can have, if the factors are 8-bit integers.
+double greatest_integer_sum(const Tensor& a, const Tensor& b) {
   const auto greatest = [](const Tensor& factor) { return factor.dtype() == u8 ? 255 : 128; };
-  return a.shape()[-1] > INT32_MAX / (greatest(a) * greatest(b));
+  return static_cast<double>(a.shape()[-1]) * greatest(a) * greatest(b);
 }
 
 llvm::SmallVector<Tensor*> all_tensors(Problem& problem) {
@@ -128,10 +128,8 @@ Formula matmul_formula(const Target& target, const Tensor& a, const Tensor& b,
                        const ops::MatmulOptions& options, std::optional<StorageType> given) {
   const Dims shape = product_shape(a, b);
   check_factor_dtypes(a, b);
-  Formula formula(target, {"matmul", "addend", {"factor", "factor"}}, a.dtype(), shape, options,
-                  given);
-  formula.sums_in_f64 |= is_byte(a.dtype()) && formula.handed != i32 && may_overflow_i32(a, b);
-  return formula;
+  const Wording wording{"matmul", "addend", {"factor", "factor"}};
+  return {target, wording, a.dtype(), shape, options, given, greatest_integer_sum(a, b)};
 }
 
 Problem::Problem(Tensor left, Tensor right, Destination destination)

@@ -22,7 +22,7 @@ struct MatmulOptions {
   std::optional<Tensor> bias{};
   Activation activation = Activation::None;
   /// It has one result. Its first operand is f32, or f64 if the sums are. For integers with no
-  /// scale, it is i32, or i64 if the bias or the addend is u32 or i64.
+  /// scale, it is i32, or i64 if that could overflow or the bias or the addend is u32 or i64.
   std::optional<Elementwise> function{};
   std::vector<TensorOrScalar> operands{};
   /// Of a new result. The default is the function's, else the operands' own, but bf16 for fp8, and
