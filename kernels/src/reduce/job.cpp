@@ -135,13 +135,35 @@ Fields Job::prepare(const JobSteps& steps, const Loaded& loaded) const {
   return partials;
 }
 
+Fields Job::prepare_batch(const JobSteps& steps, std::span<const Loaded> loaded,
+                          llvm::function_ref<Bool(int step)> is_inside) const {
+  if (!form_.is_across || !steps.prepares_batches()) {
+    std::vector<Fields> partials{prepare(steps, loaded[0])};
+    for (int k = 1; k < std::ssize(loaded); ++k) {
+      const Operand<Kind::Bool> counts = is_inside(k);
+      partials.push_back(expand_select(counts, prepare(steps, loaded[k]), steps.identity()));
+    }
+    return steps.combine(partials);
+  }
+  const int lanes = loaded[0].vectors[0].vector_size();
+  Fields partials;
+  for (int output = 0; output < form_.width; ++output) {
+    std::vector<BatchElement> elements;
+    elements.reserve(loaded.size());
+    for (int k = 0; const Loaded& step : loaded) {
+      elements.push_back({lane(step.vectors[output / lanes], output % lanes), is_inside(k++)});
+    }
+    append_fields(partials, steps.of_batch(elements));
+  }
+  return partials;
+}
+
 Int Job::end_of(const StepRange& stretch) const {
   return stretch.start + min(stretch.count, rows() * row_steps_ - stretch.start);
 }
 
 void Job::add_stretch(RunningTotal& total, const Team& team, const StepRange& stretch,
                       int batch) const {
-  const JobSteps& steps = total.steps();
   const Int stop = end_of(stretch);
   // A batch is unrolled already, and more code slows a short reduction.
   for (const Int first :
@@ -153,22 +175,18 @@ void Job::add_stretch(RunningTotal& total, const Team& team, const StepRange& st
       const Int step = first + k * team.size();
       loaded.push_back(load(select(step < stop, step, first)));
     }
-    std::vector<Fields> partials{prepare(steps, loaded[0])};
-    for (int k = 1; k < batch; ++k) {
-      const Operand<Kind::Bool> is_inside = first + k * team.size() < stop;
-      partials.push_back(expand_select(is_inside, prepare(steps, loaded[k]), steps.identity()));
-    }
-    total.add(steps.combine(partials));
+    total.add(prepare_batch(total.steps(), loaded,
+                            [&](int k) { return first + k * team.size() < stop; }));
   }
 }
 
 void Job::add_steps(RunningTotal& total, const Int& first, int count) const {
-  std::vector<Fields> partials;
-  partials.reserve(count);
+  std::vector<Loaded> loaded;
+  loaded.reserve(count);
   for (int k = 0; k < count; ++k) {
-    partials.push_back(prepare(total.steps(), load(first + k)));
+    loaded.push_back(load(first + k));
   }
-  total.add(total.steps().combine(partials));
+  total.add(prepare_batch(total.steps(), loaded, [&](int) { return s_.constant(true, boolean); }));
 }
 
 void Job::add_edges(RunningTotal& total, const Int& first, const Int& step) const {

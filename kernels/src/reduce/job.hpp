@@ -4,6 +4,8 @@
 #include "kernels/src/reduce/partials.hpp"
 #include "kernels/src/reduce/team.hpp"
 
+#include <llvm/ADT/STLFunctionalExtras.h>
+
 namespace kiln::detail {
 
 /// What the kernel knows of its problem at compile time.
@@ -78,6 +80,9 @@ private:
 
   [[nodiscard]] Loaded load(const Int& step) const;
   [[nodiscard]] Fields prepare(const JobSteps& steps, const Loaded& loaded) const;
+  /// The partial results of several steps together, of which the first is inside the axis.
+  [[nodiscard]] Fields prepare_batch(const JobSteps& steps, std::span<const Loaded> loaded,
+                                     llvm::function_ref<Bool(int step)> is_inside) const;
 
   Scope& s_;
   const ReduceView& view_;

@@ -187,28 +187,47 @@ struct Moments {
 
 Moments merge_moments(const Moments& a, const Moments& b) {
   const auto [centre, gap, weight] = merge_centres(a.centre, b.centre);
-  const Float full_gap = gap * (1 / root_of_shrinkage);
-  return {centre, a.spread + b.spread + full_gap * weight * full_gap,
-          a.twin + b.twin + gap * weight * gap};
+  const Float weighted = gap * weight;
+  return {centre, a.spread + b.spread + weighted * (1 / shrinkage) * gap,
+          a.twin + b.twin + weighted * gap};
 }
 
-/// Two passes over the lanes, about the first of them. An infinity has no distance from itself, so
-/// its spread is NaN.
-Moments moments_of_lanes(const Float& elements) {
-  const Scope s(elements.value().builder());
-  const DType<Kind::Float> dtype = elements.dtype();
-  const int lanes = elements.vector_size();
-  const Float x = elements * root_of_shrinkage;
-  if (lanes == 1) {
-    return {{s.constant(1, dtype), x, s.constant(0, dtype)}, x * 0, x * 0};
+/// Two passes over some elements, about the first of them. An infinity has no distance from itself,
+/// so its spread is NaN.
+Moments moments_of(std::span<const BatchElement> elements, DType<Kind::Float> dtype) {
+  const Scope s(elements.front().value.value().builder());
+  const Float first = cast(elements.front().value, dtype) * root_of_shrinkage;
+  if (elements.size() == 1) {
+    return {{s.constant(1, dtype), first, s.constant(0, dtype)}, first * 0, first * 0};
   }
-  const Float offsets = x - lane(x, 0);
-  const Float shift = lane_sum(offsets) * (1.0 / lanes);
-  const Float distances = offsets - shift;
-  const Float full = distances * (1 / root_of_shrinkage);
-  return {{s.constant(lanes, dtype), lane(x, 0), shift},
-          dot(full, full, dtype),
-          dot(distances, distances, dtype)};
+  std::vector<Float> offsets;
+  Var count = s.constant(1, dtype);
+  Var sum = s.constant(-0.0, dtype);
+  for (const auto& [value, is_inside] : elements.subspan(1)) {
+    offsets.push_back(fma(cast(value, dtype), root_of_shrinkage, -first));
+    count += cast(is_inside, dtype);
+    sum += offsets.back();
+  }
+  const Float shift = sum * approx::recip(count);
+  Var spread = shift * (1 / shrinkage) * shift;
+  Var twin = shift * shift;
+  for (std::size_t k = 1; k < elements.size(); ++k) {
+    const Float distance = fma(-shift, cast(elements[k].is_inside, dtype), offsets[k - 1]);
+    spread += distance * (1 / shrinkage) * distance;
+    twin += distance * distance;
+  }
+  return {{count, first, shift}, spread, twin};
+}
+
+/// Each lane is taken out once, since a CPU is slow to mix them.
+Moments moments_of_lanes(const Number& vector, DType<Kind::Float> dtype) {
+  const Bool is_inside = Scope(vector.value().builder()).constant(true, boolean);
+  std::vector<BatchElement> lanes;
+  lanes.reserve(vector.vector_size());
+  for (int k = 0; k < vector.vector_size(); ++k) {
+    lanes.push_back({lane(vector, k), is_inside});
+  }
+  return moments_of(lanes, dtype);
 }
 
 CompleteSteps variance_steps(DType<Kind::Float> dtype) {
@@ -218,7 +237,7 @@ CompleteSteps variance_steps(DType<Kind::Float> dtype) {
             const Float zero = s.constant(0, dtype);
             return Moments{{zero, zero, zero}, zero, zero};
           },
-      .prepare = [=](const Number& x, const Int&) { return moments_of_lanes(cast(x, dtype)); },
+      .prepare = [=](const Number& x, const Int&) { return moments_of_lanes(x, dtype); },
       .combine = merge_moments,
       .finish =
           [=](const Moments& all, const Int& n) {
@@ -226,6 +245,9 @@ CompleteSteps variance_steps(DType<Kind::Float> dtype) {
           },
   })};
   steps.prepare_vector = steps.prepare;
+  steps.prepare_batch = [=](std::span<const BatchElement> elements) {
+    return flatten(moments_of(elements, dtype), {});
+  };
   return steps;
 }
 

@@ -18,6 +18,11 @@ public:
   [[nodiscard]] Fields along(const Number& vector, const Int& position) const;
   /// One output's for each lane, in order.
   [[nodiscard]] Fields across(const Number& vector, const Int& position) const;
+  [[nodiscard]] bool prepares_batches() const { return static_cast<bool>(steps_.prepare_batch); }
+  /// One output's partial result for its elements in a batch, if `prepares_batches`.
+  [[nodiscard]] Fields of_batch(std::span<const BatchElement> elements) const {
+    return steps_.prepare_batch(elements);
+  }
   /// Each output's result.
   [[nodiscard]] std::vector<Number> finish(const Fields& total, const Int& count) const;
 

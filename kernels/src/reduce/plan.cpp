@@ -61,7 +61,7 @@ private:
   static constexpr std::int64_t bytes_in_flight = 64;
   static constexpr std::int64_t most_loads_in_flight = 8;
   /// Each lane of each load becomes a partial result, and more of those than this would spill.
-  static constexpr std::int64_t partial_bytes_in_flight = 512;
+  static constexpr std::int64_t partial_bytes_in_flight = 640;
   /// Partial results of this size leave registers for twice as many.
   static constexpr std::int64_t small_job_bytes = 32;
   /// Multiprocessors read at unequal rates, so a long input goes in several waves of cubes, of

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace kiln::detail {
@@ -43,10 +44,18 @@ bool adds_floats(ReduceOp op, const ReduceDType& dtype);
 /// At least the bytes of one partial result, with each field counted as 4 or more.
 int partial_bytes(ReduceOp op, const ReduceDType& dtype);
 
-/// The steps for one dtype. Only the last may be empty.
+/// One output's element in a step of a batch. One that is past the end repeats the batch's first.
+struct BatchElement {
+  Number value;
+  Bool is_inside;
+};
+
+/// The steps for one dtype. Only these two may be empty.
 struct CompleteSteps : FieldSteps {
   /// A quicker way to the partial result of all a vector's lanes, given the first one's position.
   std::function<Fields(const Number& vector, const Int& position)> prepare_vector{};
+  /// The same for one output's elements in a batch across the axis.
+  std::function<Fields(std::span<const BatchElement> elements)> prepare_batch{};
 };
 
 CompleteSteps library_steps(ReduceOp op, const ReduceDType& dtype);
