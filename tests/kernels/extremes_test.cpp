@@ -213,6 +213,34 @@ TEST_CASE_FIXTURE(AtExtremes, "a running sum is finite wherever its true value i
   }
 }
 
+TEST_CASE_FIXTURE(AtExtremes, "a running sum keeps its ordinary terms through an overflow") {
+  constexpr int length = 4400; // The tree has two levels.
+  for (const StorageType dtype : {StorageType{f32}, StorageType{f64}}) {
+    const Real big = std::exp2(std::floor(std::log2(highest(dtype))));
+    const Real unit = big * 0x1p-20;
+    Values overflows(length, 0);
+    overflows[300] = overflows[301] = big;
+    overflows[2000] = unit;
+    overflows[4200] = -big;
+    Values cancels(length, 1);
+    std::fill_n(cancels.begin(), 300, 0);
+    cancels[0] = big;
+    cancels[1] = -big;
+    const std::vector<Values> rows{overflows, cancels};
+    const Values sums = by_row(joined_rows(rows), {2, length}, 1, [&](Values row) {
+      std::partial_sum(row.begin(), row.end(), row.begin());
+      return mapped(row, [&](Real sum) { return sum > highest(dtype) ? infinity : sum; });
+    });
+    for (const Tensor& x : layouts_of(rows, dtype)) {
+      for (const char* strategy :
+           {"serial,units=32,vectors=1", "tree,units=32,vectors=1,stages=1"}) {
+        INFO(name(dtype), " under ", std::string(strategy));
+        check(ops::cumsum(stream, x, {.axis = 1, .strategy = strategy}), sums);
+      }
+    }
+  }
+}
+
 TEST_CASE_FIXTURE(AtExtremes, "the error of a running sum does not grow with its length") {
   const std::int64_t length = long_length();
   const Real tenth = 0.1F;

@@ -99,8 +99,9 @@ private:
         *values = *beside++;
       }
     }
-    operation_.kernels.launch(stream, plan_normalize(stream.device().target(), general), recipe,
-                              general.problem.x, general.y);
+    const NormalizePlan plan =
+        plan_normalize(stream.device().target(), recipe.normalization, general);
+    operation_.kernels.launch(stream, plan, recipe, general.problem.x, general.y);
   }
 
   [[nodiscard]] std::string_view name() const { return operation_.name; }

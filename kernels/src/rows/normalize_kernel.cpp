@@ -146,19 +146,6 @@ private:
   Int cubes_;
 };
 
-/// A layer_norm whose units hold 32 f32 each needs about 64 registers, which leaves room for 1,024
-/// units. Unless it is told so, the assembler takes a few more.
-void limit_registers(const Scope& s, const Rows& rows, const Arithmetic& arithmetic) {
-  constexpr int resident_units = 1024;
-  constexpr int full_share = 32;
-  const int lanes = rows.x.vector_size();
-  if (arithmetic.normalization == Normalization::LayerNorm && arithmetic.eps.dtype() == f32 &&
-      rows.tiling.direction == Direction::Along && lanes >= 4 &&
-      rows.tiling.vectors * lanes == full_share) {
-    s.set_residency(resident_units / static_cast<int>(s.cube_dim().x));
-  }
-}
-
 void normalize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, Routine routine) {
   const int cubes = static_cast<int>(s.cluster_dim().x);
   if (cubes > 1) {
@@ -168,7 +155,7 @@ void normalize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, 
   const Normalizer normalizer(s, rows, arithmetic, over(cube, cubes), modulo(cube, cubes),
                               s.constant(cubes, index_type));
   switch (routine) {
-  case Routine::Held: limit_registers(s, rows, arithmetic); return normalizer.hold();
+  case Routine::Held: return normalizer.hold();
   case Routine::Staged: return normalizer.stage();
   default: return normalizer.reread();
   }

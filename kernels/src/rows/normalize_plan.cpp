@@ -2,7 +2,6 @@
 #include "kernels/src/rows/normalize_plan.hpp"
 
 #include "kernels/src/cascade.hpp"
-#include "kernels/src/rows/formulas.hpp"
 #include "kernels/src/strategy.hpp"
 #include "runtime/src/layout.hpp"
 
@@ -26,6 +25,11 @@ constexpr std::int64_t usual_largest_cluster = 8;
 constexpr std::int64_t split_cubes = 4;
 /// At most what aligns the two shared arrays of one field.
 constexpr std::int64_t array_padding = 32;
+/// A CPU holds a vector of every unit in a plane, which takes up to eight of its widest registers.
+constexpr std::int64_t most_held_cpu_vectors = 1;
+/// These leave 40 registers to each unit of a general softmax. By itself, ptxas squeezes that of
+/// f32 into 32, and it runs a tenth slower.
+constexpr int general_softmax_units = 1536;
 
 StorageType computed_dtype(const RowProblem& problem) {
   const auto is_f64 = [](const Tensor& tensor) { return tensor.dtype() == f64; };
@@ -112,6 +116,10 @@ private:
 
   [[nodiscard]] Sizes best_sizes() const {
     const Sizes held = sizes_to_hold();
+    // A CPU would spill what it holds, which is slower than reading its cache again.
+    if (target_.is_cpu() && !misfit(held) && held.vectors > most_held_cpu_vectors) {
+      return sizes_to_stream(Routine::Reread);
+    }
     const std::int64_t largest = width_ == 1 ? large_cube_units : usual_cube_units;
     if (!misfit(held) && held.cubes == cubes_.value_or(1) && held.units * width_ <= largest &&
         held.vectors <= forced_.vectors.value_or(full_vectors(layout_, computed_))) {
@@ -255,14 +263,24 @@ NormalizePlan plan_normalize(const Target& target, std::string_view operation,
   return NormalizePlanner(target, operation, problem, strategy).plan();
 }
 
-NormalizePlan plan_normalize(const Target& target, const GeneralRows& general) {
+NormalizePlan plan_normalize(const Target& target, Normalization normalization,
+                             const GeneralRows& general) {
+  const StorageType computed = computed_dtype(general.problem);
+  const bool is_softmax =
+      normalization == Normalization::Softmax || normalization == Normalization::LogSoftmax;
+  Tiling tiling = general.tiling;
+  if (is_softmax && computed == f32 && general.layout.lanes == 4) {
+    tiling.residency =
+        static_cast<int>(std::min(general_softmax_units, target.max_units_per_multiprocessor) /
+                         general.cube_units());
+  }
   const std::int64_t to_fill = parts_of(target.multiprocessors * split_cubes, general.groups());
   const std::int64_t cubes =
       general.is_split ? std::min(to_fill, tiles_of(general.layout, general.tiling)) : 1;
   return {.layout = general.layout,
           .routine = general.is_split ? Routine::Split : Routine::Reread,
-          .tiling = general.tiling,
-          .computed = computed_dtype(general.problem),
+          .tiling = tiling,
+          .computed = computed,
           .cubes = cubes,
           .grid = {general.groups() * cubes, general.cube_units()}};
 }

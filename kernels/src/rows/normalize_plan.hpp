@@ -1,6 +1,7 @@
 // Plans a softmax or a norm. Pure host code: a problem and a target in, a plan out.
 #pragma once
 
+#include "kernels/src/rows/formulas.hpp"
 #include "kernels/src/rows/general_rows.hpp"
 
 namespace kiln::detail::rows {
@@ -31,7 +32,8 @@ struct NormalizePlan {
 NormalizePlan plan_normalize(const Target& target, std::string_view operation,
                              const RowProblem& problem, std::string_view strategy);
 
-NormalizePlan plan_normalize(const Target& target, const GeneralRows& general);
+NormalizePlan plan_normalize(const Target& target, Normalization normalization,
+                             const GeneralRows& general);
 
 /// What the autotuner tries.
 std::vector<std::string> normalize_candidates();

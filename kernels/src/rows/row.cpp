@@ -62,7 +62,11 @@ Row::Row(const Scope& s, const Rows& rows, const Team& team, const Int& group)
       step_(rows.tiling.direction == Direction::Along ? rows.x.vector_size() : 1),
       index_(min(group * team.per_cube + team.pos, rows.count - 1)),
       length_(select(group * team.per_cube + team.pos < rows.count, rows.length, 0)),
-      phase_(rows.ragged ? modulo(index_ * rows.length, step_) : s.constant(0, index_type)) {}
+      phase_(rows.ragged ? modulo(index_ * rows.length, step_) : s.constant(0, index_type)) {
+  if (rows.tiling.residency > 0) {
+    s.set_residency(rows.tiling.residency);
+  }
+}
 
 Int Row::batch_of(const Int& tile, const Int& stage) const {
   return batch_of(tile * rows_.tiling.stages + stage);

@@ -38,6 +38,7 @@ Parameter<Rows>::Argument rows_argument(const RowLayout& layout, const Tiling& t
 class Row {
 public:
   /// The team's row, among those of the `group`th cubeful. Past the last row, it is empty.
+  /// It also gives the kernel its tiling's residency.
   Row(const Scope& s, const Rows& rows, const Team& team, const Int& group);
 
   /// The number of this squad's batch, in one stage of a tile.

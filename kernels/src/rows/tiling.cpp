@@ -18,8 +18,6 @@ constexpr std::int64_t most_bytes_per_cube = std::int64_t{128} << 10;
 constexpr std::int64_t most_vectors_per_unit = 32;
 /// With fewer units than this on each multiprocessor, a launch's time is that of one unit's work.
 constexpr std::int64_t busy_units = 256;
-/// While one cube waits or stores, two more keep loading.
-constexpr std::int64_t keeping_cubes = 3;
 constexpr std::int64_t cache_line_bytes = 128;
 /// A team that takes less of its row in one access wastes the cache's bandwidth.
 constexpr std::int64_t least_run_bytes = 64;
@@ -82,6 +80,11 @@ std::int64_t usual_kept_bytes(const Target& target) {
   return power_of_two_from(target.max_shared_bytes / keeping_cubes) / 2;
 }
 
+std::int64_t resident_cubes(const Target& target, std::int64_t shared_bytes) {
+  constexpr std::int64_t reserved_bytes = 1024; // The driver's, in each cube.
+  return (target.max_shared_bytes + reserved_bytes) / (shared_bytes + reserved_bytes);
+}
+
 std::int64_t bytes_per_team(const RowLayout& layout, StorageType computed) {
   return vector_bytes(layout, computed) / (layout.direction == Direction::Along ? layout.lanes : 1);
 }
@@ -106,11 +109,13 @@ void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stor
                  std::max<std::int64_t>(cpu_team_units / forced.units.value_or(1), 1)));
   }
   const std::int64_t width = forced.width.value_or(1);
-  const std::int64_t vectors = forced.vectors.value_or(
-      std::clamp<std::int64_t>(cpu_lanes_per_unit / layout.lanes, 1, most_cpu_vectors));
-  forced.vectors = vectors;
   forced.units =
       forced.units.value_or(std::min(units_for(layout, stored, 1), cpu_team_units / width));
+  const std::int64_t usual =
+      std::clamp<std::int64_t>(cpu_lanes_per_unit / layout.lanes, 1, most_cpu_vectors);
+  // Padding costs as much as elements do, so a row of under two tiles becomes one.
+  const std::int64_t whole = parts_of(layout.positions, std::max<std::int64_t>(*forced.units, 1));
+  forced.vectors = forced.vectors.value_or(whole > 0 && whole < 2 * usual ? whole : usual);
 }
 
 std::int64_t tiles_of(const RowLayout& layout, const Tiling& tiling) {

@@ -24,6 +24,8 @@ struct Tiling {
   int stages = 1;
   /// Of the Cascade in which a unit adds up its batches.
   int levels = 1;
+  /// The cubes that a multiprocessor's registers are shared among, or 0 to leave that to ptxas.
+  int residency = 0;
 };
 
 /// The parts of a Tiling that a strategy forces.
@@ -37,6 +39,8 @@ struct ForcedTiling {
 inline constexpr std::int64_t least_cube_units = 128;
 /// A cube's units wait for each other, so a multiprocessor needs several cubes to keep loading.
 inline constexpr std::int64_t usual_cube_units = 256;
+/// While one cube waits or stores, two more keep loading.
+inline constexpr std::int64_t keeping_cubes = 3;
 
 inline std::int64_t parts_of(std::int64_t whole, std::int64_t part) {
   return (whole + part - 1) / part;
@@ -67,6 +71,9 @@ std::int64_t kept_bytes(const RowLayout& layout, StorageType stored, std::int64_
 
 /// The shared memory for a cube's tiles that leaves room for enough cubes.
 std::int64_t usual_kept_bytes(const Target& target);
+
+/// How many cubes with so much shared memory fit on a multiprocessor.
+std::int64_t resident_cubes(const Target& target, std::int64_t shared_bytes);
 
 /// The bytes of one `computed` number for each row of a team.
 std::int64_t bytes_per_team(const RowLayout& layout, StorageType computed);

@@ -15,8 +15,6 @@
 
 #include <kiln/frontend/kernel.hpp>
 
-#include <cmath>
-
 namespace kiln::detail::scan {
 namespace {
 
@@ -77,14 +75,6 @@ Number scan_lanes(const Number& vector) {
   return join(sums);
 }
 
-Fields add_fields(const Fields& a, const Fields& b) {
-  Fields sums;
-  for (std::size_t i = 0; i < a.size(); ++i) {
-    sums.push_back((Number(a[i]) + Number(b[i])).value());
-  }
-  return sums;
-}
-
 /// The sum at its full size, whether or not it has overflowed on its way.
 Number value_of(const Fields& sums) {
   return sums.size() == 1 ? Number(sums[0]) : restored(Float(sums[0]), Float(sums[1]));
@@ -101,31 +91,34 @@ public:
         nothing_(s.constant(Scalar(empty_sum).cast(accumulator), accumulator,
                             is_along_ ? 1 : rows.x.vector_size())) {}
 
+  /// The tiles with huge elements have a total of their own, so the others never touch a twin.
   void scan_serially() const {
-    Cascade earlier(s_, with_twin(nothing_), add_fields, rows_.tiling.levels);
+    Cascade usual(s_, {nothing_.value()}, add_fields, rows_.tiling.levels);
+    Cascade huge(s_, with_twin(nothing_), add_fields, rows_.tiling.levels);
+    Var of_huge = nothing_;
     for (const Int tile : s_.range(rows_.tiles).unroll(1)) {
       const Int batch = row_.batch_of(tile);
       const ScannedBatch scanned = scan_batch(marked_if_huge(widened(row_.load(batch, empty_sum))));
       const ScannedSquads squads = scan_squads(scanned.total);
       release_squad_sums();
-      const Fields before = earlier.get();
-      Cascade of_tile(s_, with_twin(squads.total), add_fields, 1);
-      unless_huge(
-          squads.total, [&] { store(batch, scanned, value_of(before) + squads.before_mine); },
-          [&] {
-            const auto reload = [&](const Int& k) {
-              return row_.load_at(row_.position(batch, k), empty_sum);
-            };
-            of_tile.set(scan_huge(batch, reload, before));
-          });
-      earlier.add(of_tile.get());
+      const Number of_usual(usual.get().front());
+      const auto scan_usual = [&] {
+        store(batch, scanned, of_huge + of_usual + squads.before_mine);
+        usual.add({squads.total.value()});
+      };
+      unless_huge(squads.total, scan_usual, [&] {
+        const auto reload = [&](const Int& k) {
+          return row_.load_at(row_.position(batch, k), empty_sum);
+        };
+        huge.add(scan_huge(batch, reload, add_fields(huge.get(), with_twin(of_usual))));
+        of_huge = value_of(huge.get());
+      });
     }
   }
 
   /// The tile waits in shared memory, which holds more than registers would.
   void scan_through_tree(const Int& tile, const Out<Int>& scratch) const {
-    const TotalsTree tree(s_, scratch, team_, group_, tile, rows_.tiles,
-                          joined(with_twin(nothing_)));
+    const TotalsTree tree(s_, scratch, team_, group_, tile, rows_.tiles, with_twin(nothing_));
     const rows::Stash stash(s_, rows_);
     const SquadSums sums(s_, team_, nothing_, rows_.tiling.stages);
     const auto stages = [&] { return s_.range(rows_.tiling.stages); };
@@ -153,7 +146,7 @@ public:
           }
         });
 
-    const Fields of_earlier = parted(scan_squads(tree.exchange(joined(of_tile.get()))).total);
+    const Fields of_earlier = parted(scan_squads(joined(tree.exchange(of_tile.get()))).total);
     const auto scan_stages = [&] {
       Var before = value_of(of_earlier);
       for (const Int stage : stages().unroll(1)) {
@@ -214,11 +207,11 @@ private:
     if (!has_twins_) {
       return batch;
     }
-    Var size = abs(batch.front());
+    Var squares = batch.front() * batch.front();
     for (const Number& vector : std::span(batch).subspan(1)) {
-      size += abs(vector);
+      squares += vector * vector;
     }
-    std::vector<Number> marked{batch.front() - size * std::sqrt(greatest_of(nothing_.dtype())) * 0};
+    std::vector<Number> marked{batch.front() - squares * 0};
     for (const Number& vector : std::span(batch).subspan(1)) {
       marked.push_back(vector);
     }
@@ -231,7 +224,7 @@ private:
     if (!has_twins_) {
       return usual();
     }
-    s_.if_(plane_any(lane_any(is_nan(total))), huge).else_(usual);
+    s_.if_(plane_any(is_nan(lane_sum(total))), huge).else_(usual);
   }
 
   [[nodiscard]] HugeSquads sum_huge(const Fetch& fetch) const {

@@ -33,9 +33,13 @@ constexpr std::int64_t tall_tree_length = std::int64_t{1} << 18;
 constexpr std::int64_t widest_in_a_tall_tree = 4;
 /// A general plan's tile then takes up to 32 KiB of shared memory, which every GPU has.
 constexpr int general_stages = 2;
-/// Besides one for each stage, a squad posts a sum and its twin from the tree, and two more such
-/// pairs for a tile of huge elements.
-constexpr std::int64_t other_squad_sums = 6;
+/// Besides one for each stage, a squad posts a sum from the tree. With twins, that is a pair, and a
+/// tile of huge elements posts two more pairs.
+constexpr std::int64_t twinned_squad_sums = 6;
+/// Where shared memory has room for few cubes, ptxas is told how many, if that leaves each unit
+/// enough registers: 80, or 40 in those large cubes.
+constexpr std::int64_t tree_resident_units = 768;
+constexpr std::int64_t large_tree_resident_units = 1536;
 /// The input is at least this many times the size of the tree.
 constexpr std::int64_t input_per_scratch = 60;
 
@@ -45,18 +49,12 @@ StorageType accumulator_of(const rows::RowProblem& problem) {
   return kind_of(total) == Kind::Float ? total : u64;
 }
 
-/// Of the total that a tile passes on: a sum, and perhaps its shrunk twin.
-std::int64_t total_bytes(const rows::RowLayout& layout, StorageType input,
-                         StorageType accumulator) {
-  return bytes_per_team(layout, accumulator) * (may_overflow(input, accumulator) ? 2 : 1);
-}
-
 ScanPlan tree_of(const Target& target, const rows::RowLayout& layout, const rows::Tiling& tiling,
-                 StorageType input, StorageType accumulator) {
+                 StorageType accumulator) {
   const std::int64_t groups = parts_of(layout.count, tiling.width);
   const std::int64_t tiles = tiles_of(layout, tiling);
   const std::int64_t per_row = TotalsTree::words_for(tiles, target.plane_size / tiling.width,
-                                                     total_bytes(layout, input, accumulator));
+                                                     bytes_per_team(layout, accumulator));
   return {.layout = layout,
           .tiling = tiling,
           .accumulator = accumulator,
@@ -165,7 +163,7 @@ private:
         layout_.positions >= tall_tree_length ? widest_in_a_tall_tree : target_.plane_size / 2;
     const auto input = problem_.x.size() * static_cast<std::int64_t>(size_of(stored()));
     for (std::int64_t width = std::min(usual_width(layout_, stored()), widest);; width /= 2) {
-      const ScanPlan plan = tree_of(target_, layout_, tree_tiling(width), stored(), accumulator_);
+      const ScanPlan plan = tree_of(target_, layout_, tree_tiling(width), accumulator_);
       const auto scratch = plan.scratch_words.value_or(0) * std::int64_t{sizeof(std::uint64_t)};
       if (width == 1 || scratch * input_per_scratch <= input) {
         return plan;
@@ -185,21 +183,42 @@ private:
                          target_.plane_size));
     }
     tiling.stages = static_cast<int>(stages_for(tiling));
+    const std::int64_t cubes = rows::resident_cubes(target_, shared_bytes(tiling, tiling.stages));
+    const std::int64_t most_units =
+        is_large && !forced_.vectors ? large_tree_resident_units : tree_resident_units;
+    if (cubes <= rows::keeping_cubes &&
+        cubes * tiling.units * tiling.width <=
+            std::min<std::int64_t>(most_units, target_.max_units_per_multiprocessor)) {
+      tiling.residency = static_cast<int>(cubes);
+    }
     return tiling;
+  }
+
+  [[nodiscard]] std::int64_t stage_bytes(const rows::Tiling& tiling) const {
+    return kept_bytes(layout_, stored(), std::int64_t{tiling.units} * tiling.width) *
+           tiling.vectors;
+  }
+
+  [[nodiscard]] std::int64_t shared_bytes(const rows::Tiling& tiling, std::int64_t stages) const {
+    const std::int64_t squads = std::int64_t{tiling.units} * tiling.width / target_.plane_size;
+    const std::int64_t sums = squads * tiling.width * bytes_per_team(layout_, accumulator_);
+    const std::int64_t others = may_overflow(stored(), accumulator_) ? twinned_squad_sums : 1;
+    return (stages * stage_bytes(tiling)) + ((stages + others) * sums);
   }
 
   /// A cube spends most of its life waiting, so the more it holds, the more memory moves meanwhile.
   [[nodiscard]] std::int64_t stages_for(const rows::Tiling& tiling) const {
-    const std::int64_t units = std::int64_t{tiling.units} * tiling.width;
-    const std::int64_t kept = kept_bytes(layout_, stored(), units) * tiling.vectors;
-    const std::int64_t sums =
-        units / target_.plane_size * tiling.width * bytes_per_team(layout_, accumulator_);
     const std::int64_t batches = tiles_of(layout_, tiling);
     const std::int64_t spread =
         batches * parts_of(layout_.count, tiling.width) / (target_.multiprocessors * spread_cubes);
-    const std::int64_t usual = std::min({rows::usual_kept_bytes(target_) / kept, spread, batches});
-    const std::int64_t stages = stages_.value_or(std::max<std::int64_t>(usual, 1));
-    const std::int64_t bytes = (stages * (kept + sums)) + (other_squad_sums * sums);
+    const std::int64_t usual =
+        std::min({rows::usual_kept_bytes(target_) / stage_bytes(tiling), spread, batches});
+    // Across memory, the squads' sums may take the room of a cube.
+    const bool is_crowded =
+        rows::resident_cubes(target_, shared_bytes(tiling, usual)) < rows::keeping_cubes;
+    const std::int64_t stages =
+        stages_.value_or(std::max<std::int64_t>(usual - (is_crowded ? 1 : 0), 1));
+    const std::int64_t bytes = shared_bytes(tiling, stages);
     if (bytes >= target_.max_shared_bytes) {
       refuse(fmt::format("a cube has no room for {} bytes of shared memory", bytes));
     }
@@ -230,7 +249,7 @@ ScanPlan plan_scan(const Target& target, const rows::GeneralRows& general) {
   rows::Tiling tiling = general.tiling;
   if (general.is_split) {
     tiling.stages = general_stages;
-    return tree_of(target, general.layout, tiling, general.problem.x.dtype(), accumulator);
+    return tree_of(target, general.layout, tiling, accumulator);
   }
   tiling.levels = accumulator == u64 ? 1 : tiling.levels;
   return {.layout = general.layout,

@@ -1,11 +1,16 @@
 // Each group of rows has one tree, stored a level at a time from the leaves up.
 #include "kernels/src/scan/totals_tree.hpp"
 
+#include "kernels/src/cascade.hpp"
+#include "kernels/src/statistics.hpp"
+
 namespace kiln::detail::scan {
 namespace {
 
-constexpr int piece_bits = 32;
-constexpr std::uint64_t one_reader = std::uint64_t{1} << piece_bits;
+/// A word has a piece of a node, then the flag of a twin, and then the count of readers.
+constexpr int twin_bit = 32;
+constexpr int readers_bit = 33;
+constexpr std::uint64_t one_reader = std::uint64_t{1} << readers_bit;
 
 int pieces_in(std::size_t bytes) { return static_cast<int>(bytes / size_of(u32)); }
 
@@ -14,17 +19,48 @@ template <class Count> Count nodes_for(const Count& tiles, int seats) {
   return tiles + (tiles / (seats - 1));
 }
 
+/// The words of a total, without their readers.
+Int packed(const Fields& total) {
+  const Number sum(total[0]);
+  if (total.size() == 1) {
+    return cast(reinterpret(sum, u32), u64);
+  }
+  const Bool is_twin = !is_finite(sum.as<Float>());
+  const Int flags = sum.dtype() == f64 ? reinterpret(cast(is_twin, u64), u32) : cast(is_twin, u32);
+  const Number posted = select(is_twin, Number(total[1]), sum);
+  return cast(reinterpret(posted, u32), u64) | cast(flags, u64) << twin_bit;
+}
+
+Fields unpacked(const Int& words, const Fields& like) {
+  const Number posted = reinterpret(cast(words, u32), Number(like[0]).dtype());
+  if (like.size() == 1) {
+    return {posted.value()};
+  }
+  const Int flags = cast(words >> twin_bit, u32) & 1;
+  const Bool is_twin = (posted.dtype() == f64 ? reinterpret(flags, u64) : flags) != 0;
+  return {select(is_twin, std::numeric_limits<double>::infinity(), posted).value(),
+          select(is_twin, posted, posted * shrinkage).value()};
+}
+
 } // namespace
+
+Fields add_fields(const Fields& a, const Fields& b) {
+  Fields sums;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    sums.push_back((Number(a[i]) + Number(b[i])).value());
+  }
+  return sums;
+}
 
 std::int64_t TotalsTree::words_for(std::int64_t tiles, int seats, std::int64_t bytes) {
   return nodes_for(tiles, seats) * pieces_in(static_cast<std::size_t>(bytes));
 }
 
 TotalsTree::TotalsTree(const Scope& s, const Out<Int>& words, const rows::Team& team,
-                       const Int& group, const Int& tile, const Int& tiles, const Number& nothing)
+                       const Int& group, const Int& tile, const Int& tiles, const Fields& nothing)
     : s_(s), words_(words), team_(team), group_(group), tile_(tile), tiles_(tiles),
-      nothing_(nothing),
-      words_per_node_(pieces_in(nothing.vector_size() * size_of(nothing.dtype()))) {}
+      nothing_(nothing), words_per_node_(pieces_in(Number(nothing[0]).vector_size() *
+                                                   size_of(Number(nothing[0]).dtype()))) {}
 
 template <class Visit> void TotalsTree::for_each_level(const Visit& visit) const {
   const int bits = std::countr_zero(static_cast<unsigned>(team_.seats));
@@ -47,19 +83,23 @@ template <class Visit> void TotalsTree::for_each_level(const Visit& visit) const
             });
 }
 
-Number TotalsTree::exchange(const Number& total) const {
-  Var before = nothing_;
+Fields TotalsTree::exchange(const Fields& total) const {
+  Cascade before(s_, nothing_, add_fields, 1);
   for_each_level([&](const Level& level) {
     // Posting comes before waiting, or the siblings would wait for each other in one long chain.
-    post(level, before + total);
+    post(level, add_fields(before.get(), total));
     s_.if_(level.is_mine, [&] {
       const Int sibling = level.eldest + team_.seat;
-      Var elder = nothing_;
-      s_.if_(sibling < level.node, [&] { elder = await(first_word(level, sibling)); });
-      before += team_.squad_sum(elder);
+      Cascade elder(s_, nothing_, add_fields, 1);
+      s_.if_(sibling < level.node, [&] { elder.set(await(first_word(level, sibling))); });
+      Fields elders;
+      for (const ir::Value& field : elder.get()) {
+        elders.push_back(team_.squad_sum(Number(field)).value());
+      }
+      before.add(elders);
     });
   });
-  return before;
+  return before.get();
 }
 
 void TotalsTree::sign_off() const {
@@ -73,7 +113,7 @@ void TotalsTree::sign_off() const {
         seen.push_back(atomic_subtract(words_[first + k], one_reader));
       }
       for (int k = 0; k < words_per_node_; ++k) {
-        s_.if_(seen[k] >> piece_bits == 1, [&] { atomic_store(words_[first + k], 0); });
+        s_.if_(seen[k] >> readers_bit == 1, [&] { atomic_store(words_[first + k], 0); });
       }
     });
   });
@@ -89,17 +129,17 @@ Int TotalsTree::first_word(const Level& level, const Int& node) const {
 }
 
 /// The node's readers are the tiles of its younger siblings.
-void TotalsTree::post(const Level& level, const Number& sum) const {
+void TotalsTree::post(const Level& level, const Fields& total) const {
   const Int readers = min((level.eldest + team_.seats) << level.height, tiles_) - (tile_ + 1);
   s_.if_(ends_node(level.height) & (readers > 0) & (team_.member == 0), [&] {
-    const Int pieces = cast(reinterpret(sum, u32), u64) | cast(readers, u64) << piece_bits;
+    const Int pieces = packed(total) | cast(readers, u64) << readers_bit;
     for (int k = 0; k < words_per_node_; ++k) {
       atomic_store(words_[first_word(level, level.node) + k], lane(pieces, k));
     }
   });
 }
 
-Number TotalsTree::await(const Int& first) const {
+Fields TotalsTree::await(const Int& first) const {
   Var pieces = s_.constant(0, u64, words_per_node_);
   s_.while_([&] { return lane_any(pieces == 0); },
             [&] {
@@ -110,7 +150,7 @@ Number TotalsTree::await(const Int& first) const {
               }
               pieces = join(words);
             });
-  return reinterpret(cast(pieces, u32), nothing_.dtype());
+  return unpacked(pieces, nothing_);
 }
 
 } // namespace kiln::detail::scan

@@ -8,12 +8,18 @@
 //
 // A node is posted as words that each hold 32 of its bits and the number of tiles that have yet to
 // read it. The last reader clears the word. All that concerns a word goes through that word, so it
-// needs no fence, and the memory is zeros again when the kernel ends.
+// needs no fence, and the memory is zeros again when the kernel ends. A sum that has overflowed is
+// posted as its shrunk twin, with a flag in the word, so twins cost no traffic.
 #pragma once
 
 #include "kernels/src/rows/team.hpp"
 
+#include <kiln/frontend/structs.hpp>
+
 namespace kiln::detail::scan {
+
+/// Of two totals, each of which is a sum and perhaps its shrunk twin.
+Fields add_fields(const Fields& a, const Fields& b);
 
 /// For all the units of a team. A node has a child for each seat of a squad, and the squads wait
 /// on different levels at once.
@@ -22,12 +28,13 @@ public:
   /// The u64 zeros that each row needs, if one total takes `bytes`.
   static std::int64_t words_for(std::int64_t tiles, int seats, std::int64_t bytes);
 
-  /// `nothing` is the sum of no tiles, with a total's dtype and lanes.
+  /// `nothing` is the sum of no tiles, with a total's dtype and lanes. Each total is a sum, and if
+  /// `nothing` has a second field, its shrunk twin.
   TotalsTree(const Scope& s, const Out<Int>& words, const rows::Team& team, const Int& group,
-             const Int& tile, const Int& tiles, const Number& nothing);
+             const Int& tile, const Int& tiles, const Fields& nothing);
 
   /// Posts this tile's total, and waits for this squad's part of the sum of the earlier ones.
-  [[nodiscard]] Number exchange(const Number& total) const;
+  [[nodiscard]] Fields exchange(const Fields& total) const;
   /// Tells the nodes that `exchange` read that they have one reader less.
   void sign_off() const;
 
@@ -47,8 +54,8 @@ private:
   template <class Visit> void for_each_level(const Visit& visit) const;
   [[nodiscard]] Bool ends_node(const Int& height) const;
   [[nodiscard]] Int first_word(const Level& level, const Int& node) const;
-  void post(const Level& level, const Number& sum) const;
-  [[nodiscard]] Number await(const Int& first) const;
+  void post(const Level& level, const Fields& total) const;
+  [[nodiscard]] Fields await(const Int& first) const;
 
   const Scope& s_;
   Out<Int> words_;
@@ -56,7 +63,7 @@ private:
   Int group_;
   Int tile_;
   Int tiles_;
-  Number nothing_;
+  Fields nothing_;
   int words_per_node_;
 };
 
