@@ -24,6 +24,11 @@ struct GeneralRows {
   [[nodiscard]] std::int64_t groups() const {
     return parts_of(layout.count, cube_units() / tiling.units);
   }
+  /// The residency that leaves 40 registers to each unit, which suits vectors of four f32.
+  [[nodiscard]] int lean_residency(const Target& target) const {
+    constexpr int units = 1536;
+    return static_cast<int>(std::min(units, target.max_units_per_multiprocessor) / cube_units());
+  }
 };
 
 /// Whether an operation can take all of a tensor as one row.

@@ -27,9 +27,6 @@ constexpr std::int64_t split_cubes = 4;
 constexpr std::int64_t array_padding = 32;
 /// A CPU holds a vector of every unit in a plane, which takes up to eight of its widest registers.
 constexpr std::int64_t most_held_cpu_vectors = 1;
-/// These leave 40 registers to each unit of a general softmax. By itself, ptxas squeezes that of
-/// f32 into 32, and it runs a tenth slower.
-constexpr int general_softmax_units = 1536;
 
 StorageType computed_dtype(const RowProblem& problem) {
   const auto is_f64 = [](const Tensor& tensor) { return tensor.dtype() == f64; };
@@ -270,9 +267,7 @@ NormalizePlan plan_normalize(const Target& target, Normalization normalization,
       normalization == Normalization::Softmax || normalization == Normalization::LogSoftmax;
   Tiling tiling = general.tiling;
   if (is_softmax && computed == f32 && general.layout.lanes == 4) {
-    tiling.residency =
-        static_cast<int>(std::min(general_softmax_units, target.max_units_per_multiprocessor) /
-                         general.cube_units());
+    tiling.residency = general.lean_residency(target); // By itself, ptxas squeezes it into 32.
   }
   const std::int64_t to_fill = parts_of(target.multiprocessors * split_cubes, general.groups());
   const std::int64_t cubes =

@@ -122,9 +122,6 @@ public:
     const rows::Stash stash(s_, rows_);
     const SquadSums sums(s_, team_, nothing_, rows_.tiling.stages);
     const auto stages = [&] { return s_.range(rows_.tiling.stages); };
-    const auto stashed = [&](const Int& stage) -> Fetch {
-      return [&stash, stage](const Int& k) { return stash.fetch(stage, k); };
-    };
 
     for (const Int stage : stages().unroll(1)) {
       const std::vector<Number> vectors = row_.load(row_.batch_of(tile, stage), empty_sum);
@@ -137,14 +134,7 @@ public:
       marked += sums.scan(stage).total;
     }
     Cascade of_tile(s_, with_twin(marked), add_fields, 1);
-    unless_huge(
-        marked, [] {},
-        [&] {
-          of_tile.set(with_twin(nothing_));
-          for (const Int stage : stages().unroll(1)) {
-            of_tile.add(sum_huge(stashed(stage)).total);
-          }
-        });
+    unless_huge(marked, [] {}, [&] { of_tile.set(sum_huge(stash)); });
 
     const Fields of_earlier = parted(scan_squads(joined(tree.exchange(of_tile.get()))).total);
     const auto scan_stages = [&] {
@@ -159,7 +149,8 @@ public:
     unless_huge(marked, scan_stages, [&] {
       Cascade before(s_, of_earlier, add_fields, 1);
       for (const Int stage : stages().unroll(1)) {
-        before.add(scan_huge(row_.batch_of(tile, stage), stashed(stage), before.get()));
+        const auto stashed = [&](const Int& k) { return stash.fetch(stage, k); };
+        before.add(scan_huge(row_.batch_of(tile, stage), stashed, before.get()));
       }
     });
     tree.sign_off();
@@ -169,12 +160,6 @@ private:
   /// Gives this unit's `k`th vector of a batch. The way of huge elements takes them one at a time,
   /// so that it needs no more registers than the usual way.
   using Fetch = std::function<Number(const Int& k)>;
-
-  /// ScannedSquads, with twins.
-  struct HugeSquads {
-    Fields before_mine;
-    Fields total;
-  };
 
   [[nodiscard]] Fields with_twin(const Number& sum) const {
     return has_twins_ ? Fields{sum.value(), (sum * shrinkage).value()} : Fields{sum.value()};
@@ -227,30 +212,67 @@ private:
     s_.if_(plane_any(is_nan(lane_sum(total))), huge).else_(usual);
   }
 
-  [[nodiscard]] HugeSquads sum_huge(const Fetch& fetch) const {
-    Cascade own(s_, with_twin(nothing_), add_fields, 1);
-    for (const Int k : s_.range(rows_.tiling.vectors).unroll(1)) {
-      const Number vector = cast(fetch(k), nothing_.dtype());
-      own.add({sum_of({vector}).value(), sum_of({vector * shrinkage}).value()});
+  /// The total of a whole tile.
+  [[nodiscard]] Fields sum_huge(const rows::Stash& stash) const {
+    Var own = joined(with_twin(nothing_));
+    for (const Int stage : s_.range(rows_.tiling.stages).unroll(1)) {
+      for (const Int k : s_.range(rows_.tiling.vectors).unroll(1)) {
+        const Number vector = cast(stash.fetch(stage, k), nothing_.dtype());
+        own += join({sum_of({vector}), sum_of({vector * shrinkage})});
+      }
     }
-    const ScannedSquads squads = scan_squads(team_.squad_sum(joined(own.get())), Speed::Slow);
-    release_squad_sums();
-    return {parted(squads.before_mine), parted(squads.total)};
+    for (const Int step : doublings()) {
+      own += plane_shuffle_xor(own, rows_.tiling.width << step);
+    }
+    return parted(scan_squads(own, Speed::Slow).total);
   }
 
-  /// Stores the running sums of a batch from each squad, and gives their total.
+  /// Stores the running sums of a batch from each squad, and gives their total. The first lap only
+  /// finds each squad's total.
   [[nodiscard]] Fields scan_huge(const Int& batch, const Fetch& fetch, const Fields& before) const {
-    const HugeSquads squads = sum_huge(fetch);
-    const Fields start = add_fields(before, squads.before_mine);
-    Var sum = Number(start[0]);
-    Var twin = Number(start[1]);
-    for (const Int k : s_.range(rows_.tiling.vectors).unroll(1)) {
-      const Number vector = cast(fetch(k), nothing_.dtype());
-      const Number sums = scan_vector(vector, sum);
-      const Number twins = scan_vector(vector * shrinkage, twin);
-      row_.store_at(row_.position(batch, k), value_of({sums.value(), twins.value()}));
+    Var running = joined(with_twin(nothing_));
+    Var total = running.get();
+    for (const Int lap : s_.range(2).unroll(1)) {
+      for (const Int k : s_.range(rows_.tiling.vectors).unroll(1)) {
+        const Number sums = scan_twins(cast(fetch(k), nothing_.dtype()), running);
+        s_.if_(lap == 1, [&] { row_.store_at(row_.position(batch, k), sums); });
+      }
+      s_.if_(lap == 0, [&] {
+        const ScannedSquads squads = scan_squads(running, Speed::Slow);
+        release_squad_sums();
+        running = joined(before) + squads.before_mine;
+        total = squads.total;
+      });
     }
-    return squads.total;
+    return parted(total);
+  }
+
+  /// As `scan_vector`, with a sum and its twin side by side in `total`.
+  [[nodiscard]] Number scan_twins(const Number& vector, Var<Number>& total) const {
+    const Number own = scan_own(vector);
+    const Number twins = scan_own(vector * shrinkage);
+    const Number nothing = joined(with_twin(nothing_));
+    Var running = join({last_of(own), last_of(twins)});
+    for (const Int step : doublings()) {
+      const Number earlier = plane_shuffle_up(running, rows_.tiling.width << step);
+      running += select(team_.seat >> step > 0, earlier, nothing);
+    }
+    const Fields before = parted(total + team_.from_earlier(running, 1, nothing));
+    total += team_.from_seat(running, team_.seats - 1);
+    return value_of(add_fields(before, {own.value(), twins.value()}));
+  }
+
+  /// The steps of an exchange within a squad, as a loop.
+  [[nodiscard]] kiln::Range doublings() const {
+    return s_.range(std::countr_zero(static_cast<unsigned>(team_.seats))).unroll(1);
+  }
+
+  [[nodiscard]] Number scan_own(const Number& vector) const {
+    return is_along_ ? scan_lanes(vector) : vector;
+  }
+
+  [[nodiscard]] Number last_of(const Number& own) const {
+    return is_along_ ? lane(own, own.vector_size() - 1) : own;
   }
 
   [[nodiscard]] Number sum_of(const std::vector<Number>& batch) const {
@@ -263,8 +285,8 @@ private:
 
   /// The running sums of a vector from each seat, which start from `total` and are added to it.
   [[nodiscard]] Number scan_vector(const Number& vector, Var<Number>& total) const {
-    const Number own = is_along_ ? scan_lanes(vector) : vector;
-    Var running = is_along_ ? lane(own, own.vector_size() - 1) : own;
+    const Number own = scan_own(vector);
+    Var running = last_of(own);
     for (int distance = 1; distance < team_.seats; distance *= 2) {
       running += team_.from_earlier(running, distance, nothing_);
     }

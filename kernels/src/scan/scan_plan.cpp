@@ -249,6 +249,9 @@ ScanPlan plan_scan(const Target& target, const rows::GeneralRows& general) {
   rows::Tiling tiling = general.tiling;
   if (general.is_split) {
     tiling.stages = general_stages;
+    if (accumulator == f32 && general.layout.lanes == 4) {
+      tiling.residency = general.lean_residency(target);
+    }
     return tree_of(target, general.layout, tiling, accumulator);
   }
   tiling.levels = accumulator == u64 ? 1 : tiling.levels;
