@@ -175,6 +175,14 @@ TEST_CASE_FIXTURE(AtExtremes, "var and mean are finite wherever their true value
   }
 }
 
+TEST_CASE_FIXTURE(AtExtremes, "layer_norm's bias brings a huge weighted value back into range") {
+  const Real huge = 0x1.cp127;
+  const Real rest = (std::sqrt(1.5L) - 1) * huge;
+  check(ops::layer_norm(stream, upload({1, 2, 3}, f32), filled({3}, huge),
+                        upload({huge, 0, -huge}, f32), {.eps = 0}),
+        {-rest, 0, rest}, {.absolute = 4 * epsilon(f32) * huge});
+}
+
 TEST_CASE_FIXTURE(AtExtremes, "a running sum is finite wherever its true value is") {
   constexpr int length = 1200;
   for (const StorageType dtype : long_range_dtypes) {

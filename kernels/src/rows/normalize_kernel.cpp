@@ -120,15 +120,24 @@ private:
     return cast(values[values.vector_size() > 1 ? i : i * values.stride(0)], computed());
   }
 
-  void store(const Int& batch, const Share& share, const Summary& of_row) const {
+  /// In one step, since the product alone may overflow.
+  [[nodiscard]] Float weighted(const Float& y, const Int& position) const {
     const auto& [normalization, weight, bias, eps] = arithmetic_;
+    if (weight && bias) {
+      return fma(y, read_beside(*weight, position), read_beside(*bias, position));
+    }
+    if (weight) {
+      return y * read_beside(*weight, position);
+    }
+    return bias ? y + read_beside(*bias, position) : y;
+  }
+
+  void store(const Int& batch, const Share& share, const Summary& of_row) const {
     const Float length = cast(rows_.length, computed());
     std::vector<Float> results; // All of them first, so that no weight is loaded behind a store.
     for (int k = 0; const Float& x : share.vectors) {
-      const Int position = row_.position(batch, k++);
-      const Float y = formula_.apply(x, of_row, length, eps);
-      const Float scaled = weight ? y * read_beside(*weight, position) : y;
-      results.push_back(bias ? scaled + read_beside(*bias, position) : scaled);
+      const Float y = formula_.apply(x, of_row, length, arithmetic_.eps);
+      results.push_back(weighted(y, row_.position(batch, k++)));
     }
     for (int k = 0; const Float& result : results) {
       row_.store_at(row_.position(batch, k++), result);
