@@ -120,15 +120,24 @@ private:
     return cast(values[values.vector_size() > 1 ? i : i * values.stride(0)], computed());
   }
 
-  void store(const Int& batch, const Share& share, const Summary& of_row) const {
+  /// In one step, since the product alone may overflow.
+  [[nodiscard]] Float weighted(const Float& y, const Int& position) const {
     const auto& [normalization, weight, bias, eps] = arithmetic_;
+    if (weight && bias) {
+      return fma(y, read_beside(*weight, position), read_beside(*bias, position));
+    }
+    if (weight) {
+      return y * read_beside(*weight, position);
+    }
+    return bias ? y + read_beside(*bias, position) : y;
+  }
+
+  void store(const Int& batch, const Share& share, const Summary& of_row) const {
     const Float length = cast(rows_.length, computed());
     std::vector<Float> results; // All of them first, so that no weight is loaded behind a store.
     for (int k = 0; const Float& x : share.vectors) {
-      const Int position = row_.position(batch, k++);
-      const Float y = formula_.apply(x, of_row, length, eps);
-      const Float scaled = weight ? y * read_beside(*weight, position) : y;
-      results.push_back(bias ? scaled + read_beside(*bias, position) : scaled);
+      const Float y = formula_.apply(x, of_row, length, arithmetic_.eps);
+      results.push_back(weighted(y, row_.position(batch, k++)));
     }
     for (int k = 0; const Float& result : results) {
       row_.store_at(row_.position(batch, k++), result);
@@ -146,19 +155,6 @@ private:
   Int cubes_;
 };
 
-/// A layer_norm whose units hold 32 f32 each needs about 64 registers, which leaves room for 1,024
-/// units. Unless it is told so, the assembler takes a few more.
-void limit_registers(const Scope& s, const Rows& rows, const Arithmetic& arithmetic) {
-  constexpr int resident_units = 1024;
-  constexpr int full_share = 32;
-  const int lanes = rows.x.vector_size();
-  if (arithmetic.normalization == Normalization::LayerNorm && arithmetic.eps.dtype() == f32 &&
-      rows.tiling.direction == Direction::Along && lanes >= 4 &&
-      rows.tiling.vectors * lanes == full_share) {
-    s.set_residency(resident_units / static_cast<int>(s.cube_dim().x));
-  }
-}
-
 void normalize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, Routine routine) {
   const int cubes = static_cast<int>(s.cluster_dim().x);
   if (cubes > 1) {
@@ -168,7 +164,7 @@ void normalize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, 
   const Normalizer normalizer(s, rows, arithmetic, over(cube, cubes), modulo(cube, cubes),
                               s.constant(cubes, index_type));
   switch (routine) {
-  case Routine::Held: limit_registers(s, rows, arithmetic); return normalizer.hold();
+  case Routine::Held: return normalizer.hold();
   case Routine::Staged: return normalizer.stage();
   default: return normalizer.reread();
   }
