@@ -24,8 +24,8 @@ void with_odd_floats(int rounding, const std::function<void()>& work) {
   CHECK(after == rounding);
 }
 
-constexpr Real tenth = 0.1F;
-constexpr Real subnormal = 1e-40F;
+constexpr Real nearest_tenth = 0.1F;
+constexpr Real nearest_subnormal = 1e-40F;
 
 TEST_CASE_FIXTURE(OnDevice, "a literal is the nearest value, whatever the host's float modes") {
   for (const int rounding : {FE_DOWNWARD, FE_UPWARD, FE_TOWARDZERO}) {
@@ -40,7 +40,7 @@ TEST_CASE_FIXTURE(OnDevice, "a literal is the nearest value, whatever the host's
     const Tensor y = stream.zeros(f32, {5});
     const Tensor half = stream.zeros(f16, {1});
     with_odd_floats(rounding, [&] { kernel.launch(stream, Grid(1, 1), y, half); });
-    check(y, {tenth, subnormal, subnormal, 16777216, tenth});
+    check(y, {nearest_tenth, nearest_subnormal, nearest_subnormal, 16777216, nearest_tenth});
     check(half, {1229.0L / 4096});
   }
 }
@@ -55,7 +55,8 @@ TEST_CASE_FIXTURE(OnDevice, "a transfer converts to the nearest value, whatever 
       doubles = stream.upload_as(std::vector<std::uint64_t>{0, (1ULL << 63) + 1}, f64, {2});
       back = stream.download_as<double>(*floats);
     });
-    check(floats.value(), {tenth, subnormal}); // NOLINT(bugprone-unchecked-optional-access)
+    check(floats.value(),
+          {nearest_tenth, nearest_subnormal}); // NOLINT(bugprone-unchecked-optional-access)
     check(doubles.value(), {0, 0x1p63});       // NOLINT(bugprone-unchecked-optional-access)
     CHECK(back == std::vector<double>{0.1F, 1e-40F});
   }
