@@ -72,7 +72,8 @@ public:
                        .width = static_cast<int>(width_),
                        .vectors = static_cast<int>(sizes.vectors),
                        .stages = static_cast<int>(sizes.stages),
-                       .levels = levels_for(sizes)},
+                       .levels = levels_for(sizes),
+                       .residency = residency_for(sizes)},
             .computed = computed_,
             .cubes = sizes.cubes,
             .grid = {groups(sizes.units) * sizes.cubes, cube_units(sizes.units), sizes.cluster()}};
@@ -137,6 +138,15 @@ private:
     const auto [routine, units, vectors, cubes, stages] = sizes;
     return cascade_levels(
         std::max(parts_of(layout_.positions, units * vectors * cubes), parts_of(cubes, units)));
+  }
+
+  /// Two large cubes fit if a unit keeps to 64 registers. Unless it is told so, ptxas takes more
+  /// for a full share of narrow floats.
+  [[nodiscard]] int residency_for(const Sizes& sizes) const {
+    const bool is_tight = sizes.routine == Routine::Held && sizes.units == large_cube_units &&
+                          width_ == 1 && computed_ == f32 && size_of(x_.dtype()) < size_of(f32) &&
+                          sizes.vectors == full_vectors(layout_, computed_);
+    return is_tight ? 2 : 0;
   }
 
   [[nodiscard]] Sizes sizes_for(Routine routine) const {

@@ -36,10 +36,10 @@ constexpr int general_stages = 2;
 /// Besides one for each stage, a squad posts a sum from the tree. With twins, that is a pair, and a
 /// tile of huge elements posts two more pairs.
 constexpr std::int64_t twinned_squad_sums = 6;
-/// Where shared memory has room for few cubes, ptxas is told how many, if that leaves each unit
-/// enough registers: 80, or 40 in those large cubes.
-constexpr std::int64_t tree_resident_units = 768;
-constexpr std::int64_t large_tree_resident_units = 1536;
+/// With up to this many cubes on a multiprocessor, the loss of one shows.
+constexpr std::int64_t few_cubes = 4;
+/// This many units have 80 registers each, which any tree can do with.
+constexpr std::int64_t roomy_units = 768;
 /// The input is at least this many times the size of the tree.
 constexpr std::int64_t input_per_scratch = 60;
 
@@ -183,15 +183,20 @@ private:
                          target_.plane_size));
     }
     tiling.stages = static_cast<int>(stages_for(tiling));
-    const std::int64_t cubes = rows::resident_cubes(target_, shared_bytes(tiling, tiling.stages));
-    const std::int64_t most_units =
-        is_large && !forced_.vectors ? large_tree_resident_units : tree_resident_units;
-    if (cubes <= rows::keeping_cubes &&
-        cubes * tiling.units * tiling.width <=
-            std::min<std::int64_t>(most_units, target_.max_units_per_multiprocessor)) {
-      tiling.residency = static_cast<int>(cubes);
-    }
+    tiling.residency = static_cast<int>(residency_for(tiling));
     return tiling;
+  }
+
+  /// ptxas cannot see what shared memory has room for, and would give registers to the rare way of
+  /// huge elements at the cost of a cube. So it is told, where there are few cubes and it can obey.
+  [[nodiscard]] std::int64_t residency_for(const rows::Tiling& tiling) const {
+    const std::int64_t units = std::int64_t{tiling.units} * tiling.width;
+    const std::int64_t cubes =
+        std::min(rows::resident_cubes(target_, shared_bytes(tiling, tiling.stages)),
+                 target_.max_units_per_multiprocessor / units);
+    const bool is_lean = layout_.direction == rows::Direction::Along && accumulator_ == f32 &&
+                         tiling.vectors <= full_vectors(layout_, accumulator_);
+    return cubes <= few_cubes && (is_lean || cubes * units <= roomy_units) ? cubes : 0;
   }
 
   [[nodiscard]] std::int64_t stage_bytes(const rows::Tiling& tiling) const {
