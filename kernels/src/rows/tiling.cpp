@@ -18,6 +18,8 @@ constexpr std::int64_t most_bytes_per_cube = std::int64_t{128} << 10;
 constexpr std::int64_t most_vectors_per_unit = 32;
 /// With fewer units than this on each multiprocessor, a launch's time is that of one unit's work.
 constexpr std::int64_t busy_units = 256;
+/// While one cube waits or stores, two more keep loading.
+constexpr std::int64_t keeping_cubes = 3;
 constexpr std::int64_t cache_line_bytes = 128;
 /// A team that takes less of its row in one access wastes the cache's bandwidth.
 constexpr std::int64_t least_run_bytes = 64;

@@ -39,8 +39,6 @@ struct ForcedTiling {
 inline constexpr std::int64_t least_cube_units = 128;
 /// A cube's units wait for each other, so a multiprocessor needs several cubes to keep loading.
 inline constexpr std::int64_t usual_cube_units = 256;
-/// While one cube waits or stores, two more keep loading.
-inline constexpr std::int64_t keeping_cubes = 3;
 
 inline std::int64_t parts_of(std::int64_t whole, std::int64_t part) {
   return (whole + part - 1) / part;

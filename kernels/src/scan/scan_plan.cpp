@@ -218,11 +218,7 @@ private:
         batches * parts_of(layout_.count, tiling.width) / (target_.multiprocessors * spread_cubes);
     const std::int64_t usual =
         std::min({rows::usual_kept_bytes(target_) / stage_bytes(tiling), spread, batches});
-    // Across memory, the squads' sums may take the room of a cube.
-    const bool is_crowded =
-        rows::resident_cubes(target_, shared_bytes(tiling, usual)) < rows::keeping_cubes;
-    const std::int64_t stages =
-        stages_.value_or(std::max<std::int64_t>(usual - (is_crowded ? 1 : 0), 1));
+    const std::int64_t stages = stages_.value_or(std::max<std::int64_t>(usual, 1));
     const std::int64_t bytes = shared_bytes(tiling, stages);
     if (bytes >= target_.max_shared_bytes) {
       refuse(fmt::format("a cube has no room for {} bytes of shared memory", bytes));
