@@ -57,6 +57,10 @@ class CApi(unittest.TestCase):
         made = self.stream.run_new("matmul", [x, x.T], bias=lent._as_parameter_, activation=b"relu")
         np.testing.assert_allclose(np.asarray(made), np.maximum(x @ x.T + bias, 0), atol=1e-13)
 
+    def test_an_empty_result_is_an_empty_array(self):
+        made = self.stream.run_new("gelu", [np.zeros((0, 3), np.float32)])
+        self.assertEqual(np.array(made).shape, (0, 3))
+
     def test_a_convolution_takes_all_its_options_and_follows_the_order_of_its_input(self):
         random = np.random.default_rng(2)
         x = random.normal(size=(2, 7, 8, 4)).transpose(0, 3, 1, 2)
