@@ -21,7 +21,9 @@ void emit_extract(Writer& out, ValueId id);
 void emit_join(Writer& out, ValueId id);
 void emit_dot(Writer& out, ValueId id);
 
-// reinterpret.cpp
+// hiding.cpp
+/// One lane of a bool, as an operand of `and`, `or` or `xor`.
+std::string spell_logic_operand(Writer& out, ValueId operand, const std::string& lane);
 void emit_reinterpret(Writer& out, ValueId id);
 
 // packed.cpp

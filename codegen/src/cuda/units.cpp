@@ -83,29 +83,6 @@ std::string spell_election(Writer& out) {
   return is_first + " && elect()";
 }
 
-/// Whether every unit passes the same cluster barriers in the same order.
-bool has_aligned_cluster_barriers(const Function& function) {
-  const auto is_barrier = [&](ValueId id) { return function[id].op == Op::ClusterBarrier; };
-  std::int64_t nested = -std::ranges::count_if(function.body, is_barrier);
-  bool returns = false;
-  walk(function, function.body, [&](ValueId id) {
-    nested += is_barrier(id) ? 1 : 0;
-    returns = returns || function[id].op == Op::Return;
-  });
-  return nested == 0 && !returns;
-}
-
-/// For a barrier that is not aligned, ptxas 13.0 adds a path for planes that have parted. To free a
-/// register there, it can compute a value again from a predicate that it has overwritten.
-std::string spell_cluster_barrier(Writer& out) {
-  if (!out.aligns_cluster_barriers) {
-    out.aligns_cluster_barriers = has_aligned_cluster_barriers(out.function);
-  }
-  return spell_assembly({.text = fmt::format("barrier.cluster.arrive{0}; barrier.cluster.wait{0};",
-                                             *out.aligns_cluster_barriers ? ".aligned" : ""),
-                         .motion = Motion::Pinned});
-}
-
 } // namespace
 
 std::string unit_number(Dim3 units) {
@@ -141,7 +118,9 @@ void emit_meeting(Writer& out, ValueId id) {
   switch (out.function[id].op) {
   case Op::PlaneBarrier: return out.line("__syncwarp({});", plane_mask(out.prelude));
   case Op::Barrier: return out.line("__syncthreads();");
-  case Op::ClusterBarrier: return out.line("{}", spell_cluster_barrier(out));
+  case Op::ClusterBarrier:
+    return out.line("{}", spell_assembly({.text = "barrier.cluster.arrive; barrier.cluster.wait;",
+                                          .motion = Motion::Pinned}));
   case Op::Ballot:
     return out.define(
         id, fmt::format("__ballot_sync({}, {})", plane_mask(out.prelude), out.operand(id, 0)));

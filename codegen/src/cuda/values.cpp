@@ -19,8 +19,11 @@ bool is_dot_of_bytes(Type factors, StorageType total) {
 std::string spell_one_lane(Writer& out, ValueId id, std::string_view which) {
   const Instruction& instruction = out.function[id];
   llvm::SmallVector<std::string, 3> operands;
+  const bool is_logic =
+      instruction.type.dtype == boolean && instruction.op >= Op::And && instruction.op <= Op::Xor;
   for (const ValueId input : instruction.operands) {
-    operands.push_back(out.lane(input, which));
+    const std::string lane = out.lane(input, which);
+    operands.push_back(is_logic ? spell_logic_operand(out, input, lane) : lane);
   }
   if (tests_divisor(out.function, instruction)) {
     operands[1] = spell_safe_divisor(out, id, operands[1]);

@@ -20,8 +20,8 @@ public:
   /// By `index_of`, once a `reinterpret` has asked: the values that conditions pick among
   /// constants.
   std::vector<bool> is_choice;
-  /// Once a cluster barrier has asked.
-  std::optional<bool> aligns_cluster_barriers;
+  /// The same, once a logic operation has asked: the bools that become numbers.
+  std::vector<bool> is_numbered;
   Prelude prelude;
   /// The text of the body, where each line came from, and its checks.
   CudaSource body;

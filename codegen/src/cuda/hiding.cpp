@@ -1,5 +1,5 @@
-// ptxas 13.0 folds the conversions of a value that is 0 or 1 into its `selp`, as if nothing between
-// them had read the bits as another dtype. So the bits of such a value are hidden from it.
+// Two faults of ptxas 13.0 are in how it follows a `selp`. An instruction that does nothing, but
+// which it cannot see through, avoids each.
 #include "codegen/src/cuda/assembly.hpp"
 #include "codegen/src/cuda/statements.hpp"
 #include "ir/src/ops/op_table.hpp"
@@ -84,8 +84,36 @@ std::string hidden(Prelude& prelude, StorageType word, const std::string& value)
                           word, {{word, value}});
 }
 
+/// By `index_of`: the bools that become numbers, by a store, a cast or a choice of constants.
+std::vector<bool> find_numbered_bools(const Function& function) {
+  std::vector<bool> is_numbered(function.instructions.size());
+  const auto is_constant = [&](ValueId id) { return function[id].op == Op::Constant; };
+  walk(function, function.body, [&](ValueId id) {
+    const Op op = function[id].op;
+    const llvm::ArrayRef<ValueId> operands = function[id].operands;
+    if (op == Op::Cast || op == Op::Store) {
+      is_numbered[index_of(operands.back())] = true;
+    } else if (op == Op::Select && std::ranges::all_of(operands.drop_front(), is_constant)) {
+      is_numbered[index_of(operands.front())] = true;
+    }
+  });
+  return is_numbered;
+}
+
 } // namespace
 
+// To save a register, ptxas may make a bool's number again where it is used, though a logic
+// operation has by then overwritten that predicate with its own result.
+std::string spell_logic_operand(Writer& out, ValueId operand, const std::string& lane) {
+  if (out.is_numbered.empty()) {
+    out.is_numbered = find_numbered_bools(out.function);
+  }
+  return out.is_numbered[index_of(operand)] ? "(" + hidden(out.prelude, u32, lane) + " != 0)"
+                                            : lane;
+}
+
+// ptxas folds the conversions of a value that is 0 or 1 into its `selp`, as if nothing between them
+// had read the bits as another dtype.
 void emit_reinterpret(Writer& out, ValueId id) {
   const ValueId source = out.function[id].operands[0];
   const Type from = out.type_of(source);
