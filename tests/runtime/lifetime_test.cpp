@@ -56,7 +56,9 @@ void check_flat(const std::string& what, int warm, int count,
     CHECK(after.resident - before.resident < 20'000'000);
     CHECK(after.mappings - before.mappings < 100);
   }
-  CHECK(after.heap - before.heap < 1'000'000 + (20 * (count - warm)));
+  // NVIDIA's driver keeps about 1 KB for each kernel that it has unloaded.
+  const int bytes_each = Device::open().name().starts_with("cuda") ? 1500 : 20;
+  CHECK(after.heap - before.heap < 1'000'000 + (bytes_each * (count - warm)));
 }
 
 Device open_uncached() { return Device::open("", {.cache_dir = ""}); }

@@ -137,7 +137,9 @@ Fields Job::prepare(const JobSteps& steps, const Loaded& loaded) const {
 
 Fields Job::prepare_batch(const JobSteps& steps, std::span<const Loaded> loaded,
                           llvm::function_ref<Bool(int step)> is_inside) const {
-  if (!form_.is_across || !steps.prepares_batches()) {
+  const int lanes = loaded[0].vectors[0].vector_size();
+  // Single elements get one code in both directions, since a general plan serves both with it.
+  if ((!form_.is_across && lanes > 1) || !steps.prepares_batches()) {
     std::vector<Fields> partials{prepare(steps, loaded[0])};
     for (int k = 1; k < std::ssize(loaded); ++k) {
       const Operand<Kind::Bool> counts = is_inside(k);
@@ -145,7 +147,6 @@ Fields Job::prepare_batch(const JobSteps& steps, std::span<const Loaded> loaded,
     }
     return steps.combine(partials);
   }
-  const int lanes = loaded[0].vectors[0].vector_size();
   Fields partials;
   for (int output = 0; output < form_.width; ++output) {
     std::vector<BatchElement> elements;
