@@ -1,6 +1,8 @@
 // The CUDA and the PTX that kernels become, read through the dry device.
 #include "tests/support/fixtures.hpp"
 
+#include <kiln/tensor_cores.hpp>
+
 #include <clocale>
 #include <cstdlib>
 #include <locale>
@@ -180,6 +182,47 @@ TEST_CASE_FIXTURE(OnDry, "parameters compile up to their limit, in which the che
   // An address of 8 bytes, the terms and a length of 4 each, and 16 for reporting a fault.
   CHECK(compile(8183).stats().registers > 0);
   check_error(ErrorKind::InvalidLaunch, "take 32768 bytes", [&] { compile(8184); });
+}
+
+TEST_CASE_FIXTURE(OnDry, "a bool is read as a byte, and compared with 0") {
+  const Kernel kernel{"count", [](Scope&, In<Bool> x, Out<Int> y) { y[0] = cast(x[0], i32); }};
+  const CompiledKernel compiled =
+      kernel.compile(device, Grid(1, 1), stream.empty(boolean, {1}), stream.empty(i32, {1}));
+  CHECK(contains(compiled.cuda(), "const u8* __restrict__"));
+  CHECK(contains(compiled.cuda(), "bool(p0[0])"));
+}
+
+TEST_CASE("the first unit is elected, and its TMA load names its own cube's memory") {
+  const Kernel kernel{"load", [](Scope& s, In<Float> x) {
+                        const TensorMap map(x, {32});
+                        const Shared staged = s.shared(f32, 32);
+                        const Mbarriers full(s, 1, 1);
+                        s.if_(s.plane_elect(), [&] { map.load(staged[0], {0}, full[0]); });
+                      }};
+  for (const char* name : {"dry:sm_90a", "dry:sm_120"}) {
+    const Device device = Device::open(name);
+    const CompiledKernel compiled =
+        kernel.compile(device, Grid(1, 32), device.stream().empty(f32, {64}));
+    CHECK(contains(compiled.cuda(), "% 32 == 0 && elect()"));
+    CHECK(contains(compiled.ptx(), "elect.sync _|p, 1;"));
+    CHECK(contains(compiled.ptx(), "cp.async.bulk.tensor.1d.shared::cta.global"));
+  }
+}
+
+void add_window(Scope& s, In<Int> x, Out<Int> y, int taps, int passes) {
+  const Int i = s.absolute_pos();
+  for (int step = 0; step < taps * passes; ++step) {
+    y[i] = x[i + (step % taps)];
+  }
+}
+
+TEST_CASE_FIXTURE(OnDry, "a load that a kernel repeats is checked once") {
+  const Tensor x = stream.empty(i32, {1024});
+  const CompiledKernel compiled =
+      Kernel{"window", add_window}.compile(device, Grid(1, 64), x, stream.empty_like(x), 30, 30);
+  const std::string& text = compiled.optimized_ir();
+  const std::regex load("= load ");
+  CHECK(std::distance(std::sregex_iterator(text.begin(), text.end(), load), {}) == 30);
 }
 
 TEST_CASE_FIXTURE(OnDry, "names stay text in the IR and in the CUDA") {

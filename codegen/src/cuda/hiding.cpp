@@ -108,8 +108,9 @@ std::string spell_logic_operand(Writer& out, ValueId operand, const std::string&
   if (out.is_numbered.empty()) {
     out.is_numbered = find_numbered_bools(out.function);
   }
-  return out.is_numbered[index_of(operand)] ? "(" + hidden(out.prelude, u32, lane) + " != 0)"
-                                            : lane;
+  return out.is_numbered[index_of(operand)]
+             ? "(" + hidden(out.prelude, u32, "u32(" + lane + ")") + " != 0)"
+             : lane;
 }
 
 // ptxas folds the conversions of a value that is 0 or 1 into its `selp`, as if nothing between them
