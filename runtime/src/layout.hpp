@@ -30,7 +30,8 @@ Dims row_major_strides(const Dims& shape);
 /// The whole vectors in some elements. A launch needs several, and a division takes tens of cycles.
 inline std::int64_t in_vectors(std::int64_t elements, int lanes) {
   const auto bits = static_cast<unsigned>(lanes);
-  return std::has_single_bit(bits) ? elements >> std::countr_zero(bits) : elements / lanes;
+  const bool is_power_of_two = (bits & (bits - 1)) == 0; // `has_single_bit` would be a call.
+  return is_power_of_two ? elements >> std::countr_zero(bits) : elements / lanes;
 }
 
 /// Whether `vectorized(lanes)` would succeed.

@@ -57,10 +57,14 @@ Storage::~Storage() {
 }
 
 void Storage::note_write(const Queue& queue) {
-  if (!queue.faults() || queue.faults() != home_->faults()) { // Two queues may wrap one stream.
+  if (!queue.faults()) {
     return;
   }
-  const StreamPosition position = queue.faults()->position();
+  StreamPosition position = queue.faults()->position();
+  // Another stream's fault comes home at some later wait. Two queues may wrap one stream.
+  if (position != 0 && queue.faults() != home_->faults()) {
+    position = end_of_stream;
+  }
   StreamPosition last = last_write_.load(std::memory_order_relaxed);
   while (last < position && !last_write_.compare_exchange_weak(last, position)) {
   }

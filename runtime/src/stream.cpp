@@ -49,7 +49,7 @@ void require_bytes(std::size_t given, StorageType dtype, const Dims& shape) {
 }
 
 void send(Queue& queue, const Tensor& to, std::span<const std::byte> bytes) {
-  std::vector<std::byte> truths; // Kernels take a bool to be 0 or 1.
+  std::vector<std::byte> truths; // The host program's own kernels may take a bool to be 0 or 1.
   if (to.dtype() == boolean) {
     truths.resize(bytes.size());
     std::ranges::transform(bytes, truths.begin(),

@@ -208,6 +208,25 @@ TEST_CASE_FIXTURE(OnCpu, "the cpu refuses what only a GPU has, as its target say
               [&] { return BundleBuilder().device("cpu"); });
 }
 
+TEST_CASE_FIXTURE(OnCpu, "more checks add no branches, with whose square LLVM's time would grow") {
+  const Kernel kernel{"window", [](Scope& s, In<Int> x, Out<Int> y, int taps) {
+                        const Int i = s.absolute_pos();
+                        for (int tap = 0; tap < taps; ++tap) {
+                          y[i] += x[i + tap] + View(x)[{x[tap]}];
+                        }
+                      }};
+  const Tensor x = stream.zeros(i32, {1024});
+  const auto branches = [&](int taps) {
+    const CompiledKernel compiled = kernel.compile(device, Grid(1, 64), x, x, taps);
+    int count = 0;
+    for (std::size_t at = 0; (at = compiled.llvm().find(" br ", at + 1)) != std::string::npos;) {
+      ++count;
+    }
+    return count;
+  };
+  CHECK(branches(100) == branches(20));
+}
+
 TEST_CASE_FIXTURE(OnCpu, "a division that a CPU would trap on does not end the host program") {
   const Kernel kernel{"divide",
                       [](Scope& s, In<Int> a, In<Int> b, Out<Int> y) {

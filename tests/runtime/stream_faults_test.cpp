@@ -99,6 +99,18 @@ TEST_CASE_FIXTURE(TwoStreams, "a tensor's first use elsewhere brings its stream'
   }
 }
 
+TEST_CASE_FIXTURE(TwoStreams, "a first use brings the fault of a stream that borrowed the tensor") {
+  if (defers_faults()) {
+    const Tensor y = first.upload<int>({0});
+    poke_at(second, second.upload<int>({5}), y);
+    first.wait(second.record());
+    check_poke_fault(5, [&] { use_elsewhere(y); });
+    check_poke_fault(5, [&] { first.synchronize(); });
+    check_poke_fault(5, [&] { second.synchronize(); });
+    check_no_fault_is_left();
+  }
+}
+
 TEST_CASE_FIXTURE(TwoStreams, "a first use brings no fault that cannot have spoiled the tensor") {
   if (defers_faults()) {
     const Tensor weights = first.upload<int>({0});

@@ -162,8 +162,8 @@ TEST_CASE_FIXTURE(OnDevice, "reinterpret keeps the bytes, in as many lanes as th
 }
 
 TEST_CASE_FIXTURE(OnDevice, "any byte but 0 is a true bool") {
-  const std::vector<std::uint8_t> bytes{0, 1, 2, 255, 3, 0, 128, 1};
-  const Tensor x = stream.upload(std::as_bytes(std::span(bytes)), boolean, {8});
+  const Tensor bytes = upload({0, 1, 2, 255, 3, 0, 128, 1}, u8);
+  const Tensor x = stream.wrap(stream.native_pointer(bytes), boolean, {8});
   const Kernel kernel{"bools", [](Scope& s, In<Bool> from, Out<Int> to, CacheHint hint) {
                         const Bool value = from.load(s.unit_pos(), hint);
                         to[s.unit_pos()] = cast(value, i32) + (cast(value == true, i32) * 10);
