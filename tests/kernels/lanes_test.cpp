@@ -67,7 +67,7 @@ TEST_CASE_FIXTURE(OnDevice, "a function may take its lanes apart if it treats th
     for (int k = 0; k < x.vector_size(); ++k) {
       Var y = lane(x, k);
       s.while_([&] { return y >= 1; }, [&] { y *= 0.5; });
-      lanes.push_back(y);
+      lanes.emplace_back(y);
     }
     return join(lanes);
   };

@@ -176,14 +176,29 @@ TEST_CASE("a kernel's text reads back as the same kernel") {
   });
 }
 
+/// CUDA 13.0 miscompiles each of these, unless the code generator steers round its faults.
+constexpr std::array<std::uint64_t, 7> miscompiled_seeds{2303,  7485,  10848, 11285,
+                                                         12961, 17300, 19150};
+
+bool compiles(std::uint64_t seed, const Target& target, Math math) {
+  const Device device = Device::open("dry", {.target = target});
+  detail::Program& program =
+      detail::Access::state(device).program_for(generate(seed, target, math).function);
+  return detail::Access::compiled(program.shared_from_this()).stats().registers > 0;
+}
+
 TEST_CASE("NVRTC accepts a kernel's source") {
   check_seeds(16, [](std::uint64_t seed) {
-    const Device device = Device::open("dry", {.target = target_for(seed)});
-    detail::Program& program = detail::Access::state(device).program_for(
-        generate(seed, device.target(), Math::Any).function);
-    const CompiledKernel compiled = detail::Access::compiled(program.shared_from_this());
-    return compiled.stats().registers > 0 ? "" : "the kernel has no registers";
+    return compiles(seed, target_for(seed), Math::Any) ? "" : "the kernel has no registers";
   });
+}
+
+TEST_CASE("NVRTC accepts the source that steers round its faults") {
+  const Target target = Target::named("sm_90a");
+  for (const std::uint64_t seed : miscompiled_seeds) {
+    CHECK_MESSAGE(compiles(seed, target, Math::Exact), "seed ", seed);
+  }
+  CHECK(compiles(504, target, Math::Exact)); // It hides a lane whose C++ type is not u32.
 }
 
 Device open_or_exit() {
@@ -232,8 +247,7 @@ TEST_CASE("the device agrees with the simulator, bit for bit") {
     CHECK(find_difference(3884).empty());
     return;
   }
-  // CUDA 13.0 miscompiles each of these, unless the code generator steers round its faults.
-  for (const std::uint64_t seed : {2303, 7485, 10848, 11285, 12961, 17300, 19150}) {
+  for (const std::uint64_t seed : miscompiled_seeds) {
     CHECK_MESSAGE(find_difference(seed).empty(), "seed ", seed);
   }
 }

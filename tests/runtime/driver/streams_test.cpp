@@ -3,6 +3,8 @@
 #include "tests/runtime/driver/scenes.hpp"
 #include "tests/runtime/poking.hpp"
 
+#include <kiln/runtime/background.hpp>
+
 #include <future>
 
 namespace kiln::test {
@@ -139,6 +141,20 @@ TEST_CASE_FIXTURE(WithModelHost, "devices that come and go share one pool, and l
     CHECK(stand_in::held()["pool"] == pools);
   }
   CHECK(pools > 1);
+  CHECK(libraries() == 1);
+}
+
+TEST_CASE_FIXTURE(WithModelHost,
+                  "a compile in the background loads the code that a later launch runs") {
+  const Kernel kernel{"rehearsed", [](Scope&, Out<Int> to) { to[0] = 1; }};
+  const auto work = [&](const Stream& stream) {
+    kernel.launch(stream, Grid(1, 1), stream.empty(i32, {1}));
+  };
+  const Device own = open_another();
+  compile_in_background(own, work).get();
+  CHECK(libraries() == 1);
+  work(own.stream());
+  own.stream().synchronize();
   CHECK(libraries() == 1);
 }
 
