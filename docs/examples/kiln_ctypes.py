@@ -154,7 +154,7 @@ class Result:
         view = pointer.contents
         kind = {0: "i", 1: "u", 2: "f", 6: "b"}.get(view.code, "V")
         interface = {
-            # NumPy takes no null address, even for an empty array, while CUDA's interface wants one.
+            # For an empty array, NumPy refuses a null address, and CUDA's interface wants one.
             "data": (view.data or (ctypes.addressof(view) if view.device_type == 1 else 0), False),
             "shape": tuple(view.shape[: view.ndim]),
             "strides": tuple(stride * view.bits // 8 for stride in view.strides[: view.ndim]),

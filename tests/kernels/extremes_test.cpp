@@ -252,7 +252,8 @@ TEST_CASE_FIXTURE(AtExtremes, "a running sum keeps its ordinary terms through an
 TEST_CASE_FIXTURE(AtExtremes, "the error of a running sum does not grow with its length") {
   const std::int64_t length = long_length();
   const Real tenth = 0.1F;
-  const Values marks = tabulate(16, [&](auto i) { return tenth * (i + 1) * (length / 16); });
+  const std::int64_t step = length / 16;
+  const Values marks = tabulate(16, [&](auto i) { return tenth * (i + 1) * step; });
   const Tensor x = filled({length, 2}, tenth);
   for (const std::string& strategy : long_plans("serial,units=1,vectors=1")) {
     INFO(strategy);

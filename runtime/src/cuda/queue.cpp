@@ -289,23 +289,24 @@ private:
 
   /// Its kernels may outlast it, and with them their code and their records.
   void mark_last_work() noexcept {
-    const auto mark_end = [&] {
-      const std::scoped_lock lock(mutex_);
-      // With nothing queued before the host's capture, there is nothing to mark.
-      const bool is_unused = !has_run_kernels_ && is_capturing();
-      const FaultMark work = is_unused ? FaultMark{} : faults()->mark();
-      std::shared_ptr<CudaEvent> end;
-      if (is_unused || has_no_work()) {
-        work.settle();
-      } else {
-        end = record_with_faults(CU_EVENT_DISABLE_TIMING);
-      }
-      gpu_.libraries().remove_runner(*this, end);
-      last_faults_ = work;
-    };
-    if (!try_to(mark_end)) {
+    if (!try_to(std::bind_front(&CudaQueue::mark_end, this))) {
       retry_later([this] { mark_last_work(); });
     }
+  }
+
+  void mark_end() {
+    const std::scoped_lock lock(mutex_);
+    // With nothing queued before the host's capture, there is nothing to mark.
+    const bool is_unused = !has_run_kernels_ && is_capturing();
+    const FaultMark work = is_unused ? FaultMark{} : faults()->mark();
+    std::shared_ptr<CudaEvent> end;
+    if (is_unused || has_no_work()) {
+      work.settle();
+    } else {
+      end = record_with_faults(CU_EVENT_DISABLE_TIMING);
+    }
+    gpu_.libraries().remove_runner(*this, end);
+    last_faults_ = work;
   }
 
   void give_stream_back() noexcept {

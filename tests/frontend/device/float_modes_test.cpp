@@ -47,17 +47,15 @@ TEST_CASE_FIXTURE(OnDevice, "a literal is the nearest value, whatever the host's
 
 TEST_CASE_FIXTURE(OnDevice, "a transfer converts to the nearest value, whatever those modes") {
   for (const int rounding : {FE_DOWNWARD, FE_UPWARD, FE_TOWARDZERO}) {
-    std::optional<Tensor> floats;
-    std::optional<Tensor> doubles;
+    std::vector<Tensor> sent;
     std::vector<double> back;
     with_odd_floats(rounding, [&] {
-      floats = stream.upload_as(std::vector{0.1, 1e-40}, f32, {2});
-      doubles = stream.upload_as(std::vector<std::uint64_t>{0, (1ULL << 63) + 1}, f64, {2});
-      back = stream.download_as<double>(*floats);
+      sent = {stream.upload_as(std::vector{0.1, 1e-40}, f32, {2}),
+              stream.upload_as(std::vector<std::uint64_t>{0, (1ULL << 63) + 1}, f64, {2})};
+      back = stream.download_as<double>(sent[0]);
     });
-    check(floats.value(),
-          {nearest_tenth, nearest_subnormal}); // NOLINT(bugprone-unchecked-optional-access)
-    check(doubles.value(), {0, 0x1p63});       // NOLINT(bugprone-unchecked-optional-access)
+    check(sent[0], {nearest_tenth, nearest_subnormal});
+    check(sent[1], {0, 0x1p63});
     CHECK(back == std::vector<double>{0.1F, 1e-40F});
   }
 }
