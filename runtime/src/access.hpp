@@ -26,6 +26,7 @@ struct Access {
     return {std::move(storage), dtype, address, shape, strides};
   }
   static const std::shared_ptr<Storage>& storage(const Tensor& tensor) { return tensor.storage_; }
+  static bool fits_32_bit_indices(const Tensor& tensor) { return tensor.fits_32_bit_indices_; }
   static Reach reach(const Tensor& tensor) {
     return {.begin = tensor.reach_begin_, .end = tensor.reach_end_};
   }

@@ -24,11 +24,8 @@ void Dims::push_back(std::int64_t value) {
   values_[static_cast<std::size_t>(size_++)] = value;
 }
 
-std::size_t Dims::position(int axis) const {
-  if (axis < -size_ || axis >= size_) {
-    detail::fail(ErrorKind::InvalidArgument, "{} has no axis {}", to_string(*this), axis);
-  }
-  return static_cast<std::size_t>(axis < 0 ? axis + size_ : axis);
+void Dims::refuse_axis(int axis) const {
+  detail::fail(ErrorKind::InvalidArgument, "{} has no axis {}", to_string(*this), axis);
 }
 
 std::string to_string(const Dims& dims) {

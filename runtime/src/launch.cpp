@@ -79,15 +79,6 @@ void check_layout(const Program& program, const Request& request, std::size_t ar
   }
 }
 
-/// The span that an empty tensor's other axes would have. Its extents and strides are 32-bit.
-std::int64_t longest_walk(const Tensor& tensor) {
-  std::int64_t span = 1;
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    span += std::max<std::int64_t>(tensor.shape()[axis] - 1, 0) * std::abs(tensor.strides()[axis]);
-  }
-  return span;
-}
-
 void check_window(const Program& program, const Request& request, const MapSlot& map) {
   const Tensor& tensor = *request.tensors[map.argument];
   int axis = 0;
@@ -158,21 +149,15 @@ void check_grid(const Request& request, const Target& target) {
 }
 
 bool fits_32_bit_indices(const Request& request) {
-  const auto fits = [](std::int64_t value) {
-    return -max_32_bit_index <= value && value <= max_32_bit_index;
-  };
   const std::int64_t cubes = request.grid.cubes().count();
-  bool all_fit = fits(cubes) && fits(cubes * request.grid.units().count());
+  bool all_fit =
+      fits_32_bit_index(cubes) && fits_32_bit_index(cubes * request.grid.units().count());
   for (const Tensor* tensor : request.tensors) {
-    // An empty tensor's axes, and the stride of an axis of one element, add to no span.
-    all_fit = all_fit && fits(tensor->size()) && fits(Access::reach(*tensor).size()) &&
-              std::ranges::all_of(tensor->shape(), fits) &&
-              std::ranges::all_of(tensor->strides(), fits) &&
-              (tensor->size() > 0 || fits(longest_walk(*tensor)));
+    all_fit = all_fit && Access::fits_32_bit_indices(*tensor);
   }
   for (const Scalar* scalar : request.scalars) {
-    all_fit = all_fit &&
-              (scalar->dtype() != index_type || fits(static_cast<std::int64_t>(scalar->bits())));
+    all_fit = all_fit && (scalar->dtype() != index_type ||
+                          fits_32_bit_index(static_cast<std::int64_t>(scalar->bits())));
   }
   return all_fit;
 }

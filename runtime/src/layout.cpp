@@ -5,6 +5,8 @@
 #include "ir/src/signature.hpp"
 #include "runtime/src/access.hpp"
 
+#include <llvm/ADT/STLExtras.h>
+
 namespace kiln::detail {
 namespace {
 
@@ -28,6 +30,17 @@ std::int64_t element_count(const Dims& shape) {
     }
   }
   return is_empty ? 0 : count;
+}
+
+bool offsets_fit_32_bits(const Dims& shape, const Dims& strides) {
+  std::int64_t span = 1;
+  for (const auto [extent, stride] : llvm::zip(shape, strides)) {
+    if (!fits_32_bit_index(extent) || !fits_32_bit_index(stride)) {
+      return false;
+    }
+    span += std::max<std::int64_t>(extent - 1, 0) * std::abs(stride);
+  }
+  return fits_32_bit_index(span);
 }
 
 Dims row_major_strides(const Dims& shape) {

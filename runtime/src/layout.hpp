@@ -1,6 +1,7 @@
 // Facts about how a tensor lies in memory.
 #pragma once
 
+#include "ir/src/function.hpp"
 #include "runtime/src/backend.hpp"
 
 #include <bit>
@@ -23,6 +24,14 @@ std::optional<Reach> reach_of(const Dims& shape, const Dims& strides);
 
 /// The elements of a shape. Throws if an extent is negative, or there are absurdly many.
 std::int64_t element_count(const Dims& shape);
+
+/// Whether a 32-bit index holds the value with room to spare.
+inline bool fits_32_bit_index(std::int64_t value) {
+  return -max_32_bit_index <= value && value <= max_32_bit_index;
+}
+
+/// Whether that holds for each extent and stride, and for the span of the axes that are not empty.
+bool offsets_fit_32_bits(const Dims& shape, const Dims& strides);
 
 /// The strides of a contiguous tensor.
 Dims row_major_strides(const Dims& shape);

@@ -7,6 +7,7 @@
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace kiln {
 namespace {
@@ -39,21 +40,25 @@ void ScalarState::push_raw(std::span<const std::byte> bytes, StorageType dtype) 
 }
 
 std::byte* ScalarState::make_room(StorageType dtype, std::size_t size) {
-  static_assert(groups.size() < max_groups);
+  static_assert(groups.size() <= max_groups);
   const std::size_t group = group_of(dtype);
-  const std::size_t position = starts_[group + 1];
-  const std::size_t end = starts_.back();
-  bytes_.grow(end + size + most_padding - bytes_.size());
-
+  bytes_.grow(size_ + size + most_padding - bytes_.size());
   std::byte* const data = bytes_.data();
-  std::copy_backward(data + position, data + end, data + end + size);
-  std::fill_n(data + end + size, most_padding, std::byte{0});
-  for (std::uint32_t other = 0; other < max_groups; ++other) { // With no branch, it vectorises.
-    starts_[other] +=
-        other > static_cast<std::uint32_t>(group) ? static_cast<std::uint32_t>(size) : 0;
+  std::size_t position = size_;
+  if (group < last_group_) {
+    position = start_of(group + 1);
+    std::copy_backward(data + position, data + size_, data + size_ + size);
   }
+  size_ += size;
+  std::fill_n(data + size_, most_padding, std::byte{0});
+  group_sizes_[group] += static_cast<std::uint32_t>(size);
+  last_group_ = std::max(last_group_, group);
   alignment_ = std::max<std::size_t>(alignment_, detail::info(dtype).bytes);
   return data + position;
+}
+
+std::size_t ScalarState::start_of(std::size_t group) const {
+  return std::reduce(group_sizes_.begin(), group_sizes_.begin() + group, std::size_t{0});
 }
 
 std::size_t ScalarState::count(StorageType dtype) const {
@@ -62,11 +67,11 @@ std::size_t ScalarState::count(StorageType dtype) const {
 
 std::span<const std::byte> ScalarState::bytes(StorageType dtype) const {
   const std::size_t group = group_of(dtype);
-  return bytes_.span().subspan(starts_[group], starts_[group + 1] - starts_[group]);
+  return bytes_.span().subspan(start_of(group), group_sizes_[group]);
 }
 
 std::span<const std::byte> ScalarState::bytes() const {
-  return bytes_.span().first(llvm::alignToPowerOf2(starts_.back(), alignment_));
+  return bytes_.span().first(llvm::alignToPowerOf2(size_, alignment_));
 }
 
 } // namespace kiln

@@ -24,7 +24,9 @@ int checked_axis(const Tensor& tensor, std::int64_t axis) {
 Tensor::Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std::uintptr_t address,
                const Dims& shape, const Dims& strides)
     : storage_(std::move(storage)), address_(address), shape_(shape), strides_(strides),
-      size_(detail::element_count(shape)), dtype_(dtype) {
+      size_(detail::element_count(shape)), dtype_(dtype),
+      fits_32_bit_indices_(detail::fits_32_bit_index(size_) &&
+                           detail::offsets_fit_32_bits(shape, strides)) {
   const std::optional<detail::Reach> reach = detail::reach_of(shape, strides);
   if (size_ == 0) {
     return;

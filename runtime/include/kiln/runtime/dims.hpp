@@ -35,7 +35,13 @@ public:
   friend bool operator==(const Dims&, const Dims&) = default;
 
 private:
-  [[nodiscard]] std::size_t position(int axis) const;
+  [[nodiscard]] std::size_t position(int axis) const {
+    if (axis < -size_ || axis >= size_) {
+      refuse_axis(axis);
+    }
+    return static_cast<std::size_t>(axis < 0 ? axis + size_ : axis);
+  }
+  [[noreturn]] void refuse_axis(int axis) const;
 
   std::array<std::int64_t, max_rank> values_{};
   int size_ = 0;

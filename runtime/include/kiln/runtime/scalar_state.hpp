@@ -34,11 +34,15 @@ private:
 
   /// Opens a gap at the end of a group.
   std::byte* make_room(StorageType dtype, std::size_t size);
+  [[nodiscard]] std::size_t start_of(std::size_t group) const;
 
   /// The values, then zeros that serve as the padding.
   detail::InlineVector<std::byte, 256> bytes_;
-  /// Where each group starts. The next one starts where it ends.
-  std::array<std::uint32_t, max_groups> starts_{};
+  /// The bytes of the values, in all and in each group.
+  std::size_t size_ = 0;
+  std::array<std::uint32_t, max_groups> group_sizes_{};
+  /// A push to this group or a later one moves nothing.
+  std::size_t last_group_ = 0;
   std::size_t alignment_ = 1;
 };
 

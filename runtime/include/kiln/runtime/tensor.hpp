@@ -70,6 +70,7 @@ private:
   int vector_size_ = 1;
   StorageType dtype_;
   bool is_contiguous_ = true;
+  bool fits_32_bit_indices_;
 };
 
 /// The largest vector size, among the powers of two that fit one 16-byte access, that
