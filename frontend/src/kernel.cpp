@@ -4,12 +4,12 @@
 #include "ir/src/expansion.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
-#include "runtime/src/access.hpp"
 #include "runtime/src/bundle/attempt.hpp"
-#include "runtime/src/launch.hpp"
-#include "runtime/src/state.hpp"
-#include "runtime/src/variant_table.hpp"
-#include "runtime/src/warn.hpp"
+#include "runtime/src/device/launch.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/device/variant_table.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/support/warn.hpp"
 
 #include <kiln/frontend/kernel.hpp>
 

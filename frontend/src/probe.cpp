@@ -3,7 +3,7 @@
 
 #include "ir/src/ops/evaluate.hpp"
 #include "ir/src/ops/op_table.hpp"
-#include "runtime/src/launch.hpp"
+#include "runtime/src/device/launch.hpp"
 
 #include <llvm/Support/xxhash.h>
 

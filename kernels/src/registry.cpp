@@ -2,8 +2,8 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 #include "kernels/src/operations.hpp"
-#include "runtime/src/layout.hpp"
-#include "runtime/src/locks.hpp"
+#include "runtime/src/memory/layout.hpp"
+#include "runtime/src/support/locks.hpp"
 
 #include <kiln/kernels/map.hpp>
 

@@ -1,7 +1,7 @@
 // Tells apart views whose stretches of memory meet, where their strides show that they can be.
 #include "kernels/src/sharing.hpp"
 
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 namespace kiln::detail {
 namespace {

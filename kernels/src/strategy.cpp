@@ -3,10 +3,10 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
-#include "runtime/src/access.hpp"
 #include "runtime/src/bundle/attempt.hpp"
 #include "runtime/src/compile/compiler.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>

@@ -20,5 +20,5 @@ target_link_libraries(kiln_fuzz_kir PRIVATE kiln_codegen)
 
 set(reader array.cpp input.cpp npy.cpp npy_header.cpp output.cpp)
 list(TRANSFORM reader PREPEND ${PROJECT_SOURCE_DIR}/tools/cli/)
-kiln_add_fuzzer(npy ${reader} ${PROJECT_SOURCE_DIR}/runtime/src/dims.cpp)
+kiln_add_fuzzer(npy ${reader} ${PROJECT_SOURCE_DIR}/runtime/src/memory/dims.cpp)
 target_include_directories(kiln_fuzz_npy PRIVATE ${PROJECT_SOURCE_DIR}/runtime/include)

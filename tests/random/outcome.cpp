@@ -1,10 +1,10 @@
 // The two ways to run a random kernel.
 #include "tests/random/outcome.hpp"
 
-#include "runtime/src/access.hpp"
-#include "runtime/src/launch.hpp"
-#include "runtime/src/sim/schedule.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/backends/sim/schedule.hpp"
+#include "runtime/src/device/launch.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
 #include "tests/random/writer.hpp"
 
 #include <deque>

@@ -3,7 +3,7 @@
 # What goes into the cpu module instead. Its name has the version, since it shares private types
 # with the library.
 set(cpu_module_folders ${PROJECT_SOURCE_DIR}/codegen/src/llvm
-                       ${PROJECT_SOURCE_DIR}/runtime/src/cpu/module)
+                       ${PROJECT_SOURCE_DIR}/runtime/src/backends/cpu/module)
 set(cpu_module_name kiln_cpu-${PROJECT_VERSION})
 
 function(kiln_glob_cpu_module result)

@@ -3,8 +3,8 @@
 #include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
 #include "kernels/src/batch/request.hpp"
-#include "runtime/src/access.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
 
 #include <kiln/kernels/reduce_sum.hpp>
 #include <kiln/kernels/sum.hpp>

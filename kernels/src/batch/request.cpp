@@ -2,7 +2,7 @@
 #include "kernels/src/batch/request.hpp"
 
 #include "ir/src/text/quote.hpp"
-#include "runtime/src/inspect/log.hpp"
+#include "runtime/src/support/log.hpp"
 
 namespace kiln::detail {
 namespace {

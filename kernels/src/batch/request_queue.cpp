@@ -2,8 +2,8 @@
 #include "kernels/src/batch/request_queue.hpp"
 
 #include "ir/src/fail.hpp"
-#include "runtime/src/inspect/range.hpp"
-#include "runtime/src/workers.hpp"
+#include "runtime/src/support/range.hpp"
+#include "runtime/src/support/workers.hpp"
 
 #include <llvm/ADT/ScopeExit.h>
 

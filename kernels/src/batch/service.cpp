@@ -2,9 +2,9 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 #include "kernels/src/batch/request_queue.hpp"
-#include "runtime/src/access.hpp"
-#include "runtime/src/inspect/log.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/support/log.hpp"
 
 #include <unistd.h>
 

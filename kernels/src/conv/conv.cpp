@@ -3,8 +3,8 @@
 #include "kernels/src/conv/launch.hpp"
 #include "kernels/src/operations.hpp"
 #include "kernels/src/strategy.hpp"
-#include "runtime/src/inspect/range.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
+#include "runtime/src/support/range.hpp"
 
 namespace kiln {
 namespace detail::conv {

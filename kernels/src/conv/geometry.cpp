@@ -3,7 +3,7 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <algorithm>
 

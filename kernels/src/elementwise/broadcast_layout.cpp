@@ -3,7 +3,7 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/signature.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/SmallVector.h>

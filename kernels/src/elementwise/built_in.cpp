@@ -3,7 +3,7 @@
 #include "kernels/src/elementwise/mapper.hpp"
 #include "kernels/src/elementwise/output_checks.hpp"
 #include "kernels/src/operations.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <kiln/frontend/language.hpp>
 #include <kiln/kernels/gelu.hpp>

@@ -2,7 +2,7 @@
 #include "kernels/src/elementwise/mapper.hpp"
 
 #include "kernels/src/elementwise/general_map.hpp"
-#include "runtime/src/inspect/range.hpp"
+#include "runtime/src/support/range.hpp"
 
 #include <fmt/core.h>
 

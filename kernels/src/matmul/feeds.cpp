@@ -2,7 +2,7 @@
 #include "kernels/src/matmul/loaders.hpp"
 #include "kernels/src/matmul/planning.hpp"
 #include "kernels/src/matmul/products.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <fmt/core.h>
 

@@ -6,7 +6,7 @@
 #include "kernels/src/matmul/products.hpp"
 #include "kernels/src/precision.hpp"
 #include "kernels/src/sharing.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <kiln/kernels/map.hpp>
 

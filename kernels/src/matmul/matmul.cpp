@@ -2,8 +2,8 @@
 #include "kernels/src/matmul/launch.hpp"
 #include "kernels/src/operations.hpp"
 #include "kernels/src/strategy.hpp"
-#include "runtime/src/inspect/range.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
+#include "runtime/src/support/range.hpp"
 
 #include <fmt/core.h>
 

@@ -5,7 +5,7 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/types/dtype_table.hpp"
 #include "kernels/src/matmul/products.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 namespace kiln::detail::matmul {
 namespace {

@@ -6,8 +6,8 @@
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
 #include "kernels/src/sharing.hpp"
-#include "runtime/src/inspect/range.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
+#include "runtime/src/support/range.hpp"
 
 namespace kiln::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
 #include "kernels/src/reduce/tensors.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <kiln/kernels/fused_args.hpp>
 

@@ -8,7 +8,7 @@
 #include "kernels/src/reduce/general_teams.hpp"
 #include "kernels/src/reduce/survey.hpp"
 #include "kernels/src/reduce/tensors.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 namespace kiln::detail {
 namespace {

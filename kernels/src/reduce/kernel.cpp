@@ -5,8 +5,8 @@
 #include "kernels/src/library_kernel.hpp"
 #include "kernels/src/reduce/job.hpp"
 #include "kernels/src/reduce/mailbox.hpp"
-#include "runtime/src/access.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
 
 #include <kiln/frontend/kernel.hpp>
 #include <kiln/frontend/language.hpp>

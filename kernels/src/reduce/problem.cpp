@@ -2,7 +2,7 @@
 #include "kernels/src/reduce/problem.hpp"
 
 #include "ir/src/fail.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <numeric>
 

@@ -8,7 +8,7 @@
 #include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/strategy.hpp"
-#include "runtime/src/inspect/range.hpp"
+#include "runtime/src/support/range.hpp"
 
 #include <kiln/kernels/sum.hpp>
 

@@ -3,7 +3,7 @@
 
 #include "ir/src/fail.hpp"
 #include "kernels/src/reduce/steps.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 namespace kiln::detail {
 namespace {

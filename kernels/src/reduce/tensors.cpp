@@ -7,8 +7,8 @@
 #include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
-#include "runtime/src/access.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <kiln/kernels/tensor_args.hpp>
 

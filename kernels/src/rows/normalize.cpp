@@ -5,8 +5,8 @@
 #include "kernels/src/rows/normalize_kernel.hpp"
 #include "kernels/src/sharing.hpp"
 #include "kernels/src/strategy.hpp"
-#include "runtime/src/inspect/range.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
+#include "runtime/src/support/range.hpp"
 
 #include <kiln/kernels/normalize.hpp>
 

@@ -3,7 +3,7 @@
 
 #include "kernels/src/cascade.hpp"
 #include "kernels/src/strategy.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <fmt/core.h>
 

@@ -4,7 +4,7 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/signature.hpp"
 #include "kernels/src/elementwise/output_checks.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <llvm/ADT/SmallVector.h>
 

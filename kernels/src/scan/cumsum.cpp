@@ -4,8 +4,8 @@
 #include "kernels/src/precision.hpp"
 #include "kernels/src/scan/scan_kernel.hpp"
 #include "kernels/src/strategy.hpp"
-#include "runtime/src/inspect/range.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
+#include "runtime/src/support/range.hpp"
 
 #include <kiln/kernels/cumsum.hpp>
 

@@ -10,8 +10,8 @@
 #include "kernels/src/rows/row.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
 #include "kernels/src/statistics.hpp"
-#include "runtime/src/access.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
 
 #include <kiln/frontend/kernel.hpp>
 

@@ -6,7 +6,7 @@
 #include "kernels/src/scan/totals_tree.hpp"
 #include "kernels/src/statistics.hpp"
 #include "kernels/src/strategy.hpp"
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <fmt/core.h>
 

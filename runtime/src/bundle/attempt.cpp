@@ -1,9 +1,9 @@
 // Attempts nest, as when the stages of a chain each choose their own plan.
 #include "runtime/src/bundle/attempt.hpp"
 
-#include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
 
 #include <llvm/Support/SaveAndRestore.h>
 

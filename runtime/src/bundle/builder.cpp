@@ -1,13 +1,13 @@
 // A builder keeps its devices, and compiles their programs when it is asked for the file.
 #include "ir/src/fail.hpp"
-#include "runtime/src/access.hpp"
-#include "runtime/src/compile/digest.hpp"
+#include "runtime/src/backends/dry/backend.hpp"
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/dry/backend.hpp"
-#include "runtime/src/files.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/support/digest.hpp"
+#include "runtime/src/support/files.hpp"
+#include "runtime/src/support/workers.hpp"
 #include "runtime/src/tune/journal.hpp"
-#include "runtime/src/workers.hpp"
 
 #include <kiln/runtime/bundle.hpp>
 

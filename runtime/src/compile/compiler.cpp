@@ -4,14 +4,14 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/text/quote.hpp"
-#include "runtime/src/bundle/release.hpp"
-#include "runtime/src/compile/digest.hpp"
-#include "runtime/src/compile/nvrtc.hpp"
-#include "runtime/src/cpu/jit.hpp"
-#include "runtime/src/cpu/jit_call.hpp"
-#include "runtime/src/inspect/log.hpp"
-#include "runtime/src/inspect/range.hpp"
-#include "runtime/src/locks.hpp"
+#include "runtime/src/backends/cpu/jit.hpp"
+#include "runtime/src/backends/cpu/jit_call.hpp"
+#include "runtime/src/backends/cuda/nvrtc.hpp"
+#include "runtime/src/store/release.hpp"
+#include "runtime/src/support/digest.hpp"
+#include "runtime/src/support/locks.hpp"
+#include "runtime/src/support/log.hpp"
+#include "runtime/src/support/range.hpp"
 
 #include <llvm/ADT/StringExtras.h>
 

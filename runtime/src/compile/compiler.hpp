@@ -2,8 +2,8 @@
 #pragma once
 
 #include "ir/src/function.hpp"
-#include "runtime/src/bundle/contents.hpp"
-#include "runtime/src/compile/disk_cache.hpp"
+#include "runtime/src/store/bundle_contents.hpp"
+#include "runtime/src/store/disk_cache.hpp"
 
 namespace kiln::detail {
 

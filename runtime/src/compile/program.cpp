@@ -6,9 +6,9 @@
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/print.hpp"
 #include "ir/src/text/quote.hpp"
-#include "runtime/src/compile/line_directives.hpp"
-#include "runtime/src/cpu/jit.hpp"
-#include "runtime/src/cpu/jit_call.hpp"
+#include "runtime/src/backends/cpu/jit.hpp"
+#include "runtime/src/backends/cpu/jit_call.hpp"
+#include "runtime/src/backends/cuda/line_directives.hpp"
 
 namespace kiln {
 namespace detail {

@@ -3,10 +3,10 @@
 
 #include "codegen/src/cuda/emit.hpp"
 #include "ir/src/signature.hpp"
-#include "runtime/src/backend.hpp"
 #include "runtime/src/compile/compiler.hpp"
 #include "runtime/src/compile/packed_function.hpp"
-#include "runtime/src/locks.hpp"
+#include "runtime/src/device/backend.hpp"
+#include "runtime/src/support/locks.hpp"
 
 #include <kiln/runtime/compiled_kernel.hpp>
 

@@ -3,12 +3,12 @@
 
 #include "codegen/src/cuda/interface.hpp"
 #include "ir/src/fail.hpp"
-#include "runtime/src/access.hpp"
-#include "runtime/src/compile/digest.hpp"
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/environment.hpp"
-#include "runtime/src/files.hpp"
-#include "runtime/src/warn.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/support/digest.hpp"
+#include "runtime/src/support/environment.hpp"
+#include "runtime/src/support/files.hpp"
+#include "runtime/src/support/warn.hpp"
 
 namespace kiln::detail {
 namespace {

@@ -2,7 +2,7 @@
 #include "runtime/src/inspect/listing.hpp"
 
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/lines.hpp"
+#include "runtime/src/support/lines.hpp"
 
 #include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/StringRef.h>

@@ -1,10 +1,10 @@
 // Lays a kernel's source, IR, CUDA and PTX side by side in one web page.
-#include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/files.hpp"
 #include "runtime/src/inspect/listing.hpp"
 #include "runtime/src/inspect/page_template.hpp"
-#include "runtime/src/lines.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/support/files.hpp"
+#include "runtime/src/support/lines.hpp"
 
 #include <fmt/core.h>
 #include <llvm/ADT/MapVector.h>

@@ -1,11 +1,11 @@
 // Checks on what a kernel became: its text, and what it uses.
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
-#include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/environment.hpp"
-#include "runtime/src/files.hpp"
-#include "runtime/src/lines.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/support/environment.hpp"
+#include "runtime/src/support/files.hpp"
+#include "runtime/src/support/lines.hpp"
 #include "runtime/src/testing/diff.hpp"
 
 #include <kiln/testing.hpp>

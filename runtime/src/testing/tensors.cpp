@@ -1,5 +1,5 @@
 // Compares tensors on the host.
-#include "runtime/src/layout.hpp"
+#include "runtime/src/memory/layout.hpp"
 
 #include <kiln/ir/scalar.hpp>
 #include <kiln/testing.hpp>

@@ -3,7 +3,7 @@
 #include "runtime/src/tune/comparison.hpp"
 
 #include "ir/src/types/dtype_table.hpp"
-#include "runtime/src/locks.hpp"
+#include "runtime/src/support/locks.hpp"
 
 #include <fmt/core.h>
 

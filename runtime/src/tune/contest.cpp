@@ -3,15 +3,15 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
-#include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/support/workers.hpp"
 #include "runtime/src/tune/comparison.hpp"
 #include "runtime/src/tune/journal.hpp"
 #include "runtime/src/tune/race.hpp"
 #include "runtime/src/tune/rotation.hpp"
 #include "runtime/src/tune/trial_outputs.hpp"
-#include "runtime/src/workers.hpp"
 
 #include <llvm/Support/MathExtras.h>
 

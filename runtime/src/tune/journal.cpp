@@ -1,8 +1,8 @@
 // Keeps a device's tuning reports, and passes on progress.
 #include "runtime/src/tune/journal.hpp"
 
-#include "runtime/src/access.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
 
 #include <array>
 

@@ -1,8 +1,8 @@
 // What a device tells of its tuning.
 #pragma once
 
-#include "runtime/src/locks.hpp"
-#include "runtime/src/tune/stored_winner.hpp"
+#include "runtime/src/store/stored_winner.hpp"
+#include "runtime/src/support/locks.hpp"
 
 namespace kiln::detail {
 

@@ -1,9 +1,9 @@
 // Allocates a replica with room to shift it into the original's alignment.
 #include "runtime/src/tune/replica.hpp"
 
-#include "runtime/src/access.hpp"
-#include "runtime/src/state.hpp"
-#include "runtime/src/storage.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/memory/storage.hpp"
 
 namespace kiln::detail {
 namespace {

@@ -1,7 +1,7 @@
 // Other memory in the place of some of a caller's.
 #pragma once
 
-#include "runtime/src/backend.hpp"
+#include "runtime/src/device/backend.hpp"
 
 #include <kiln/runtime/stream.hpp>
 

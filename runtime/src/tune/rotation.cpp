@@ -1,8 +1,8 @@
 // Operands that share an allocation share its copy, so they overlap there as they do here.
 #include "runtime/src/tune/rotation.hpp"
 
-#include "runtime/src/access.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
 
 namespace kiln::detail {
 

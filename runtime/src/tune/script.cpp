@@ -3,10 +3,10 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
-#include "runtime/src/access.hpp"
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/state.hpp"
-#include "runtime/src/storage.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/memory/storage.hpp"
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>

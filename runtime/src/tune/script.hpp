@@ -2,7 +2,7 @@
 // two candidates can be told to be the same, and the work can be run on other memory.
 #pragma once
 
-#include "runtime/src/backend.hpp"
+#include "runtime/src/device/backend.hpp"
 
 #include <kiln/runtime/stream.hpp>
 

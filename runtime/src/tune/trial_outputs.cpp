@@ -3,9 +3,9 @@
 #include "runtime/src/tune/trial_outputs.hpp"
 
 #include "ir/src/fail.hpp"
-#include "runtime/src/access.hpp"
-#include "runtime/src/layout.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/memory/layout.hpp"
 #include "runtime/src/tune/comparison.hpp"
 
 #include <llvm/ADT/STLExtras.h>

@@ -1,5 +1,5 @@
 // Building a bundle, what a device takes from it, and what happens when that is not enough.
-#include "runtime/src/bundle/contents.hpp"
+#include "runtime/src/store/bundle_contents.hpp"
 #include "tests/runtime/bundle/fixture.hpp"
 
 #include <kiln/kernels/reduce_sum.hpp>

@@ -1,5 +1,5 @@
 // The disk cache's limit, and what it may remove.
-#include "runtime/src/compile/byte_size.hpp"
+#include "runtime/src/support/byte_size.hpp"
 #include "tests/runtime/bundle/fixture.hpp"
 
 namespace kiln::test {

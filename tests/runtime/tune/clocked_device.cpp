@@ -1,10 +1,10 @@
 // A back end that passes its work to the simulator, and keeps the time itself.
 #include "tests/runtime/tune/clocked_device.hpp"
 
-#include "runtime/src/access.hpp"
+#include "runtime/src/backends/sim/backend.hpp"
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/sim/backend.hpp"
-#include "runtime/src/state.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
 
 #include <cstdlib>
 

@@ -1,4 +1,4 @@
-// The functions of runtime/src/cuda/driver.hpp, and what each makes or destroys.
+// The functions of runtime/src/backends/cuda/driver.hpp, and what each makes or destroys.
 #include "tests/runtime/driver/stand_in/entry_point.hpp"
 
 namespace kiln::test::stand_in {

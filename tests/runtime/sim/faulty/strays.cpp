@@ -1,6 +1,6 @@
 // Accesses outside an array, a view or a cluster, off their alignment, and to a cube that is not
 // there.
-#include "runtime/src/access.hpp"
+#include "runtime/src/memory/access.hpp"
 #include "tests/runtime/sim/faulty/faulty.hpp"
 
 namespace kiln::test {

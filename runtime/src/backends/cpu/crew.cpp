@@ -1,0 +1,94 @@
+// Two atomics: one wakes the helpers, and the other counts those at work.
+#include "runtime/src/backends/cpu/crew.hpp"
+
+#include "runtime/src/support/fork.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <tuple>
+#include <utility>
+
+namespace kiln::detail::cpu {
+namespace {
+
+constexpr std::uint32_t is_open = 1U << 31;
+
+/// Waking a thread takes longer than a small kernel, and launches tend to come in runs.
+constexpr std::chrono::microseconds wakefulness{100};
+
+/// Waits until the atomic is no longer `old`, and gives its value.
+std::uint32_t await_change(const std::atomic<std::uint32_t>& atomic, std::uint32_t old) {
+  const auto bedtime = std::chrono::steady_clock::now() + wakefulness;
+  while (atomic == old && std::chrono::steady_clock::now() < bedtime) {
+    std::this_thread::yield();
+  }
+  atomic.wait(old);
+  return atomic;
+}
+
+} // namespace
+
+Crew::~Crew() {
+  if (!helpers_->empty() && forks_at_start_ != fork_count()) {
+    // A forked child has the handles, but not the threads.
+    std::ignore = helpers_.release();
+    return;
+  }
+  is_ending_ = true;
+  ++news_;
+  news_.notify_all();
+  std::ranges::for_each(*helpers_, &std::thread::join);
+}
+
+void Crew::share(llvm::function_ref<void()> job) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) {
+    return job();
+  }
+  start_helpers();
+  job_ = job;
+  joined_ = is_open;
+  ++news_;
+  news_.notify_all();
+  job();
+  for (std::uint32_t working = joined_ &= ~is_open; working != 0;) {
+    working = await_change(joined_, working);
+  }
+}
+
+void Crew::start_helpers() {
+  if (wanted_ == 0) {
+    return;
+  }
+  const ForkDelay delay;
+  forks_at_start_ = fork_count();
+  try {
+    for (int count = std::exchange(wanted_, 0); count > 0; --count) {
+      helpers_->emplace_back([this, seen = news_.load()] { help(seen); });
+    }
+  } catch (const std::system_error&) { // NOLINT(bugprone-empty-catch): fewer will do.
+  }
+}
+
+void Crew::help(std::uint32_t seen) {
+  while (!is_ending_) {
+    seen = await_change(news_, seen);
+    if (try_to_join()) {
+      job_();
+      --joined_;
+      joined_.notify_one();
+    }
+  }
+}
+
+bool Crew::try_to_join() {
+  std::uint32_t now = joined_;
+  while ((now & is_open) != 0) {
+    if (joined_.compare_exchange_weak(now, now + 1)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+} // namespace kiln::detail::cpu

@@ -1,0 +1,179 @@
+// Threads claim runs of cubes from one counter. Each has a workspace, which holds a cube's shared
+// memory and what its units keep across a barrier.
+#include "runtime/src/backends/cpu/run.hpp"
+
+#include "ir/src/default_float_environment.hpp"
+#include "ir/src/fail.hpp"
+#include "ir/src/ops/op_table.hpp"
+#include "runtime/src/backends/cpu/jit_call.hpp"
+#include "runtime/src/device/fault_site.hpp"
+#include "runtime/src/device/printing.hpp"
+
+#include <list>
+
+namespace kiln::detail::cpu {
+namespace {
+
+using native::Ending;
+using native::LaunchBlock;
+using native::Start;
+
+/// A thread takes about this many runs of cubes, so that a slow one holds up little.
+constexpr std::int64_t claims_per_thread = 32;
+/// A thread with only waiting cubes starts another after this many rounds, in case they wait for
+/// it. Mostly they wait for an earlier one on another thread, and then that would not help.
+constexpr int patience = 256;
+/// Or one for each of the device's threads, if that is more, since the caller may be left alone.
+constexpr int most_cubes_per_thread = 32;
+
+/// Untouched pages cost nothing, and the allocator gives a thread the same memory again.
+class Workspace {
+public:
+  explicit Workspace(const NativeKernel& kernel)
+      : memory_(operator new(kernel.code.needs.workspace_bytes, alignment, std::nothrow)) {}
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() { operator delete(memory_, alignment); }
+
+  /// Null if there was no memory.
+  [[nodiscard]] std::byte* get() const { return static_cast<std::byte*>(memory_); }
+
+private:
+  static constexpr std::align_val_t alignment{native::workspace_alignment};
+
+  void* memory_;
+};
+
+class Run : LaunchBlock {
+public:
+  Run(const NativeKernel& kernel, const Arguments& arguments, HostFaultSlot& faults)
+      : LaunchBlock{.tensors = arguments.tensors.data(),
+                    .scalars = arguments.scalars.data(),
+                    .cubes = {arguments.cubes.x, arguments.cubes.y, arguments.cubes.z},
+                    .report_fault = on_fault,
+                    .print = on_print},
+        kernel_(kernel), faults_(faults), count_(arguments.cubes.count()) {}
+
+  /// One thread's part. A thread that gets no workspace leaves the cubes to the others.
+  void work() {
+    const DefaultFloatEnvironment environment;
+    kernel_.code.needs.polls != 0 ? take_turns() : run_through();
+  }
+
+  [[nodiscard]] bool is_complete() const { return next_ >= count_; }
+
+private:
+  [[nodiscard]] int threads() const { return kernel_.function.header.target.multiprocessors; }
+
+  void run_through() {
+    const std::int64_t length = std::max<std::int64_t>(count_ / (threads() * claims_per_thread), 1);
+    const Workspace workspace(kernel_);
+    for (std::int64_t first = 0;
+         workspace.get() != nullptr && (first = next_.fetch_add(length)) < count_;) {
+      kernel_.code.entry(this, workspace.get(), first, std::min(first + length, count_),
+                         Start::Afresh);
+    }
+  }
+
+  struct Resident {
+    explicit Resident(const NativeKernel& kernel) : workspace(kernel) {}
+
+    Workspace workspace;
+    std::int64_t cube = 0;
+    Start start = Start::Afresh;
+  };
+
+  /// A cube that polls may wait for any other, so the thread keeps several going.
+  void take_turns() {
+    std::list<Resident> residents;
+    int fruitless_rounds = 0;
+    while (!residents.empty() || admit(residents)) {
+      const std::size_t ended = residents.remove_if([&](Resident& resident) {
+        return kernel_.code.entry(this, resident.workspace.get(), resident.cube, resident.cube + 1,
+                                  std::exchange(resident.start, Start::WhereItPaused)) ==
+               Ending::Finished;
+      });
+      fruitless_rounds = ended == 0 ? fruitless_rounds + 1 : 0;
+      if (fruitless_rounds == patience) {
+        fruitless_rounds = 0;
+        if (std::ssize(residents) == std::max(most_cubes_per_thread, threads()) ||
+            !admit(residents)) {
+          std::this_thread::yield();
+        }
+      }
+    }
+  }
+
+  bool admit(std::list<Resident>& residents) {
+    Resident& resident = residents.emplace_back(kernel_);
+    resident.cube = resident.workspace.get() == nullptr ? count_ : next_++;
+    if (resident.cube < count_) {
+      return true;
+    }
+    residents.pop_back();
+    return false;
+  }
+
+  static void on_fault(const LaunchBlock* launch, std::int64_t instruction, std::int64_t cube,
+                       std::int64_t unit, std::int64_t index, std::int64_t start,
+                       std::int64_t length) noexcept {
+    const Run& run = *static_cast<const Run*>(launch);
+    if (run.faults_.is_full()) {
+      return;
+    }
+    const Function& function = run.kernel_.function;
+    const auto id = static_cast<ValueId>(instruction);
+    const Instruction& faulty = function[id];
+    CheckSite check{.instruction = id, .subject = CheckSite::Subject::Assertion, .dtype = boolean};
+    if (faulty.op != Op::Assert) {
+      check.subject =
+          is_checked(faulty) ? CheckSite::Subject::Subscript : CheckSite::Subject::Divisor;
+      check.dtype = function.lowered(function[faulty.operands[1]].type.dtype);
+    }
+    run.faults_.offer(
+        FaultSite(function, check).error(function.header.name, {cube, unit, index, start, length}));
+  }
+
+  static void on_print(const LaunchBlock* launch, std::int64_t instruction,
+                       const std::uint64_t* lanes) noexcept {
+    const Function& function = static_cast<const Run*>(launch)->kernel_.function;
+    write_printed(printed_line(function, function[static_cast<ValueId>(instruction)],
+                               [&](ValueId /*operand*/, int /*lane*/) { return *lanes++; }));
+  }
+
+  const NativeKernel& kernel_;
+  HostFaultSlot& faults_;
+  std::int64_t count_;
+  std::atomic<std::int64_t> next_ = 0;
+};
+
+} // namespace
+
+NativeKernel::~NativeKernel() {
+  if (ExitGuard::is_exiting()) { // LLVM's statics may be gone.
+    return;
+  }
+  try {
+    const JitCall call;
+    Jit::get().unload(code);
+  } catch (const Error&) { // NOLINT(bugprone-empty-catch): the exit has begun meanwhile.
+  }
+}
+
+void run_cubes(const NativeKernel& kernel, const Arguments& arguments, Crew& crew,
+               HostFaultSlot& faults) {
+  Run run(kernel, arguments, faults);
+  if (arguments.cubes.count() == 1) {
+    run.work();
+  } else {
+    crew.share([&] { run.work(); });
+  }
+  if (!run.is_complete()) {
+    fail(ErrorKind::OutOfMemory,
+         "cannot allocate the {} bytes in which a thread runs a cube; free some memory, or use "
+         "smaller arrays",
+         kernel.code.needs.workspace_bytes);
+  }
+}
+
+} // namespace kiln::detail::cpu

@@ -1,0 +1,14 @@
+// Encodes what a kernel's `tensor_map` or `im2col_map` stands for.
+#pragma once
+
+#include "ir/src/signature.hpp"
+#include "runtime/src/backends/cuda/gpu.hpp"
+
+#include <kiln/runtime/tensor.hpp>
+
+namespace kiln::detail::cuda {
+
+/// The tensor allows a map, and the GPU's context is current.
+CUtensorMap encode_map(Gpu& gpu, const MapSlot& slot, const Tensor& tensor);
+
+} // namespace kiln::detail::cuda

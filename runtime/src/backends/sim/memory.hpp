@@ -1,0 +1,56 @@
+// The arrays of one space, with what the simulator knows about their bytes.
+#pragma once
+
+#include "runtime/src/backends/sim/code.hpp"
+#include "runtime/src/backends/sim/written.hpp"
+
+namespace kiln::detail::sim {
+
+/// Memory that a kernel subscripts, with the vectors that it may reach: [begin, end).
+struct Extent {
+  std::byte* data;
+  std::int64_t begin;
+  std::int64_t end;
+  /// It may cover more than these vectors.
+  Written* written;
+};
+
+struct Array : Extent {
+  ValueId declaration{};
+  std::int64_t vector_bytes = 0;
+  /// Null if nothing can race on the array. Arrays that overlap have the same one.
+  Shadow* shadow = nullptr;
+  /// The shadow's cells for vector i are the `cells` from `first_cell + i * cells`.
+  std::int64_t first_cell = 0;
+  std::int64_t cells = 0;
+
+  [[nodiscard]] std::span<std::byte> vector(std::int64_t index) const {
+    return {data + (index * vector_bytes), static_cast<std::size_t>(vector_bytes)};
+  }
+};
+
+class Memory {
+public:
+  /// The tensors of a launch.
+  Memory(const Code& code, std::span<const Extent> tensors);
+  /// The shared arrays of one cube, or the local arrays of one unit.
+  Memory(const Code& code, Space space);
+
+  /// By `Slot::place`.
+  const Array& operator[](std::size_t place) const { return arrays_[place]; }
+
+  /// Hands the arrays to a cube that starts after `time`.
+  void clear(Time time);
+
+private:
+  void add(const Code& code, ValueId declaration, Extent extent);
+  void add_shadows(const Code& code);
+  void add_shadow(const Code& code, std::span<Array* const> overlapping);
+
+  std::vector<Array> arrays_;
+  std::vector<std::byte> bytes_;
+  std::vector<std::unique_ptr<Written>> written_;
+  std::vector<std::unique_ptr<Shadow>> shadows_;
+};
+
+} // namespace kiln::detail::sim

@@ -1,8 +1,0 @@
-// The build defines the version for this file alone.
-#include "runtime/src/bundle/release.hpp"
-
-namespace kiln::detail {
-
-std::string_view this_release() { return KILN_VERSION; }
-
-} // namespace kiln::detail

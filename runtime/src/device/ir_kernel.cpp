@@ -1,0 +1,219 @@
+// Holds a launch against parsed text, and finds or makes the variant for it.
+#include "ir/src/fail.hpp"
+#include "ir/src/passes/pipeline.hpp"
+#include "ir/src/text/parse.hpp"
+#include "ir/src/text/print.hpp"
+#include "ir/src/text/quote.hpp"
+#include "ir/src/verify.hpp"
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/device/launch.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/device/variant_table.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/memory/layout.hpp"
+
+#include <kiln/runtime/ir_kernel.hpp>
+
+#include <llvm/ADT/StringExtras.h>
+
+namespace kiln {
+namespace detail {
+namespace {
+
+static_assert(IrKernel::max_text_bytes == max_text_bytes && max_rank == max_parameter_rank);
+
+/// What a launch needs of a variant, beyond what the text says.
+struct Needs {
+  bool wide_indices = false;
+  bool overlap = false;
+};
+
+/// A launch's arguments as their parameters take them.
+class BoundArguments {
+public:
+  BoundArguments(const Function& function, std::span<const ValueId> parameters,
+                 const std::vector<IrKernel::Argument>& arguments, Location at)
+      : function_(function), at_(at) {
+    if (arguments.size() != parameters.size()) {
+      fail(ErrorKind::InvalidLaunch, at, "kernel {} has {} parameters, and got {} arguments",
+           quote(function.header.name), parameters.size(), arguments.size());
+    }
+    values_.reserve(arguments.size()); // The lists below point into it.
+    for (const ValueId parameter : parameters) {
+      try {
+        bind(function[parameter].type, arguments[values_.size()]);
+      } catch (const Error& error) {
+        refuse(parameter, error.what());
+      }
+    }
+  }
+
+  [[nodiscard]] Request request(const Grid& grid) const {
+    return {.kernel = function_.header.name,
+            .grid = grid,
+            .tensors = tensors_,
+            .scalars = scalars_,
+            .location = at_};
+  }
+
+  [[nodiscard]] bool has_overlap() const { return has_overlapping_output(tensors_, spaces_); }
+
+  /// A kernel that reads no shape or stride sees a row of vectors, so any rank will do for it.
+  void check_ranks(const Signature& signature) const {
+    for (const ScalarSlot& slot : signature.scalars) {
+      const std::int64_t rank = function_[slot.parameter].attributes[0];
+      if ((slot.op == Op::Shape || slot.op == Op::Stride) &&
+          tensors_[slot.argument]->rank() != rank) {
+        refuse(slot.parameter,
+               fmt::format("it has rank {}, and got {}", rank, describe(*tensors_[slot.argument])));
+      }
+    }
+  }
+
+private:
+  void bind(Type type, const IrKernel::Argument& argument) {
+    const auto* tensor = std::get_if<Tensor>(&argument);
+    if (is_tensor(type) ? tensor == nullptr || tensor->dtype() != type.dtype : tensor != nullptr) {
+      fail(ErrorKind::InvalidLaunch, "it got {}",
+           tensor == nullptr ? "a scalar" : "the tensor " + describe(*tensor));
+    }
+    if (tensor != nullptr) {
+      values_.emplace_back(tensor->vectorized(type.lanes));
+      tensors_.push_back(&std::get<Tensor>(values_.back()));
+      spaces_.push_back(type.space);
+    } else {
+      values_.emplace_back(Scalar(std::get<Scalar>(argument), type.dtype, Location{}));
+      scalars_.push_back(&std::get<Scalar>(values_.back()));
+    }
+  }
+
+  [[noreturn]] void refuse(ValueId id, std::string_view cause) const {
+    const Instruction& parameter = function_[id];
+    fail(ErrorKind::InvalidLaunch, at_, "parameter {} of kernel {} is {} at {}: {}",
+         parameter.name.empty() ? std::to_string(index_of(id) + 1) : quote(parameter.name),
+         quote(function_.header.name), to_string(parameter.type), to_string(parameter.location),
+         cause);
+  }
+
+  const Function& function_;
+  Location at_;
+  std::vector<IrKernel::Argument> values_;
+  std::vector<const Tensor*> tensors_;
+  std::vector<Space> spaces_;
+  std::vector<const Scalar*> scalars_;
+};
+
+} // namespace
+} // namespace detail
+
+class IrKernel::State {
+public:
+  explicit State(detail::Function function) : function_(std::move(function)) {}
+
+  [[nodiscard]] const detail::Function& function() const { return function_; }
+
+  [[nodiscard]] std::span<const detail::ValueId> parameters() const {
+    return {function_.body.begin(), std::ranges::find_if(function_.body, [&](detail::ValueId id) {
+              return function_[id].op != ir::Op::Parameter;
+            })};
+  }
+
+  [[nodiscard]] Grid grid(Dim3 cubes) const {
+    return {cubes, function_.header.cube_dim, function_.header.cluster_dim};
+  }
+
+  /// The verifier runs again on a new variant, and refuses what its target lacks.
+  detail::VariantTable::Variant variant(detail::DeviceState& device, detail::Needs needs) {
+    const std::array<std::uint64_t, 3> words{device.serial(), needs.wide_indices ? 1U : 0U,
+                                             needs.overlap ? 1U : 0U};
+    const llvm::StringRef key(reinterpret_cast<const char*>(words.data()), sizeof words);
+    if (detail::VariantTable::Variant found = variants_->find(device, key);
+        found.program != nullptr) {
+      return found;
+    }
+    detail::Function function = function_;
+    function.header.target = device.backend().info().target;
+    function.header.overlapping |= needs.overlap;
+    if (needs.wide_indices || device.options().force_64_bit_indices) {
+      function.header.index_dtype = i64;
+    }
+    return variants_->add(device, key, std::move(function));
+  }
+
+private:
+  detail::Function function_;
+  std::shared_ptr<detail::VariantTable> variants_ =
+      std::make_shared<detail::VariantTable>(detail::VariantTable::Size::Unbounded);
+};
+
+IrKernel::IrKernel(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+IrKernel IrKernel::parse(std::string_view text, std::string_view file) {
+  const detail::ForkDelay delay; // The parser locks a table of file names.
+  return IrKernel(std::make_shared<State>(detail::parse(text, file)));
+}
+
+std::vector<std::string> IrKernel::pass_names() {
+  std::vector<std::string> names;
+  for (const detail::Pass& pass : detail::passes()) {
+    if (std::ranges::count(names, pass.name) == 0) {
+      names.emplace_back(pass.name);
+    }
+  }
+  return names;
+}
+
+const std::string& IrKernel::name() const { return state_->function().header.name; }
+
+std::vector<IrKernel::Parameter> IrKernel::parameters() const {
+  std::vector<Parameter> parameters;
+  for (const detail::ValueId id : state_->parameters()) {
+    parameters.push_back(
+        {.name = state_->function()[id].name, .type = state_->function()[id].type});
+  }
+  return parameters;
+}
+
+const Target& IrKernel::target() const { return state_->function().header.target; }
+
+Dim3 IrKernel::cube_dim() const { return state_->function().header.cube_dim; }
+
+Dim3 IrKernel::cluster_dim() const { return state_->function().header.cluster_dim; }
+
+std::string IrKernel::text() const { return detail::print(state_->function()); }
+
+IrKernel IrKernel::transformed(std::string_view pass) const {
+  const std::span<const detail::Pass> passes = detail::passes();
+  const auto found = std::ranges::find(passes, pass, &detail::Pass::name);
+  if (found == passes.end()) {
+    detail::fail(ErrorKind::InvalidArgument, "there is no pass {}; name one of {}",
+                 detail::quote(pass), llvm::join(pass_names(), ", "));
+  }
+  detail::Function function = state_->function();
+  found->run(function);
+  detail::verify(function);
+  return IrKernel(std::make_shared<State>(std::move(function)));
+}
+
+void IrKernel::launch(const Stream& stream, Dim3 cubes, const std::vector<Argument>& arguments,
+                      Location at) const {
+  const detail::BoundArguments bound(state_->function(), state_->parameters(), arguments, at);
+  const Grid grid = state_->grid(cubes);
+  const detail::Request request = bound.request(grid);
+  detail::check_grid(request, stream.device().target());
+  const detail::VariantTable::Variant variant = state_->variant(
+      detail::Access::state(stream.device()),
+      {.wide_indices = !detail::fits_32_bit_indices(request), .overlap = bound.has_overlap()});
+  bound.check_ranks(variant.program->signature());
+  detail::launch(stream, *variant.program, request);
+}
+
+CompiledKernel IrKernel::compile(const Device& device) const {
+  const Grid grid = state_->grid(cluster_dim());
+  detail::check_grid({.kernel = name(), .grid = grid, .tensors = {}, .scalars = {}, .location = {}},
+                     device.target());
+  detail::DeviceState& state = detail::Access::state(device);
+  return state_->variant(state, {}).load(state);
+}
+
+} // namespace kiln

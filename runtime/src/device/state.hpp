@@ -1,0 +1,94 @@
+// What the copies of a Device or a Stream share.
+#pragma once
+
+#include "ir/src/function.hpp"
+#include "runtime/src/compile/program_store.hpp"
+#include "runtime/src/device/backend.hpp"
+
+#include <kiln/runtime/device.hpp>
+
+#include <optional>
+
+namespace kiln::detail {
+
+class Compiler;
+class TuningJournal;
+
+class StreamState {
+public:
+  explicit StreamState(std::shared_ptr<Queue> queue) : queue_(std::move(queue)) {}
+  StreamState(const StreamState&) = delete;
+  StreamState& operator=(const StreamState&) = delete;
+  ~StreamState() {
+    scratch_.reset();
+    queue_->close();
+  }
+
+  [[nodiscard]] Queue& queue() const { return *queue_; }
+
+  [[nodiscard]] Tensor allocate(StorageType dtype, const Dims& shape, Contents contents) const;
+  /// As `Stream::wrap`.
+  [[nodiscard]] Tensor wrap(Address data, StorageType dtype, const Dims& shape, const Dims& strides,
+                            std::shared_ptr<void> owner) const;
+
+  /// At least `words` u64 zeros for the next kernel on the stream, which must leave them zero.
+  /// No work that could run at the same time gets the same memory: a captured call has its own.
+  Tensor scratch(std::int64_t words);
+
+private:
+  std::shared_ptr<Queue> queue_;
+  Mutex mutex_;
+  std::optional<Tensor> scratch_;
+  /// The `fork_count` when it was made. A fork may have cut short a kernel that was using it.
+  std::uint32_t scratch_forks_ = 0;
+};
+
+/// What keeps something for each device that it has served, and may outlive them.
+class DeviceObserver {
+public:
+  /// The device with this serial has closed.
+  virtual void forget(std::uint64_t device) = 0;
+
+protected:
+  ~DeviceObserver() = default;
+};
+
+class DeviceState {
+public:
+  /// With no compiler, it gets the one that the options describe.
+  DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options,
+              std::shared_ptr<const Compiler> compiler = nullptr);
+  DeviceState(const DeviceState&) = delete;
+  DeviceState& operator=(const DeviceState&) = delete;
+  ~DeviceState();
+
+  [[nodiscard]] Backend& backend() const { return *backend_; }
+  [[nodiscard]] const DeviceOptions& options() const { return options_; }
+  /// No other device of the process has it, or ever will.
+  [[nodiscard]] std::uint64_t serial() const { return serial_; }
+  [[nodiscard]] const std::shared_ptr<StreamState>& default_stream() const { return stream_; }
+  [[nodiscard]] const Compiler& compiler() const { return *compiler_; }
+  [[nodiscard]] TuningJournal& tuning_journal() const { return *tuning_journal_; }
+
+  /// Runs the passes on a new expansion. Gives the program that this device already has for the
+  /// same code, or a new one.
+  ProgramLease program_for(Function function);
+  [[nodiscard]] std::vector<std::shared_ptr<Program>> programs() const { return programs_->all(); }
+
+  /// Has it told when the device closes, if it is still there.
+  void add_observer(const std::shared_ptr<DeviceObserver>& observer) const {
+    observers_.add(observer);
+  }
+
+private:
+  std::shared_ptr<Backend> backend_;
+  DeviceOptions options_;
+  std::uint64_t serial_;
+  std::shared_ptr<StreamState> stream_;
+  std::shared_ptr<const Compiler> compiler_;
+  std::shared_ptr<TuningJournal> tuning_journal_;
+  std::shared_ptr<ProgramStore> programs_;
+  mutable WeakSet<DeviceObserver> observers_;
+};
+
+} // namespace kiln::detail

@@ -1,0 +1,35 @@
+// The library's way to the private parts of the public handles.
+#pragma once
+
+#include "runtime/src/memory/layout.hpp"
+
+#include <kiln/runtime/stream.hpp>
+
+namespace kiln::detail {
+
+struct Access {
+  static Device device(std::shared_ptr<DeviceState> state) { return Device(std::move(state)); }
+  static DeviceState& state(const Device& device) { return *device.state_; }
+
+  static Stream stream(Device device, std::shared_ptr<StreamState> state) {
+    return {std::move(device), std::move(state)};
+  }
+  static StreamState& state(const Stream& stream) { return *stream.state_; }
+
+  static CompiledKernel compiled(std::shared_ptr<Program> program) {
+    return CompiledKernel(std::move(program));
+  }
+  static Program& program(const CompiledKernel& kernel) { return *kernel.program_; }
+
+  static Tensor tensor(std::shared_ptr<Storage> storage, StorageType dtype, Address address,
+                       const Dims& shape, const Dims& strides) {
+    return {std::move(storage), dtype, address, shape, strides};
+  }
+  static const std::shared_ptr<Storage>& storage(const Tensor& tensor) { return tensor.storage_; }
+  static bool fits_32_bit_indices(const Tensor& tensor) { return tensor.fits_32_bit_indices_; }
+  static Reach reach(const Tensor& tensor) {
+    return {.begin = tensor.reach_begin_, .end = tensor.reach_end_};
+  }
+};
+
+} // namespace kiln::detail

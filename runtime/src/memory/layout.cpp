@@ -1,0 +1,156 @@
+// Counts, strides, overlap, and the rule for vector accesses.
+#include "runtime/src/memory/layout.hpp"
+
+#include "ir/src/fail.hpp"
+#include "ir/src/signature.hpp"
+#include "runtime/src/memory/access.hpp"
+
+#include <llvm/ADT/STLExtras.h>
+
+namespace kiln::detail {
+namespace {
+
+/// Leaves room to multiply by a dtype's size, and is far beyond any memory.
+constexpr int max_elements_log2 = 56;
+
+} // namespace
+
+std::int64_t element_count(const Dims& shape) {
+  std::int64_t count = 1;
+  bool is_empty = false;
+  for (const std::int64_t extent : shape) {
+    if (extent < 0) {
+      fail(ErrorKind::InvalidArgument, "the shape {} has a negative extent", to_string(shape));
+    }
+    is_empty = is_empty || extent == 0;
+    if (__builtin_mul_overflow(count, std::max<std::int64_t>(extent, 1), &count) ||
+        count > std::int64_t{1} << max_elements_log2) {
+      fail(ErrorKind::InvalidArgument, "the shape {} is too large; the limit is 2^{} elements",
+           to_string(shape), max_elements_log2);
+    }
+  }
+  return is_empty ? 0 : count;
+}
+
+bool offsets_fit_32_bits(const Dims& shape, const Dims& strides) {
+  std::int64_t span = 1;
+  for (const auto [extent, stride] : llvm::zip(shape, strides)) {
+    if (!fits_32_bit_index(extent) || !fits_32_bit_index(stride)) {
+      return false;
+    }
+    span += std::max<std::int64_t>(extent - 1, 0) * std::abs(stride);
+  }
+  return fits_32_bit_index(span);
+}
+
+Dims row_major_strides(const Dims& shape) {
+  element_count(shape);
+  Dims strides = shape;
+  std::int64_t stride = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= std::max<std::int64_t>(shape[axis], 1);
+  }
+  return strides;
+}
+
+std::optional<Reach> reach_of(const Dims& shape, const Dims& strides) {
+  if (strides.size() != shape.size()) {
+    fail(ErrorKind::InvalidArgument, "the shape {} and the strides {} must have the same length",
+         to_string(shape), to_string(strides));
+  }
+  if (std::ranges::find(shape, 0) != shape.end()) {
+    return Reach{};
+  }
+  Reach reach{.begin = 0, .end = 1};
+  const std::int64_t* stride = strides.begin();
+  for (const std::int64_t extent : shape) {
+    std::int64_t distance = 0;
+    std::int64_t& edge = *stride < 0 ? reach.begin : reach.end;
+    if (__builtin_mul_overflow(extent - 1, *stride++, &distance) ||
+        __builtin_add_overflow(edge, distance, &edge)) {
+      return std::nullopt;
+    }
+  }
+  return reach;
+}
+
+bool allows_vector(const Tensor& tensor, int lanes) {
+  if (lanes == 1) {
+    return true;
+  }
+  const int last = tensor.rank() - 1;
+  const auto is_whole = [&](std::int64_t count) {
+    return in_vectors(count, lanes) * lanes == count;
+  };
+  const std::int64_t* shape = tensor.shape().begin();
+  const std::int64_t* strides = tensor.strides().begin();
+  if (lanes < 1 || lanes > max_lanes || last < 0 || !is_whole(shape[last])) {
+    return false;
+  }
+  if (tensor.size() == 0) {
+    return true;
+  }
+  for (int axis = 0; axis < last; ++axis) {
+    if (shape[axis] > 1 && !is_whole(strides[axis])) {
+      return false;
+    }
+  }
+  return strides[last] == 1 && (tensor.address() & (alignment_of(tensor.dtype(), lanes) - 1)) == 0;
+}
+
+std::optional<int> last_axis_not_dense(const Tensor& tensor, std::bitset<max_rank> strided) {
+  if (tensor.size() == 0) {
+    return std::nullopt;
+  }
+  const std::int64_t* shape = tensor.shape().begin();
+  const std::int64_t* strides = tensor.strides().begin();
+  std::int64_t dense = 1;
+  for (int axis = tensor.rank() - 1; axis >= 0; --axis) {
+    if (strided[axis]) {
+      dense = strides[axis];
+    } else if (shape[axis] > 1 && strides[axis] != dense) {
+      return axis;
+    }
+    dense *= shape[axis];
+  }
+  return std::nullopt;
+}
+
+bool may_overlap(const Tensor& first, const Tensor& second) {
+  const auto at = [](const Tensor& tensor, std::int64_t offset) {
+    return tensor.address() + static_cast<Address>(offset * info(tensor.dtype()).bytes);
+  };
+  const Reach one = Access::reach(first);
+  const Reach other = Access::reach(second);
+  return std::max(at(first, one.begin), at(second, other.begin)) <
+         std::min(at(first, one.end), at(second, other.end));
+}
+
+bool may_repeat_elements(const Tensor& tensor) {
+  if (tensor.is_contiguous()) {
+    return false;
+  }
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.shape()[axis] > 1) {
+      axes.emplace_back(std::abs(tensor.strides()[axis]), tensor.shape()[axis]);
+    }
+  }
+  std::ranges::sort(axes);
+  std::int64_t covered = 1; // By the axes of smaller stride. Each step must clear it.
+  for (const auto& [stride, extent] : axes) {
+    if (stride < covered) {
+      return true;
+    }
+    covered += stride * (extent - 1);
+  }
+  return false;
+}
+
+std::string describe(const Tensor& tensor) {
+  return fmt::format("{} {}{}", name_of(tensor.dtype()), to_string(tensor.shape()),
+                     tensor.is_contiguous() ? "" : " with strides " + to_string(tensor.strides()));
+}
+
+} // namespace kiln::detail

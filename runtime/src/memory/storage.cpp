@@ -1,0 +1,133 @@
+// Allocates on one queue, and orders the others that come to use the memory.
+#include "runtime/src/memory/storage.hpp"
+
+#include "ir/src/fail.hpp"
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/memory/access.hpp"
+
+#include <llvm/ADT/ScopeExit.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace kiln::detail {
+namespace {
+
+template <class Visit>
+void for_each_output(const Program& program, const Launch& launch, const Visit& visit) {
+  for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
+    if (program.function()[program.signature().tensors[i].parameter].type.space == Space::Out) {
+      visit(Access::storage(*launch.tensors[i]));
+    }
+  }
+}
+
+} // namespace
+
+Storage::Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents contents)
+    : home_(std::move(home)), memory_{.bytes = bytes}, is_allocated_(bytes != 0),
+      is_scratch_(is_allocated_ && contents == Contents::Zeros) {
+  if (!is_allocated_) {
+    return;
+  }
+  home_->collect();
+  home_->ledger().charge(bytes, home_->backend().info().name);
+  auto refund = llvm::make_scope_exit([&] { home_->ledger().refund(bytes); });
+  memory_.address = home_->allocate(bytes, contents);
+  refund.release();
+}
+
+Storage::Storage(std::shared_ptr<Queue> home, Region memory, std::shared_ptr<void> owner)
+    : home_(std::move(home)), memory_(memory), owner_(std::move(owner)) {
+  home_->collect();
+  if (memory.bytes != 0) {
+    home_->require_reachable(memory);
+    home_->expose(memory);
+  }
+  note_write(*home_); // Earlier work may have written it through another tensor.
+}
+
+Storage::~Storage() {
+  if (is_allocated_) {
+    home_->ledger().refund(memory_.bytes);
+    home_->release(memory_, std::move(borrowers_));
+  } else if (owner_.use_count() > 0) { // It may be a deleter with a null pointer.
+    home_->hold_until_done(owner_, borrowers_);
+  }
+}
+
+void Storage::note_write(const Queue& queue) {
+  if (!queue.faults()) {
+    return;
+  }
+  StreamPosition position = queue.faults()->position();
+  // Another stream's fault comes home at some later wait. Two queues may wrap one stream.
+  if (position != 0 && queue.faults() != home_->faults()) {
+    position = end_of_stream;
+  }
+  StreamPosition last = last_write_.load(std::memory_order_relaxed);
+  while (last < position && !last_write_.compare_exchange_weak(last, position)) {
+  }
+}
+
+void Storage::lend_to(Queue& queue) {
+  if (&queue.backend() != &home_->backend()) {
+    fail(ErrorKind::InvalidArgument,
+         "a tensor of one device ({}) cannot be used on another ({}); download it, and upload it "
+         "there",
+         home_->backend().info().name, queue.backend().info().name);
+  }
+  if (!queue.runs_work()) {
+    return;
+  }
+  const std::shared_ptr<Queue> borrower = queue.shared_from_this();
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::find(borrowers_, borrower) != borrowers_.end()) {
+    return;
+  }
+  if (queue.is_capturing()) {
+    return lend_to_capture(queue);
+  }
+  // Until the home queue reaches the allocation, the memory may still be another tensor's.
+  const std::shared_ptr<Marker> end = home_->mark();
+  queue.wait(*end);
+  queue.inherit_faults(*end, last_write_);
+  Borrowers remaining = borrowers_;
+  std::erase_if(remaining, std::mem_fn(&Queue::is_finished));
+  remaining.push_back(borrower);
+  const ForkDelay delay;
+  borrowers_.swap(remaining);
+}
+
+/// The graph keeps the memory alive, which leaves no free to order.
+void Storage::lend_to_capture(Queue& queue) {
+  const std::uint64_t capture = queue.capture_id();
+  if (capture == 0 || capture != home_->capture_id()) {
+    // A graph cannot wait for work outside it, and the host may replay its own without Kiln. So
+    // the wait happens now.
+    const std::shared_ptr<Marker> end = home_->mark();
+    end->await();
+    return queue.inherit_faults(*end, last_write_);
+  }
+  if (std::exchange(forks_capture_, capture) != capture) {
+    forks_.clear();
+  }
+  if (std::ranges::find(forks_, &queue) == forks_.end()) {
+    queue.follow_in_capture(*home_);
+    forks_.push_back(&queue);
+  }
+}
+
+std::vector<std::shared_ptr<Storage>> outputs_of(const Program& program, const Launch& launch) {
+  std::vector<std::shared_ptr<Storage>> outputs;
+  for_each_output(program, launch, [&](const auto& storage) { outputs.push_back(storage); });
+  return outputs;
+}
+
+void note_writes(const Queue& queue, const Program& program, const Launch& launch) {
+  if (queue.faults()->position() != 0) {
+    for_each_output(program, launch, [&](const auto& storage) { storage->note_write(queue); });
+  }
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,60 @@
+// One piece of memory, and the rules that make it safe on several queues.
+#pragma once
+
+#include "runtime/src/device/backend.hpp"
+
+namespace kiln::detail {
+
+class Storage {
+public:
+  /// Allocates.
+  Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents contents);
+  /// Stands for the host program's memory. The owner may be null.
+  Storage(std::shared_ptr<Queue> home, Region memory, std::shared_ptr<void> owner);
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage();
+
+  [[nodiscard]] Address address() const { return memory_.address; }
+  [[nodiscard]] std::size_t bytes() const { return memory_.bytes; }
+  [[nodiscard]] bool is_from(const Queue& queue) const { return &queue == home_.get(); }
+
+  /// Whether it holds zeros between kernels.
+  [[nodiscard]] bool is_scratch() const { return is_scratch_; }
+
+  /// Call before `queue` touches the memory. Throws if it is another device's.
+  void prepare_for(Queue& queue) {
+    if (!is_from(queue)) {
+      lend_to(queue);
+    }
+  }
+
+  /// Call after queueing a kernel that writes the memory. Its first use on another queue then
+  /// inherits the faults that the home queue has had so far, or all if `queue` is not that one.
+  void note_write(const Queue& queue);
+  /// The same where the host program may queue such work at any time from now on.
+  void note_host_writes() { last_write_ = end_of_stream; }
+
+private:
+  void lend_to(Queue& queue);
+  void lend_to_capture(Queue& queue);
+
+  std::shared_ptr<Queue> home_;
+  Region memory_;
+  bool is_allocated_ = false;
+  bool is_scratch_ = false;
+  std::shared_ptr<void> owner_;
+  std::atomic<StreamPosition> last_write_ = 0;
+  LongMutex mutex_;
+  Borrowers borrowers_;
+  /// The queues that have waited for the home queue within the latest capture that they shared.
+  std::vector<const Queue*> forks_;
+  std::uint64_t forks_capture_ = 0;
+};
+
+/// The memory of a launch's outputs.
+std::vector<std::shared_ptr<Storage>> outputs_of(const Program& program, const Launch& launch);
+/// Calls `note_write` for each of those. It allocates nothing.
+void note_writes(const Queue& queue, const Program& program, const Launch& launch);
+
+} // namespace kiln::detail

@@ -1,0 +1,161 @@
+// Views. Every one is made by the constructor, which keeps it inside its memory.
+#include "ir/src/fail.hpp"
+#include "ir/src/signature.hpp"
+#include "runtime/src/memory/layout.hpp"
+#include "runtime/src/memory/storage.hpp"
+
+#include <kiln/runtime/tensor.hpp>
+
+namespace kiln {
+namespace {
+
+using detail::describe;
+using detail::fail;
+
+int checked_axis(const Tensor& tensor, std::int64_t axis) {
+  if (axis < -tensor.rank() || axis >= tensor.rank()) {
+    fail(ErrorKind::InvalidArgument, "{} has no axis {}", describe(tensor), axis);
+  }
+  return static_cast<int>(axis < 0 ? axis + tensor.rank() : axis);
+}
+
+} // namespace
+
+Tensor::Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std::uintptr_t address,
+               const Dims& shape, const Dims& strides)
+    : storage_(std::move(storage)), address_(address), shape_(shape), strides_(strides),
+      size_(detail::element_count(shape)), dtype_(dtype),
+      fits_32_bit_indices_(detail::fits_32_bit_index(size_) &&
+                           detail::offsets_fit_32_bits(shape, strides)) {
+  const std::optional<detail::Reach> reach = detail::reach_of(shape, strides);
+  if (size_ == 0) {
+    return;
+  }
+  const auto element = static_cast<std::int64_t>(size_of(dtype));
+  const std::int64_t capacity = static_cast<std::int64_t>(storage_->bytes()) / element;
+  const std::int64_t start = static_cast<std::int64_t>(address - storage_->address()) / element;
+  if (!reach || start < 0 || reach->begin < -start || reach->end > capacity - start) {
+    fail(ErrorKind::InvalidArgument,
+         "a view of shape {} and strides {} that starts at element {} leaves its memory of {} "
+         "elements",
+         to_string(shape), to_string(strides), start, capacity);
+  }
+  reach_begin_ = reach->begin;
+  reach_end_ = reach->end;
+
+  std::int64_t dense_stride = 1;
+  for (int axis = rank() - 1; axis >= 0; --axis) {
+    is_contiguous_ = is_contiguous_ && (shape[axis] == 1 || strides[axis] == dense_stride);
+    dense_stride *= shape[axis];
+  }
+}
+
+Tensor Tensor::vectorized(int lanes) const {
+  if (lanes < 1 || lanes > max_lanes) {
+    fail(ErrorKind::InvalidArgument, "a vector has 1 to {} lanes, not {}", max_lanes, lanes);
+  }
+  if (!detail::allows_vector(*this, lanes)) {
+    fail(ErrorKind::InvalidArgument,
+         "{0} cannot be moved in vectors of {1}: that needs an address aligned to {2} bytes, an "
+         "innermost stride of 1, and multiples of {1} for the innermost extent and the other "
+         "strides; widest_vector gives {3}",
+         describe(*this), lanes, detail::alignment_of(dtype_, lanes), widest_vector(*this));
+  }
+  Tensor result = *this;
+  result.vector_size_ = lanes;
+  return result;
+}
+
+Tensor Tensor::view(const Dims& shape, const Dims& strides, std::int64_t offset) const {
+  std::int64_t bytes = 0;
+  if (__builtin_mul_overflow(offset, size_of(dtype_), &bytes)) {
+    fail(ErrorKind::InvalidArgument, "the offset {} leaves the memory of {}", offset,
+         describe(*this));
+  }
+  return {storage_, dtype_, address_ + static_cast<std::uintptr_t>(bytes), shape, strides};
+}
+
+Tensor Tensor::reshape(const Dims& shape) const {
+  if (!is_contiguous_ || detail::element_count(shape) != size_) {
+    fail(ErrorKind::InvalidArgument,
+         "cannot reshape {} to {}; it must be contiguous, and keep its number of elements",
+         describe(*this), to_string(shape));
+  }
+  return view(shape, detail::row_major_strides(shape));
+}
+
+Tensor Tensor::slice(int axis, std::int64_t start, std::int64_t stop, std::int64_t step) const {
+  axis = checked_axis(*this, axis);
+  if (start < 0 || stop < start || stop > shape_[axis] || step < 1) {
+    fail(ErrorKind::InvalidArgument,
+         "cannot slice [{}, {}) in steps of {} from axis {} of {}; keep 0 <= start <= stop <= {}, "
+         "and a positive step",
+         start, stop, step, axis, describe(*this), shape_[axis]);
+  }
+  Dims shape = shape_;
+  Dims strides = strides_;
+  shape[axis] = start == stop ? 0 : ((stop - start - 1) / step) + 1;
+  strides[axis] *= shape[axis] > 1 && size_ > 0 ? step : 1;
+  return view(shape, strides, start == stop || size_ == 0 ? 0 : start * strides_[axis]);
+}
+
+Tensor Tensor::permute(const Dims& axes) const {
+  Dims shape;
+  Dims strides;
+  unsigned seen = 0;
+  for (const std::int64_t given : axes) {
+    const int axis = checked_axis(*this, given);
+    seen |= 1U << axis;
+    shape.push_back(shape_[axis]);
+    strides.push_back(strides_[axis]);
+  }
+  if (axes.size() != rank() || std::popcount(seen) != rank()) {
+    fail(ErrorKind::InvalidArgument, "{} must name each axis of {} once", to_string(axes),
+         describe(*this));
+  }
+  return view(shape, strides);
+}
+
+Tensor Tensor::transpose() const {
+  Dims axes;
+  for (int axis = rank() - 1; axis >= 0; --axis) {
+    axes.push_back(axis);
+  }
+  return permute(axes);
+}
+
+Tensor Tensor::flip(int axis) const {
+  axis = checked_axis(*this, axis);
+  if (shape_[axis] == 1 || size_ == 0) {
+    return view(shape_, strides_);
+  }
+  Dims strides = strides_;
+  strides[axis] = -strides[axis];
+  return view(shape_, strides, (shape_[axis] - 1) * strides_[axis]);
+}
+
+Tensor Tensor::broadcast_to(const Dims& shape) const {
+  const int added = shape.size() - rank();
+  bool fits = added >= 0;
+  Dims strides;
+  for (int axis = -added; fits && axis < rank(); ++axis) {
+    const bool repeats = axis < 0 || shape_[axis] == 1;
+    fits = repeats || shape_[axis] == shape[axis + added];
+    strides.push_back(repeats ? 0 : strides_[axis]);
+  }
+  if (!fits) {
+    fail(ErrorKind::InvalidArgument, "{} does not broadcast to {}", describe(*this),
+         to_string(shape));
+  }
+  return view(shape, strides);
+}
+
+int widest_vector(const Tensor& tensor) {
+  auto lanes = static_cast<int>(detail::widest_access / size_of(tensor.dtype()));
+  while (!detail::allows_vector(tensor, lanes)) {
+    lanes /= 2;
+  }
+  return lanes;
+}
+
+} // namespace kiln
