@@ -3,6 +3,7 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
+#include "kernels/src/pinned_revision.hpp"
 #include "runtime/src/bundle/attempt.hpp"
 #include "runtime/src/compile/compiler.hpp"
 #include "runtime/src/device/state.hpp"
@@ -70,11 +71,9 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
                                    : std::optional<std::size_t>(routine - routines.begin());
 }
 
-Autotuner library_tuner(std::string operation, std::vector<std::string> candidates,
-                        AutotunerOptions options) {
-  // A candidate leaves most knobs to its planner, so raise this when one would choose otherwise.
-  constexpr int planners_revision = 3;
-  options.revision = std::to_string(planners_revision);
+Autotuner library_tuner(std::string_view family, std::string operation,
+                        std::vector<std::string> candidates, AutotunerOptions options) {
+  options.revision = pinned_revision(family);
   return {std::move(operation), std::move(candidates), std::move(options)};
 }
 

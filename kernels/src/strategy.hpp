@@ -42,9 +42,9 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
                                           std::initializer_list<std::string_view> routines,
                                           std::initializer_list<Knob> knobs);
 
-/// One whose stored winners go stale when the library's planners change.
-Autotuner library_tuner(std::string operation, std::vector<std::string> candidates,
-                        AutotunerOptions options = {});
+/// An Autotuner whose stored winners go stale when its family's pins change.
+Autotuner library_tuner(std::string_view family, std::string operation,
+                        std::vector<std::string> candidates, AutotunerOptions options = {});
 
 /// Throws that a forced strategy cannot serve a problem.
 [[noreturn]] void refuse_strategy(std::string_view strategy, std::string_view problem,

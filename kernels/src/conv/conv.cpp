@@ -91,7 +91,7 @@ public:
 private:
   static const Autotuner& tuner() {
     static const auto& instance = // It asks for a gain for the matmul's reason.
-        *new Autotuner(library_tuner("conv", conv_candidates(), {.least_gain = 0.02}));
+        *new Autotuner(library_tuner("conv", "conv", conv_candidates(), {.least_gain = 0.02}));
     return instance;
   }
 

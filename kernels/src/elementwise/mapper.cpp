@@ -28,7 +28,7 @@ TuningKey key_for(const MapCall& call, const BroadcastLayout& layout) {
 } // namespace
 
 Mapper::Mapper(const std::string& name)
-    : kernels_(name), tuner_(library_tuner(name, map_candidates())) {}
+    : kernels_(name), tuner_(library_tuner("map", name, map_candidates())) {}
 
 void Mapper::run(const Stream& stream, const MapCall& call) const {
   const BroadcastLayout layout = lay_out(call, call.outputs);

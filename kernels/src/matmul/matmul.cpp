@@ -62,8 +62,8 @@ private:
   static const Autotuner& tuner() {
     // A smaller tile can win a contest narrowly and be 3% slower in a long run, probably because
     // its extra loads draw power, and so slow the GPU's clock.
-    static const auto& instance =
-        *new Autotuner(library_tuner("matmul", matmul_candidates(), {.least_gain = 0.02}));
+    static const auto& instance = *new Autotuner(
+        library_tuner("matmul", "matmul", matmul_candidates(), {.least_gain = 0.02}));
     return instance;
   }
 

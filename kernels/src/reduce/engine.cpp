@@ -53,7 +53,7 @@ const Autotuner& tuner_for(const Reduction& reduction) {
   static const auto& tuners = *new std::vector([] {
     std::vector<Autotuner> made;
     for (const ReductionTraits& traits : reduction_table()) {
-      made.push_back(library_tuner(std::string(traits.name), reduce_candidates()));
+      made.push_back(library_tuner("reduce", std::string(traits.name), reduce_candidates()));
     }
     return made;
   }());

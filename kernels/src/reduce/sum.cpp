@@ -93,7 +93,7 @@ const Autotuner& whole_sum_tuner() {
   static const auto& tuner = *new Autotuner([] {
     std::vector<std::string> candidates = reduce_candidates();
     candidates.emplace_back("chained:heuristic");
-    return library_tuner("whole sum", std::move(candidates));
+    return library_tuner("reduce", "whole sum", std::move(candidates));
   }());
   return tuner;
 }

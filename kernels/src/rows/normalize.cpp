@@ -20,7 +20,7 @@ namespace {
 /// What one of the four operations keeps between calls.
 struct NormalizeOperation {
   explicit NormalizeOperation(const std::string& given)
-      : name(given), tuner(library_tuner(given, normalize_candidates())), kernels(given) {}
+      : name(given), tuner(library_tuner("rows", given, normalize_candidates())), kernels(given) {}
 
   std::string name;
   Autotuner tuner;

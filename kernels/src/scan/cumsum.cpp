@@ -73,7 +73,8 @@ private:
   }
 
   static const Autotuner& tuner() {
-    static const auto& instance = *new Autotuner(library_tuner("cumsum", scan_candidates()));
+    static const auto& instance =
+        *new Autotuner(library_tuner("scan", "cumsum", scan_candidates()));
     return instance;
   }
 
