@@ -214,14 +214,21 @@ Attribution::Attribution(const ir::Builder& builder, Location at)
   }
 }
 
-ExactIndices::ExactIndices(const ir::Builder& builder)
+CheckedCode::CheckedCode(const ir::Builder& builder)
     : expansion_(builder.expansion_), first_(expansion_->function_.instructions.size()) {}
 
-ExactIndices::~ExactIndices() {
+CheckedCode::~CheckedCode() {
   Function& function = expansion_->function_;
-  const auto is_index = [](const Instruction& each) { return each.type.dtype == index_type; };
-  if (std::ranges::any_of(function.instructions | std::views::drop(first_), is_index)) {
-    function.header.index_dtype = i64;
+  if (function.header.checked) {
+    return;
+  }
+  for (Instruction& instruction : function.instructions | std::views::drop(first_)) {
+    if (instruction.type.dtype == index_type) {
+      function.header.index_dtype = i64;
+    }
+    if (is_checkable(instruction.op) || may_divide_by_zero(function, instruction)) {
+      instruction.attributes.back() = 1;
+    }
   }
 }
 

@@ -41,7 +41,7 @@ public:
 
 private:
   friend class Attribution;
-  friend class ExactIndices;
+  friend class CheckedCode;
 
   struct OpenBlock {
     ValueId owner;
@@ -79,14 +79,15 @@ private:
   Location outer_;
 };
 
-/// While it lives, a user's function is expanded within an unchecked kernel of the library's. No
-/// pass widens that kernel's indices, so if the function makes one, all are lowered to 64 bits.
-class ExactIndices {
+/// What is appended while it lives behaves as in a checked kernel, even in an unchecked one. There,
+/// its subscripts and divisors are marked `checked`. No pass widens such a kernel's indices, so if
+/// this code makes one, all are lowered to 64 bits.
+class CheckedCode {
 public:
-  explicit ExactIndices(const ir::Builder& builder);
-  ExactIndices(const ExactIndices&) = delete;
-  ExactIndices& operator=(const ExactIndices&) = delete;
-  ~ExactIndices();
+  explicit CheckedCode(const ir::Builder& builder);
+  CheckedCode(const CheckedCode&) = delete;
+  CheckedCode& operator=(const CheckedCode&) = delete;
+  ~CheckedCode();
 
 private:
   std::shared_ptr<Expansion> expansion_;

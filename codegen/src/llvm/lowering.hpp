@@ -29,6 +29,9 @@ struct Lowering {
   Lowering(const Function& lowered, const Signature& layout, VectorFeatures host,
            llvm::Function& into);
 
+  /// Whether signed arithmetic must wrap. If it were undefined, LLVM could drop a check.
+  [[nodiscard]] bool must_wrap() const { return function.header.checked || signature.has_checks; }
+
   const Function& function;
   const Signature& signature;
   VectorFeatures features;

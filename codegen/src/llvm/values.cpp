@@ -43,14 +43,13 @@ Value* cube_position(Lowering& out, Op op, Axis axis) {
   return axis == Axis::All ? out.cube : coordinate_of(b, out.cube, counts, along);
 }
 
-/// Without overflow, LLVM can step an address through a loop. A checked kernel must wrap, or its
-/// checks could be dropped.
+/// Without overflow, LLVM can step an address through a loop.
 void note_no_overflow(const Lowering& out, ValueId id, Value* result) {
   const Op op = out.function[id].op;
   auto* instruction = llvm::dyn_cast<llvm::BinaryOperator>(result);
   if (instruction != nullptr && op >= Op::Add && op <= Op::Multiply &&
       is_signed_integer(out.type_of(id).dtype) && out.spread(id).is_uniform() &&
-      !out.function.header.checked && llvm::all_of(out.function[id].operands, [&](ValueId operand) {
+      !out.must_wrap() && llvm::all_of(out.function[id].operands, [&](ValueId operand) {
         return out.spread(operand).is_uniform();
       })) {
     instruction->setHasNoSignedWrap();

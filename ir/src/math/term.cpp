@@ -41,6 +41,7 @@ Type Term::type() const { return writer->type_of(id); }
 
 Term Writer::append(Instruction instruction) {
   instruction.location = location_;
+  add_optional_attributes(instruction);
   instruction.type = infer_type(function_, instruction);
   const auto id = static_cast<ValueId>(function_.instructions.size());
   function_.instructions.push_back(std::move(instruction));

@@ -101,8 +101,9 @@ constexpr auto table = std::to_array<OpInfo>({
   {Op::Add,                "add",                 "add", 2, numeric},
   {Op::Subtract,           "subtract",            "subtract", 2, numeric},
   {Op::Multiply,           "multiply",            "multiply", 2, numeric},
-  {Op::Divide,             "divide",              "divide", 2, numeric, MayFault},
-  {Op::Remainder,          "remainder",           "apply % to", 2, integral, MayFault},
+  {Op::Divide,             "divide",              "divide", 2, numeric, MayFault, with::check},
+  {Op::Remainder,          "remainder",           
+                           "apply % to", 2, integral, MayFault, with::check},
   {Op::Negate,             "negate",              "negate", 1, numeric},
   {Op::Abs,                "abs",                 {}, 1, numeric},
   {Op::Min,                "min",                 {}, 2, numeric},
@@ -312,8 +313,8 @@ Type infer_type(const Function& function, const Instruction& instruction) {
   return type;
 }
 
-bool tests_divisor(const Function& function, const Instruction& instruction) {
-  if (!function.header.checked || kind_of(instruction.type.dtype) != Kind::Int ||
+bool may_divide_by_zero(const Function& function, const Instruction& instruction) {
+  if (kind_of(instruction.type.dtype) != Kind::Int ||
       (instruction.op != Op::Divide && instruction.op != Op::Remainder)) {
     return false;
   }
@@ -321,6 +322,11 @@ bool tests_divisor(const Function& function, const Instruction& instruction) {
   const Instruction& divisor = function[instruction.operands[1]];
   return !is_positive(instruction.operands[1]) &&
          (divisor.op != Op::Max || std::ranges::none_of(divisor.operands, is_positive));
+}
+
+bool tests_divisor(const Function& function, const Instruction& instruction) {
+  return may_divide_by_zero(function, instruction) &&
+         (function.header.checked || instruction.attributes[0] != 0);
 }
 
 Effect effect_of(const Function& function, ValueId id) {

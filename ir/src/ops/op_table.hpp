@@ -104,6 +104,9 @@ inline bool is_checked(const Instruction& instruction) {
   return is_checkable(instruction.op) && instruction.attributes.back() != 0;
 }
 
+/// Whether it is an integer division whose divisor is not plainly positive.
+bool may_divide_by_zero(const Function& function, const Instruction& instruction);
+
 /// Whether a GPU or the CPU makes it a fault that this instruction's divisor is 0.
 bool tests_divisor(const Function& function, const Instruction& instruction);
 

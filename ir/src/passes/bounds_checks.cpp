@@ -25,8 +25,9 @@ public:
   void run() {
     known_.walk(function_.body, [&](ValueId id) {
       Instruction& instruction = function_[id];
-      if (is_checkable(instruction.op) && !is_inside(instruction)) {
-        instruction.attributes.back() = 1;
+      if (function_.header.checked ? is_checkable(instruction.op) && !is_checked(instruction)
+                                   : is_checked(instruction)) {
+        instruction.attributes.back() = is_inside(instruction) ? 0 : 1;
       }
       if (is_integer_value(instruction.type)) {
         known_.define(id, interval_of(function_, instruction, known_.intervals(),
@@ -76,7 +77,7 @@ private:
 } // namespace
 
 void add_bounds_checks(Function& function) {
-  if (function.header.checked) {
+  if (function.header.checked || std::ranges::any_of(function.instructions, is_checked)) {
     CheckPlacer(function).run();
   }
 }

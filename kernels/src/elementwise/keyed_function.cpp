@@ -77,7 +77,7 @@ std::vector<Number> Elementwise::expand(Scope& s, const std::vector<Number>& ope
   if (kinds_) {
     detail::check_kinds(*kinds_, operands);
   }
-  const detail::ExactIndices exact(s.builder());
+  const detail::CheckedCode checked(s.builder());
   std::vector<Number> results = function_(s, operands);
   if (results.empty()) {
     detail::fail(ErrorKind::InvalidArgument, "the function gives no result; return at least one");

@@ -16,7 +16,7 @@
 
 namespace kiln::detail {
 class Attribution;
-class ExactIndices;
+class CheckedCode;
 class Expansion;
 enum class ValueId : std::uint32_t;
 } // namespace kiln::detail
@@ -100,7 +100,7 @@ public:
 private:
   friend class Value;
   friend class detail::Attribution;
-  friend class detail::ExactIndices;
+  friend class detail::CheckedCode;
   friend class detail::Expansion;
   explicit Builder(std::shared_ptr<detail::Expansion> expansion);
 
