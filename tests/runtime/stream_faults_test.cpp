@@ -175,6 +175,18 @@ TEST_CASE_FIXTURE(TwoStreams, "a fault spoils what a graph or the host program m
   }
 }
 
+TEST_CASE_FIXTURE(TwoStreams, "a fault spoils every tensor that wraps its output's memory") {
+  if (defers_faults()) {
+    const Tensor memory = first.zeros(i32, {1});
+    const Tensor written = first.wrap(first.native_pointer(memory), i32, {1});
+    const Tensor alias = first.wrap(first.native_pointer(memory), i32, {1});
+    poke_at(first, first.upload<int>({5}), written);
+    check_poke_fault(5, [&] { use_elsewhere(alias); });
+    check_poke_fault(5, [&] { first.synchronize(); });
+    check_no_fault_is_left();
+  }
+}
+
 TEST_CASE_FIXTURE(TwoStreams, "a fault spoils its output after thousands of sound launches") {
   if (defers_faults()) {
     const Tensor at = first.upload<int>({0});

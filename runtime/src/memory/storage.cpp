@@ -44,7 +44,7 @@ Storage::Storage(std::shared_ptr<Queue> home, Region memory, std::shared_ptr<voi
     home_->require_reachable(memory);
     home_->expose(memory);
   }
-  note_write(*home_); // Earlier work may have written it through another tensor.
+  note_host_writes(); // Any work may write it through another tensor.
 }
 
 Storage::~Storage() {
