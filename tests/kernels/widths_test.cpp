@@ -105,6 +105,46 @@ TEST_CASE_FIXTURE(Widening, "a matmul of integers that could outgrow i32 gives i
   gives(ops::matmul(stream, few, few, {.beta = 2, .addend = addend}), i64, {4e9 + (3 * 128 * 128)});
 }
 
+TEST_CASE_FIXTURE(Widening, "a matmul of integers is as wide as its terms need together") {
+  const Tensor longest = filled({33025}, 255, u8);
+  const auto number = [&](Real value, StorageType dtype) {
+    return upload({value}, dtype).reshape({});
+  };
+  gives(ops::matmul(stream, longest, longest, {.bias = number(65535, u16)}), i64,
+        {(33025.0L * 255 * 255) + 65535});
+  const Tensor one = filled({1}, 127, i8);
+  gives(ops::matmul(stream, one, one, {.alpha = 1e5, .beta = 3e4, .addend = number(3e4, i16)}), i64,
+        {(1e5 * 127 * 127) + 9e8});
+
+  const Tensor x = filled({80000}, 255, u8);
+  check_error(ErrorKind::InvalidArgument, "could overflow i64",
+              [&] { static_cast<void>(ops::matmul(stream, x, x, {.alpha = 2e9})); });
+  check(ops::matmul(stream, x, x, {.alpha = 2e9, .out_dtype = f64}), {2e9L * 80000 * 255 * 255},
+        {.relative = epsilon(f64)});
+}
+
+TEST_CASE_FIXTURE(Widening,
+                  "an i32 bias or addend keeps a matmul in i32, and overflow is a fault") {
+  const Tensor x = filled({3, 3}, 100, i8);
+  const Tensor most = filled({3}, INT32_MAX, i32);
+  const auto faults = [&](const ops::MatmulOptions& options) {
+    check_error(ErrorKind::KernelFault, "fits i32",
+                [&] { static_cast<void>(download(ops::matmul(stream, x, x, options))); });
+  };
+  faults({.bias = most});
+  faults({.bias = most, .activation = ops::Activation::Relu});
+  faults({.bias = most, .function = [](const Int& v) { return cast(v, i64); }});
+  faults({.beta = -1, .addend = filled({3}, INT32_MIN, i32)});
+
+  // The padding has sums of 0, which these two sides would overflow.
+  gives(ops::matmul(stream, x, x, {.alpha = -1, .addend = filled({1}, 3e4, i32), .bias = most}),
+        i32, Values(9, INT32_MAX));
+  gives(ops::matmul(stream, x, x, {.bias = most, .out_dtype = i64}), i64,
+        Values(9, INT32_MAX + 3e4L));
+  gives(ops::matmul(stream, x, x, {.bias = most, .out_dtype = i32}), i32,
+        Values(9, INT32_MAX + 3e4L - 0x1p32));
+}
+
 TEST_CASE_FIXTURE(Widening, "a product of floats is as wide as its scales and its output") {
   for (const StorageType dtype : {bf16, f32}) {
     const Tensor x = upload({0x1p100, 0x1p80}, dtype);

@@ -117,12 +117,25 @@ Number TileEpilogue::finish(const Number& sums, const Int& row, const Int& colum
                                                : accumulated(values.back(), computed(i)));
     }
   }
-  std::vector<Number> operands{cast(activated(values.back(), epilogue_), epilogue_.handed)};
+  const Number result = activated(values.back(), epilogue_);
+  std::vector<Number> operands{cast(result, epilogue_.handed)};
+  if (epilogue_.dtype == i64 && epilogue_.handed == i32) {
+    check_narrowing(cast(operands.front(), i64) == result.as<Int>(), row, column);
+  }
   for (; i < inputs.size(); ++i) {
     operands.push_back(inputs[i]);
   }
   return epilogue_.function ? apply(*epilogue_.function, operands, row, column)
                             : cast(operands.front(), epilogue_.out.dtype());
+}
+
+void TileEpilogue::check_narrowing(const Bool& fits, const Int& row, const Int& column) const {
+  const auto is_sound = [&](int k) {
+    return lane(fits, k) | !out_.contains(work_.top + row, work_.left + column + k);
+  };
+  s_.assert_(is_sound(0) & is_sound(1),
+             "the product plus its bias or addend fits i32; for more, pass out_dtype = i64, or "
+             "with a function, an i64 bias");
 }
 
 Number TileEpilogue::apply(const KeyedFunction& function, const std::vector<Number>& operands,

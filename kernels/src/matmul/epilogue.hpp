@@ -42,7 +42,8 @@ struct Epilogue {
   std::vector<In<Number>> tensors;
   /// In which the scales, the shifts and the activation are computed.
   StorageType dtype;
-  /// In which their result goes on, to the function if there is one.
+  /// In which their result goes on, to the function if there is one. If it is an i32 that was
+  /// computed in i64, a result that does not fit is a fault.
   StorageType handed;
   ops::Activation activation;
   std::optional<KeyedFunction> function;
@@ -93,6 +94,8 @@ private:
   /// One value for each input.
   [[nodiscard]] std::vector<Number> read_inputs(const Int& row, const Int& column,
                                                 const Pairs& pairs) const;
+  /// Makes it a fault that a lane of the pair is inside the output, and does not fit `handed`.
+  void check_narrowing(const Bool& fits, const Int& row, const Int& column) const;
   /// The user's function sees no padding, on which it might divide by zero or fail an assertion.
   [[nodiscard]] Number apply(const KeyedFunction& function, const std::vector<Number>& operands,
                              const Int& row, const Int& column) const;

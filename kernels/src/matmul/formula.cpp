@@ -37,13 +37,34 @@ bool has_side_of(const ops::MatmulOptions& options, std::initializer_list<Storag
          std::ranges::any_of(options.scales, is_listed);
 }
 
-/// Whether integer sums, or an integer addend, can leave i32 once they are multiplied.
-bool may_outgrow_i32(double greatest_sum, const ops::MatmulOptions& options) {
-  const double beta = std::abs(options.beta.value_or(1));
-  const bool has_large_addend =
-      options.addend && beta > 1 &&
-      std::ldexp(beta, 8 * static_cast<int>(size_of(options.addend->dtype()))) > INT32_MAX;
-  return greatest_sum * std::abs(options.alpha) > INT32_MAX || has_large_addend;
+/// The greatest magnitude that an integer epilogue can reach, counting only the sides of fewer than
+/// `bytes` bytes. An addend that `beta` enlarges counts unless it has 64 bits.
+double greatest_value(double greatest_sum, const ops::MatmulOptions& options, std::size_t bytes) {
+  const auto greatest_term = [&](const std::optional<Tensor>& side, double weight) {
+    if (!side || size_of(side->dtype()) >= (weight > 1 ? sizeof(std::int64_t) : bytes)) {
+      return 0.0;
+    }
+    const double count = std::ldexp(1.0, 8 * static_cast<int>(size_of(side->dtype())));
+    return weight * (has_sign(side->dtype()) ? count / 2 : count - 1);
+  };
+  return (greatest_sum * std::abs(options.alpha)) + greatest_term(options.bias, 1) +
+         greatest_term(options.addend, std::abs(options.beta.value_or(1)));
+}
+
+bool may_outgrow_i64(double greatest_sum, const ops::MatmulOptions& options) {
+  return greatest_value(greatest_sum, options, sizeof(std::int64_t)) >= 0x1p63;
+}
+
+/// What the sums and the sides make of themselves, whatever the output. An i32 side alone does not
+/// widen that, though it can overflow any sum: the epilogue checks the result instead.
+StorageType natural_dtype_of(StorageType factors, double greatest_sum,
+                             const ops::MatmulOptions& options) {
+  if (!has_integers_only(factors, options)) {
+    return factors == f64 ? f64 : f32;
+  }
+  const bool is_wide = has_side_of(options, {i64, u64, f64, u32}) ||
+                       greatest_value(greatest_sum, options, sizeof(std::int32_t)) > INT32_MAX;
+  return is_wide ? i64 : i32;
 }
 
 /// The narrowest dtype that loses nothing of the sums, of the sides, or of what `wanted` can hold.
@@ -59,10 +80,11 @@ StorageType epilogue_dtype(StorageType factors, double greatest_sum,
   }
   const StorageType out = wanted.value_or(i32);
   if (kind_of(out) == Kind::Float) {
-    return has_wide_side ? StorageType{f64} : i64;
+    return has_wide_side || may_outgrow_i64(greatest_sum, options) ? StorageType{f64} : i64;
   }
   const bool exceeds_i32 =
-      size_of(out) == 8 || out == u32 || (wanted != i32 && may_outgrow_i32(greatest_sum, options));
+      size_of(out) == 8 || out == u32 ||
+      (wanted != i32 && greatest_value(greatest_sum, options, sizeof(std::int64_t)) > INT32_MAX);
   return exceeds_i32 || has_wide_side || has_side_of(options, {u32}) ? i64 : i32;
 }
 
@@ -124,15 +146,6 @@ void list_sides(const SideList& list, const ops::MatmulOptions& options) {
   }
 }
 
-/// What the sums and the sides make of themselves, whatever the output.
-StorageType natural_dtype_of(StorageType factors, double greatest_sum,
-                             const ops::MatmulOptions& options) {
-  if (has_integers_only(factors, options)) {
-    return epilogue_dtype(factors, greatest_sum, options, std::nullopt);
-  }
-  return factors == f64 ? f64 : f32;
-}
-
 StorageType default_out_dtype(StorageType factors, double greatest_sum,
                               const ops::MatmulOptions& options) {
   if (is_fp8(factors)) {
@@ -150,20 +163,27 @@ Formula::Formula(const Target& target, const Wording& words, StorageType factors
       out_dtype(options.out_dtype.value_or(default_out_dtype(factors, greatest_sum, options))),
       is_out_dtype_forced(options.out_dtype.has_value()), activation(options.activation) {
   // A function's operand keeps its dtype whatever the function's result is written to.
-  const std::optional wanted =
-      options.function ? std::nullopt : std::optional(given.value_or(out_dtype));
+  const std::optional<StorageType> asked = given ? given : options.out_dtype;
+  const bool is_integral = has_integers_only(factors, options);
+  const bool is_natural = options.function || (is_integral && !asked);
+  const std::optional wanted = is_natural ? std::nullopt : std::optional(asked.value_or(out_dtype));
   dtype = epilogue_dtype(factors, greatest_sum, options, wanted);
-  handed = options.function ? natural_dtype_of(factors, greatest_sum, options) : dtype;
+  handed = is_natural ? natural_dtype_of(factors, greatest_sum, options) : dtype;
   // Products of f16 or fp8 are exact in f32, and no sum of them leaves its range.
   sums_in_f64 = is_byte(factors)
                     ? handed != i32 && greatest_sum > INT32_MAX
                     : (factors == f32 || factors == bf16) && size_of(wanted.value_or(f32)) == 8;
 
-  const bool is_integral = has_integers_only(factors, options);
   if (is_integral && activation != ops::Activation::None && activation != ops::Activation::Relu) {
     refuse_among_integers("an activation other than relu");
   }
   list_sides({*this, is_integral}, options);
+  if (dtype == i64 && wanted != i32 && may_outgrow_i64(greatest_sum, options)) {
+    fail(bad_argument,
+         "with an alpha of {} and a beta of {}, this matmul of integers could overflow i64; give "
+         "it a scale or a float output, and it computes in floats",
+         options.alpha, options.beta.value_or(options.addend ? 1 : 0));
+  }
   if (!options.function) {
     if (!options.operands.empty()) {
       fail(bad_argument, "{} has operands for a function, and no function; give it one",
