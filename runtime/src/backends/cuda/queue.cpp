@@ -2,11 +2,10 @@
 #include "runtime/src/backends/cuda/queue.hpp"
 
 #include "ir/src/fail.hpp"
-#include "runtime/src/backends/cuda/graph.hpp"
 #include "runtime/src/backends/cuda/loaded_kernel.hpp"
+#include "runtime/src/backends/cuda/ordered_queue.hpp"
 #include "runtime/src/backends/cuda/pointers.hpp"
 #include "runtime/src/backends/cuda/staging.hpp"
-#include "runtime/src/backends/cuda/stream_handle.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/memory/storage.hpp"
 
@@ -15,25 +14,9 @@
 namespace kiln::detail::cuda {
 namespace {
 
-class CudaQueue final : public Queue, public KernelRunner {
+class CudaQueue final : public OrderedQueue {
 public:
-  CudaQueue(std::shared_ptr<Backend> backend, Memory& memory, std::optional<CUstream> lent)
-      : Queue(std::move(backend),
-              lent ? memory.gpu().faults().of_exposed(*lent)
-                   : std::make_shared<StreamFaults>(memory.gpu().faults().tracker())),
-        memory_(memory), gpu_(memory.gpu()), driver_(gpu_.driver()), stream_(gpu_, lent),
-        is_exposed_(lent.has_value()), is_lent_(lent.has_value()) {}
-
-  void close() noexcept override {
-    if (is_exposed_ && !is_lent_) {
-      gpu_.faults().forget(stream_.get());
-    }
-    mark_last_work();
-    if (weak_from_this().use_count() > 1) { // Some tensor was made or used here.
-      give_stream_back();
-    }
-    Queue::close();
-  }
+  using OrderedQueue::OrderedQueue;
 
   Address allocate(std::size_t bytes, Contents contents) override {
     const Gpu::Relaxed relaxed(gpu_);
@@ -54,34 +37,10 @@ public:
     return address;
   }
 
-  void release(Region memory, Borrowers borrowers) noexcept override {
-    if (!try_to([&] { free(memory, borrowers); })) {
-      retry_later([=, this] { release(memory, borrowers); });
-    }
-  }
-
   void require_reachable(Region memory) override {
     // The driver knows nothing yet of memory that the host has allocated within a capture.
     if (!is_capturing()) {
       cuda::require_reachable(gpu_, memory);
-    }
-  }
-
-  void hold_until_done(const std::shared_ptr<void>& owner,
-                       const Borrowers& borrowers) noexcept override {
-    const auto hold = [&] {
-      Events last_uses = ends_of(borrowers);
-      last_uses.push_back(locked_end_of_work());
-      gpu_.leftovers().add(owner, std::move(last_uses));
-    };
-    if (!try_to(hold)) {
-      retry_later([=, this] { hold_until_done(owner, borrowers); });
-    }
-  }
-
-  void collect() override {
-    if (gpu_.leftovers().has_any() && !is_capturing()) {
-      gpu_.leftovers().drop_oldest_done();
     }
   }
 
@@ -222,19 +181,7 @@ public:
     return stream_.get();
   }
 
-  std::shared_ptr<CudaEvent> end_of_kernels() override {
-    const Gpu::Relaxed relaxed(gpu_);
-    const std::scoped_lock lock(mutex_);
-    return last_faults_ || has_no_work() ? nullptr : end_of_work();
-  }
-
 private:
-  /// One that Kiln started, as opposed to the host program.
-  struct Capture {
-    std::shared_ptr<CudaEvent> start;
-    GraphNeeds needs;
-  };
-
   /// Has the graph keep the kernel loaded, and gives the slot for its faults.
   FaultSlot* add_to_capture(Program& program, const LoadedKernel& kernel, const Launch& launch) {
     const std::vector<std::shared_ptr<Storage>> outputs = outputs_of(program, launch);
@@ -257,12 +204,6 @@ private:
     return kernel.has_checks() ? needs.fault_slot.get() : nullptr;
   }
 
-  bool is_idle() override {
-    const Gpu::Relaxed relaxed(gpu_);
-    const std::scoped_lock lock(mutex_);
-    return has_no_work();
-  }
-
   /// Replays share the graph's slot, so one that is over must not seem to be still running.
   void settle_last_replay(const CudaGraph& graph) {
     if (const std::shared_ptr<Queue> previous = graph.exchange_replayer(*this);
@@ -274,126 +215,9 @@ private:
     }
   }
 
-  void settle_if_idle() {
-    const Gpu::Relaxed relaxed(gpu_);
-    const std::scoped_lock lock(mutex_);
-    if (const FaultMark work = faults_so_far(); has_no_work()) {
-      work.settle();
-    }
-  }
-
   void after_wait(const FaultMark& work) {
     gpu_.leftovers().drop_all_done();
     work.throw_for_stream();
-  }
-
-  /// Its kernels may outlast it, and with them their code and their records.
-  void mark_last_work() noexcept {
-    if (!try_to(std::bind_front(&CudaQueue::mark_end, this))) {
-      retry_later([this] { mark_last_work(); });
-    }
-  }
-
-  void mark_end() {
-    const std::scoped_lock lock(mutex_);
-    // With nothing queued before the host's capture, there is nothing to mark.
-    const bool is_unused = !has_run_kernels_ && is_capturing();
-    const FaultMark work = is_unused ? FaultMark{} : faults()->mark();
-    std::shared_ptr<CudaEvent> end;
-    if (is_unused || has_no_work()) {
-      work.settle();
-    } else {
-      end = record_with_faults(CU_EVENT_DISABLE_TIMING);
-    }
-    gpu_.libraries().remove_runner(*this, end);
-    last_faults_ = work;
-  }
-
-  void give_stream_back() noexcept {
-    const auto give_back = [&](Handover handover) {
-      return try_to([&] {
-        const std::scoped_lock lock(mutex_);
-        stream_.give_back(handover);
-      });
-    };
-    if (!give_back(Handover::OnDevice) && !give_back(Handover::OnHost)) {
-      retry_later([this] { give_stream_back(); });
-    }
-  }
-
-  /// False if it should be tried again, as when a capture is in its way. With the GPU lost, there
-  /// is nothing left to do.
-  template <class Work> bool try_to(const Work& work) noexcept {
-    try {
-      const Gpu::Relaxed relaxed(gpu_);
-      work();
-      return true;
-    } catch (const Error& error) {
-      return error.kind() == ErrorKind::DeviceLost;
-    }
-  }
-
-  void retry_later(std::function<void()> work) {
-    gpu_.leftovers().add(
-        {nullptr, [self = shared_from_this(), retry = std::move(work)](const void*) { retry(); }});
-  }
-
-  void free(Region memory, const Borrowers& borrowers) {
-    const Events last_uses = ends_of(borrowers);
-    const std::scoped_lock lock(mutex_);
-    if (is_capturing()) {
-      fail(ErrorKind::InvalidArgument, "the free would be captured");
-    }
-    for (const std::shared_ptr<CudaEvent>& use : last_uses) {
-      use->hold_up(stream_.get());
-    }
-    memory_.free(memory, stream_.get());
-  }
-
-  static Events ends_of(const Borrowers& borrowers) {
-    Events ends;
-    for (const std::shared_ptr<Queue>& borrower : borrowers) {
-      ends.push_back(static_cast<CudaQueue&>(*borrower).locked_end_of_work());
-    }
-    return ends;
-  }
-
-  std::shared_ptr<CudaEvent> locked_end_of_work() {
-    const std::scoped_lock lock(mutex_);
-    return end_of_work();
-  }
-
-  // The next five need the lock.
-  std::shared_ptr<CudaEvent> end_of_work() {
-    return capture_ != nullptr ? capture_->start : record_event(CU_EVENT_DISABLE_TIMING);
-  }
-
-  bool has_no_work() {
-    return !is_capturing() && driver_.query_stream(stream_.get()) == CUDA_SUCCESS;
-  }
-
-  FaultMark faults_so_far() { return last_faults_ ? *last_faults_ : faults()->mark(); }
-
-  std::shared_ptr<CudaEvent> record_with_faults(CUevent_flags flags) {
-    const FaultMark work = faults_so_far();
-    std::shared_ptr<CudaEvent> event = record_event(flags);
-    event->faults = work;
-    if (!work.is_settled()) { // Nobody may ever wait for it.
-      gpu_.leftovers().add({nullptr, [work](const void*) { work.settle(); }}, {event});
-    }
-    return event;
-  }
-
-  std::shared_ptr<CudaEvent> record_event(CUevent_flags flags) {
-    if (is_capturing()) {
-      fail(ErrorKind::InvalidArgument,
-           "cannot wait for a tensor's own stream while the host program captures it; make "
-           "the tensor and use it on this stream once before the capture, or keep to one stream");
-    }
-    const Gpu::Current current(gpu_);
-    auto event = std::make_shared<CudaEvent>(gpu_, flags);
-    event->record(stream_.get());
-    return event;
   }
 
   void begin_capture(Capture& capture) {
@@ -416,22 +240,6 @@ private:
     gpu_.clean_up([&] { result = driver_.end_capture(stream_.get(), &graph); });
     return result;
   }
-
-  Memory& memory_;
-  Gpu& gpu_;
-  const Driver& driver_;
-  /// Whoever holds no Stream, as a tensor that is being freed, uses the handle under this lock.
-  /// That keeps its work out of a capture that is starting, and off a stream that has been given
-  /// back.
-  std::mutex mutex_;
-  StreamHandle stream_;
-  Capture* capture_ = nullptr;
-  /// Set once it has closed. Another queue may go on with the same stream and its faults.
-  std::optional<FaultMark> last_faults_;
-  std::atomic<bool> has_run_kernels_ = false;
-  /// Whether the host program has the handle.
-  std::atomic<bool> is_exposed_;
-  bool is_lent_;
 };
 
 } // namespace
