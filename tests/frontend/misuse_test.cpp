@@ -199,6 +199,28 @@ TEST_CASE_FIXTURE(OnSim, "a kernel that walks buffer_len takes gaps, and no reve
   check(y, {1, 2, 9, 4});
 }
 
+TEST_CASE_FIXTURE(OnSim, "a store between the elements of a view is a fault") {
+  const Kernel rows{"rows", [](Scope& s, Out<Int> y, Int column) {
+                      y[(s.unit_pos() * y.stride(0)) + (cast(column, index_type) * y.stride(1))] =
+                          9;
+                    }};
+  const Tensor y = stream.zeros(i32, {2, 6});
+  const Tensor pitched = y.slice(1, 0, 2);
+  for (const Tensor& view : {pitched, pitched.flip(0), y.slice(1, 0, 4).vectorized(2)}) {
+    rows.launch(stream, Grid(1, 1), view, 1);
+  }
+  check(y, {0, 9, 9, 9, 0, 0, 0, 9, 0, 0, 0, 0});
+  for (const Tensor& view : {pitched, y.slice(1, 0, 4, 2), y.slice(1, 0, 4).vectorized(2)}) {
+    check_error(ErrorKind::KernelFault, "in a gap",
+                [&] { rows.launch(stream, Grid(1, 1), view, 2); });
+  }
+  const Kernel walk{"walk", [](Scope& s, Out<Int> all) {
+                      s.if_(s.unit_pos() < all.buffer_len(), [&] { all[s.unit_pos()] = 1; });
+                    }};
+  check_error(ErrorKind::KernelFault, "in a gap",
+              [&] { walk.launch(stream, Grid(1, 12), pitched); });
+}
+
 TEST_CASE_FIXTURE(OnSim, "a wrong argument blames the launch, and the kernel can still be used") {
   const Kernel kernel{"copy", copy, {.parameter_names = {"x", "y"}}};
   const Tensor x = upload({1, 2, 3, 4}, f32);

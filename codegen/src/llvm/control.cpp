@@ -96,8 +96,8 @@ Value* begin_lap(Lowering& out, ValueId id, Value* counter) {
 
 void end_lap(Lowering& out, ValueId id, Value* counter) {
   if (out.function[id].op == Op::For) {
-    const bool cannot_wrap = !out.must_wrap() && !out.facts(id).is_divergent &&
-                             is_signed_integer(out.type_of(id).dtype);
+    const bool cannot_wrap =
+        !out.must_wrap() && !out.facts(id).is_divergent && is_signed_integer(out.type_of(id).dtype);
     Value* step = out.in_form_of(id, out.function[id].operands[2], 1);
     out.b.CreateStore(out.b.CreateAdd(out.value(id), step, "", false, cannot_wrap), counter);
   }

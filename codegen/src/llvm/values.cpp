@@ -48,10 +48,9 @@ void note_no_overflow(const Lowering& out, ValueId id, Value* result) {
   const Op op = out.function[id].op;
   auto* instruction = llvm::dyn_cast<llvm::BinaryOperator>(result);
   if (instruction != nullptr && op >= Op::Add && op <= Op::Multiply &&
-      is_signed_integer(out.type_of(id).dtype) && out.spread(id).is_uniform() &&
-      !out.must_wrap() && llvm::all_of(out.function[id].operands, [&](ValueId operand) {
-        return out.spread(operand).is_uniform();
-      })) {
+      is_signed_integer(out.type_of(id).dtype) && out.spread(id).is_uniform() && !out.must_wrap() &&
+      llvm::all_of(out.function[id].operands,
+                   [&](ValueId operand) { return out.spread(operand).is_uniform(); })) {
     instruction->setHasNoSignedWrap();
   }
 }

@@ -69,7 +69,8 @@ public:
           {.data = pointer_to(tensor->address()),
            .begin = reach.begin / tensor->vector_size(),
            .end = reach.end / tensor->vector_size(),
-           .written = reach.size() == 0 ? nullptr : &written_at(tensor->address())});
+           .written = reach.size() == 0 ? nullptr : &written_at(tensor->address()),
+           .gaps = Gaps(*tensor)});
     }
     for (const MapSlot& map : signature.maps) {
       const Tensor& tensor = *launch.tensors[map.argument];

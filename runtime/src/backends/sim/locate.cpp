@@ -114,6 +114,7 @@ Targets locate(Registers& registers, ValueId access, Mask active, Subscript subs
 
   const bool has_many_arrays = type.space == Space::Local || type.space == Space::Cluster;
   const bool is_signed = info(index_dtype).has_sign;
+  const bool is_store = is_tensor(type) && is_write(touch_of(instruction.op));
   const Array* array = nullptr;
   Targets targets{};
   for_each_unit(active, [&](std::size_t unit) {
@@ -124,6 +125,9 @@ Targets locate(Registers& registers, ValueId access, Mask active, Subscript subs
     const std::int64_t end = array->end - subscript.vectors + 1;
     if (index < (is_signed ? array->begin : 0) || index >= end) {
       refuse(unit, "out of bounds", fmt::format("not in [{}, {})", array->begin, end));
+    }
+    if (is_store && array->gaps.contains(index - array->begin)) {
+      refuse(unit, "outside its view", "in a gap between the view's elements");
     }
     targets[unit] = {.array = array, .index = index};
   });

@@ -17,8 +17,8 @@ struct Element {
 /// By unit.
 using Targets = std::array<Element, plane_size>;
 
-/// Throws if an active unit's access is out of bounds or misaligned, or is to a cube that may not
-/// be running.
+/// Throws if an active unit's access is out of bounds or misaligned, writes a gap of a view, or is
+/// to a cube that may not be running.
 Targets locate(Registers& registers, ValueId access, Mask active, Subscript subscript = {});
 
 /// The cube of the cluster with this rank. Throws if there is none, or it may not be running.

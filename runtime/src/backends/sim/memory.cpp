@@ -10,6 +10,35 @@ const std::byte* lowest_byte(const Array* array) { return array->vector(array->b
 
 } // namespace
 
+Gaps::Gaps(const Tensor& view) {
+  const int lanes = view.vector_size();
+  for (int axis = 0; axis < view.rank() && !view.is_contiguous(); ++axis) {
+    const bool holds_vectors = axis == view.rank() - 1;
+    const std::int64_t stride = std::abs(view.strides()[axis]) / (holds_vectors ? 1 : lanes);
+    const std::int64_t extent = view.shape()[axis] / (holds_vectors ? lanes : 1);
+    if (stride != 0 && extent > 1) {
+      axes_.emplace_back(stride, extent);
+    }
+  }
+  std::ranges::sort(axes_);
+  std::int64_t covered = 1; // By the axes of smaller stride.
+  for (const auto& [stride, extent] : axes_) {
+    if (stride < covered) {
+      axes_.clear();
+      break;
+    }
+    covered += stride * (extent - 1);
+  }
+  std::ranges::reverse(axes_);
+}
+
+bool Gaps::contains(std::int64_t offset) const {
+  for (const auto& [stride, extent] : axes_) {
+    offset -= std::min(offset / stride, extent - 1) * stride;
+  }
+  return !axes_.empty() && offset != 0;
+}
+
 Memory::Memory(const Code& code, std::span<const Extent> tensors) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     add(code, code.signature.tensors[i].parameter, tensors[i]);
@@ -45,7 +74,7 @@ void Memory::clear(Time time) {
   }
 }
 
-void Memory::add(const Code& code, ValueId declaration, Extent extent) {
+void Memory::add(const Code& code, ValueId declaration, const Extent& extent) {
   const Type type = code[declaration].type;
   arrays_.push_back({extent, declaration, std::int64_t{info(type.dtype).bytes} * type.lanes});
 }

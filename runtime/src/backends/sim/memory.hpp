@@ -4,7 +4,24 @@
 #include "runtime/src/backends/sim/code.hpp"
 #include "runtime/src/backends/sim/written.hpp"
 
+#include <kiln/runtime/tensor.hpp>
+
 namespace kiln::detail::sim {
+
+/// The memory between the elements of a pitched or sliced view.
+class Gaps {
+public:
+  Gaps() = default;
+  /// It finds none in a view whose axes interleave.
+  explicit Gaps(const Tensor& view);
+
+  /// `offset` counts vectors from the view's lowest.
+  [[nodiscard]] bool contains(std::int64_t offset) const;
+
+private:
+  /// The stride in vectors and the extent of each axis, from the largest stride down.
+  std::vector<std::pair<std::int64_t, std::int64_t>> axes_;
+};
 
 /// Memory that a kernel subscripts, with the vectors that it may reach: [begin, end).
 struct Extent {
@@ -13,6 +30,8 @@ struct Extent {
   std::int64_t end;
   /// It may cover more than these vectors.
   Written* written;
+  /// Of a tensor: the vectors in that range that are not its own.
+  Gaps gaps{};
 };
 
 struct Array : Extent {
@@ -43,7 +62,7 @@ public:
   void clear(Time time);
 
 private:
-  void add(const Code& code, ValueId declaration, Extent extent);
+  void add(const Code& code, ValueId declaration, const Extent& extent);
   void add_shadows(const Code& code);
   void add_shadow(const Code& code, std::span<Array* const> overlapping);
 
