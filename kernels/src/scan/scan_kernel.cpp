@@ -141,8 +141,9 @@ public:
       Var before = value_of(of_earlier);
       for (const Int stage : stages().unroll(1)) {
         const ScannedSquads squads = sums.scan(stage);
-        store(row_.batch_of(tile, stage), scan_batch(widened(stash.fetch(stage))),
-              before + squads.before_mine);
+        const Number start = before + squads.before_mine;
+        const ScannedBatch scanned = scan_batch(widened(stash.fetch(stage)));
+        store(row_.batch_of(tile, stage), scanned, start);
         before += squads.total;
       }
     };
