@@ -12,8 +12,8 @@ bool ends_at_fault(const Function& function, ValueId loop) {
     walk(function, block, [&](ValueId id) {
       const Op op = function[id].op;
       may_fault = may_fault || is_checked(function[id]) || tests_divisor(function, function[id]);
-      meets_others = meets_others || (op >= Op::PlaneBarrier && op <= Op::ClusterBarrier) ||
-                     info(op).effect == Effect::Collective || is_pipelining(op);
+      meets_others = meets_others || is_barrier(op) || info(op).effect == Effect::Collective ||
+                     is_pipelining(op);
     });
   }
   return may_fault && !meets_others;

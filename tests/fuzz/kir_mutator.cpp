@@ -39,7 +39,7 @@ private:
     return range[below(std::size(range))];
   }
 
-  const OpInfo& any_row() { return info(static_cast<Op>(below(std::size_t(Op::Yield) + 1))); }
+  const OpInfo& any_row() { return all_ops()[below(all_ops().size())]; }
   std::string any_value() { return fmt::format("%{}", below(lines_.size())); }
   std::string_view any_number() {
     static constexpr auto edges = std::to_array<std::string_view>(

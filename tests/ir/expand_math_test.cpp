@@ -1,7 +1,7 @@
 // Runs the expanded math functions, and holds them to the limits of docs/math.md.
 #include "ir/src/math/expand_math.hpp"
 #include "ir/src/ops/evaluate.hpp"
-#include "ir/src/ops/op_table.hpp"
+#include "ir/src/ops/op_rows.hpp"
 #include "ir/src/text/parse.hpp"
 #include "ir/src/text/print.hpp"
 #include "ir/src/types/convert.hpp"
@@ -71,7 +71,9 @@ constexpr auto limits = std::to_array<Limit>({
     {Op::ApproxCos, unary<cosl>, 20, 2, 2},
     {Op::ApproxTanh, unary<tanhl>, 4, 2, 1},
 });
-static_assert(limits.size() == std::size_t(Op::ApproxTanh) - std::size_t(Op::Rsqrt) + 1);
+static_assert(std::ssize(limits) == std::ranges::count_if(op_rows::table, [](const OpInfo& row) {
+                return row.is_in(is::inexact);
+              }));
 
 constexpr ValueId left_id{0};
 constexpr ValueId right_id{1};

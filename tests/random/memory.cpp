@@ -95,7 +95,7 @@ void Statements::read_other_cube() {
 void Statements::use_plane() {
   const Op op = dice_.pick({Op::Shuffle, Op::ShuffleXor, Op::ShuffleUp, Op::ShuffleDown, Op::Ballot,
                             Op::Elect, Op::PlaneBarrier, Op::UnitPos, Op::CubeCount});
-  if (op <= Op::CubeCount) {
+  if (op == Op::UnitPos || op == Op::CubeCount) {
     position(op, static_cast<Axis>(dice_.below(4)));
   } else if (op == Op::Ballot) {
     writer_.add(op, {expressions_.condition()});

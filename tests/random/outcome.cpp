@@ -7,9 +7,24 @@
 #include "runtime/src/memory/access.hpp"
 #include "tests/random/writer.hpp"
 
+#include <fmt/core.h>
+
+#include <cstdlib>
 #include <deque>
 
 namespace kiln::test {
+
+Device open_or_exit() {
+  try {
+    return Device::open("", {.cache_dir = ""});
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Unavailable) {
+      throw;
+    }
+    fmt::print("Skipped: {}\n", error.what());
+    std::exit(KILN_SKIP_RETURN_CODE);
+  }
+}
 
 Outcome simulate(const RandomKernel& kernel, const detail::Function& function,
                  std::uint64_t schedule_seed) {

@@ -7,6 +7,9 @@
 
 namespace kiln::test {
 
+/// The device that `KILN_DEVICE` names. If it is absent, the program exits as skipped.
+Device open_or_exit();
+
 /// The bytes of each of a kernel's tensors after its launch.
 using Outcome = std::vector<Bytes>;
 

@@ -82,9 +82,9 @@ TEST_CASE("the generator uses every operation that computes, on every dtype") {
       Op::AtomicLoad, Op::AtomicStore, Op::AtomicExchange, Op::AtomicCompareExchange,
       Op::Residency,  Op::Fence,       Op::Print,          Op::Assert,
       Op::Ptx,        Op::PurePtx};
-  for (int number = 0; number <= static_cast<int>(Op::Yield); ++number) {
-    const auto op = static_cast<Op>(number);
-    INFO(std::string(detail::info(op).name));
+  for (const detail::OpInfo& row : detail::all_ops()) {
+    const Op op = row.op;
+    INFO(std::string(row.name));
     const bool needs_a_protocol =
         detail::is_pipelining(op) || op == Op::Tile || op == Op::TensorMap || op == Op::Im2colMap;
     CHECK(ops.contains(op) ==
@@ -201,18 +201,6 @@ TEST_CASE("NVRTC accepts the source that steers round its faults") {
   CHECK(compiles(504, target, Math::Exact)); // It hides a lane whose C++ type is not u32.
 }
 
-Device open_or_exit() {
-  try {
-    return Device::open("", {.cache_dir = ""});
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Unavailable) {
-      throw;
-    }
-    fmt::print("Skipped: {}\n", error.what());
-    std::exit(KILN_SKIP_RETURN_CODE);
-  }
-}
-
 /// The text of the least kernel that still differs from the simulator.
 std::string reduce_difference(const Device& device, const RandomKernel& kernel) {
   return detail::print(reduce(kernel.function, [&](const detail::Function& function) {
@@ -223,7 +211,8 @@ std::string reduce_difference(const Device& device, const RandomKernel& kernel) 
   }));
 }
 
-TEST_CASE("the device agrees with the simulator, bit for bit") {
+TEST_CASE("the device agrees with the simulator, bit for bit" *
+          doctest::test_suite("on the device")) {
   const Device device = open_or_exit();
   fmt::print("comparing {} ({}) with the simulator\n", device.name(), device.description());
   const FindProblem find_difference = [&](std::uint64_t seed) {

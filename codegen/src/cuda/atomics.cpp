@@ -51,7 +51,11 @@ struct Atomic {
   Type array;
 
   [[nodiscard]] const Update& update() const {
-    return *std::ranges::find(updates, op, &Update::op);
+    const auto* row = std::ranges::find(updates, op, &Update::op);
+    if (row == updates.end()) {
+      unhandled(op);
+    }
+    return *row;
   }
   /// The IR's words for the orders are PTX's.
   [[nodiscard]] std::string_view order_word() const {
@@ -103,7 +107,8 @@ std::string typed_operation(const Atomic& atomic) {
   std::string type = fmt::format("b{}", 8 * size_of(dtype));
   if (atomic.op == Op::AtomicAdd && kind_of(dtype) == Kind::Int) {
     type[0] = 'u';
-  } else if (atomic.op <= Op::AtomicMax || atomic.op == Op::AtomicIncrement ||
+  } else if (atomic.op == Op::AtomicAdd || atomic.op == Op::AtomicMin ||
+             atomic.op == Op::AtomicMax || atomic.op == Op::AtomicIncrement ||
              atomic.op == Op::AtomicDecrement) {
     type = (is_narrow_float(dtype) ? "noftz." : "") + ptx_type(dtype);
   }

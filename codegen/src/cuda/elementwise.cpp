@@ -122,6 +122,9 @@ std::string spell_elementwise(Prelude& prelude, Op op, StorageType from, Storage
   const char* suffix = from == f32 ? "f" : "";
   const auto* row = std::ranges::find(spellings, op, &Spelling::op);
   if (row == spellings.end()) {
+    if (kind_of(from) != Kind::Float) {
+      unhandled(op);
+    }
     return fmt::format("{}{}({})", info(op).name, suffix, llvm::join(operands, ", "));
   }
   if (from == f32 && !row->instruction.empty()) {

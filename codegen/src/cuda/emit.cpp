@@ -5,7 +5,7 @@
 #include "codegen/src/cuda/checks.hpp"
 #include "codegen/src/cuda/interface.hpp"
 #include "codegen/src/cuda/statements.hpp"
-#include "ir/src/ops/op_table.hpp"
+#include "ir/src/ops/op_rows.hpp"
 #include "ir/src/text/quote.hpp"
 
 #include <algorithm>
@@ -21,76 +21,112 @@ void name_argument(Writer& out, ValueId id) {
                        : read_scalar(out.function, out.signature.scalars[slot]));
 }
 
-void emit_instruction(Writer& out, ValueId id) {
-  const Instruction& instruction = out.function[id];
-  switch (instruction.op) {
-  case Op::Parameter:
-  case Op::Len:
-  case Op::BufferStart:
-  case Op::BufferLen:
-  case Op::Shape:
-  case Op::Stride: return name_argument(out, id);
-  case Op::Shared: return emit_shared(out, id);
-  case Op::Local: return out.line("{}[{}];", out.declare(id), instruction.attributes[0]);
-  case Op::Var: return out.line("{} = {};", out.declare(id), out.operand(id, 0));
-  case Op::Remote: return emit_remote(out, id);
-  case Op::Tile: return emit_tile(out, id);
+void emit_local(Writer& out, ValueId id) {
+  out.line("{}[{}];", out.declare(id), out.function[id].attributes[0]);
+}
+
+void emit_var(Writer& out, ValueId id) {
+  out.line("{} = {};", out.declare(id), out.operand(id, 0));
+}
+
+void emit_get(Writer& out, ValueId id) { out.define(id, out.operand(id, 0)); }
+
+void emit_set(Writer& out, ValueId id) {
+  out.line("{} = {};", out.operand(id, 0), out.operand(id, 1));
+}
+
+void emit_fence(Writer& out, ValueId id) { out.line("{}", spell_fence(out.function[id])); }
+
+void emit_jump(Writer& out, ValueId id) { out.line("{};", info(out.function[id].op).name); }
+
+void emit_nothing(Writer& /*out*/, ValueId /*id*/) {}
+
+using Emitter = void (*)(Writer&, ValueId);
+
+constexpr Emitter choose_emitter(const OpInfo& row) {
+  if (row.is_in(is::elementwise)) {
+    return emit_elementwise;
+  }
+  if (row.is_in(is::tensor_fact)) {
+    return name_argument;
+  }
+  if (row.is_in(is::atomic)) {
+    return emit_access;
+  }
+  switch (row.op) {
+  case Op::Parameter: return name_argument;
+  case Op::Shared: return emit_shared;
+  case Op::Local: return emit_local;
+  case Op::Var: return emit_var;
+  case Op::Remote: return emit_remote;
+  case Op::Tile: return emit_tile;
   case Op::TensorMap:
-  case Op::Im2colMap: return emit_tensor_map(out, id);
-  case Op::Constant: return emit_constant(out, id);
+  case Op::Im2colMap: return emit_tensor_map;
+  case Op::Constant: return emit_constant;
   case Op::UnitPos:
   case Op::CubePos:
   case Op::CubeCount:
-  case Op::AbsolutePos: return emit_position(out, id);
-  case Op::Reinterpret: return emit_reinterpret(out, id);
-  case Op::Extract: return emit_extract(out, id);
-  case Op::Join: return emit_join(out, id);
-  case Op::Dot: return emit_dot(out, id);
-  case Op::Get: return out.define(id, out.operand(id, 0));
-  case Op::Set: return out.line("{} = {};", out.operand(id, 0), out.operand(id, 1));
-  case Op::Bounded: return emit_bounded(out, id);
-  case Op::Fence: return out.line("{}", spell_fence(instruction));
+  case Op::AbsolutePos: return emit_position;
+  case Op::Reinterpret: return emit_reinterpret;
+  case Op::Extract: return emit_extract;
+  case Op::Join: return emit_join;
+  case Op::Dot: return emit_dot;
+  case Op::Get: return emit_get;
+  case Op::Set: return emit_set;
+  case Op::Bounded: return emit_bounded;
+  case Op::Load:
+  case Op::Store: return emit_access;
+  case Op::Fence: return emit_fence;
   case Op::PlaneBarrier:
   case Op::Barrier:
   case Op::ClusterBarrier:
   case Op::Ballot:
-  case Op::Elect: return emit_meeting(out, id);
+  case Op::Elect: return emit_meeting;
   case Op::Shuffle:
   case Op::ShuffleXor:
   case Op::ShuffleUp:
-  case Op::ShuffleDown: return emit_shuffle(out, id);
-  case Op::Mma: return emit_mma(out, id);
+  case Op::ShuffleDown: return emit_shuffle;
+  case Op::Mma: return emit_mma;
   case Op::LoadMatrices:
-  case Op::StoreMatrices: return emit_matrices(out, id);
-  case Op::CopyAsync: return emit_copy_async(out, id);
+  case Op::StoreMatrices: return emit_matrices;
+  case Op::CopyAsync: return emit_copy_async;
   case Op::MbarrierInit:
   case Op::MbarrierArrive:
-  case Op::MbarrierWait: return emit_mbarrier(out, id);
+  case Op::MbarrierWait: return emit_mbarrier;
   case Op::TmaLoad:
-  case Op::TmaStore: return emit_tma(out, id);
-  case Op::Wgmma: return emit_wgmma(out, id);
+  case Op::TmaStore: return emit_tma;
+  case Op::Wgmma: return emit_wgmma;
   case Op::WgmmaFence:
-  case Op::WgmmaWait: return emit_wgmma_ordering(out, id);
-  case Op::Print: return emit_print(out, id);
-  case Op::Assert: return emit_assert(out, id);
+  case Op::WgmmaWait: return emit_wgmma_ordering;
+  case Op::CopyCommit:
+  case Op::CopyWait:
+  case Op::TmaCommit:
+  case Op::TmaWait:
+  case Op::ProxyFence:
+  case Op::WgmmaCommit:
+  case Op::RegisterBudget:
+  case Op::NamedBarrier:
+  case Op::NamedArrive:
+  case Op::AwaitPrevious:
+  case Op::AllowNext: return emit_pacing;
+  case Op::Print: return emit_print;
+  case Op::Assert: return emit_assert;
   case Op::Ptx:
-  case Op::PurePtx: return emit_ptx(out, id);
-  case Op::If: return emit_if(out, id);
-  case Op::For: return emit_for(out, id);
-  case Op::While: return emit_while(out, id);
-  case Op::Guard: return emit_guard(out, id);
+  case Op::PurePtx: return emit_ptx;
+  case Op::If: return emit_if;
+  case Op::For: return emit_for;
+  case Op::While: return emit_while;
+  case Op::Guard: return emit_guard;
   case Op::Break:
   case Op::Continue:
-  case Op::Return: return out.line("{};", info(instruction.op).name);
-  case Op::Residency:     // It is part of the kernel's declaration.
-  case Op::Yield: return; // The owner of its block reads it.
-  default:
-    if (is_pipelining(instruction.op)) {
-      return emit_pacing(out, id);
-    }
-    return is_access(instruction.op) ? emit_access(out, id) : emit_elementwise(out, id);
+  case Op::Return: return emit_jump;
+  case Op::Residency:                  // It is part of the kernel's declaration.
+  case Op::Yield: return emit_nothing; // The owner of its block reads it.
+  default: unhandled(row.op);
   }
 }
+
+constexpr OpDispatch emitters(choose_emitter);
 
 } // namespace
 
@@ -99,7 +135,7 @@ void emit_block(Writer& out, const Block& block) {
   ++out.depth;
   for (const ValueId id : block) {
     out.current = id;
-    emit_instruction(out, id);
+    emitters[out.function[id].op](out, id);
   }
   out.current = owner;
   --out.depth;

@@ -52,7 +52,7 @@ private:
     }
     if (op == Op::Load) {
       add(id, found_[index_of(instruction.operands[0])]);
-    } else if (is_elementwise(op) || (op >= Op::Reinterpret && op <= Op::Get) || op == Op::Var ||
+    } else if (is_elementwise(op) || is_across_lanes(op) || op == Op::Get || op == Op::Var ||
                op == Op::Guard) {
       for (const ValueId operand : instruction.operands) {
         add(id, found_[index_of(operand)]);

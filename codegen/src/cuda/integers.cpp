@@ -125,7 +125,8 @@ std::optional<std::string> spell_by_width(Prelude& prelude, Op op, StorageType d
       fmt::arg("bits", bits), fmt::arg("spare", is_long ? 0 : 32 - bits),
       fmt::arg("highest", fmt::format("{}({:#x})", type, (1ULL << (bits - 1)) - 1)),
       fmt::arg("ll", is_long ? "ll" : ""), fmt::arg("wide", is_long ? "64" : ""));
-  if (bits == 16 && op >= Op::WrappingAdd && op <= Op::WrappingMultiply) {
+  if (bits == 16 &&
+      (op == Op::WrappingAdd || op == Op::WrappingSubtract || op == Op::WrappingMultiply)) {
     body = opaque(prelude, body);
   }
   const bool is_unary = operands.size() == 1;

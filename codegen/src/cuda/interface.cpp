@@ -19,8 +19,8 @@ static_assert(sizeof(FaultChannel) == fault_channel_bytes);
 /// Whether units may pass data to each other through an output. `__restrict__` would let the
 /// compiler move its accesses across a barrier or a fence.
 bool communicates(Op op) {
-  return (op >= Op::AtomicLoad && op <= Op::Fence) || (op > Op::Mma && is_pipelining(op)) ||
-         op == Op::Ptx;
+  return is_atomic(op) || is_barrier(op) || op == Op::Fence ||
+         (is_pipelining(op) && op != Op::Mma) || op == Op::Ptx;
 }
 
 bool has_op(const Function& function, llvm::function_ref<bool(Op)> test) {

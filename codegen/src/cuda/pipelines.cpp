@@ -91,7 +91,8 @@ std::string spell_pacing(const FunctionHeader& header, const Instruction& instru
   case Op::NamedBarrier: return fmt::format("bar.sync %0, {};", number);
   case Op::NamedArrive: return fmt::format("bar.arrive %0, {};", number);
   case Op::AwaitPrevious: return can_overlap ? "griddepcontrol.wait;" : "";
-  default: return can_overlap ? "griddepcontrol.launch_dependents;" : "";
+  case Op::AllowNext: return can_overlap ? "griddepcontrol.launch_dependents;" : "";
+  default: unhandled(instruction.op);
   }
 }
 
@@ -123,12 +124,13 @@ void emit_mbarrier(Writer& out, ValueId id) {
                     instruction.attributes[0]),
         {{u32, spell_shared_address(out, id)}});
   case Op::MbarrierArrive: return emit_arrival(out, id);
-  default:
+  case Op::MbarrierWait:
     return issue(
         out,
         "{ .reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; "
         "@!p bra again; }",
         {{u32, spell_shared_address(out, id)}, in_register(out, u32, out.operand(id, 2) + " & 1")});
+  default: unhandled(instruction.op);
   }
 }
 

@@ -26,7 +26,8 @@ std::string spell_position(Prelude& prelude, Op op, Axis axis) {
   case Op::CubePos:
     return fmt::format("{0}(blockIdx.x + {0}(gridDim.x) * (blockIdx.y + gridDim.y * blockIdx.z))",
                        index);
-  default: return fmt::format("{0}({0}(gridDim.x) * gridDim.y * gridDim.z)", index);
+  case Op::CubeCount: return fmt::format("{0}({0}(gridDim.x) * gridDim.y * gridDim.z)", index);
+  default: unhandled(op);
   }
 }
 
@@ -52,7 +53,8 @@ std::string_view shuffle_source(Op op) {
   case Op::ShuffleXor: return "lane ^ by % 32";
   case Op::ShuffleUp: return "lane - by % 32";
   case Op::ShuffleDown: return "lane + by % 32";
-  default: return "by % 32";
+  case Op::Shuffle: return "by % 32";
+  default: unhandled(op);
   }
 }
 
@@ -124,7 +126,8 @@ void emit_meeting(Writer& out, ValueId id) {
   case Op::Ballot:
     return out.define(
         id, fmt::format("__ballot_sync({}, {})", plane_mask(out.prelude), out.operand(id, 0)));
-  default: return out.define(id, spell_election(out));
+  case Op::Elect: return out.define(id, spell_election(out));
+  default: unhandled(out.function[id].op);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "codegen/src/cuda/statements.hpp"
 #include "ir/src/ops/op_table.hpp"
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/SmallVector.h>
 
 namespace kiln::detail::cuda {
@@ -19,8 +20,8 @@ bool is_dot_of_bytes(Type factors, StorageType total) {
 std::string spell_one_lane(Writer& out, ValueId id, std::string_view which) {
   const Instruction& instruction = out.function[id];
   llvm::SmallVector<std::string, 3> operands;
-  const bool is_logic =
-      instruction.type.dtype == boolean && instruction.op >= Op::And && instruction.op <= Op::Xor;
+  const bool is_logic = instruction.type.dtype == boolean &&
+                        llvm::is_contained({Op::And, Op::Or, Op::Xor}, instruction.op);
   for (const ValueId input : instruction.operands) {
     const std::string lane = out.lane(input, which);
     operands.push_back(is_logic ? spell_logic_operand(out, input, lane) : lane);

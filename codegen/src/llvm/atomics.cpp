@@ -2,6 +2,7 @@
 // plain loads and stores.
 #include "codegen/src/llvm/accesses.hpp"
 #include "codegen/src/llvm/statements.hpp"
+#include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
 namespace kiln::detail::native {
@@ -40,7 +41,9 @@ Value* updated(Builder& b, Op op, StorageType dtype, Value* old, Values operands
     Value* expected = bits_of(b, operands[0]);
     return b.CreateSelect(b.CreateICmpEQ(bits_of(b, old), expected), operands[1], old);
   }
-  default: return operands[0];
+  case Op::AtomicStore:
+  case Op::AtomicExchange: return operands[0];
+  default: unhandled(op);
   }
 }
 

@@ -1,6 +1,7 @@
 // The exact operations on floats. `expand_math` has turned the inexact ones into these. A narrow
 // float is computed in f32, which has enough digits that rounding twice does no harm.
 #include "codegen/src/llvm/arithmetic.hpp"
+#include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
 namespace kiln::detail::native {
@@ -84,7 +85,8 @@ Value* compute_floats(Builder& b, Op op, StorageType dtype, Values operands) {
   case Op::RoundEven: return call(llvm::Intrinsic::roundeven);
   case Op::CopySign: return call(llvm::Intrinsic::copysign);
   case Op::IsNan: return b.CreateFCmpUNO(x, x);
-  default: return b.CreateFCmpOEQ(call(llvm::Intrinsic::fabs), float_like(x, HUGE_VAL));
+  case Op::IsInf: return b.CreateFCmpOEQ(call(llvm::Intrinsic::fabs), float_like(x, HUGE_VAL));
+  default: unhandled(op);
   }
 }
 

@@ -1,7 +1,7 @@
 // Everything starts as uniform, and walks over the kernel take that back until nothing changes.
 #include "codegen/src/llvm/gangs.hpp"
 
-#include "ir/src/ops/op_table.hpp"
+#include "ir/src/ops/op_rows.hpp"
 #include "ir/src/passes/intervals.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
@@ -37,7 +37,7 @@ int choose_gang_size(const Function& function) {
   int elements = gang_elements;
   walk(function, function.body, [&](ValueId id) {
     lanes = std::max(lanes, function[id].type.lanes);
-    if (function[id].op >= Op::Shuffle && function[id].op <= Op::Ballot) {
+    if (is_shuffle(function[id].op) || function[id].op == Op::Ballot) {
       elements = plane_units * max_lanes; // A shuffle between gangs would go through memory.
     }
   });
@@ -49,6 +49,38 @@ int choose_gang_size(const Function& function) {
   const bool follows_rows = units.x != units.count() && row >= least_gang_for_a_row;
   return static_cast<int>(follows_rows ? std::min(size, row) : size);
 }
+
+/// What decides whether the units of a gang agree on an instruction's result.
+enum class Agreement : std::uint8_t { Always, Never, ByPosition, ByOperands };
+
+constexpr Agreement choose_agreement(const OpInfo& row) {
+  if (row.is_in(is::atomic) || row.is_in(is::shuffle) || row.is_in(is::gpu_only)) {
+    return Agreement::Never;
+  }
+  if (row.is_in(is::elementwise) || row.is_in(is::across_lanes) || row.is_in(is::tensor_fact)) {
+    return Agreement::ByOperands;
+  }
+  // clang-format off
+  switch (row.op) {
+  case Op::UnitPos: case Op::AbsolutePos: return Agreement::ByPosition;
+  case Op::Local: case Op::Elect: return Agreement::Never;
+  case Op::Parameter: case Op::Shared: case Op::Constant: case Op::CubePos: case Op::CubeCount:
+  case Op::Ballot: return Agreement::Always;
+  case Op::Get: case Op::Bounded: case Op::Load:
+  // These have no result.
+  case Op::Store: case Op::PlaneBarrier: case Op::Barrier: case Op::Fence: case Op::NamedBarrier:
+  case Op::NamedArrive: case Op::AwaitPrevious: case Op::AllowNext: case Op::Residency:
+  case Op::Print: case Op::Assert: case Op::Yield:
+  // `visit_block` follows these itself.
+  case Op::Var: case Op::Set: case Op::Break: case Op::Continue: case Op::Return: case Op::If:
+  case Op::For: case Op::While: case Op::Guard: case Op::Ptx: case Op::PurePtx:
+    return Agreement::ByOperands;
+  default: unhandled(row.op);
+  }
+  // clang-format on
+}
+
+constexpr OpDispatch agreements(choose_agreement);
 
 class SpreadFinder {
 public:
@@ -149,15 +181,14 @@ private:
   }
 
   Spread spread_of(const Instruction& instruction) {
-    const Op op = instruction.op;
-    if (op == Op::UnitPos || op == Op::AbsolutePos) {
-      return position(static_cast<Axis>(instruction.attributes[0]), op);
+    switch (agreements[instruction.op]) {
+    case Agreement::Always: return uniform;
+    case Agreement::Never: return varying;
+    case Agreement::ByPosition:
+      return position(static_cast<Axis>(instruction.attributes[0]), instruction.op);
+    case Agreement::ByOperands: break;
     }
-    if (op == Op::Local || op == Op::Elect || is_atomic(op) ||
-        (op >= Op::Shuffle && op < Op::Ballot)) {
-      return varying;
-    }
-    if (op == Op::Ballot || are_uniform(instruction.operands)) {
+    if (are_uniform(instruction.operands)) {
       return uniform;
     }
     const bool may_ramp =

@@ -1,5 +1,6 @@
 // Integers and bools. No operand makes any of these trap, since inactive units compute too.
 #include "codegen/src/llvm/arithmetic.hpp"
+#include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
 namespace kiln::detail::native {
@@ -78,7 +79,8 @@ llvm::CmpInst::Predicate integer_predicate(Op op, bool is_signed) {
   case Op::Less: return is_signed ? ICMP_SLT : ICMP_ULT;
   case Op::LessEqual: return is_signed ? ICMP_SLE : ICMP_ULE;
   case Op::Greater: return is_signed ? ICMP_SGT : ICMP_UGT;
-  default: return is_signed ? ICMP_SGE : ICMP_UGE;
+  case Op::GreaterEqual: return is_signed ? ICMP_SGE : ICMP_UGE;
+  default: unhandled(op);
   }
 }
 

@@ -4,7 +4,7 @@
 #include "codegen/src/llvm/meetings.hpp"
 #include "codegen/src/llvm/outlining.hpp"
 #include "codegen/src/llvm/reports.hpp"
-#include "ir/src/ops/op_table.hpp"
+#include "ir/src/ops/op_rows.hpp"
 
 namespace kiln::detail::native {
 namespace {
@@ -17,51 +17,74 @@ void lower_portable_body(Lowering& out, ValueId id) {
   }
 }
 
+void lower_tensor_fact(Lowering& out, ValueId id) {
+  out.define(id, out.scalar_slot(out.signature.position[index_of(id)]));
+}
+
+void lower_fence(Lowering& out, ValueId /*id*/) {
+  out.b.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent);
+}
+
+void lower_nothing(Lowering& /*out*/, ValueId /*id*/) {}
+
+void refuse_lowering(Lowering& out, ValueId id) { unhandled(out.function[id].op); }
+
+using Lowerer = void (*)(Lowering&, ValueId);
+
+constexpr Lowerer choose_lowerer(const OpInfo& row) {
+  if (row.is_in(is::elementwise)) {
+    return lower_elementwise;
+  }
+  if (row.is_in(is::tensor_fact)) {
+    return lower_tensor_fact;
+  }
+  if (row.is_in(is::atomic)) {
+    return lower_atomic;
+  }
+  if (row.is_in(is::gpu_only)) {
+    return refuse_lowering;
+  }
+  // clang-format off
+  switch (row.op) {
+  case Op::Constant: return lower_constant;
+  case Op::Shared: case Op::Local: return lower_array;
+  case Op::Var: case Op::Get: case Op::Set: return lower_variable;
+  case Op::UnitPos: case Op::CubePos: case Op::CubeCount: case Op::AbsolutePos:
+    return lower_position;
+  case Op::Reinterpret: case Op::Extract: case Op::Join: case Op::Dot:
+    return lower_across_lanes;
+  case Op::Bounded: return lower_bounded;
+  case Op::Load: return lower_load;
+  case Op::Store: return lower_store;
+  case Op::PlaneBarrier: case Op::Barrier: case Op::NamedBarrier: case Op::NamedArrive:
+    return lower_barrier;
+  case Op::Fence: return lower_fence;
+  case Op::Shuffle: case Op::ShuffleXor: case Op::ShuffleUp: case Op::ShuffleDown:
+    return lower_shuffle;
+  case Op::Ballot: return lower_ballot;
+  case Op::Elect: return lower_election;
+  case Op::Print: return lower_print;
+  case Op::Assert: return lower_assert;
+  case Op::Ptx: case Op::PurePtx: return lower_portable_body;
+  case Op::If: return lower_if;
+  case Op::Guard: return lower_guard;
+  case Op::For: case Op::While: return lower_loop;
+  case Op::Break: case Op::Continue: case Op::Return: return lower_jump;
+  // Parameters are read once, and a `yield` by its owner. The rest are hints to a GPU's scheduler.
+  case Op::Parameter: case Op::Yield: case Op::Residency: case Op::AwaitPrevious:
+  case Op::AllowNext: return lower_nothing;
+  default: unhandled(row.op);
+  }
+  // clang-format on
+}
+
+constexpr OpDispatch lowerers(choose_lowerer);
+
 void lower_instruction(Lowering& out, ValueId id) {
-  const Op op = out.function[id].op;
   if (tests_divisor(out.function, out.function[id])) {
     check_divisor(out, id);
   }
-  if (is_elementwise(op)) {
-    return lower_elementwise(out, id);
-  }
-  if (is_tensor_fact(op)) {
-    return out.define(id, out.scalar_slot(out.signature.position[index_of(id)]));
-  }
-  if (is_atomic(op)) {
-    return lower_atomic(out, id);
-  }
-  // clang-format off
-  switch (op) {
-  case Op::Constant: return lower_constant(out, id);
-  case Op::Shared: case Op::Local: return lower_array(out, id);
-  case Op::Var: case Op::Get: case Op::Set: return lower_variable(out, id);
-  case Op::UnitPos: case Op::CubePos: case Op::CubeCount: case Op::AbsolutePos:
-    return lower_position(out, id);
-  case Op::Reinterpret: case Op::Extract: case Op::Join: case Op::Dot:
-    return lower_across_lanes(out, id);
-  case Op::Bounded: return lower_bounded(out, id);
-  case Op::Load: return lower_load(out, id);
-  case Op::Store: return lower_store(out, id);
-  case Op::PlaneBarrier: case Op::Barrier: case Op::NamedBarrier: case Op::NamedArrive:
-    return lower_barrier(out, id);
-  case Op::Fence: out.b.CreateFence(llvm::AtomicOrdering::SequentiallyConsistent); return;
-  case Op::Shuffle: case Op::ShuffleXor: case Op::ShuffleUp: case Op::ShuffleDown:
-    return lower_shuffle(out, id);
-  case Op::Ballot: return lower_ballot(out, id);
-  case Op::Elect: return lower_election(out, id);
-  case Op::Print: return lower_print(out, id);
-  case Op::Assert: return lower_assert(out, id);
-  case Op::Ptx: case Op::PurePtx: return lower_portable_body(out, id);
-  case Op::If: return lower_if(out, id);
-  case Op::Guard: return lower_guard(out, id);
-  case Op::For: case Op::While: return lower_loop(out, id);
-  case Op::Break: case Op::Continue: case Op::Return: return lower_jump(out, id);
-  // Parameters are read once, and a `yield` by its owner. The rest are hints to a GPU's scheduler,
-  // or need a Feature that the verifier has refused.
-  default: return;
-  }
-  // clang-format on
+  lowerers[out.function[id].op](out, id);
 }
 
 } // namespace

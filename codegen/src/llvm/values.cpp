@@ -1,6 +1,7 @@
 // Instructions that only compute: constants, positions, and operations on lanes.
 #include "codegen/src/llvm/entry_point.hpp"
 #include "codegen/src/llvm/statements.hpp"
+#include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
 namespace kiln::detail::native {
@@ -47,7 +48,7 @@ Value* cube_position(Lowering& out, Op op, Axis axis) {
 void note_no_overflow(const Lowering& out, ValueId id, Value* result) {
   const Op op = out.function[id].op;
   auto* instruction = llvm::dyn_cast<llvm::BinaryOperator>(result);
-  if (instruction != nullptr && op >= Op::Add && op <= Op::Multiply &&
+  if (instruction != nullptr && (op == Op::Add || op == Op::Subtract || op == Op::Multiply) &&
       is_signed_integer(out.type_of(id).dtype) && out.spread(id).is_uniform() && !out.must_wrap() &&
       llvm::all_of(out.function[id].operands,
                    [&](ValueId operand) { return out.spread(operand).is_uniform(); })) {
@@ -154,7 +155,8 @@ void lower_across_lanes(Lowering& out, ValueId id) {
   case Op::Extract:
     return out.define(id, lane_of(out, id, first, static_cast<int>(instruction.attributes[0])));
   case Op::Join: return out.define(id, joined(out, id));
-  default: return out.define(id, dot_product(out, id));
+  case Op::Dot: return out.define(id, dot_product(out, id));
+  default: unhandled(instruction.op);
   }
 }
 

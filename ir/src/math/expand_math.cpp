@@ -6,8 +6,6 @@
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
-#include <llvm/Support/ErrorHandling.h>
-
 #include <utility>
 
 namespace kiln::detail {
@@ -49,7 +47,7 @@ Term formula_for(Op op, Term a, Term b) {
   case Op::Asinh: return asinh(a);
   case Op::Acosh: return acosh(a);
   case Op::Atanh: return atanh(a);
-  default: llvm_unreachable("an inexact operation has no formula");
+  default: unhandled(op);
   }
 }
 

@@ -186,7 +186,8 @@ Type atomic(const Function& function, const Instruction& instruction) {
     refuse(function, instruction,
            "atomics take scalars of 16, 32 or 64 bits, and atomic_add vectors of them too");
   }
-  if (op >= Op::AtomicAnd && op <= Op::AtomicXor && kind_of(element.dtype) == Kind::Float) {
+  if ((op == Op::AtomicAnd || op == Op::AtomicOr || op == Op::AtomicXor) &&
+      kind_of(element.dtype) == Kind::Float) {
     refuse(function, instruction, "atomic and, or and xor take integers");
   }
   if ((op == Op::AtomicIncrement || op == Op::AtomicDecrement) && element.dtype != u32) {

@@ -19,6 +19,43 @@ enum class Effect : std::uint8_t {
   Ordered,    ///< Keeps its place, and stays even if nothing uses it.
 };
 
+/// A set of the classes below.
+using OpClasses = std::uint16_t;
+
+/// The classes that an op's row may name. A class that lies within another has its bit too.
+namespace is {
+/// Each lane of the result follows from the same lane of the operands.
+inline constexpr OpClasses elementwise = 1U << 0;
+/// Devices may differ in the last bits of the result.
+inline constexpr OpClasses inexact = 1U << 1 | elementwise;
+/// It rearranges or combines the lanes of one unit's vectors.
+inline constexpr OpClasses across_lanes = 1U << 2;
+/// The result is something that the launch says about a tensor.
+inline constexpr OpClasses tensor_fact = 1U << 3;
+/// The result is a unit's or a cube's position, or the number of cubes.
+inline constexpr OpClasses position = 1U << 4;
+/// It has a subscript, and its last attribute says whether that is checked.
+inline constexpr OpClasses checkable = 1U << 5;
+/// Its attributes start with the order and the scope.
+inline constexpr OpClasses atomic = 1U << 6 | checkable;
+/// A whole plane, cube or cluster waits at it.
+inline constexpr OpClasses barrier = 1U << 7;
+/// Each unit gets a value from another unit of its plane.
+inline constexpr OpClasses shuffle = 1U << 8;
+/// It leaves a lap, a loop or the kernel.
+inline constexpr OpClasses jump = 1U << 9;
+/// It drives the tensor cores, or the pipelines that feed them.
+inline constexpr OpClasses pipelining = 1U << 10;
+/// Its rule requires a `Feature`, so no kernel for the CPU has it.
+inline constexpr OpClasses gpu_only = 1U << 11;
+/// It is part of a GPU's pipelines, and has no form on the CPU.
+inline constexpr OpClasses gpu_pipelining = pipelining | gpu_only;
+/// It sets up an mbarrier, arrives at one or waits for one.
+inline constexpr OpClasses mbarrier = 1U << 12 | gpu_pipelining | checkable;
+/// The four planes of a warpgroup run it as one.
+inline constexpr OpClasses warpgroup_wide = 1U << 13 | gpu_pipelining;
+} // namespace is
+
 /// A host constant that an instruction carries.
 struct Attribute {
   std::string_view name{};
@@ -34,6 +71,7 @@ using TypeRule = Type (*)(const Function&, const Instruction&);
 struct OpInfo {
   Op op;
   std::string_view name;
+  OpClasses classes;
   /// Completes "cannot ... f16 and f32". If empty, that is "apply NAME to".
   std::string_view verb;
   std::size_t operands;
@@ -43,9 +81,19 @@ struct OpInfo {
   std::size_t blocks = 0;
   /// Whether it takes any number of operands beyond `operands`.
   bool is_variadic = false;
+
+  [[nodiscard]] constexpr bool is_in(OpClasses wanted) const {
+    return (classes & wanted) == wanted;
+  }
 };
 
 const OpInfo& info(Op op);
+
+/// Every row, in the order of `Op`.
+std::span<const OpInfo> all_ops();
+
+/// Throws an internal error. It ends a `switch` that must have a case for each op that reaches it.
+[[noreturn]] void unhandled(Op op);
 
 /// The `offset` of a shared array that no pass has placed.
 inline constexpr std::int64_t unplaced = -1;
@@ -62,42 +110,28 @@ Effect effect_of(const Function& function, ValueId id);
 /// Whether the result is seen inside the first block, and not after: a loop's counter.
 constexpr bool is_seen_inside(Op op) { return op == Op::For; }
 
-/// Whether each lane of the result follows from the same lane of the operands.
-constexpr bool is_elementwise(Op op) { return op >= Op::Add && op <= Op::Splat; }
-
-/// Whether devices may differ in the last bits of the result.
-constexpr bool is_inexact(Op op) { return op >= Op::Rsqrt && op <= Op::ApproxTanh; }
-
-/// Whether the result is something that the launch says about a tensor.
-constexpr bool is_tensor_fact(Op op) { return op >= Op::Len && op <= Op::Stride; }
-
-/// Its attributes start with the order and the scope.
-constexpr bool is_atomic(Op op) { return op >= Op::AtomicLoad && op <= Op::AtomicCompareExchange; }
+inline bool is_elementwise(Op op) { return info(op).is_in(is::elementwise); }
+inline bool is_inexact(Op op) { return info(op).is_in(is::inexact); }
+inline bool is_across_lanes(Op op) { return info(op).is_in(is::across_lanes); }
+inline bool is_tensor_fact(Op op) { return info(op).is_in(is::tensor_fact); }
+inline bool is_position(Op op) { return info(op).is_in(is::position); }
+inline bool is_checkable(Op op) { return info(op).is_in(is::checkable); }
+inline bool is_atomic(Op op) { return info(op).is_in(is::atomic); }
+inline bool is_barrier(Op op) { return info(op).is_in(is::barrier); }
+inline bool is_shuffle(Op op) { return info(op).is_in(is::shuffle); }
+inline bool is_jump(Op op) { return info(op).is_in(is::jump); }
+inline bool is_pipelining(Op op) { return info(op).is_in(is::pipelining); }
+inline bool is_mbarrier(Op op) { return info(op).is_in(is::mbarrier); }
+inline bool is_warpgroup_wide(Op op) { return info(op).is_in(is::warpgroup_wide); }
 
 /// Whether the operands start with an array and a subscript.
-constexpr bool is_access(Op op) { return op == Op::Load || op == Op::Store || is_atomic(op); }
+inline bool is_access(Op op) { return op == Op::Load || op == Op::Store || is_atomic(op); }
 
 constexpr bool is_loop(Op op) { return op == Op::For || op == Op::While; }
 
-constexpr bool is_jump(Op op) { return op >= Op::Break && op <= Op::Return; }
-
 constexpr bool is_ptx(Op op) { return op == Op::Ptx || op == Op::PurePtx; }
 
-/// Whether it drives the tensor cores, or the pipelines that feed them.
-constexpr bool is_pipelining(Op op) { return op >= Op::Mma && op <= Op::AllowNext; }
-
-constexpr bool is_mbarrier(Op op) { return op >= Op::MbarrierInit && op <= Op::MbarrierWait; }
-
 constexpr bool is_tma_copy(Op op) { return op == Op::TmaLoad || op == Op::TmaStore; }
-
-/// Whether the four planes of a warpgroup run it as one.
-constexpr bool is_warpgroup_wide(Op op) { return op >= Op::Wgmma && op <= Op::RegisterBudget; }
-
-/// Whether its last attribute is `checked`.
-constexpr bool is_checkable(Op op) {
-  return is_access(op) || op == Op::Bounded || op == Op::Tile ||
-         (op >= Op::LoadMatrices && op <= Op::CopyAsync) || is_mbarrier(op) || is_tma_copy(op);
-}
 
 /// Whether a GPU tests the instruction's subscript.
 inline bool is_checked(const Instruction& instruction) {

@@ -50,7 +50,8 @@ void KnownRanges::assume(ValueId id, Truth truth, int depth) {
     for (const ValueId part : operands) {
       assume(part, holds != (op == Op::Not) ? Truth::True : Truth::False, depth - 1);
     }
-  } else if (op >= Op::Less && op <= Op::GreaterEqual &&
+  } else if ((op == Op::Less || op == Op::LessEqual || op == Op::Greater ||
+              op == Op::GreaterEqual) &&
              kind_of(function_[operands[0]].type.dtype) == Kind::Int) {
     const bool rises = (op == Op::Less || op == Op::LessEqual) == holds;
     const bool is_strict = (op == Op::Less || op == Op::Greater) == holds;

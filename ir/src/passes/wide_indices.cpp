@@ -17,8 +17,6 @@ constexpr int most_walks = 4;
 
 constexpr Interval within_span{1 - max_32_bit_index, max_32_bit_index - 1};
 
-bool is_shuffle(Op op) { return op >= Op::Shuffle && op <= Op::ShuffleDown; }
-
 bool is_place(Op op) {
   return op == Op::Var || op == Op::Shared || op == Op::Local || op == Op::Guard;
 }

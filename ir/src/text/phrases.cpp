@@ -2,7 +2,6 @@
 #include "ir/src/text/phrases.hpp"
 
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/Sequence.h>
 #include <llvm/ADT/SmallVector.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
@@ -16,17 +15,11 @@ namespace {
 constexpr std::array place_spaces{Space::In,     Space::Out,     Space::Var,  Space::Local,
                                   Space::Shared, Space::Cluster, Space::Tile, Space::Map};
 
-/// In the order of the table, which ends with `yield`.
-auto all_rows() {
-  return llvm::map_range(llvm::seq_inclusive(0, static_cast<int>(Op::Yield)),
-                         [](int op) { return &info(static_cast<Op>(op)); });
-}
-
 const OpInfo* find_row(std::string_view name) {
   static const auto& by_name = *[] {
     auto* map = new llvm::StringMap<const OpInfo*>;
-    for (const OpInfo* row : all_rows()) {
-      map->try_emplace(row->name, row);
+    for (const OpInfo& row : all_ops()) {
+      map->try_emplace(row.name, &row);
     }
     return map;
   }();
@@ -37,12 +30,12 @@ std::string advice_on_unknown_op(llvm::StringRef word) {
   if (word == "else") {
     return "the second block of an if follows the first with no word between, as in '} {'";
   }
-  const auto distance = [&](const OpInfo* row) {
-    const bool is_abbreviation = word.size() > 2 && row->name.starts_with(word);
-    return is_abbreviation ? 0 : word.edit_distance_insensitive(row->name);
+  const auto distance = [&](const OpInfo& row) {
+    const bool is_abbreviation = word.size() > 2 && row.name.starts_with(word);
+    return is_abbreviation ? 0 : word.edit_distance_insensitive(row.name);
   };
-  const OpInfo* nearest = std::ranges::min(llvm::to_vector(all_rows()), {}, distance);
-  return distance(nearest) <= 2 ? fmt::format("did you mean '{}'?", nearest->name)
+  const OpInfo& nearest = *std::ranges::min_element(all_ops(), {}, distance);
+  return distance(nearest) <= 2 ? fmt::format("did you mean '{}'?", nearest.name)
                                 : "docs/ir.md lists the operations";
 }
 

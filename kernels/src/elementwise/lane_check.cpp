@@ -32,8 +32,8 @@ struct LaneOrigin {
 using LaneOrigins = std::vector<LaneOrigin>;
 
 bool involves_other_units(Op op) {
-  return (op >= Op::UnitPos && op <= Op::AbsolutePos) ||
-         (op >= Op::PlaneBarrier && op <= Op::AllowNext) || op == Op::Shared;
+  return is_position(op) || is_barrier(op) || is_pipelining(op) ||
+         info(op).effect == Effect::Collective || op == Op::Fence || op == Op::Shared;
 }
 
 class LaneTracer {
@@ -113,7 +113,7 @@ private:
   }
 
   LaneOrigins computed(const Instruction& instruction) {
-    if (instruction.op >= Op::Reinterpret && instruction.op <= Op::Dot) {
+    if (is_across_lanes(instruction.op)) {
       return crossed(instruction);
     }
     LaneOrigins lanes(instruction.type.lanes,

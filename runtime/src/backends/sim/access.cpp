@@ -29,7 +29,10 @@ std::uint64_t updated(Op op, StorageType dtype, std::uint64_t old, std::uint64_t
   case Op::AtomicXor: return old ^ last;
   case Op::AtomicIncrement: return old >= last ? 0 : old + 1;
   case Op::AtomicDecrement: return old == 0 || old > last ? last : old - 1;
-  default: return last;
+  case Op::AtomicStore:
+  case Op::AtomicExchange:
+  case Op::AtomicCompareExchange: return last;
+  default: unhandled(op);
   }
 }
 

@@ -136,12 +136,14 @@ void compute_across_lanes(Registers& registers, ValueId id, Mask active) {
   case Op::Dot:
     return registers.write(id, 0, active,
                            [&](Row& result) { compute_dot(registers, instruction, result); });
-  default:
+  case Op::Join:
     for (const ValueId part : instruction.operands) {
       for (int lane = 0; lane < registers.type_of(part).lanes; ++lane) {
         take_lane(part, lane);
       }
     }
+    return;
+  default: unhandled(instruction.op);
   }
 }
 

@@ -3,13 +3,54 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/geometry.hpp"
-#include "ir/src/ops/op_table.hpp"
+#include "ir/src/ops/op_rows.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/backends/sim/observers.hpp"
 #include "runtime/src/backends/sim/steering.hpp"
 
 namespace kiln::detail::sim {
 namespace {
+
+/// The one step that an instruction becomes. It is empty for those that the Flattener lays out
+/// itself.
+constexpr std::optional<Action> choose_action(const OpInfo& row) {
+  if (row.is_in(is::elementwise) || row.is_in(is::tensor_fact)) {
+    return Action::Compute;
+  }
+  if (row.is_in(is::atomic)) {
+    return Action::Access;
+  }
+  // clang-format off
+  switch (row.op) {
+  case Op::Parameter: case Op::Constant: case Op::UnitPos: case Op::CubePos: case Op::CubeCount:
+  case Op::AbsolutePos: case Op::Reinterpret: case Op::Extract: case Op::Join: case Op::Dot:
+  case Op::Bounded: case Op::Print: case Op::Assert:
+    return Action::Compute;
+  case Op::Local: return Action::Declare;
+  case Op::Load: case Op::Store: return Action::Access;
+  case Op::Fence: return Action::Fence;
+  case Op::PlaneBarrier: case Op::Barrier: case Op::ClusterBarrier: case Op::NamedArrive:
+  case Op::Shuffle: case Op::ShuffleXor: case Op::ShuffleUp: case Op::ShuffleDown: case Op::Ballot:
+  case Op::Elect: case Op::Mma: case Op::LoadMatrices: case Op::StoreMatrices: case Op::Wgmma:
+  case Op::WgmmaFence: case Op::WgmmaCommit: case Op::WgmmaWait: case Op::RegisterBudget:
+    return Action::Meet;
+  case Op::CopyAsync: case Op::CopyCommit: case Op::CopyWait: case Op::MbarrierInit:
+  case Op::MbarrierArrive: case Op::TmaLoad: case Op::TmaStore: case Op::TmaCommit:
+  case Op::TmaWait: case Op::ProxyFence: case Op::AwaitPrevious:
+    return Action::Issue;
+  case Op::MbarrierWait: return Action::Await;
+  case Op::Return: return Action::End;
+  case Op::Shared: case Op::Remote: case Op::Tile: case Op::TensorMap: case Op::Im2colMap:
+  case Op::AllowNext: case Op::Residency: case Op::Yield: case Op::Var: case Op::Get: case Op::Set:
+  case Op::NamedBarrier: case Op::If: case Op::Guard: case Op::For: case Op::While: case Op::Break:
+  case Op::Continue: case Op::Ptx: case Op::PurePtx:
+    return std::nullopt;
+  default: unhandled(row.op);
+  }
+  // clang-format on
+}
+
+constexpr OpDispatch actions(choose_action);
 
 class Flattener {
 public:
@@ -47,6 +88,10 @@ private:
   }
 
   void add_instruction(ValueId id, const Instruction& instruction) {
+    if (const std::optional<Action> action = actions[instruction.op]) {
+      add(*action, id);
+      return;
+    }
     const llvm::ArrayRef<ValueId> operands = instruction.operands;
     switch (instruction.op) {
     case Op::Shared:
@@ -57,12 +102,9 @@ private:
     case Op::AllowNext:
     case Op::Residency:
     case Op::Yield: break;
-    case Op::Local: add(Action::Declare, id); break;
     case Op::Var:
     case Op::Get: add(Action::Copy, id, operands[0]); break;
     case Op::Set: add(Action::Copy, operands[0], operands[1]); break;
-    case Op::Fence: add(Action::Fence, id); break;
-    case Op::MbarrierWait: add(Action::Await, id); break;
     case Op::NamedBarrier:
       add(Action::Meet, id);
       add(Action::Await, id);
@@ -73,17 +115,9 @@ private:
     case Op::While: add_loop(id, instruction); break;
     case Op::Break: loops_.back().breaks.push_back(add(Action::Jump, id)); break;
     case Op::Continue: loops_.back().continues.push_back(add(Action::Jump, id)); break;
-    case Op::Return: add(Action::End, id); break;
     case Op::Ptx:
     case Op::PurePtx: add_portable_body(id, instruction); break;
-    default:
-      if (party_of(instruction.op) != Party::Unit) {
-        add(Action::Meet, id);
-      } else if (is_pipelining(instruction.op)) {
-        add(Action::Issue, id);
-      } else {
-        add(is_access(instruction.op) ? Action::Access : Action::Compute, id);
-      }
+    default: unhandled(instruction.op);
     }
   }
 

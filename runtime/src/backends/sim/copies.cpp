@@ -1,6 +1,7 @@
 // The bytes move at once, in the name of an agent whose end only a wait makes known.
 #include "runtime/src/backends/sim/copies.hpp"
 
+#include "ir/src/ops/op_table.hpp"
 #include "runtime/src/backends/sim/counted_barriers.hpp"
 #include "runtime/src/backends/sim/locate.hpp"
 #include "runtime/src/backends/sim/passage.hpp"
@@ -52,7 +53,9 @@ void pace(ClusterContext& cluster, const Instruction& instruction, UnitId unit) 
     }
     return settle(Engine::StoreReads, Engine::StoreReads);
   case Op::ProxyFence: return ordering.proxy_fence(unit);
-  default: return ordering.learn(Group::Unit, unit, agent_of(Engine::PreviousLaunch, 0), 1);
+  case Op::AwaitPrevious:
+    return ordering.learn(Group::Unit, unit, agent_of(Engine::PreviousLaunch, 0), 1);
+  default: unhandled(instruction.op);
   }
 }
 

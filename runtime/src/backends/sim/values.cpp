@@ -49,7 +49,8 @@ std::size_t shuffle_source(Op op, std::size_t unit, std::size_t by) {
   case Op::ShuffleXor: return unit ^ by;
   case Op::ShuffleUp: return unit - by;
   case Op::ShuffleDown: return unit + by;
-  default: return by;
+  case Op::Shuffle: return by;
+  default: unhandled(op);
   }
 }
 
@@ -74,6 +75,9 @@ void compute(Registers& registers, ValueId id, Mask active) {
   if (is_elementwise(instruction.op)) {
     return compute_elementwise(registers, id, active);
   }
+  if (is_tensor_fact(instruction.op)) {
+    return read_argument(registers, id, active);
+  }
   switch (instruction.op) {
   case Op::Constant: return broadcast(registers, id, active, constant_value(instruction).bits());
   case Op::UnitPos:
@@ -87,7 +91,8 @@ void compute(Registers& registers, ValueId id, Mask active) {
   case Op::Bounded: return run_bounded(registers, id, active);
   case Op::Assert: return run_assert(registers, id, active);
   case Op::Print: return run_print(registers, id, active);
-  default: return read_argument(registers, id, active);
+  case Op::Parameter: return read_argument(registers, id, active);
+  default: unhandled(instruction.op);
   }
 }
 

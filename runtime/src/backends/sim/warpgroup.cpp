@@ -2,6 +2,7 @@
 // read by the warpgroup's agent, and the accumulator is out of bounds for the units.
 #include "runtime/src/backends/sim/warpgroup.hpp"
 
+#include "ir/src/ops/op_table.hpp"
 #include "runtime/src/backends/sim/fragments.hpp"
 #include "runtime/src/backends/sim/locate.hpp"
 #include "runtime/src/backends/sim/passage.hpp"
@@ -175,6 +176,8 @@ bool run_in_warpgroup(Registers& registers, ValueId id) {
     for (const ValueId array : instruction.operands) {
       registers.accumulators[array].is_fenced = true;
     }
+  } else if (instruction.op != Op::WgmmaCommit && instruction.op != Op::RegisterBudget) {
+    unhandled(instruction.op);
   } else if (is_first && instruction.op == Op::WgmmaCommit) {
     cluster.commits[product_agent(registers)].commit(cluster.ordering.tick());
   } else if (is_first) {
