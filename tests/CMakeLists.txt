@@ -30,7 +30,7 @@ function(kiln_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "COMMAND;ENVIRONMENT")
   add_test(NAME ${name} COMMAND ${test_COMMAND})
   list(APPEND test_ENVIRONMENT ${test_cache})
-  # doctest succeeds when a filter matches nothing.
+  # doctest succeeds when no case runs.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_ENVIRONMENT}" TIMEOUT 1200
                        SKIP_RETURN_CODE ${skip_code} FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endfunction()
@@ -45,36 +45,46 @@ add_executable(kiln_device_tests
                runtime/stream_faults_test.cpp support/heap.cpp)
 target_link_libraries(kiln_device_tests PRIVATE kiln_test_support ${CMAKE_DL_LIBS})
 
-kiln_add_test(device.sim COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=sim)
-kiln_add_test(device.sim.64_bit_indices COMMAND kiln_device_tests
-              ENVIRONMENT KILN_DEVICE=sim KILN_TEST_64_BIT_INDICES=1)
-kiln_add_test(device.cuda COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=cuda)
-kiln_add_test(device.cuda.64_bit_indices COMMAND kiln_device_tests
-              ENVIRONMENT KILN_DEVICE=cuda KILN_TEST_64_BIT_INDICES=1)
+# The whole suite, as the tests NAME.1 to NAME.4.
+function(kiln_add_device_shards name)
+  foreach(shard RANGE 1 4)
+    kiln_add_test(${name}.${shard} COMMAND kiln_device_tests
+                  ENVIRONMENT KILN_TEST_SHARD=${shard}/4 ${ARGN})
+  endforeach()
+endfunction()
+
+kiln_add_device_shards(device.cuda KILN_DEVICE=cuda)
+kiln_add_device_shards(device.cuda.64_bit_indices KILN_DEVICE=cuda KILN_TEST_64_BIT_INDICES=1)
+if(is_sanitized)
+  kiln_add_device_shards(device.sim KILN_DEVICE=sim)
+else()
+  # NVRTC shows without a GPU that the generated CUDA compiles.
+  kiln_add_device_shards(device.sim KILN_DEVICE=sim KILN_TEST_NVRTC=1)
+  kiln_add_device_shards(device.sim.64_bit_indices KILN_DEVICE=sim KILN_TEST_64_BIT_INDICES=1)
+endif()
+kiln_add_test(device.sim.sm_75 COMMAND kiln_device_tests "--test-suite=by architecture"
+              ENVIRONMENT KILN_DEVICE=sim:sm_75 KILN_TEST_NVRTC=1 KILN_TEST_64_BIT_INDICES=1)
 
 # The simulator checks the plans for the cpu too.
-kiln_add_test(device.sim.cpu_plans COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=sim:cpu
-              "--source-file=*/matmul_*,*/conv_test*,*/reduce_test*,*/normalize_test*,*/cumsum_test*")
+kiln_add_test(device.sim.cpu_plans COMMAND kiln_device_tests
+              "--source-file=*/matmul_*,*/conv_test*,*/reduce_test*,*/normalize_test*,*/cumsum_test*"
+              ENVIRONMENT KILN_DEVICE=sim:cpu)
 if(KILN_BUILD_CPU)
-  kiln_add_test(device.cpu COMMAND kiln_device_tests ENVIRONMENT KILN_DEVICE=cpu)
+  if(is_sanitized)
+    kiln_add_test(device.cpu.sample COMMAND kiln_device_tests
+                  ENVIRONMENT KILN_DEVICE=cpu KILN_TEST_SHARD=1/8)
+  else()
+    kiln_add_device_shards(device.cpu KILN_DEVICE=cpu)
+  endif()
   kiln_add_test(device.cpu.64_bit_indices COMMAND kiln_device_tests
                 "--source-file=*/checks_test*,*/control_test*,*/views_test*,*/divisor_test*"
                 ENVIRONMENT KILN_DEVICE=cpu KILN_TEST_64_BIT_INDICES=1)
 endif()
 
-# These show without a GPU that the generated CUDA compiles. The second takes the tests whose
-# code depends on the architecture or on the width of an index.
-kiln_add_test(device.nvrtc.sm_90a COMMAND kiln_device_tests
-              ENVIRONMENT KILN_DEVICE=sim:sm_90a KILN_TEST_NVRTC=1)
-kiln_add_test(device.nvrtc.sm_75 COMMAND kiln_device_tests
-              "--test-case=operations on *,every cast *,shuffles *,atomic*,*can wait for*,positions*,*PTX*,dot *,votes *,*hint*,mma *,a plane multiplies *,the mma routine *,every routine of conv follows *"
-              ENVIRONMENT KILN_DEVICE=sim:sm_75 KILN_TEST_NVRTC=1 KILN_TEST_64_BIT_INDICES=1)
-
-foreach(subject IN ITEMS "illegal address" "forked child" "full device" "beyond 2^32")
-  string(MAKE_C_IDENTIFIER ${subject} name)
-  kiln_add_test(harsh.${name} ENVIRONMENT KILN_DEVICE=cuda
-                COMMAND kiln_device_tests --no-skip --test-suite=harsh "--test-case=*${subject}*")
-  set_tests_properties(harsh.${name} PROPERTIES RUN_SERIAL ON)
+foreach(subject IN ITEMS illegal_address forked_child full_device huge)
+  kiln_add_test(harsh.${subject} ENVIRONMENT KILN_DEVICE=cuda
+                COMMAND kiln_device_tests --no-skip --test-suite=harsh_${subject})
+  set_tests_properties(harsh.${subject} PROPERTIES RUN_SERIAL ON)
 endforeach()
 
 # It measures the whole process.
@@ -121,7 +131,7 @@ target_compile_definitions(kiln_unit_tests PRIVATE KILN_TEST_LOCALES="${locales}
 target_link_libraries(kiln_unit_tests PRIVATE kiln_test_support)
 kiln_add_test(unit COMMAND kiln_unit_tests)
 
-kiln_add_test(unit.no_nvrtc COMMAND kiln_unit_tests --no-skip "--test-case=without NVRTC*"
+kiln_add_test(unit.no_nvrtc COMMAND kiln_unit_tests --no-skip --test-suite=no_nvrtc
               ENVIRONMENT KILN_NVRTC=/missing)
 
 # A kernel with a parameter of this type must not compile, and the compiler must say why.

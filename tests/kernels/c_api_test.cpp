@@ -223,7 +223,7 @@ TEST_CASE_FIXTURE(InC, "a kernel in C checks its text, its grid and its argument
   kiln_kernel_release(kernel);
 }
 
-TEST_CASE("threads each have their own last message in C") {
+TEST_CASE("threads each have their own last message in C" * doctest::test_suite("threads")) {
   check_invalid(kiln_device_check(nullptr), "kiln_device_check");
   std::thread([] {
     CHECK(std::string(kiln_last_error()).empty());

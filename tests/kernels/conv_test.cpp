@@ -55,7 +55,8 @@ TEST_CASE_FIXTURE(Convolving, "each channel of a dilated conv gets its bias once
 }
 
 TEST_CASE_FIXTURE(Convolving,
-                  "every routine of conv follows a window that differs along each axis") {
+                  "every routine of conv follows a window that differs along each axis" *
+                      doctest::test_suite("by architecture")) {
   agrees(Block::small_integers({3, 11, 12, 3}, 1), Block::small_integers({10, 2, 5, 3}, 2),
          {.stride = {1, 2}, .padding = {2, 1}, .padding_after = Dims{0, 3}, .dilation = {3, 1}},
          {"im2col", "stem", "gather", "fma", "direct", "panels", "general"});

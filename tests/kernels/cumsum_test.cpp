@@ -178,8 +178,8 @@ TEST_CASE_FIXTURE(OnDry, "the scratch memory of a large cumsum is under 2% of it
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "a cumsum reaches beyond 2^32 elements" * doctest::test_suite("harsh") *
-                                doctest::skip()) {
+TEST_CASE_FIXTURE(OnDevice, "a cumsum reaches beyond 2^32 elements" *
+                                doctest::test_suite("harsh_huge") * doctest::skip()) {
   REQUIRE(is_gpu());
   const std::int64_t count = (std::int64_t{1} << 32) + 5;
   const Tensor sums = stream.empty(u8, {count});

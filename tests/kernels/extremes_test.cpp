@@ -267,7 +267,7 @@ TEST_CASE_FIXTURE(AtExtremes, "the error of a running sum does not grow with its
 
 TEST_CASE_FIXTURE(AtExtremes, "a running sum of 10^8 tenths ends in 10^7") {
   if (!is_native()) {
-    MESSAGE("skipped: the simulator is too slow for 10^8 elements");
+    skip(Needs::MachineCode); // The simulator is too slow for 10^8 elements.
     return;
   }
   constexpr std::int64_t length = 100'000'000;

@@ -178,7 +178,7 @@ TEST_CASE_FIXTURE(OnDry, "dense operands move 16 bytes at a time at any length, 
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a map beyond 2^32 elements reaches the last" *
-                                doctest::test_suite("harsh") * doctest::skip()) {
+                                doctest::test_suite("harsh_huge") * doctest::skip()) {
   constexpr std::int64_t side = 65537;
   const Values few = scrambled(side, 100);
   const Tensor line = upload(few, u8);

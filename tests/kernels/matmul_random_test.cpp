@@ -140,7 +140,8 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the wgmma routine multiplies random problems")
   }
 }
 
-TEST_CASE_FIXTURE(RandomMatmuls, "the mma routine multiplies random problems") {
+TEST_CASE_FIXTURE(RandomMatmuls, "the mma routine multiplies random problems" *
+                                     doctest::test_suite("by architecture")) {
   if (lacks(Feature::TensorCores)) {
     return;
   }
@@ -165,7 +166,7 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the thin routine multiplies random problems") 
 
 TEST_CASE_FIXTURE(RandomMatmuls, "the panels routine multiplies random problems") {
   if (!device.target().is_cpu()) {
-    MESSAGE("Skipped: panels is for the cpu");
+    skip(Needs::CpuTarget);
     return;
   }
   check_routine({f32, f64, f16, bf16, i8, e4m3},

@@ -48,7 +48,7 @@ TEST_CASE_FIXTURE(Multiplying, "matmul keeps every bit of f32 unless tf32 is ask
 
 TEST_CASE_FIXTURE(Multiplying, "matmul takes more batches than a grid's second axis could") {
   if (!is_native()) {
-    MESSAGE("Skipped: too large for the simulator");
+    skip(Needs::MachineCode); // Too large for the simulator.
     return;
   }
   for (const std::int64_t batches : {65535, 65536, 70001}) {

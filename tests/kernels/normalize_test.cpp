@@ -277,7 +277,7 @@ TEST_CASE_FIXTURE(Normalizing, "the cubes of a split are not limited by shared m
 }
 
 TEST_CASE_FIXTURE(Normalizing, "a softmax reaches beyond 2^32 elements" *
-                                   doctest::test_suite("harsh") * doctest::skip()) {
+                                   doctest::test_suite("harsh_huge") * doctest::skip()) {
   REQUIRE(is_gpu());
   const std::int64_t rows = (1 << 20) + 3;
   const Tensor x = stream.zeros(f16, {rows, 4099});

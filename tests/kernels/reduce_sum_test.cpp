@@ -68,7 +68,8 @@ TEST_CASE_FIXTURE(OnSim, "ReduceSum runs the strategy that it is given, and no u
   CHECK(device.kernels().size() > one_shot_kernels);
 }
 
-TEST_CASE_FIXTURE(OnDevice, "threads share a ReduceSum while its configuration changes") {
+TEST_CASE_FIXTURE(OnDevice, "threads share a ReduceSum while its configuration changes" *
+                                doctest::test_suite("threads")) {
   const ReduceSum kernel(device, {.queue_depth = 2});
   const auto count_right = [&](int count) {
     int right = 0;

@@ -247,7 +247,8 @@ TEST_CASE_FIXTURE(OnDevice, "a sum's scratch memory stays under 1 MiB") {
   CHECK(device.bytes_in_use() < before + (1 << 20));
 }
 
-TEST_CASE_FIXTURE(OnDevice, "threads sum at once, on their own streams and on a shared one") {
+TEST_CASE_FIXTURE(OnDevice, "threads sum at once, on their own streams and on a shared one" *
+                                doctest::test_suite("threads")) {
   constexpr int count = 20000;
   const auto work = [&](int value) {
     const Stream own = value % 2 == 0 ? device.new_stream() : stream;

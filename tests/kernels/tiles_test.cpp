@@ -168,7 +168,8 @@ struct WithTiles : OnDevice {
   const Kernel<decltype(multiply_stages)> kernel{"multiply_stages", multiply_stages};
 };
 
-TEST_CASE_FIXTURE(WithTiles, "a plane multiplies tiles of any order, swizzle and dtype") {
+TEST_CASE_FIXTURE(WithTiles, "a plane multiplies tiles of any order, swizzle and dtype" *
+                                 doctest::test_suite("by architecture")) {
   if (lacks(Feature::TensorCores)) {
     return;
   }

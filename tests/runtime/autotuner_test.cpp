@@ -57,7 +57,7 @@ TEST_CASE_FIXTURE(OnDevice, "a key that has been seen costs no allocation") {
 TEST_CASE_FIXTURE(
     OnDevice, "where kernels are timed, tuning x += 1 adds once, and puts out the bad candidates") {
   if (!is_native()) {
-    MESSAGE("skipped: the simulator does not tune");
+    skip(Needs::MachineCode); // The simulator does not tune.
     return;
   }
   const Device fresh = Device::open(device.name(), {.cache_dir = "", .autotune = true});

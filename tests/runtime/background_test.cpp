@@ -6,7 +6,8 @@
 namespace kiln::test {
 namespace {
 
-TEST_CASE_FIXTURE(OnDevice, "threads in the background compile a workload, and run none of it") {
+TEST_CASE_FIXTURE(OnDevice, "threads in the background compile a workload, and run none of it" *
+                                doctest::test_suite("threads")) {
   int expansions = 0;
   const Kernel kernel{"ahead",
                       [&](Scope& s, Out<Float> y) {

@@ -31,7 +31,8 @@ void check_numbering(const Fixture& on) {
   on.check(y, iota(y.size()));
 }
 
-TEST_CASE("the cpu has the threads that it is given, and any number gives the same result") {
+TEST_CASE("the cpu has the threads that it is given, and any number gives the same result" *
+          doctest::test_suite("threads")) {
   for (const int threads : {1, 2, 7}) {
     const OnCpu on({.threads = threads});
     CHECK(on.device.target().multiprocessors == threads);
@@ -43,7 +44,7 @@ TEST_CASE("the cpu has the threads that it is given, and any number gives the sa
   }
 }
 
-TEST_CASE("the C API passes the threads on") {
+TEST_CASE("the C API passes the threads on" * doctest::test_suite("threads")) {
   KilnDeviceOptions options{};
   options.size = sizeof options;
   options.threads = 2000;
@@ -52,7 +53,8 @@ TEST_CASE("the C API passes the threads on") {
   CHECK(contains(kiln_last_error(), "threads is 2000"));
 }
 
-TEST_CASE_FIXTURE(OnCpu, "several threads of the host launch on the cpu at once") {
+TEST_CASE_FIXTURE(OnCpu, "several threads of the host launch on the cpu at once" *
+                             doctest::test_suite("threads")) {
   std::vector<std::future<std::vector<float>>> sums(4);
   for (auto& sum : sums) {
     sum = std::async(std::launch::async, [&] {

@@ -31,7 +31,8 @@ TEST_CASE("a tensor can be used after every handle to its device is gone") {
 }
 
 // It needs a process of its own, with KILN_NVRTC naming no file.
-TEST_CASE_FIXTURE(OnSim, "without NVRTC, only compiling fails" * doctest::skip()) {
+TEST_CASE_FIXTURE(OnSim, "without NVRTC, only compiling fails" * doctest::test_suite("no_nvrtc") *
+                             doctest::skip()) {
   const Tensor x = upload({1, 2}, f32);
   for (int attempt = 0; attempt < 2; ++attempt) {
     check(ops::sum(stream, x), {3});

@@ -139,7 +139,8 @@ TEST_CASE_FIXTURE(WithHost, "the host may destroy its stream while tensors of it
   check(made, {20000});
 }
 
-TEST_CASE_FIXTURE(WithHost, "CUDA's default streams serve threads that have no context") {
+TEST_CASE_FIXTURE(WithHost, "CUDA's default streams serve threads that have no context" *
+                                doctest::test_suite("threads")) {
   std::vector<std::uintptr_t> handles{0};
   if (is_gpu()) {
     handles.insert(handles.end(), {1, 2}); // The legacy stream, and the thread's own.

@@ -10,7 +10,8 @@ namespace {
 
 TEST_SUITE("harsh" * doctest::skip()) {
 
-  TEST_CASE_FIXTURE(OnDevice, "an illegal address loses the context") {
+  TEST_CASE_FIXTURE(OnDevice, "an illegal address loses the context" *
+                                  doctest::test_suite("harsh_illegal_address")) {
     REQUIRE(is_gpu());
     const Kernel kernel{
         "stray", [](Scope&, Out<Int> y, Int index) { y[index] = 1; }, {.checked = false}};
@@ -23,7 +24,8 @@ TEST_SUITE("harsh" * doctest::skip()) {
                 [&] { static_cast<void>(stream.zeros(i32, {1})); });
   }
 
-  TEST_CASE_FIXTURE(OnDevice, "a forked child is refused and its parent goes on") {
+  TEST_CASE_FIXTURE(OnDevice, "a forked child is refused and its parent goes on" *
+                                  doctest::test_suite("harsh_forked_child")) {
     REQUIRE(is_gpu());
     const Tensor x = upload({1, 2}, f32);
     check(ops::sum(stream, x), {3});
@@ -43,7 +45,8 @@ TEST_SUITE("harsh" * doctest::skip()) {
     check(ops::sum(stream, x), {3});
   }
 
-  TEST_CASE_FIXTURE(OnDevice, "a full device is an error and the process goes on") {
+  TEST_CASE_FIXTURE(OnDevice, "a full device is an error and the process goes on" *
+                                  doctest::test_suite("harsh_full_device")) {
     REQUIRE(is_gpu());
     check_error(ErrorKind::OutOfMemory, "cannot allocate 1125899906842624 bytes",
                 [&] { static_cast<void>(stream.empty(u8, {std::int64_t{1} << 50})); });
@@ -56,7 +59,8 @@ TEST_SUITE("harsh" * doctest::skip()) {
     check(ops::sum(stream, stream.zeros(u8, {1 << 30})), {0});
   }
 
-  TEST_CASE_FIXTURE(OnDevice, "reductions reach beyond 2^32 elements") {
+  TEST_CASE_FIXTURE(OnDevice,
+                    "reductions reach beyond 2^32 elements" * doctest::test_suite("harsh_huge")) {
     REQUIRE(is_gpu());
     const Tensor x = stream.zeros(u8, {(std::int64_t{1} << 32) + 5});
     const Kernel set_last{"set_last", [](Scope&, Out<Int> y) { y[y.len() - 1] = 1; }};

@@ -10,7 +10,8 @@ namespace {
 
 void triple(Scope& s, Out<Int> y) { y[s.unit_pos()] *= 3; }
 
-TEST_CASE_FIXTURE(OnDevice, "a fresh thread can launch, read and free, and keeps its context") {
+TEST_CASE_FIXTURE(OnDevice, "a fresh thread can launch, read and free, and keeps its context" *
+                                doctest::test_suite("threads")) {
   const Kernel kernel{"on_another_thread", triple};
   const auto on_fresh_thread = [&](const std::function<void*()>& choose_context) {
     std::optional<Tensor> x = upload({1, 2}, i32);
@@ -36,7 +37,7 @@ TEST_CASE_FIXTURE(OnDevice, "a fresh thread can launch, read and free, and keeps
 
 TEST_CASE_FIXTURE(WithHost, "a GPU's stream can be captured by the host, which keeps its tensors") {
   REQUIRE((stream.native_handle() != nullptr) == is_gpu());
-  if (!is_gpu()) {
+  if (!is_on_gpu()) {
     return;
   }
   const Stream other = device.new_stream();
@@ -246,8 +247,8 @@ TEST_CASE_FIXTURE(WithHost, "a stream that is held up keeps no buffer from anoth
   }
 }
 
-TEST_CASE_FIXTURE(WithHost,
-                  "transfers on a thread's default stream leave another's capture whole") {
+TEST_CASE_FIXTURE(WithHost, "transfers on a thread's default stream leave another's capture whole" *
+                                doctest::test_suite("threads")) {
   if (!is_on_gpu()) {
     return;
   }

@@ -128,7 +128,8 @@ TEST_CASE_FIXTURE(OnDevice, "an allocator that has no memory, or misaligns it, c
   CHECK(own.bytes_in_use() == 0);
 }
 
-TEST_CASE_FIXTURE(OnDevice, "threads transfer any size, and may change the bytes at once") {
+TEST_CASE_FIXTURE(OnDevice, "threads transfer any size, and may change the bytes at once" *
+                                doctest::test_suite("threads")) {
   const auto round_trips = [&](int first) {
     const Stream own = device.new_stream();
     bool are_right = true;

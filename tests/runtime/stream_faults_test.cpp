@@ -16,7 +16,7 @@ struct TwoStreams : OnDevice {
   /// Says so if it does not.
   [[nodiscard]] bool defers_faults() const {
     if (!is_native()) {
-      MESSAGE("Skipped: the simulator throws from the launch");
+      skip(Needs::MachineCode); // The simulator throws from the launch.
     }
     return is_native();
   }
@@ -225,7 +225,8 @@ TEST_CASE_FIXTURE(TwoStreams, "a graph's fault belongs to the stream that replay
   check_no_fault_is_left();
 }
 
-TEST_CASE_FIXTURE(TwoStreams, "a check on another thread takes no fault from its stream") {
+TEST_CASE_FIXTURE(TwoStreams, "a check on another thread takes no fault from its stream" *
+                                  doctest::test_suite("faults of streams: threads")) {
   if (defers_faults()) {
     static_cast<void>(poke(first, 5));
     const Event after = first.record();
@@ -240,7 +241,8 @@ TEST_CASE_FIXTURE(TwoStreams, "a check on another thread takes no fault from its
   }
 }
 
-TEST_CASE_FIXTURE(TwoStreams, "a thread that has had a fault cannot erase it for another") {
+TEST_CASE_FIXTURE(TwoStreams, "a thread that has had a fault cannot erase it for another" *
+                                  doctest::test_suite("faults of streams: threads")) {
   if (defers_faults()) {
     const Tensor weights = first.upload<int>({0});
     const Tensor y = poke(first, 5);
@@ -261,8 +263,8 @@ TEST_CASE_FIXTURE(TwoStreams, "a thread that has had a fault cannot erase it for
   }
 }
 
-TEST_CASE_FIXTURE(TwoStreams,
-                  "a fault ends at a wait by the thread that caused it and has had it") {
+TEST_CASE_FIXTURE(TwoStreams, "a fault ends at a wait by the thread that caused it and has had it" *
+                                  doctest::test_suite("faults of streams: threads")) {
   if (defers_faults()) {
     static_cast<void>(poke(first, 5));
     check_poke_fault(5, [&] { first.record().synchronize(); });

@@ -173,7 +173,8 @@ TEST_CASE_FIXTURE(OnDevice, "a graph may be dropped while it runs on another str
   CHECK(other.download<int>(y)[0] == 20000);
 }
 
-TEST_CASE_FIXTURE(OnDevice, "another thread may drop a stream's tensors while captures start") {
+TEST_CASE_FIXTURE(OnDevice, "another thread may drop a stream's tensors while captures start" *
+                                doctest::test_suite("threads")) {
   const Tensor y = upload({1}, i32);
   std::vector<Tensor> unused;
   while (unused.size() < 2000) {
@@ -260,7 +261,8 @@ TEST_CASE_FIXTURE(OnDevice, "what cannot be captured is refused, and the capture
   check(x, {3});
 }
 
-TEST_CASE_FIXTURE(OnDevice, "threads may race to a kernel's first launch") {
+TEST_CASE_FIXTURE(OnDevice,
+                  "threads may race to a kernel's first launch" * doctest::test_suite("threads")) {
   const Kernel kernel{"raced", [](Scope&, Out<Int> y, Int value) { y[0] = value * value; }};
   const std::size_t before = device.kernels().size();
   std::array<std::future<int>, 4> squares;

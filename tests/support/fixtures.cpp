@@ -1,6 +1,8 @@
 // Opens the suite's device, and compares what it computed with what was expected.
 #include "tests/support/fixtures.hpp"
 
+#include "tests/support/skips.hpp"
+
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -43,6 +45,28 @@ bool matches(Real actual, Real expected, StorageType dtype, Tolerance tolerance)
 
 bool survives_parsing(const std::string& ir) { return IrKernel::parse(ir).text() == ir; }
 
+void report_skip(const Device& device, bool is_expected, const std::string& needed) {
+  if (!is_expected) {
+    FAIL_CHECK("skipped for want of ", needed, ", which ", device.name(), " has");
+  }
+  note_skip("it needs " + needed);
+}
+
+/// Stated apart from `Target::has`, so that a mistake there cannot hide the cases of a feature.
+int first_architecture_with(Feature feature) {
+  switch (feature) {
+  case Feature::TensorCores:
+  case Feature::InlinePtx: return 75;
+  case Feature::Bf16Instructions:
+  case Feature::AsyncCopies: return 80;
+  case Feature::Fp8Instructions: return 89;
+  case Feature::Clusters:
+  case Feature::Tma:
+  case Feature::Warpgroups: return 90;
+  }
+  return 0;
+}
+
 } // namespace
 
 Tensor Fixture::upload(const Values& values, StorageType dtype) const {
@@ -82,14 +106,30 @@ void Fixture::check(const Tensor& tensor, const Values& expected, Tolerance tole
   CHECK_MESSAGE(wrong_elements == 0, report.str());
 }
 
-bool Fixture::lacks(Feature feature) const {
-  try {
-    device.target().require(feature);
-  } catch (const Error& error) {
-    MESSAGE("Skipped: ", std::string(error.what()));
-    return true;
+void Fixture::skip(Needs needs) const {
+  const std::string& opened = device.name();
+  switch (needs) {
+  case Needs::Gpu: return report_skip(device, !opened.starts_with("cuda"), "a GPU");
+  case Needs::MachineCode: return report_skip(device, opened.starts_with("sim"), "machine code");
+  case Needs::CpuTarget: return report_skip(device, !opened.ends_with("cpu"), "the CPU's target");
   }
-  return false;
+}
+
+void Fixture::skip_before(int architecture) const {
+  report_skip(device, device.target().architecture < architecture,
+              "sm_" + std::to_string(architecture));
+}
+
+bool Fixture::lacks(Feature feature) const {
+  if (device.target().has(feature)) {
+    return false;
+  }
+  if (feature == Feature::Warpgroups) { // Later architectures lack them too.
+    report_skip(device, device.target().name() != "sm_90a", "sm_90a");
+  } else {
+    skip_before(first_architecture_with(feature));
+  }
+  return true;
 }
 
 std::vector<std::string> Fixture::available(std::vector<std::string> strategies) const {
@@ -109,7 +149,9 @@ std::vector<std::string> Fixture::available(std::vector<std::string> strategies)
 // Any option makes it another device than the one that `open("sim")` shares.
 OnSim::OnSim() : Fixture(Device::open("sim", {.target = Target::named("sm_90a")})) {}
 
-OnDevice::OnDevice() : Fixture(suite_device()), earlier_kernels_(device.kernels()) {}
+OnDevice::OnDevice() : Fixture(suite_device()), earlier_kernels_(device.kernels()) {
+  require_check_or_skip();
+}
 
 OnDevice::~OnDevice() { // NOLINT(bugprone-exception-escape): a CHECK catches what it evaluates.
   const std::vector<CompiledKernel> kernels = device.kernels();

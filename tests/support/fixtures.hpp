@@ -14,6 +14,13 @@ struct Tolerance {
   Real absolute = 0;
 };
 
+/// Why a device cannot run a case, or a part of one.
+enum class Needs : std::uint8_t {
+  Gpu,
+  MachineCode, ///< A GPU or the CPU, as `is_native` says.
+  CpuTarget,
+};
+
 /// A device and its default stream.
 struct Fixture {
   explicit Fixture(const Device& opened) : device(opened), stream(opened.stream()) {}
@@ -26,7 +33,12 @@ struct Fixture {
   void check(const Tensor& tensor, const Values& expected, Tolerance tolerance = {},
              Location at = Location::current()) const;
 
-  /// Whether the device lacks the feature. If so, it says that the test is skipped.
+  /// Reports that the case leaves something out. It fails if this device has what is needed.
+  void skip(Needs needs) const;
+  /// The same for what needs an architecture, such as 80 for sm_80.
+  void skip_before(int architecture) const;
+
+  /// Whether the device lacks the feature. If so, it reports a skip.
   [[nodiscard]] bool lacks(Feature feature) const;
 
   /// Those of a product's strategies that the device has the instructions for.
@@ -47,7 +59,8 @@ struct OnDry : Fixture {
 };
 
 /// The device that `KILN_DEVICE` names, shared by the whole suite. If it is absent, the program
-/// exits as skipped. Two more variables, when set to anything, change the run:
+/// exits as skipped. A case on it must check something or skip. Two more variables, when set to
+/// anything, change the run:
 /// - `KILN_TEST_64_BIT_INDICES` lowers every index to 64 bits;
 /// - `KILN_TEST_NVRTC` has NVRTC compile each kernel that a test made, once the test is over.
 struct OnDevice : Fixture {

@@ -45,7 +45,7 @@ struct WithHost : OnDevice {
   /// Says so if it is not.
   [[nodiscard]] bool is_on_gpu() const {
     if (!is_gpu()) {
-      MESSAGE("Skipped: this needs a GPU");
+      skip(Needs::Gpu);
     }
     return is_gpu();
   }

@@ -21,17 +21,17 @@ if(NOT is_sanitized STREQUAL -fsanitize=thread)
   kiln_add_test(fork COMMAND kiln_fork_test)
 endif()
 
-# The batch kernels' cases, and each with "thread" in its name. Other builds run them in their suites.
+# The batch kernels' cases, and the suites that end in "threads". Other builds run them too.
 if(is_sanitized STREQUAL -fsanitize=thread)
   add_custom_target(kiln_thread_tests DEPENDS kiln_stress_test)
   foreach(suite IN ITEMS device driver tune unit)
     add_dependencies(kiln_thread_tests kiln_${suite}_tests)
-    kiln_add_test(threads.${suite} COMMAND kiln_${suite}_tests --test-case=*thread*
+    kiln_add_test(threads.${suite} COMMAND kiln_${suite}_tests --test-suite=*threads
                   ENVIRONMENT KILN_DEVICE=sim)
   endforeach()
   kiln_add_test(threads.batch COMMAND kiln_device_tests --test-suite=batch
                 ENVIRONMENT KILN_DEVICE=sim)
   add_dependencies(kiln_thread_tests kiln_bundle_tests)
-  kiln_add_test(threads.bundle COMMAND kiln_bundle_tests --test-case=*thread*
+  kiln_add_test(threads.bundle COMMAND kiln_bundle_tests --test-suite=*threads
                 ENVIRONMENT KILN_NVRTC=$<TARGET_FILE:kiln_stand_in_nvrtc>)
 endif()

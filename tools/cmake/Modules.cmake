@@ -58,9 +58,10 @@ function(kiln_add_cpu_module)
   set(exports ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cpu_module.map)
   set_target_properties(kiln_cpu PROPERTIES OUTPUT_NAME ${cpu_module_name} LINK_DEPENDS ${exports}
                         UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  # Under a sanitizer, LLVM's inline allocators would disagree with those in its libraries.
-  # Nearly all its run time goes on LLVM too, so optimising it would gain nothing.
-  target_compile_options(kiln_cpu PRIVATE -fno-sanitize=all -O0)
+  # Nearly all its run time goes on LLVM too, so optimising it would gain nothing. ThreadSanitizer
+  # cannot see the atomics inside LLVM's libraries, and would report their callers.
+  target_compile_options(kiln_cpu PRIVATE -O0 -fno-sanitize=thread
+                         -include ${PROJECT_SOURCE_DIR}/codegen/src/llvm/plain_allocators.hpp)
   target_link_options(kiln_cpu PRIVATE LINKER:--version-script,${exports} LINKER:--gc-sections
                       LINKER:-z,nodelete)
 endfunction()

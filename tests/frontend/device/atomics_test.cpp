@@ -105,7 +105,8 @@ void apply_atomics(Scope& s, const View<Number>& cells, const View<Number>& olds
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "atomics take turns, and give the old value") {
+TEST_CASE_FIXTURE(OnDevice, "atomics take turns, and give the old value" *
+                                doctest::test_suite("by architecture")) {
   for (const StorageType dtype : all_dtypes) {
     if (size_of(dtype) == 1) {
       continue;
@@ -139,7 +140,8 @@ TEST_CASE_FIXTURE(OnDevice, "atomics take turns, and give the old value") {
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "atomic min and max of floats order the zeros, and pass over NaN") {
+TEST_CASE_FIXTURE(OnDevice, "atomic min and max of floats order the zeros, and pass over NaN" *
+                                doctest::test_suite("by architecture")) {
   const Values initial{-1, -0.0L, -0.0L, not_a_number, 2, -infinity, 0, 1, not_a_number, -2};
   const Values offered{-0.0L, -1, 0, -3, not_a_number, -5, -0.0L, -infinity, 3, not_a_number};
   const Values expected{-0.0L, -0.0L, 0, -3, 2, -5, -0.0L, -infinity, 3, -2};
@@ -157,7 +159,8 @@ TEST_CASE_FIXTURE(OnDevice, "atomic min and max of floats order the zeros, and p
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "atomic increment and decrement go round their limit") {
+TEST_CASE_FIXTURE(OnDevice, "atomic increment and decrement go round their limit" *
+                                doctest::test_suite("by architecture")) {
   const auto count = [](Scope& s, const View<Number>& cells, const View<Number>& olds) {
     olds[{0, s.unit_pos()}] = atomic_increment(cells[0], 15);
     olds[{1, s.unit_pos()}] = atomic_decrement(cells[1], 15);
@@ -170,7 +173,8 @@ TEST_CASE_FIXTURE(OnDevice, "atomic increment and decrement go round their limit
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "atomic_add is atomic for each lane of a vector") {
+TEST_CASE_FIXTURE(OnDevice, "atomic_add is atomic for each lane of a vector" *
+                                doctest::test_suite("by architecture")) {
   for (const ir::Type type : std::initializer_list<ir::Type>{{f16, 2},
                                                              {f16, 3},
                                                              {f16, 8},
@@ -204,7 +208,8 @@ TEST_CASE_FIXTURE(OnDevice, "atomic_add is atomic for each lane of a vector") {
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "atomics take every order at every scope") {
+TEST_CASE_FIXTURE(OnDevice, "atomics take every order at every scope" *
+                                doctest::test_suite("by architecture")) {
   using enum MemoryOrder;
   std::vector<std::pair<MemoryOrder, MemoryScope>> ways;
   for (const MemoryScope scope :
@@ -240,7 +245,8 @@ TEST_CASE_FIXTURE(OnDevice, "atomics take every order at every scope") {
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "atomic sums of f32 keep subnormals, and the sign of a zero") {
+TEST_CASE_FIXTURE(OnDevice, "atomic sums of f32 keep subnormals, and the sign of a zero" *
+                                doctest::test_suite("by architecture")) {
   const Kernel kernel{"tiny", [](Scope& s, In<Float> x, Out<Float> y) {
                         atomic_add(y[s.unit_pos()], x[s.unit_pos()]);
                       }};

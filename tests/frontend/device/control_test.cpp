@@ -32,7 +32,8 @@ void write_positions(Scope& s, Out<Int> y) {
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "positions on a 3-D grid count with x fastest") {
+TEST_CASE_FIXTURE(OnDevice, "positions on a 3-D grid count with x fastest" *
+                                doctest::test_suite("by architecture")) {
   constexpr std::array cubes{2, 3, 4, 24};
   constexpr std::array units{5, 4, 3, 60};
   std::vector<int> expected;

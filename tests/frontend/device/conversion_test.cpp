@@ -64,7 +64,8 @@ void check_casts(const Fixture& on, const Values& inputs, StorageType from,
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "every cast saturates, wraps or rounds once") {
+TEST_CASE_FIXTURE(OnDevice, "every cast saturates, wraps or rounds once" *
+                                doctest::test_suite("by architecture")) {
   for (const StorageType from : all_dtypes) {
     check_casts(*this, cast_inputs(from), from, all_dtypes, 1);
   }
@@ -121,7 +122,8 @@ Values around_fp8(StorageType dtype) {
   return values;
 }
 
-TEST_CASE_FIXTURE(OnDevice, "every cast between floats rounds each lane of a vector once") {
+TEST_CASE_FIXTURE(OnDevice, "every cast between floats rounds each lane of a vector once" *
+                                doctest::test_suite("by architecture")) {
   for (const StorageType from : float_dtypes) {
     check_casts(*this, around_fp8(from), from, float_dtypes, 3);
     check_casts(*this, around_fp8(from), from, float_dtypes, 4);

@@ -63,7 +63,8 @@ TEST_CASE_FIXTURE(OnDevice, "barriers in a loop keep the planes of a full cube i
   check(y, tabulate(units, [](auto i) { return i * (i + 1) / 2; }));
 }
 
-TEST_CASE_FIXTURE(OnDevice, "atomic additions from many cubes are all counted") {
+TEST_CASE_FIXTURE(OnDevice, "atomic additions from many cubes are all counted" *
+                                doctest::test_suite("by architecture")) {
   const Kernel kernel{"count", [](Scope& s, Out<Int> counts) {
                         const Shared local = s.shared(index_type, 1);
                         s.if_(s.unit_pos() == 0, [&] { local[0] = 0; });
@@ -77,7 +78,8 @@ TEST_CASE_FIXTURE(OnDevice, "atomic additions from many cubes are all counted") 
 
 // In the next two, the first to start waits for a later one, so it must block and resume.
 
-TEST_CASE_FIXTURE(OnDevice, "a plane can wait for what a later plane produces") {
+TEST_CASE_FIXTURE(OnDevice, "a plane can wait for what a later plane produces" *
+                                doctest::test_suite("by architecture")) {
   const Kernel kernel{
       "planes", [](Scope& s, Out<Int> message, Out<Int> y) {
         const Shared sent = s.shared(i32, 1);
@@ -142,7 +144,8 @@ void relay(Scope& s, Out<Int> ready, Out<Int> values, Ordering ordering) {
   atomic_store(ready[cube], 1, release);
 }
 
-TEST_CASE_FIXTURE(OnDevice, "a cube can wait for what a later cube produces") {
+TEST_CASE_FIXTURE(OnDevice, "a cube can wait for what a later cube produces" *
+                                doctest::test_suite("by architecture")) {
   for (const Ordering ordering : {Ordering::Fences, Ordering::AcquireRelease}) {
     const Tensor values = upload({0, 0, 0, 10}, i32);
     Kernel{"relay", relay}.launch(stream, Grid(3, 1), upload({0, 0, 0, 1}, u32), values, ordering);

@@ -53,7 +53,8 @@ Operations float_operations(StorageType dtype) {
   return operations;
 }
 
-TEST_CASE_FIXTURE(OnDevice, "operations on floats agree with IEEE arithmetic") {
+TEST_CASE_FIXTURE(OnDevice, "operations on floats agree with IEEE arithmetic" *
+                                doctest::test_suite("by architecture")) {
   for (const StorageType dtype : float_dtypes) {
     const Operations operations = float_operations(dtype);
     operations.check(*this, 1, 1);
@@ -62,7 +63,8 @@ TEST_CASE_FIXTURE(OnDevice, "operations on floats agree with IEEE arithmetic") {
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "operations on packed floats take odd lane counts and scalars") {
+TEST_CASE_FIXTURE(OnDevice, "operations on packed floats take odd lane counts and scalars" *
+                                doctest::test_suite("by architecture")) {
   for (const StorageType dtype : {f16, bf16}) {
     const Operations operations = float_operations(dtype);
     operations.check(*this, 5, 5);
@@ -72,7 +74,8 @@ TEST_CASE_FIXTURE(OnDevice, "operations on packed floats take odd lane counts an
   float_operations(e4m3).check(*this, 3, 1);
 }
 
-TEST_CASE_FIXTURE(OnDevice, "operations on floats that fuse round only once") {
+TEST_CASE_FIXTURE(OnDevice, "operations on floats that fuse round only once" *
+                                doctest::test_suite("by architecture")) {
   const Kernel kernel{"fma", [](Scope& s, In<Float> a, In<Float> b, In<Float> c, Out<Float> y) {
                         const Int i = s.unit_pos();
                         y[i] = fma(a[i], b[i], c[i]);

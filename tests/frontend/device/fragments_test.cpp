@@ -20,7 +20,8 @@ struct MmaCase {
   int architecture;
 };
 
-TEST_CASE_FIXTURE(OnDevice, "mma multiplies fragments of every shape and dtype") {
+TEST_CASE_FIXTURE(OnDevice, "mma multiplies fragments of every shape and dtype" *
+                                doctest::test_suite("by architecture")) {
   const Kernel kernel{"multiply_twice", multiply_twice};
   for (const MmaCase& form : std::vector<MmaCase>{{f16, f16, 16, 8, 75},
                                                   {f16, f16, 16, 16, 80},
@@ -39,7 +40,7 @@ TEST_CASE_FIXTURE(OnDevice, "mma multiplies fragments of every shape and dtype")
                                                   {f64, f64, 16, 16, 90}}) {
     INFO(name(form.a), " by ", name(form.b), ", m", form.m, "n8k", form.k);
     if (device.target().architecture < form.architecture) {
-      MESSAGE("Skipped: this needs sm_", form.architecture);
+      skip_before(form.architecture);
       continue;
     }
     const int per_word = std::max(elements_in(4, form.a), 1);
@@ -53,7 +54,8 @@ TEST_CASE_FIXTURE(OnDevice, "mma multiplies fragments of every shape and dtype")
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "mma cuts an f32 factor to 10 bits of fraction") {
+TEST_CASE_FIXTURE(OnDevice, "mma cuts an f32 factor to 10 bits of fraction" *
+                                doctest::test_suite("by architecture")) {
   if (lacks(Feature::AsyncCopies)) {
     return;
   }

@@ -137,11 +137,13 @@ void check_every_way(const Fixture& on, const Operations& operations) {
   operations.check_folded(on);
 }
 
-TEST_CASE_FIXTURE(OnDevice, "operations on bools follow their truth tables") {
+TEST_CASE_FIXTURE(OnDevice, "operations on bools follow their truth tables" *
+                                doctest::test_suite("by architecture")) {
   check_every_way(*this, bool_operations());
 }
 
-TEST_CASE_FIXTURE(OnDevice, "operations on integers agree with arithmetic") {
+TEST_CASE_FIXTURE(OnDevice, "operations on integers agree with arithmetic" *
+                                doctest::test_suite("by architecture")) {
   for (const StorageType dtype : integer_dtypes) {
     Operations operations = integer_operations(dtype);
     add_fixed_width(operations);
@@ -149,7 +151,8 @@ TEST_CASE_FIXTURE(OnDevice, "operations on integers agree with arithmetic") {
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "operations on indices agree with those on i32") {
+TEST_CASE_FIXTURE(OnDevice, "operations on indices agree with those on i32" *
+                                doctest::test_suite("by architecture")) {
   Operations operations = integer_operations(i32);
   operations.computed_as = index_type;
   check_every_way(*this, operations);

@@ -147,7 +147,8 @@ std::vector<std::string> check_math(const Fixture& on, StorageType dtype, std::u
   return cells;
 }
 
-TEST_CASE_FIXTURE(OnDevice, "operations on floats that are inexact stay within their limits") {
+TEST_CASE_FIXTURE(OnDevice, "operations on floats that are inexact stay within their limits" *
+                                doctest::test_suite("by architecture")) {
   const char* asked = std::getenv(inputs_variable);
   std::vector<std::string> lines{"| Function |"};
   for (const MathFunction& function : math_functions()) {

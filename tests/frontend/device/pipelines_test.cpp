@@ -141,7 +141,8 @@ TEST_CASE_FIXTURE(OnDevice, "a cube arrives on the mbarrier of another") {
   check(y, Values(256, 1));
 }
 
-TEST_CASE_FIXTURE(OnDevice, "a launch that starts early can wait for the one before") {
+TEST_CASE_FIXTURE(OnDevice, "a launch that starts early can wait for the one before" *
+                                doctest::test_suite("by architecture")) {
   const Kernel kernel{"rotate", [](Scope& s, In<Int> x, Out<Int> y) {
                         allow_next_launch(s);
                         await_previous_launch(s);

@@ -43,7 +43,8 @@ void check_shuffles(const Fixture& on, StorageType dtype, int lanes, int units) 
   on.check(y, expected);
 }
 
-TEST_CASE_FIXTURE(OnDevice, "shuffles move every dtype within a plane") {
+TEST_CASE_FIXTURE(OnDevice, "shuffles move every dtype within a plane" *
+                                doctest::test_suite("by architecture")) {
   for (const StorageType dtype : all_dtypes) {
     check_shuffles(*this, dtype, 1, 64);
   }
@@ -100,7 +101,8 @@ void check_plane_rows(const Fixture& on, std::int64_t units, StorageType dtype, 
   on.check(y, tabulate(y.size(), [&](auto i) { return expected(i / units, i % units); }));
 }
 
-TEST_CASE_FIXTURE(OnDevice, "votes count only the units that a plane has") {
+TEST_CASE_FIXTURE(OnDevice, "votes count only the units that a plane has" *
+                                doctest::test_suite("by architecture")) {
   for (const std::int64_t units : {1, 45, 96}) {
     const auto vote = [](Scope& s) -> std::vector<Number> {
       const Int i = s.unit_pos();

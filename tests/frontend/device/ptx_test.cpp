@@ -20,7 +20,8 @@ void ptx_values(Scope& s, In<Int> x, Out<Int> y) {
   y[i] = join({field, halves, difference, place});
 }
 
-TEST_CASE_FIXTURE(OnDevice, "inline PTX takes and gives one register for each lane") {
+TEST_CASE_FIXTURE(OnDevice, "inline PTX takes and gives one register for each lane" *
+                                doctest::test_suite("by architecture")) {
   const Tensor y = stream.empty(u32, {10});
   Kernel{"ptx_values", ptx_values}.launch(stream, Grid(1, 2), upload({0x1234, 0xabcd}, u32),
                                           y.vectorized(5));
@@ -28,7 +29,8 @@ TEST_CASE_FIXTURE(OnDevice, "inline PTX takes and gives one register for each la
             1});
 }
 
-TEST_CASE_FIXTURE(OnDevice, "inline PTX takes floats of each width") {
+TEST_CASE_FIXTURE(OnDevice, "inline PTX takes floats of each width" *
+                                doctest::test_suite("by architecture")) {
   const Kernel kernel{"ptx_floats", [](Scope& s, In<Float> x, Out<Float> y) {
                         const std::string text = "add.rn." + name(x.dtype()) + " %0, %1, %2;";
                         y[0] = s.ptx(x.dtype(), {.text = text, .operands = {x[0], x[1]}},
@@ -54,14 +56,16 @@ void ptx_stores(Scope& s, Out<Int> y) {
   y[0] = (staged[1] + y[1]) * 10 + before;
 }
 
-TEST_CASE_FIXTURE(OnDevice, "loads stay on their side of inline PTX that writes memory") {
+TEST_CASE_FIXTURE(OnDevice, "loads stay on their side of inline PTX that writes memory" *
+                                doctest::test_suite("by architecture")) {
   const Tensor y = stream.empty(u32, {2});
   Kernel{"ptx_stores", ptx_stores}.launch(stream, Grid(1, 1), y);
   check(y, {143, 7});
 }
 
 TEST_CASE_FIXTURE(OnDevice,
-                  "an architecture that is too old for inline PTX runs its portable body") {
+                  "an architecture that is too old for inline PTX runs its portable body" *
+                      doctest::test_suite("by architecture")) {
   const Kernel kernel{
       "ptx_needs", [](Scope& s, In<Int> x, Out<Int> y) {
         const Int a = x[s.unit_pos()];
@@ -76,7 +80,8 @@ TEST_CASE_FIXTURE(OnDevice,
   check(y, {1, 6});
 }
 
-TEST_CASE("inline PTX for a specific form reaches no other architecture") {
+TEST_CASE("inline PTX for a specific form reaches no other architecture" *
+          doctest::test_suite("by architecture")) {
   const Kernel kernel{"ptx_specific", [](Scope& s, Out<Int> y) {
                         s.ptx({.text = "wgmma.fence.sync.aligned;", .needs = "sm_90a"},
                               [&] { y[0] = 1; });
@@ -92,7 +97,8 @@ TEST_CASE("inline PTX for a specific form reaches no other architecture") {
   }
 }
 
-TEST_CASE_FIXTURE(OnDevice, "inline PTX with no portable body runs only on a GPU") {
+TEST_CASE_FIXTURE(OnDevice, "inline PTX with no portable body runs only on a GPU" *
+                                doctest::test_suite("by architecture")) {
   const Kernel kernel{"ptx_only",
                       [](Scope& s, Out<Int> y) { y[0] = s.ptx(i32, {.text = "mov.s32 %0, 9;"}); }};
   const Tensor y = stream.empty(i32, {1});

@@ -131,7 +131,8 @@ void check_dot(const Fixture& on, StorageType dtype, int lanes, StorageType tota
 }
 
 TEST_CASE_FIXTURE(OnDevice,
-                  "dot adds each product in the total's dtype, in the order of the lanes") {
+                  "dot adds each product in the total's dtype, in the order of the lanes" *
+                      doctest::test_suite("by architecture")) {
   check_dot(*this, i8, 4, i32);
   check_dot(*this, i8, 7, i32);
   check_dot(*this, i8, 8, u32);

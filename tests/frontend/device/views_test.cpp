@@ -182,7 +182,8 @@ TEST_CASE_FIXTURE(OnDevice, "shared memory with two axes transposes a ragged mat
   check(y, tabulate(y.size(), [](auto i) { return (i % rows * columns) + (i / rows); }));
 }
 
-TEST_CASE_FIXTURE(OnDevice, "a cache hint changes no value") {
+TEST_CASE_FIXTURE(OnDevice,
+                  "a cache hint changes no value" * doctest::test_suite("by architecture")) {
   constexpr std::array hints{CacheHint::Default, CacheHint::Streaming, CacheHint::L2Only,
                              CacheHint::NoAllocate, CacheHint::Keep};
   const Kernel kernel{"hints", [&](Scope& s, In<Number> x, Out<Number> y) {

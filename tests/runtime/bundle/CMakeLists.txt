@@ -15,6 +15,6 @@ set(stand_in KILN_NVRTC=$<TARGET_FILE:kiln_stand_in_nvrtc>)
 kiln_add_test(bundle COMMAND kiln_bundle_tests ENVIRONMENT ${stand_in})
 # NVRTC is looked for and loaded once in a process, so these each have their own.
 kiln_add_test(bundle.nvrtc_faults ENVIRONMENT ${stand_in}
-              COMMAND kiln_bundle_tests --no-skip "--test-case=each call to NVRTC*")
+              COMMAND kiln_bundle_tests --no-skip --test-suite=nvrtc_faults)
 kiln_add_test(bundle.no_nvrtc ENVIRONMENT ${stand_in}
-              COMMAND kiln_bundle_tests --no-skip "--test-case=without NVRTC*")
+              COMMAND kiln_bundle_tests --no-skip --test-suite=no_nvrtc)

@@ -131,7 +131,7 @@ TEST_CASE_FIXTURE(Workshop, "the general plan runs only if the usual one cannot 
 }
 
 TEST_CASE_FIXTURE(Workshop, "without NVRTC, a bundle serves new sizes, and says what it lacks" *
-                                doctest::skip()) {
+                                doctest::test_suite("no_nvrtc") * doctest::skip()) {
   if (fork() == 0) { // This process must not find NVRTC.
     build(sum_a_million);
     _exit(0);

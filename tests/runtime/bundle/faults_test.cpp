@@ -58,8 +58,8 @@ void kill_in_each_write(const std::function<void()>& work, const std::function<v
   }
 }
 
-TEST_CASE_FIXTURE(Workshop,
-                  "each call to NVRTC may fail, and the next launch works" * doctest::skip()) {
+TEST_CASE_FIXTURE(Workshop, "each call to NVRTC may fail, and the next launch works" *
+                                doctest::test_suite("nvrtc_faults") * doctest::skip()) {
   nvrtc.is_hollow = false;
   const Clocked gpu = compiling(cached);
   std::size_t stored = 0;

@@ -65,7 +65,8 @@ template <class Filling> bool fills(const Device& device, const Filling& kernel,
   return stream.download<float>(y) == Floats(2, static_cast<float>(value));
 }
 
-TEST_CASE_FIXTURE(HeldCompiles, "threads that ask for the same kernel compile it once") {
+TEST_CASE_FIXTURE(HeldCompiles, "threads that ask for the same kernel compile it once" *
+                                    doctest::test_suite("threads")) {
   constexpr int count = 8;
   std::vector<Device> devices{compiling(uncached).device};
   SUBCASE("on one device") {}
@@ -88,7 +89,8 @@ TEST_CASE_FIXTURE(HeldCompiles, "threads that ask for the same kernel compile it
   CHECK(nvrtc.compiles == 1);
 }
 
-TEST_CASE_FIXTURE(HeldCompiles, "threads compile different variants of a kernel at once") {
+TEST_CASE_FIXTURE(HeldCompiles, "threads compile different variants of a kernel at once" *
+                                    doctest::test_suite("threads")) {
   constexpr int count = 4;
   const Device device = compiling(cached).device;
   const Kernel kernel{"held", fill_with};
@@ -101,7 +103,8 @@ TEST_CASE_FIXTURE(HeldCompiles, "threads compile different variants of a kernel 
   CHECK(right == count);
 }
 
-TEST_CASE_FIXTURE(HeldCompiles, "threads launch what is cached while another variant compiles") {
+TEST_CASE_FIXTURE(HeldCompiles, "threads launch what is cached while another variant compiles" *
+                                    doctest::test_suite("threads")) {
   const Device device = compiling(cached).device;
   const Kernel kernel{"held", fill_with};
   is_released = true;
@@ -115,7 +118,8 @@ TEST_CASE_FIXTURE(HeldCompiles, "threads launch what is cached while another var
   CHECK(is_right);
 }
 
-TEST_CASE_FIXTURE(HeldCompiles, "threads tune and launch while another contest is compiling") {
+TEST_CASE_FIXTURE(HeldCompiles, "threads tune and launch while another contest is compiling" *
+                                    doctest::test_suite("threads")) {
   cached.autotune = true;
   const Autotuner slow("slow", {"held", "900"});
   const Autotuner other("other", {"900", "600"});
@@ -127,7 +131,8 @@ TEST_CASE_FIXTURE(HeldCompiles, "threads tune and launch while another contest i
   CHECK(winner == "600");
 }
 
-TEST_CASE_FIXTURE(Workshop, "threads fall back on a general plan at once") {
+TEST_CASE_FIXTURE(Workshop,
+                  "threads fall back on a general plan at once" * doctest::test_suite("threads")) {
   build([](const Stream& stream) { static_cast<void>(ops::sum(stream, stream.empty(f32, {4}))); });
   const Device device = compiling(strict).device;
   std::atomic<int> right = 0;

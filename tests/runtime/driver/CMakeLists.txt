@@ -22,15 +22,16 @@ endif()
 set(real KILN_DEVICE=cuda KILN_TEST_REAL_DRIVER=${KILN_REAL_DRIVER})
 foreach(mode IN ITEMS model real)
   kiln_add_test(driver.${mode}.failures ENVIRONMENT ${${mode}}
-                COMMAND kiln_driver_tests "--test-case=a failed call*")
+                COMMAND kiln_driver_tests --test-suite=failures)
   kiln_add_test(driver.${mode}.opening ENVIRONMENT ${${mode}}
-                COMMAND kiln_driver_tests --no-skip "--test-case=*fails to open*")
+                COMMAND kiln_driver_tests --no-skip --test-suite=opening)
 endforeach()
-kiln_add_test(driver.model.lost COMMAND kiln_driver_tests --no-skip "--test-case=*is lost*")
-kiln_add_test(driver.model.no_threads COMMAND kiln_driver_tests --no-skip "--test-case=where none*")
-kiln_add_test(driver.model.two_gpus COMMAND kiln_driver_tests "--test-suite=two GPUs")
+kiln_add_test(driver.model.lost COMMAND kiln_driver_tests --no-skip --test-suite=lost)
+kiln_add_test(driver.model.no_threads COMMAND kiln_driver_tests --no-skip --test-suite=no_helpers)
+kiln_add_test(driver.model.two_gpus COMMAND kiln_driver_tests "--test-suite=two GPUs*")
 kiln_add_test(driver.model.streams ENVIRONMENT ${model}
-              COMMAND kiln_driver_tests "--test-suite=faults of streams,the host's streams,loaded code")
+              COMMAND kiln_driver_tests
+                      "--test-suite=faults of streams*,the host's streams*,loaded code*")
 foreach(quirk IN ITEMS old_gpu old_gpus old_driver no_pools slice)
   kiln_add_test(driver.model.${quirk} ENVIRONMENT KILN_TEST_MODEL=${quirk}
                 COMMAND kiln_driver_tests --no-skip --test-suite=${quirk})

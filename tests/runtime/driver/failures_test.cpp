@@ -116,7 +116,8 @@ std::int64_t step_after(std::int64_t call) {
 }
 
 TEST_CASE("a failed call of the driver gives a typed error or none, leaks nothing, and can be "
-          "tried again") {
+          "tried again" *
+          doctest::test_suite("failures")) {
   for (const Scene& scene : scenes()) {
     SUBCASE(scene.name) {
       Stage stage(scene);

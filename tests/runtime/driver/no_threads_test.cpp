@@ -20,7 +20,7 @@ void forbid_threads() {
 }
 
 TEST_CASE("where none can be started, work goes on without helpers or is refused" *
-          doctest::skip()) {
+          doctest::test_suite("no_helpers") * doctest::skip()) {
   const Device device = Device::open("cuda");
   Host host(0);
   const ReduceSum started(device);

@@ -61,7 +61,7 @@ void tolerate(std::initializer_list<ErrorKind> kinds, const std::function<void()
 }
 
 TEST_CASE("a GPU that fails to open can be opened again, and holds nothing twice" *
-          doctest::skip()) {
+          doctest::test_suite("opening") * doctest::skip()) {
   sweep(1, [](std::int64_t call) {
     const auto open = [] { static_cast<void>(Device::open("cuda").stream().upload<int>({1})); };
     stand_in::arm({.call = call});
@@ -85,7 +85,8 @@ TEST_CASE("a GPU that fails to open can be opened again, and holds nothing twice
   });
 }
 
-TEST_CASE("once the context is lost, each scene ends with that error" * doctest::skip()) {
+TEST_CASE("once the context is lost, each scene ends with that error" *
+          doctest::test_suite("lost") * doctest::skip()) {
   // A prime, so that it meets each of the calls that recur.
   sweep(37, [](std::int64_t call) {
     const Device device = Device::open("cuda");

@@ -26,7 +26,8 @@ private:
 
 TEST_SUITE_BEGIN("the host's streams");
 
-TEST_CASE_FIXTURE(WithModelHost, "transfers on a thread's default stream keep off the legacy one") {
+TEST_CASE_FIXTURE(WithModelHost, "transfers on a thread's default stream keep off the legacy one" *
+                                     doctest::test_suite("the host's streams: threads")) {
   const std::int64_t before = stand_in::legacy_stream_uses();
   const Stream stream = device.wrap_stream(CU_STREAM_PER_THREAD);
   for (const int count : {4, 100'000, 3'000'000}) {

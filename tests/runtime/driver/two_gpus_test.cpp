@@ -54,7 +54,8 @@ TEST_CASE_FIXTURE(TwoGpus,
 }
 
 TEST_CASE_FIXTURE(TwoGpus,
-                  "threads play every scene on both GPUs, each with the other's context current") {
+                  "threads play every scene on both GPUs, each with the other's context current" *
+                      doctest::test_suite("two GPUs: threads")) {
   const auto play = [](const Device& device, int ordinal) {
     Host host(ordinal);
     const Host other(1 - ordinal);

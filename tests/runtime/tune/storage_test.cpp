@@ -105,7 +105,8 @@ TEST_CASE_FIXTURE(Stored, "the disk is read once for a key, and again only befor
   CHECK(missed.machine->launches.size() == 3);
 }
 
-TEST_CASE_FIXTURE(Stored, "threads that want one key at once all get its winner") {
+TEST_CASE_FIXTURE(Stored, "threads that want one key at once all get its winner" *
+                              doctest::test_suite("threads")) {
   const Autotuner tuner("other", {"900", "600"});
   Names winners(4);
   std::atomic<int> contests = 0;
