@@ -42,7 +42,7 @@ Mbarrier Mbarrier::of_cube(Operand<Kind::Int> cube) const {
 
 Mbarriers::Mbarriers(const Scope& s, int count, int arrivals, const std::string& name, Location at)
     : words_(s.shared(u64, count, {.name = name}, at)) {
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   s.if_(s.unit_pos() == 0, [&] {
     for (const Int i : s.range(count)) {
       s.builder().append(ir::Op::MbarrierInit, {words_.value(), i.value()},

@@ -25,7 +25,7 @@ Divisor::Argument::Argument(std::int64_t number, Location at) {
 
 Int Divisor::expand(ir::Op op, const detail::Term& number) const {
   const ir::Builder builder = value_.value().builder();
-  const detail::Attribution attribution(builder, number.location());
+  const Attribution attribution(builder, number.location());
   const Int given(number.expand(builder, index_type));
   const Int wide = cast(given, given.dtype() == u32 ? i64 : given.dtype());
   const Int n = size_of(wide.dtype()) < 4 ? cast(wide, i32) : wide;

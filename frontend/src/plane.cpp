@@ -12,12 +12,12 @@ Int plane_ballot(const Bool& condition, Location at) {
 }
 
 Bool plane_all(const Bool& condition, Location at) {
-  const detail::Attribution attribution(condition.value().builder(), at);
+  const Attribution attribution(condition.value().builder(), at);
   return plane_ballot(!condition) == 0;
 }
 
 Bool plane_any(const Bool& condition, Location at) {
-  const detail::Attribution attribution(condition.value().builder(), at);
+  const Attribution attribution(condition.value().builder(), at);
   return plane_ballot(condition) != 0;
 }
 

@@ -49,7 +49,7 @@ Int philox(const Int& counter, const Int& key, Location at) {
                  "Philox takes a u32x4 and a u32x2, not {} and {}; make them with join",
                  to_string(counter.value().type()), to_string(key.value().type()));
   }
-  const detail::Attribution attribution(counter.value().builder(), at);
+  const Attribution attribution(counter.value().builder(), at);
   return philox_from(0, {lane(counter, 0), lane(counter, 1), lane(counter, 2), lane(counter, 3)},
                      lane(key, 0), lane(key, 1));
 }
@@ -57,18 +57,18 @@ Int philox(const Int& counter, const Int& key, Location at) {
 Int random_bits(Operand<Kind::Int> seed, const Int& position, Operand<Kind::Int> sequence) {
   const ir::Builder builder = position.value().builder();
   const Location at = seed.location();
-  const detail::Attribution attribution(builder, at);
+  const Attribution attribution(builder, at);
   return philox(join({halves_of({position.value(), at}, builder), halves_of(sequence, builder)}),
                 halves_of(seed, builder), at);
 }
 
 Float random_uniform(Operand<Kind::Int> seed, const Int& position, Operand<Kind::Int> sequence) {
-  const detail::Attribution attribution(position.value().builder(), seed.location());
+  const Attribution attribution(position.value().builder(), seed.location());
   return cast(random_bits(seed, position, sequence) >> 8, f32) * 0x1p-24;
 }
 
 Float random_normal(Operand<Kind::Int> seed, const Int& position, Operand<Kind::Int> sequence) {
-  const detail::Attribution attribution(position.value().builder(), seed.location());
+  const Attribution attribution(position.value().builder(), seed.location());
   const Int bits = random_bits(seed, position, sequence);
   return join({box_muller(lane(bits, 0), lane(bits, 1)), box_muller(lane(bits, 2), lane(bits, 3))});
 }

@@ -53,17 +53,17 @@ Int Scope::absolute_pos(Axis axis, Location at) const {
 }
 
 Int Scope::plane_pos(Location at) const {
-  const detail::Attribution attribution(builder_, at);
+  const Attribution attribution(builder_, at);
   return unit_pos() / plane_size();
 }
 
 Int Scope::unit_pos_in_plane(Location at) const {
-  const detail::Attribution attribution(builder_, at);
+  const Attribution attribution(builder_, at);
   return unit_pos() % plane_size();
 }
 
 Int Scope::cluster_pos(Axis axis, Location at) const {
-  const detail::Attribution attribution(builder_, at);
+  const Attribution attribution(builder_, at);
   const Dim3 cubes = cluster_dim();
   if (axis != Axis::All) {
     return cube_pos(axis) / extent_along(cubes, axis);
@@ -73,7 +73,7 @@ Int Scope::cluster_pos(Axis axis, Location at) const {
 }
 
 Int Scope::cube_pos_in_cluster(Axis axis, Location at) const {
-  const detail::Attribution attribution(builder_, at);
+  const Attribution attribution(builder_, at);
   const Dim3 cubes = cluster_dim();
   if (axis != Axis::All) {
     return cube_pos(axis) % extent_along(cubes, axis);

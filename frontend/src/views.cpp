@@ -13,7 +13,7 @@
 namespace kiln {
 namespace {
 
-using detail::Attribution;
+using Attribution;
 using detail::fail;
 using Point = std::vector<Int>;
 

@@ -51,7 +51,7 @@ void expand_roles(const Scope& s, std::span<const WarpgroupRole> roles, const In
       s.builder().append(ir::Op::RegisterBudget, {}, {.attributes = {role.registers}});
     }
     const Int position = warpgroup - first;
-    const detail::Attribution users_own(s.builder(), {});
+    const Attribution users_own(s.builder(), {});
     role.body(position);
   };
   if (roles.size() == 1) {
@@ -89,7 +89,7 @@ void wgmma_wait(const Scope& s, const std::vector<WgmmaSum>& sums, int pending, 
 
 void split_roles(const Scope& s, const std::vector<WarpgroupRole>& roles, Location at) {
   check_roles(s, roles, at);
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   // After a shuffle the assembler knows that the plane agrees, and uses its uniform registers.
   expand_roles(s, roles, plane_broadcast(s.unit_pos() / warpgroup_size), 0);
 }

@@ -61,15 +61,16 @@ int Builder::rank(const Value& buffer, Location at) const {
 const Target& Builder::target() const { return expansion_->header().target; }
 
 Dim3 Builder::cube_dim() const {
-  if (expansion_->header().cube_dim.x == 0) { // A probe, which comes before any plan.
+  if (!expansion_->header().is_kernel()) {
     detail::fail(ErrorKind::InvalidKernel,
-                 "the function depends on the size of a cube, which {} chooses later; compute "
-                 "each result from the operands alone",
-                 expansion_->header().name);
+                 "the function depends on the size of a cube, which is chosen later; compute each "
+                 "result from the operands alone");
   }
   return expansion_->header().cube_dim;
 }
 
 Dim3 Builder::cluster_dim() const { return expansion_->header().cluster_dim; }
+
+void Builder::make_strict() const { expansion_->make_strict(); }
 
 } // namespace kiln::ir

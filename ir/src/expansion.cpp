@@ -199,6 +199,15 @@ ir::Value Expansion::short_circuit(Op op, const ir::Value& left, std::size_t pos
   return guard;
 }
 
+void Expansion::add_result(const ir::Value& value, Location at) {
+  const ValueId id = resolve(value, at);
+  if (value.type().space != Space::Value) {
+    fail(ErrorKind::InvalidKernel, at, "a function gives values, and this is {}",
+         to_string(value.type()));
+  }
+  function_.results.push_back(id);
+}
+
 Function Expansion::finish() {
   if (!open_.empty()) {
     report_unfinished_block();
@@ -207,17 +216,23 @@ Function Expansion::finish() {
   return std::exchange(function_, {.header = function_.header});
 }
 
-Attribution::Attribution(const ir::Builder& builder, Location at)
-    : expansion_(builder.expansion_), outer_(expansion_->attributed_to_) {
-  if (outer_.file == nullptr || at.file == nullptr) {
-    expansion_->attributed_to_ = at;
+InlinedCode::InlinedCode(const ir::Builder& builder, const std::string& name, bool is_strict)
+    : expansion_(builder.expansion_), first_(expansion_->function_.instructions.size()),
+      was_in_named_call_(expansion_->is_in_named_call_) {
+  FunctionHeader& header = expansion_->function_.header;
+  header.strict = header.strict || is_strict;
+  if (name.empty() || was_in_named_call_) {
+    return;
   }
+  if (std::ranges::count(expansion_->callees_, name) == 0) {
+    expansion_->callees_.push_back(name);
+    header.name += header.name.empty() ? name : "_" + name;
+  }
+  expansion_->is_in_named_call_ = true;
 }
 
-CheckedCode::CheckedCode(const ir::Builder& builder)
-    : expansion_(builder.expansion_), first_(expansion_->function_.instructions.size()) {}
-
-CheckedCode::~CheckedCode() {
+InlinedCode::~InlinedCode() {
+  expansion_->is_in_named_call_ = was_in_named_call_;
   Function& function = expansion_->function_;
   if (function.header.checked) {
     return;
@@ -233,3 +248,16 @@ CheckedCode::~CheckedCode() {
 }
 
 } // namespace kiln::detail
+
+namespace kiln {
+
+Attribution::Attribution(const ir::Builder& builder, Location at)
+    : expansion_(builder.expansion_), outer_(expansion_->attributed_to_) {
+  if (outer_.file == nullptr || at.file == nullptr) {
+    expansion_->attributed_to_ = at;
+  }
+}
+
+Attribution::~Attribution() { expansion_->attributed_to_ = outer_; }
+
+} // namespace kiln

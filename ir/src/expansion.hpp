@@ -34,14 +34,18 @@ public:
   /// What has been appended so far.
   const Function& function() const { return function_; }
 
+  void make_strict() { function_.header.strict = true; }
+  /// Makes it the next result of a function that is no kernel.
+  void add_result(const ir::Value& value, Location at);
+
   /// Hands over the function. Nothing can be appended afterwards.
   Function finish();
   /// Ends an expansion that failed.
   void abandon() { is_over_ = true; }
 
 private:
-  friend class Attribution;
-  friend class CheckedCode;
+  friend class kiln::Attribution;
+  friend class InlinedCode;
 
   struct OpenBlock {
     ValueId owner;
@@ -61,37 +65,29 @@ private:
   std::unordered_set<ValueId> moved_;
   /// If it has a file, the line that every new instruction gets.
   Location attributed_to_;
+  /// The names that the kernel has taken as suffixes.
+  std::vector<std::string> callees_;
+  bool is_in_named_call_ = false;
   bool is_over_ = false;
 };
 
-/// While it lives, what is appended belongs to the line `at`. So a part of the language can be
-/// written in the language, and still name its caller's line. Of two, the outer one holds, but one
-/// with no line suspends it, for a call back into the user's code.
-class Attribution {
+/// While it lives, a user's function is appended to a kernel. The kernel takes on its strictness,
+/// and its name as a suffix, unless it is called by another that has a name.
+///
+/// It behaves as in a checked kernel, even in an unchecked one. There, its subscripts and divisors
+/// are marked `checked`. No pass widens such a kernel's indices, so if the function makes one, all
+/// are lowered to 64 bits.
+class InlinedCode {
 public:
-  Attribution(const ir::Builder& builder, Location at);
-  Attribution(const Attribution&) = delete;
-  Attribution& operator=(const Attribution&) = delete;
-  ~Attribution() { expansion_->attributed_to_ = outer_; }
-
-private:
-  std::shared_ptr<Expansion> expansion_;
-  Location outer_;
-};
-
-/// What is appended while it lives behaves as in a checked kernel, even in an unchecked one. There,
-/// its subscripts and divisors are marked `checked`. No pass widens such a kernel's indices, so if
-/// this code makes one, all are lowered to 64 bits.
-class CheckedCode {
-public:
-  explicit CheckedCode(const ir::Builder& builder);
-  CheckedCode(const CheckedCode&) = delete;
-  CheckedCode& operator=(const CheckedCode&) = delete;
-  ~CheckedCode();
+  InlinedCode(const ir::Builder& builder, const std::string& name, bool is_strict);
+  InlinedCode(const InlinedCode&) = delete;
+  InlinedCode& operator=(const InlinedCode&) = delete;
+  ~InlinedCode();
 
 private:
   std::shared_ptr<Expansion> expansion_;
   std::size_t first_;
+  bool was_in_named_call_;
 };
 
 } // namespace kiln::detail

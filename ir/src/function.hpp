@@ -6,7 +6,9 @@
 #include <llvm/ADT/ArrayRef.h>
 #include <llvm/ADT/SmallVector.h>
 
+#include <algorithm>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -58,7 +60,19 @@ struct FunctionHeader {
   bool checked = false;
   /// Whether an output may share memory with another argument.
   bool overlapping = false;
+
+  /// False for a function that kernels inline, which has no cube of its own.
+  [[nodiscard]] bool is_kernel() const { return cube_dim.x != 0; }
 };
+
+/// That of a function which is no kernel. It means what it would in a checked one.
+inline FunctionHeader inlined_header(std::string name, const Target& target) {
+  return {.name = std::move(name),
+          .target = target,
+          .cube_dim = {0, 0, 0},
+          .index_dtype = i64,
+          .checked = true};
+}
 
 struct Function {
   FunctionHeader header{};
@@ -66,6 +80,13 @@ struct Function {
   std::vector<Instruction> instructions{};
   /// It starts with the parameters.
   Block body{};
+  /// Values of the body. A kernel has none.
+  std::vector<ValueId> results{};
+
+  [[nodiscard]] std::span<const ValueId> parameters() const {
+    return {body.begin(), std::ranges::find_if(
+                              body, [&](ValueId id) { return (*this)[id].op != Op::Parameter; })};
+  }
 
   Instruction& operator[](ValueId id) { return instructions[index_of(id)]; }
   const Instruction& operator[](ValueId id) const { return instructions[index_of(id)]; }

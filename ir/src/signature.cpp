@@ -272,9 +272,4 @@ std::size_t array_bytes(const Function& function, const Instruction& array) {
          static_cast<std::size_t>(array.type.lanes * array.attributes[0]);
 }
 
-std::size_t alignment_of(StorageType dtype, int lanes) {
-  const std::size_t bytes = size_of(dtype) * static_cast<std::size_t>(lanes);
-  return std::min(std::size_t{1} << std::countr_zero(bytes), widest_access);
-}
-
 } // namespace kiln::detail

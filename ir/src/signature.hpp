@@ -109,10 +109,4 @@ inline constexpr std::size_t fault_channel_bytes = 16;
 /// The bytes of a `shared` or a `local`.
 std::size_t array_bytes(const Function& function, const Instruction& array);
 
-/// The most bytes that a unit moves with one instruction.
-inline constexpr std::size_t widest_access = 16;
-
-/// The alignment of a vector in memory: the largest power of two in its size, up to 16.
-std::size_t alignment_of(StorageType dtype, int lanes);
-
 } // namespace kiln::detail

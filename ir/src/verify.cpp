@@ -62,6 +62,8 @@ private:
     require((op != Op::Break && op != Op::Continue) || exits_.can_break, instruction,
             "has no loop to leave; it must stand in a loop's body, and in no guard or condition "
             "within that");
+    require(op != Op::Return || function_.header.is_kernel(), instruction,
+            "cannot leave a function, which must give its results; set a Var under s.if_");
     require(op != Op::Return || exits_.can_return, instruction,
             "cannot leave a guard, a condition or a portable body; use s.if_");
     require(!is_ptx(op) || is_portable(instruction) || instruction.blocks[0].empty(), instruction,

@@ -1,8 +1,6 @@
 // The dtypes in which the library adds up, and those that it gives.
 #pragma once
 
-#include "ir/src/types/dtype_table.hpp"
-
 #include <cmath>
 #include <limits>
 

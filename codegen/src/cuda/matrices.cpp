@@ -75,13 +75,13 @@ std::string wgmma_immediates(const Instruction& a, const Instruction& b) {
 /// A descriptor, but for the address in its lowest 14 bits.
 std::uint64_t descriptor_bits(const TileGeometry& tile) {
   auto leading = static_cast<std::uint64_t>(tile.stride);
-  std::uint64_t stride = std::uint64_t{lines_per_pattern} * line_bytes(tile.swizzle);
+  std::uint64_t stride = std::uint64_t{swizzle_pattern_lines} * line_bytes(tile.swizzle);
   if (tile.order == MatrixOrder::ColumnMajor && tile.swizzle == Swizzle::None) {
     std::swap(leading, stride);
   }
   constexpr std::array<std::uint64_t, 4> modes{0, 3, 2, 1}; // In the order of Swizzle.
-  return modes.at(static_cast<std::size_t>(tile.swizzle)) << 62U | stride / piece_bytes << 32U |
-         leading / piece_bytes << 16U;
+  return modes.at(static_cast<std::size_t>(tile.swizzle)) << 62U |
+         stride / swizzle_piece_bytes << 32U | leading / swizzle_piece_bytes << 16U;
 }
 
 } // namespace

@@ -22,7 +22,7 @@ ProductShape shape_of(const Function& function, const Instruction& product) {
   const TileGeometry b(operand(2));
   return {.m = 64,
           .n = static_cast<int>(b.rows),
-          .k = static_cast<int>(TileGeometry::depth_bytes / b.element_bytes)};
+          .k = static_cast<int>(wgmma_depth_bytes / b.element_bytes)};
 }
 
 TileGeometry::TileGeometry(const Instruction& tile)
@@ -38,11 +38,11 @@ std::int64_t TileGeometry::offset_of(std::int64_t row, std::int64_t k) const {
 }
 
 std::int64_t TileGeometry::width() const {
-  return order == MatrixOrder::RowMajor ? depth_bytes : rows * element_bytes;
+  return order == MatrixOrder::RowMajor ? wgmma_depth_bytes : rows * element_bytes;
 }
 
 std::int64_t TileGeometry::bytes() const {
-  return offset_of(rows - 1, (depth_bytes / element_bytes) - 1) + element_bytes;
+  return offset_of(rows - 1, (wgmma_depth_bytes / element_bytes) - 1) + element_bytes;
 }
 
 BoxGeometry::BoxGeometry(const Function& function, const Instruction& map)
@@ -60,7 +60,7 @@ std::int64_t BoxGeometry::bytes() const {
 }
 
 std::int64_t BoxGeometry::alignment() const {
-  return std::int64_t{lines_per_pattern} * line_bytes(swizzle);
+  return std::int64_t{swizzle_pattern_lines} * line_bytes(swizzle);
 }
 
 WindowAxis window_axis(const Instruction& map, std::size_t axis) {
@@ -108,7 +108,7 @@ ValueId declaration_of(const Function& function, ValueId array) {
 }
 
 std::vector<std::size_t> shared_alignments(const Function& function) {
-  std::vector<std::size_t> alignments(function.instructions.size(), piece_bytes);
+  std::vector<std::size_t> alignments(function.instructions.size(), swizzle_piece_bytes);
   walk(function, function.body, [&](ValueId id) {
     const Instruction& user = function[id];
     if (user.op == Op::Tile || is_tma_copy(user.op)) {
@@ -117,7 +117,7 @@ std::vector<std::size_t> shared_alignments(const Function& function) {
               ? TileGeometry(user).swizzle
               : BoxGeometry(function, function[user.operands[TmaOperands::map]]).swizzle;
       std::size_t& alignment = alignments[index_of(user.operands[0])];
-      alignment = std::max(alignment, std::size_t{lines_per_pattern} * line_bytes(swizzle));
+      alignment = std::max(alignment, std::size_t{swizzle_pattern_lines} * line_bytes(swizzle));
     }
   });
   return alignments;
@@ -126,7 +126,8 @@ std::vector<std::size_t> shared_alignments(const Function& function) {
 int starting_registers(const FunctionHeader& header) {
   constexpr std::int64_t per_multiprocessor = 65536;
   constexpr std::int64_t most = 256;
-  return static_cast<int>(std::min(per_multiprocessor / header.cube_dim.count() / 8 * 8, most));
+  const std::int64_t units = std::max<std::int64_t>(header.cube_dim.count(), 1);
+  return static_cast<int>(std::min(per_multiprocessor / units / 8 * 8, most));
 }
 
 } // namespace kiln::detail

@@ -11,14 +11,9 @@ namespace kiln::detail {
 inline constexpr int plane_units = 32;
 inline constexpr int warpgroup_units = 128;
 
-/// A swizzle moves pieces of this many bytes, and a row of `load_matrices` is one.
-inline constexpr int piece_bytes = 16;
-/// A swizzle's pattern repeats after this many lines.
-inline constexpr int lines_per_pattern = 8;
-
 /// Where a swizzle puts the byte with this address in shared memory.
 constexpr std::int64_t swizzled(std::int64_t address, Swizzle swizzle) {
-  return address ^ ((address >> 3) & (line_bytes(swizzle) - piece_bytes));
+  return address ^ ((address >> 3) & (line_bytes(swizzle) - swizzle_piece_bytes));
 }
 
 /// The bytes of a value, or of one element of an array.
@@ -34,11 +29,9 @@ struct ProductShape {
 /// Of an `mma` or a `wgmma`, from the types of its operands.
 ProductShape shape_of(const Function& function, const Instruction& product);
 
-/// A `tile`: a matrix of `rows` rows and `depth_bytes` along k. Its lines, which are its rows or
-/// its columns, are cut into panels as wide as the swizzle. A panel's lines follow one another.
+/// A `tile`: a matrix of `rows` rows and `wgmma_depth_bytes` along k. Its lines, which are its rows
+/// or its columns, are cut into panels as wide as the swizzle. A panel's lines follow one another.
 struct TileGeometry {
-  static constexpr int depth_bytes = 32;
-
   explicit TileGeometry(const Instruction& tile);
 
   /// In bytes from the tile's start, before the swizzle.

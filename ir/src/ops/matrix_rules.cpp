@@ -92,10 +92,10 @@ std::int64_t check_accumulator(const Function& function, const Instruction& user
 void check_panels(const Function& function, const Instruction& tile, const TileGeometry& geometry) {
   constexpr std::int64_t reach = std::int64_t{1} << 18; // A descriptor has 14 bits for it.
   const int line = line_bytes(geometry.swizzle);
-  const std::int64_t step = geometry.swizzle == Swizzle::None ? line : lines_per_pattern * line;
+  const std::int64_t step = geometry.swizzle == Swizzle::None ? line : swizzle_pattern_lines * line;
   require_attribute(function, tile, 3, geometry.width() > line ? step : 0, reach - step, step);
 
-  const std::int64_t bytes = function[tile.operands[0]].attributes[0] * piece_bytes;
+  const std::int64_t bytes = function[tile.operands[0]].attributes[0] * swizzle_piece_bytes;
   if (bytes < geometry.bytes() || bytes % line != 0) {
     refuse(function, tile,
            fmt::format(
@@ -134,7 +134,8 @@ Type matrices(const Function& function, const Instruction& instruction) {
   function.header.target.require(is_load ? Feature::TensorCores : Feature::Tma,
                                  instruction.location);
   const Type array = shared_operand(function, instruction, 0);
-  if (vector_bytes(array) != piece_bytes || size_of(array.dtype) > 4 || array.dtype == boolean) {
+  if (vector_bytes(array) != swizzle_piece_bytes || size_of(array.dtype) > 4 ||
+      array.dtype == boolean) {
     refuse(function, instruction,
            "a matrix's row is one vector of 16 bytes, with numbers of at most 32 bits");
   }
@@ -157,7 +158,7 @@ Type matrices(const Function& function, const Instruction& instruction) {
 Type tile(const Function& function, const Instruction& instruction) {
   require_warpgroups(function, instruction);
   Type type = shared_operand(function, instruction, 0);
-  if (vector_bytes(type) != piece_bytes) {
+  if (vector_bytes(type) != swizzle_piece_bytes) {
     refuse(function, instruction, "a tile lies in an array with vectors of 16 bytes");
   }
   require_attribute(function, instruction, 0, 8, 256, 8);
@@ -176,7 +177,8 @@ Type wgmma(const Function& function, const Instruction& instruction) {
   const std::int64_t columns = check_accumulator(function, instruction, 0);
   const Instruction& a = function[instruction.operands[1]];
   const Instruction& b = function[instruction.operands[2]];
-  const bool is_fragment = a.type.space == Space::Value && vector_bytes(a.type) == piece_bytes;
+  const bool is_fragment =
+      a.type.space == Space::Value && vector_bytes(a.type) == swizzle_piece_bytes;
   if (!is_fragment && (a.op != Op::Tile || a.attributes[0] != 64)) {
     refuse(function, instruction, "a is a tile of 64 rows, or a vector of 16 bytes in each unit");
   }

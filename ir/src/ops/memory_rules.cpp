@@ -94,8 +94,9 @@ void check_order(const Function& function, const Instruction& instruction) {
 
 Type parameter(const Function& function, const Instruction& instruction) {
   const Type type = instruction.type;
-  const bool is_scalar = type == Type{.dtype = type.dtype} && instruction.attributes[0] == 0;
-  if (!is_scalar && (!is_tensor(type) || type.dtype == index_type)) {
+  const bool is_value = type.space == Space::Value && instruction.attributes[0] == 0 &&
+                        (type.lanes == 1 || !function.header.is_kernel());
+  if (!is_value && (!is_tensor(type) || type.dtype == index_type)) {
     refuse(function, instruction, "a parameter is a tensor or a scalar");
   }
   return type;

@@ -57,7 +57,7 @@ void check_window(const Function& function, const Instruction& map, const BoxGeo
 }
 
 void check_row(const Function& function, const Instruction& map, const BoxGeometry& box) {
-  if (box.swizzle == Swizzle::None && box.row_bytes() % piece_bytes != 0) {
+  if (box.swizzle == Swizzle::None && box.row_bytes() % swizzle_piece_bytes != 0) {
     refuse(function, map,
            fmt::format("a box's row is a multiple of 16 bytes, not {}", box.row_bytes()));
   }

@@ -117,6 +117,21 @@ Token parse_field(Lexer& lexer, const Token& name, FunctionHeader& header) {
   return value;
 }
 
+FunctionHeader parse_function_header(Lexer& lexer) {
+  lexer.expect("function", "'function' and its name");
+  FunctionHeader header = inlined_header(
+      lexer.expect_string("the function's name, in double quotes"), Target::named(default_target));
+  while (lexer.peek().kind == TokenKind::Word) {
+    const Token name = lexer.take();
+    if (name.text != "target" && name.text != "strict") {
+      lexer.fail(name, "a function has no field '{}'; it takes target=, strict, and then '{{'",
+                 name.text);
+    }
+    parse_field(lexer, name, header);
+  }
+  return header;
+}
+
 void check_cube(Dim3 units, const Target& target) {
   const Dim3 most = target.max_units;
   if (units.x > most.x || units.y > most.y || units.z > most.z ||
@@ -140,6 +155,10 @@ void check_cluster(Dim3 cubes, const Target& target) {
 } // namespace
 
 std::string print_header(const FunctionHeader& header) {
+  if (!header.is_kernel()) {
+    return fmt::format("kir {}\nfunction {} target={}{}", format_version, quote(header.name),
+                       header.target.name(), header.strict ? " strict" : "");
+  }
   std::string text = fmt::format("kir {}\nkernel {}", format_version, quote(header.name));
   for (const ValueField& field : value_fields) {
     if (const std::string value = field.print(header); !value.empty()) {
@@ -154,8 +173,11 @@ std::string print_header(const FunctionHeader& header) {
   return text;
 }
 
-FunctionHeader parse_header(Lexer& lexer) {
+FunctionHeader parse_header(Lexer& lexer, TextKind kind) {
   parse_version(lexer);
+  if (kind == TextKind::Function) {
+    return parse_function_header(lexer);
+  }
   lexer.expect("kernel", "'kernel' and its name");
   FunctionHeader header{.name = lexer.expect_string("the kernel's name, in double quotes"),
                         .target = Target::named(default_target),

@@ -7,7 +7,6 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
-#include "ir/src/text/header.hpp"
 #include "ir/src/text/phrases.hpp"
 #include "ir/src/text/print.hpp"
 #include "ir/src/verify.hpp"
@@ -31,13 +30,21 @@ const char* keep_forever(std::string_view file) {
 
 class Parser {
 public:
-  Parser(std::string_view text, const char* file)
-      : lexer_(text, file), expansion_(std::make_shared<Expansion>(parse_header(lexer_))) {}
+  Parser(std::string_view text, const char* file, TextKind kind)
+      : lexer_(text, file), expansion_(std::make_shared<Expansion>(parse_header(lexer_, kind))) {}
 
   Function parse() && {
-    parse_instructions(lexer_.expect("{", "'{' and the kernel's body"));
+    const bool is_kernel = expansion_->header().is_kernel();
+    const Token opening =
+        lexer_.expect("{", is_kernel ? "'{' and the kernel's body" : "'{' and the function's body");
+    if (is_kernel) {
+      parse_instructions(opening);
+    } else {
+      parse_function_body();
+    }
     if (lexer_.peek().kind != TokenKind::End) {
-      lexer_.fail(lexer_.peek(), "a file holds one kernel, and this follows its closing '}}'");
+      lexer_.fail(lexer_.peek(), "a file holds one {}, and this follows its closing '}}'",
+                  is_kernel ? "kernel" : "function");
     }
     Function function = expansion_->finish();
     try {
@@ -67,6 +74,21 @@ private:
     }
     forget_names_from(outer_names);
     return lexer_.take();
+  }
+
+  void parse_function_body() {
+    while (lexer_.peek().text != "yield" && lexer_.peek().text != "}" &&
+           lexer_.peek().kind != TokenKind::End) {
+      parse_instruction();
+    }
+    const Token yield = lexer_.expect("yield", "'yield' and the function's results");
+    if (!lexer_.continues_with(TokenKind::Value)) {
+      lexer_.fail_expecting("the function's results");
+    }
+    for (const ir::Value& result : parse_operands()) {
+      lexer_.blaming(yield, [&] { expansion_->add_result(result, lexer_.location(yield)); });
+    }
+    lexer_.expect("}", "'}', since a yield ends the function");
   }
 
   void parse_instruction() {
@@ -212,13 +234,13 @@ private:
 
 } // namespace
 
-Function parse(std::string_view text, std::string_view file) {
+Function parse(std::string_view text, std::string_view file, TextKind kind) {
   if (text.size() > max_text_bytes) {
     fail(ErrorKind::InvalidKernel,
          "{} is larger than {} MiB, the limit for .kir text; use loops, or several kernels", file,
          max_text_bytes >> 20);
   }
-  return Parser(text, keep_forever(file)).parse();
+  return Parser(text, keep_forever(file), kind).parse();
 }
 
 } // namespace kiln::detail

@@ -30,6 +30,11 @@ private:
       print_instruction(id, indent + 2);
       text_ += '\n';
     }
+    if (indent == 0 && !function_.results.empty()) {
+      text_ += "  yield";
+      print_values(function_.results);
+      text_ += '\n';
+    }
     text_.append(indent, ' ');
     text_ += '}';
   }
@@ -45,10 +50,7 @@ private:
     if (!instruction.name.empty()) {
       text_ += ' ' + quote(instruction.name);
     }
-    for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
-      text_ += i == 0 ? " " : ", ";
-      print_value(instruction.operands[i]);
-    }
+    print_values(instruction.operands);
     if (instruction.op == Op::Constant) {
       print_constant(constant_value(instruction));
       return;
@@ -65,6 +67,13 @@ private:
     }
     for (std::size_t i = 0; i < blocks; ++i) {
       print_block(instruction.blocks[i], indent);
+    }
+  }
+
+  void print_values(llvm::ArrayRef<ValueId> values) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      text_ += i == 0 ? " " : ", ";
+      print_value(values[i]);
     }
   }
 

@@ -5,6 +5,8 @@
 
 #include <kiln/ir/op.hpp>
 
+#include <algorithm>
+
 namespace kiln {
 
 using detail::info;
@@ -47,6 +49,11 @@ std::string ir::to_string(Type type) {
   case Space::Map: return fmt::format("map<{}>", element);
   }
   return element;
+}
+
+std::size_t alignment_of(StorageType dtype, int lanes) {
+  const std::size_t bytes = size_of(dtype) * static_cast<std::size_t>(lanes);
+  return std::min(std::size_t{1} << std::countr_zero(bytes), widest_access);
 }
 
 } // namespace kiln

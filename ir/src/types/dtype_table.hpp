@@ -45,8 +45,6 @@ constexpr bool is_narrow_float(StorageType dtype) {
   return info(dtype).kind == Kind::Float && info(dtype).bytes < 4;
 }
 
-constexpr bool is_fp8(StorageType dtype) { return dtype == e4m3 || dtype == e5m2; }
-
 constexpr bool is_signed_integer(StorageType dtype) {
   return info(dtype).kind == Kind::Int && info(dtype).has_sign;
 }

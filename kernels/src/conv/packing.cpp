@@ -30,7 +30,9 @@ Packing aligned_packing(const Tensor& tensor, std::int64_t groups, int bytes) {
   return {groups, round_up(tensor.shape()[-1] / groups, multiple)};
 }
 
-Packing prepared_packing(const Tensor& weights) { return aligned_packing(weights, 1, piece_bytes); }
+Packing prepared_packing(const Tensor& weights) {
+  return aligned_packing(weights, 1, swizzle_piece_bytes);
+}
 
 std::optional<Tensor> already_packed(const Tensor& tensor, Gaps gaps, const Packing& packing) {
   if (gaps != Gaps::Zeros || packing.channels > prepared_packing(tensor).channels) {

@@ -1,7 +1,6 @@
 // Copies of the input or the weights whose channels lie side by side, aligned for wide loads.
 #pragma once
 
-#include "ir/src/ops/geometry.hpp"
 #include "kernels/src/conv/problem.hpp"
 
 namespace kiln::detail::conv {

@@ -65,7 +65,7 @@ std::int64_t pack_for_boxes(const Problem& problem, Plan& plan) {
     plan.weights = prepared_packing(problem.weights);
   }
   // A step that reached into the next group would meet zero weights, but might bring a NaN.
-  const int multiple = problem.groups == 1 ? piece_bytes : shortest_step_bytes;
+  const int multiple = problem.groups == 1 ? swizzle_piece_bytes : shortest_step_bytes;
   const bool groups_end_at_steps =
       problem.groups == 1 || bytes_of(problem.group_inputs(), problem.dtype()) % multiple == 0;
   if (groups_end_at_steps && allows_tma_load(problem.x)) {

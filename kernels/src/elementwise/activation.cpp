@@ -4,7 +4,6 @@
 
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
-#include "ir/src/types/dtype_table.hpp"
 
 #include <kiln/frontend/language.hpp>
 #include <kiln/kernels/gelu.hpp>

@@ -2,7 +2,6 @@
 #include "kernels/src/elementwise/broadcast_layout.hpp"
 
 #include "ir/src/fail.hpp"
-#include "ir/src/signature.hpp"
 #include "runtime/src/memory/layout.hpp"
 
 #include <llvm/ADT/STLExtras.h>

@@ -1,8 +1,6 @@
 // A layout takes the first form that fits it, and the last fits them all.
 #include "kernels/src/elementwise/general_map.hpp"
 
-#include "ir/src/signature.hpp"
-
 #include <llvm/Support/MathExtras.h>
 
 namespace kiln::detail {

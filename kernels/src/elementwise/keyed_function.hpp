@@ -1,8 +1,7 @@
 // An Elementwise as a kernel's parameter. It is a constant, whose key is what it computes.
 #pragma once
 
-#include "frontend/src/probe.hpp"
-
+#include <kiln/frontend/parameters.hpp>
 #include <kiln/kernels/elementwise.hpp>
 
 namespace kiln::detail {
@@ -10,16 +9,15 @@ namespace kiln::detail {
 /// The function must outlive it.
 class KeyedFunction {
 public:
-  /// Probes the function on vectors of these dtypes. `kernel` is a name for errors. Throws
-  /// unless it works lane by lane.
+  /// Traces the function on vectors of these dtypes. Throws unless it works lane by lane.
   KeyedFunction(const Elementwise& function, std::span<const StorageType> dtypes, int lanes,
-                const Target& target, std::string_view kernel);
-  /// With no probe, for a kernel's one function, if the dtypes of its tensors decide all of it.
+                const Target& target);
+  /// With no trace, for a kernel's one function, if the dtypes of its tensors decide all of it.
   KeyedFunction(const Elementwise& function, int lanes) : function_(&function), lanes_(lanes) {}
 
   [[nodiscard]] int lanes() const { return lanes_; }
   [[nodiscard]] const Fingerprint& fingerprint() const { return fingerprint_; }
-  /// Those that the probe found.
+  /// Those that the trace found.
   [[nodiscard]] const std::vector<StorageType>& result_dtypes() const { return result_dtypes_; }
 
   /// Each operand has `lanes()` lanes or one, and each result has `lanes()`.
@@ -34,7 +32,7 @@ private:
 
 template <> struct Parameter<KeyedFunction> {
   using Argument = KeyedFunction;
-  static void collect(Arguments& arguments, const KeyedFunction& function) {
+  static void collect(KernelArguments& arguments, const KeyedFunction& function) {
     add_bytes(arguments.key, function.fingerprint());
     add_bytes(arguments.key, function.lanes());
   }

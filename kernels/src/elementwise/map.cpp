@@ -1,6 +1,5 @@
 // ops::map: a probe of the user's function gives the results' dtypes, and the kernel's key.
 #include "ir/src/fail.hpp"
-#include "ir/src/signature.hpp"
 #include "kernels/src/elementwise/mapper.hpp"
 #include "kernels/src/elementwise/output_checks.hpp"
 
@@ -41,7 +40,7 @@ private:
   static constexpr const char* name = "map";
 
   [[nodiscard]] KeyedFunction probe(int lanes) const {
-    return {function_, dtypes_, lanes, stream_.device().target(), name};
+    return {function_, dtypes_, lanes, stream_.device().target()};
   }
 
   /// The plan needs the results' dtypes. If it then chooses these lanes, one probe serves for both.

@@ -1,6 +1,5 @@
 // Checks the options of a product, and lists what its epilogue does.
 #include "ir/src/fail.hpp"
-#include "ir/src/types/dtype_table.hpp"
 #include "kernels/src/elementwise/output_checks.hpp"
 #include "kernels/src/matmul/destination.hpp"
 #include "kernels/src/matmul/products.hpp"
@@ -194,7 +193,7 @@ Formula::Formula(const Target& target, const Wording& words, StorageType factors
   std::vector<StorageType> dtypes = dtypes_of(options.operands);
   dtypes.insert(dtypes.begin(), handed);
   const std::vector<StorageType>& results =
-      function.emplace(*options.function, dtypes, 2, target, wording.operation).result_dtypes();
+      function.emplace(*options.function, dtypes, 2, target).result_dtypes();
   if (results.size() != 1) {
     fail(bad_argument, "the function of a {} gives {} results; have it give one", wording.operation,
          results.size());

@@ -1,6 +1,5 @@
 // Each stage has an mbarrier that says it is full, and one that says it is empty. The loader runs
 // on into the next tile while the multipliers store the last.
-#include "ir/src/types/dtype_table.hpp"
 #include "kernels/src/matmul/pipelines.hpp"
 
 #include <kiln/frontend/tensor_map.hpp>

@@ -1,5 +1,4 @@
 // Chooses the tile of the wgmma routine by a model of its time, in cycles.
-#include "ir/src/types/dtype_table.hpp"
 #include "kernels/src/matmul/pipelines.hpp"
 #include "kernels/src/matmul/planning.hpp"
 

@@ -1,7 +1,6 @@
 // The loaders work in the stored operand's own terms: lines, and positions along them.
 #include "kernels/src/matmul/loaders.hpp"
 
-#include "ir/src/ops/geometry.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
 #include <kiln/frontend/async_copy.hpp>
@@ -35,7 +34,7 @@ void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const Str
   // Whole patterns of the swizzle lie a constant apart, so they need no address of their own.
   const auto place_in_round = [=](int round) {
     const int line = round * lines_at_once;
-    const int period = std::max(lines_at_once, lines_per_pattern);
+    const int period = std::max(lines_at_once, swizzle_pattern_lines);
     const MatrixOrder order = stage.format().order;
     const auto [down, across] = in_order(order, line / period, 0);
     const auto [rows, columns] = in_order(order, period, per_line * lanes);

@@ -1,7 +1,6 @@
 // Holds a strategy's knobs against what a routine allows.
 #include "kernels/src/matmul/planning.hpp"
 
-#include "ir/src/types/dtype_table.hpp"
 #include "kernels/src/matmul/products.hpp"
 #include "kernels/src/strategy.hpp"
 

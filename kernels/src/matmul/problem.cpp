@@ -3,7 +3,6 @@
 #include "kernels/src/matmul/problem.hpp"
 
 #include "ir/src/fail.hpp"
-#include "ir/src/types/dtype_table.hpp"
 #include "kernels/src/matmul/products.hpp"
 #include "runtime/src/memory/layout.hpp"
 

@@ -1,7 +1,6 @@
 // Shares a tile out among planes for the tensor cores, or among units for plain arithmetic.
 #include "kernels/src/matmul/products.hpp"
 
-#include "ir/src/types/dtype_table.hpp"
 #include "kernels/src/matmul/matrix.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 

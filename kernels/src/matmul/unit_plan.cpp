@@ -1,5 +1,4 @@
 // Plans the routines whose units load for themselves.
-#include "ir/src/types/dtype_table.hpp"
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/pipelines.hpp"
 #include "kernels/src/matmul/planning.hpp"

@@ -13,7 +13,7 @@ namespace kiln::detail {
 namespace {
 
 std::vector<Tensor> tensors_in(const ReduceOperands& operands, ir::Space space) {
-  Arguments arguments;
+  KernelArguments arguments;
   operands.collect(arguments);
   std::vector<Tensor> tensors;
   for (std::size_t i = 0; i < arguments.tensors.size(); ++i) {

@@ -126,7 +126,7 @@ private:
   [[nodiscard]] KeyedFunction keyed(const Elementwise& function,
                                     std::span<const StorageType> dtypes, int lanes,
                                     std::string_view role) const {
-    KeyedFunction probed(function, dtypes, lanes, target_, name_);
+    KeyedFunction probed(function, dtypes, lanes, target_);
     if (probed.result_dtypes().size() != 1) {
       fail(ErrorKind::InvalidArgument, "the {} of a fused {} gives {} results; give one", role,
            name_, probed.result_dtypes().size());

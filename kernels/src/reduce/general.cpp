@@ -1,7 +1,6 @@
 // The usual kernel, with a fixed number of axes. Those that a problem lacks have one element.
 #include "kernels/src/reduce/general.hpp"
 
-#include "ir/src/signature.hpp"
 #include "kernels/src/elementwise/broadcast_layout.hpp"
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/fused_hooks.hpp"

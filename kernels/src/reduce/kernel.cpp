@@ -141,11 +141,11 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
   });
 }
 
-/// The operands' types are erased, so no `Kernel` can name them. These are what one would hold.
-const Variants& variants_for(const ReduceCall& call) {
-  static const auto& all = *new std::vector<Variants>([] {
+/// The operands' types are erased, so no `Kernel` can name them.
+const ErasedKernel& kernel_for(const ReduceCall& call) {
+  static const auto& all = *new std::vector<ErasedKernel>([] {
     KernelOptions options = library_options({"plan", "input", "output", "wide"});
-    std::vector<Variants> made;
+    std::vector<ErasedKernel> made;
     for (const ReductionTraits& traits : reduction_table()) {
       for (const bool is_checked : {false, true}) {
         options.checked = is_checked;
@@ -215,27 +215,20 @@ ArgumentFor<ReduceParameters> arguments_for(const ReduceCall& call, const Reduce
 void launch_wave(const Stream& stream, const ReduceCall& call, const ReducePlan& plan,
                  std::span<const Tensor> outputs, const Wave& wave) {
   const ArgumentFor<ReduceParameters> own = arguments_for(call, plan, wave);
-  Arguments arguments;
-  Parameter<ReduceParameters>::collect(arguments, own);
-  const std::size_t first_operand = arguments.tensors.size();
+  KernelArguments arguments;
+  arguments.add<ReduceParameters>(own);
   call.operands.collect(arguments);
   std::vector<Tensor> written(outputs.begin(), outputs.end());
-  auto output = written.begin();
-  for (std::size_t i = first_operand; i < arguments.tensors.size(); ++i) {
-    if (arguments.spaces.span()[i] == ir::Space::Out) {
-      const Tensor*& argument = arguments.tensors.data()[i];
-      *output = output->vectorized(argument->vector_size());
-      argument = &*output++;
-    }
-  }
+  arguments.replace_last_outputs(written);
   const auto expand = [&](Declarer& declarer) {
     Scope s(declarer.builder());
-    const ReduceParameters parameters = Parameter<ReduceParameters>::declare(declarer, own);
+    const auto parameters = declarer.declare<ReduceParameters>(own);
     call.operands.expand(declarer, s, [&](const ReduceView& view, const ReduceView* wide) {
       reduce_kernel(s, parameters, call.reduction, view, wide);
     });
   };
-  variants_for(call).launch(stream, Grid(wave.cubes, plan.units), arguments, std::cref(expand), {});
+  kernel_for(call).launch(stream, Grid(wave.cubes, plan.units), std::move(arguments),
+                          std::cref(expand), {});
 }
 
 } // namespace

@@ -1,8 +1,7 @@
 // A reduction as its planner sees it: numbers on the host, and no tensor.
 #pragma once
 
-#include "frontend/src/probe.hpp"
-
+#include <kiln/frontend/trace.hpp>
 #include <kiln/kernels/reduce.hpp>
 
 namespace kiln::detail {

@@ -5,20 +5,22 @@
 #include "kernels/src/reduce/steps.hpp"
 #include "runtime/src/memory/layout.hpp"
 
+#include <kiln/frontend/tracer.hpp>
+
 namespace kiln::detail {
 namespace {
 
-Fields unknown_fields(const Probe& probe, const Fields& like) {
+Fields unknown_fields(const Tracer& tracer, const Fields& like) {
   Fields fields;
   for (const ir::Value& field : like) {
-    fields.push_back(probe.unknown(field.type().dtype).value());
+    fields.push_back(tracer.unknown(field.type().dtype).value());
   }
   return fields;
 }
 
-void keep_fields(const Fields& fields) {
+void keep_fields(const Tracer& tracer, const Fields& fields) {
   for (const ir::Value& field : fields) {
-    Probe::keep(Number(field));
+    tracer.keep(Number(field));
   }
 }
 
@@ -31,14 +33,14 @@ struct SideSurvey {
 
 class SideSurveyor {
 public:
-  SideSurveyor(const Probe& probe, const Arguments& arguments, const ReduceSide& side,
+  SideSurveyor(const Tracer& tracer, const KernelArguments& arguments, const ReduceSide& side,
                std::string_view name)
-      : probe_(probe), arguments_(arguments), side_(side), name_(name) {}
+      : tracer_(tracer), arguments_(arguments), side_(side), name_(name) {}
 
   [[nodiscard]] SideSurvey survey() const {
     SideSurvey found{.lanes = side_.vector_size()};
-    const Number vector = side_.read(probe_.unknown(index_type).as<Int>());
-    Probe::keep(vector);
+    const Number vector = side_.read(tracer_.unknown(index_type).as<Int>());
+    tracer_.keep(vector);
     found.dtype = vector.dtype();
     if (vector.vector_size() != found.lanes) {
       fail(ErrorKind::InvalidKernel, vector.value().location(),
@@ -61,8 +63,8 @@ public:
 
 private:
   [[nodiscard]] std::int64_t number(const Int& value, std::string_view hook) const {
-    Probe::keep(value);
-    const std::optional<std::int64_t> known = probe_.evaluate(value, arguments_);
+    tracer_.keep(value);
+    const std::optional<std::int64_t> known = tracer_.evaluate(value, arguments_);
     if (!known) {
       fail(ErrorKind::InvalidKernel, value.value().location(),
            "the host cannot compute what expand_{}_{} gives; use arithmetic on constants, scalar "
@@ -122,8 +124,8 @@ private:
     return std::max(count, covered);
   }
 
-  const Probe& probe_;
-  const Arguments& arguments_;
+  const Tracer& tracer_;
+  const KernelArguments& arguments_;
   const ReduceSide& side_;
   std::string_view name_;
 };
@@ -134,11 +136,11 @@ StorageType natural_dtype(const Target& target, const Reduction& reduction, Stor
   if (const std::optional<ReduceOp> op = ReductionAccess::op(reduction)) {
     return result_dtype(*op, input);
   }
-  Probe probe(target, "reduce");
+  Tracer tracer(target, "reduce");
   const ReduceDType dtype{input, 1, input, 1};
-  const CompleteSteps steps = ReductionAccess::steps(reduction, probe.scope(), dtype);
+  const CompleteSteps steps = ReductionAccess::steps(reduction, tracer.scope(), dtype);
   const StorageType result =
-      steps.finish(steps.identity(probe.scope(), dtype), probe.unknown(index_type).as<Int>())
+      steps.finish(steps.identity(tracer.scope(), dtype), tracer.unknown(index_type).as<Int>())
           .dtype();
   return result == index_type ? i64 : result;
 }
@@ -150,21 +152,21 @@ void survey_steps(const Target& target, const Reduction& reduction, ReduceProble
     problem.adds_floats = adds_floats(*op, problem.dtype);
     return;
   }
-  Probe probe(target, "reduce");
+  Tracer tracer(target, "reduce");
   for (const std::uint64_t word : problem.fingerprint) {
-    Probe::keep(probe.scope().constant(word, u64));
+    tracer.keep(tracer.scope().constant(word, u64));
   }
-  const CompleteSteps steps = ReductionAccess::steps(reduction, probe.scope(), problem.dtype);
-  const Fields identity = steps.identity(probe.scope(), problem.dtype);
-  const Int position = probe.unknown(index_type).as<Int>();
-  const Fields a = unknown_fields(probe, identity);
-  keep_fields(identity);
-  keep_fields(steps.prepare(probe.unknown(problem.dtype.input), position));
-  keep_fields(steps.combine(a, unknown_fields(probe, identity)));
+  const CompleteSteps steps = ReductionAccess::steps(reduction, tracer.scope(), problem.dtype);
+  const Fields identity = steps.identity(tracer.scope(), problem.dtype);
+  const Int position = tracer.unknown(index_type).as<Int>();
+  const Fields a = unknown_fields(tracer, identity);
+  keep_fields(tracer, identity);
+  keep_fields(tracer, steps.prepare(tracer.unknown(problem.dtype.input), position));
+  keep_fields(tracer, steps.combine(a, unknown_fields(tracer, identity)));
   const Number result = steps.finish(a, position);
-  Probe::keep(result);
+  tracer.keep(result);
   problem.result = result.dtype();
-  problem.fingerprint = probe.fingerprint();
+  problem.fingerprint = tracer.fingerprint();
   problem.partial_bytes = 0;
   for (const ir::Value& field : identity) {
     problem.partial_bytes += size_of(field.type().dtype) == 8 ? 8 : 4;
@@ -174,17 +176,18 @@ void survey_steps(const Target& target, const Reduction& reduction, ReduceProble
 
 ReduceProblem survey_hooks(const Target& target, std::string_view operation,
                            const ReduceOperands& operands, const Dims& axes) {
-  Arguments arguments;
+  KernelArguments arguments;
   operands.collect(arguments);
-  Probe probe(target, operation);
+  Tracer tracer(target, operation);
   SideSurvey input;
   SideSurvey output;
-  operands.expand(probe.declarer(), probe.scope(), [&](const ReduceView& view, const ReduceView*) {
-    input = SideSurveyor(probe, arguments, view.input, "input").survey();
-    output = SideSurveyor(probe, arguments, view.output, "output").survey();
-    const Int subscript = probe.unknown(index_type).as<Int>();
-    view.write(subscript, probe.unknown(output.dtype, output.lanes));
-  });
+  operands.expand(tracer.declarer(), tracer.scope(),
+                  [&](const ReduceView& view, const ReduceView*) {
+                    input = SideSurveyor(tracer, arguments, view.input, "input").survey();
+                    output = SideSurveyor(tracer, arguments, view.output, "output").survey();
+                    const Int subscript = tracer.unknown(index_type).as<Int>();
+                    view.write(subscript, tracer.unknown(output.dtype, output.lanes));
+                  });
   const Dims& shape = input.layout.shape;
   return {.dtype = {input.dtype, input.lanes, output.dtype, output.lanes},
           .input = input.layout,
@@ -192,7 +195,7 @@ ReduceProblem survey_hooks(const Target& target, std::string_view operation,
           .axes = match_axes(operation, shape, output.layout.shape,
                              reduced_axes(operation, shape, axes)),
           .span = std::max(input.span, output.span),
-          .fingerprint = probe.fingerprint()};
+          .fingerprint = tracer.fingerprint()};
 }
 
 } // namespace kiln::detail

@@ -2,7 +2,6 @@
 #include "kernels/src/reduce/tensors.hpp"
 
 #include "ir/src/fail.hpp"
-#include "ir/src/signature.hpp"
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/steps.hpp"

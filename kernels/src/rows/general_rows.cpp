@@ -2,7 +2,6 @@
 // divisions, once.
 #include "kernels/src/rows/general_rows.hpp"
 
-#include "ir/src/signature.hpp"
 #include "kernels/src/cascade.hpp"
 
 #include <array>

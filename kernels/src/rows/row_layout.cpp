@@ -2,7 +2,6 @@
 #include "kernels/src/rows/row_layout.hpp"
 
 #include "ir/src/fail.hpp"
-#include "ir/src/signature.hpp"
 #include "kernels/src/elementwise/output_checks.hpp"
 #include "runtime/src/memory/layout.hpp"
 

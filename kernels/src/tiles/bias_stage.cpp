@@ -1,5 +1,4 @@
 // The stage of a bias, its reader and its layout.
-#include "ir/src/expansion.hpp"
 #include "ir/src/fail.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
@@ -33,7 +32,7 @@ BiasReader::BiasReader(Scope& s, const BiasStageMemory& stage, const In<Number>&
                        const detail::Term& first, const BiasReaderOptions& options, Untyped /*tag*/)
     : memory_(stage.memory()) {
   const Location at = first.location();
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   const int lanes = memory_.vector_size();
   const int width = bias.vector_size();
   if (lanes % width != 0) {
@@ -69,7 +68,7 @@ BiasReader::BiasReader(Scope& s, const BiasStageMemory& stage, const In<Number>&
 }
 
 void BiasReader::expand_store(Scope& s, Location at) const {
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   for (const Load& load : loads_) {
     s.if_(load.is_wanted, [&] { memory_[load.place] = cast(join(load.parts), memory_.dtype()); });
   }

@@ -1,6 +1,4 @@
 // The two tiling layouts, and their rules.
-#include "ir/src/expansion.hpp"
-#include "ir/src/ops/geometry.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
 #include <fmt/core.h>
@@ -36,12 +34,12 @@ std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
   if (std::optional<InvalidConfigError> refusal = check_extents(config)) {
     return refusal;
   }
-  if (config.lanes() * size_of(config.dtype) != piece_bytes) {
+  if (config.lanes() * size_of(config.dtype) != swizzle_piece_bytes) {
     return InvalidConfigError(fmt::format("these tiles have vectors of 16 bytes, not of {} {}",
                                           config.lanes(), name_of(config.dtype)));
   }
   if (config.padding < 0 || config.padding > largest_extent ||
-      (config.swizzle != Swizzle::None && config.padding % lines_per_pattern != 0)) {
+      (config.swizzle != Swizzle::None && config.padding % swizzle_pattern_lines != 0)) {
     return InvalidConfigError(
         fmt::format("the padding is from 0 to {} lines, and with a swizzle a multiple of 8, not {}",
                     largest_extent, config.padding));
@@ -107,7 +105,7 @@ StridedTile ContiguousTiling::expand_get_tile(Scope& s, const StageSlot& stage,
                                               const Coords2d& position,
                                               const StageMemoryConfig& config) {
   const Location at = position.row.location();
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   detail::tiles::CoordinateChecks checks(s.builder());
   const int across = config.columns / config.tile_columns;
   const Int row = checks.below(config.rows / config.tile_rows, position.row);
@@ -124,7 +122,7 @@ Shared<Number> detail::declare_stages(const Scope& s, const StageMemoryConfig& c
   if (refusal) {
     throw InvalidConfigError(refusal->what(), at);
   }
-  return s.shared(config.dtype, config.bytes() / piece_bytes,
+  return s.shared(config.dtype, config.bytes() / swizzle_piece_bytes,
                   {.vector_size = config.lanes(), .name = name}, at);
 }
 

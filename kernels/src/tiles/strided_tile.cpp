@@ -1,8 +1,6 @@
 // All the divisors of panels are powers of two, and shifts spare the compiler the case of a
 // negative index.
-#include "ir/src/expansion.hpp"
 #include "ir/src/fail.hpp"
-#include "ir/src/ops/geometry.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
 #include <bit>
@@ -15,11 +13,11 @@ std::string broken_rule(const TileFormat& format, StorageType dtype, std::string
   const int panel = line_bytes(format.swizzle);
   const bool is_row_major = format.order == MatrixOrder::RowMajor;
   const std::string_view line = is_row_major ? "row" : "column";
-  if (line_count(format) < 1 || line_count(format) % lines_per_pattern != 0) {
+  if (line_count(format) < 1 || line_count(format) % swizzle_pattern_lines != 0) {
     return fmt::format("{} that is {}-major needs a multiple of 8 {}s, not {}", subject, line, line,
                        line_count(format));
   }
-  if (bytes < piece_bytes || (bytes % panel != 0 && panel % bytes != 0)) {
+  if (bytes < swizzle_piece_bytes || (bytes % panel != 0 && panel % bytes != 0)) {
     return fmt::format(
         "each {} of {} has {} bytes; it needs 16 or more, that divide the swizzle's {} or "
         "are a multiple of them",
@@ -27,7 +25,7 @@ std::string broken_rule(const TileFormat& format, StorageType dtype, std::string
   }
   const std::int64_t stride = format.panel_stride * static_cast<std::int64_t>(size_of(dtype));
   if (stride != 0 &&
-      (stride < std::int64_t{panel} * line_count(format) || stride % piece_bytes != 0)) {
+      (stride < std::int64_t{panel} * line_count(format) || stride % swizzle_piece_bytes != 0)) {
     return fmt::format(
         "the panel stride of {} is {} bytes; it needs a multiple of 16, and at least a panel's {}",
         subject, stride, panel * line_count(format));
@@ -116,7 +114,8 @@ StridedTile::StridedTile(const Shared<Number>& memory, const detail::Term& start
                  panel_width(), format.line_stride.value_or(0));
   }
   format_.line_stride = panel_width();
-  if (detail::piece_bytes % detail::vector_bytes(memory.value().type()) != 0) {
+  if (const ir::Type type = memory.value().type();
+      swizzle_piece_bytes % (size_of(type.dtype) * type.lanes) != 0) {
     detail::fail(ErrorKind::InvalidKernel, start.location(),
                  "a tile cannot lie in {}; give the array vectors that divide 16 bytes",
                  to_string(memory.value().type()));
@@ -144,7 +143,7 @@ int StridedTile::panel_width() const {
 Place<Number> StridedTile::operator[](const Coords2d& element) const {
   const ir::Builder builder = memory_.value().builder();
   const Location at = element.row.location();
-  const detail::Attribution attribution(builder, at);
+  const Attribution attribution(builder, at);
   CoordinateChecks checks(builder);
   const auto [line, along] =
       along_lines(checks, element, format_.rows, format_.columns, format_.order);
@@ -155,10 +154,10 @@ Place<Number> StridedTile::operator[](const Coords2d& element) const {
     return memory_[{along_only.guarded(start_ + (inside / vector_size())), at}];
   }
   const int per_line = panel_width() / vector_size();
-  const int pieces = line_bytes(format_.swizzle) / detail::piece_bytes;
+  const int pieces = line_bytes(format_.swizzle) / swizzle_piece_bytes;
 
   const Int vector = skip_ + (along >> log2_of(vector_size()));
-  const Int twist = (line & 7) >> log2_of(detail::lines_per_pattern / pieces)
+  const Int twist = (line & 7) >> log2_of(swizzle_pattern_lines / pieces)
                                       << log2_of(per_line / pieces);
   const Int in_panel = (line * per_line) + ((vector & (per_line - 1)) ^ twist);
   const Int panel_start =
@@ -173,7 +172,7 @@ StridedTile StridedTile::part(const Coords2d& position, int rows, int columns) c
     detail::fail(ErrorKind::InvalidKernel, at, "a tile of {}x{} cannot be cut into parts of {}x{}",
                  format_.rows, format_.columns, rows, columns);
   }
-  const detail::Attribution attribution(builder, at);
+  const Attribution attribution(builder, at);
   TileFormat smaller = format_;
   smaller.rows = rows;
   smaller.columns = columns;
@@ -201,7 +200,7 @@ Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
                  "this tile's lines have {} elements, so it is only part of a panel of {}",
                  line_length(format_), panel_width());
   }
-  const detail::Attribution attribution(builder, index.location());
+  const Attribution attribution(builder, index.location());
   CoordinateChecks checks(builder);
   const Int number = checks.below(line_length(format_) / panel_width(), index);
   const Int start = start_ + (number * (format_.panel_stride / vector_size()));
@@ -211,12 +210,12 @@ Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
 WgmmaFactor StridedTile::factor(Location at) const {
   require_panels(at);
   const auto size = static_cast<std::int64_t>(size_of(dtype()));
-  if (format_.columns * size != detail::TileGeometry::depth_bytes) {
+  if (format_.columns * size != wgmma_depth_bytes) {
     detail::fail(ErrorKind::InvalidKernel, at,
                  "a factor has {} columns of {}, not {}; take a part of the tile",
-                 detail::TileGeometry::depth_bytes / size, name_of(dtype()), format_.columns);
+                 wgmma_depth_bytes / size, name_of(dtype()), format_.columns);
   }
-  const detail::Attribution attribution(memory_.value().builder(), at);
+  const Attribution attribution(memory_.value().builder(), at);
   return {memory_[{start_ + skip_, at}],
           {.rows = format_.rows,
            .order = format_.order,

@@ -1,5 +1,4 @@
 // How a TileSum's values leave it. Four neighbouring units hold one row of a block, a pair each.
-#include "ir/src/expansion.hpp"
 #include "ir/src/fail.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
@@ -116,7 +115,7 @@ void TileSum::expand_for_each(Scope& s, int lanes, const RunFunction<Number>& fi
   if (!visit) {
     detail::fail(ErrorKind::InvalidKernel, at, "`visit` is empty; give it a function");
   }
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   visit_runs(
       s, 0, columns_, lanes, finish,
       [&](const Number& run, const Int& row, const Int& column) {
@@ -150,7 +149,7 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
     const Number finished = finish ? finish(pair, row, column) : pair;
     return cast(finished, to.dtype(), at);
   };
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   if (!has_matrix_stores) {
     return visit_runs(
         s, first_column, format.columns, lanes, narrowed,

@@ -1,7 +1,5 @@
 // A TileSum, and how products are added to it.
-#include "ir/src/expansion.hpp"
 #include "ir/src/fail.hpp"
-#include "ir/src/ops/geometry.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
 #include <kiln/frontend/fragments.hpp>
@@ -15,9 +13,7 @@ namespace detail::tiles {
 namespace {
 
 /// The columns of a factor that one instruction takes.
-int step_of(StorageType dtype) {
-  return TileGeometry::depth_bytes / static_cast<int>(size_of(dtype));
-}
+int step_of(StorageType dtype) { return wgmma_depth_bytes / static_cast<int>(size_of(dtype)); }
 
 /// In which order the four quarters of a square of 16 rows and one step come.
 enum class Quarters : std::uint8_t { DownFirst, AlongFirst };
@@ -92,7 +88,7 @@ TileSum::TileSum(const Scope& s, TileTeam team, StorageType dtype, int rows, int
 }
 
 void TileSum::expand_clear(Scope& s, Location at) const {
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   for (const Local<Number>& band : bands_) {
     for (int block = 0; block < band.len(); ++block) {
       band[block] = 0;
@@ -118,7 +114,7 @@ void TileSum::expand_multiply(Scope& s, const StridedTile& a, const StridedTile&
   const int depth = a.format().columns;
   const int step = step_of(a.dtype());
   check_factors(a, b, at);
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   if (team_ == TileTeam::Plane) {
     s.if_(!Bool(adds.expand(s.builder(), boolean)), [&] { expand_clear(s); });
     for (int k = 0; k < depth / step; ++k) {
@@ -151,7 +147,7 @@ void TileSum::expand_multiply(Scope& s, const std::vector<Number>& a, const Stri
         "each {} columns, and a tile of {} rows",
         rows_, columns_, a.size(), b.format().rows, b.format().columns, bands, step, columns_);
   }
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   if (team_ == TileTeam::Plane) {
     s.if_(!Bool(adds.expand(s.builder(), boolean)), [&] { expand_clear(s); });
     for (int k = 0; k < steps; ++k) {
@@ -181,7 +177,7 @@ TileFragments TileSum::expand_load_factors(Scope& s, const StridedTile& a, const
                  "the tiles, or give them to expand_multiply",
                  step);
   }
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   TileFragments fragments;
   for (int band = 0; band < rows_ / block_rows; ++band) {
     fragments.a.push_back(load_square(s, a.part({band, 0}, block_rows, step), DownFirst));
@@ -198,7 +194,7 @@ void TileSum::expand_multiply(Scope& s, const TileFragments& fragments, Location
                  "expand_load_factors gave",
                  rows_, columns_, fragments.a.size(), fragments.b.size());
   }
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   for (int block = 0; block < columns_ / block_columns; ++block) {
     const Number right = half_of(fragments.b[block / 2], block % 2);
     for (std::size_t turn = 0; turn < bands_.size(); ++turn) {
@@ -225,7 +221,7 @@ void TileSum::expand_add(Scope& s, const TileSum& other, Location at) const {
                  "cannot add a sum of {}x{} to one of {}x{}; give them one team, dtype and shape",
                  other.rows_, other.columns_, rows_, columns_);
   }
-  const detail::Attribution attribution(s.builder(), at);
+  const Attribution attribution(s.builder(), at);
   for (std::size_t band = 0; band < bands_.size(); ++band) {
     for (int block = 0; block < columns_ / block_columns; ++block) {
       const Number own = bands_[band][block];

@@ -8,7 +8,7 @@
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/launch.hpp"
 #include "runtime/src/device/state.hpp"
-#include "runtime/src/device/variant_table.hpp"
+#include "runtime/src/device/variants.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/layout.hpp"
 
@@ -22,18 +22,13 @@ namespace {
 
 static_assert(IrKernel::max_text_bytes == max_text_bytes && max_rank == max_parameter_rank);
 
-/// What a launch needs of a variant, beyond what the text says.
-struct Needs {
-  bool wide_indices = false;
-  bool overlap = false;
-};
-
 /// A launch's arguments as their parameters take them.
 class BoundArguments {
 public:
-  BoundArguments(const Function& function, std::span<const ValueId> parameters,
-                 const std::vector<IrKernel::Argument>& arguments, Location at)
+  BoundArguments(const Function& function, const std::vector<IrKernel::Argument>& arguments,
+                 Location at)
       : function_(function), at_(at) {
+    const std::span<const ValueId> parameters = function.parameters();
     if (arguments.size() != parameters.size()) {
       fail(ErrorKind::InvalidLaunch, at, "kernel {} has {} parameters, and got {} arguments",
            quote(function.header.name), parameters.size(), arguments.size());
@@ -56,7 +51,7 @@ public:
             .location = at_};
   }
 
-  [[nodiscard]] bool has_overlap() const { return has_overlapping_output(tensors_, spaces_); }
+  [[nodiscard]] std::span<const Space> spaces() const { return spaces_; }
 
   /// A kernel that reads no shape or stride sees a row of vectors, so any rank will do for it.
   void check_ranks(const Signature& signature) const {
@@ -108,42 +103,33 @@ private:
 
 class IrKernel::State {
 public:
-  explicit State(detail::Function function) : function_(std::move(function)) {}
+  explicit State(detail::Function function)
+      : function_(std::move(function)), variants_(function_.header.name, {}) {}
 
   [[nodiscard]] const detail::Function& function() const { return function_; }
-
-  [[nodiscard]] std::span<const detail::ValueId> parameters() const {
-    return {function_.body.begin(), std::ranges::find_if(function_.body, [&](detail::ValueId id) {
-              return function_[id].op != ir::Op::Parameter;
-            })};
-  }
 
   [[nodiscard]] Grid grid(Dim3 cubes) const {
     return {cubes, function_.header.cube_dim, function_.header.cluster_dim};
   }
 
   /// The verifier runs again on a new variant, and refuses what its target lacks.
-  detail::VariantTable::Variant variant(detail::DeviceState& device, detail::Needs needs) {
-    const std::array<std::uint64_t, 3> words{device.serial(), needs.wide_indices ? 1U : 0U,
-                                             needs.overlap ? 1U : 0U};
-    const llvm::StringRef key(reinterpret_cast<const char*>(words.data()), sizeof words);
-    if (detail::VariantTable::Variant found = variants_->find(device, key);
-        found.program != nullptr) {
-      return found;
-    }
-    detail::Function function = function_;
-    function.header.target = device.backend().info().target;
-    function.header.overlapping |= needs.overlap;
-    if (needs.wide_indices || device.options().force_64_bit_indices) {
-      function.header.index_dtype = i64;
-    }
-    return variants_->add(device, key, std::move(function));
+  detail::Variants::Variant variant(detail::DeviceState& device, const detail::Request& request,
+                                    std::span<const ir::Space> spaces) {
+    detail::Key key;
+    return variants_.find(device, request, key, spaces, [&](const detail::FunctionHeader& needed) {
+      detail::Function function = function_;
+      function.header.target = needed.target;
+      function.header.overlapping |= needed.overlapping;
+      if (needed.index_dtype == i64) {
+        function.header.index_dtype = i64;
+      }
+      return function;
+    });
   }
 
 private:
   detail::Function function_;
-  std::shared_ptr<detail::VariantTable> variants_ =
-      std::make_shared<detail::VariantTable>(detail::VariantTable::Size::Unbounded);
+  detail::Variants variants_;
 };
 
 IrKernel::IrKernel(std::shared_ptr<State> state) : state_(std::move(state)) {}
@@ -167,7 +153,7 @@ const std::string& IrKernel::name() const { return state_->function().header.nam
 
 std::vector<IrKernel::Parameter> IrKernel::parameters() const {
   std::vector<Parameter> parameters;
-  for (const detail::ValueId id : state_->parameters()) {
+  for (const detail::ValueId id : state_->function().parameters()) {
     parameters.push_back(
         {.name = state_->function()[id].name, .type = state_->function()[id].type});
   }
@@ -197,23 +183,21 @@ IrKernel IrKernel::transformed(std::string_view pass) const {
 
 void IrKernel::launch(const Stream& stream, Dim3 cubes, const std::vector<Argument>& arguments,
                       Location at) const {
-  const detail::BoundArguments bound(state_->function(), state_->parameters(), arguments, at);
+  const detail::BoundArguments bound(state_->function(), arguments, at);
   const Grid grid = state_->grid(cubes);
   const detail::Request request = bound.request(grid);
-  detail::check_grid(request, stream.device().target());
-  const detail::VariantTable::Variant variant = state_->variant(
-      detail::Access::state(stream.device()),
-      {.wide_indices = !detail::fits_32_bit_indices(request), .overlap = bound.has_overlap()});
+  const detail::Variants::Variant variant =
+      state_->variant(detail::Access::state(stream.device()), request, bound.spaces());
   bound.check_ranks(variant.program->signature());
   detail::launch(stream, *variant.program, request);
 }
 
 CompiledKernel IrKernel::compile(const Device& device) const {
   const Grid grid = state_->grid(cluster_dim());
-  detail::check_grid({.kernel = name(), .grid = grid, .tensors = {}, .scalars = {}, .location = {}},
-                     device.target());
+  const detail::Request request{
+      .kernel = name(), .grid = grid, .tensors = {}, .scalars = {}, .location = {}};
   detail::DeviceState& state = detail::Access::state(device);
-  return state_->variant(state, {}).load(state);
+  return state_->variant(state, request, {}).load(state);
 }
 
 } // namespace kiln

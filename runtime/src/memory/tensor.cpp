@@ -59,7 +59,7 @@ Tensor Tensor::vectorized(int lanes) const {
          "{0} cannot be moved in vectors of {1}: that needs an address aligned to {2} bytes, an "
          "innermost stride of 1, and multiples of {1} for the innermost extent and the other "
          "strides; widest_vector gives {3}",
-         describe(*this), lanes, detail::alignment_of(dtype_, lanes), widest_vector(*this));
+         describe(*this), lanes, alignment_of(dtype_, lanes), widest_vector(*this));
   }
   Tensor result = *this;
   result.vector_size_ = lanes;
@@ -151,7 +151,7 @@ Tensor Tensor::broadcast_to(const Dims& shape) const {
 }
 
 int widest_vector(const Tensor& tensor) {
-  auto lanes = static_cast<int>(detail::widest_access / size_of(tensor.dtype()));
+  auto lanes = static_cast<int>(widest_access / size_of(tensor.dtype()));
   while (!detail::allows_vector(tensor, lanes)) {
     lanes /= 2;
   }

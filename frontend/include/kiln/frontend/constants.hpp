@@ -8,7 +8,6 @@
 
 #include <array>
 #include <concepts>
-#include <cstring>
 #include <optional>
 #include <span>
 #include <string>
@@ -26,13 +25,6 @@ template <std::floating_point T> struct Const {
 };
 
 namespace detail {
-
-/// The bytes that choose a variant.
-using Key = InlineVector<char, 192>;
-
-template <class T> void add_bytes(Key& key, const T& value) {
-  std::memcpy(key.grow(sizeof value), &value, sizeof value);
-}
 
 template <class T>
 concept PlainConstant = std::integral<T> || std::is_enum_v<T> || std::same_as<T, Const<float>> ||

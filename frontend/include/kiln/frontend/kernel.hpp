@@ -35,26 +35,31 @@ struct KernelOptions {
   bool bounded = false;
 };
 
-namespace detail {
-
-/// The part of a Kernel that does not depend on its parameters' types.
-class KILN_API Variants {
+/// A kernel whose parameters are known only at run time. `Kernel` is a typed shell over it. Its
+/// copies share its variants, and it is thread-safe.
+class KILN_API ErasedKernel {
 public:
+  /// Declares a parameter for each argument, in order, and then appends the body.
   using Expand = std::function<void(Declarer&)>;
 
-  /// Unless the options say `fixed`, each launch expands the function.
-  Variants(std::string name, KernelOptions options);
+  /// Unless the options say `fixed`, each launch expands the function. If they do, the arguments'
+  /// types and constants must decide all that it appends.
+  explicit ErasedKernel(std::string name, KernelOptions options = {});
 
   [[nodiscard]] const std::string& name() const;
-  void launch(const Stream& stream, const Grid& grid, Arguments& arguments, const Expand& expand,
-              Location at) const;
-  CompiledKernel compile(const Device& device, const Grid& grid, Arguments& arguments,
-                         const Expand& expand, Location at) const;
+  /// Queues the kernel. The first launch of each variant expands and compiles it.
+  void launch(const Stream& stream, const Grid& grid, KernelArguments&& arguments,
+              const Expand& expand, Location at = Location::current()) const;
+  /// Makes ready the variant that such a launch would use, and launches nothing.
+  CompiledKernel compile(const Device& device, const Grid& grid, KernelArguments&& arguments,
+                         const Expand& expand, Location at = Location::current()) const;
 
 private:
   class State;
   std::shared_ptr<State> state_;
 };
+
+namespace detail {
 
 template <class P> using ParameterFor = Parameter<std::remove_cvref_t<P>>;
 
@@ -99,33 +104,33 @@ template <class... Parameters> class Kernel<void(Scope&, Parameters...)> {
 public:
   template <std::invocable<Scope&, Parameters...> Function>
   Kernel(std::string name, Function function, KernelOptions options = {})
-      : variants_(std::move(name), detail::options_for(function, std::move(options))),
+      : erased_(std::move(name), detail::options_for(function, std::move(options))),
         function_(std::move(function)) {}
 
-  [[nodiscard]] const std::string& name() const { return variants_.name(); }
+  [[nodiscard]] const std::string& name() const { return erased_.name(); }
 
   /// Queues the kernel. The first launch of each variant expands and compiles it.
   void launch(const Stream& stream, const Grid& grid,
               const typename detail::ParameterFor<Parameters>::Argument&... arguments,
               Location at = Location::current()) const {
-    detail::Arguments collected;
+    KernelArguments collected;
     (detail::ParameterFor<Parameters>::collect(collected, arguments), ...);
-    const auto expander = [&](detail::Declarer& declarer) { expand(declarer, arguments...); };
-    variants_.launch(stream, grid, collected, std::cref(expander), at);
+    const auto expander = [&](Declarer& declarer) { expand(declarer, arguments...); };
+    erased_.launch(stream, grid, std::move(collected), std::cref(expander), at);
   }
 
   /// Makes ready the variant that such a launch would use, and launches nothing.
   CompiledKernel compile(const Device& device, const Grid& grid,
                          const typename detail::ParameterFor<Parameters>::Argument&... arguments,
                          Location at = Location::current()) const {
-    detail::Arguments collected;
+    KernelArguments collected;
     (detail::ParameterFor<Parameters>::collect(collected, arguments), ...);
-    const auto expander = [&](detail::Declarer& declarer) { expand(declarer, arguments...); };
-    return variants_.compile(device, grid, collected, std::cref(expander), at);
+    const auto expander = [&](Declarer& declarer) { expand(declarer, arguments...); };
+    return erased_.compile(device, grid, std::move(collected), std::cref(expander), at);
   }
 
 private:
-  void expand(detail::Declarer& declarer,
+  void expand(Declarer& declarer,
               const typename detail::ParameterFor<Parameters>::Argument&... arguments) const {
     Scope scope(declarer.builder());
     // Braces evaluate from left to right, which a call's parentheses do not.
@@ -134,7 +139,7 @@ private:
     std::apply([&](auto&... parameters) { function_(scope, parameters...); }, declared);
   }
 
-  detail::Variants variants_;
+  ErasedKernel erased_;
   std::function<void(Scope&, Parameters...)> function_;
 };
 

@@ -11,5 +11,6 @@
 #include <kiln/frontend/plane.hpp>
 #include <kiln/frontend/random.hpp>
 #include <kiln/frontend/scope.hpp>
+#include <kiln/frontend/trace.hpp>
 #include <kiln/frontend/transcendental.hpp>
 #include <kiln/frontend/vectors.hpp>

@@ -13,16 +13,34 @@
 #include <tuple>
 #include <vector>
 
-namespace kiln::detail {
+namespace kiln {
+namespace detail {
+template <class P> struct Parameter;
+} // namespace detail
+
+/// What a launch passes for a parameter of type `P`, such as a Tensor for an `In<Float>`.
+template <class P> using ArgumentFor = typename detail::Parameter<P>::Argument;
 
 /// A launch's arguments, sorted by how they travel. Usual launches fit with no allocation.
-struct Arguments {
-  InlineVector<const Tensor*, 16> tensors;
+struct KILN_API KernelArguments {
+  /// Adds the argument of the next parameter. Unless that is a constant, it must outlive this.
+  template <class P> void add(const ArgumentFor<P>& argument) {
+    detail::Parameter<P>::collect(*this, argument);
+  }
+  template <class P>
+    requires(!std::same_as<ArgumentFor<P>, P>)
+  void add(const ArgumentFor<P>&& temporary) = delete;
+
+  /// Puts these in the places of the last outputs, and gives each the vector size that it replaces.
+  /// They must outlive this.
+  void replace_last_outputs(std::span<Tensor> outputs);
+
+  detail::InlineVector<const Tensor*, 16> tensors;
   /// By tensor: `In` or `Out`.
-  InlineVector<ir::Space, 16> spaces;
-  InlineVector<const Scalar*, 16> scalars;
+  detail::InlineVector<ir::Space, 16> spaces;
+  detail::InlineVector<const Scalar*, 16> scalars;
   /// The constants are first.
-  Key key;
+  detail::Key key;
 };
 
 /// Appends a kernel's run-time parameters, in order.
@@ -33,6 +51,11 @@ public:
       : builder_(std::move(builder)), kernel_(kernel), names_(names), at_(at) {}
 
   [[nodiscard]] const ir::Builder& builder() const { return builder_; }
+
+  /// The next parameter, as the kernel's body sees it.
+  template <class P> P declare(const ArgumentFor<P>& argument) {
+    return detail::Parameter<P>::declare(*this, argument);
+  }
 
   ir::Value tensor(const Tensor& argument, Kind kind, ir::Space space);
   ir::Value scalar(Scalar argument, Kind kind);
@@ -50,7 +73,7 @@ public:
   }
 
 private:
-  ir::Value declare(ir::Type type, int rank, Kind kind);
+  ir::Value append(ir::Type type, int rank, Kind kind);
 
   ir::Builder builder_;
   std::string_view kernel_;
@@ -60,10 +83,14 @@ private:
   std::vector<std::size_t> path_{0};
 };
 
+namespace detail {
+
 /// A parameter of any type not named below is a compile-time constant.
 template <class P> struct Parameter {
   using Argument = P;
-  static void collect(Arguments& arguments, const P& value) { add_constant(arguments.key, value); }
+  static void collect(KernelArguments& arguments, const P& value) {
+    add_constant(arguments.key, value);
+  }
   static P declare(Declarer& declarer, const P& value) {
     declarer.skip();
     return value;
@@ -72,7 +99,7 @@ template <class P> struct Parameter {
 
 template <Kind K> struct Parameter<Handle<K>> {
   using Argument = Scalar;
-  static void collect(Arguments& arguments, const Scalar& value) {
+  static void collect(KernelArguments& arguments, const Scalar& value) {
     arguments.scalars.push_back(&value);
   }
   static Handle<K> declare(Declarer& declarer, const Scalar& value) {
@@ -82,7 +109,7 @@ template <Kind K> struct Parameter<Handle<K>> {
 
 template <class P, Kind K, ir::Space S> struct TensorParameter {
   using Argument = Tensor;
-  static void collect(Arguments& arguments, const Tensor& tensor) {
+  static void collect(KernelArguments& arguments, const Tensor& tensor) {
     arguments.tensors.push_back(&tensor);
     arguments.spaces.push_back(S);
   }
@@ -97,7 +124,7 @@ template <class H> struct Parameter<Out<H>> : TensorParameter<Out<H>, H::kind, i
 template <> struct Parameter<Divisor> {
   using Argument = Divisor::Argument;
 
-  static void collect(Arguments& arguments, const Argument& divisor) {
+  static void collect(KernelArguments& arguments, const Argument& divisor) {
     for (const Scalar* scalar : {&divisor.value, &divisor.multiplier, &divisor.shift}) {
       arguments.scalars.push_back(scalar);
     }
@@ -114,7 +141,7 @@ template <> struct Parameter<Divisor> {
 /// Whether the argument is there is part of the key.
 template <class P> struct Parameter<std::optional<P>> {
   using Argument = std::optional<typename Parameter<P>::Argument>;
-  static void collect(Arguments& arguments, const Argument& value) {
+  static void collect(KernelArguments& arguments, const Argument& value) {
     add_bytes(arguments.key, value.has_value());
     if (value) {
       Parameter<P>::collect(arguments, *value);
@@ -137,7 +164,7 @@ concept RunTime = !std::same_as<typename Parameter<P>::Argument, P>;
 template <RunTime P> struct Parameter<std::vector<P>> {
   using Argument = std::vector<typename Parameter<P>::Argument>;
 
-  static void collect(Arguments& arguments, const Argument& list) {
+  static void collect(KernelArguments& arguments, const Argument& list) {
     add_bytes(arguments.key, list.size());
     for (const auto& element : list) {
       Parameter<P>::collect(arguments, element);
@@ -162,7 +189,7 @@ template <class P, class Fields> struct StructParameter;
 template <class P, class... F> struct StructParameter<P, TypeList<F...>> {
   using Argument = std::tuple<typename Parameter<F>::Argument...>;
 
-  static void collect(Arguments& arguments, const Argument& fields) {
+  static void collect(KernelArguments& arguments, const Argument& fields) {
     std::apply([&](const auto&... field) { (Parameter<F>::collect(arguments, field), ...); },
                fields);
   }
@@ -194,4 +221,5 @@ template <class P>
   requires(is_run_time_struct<P>())
 struct Parameter<P> : StructParameter<P, FieldsOf<P>> {};
 
-} // namespace kiln::detail
+} // namespace detail
+} // namespace kiln

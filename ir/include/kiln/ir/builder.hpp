@@ -14,9 +14,12 @@
 #include <string>
 #include <vector>
 
-namespace kiln::detail {
+namespace kiln {
 class Attribution;
-class CheckedCode;
+} // namespace kiln
+
+namespace kiln::detail {
+class InlinedCode;
 class Expansion;
 enum class ValueId : std::uint32_t;
 } // namespace kiln::detail
@@ -97,10 +100,13 @@ public:
   /// The cubes of each cluster.
   [[nodiscard]] Dim3 cluster_dim() const;
 
+  /// Has `a * b + c` round twice in the whole kernel, as `KernelOptions::strict` does.
+  void make_strict() const;
+
 private:
   friend class Value;
-  friend class detail::Attribution;
-  friend class detail::CheckedCode;
+  friend class kiln::Attribution;
+  friend class detail::InlinedCode;
   friend class detail::Expansion;
   explicit Builder(std::shared_ptr<detail::Expansion> expansion);
 
@@ -108,3 +114,22 @@ private:
 };
 
 } // namespace kiln::ir
+
+namespace kiln {
+
+/// While it lives, what is appended belongs to the line `at`. So the errors and faults of a helper
+/// name its caller's line. Of two, the outer one holds, but one with no line suspends it, for a
+/// call back into the caller's code.
+class KILN_API Attribution {
+public:
+  Attribution(const ir::Builder& builder, Location at);
+  Attribution(const Attribution&) = delete;
+  Attribution& operator=(const Attribution&) = delete;
+  ~Attribution();
+
+private:
+  std::shared_ptr<detail::Expansion> expansion_;
+  Location outer_;
+};
+
+} // namespace kiln

@@ -74,6 +74,15 @@ KILN_API Kind kind_of(StorageType dtype);
 /// Whether the dtype has negative values.
 KILN_API bool has_sign(StorageType dtype);
 
+/// Whether it is e4m3 or e5m2.
+constexpr bool is_fp8(StorageType dtype) { return dtype == e4m3 || dtype == e5m2; }
+
+/// The most bytes that a unit moves with one instruction.
+inline constexpr std::size_t widest_access = 16;
+
+/// The alignment of a vector in memory: the largest power of two in its size, up to 16.
+KILN_API std::size_t alignment_of(StorageType dtype, int lanes);
+
 /// The bits of an e4m3 on the host: an fp8 up to 448, with no infinities.
 struct Float8E4M3 {
   std::uint8_t bits;

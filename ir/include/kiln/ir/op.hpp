@@ -36,6 +36,13 @@ enum class Swizzle : std::uint8_t { None, Bytes32, Bytes64, Bytes128 };
 /// The bytes of such a line.
 constexpr int line_bytes(Swizzle swizzle) { return 16 << static_cast<int>(swizzle); }
 
+/// A swizzle moves pieces of this many bytes, and a row of `load_matrices` is one.
+inline constexpr int swizzle_piece_bytes = 16;
+/// A swizzle's pattern repeats after this many lines.
+inline constexpr int swizzle_pattern_lines = 8;
+/// The bytes along k of each row that one `wgmma` multiplies.
+inline constexpr int wgmma_depth_bytes = 32;
+
 namespace ir {
 
 /// What an instruction does. The numbers behind the names are not stable.

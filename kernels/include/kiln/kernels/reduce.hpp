@@ -82,8 +82,8 @@ KILN_API void reduce(const Stream& stream, const Reduction& reduction, const Ten
 /// at each call. `input` and `output` are written as for `Kernel::launch`, vectors included.
 template <class Input, class Output, class State>
 void reduce(const Stream& stream, const Reduction& reduction,
-            const ReduceArgs<Input, Output, State>& args, const detail::ArgumentFor<Input>& input,
-            const detail::ArgumentFor<Output>& output, const ReduceOptions& options = {}) {
+            const ReduceArgs<Input, Output, State>& args, const ArgumentFor<Input>& input,
+            const ArgumentFor<Output>& output, const ReduceOptions& options = {}) {
   detail::reduce_operands(stream, reduction, detail::operands_of(args, input, output), options);
 }
 

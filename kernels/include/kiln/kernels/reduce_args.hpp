@@ -98,18 +98,16 @@ struct ReduceOperands {
   /// The second view is of the same input in wider vectors, if there is one.
   using Use = std::function<void(const ReduceView&, const ReduceView*)>;
 
-  std::function<void(Arguments&)> collect;
+  std::function<void(KernelArguments&)> collect;
   /// Declares the kernel's last parameters, and hands their views to `use`.
   std::function<void(Declarer&, Scope&, const Use& use)> expand;
 };
-
-template <class P> using ArgumentFor = typename Parameter<P>::Argument;
 
 /// What it is given outlives the result.
 template <class I, class O, class S>
 ReduceOperands operands_of(const ReduceArgs<I, O, S>& args, const ArgumentFor<I>& input,
                            const ArgumentFor<O>& output, const ArgumentFor<I>* wide = nullptr) {
-  const auto collect = [&, wide](Arguments& arguments) {
+  const auto collect = [&, wide](KernelArguments& arguments) {
     Parameter<I>::collect(arguments, input);
     Parameter<O>::collect(arguments, output);
     if (wide != nullptr) {

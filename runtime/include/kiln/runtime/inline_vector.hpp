@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -43,5 +44,12 @@ private:
   std::vector<T> heap_;
   std::array<T, N> inline_;
 };
+
+/// The bytes that choose a variant.
+using Key = InlineVector<char, 192>;
+
+template <class T> void add_bytes(Key& key, const T& value) {
+  std::memcpy(key.grow(sizeof value), &value, sizeof value);
+}
 
 } // namespace kiln::detail

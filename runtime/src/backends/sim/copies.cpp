@@ -22,7 +22,7 @@ bool run_copy(Registers& registers, ValueId id, Mask active) {
   for_each_unit(active, [&](std::size_t unit) {
     const UnitId agent = agent_of(Engine::Copies, registers.id_of(unit));
     const std::int64_t size = to[unit].array->vector_bytes;
-    std::array<std::byte, piece_bytes> piece{};
+    std::array<std::byte, swizzle_piece_bytes> piece{};
     const std::span<std::byte> bytes = std::span(piece).first(size);
     if ((reading >> unit & 1U) != 0) {
       const Passage source(registers, id, unit, agent, *from[unit].array);

@@ -16,7 +16,7 @@ namespace {
 constexpr int block_rows = 8;
 constexpr int units_per_row = 4;
 
-using Piece = std::array<std::byte, piece_bytes>;
+using Piece = std::array<std::byte, swizzle_piece_bytes>;
 
 /// Calls `visit(a unit's two bytes, those of a row that they are)` for all of a plane's matrices.
 template <class Visit>
@@ -106,7 +106,8 @@ bool run_matrices(Registers& registers, ValueId id) {
   bool is_written = true;
   if (is_load) {
     for_each_unit(addressing, [&](std::size_t unit) {
-      is_written = passage(unit).read(targets[unit].index * piece_bytes, rows[unit]) && is_written;
+      is_written =
+          passage(unit).read(targets[unit].index * swizzle_piece_bytes, rows[unit]) && is_written;
     });
     pair_halves(fragments, std::span(rows).first(row_count), order,
                 [](std::byte* held, const std::byte* stored) { std::copy_n(stored, 2, held); });
@@ -119,7 +120,7 @@ bool run_matrices(Registers& registers, ValueId id) {
     pair_halves(fragments, std::span(rows).first(row_count), order,
                 [](const std::byte* held, std::byte* stored) { std::copy_n(held, 2, stored); });
     for_each_unit(addressing, [&](std::size_t unit) {
-      passage(unit).write(targets[unit].index * piece_bytes, rows[unit]);
+      passage(unit).write(targets[unit].index * swizzle_piece_bytes, rows[unit]);
     });
   }
   return is_written;

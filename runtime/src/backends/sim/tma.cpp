@@ -96,7 +96,7 @@ private:
       }
       corner_.push_back(value);
     }
-    if (corner_[-1] * box_.element_bytes % piece_bytes != 0) {
+    if (corner_[-1] * box_.element_bytes % swizzle_piece_bytes != 0) {
       fault(
           fmt::format("starts a box at {} along the last axis; that must be a multiple of 16 bytes",
                       corner_[-1]));
@@ -199,9 +199,9 @@ private:
 
   /// Calls `visit(offset in the shared array, part of the buffer)` for each piece of the box.
   template <class Visit> void for_each_piece(const Visit& visit) {
-    for (std::int64_t offset = 0; offset < box_.bytes(); offset += piece_bytes) {
+    for (std::int64_t offset = 0; offset < box_.bytes(); offset += swizzle_piece_bytes) {
       visit((start_.index * start_.array->vector_bytes) + swizzled(offset, box_.swizzle),
-            std::span(buffer_).subspan(offset, piece_bytes));
+            std::span(buffer_).subspan(offset, swizzle_piece_bytes));
     }
   }
 

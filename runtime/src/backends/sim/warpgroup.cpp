@@ -46,13 +46,13 @@ Element locate_tile(Registers& registers, ValueId tile) {
       locate(registers, tile, 1, subscripts_of(registers.function(), instruction)[0])[0];
   const std::int64_t line = line_bytes(geometry.swizzle);
   const std::int64_t place =
-      shared_address(registers.code(), *start.array, start.index) % (lines_per_pattern * line);
+      shared_address(registers.code(), *start.array, start.index) % (swizzle_pattern_lines * line);
   if (geometry.swizzle != Swizzle::None && place + std::min(geometry.width(), line) > line) {
     registers.fault(
         tile, 0,
         fmt::format("starts a tile {} bytes into its swizzle's pattern of {}; start in the "
                     "pattern's first line, and so that the tile does not run past that line",
-                    place, lines_per_pattern * line));
+                    place, swizzle_pattern_lines * line));
   }
   return start;
 }
@@ -65,17 +65,17 @@ std::optional<Matrix> read_tile(Registers& registers, ValueId wgmma, ValueId til
   const Element start = locate_tile(registers, tile);
   const Passage passage(registers, wgmma, 0, product_agent(registers), *start.array);
   const auto size = static_cast<int>(geometry.element_bytes);
-  const int per_piece = piece_bytes / size;
+  const int per_piece = swizzle_piece_bytes / size;
   const bool along_k = geometry.order == MatrixOrder::RowMajor;
 
-  Matrix factor(rows, TileGeometry::depth_bytes / size);
+  Matrix factor(rows, wgmma_depth_bytes / size);
   bool is_written = true;
   for (int row = 0; row < rows; row += along_k ? 1 : per_piece) {
     for (int k = 0; k < factor.depth; k += along_k ? per_piece : 1) {
       // The array starts at a whole pattern, so an offset in it swizzles as its address does.
       const std::int64_t offset =
-          (start.index * piece_bytes) + geometry.offset_of(first_row + row, k);
-      std::array<std::byte, piece_bytes> piece{};
+          (start.index * swizzle_piece_bytes) + geometry.offset_of(first_row + row, k);
+      std::array<std::byte, swizzle_piece_bytes> piece{};
       is_written = passage.read(swizzled(offset, geometry.swizzle), piece) && is_written;
       for (int i = 0; i < per_piece; ++i) {
         std::uint64_t bits = 0;

@@ -1,14 +1,13 @@
 // Follows each lane through the function's instructions. So a function may take a vector apart, if
 // it treats every lane alike and puts each back in its place.
-#include "kernels/src/elementwise/lane_check.hpp"
+#include "ir/src/lane_check.hpp"
 
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 
-#include <kiln/frontend/var.hpp>
-
 #include <llvm/ADT/Hashing.h>
-#include <llvm/ADT/ScopeExit.h>
+
+#include <functional>
 
 namespace kiln::detail {
 namespace {
@@ -36,36 +35,34 @@ bool involves_other_units(Op op) {
          (op >= Op::PlaneBarrier && op <= Op::AllowNext) || op == Op::Shared;
 }
 
+[[noreturn]] void refuse_function(Location at, std::string_view offence) {
+  fail(ErrorKind::InvalidKernel, at,
+       "a fused function {}, so its result would depend on the plan; it must work lane by lane, "
+       "and ops::reduce can combine elements",
+       offence);
+}
+
 class LaneTracer {
 public:
   explicit LaneTracer(const Function& function)
-      : function_(function), origins_(function.instructions.size()) {}
+      : function_(function), origins_(function.instructions.size()),
+        operands_left_(function.parameters().size()),
+        lanes_(function[function.results.front()].type.lanes) {}
 
-  /// The function's first `operands` variables hold its operands, and its last `results` its
-  /// results.
-  void check(std::size_t operands, std::size_t results, int lanes) {
-    operands_left_ = operands;
-    lanes_ = lanes;
+  void check() {
     trace(function_.body, {});
-    for (const ValueId result : std::span(function_.body).last(results)) {
+    for (const ValueId result : function_.results) {
       const LaneOrigins& origins = of(result);
-      for (int k = 0; k < lanes; ++k) {
+      for (int k = 0; k < lanes_; ++k) {
         const LaneOrigin& origin = origins[k % origins.size()];
         if ((origin.sources & ~(1U << k)) != 0 || origin.formula != origins.front().formula) {
-          refuse(origin.crossing, "works across the lanes of a vector");
+          refuse_function(origin.crossing, "works across the lanes of a vector");
         }
       }
     }
   }
 
 private:
-  [[noreturn]] void refuse(Location at, std::string_view offence) const {
-    fail(ErrorKind::InvalidKernel, at,
-         "the function of {} {}, so its result would depend on the plan; it must work lane by "
-         "lane, and ops::reduce can combine elements",
-         function_.header.name, offence);
-  }
-
   LaneOrigins& of(ValueId id) { return origins_[index_of(id)]; }
 
   /// Each of `lanes` depends on the same lane of `id`, or on its only one.
@@ -119,7 +116,7 @@ private:
     LaneOrigins lanes(instruction.type.lanes,
                       {.formula = llvm::hash_combine(instruction.op, instruction.type.dtype,
                                                      llvm::ArrayRef(instruction.attributes))});
-    if (instruction.op == Op::Var && operands_left_ > 0) {
+    if (instruction.op == Op::Parameter) {
       --operands_left_;
       for (std::size_t k = 0; k < lanes.size(); ++k) {
         lanes[k] = {.sources = 1U << k, .formula = llvm::hash_value(operands_left_)};
@@ -138,9 +135,6 @@ private:
     LaneOrigin jumps;
     for (const ValueId id : block) {
       const Instruction& instruction = function_[id];
-      if (involves_other_units(instruction.op)) {
-        refuse(instruction.location, fmt::format("uses {}", info(instruction.op).name));
-      }
       of(id) = computed(instruction);
       if (instruction.op == Op::Set || instruction.op == Op::Store) {
         LaneOrigins& place = of(instruction.operands[0]);
@@ -177,48 +171,23 @@ private:
 
   const Function& function_;
   std::vector<LaneOrigins> origins_;
-  std::size_t operands_left_ = 0;
-  int lanes_ = 1;
+  std::size_t operands_left_;
+  int lanes_;
 };
-
-/// False if the function cannot take vectors of so many lanes.
-bool check_on_lanes(const Elementwise& function, std::span<const StorageType> dtypes, int lanes,
-                    const FunctionHeader& header) {
-  const auto expansion = std::make_shared<Expansion>(header);
-  const auto abandon = llvm::make_scope_exit([&] { expansion->abandon(); });
-  Scope s(expansion->builder());
-  std::vector<Number> operands;
-  for (const StorageType dtype : dtypes) {
-    operands.push_back(Var(s.constant(0, dtype, lanes)).get());
-  }
-  std::vector<Number> results;
-  try {
-    results = function.expand(s, operands);
-  } catch (const Error&) {
-    return false;
-  }
-  std::ranges::for_each(results, Probe::keep);
-  LaneTracer(expansion->function()).check(operands.size(), results.size(), lanes);
-  return true;
-}
 
 } // namespace
 
-void check_lane_by_lane(const Elementwise& function, std::span<const StorageType> dtypes, int lanes,
-                        const Fingerprint& fingerprint, const Target& target,
-                        std::string_view kernel) {
-  // A function that has passed lately is spared another expansion.
-  thread_local std::array<Fingerprint, 64> passed{};
-  Fingerprint& entry = passed.at(fingerprint[0] % passed.size());
-  if (entry == fingerprint) {
-    return;
+void check_alone(const Function& function) {
+  for (const Instruction& instruction : function.instructions) {
+    if (involves_other_units(instruction.op)) {
+      refuse_function(instruction.location, fmt::format("uses {}", info(instruction.op).name));
+    }
   }
-  const FunctionHeader header{
-      .name = std::string(kernel), .target = target, .cube_dim = {0, 0, 0}, .index_dtype = i64};
-  if (!check_on_lanes(function, dtypes, std::max(lanes, 2), header)) {
-    check_on_lanes(function, dtypes, 1, header); // One that branches takes only single lanes.
-  }
-  entry = fingerprint;
+}
+
+void check_lane_by_lane(const Function& function) {
+  check_alone(function);
+  LaneTracer(function).check();
 }
 
 } // namespace kiln::detail
