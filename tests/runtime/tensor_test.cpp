@@ -32,6 +32,41 @@ TEST_CASE_FIXTURE(Views, "views change the shape, the strides and the start as N
   CHECK(layout(x.slice(0, 1, 2).view({3}, {2}, -1)) == "[3] [2] at 7");
 }
 
+TEST_CASE_FIXTURE(Views, "select, squeeze and unsqueeze drop and add one axis") {
+  CHECK(x.shape(1) == 8);
+  CHECK(x.stride(-2) == 8);
+  CHECK(layout(x.select(0, 2)) == "[8] [1] at 16");
+  CHECK(layout(x.select(-1, -3)) == "[4] [8] at 5");
+  CHECK(layout(x.select(1, 1).select(0, 3)) == "[] [] at 25");
+  CHECK(layout(x.flip(0).slice(1, 2, 3).squeeze(1)) == "[4] [-8] at 26");
+  CHECK(layout(x.transpose().unsqueeze(1).unsqueeze(-1).squeeze()) == "[8, 4] [1, 8] at 0");
+  CHECK(x.unsqueeze(-1).shape() == Dims{4, 8, 1});
+  CHECK(x.unsqueeze(0).shape() == Dims{1, 4, 8});
+  refused("has no position 4", [&] { return x.select(0, 4); });
+  refused("whose extent is not 1", [&] { return x.squeeze(0); });
+  refused("from -3 to 2, not 3", [&] { return x.unsqueeze(3); });
+}
+
+TEST_CASE_FIXTURE(Views,
+                  "any view reshapes if the axes that merge are contiguous with each other") {
+  CHECK(layout(x.slice(1, 0, 6).reshape({2, 2, 3, 2})) == "[2, 2, 3, 2] [16, 8, 2, 1] at 0");
+  CHECK(layout(x.slice(1, 0, 8, 2).reshape({16})) == "[16] [2] at 0");
+  CHECK(layout(x.transpose().reshape({2, 4, 4})) == "[2, 4, 4] [4, 1, 8] at 0");
+  CHECK(layout(x.flip(0).flip(1).reshape({16, 2})) == "[16, 2] [-2, -1] at 31");
+  CHECK(layout(x.select(0, 1).broadcast_to({2, 3, 8}).reshape({6, 8})) == "[6, 8] [0, 1] at 8");
+  refused("reshape a copy", [&] { return x.slice(1, 0, 6).reshape({6, 4}); });
+}
+
+TEST_CASE_FIXTURE(OnSim, "upload_to takes values of the tensor's own type") {
+  const Tensor x = stream.zeros(f32, {2, 2});
+  stream.upload_to(x.select(0, 1), std::vector{1.5F, 2.5F});
+  check(x, {0, 0, 1.5, 2.5});
+  const Tensor flags = stream.zeros(boolean, {2});
+  stream.upload_to<bool>(flags, {false, true});
+  check(flags, {0, 1});
+  refused("cannot upload i32 to f32 [2, 2]", [&] { stream.upload_to<int>(x, {1, 2, 3, 4}); });
+}
+
 TEST_CASE_FIXTURE(Views, "a view is contiguous when it is row-major without gaps") {
   CHECK(x.slice(0, 1, 3).is_contiguous());
   CHECK(x.view({1, 8}, {100, 1}).is_contiguous());

@@ -148,6 +148,13 @@ Tensor Stream::upload(std::span<const std::byte> bytes, StorageType dtype,
   return tensor;
 }
 
+void Stream::check_upload(const Tensor& tensor, StorageType dtype) {
+  if (tensor.dtype() != dtype) {
+    fail(ErrorKind::InvalidArgument, "cannot upload {} to {}; pass the C++ type that holds {}",
+         name_of(dtype), detail::describe(tensor), name_of(tensor.dtype()));
+  }
+}
+
 void Stream::check_download(const Tensor& tensor, StorageType dtype) const {
   if (tensor.dtype() != dtype) {
     fail(ErrorKind::InvalidArgument, "cannot download {} as {}; name the C++ type that holds {}",

@@ -19,6 +19,30 @@ int checked_axis(const Tensor& tensor, std::int64_t axis) {
   return static_cast<int>(axis < 0 ? axis + tensor.rank() : axis);
 }
 
+/// For a tensor that is not empty, and a shape of as many elements. From the last axis on, each new
+/// axis takes its extent from a run of old axes that are contiguous with each other.
+std::optional<Dims> reshaped_strides(const Tensor& tensor, const Dims& shape) {
+  Dims strides = shape;
+  int old = tensor.rank();
+  std::int64_t stride = 1;
+  std::int64_t steps_left = 1; // Of that stride, in the run.
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    while (steps_left % shape[axis] != 0) {
+      --old;
+      if (steps_left == 1) {
+        stride = tensor.stride(old);
+      } else if (tensor.shape(old) != 1 && tensor.stride(old) != stride * steps_left) {
+        return std::nullopt;
+      }
+      steps_left *= tensor.shape(old);
+    }
+    strides[axis] = stride;
+    stride *= shape[axis];
+    steps_left /= shape[axis];
+  }
+  return strides;
+}
+
 } // namespace
 
 Tensor::Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std::uintptr_t address,
@@ -76,12 +100,57 @@ Tensor Tensor::view(const Dims& shape, const Dims& strides, std::int64_t offset)
 }
 
 Tensor Tensor::reshape(const Dims& shape) const {
-  if (!is_contiguous_ || detail::element_count(shape) != size_) {
-    fail(ErrorKind::InvalidArgument,
-         "cannot reshape {} to {}; it must be contiguous, and keep its number of elements",
+  if (detail::element_count(shape) != size_) {
+    fail(ErrorKind::InvalidArgument, "cannot reshape {} to {}; it must keep its number of elements",
          describe(*this), to_string(shape));
   }
-  return view(shape, detail::row_major_strides(shape));
+  const std::optional<Dims> strides =
+      is_contiguous_ ? detail::row_major_strides(shape) : reshaped_strides(*this, shape);
+  if (!strides) {
+    fail(ErrorKind::InvalidArgument,
+         "cannot reshape {} to {}, which merges axes that are not contiguous with each other; "
+         "reshape a copy",
+         describe(*this), to_string(shape));
+  }
+  return view(shape, *strides);
+}
+
+Tensor Tensor::select(int axis, std::int64_t position) const {
+  const std::int64_t extent = shape_[checked_axis(*this, axis)];
+  if (position < -extent || position >= extent) {
+    fail(ErrorKind::InvalidArgument, "axis {} of {} has no position {}", axis, describe(*this),
+         position);
+  }
+  const std::int64_t start = position < 0 ? position + extent : position;
+  return slice(axis, start, start + 1).squeeze(axis);
+}
+
+Tensor Tensor::squeeze(int axis) const {
+  axis = checked_axis(*this, axis);
+  if (shape_[axis] != 1) {
+    fail(ErrorKind::InvalidArgument,
+         "cannot squeeze axis {} of {}, whose extent is not 1; select a position of it", axis,
+         describe(*this));
+  }
+  std::vector shape(shape_.begin(), shape_.end());
+  shape.erase(shape.begin() + axis);
+  return reshape(shape);
+}
+
+Tensor Tensor::squeeze() const {
+  std::vector shape(shape_.begin(), shape_.end());
+  std::erase(shape, 1);
+  return reshape(shape);
+}
+
+Tensor Tensor::unsqueeze(int axis) const {
+  if (axis < -rank() - 1 || axis > rank()) {
+    fail(ErrorKind::InvalidArgument, "a new axis of {} is from {} to {}, not {}", describe(*this),
+         -rank() - 1, rank(), axis);
+  }
+  std::vector shape(shape_.begin(), shape_.end());
+  shape.insert(shape.begin() + (axis < 0 ? axis + rank() + 1 : axis), 1);
+  return reshape(shape);
 }
 
 Tensor Tensor::slice(int axis, std::int64_t start, std::int64_t stop, std::int64_t step) const {

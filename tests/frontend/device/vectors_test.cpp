@@ -87,6 +87,19 @@ TEST_CASE_FIXTURE(OnDevice, "lanes can be taken, replaced, sliced and joined") {
   }
 }
 
+TEST_CASE_FIXTURE(OnDevice, "join reads variables and elements") {
+  const Kernel kernel{"join", [](Scope&, In<Float> x, Out<Float> y) {
+                        auto sums = vars(3, Float(x[0]));
+                        sums[1] += 1;
+                        sums[2] += 2;
+                        y[0] = join(sums);
+                        y[1] = join({sums[2], x[1], sums[1] * 2});
+                      }};
+  const Tensor y = stream.empty(f32, {6});
+  kernel.launch(stream, Grid(1, 1), upload({5, 9}, f32), y.vectorized(3));
+  check(y, {5, 6, 7, 7, 9, 12});
+}
+
 TEST_CASE_FIXTURE(OnDevice, "lane_all and lane_any join the lanes of a comparison") {
   const Kernel kernel{"lanes", [](Scope& s, In<Int> x, Out<Bool> y) {
                         const Bool is_set = x[s.unit_pos()] != 0;

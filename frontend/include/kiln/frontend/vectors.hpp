@@ -2,7 +2,9 @@
 #pragma once
 
 #include <kiln/frontend/functions.hpp>
+#include <kiln/frontend/var.hpp>
 
+#include <deque>
 #include <vector>
 
 namespace kiln {
@@ -14,6 +16,22 @@ KILN_API ir::Value expand_with_lane(const ir::Value& x, const Term& index, const
 KILN_API ir::Value expand_lane_slice(const ir::Value& x, int start, int stop, Location at);
 KILN_API ir::Value expand_lane_reduce(ir::Op op, const ir::Value& x, Location at);
 KILN_API ir::Value expand_dot(const Term& a, const Term& b, const Term& total, StorageType dtype);
+
+/// A part of a `join`, which is read where it stands in the braces.
+template <Kind K> struct JoinPart {
+  template <ExpressionOf<K> T>
+  JoinPart(T&& part, Location at = Location::current()) // NOLINT(*-reference-overload)
+      : value(std::forward<T>(part).expand_read(at)) {}
+  ir::Value value;
+};
+
+template <Kind K> Handle<K> join_parts(std::initializer_list<JoinPart<K>> parts, Location at) {
+  std::vector<ir::Value> values;
+  for (const JoinPart<K>& part : parts) {
+    values.push_back(part.value);
+  }
+  return Handle<K>(expand_join(values, at));
+}
 
 } // namespace detail
 
@@ -38,6 +56,30 @@ Handle<K> join(const std::vector<Handle<K>>& parts, Location at = Location::curr
 template <Kind K>
 Handle<K> join(std::initializer_list<Handle<K>> parts, Location at = Location::current()) {
   return join(std::vector(parts), at);
+}
+
+/// The same, where some of the parts are variables or elements, as in `join({sum, x[i]})`.
+inline Float join(std::initializer_list<detail::JoinPart<Kind::Float>> parts,
+                  Location at = Location::current()) {
+  return detail::join_parts(parts, at);
+}
+inline Int join(std::initializer_list<detail::JoinPart<Kind::Int>> parts,
+                Location at = Location::current()) {
+  return detail::join_parts(parts, at);
+}
+inline Bool join(std::initializer_list<detail::JoinPart<Kind::Bool>> parts,
+                 Location at = Location::current()) {
+  return detail::join_parts(parts, at);
+}
+
+/// The same, of the variables that `vars` gives.
+template <class H> H join(const std::deque<Var<H>>& parts, Location at = Location::current()) {
+  std::vector<H> values;
+  values.reserve(parts.size());
+  for (const Var<H>& part : parts) {
+    values.push_back(part.get(at));
+  }
+  return join(values, at);
 }
 
 /// One lane of a vector. An `Int` index costs a select for each lane, and gives lane 0 if it is

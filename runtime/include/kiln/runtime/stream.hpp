@@ -74,6 +74,16 @@ public:
 
   /// Sets the elements of a contiguous tensor, as `upload` does those of a new one.
   void upload_to(const Tensor& tensor, std::span<const std::byte> bytes) const;
+  /// The same, from values. `T` must hold the tensor's dtype.
+  template <HostScalar T> void upload_to(const Tensor& tensor, const std::vector<T>& values) const {
+    check_upload(tensor, dtype_of<T>);
+    if constexpr (std::same_as<T, bool>) {
+      const std::vector<std::uint8_t> bytes(values.begin(), values.end());
+      upload_to(tensor, std::as_bytes(std::span(bytes)));
+    } else {
+      upload_to(tensor, std::as_bytes(std::span(values)));
+    }
+  }
   /// A tensor with these bytes, in row-major order. They may be changed once it returns.
   /// For `boolean`, any byte but 0 is true.
   [[nodiscard]] Tensor upload(std::span<const std::byte> bytes, StorageType dtype,
@@ -151,6 +161,7 @@ private:
   friend struct detail::Access;
   Stream(Device device, std::shared_ptr<detail::StreamState> state);
 
+  static void check_upload(const Tensor& tensor, StorageType dtype);
   void check_download(const Tensor& tensor, StorageType dtype) const;
 
   Device device_;

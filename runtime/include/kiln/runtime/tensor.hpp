@@ -23,8 +23,12 @@ public:
   [[nodiscard]] StorageType dtype() const { return dtype_; }
   [[nodiscard]] int rank() const { return shape_.size(); }
   [[nodiscard]] const Dims& shape() const { return shape_; }
+  /// The extent of one axis.
+  [[nodiscard]] std::int64_t shape(int axis) const { return shape_[axis]; }
   /// In elements. They may be zero or negative.
   [[nodiscard]] const Dims& strides() const { return strides_; }
+  /// The stride of one axis.
+  [[nodiscard]] std::int64_t stride(int axis) const { return strides_[axis]; }
   /// The number of elements.
   [[nodiscard]] std::int64_t size() const { return size_; }
   /// How many elements a kernel moves with each subscript.
@@ -40,11 +44,19 @@ public:
 
   /// Any view within the memory. It starts `offset` elements after this one.
   [[nodiscard]] Tensor view(const Dims& shape, const Dims& strides, std::int64_t offset = 0) const;
-  /// A contiguous tensor's elements in another shape.
+  /// The same elements, in row-major order, in another shape. Throws if no strides give that.
   [[nodiscard]] Tensor reshape(const Dims& shape) const;
   /// Every `step`th position of [start, stop) along an axis.
   [[nodiscard]] Tensor slice(int axis, std::int64_t start, std::int64_t stop,
                              std::int64_t step = 1) const;
+  /// One position of an axis, without that axis. A negative position counts from the end.
+  [[nodiscard]] Tensor select(int axis, std::int64_t position) const;
+  /// Without an axis whose extent is 1.
+  [[nodiscard]] Tensor squeeze(int axis) const;
+  /// Without any axis whose extent is 1.
+  [[nodiscard]] Tensor squeeze() const;
+  /// With a new axis of extent 1, which is the result's `axis`.
+  [[nodiscard]] Tensor unsqueeze(int axis) const;
   /// The view whose axis i is this one's `axes[i]`.
   [[nodiscard]] Tensor permute(const Dims& axes) const;
   /// The axes in reverse order.
