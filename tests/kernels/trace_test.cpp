@@ -1,5 +1,6 @@
 // A function that is traced once, and then inlined, printed, parsed and fused.
 #include "tests/support/fixtures.hpp"
+#include "tests/support/heap.hpp"
 
 namespace kiln::test {
 namespace {
@@ -110,6 +111,17 @@ TEST_CASE_FIXTURE(OnDevice, "a strict function makes its kernel round twice") {
                                  .combine = [](const Float& a, const Float& b) { return a + b; }};
   check(ops::reduce(stream, steps, upload({1, 2}, f32)), {3});
   CHECK(contains(device.kernels().back().ir(), " strict"));
+}
+
+TEST_CASE("making and copying an Elementwise of a kept function allocates nothing") {
+  const TracedFunction kept = trace(polynomial, {f32, f32}, {.name = std::string(100, 'f')});
+  const int before = heap_use().made;
+  const Elementwise function = kept;
+  const std::optional<Elementwise> copy = function;
+  const int made = heap_use().made - before;
+  CHECK(made == 0);
+  CHECK(copy->kept()->fingerprint() == kept.fingerprint());
+  CHECK(Elementwise(polynomial).kept() == nullptr);
 }
 
 TEST_CASE("a fingerprint follows a function's code, results, name and strictness") {
