@@ -109,14 +109,16 @@ TEST_CASE_FIXTURE(Pinning, "a difference is shown without the lines that were on
 @@ -5 +5 @@
    %2 = unit_pos axis=all : index
    %3 = load %0, %2 : f32
-+  %4 = multiply %3, %3 : f32
++  %4 = multiply %3, %3 : f32  <- testing_test.cpp:28
    %5 = constant 0x3f800000 : f32 // 1
    %6 = add %4, %5 : f32
 )");
   std::string other_operand = squares(1).ir();
   other_operand.replace(other_operand.find("add %4"), 6, "add %3");
   CHECK(contains(testing::ir_matches(squares(1), stored(other_operand)).failure,
-                 "\n-  %6 = add %3, %5 : f32\n+  %6 = add %4, %5 : f32\n"));
+                 "\n-  %6 = add %3, %5 : f32\n+  %6 = add %4, %5 : f32  <- "));
+  CHECK(contains(testing::cuda_matches(squares(1), stored(squares(0).cuda())).failure,
+                 ";  <- testing_test.cpp:28\n"));
   CHECK(testing::ir_matches(squares(500), stored("")).failure.ends_with("... and more\n"));
 }
 

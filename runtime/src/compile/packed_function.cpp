@@ -75,7 +75,8 @@ private:
 class PackedFunction::Unpacker {
 public:
   Unpacker(const PackedFunction& packed, Function& function)
-      : word_(packed.words_.data()), names_(packed.names_), function_(function) {}
+      : first_word_(packed.words_.data()), word_(first_word_), names_(packed.names_),
+        files_(packed.files_), function_(function) {}
 
   Block take_block() {
     Block block(*word_++);
@@ -89,11 +90,21 @@ public:
   }
 
 private:
+  Location take_location() {
+    const auto [start, rest] = files_.split(' ');
+    if (std::ptrdiff_t word = 0; !start.getAsInteger(10, word) && word == word_ - first_word_) {
+      file_ = rest.data();
+      files_ = rest.split('\0').second;
+    }
+    return word_[1] == 0 ? Location{} : Location{.file = file_, .line = static_cast<int>(word_[1])};
+  }
+
   Instruction take_instruction() {
     const auto [op, dtype, space, lanes] = std::bit_cast<OpAndType>(word_[0]);
     Instruction instruction{.op = op,
                             .type = {.dtype = dtype, .lanes = lanes, .space = space},
-                            .name = std::string(names_.substr(0, word_[2]))};
+                            .name = std::string(names_.substr(0, word_[2])),
+                            .location = take_location()};
     names_.remove_prefix(word_[2]);
     instruction.operands.resize(word_[3]);
     instruction.attributes.resize(info(op).attributes.size());
@@ -112,8 +123,11 @@ private:
     return instruction;
   }
 
+  const std::uint32_t* first_word_;
   const std::uint32_t* word_;
   std::string_view names_;
+  llvm::StringRef files_;
+  const char* file_ = nullptr;
   Function& function_;
 };
 

@@ -12,7 +12,7 @@ public:
   explicit PackedFunction(const Function& function);
 
   [[nodiscard]] const FunctionHeader& header() const { return header_; }
-  /// It has the same text, but no locations.
+  /// It has the same text and lines. Their files' names are valid as long as this is.
   [[nodiscard]] Function unpack() const;
   /// The same for two functions only if their texts and their locations are.
   [[nodiscard]] std::string identity() const;

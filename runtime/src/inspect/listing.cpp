@@ -1,6 +1,7 @@
 // Traces lines of IR, CUDA and PTX back to instructions.
 #include "runtime/src/inspect/listing.hpp"
 
+#include "ir/src/text/print.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/support/lines.hpp"
 
@@ -35,15 +36,15 @@ private:
 
 } // namespace
 
-Listing list_ir(Program& program) {
-  const Function& function = program.function();
+Listing list_ir(const Function& function) {
+  const std::string text = print(function);
   std::vector<ValueId> order;
   walk(function, function.body, [&](ValueId id) { order.push_back(id); });
 
   // Within the body, each line but those that close a block is one instruction.
   Listing listing;
   auto next = order.begin();
-  for (const llvm::StringRef line : lines_of(program.optimized_ir())) {
+  for (const llvm::StringRef line : lines_of(text)) {
     const bool is_instruction = line.starts_with(" ") && !line.ltrim().starts_with("}");
     listing.push_back({line.str(), is_instruction ? std::optional(*next++) : std::nullopt});
   }

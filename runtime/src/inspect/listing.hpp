@@ -18,8 +18,7 @@ struct ListedLine {
 
 using Listing = std::vector<ListedLine>;
 
-/// The IR after the passes.
-Listing list_ir(Program& program);
+Listing list_ir(const Function& function);
 Listing list_cuda(Program& program);
 /// No line of it has an origin.
 Listing list_llvm(Program& program);

@@ -45,7 +45,7 @@ public:
         add_source(file, lines);
       }
     });
-    add_pane("IR", [&] { add_listing(list_ir(program_)); });
+    add_pane("IR", [&] { add_listing(list_ir(function)); });
     if (function.header.target.is_cpu()) {
       add_pane("LLVM IR", [&] { add_listing(list_llvm(program_)); });
     } else {

@@ -90,8 +90,8 @@ bool is_near_change(std::span<const Edit> edits, std::size_t position) {
 
 } // namespace
 
-std::string diff(std::span<const std::string_view> before,
-                 std::span<const std::string_view> after) {
+std::string diff(std::span<const std::string_view> before, std::span<const std::string_view> after,
+                 std::span<const Location> origins) {
   Keys keys_before = keys_of(before);
   Keys keys_after = keys_of(after);
   if (keys_before == keys_after) {
@@ -113,8 +113,10 @@ std::string diff(std::span<const std::string_view> before,
     if (i == 0 || !is_near_change(edits, i - 1)) {
       text += fmt::format("@@ -{} +{} @@\n", edit.before + 1, edit.after + 1);
     }
-    text += fmt::format("{}{}\n", edit.sign,
-                        edit.sign == '-' ? before[edit.before] : after[edit.after]);
+    text +=
+        fmt::format("{}{}", edit.sign, edit.sign == '-' ? before[edit.before] : after[edit.after]);
+    const bool has_origin = edit.sign == '+' && origins[edit.after].line > 0;
+    text += has_origin ? fmt::format("  <- {}\n", to_string(origins[edit.after])) : "\n";
   }
   return text;
 }

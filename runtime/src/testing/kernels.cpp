@@ -2,6 +2,7 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/text/quote.hpp"
 #include "runtime/src/compile/program.hpp"
+#include "runtime/src/inspect/listing.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/support/environment.hpp"
 #include "runtime/src/support/files.hpp"
@@ -25,8 +26,14 @@ std::vector<std::string_view> compared_lines(std::string_view text) {
   return lines_of(text.substr(0, text.find_last_not_of(" \t\r\n") + 1));
 }
 
-Verdict matches(const std::string& subject, const std::string& text, const std::string& path,
-                Location at) {
+Verdict matches(const std::string& subject, const detail::Function& function,
+                const detail::Listing& listing, const std::string& path, Location at) {
+  std::string text;
+  std::vector<Location> origins;
+  for (const auto& [line, origin] : listing) {
+    text.append(line) += '\n';
+    origins.push_back(origin ? function[*origin].location : Location{});
+  }
   const bool is_updating = detail::is_switched_on(update_variable);
   const std::filesystem::path source = at.file == nullptr ? "" : at.file;
   const std::filesystem::path file = source.parent_path() / path;
@@ -53,7 +60,7 @@ Verdict matches(const std::string& subject, const std::string& text, const std::
   }
   return {fmt::format("{} (+) differs from {} (-); to accept it, run this again with {}=1\n{}",
                       subject, file.string(), update_variable,
-                      detail::diff(compared_lines(*stored), compared_lines(text)))};
+                      detail::diff(compared_lines(*stored), compared_lines(text), origins))};
 }
 
 } // namespace
@@ -63,13 +70,15 @@ std::ostream& operator<<(std::ostream& stream, const Verdict& verdict) {
 }
 
 Verdict ir_matches(const CompiledKernel& kernel, const std::string& path, Location at) {
-  return matches("the IR of kernel " + quote(kernel.name()), kernel.ir(), path, at);
+  const detail::Function function = detail::Access::program(kernel).expanded().unpack();
+  return matches("the IR of kernel " + quote(kernel.name()), function, detail::list_ir(function),
+                 path, at);
 }
 
 Verdict cuda_matches(const CompiledKernel& kernel, const std::string& path, Location at) {
-  // With line information on, `kernel.cuda()` has paths in it.
-  return matches("the CUDA of kernel " + quote(kernel.name()),
-                 detail::Access::program(kernel).source().text, path, at);
+  detail::Program& program = detail::Access::program(kernel);
+  return matches("the CUDA of kernel " + quote(kernel.name()), program.function(),
+                 detail::list_cuda(program), path, at);
 }
 
 Verdict fits(const CompiledKernel& kernel, const Budget& budget) {
