@@ -9,6 +9,7 @@
 #include "runtime/src/backends/cpu/jit.hpp"
 #include "runtime/src/backends/cpu/jit_call.hpp"
 #include "runtime/src/backends/cuda/line_directives.hpp"
+#include "runtime/src/support/warn.hpp"
 
 namespace kiln {
 namespace detail {
@@ -80,8 +81,14 @@ bool Program::is_missing() {
 }
 
 const Compiled& Program::compiled() {
-  return compiled_.get(
-      [&] { return compiler_->compile(function_, compiler_input(), line_tables_); });
+  return compiled_.get([&] {
+    Compiled result = compiler_->compile(function_, compiler_input(), line_tables_);
+    if (llvm::StringRef(result.binary.notes).contains("wgmma")) {
+      warn_unless_said(fmt::format("the assembler slowed kernel {} down: {}",
+                                   quote(function_.header.name), result.binary.notes));
+    }
+    return result;
+  });
 }
 
 const std::string& Program::ptx() {
