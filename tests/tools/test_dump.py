@@ -18,6 +18,16 @@ class Dump(CommandTest):
         self.assertEqual(self.succeed(*GELU, "cubin").stdout[:4], b"\x7fELF")
         self.assertRegex(self.text(*GELU, "stats"), r"^gelu: \d+ registers, 0 spill bytes")
 
+    def test_sass_is_what_nvdisasm_makes_of_the_cubin(self):
+        tool = self.folder / "nvdisasm"
+        tool.write_text('#!/bin/sh\nexec /usr/bin/head -c 4 "$2"\n')
+        tool.chmod(0o755)
+        self.assertEqual(self.text(*GELU, "sass", env={"PATH": self.folder}), "\x7fELF")
+        tool.write_text("#!/bin/sh\nexit 3\n")
+        self.assert_refused("status 3", *GELU, "sass", env={"PATH": self.folder})
+        if shutil.which("nvdisasm"):
+            self.assertIn("MUFU.EX2", self.text(*GELU, "sass"))
+
     def test_a_file_or_json_holds_the_same_text(self):
         source = self.text(*GELU, "cuda")
         self.assertEqual(self.text(*GELU, "cuda", "-o", "gelu.cu"), "")

@@ -22,8 +22,8 @@ namespace kiln::cli {
 namespace {
 
 /// In the order of Stage.
-constexpr std::array stage_names{"ir",    "opt",   "cuda", "llvm",  "ptx",
-                                 "cubin", "stats", "html", "bundle"};
+constexpr std::array stage_names{"ir",   "opt",   "cuda",  "llvm", "ptx",
+                                 "sass", "cubin", "stats", "html", "bundle"};
 
 CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& help,
                       const std::function<void(const std::string&)>& take) {

@@ -19,7 +19,7 @@ public:
 };
 
 /// What `dump` shows of a kernel.
-enum class Stage : std::uint8_t { Ir, Opt, Cuda, Llvm, Ptx, Cubin, Stats, Html, Bundle };
+enum class Stage : std::uint8_t { Ir, Opt, Cuda, Llvm, Ptx, Sass, Cubin, Stats, Html, Bundle };
 
 struct Arguments {
   void (*subcommand)(const Arguments&) = nullptr;

@@ -1,5 +1,6 @@
 // kiln dump: runs an operation on the dry device, and shows the kernels that it launched.
 #include "device.hpp"
+#include "disassemble.hpp"
 #include "fail.hpp"
 #include "json.hpp"
 #include "output.hpp"
@@ -52,6 +53,7 @@ std::string contents(const CompiledKernel& kernel, Stage stage, const Target& ta
   case Stage::Cuda: return kernel.cuda();
   case Stage::Llvm: return kernel.llvm();
   case Stage::Ptx: return kernel.ptx();
+  case Stage::Sass: return disassemble(kernel.cubin());
   case Stage::Cubin: return std::string(as_text(kernel.cubin()));
   case Stage::Html: return to_html({&kernel, 1});
   case Stage::Stats:
