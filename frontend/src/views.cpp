@@ -13,7 +13,6 @@
 namespace kiln {
 namespace {
 
-using Attribution;
 using detail::fail;
 using Point = std::vector<Int>;
 

@@ -86,7 +86,7 @@ Float logistic_rate(const Float& x, ops::Activation activation) {
 }
 
 Float smooth_activation(const Float& x, ops::Activation activation, StorageType stored) {
-  const bool is_rough = x.dtype() == f32 && is_narrow_float(stored);
+  const bool is_rough = x.dtype() == f32 && kind_of(stored) == Kind::Float && size_of(stored) < 4;
   if (activation != ops::Activation::Gelu) {
     return (is_rough ? rough_logistic : precise_logistic)(x, logistic_rate(x, activation));
   }

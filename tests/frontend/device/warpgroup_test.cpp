@@ -1,5 +1,6 @@
 // `wgmma` on tiles that the host has laid out, and the roles of warpgroups.
 #include "tests/support/fixtures.hpp"
+#include "tests/support/log.hpp"
 #include "tests/support/matrices.hpp"
 
 #include <kiln/frontend/tensor_map.hpp>
@@ -143,7 +144,10 @@ TEST_CASE_FIXTURE(OnDry, "the assembler's note on a serialised wgmma fails the d
                           stream.empty(f32, {4096}).vectorized(4), prints);
   };
   CHECK(testing::fits(compile(false), {}));
-  CHECK(contains(compile(true).stats().notes, "(C7510)"));
+  std::string notes;
+  CHECK(contains(logged([&] { notes = compile(true).stats().notes; }),
+                 "warning: the assembler slowed kernel"));
+  CHECK(contains(notes, "(C7510)"));
   CHECK(contains(testing::fits(compile(true), {.local_bytes = 64}).failure, "serialized"));
   CHECK(testing::fits(compile(true), {.local_bytes = 64, .allows_notes = true}));
 }
