@@ -21,7 +21,7 @@ Int picked(Scope& s, const Int& at) {
 }
 
 struct Faulting : OnDevice {
-  void faults(std::string_view text, const std::function<Tensor()>& call,
+  void faults(const std::string& text, const std::function<Tensor()>& call,
               Location at = Location::current()) const {
     check_error(ErrorKind::KernelFault, text, [&] { static_cast<void>(download(call())); }, at);
   }

@@ -74,8 +74,9 @@ KILN_API Kind kind_of(StorageType dtype);
 /// Whether the dtype has negative values.
 KILN_API bool has_sign(StorageType dtype);
 
-/// Whether it is e4m3 or e5m2.
+namespace detail {
 constexpr bool is_fp8(StorageType dtype) { return dtype == e4m3 || dtype == e5m2; }
+} // namespace detail
 
 /// The most bytes that a unit moves with one instruction.
 inline constexpr std::size_t widest_access = 16;
