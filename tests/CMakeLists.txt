@@ -41,6 +41,7 @@ list(FILTER library_tests EXCLUDE REGEX "c_api_test|_plan_test|registry_test")
 add_executable(kiln_device_tests
                ${language_tests} ${library_tests} runtime/autotuner_test.cpp runtime/harsh_test.cpp
                runtime/background_test.cpp runtime/foreign_test.cpp runtime/memory_test.cpp
+               runtime/plan_test.cpp
                runtime/host_test.cpp runtime/ir_kernel_test.cpp runtime/stream_test.cpp
                runtime/stream_faults_test.cpp support/heap.cpp)
 target_link_libraries(kiln_device_tests PRIVATE kiln_test_support ${CMAKE_DL_LIBS})

@@ -59,7 +59,10 @@ if(CMAKE_CXX_FLAGS MATCHES -fsanitize) # Python could not load the library.
   set_tests_properties(example.in_pytorch PROPERTIES DISABLED ON)
 endif()
 
-# A library for `kiln --load`, which the tests of the command use.
-add_library(kiln_example_registering MODULE registering.cpp)
-target_link_libraries(kiln_example_registering PRIVATE kiln::kiln)
-set_target_properties(kiln_example_registering PROPERTIES OUTPUT_NAME registering)
+# Libraries for `kiln --load`, which the tests of the command use.
+foreach(name IN ITEMS registering count_above)
+  add_library(kiln_example_${name} MODULE ${name}.cpp)
+  target_link_libraries(kiln_example_${name} PRIVATE kiln::kiln)
+  target_compile_options(kiln_example_${name} PRIVATE -O0)
+  set_target_properties(kiln_example_${name} PROPERTIES OUTPUT_NAME ${name})
+endforeach()

@@ -1,8 +1,8 @@
 // Mbarriers, named barriers, and the order of launches.
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/barriers.hpp>
+#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 namespace {
@@ -13,8 +13,8 @@ void come_by_name(const Scope& s, ir::Op op, const detail::Term& number, int uni
   const ir::Value value = number.expand(s.builder(), index_type);
   if (const std::optional<Scalar> known = s.builder().constant_of(value, at);
       known && (known->as<std::int64_t>() < 1 || known->as<std::int64_t>() > last)) {
-    detail::fail(ErrorKind::InvalidKernel, at, "a named barrier's number is from 1 to {}, not {}",
-                 last, known->as<std::int64_t>());
+    fail(ErrorKind::InvalidKernel, at, "a named barrier's number is from 1 to {}, not {}", last,
+         known->as<std::int64_t>());
   }
   s.builder().append(op, {value}, {.attributes = {units}}, at);
 }

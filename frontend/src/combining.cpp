@@ -2,10 +2,10 @@
 #include "frontend/src/combining.hpp"
 
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/plane.hpp>
+#include <kiln/ir/fail.hpp>
 
 namespace kiln::detail {
 

@@ -1,7 +1,6 @@
 // Else-if chains, switches and loops.
-#include "ir/src/fail.hpp"
-
 #include <kiln/frontend/control.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <set>
 
@@ -14,8 +13,8 @@ struct Branch::Chain {
 
   void require_open(Location at) const {
     if (has_else) {
-      detail::fail(ErrorKind::InvalidKernel, at,
-                   "this branch already has its else_; put every other side before that one");
+      fail(ErrorKind::InvalidKernel, at,
+           "this branch already has its else_; put every other side before that one");
     }
   }
 };
@@ -60,8 +59,8 @@ struct Switch::Cases {
 
   void require_open(Location at) const {
     if (has_default) {
-      detail::fail(ErrorKind::InvalidKernel, at,
-                   "this switch already has its default_; put every case before that one");
+      fail(ErrorKind::InvalidKernel, at,
+           "this switch already has its default_; put every case before that one");
     }
   }
 
@@ -83,8 +82,7 @@ ir::Value Switch::append_case(const std::vector<std::int64_t>& labels, Location 
   cases_->require_open(at);
   for (const std::int64_t label : labels) {
     if (!cases_->labels.insert(label).second) {
-      detail::fail(ErrorKind::InvalidKernel, at, "this switch has two cases for {}; drop one",
-                   label);
+      fail(ErrorKind::InvalidKernel, at, "this switch has two cases for {}; drop one", label);
     }
   }
   return cases_->value.builder().append(ir::Op::If, {cases_->is_among(labels, at)}, at);
@@ -110,7 +108,7 @@ Range::Range(const ir::Builder& builder, std::initializer_list<detail::Term> bou
   // No type rule can refuse this, since folding may give such a step to a loop that never runs.
   const detail::Term& step = *std::rbegin(bounds);
   if (step.value() == nullptr && step.literal().bits() == 0) {
-    detail::fail(ErrorKind::InvalidKernel, at, "a loop with a step of 0 never ends");
+    fail(ErrorKind::InvalidKernel, at, "a loop with a step of 0 never ends");
   }
 }
 

@@ -1,10 +1,10 @@
 // Granlund and Montgomery's division by multiplication, "Division by Invariant Integers".
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/divisor.hpp>
 #include <kiln/frontend/integers.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 #include <bit>
@@ -13,7 +13,7 @@ namespace kiln {
 
 Divisor::Argument::Argument(std::int64_t number, Location at) {
   if (number < 1) {
-    detail::fail(ErrorKind::InvalidLaunch, at, "a Divisor must be at least 1, not {}", number);
+    fail(ErrorKind::InvalidLaunch, at, "a Divisor must be at least 1, not {}", number);
   }
   __extension__ using Wide = unsigned __int128;
   const auto divisor = static_cast<std::uint64_t>(number);

@@ -1,9 +1,9 @@
 // Im2col maps, and the loads through them. Positions and taps go into the IR as they are given.
 #include "frontend/src/tma_copy.hpp"
-#include "ir/src/fail.hpp"
 #include "ir/src/ops/window.hpp"
 
 #include <kiln/frontend/im2col_map.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <utility>
 
@@ -16,10 +16,10 @@ ir::Value declare_map(const ir::Value& tensor, const std::vector<WindowAxis>& wi
   // The IR would take a missing axis for one with a filter of 1.
   if (window.empty() || window.size() > detail::max_window_axes ||
       std::cmp_not_equal(rank, window.size() + 2)) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "cannot slide a {}-D window over a tensor of rank {}; the tensor is [N, "
-                 "spatial..., C], and the window has an axis for each of its 1 to 3 spatial ones",
-                 window.size(), rank);
+    fail(ErrorKind::InvalidKernel, at,
+         "cannot slide a {}-D window over a tensor of rank {}; the tensor is [N, "
+         "spatial..., C], and the window has an axis for each of its 1 to 3 spatial ones",
+         window.size(), rank);
   }
   for (const auto& [filter, stride, dilation, before, after] : window) {
     attributes.insert(attributes.end(), {filter, stride, dilation, before, after});
@@ -54,15 +54,14 @@ void Im2colMap::multicast(const detail::AnyPlace& to, const Corner& first, const
 
 Im2colMap::Corner Im2colMap::join(const Corner& first, const Corner& tap, Location at) const {
   if (first.size() != spatial_axes_ + 2) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "a box starts at an image, an output position for each spatial axis and a "
-                 "channel; give {} coordinates, not {}",
-                 spatial_axes_ + 2, first.size());
+    fail(ErrorKind::InvalidKernel, at,
+         "a box starts at an image, an output position for each spatial axis and a "
+         "channel; give {} coordinates, not {}",
+         spatial_axes_ + 2, first.size());
   }
   if (tap.size() != spatial_axes_) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "a tap has an index for each spatial axis; give {}, not {}", spatial_axes_,
-                 tap.size());
+    fail(ErrorKind::InvalidKernel, at, "a tap has an index for each spatial axis; give {}, not {}",
+         spatial_axes_, tap.size());
   }
   Corner position = first;
   position.insert(position.end(), tap.begin(), tap.end());

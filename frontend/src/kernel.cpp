@@ -1,12 +1,12 @@
 // Expands a C++ function for a variant, and holds its parameters against the launch's arguments.
 #include "ir/src/default_float_environment.hpp"
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
 #include "runtime/src/device/variants.hpp"
 #include "runtime/src/memory/access.hpp"
 
 #include <kiln/frontend/kernel.hpp>
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 
 #include <llvm/ADT/ScopeExit.h>
 
@@ -100,7 +100,8 @@ const std::string& ErasedKernel::name() const { return state_->name(); }
 
 void ErasedKernel::launch(const Stream& stream, const Grid& grid, KernelArguments&& arguments,
                           const Expand& expand, Location at) const {
-  const detail::Request request = state_->request(grid, arguments, at);
+  detail::Request request = state_->request(grid, arguments, at);
+  request.specialization = detail::Access::state(stream).specialization();
   const detail::Variants::Variant variant =
       state_->find(detail::Access::state(stream.device()), request, arguments, expand);
   detail::launch(stream, *variant.program, request);

@@ -1,6 +1,5 @@
 // The elementwise functions that are made of other operations.
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
 #include <kiln/frontend/approx.hpp>
@@ -8,6 +7,7 @@
 #include <kiln/frontend/integers.hpp>
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/transcendental.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 #include <numbers>

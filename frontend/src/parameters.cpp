@@ -1,8 +1,7 @@
 // Declares a kernel's parameters, and holds each argument against its parameter's kind.
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
-
 #include <kiln/frontend/parameters.hpp>
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 
 #include <array>
 
@@ -10,8 +9,8 @@ namespace kiln {
 
 void KernelArguments::replace_last_outputs(std::span<Tensor> outputs) {
   if (std::ranges::count(spaces.span(), ir::Space::Out) < std::ssize(outputs)) {
-    detail::fail(ErrorKind::InvalidLaunch,
-                 "cannot replace {} outputs, since the arguments have fewer", outputs.size());
+    fail(ErrorKind::InvalidLaunch, "cannot replace {} outputs, since the arguments have fewer",
+         outputs.size());
   }
   auto output = outputs.rbegin();
   for (std::size_t i = tensors.size(); output != outputs.rend();) {
@@ -42,12 +41,11 @@ ir::Value Declarer::append(ir::Type type, int rank, Kind kind) {
   skip();
   if (kind != Kind::Number && kind != kind_of(type.dtype)) {
     constexpr std::array kinds{"bools", "integers", "floats"};
-    detail::fail(
-        ErrorKind::InvalidLaunch, at_,
-        "argument {} of kernel {} is {}, and its parameter takes {}; pass one of those, or make "
-        "the parameter a Number",
-        is_named ? detail::quote(name) : std::to_string(position + 1) + part,
-        detail::quote(kernel_), name_of(type.dtype), kinds.at(static_cast<std::size_t>(kind)));
+    fail(ErrorKind::InvalidLaunch, at_,
+         "argument {} of kernel {} is {}, and its parameter takes {}; pass one of those, or make "
+         "the parameter a Number",
+         is_named ? quote(name) : std::to_string(position + 1) + part, quote(kernel_),
+         name_of(type.dtype), kinds.at(static_cast<std::size_t>(kind)));
   }
   return builder_.append(ir::Op::Parameter, {}, {.type = type, .attributes = {rank}, .name = name},
                          at_);

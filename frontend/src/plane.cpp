@@ -1,9 +1,9 @@
 // Votes and shuffles, and the reductions and scans that are built from them.
 #include "frontend/src/combining.hpp"
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/plane.hpp>
+#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 

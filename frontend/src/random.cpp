@@ -1,9 +1,9 @@
 // Philox 4x32-10, from "Parallel Random Numbers: As Easy as 1, 2, 3", and the distributions over
 // it.
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/language.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <numbers>
 
@@ -45,9 +45,9 @@ Float box_muller(const Int& first, const Int& second) {
 
 Int philox(const Int& counter, const Int& key, Location at) {
   if (counter.value().type() != ir::Type{u32, 4} || key.value().type() != ir::Type{u32, 2}) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "Philox takes a u32x4 and a u32x2, not {} and {}; make them with join",
-                 to_string(counter.value().type()), to_string(key.value().type()));
+    fail(ErrorKind::InvalidKernel, at,
+         "Philox takes a u32x4 and a u32x2, not {} and {}; make them with join",
+         to_string(counter.value().type()), to_string(key.value().type()));
   }
   const Attribution attribution(counter.value().builder(), at);
   return philox_from(0, {lane(counter, 0), lane(counter, 1), lane(counter, 2), lane(counter, 3)},

@@ -1,10 +1,10 @@
 // Positions, arrays, synchronisation and output.
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
 
 #include <kiln/frontend/scope.hpp>
 #include <kiln/frontend/vectors.hpp>
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 
 #include <charconv>
 
@@ -27,9 +27,8 @@ Target needed_target(std::string_view name, Location at) {
     std::from_chars(name.data() + prefix.size(), name.data() + name.size(), target.architecture);
   }
   if (!name.empty() && (target.architecture <= 0 || target.name() != name)) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "inline PTX cannot need {}; name an architecture, such as sm_80 or sm_90a",
-                 detail::quote(name));
+    fail(ErrorKind::InvalidKernel, at,
+         "inline PTX cannot need {}; name an architecture, such as sm_80 or sm_90a", quote(name));
   }
   return target;
 }
@@ -133,8 +132,7 @@ detail::Mapping Scope::declare(ir::Op op, StorageType dtype, std::span<const std
   std::int64_t length = 1;
   for (const std::int64_t extent : shape) {
     if (extent < 1 || __builtin_mul_overflow(length, extent, &length)) {
-      detail::fail(ErrorKind::InvalidKernel, at, "an array cannot have an axis of length {}",
-                   extent);
+      fail(ErrorKind::InvalidKernel, at, "an array cannot have an axis of length {}", extent);
     }
   }
   return {declare(op, dtype, length, options, at), shape, at};

@@ -1,9 +1,9 @@
 // Tensor maps, and the copies through them.
 #include "frontend/src/tma_copy.hpp"
-#include "ir/src/fail.hpp"
 #include "ir/src/ops/geometry.hpp"
 
 #include <kiln/frontend/tensor_map.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <numeric>
 
@@ -13,7 +13,7 @@ namespace {
 ir::Value declare_map(const ir::Value& tensor, std::vector<std::int64_t> box, Swizzle swizzle,
                       Location at) {
   if (box.empty() || box.size() > detail::BoxGeometry::max_rank) {
-    detail::fail(ErrorKind::InvalidKernel, at, "a box has 1 to 5 extents, not {}", box.size());
+    fail(ErrorKind::InvalidKernel, at, "a box has 1 to 5 extents, not {}", box.size());
   }
   box.insert(box.begin(), static_cast<std::int64_t>(swizzle));
   return tensor.builder().append(ir::Op::TensorMap, {tensor}, {.attributes = std::move(box)}, at);
@@ -45,8 +45,8 @@ void TensorMap::store(const detail::AnyPlace& from, const Corner& corner, CacheH
 void TensorMap::append(ir::Op op, const detail::Element& place, const Corner& corner,
                        const Mbarrier* done, const detail::Term* cubes, CacheHint hint) const {
   if (corner.size() != rank_) { // The IR would take one more for the cubes.
-    detail::fail(ErrorKind::InvalidKernel, place.location(),
-                 "a corner has a coordinate for each axis; give {}, not {}", rank_, corner.size());
+    fail(ErrorKind::InvalidKernel, place.location(),
+         "a corner has a coordinate for each axis; give {}, not {}", rank_, corner.size());
   }
   detail::append_tma_copy(op, map_, place, corner, done, cubes, hint);
 }

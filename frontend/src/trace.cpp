@@ -1,7 +1,6 @@
 // Traces a function, holds it to its operands, and appends it to kernels.
 #include "ir/src/default_float_environment.hpp"
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 #include "ir/src/fingerprint.hpp"
 #include "ir/src/inline.hpp"
 #include "ir/src/lane_check.hpp"
@@ -12,6 +11,7 @@
 
 #include <kiln/frontend/trace.hpp>
 #include <kiln/frontend/vectors.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/ScopeExit.h>
 
@@ -30,10 +30,10 @@ struct TracedFunction::State {
     for (const detail::ValueId id : values) {
       const ir::Type type = function[id].type;
       if (type != ir::Type{.dtype = type.dtype, .lanes = lanes}) {
-        detail::fail(ErrorKind::InvalidKernel, function[id].location,
-                     "a function's parameters and results are values of one vector size, and this "
-                     "is {}",
-                     to_string(type));
+        fail(ErrorKind::InvalidKernel, function[id].location,
+             "a function's parameters and results are values of one vector size, and this "
+             "is {}",
+             to_string(type));
       }
       dtypes.push_back(type.dtype);
     }
@@ -151,7 +151,7 @@ std::vector<Number> Elementwise::expand(Scope& s, const std::vector<Number>& ope
   const detail::InlinedCode call(s.builder(), options_.name, options_.strict);
   std::vector<Number> results = function_(s, operands);
   if (results.empty()) {
-    detail::fail(ErrorKind::InvalidArgument, "the function gives no result; return at least one");
+    fail(ErrorKind::InvalidArgument, "the function gives no result; return at least one");
   }
   return results;
 }
@@ -198,9 +198,9 @@ std::vector<Number> inline_call(Scope& s, const TracedFunction& function,
   int lanes = 1;
   for (const Number& operand : operands) {
     if (operand.vector_size() != 1 && lanes != 1 && operand.vector_size() != lanes) {
-      detail::fail(ErrorKind::InvalidKernel, at,
-                   "a function's operands are scalars or vectors of one size, not of {} and {}",
-                   lanes, operand.vector_size());
+      fail(ErrorKind::InvalidKernel, at,
+           "a function's operands are scalars or vectors of one size, not of {} and {}", lanes,
+           operand.vector_size());
     }
     lanes = std::max(lanes, operand.vector_size());
     values.push_back(operand.value());

@@ -1,13 +1,13 @@
 // Keeps an expansion open, and computes the integers in it that the host can know.
 #include "ir/src/default_float_environment.hpp"
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 #include "ir/src/fingerprint.hpp"
 #include "ir/src/ops/evaluate.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "runtime/src/device/launch.hpp"
 
 #include <kiln/frontend/tracer.hpp>
+#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 namespace detail {
@@ -106,8 +106,7 @@ std::optional<std::int64_t> Tracer::evaluate(const Int& value,
   const auto tensors = std::ranges::count_if(function.parameters(), takes_tensor);
   if (tensors != std::ssize(arguments.tensors) ||
       std::ssize(function.parameters()) - tensors != std::ssize(arguments.scalars)) {
-    detail::fail(ErrorKind::InvalidArgument, "these are not the arguments that {} declared",
-                 state_->name);
+    fail(ErrorKind::InvalidArgument, "these are not the arguments that {} declared", state_->name);
   }
   return detail::HostEvaluator(function, arguments)
       .bits_of(state_->expansion->definition(value.value(), value.value().location()));

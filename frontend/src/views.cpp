@@ -1,10 +1,10 @@
 // Follows coordinates through a view's layouts.
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/scope.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 #include <limits>
@@ -13,7 +13,6 @@
 namespace kiln {
 namespace {
 
-using detail::fail;
 using Point = std::vector<Int>;
 
 /// A 64-bit number that an `index` cannot hold must stay out of range.

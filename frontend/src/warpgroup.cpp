@@ -1,10 +1,10 @@
 // Products of a warpgroup, and the roles of a cube's warpgroups.
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 #include "ir/src/ops/geometry.hpp"
 
 #include <kiln/frontend/plane.hpp>
 #include <kiln/frontend/warpgroup.hpp>
+#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 namespace {
@@ -24,21 +24,20 @@ void check_roles(const Scope& s, const std::vector<WarpgroupRole>& roles, Locati
   std::int64_t registers = 0;
   for (const WarpgroupRole& role : roles) {
     if (role.warpgroups < 1 || !role.body) {
-      detail::fail(ErrorKind::InvalidKernel, at,
-                   "each role needs a body, and one warpgroup or more");
+      fail(ErrorKind::InvalidKernel, at, "each role needs a body, and one warpgroup or more");
     }
     warpgroups += role.warpgroups;
     registers += role.warpgroups * (role.registers == 0 ? start : role.registers);
   }
   if (warpgroups * warpgroup_size != s.cube_dim().count()) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "these roles take {} units, and the cube has {}; make them agree",
-                 warpgroups * warpgroup_size, s.cube_dim().count());
+    fail(ErrorKind::InvalidKernel, at,
+         "these roles take {} units, and the cube has {}; make them agree",
+         warpgroups * warpgroup_size, s.cube_dim().count());
   }
   if (registers > warpgroups * start) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "the budgets of these {} warpgroups add up to {} registers; keep them within {}",
-                 warpgroups, registers, warpgroups * start);
+    fail(ErrorKind::InvalidKernel, at,
+         "the budgets of these {} warpgroups add up to {} registers; keep them within {}",
+         warpgroups, registers, warpgroups * start);
   }
 }
 

@@ -1,8 +1,8 @@
 // The public face of an Expansion.
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 
 #include <kiln/ir/builder.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <utility>
 
@@ -52,8 +52,8 @@ std::optional<Scalar> Builder::constant_of(const Value& value, Location at) cons
 int Builder::rank(const Value& buffer, Location at) const {
   const detail::Instruction& instruction = expansion_->definition(buffer, at);
   if (instruction.op != Op::Parameter) {
-    detail::fail(ErrorKind::InvalidKernel, at, "{} has no rank; it is not a tensor",
-                 to_string(buffer.type()));
+    fail(ErrorKind::InvalidKernel, at, "{} has no rank; it is not a tensor",
+         to_string(buffer.type()));
   }
   return static_cast<int>(instruction.attributes[0]);
 }
@@ -62,9 +62,9 @@ const Target& Builder::target() const { return expansion_->header().target; }
 
 Dim3 Builder::cube_dim() const {
   if (!expansion_->header().is_kernel()) {
-    detail::fail(ErrorKind::InvalidKernel,
-                 "the function depends on the size of a cube, which is chosen later; compute each "
-                 "result from the operands alone");
+    fail(ErrorKind::InvalidKernel,
+         "the function depends on the size of a cube, which is chosen later; compute each "
+         "result from the operands alone");
   }
   return expansion_->header().cube_dim;
 }

@@ -2,8 +2,9 @@
 // it treats every lane alike and puts each back in its place.
 #include "ir/src/lane_check.hpp"
 
-#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
+
+#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/Hashing.h>
 

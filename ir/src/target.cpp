@@ -1,7 +1,6 @@
 // The targets that stand in for a device when only an architecture is named.
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
-
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 #include <kiln/ir/target.hpp>
 
 #include <array>
@@ -74,10 +73,10 @@ Target Target::named(std::string_view name) {
   target.architecture_specific =
       name.ends_with('a') && target.architecture >= first_with_specific_form;
   if (target.name() != name || target.architecture < typical_gpus.front().architecture) {
-    detail::fail(ErrorKind::InvalidArgument,
-                 "{} is not an architecture that Kiln supports; name sm_75 or a later one, such "
-                 "as sm_80 or sm_90a, or cpu",
-                 detail::quote(name));
+    fail(ErrorKind::InvalidArgument,
+         "{} is not an architecture that Kiln supports; name sm_75 or a later one, such "
+         "as sm_80 or sm_90a, or cpu",
+         quote(name));
   }
   for (const TypicalGpu& gpu : typical_gpus) {
     if (gpu.architecture <= target.architecture) {
@@ -102,16 +101,15 @@ void Target::require(Feature feature, Location at) const {
     return;
   }
   if (is_cpu()) {
-    detail::fail(
-        ErrorKind::InvalidKernel, at,
-        "the cpu has no {}; use a GPU or the simulator, or ask target.has() and do without",
-        lacking.name);
+    fail(ErrorKind::InvalidKernel, at,
+         "the cpu has no {}; use a GPU or the simulator, or ask target.has() and do without",
+         lacking.name);
   }
-  detail::fail(ErrorKind::InvalidKernel, at,
-               "{} has no {}, which {} ask target.has() and do without", name(), lacking.name,
-               lacking.is_specific ? fmt::format("only sm_{}a has;", lacking.first_architecture)
-                                   : fmt::format("came with sm_{}; use a newer GPU, or",
-                                                 lacking.first_architecture));
+  fail(ErrorKind::InvalidKernel, at, "{} has no {}, which {} ask target.has() and do without",
+       name(), lacking.name,
+       lacking.is_specific
+           ? fmt::format("only sm_{}a has;", lacking.first_architecture)
+           : fmt::format("came with sm_{}; use a newer GPU, or", lacking.first_architecture));
 }
 
 std::string Target::name() const {

@@ -1,9 +1,10 @@
 // Checks a whole function against the op table.
 #include "ir/src/verify.hpp"
 
-#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
+
+#include <kiln/ir/fail.hpp>
 
 #include <utility>
 

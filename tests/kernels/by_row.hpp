@@ -36,7 +36,7 @@ inline Tensor scattered(const Stream& stream, StorageType dtype, const Dims& sha
 /// The plan that an operation of the registry would take.
 inline std::string plan_of(const Device& device, std::string_view operation,
                            const std::vector<Tensor>& operands, const ops::Choices& choices = {}) {
-  return ops::find_operation(operation).plan(device, operands, choices);
+  return ops::find_operation(operation).describe(device, operands, choices);
 }
 
 } // namespace kiln::test

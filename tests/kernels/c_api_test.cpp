@@ -1,5 +1,6 @@
 // The C API's edge: statuses, messages, bad arguments and options of other versions.
 #include "tests/support/fixtures.hpp"
+#include "tests/support/heap.hpp"
 
 #include <kiln/kiln.h>
 
@@ -71,6 +72,100 @@ TEST_CASE("the C API's numbers and layouts are those of the version that brought
   CHECK(offsetof(KilnRunOptions, tf32) == 64);
   CHECK(offsetof(KilnRunOptions, stride) == 72);
   CHECK(offsetof(KilnRunOptions, residual) == 216);
+  CHECK(offsetof(KilnRunOptions, named) == 224);
+  CHECK(sizeof(KilnOption) == 48);
+}
+
+KilnRunOptions naming(std::span<const KilnOption> named) {
+  KilnRunOptions options = default_options();
+  options.named = named.data();
+  options.named_count = named.size();
+  return options;
+}
+
+TEST_CASE_FIXTURE(InC, "named options reach all of a matmul's epilogue") {
+  float two = 2;
+  float ten = 10;
+  const DLTensor scale{&two, x.device, 0, x.dtype, nullptr, nullptr, 0};
+  const DLTensor addend{&ten, x.device, 0, x.dtype, nullptr, nullptr, 0};
+  const std::array<KilnOption, 5> named{{{"alpha", nullptr, nullptr, nullptr, 0, 0.5},
+                                         {"scales", &scale, nullptr, nullptr, 0, 0},
+                                         {"scales", &scale, nullptr, nullptr, 0, 0},
+                                         {"addend", &addend, nullptr, nullptr, 0, 0},
+                                         {"beta", nullptr, "-1", nullptr, 0, 0}}};
+  const KilnRunOptions options = naming(named);
+  REQUIRE(kiln_run(stream, "matmul", std::array{x, x}.data(), 2, &total, 1, &options) == KILN_OK);
+  CHECK(total_value == 32); // 0.5 * 2 * 2 * (1 + 4 + 16) - 10
+}
+
+TEST_CASE_FIXTURE(InC, "a named option that is unknown or of a wrong type is refused") {
+  const auto refuses = [&](std::string_view part, const KilnOption& option) {
+    const KilnRunOptions options = naming({&option, 1});
+    check_invalid(sum(&options), part);
+  };
+  refuses("sum takes no \"alpha\"; it takes axis, keepdims, out_dtype, accumulate",
+          {"alpha", nullptr, nullptr, nullptr, 0, 1});
+  refuses("the axis of sum takes 1 to 8 whole numbers",
+          {"axis", nullptr, nullptr, nullptr, 0, 0.5});
+  refuses("the keepdims of sum takes true or false", {"keepdims", &x, nullptr, nullptr, 0, 0});
+  refuses("`options->named[0]`: `name` is null", {});
+  CHECK(total_value == 0);
+}
+
+TEST_CASE_FIXTURE(InC, "C allocates a tensor, casts into it, and copies from it") {
+  DLTensor* wide = nullptr;
+  REQUIRE(kiln_tensor_new(stream, {kDLFloat, 64, 1}, &length, 1, &wide) == KILN_OK);
+  CHECK(kiln_run(stream, "cast", &x, 1, wide, 1, nullptr) == KILN_OK);
+  CHECK(static_cast<double*>(wide->data)[2] == 4);
+  values = {};
+  CHECK(kiln_run(stream, "copy", wide, 1, &x, 1, nullptr) == KILN_OK);
+  CHECK(values == std::array<float, 3>{1, 2, 4});
+  kiln_result_release(wide);
+  const std::int64_t negative = -1;
+  check_invalid(kiln_tensor_new(stream, x.dtype, &negative, 1, &wide), "negative extent");
+  CHECK(wide == nullptr);
+}
+
+constexpr std::string_view scale_text = R"(kir 1
+function "scale" {
+  %a = parameter rank=0 : f32
+  %x = parameter rank=0 : f32
+  %product = multiply %a, %x : f32
+  yield %product
+})";
+
+TEST_CASE_FIXTURE(InC, "C maps a function from text, and reads its scalar at each call") {
+  KilnFunction* function = nullptr;
+  check_status(kiln_function_parse(store_text.data(), store_text.size(), "f.kir", &function),
+               KILN_INVALID_KERNEL, "f.kir");
+  REQUIRE(kiln_function_parse(scale_text.data(), scale_text.size(), nullptr, &function) == KILN_OK);
+  for (const float factor : {2.0F, 5.0F}) {
+    total_value = factor;
+    CHECK(kiln_map(stream, function, std::array{total, x}.data(), 2, &x, 1, nullptr) == KILN_OK);
+  }
+  CHECK(values == std::array<float, 3>{10, 20, 40});
+  check_invalid(kiln_map(stream, function, &x, 1, &x, 1, nullptr), "takes 2 operands");
+  kiln_function_release(function);
+}
+
+TEST_CASE_FIXTURE(InC, "a repeated call from C allocates nothing") {
+  KilnDevice* dry = nullptr;
+  KilnStream* on = nullptr;
+  REQUIRE(kiln_device_open("dry", nullptr, &dry) == KILN_OK);
+  REQUIRE(kiln_stream_wrap(dry, nullptr, &on) == KILN_OK);
+  const KilnOption scales{"scales", &total, nullptr, nullptr, 0, 0};
+  KilnRunOptions options = naming({&scales, 1});
+  options.strategy = "heuristic,splits=1";
+  const std::array operands{x, x};
+  const auto run = [&] { return kiln_run(on, "matmul", operands.data(), 2, &total, 1, &options); };
+  REQUIRE(run() == KILN_OK);
+  const int before = heap_use().made;
+  const KilnStatus status = run();
+  const int made = heap_use().made - before;
+  CHECK(status == KILN_OK);
+  CHECK(made == 0);
+  kiln_stream_release(on);
+  kiln_device_release(dry);
 }
 
 TEST_CASE_FIXTURE(InC, "the C API refuses each null that it cannot take") {

@@ -18,12 +18,11 @@ struct Layer {
     return {.stride = {stride}, .padding = {filter / 2}, .groups = groups, .layout = channels_last};
   }
   [[nodiscard]] std::string plan(const Device& device, const std::string& strategy = "") const {
-    return ops::find_operation("conv").plan(device, operands(device.stream()),
-                                            {.strategy = strategy,
-                                             .stride = Dims{stride},
-                                             .padding = Dims{filter / 2},
-                                             .groups = groups,
-                                             .layout = channels_last});
+    return ops::find_operation("conv").describe(
+        device, operands(device.stream()),
+        {.strategy = strategy,
+         .options = {
+             {"stride", stride}, {"padding", filter / 2}, {"groups", groups}, {"layout", "nhwc"}}});
   }
 
   std::int64_t side;
@@ -126,7 +125,7 @@ TEST_CASE_FIXTURE(OnDry, "a conv gathers along an axis that is too long for TMA"
   const std::vector operands{stream.empty(f16, {64}).broadcast_to({1, 3'000'000'000, 64}),
                              stream.empty(f16, {64, 3, 64})};
   CHECK(ops::find_operation("conv")
-            .plan(device, operands, {.stride = Dims{8}, .layout = channels_last})
+            .describe(device, operands, {.options = {{"stride", 8}, {"layout", "nhwc"}}})
             .starts_with("gather"));
 }
 

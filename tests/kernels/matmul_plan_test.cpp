@@ -11,9 +11,9 @@ TEST_CASE_FIXTURE(OnDry, "a matmul's plan starts with the strategy that forces i
   const auto starts = [&](const std::string& start, StorageType dtype, const Dims& a,
                           const Dims& b) {
     const std::vector operands{stream.empty(dtype, a), stream.empty(dtype, b)};
-    const std::string plan = matmul.plan(device, operands, {});
+    const std::string plan = matmul.describe(device, operands, {});
     CHECK_MESSAGE(plan.starts_with(start), plan);
-    CHECK(matmul.plan(device, operands, {.strategy = plan.substr(0, plan.find(':'))}) == plan);
+    CHECK(matmul.describe(device, operands, {.strategy = plan.substr(0, plan.find(':'))}) == plan);
     return plan;
   };
   CHECK(!contains(
@@ -53,7 +53,8 @@ TEST_CASE_FIXTURE(OnDry, "a forced matmul plan that does not fit is refused with
 TEST_CASE_FIXTURE(OnDry, "the knobs that a matmul's strategy leaves out suit those that it has") {
   const auto plan = [&](StorageType dtype, const std::string& strategy) {
     const Tensor x = stream.empty(dtype, {4096, 4096});
-    return ops::find_operation("matmul").plan(device, std::vector{x, x}, {.strategy = strategy});
+    return ops::find_operation("matmul").describe(device, std::vector{x, x},
+                                                  {.strategy = strategy});
   };
   CHECK(plan(f16, "mma").starts_with("mma,m=128,n=256,"));
   CHECK(plan(f16, "mma,stages=5").starts_with("mma,m=128,n=128,"));

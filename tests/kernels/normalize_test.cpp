@@ -214,7 +214,7 @@ TEST_CASE_FIXTURE(Normalizing, "a softmax or a norm refuses bad operands before 
           [&] { ops::softmax(stream, input(f32, {4, 4}), x.view({4, 4}, {0, 1})); });
   refused("has the shape [4], not [5]",
           [&] { ops::layer_norm(stream, x, {}, input(f32, {5}), x); });
-  refused("overlaps its weight", [&] { ops::rms_norm(stream, x, x.view({4}, {1}), x); });
+  refused("overlaps an input", [&] { ops::rms_norm(stream, x, x.view({4}, {1}), x); });
   refused("at least 0, not -1", [&] { ops::rms_norm(stream, x, {}, x, {.eps = -1}); });
   for (const auto& [strategy, message] :
        std::vector<std::pair<std::string, std::string>>{{"fast", "softmax has no strategy"},
@@ -264,7 +264,7 @@ TEST_CASE("a softmax down a tall, narrow matrix has a plan at every height") {
       for (std::int64_t height = 1 << 12; height <= 1 << 24; height *= 4) {
         for (const std::int64_t width : {3, 16, 64, 128}) {
           const Tensor x = device.stream().empty(dtype, {height, width});
-          CHECK_NOTHROW(plan_of(device, "softmax", {x}, {.axes = Dims{0}}));
+          CHECK_NOTHROW(plan_of(device, "softmax", {x}, {.options = {{"axis", 0}}}));
         }
       }
     }

@@ -316,9 +316,11 @@ TEST_CASE_FIXTURE(OnDry, "a printed plan forces the same plan") {
     for (const char* strategy : {"heuristic", "plane", "split", "split,splits=5"}) {
       for (const int axis : {0, 1}) {
         if (shape[axis] > 9) {
-          const std::string plan = var.plan(device, x, {.strategy = strategy, .axes = Dims{axis}});
-          CHECK(var.plan(device, x,
-                         {.strategy = plan.substr(0, plan.find(' ')), .axes = Dims{axis}}) == plan);
+          const std::string plan =
+              var.describe(device, x, {.strategy = strategy, .options = {{"axis", axis}}});
+          CHECK(var.describe(device, x,
+                             {.strategy = plan.substr(0, plan.find(' ')),
+                              .options = {{"axis", axis}}}) == plan);
         }
       }
     }

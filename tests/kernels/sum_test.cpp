@@ -98,7 +98,7 @@ TEST_CASE_FIXTURE(OnDevice, "a sum may have more cubes than a cube has units") {
 TEST_CASE_FIXTURE(OnDry, "a default sum gives a unit 16 vectors, within one to eight waves") {
   const ops::Operation& sum = ops::find_operation("sum");
   const auto plan = [&](std::int64_t count) {
-    return sum.plan(device, std::array{stream.empty(f32, {count})}, {});
+    return sum.describe(device, std::array{stream.empty(f32, {count})}, {});
   };
   const auto described = [](int depth, int cubes) {
     return "split,units=512,team=512,pitch=1,batch=4,depth=" + std::to_string(depth) + " in " +

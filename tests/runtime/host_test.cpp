@@ -309,7 +309,7 @@ TEST_CASE_FIXTURE(WithHost, "every operation under every strategy can be capture
       INFO(std::string(operation->name()), " under ", strategy);
       const ops::Choices choices{.strategy = strategy == "autotune" ? "" : strategy};
       try {
-        static_cast<void>(operation->plan(device, operands, choices));
+        static_cast<void>(operation->describe(device, operands, choices));
       } catch (const Error& error) {
         REQUIRE(contains(error.what(), "does not fit"));
         continue;

@@ -1,10 +1,11 @@
-"""kiln --load, with the example that registers a kernel."""
+"""kiln --load, with the examples that register a kernel and an operation."""
 
 import shutil
+import unittest
 
 import numpy as np
 
-from command import LIBRARIES, CommandTest
+from command import CPU_MODULES, LIBRARIES, CommandTest
 
 LIBRARY = LIBRARIES / "libregistering.so"
 
@@ -38,3 +39,44 @@ class Load(CommandTest):
         self.assert_refused("cannot load ./none.so: .*No such file", "--load", "none.so", "list")
         self.assert_refused("cannot load .*input.npy", "--load", self.save(np.ones(99)), "list")
         self.assert_refused("no operation.*mykernel", "run", "mykernel", "f32:4", status=2)
+
+
+class OwnOperation(CommandTest):
+    """The example of an operation gets all that Kiln's own have."""
+
+    load = "--load", LIBRARIES / "libcount_above.so"
+
+    def count(self, x, *options):
+        return self.result("count_above", self.save(x), *self.load, *options)
+
+    def test_its_option_is_a_flag_and_each_strategy_is_right(self):
+        x = np.random.default_rng(1).normal(size=(90, 101)).astype(np.float32)
+        self.assertEqual(self.count(x), (x > 0).sum())
+        for strategy in "one_cube", "split", "general", "autotune":
+            counted = self.count(np.asfortranarray(x), "--threshold", -0.5, "--strategy", strategy)
+            self.assertEqual(counted, (x > -0.5).sum())
+        self.assertRegex(self.text(*self.load, "list"), r"\ncount_above .*\[--threshold\]\n")
+        self.assertIn("What an element must exceed", self.text(*self.load, "run", "--help"))
+
+    def test_bad_options_are_named_with_the_choices(self):
+        run = *self.load, "run", "count_above", "f32:4"
+        self.assert_refused("takes no --axis; it takes --threshold", *run, "--axis", 0, status=2)
+        self.assert_refused("--threshold takes a number", *run, "--threshold", "high", status=2)
+        self.assert_refused("one of one_cube, split", *run, "--strategy", "fast")
+        self.assert_refused("takes floats", *self.load, "run", "count_above", "i32:4")
+
+    @unittest.skipUnless(CPU_MODULES, "there is no cpu module")
+    def test_its_strategies_are_tuned(self):
+        bench = "bench", "count_above", "f32:100000", "--strategy", "autotune", "--device", "cpu"
+        (report,) = self.json(*self.load, *bench)["tuning"]
+        outcomes = {trial["name"]: trial["outcome"] for trial in report["candidates"]}
+        self.assertEqual(list(outcomes), ["heuristic", "one_cube", "split"])
+        self.assertIn(outcomes["one_cube"], ("timed", "dropped"))
+        self.assertEqual(outcomes["split"], "duplicate")
+
+    def test_a_bundle_of_one_size_serves_others(self):
+        dump = "dump", "count_above", "f32:100", "--emit", "bundle", "-o", "own.kbundle"
+        self.succeed(*self.load, *dump)
+        x = np.arange(10_000, dtype=np.float32).reshape(100, 100)
+        strict = "--device", "sim", "--bundle", "own.kbundle", "--strict-bundles"
+        self.assertEqual(self.count(x, "--threshold", 99.5, *strict), 9900)

@@ -66,16 +66,15 @@ std::vector<Tensor> operands_of(const BenchCall& call) {
 ops::Choices choices_of(const BenchCall& call) {
   ops::Choices choices{.strategy = call.strategy};
   if (call.axis_count > 0) {
-    choices.axes = std::vector(call.axes, call.axes + call.axis_count);
+    choices.options.push_back({"axis", Dims(std::vector(call.axes, call.axes + call.axis_count))});
   }
   if (const BenchWindow* window = call.window) {
-    using enum ops::ConvLayout;
-    choices.bias = *call.operands[call.operand_count];
-    choices.activation = ops::Activation::Relu;
-    choices.stride = Dims{window->stride};
-    choices.padding = Dims{window->padding};
-    choices.groups = window->groups;
-    choices.layout = window->is_channels_last ? ChannelsLast : ChannelsFirst;
+    choices.options = {{"bias", *call.operands[call.operand_count]},
+                       {"activation", "relu"},
+                       {"stride", window->stride},
+                       {"padding", window->padding},
+                       {"groups", window->groups},
+                       {"layout", window->is_channels_last ? "nhwc" : "nchw"}};
   }
   return choices;
 }
@@ -116,7 +115,7 @@ KILN_API const char* bench_strategies(const char* operation) {
 KILN_API const char* bench_plan(const BenchCall* call) {
   return guarded([&] {
     return text(ops::find_operation(call->operation)
-                    .plan(bridge().stream.device(), operands_of(*call), choices_of(*call)));
+                    .describe(bridge().stream.device(), operands_of(*call), choices_of(*call)));
   });
 }
 

@@ -2,6 +2,7 @@
 #include "arguments.hpp"
 
 #include "array.hpp"
+#include "libraries.hpp"
 #include "operands.hpp"
 #include "operation_options.hpp"
 #include "output.hpp"
@@ -39,8 +40,22 @@ CLI::Option* add_files(CLI::App& command, const std::string& name, std::vector<s
   });
 }
 
-void add_libraries(CLI::App& command, Arguments& arguments) {
-  add_files(command, "--load", arguments.libraries, "A shared library that registers operations");
+void add_libraries(CLI::App& command) {
+  add_text(command, "--load", "A shared library that registers operations", load_library)
+      ->trigger_on_parse()
+      ->check([](const std::string& file) { return file.empty() ? "the file name is empty" : ""; });
+}
+
+/// Before the rest is read.
+void load_libraries(int argc, const char* const* argv) {
+  CLI::App first_pass;
+  first_pass.set_help_flag();
+  add_libraries(*first_pass.allow_extras());
+  try {
+    first_pass.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
 }
 
 void add_choices(CLI::App& command, ops::Choices& choices) {
@@ -53,7 +68,7 @@ CLI::App& add_subcommand(CLI::App& app, Arguments& arguments, const std::string&
                          void (*function)(const Arguments&), const std::string& help) {
   CLI::App& command = *app.add_subcommand(name, help);
   command.callback([&arguments, function] { arguments.subcommand = function; });
-  add_libraries(command, arguments);
+  add_libraries(command);
   command.add_option("--device", arguments.device, "cuda[:N], cpu, sim[:ARCH] or dry[:ARCH]");
   add_choices(command, arguments.choices);
   command.add_flag("--json", arguments.json, "Print the result as JSON");
@@ -78,40 +93,42 @@ std::uint64_t parse_seed(const std::string& text) {
   }
 }
 
-void add_convolution_options(CLI::App& command, Arguments& arguments) {
-  ops::Choices& choices = arguments.choices;
-  const auto add_spatial = [&](const std::string& flag, std::optional<Dims>& numbers,
-                               const std::string& help) {
-    add_text(command, flag, help,
-             [flag, &numbers](const std::string& text) { numbers = parse_spatial(flag, text); });
+void add_operation_option(CLI::App& command, Arguments& arguments, const ops::OptionInfo& option) {
+  const auto take = [&given = arguments.options, name = option.name](const auto& texts) {
+    std::erase_if(given, [&](const GivenOption& earlier) { return earlier.name == name; });
+    for (const auto& text : texts) {
+      given.push_back({name, text});
+    }
   };
-  add_spatial("--stride", choices.stride, "A convolution's step, as in 2 or 2,1 (1)");
-  add_spatial("--padding", choices.padding, "The zeros around a convolution's input (0)");
-  add_spatial("--padding-after", choices.padding_after, "Those after it, if they differ");
-  add_spatial("--dilation", choices.dilation, "The distance between a filter's taps (1)");
-  add_text(command, "--groups", "How many separate groups the channels form (1)",
-           [&](const std::string& text) { choices.groups = parse_groups(text); });
-  add_text(command, "--layout", "nchw, or nhwc for channels last in every tensor (nchw)",
-           [&](const std::string& name) { choices.layout = parse_layout(name); });
-  add_text(command, "--residual", "An operand that a convolution adds before its activation",
-           [&](const std::string& operand) { arguments.residual = operand; });
+  const std::string flag = flag_of(option.name);
+  const std::string help =
+      option.words.empty() ? option.summary : option.summary + ": " + option.expected();
+  if (option.type == ops::OptionType::Flag) {
+    command.add_flag_function(
+        flag, [take](std::int64_t count) { take(std::array{count > 0 ? "true" : "false"}); }, help);
+  } else if (option.type == ops::OptionType::Tensors) {
+    command.add_option_function<std::vector<std::string>>(flag, take, help + "; may be repeated")
+        ->allow_extra_args(false);
+  } else {
+    add_text(command, flag, help, [take](const std::string& text) { take(std::array{text}); });
+  }
 }
 
-void add_operation_options(CLI::App& command, Arguments& arguments) {
-  ops::Choices& choices = arguments.choices;
-  add_text(command, "--axis", "The axes to work along, as in 0 or -1,-2",
-           [&](const std::string& text) { choices.axes = parse_axes(text); });
-  command.add_flag("--keepdims", choices.keepdims, "Keep the reduced axes, with an extent of 1");
-  add_text(command, "--out-dtype", "The result's dtype",
-           [&](const std::string& name) { choices.out_dtype = parse_element_dtype(name); });
-  add_text(command, "--eps", "What a norm adds to the variance (1e-5)",
-           [&](const std::string& text) { choices.eps = parse_eps(text); });
-  add_text(command, "--bias", "An operand added to each row of a matmul, or pixel of a convolution",
-           [&](const std::string& operand) { arguments.bias = operand; });
-  add_text(command, "--activation", "relu, gelu, gelu_tanh or silu",
-           [&](const std::string& name) { choices.activation = parse_activation(name); });
-  command.add_flag("--tf32", choices.tf32, "Let the tensor cores cut f32 to 10 bits of fraction");
-  add_convolution_options(command, arguments);
+/// Every operation's, after the command's own. Where two have one name, it is that of the
+/// operation among `words`.
+void add_operation_options(CLI::App& command, Arguments& arguments,
+                           std::span<const std::string> words) {
+  std::vector<const ops::Operation*> all = ops::operations();
+  std::ranges::stable_partition(all, [&](const ops::Operation* operation) {
+    return std::ranges::count(words, operation->name()) > 0;
+  });
+  for (const ops::Operation* operation : all) {
+    for (const ops::OptionInfo& option : operation->options()) {
+      if (command.get_option_no_throw(flag_of(option.name)) == nullptr) {
+        add_operation_option(command, arguments, option);
+      }
+    }
+  }
 }
 
 void add_call(CLI::App& command, Arguments& arguments) {
@@ -122,7 +139,6 @@ void add_call(CLI::App& command, Arguments& arguments) {
                      "number for a .kir file's scalar");
   add_text(command, "--dtype", "Convert the operands to this dtype",
            [&](const std::string& name) { arguments.dtype = parse_element_dtype(name); });
-  add_operation_options(command, arguments);
   add_text(command, "--grid", "The cubes that run a .kir file, such as 64 or 16x4",
            [&](const std::string& text) { arguments.grid = parse_grid(text); });
 }
@@ -208,7 +224,7 @@ void add_actions(CLI::App& command, Arguments& arguments, const std::vector<std:
   command.add_option("ACTION", arguments.action)->required()->check(CLI::IsMember(actions));
 }
 
-void add_subcommands(CLI::App& app, Arguments& arguments) {
+void add_subcommands(CLI::App& app, Arguments& arguments, std::span<const std::string> words) {
   CLI::App& running = add_subcommand(app, arguments, "run", run, "Print or save a result");
   add_call(running, arguments);
   add_device_options(running, arguments);
@@ -224,6 +240,9 @@ void add_subcommands(CLI::App& app, Arguments& arguments) {
   CLI::App& timing = add_subcommand(app, arguments, "bench", bench, "Time an operation");
   add_call(timing, arguments);
   add_device_options(timing, arguments);
+  for (CLI::App* command : {&running, &dumping, &timing}) {
+    add_operation_options(*command, arguments, words);
+  }
 
   add_opt_options(add_subcommand(app, arguments, "opt", opt, "Check and transform a .kir file"),
                   arguments);
@@ -246,8 +265,9 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
   CLI::App app("Runs, shows and times the operations of Kiln, a JIT kernel compiler.", "kiln");
   app.set_version_flag("--version", "kiln " KILN_VERSION);
   app.require_subcommand(0, 1);
-  add_libraries(app, arguments);
-  add_subcommands(app, arguments);
+  add_libraries(app);
+  load_libraries(argc, argv);
+  add_subcommands(app, arguments, std::vector<std::string>(argv, argv + argc));
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -278,6 +298,7 @@ Arguments parse_call(const std::string& line, Arguments defaults) {
   call.set_help_flag();
   add_call(call, defaults);
   add_choices(call, defaults.choices);
+  add_operation_options(call, defaults, CLI::detail::split_up(line));
   try {
     call.parse(line);
   } catch (const CLI::ParseError& error) {

@@ -21,18 +21,22 @@ public:
 /// What `dump` shows of a kernel.
 enum class Stage : std::uint8_t { Ir, Opt, Cuda, Llvm, Ptx, Sass, Cubin, Stats, Html, Bundle };
 
+/// One option of an operation. A tensor's text is an operand.
+struct GivenOption {
+  std::string name;
+  std::string text;
+};
+
 struct Arguments {
   void (*subcommand)(const Arguments&) = nullptr;
-  std::vector<std::string> libraries;
   /// The word after `cache` or `bundle`.
   std::string action;
   /// An operation's name or a file, if the subcommand has one.
   std::string subject;
   std::vector<std::string> operands;
+  /// The strategy and the vector size. Options join them once their tensors are loaded.
   ops::Choices choices;
-  /// Operands, which become those of the choices once they are loaded.
-  std::optional<std::string> bias;
-  std::optional<std::string> residual;
+  std::vector<GivenOption> options;
   std::optional<StorageType> dtype;
   std::optional<Dim3> grid;
   std::vector<std::string> passes;
@@ -52,7 +56,8 @@ struct Arguments {
   [[nodiscard]] std::string only_output() const { return outputs.empty() ? "" : outputs.front(); }
 };
 
-/// Gives nothing after printing the help or the version. Throws UsageError.
+/// Loads the libraries that it names, since their operations bring flags. Gives nothing after
+/// printing the help or the version. Throws UsageError.
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv);
 
 /// `defaults`, with the call on one line of a workload file. Throws UsageError.

@@ -14,16 +14,18 @@ class OperationCall final : public Call {
 public:
   explicit OperationCall(const Arguments& arguments)
       : arguments_(arguments), operation_(named_operation(arguments)) {
-    const std::size_t wanted = operation_.operand_count();
-    if (arguments.operands.size() != wanted) {
-      throw UsageError(fmt::format("{} takes {} operand{}, not {}", operation_.name(), wanted,
-                                   wanted == 1 ? "" : "s", arguments.operands.size()));
+    try {
+      operation_.check_operand_count(arguments.operands.size());
+    } catch (const Error& error) {
+      throw UsageError(error.what());
     }
     if (arguments.grid) {
       throw UsageError(
           fmt::format("{} chooses its own grid; --grid is for a .kir file", operation_.name()));
     }
-    refuse_other_options(arguments, operation_.name(), options_of(operation_));
+    for (const GivenOption& option : arguments.options) {
+      checked_option(option, operation_.name(), operation_.options());
+    }
   }
 
   [[nodiscard]] std::string name() const override { return std::string(operation_.name()); }
@@ -34,9 +36,9 @@ public:
     for (const std::string& operand : arguments_.operands) {
       arrays.push_back(load_operand(operand, arrays.size(), arguments_.dtype, stream));
     }
-    for (const std::optional<std::string>& addend : {arguments_.bias, arguments_.residual}) {
-      if (addend) { // `--dtype` is for the factors, which may be too narrow for what is added.
-        arrays.push_back(load_operand(*addend, arrays.size(), std::nullopt, stream));
+    for (const GivenOption& option : arguments_.options) {
+      if (is_tensor(option)) { // `--dtype` is for the operands, which may be too narrow for it.
+        arrays.push_back(load_operand(option.text, arrays.size(), std::nullopt, stream));
       }
     }
     return arrays;
@@ -44,7 +46,7 @@ public:
 
   [[nodiscard]] std::string plan(const Device& device,
                                  std::span<const Tensor> tensors) const override {
-    return operation_.plan(device, operands_among(tensors), choices_with(tensors));
+    return operation_.describe(device, operands_among(tensors), choices_with(tensors));
   }
 
   [[nodiscard]] std::vector<Result> run(const Stream& stream,
@@ -58,17 +60,20 @@ public:
   }
 
 private:
+  [[nodiscard]] bool is_tensor(const GivenOption& option) const {
+    return takes_tensors(checked_option(option, operation_.name(), operation_.options()));
+  }
+
   [[nodiscard]] std::span<const Tensor> operands_among(std::span<const Tensor> tensors) const {
-    return tensors.first(operation_.operand_count());
+    return tensors.first(arguments_.operands.size());
   }
 
   [[nodiscard]] ops::Choices choices_with(std::span<const Tensor> tensors) const {
     ops::Choices choices = arguments_.choices;
-    if (arguments_.bias) {
-      choices.bias = tensors[operation_.operand_count()];
-    }
-    if (arguments_.residual) {
-      choices.residual = tensors.back();
+    std::size_t next = arguments_.operands.size();
+    for (const GivenOption& option : arguments_.options) {
+      choices.options.push_back(
+          {option.name, is_tensor(option) ? ops::OptionValue(tensors[next++]) : option.text});
     }
     return choices;
   }

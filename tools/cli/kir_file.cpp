@@ -178,7 +178,9 @@ void refuse_kir_choices(const Arguments& arguments) {
 
 std::unique_ptr<Call> make_kir_call(const Arguments& arguments) {
   refuse_kir_choices(arguments);
-  refuse_other_options(arguments, "a .kir file", {});
+  for (const GivenOption& option : arguments.options) {
+    checked_option(option, "a .kir file", {});
+  }
   return std::make_unique<KirCall>(arguments);
 }
 

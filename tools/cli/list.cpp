@@ -61,12 +61,12 @@ void list(const Arguments& arguments) {
       json.attribute("name", json_text(operation->name()));
       json.attribute("summary", json_text(operation->summary()));
       json.attribute("operands", operation->operand_count());
-      json.attribute("options", options_of(*operation));
+      json.attribute("options", flags_of(*operation));
       json.attribute("strategies", operation->strategies());
     }));
   }
   for (const ops::Operation* operation : ops::operations()) {
-    const std::vector<std::string> options = options_of(*operation);
+    const std::vector<std::string> options = flags_of(*operation);
     print(fmt::format("{:<12} {}{}\n", operation->name(), operation->summary(),
                       options.empty() ? "" : fmt::format(" [{}]", fmt::join(options, " "))));
   }

@@ -1,6 +1,5 @@
 // The kiln command: runs a subcommand, and turns its failure into a message and an exit status.
 #include "arguments.hpp"
-#include "libraries.hpp"
 
 #include <csignal>
 #include <cstdio>
@@ -24,9 +23,6 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     if (const auto arguments = kiln::cli::parse_arguments(argc, argv)) {
-      for (const std::string& library : arguments->libraries) {
-        kiln::cli::load_library(library);
-      }
       arguments->subcommand(*arguments);
     }
     return 0;

@@ -6,7 +6,8 @@
 #include "codegen/src/cuda/interface.hpp"
 #include "codegen/src/cuda/statements.hpp"
 #include "ir/src/ops/op_rows.hpp"
-#include "ir/src/text/quote.hpp"
+
+#include <kiln/ir/quote.hpp>
 
 #include <algorithm>
 

@@ -1,7 +1,8 @@
 // Type rules for branches and loops.
-#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
+
+#include <kiln/ir/fail.hpp>
 
 namespace kiln::detail::rules {
 namespace {

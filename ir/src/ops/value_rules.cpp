@@ -1,7 +1,8 @@
 // Type rules for arithmetic and conversions. Nothing promotes; scalars broadcast.
-#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
+
+#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 

@@ -4,12 +4,13 @@
 #include "ir/src/text/parse.hpp"
 
 #include "ir/src/expansion.hpp"
-#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
 #include "ir/src/text/phrases.hpp"
 #include "ir/src/text/print.hpp"
 #include "ir/src/verify.hpp"
+
+#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/StringSet.h>

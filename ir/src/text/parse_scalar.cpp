@@ -1,8 +1,8 @@
 // Reads a number of a given dtype, whatever the locale.
 #include "ir/src/default_float_environment.hpp"
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
 
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 #include <kiln/ir/scalar.hpp>
 
 #include <charconv>
@@ -59,8 +59,8 @@ Scalar parse_scalar(std::string_view text, StorageType dtype) {
   const std::optional<Scalar> value =
       text.starts_with("0x") ? read_bits(text.substr(2), dtype) : read_decimal(text, dtype);
   if (!value) {
-    detail::fail(ErrorKind::InvalidArgument, "{} is not a value of {}; write {}",
-                 detail::quote(text), name_of(dtype), advice_for(dtype));
+    fail(ErrorKind::InvalidArgument, "{} is not a value of {}; write {}", quote(text),
+         name_of(dtype), advice_for(dtype));
   }
   return value->dtype() == dtype ? *value : Scalar(*value, dtype, Location{});
 }

@@ -4,7 +4,8 @@
 
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/text/header.hpp"
-#include "ir/src/text/quote.hpp"
+
+#include <kiln/ir/quote.hpp>
 
 #include <fmt/core.h>
 

@@ -1,10 +1,10 @@
 // Quoting for the IR's text, generated comments and error messages.
-#include "ir/src/text/quote.hpp"
+#include <kiln/ir/quote.hpp>
 
 #include <fmt/core.h>
 #include <llvm/Support/ConvertUTF.h>
 
-namespace kiln::detail {
+namespace kiln {
 
 std::string quote(std::string_view text) {
   const auto* first = reinterpret_cast<const llvm::UTF8*>(text.data());
@@ -24,4 +24,4 @@ std::string quote(std::string_view text) {
   return result + '"';
 }
 
-} // namespace kiln::detail
+} // namespace kiln

@@ -1,9 +1,9 @@
 // The public queries on dtypes and types.
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
+#include <kiln/ir/fail.hpp>
 #include <kiln/ir/op.hpp>
+#include <kiln/ir/quote.hpp>
 
 #include <algorithm>
 
@@ -27,8 +27,7 @@ StorageType parse_dtype(std::string_view name) {
     }
     known += fmt::format("{}{}", i == 0 ? "" : ", ", detail::dtype_table[i].name);
   }
-  detail::fail(ErrorKind::InvalidArgument, "{} is not a dtype; the dtypes are {}",
-               detail::quote(name), known);
+  fail(ErrorKind::InvalidArgument, "{} is not a dtype; the dtypes are {}", quote(name), known);
 }
 
 std::string ir::to_string(Type type) {

@@ -1,9 +1,9 @@
 // Host scalars: their bytes, the range check on literals, and their text.
 #include "ir/src/default_float_environment.hpp"
-#include "ir/src/fail.hpp"
 #include "ir/src/types/convert.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
+#include <kiln/ir/fail.hpp>
 #include <kiln/ir/scalar.hpp>
 
 #include <charconv>
@@ -29,7 +29,7 @@ bool fits_fp8(double value, StorageType dtype) {
 }
 
 bool keeps_its_value(Scalar before, Scalar after) {
-  if (is_fp8(after.dtype())) {
+  if (detail::is_fp8(after.dtype())) {
     return fits_fp8(before.as<double>(), after.dtype());
   }
   if (kind_of(after.dtype()) == Kind::Float) {
@@ -46,7 +46,7 @@ std::string shortest_narrow_text(Scalar value) {
     const std::string text = fmt::format("{:.{}g}", value.as<double>(), digits);
     std::from_chars(text.data(), text.data() + text.size(), rounded);
     if (detail::encode_float(rounded, value.dtype()) == value.bits() &&
-        (!is_fp8(value.dtype()) || fits_fp8(rounded, value.dtype()))) {
+        (!detail::is_fp8(value.dtype()) || fits_fp8(rounded, value.dtype()))) {
       break;
     }
   }
@@ -57,19 +57,19 @@ std::string shortest_narrow_text(Scalar value) {
 
 Scalar::Scalar(Scalar value, StorageType dtype, Location at) : Scalar(value.cast(dtype)) {
   if (kind_of(value.dtype()) == Kind::Float && kind_of(dtype) != Kind::Float) {
-    detail::fail(ErrorKind::InvalidArgument, at,
-                 "the floating-point number {} cannot be {}; write an integer, or cast the other "
-                 "side to a float",
-                 to_string(value), name_of(dtype));
+    fail(ErrorKind::InvalidArgument, at,
+         "the floating-point number {} cannot be {}; write an integer, or cast the other "
+         "side to a float",
+         to_string(value), name_of(dtype));
   }
   if (!keeps_its_value(value, *this)) {
-    detail::fail(ErrorKind::InvalidArgument, at, "{} is out of range for {}; use a wider dtype",
-                 to_string(value), name_of(dtype));
+    fail(ErrorKind::InvalidArgument, at, "{} is out of range for {}; use a wider dtype",
+         to_string(value), name_of(dtype));
   }
   if (value.as<bool>() && !as<bool>()) {
-    detail::fail(ErrorKind::InvalidArgument, at,
-                 "{} is too small for {}, and would become 0; use a wider dtype", to_string(value),
-                 name_of(dtype));
+    fail(ErrorKind::InvalidArgument, at,
+         "{} is too small for {}, and would become 0; use a wider dtype", to_string(value),
+         name_of(dtype));
   }
   if (dtype == e5m2 && std::isinf(value.as<double>())) {
     bits_ = value.as<double>() > 0 ? 0x7c : 0xfc;

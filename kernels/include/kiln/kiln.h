@@ -17,7 +17,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 /// Each later version only adds functions, statuses, and fields at the end of options.
-#define KILN_C_API_VERSION 3
+#define KILN_C_API_VERSION 4
 
 /// The library's version of this interface. It serves any header up to that version.
 int32_t kiln_api_version(void);
@@ -49,6 +49,7 @@ const char* kiln_last_error(void);
 typedef struct KilnDevice KilnDevice;
 typedef struct KilnStream KilnStream;
 typedef struct KilnKernel KilnKernel;
+typedef struct KilnFunction KilnFunction;
 
 /// Set `size` to the struct's size. Every other field's default is zero.
 typedef struct KilnDeviceOptions {
@@ -87,6 +88,19 @@ typedef struct KilnSpatial {
   int64_t values[3];
 } KilnSpatial;
 
+/// Any option of any operation, by the name that `kiln list` prints, with underscores. Its value is
+/// the first of these that is not null, or else `number`. A list of tensors is one option for each.
+typedef struct KilnOption {
+  const char* name;
+  const DLTensor* tensor;
+  /// For any type but a tensor, as on the command line: "relu", "f16", "2,1".
+  const char* text;
+  const int64_t* integers;
+  size_t integer_count;
+  /// For a number, a whole number, or a flag.
+  double number;
+} KilnOption;
+
 /// Set `size` to the struct's size. Every other field's default is zero. An operation refuses an
 /// option that it does not take.
 typedef struct KilnRunOptions {
@@ -107,7 +121,7 @@ typedef struct KilnRunOptions {
   /// Unless 0, f32 operands may be cut to tf32.
   int64_t tf32;
 
-  // The rest are a convolution's, and came with version 2.
+  // These are a convolution's, and came with version 2.
   KilnSpatial stride;
   /// The zeros before the input, and unless `padding_after` is given, after it.
   KilnSpatial padding;
@@ -118,6 +132,12 @@ typedef struct KilnRunOptions {
   const char* layout;
   /// What is added before the activation.
   const DLTensor* residual;
+
+  // These came with version 4.
+  const KilnOption* named;
+  size_t named_count;
+  /// Unless 0, forces the vector size.
+  int64_t vector_size;
 } KilnRunOptions;
 
 /// The name of an operation, counting in alphabetical order, or null past the last. It lasts until
@@ -135,7 +155,11 @@ KilnStatus kiln_run(const KilnStream* stream, const char* operation, const DLTen
 KilnStatus kiln_run_new(const KilnStream* stream, const char* operation, const DLTensor* operands,
                         size_t operand_count, DLTensor** results, size_t result_count,
                         const KilnRunOptions* options);
-/// Frees a result of `kiln_run_new`, once the work queued so far on its stream is done.
+/// Allocates a row-major tensor, in the order of the stream. Its elements are not set.
+KilnStatus kiln_tensor_new(const KilnStream* stream, DLDataType dtype, const int64_t* shape,
+                           size_t rank, DLTensor** result);
+/// Frees a result of `kiln_run_new` or `kiln_tensor_new`, once the work queued so far on its stream
+/// is done.
 void kiln_result_release(DLTensor* result);
 
 /// Compiles `length` bytes of `.kir` text. `name` stands for its file in messages, and may be null.
@@ -147,6 +171,17 @@ KilnStatus kiln_kernel_launch(const KilnKernel* kernel, const KilnStream* stream
                               const int64_t cubes[3], const DLTensor* arguments,
                               size_t argument_count);
 void kiln_kernel_release(KilnKernel* kernel);
+
+/// Parses `.kir` text that holds a `function`, as `kiln_kernel_compile` does a kernel's.
+KilnStatus kiln_function_parse(const char* text, size_t length, const char* name,
+                               KilnFunction** function);
+/// Queues the function on each element of the operands, which broadcast, with an output for each
+/// result. A `kDLCPU` operand with no axes is a scalar, which is read during the call. `strategy`
+/// may be null.
+KilnStatus kiln_map(const KilnStream* stream, const KilnFunction* function,
+                    const DLTensor* operands, size_t operand_count, const DLTensor* outputs,
+                    size_t output_count, const char* strategy);
+void kiln_function_release(KilnFunction* function);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -11,6 +11,7 @@
 #include <kiln/kernels/matmul.hpp>
 #include <kiln/kernels/normalize.hpp>
 #include <kiln/kernels/registry.hpp>
+#include <kiln/kernels/strategy.hpp>
 #include <kiln/kernels/sum.hpp>
 #include <kiln/kernels/tensor_args.hpp>
 #include <kiln/runtime/autotuner.hpp>

@@ -1,10 +1,11 @@
 // What every function of the C API does at its edge: checks pointers, and catches everything.
 #pragma once
 
-#include "ir/src/fail.hpp"
-
 #include <kiln/dlpack.hpp>
+#include <kiln/ir/fail.hpp>
 #include <kiln/kiln.h>
+
+#include <llvm/ADT/SmallVector.h>
 
 #include <cstring>
 #include <span>
@@ -79,6 +80,18 @@ auto element(std::string_view name, std::size_t position, const Convert& convert
   } catch (const Error& error) {
     fail(error.kind(), "`{}[{}]`: {}", name, position, error.what());
   }
+}
+
+/// Usual calls have no more tensors, so they allocate no list.
+using TensorList = llvm::SmallVector<Tensor, 8>;
+
+inline TensorList tensors_at(const Stream& stream, const DLTensor* first, std::size_t count,
+                             std::string_view name) {
+  TensorList tensors;
+  for (const DLTensor& given : list(first, count, name)) {
+    tensors.push_back(element(name, tensors.size(), [&] { return from_dlpack(stream, given); }));
+  }
+  return tensors;
 }
 
 } // namespace kiln::detail::c_api

@@ -1,6 +1,7 @@
-// Kernels of `.kir` text in C.
+// Kernels and functions of `.kir` text in C.
 #include "kernels/src/c_api/boundary.hpp"
 
+#include <kiln/kernels/map.hpp>
 #include <kiln/runtime/ir_kernel.hpp>
 
 struct KilnKernel {
@@ -8,13 +9,27 @@ struct KilnKernel {
   std::vector<kiln::IrKernel::Parameter> parameters = kernel.parameters();
 };
 
+struct KilnFunction {
+  kiln::Elementwise function;
+};
+
 namespace kiln::detail::c_api {
 namespace {
 
-Scalar scalar_at(const DLTensor& given) {
+std::string_view source_at(const char* text, std::size_t length) {
+  std::string_view source(required(text, "text"), length);
+  source.remove_suffix(source.ends_with('\0') ? 1 : 0); // The length was a literal's sizeof.
+  return source;
+}
+
+bool is_host_scalar(const DLTensor& given) {
   constexpr DLDeviceType host = kDLCPU; // Compared as bytes, since C's enum may hold any number.
-  if (std::memcmp(&given.device.device_type, &host, sizeof host) != 0 || given.ndim != 0 ||
-      given.dtype.lanes != 1 || given.data == nullptr) {
+  return std::memcmp(&given.device.device_type, &host, sizeof host) == 0 && given.ndim == 0 &&
+         given.dtype.lanes == 1 && given.data != nullptr;
+}
+
+Scalar scalar_at(const DLTensor& given) {
+  if (!is_host_scalar(given)) {
     fail(ErrorKind::InvalidLaunch,
          "its parameter is a scalar; give a kDLCPU tensor with no axes and one lane");
   }
@@ -33,9 +48,8 @@ KilnStatus kiln_kernel_compile(const KilnDevice* device, const char* text, std::
   return guarded([&] {
     KilnKernel*& made = cleared(kernel, "kernel");
     const Device& on = required(device, "device")->device;
-    std::string_view source(required(text, "text"), length);
-    source.remove_suffix(source.ends_with('\0') ? 1 : 0); // The length was a literal's sizeof.
-    const IrKernel parsed = IrKernel::parse(source, name == nullptr ? "kernel.kir" : name);
+    const IrKernel parsed =
+        IrKernel::parse(source_at(text, length), name == nullptr ? "kernel.kir" : name);
     parsed.compile(on);
     made = new KilnKernel{parsed};
   });
@@ -49,9 +63,8 @@ KilnStatus kiln_kernel_launch(const KilnKernel* kernel, const KilnStream* stream
     const Stream& on = required(stream, "stream")->stream;
     required(cubes, "cubes");
     if (argument_count != parameters.size()) {
-      detail::fail(ErrorKind::InvalidLaunch,
-                   "`argument_count` is {}, and the kernel has {} parameters", argument_count,
-                   parameters.size());
+      fail(ErrorKind::InvalidLaunch, "`argument_count` is {}, and the kernel has {} parameters",
+           argument_count, parameters.size());
     }
     std::vector<IrKernel::Argument> values;
     values.reserve(argument_count);
@@ -68,3 +81,31 @@ KilnStatus kiln_kernel_launch(const KilnKernel* kernel, const KilnStream* stream
 }
 
 void kiln_kernel_release(KilnKernel* kernel) { delete kernel; }
+
+KilnStatus kiln_function_parse(const char* text, std::size_t length, const char* name,
+                               KilnFunction** function) {
+  return guarded([&] {
+    KilnFunction*& made = cleared(function, "function");
+    made = new KilnFunction{
+        TracedFunction::parse(source_at(text, length), name == nullptr ? "function.kir" : name)};
+  });
+}
+
+KilnStatus kiln_map(const KilnStream* stream, const KilnFunction* function,
+                    const DLTensor* operands, std::size_t operand_count, const DLTensor* outputs,
+                    std::size_t output_count, const char* strategy) {
+  return guarded([&] {
+    const Stream& on = required(stream, "stream")->stream;
+    llvm::SmallVector<TensorOrScalar, 8> values;
+    for (const DLTensor& given : list(operands, operand_count, "operands")) {
+      values.push_back(element("operands", values.size(), [&] {
+        return is_host_scalar(given) ? TensorOrScalar(scalar_at(given)) : from_dlpack(on, given);
+      }));
+    }
+    ops::map(on, required(function, "function")->function, values,
+             tensors_at(on, outputs, output_count, "outputs"),
+             {strategy == nullptr ? "" : strategy});
+  });
+}
+
+void kiln_function_release(KilnFunction* function) { delete function; }

@@ -1,18 +1,13 @@
 // The registry in C.
-#include "ir/src/text/quote.hpp"
 #include "kernels/src/c_api/boundary.hpp"
 
 #include <kiln/kernels/registry.hpp>
 
-#include <llvm/ADT/SmallVector.h>
-
 #include <algorithm>
+#include <utility>
 
 namespace kiln::detail::c_api {
 namespace {
-
-/// The library's operations have no more operands, so their calls allocate no list.
-using TensorList = llvm::SmallVector<Tensor, 3>;
 
 /// The caller gets a pointer to the first member, and gives it back.
 struct HandedResult {
@@ -21,85 +16,117 @@ struct HandedResult {
 };
 static_assert(std::is_standard_layout_v<HandedResult>);
 
-TensorList tensors_at(const Stream& stream, const DLTensor* first, std::size_t count,
-                      std::string_view name) {
-  TensorList tensors;
-  for (const DLTensor& given : list(first, count, name)) {
-    tensors.push_back(element(name, tensors.size(), [&] { return from_dlpack(stream, given); }));
+Dims integers_at(const std::int64_t* first, std::size_t count, std::string_view name) {
+  Dims integers;
+  for (const std::int64_t value : list(first, count, name)) {
+    integers.push_back(value);
   }
-  return tensors;
+  return integers;
 }
 
-std::optional<Dims> numbers_of(const KilnSpatial& given, std::string_view name) {
-  const std::span values(given.values);
-  if (given.count > values.size()) {
-    fail(ErrorKind::InvalidArgument, "`options->{}.count` is {}; the most is {}", name, given.count,
-         values.size());
+StorageType single_dtype(DLDataType dtype, std::string_view name) {
+  if (dtype.lanes > 1) {
+    fail(ErrorKind::InvalidArgument, "`{}` has {} lanes; give it 1", name, dtype.lanes);
   }
-  if (given.count == 0) {
-    if (std::ranges::any_of(values, [](std::int64_t value) { return value != 0; })) {
+  return from_dlpack(dtype);
+}
+
+/// A call's options by name. The thread keeps their lists' memory for its next call.
+class NamedChoices {
+public:
+  NamedChoices(const Stream& stream, const KilnRunOptions* options) : stream_(stream) {
+    const KilnRunOptions given = options_at(options, 72);
+    choices_.strategy = given.strategy != nullptr ? given.strategy : "";
+    if (given.vector_size < 0 || given.vector_size > max_lanes) {
+      fail(ErrorKind::InvalidArgument, "`options->vector_size` is {}; the most is {}",
+           given.vector_size, max_lanes);
+    }
+    choices_.vector_size =
+        given.vector_size != 0 ? std::optional(static_cast<int>(given.vector_size)) : std::nullopt;
+    add_fields(given);
+    for (const KilnOption& option : list(given.named, given.named_count, "options->named")) {
+      element("options->named", &option - given.named, [&] { add_named(option); });
+    }
+  }
+  NamedChoices(const NamedChoices&) = delete;
+  NamedChoices& operator=(const NamedChoices&) = delete;
+  ~NamedChoices() {
+    choices_.options.clear();
+    spare = std::move(choices_);
+  }
+
+  [[nodiscard]] const ops::Choices& get() const { return choices_; }
+
+private:
+  void add(const char* name, ops::OptionValue value) {
+    choices_.options.push_back({name, std::move(value)});
+  }
+
+  void add_named(const KilnOption& option) {
+    const char* const name = required(option.name, "name");
+    if (option.tensor != nullptr) {
+      add(name, from_dlpack(stream_, *option.tensor));
+    } else if (option.text != nullptr) {
+      add(name, option.text);
+    } else if (option.integers != nullptr || option.integer_count > 0) {
+      add(name, integers_at(option.integers, option.integer_count, "integers"));
+    } else {
+      add(name, option.number);
+    }
+  }
+
+  void add_spatial(const char* name, const KilnSpatial& given) {
+    const std::span values(given.values);
+    if (given.count > values.size()) {
+      fail(ErrorKind::InvalidArgument, "`options->{}.count` is {}; the most is {}", name,
+           given.count, values.size());
+    }
+    if (given.count > 0) {
+      add(name, integers_at(values.data(), given.count, name));
+    } else if (std::ranges::any_of(values, [](std::int64_t value) { return value != 0; })) {
       fail(ErrorKind::InvalidArgument,
            "`options->{}.count` is 0; count the values, or zero them for the default", name);
     }
-    return std::nullopt;
   }
-  Dims numbers;
-  for (const std::int64_t value : values.first(given.count)) {
-    numbers.push_back(value);
-  }
-  return numbers;
-}
 
-void read_convolution(const Stream& stream, const KilnRunOptions& given, ops::Choices& choices) {
-  choices.stride = numbers_of(given.stride, "stride");
-  choices.padding = numbers_of(given.padding, "padding");
-  choices.padding_after = numbers_of(given.padding_after, "padding_after");
-  choices.dilation = numbers_of(given.dilation, "dilation");
-  if (given.groups != 0) {
-    choices.groups = given.groups;
-  }
-  if (given.layout != nullptr) {
-    choices.layout = ops::conv_layout_named(given.layout);
-  }
-  if (given.residual != nullptr) {
-    choices.residual = tensors_at(stream, given.residual, 1, "options->residual").front();
-  }
-}
-
-ops::Choices choices_at(const Stream& stream, const KilnRunOptions* options) {
-  const KilnRunOptions given = options_at(options, 72);
-  ops::Choices choices{.keepdims = given.keepdims != 0, .tf32 = given.tf32 != 0};
-  if (given.strategy != nullptr) {
-    choices.strategy = given.strategy;
-  }
-  if (given.axis_count > 0) {
-    choices.axes.emplace();
-    for (const std::int64_t axis : list(given.axes, given.axis_count, "options->axes")) {
-      choices.axes->push_back(axis);
+  /// Each field that is not zero is the option of its name.
+  void add_fields(const KilnRunOptions& given) {
+    const auto add_if = [&](const char* name, auto field, const auto& value_of) {
+      if (field) {
+        add(name, value_of(field));
+      }
+    };
+    const auto tensor = [&](const char* name) {
+      return [=, this](const DLTensor* at) { return tensors_at(stream_, at, 1, name).front(); };
+    };
+    if (given.axis_count > 0) {
+      add("axis", integers_at(given.axes, given.axis_count, "options->axes"));
+    } else if (given.axes != nullptr) {
+      fail(ErrorKind::InvalidArgument,
+           "`options->axis_count` is 0; count the axes, or make `axes` null for the default");
     }
-  } else if (given.axes != nullptr) {
-    fail(ErrorKind::InvalidArgument,
-         "`options->axis_count` is 0; count the axes, or make `axes` null for the default");
+    if (given.out_dtype.code != 0 || given.out_dtype.bits != 0 || given.out_dtype.lanes > 1) {
+      add("out_dtype", single_dtype(given.out_dtype, "options->out_dtype"));
+    }
+    add_if("keepdims", given.keepdims != 0, std::identity{});
+    add_if("tf32", given.tf32 != 0, std::identity{});
+    add_if("eps", given.eps, [](const double* eps) { return *eps; });
+    add_if("bias", given.bias, tensor("options->bias"));
+    add_if("residual", given.residual, tensor("options->residual"));
+    add_if("activation", given.activation, std::identity{});
+    add_if("layout", given.layout, std::identity{});
+    add_if("groups", given.groups, std::identity{});
+    add_spatial("stride", given.stride);
+    add_spatial("padding", given.padding);
+    add_spatial("padding_after", given.padding_after);
+    add_spatial("dilation", given.dilation);
   }
-  if (given.out_dtype.lanes > 1) {
-    fail(ErrorKind::InvalidArgument, "`options->out_dtype` has {} lanes; give it 1",
-         given.out_dtype.lanes);
-  }
-  if (given.out_dtype.code != 0 || given.out_dtype.bits != 0) {
-    choices.out_dtype = from_dlpack(given.out_dtype);
-  }
-  if (given.eps != nullptr) {
-    choices.eps = *given.eps;
-  }
-  if (given.bias != nullptr) {
-    choices.bias = tensors_at(stream, given.bias, 1, "options->bias").front();
-  }
-  if (given.activation != nullptr) {
-    choices.activation = ops::activation_named(given.activation);
-  }
-  read_convolution(stream, given, choices);
-  return choices;
-}
+
+  static inline thread_local ops::Choices spare;
+
+  const Stream& stream_;
+  ops::Choices choices_ = std::exchange(spare, {});
+};
 
 /// Sets all the places, or none.
 void hand_out(const Stream& stream, std::span<const Tensor> results, std::span<DLTensor*> places) {
@@ -136,7 +163,7 @@ KilnStatus kiln_run(const KilnStream* stream, const char* operation, const DLTen
     const ops::Operation& found = ops::find_operation(required(operation, "operation"));
     const TensorList from = tensors_at(on, operands, operand_count, "operands");
     const TensorList to = tensors_at(on, outputs, output_count, "outputs");
-    found.run_into(on, from, to, choices_at(on, options));
+    found.run_into(on, from, to, NamedChoices(on, options).get());
   });
 }
 
@@ -149,12 +176,22 @@ KilnStatus kiln_run_new(const KilnStream* stream, const char* operation, const D
     const Stream& on = required(stream, "stream")->stream;
     const ops::Operation& found = ops::find_operation(required(operation, "operation"));
     const TensorList from = tensors_at(on, operands, operand_count, "operands");
-    const std::vector<Tensor> made = found.run_all(on, from, choices_at(on, options));
+    const std::vector<Tensor> made = found.run_all(on, from, NamedChoices(on, options).get());
     if (made.size() != places.size()) {
-      detail::fail(ErrorKind::InvalidArgument, "`result_count` is {}; set it to {} for {}",
-                   places.size(), made.size(), found.name());
+      fail(ErrorKind::InvalidArgument, "`result_count` is {}; set it to {} for {}", places.size(),
+           made.size(), found.name());
     }
     hand_out(on, made, places);
+  });
+}
+
+KilnStatus kiln_tensor_new(const KilnStream* stream, DLDataType dtype, const std::int64_t* shape,
+                           std::size_t rank, DLTensor** result) {
+  return guarded([&] {
+    DLTensor*& made = cleared(result, "result");
+    const Stream& on = required(stream, "stream")->stream;
+    const Tensor tensor = on.empty(single_dtype(dtype, "dtype"), integers_at(shape, rank, "shape"));
+    hand_out(on, {&tensor, 1}, {&made, 1});
   });
 }
 

@@ -1,10 +1,9 @@
-// The convolution as users and the registry call it.
-#include "ir/src/fail.hpp"
+// The convolution as an operation.
 #include "kernels/src/conv/launch.hpp"
-#include "kernels/src/operations.hpp"
-#include "kernels/src/strategy.hpp"
-#include "runtime/src/memory/layout.hpp"
-#include "runtime/src/support/range.hpp"
+#include "kernels/src/matmul/product_operation.hpp"
+
+#include <kiln/ir/fail.hpp>
+#include <kiln/runtime/layout.hpp>
 
 namespace kiln {
 namespace detail::conv {
@@ -36,91 +35,49 @@ ops::MatmulOptions epilogue_options(const ops::ConvOptions& options, const Dims&
   return epilogue;
 }
 
-/// One call, whose operands have been checked. It refers to them, and to the options. `given` is
-/// the dtype of the output that it will be run with, if it is to allocate none.
+/// One call, whose operands have been checked. It refers to them, and to the options.
 class ConvCall {
 public:
-  ConvCall(const Device& device, const Tensor& x, const Tensor& weights, Gaps weight_gaps,
-           const ops::ConvOptions& options, std::optional<StorageType> given = {},
-           std::optional<int> lanes = {})
-      : x_(x), weights_(weights), weight_gaps_(weight_gaps), options_(options),
-        wishes_{.tf32 = options.tf32, .lanes = lanes}, window_(window_of(weights, options)),
-        shape_(result_shape(x, weights, window_, options)),
-        epilogue_(epilogue_options(options, shape_)),
-        formula_(device.target(), {"conv", "residual", {"input", "weights"}}, x.dtype(),
-                 in_layout(shape_, options.layout), epilogue_, given) {}
+  ConvCall(const ops::Call<ops::ConvOptions>& call, Gaps weight_gaps)
+      : x_(call.operands[0]), weights_(call.operands[1]), weight_gaps_(weight_gaps),
+        options_(call.options), wishes_{.tf32 = options_.tf32, .lanes = call.vector_size},
+        window_(window_of(weights_, options_)),
+        shape_(result_shape(x_, weights_, window_, options_)),
+        epilogue_(epilogue_options(options_, shape_)),
+        formula_(call.target, {"conv", "residual", {"input", "weights"}}, x_.dtype(),
+                 in_layout(shape_, options_.layout), epilogue_, matmul::given_dtype(call)) {}
 
-  [[nodiscard]] std::string plan(const Device& device) const {
-    const Stream dry = Device::open("dry", {.bundles = std::vector<std::string>{}}).stream();
-    const Problem problem = problem_for(dry, new_result(dry), matmul::Purpose::Plan);
-    return describe_strategy(
-        tuner(), options_.strategy, device, key_of(problem), [&](std::string_view strategy) {
-          return describe_plan(plan_conv(device.target(), problem, wishes_, strategy), problem);
-        });
-  }
+  void check(const Tensor& out) const { formula_.check_output(out, x_, weights_); }
 
-  [[nodiscard]] Tensor run(const Stream& stream) const {
-    Tensor out = new_result(stream);
-    run(stream, out);
-    return out;
-  }
-
-  void run(const Stream& stream, const Tensor& out) const {
-    formula_.check_output(out, x_, weights_);
-    Problem problem = problem_for(stream, out, matmul::Purpose::Launch);
-    const Tensor target = problem.result.out;
-    const Range range("conv");
-    run_strategy(
-        tuner(), options_.strategy, stream, key_of(problem), {&target, 1},
-        [&](const Stream& on, std::string_view strategy, Operands outputs) {
-          problem.result.out = outputs[0];
-          const Plan plan = plan_conv(on.device().target(), problem, wishes_, strategy);
-          if (out.size() > 0) {
-            launch_conv(on, plan, problem, formula_);
-          }
-        },
-        [&](Forms /*only_one*/) {
-          if (out.size() > 0) {
-            problem.result.out = target;
-            const Problem padded = problem.padded();
-            launch_conv(stream, general_plan(padded), padded, formula_);
-          }
-        });
-  }
-
-private:
-  static const Autotuner& tuner() {
-    static const auto& instance = // It asks for a gain for the matmul's reason.
-        *new Autotuner(library_tuner("conv", "conv", conv_candidates(), {.least_gain = 0.02}));
-    return instance;
-  }
-
-  [[nodiscard]] Problem problem_for(const Stream& stream, const Tensor& out,
-                                    matmul::Purpose purpose) const {
-    matmul::Destination result{out, formula_.sides, formula_.dtype};
-    for (Tensor* tensor : result.tensors()) {
-      *tensor = with_channels_last(*tensor, options_.layout);
+  void launch(const Stream& stream, const ops::CallInfo& call) const {
+    const Problem given = problem_for(&stream, call.output());
+    const bool is_general = call.strategy == ops::general;
+    const Problem problem = is_general ? given.padded() : given;
+    const Plan plan = is_general ? general_plan(problem)
+                                 : plan_conv(call.target, problem, wishes_, call.strategy);
+    if (call.output().size() > 0) {
+      launch_conv(stream, plan, problem, formula_);
     }
-    return {formula_.multiplied(stream, with_channels_last(x_, options_.layout), purpose),
-            formula_.multiplied(stream, with_channels_last(weights_, options_.layout), purpose),
-            formula_.sums_in_f64 ? Gaps::Unknown : weight_gaps_,
-            window_,
-            options_.groups,
-            std::move(result)};
+  }
+
+  [[nodiscard]] std::string describe(const ops::CallInfo& call) const {
+    const Problem problem = problem_for(nullptr, call.output());
+    return describe_plan(plan_conv(call.target, problem, wishes_, call.strategy), problem);
   }
 
   /// Where the input's strides leave its order open, that is the layout's.
-  [[nodiscard]] Tensor new_result(const Stream& stream) const {
+  [[nodiscard]] Tensor result() const {
     using enum ops::ConvLayout;
     const Tensor x = with_channels_last(x_, options_.layout);
     const bool is_open = x_.is_contiguous() || x.shape()[-1] == 1;
     const ops::ConvLayout own = has_channels_innermost(x) ? ChannelsLast : ChannelsFirst;
     const ops::ConvLayout order = is_open ? options_.layout : own;
-    const Tensor result = stream.empty(formula_.out_dtype, in_layout(shape_, order));
+    const Tensor result = Tensor::placeholder(formula_.out_dtype, in_layout(shape_, order));
     return in_layout(with_channels_last(result, order), options_.layout);
   }
 
-  [[nodiscard]] TuningKey key_of(const Problem& problem) const {
+  [[nodiscard]] TuningKey key(const Tensor& out) const {
+    const Problem problem = problem_for(nullptr, out);
     const auto layout_of = [](const Tensor& tensor) {
       if (allows_tma_load(tensor)) {
         return "last";
@@ -137,6 +94,20 @@ private:
             .sizes = {problem.groups, problem.pixels(), problem.group_outputs(),
                       problem.group_inputs()},
             .layout = layout};
+  }
+
+private:
+  [[nodiscard]] Problem problem_for(const Stream* stream, const Tensor& out) const {
+    matmul::Destination result{out, formula_.sides, formula_.dtype};
+    for (Tensor* tensor : result.tensors()) {
+      *tensor = with_channels_last(*tensor, options_.layout);
+    }
+    return {formula_.multiplied(stream, with_channels_last(x_, options_.layout)),
+            formula_.multiplied(stream, with_channels_last(weights_, options_.layout)),
+            formula_.sums_in_f64 ? Gaps::Unknown : weight_gaps_,
+            window_,
+            options_.groups,
+            std::move(result)};
   }
 
   const Tensor& x_;
@@ -158,95 +129,85 @@ Tensor prepared(const Stream& stream, const Tensor& weights, ops::ConvLayout lay
   return in_layout(packed.view(given.shape(), packed.strides()), layout);
 }
 
-ConvCall call_of(const Device& device, const Tensor& x, const ops::ConvWeights& weights,
-                 const ops::ConvOptions& options, std::optional<StorageType> given = {}) {
+using ConvOperation = ops::TypedOperation<ops::ConvOptions>;
+
+ConvOperation define_conv(const Autotuner& tuner, Gaps weight_gaps) {
+  using Options = ops::ConvOptions;
+  const auto spatial = [](const char* name, auto field, const char* summary) {
+    return ops::Option<Options>(name, field, summary).within(1, 3);
+  };
+  return matmul::product_operation<ConvCall, Options>(
+      {.name = "conv",
+       .summary = "convolution in 1 to 3 dimensions, with a bias, a residual and an activation",
+       .options = {spatial("stride", &Options::stride, "The filter's step, as in 2 or 2,1 (1)"),
+                   spatial("padding", &Options::padding, "The zeros around the input (0)"),
+                   spatial("padding_after", &Options::padding_after,
+                           "The zeros after the input, if they differ"),
+                   spatial("dilation", &Options::dilation, "The distance between taps (1)"),
+                   {"groups", &Options::groups, "How many separate groups the channels form (1)"},
+                   {"layout", &Options::layout, "The order of the axes (nchw)", {"nchw", "nhwc"}},
+                   {"residual", &Options::residual, "What is added before the activation"}},
+       .strategies = {"im2col", "im2col,m=256,n=64,cluster=2", "stem", "gather",
+                      "gather,m=64,n=64,splits=2", "fma", "matmul", "direct",
+                      "direct,height=2,width=2", "panels"}},
+      tuner, weight_gaps);
+}
+
+/// Prepared weights have zeros in their gaps, so their plans differ.
+struct ConvOperations {
+  Autotuner tuner = matmul::product_tuner("conv", conv_candidates());
+  ConvOperation plain = define_conv(tuner, Gaps::Unknown);
+  ConvOperation prepared = define_conv(tuner, Gaps::Zeros);
+};
+
+const ConvOperations& convolutions() {
+  static const auto& operations = *new ConvOperations;
+  return operations;
+}
+
+const ConvOperation& operation_for(const ops::ConvWeights& weights,
+                                   const ops::ConvOptions& options) {
   if (weights.layout() != options.layout) {
     fail(ErrorKind::InvalidArgument,
          "conv has a layout with channels {}, and its weights were prepared with channels {}; give "
          "both the same one",
          place_of_channels(options.layout), place_of_channels(weights.layout()));
   }
-  return {device, x, weights.tensor(), Gaps::Zeros, options, given};
-}
-
-ops::ConvOptions options_of(const ops::Choices& choices) {
-  const ops::ConvOptions defaults;
-  return {.stride = choices.stride.value_or(defaults.stride),
-          .padding = choices.padding.value_or(defaults.padding),
-          .padding_after = choices.padding_after,
-          .dilation = choices.dilation.value_or(defaults.dilation),
-          .groups = choices.groups.value_or(defaults.groups),
-          .layout = choices.layout.value_or(defaults.layout),
-          .residual = choices.residual,
-          .bias = choices.bias,
-          .activation = choices.activation.value_or(defaults.activation),
-          .out_dtype = choices.out_dtype,
-          .tf32 = choices.tf32,
-          .strategy = choices.strategy};
-}
-
-ConvCall call_of(const Device& device, Operands given, const ops::ConvOptions& options,
-                 const ops::Choices& choices, std::optional<StorageType> out = {}) {
-  return {device, given[0], given[1], Gaps::Unknown, options, out, choices.vector_size};
+  return convolutions().prepared;
 }
 
 } // namespace
 } // namespace detail::conv
 
-using detail::conv::ConvCall;
-using detail::conv::Gaps;
+using detail::conv::convolutions;
+using detail::conv::operation_for;
 
-std::vector<detail::OperationEntry> detail::conv_operations() {
-  using conv::call_of;
-  using conv::options_of;
-  using enum ops::Option;
-  return {
-      {.name = "conv",
-       .summary = "convolution in 1 to 3 dimensions, with a bias, a residual and an activation",
-       .operand_count = 2,
-       .options = {OutDType, Bias, Activation, Tf32, Stride, Padding, PaddingAfter, Dilation,
-                   Groups, Layout, Residual},
-       .strategies = {"autotune", "heuristic", "general", "im2col", "im2col,m=256,n=64,cluster=2",
-                      "stem", "gather", "gather,m=64,n=64,splits=2", "fma", "matmul", "direct",
-                      "direct,height=2,width=2", "panels"},
-       .plan =
-           [](const Device& device, Operands given, const ops::Choices& choices) {
-             return call_of(device, given, options_of(choices), choices).plan(device);
-           },
-       .run =
-           [](const Stream& stream, Operands given, const ops::Choices& choices) {
-             return std::vector{
-                 call_of(stream.device(), given, options_of(choices), choices).run(stream)};
-           },
-       .run_into =
-           [](const Stream& stream, Operands given, const Tensor& out,
-              const ops::Choices& choices) {
-             call_of(stream.device(), given, options_of(choices), choices, out.dtype())
-                 .run(stream, out);
-           }}};
-}
+std::vector<ops::Operation> detail::conv_operations() { return {convolutions().plain}; }
 
 ops::ConvWeights::ConvWeights(const Stream& stream, const Tensor& weights, ConvLayout layout)
     : tensor_(detail::conv::prepared(stream, weights, layout)), layout_(layout) {}
 
 Tensor ops::conv(const Stream& stream, const Tensor& x, const Tensor& weights,
                  const ConvOptions& options) {
-  return ConvCall(stream.device(), x, weights, Gaps::Unknown, options).run(stream);
+  return convolutions().plain(stream, std::array{x, weights}, options, {options.strategy}).front();
 }
 
 Tensor ops::conv(const Stream& stream, const Tensor& x, const ConvWeights& weights,
                  const ConvOptions& options) {
-  return detail::conv::call_of(stream.device(), x, weights, options).run(stream);
+  return operation_for(weights, options)(stream, std::array{x, weights.tensor()}, options,
+                                         {options.strategy})
+      .front();
 }
 
 void ops::conv(const Stream& stream, const Tensor& x, const Tensor& weights, const Tensor& out,
                const ConvOptions& options) {
-  ConvCall(stream.device(), x, weights, Gaps::Unknown, options, out.dtype()).run(stream, out);
+  convolutions().plain.into(stream, std::array{x, weights}, {&out, 1}, options, {options.strategy});
 }
 
 void ops::conv(const Stream& stream, const Tensor& x, const ConvWeights& weights, const Tensor& out,
                const ConvOptions& options) {
-  detail::conv::call_of(stream.device(), x, weights, options, out.dtype()).run(stream, out);
+  operation_for(weights, options)
+      .into(stream, std::array{x, weights.tensor()}, {&out, 1}, options, {options.strategy});
 }
 
 } // namespace kiln

@@ -1,7 +1,8 @@
 // Gives each unit the largest patch whose pixels fit its registers.
 #include "kernels/src/conv/direct.hpp"
 #include "kernels/src/matmul/products.hpp"
-#include "runtime/src/memory/layout.hpp"
+
+#include <kiln/runtime/layout.hpp>
 
 #include <numeric>
 #include <set>

@@ -1,9 +1,9 @@
 // Refuses what PyTorch refuses, and says it with the caller's own shapes.
 #include "kernels/src/conv/geometry.hpp"
 
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
-#include "runtime/src/memory/layout.hpp"
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
+#include <kiln/runtime/layout.hpp>
 
 #include <algorithm>
 
@@ -166,11 +166,3 @@ bool is_pointwise(const Window& window) {
 }
 
 } // namespace kiln::detail::conv
-
-kiln::ops::ConvLayout kiln::ops::conv_layout_named(std::string_view name) {
-  if (name != "nchw" && name != "nhwc") {
-    detail::fail(ErrorKind::InvalidArgument, "there is no layout {}; name nchw or nhwc",
-                 detail::quote(name));
-  }
-  return name == "nchw" ? ConvLayout::ChannelsFirst : ConvLayout::ChannelsLast;
-}

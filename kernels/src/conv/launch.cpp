@@ -1,10 +1,11 @@
 // A call is up to four kernels: a packing of each tensor, the product, and the sum of the splits.
 #include "kernels/src/conv/launch.hpp"
 
-#include "ir/src/fail.hpp"
 #include "kernels/src/conv/kernels.hpp"
 #include "kernels/src/library_kernel.hpp"
 #include "kernels/src/matmul/launch.hpp"
+
+#include <kiln/ir/fail.hpp>
 
 #include <map>
 

@@ -1,9 +1,10 @@
 // Chooses a routine, and how the tensors reach it. The matmul's planners choose the tiles.
 #include "kernels/src/conv/plan.hpp"
 
+#include "kernels/src/library.hpp"
 #include "kernels/src/matmul/products.hpp"
-#include "kernels/src/strategy.hpp"
-#include "runtime/src/memory/layout.hpp"
+
+#include <kiln/runtime/layout.hpp>
 
 #include <fmt/format.h>
 

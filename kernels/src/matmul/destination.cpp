@@ -1,7 +1,7 @@
 // Sorts the epilogue's inputs by what they vary with.
 #include "kernels/src/matmul/destination.hpp"
 
-#include "runtime/src/memory/layout.hpp"
+#include <kiln/runtime/layout.hpp>
 
 namespace kiln::detail::matmul {
 namespace {

@@ -22,9 +22,6 @@ struct Wording {
   std::array<std::string_view, 2> factors;
 };
 
-/// A plan needs only the layouts of its tensors, and not their elements.
-enum class Purpose : std::uint8_t { Plan, Launch };
-
 /// What follows from the operands and the options alone. The options must outlive it.
 struct Formula {
   /// Throws if the options do not suit a result of this shape, from factors of this dtype. `given`
@@ -34,9 +31,9 @@ struct Formula {
           const ops::MatmulOptions& options, std::optional<StorageType> given,
           double greatest_sum = 0);
 
-  /// A factor as it is multiplied: itself, or a copy in f64.
-  [[nodiscard]] Tensor multiplied(const Stream& stream, const Tensor& factor,
-                                  Purpose purpose) const;
+  /// A factor as it is multiplied: itself, or a copy in f64. With no stream, the copy is a
+  /// placeholder.
+  [[nodiscard]] Tensor multiplied(const Stream* stream, const Tensor& factor) const;
 
   /// Throws unless `out` can take the result.
   void check_output(const Tensor& out, const Tensor& a, const Tensor& b) const;

@@ -1,7 +1,7 @@
 // An input that is the same along an axis is read at one place there, so that its loads merge.
 #include "kernels/src/matmul/epilogue.hpp"
 
-#include "kernels/src/elementwise/activation.hpp"
+#include "kernels/src/map/activation.hpp"
 #include "kernels/src/matmul/products.hpp"
 
 namespace kiln::detail::matmul {

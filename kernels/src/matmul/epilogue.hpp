@@ -1,7 +1,7 @@
 // What happens to the sums on their way to the output. It works on pairs of neighbours in a row.
 #pragma once
 
-#include "kernels/src/elementwise/keyed_function.hpp"
+#include "kernels/src/map/keyed_function.hpp"
 #include "kernels/src/matmul/matrix.hpp"
 
 #include <kiln/kernels/activation.hpp>

@@ -2,7 +2,8 @@
 #include "kernels/src/matmul/loaders.hpp"
 #include "kernels/src/matmul/planning.hpp"
 #include "kernels/src/matmul/products.hpp"
-#include "runtime/src/memory/layout.hpp"
+
+#include <kiln/runtime/layout.hpp>
 
 #include <fmt/core.h>
 

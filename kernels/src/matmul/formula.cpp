@@ -1,13 +1,12 @@
 // Checks the options of a product, and lists what its epilogue does.
-#include "ir/src/fail.hpp"
-#include "kernels/src/elementwise/output_checks.hpp"
+#include "kernels/src/library.hpp"
 #include "kernels/src/matmul/destination.hpp"
 #include "kernels/src/matmul/products.hpp"
 #include "kernels/src/precision.hpp"
-#include "kernels/src/sharing.hpp"
-#include "runtime/src/memory/layout.hpp"
 
+#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/map.hpp>
+#include <kiln/runtime/layout.hpp>
 
 #include <cmath>
 
@@ -201,15 +200,12 @@ Formula::Formula(const Target& target, const Wording& words, StorageType factors
   out_dtype = options.out_dtype.value_or(results.front());
 }
 
-Tensor Formula::multiplied(const Stream& stream, const Tensor& factor, Purpose purpose) const {
+Tensor Formula::multiplied(const Stream* stream, const Tensor& factor) const {
   if (!sums_in_f64) {
     return factor;
   }
-  Tensor copy = stream.empty(f64, factor.shape());
-  if (purpose == Purpose::Launch) {
-    ops::copy(stream, factor, copy);
-  }
-  return copy;
+  return stream != nullptr ? ops::cast(*stream, factor, f64)
+                           : Tensor::placeholder(f64, factor.shape());
 }
 
 void Formula::check_output(const Tensor& out, const Tensor& a, const Tensor& b) const {
@@ -221,7 +217,8 @@ void Formula::check_output(const Tensor& out, const Tensor& a, const Tensor& b) 
   }
   std::vector<TensorOrScalar> values(sides.size(), Scalar(0));
   std::ranges::transform(sides, values.begin(), &Side::value);
-  check_elementwise_outputs(operation, values, {&out, 1}, {&given, 1}, shape);
+  ops::check_like_results(operation, std::array{Tensor::placeholder(given, shape)}, {&out, 1});
+  ops::check_overlap(operation, tensors_among(values), {&out, 1}, ops::InPlace::Allowed);
   for (const auto& [name, factor] : {std::pair{wording.factors[0], &a}, {wording.factors[1], &b}}) {
     if (may_share_elements(out, *factor)) {
       fail(bad_argument, "the output of {}, {}, overlaps its {} {}; write to another tensor",

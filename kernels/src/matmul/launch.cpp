@@ -4,7 +4,6 @@
 #include "kernels/src/library_kernel.hpp"
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/products.hpp"
-#include "runtime/src/bundle/attempt.hpp"
 
 namespace kiln::detail::matmul {
 namespace {
@@ -90,18 +89,16 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
   const EpilogueArgument whole =
       plan.is_general ? destination.general_epilogue(formula)
                       : destination.epilogue(formula, longest_run(plan, sums, destination));
-  launch_together(stream.device(), [&] {
-    if (plan.splits == 1) {
-      return multiply(grid, whole, schedule);
-    }
-    // Its rows end at 16 bytes, for TMA.
-    const Tensor partials =
-        stream.empty(sums, {plan.splits * extents.batches, extents.m, 4 * divide_up(extents.n, 4)})
-            .vectorized(2);
-    multiply(grid, {partials, {}, {}, {}, {}, sums, sums, ops::Activation::None, std::nullopt},
-             schedule);
-    add_up_splits(stream, partials, extents, whole);
-  });
+  if (plan.splits == 1) {
+    return multiply(grid, whole, schedule);
+  }
+  // Its rows end at 16 bytes, for TMA.
+  const Tensor partials =
+      stream.empty(sums, {plan.splits * extents.batches, extents.m, 4 * divide_up(extents.n, 4)})
+          .vectorized(2);
+  multiply(grid, {partials, {}, {}, {}, {}, sums, sums, ops::Activation::None, std::nullopt},
+           schedule);
+  add_up_splits(stream, partials, extents, whole);
 }
 
 void launch_matmul(const Stream& stream, const Plan& plan, const Problem& problem,

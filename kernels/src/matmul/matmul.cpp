@@ -1,9 +1,6 @@
-// The matmul as users and the registry call it.
+// The matmul as an operation.
 #include "kernels/src/matmul/launch.hpp"
-#include "kernels/src/operations.hpp"
-#include "kernels/src/strategy.hpp"
-#include "runtime/src/memory/layout.hpp"
-#include "runtime/src/support/range.hpp"
+#include "kernels/src/matmul/product_operation.hpp"
 
 #include <fmt/core.h>
 
@@ -11,74 +8,38 @@ namespace kiln {
 namespace detail::matmul {
 namespace {
 
-/// One call, whose operands have been checked. It refers to them, and to the options. `given` is
-/// the dtype of the output that it will be run with, if it is to allocate none.
+/// One call, whose operands have been checked. It refers to them, and to the options.
 class MatmulCall {
 public:
-  MatmulCall(const Device& device, const Tensor& a, const Tensor& b,
-             const ops::MatmulOptions& options, std::optional<StorageType> given = {},
-             std::optional<int> lanes = {})
-      : a_(a), b_(b), options_(options), wishes_{.tf32 = options.tf32, .lanes = lanes},
-        formula_(matmul_formula(device.target(), a, b, options, given)) {}
+  explicit MatmulCall(const ops::Call<ops::MatmulOptions>& call)
+      : a_(call.operands[0]), b_(call.operands[1]),
+        wishes_{.tf32 = call.options.tf32, .lanes = call.vector_size},
+        formula_(matmul_formula(call.target, a_, b_, call.options, given_dtype(call))) {}
 
-  [[nodiscard]] std::string plan(const Device& device) const {
-    const Stream dry = Device::open("dry", {.bundles = std::vector<std::string>{}}).stream();
-    const Problem problem = oriented(problem_for(dry, new_result(dry), Purpose::Plan));
-    return describe_strategy(
-        tuner(), options_.strategy, device, key_of(problem), [&](std::string_view strategy) {
-          return describe_plan(plan_matmul(device.target(), problem, wishes_, strategy));
-        });
+  [[nodiscard]] Tensor result() const {
+    return Tensor::placeholder(formula_.out_dtype, formula_.shape);
   }
 
-  [[nodiscard]] Tensor run(const Stream& stream) const {
-    Tensor out = new_result(stream);
-    run(stream, out);
-    return out;
+  void check(const Tensor& out) const { formula_.check_output(out, a_, b_); }
+
+  void launch(const Stream& stream, const ops::CallInfo& call) const {
+    const Problem given = problem_for(&stream, call.output());
+    const bool is_general = call.strategy == ops::general;
+    const Problem problem = is_general ? given.padded() : oriented(given);
+    const Plan plan = is_general ? general_plan(given.a.dtype())
+                                 : plan_matmul(call.target, problem, wishes_, call.strategy);
+    if (call.output().size() > 0) {
+      launch_matmul(stream, plan, problem, formula_);
+    }
   }
 
-  void run(const Stream& stream, const Tensor& out) const {
-    formula_.check_output(out, a_, b_);
-    const Problem given = problem_for(stream, out, Purpose::Launch);
-    Problem problem = oriented(given);
-    const Tensor target = problem.out;
-    const Range range("matmul");
-    run_strategy(
-        tuner(), options_.strategy, stream, key_of(problem), {&target, 1},
-        [&](const Stream& on, std::string_view strategy, Operands outputs) {
-          problem.out = outputs[0];
-          const Plan plan = plan_matmul(on.device().target(), problem, wishes_, strategy);
-          if (out.size() > 0) {
-            launch_matmul(on, plan, problem, formula_);
-          }
-        },
-        [&](Forms /*only_one*/) {
-          if (out.size() > 0) {
-            launch_matmul(stream, general_plan(given.a.dtype()), given.padded(), formula_);
-          }
-        });
+  [[nodiscard]] std::string describe(const ops::CallInfo& call) const {
+    const Problem problem = oriented(problem_for(nullptr, call.output()));
+    return describe_plan(plan_matmul(call.target, problem, wishes_, call.strategy));
   }
 
-private:
-  static const Autotuner& tuner() {
-    // A smaller tile can win a contest narrowly and be 3% slower in a long run, probably because
-    // its extra loads draw power, and so slow the GPU's clock.
-    static const auto& instance = *new Autotuner(
-        library_tuner("matmul", "matmul", matmul_candidates(), {.least_gain = 0.02}));
-    return instance;
-  }
-
-  [[nodiscard]] Problem problem_for(const Stream& stream, const Tensor& out,
-                                    Purpose purpose) const {
-    return {formula_.multiplied(stream, a_, purpose),
-            formula_.multiplied(stream, b_, purpose),
-            {out, formula_.sides, formula_.dtype}};
-  }
-
-  [[nodiscard]] Tensor new_result(const Stream& stream) const {
-    return stream.empty(formula_.out_dtype, formula_.shape);
-  }
-
-  [[nodiscard]] TuningKey key_of(const Problem& problem) const {
+  [[nodiscard]] TuningKey key(const Tensor& out) const {
+    const Problem problem = oriented(problem_for(nullptr, out));
     const auto layout_of = [](const Tensor& tensor) {
       if (allows_tma_load(tensor)) {
         return "rows";
@@ -95,64 +56,45 @@ private:
                                   is_fused ? " fused" : "")};
   }
 
+private:
+  [[nodiscard]] Problem problem_for(const Stream* stream, const Tensor& out) const {
+    return {formula_.multiplied(stream, a_),
+            formula_.multiplied(stream, b_),
+            {out, formula_.sides, formula_.dtype}};
+  }
+
   const Tensor& a_;
   const Tensor& b_;
-  const ops::MatmulOptions& options_;
   Wishes wishes_;
   Formula formula_;
 };
 
-ops::MatmulOptions options_of(const ops::Choices& choices) {
-  return {.bias = choices.bias,
-          .activation = choices.activation.value_or(ops::Activation::None),
-          .out_dtype = choices.out_dtype,
-          .tf32 = choices.tf32,
-          .strategy = choices.strategy};
+const ops::TypedOperation<ops::MatmulOptions>& matmul_operation() {
+  static const auto& operation = *new auto(product_operation<MatmulCall, ops::MatmulOptions>(
+      {.name = "matmul",
+       .summary = "the matrix product, with a bias and an activation",
+       .options = {{"addend", &ops::MatmulOptions::addend, "What is added before the activation"}},
+       .strategies = {"wgmma", "wgmma,m=128,n=128,cluster=2", "mma", "mma,m=64,n=128,stages=2",
+                      "fma", "fma,splits=4", "thin", "panels"}},
+      product_tuner("matmul", matmul_candidates())));
+  return operation;
 }
 
 } // namespace
 } // namespace detail::matmul
 
-std::vector<detail::OperationEntry> detail::matmul_operations() {
-  using matmul::MatmulCall;
-  using matmul::options_of;
-  using enum ops::Option;
-  return {
-      {.name = "matmul",
-       .summary = "the matrix product, with a bias and an activation",
-       .operand_count = 2,
-       .options = {OutDType, Bias, Activation, Tf32},
-       .strategies = {"autotune", "heuristic", "general", "wgmma", "wgmma,m=128,n=128,cluster=2",
-                      "mma", "mma,m=64,n=128,stages=2", "fma", "fma,splits=4", "thin", "panels"},
-       .plan =
-           [](const Device& device, Operands given, const ops::Choices& choices) {
-             return MatmulCall(device, given[0], given[1], options_of(choices), {},
-                               choices.vector_size)
-                 .plan(device);
-           },
-       .run =
-           [](const Stream& stream, Operands given, const ops::Choices& choices) {
-             return std::vector{MatmulCall(stream.device(), given[0], given[1], options_of(choices),
-                                           {}, choices.vector_size)
-                                    .run(stream)};
-           },
-       .run_into =
-           [](const Stream& stream, Operands given, const Tensor& out,
-              const ops::Choices& choices) {
-             MatmulCall(stream.device(), given[0], given[1], options_of(choices), out.dtype(),
-                        choices.vector_size)
-                 .run(stream, out);
-           }}};
-}
+std::vector<ops::Operation> detail::matmul_operations() { return {matmul::matmul_operation()}; }
 
 Tensor ops::matmul(const Stream& stream, const Tensor& a, const Tensor& b,
                    const MatmulOptions& options) {
-  return detail::matmul::MatmulCall(stream.device(), a, b, options).run(stream);
+  return detail::matmul::matmul_operation()(stream, std::array{a, b}, options, {options.strategy})
+      .front();
 }
 
 void ops::matmul(const Stream& stream, const Tensor& a, const Tensor& b, const Tensor& out,
                  const MatmulOptions& options) {
-  detail::matmul::MatmulCall(stream.device(), a, b, options, out.dtype()).run(stream, out);
+  detail::matmul::matmul_operation().into(stream, std::array{a, b}, {&out, 1}, options,
+                                          {options.strategy});
 }
 
 } // namespace kiln

@@ -1,9 +1,9 @@
 // Reads a matmul's strategy, and says what a plan launches.
+#include "kernels/src/library.hpp"
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/panels.hpp"
 #include "kernels/src/matmul/pipelines.hpp"
 #include "kernels/src/matmul/planning.hpp"
-#include "kernels/src/strategy.hpp"
 
 #include <fmt/format.h>
 

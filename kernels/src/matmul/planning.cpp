@@ -1,8 +1,8 @@
 // Holds a strategy's knobs against what a routine allows.
 #include "kernels/src/matmul/planning.hpp"
 
+#include "kernels/src/library.hpp"
 #include "kernels/src/matmul/products.hpp"
-#include "kernels/src/strategy.hpp"
 
 #include <fmt/format.h>
 

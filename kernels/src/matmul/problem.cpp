@@ -2,9 +2,10 @@
 // merge with them, and make one tall product.
 #include "kernels/src/matmul/problem.hpp"
 
-#include "ir/src/fail.hpp"
 #include "kernels/src/matmul/products.hpp"
-#include "runtime/src/memory/layout.hpp"
+
+#include <kiln/ir/fail.hpp>
+#include <kiln/runtime/layout.hpp>
 
 namespace kiln::detail::matmul {
 namespace {

@@ -2,9 +2,7 @@
 #include "kernels/src/reduce/chain.hpp"
 
 #include "kernels/src/precision.hpp"
-#include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/tensors.hpp"
-#include "runtime/src/bundle/attempt.hpp"
 
 #include <bit>
 
@@ -40,14 +38,10 @@ std::int64_t chain_intermediates(const Tensor& x) {
 
 void launch_chain(const Stream& stream, const Tensor& x, const Tensor& out, std::string_view stage,
                   std::optional<int> vector_size) {
-  const Reduction sum = ReduceOp::Sum;
   const Tensor parts = stream.empty(total_dtype(x.dtype(), out.dtype()), {chain_intermediates(x)});
-  std::deque<TensorReduction> stages;
   const auto add_stage = [&](const Tensor& from, const Tensor& to, const Dims& axes,
                              std::optional<int> lanes) {
-    stages.emplace_back(stream.device().target(), sum, from, to, ReduceOptions{.axes = axes},
-                        lanes);
-    describe_reduce(stream.device(), stages.back().call(), stage); // Throws unless it fits.
+    tensor_reduction(ReduceOp::Sum).into(stream, {&from, 1}, {&to, 1}, {axes}, {stage, lanes});
   };
 
   if (x.rank() > 1) {
@@ -72,11 +66,6 @@ void launch_chain(const Stream& stream, const Tensor& x, const Tensor& out, std:
     }
   }
   add_stage(parts, out, {}, std::nullopt);
-  launch_together(stream.device(), [&] {
-    for (const TensorReduction& next : stages) {
-      next.run(stream, stage);
-    }
-  });
 }
 
 } // namespace kiln::detail

@@ -1,13 +1,13 @@
 // The checks that every reduction passes, and what its autotuner is told.
 #include "kernels/src/reduce/engine.hpp"
 
-#include "ir/src/fail.hpp"
+#include "kernels/src/library.hpp"
 #include "kernels/src/reduce/general.hpp"
-#include "kernels/src/reduce/steps.hpp"
+#include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/survey.hpp"
-#include "kernels/src/sharing.hpp"
-#include "runtime/src/memory/layout.hpp"
-#include "runtime/src/support/range.hpp"
+
+#include <kiln/ir/fail.hpp>
+#include <kiln/runtime/layout.hpp>
 
 namespace kiln::detail {
 namespace {
@@ -49,7 +49,61 @@ bool holds_position(StorageType dtype, std::int64_t position) {
   return kind_of(dtype) == Kind::Int && Scalar(position).cast(dtype).as<std::int64_t>() == position;
 }
 
-const Autotuner& tuner_for(const Reduction& reduction) {
+/// A reduction through a user's own hooks.
+struct HookedArguments {
+  const Reduction* reduction = nullptr;
+  const ReduceOperands* operands = nullptr;
+  const ReduceOptions* options = nullptr;
+
+  /// What the hooks compute is known only once they have been expanded.
+  static void add_to(CallKey& key) { key.forbid_reuse(); }
+};
+
+/// Its call's operands and outputs are the hooks' `In` and `Out` tensors.
+class HookedReduction final : public PreparedReduction {
+public:
+  explicit HookedReduction(const ops::Call<HookedArguments>& info)
+      : problem_(survey_hooks(info.target, info.operation, *info.options.operands,
+                              info.options.options->axes)),
+        call_{*info.options.reduction, *info.options.operands, problem_,
+              info.options.options->accumulate, info.options.options->checked} {
+    survey_steps(info.target, call_.reduction, problem_);
+    check_out_dtype(*info.options.options, problem_.dtype.output);
+    ops::check_overlap(info.operation, info.operands, info.outputs, ops::InPlace::Refused);
+    check_call(call_);
+  }
+
+  static Tensor infer(const ops::CallInfo& info) { return info.output(); }
+
+  [[nodiscard]] const ReduceCall& call() const override { return call_; }
+
+  void launch_general(const Stream& stream, Forms forms) const override {
+    launch_general_hooks(stream, call_, forms);
+  }
+
+  /// A contest has other outputs than the hooks were given.
+  void launch(const Stream& stream, const ops::CallInfo& info) const override {
+    launch_reduce(stream, call_, plan_reduce(info.target, problem_, info.strategy), info.outputs);
+  }
+
+private:
+  ReduceProblem problem_;
+  ReduceCall call_;
+};
+
+} // namespace
+
+void PreparedReduction::launch(const Stream& stream, const ops::CallInfo& info) const {
+  launch_reduce(stream, call(), plan_reduce(info.target, call().problem, info.strategy),
+                outputs_of(call().operands));
+}
+
+std::string PreparedReduction::describe(const ops::CallInfo& info) const {
+  const ReduceProblem& problem = call().problem;
+  return detail::describe(plan_reduce(info.target, problem, info.strategy), problem, info.target);
+}
+
+const Autotuner& PreparedReduction::tuner() const {
   static const auto& tuners = *new std::vector([] {
     std::vector<Autotuner> made;
     for (const ReductionTraits& traits : reduction_table()) {
@@ -57,22 +111,32 @@ const Autotuner& tuner_for(const Reduction& reduction) {
     }
     return made;
   }());
-  return tuners[ReductionAccess::row(reduction)];
+  return tuners[ReductionAccess::row(call().reduction)];
 }
 
-} // namespace
-
-void refuse_overlap(std::string_view operation, std::span<const Tensor> inputs,
-                    std::span<const Tensor> outputs) {
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const auto meets = [&](const Tensor& other) { return may_share_elements(outputs[i], other); };
-    const bool meets_input = std::ranges::any_of(inputs, meets);
-    if (meets_input || may_repeat_elements(outputs[i]) ||
-        std::ranges::any_of(outputs.first(i), meets)) {
-      fail(ErrorKind::InvalidArgument, "the output of {}, {}, overlaps {}; write to a new tensor",
-           operation, describe(outputs[i]), meets_input ? "an input" : "itself or another output");
-    }
+ops::Definition<ops::NoOptions> describe_reduction(std::size_t row) {
+  const ReductionTraits& traits = reduction_table()[row];
+  ops::Definition<ops::NoOptions> about{
+      .name = std::string(traits.name),
+      .summary = std::string(traits.summary),
+      .strategies = {reduce_routines.begin(), reduce_routines.end()}};
+  about.strategies.emplace_back("heuristic,units=256");
+  if (row == ReductionAccess::row(ReduceOp::Sum)) {
+    about.strategies.insert(about.strategies.begin(),
+                            {"one-shot", "one-shot:4", "one-shot:64", "one-shot:1024", "chained",
+                             "chained:plane", "chained:cube"});
   }
+  return about;
+}
+
+Tensor infer_reduced(std::string_view operation, const Dims& shape, StorageType natural,
+                     const ReduceOptions& options) {
+  if (options.accumulate) {
+    fail(ErrorKind::InvalidArgument, "{} has no output to accumulate into; give it one", operation);
+  }
+  return Tensor::placeholder(options.out_dtype.value_or(natural),
+                             result_shape(shape, reduced_axes(operation, shape, options.axes),
+                                          options.keepdims ? Keepdims::Yes : Keepdims::No));
 }
 
 void check_call(const ReduceCall& call) {
@@ -133,37 +197,13 @@ std::vector<Tensor> outputs_of(const ReduceOperands& operands) {
   return tensors_in(operands, ir::Space::Out);
 }
 
-void run_reduce(const Stream& stream, const ReduceCall& call, std::string_view strategy,
-                GeneralPlan general) {
-  const auto launch = [&](const Stream& on, std::string_view forced, std::span<const Tensor> to) {
-    launch_reduce(on, call, plan_reduce(on.device().target(), call.problem, forced), to);
-  };
-  const Range range(ReductionAccess::traits(call.reduction).name);
-  run_strategy(tuner_for(call.reduction), strategy, stream, tuning_key(call),
-               outputs_of(call.operands), std::cref(launch), general);
-}
-
-std::string describe_reduce(const Device& device, const ReduceCall& call,
-                            std::string_view strategy) {
-  const Target& target = device.target();
-  return describe_strategy(
-      tuner_for(call.reduction), strategy, device, tuning_key(call), [&](std::string_view forced) {
-        return describe(plan_reduce(target, call.problem, forced), call.problem, target);
-      });
-}
-
 void reduce_operands(const Stream& stream, const Reduction& reduction,
                      const ReduceOperands& operands, const ReduceOptions& options) {
-  const Target& target = stream.device().target();
-  const std::string_view name = ReductionAccess::traits(reduction).name;
-  ReduceProblem problem = survey_hooks(target, name, operands, options.axes);
-  survey_steps(target, reduction, problem);
-  check_out_dtype(options, problem.dtype.output);
-  refuse_overlap(name, tensors_in(operands, ir::Space::In), outputs_of(operands));
-  const ReduceCall call{reduction, operands, problem, options.accumulate, options.checked};
-  check_call(call);
-  run_reduce(stream, call, options.strategy.text(),
-             [&](Forms forms) { launch_general_hooks(stream, call, forms); });
+  static const auto& operations =
+      *new auto(define_reductions<HookedReduction, HookedArguments>(ops::any_number));
+  operations[ReductionAccess::row(reduction)].into(
+      stream, tensors_in(operands, ir::Space::In), outputs_of(operands),
+      {&reduction, &operands, &options}, {options.strategy.text()});
 }
 
 void check_out_dtype(const ReduceOptions& options, StorageType output) {

@@ -1,16 +1,15 @@
 // Checks a FusedArgs, arranges its tensors, and makes the arguments of its hooks.
-#include "ir/src/fail.hpp"
-#include "kernels/src/elementwise/broadcast_layout.hpp"
-#include "kernels/src/elementwise/output_checks.hpp"
+#include "kernels/src/library.hpp"
+#include "kernels/src/map/broadcast_layout.hpp"
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/fused_hooks.hpp"
 #include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
-#include "kernels/src/reduce/tensors.hpp"
-#include "runtime/src/memory/layout.hpp"
 
+#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/fused_args.hpp>
+#include <kiln/runtime/layout.hpp>
 
 #include <numeric>
 
@@ -40,80 +39,102 @@ std::size_t heaviest(std::span<const Tensor> views) {
   return std::ranges::max_element(views, {}, bytes) - views.begin();
 }
 
-class FusedReduction {
+struct FusedArguments {
+  const Reduction* reduction = nullptr;
+  const FusedArgs* args = nullptr;
+  const ReduceOptions* options = nullptr;
+
+  void add_to(CallKey& key) const {
+    add_to_key(key, *reduction);
+    add_to_key(key, args->inputs);
+    add_to_key(key, args->read);
+    add_to_key(key, args->extras);
+    add_to_key(key, args->write);
+    add_to_key(key, *options);
+  }
+};
+using FusedCall = ops::Call<FusedArguments>;
+
+class FusedReduction final : public PreparedReduction {
 public:
-  FusedReduction(const Stream& stream, const Reduction& reduction, const FusedArgs& args,
-                 const ReduceOptions& options)
-      : stream_(stream), target_(stream.device().target()), reduction_(reduction), args_(args),
-        options_(options), name_(ReductionAccess::traits(reduction).name),
-        shape_(broadcast_shape(name_, args.inputs)), read_(keyed_read(1)) {
-    add_broadcast(inputs_, args.inputs, shape_);
+  /// With no output, it serves only `infer`.
+  explicit FusedReduction(const FusedCall& info)
+      : target_(info.target), reduction_(*info.options.reduction), args_(*info.options.args),
+        options_(*info.options.options), name_(info.operation),
+        shape_(broadcast_shape(name_, args_.inputs)), read_(keyed_read(1)),
+        call_{reduction_, operands_, problem_, options_.accumulate,
+              options_.checked && !ReductionAccess::op(reduction_)} {
+    add_broadcast(inputs_, args_.inputs, shape_);
     if (inputs_.empty()) {
       fail(ErrorKind::InvalidArgument, "a fused {} needs a tensor among its inputs", name_);
     }
-    if (args.write ? options.accumulate : !args.extras.empty()) {
+    if (args_.write ? options_.accumulate : !args_.extras.empty()) {
       fail(ErrorKind::InvalidArgument,
            "a fused {} takes extras only with a write, and then cannot accumulate; pass the output "
            "as an extra instead",
            name_);
     }
+    if (!info.outputs.empty()) {
+      prepare(info.output());
+    }
   }
 
-  [[nodiscard]] Tensor allocate() const {
+  static Tensor infer(const FusedCall& info) { return FusedReduction(info).result(); }
+
+  [[nodiscard]] const ReduceCall& call() const override { return call_; }
+
+  void launch_general(const Stream& stream, Forms forms) const override {
+    launch_general_fused(stream, call_, arranged_,
+                         {args_.inputs, read_, args_.extras, keyed_write(1)}, forms);
+  }
+
+private:
+  [[nodiscard]] Tensor result() const {
     const std::optional<KeyedFunction> write = keyed_write(1);
     const StorageType dtype = write ? write->result_dtypes().front() : natural();
-    return allocate_result(stream_, name_, shape_, dtype, options_);
+    return infer_reduced(name_, shape_, dtype, options_);
   }
 
-  void run(const Tensor& out) const {
-    const Arrangement arranged = arrange(out);
-    const Dims& shape = arranged.inputs.front().shape();
-    const Tensor& target = arranged.outputs.front();
-    const BroadcastLayout from(with_views(args_.inputs, arranged.inputs), {}, shape);
-    const BroadcastLayout to(with_views(args_.extras, std::span(arranged.outputs).subspan(1)),
+  void prepare(const Tensor& out) {
+    arranged_ = arrange(out);
+    const Dims& shape = arranged_.inputs.front().shape();
+    const Tensor& target = arranged_.outputs.front();
+    const BroadcastLayout from(with_views(args_.inputs, arranged_.inputs), {}, shape);
+    const BroadcastLayout to(with_views(args_.extras, std::span(arranged_.outputs).subspan(1)),
                              {&target, 1}, target.shape());
 
     const int best = from.best_vector();
-    const bool has_edges = !arranged.ends_with_kept_axis() && arranged.axes.reduced.size() == 1 &&
+    const bool has_edges = !arranged_.ends_with_kept_axis() && arranged_.axes.reduced.size() == 1 &&
                            shape[-1] % best != 0 && shape[-1] >= least_vectors_between_edges * best;
     const VectorSizes lanes =
         has_edges
             ? VectorSizes{1, 1}
-            : choose_vectors(arranged,
+            : choose_vectors(arranged_,
                              {dividing(best, shape), dividing(to.best_vector(), target.shape())},
                              ReductionAccess::traits(reduction_).fields);
 
     const KeyedFunction read = lanes.input == 1 ? read_ : keyed_read(lanes.input);
     const std::optional<KeyedFunction> write = keyed_write(lanes.output);
     const StorageType handed = write ? widened(natural()) : out.dtype();
-    const ArgumentFor<FusedInput> input{arranged.inputs.front(), from.reader(lanes.input), read};
-    const ArgumentFor<FusedOutput> output{to.sinks(lanes.output).front(), to.reader(lanes.output),
-                                          write, handed, arranged.axes.kept};
-    ReduceProblem problem{
-        .dtype = {element_dtype(), lanes.input, handed, lanes.output},
-        .input = {shape, row_major_strides(shape)},
-        .output = {target.shape(), row_major_strides(target.shape())},
-        .axes = arranged.axes,
-        .fingerprint = {read.fingerprint()[0] ^ (write ? write->fingerprint()[1] : 0), 0}};
-    std::optional<ArgumentFor<FusedInput>> wide;
+    const auto& input = input_.emplace(arranged_.inputs.front(), from.reader(lanes.input), read);
+    const auto& output = output_.emplace(to.sinks(lanes.output).front(), to.reader(lanes.output),
+                                         write, handed, arranged_.axes.kept);
+    problem_ = {.dtype = {element_dtype(), lanes.input, handed, lanes.output},
+                .input = {shape, row_major_strides(shape)},
+                .output = {target.shape(), row_major_strides(target.shape())},
+                .axes = arranged_.axes,
+                .fingerprint = {read.fingerprint()[0] ^ (write ? write->fingerprint()[1] : 0), 0}};
     if (has_edges) {
-      wide.emplace(arranged.inputs.front(), from.reader(best), keyed_read(best));
-      problem.wide = {.lanes = best, .start = 0};
+      wide_.emplace(arranged_.inputs.front(), from.reader(best), keyed_read(best));
+      problem_.wide = {.lanes = best, .start = 0};
     }
-    survey_steps(target_, reduction_, problem);
+    survey_steps(target_, reduction_, problem_);
 
     static const auto& hooks = *new FusedHooks;
-    const ReduceOperands operands = operands_of(hooks, input, output, wide ? &*wide : nullptr);
-    const ReduceCall call{reduction_, operands, problem, options_.accumulate,
-                          options_.checked && !ReductionAccess::op(reduction_)};
-    check_call(call);
-    run_reduce(stream_, call, options_.strategy.text(), [&](Forms forms) {
-      launch_general_fused(stream_, call, arranged,
-                           {args_.inputs, read_, args_.extras, keyed_write(1)}, forms);
-    });
+    operands_ = operands_of(hooks, input, output, wide_ ? &*wide_ : nullptr);
+    check_call(call_);
   }
 
-private:
   static StorageType widened(StorageType dtype) {
     return kind_of(dtype) == Kind::Float && dtype != f64 ? f32 : dtype;
   }
@@ -157,7 +178,7 @@ private:
     const ReduceAxes axes =
         match_axes(name_, shape_, out.shape(), reduced_axes(name_, shape_, options_.axes));
     check_out_dtype(options_, out.dtype());
-    refuse_overlap(name_, inputs_, {&out, 1});
+    ops::check_overlap(name_, inputs_, {&out, 1}, ops::InPlace::Refused);
     std::vector<Tensor> outputs{out};
     try {
       add_broadcast(outputs, args_.extras, out.shape());
@@ -165,12 +186,11 @@ private:
       fail(error.kind(), "the extras of a fused {} must broadcast to its output, but {}", name_,
            error.what());
     }
-    check_elementwise_outputs(name_, args_.extras, {&out, 1}, std::array{out.dtype()}, out.shape());
+    ops::check_overlap(name_, tensors_among(args_.extras), {&out, 1}, ops::InPlace::Allowed);
     return arrange_axes(inputs_, heaviest(inputs_), outputs, axes,
                         ReductionAccess::positions(reduction_));
   }
 
-  const Stream& stream_;
   const Target& target_;
   const Reduction& reduction_;
   const FusedArgs& args_;
@@ -181,22 +201,34 @@ private:
   KeyedFunction read_;
   /// The tensors among the inputs, as views of the shape.
   std::vector<Tensor> inputs_;
+  Arrangement arranged_{};
+  std::optional<ArgumentFor<FusedInput>> input_;
+  std::optional<ArgumentFor<FusedInput>> wide_;
+  std::optional<ArgumentFor<FusedOutput>> output_;
+  ReduceProblem problem_{};
+  ReduceOperands operands_;
+  ReduceCall call_;
 };
+
+const ops::TypedOperation<FusedArguments>& fused_reduction(const Reduction& reduction) {
+  static const auto& operations = *new auto(define_reductions<FusedReduction, FusedArguments>(0));
+  return operations[ReductionAccess::row(reduction)];
+}
 
 } // namespace
 } // namespace detail
 
 Tensor ops::reduce(const Stream& stream, const Reduction& reduction, const FusedArgs& args,
                    const ReduceOptions& options) {
-  const detail::FusedReduction fused(stream, reduction, args, options);
-  Tensor out = fused.allocate();
-  fused.run(out);
-  return out;
+  return detail::fused_reduction(reduction)(stream, {}, {&reduction, &args, &options},
+                                            {options.strategy.text()})
+      .front();
 }
 
 void ops::reduce(const Stream& stream, const Reduction& reduction, const FusedArgs& args,
                  const Tensor& out, const ReduceOptions& options) {
-  detail::FusedReduction(stream, reduction, args, options).run(out);
+  detail::fused_reduction(reduction).into(stream, {}, {&out, 1}, {&reduction, &args, &options},
+                                          {options.strategy.text()});
 }
 
 } // namespace kiln

@@ -2,8 +2,8 @@
 // row-major order, from which each operand finds its own offset.
 #pragma once
 
-#include "kernels/src/elementwise/broadcast_reader.hpp"
-#include "kernels/src/elementwise/keyed_function.hpp"
+#include "kernels/src/map/broadcast_reader.hpp"
+#include "kernels/src/map/keyed_function.hpp"
 
 #include <kiln/kernels/tensor_args.hpp>
 

@@ -1,13 +1,14 @@
 // The usual kernel, with a fixed number of axes. Those that a problem lacks have one element.
 #include "kernels/src/reduce/general.hpp"
 
-#include "kernels/src/elementwise/broadcast_layout.hpp"
+#include "kernels/src/map/broadcast_layout.hpp"
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/fused_hooks.hpp"
 #include "kernels/src/reduce/general_teams.hpp"
 #include "kernels/src/reduce/survey.hpp"
 #include "kernels/src/reduce/tensors.hpp"
-#include "runtime/src/memory/layout.hpp"
+
+#include <kiln/runtime/layout.hpp>
 
 namespace kiln::detail {
 namespace {

@@ -1,8 +1,8 @@
 // The teams of a reduction's general plan. Only the number of cubes follows from the sizes.
 #pragma once
 
+#include "kernels/src/library.hpp"
 #include "kernels/src/reduce/kernel.hpp"
-#include "kernels/src/strategy.hpp"
 
 namespace kiln::detail {
 

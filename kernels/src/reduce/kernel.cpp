@@ -5,8 +5,6 @@
 #include "kernels/src/library_kernel.hpp"
 #include "kernels/src/reduce/job.hpp"
 #include "kernels/src/reduce/mailbox.hpp"
-#include "runtime/src/device/state.hpp"
-#include "runtime/src/memory/access.hpp"
 
 #include <kiln/frontend/kernel.hpp>
 #include <kiln/frontend/language.hpp>
@@ -241,7 +239,7 @@ void launch_reduce(const Stream& stream, const ReduceCall& call, const ReducePla
   }
   if (!stream.device().target().is_cpu()) {
     return launch_wave(stream, call, plan, outputs,
-                       {Access::state(stream).scratch(plan.scratch_words), {}, cubes});
+                       {stream.scratch(plan.scratch_words), {}, cubes});
   }
   const Tensor letters = stream.empty(u64, {plan.scratch_words});
   const std::int64_t senders = cubes - plan.tiles;

@@ -2,8 +2,8 @@
 #include "kernels/src/reduce/plan.hpp"
 
 #include "kernels/src/cascade.hpp"
+#include "kernels/src/library.hpp"
 #include "kernels/src/reduce/cpu_knobs.hpp"
-#include "kernels/src/strategy.hpp"
 
 #include <fmt/core.h>
 #include <llvm/Support/MathExtras.h>

@@ -1,8 +1,8 @@
 // Gives each axis its role, and counts the work.
 #include "kernels/src/reduce/problem.hpp"
 
-#include "ir/src/fail.hpp"
-#include "runtime/src/memory/layout.hpp"
+#include <kiln/ir/fail.hpp>
+#include <kiln/runtime/layout.hpp>
 
 #include <numeric>
 

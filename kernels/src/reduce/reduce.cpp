@@ -1,93 +1,35 @@
-// Reductions of a plain tensor, as users and the registry call them.
-#include "kernels/src/operations.hpp"
-#include "kernels/src/reduce/engine.hpp"
+// Reductions of a plain tensor, as operations.
 #include "kernels/src/reduce/knobs.hpp"
-#include "kernels/src/reduce/steps.hpp"
-#include "kernels/src/reduce/sum.hpp"
-#include "kernels/src/reduce/survey.hpp"
-#include "kernels/src/strategy.hpp"
-
-#include <kiln/kernels/sum.hpp>
+#include "kernels/src/reduce/tensors.hpp"
 
 namespace kiln {
 namespace detail {
 namespace {
 
-Tensor new_result(const Stream& stream, const Reduction& reduction, const Tensor& x,
-                  const ReduceOptions& options) {
-  return allocate_result(stream, ReductionAccess::traits(reduction).name, x.shape(),
-                         natural_dtype(stream.device().target(), reduction, x.dtype()), options);
+const auto& tensor_reductions() {
+  using Options = TensorReduceOptions;
+  static const auto& operations = *new auto(define_reductions<TensorReduction, Options>(
+      1, {{"axis", &Options::axes, "The axes to reduce, as in 0 or -1,-2 (all)"},
+          {"keepdims", &Options::keepdims, "Keep the reduced axes, with an extent of 1"},
+          {"out_dtype", &Options::out_dtype, "The result's dtype"},
+          {"accumulate", &Options::accumulate, "Let a given output's elements take part"}}));
+  return operations;
 }
 
-void run_tensor_reduction(const Stream& stream, const TensorReduction& prepared,
-                          std::string_view strategy) {
-  if (ReductionAccess::op(prepared.call().reduction) == ReduceOp::Sum) {
-    return run_sum(stream, prepared, strategy);
-  }
-  prepared.run(stream, strategy);
-}
-
-/// A call through the registry, with its result allocated unless one is given.
-struct ChosenReduction {
-  ChosenReduction(ReduceOp op, const Stream& stream, const Tensor& x, const ops::Choices& choices,
-                  const Tensor* given = nullptr)
-      : reduction(op), options{.axes = choices.axes.value_or(Dims{}),
-                               .keepdims = choices.keepdims,
-                               .out_dtype = choices.out_dtype},
-        strategy(op == ReduceOp::Sum ? SumStrategy::parse(choices.strategy).text()
-                                     : KernelReduceStrategy::parse(choices.strategy).text()),
-        out(given != nullptr ? *given : new_result(stream, reduction, x, options)),
-        prepared(stream.device().target(), reduction, x, out, options, choices.vector_size) {}
-
-  Reduction reduction;
-  ReduceOptions options;
-  std::string strategy;
-  Tensor out;
-  TensorReduction prepared;
-};
-
-OperationEntry entry_for(ReduceOp op) {
-  const ReductionTraits traits = ReductionAccess::traits(op);
-  std::vector<std::string> strategies{std::string(heuristic), std::string(autotune),
-                                      std::string(general_strategy)};
-  strategies.insert(strategies.end(), reduce_routines.begin(), reduce_routines.end());
-  if (op == ReduceOp::Sum) {
-    strategies.insert(strategies.begin(), {"one-shot", "one-shot:4", "one-shot:64", "one-shot:1024",
-                                           "chained", "chained:plane", "chained:cube"});
-  }
-  return {.name = std::string(traits.name),
-          .summary = std::string(traits.summary),
-          .options = {ops::Option::Axes, ops::Option::Keepdims, ops::Option::OutDType},
-          .strategies = std::move(strategies),
-          .plan =
-              [op](const Device& device, Operands operands, const ops::Choices& choices) {
-                const ChosenReduction chosen(op, device.stream(), operands[0], choices);
-                return op == ReduceOp::Sum
-                           ? describe_sum(device, chosen.prepared, chosen.strategy)
-                           : describe_reduce(device, chosen.prepared.call(), chosen.strategy);
-              },
-          .run =
-              [op](const Stream& stream, Operands operands, const ops::Choices& choices) {
-                const ChosenReduction chosen(op, stream, operands[0], choices);
-                run_tensor_reduction(stream, chosen.prepared, chosen.strategy);
-                return std::vector{chosen.out};
-              },
-          .run_into =
-              [op](const Stream& stream, Operands operands, const Tensor& out,
-                   const ops::Choices& choices) {
-                const ChosenReduction chosen(op, stream, operands[0], choices, &out);
-                run_tensor_reduction(stream, chosen.prepared, chosen.strategy);
-              }};
+TensorReduceOptions for_tensor(const Reduction& reduction, const ReduceOptions& options) {
+  return {options.axes,      options.keepdims,
+          options.out_dtype, options.accumulate,
+          options.checked,   ReductionAccess::op(reduction) ? nullptr : &reduction};
 }
 
 } // namespace
 
-std::vector<OperationEntry> reduce_operations() {
-  std::vector<OperationEntry> entries;
-  for (int op = 0; op <= static_cast<int>(ReduceOp::LogSumExp); ++op) {
-    entries.push_back(entry_for(static_cast<ReduceOp>(op)));
-  }
-  return entries;
+const ops::TypedOperation<TensorReduceOptions>& tensor_reduction(const Reduction& reduction) {
+  return tensor_reductions()[ReductionAccess::row(reduction)];
+}
+
+std::vector<ops::Operation> reduce_operations() {
+  return {tensor_reductions().begin(), tensor_reductions().end() - 1}; // The last is for steps.
 }
 
 } // namespace detail
@@ -111,15 +53,16 @@ KernelReduceStrategy KernelReduceStrategy::parse(std::string_view text) {
 
 Tensor ops::reduce(const Stream& stream, const Reduction& reduction, const Tensor& x,
                    const ReduceOptions& options) {
-  Tensor out = detail::new_result(stream, reduction, x, options);
-  reduce(stream, reduction, x, out, options);
-  return out;
+  return detail::tensor_reduction(reduction)(
+             stream, {&x, 1}, detail::for_tensor(reduction, options), {options.strategy.text()})
+      .front();
 }
 
 void ops::reduce(const Stream& stream, const Reduction& reduction, const Tensor& x,
                  const Tensor& out, const ReduceOptions& options) {
-  detail::run_tensor_reduction(stream, {stream.device().target(), reduction, x, out, options},
-                               options.strategy.text());
+  detail::tensor_reduction(reduction).into(stream, {&x, 1}, {&out, 1},
+                                           detail::for_tensor(reduction, options),
+                                           {options.strategy.text()});
 }
 
 } // namespace kiln

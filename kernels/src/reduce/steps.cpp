@@ -1,10 +1,10 @@
 // The table of reductions, and the completion and checking of a user's own steps.
 #include "kernels/src/reduce/steps.hpp"
 
-#include "ir/src/fail.hpp"
 #include "kernels/src/precision.hpp"
 
 #include <kiln/frontend/casts.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <bit>
 

@@ -1,15 +1,12 @@
 // One shot is a plan of the engine, and a chain is several. A whole tensor's autotuner tries both.
-#include "kernels/src/reduce/sum.hpp"
-
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
+#include "kernels/src/library.hpp"
 #include "kernels/src/reduce/chain.hpp"
-#include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/steps.hpp"
-#include "kernels/src/strategy.hpp"
-#include "runtime/src/support/range.hpp"
+#include "kernels/src/reduce/tensors.hpp"
 
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 #include <kiln/kernels/sum.hpp>
 
 #include <fmt/format.h>
@@ -73,67 +70,47 @@ std::string engine_strategy(const ReduceProblem& problem, std::string_view strat
   return fmt::format("split,depth={}", std::min(depth, largest_knob));
 }
 
-std::string describe_one_kernel(const Device& device, const ReduceCall& call,
-                                std::string_view strategy) {
-  const std::string plan = describe_reduce(device, call, engine_strategy(call.problem, strategy));
-  return detail_after(one_shot, strategy) ? fmt::format("{}, which is {}", strategy, plan) : plan;
+/// A plain one shot is the heuristic, and so may fall back on a bundle's general kernels.
+ops::Overrides overrides_of(const SumStrategy& strategy) {
+  return {strategy.text() == one_shot ? heuristic : std::string_view(strategy.text())};
 }
 
-bool is_whole_sum(const TensorReduction& sum) {
-  return sum.call().problem.axes.kept.empty() && !sum.call().accumulates;
-}
-
-void refuse_chain_of_axes(const TensorReduction& sum, std::string_view strategy) {
-  if (detail_after(chained, strategy)) {
-    refuse_strategy(strategy, describe(sum.call().problem), "a chain gives one new total");
-  }
-}
-
-const Autotuner& whole_sum_tuner() {
-  static const auto& tuner = *new Autotuner([] {
-    std::vector<std::string> candidates = reduce_candidates();
-    candidates.emplace_back("chained:heuristic");
-    return library_tuner("reduce", "whole sum", std::move(candidates));
-  }());
-  return tuner;
+bool is_whole_sum(const ReduceCall& call) {
+  return ReductionAccess::op(call.reduction) == ReduceOp::Sum && call.problem.axes.kept.empty() &&
+         !call.accumulates;
 }
 
 } // namespace
 
-void run_sum(const Stream& stream, const TensorReduction& sum, std::string_view strategy) {
-  const ReduceCall& call = sum.call();
-  if (!is_whole_sum(sum)) {
-    refuse_chain_of_axes(sum, strategy);
-    return sum.run(stream, engine_strategy(call.problem, strategy));
-  }
-  const auto launch = [&](const Stream& on, std::string_view forced, std::span<const Tensor> to) {
-    if (const std::optional<std::string_view> stage = detail_after(chained, forced)) {
-      return launch_chain(on, sum.input(), to.front(), *stage, sum.forced_vector_size());
+void TensorReduction::launch(const Stream& stream, const ops::CallInfo& info) const {
+  if (const std::optional<std::string_view> stage = detail_after(chained, info.strategy)) {
+    if (!is_whole_sum(call_)) {
+      refuse_strategy(info.strategy, detail::describe(problem_), "a chain gives one new total");
     }
-    const std::string plan = engine_strategy(call.problem, forced);
-    launch_reduce(on, call, plan_reduce(on.device().target(), call.problem, plan), to);
-  };
-  const Range range("sum");
-  run_strategy(whole_sum_tuner(), strategy == one_shot ? heuristic : strategy, stream,
-               tuning_key(call), outputs_of(call.operands), std::cref(launch),
-               [&](Forms forms) { sum.launch_general(stream, forms); });
+    return launch_chain(stream, arranged_.inputs.front(), info.output(), *stage, info.vector_size);
+  }
+  const std::string strategy = engine_strategy(problem_, info.strategy);
+  launch_reduce(stream, call_, plan_reduce(info.target, problem_, strategy), arranged_.outputs);
 }
 
-std::string describe_sum(const Device& device, const TensorReduction& sum,
-                         std::string_view strategy) {
-  const ReduceCall& call = sum.call();
-  if (!is_whole_sum(sum)) {
-    refuse_chain_of_axes(sum, strategy);
-    return describe_one_kernel(device, call, strategy);
+std::string TensorReduction::describe(const ops::CallInfo& info) const {
+  if (detail_after(chained, info.strategy)) {
+    return fmt::format("{} through {} intermediates", info.strategy,
+                       chain_intermediates(arranged_.inputs.front()));
   }
-  return describe_strategy(whole_sum_tuner(), strategy, device, tuning_key(call),
-                           [&](std::string_view forced) {
-                             if (detail_after(chained, forced)) {
-                               return fmt::format("{} through {} intermediates", forced,
-                                                  chain_intermediates(sum.input()));
-                             }
-                             return describe_one_kernel(device, call, forced);
-                           });
+  const std::string strategy = engine_strategy(problem_, info.strategy);
+  const std::string plan =
+      detail::describe(plan_reduce(info.target, problem_, strategy), problem_, info.target);
+  return strategy == info.strategy ? plan : fmt::format("{}, which is {}", info.strategy, plan);
+}
+
+const Autotuner& TensorReduction::tuner() const {
+  static const auto& whole_sum = *new Autotuner([] {
+    std::vector<std::string> candidates = reduce_candidates();
+    candidates.emplace_back("chained:heuristic");
+    return library_tuner("reduce", "whole sum", std::move(candidates));
+  }());
+  return is_whole_sum(call_) ? whole_sum : PreparedReduction::tuner();
 }
 
 } // namespace detail
@@ -161,15 +138,15 @@ SumStrategy SumStrategy::parse(std::string_view text) {
 }
 
 Tensor ops::sum(const Stream& stream, const Tensor& x, const SumStrategy& strategy) {
-  Tensor out = stream.empty(detail::result_dtype(ReduceOp::Sum, x.dtype()), {});
-  sum(stream, x, out, strategy);
-  return out;
+  return detail::tensor_reduction(ReduceOp::Sum)(stream, {&x, 1}, {},
+                                                 detail::overrides_of(strategy))
+      .front();
 }
 
 void ops::sum(const Stream& stream, const Tensor& x, const Tensor& out,
               const SumStrategy& strategy) {
-  const Reduction reduction = ReduceOp::Sum;
-  detail::run_sum(stream, {stream.device().target(), reduction, x, out, {}}, strategy.text());
+  detail::tensor_reduction(ReduceOp::Sum)
+      .into(stream, {&x, 1}, {&out, 1}, {}, detail::overrides_of(strategy));
 }
 
 Tensor ops::sum(const Stream& stream, const Tensor& x, const ReduceOptions& options) {

@@ -1,11 +1,11 @@
 // The hooks are the only description of the data, so the host computes what they would give.
 #include "kernels/src/reduce/survey.hpp"
 
-#include "ir/src/fail.hpp"
 #include "kernels/src/reduce/steps.hpp"
-#include "runtime/src/memory/layout.hpp"
 
 #include <kiln/frontend/tracer.hpp>
+#include <kiln/ir/fail.hpp>
+#include <kiln/runtime/layout.hpp>
 
 namespace kiln::detail {
 namespace {

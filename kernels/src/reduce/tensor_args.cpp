@@ -1,7 +1,6 @@
 // The lengths that follow from a shape and its strides.
-#include "ir/src/fail.hpp"
-
 #include <kiln/frontend/math.hpp>
+#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/tensor_args.hpp>
 
 namespace kiln::detail {

@@ -2,42 +2,46 @@
 #pragma once
 
 #include "kernels/src/reduce/arrange.hpp"
-#include "kernels/src/reduce/kernel.hpp"
-#include "kernels/src/strategy.hpp"
+#include "kernels/src/reduce/engine.hpp"
 
 namespace kiln::detail {
-
-/// A tensor for the result, whose dtype is `natural` unless the options name one.
-Tensor allocate_result(const Stream& stream, std::string_view operation, const Dims& shape,
-                       StorageType natural, const ReduceOptions& options);
 
 /// The whole vectors in the memory of a tensor with no negative stride, and where they start.
 std::pair<Tensor, WideView> view_in_vectors(const Tensor& x, int lanes);
 
-class TensorReduction {
+/// The options, but for their strategy, which is a call's own.
+struct TensorReduceOptions {
+  Dims axes{};
+  bool keepdims = false;
+  std::optional<StorageType> out_dtype{};
+  bool accumulate = false;
+  bool checked = true;
+  /// Null for the operation's own.
+  const Reduction* steps = nullptr;
+};
+using TensorReduceCall = ops::Call<TensorReduceOptions>;
+
+const ops::TypedOperation<TensorReduceOptions>& tensor_reduction(const Reduction& reduction);
+
+class TensorReduction final : public PreparedReduction {
 public:
-  /// Throws if the output or the options are wrong. `reduction` outlives it.
-  TensorReduction(const Target& target, const Reduction& reduction, const Tensor& x,
-                  const Tensor& out, const ReduceOptions& options,
-                  std::optional<int> vector_size = {});
-  TensorReduction(const TensorReduction&) = delete;
-  TensorReduction& operator=(const TensorReduction&) = delete;
-  ~TensorReduction() = default;
+  /// Throws if the output or the options are wrong.
+  explicit TensorReduction(const TensorReduceCall& info);
+  static Tensor infer(const TensorReduceCall& info);
 
-  [[nodiscard]] const ReduceCall& call() const { return call_; }
-  /// In the order of memory.
-  [[nodiscard]] const Tensor& input() const { return arranged_.inputs.front(); }
-  [[nodiscard]] std::optional<int> forced_vector_size() const { return vector_size_; }
+  [[nodiscard]] const ReduceCall& call() const override { return call_; }
+  void launch_general(const Stream& stream, Forms forms) const override;
 
-  void launch_general(const Stream& stream, Forms forms) const;
-  /// As `run_reduce`.
-  void run(const Stream& stream, std::string_view strategy) const;
+  // These three know the strategies that only a sum has.
+  void launch(const Stream& stream, const ops::CallInfo& info) const override;
+  [[nodiscard]] std::string describe(const ops::CallInfo& info) const override;
+  [[nodiscard]] const Autotuner& tuner() const override;
 
 private:
   /// Gives the input a second view, if its rows do not start and end on whole vectors.
-  void choose_views();
+  void choose_views(std::optional<int> vector_size);
 
-  std::optional<int> vector_size_;
+  Reduction reduction_;
   Arrangement arranged_;
   std::optional<Tensor> wide_;
   ReduceProblem problem_{};

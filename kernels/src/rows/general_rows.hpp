@@ -2,8 +2,8 @@
 // each with a few fixed teams.
 #pragma once
 
+#include "kernels/src/library.hpp"
 #include "kernels/src/rows/tiling.hpp"
-#include "kernels/src/strategy.hpp"
 
 namespace kiln::detail::rows {
 

@@ -1,14 +1,13 @@
-// The softmaxes and the norms as users and the registry call them.
-#include "ir/src/fail.hpp"
-#include "kernels/src/operations.hpp"
+// The softmaxes and the norms as operations.
+#include "kernels/src/library.hpp"
 #include "kernels/src/precision.hpp"
 #include "kernels/src/rows/normalize_kernel.hpp"
-#include "kernels/src/sharing.hpp"
-#include "kernels/src/strategy.hpp"
-#include "runtime/src/memory/layout.hpp"
-#include "runtime/src/support/range.hpp"
 
+#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/normalize.hpp>
+#include <kiln/runtime/layout.hpp>
+
+#include <llvm/ADT/SmallVector.h>
 
 #include <array>
 #include <cmath>
@@ -17,240 +16,243 @@ namespace kiln {
 namespace detail::rows {
 namespace {
 
-/// What one of the four operations keeps between calls.
-struct NormalizeOperation {
-  explicit NormalizeOperation(const std::string& given)
-      : name(given), tuner(library_tuner("rows", given, normalize_candidates())), kernels(given) {}
-
-  std::string name;
-  Autotuner tuner;
-  NormalizeKernels kernels;
+/// The operands are x, and then a norm's weight and bias.
+struct NormalizeOptions {
+  int axis = -1;
+  double eps = ops::NormOptions{}.eps;
+  /// Whether the second operand is the bias.
+  bool skips_weight = false;
 };
+using NormalizeCall = ops::Call<NormalizeOptions>;
 
-const NormalizeOperation& operation_of(Normalization normalization) {
-  // In the order of Normalization.
-  static const auto& all =
-      *new std::array{NormalizeOperation("softmax"), NormalizeOperation("log_softmax"),
-                      NormalizeOperation("layer_norm"), NormalizeOperation("rms_norm")};
-  return all.at(static_cast<std::size_t>(normalization));
+void require_floats(const ops::CallInfo& call, const Tensor& tensor) {
+  if (kind_of(tensor.dtype()) != Kind::Float) {
+    fail(ErrorKind::InvalidArgument, "{} takes floats, not {}; convert it to f32 first",
+         call.operation, describe(tensor));
+  }
 }
 
-/// One call, whose inputs have been checked.
-class NormalizeCall {
+std::vector<Tensor> infer_normalized(const NormalizeCall& call) {
+  const Tensor& x = call.operands[0];
+  const int axis = checked_axis(call.operation, x, call.options.axis);
+  require_floats(call, x);
+  const std::int64_t length = x.rank() == 0 ? 1 : x.shape()[axis];
+  for (const Tensor& values : call.operands.subspan(1)) {
+    require_floats(call, values);
+    if (values.shape() != Dims{length}) {
+      fail(ErrorKind::InvalidArgument, "a weight or bias of {} for {} has the shape [{}], not {}",
+           call.operation, describe(x), length, to_string(values.shape()));
+    }
+  }
+  if (!std::isfinite(call.options.eps) || call.options.eps < 0) {
+    fail(ErrorKind::InvalidArgument, "the eps of {} must be finite and at least 0, not {}",
+         call.operation, call.options.eps);
+  }
+  return {Tensor::placeholder(x.dtype(), x.shape())};
+}
+
+void check_normalized(const NormalizeCall& call) {
+  const Tensor& out = call.output();
+  if (out.shape() != infer_normalized(call).front().shape() ||
+      kind_of(out.dtype()) != Kind::Float) {
+    fail(ErrorKind::InvalidArgument, "{} of {} cannot be written to {}; give floats of its shape",
+         call.operation, describe(call.operands[0]), describe(out));
+  }
+  ops::check_overlap(call.operation, call.operands.first(1), call.outputs, ops::InPlace::Allowed);
+  ops::check_overlap(call.operation, call.operands.subspan(1), call.outputs, ops::InPlace::Refused);
+}
+
+/// One of the four operations, with its kernels and its tuner.
+class Normalizing {
 public:
-  NormalizeCall(const Tensor& x, std::int64_t axis, Recipe recipe, std::string_view strategy,
-                std::optional<int> lanes = {})
-      : operation_(operation_of(recipe.normalization)), x_(x), recipe_(std::move(recipe)),
-        strategy_(strategy), lanes_(lanes), axis_(checked_axis(name(), x, axis)) {
-    require_floats(x);
-    const std::int64_t length = x.rank() == 0 ? 1 : x.shape()[axis_];
-    for (const Tensor& values : beside()) {
-      require_floats(values);
-      if (values.shape() != Dims{length}) {
-        fail(ErrorKind::InvalidArgument, "a weight or bias of {} for {} has the shape [{}], not {}",
-             name(), describe(x), length, to_string(values.shape()));
-      }
-    }
-    if (!std::isfinite(recipe_.eps) || recipe_.eps < 0) {
-      fail(ErrorKind::InvalidArgument, "the eps of {} must be finite and at least 0, not {}",
-           name(), recipe_.eps);
-    }
-  }
+  Normalizing(Normalization normalization, ops::Definition<NormalizeOptions> definition)
+      : normalization_(normalization), kernels_(definition.name),
+        tuner_(library_tuner("rows", definition.name, normalize_candidates())),
+        operation_(completed(std::move(definition))) {}
+  Normalizing(const Normalizing&) = delete;
+  Normalizing& operator=(const Normalizing&) = delete;
+  ~Normalizing() = default;
 
-  [[nodiscard]] std::string plan(const Device& device) const {
-    const RowProblem problem = problem_for({x_.dtype(), row_major_strides(x_.shape())});
-    return describe_strategy(
-        operation_.tuner, strategy_, device, tuning_key(problem), [&](std::string_view strategy) {
-          return describe_plan(plan_normalize(device.target(), name(), problem, strategy));
-        });
-  }
-
-  [[nodiscard]] Tensor run(const Stream& stream) const {
-    Tensor out = stream.empty_like(x_);
-    run(stream, out);
-    return out;
-  }
-
-  void run(const Stream& stream, const Tensor& out) const {
-    check_output(out);
-    const auto problem_of = [&](const Tensor& y) {
-      return problem_for({y.dtype(), y.strides(), y.address()});
-    };
-    const Range range(operation_.name);
-    run_strategy(
-        operation_.tuner, strategy_, stream, tuning_key(problem_of(out)), {&out, 1},
-        [&](const Stream& on, std::string_view strategy, Operands outputs) {
-          const NormalizePlan plan =
-              plan_normalize(on.device().target(), name(), problem_of(outputs[0]), strategy);
-          operation_.kernels.launch(on, plan, recipe_, x_, outputs[0]);
-        },
-        [&](Forms forms) {
-          for_general_rows(stream, problem_of(out), out, forms, FlatRows::Never,
-                           [&](const GeneralRows& general) { launch(stream, general); });
-        });
+  [[nodiscard]] const ops::TypedOperation<NormalizeOptions>& operation() const {
+    return operation_;
   }
 
 private:
-  void launch(const Stream& stream, const GeneralRows& general) const {
-    Recipe recipe = recipe_;
-    auto beside = general.problem.beside.begin();
-    for (std::optional<Tensor>* values : {&recipe.weight, &recipe.bias}) {
-      if (values->has_value()) {
-        *values = *beside++;
+  ops::Definition<NormalizeOptions> completed(ops::Definition<NormalizeOptions> definition) {
+    definition.strategies = {"held",   "held,vectors=8", "staged",
+                             "reread", "split",          "split,units=32,vectors=2,cubes=3"};
+    definition.infer = infer_normalized;
+    definition.check = check_normalized;
+    definition.plan = [this](const Stream& stream, const NormalizeCall& call) {
+      if (call.strategy == ops::general) {
+        return launch_general(stream, call, Forms::Fitting);
       }
-    }
-    const NormalizePlan plan =
-        plan_normalize(stream.device().target(), recipe.normalization, general);
-    operation_.kernels.launch(stream, plan, recipe, general.problem.x, general.y);
+      kernels_.launch(stream, plan_of(call), recipe_of(call, call.operands.subspan(1)),
+                      call.operands[0], call.output());
+    };
+    definition.menu = [this](const Stream& stream, const NormalizeCall& call) {
+      if (call.strategy == ops::general) {
+        launch_general(stream, call, Forms::All);
+      }
+    };
+    definition.tuning = [this](const NormalizeCall& call) {
+      return ops::TuningProblem{tuner_, tuning_key(problem_of(call))};
+    };
+    definition.describe = [this](const NormalizeCall& call) {
+      return describe_plan(plan_of(call));
+    };
+    return definition;
   }
 
-  [[nodiscard]] std::string_view name() const { return operation_.name; }
-
-  [[nodiscard]] std::vector<Tensor> beside() const {
-    std::vector<Tensor> tensors;
-    for (const std::optional<Tensor>& values : {recipe_.weight, recipe_.bias}) {
-      if (values) {
-        tensors.push_back(*values);
-      }
-    }
-    return tensors;
+  [[nodiscard]] bool is_softmax() const {
+    return normalization_ == Normalization::Softmax || normalization_ == Normalization::LogSoftmax;
   }
 
-  [[nodiscard]] RowProblem problem_for(const Placement& y) const {
-    return {.x = x_,
-            .y = y,
-            .axis = axis_,
-            .lanes = lanes_,
-            .beside = beside(),
+  [[nodiscard]] RowProblem problem_of(const NormalizeCall& call) const {
+    const Tensor& y = call.output();
+    return {.x = call.operands[0],
+            .y = {y.dtype(), y.strides(), y.address()},
+            .axis = checked_axis(call.operation, call.operands[0], call.options.axis),
+            .lanes = call.vector_size,
+            .beside = {call.operands.begin() + 1, call.operands.end()},
             // A norm's weights would be out of step with the vectors, and its mean would be off.
-            .takes_ragged_rows = recipe_.normalization == Normalization::Softmax ||
-                                 recipe_.normalization == Normalization::LogSoftmax,
-            .needs_f64 = !is_in_range_of_f32(recipe_.eps)};
+            .takes_ragged_rows = is_softmax(),
+            .needs_f64 = !is_in_range_of_f32(call.options.eps)};
   }
 
-  void require_floats(const Tensor& tensor) const {
-    if (kind_of(tensor.dtype()) != Kind::Float) {
-      fail(ErrorKind::InvalidArgument, "{} takes floats, not {}; convert it to f32 first", name(),
-           describe(tensor));
-    }
+  [[nodiscard]] NormalizePlan plan_of(const NormalizeCall& call) const {
+    return plan_normalize(call.target, call.operation, problem_of(call), call.strategy);
   }
 
-  void check_output(const Tensor& out) const {
-    if (out.shape() != x_.shape() || kind_of(out.dtype()) != Kind::Float) {
-      fail(ErrorKind::InvalidArgument, "{} of {} cannot be written to {}; give floats of its shape",
-           name(), describe(x_), describe(out));
+  [[nodiscard]] Recipe recipe_of(const NormalizeCall& call, std::span<const Tensor> beside) const {
+    Recipe recipe{.normalization = normalization_, .eps = is_softmax() ? 0 : call.options.eps};
+    if (!beside.empty() && !call.options.skips_weight) {
+      recipe.weight = beside.front();
+      beside = beside.subspan(1);
     }
-    check_overlap(name(), x_, out);
-    for (const Tensor& values : beside()) {
-      if (may_share_elements(values, out)) {
-        fail(ErrorKind::InvalidArgument,
-             "the output of {}, {}, overlaps its weight or bias; write to a new tensor", name(),
-             describe(out));
-      }
+    if (!beside.empty()) {
+      recipe.bias = beside.front();
     }
+    return recipe;
   }
 
-  const NormalizeOperation& operation_;
-  const Tensor& x_;
-  Recipe recipe_;
-  std::string_view strategy_;
-  std::optional<int> lanes_;
-  int axis_;
+  void launch_general(const Stream& stream, const NormalizeCall& call, Forms forms) const {
+    for_general_rows(stream, problem_of(call), call.output(), forms, FlatRows::Never,
+                     [&](const GeneralRows& general) {
+                       kernels_.launch(stream, plan_normalize(call.target, normalization_, general),
+                                       recipe_of(call, general.problem.beside), general.problem.x,
+                                       general.y);
+                     });
+  }
+
+  Normalization normalization_;
+  NormalizeKernels kernels_;
+  Autotuner tuner_;
+  ops::TypedOperation<NormalizeOptions> operation_;
 };
 
-NormalizeCall softmax_call(Normalization normalization, const Tensor& x,
-                           const ops::SoftmaxOptions& options) {
-  return {x, options.axis, {normalization}, options.strategy};
+const ops::TypedOperation<NormalizeOptions>& normalizing(Normalization normalization) {
+  using Option = ops::Option<NormalizeOptions>;
+  static const auto& all = *[] {
+    const Option axis{"axis", &NormalizeOptions::axis, "The axis to work along (-1)"};
+    const Option eps =
+        Option{"eps", &NormalizeOptions::eps, "What is added to the variance (1e-5)"}.within(0);
+    return new std::array<Normalizing, 4>{
+        {{Normalization::Softmax,
+          {.name = "softmax", .summary = "exp(x) over its sum along an axis", .options = {axis}}},
+         {Normalization::LogSoftmax,
+          {.name = "log_softmax", .summary = "the logarithm of the softmax", .options = {axis}}},
+         {Normalization::LayerNorm,
+          {.name = "layer_norm",
+           .summary = "each row at mean 0 and variance 1, times W, plus B",
+           .operands = 3,
+           .optional_operands = 2,
+           .options = {eps}}},
+         {Normalization::RmsNorm,
+          {.name = "rms_norm",
+           .summary = "each row over its root mean square, times W",
+           .operands = 2,
+           .optional_operands = 1,
+           .options = {eps}}}}};
+  }();
+  return all.at(static_cast<std::size_t>(normalization)).operation();
 }
 
-NormalizeCall norm_call(Normalization normalization, const Tensor& x,
-                        const std::optional<Tensor>& weight, const std::optional<Tensor>& bias,
-                        const ops::NormOptions& options) {
-  return {x, -1, {normalization, weight, bias, options.eps}, options.strategy};
-}
-
-OperationEntry normalize_entry(Normalization normalization, std::string summary,
-                               std::size_t operand_count, ops::Option option) {
-  const std::string_view name = operation_of(normalization).name;
-  const auto call = [=](Operands operands, const ops::Choices& choices) {
-    const auto operand = [&](std::size_t i) {
-      return i < operands.size() ? std::optional(operands[i]) : std::nullopt;
-    };
-    return NormalizeCall(
-        operands[0], only_axis(name, choices.axes.value_or(Dims{-1})),
-        {normalization, operand(1), operand(2), choices.eps.value_or(ops::NormOptions{}.eps)},
-        choices.strategy, choices.vector_size);
-  };
-  return {
-      .name = std::string(name),
-      .summary = std::move(summary),
-      .operand_count = operand_count,
-      .options = {option},
-      .strategies = {"autotune", "heuristic", "general", "held", "held,vectors=8", "staged",
-                     "reread", "split", "split,units=32,vectors=2,cubes=3"},
-      .plan = [=](const Device& device, Operands operands,
-                  const ops::Choices& choices) { return call(operands, choices).plan(device); },
-      .run =
-          [=](const Stream& stream, Operands operands, const ops::Choices& choices) {
-            return std::vector{call(operands, choices).run(stream)};
-          },
-      .run_into = [=](const Stream& stream, Operands operands, const Tensor& out,
-                      const ops::Choices& choices) { call(operands, choices).run(stream, out); }};
+llvm::SmallVector<Tensor, 3> with_weights(const Tensor& x, const std::optional<Tensor>& weight,
+                                          const std::optional<Tensor>& bias) {
+  llvm::SmallVector<Tensor, 3> operands;
+  operands.push_back(x);
+  for (const std::optional<Tensor>* values : {&weight, &bias}) {
+    if (values->has_value()) {
+      operands.push_back(**values);
+    }
+  }
+  return operands;
 }
 
 } // namespace
 } // namespace detail::rows
 
-std::vector<detail::OperationEntry> detail::normalize_operations() {
-  using enum rows::Normalization;
-  using enum ops::Option;
-  using rows::normalize_entry;
-  return {normalize_entry(Softmax, "exp(x) over its sum along an axis", 1, Axes),
-          normalize_entry(LogSoftmax, "the logarithm of the softmax", 1, Axes),
-          normalize_entry(LayerNorm, "each row at mean 0 and variance 1, times W, plus B", 3, Eps),
-          normalize_entry(RmsNorm, "each row over its root mean square, times W", 2, Eps)};
+using detail::rows::Normalization;
+using detail::rows::normalizing;
+using detail::rows::with_weights;
+
+std::vector<ops::Operation> detail::normalize_operations() {
+  return {normalizing(Normalization::Softmax), normalizing(Normalization::LogSoftmax),
+          normalizing(Normalization::LayerNorm), normalizing(Normalization::RmsNorm)};
 }
 
 namespace ops {
 
-using detail::rows::Normalization;
-
 Tensor softmax(const Stream& stream, const Tensor& x, const SoftmaxOptions& options) {
-  return detail::rows::softmax_call(Normalization::Softmax, x, options).run(stream);
+  return normalizing(Normalization::Softmax)(stream, {&x, 1}, {options.axis}, {options.strategy})
+      .front();
 }
 
 void softmax(const Stream& stream, const Tensor& x, const Tensor& out,
              const SoftmaxOptions& options) {
-  detail::rows::softmax_call(Normalization::Softmax, x, options).run(stream, out);
+  normalizing(Normalization::Softmax)
+      .into(stream, {&x, 1}, {&out, 1}, {options.axis}, {options.strategy});
 }
 
 Tensor log_softmax(const Stream& stream, const Tensor& x, const SoftmaxOptions& options) {
-  return detail::rows::softmax_call(Normalization::LogSoftmax, x, options).run(stream);
+  return normalizing(Normalization::LogSoftmax)(stream, {&x, 1}, {options.axis}, {options.strategy})
+      .front();
 }
 
 void log_softmax(const Stream& stream, const Tensor& x, const Tensor& out,
                  const SoftmaxOptions& options) {
-  detail::rows::softmax_call(Normalization::LogSoftmax, x, options).run(stream, out);
+  normalizing(Normalization::LogSoftmax)
+      .into(stream, {&x, 1}, {&out, 1}, {options.axis}, {options.strategy});
 }
 
 Tensor layer_norm(const Stream& stream, const Tensor& x, const std::optional<Tensor>& weight,
                   const std::optional<Tensor>& bias, const NormOptions& options) {
-  return detail::rows::norm_call(Normalization::LayerNorm, x, weight, bias, options).run(stream);
+  return normalizing(Normalization::LayerNorm)(stream, with_weights(x, weight, bias),
+                                               {.eps = options.eps, .skips_weight = !weight},
+                                               {options.strategy})
+      .front();
 }
 
 void layer_norm(const Stream& stream, const Tensor& x, const std::optional<Tensor>& weight,
                 const std::optional<Tensor>& bias, const Tensor& out, const NormOptions& options) {
-  detail::rows::norm_call(Normalization::LayerNorm, x, weight, bias, options).run(stream, out);
+  normalizing(Normalization::LayerNorm)
+      .into(stream, with_weights(x, weight, bias), {&out, 1},
+            {.eps = options.eps, .skips_weight = !weight}, {options.strategy});
 }
 
 Tensor rms_norm(const Stream& stream, const Tensor& x, const std::optional<Tensor>& weight,
                 const NormOptions& options) {
-  return detail::rows::norm_call(Normalization::RmsNorm, x, weight, {}, options).run(stream);
+  return normalizing(Normalization::RmsNorm)(stream, with_weights(x, weight, {}),
+                                             {.eps = options.eps}, {options.strategy})
+      .front();
 }
 
 void rms_norm(const Stream& stream, const Tensor& x, const std::optional<Tensor>& weight,
               const Tensor& out, const NormOptions& options) {
-  detail::rows::norm_call(Normalization::RmsNorm, x, weight, {}, options).run(stream, out);
+  normalizing(Normalization::RmsNorm)
+      .into(stream, with_weights(x, weight, {}), {&out, 1}, {.eps = options.eps},
+            {options.strategy});
 }
 
 } // namespace ops

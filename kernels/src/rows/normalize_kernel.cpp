@@ -4,7 +4,6 @@
 
 #include "kernels/src/library_kernel.hpp"
 #include "kernels/src/rows/pooling.hpp"
-#include "runtime/src/bundle/attempt.hpp"
 
 namespace kiln::detail::rows {
 namespace {
@@ -221,10 +220,8 @@ void NormalizeKernels::launch(const Stream& stream, const NormalizePlan& plan, c
   }
   const Tensor summaries = empty_summaries(stream, plan);
   const std::int64_t groups = plan.grid.cubes().x / plan.cubes;
-  launch_together(stream.device(), [&] {
-    summarize_.launch(stream, plan.grid, rows, arithmetic, groups, summaries);
-    map_.launch(stream, plan.grid, rows, arithmetic, groups, summaries);
-  });
+  summarize_.launch(stream, plan.grid, rows, arithmetic, groups, summaries);
+  map_.launch(stream, plan.grid, rows, arithmetic, groups, summaries);
 }
 
 } // namespace kiln::detail::rows

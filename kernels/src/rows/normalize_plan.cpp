@@ -2,8 +2,9 @@
 #include "kernels/src/rows/normalize_plan.hpp"
 
 #include "kernels/src/cascade.hpp"
-#include "kernels/src/strategy.hpp"
-#include "runtime/src/memory/layout.hpp"
+#include "kernels/src/library.hpp"
+
+#include <kiln/runtime/layout.hpp>
 
 #include <fmt/core.h>
 

@@ -1,9 +1,8 @@
 // Sorts and merges the axes of an input and its output together, and chooses their vectors.
 #include "kernels/src/rows/row_layout.hpp"
 
-#include "ir/src/fail.hpp"
-#include "kernels/src/elementwise/output_checks.hpp"
-#include "runtime/src/memory/layout.hpp"
+#include <kiln/ir/fail.hpp>
+#include <kiln/runtime/layout.hpp>
 
 #include <llvm/ADT/SmallVector.h>
 
@@ -169,20 +168,6 @@ int checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis)
          describe(x), axis, -rank, rank - 1);
   }
   return static_cast<int>(axis < 0 ? axis + rank : axis);
-}
-
-std::int64_t only_axis(std::string_view operation, const Dims& axes) {
-  if (axes.size() != 1) {
-    fail(ErrorKind::InvalidArgument, "{} works along one axis, not {}; name just one", operation,
-         to_string(axes));
-  }
-  return axes[0];
-}
-
-void check_overlap(std::string_view operation, const Tensor& x, const Tensor& y) {
-  const TensorOrScalar input = x;
-  const StorageType any_dtype = y.dtype();
-  check_elementwise_outputs(operation, {&input, 1}, {&y, 1}, {&any_dtype, 1}, x.shape());
 }
 
 } // namespace kiln::detail::rows

@@ -67,10 +67,4 @@ TuningKey tuning_key(const RowProblem& problem);
 /// no axes counts as an axis.
 int checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis);
 
-/// The one axis among a caller's `axes`. Throws if there are more.
-std::int64_t only_axis(std::string_view operation, const Dims& axes);
-
-/// Throws if `y` overlaps itself, or overlaps `x` without being the same view.
-void check_overlap(std::string_view operation, const Tensor& x, const Tensor& y);
-
 } // namespace kiln::detail::rows

@@ -10,8 +10,6 @@
 #include "kernels/src/rows/row.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
 #include "kernels/src/statistics.hpp"
-#include "runtime/src/device/state.hpp"
-#include "runtime/src/memory/access.hpp"
 
 #include <kiln/frontend/kernel.hpp>
 
@@ -369,8 +367,8 @@ void launch_scan(const Stream& stream, const ScanPlan& plan, const Tensor& x, co
   }
   const auto rows = rows::rows_argument(plan.layout, plan.tiling, x, y);
   if (plan.scratch_words) {
-    tree.launch(stream, plan.grid, rows, Access::state(stream).scratch(*plan.scratch_words),
-                plan.groups, plan.accumulator);
+    tree.launch(stream, plan.grid, rows, stream.scratch(*plan.scratch_words), plan.groups,
+                plan.accumulator);
   } else {
     serial.launch(stream, plan.grid, rows, plan.accumulator);
   }

@@ -2,11 +2,12 @@
 #include "kernels/src/scan/scan_plan.hpp"
 
 #include "kernels/src/cascade.hpp"
+#include "kernels/src/library.hpp"
 #include "kernels/src/precision.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
 #include "kernels/src/statistics.hpp"
-#include "kernels/src/strategy.hpp"
-#include "runtime/src/memory/layout.hpp"
+
+#include <kiln/runtime/layout.hpp>
 
 #include <fmt/core.h>
 

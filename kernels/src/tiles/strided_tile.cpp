@@ -1,7 +1,9 @@
 // All the divisors of panels are powers of two, and shifts spare the compiler the case of a
 // negative index.
-#include "ir/src/fail.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
+
+#include <kiln/frontend/math.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <bit>
 
@@ -104,25 +106,25 @@ StridedTile::StridedTile(const Shared<Number>& memory, const detail::Term& start
   if (repeats_line()) {
     if (const std::string rule = detail::tiles::broken_repeating_rule(format, vector_size());
         !rule.empty()) {
-      detail::fail(ErrorKind::InvalidKernel, start.location(), "{}", rule);
+      fail(ErrorKind::InvalidKernel, start.location(), "{}", rule);
     }
     return;
   }
   if (format.line_stride.value_or(panel_width()) != panel_width()) {
-    detail::fail(ErrorKind::InvalidKernel, start.location(),
-                 "the line stride of this tile is 0 or its panels' width of {}, not {}",
-                 panel_width(), format.line_stride.value_or(0));
+    fail(ErrorKind::InvalidKernel, start.location(),
+         "the line stride of this tile is 0 or its panels' width of {}, not {}", panel_width(),
+         format.line_stride.value_or(0));
   }
   format_.line_stride = panel_width();
   if (const ir::Type type = memory.value().type();
       swizzle_piece_bytes % (size_of(type.dtype) * type.lanes) != 0) {
-    detail::fail(ErrorKind::InvalidKernel, start.location(),
-                 "a tile cannot lie in {}; give the array vectors that divide 16 bytes",
-                 to_string(memory.value().type()));
+    fail(ErrorKind::InvalidKernel, start.location(),
+         "a tile cannot lie in {}; give the array vectors that divide 16 bytes",
+         to_string(memory.value().type()));
   }
   if (const std::string rule = detail::tiles::broken_rule(format, dtype(), "a tile");
       !rule.empty()) {
-    detail::fail(ErrorKind::InvalidKernel, start.location(), "{}", rule);
+    fail(ErrorKind::InvalidKernel, start.location(), "{}", rule);
   }
   if (format_.panel_stride == 0) {
     format_.panel_stride = std::int64_t{line_count(format)} * panel_width();
@@ -131,8 +133,8 @@ StridedTile::StridedTile(const Shared<Number>& memory, const detail::Term& start
 
 void StridedTile::require_panels(Location at) const {
   if (repeats_line()) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "a tile with a line stride of 0 has no panels for TMA or wgmma; subscript it");
+    fail(ErrorKind::InvalidKernel, at,
+         "a tile with a line stride of 0 has no panels for TMA or wgmma; subscript it");
   }
 }
 
@@ -169,8 +171,8 @@ StridedTile StridedTile::part(const Coords2d& position, int rows, int columns) c
   const ir::Builder builder = memory_.value().builder();
   const Location at = position.row.location();
   if (rows < 1 || columns < 1 || format_.rows % rows != 0 || format_.columns % columns != 0) {
-    detail::fail(ErrorKind::InvalidKernel, at, "a tile of {}x{} cannot be cut into parts of {}x{}",
-                 format_.rows, format_.columns, rows, columns);
+    fail(ErrorKind::InvalidKernel, at, "a tile of {}x{} cannot be cut into parts of {}x{}",
+         format_.rows, format_.columns, rows, columns);
   }
   const Attribution attribution(builder, at);
   TileFormat smaller = format_;
@@ -196,9 +198,9 @@ Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
   const ir::Builder builder = memory_.value().builder();
   require_panels(index.location());
   if (line_length(format_) < panel_width()) {
-    detail::fail(ErrorKind::InvalidKernel, index.location(),
-                 "this tile's lines have {} elements, so it is only part of a panel of {}",
-                 line_length(format_), panel_width());
+    fail(ErrorKind::InvalidKernel, index.location(),
+         "this tile's lines have {} elements, so it is only part of a panel of {}",
+         line_length(format_), panel_width());
   }
   const Attribution attribution(builder, index.location());
   CoordinateChecks checks(builder);
@@ -211,9 +213,9 @@ WgmmaFactor StridedTile::factor(Location at) const {
   require_panels(at);
   const auto size = static_cast<std::int64_t>(size_of(dtype()));
   if (format_.columns * size != wgmma_depth_bytes) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "a factor has {} columns of {}, not {}; take a part of the tile",
-                 wgmma_depth_bytes / size, name_of(dtype()), format_.columns);
+    fail(ErrorKind::InvalidKernel, at,
+         "a factor has {} columns of {}, not {}; take a part of the tile", wgmma_depth_bytes / size,
+         name_of(dtype()), format_.columns);
   }
   const Attribution attribution(memory_.value().builder(), at);
   return {memory_[{start_ + skip_, at}],

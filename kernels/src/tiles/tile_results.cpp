@@ -1,5 +1,4 @@
 // How a TileSum's values leave it. Four neighbouring units hold one row of a block, a pair each.
-#include "ir/src/fail.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
 #include <kiln/frontend/casts.hpp>
@@ -7,6 +6,7 @@
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/plane.hpp>
 #include <kiln/frontend/vectors.hpp>
+#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 namespace detail::tiles {
@@ -107,13 +107,13 @@ void TileSum::expand_for_each(Scope& s, const RunFunction<void>& visit, Location
 void TileSum::expand_for_each(Scope& s, int lanes, const RunFunction<Number>& finish,
                               const RunFunction<void>& visit, Location at) const {
   if (!is_run_length(lanes) || columns_ % (units_in_row * lanes) != 0) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "cannot visit a sum of {}x{} in runs of {}; give them 2, 4 or 8 lanes, so that "
-                 "four runs divide the columns",
-                 rows_, columns_, lanes);
+    fail(ErrorKind::InvalidKernel, at,
+         "cannot visit a sum of {}x{} in runs of {}; give them 2, 4 or 8 lanes, so that "
+         "four runs divide the columns",
+         rows_, columns_, lanes);
   }
   if (!visit) {
-    detail::fail(ErrorKind::InvalidKernel, at, "`visit` is empty; give it a function");
+    fail(ErrorKind::InvalidKernel, at, "`visit` is empty; give it a function");
   }
   const Attribution attribution(s.builder(), at);
   visit_runs(
@@ -129,9 +129,9 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
   const TileFormat& format = to.format();
   const int lanes = to.vector_size();
   if (!is_run_length(lanes)) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "cannot store a sum in vectors of {} {}; give the array 2, 4 or 8 lanes", lanes,
-                 name_of(to.dtype()));
+    fail(ErrorKind::InvalidKernel, at,
+         "cannot store a sum in vectors of {} {}; give the array 2, 4 or 8 lanes", lanes,
+         name_of(to.dtype()));
   }
   const bool has_matrix_stores =
       lanes == block_columns && size_of(to.dtype()) == 2 && s.target().has(Feature::Tma);
@@ -139,11 +139,11 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
   if (format.order != MatrixOrder::RowMajor || format.rows != rows_ || first_column < 0 ||
       first_column > columns_ - format.columns || first_column % block_columns != 0 ||
       format.columns % width != 0) {
-    detail::fail(ErrorKind::InvalidKernel, at,
-                 "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
-                 "row-major, and take all the rows, and a multiple of {} of the columns from a "
-                 "multiple of 8",
-                 rows_, columns_, first_column, format.rows, format.columns, width);
+    fail(ErrorKind::InvalidKernel, at,
+         "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
+         "row-major, and take all the rows, and a multiple of {} of the columns from a "
+         "multiple of 8",
+         rows_, columns_, first_column, format.rows, format.columns, width);
   }
   const auto narrowed = [&](const Number& pair, const Int& row, const Int& column) {
     const Number finished = finish ? finish(pair, row, column) : pair;

@@ -1,5 +1,4 @@
 // A builder keeps its devices, and compiles their programs when it is asked for the file.
-#include "ir/src/fail.hpp"
 #include "runtime/src/backends/dry/backend.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
@@ -9,6 +8,7 @@
 #include "runtime/src/support/workers.hpp"
 #include "runtime/src/tune/journal.hpp"
 
+#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/bundle.hpp>
 
 #include <llvm/ADT/STLExtras.h>
@@ -34,14 +34,13 @@ public:
 
   Device open(const Target& target) {
     if (target.is_cpu()) {
-      detail::fail(ErrorKind::InvalidArgument,
-                   "bundles hold kernels only for GPUs; name an architecture such as sm_90a");
+      fail(ErrorKind::InvalidArgument,
+           "bundles hold kernels only for GPUs; name an architecture such as sm_90a");
     }
     if (target.architecture >= Target::first_with_specific_form && !target.architecture_specific) {
-      detail::fail(
-          ErrorKind::InvalidArgument,
-          "no GPU would use a bundle for {0}, since Kiln compiles for {0}a there; name that",
-          target.name());
+      fail(ErrorKind::InvalidArgument,
+           "no GPU would use a bundle for {0}, since Kiln compiles for {0}a there; name that",
+           target.name());
     }
     const std::scoped_lock lock(mutex_);
     auto compiler = std::make_shared<detail::Compiler>(
@@ -124,9 +123,9 @@ std::size_t BundleBuilder::add_tuning(const std::string& cache_dir) const {
   std::error_code error;
   const std::vector<detail::CacheFile> files = detail::list_cache_files(cache_dir, error);
   if (error || !std::filesystem::exists(cache_dir, error)) {
-    detail::fail(ErrorKind::Io,
-                 "cannot read tuning results from {}: {}; name the cache folder of a tuned run",
-                 cache_dir, error ? error.message() : "there is no such folder");
+    fail(ErrorKind::Io,
+         "cannot read tuning results from {}: {}; name the cache folder of a tuned run", cache_dir,
+         error ? error.message() : "there is no such folder");
   }
   const detail::DiskCache cache({.cache_dir = cache_dir});
   std::vector<detail::StoredWinner> winners;
@@ -149,10 +148,9 @@ std::string BundleBuilder::bytes() const { return state_->bytes(); }
 
 void BundleBuilder::save(const std::string& path) const {
   if (const std::error_code error = detail::publish_file(path, bytes())) {
-    detail::fail(
-        ErrorKind::Io,
-        "cannot write the bundle {}: {}; name a file in a writable folder with room for it", path,
-        error.message());
+    fail(ErrorKind::Io,
+         "cannot write the bundle {}: {}; name a file in a writable folder with room for it", path,
+         error.message());
   }
 }
 

@@ -1,9 +1,7 @@
 // Chooses NVRTC's options, a binary's keys, and its form in the disk cache.
 #include "runtime/src/compile/compiler.hpp"
 
-#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
-#include "ir/src/text/quote.hpp"
 #include "runtime/src/backends/cpu/jit.hpp"
 #include "runtime/src/backends/cpu/jit_call.hpp"
 #include "runtime/src/backends/cuda/nvrtc.hpp"
@@ -11,7 +9,10 @@
 #include "runtime/src/support/digest.hpp"
 #include "runtime/src/support/locks.hpp"
 #include "runtime/src/support/log.hpp"
-#include "runtime/src/support/range.hpp"
+
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
+#include <kiln/runtime/profile.hpp>
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -72,7 +73,7 @@ std::string inline_ptx_note(const Function& function) {
 
 Binary run_nvrtc(const Function& function, const std::string& source,
                  std::vector<std::string> options) {
-  const Range range("compile", function.header.name);
+  const ProfileRange range("compile", function.header.name);
   try {
     return nvrtc::compile(source, function.header.target, std::move(options));
   } catch (const Error& error) {
@@ -85,7 +86,7 @@ Binary run_nvrtc(const Function& function, const std::string& source,
 }
 
 Binary run_llvm(const Function& function, const std::string& source) {
-  const Range range("compile", function.header.name);
+  const ProfileRange range("compile", function.header.name);
   const cpu::JitCall call;
   return {.code = cpu::Jit::get().compile(source)};
 }

@@ -2,14 +2,15 @@
 #include "runtime/src/compile/program.hpp"
 
 #include "ir/src/compact.hpp"
-#include "ir/src/fail.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/print.hpp"
-#include "ir/src/text/quote.hpp"
 #include "runtime/src/backends/cpu/jit.hpp"
 #include "runtime/src/backends/cpu/jit_call.hpp"
 #include "runtime/src/backends/cuda/line_directives.hpp"
 #include "runtime/src/support/warn.hpp"
+
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 
 namespace kiln {
 namespace detail {
@@ -135,10 +136,10 @@ std::span<const std::byte> CompiledKernel::cubin() const {
   program_->require_gpu("cubin");
   const std::string& cubin = program_->compiled().binary.code;
   if (cubin.empty()) {
-    detail::fail(ErrorKind::Unavailable,
-                 "this NVRTC does not know {}, so it makes PTX for an older architecture and no "
-                 "cubin; use the PTX, or a newer NVRTC",
-                 program_->function().header.target.name());
+    fail(ErrorKind::Unavailable,
+         "this NVRTC does not know {}, so it makes PTX for an older architecture and no "
+         "cubin; use the PTX, or a newer NVRTC",
+         program_->function().header.target.name());
   }
   return std::as_bytes(std::span(cubin));
 }

@@ -27,6 +27,10 @@ public:
   /// After them: what back ends run.
   [[nodiscard]] const Function& function() const { return function_; }
   [[nodiscard]] const Signature& signature() const { return signature_; }
+  /// Whether a tensor argument's parameter is an `Out`.
+  [[nodiscard]] bool writes_tensor(std::size_t argument) const {
+    return function_[signature_.tensors[argument].parameter].type.space == Space::Out;
+  }
   [[nodiscard]] const Compiler& compiler() const { return *compiler_; }
 
   const std::string& ir() const;

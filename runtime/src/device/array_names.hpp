@@ -2,7 +2,8 @@
 #pragma once
 
 #include "ir/src/function.hpp"
-#include "ir/src/text/quote.hpp"
+
+#include <kiln/ir/quote.hpp>
 
 #include <fmt/core.h>
 

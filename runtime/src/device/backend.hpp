@@ -142,7 +142,7 @@ public:
   /// Frees the memory after the work queued so far here and on the borrowers.
   virtual void release(Region memory, Borrowers borrowers) noexcept = 0;
   /// Where its allocations are counted.
-  virtual Ledger& ledger() { return backend_->ledger(); }
+  Ledger& ledger() { return backend_->ledger(); }
 
   /// Throws unless kernels can reach this memory of the host program's.
   virtual void require_reachable(Region /*memory*/) {}
@@ -190,8 +190,6 @@ public:
   virtual void replay(const Recording& recording) = 0;
   /// Whether work is being captured, by `capture` or by the host program.
   virtual bool is_capturing() = 0;
-  /// False if its launches only get their kernels ready, and so touch no memory.
-  virtual bool runs_work() { return true; }
   /// Not 0, and the same, for queues that the host program has forked within one capture.
   virtual std::uint64_t capture_id() { return 0; }
   /// Makes later work wait for what such a queue has been given so far.

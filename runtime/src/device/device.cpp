@@ -1,6 +1,4 @@
 // Turns a device's name into a back end.
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
 #include "runtime/src/backends/cpu/backend.hpp"
 #include "runtime/src/backends/cpu/jit.hpp"
 #include "runtime/src/backends/cuda/backend.hpp"
@@ -11,6 +9,8 @@
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/support/environment.hpp"
 
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 #include <kiln/runtime/device.hpp>
 
 #include <llvm/ADT/StringRef.h>
@@ -22,7 +22,6 @@ namespace {
 
 using detail::Backend;
 using detail::DeviceState;
-using detail::fail;
 
 constexpr std::string_view default_architecture = "sm_90a";
 
@@ -34,7 +33,7 @@ Target target_for(std::string_view architecture, const DeviceOptions& options) {
   Target::named(given.name()); // Refuses an architecture that is too old.
   if (!architecture.empty() && architecture != given.name()) {
     fail(ErrorKind::InvalidArgument, "the device's name says {} and its target says {}; drop one",
-         detail::quote(architecture), given.name());
+         quote(architecture), given.name());
   }
   const bool has_vectors =
       (given.vector_bytes == 16 || given.vector_bytes == 32 || given.vector_bytes == 64) &&
@@ -59,7 +58,7 @@ std::shared_ptr<Backend> open_backend(std::string_view name, const DeviceOptions
   if (name != "cpu" && (kind != "cuda" || (!rest.empty() && rest.getAsInteger(10, ordinal)))) {
     fail(ErrorKind::InvalidArgument,
          "there is no device {}; name cuda, cuda:N, cpu, sim, sim:ARCH, dry or dry:ARCH",
-         detail::quote(name));
+         quote(name));
   }
   if (options.target) {
     fail(ErrorKind::InvalidArgument, "{} has its own target; only sim and dry take one",

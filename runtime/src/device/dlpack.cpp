@@ -1,10 +1,10 @@
 // Translates dtypes, devices and layouts, and trusts no field of a foreign tensor.
-#include "ir/src/fail.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/layout.hpp"
 
 #include <kiln/dlpack.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <llvm/Support/MathExtras.h>
 
@@ -132,22 +132,22 @@ Tensor from_dlpack(const Stream& stream, const DLTensor& tensor, std::shared_ptr
   const Dims shape = detail::dlpack::shape_of(tensor);
   const auto base = reinterpret_cast<std::uintptr_t>(tensor.data);
   if (tensor.byte_offset > ~base) {
-    detail::fail(ErrorKind::InvalidArgument, "a DLTensor's byte_offset of {} is past any memory",
-                 tensor.byte_offset);
+    fail(ErrorKind::InvalidArgument, "a DLTensor's byte_offset of {} is past any memory",
+         tensor.byte_offset);
   }
   // NOLINTNEXTLINE(performance-no-int-to-ptr): it is the device's address, not the host's.
   void* first = base == 0 ? nullptr : reinterpret_cast<void*>(base + tensor.byte_offset);
   return stream.wrap(first, dtype, shape,
-                     tensor.strides == nullptr ? detail::row_major_strides(shape)
+                     tensor.strides == nullptr ? row_major_strides(shape)
                                                : detail::dlpack::strides_of(tensor),
                      std::move(owner));
 }
 
 std::shared_ptr<DLTensor> to_dlpack(const Stream& stream, const Tensor& tensor) {
   if (!detail::dlpack::has_memory(stream.device())) {
-    detail::fail(ErrorKind::InvalidArgument,
-                 "cannot export a tensor of {}, which has no memory; use cuda or sim for results",
-                 stream.device().name());
+    fail(ErrorKind::InvalidArgument,
+         "cannot export a tensor of {}, which has no memory; use cuda or sim for results",
+         stream.device().name());
   }
   void* data = stream.native_pointer(tensor);
   const auto kept =
@@ -170,17 +170,17 @@ StorageType from_dlpack(DLDataType dtype) {
       return encoding.dtype;
     }
   }
-  detail::fail(ErrorKind::InvalidArgument,
-               "there is no dtype with DLPack's code {}, {} bits and {} lanes; convert the tensor "
-               "to a bool, an integer or a real float of whole bytes",
-               dtype.code, dtype.bits, dtype.lanes);
+  fail(ErrorKind::InvalidArgument,
+       "there is no dtype with DLPack's code {}, {} bits and {} lanes; convert the tensor "
+       "to a bool, an integer or a real float of whole bytes",
+       dtype.code, dtype.bits, dtype.lanes);
 }
 
 DLDataType to_dlpack(StorageType dtype) {
   using detail::dlpack::encodings;
   const auto* found = std::ranges::find(encodings, dtype, &detail::dlpack::Encoding::dtype);
   if (found == encodings.end()) {
-    detail::fail(ErrorKind::InvalidArgument, "DLPack has no {}; use i32 or i64", name_of(dtype));
+    fail(ErrorKind::InvalidArgument, "DLPack has no {}; use i32 or i64", name_of(dtype));
   }
   return {.code = found->code, .bits = found->bits, .lanes = 1};
 }

@@ -1,9 +1,7 @@
 // Holds a launch against parsed text, and finds or makes the variant for it.
-#include "ir/src/fail.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/parse.hpp"
 #include "ir/src/text/print.hpp"
-#include "ir/src/text/quote.hpp"
 #include "ir/src/verify.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/launch.hpp"
@@ -12,6 +10,8 @@
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/layout.hpp"
 
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 #include <kiln/runtime/ir_kernel.hpp>
 
 #include <llvm/ADT/StringExtras.h>
@@ -172,8 +172,8 @@ IrKernel IrKernel::transformed(std::string_view pass) const {
   const std::span<const detail::Pass> passes = detail::passes();
   const auto found = std::ranges::find(passes, pass, &detail::Pass::name);
   if (found == passes.end()) {
-    detail::fail(ErrorKind::InvalidArgument, "there is no pass {}; name one of {}",
-                 detail::quote(pass), llvm::join(pass_names(), ", "));
+    fail(ErrorKind::InvalidArgument, "there is no pass {}; name one of {}", quote(pass),
+         llvm::join(pass_names(), ", "));
   }
   detail::Function function = state_->function();
   found->run(function);
@@ -185,7 +185,8 @@ void IrKernel::launch(const Stream& stream, Dim3 cubes, const std::vector<Argume
                       Location at) const {
   const detail::BoundArguments bound(state_->function(), arguments, at);
   const Grid grid = state_->grid(cubes);
-  const detail::Request request = bound.request(grid);
+  detail::Request request = bound.request(grid);
+  request.specialization = detail::Access::state(stream).specialization();
   const detail::Variants::Variant variant =
       state_->variant(detail::Access::state(stream.device()), request, bound.spaces());
   bound.check_ranks(variant.program->signature());

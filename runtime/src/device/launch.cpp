@@ -1,26 +1,26 @@
 // Checks a launch against the device's limits, packs its scalars, and queues it.
 #include "runtime/src/device/launch.hpp"
 
-#include "ir/src/fail.hpp"
 #include "ir/src/ops/window.hpp"
-#include "ir/src/text/quote.hpp"
-#include "runtime/src/bundle/attempt.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/layout.hpp"
 #include "runtime/src/memory/storage.hpp"
 #include "runtime/src/memory/tensor_map.hpp"
-#include "runtime/src/support/range.hpp"
-#include "runtime/src/tune/script.hpp"
 
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
+#include <kiln/runtime/profile.hpp>
 #include <kiln/runtime/scalar_state.hpp>
+
+#include <llvm/ADT/SmallVector.h>
 
 namespace kiln {
 
 Grid Grid::covering(std::int64_t count, std::int64_t units) {
   if (count < 0 || units < 1) {
-    detail::fail(ErrorKind::InvalidLaunch, "cannot cover {} units with cubes of {}", count, units);
+    fail(ErrorKind::InvalidLaunch, "cannot cover {} units with cubes of {}", count, units);
   }
   return {count == 0 ? 0 : ((count - 1) / units) + 1, units};
 }
@@ -175,19 +175,18 @@ bool has_overlapping_output(std::span<const Tensor* const> tensors, std::span<co
 }
 
 void launch(const Stream& stream, Program& program, const Request& request) {
-  Queue& queue = Access::state(stream).queue();
-  Script::refuse_stray_work(queue);
+  StreamState& state = Access::state(stream);
   const Signature& signature = program.signature();
   for (std::size_t i = 0; i < request.tensors.size(); ++i) {
     check_layout(program, request, i);
-    Access::storage(*request.tensors[i])->prepare_for(queue);
   }
+  state.prepare(request.tensors);
   if (request.grid.cubes().count() == 0) {
     return;
   }
   check_maps(program, request);
-  if (!admit_launch(program, request.location)) {
-    return;
+  if (program.compiler().has_only_bundles() && program.is_missing()) {
+    program.compiler().refuse(program.function().header, request.location);
   }
 
   ScalarState scalars;
@@ -198,18 +197,45 @@ void launch(const Stream& stream, Program& program, const Request& request) {
                                          *request.tensors[slot.argument], slot.op, slot.axis));
     scalars.push(Scalar::from_bits(bits, slot.dtype));
   }
+  submit(state, &program,
+         {.cubes = request.grid.cubes(), .tensors = request.tensors, .scalars = scalars.bytes()});
+}
 
-  const bool is_captured = queue.is_capturing();
-  if (is_captured) {
-    for (const Tensor* tensor : request.tensors) {
+void submit(StreamState& stream, Program* program, Launch launch) {
+  if (PlanRecorder* const recorder = stream.recorder()) {
+    return recorder->add_step(program, launch);
+  }
+  Queue& queue = stream.queue();
+  launch.is_captured = queue.is_capturing();
+  if (launch.is_captured) {
+    for (const Tensor* tensor : launch.tensors) {
       queue.keep_with_capture(Access::storage(*tensor));
     }
   }
-  const Range range(request.kernel);
-  queue.launch(program, {.cubes = request.grid.cubes(),
-                         .tensors = request.tensors,
-                         .scalars = scalars.bytes(),
-                         .is_captured = is_captured});
+  if (program == nullptr) {
+    const Tensor& tensor = *launch.tensors.front();
+    return queue.fill(tensor.address(), std::byte{0}, bytes_for(tensor.dtype(), tensor.shape()));
+  }
+  const ProfileRange range(program->function().header.name);
+  queue.launch(*program, launch);
+}
+
+Program* program_of(const Plan::Step& step) {
+  return step.kernel ? &Access::program(*step.kernel) : nullptr;
+}
+
+void launch_steps(StreamState& stream, std::span<const Plan::Step> steps, FindMemory find_memory) {
+  for (const Plan::Step& step : steps) {
+    llvm::SmallVector<Tensor, 16> tensors;
+    llvm::SmallVector<const Tensor*, 16> addresses;
+    tensors.reserve(step.tensors.size());
+    for (const Plan::Operand& operand : step.tensors) {
+      tensors.push_back(Access::moved(operand.view, find_memory(operand), operand.offset));
+      addresses.push_back(&tensors.back());
+    }
+    submit(stream, program_of(step),
+           {.cubes = step.cubes, .tensors = addresses, .scalars = step.scalars});
+  }
 }
 
 } // namespace detail

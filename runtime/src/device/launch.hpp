@@ -5,8 +5,9 @@
 
 #include <kiln/ir/op.hpp>
 #include <kiln/ir/scalar.hpp>
-#include <kiln/runtime/grid.hpp>
-#include <kiln/runtime/stream.hpp>
+#include <kiln/runtime/plan.hpp>
+
+#include <llvm/ADT/STLFunctionalExtras.h>
 
 #include <span>
 #include <string_view>
@@ -21,6 +22,7 @@ struct Request {
   std::span<const Tensor* const> tensors;
   std::span<const Scalar* const> scalars;
   Location location;
+  Specialization specialization = Specialization::Exact;
 };
 
 /// What `len`, `buffer_start`, `buffer_len`, `shape` or `stride` gives a kernel.
@@ -38,5 +40,16 @@ bool has_overlapping_output(std::span<const Tensor* const> tensors,
 
 /// Queues a program that was expanded for this request's variant.
 void launch(const Stream& stream, Program& program, const Request& request);
+
+/// Queues a launch that has been checked, or adds it to the stream's plan. The stream has prepared
+/// its tensors. With no program, it fills one contiguous tensor with zeros.
+void submit(StreamState& stream, Program* program, Launch launch);
+
+/// Null for a fill.
+Program* program_of(const Plan::Step& step);
+
+/// Gives the tensor from whose first element an operand's offset counts.
+using FindMemory = llvm::function_ref<const Tensor&(const Plan::Operand&)>;
+void launch_steps(StreamState& stream, std::span<const Plan::Step> steps, FindMemory find_memory);
 
 } // namespace kiln::detail

@@ -1,7 +1,7 @@
 // Packs scalars in the order that a kernel's Signature expects.
-#include "ir/src/fail.hpp"
 #include "ir/src/signature.hpp"
 
+#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/scalar_state.hpp>
 
 #include <llvm/Support/MathExtras.h>
@@ -32,8 +32,8 @@ void ScalarState::push(Scalar value) {
 
 void ScalarState::push_raw(std::span<const std::byte> bytes, StorageType dtype) {
   if (bytes.empty() || bytes.size() % size_of(dtype) != 0) {
-    detail::fail(ErrorKind::InvalidArgument, "{} bytes do not make whole {} values, of {} each",
-                 bytes.size(), name_of(dtype), size_of(dtype));
+    fail(ErrorKind::InvalidArgument, "{} bytes do not make whole {} values, of {} each",
+         bytes.size(), name_of(dtype), size_of(dtype));
   }
   const std::vector<std::byte> copy(bytes.begin(), bytes.end()); // They may be this object's own.
   std::ranges::copy(copy, make_room(dtype, copy.size()));

@@ -2,13 +2,15 @@
 #include "runtime/src/device/state.hpp"
 
 #include "ir/src/passes/pipeline.hpp"
-#include "ir/src/text/quote.hpp"
 #include "runtime/src/compile/program.hpp"
+#include "runtime/src/device/plan_cache.hpp"
 #include "runtime/src/inspect/dump_folder.hpp"
 #include "runtime/src/inspect/miss.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/support/log.hpp"
 #include "runtime/src/tune/journal.hpp"
+
+#include <kiln/ir/quote.hpp>
 
 namespace kiln::detail {
 namespace {
@@ -29,7 +31,8 @@ DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options
                                                         !backend_->info().target.is_cpu())),
       tuning_journal_(std::make_shared<TuningJournal>()),
       programs_(std::make_shared<ProgramStore>(
-          backend_->info().has_memory ? ProgramStore::Keeps::Recent : ProgramStore::Keeps::All)) {
+          backend_->info().has_memory ? ProgramStore::Keeps::Recent : ProgramStore::Keeps::All)),
+      plans_(std::make_unique<PlanCache>()) {
   options_.line_info |= is_switched_on("KILN_LINE_INFO");
   options_.autotune |= is_switched_on("KILN_AUTOTUNE");
   options_.deterministic |= is_switched_on("KILN_DETERMINISTIC");

@@ -3,7 +3,7 @@
 
 #include "ir/src/function.hpp"
 #include "runtime/src/compile/program_store.hpp"
-#include "runtime/src/device/backend.hpp"
+#include "runtime/src/device/plan_recorder.hpp"
 
 #include <kiln/runtime/device.hpp>
 
@@ -12,35 +12,73 @@
 namespace kiln::detail {
 
 class Compiler;
+class PlanCache;
 class TuningJournal;
 
+/// A stream has a queue, or if it is for planning, a recorder.
 class StreamState {
 public:
   explicit StreamState(std::shared_ptr<Queue> queue) : queue_(std::move(queue)) {}
+  explicit StreamState(std::shared_ptr<PlanRecorder> recorder) : recorder_(std::move(recorder)) {}
   StreamState(const StreamState&) = delete;
   StreamState& operator=(const StreamState&) = delete;
-  ~StreamState() {
-    scratch_.reset();
-    queue_->close();
+  ~StreamState();
+
+  /// Null unless it is for planning.
+  [[nodiscard]] PlanRecorder* recorder() const { return recorder_.get(); }
+  [[nodiscard]] Specialization specialization() const {
+    return recorder_ ? recorder_->options().specialization : Specialization::Exact;
+  }
+  /// If it has none, throws that it cannot do `action`.
+  [[nodiscard]] Queue& queue(std::string_view action = "run work") const {
+    if (!queue_) {
+      refuse(action);
+    }
+    return *queue_;
   }
 
-  [[nodiscard]] Queue& queue() const { return *queue_; }
-
-  [[nodiscard]] Tensor allocate(StorageType dtype, const Dims& shape, Contents contents) const;
+  [[nodiscard]] Tensor allocate(StorageType dtype, const Dims& shape) const;
   /// As `Stream::wrap`.
   [[nodiscard]] Tensor wrap(Address data, StorageType dtype, const Dims& shape, const Dims& strides,
                             std::shared_ptr<void> owner) const;
-
-  /// At least `words` u64 zeros for the next kernel on the stream, which must leave them zero.
-  /// No work that could run at the same time gets the same memory: a captured call has its own.
+  /// As `Stream::scratch`, but it may be longer.
   Tensor scratch(std::int64_t words);
 
+  /// Call before queueing work on these tensors. Throws if the stream cannot use one.
+  void prepare(std::span<const Tensor* const> tensors) const;
+
 private:
+  friend class Workspace;
+
+  [[noreturn]] static void refuse(std::string_view action);
+  [[nodiscard]] Tensor allocate(StorageType dtype, const Dims& shape, Contents contents) const;
+
   std::shared_ptr<Queue> queue_;
+  std::shared_ptr<PlanRecorder> recorder_;
   Mutex mutex_;
   std::optional<Tensor> scratch_;
   /// The `fork_count` when it was made. A fork may have cut short a kernel that was using it.
   std::uint32_t scratch_forks_ = 0;
+  /// Absent while a Workspace has it.
+  std::optional<Tensor> workspace_;
+};
+
+/// Temporary memory for the work that is queued on a stream while this lives. The stream keeps it
+/// for the next, since a free and an allocation would cost more than a launch.
+class Workspace {
+public:
+  Workspace(StreamState& stream, std::size_t bytes);
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace();
+
+  /// Of u8.
+  [[nodiscard]] const Tensor& memory() const;
+
+private:
+  StreamState& stream_;
+  mutable std::optional<Tensor> memory_;
+  bool is_kept_ = false;
 };
 
 /// What keeps something for each device that it has served, and may outlive them.
@@ -69,6 +107,7 @@ public:
   [[nodiscard]] const std::shared_ptr<StreamState>& default_stream() const { return stream_; }
   [[nodiscard]] const Compiler& compiler() const { return *compiler_; }
   [[nodiscard]] TuningJournal& tuning_journal() const { return *tuning_journal_; }
+  [[nodiscard]] PlanCache& plans() const { return *plans_; }
 
   /// Runs the passes on a new expansion. Gives the program that this device already has for the
   /// same code, or a new one.
@@ -88,6 +127,7 @@ private:
   std::shared_ptr<const Compiler> compiler_;
   std::shared_ptr<TuningJournal> tuning_journal_;
   std::shared_ptr<ProgramStore> programs_;
+  std::unique_ptr<PlanCache> plans_;
   mutable WeakSet<DeviceObserver> observers_;
 };
 

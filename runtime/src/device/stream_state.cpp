@@ -1,8 +1,9 @@
 // The tensors that a stream makes: new ones, the host program's, and its own scratch memory.
-#include "ir/src/fail.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/storage.hpp"
+
+#include <kiln/ir/fail.hpp>
 
 #include <llvm/Support/MathExtras.h>
 
@@ -14,16 +15,13 @@ namespace {
 constexpr std::uint64_t least_kept_words = 32768;
 constexpr std::int64_t most_kept_words = 524288;
 
-void require_storable(StorageType dtype) {
-  if (dtype == index_type) {
-    fail(ErrorKind::InvalidArgument, "a tensor cannot hold index; use i32 or i64");
-  }
-}
+/// A stream keeps a workspace up to this size. Kernels that need more hide an allocation's cost.
+constexpr std::size_t most_kept_workspace_bytes = std::size_t{32} << 20;
 
 /// From a tensor's lowest element to its highest.
 Region region_of(Address data, StorageType dtype, const Dims& shape, const Dims& strides) {
-  const bool is_empty = element_count(shape) == 0;
-  const std::optional<Reach> reach = reach_of(shape, strides);
+  const bool is_empty = bytes_for(dtype, shape) == 0;
+  const std::optional<Reach> reach = checked_reach(shape, strides);
   const std::size_t element = size_of(dtype);
   if (is_empty) {
     return {.address = data, .bytes = 0};
@@ -46,23 +44,56 @@ Region region_of(Address data, StorageType dtype, const Dims& shape, const Dims&
 
 } // namespace
 
+StreamState::~StreamState() {
+  scratch_.reset();
+  workspace_.reset();
+  if (queue_) {
+    queue_->close();
+  }
+}
+
+void StreamState::refuse(std::string_view action) {
+  fail(ErrorKind::InvalidArgument,
+       "cannot {} within compile_in_background, a plan or a candidate that is being tuned; those "
+       "can only make tensors and launch Kiln's kernels",
+       action);
+}
+
+Tensor StreamState::allocate(StorageType dtype, const Dims& shape) const {
+  return recorder_ ? recorder_->add_temporary(dtype, shape)
+                   : allocate(dtype, shape, Contents::Undefined);
+}
+
 Tensor StreamState::allocate(StorageType dtype, const Dims& shape, Contents contents) const {
-  require_storable(dtype);
-  const std::size_t bytes = static_cast<std::size_t>(element_count(shape)) * size_of(dtype);
-  auto storage = std::make_shared<Storage>(queue_, bytes, contents);
+  auto storage = make_storage(queue_, bytes_for(dtype, shape), contents);
   const Address address = storage->address();
   return Access::tensor(std::move(storage), dtype, address, shape, row_major_strides(shape));
 }
 
 Tensor StreamState::wrap(Address data, StorageType dtype, const Dims& shape, const Dims& strides,
                          std::shared_ptr<void> owner) const {
-  require_storable(dtype);
   const Region memory = region_of(data, dtype, shape, strides);
-  return Access::tensor(std::make_shared<Storage>(queue_, memory, std::move(owner)), dtype, data,
-                        shape, strides);
+  if (recorder_ && recorder_->options().purpose != PlanRecorder::Purpose::WarmUp) {
+    refuse("wrap memory");
+  }
+  return Access::tensor(recorder_ ? make_storage(memory)
+                                  : make_storage(queue_, memory, std::move(owner)),
+                        dtype, data, shape, strides);
+}
+
+void StreamState::prepare(std::span<const Tensor* const> tensors) const {
+  if (queue_) {
+    PlanRecorder::refuse_stray_work(queue_->backend());
+    for (const Tensor* tensor : tensors) {
+      Access::storage(*tensor)->prepare_for(*queue_);
+    }
+  }
 }
 
 Tensor StreamState::scratch(std::int64_t words) {
+  if (recorder_) {
+    return recorder_->add_scratch(words);
+  }
   if (words > most_kept_words || queue_->is_capturing()) {
     return allocate(u64, {words}, Contents::Zeros);
   }
@@ -78,6 +109,37 @@ Tensor StreamState::scratch(std::int64_t words) {
   scratch_forks_ = fork_count();
   lock.unlock();
   return made;
+}
+
+Workspace::Workspace(StreamState& stream, std::size_t bytes) : stream_(stream) {
+  if (bytes == 0) {
+    return;
+  }
+  // A graph may be replayed on any stream. The simulator reports a read of new memory.
+  is_kept_ = stream.queue_ && bytes <= most_kept_workspace_bytes &&
+             !stream.queue_->backend().info().is_simulator && !stream.queue_->is_capturing();
+  if (is_kept_) {
+    const std::scoped_lock lock(stream.mutex_);
+    memory_.swap(stream.workspace_);
+  }
+  if (!memory_ || std::cmp_less(memory_->size(), bytes)) {
+    memory_.reset();
+    memory_ = stream.allocate(u8, {static_cast<std::int64_t>(bytes)});
+  }
+}
+
+Workspace::~Workspace() {
+  if (is_kept_) {
+    const std::scoped_lock lock(stream_.mutex_);
+    memory_.swap(stream_.workspace_);
+  }
+}
+
+const Tensor& Workspace::memory() const {
+  if (!memory_) { // All the temporaries are empty.
+    memory_ = stream_.allocate(u8, {0});
+  }
+  return *memory_;
 }
 
 } // namespace kiln::detail

@@ -1,11 +1,11 @@
 // Completes a launch's key, and looks it up or expands the kernel.
 #include "runtime/src/device/variants.hpp"
 
-#include "ir/src/fail.hpp"
 #include "ir/src/fingerprint.hpp"
-#include "ir/src/text/quote.hpp"
-#include "runtime/src/bundle/attempt.hpp"
 #include "runtime/src/support/warn.hpp"
+
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 
 namespace kiln::detail {
 namespace {
@@ -50,7 +50,7 @@ Variants::Variant Variants::find(DeviceState& device, const Request& request, Ke
   const Dim3 units = request.grid.units();
   const Dim3 cluster = request.grid.cluster();
   const auto narrow = [](std::int64_t extent) { return static_cast<std::uint16_t>(extent); };
-  const bool is_general = is_in_general_plan();
+  const bool is_general = request.specialization == Specialization::General;
   const VariantSetting setting{
       .device = device.serial(),
       .units = {narrow(units.x), narrow(units.y), narrow(units.z)},

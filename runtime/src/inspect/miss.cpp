@@ -1,7 +1,7 @@
 // What chose a variant can be read from its header and its parameters. Only constants cannot.
 #include "runtime/src/inspect/miss.hpp"
 
-#include "ir/src/text/quote.hpp"
+#include <kiln/ir/quote.hpp>
 
 #include <fmt/core.h>
 #include <llvm/ADT/StringExtras.h>

@@ -1,9 +1,10 @@
 // The library's way to the private parts of the public handles.
 #pragma once
 
+#include "runtime/src/device/backend.hpp"
 #include "runtime/src/memory/layout.hpp"
 
-#include <kiln/runtime/stream.hpp>
+#include <kiln/runtime/plan.hpp>
 
 namespace kiln::detail {
 
@@ -21,10 +22,18 @@ struct Access {
   }
   static Program& program(const CompiledKernel& kernel) { return *kernel.program_; }
 
+  static Plan plan(Device device, std::shared_ptr<const PlanData> data) {
+    return {std::move(device), std::move(data)};
+  }
+
   static Tensor tensor(std::shared_ptr<Storage> storage, StorageType dtype, Address address,
                        const Dims& shape, const Dims& strides) {
     return {std::move(storage), dtype, address, shape, strides};
   }
+  /// A placeholder with the tensor's layout and address.
+  static Tensor without_memory(const Tensor& tensor);
+  /// A view like `layout`, which starts `offset` bytes after `into`, in the memory of that.
+  static Tensor moved(const Tensor& layout, const Tensor& into, std::int64_t offset);
   static const std::shared_ptr<Storage>& storage(const Tensor& tensor) { return tensor.storage_; }
   static bool fits_32_bit_indices(const Tensor& tensor) { return tensor.fits_32_bit_indices_; }
   static Reach reach(const Tensor& tensor) {

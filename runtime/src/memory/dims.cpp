@@ -1,6 +1,5 @@
 // Enforces the limits on a tensor's axes.
-#include "ir/src/fail.hpp"
-
+#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/dims.hpp>
 
 namespace kiln {
@@ -19,13 +18,13 @@ Dims::Dims(const std::vector<std::int64_t>& values) {
 
 void Dims::push_back(std::int64_t value) {
   if (size_ == max_rank) {
-    detail::fail(ErrorKind::InvalidArgument, "a tensor has at most {} axes; merge some", max_rank);
+    fail(ErrorKind::InvalidArgument, "a tensor has at most {} axes; merge some", max_rank);
   }
   values_[static_cast<std::size_t>(size_++)] = value;
 }
 
 void Dims::refuse_axis(int axis) const {
-  detail::fail(ErrorKind::InvalidArgument, "{} has no axis {}", to_string(*this), axis);
+  fail(ErrorKind::InvalidArgument, "{} has no axis {}", to_string(*this), axis);
 }
 
 std::string to_string(const Dims& dims) {

@@ -1,13 +1,14 @@
 // Counts, strides, overlap, and the rule for vector accesses.
 #include "runtime/src/memory/layout.hpp"
 
-#include "ir/src/fail.hpp"
 #include "ir/src/signature.hpp"
 #include "runtime/src/memory/access.hpp"
 
+#include <kiln/ir/fail.hpp>
+
 #include <llvm/ADT/STLExtras.h>
 
-namespace kiln::detail {
+namespace kiln {
 namespace {
 
 /// Leaves room to multiply by a dtype's size, and is far beyond any memory.
@@ -32,7 +33,14 @@ std::int64_t element_count(const Dims& shape) {
   return is_empty ? 0 : count;
 }
 
-bool offsets_fit_32_bits(const Dims& shape, const Dims& strides) {
+std::size_t detail::bytes_for(StorageType dtype, const Dims& shape) {
+  if (dtype == index_type) {
+    fail(ErrorKind::InvalidArgument, "a tensor cannot hold index; use i32 or i64");
+  }
+  return static_cast<std::size_t>(element_count(shape)) * size_of(dtype);
+}
+
+bool detail::offsets_fit_32_bits(const Dims& shape, const Dims& strides) {
   std::int64_t span = 1;
   for (const auto [extent, stride] : llvm::zip(shape, strides)) {
     if (!fits_32_bit_index(extent) || !fits_32_bit_index(stride)) {
@@ -54,7 +62,9 @@ Dims row_major_strides(const Dims& shape) {
   return strides;
 }
 
-std::optional<Reach> reach_of(const Dims& shape, const Dims& strides) {
+Reach reach_of(const Tensor& tensor) { return detail::Access::reach(tensor); }
+
+std::optional<Reach> detail::checked_reach(const Dims& shape, const Dims& strides) {
   if (strides.size() != shape.size()) {
     fail(ErrorKind::InvalidArgument, "the shape {} and the strides {} must have the same length",
          to_string(shape), to_string(strides));
@@ -99,7 +109,8 @@ bool allows_vector(const Tensor& tensor, int lanes) {
   return strides[last] == 1 && (tensor.address() & (alignment_of(tensor.dtype(), lanes) - 1)) == 0;
 }
 
-std::optional<int> last_axis_not_dense(const Tensor& tensor, std::bitset<max_rank> strided) {
+std::optional<int> detail::last_axis_not_dense(const Tensor& tensor,
+                                               std::bitset<max_rank> strided) {
   if (tensor.size() == 0) {
     return std::nullopt;
   }
@@ -119,10 +130,11 @@ std::optional<int> last_axis_not_dense(const Tensor& tensor, std::bitset<max_ran
 
 bool may_overlap(const Tensor& first, const Tensor& second) {
   const auto at = [](const Tensor& tensor, std::int64_t offset) {
-    return tensor.address() + static_cast<Address>(offset * info(tensor.dtype()).bytes);
+    return tensor.address() +
+           static_cast<std::uintptr_t>(offset * detail::info(tensor.dtype()).bytes);
   };
-  const Reach one = Access::reach(first);
-  const Reach other = Access::reach(second);
+  const Reach one = reach_of(first);
+  const Reach other = reach_of(second);
   return std::max(at(first, one.begin), at(second, other.begin)) <
          std::min(at(first, one.end), at(second, other.end));
 }
@@ -153,4 +165,4 @@ std::string describe(const Tensor& tensor) {
                      tensor.is_contiguous() ? "" : " with strides " + to_string(tensor.strides()));
 }
 
-} // namespace kiln::detail
+} // namespace kiln

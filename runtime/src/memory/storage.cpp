@@ -1,9 +1,10 @@
 // Allocates on one queue, and orders the others that come to use the memory.
 #include "runtime/src/memory/storage.hpp"
 
-#include "ir/src/fail.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/memory/access.hpp"
+
+#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/ScopeExit.h>
 
@@ -16,7 +17,7 @@ namespace {
 template <class Visit>
 void for_each_output(const Program& program, const Launch& launch, const Visit& visit) {
   for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
-    if (program.function()[program.signature().tensors[i].parameter].type.space == Space::Out) {
+    if (program.writes_tensor(i)) {
       visit(Access::storage(*launch.tensors[i]));
     }
   }
@@ -71,14 +72,16 @@ void Storage::note_write(const Queue& queue) {
 }
 
 void Storage::lend_to(Queue& queue) {
+  if (is_placeholder()) {
+    fail(ErrorKind::InvalidArgument,
+         "a placeholder has no memory, and nor has a tensor that was made within a plan or "
+         "compile_in_background; use it only for planning, or on the stream that made it");
+  }
   if (&queue.backend() != &home_->backend()) {
     fail(ErrorKind::InvalidArgument,
          "a tensor of one device ({}) cannot be used on another ({}); download it, and upload it "
          "there",
          home_->backend().info().name, queue.backend().info().name);
-  }
-  if (!queue.runs_work()) {
-    return;
   }
   const std::shared_ptr<Queue> borrower = queue.shared_from_this();
   const std::scoped_lock lock(mutex_);

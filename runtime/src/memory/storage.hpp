@@ -11,12 +11,15 @@ public:
   Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents contents);
   /// Stands for the host program's memory. The owner may be null.
   Storage(std::shared_ptr<Queue> home, Region memory, std::shared_ptr<void> owner);
+  /// Stands for no memory, and no queue can use it.
+  explicit Storage(Region addresses) : memory_(addresses) {}
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   ~Storage();
 
   [[nodiscard]] Address address() const { return memory_.address; }
   [[nodiscard]] std::size_t bytes() const { return memory_.bytes; }
+  [[nodiscard]] bool is_placeholder() const { return home_ == nullptr; }
   [[nodiscard]] bool is_from(const Queue& queue) const { return &queue == home_.get(); }
 
   /// Whether it holds zeros between kernels.
@@ -51,6 +54,45 @@ private:
   std::vector<const Queue*> forks_;
   std::uint64_t forks_capture_ = 0;
 };
+
+/// Recycles the blocks of dropped Storages. The C API wraps its tensors anew at each call, and must
+/// not allocate for that.
+template <class T> struct StorageAllocator {
+  using value_type = T; // NOLINT(readability-identifier-naming)
+
+  StorageAllocator() = default;
+  template <class Other> StorageAllocator(const StorageAllocator<Other>& /*other*/) {}
+
+  T* allocate(std::size_t /*one*/) {
+    for (std::atomic<T*>& slot : spare) {
+      if (slot.load(std::memory_order_relaxed) != nullptr) {
+        if (T* const block = slot.exchange(nullptr)) {
+          return block;
+        }
+      }
+    }
+    return std::allocator<T>().allocate(1);
+  }
+
+  void deallocate(T* block, std::size_t /*one*/) {
+    for (std::atomic<T*>& slot : spare) {
+      if (T* none = slot.load(std::memory_order_relaxed);
+          none == nullptr && slot.compare_exchange_strong(none, block)) {
+        return;
+      }
+    }
+    std::allocator<T>().deallocate(block, 1);
+  }
+
+  friend bool operator==(const StorageAllocator&, const StorageAllocator&) = default;
+
+  static inline std::array<std::atomic<T*>, 32> spare{};
+};
+
+template <class... Arguments> std::shared_ptr<Storage> make_storage(Arguments&&... arguments) {
+  return std::allocate_shared<Storage>(StorageAllocator<Storage>(),
+                                       std::forward<Arguments>(arguments)...);
+}
 
 /// The memory of a launch's outputs.
 std::vector<std::shared_ptr<Storage>> outputs_of(const Program& program, const Launch& launch);

@@ -1,16 +1,16 @@
 // Views. Every one is made by the constructor, which keeps it inside its memory.
-#include "ir/src/fail.hpp"
 #include "ir/src/signature.hpp"
-#include "runtime/src/memory/layout.hpp"
+#include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/storage.hpp"
 
+#include <kiln/ir/fail.hpp>
+#include <kiln/runtime/allocator.hpp>
 #include <kiln/runtime/tensor.hpp>
+
+#include <llvm/Support/MathExtras.h>
 
 namespace kiln {
 namespace {
-
-using detail::describe;
-using detail::fail;
 
 int checked_axis(const Tensor& tensor, std::int64_t axis) {
   if (axis < -tensor.rank() || axis >= tensor.rank()) {
@@ -48,10 +48,10 @@ std::optional<Dims> reshaped_strides(const Tensor& tensor, const Dims& shape) {
 Tensor::Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std::uintptr_t address,
                const Dims& shape, const Dims& strides)
     : storage_(std::move(storage)), address_(address), shape_(shape), strides_(strides),
-      size_(detail::element_count(shape)), dtype_(dtype),
+      size_(element_count(shape)), dtype_(dtype),
       fits_32_bit_indices_(detail::fits_32_bit_index(size_) &&
                            detail::offsets_fit_32_bits(shape, strides)) {
-  const std::optional<detail::Reach> reach = detail::reach_of(shape, strides);
+  const std::optional<Reach> reach = detail::checked_reach(shape, strides);
   if (size_ == 0) {
     return;
   }
@@ -74,11 +74,47 @@ Tensor::Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std:
   }
 }
 
+Tensor::Tensor(const Tensor& layout, std::shared_ptr<detail::Storage> storage,
+               std::uintptr_t address)
+    : storage_(std::move(storage)), address_(address), shape_(layout.shape_),
+      strides_(layout.strides_), size_(layout.size_), reach_begin_(layout.reach_begin_),
+      reach_end_(layout.reach_end_), vector_size_(layout.vector_size_), dtype_(layout.dtype_),
+      is_contiguous_(layout.is_contiguous_), fits_32_bit_indices_(layout.fits_32_bit_indices_) {}
+
+Tensor Tensor::placeholder(StorageType dtype, const Dims& shape) {
+  // Aligned as real memory is, and apart from all other memory, since both choose a variant.
+  constexpr detail::Address first = detail::Address{1} << 62;
+  static std::atomic<detail::Address> used = 0;
+  const std::size_t bytes = detail::bytes_for(dtype, shape);
+  const detail::Address address =
+      first + (used.fetch_add(llvm::alignTo(bytes, Allocator::alignment)) % (first / 2));
+  return {std::make_shared<detail::Storage>(detail::Region{address, bytes}), dtype, address, shape,
+          row_major_strides(shape)};
+}
+
+Tensor detail::Access::without_memory(const Tensor& tensor) {
+  static const auto& everywhere = *new auto(std::make_shared<Storage>(Region{0, INT64_MAX}));
+  return {tensor, everywhere, tensor.address()};
+}
+
+Tensor detail::Access::moved(const Tensor& layout, const Tensor& into, std::int64_t offset) {
+  Tensor view(layout, into.storage_, into.address_ + static_cast<Address>(offset));
+  const auto element = static_cast<std::int64_t>(info(view.dtype_).bytes);
+  const auto start = static_cast<std::int64_t>(view.address_ - view.storage_->address());
+  if (view.size_ > 0 &&
+      (start + (view.reach_begin_ * element) < 0 ||
+       std::cmp_greater(start + (view.reach_end_ * element), view.storage_->bytes()))) {
+    fail(ErrorKind::InvalidArgument, "a plan's view, {}, leaves the memory of its argument, {}",
+         describe(view), describe(into));
+  }
+  return view;
+}
+
 Tensor Tensor::vectorized(int lanes) const {
   if (lanes < 1 || lanes > max_lanes) {
     fail(ErrorKind::InvalidArgument, "a vector has 1 to {} lanes, not {}", max_lanes, lanes);
   }
-  if (!detail::allows_vector(*this, lanes)) {
+  if (!allows_vector(*this, lanes)) {
     fail(ErrorKind::InvalidArgument,
          "{0} cannot be moved in vectors of {1}: that needs an address aligned to {2} bytes, an "
          "innermost stride of 1, and multiples of {1} for the innermost extent and the other "
@@ -100,12 +136,12 @@ Tensor Tensor::view(const Dims& shape, const Dims& strides, std::int64_t offset)
 }
 
 Tensor Tensor::reshape(const Dims& shape) const {
-  if (detail::element_count(shape) != size_) {
+  if (element_count(shape) != size_) {
     fail(ErrorKind::InvalidArgument, "cannot reshape {} to {}; it must keep its number of elements",
          describe(*this), to_string(shape));
   }
   const std::optional<Dims> strides =
-      is_contiguous_ ? detail::row_major_strides(shape) : reshaped_strides(*this, shape);
+      is_contiguous_ ? row_major_strides(shape) : reshaped_strides(*this, shape);
   if (!strides) {
     fail(ErrorKind::InvalidArgument,
          "cannot reshape {} to {}, which merges axes that are not contiguous with each other; "
@@ -221,7 +257,7 @@ Tensor Tensor::broadcast_to(const Dims& shape) const {
 
 int widest_vector(const Tensor& tensor) {
   auto lanes = static_cast<int>(widest_access / size_of(tensor.dtype()));
-  while (!detail::allows_vector(tensor, lanes)) {
+  while (!allows_vector(tensor, lanes)) {
     lanes /= 2;
   }
   return lanes;

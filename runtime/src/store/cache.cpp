@@ -1,7 +1,7 @@
 // The disk cache as its owner sees it.
-#include "ir/src/fail.hpp"
 #include "runtime/src/store/disk_cache.hpp"
 
+#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/cache.hpp>
 
 #include <filesystem>
@@ -21,8 +21,8 @@ template <class Counts> CacheInfo survey_cache(const DeviceOptions& options, con
   std::error_code error;
   const std::vector<CacheFile> files = detail::list_cache_files(info.folder, error);
   if (error) {
-    detail::fail(ErrorKind::Io, "cannot read the cache in {}: {}; set KILN_CACHE_DIR to a folder",
-                 info.folder, error.message());
+    fail(ErrorKind::Io, "cannot read the cache in {}: {}; set KILN_CACHE_DIR to a folder",
+         info.folder, error.message());
   }
   for (const CacheFile& file : files) {
     if (counts(std::filesystem::path(info.folder) / file.name)) {
@@ -45,8 +45,8 @@ CacheInfo clear_cache(const DeviceOptions& options) {
     std::error_code error;
     const bool was_there = std::filesystem::remove(path, error);
     if (error) {
-      detail::fail(ErrorKind::Io, "cannot remove {}: {}; clear the cache as its folder's owner",
-                   path.string(), error.message());
+      fail(ErrorKind::Io, "cannot remove {}: {}; clear the cache as its folder's owner",
+           path.string(), error.message());
     }
     return was_there;
   });

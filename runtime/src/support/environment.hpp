@@ -1,8 +1,8 @@
 // Reads Kiln's settings from the environment.
 #pragma once
 
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 
 #include <cstdlib>
 #include <string>

@@ -1,6 +1,4 @@
 // Checks on what a kernel became: its text, and what it uses.
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/inspect/listing.hpp"
 #include "runtime/src/memory/access.hpp"
@@ -9,6 +7,8 @@
 #include "runtime/src/support/lines.hpp"
 #include "runtime/src/testing/diff.hpp"
 
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 #include <kiln/testing.hpp>
 
 #include <ostream>
@@ -17,7 +17,6 @@ namespace kiln::testing {
 namespace {
 
 using detail::lines_of;
-using detail::quote;
 
 constexpr const char* update_variable = "KILN_UPDATE_PINNED";
 
@@ -50,7 +49,7 @@ Verdict matches(const std::string& subject, const detail::Function& function,
   }
   if (is_updating) {
     if (const std::error_code error = detail::publish_file(file, text)) {
-      detail::fail(ErrorKind::Io, at, "cannot write {}: {}", file.string(), error.message());
+      fail(ErrorKind::Io, at, "cannot write {}: {}", file.string(), error.message());
     }
     return {};
   }

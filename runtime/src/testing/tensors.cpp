@@ -79,7 +79,7 @@ Verdict all_close(const Stream& stream, const Tensor& actual, const Tensor& expe
     return {};
   }
   return {fmt::format("{} of the {} elements of {} differ by more than {} + {} * |expected|:{}",
-                      wrong, actual.size(), detail::describe(actual), tolerance.absolute,
+                      wrong, actual.size(), describe(actual), tolerance.absolute,
                       tolerance.relative, listed)};
 }
 

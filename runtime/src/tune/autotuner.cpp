@@ -1,21 +1,23 @@
 // Finds a key's winner: in memory, else in a bundle, else on disk, else by a contest if one is
 // asked for.
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
-#include "runtime/src/bundle/attempt.hpp"
 #include "runtime/src/compile/compiler.hpp"
+#include "runtime/src/device/plan_cache.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
+#include "runtime/src/memory/storage.hpp"
 #include "runtime/src/support/digest.hpp"
 #include "runtime/src/support/locks.hpp"
 #include "runtime/src/support/log.hpp"
-#include "runtime/src/support/range.hpp"
 #include "runtime/src/tune/contest.hpp"
 #include "runtime/src/tune/journal.hpp"
 
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 #include <kiln/runtime/autotuner.hpp>
+#include <kiln/runtime/profile.hpp>
 
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/SmallString.h>
 #include <llvm/ADT/StringMap.h>
 
@@ -72,17 +74,25 @@ std::string key_on_disk(const DeviceState& device, const std::string& name) {
   return digest({name, device.backend().identity()});
 }
 
-/// Whether it queued its work: a winner may not fit another problem of its key, or may need a
-/// kernel that the bundles lack.
-bool launch_winner(const Device& device, Launches launch) {
-  try {
-    return attempt([&] { launch_together(device, launch); }) == nullptr;
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::InvalidArgument && error.kind() != ErrorKind::InvalidLaunch) {
-      throw;
-    }
-    return false;
+/// Launches all the work's kernels, or if the bundles lack one, none.
+void launch_whole(const Stream& stream, const Plan::Work& work) {
+  if (Access::state(stream.device()).compiler().has_only_bundles()) {
+    PlanRecorder::record(stream, {}, {}, work, {.purpose = PlanRecorder::Purpose::Contest});
   }
+  work(stream);
+}
+
+/// The outputs of a call that has none yet get memory for a contest.
+std::vector<Tensor> with_memory(const Stream& stream, std::span<const Tensor> outputs) {
+  std::vector<Tensor> real(outputs.begin(), outputs.end());
+  for (Tensor& output : real) {
+    if (Access::storage(output)->is_placeholder()) {
+      const Reach reach = Access::reach(output);
+      output = stream.zeros(output.dtype(), {reach.size()})
+                   .view(output.shape(), output.strides(), -reach.begin);
+    }
+  }
+  return real;
 }
 
 } // namespace
@@ -95,15 +105,15 @@ public:
       : operation_(std::move(operation)), candidates_(std::move(candidates)),
         options_(std::move(options)) {
     if (candidates_.empty() || !(options_.tolerance.value_or(0) >= 0)) {
-      detail::fail(ErrorKind::InvalidArgument,
-                   "the autotuner of {} needs at least one candidate, and a tolerance from 0 up",
-                   detail::quote(operation_));
+      fail(ErrorKind::InvalidArgument,
+           "the autotuner of {} needs at least one candidate, and a tolerance from 0 up",
+           quote(operation_));
     }
     // A contest drops what takes twice the best time, whatever the gain.
     if (std::isnan(options_.least_gain) || options_.least_gain < 0 || options_.least_gain > 0.5) {
-      detail::fail(ErrorKind::InvalidArgument,
-                   "the autotuner of {} needs a least gain from 0 to 0.5, not {}",
-                   detail::quote(operation_), options_.least_gain);
+      fail(ErrorKind::InvalidArgument,
+           "the autotuner of {} needs a least gain from 0 to 0.5, not {}", quote(operation_),
+           options_.least_gain);
     }
   }
 
@@ -152,6 +162,12 @@ private:
   /// A key keeps its first winner, so that its results keep their bits.
   Winner remember(const detail::DeviceState& device, const TuningKey& key, Winner winner) {
     device.add_observer(shared_from_this());
+    // Plans that were made without the winner are dropped once it can be found.
+    const auto forget_plans = llvm::make_scope_exit([&] {
+      if (winner.value_or(0) != 0) {
+        device.plans().clear();
+      }
+    });
     const std::scoped_lock lock(mutex_);
     if (!winner && ++untuned_keys_ % detail::most_untuned_keys == 0) {
       erase_winners([](const auto& entry) { return !entry.getValue(); });
@@ -215,14 +231,15 @@ private:
                                         std::span<const Tensor> outputs,
                                         const Launcher& launch) const {
     const detail::DeviceState& device = detail::Access::state(stream.device());
-    const detail::Range range("tune", operation_);
+    const ProfileRange range("tune", operation_);
     const Target& target = stream.device().target();
     try {
       const detail::StoredWinner winner{
           .name = winner_name(device, key),
           .architecture = target.name(),
           .multiprocessors = target.multiprocessors,
-          .report = detail::hold_contest(stream, blank_report(key), outputs, launch, options_)};
+          .report = detail::hold_contest(stream, blank_report(key),
+                                         detail::with_memory(stream, outputs), launch, options_)};
       detail::store_winner(device.compiler().disk_cache(), detail::key_on_disk(device, winner.name),
                            winner);
       return adopt(device, winner, fmt::format("by tuning for {:.2f} s", winner.report.seconds));
@@ -231,8 +248,8 @@ private:
         throw;
       }
       // The call itself needs less memory than a contest. Only this process gives up on the key.
-      detail::log_event("did not tune {} for {}: {}", detail::quote(operation_),
-                        detail::key_text(key), error.what());
+      detail::log_event("did not tune {} for {}: {}", quote(operation_), detail::key_text(key),
+                        error.what());
       return 0;
     }
   }
@@ -240,8 +257,8 @@ private:
   [[nodiscard]] std::size_t adopt(const detail::DeviceState& device,
                                   const detail::StoredWinner& winner, std::string_view how) const {
     const TuningReport& report = winner.report;
-    detail::log_event("chose {} for {} of {}, {}", detail::quote(candidates_[report.winner]),
-                      detail::quote(operation_), report.key, how);
+    detail::log_event("chose {} for {} of {}, {}", quote(candidates_[report.winner]),
+                      quote(operation_), report.key, how);
     device.tuning_journal().add(winner);
     return report.winner;
   }
@@ -261,22 +278,55 @@ Autotuner::Autotuner(std::string operation, std::vector<std::string> candidates,
 
 const std::vector<std::string>& Autotuner::candidates() const { return state_->candidates(); }
 
+std::optional<std::string_view> Autotuner::tune(const Stream& stream, const TuningKey& key,
+                                                std::span<const Tensor> outputs,
+                                                const Launcher& launch, Tuning tuning) const {
+  const detail::DeviceState& device = detail::Access::state(stream.device());
+  const std::optional<std::size_t> winner =
+      state_->has_choice(device) ? state_->stored_winner(device, key) : 0;
+  if (winner || !detail::can_tune(device) ||
+      (tuning != Tuning::Always && !device.options().autotune)) {
+    return candidates()[winner.value_or(0)];
+  }
+  const detail::StreamState& state = detail::Access::state(stream);
+  if (state.recorder() != nullptr) {
+    state.recorder()->note_awaited_tuning();
+  }
+  if (state.recorder() != nullptr || state.queue().is_capturing()) {
+    return std::nullopt;
+  }
+  return candidates()[state_->tune(stream, key, outputs, launch)];
+}
+
 void Autotuner::run(const Stream& stream, const TuningKey& key, std::span<const Tensor> outputs,
                     const Launcher& launch, Tuning tuning) const {
-  const detail::DeviceState& device = detail::Access::state(stream.device());
-  std::optional<std::size_t> winner =
-      state_->has_choice(device) ? state_->stored_winner(device, key) : 0;
-  if (!winner && (tuning == Tuning::Always || device.options().autotune) &&
-      detail::can_tune(device) && !detail::Access::state(stream).queue().is_capturing()) {
-    winner = state_->tune(stream, key, outputs, launch);
+  const std::string_view first = candidates().front();
+  const std::string_view winner = tune(stream, key, outputs, launch, tuning).value_or(first);
+  if (winner != first) {
+    try {
+      const auto work = [&](const Stream& on) { launch(on, winner, outputs); };
+      detail::launch_whole(stream, std::cref(work));
+      // A bundle needs the first candidate too, for the problems that the winner does not fit.
+      if (!detail::Access::state(stream.device()).compiler().is_building()) {
+        return;
+      }
+    } catch (const Error& error) {
+      if (!is_misfit(error, stream.device())) {
+        throw;
+      }
+    }
   }
-  const bool has_launched = winner.value_or(0) > 0 && detail::launch_winner(stream.device(), [&] {
-                              launch(stream, candidates()[winner.value_or(0)], outputs);
-                            });
-  // A bundle needs the first candidate too, for the problems that the winner does not fit.
-  if (!has_launched || device.compiler().is_building()) {
-    launch(stream, candidates().front(), outputs);
-  }
+  launch(stream, first, outputs);
+}
+
+bool is_misfit(const Error& error, const Device& device) {
+  return error.kind() == ErrorKind::InvalidArgument || error.kind() == ErrorKind::InvalidLaunch ||
+         is_bundle_miss(error, device);
+}
+
+bool is_bundle_miss(const Error& error, const Device& device) {
+  return detail::Access::state(device).compiler().has_only_bundles() &&
+         (error.kind() == ErrorKind::NotInBundle || error.kind() == ErrorKind::Unavailable);
 }
 
 std::string_view Autotuner::choice(const Device& device, const TuningKey& key) const {

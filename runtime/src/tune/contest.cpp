@@ -1,8 +1,6 @@
 // The contest has a stream of its own, since it captures, and other threads may use the caller's.
 #include "runtime/src/tune/contest.hpp"
 
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
@@ -12,6 +10,9 @@
 #include "runtime/src/tune/race.hpp"
 #include "runtime/src/tune/rotation.hpp"
 #include "runtime/src/tune/trial_outputs.hpp"
+
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 
 #include <llvm/Support/MathExtras.h>
 
@@ -46,8 +47,7 @@ class Contest {
 public:
   Contest(const Device& device, TuningReport& report, std::span<const Tensor> outputs,
           const AutotunerOptions& options)
-      : stream_(device.new_stream()), device_(Access::state(device)),
-        queue_(Access::state(stream_).queue()), report_(report),
+      : stream_(device.new_stream()), device_(Access::state(device)), report_(report),
         outputs_(stream_, outputs, options.tolerance), least_gain_(options.least_gain) {}
 
   /// The launcher is only ever called on this thread. The others compile what it has asked for.
@@ -101,7 +101,7 @@ public:
       graphs.push_back(stream_.capture([&] {
         for (std::size_t call = 0; call < calls; ++call) {
           outputs_.prepare_repeat(rotation.for_call(call));
-          entrant.script.play(queue_, rotation.for_call(call));
+          entrant.script.play(rotation.for_call(call));
         }
       }));
     }
@@ -171,7 +171,7 @@ private:
   }
 
   void enter(Trial& trial, const Autotuner::Launcher& launch) {
-    Script script = Script::rehearse(stream_, [&](const Stream& stream) {
+    Script script(stream_, [&](const Stream& stream) {
       launch(stream, trial.candidate, outputs_.tensors());
     });
     outputs_.refuse_other_writes(script);
@@ -179,15 +179,16 @@ private:
       outputs_.learn_from(script);
     }
     outputs_.beware_of(script);
+    const auto twin = std::ranges::find(
+        entrants_, script.plan(), [](const Entrant& entrant) { return entrant.script.plan(); });
     if (!outputs_.are_all_written_by(script)) {
       trial.outcome = Outcome::Wrong;
-    } else if (const auto [earlier, is_new] = by_identity_.try_emplace(script.identity(), &trial);
-               is_new) {
+    } else if (twin == entrants_.end()) {
       entrants_.push_back({.trial = &trial, .script = std::move(script)});
     } else {
       trial.outcome = Outcome::Duplicate;
-      trial.note = earlier->second->candidate;
-      duplicates_.emplace_back(&trial, earlier->second);
+      trial.note = twin->trial->candidate;
+      duplicates_.emplace_back(&trial, twin->trial);
     }
   }
 
@@ -195,7 +196,7 @@ private:
     Trial& trial = *entrant.trial;
     outputs_.reset(start);
     const Event before = stream_.record();
-    entrant.script.play(queue_);
+    entrant.script.play();
     const double microseconds = stream_.record().time_since(before).count() * 1e6;
     trial.microseconds = std::min(microseconds, trial.microseconds.value_or(microseconds));
     if (is_first(trial)) {
@@ -231,12 +232,10 @@ private:
 
   Stream stream_;
   DeviceState& device_;
-  Queue& queue_;
   TuningReport& report_;
   TrialOutputs outputs_;
   double least_gain_;
   std::vector<Entrant> entrants_;
-  std::map<std::string, const Trial*> by_identity_;
   std::vector<std::pair<Trial*, const Trial*>> duplicates_;
 };
 
@@ -244,7 +243,7 @@ private:
 
 TuningReport hold_contest(const Stream& stream, TuningReport blank, std::span<const Tensor> outputs,
                           const Autotuner::Launcher& launch, const AutotunerOptions& options) {
-  Script::refuse_stray_work(Access::state(stream).queue());
+  PlanRecorder::refuse_stray_work(Access::state(stream.device()).backend());
   stream.synchronize(); // The inputs are then ready, and an earlier fault is no candidate's.
   const auto start = std::chrono::steady_clock::now();
   Contest contest(stream.device(), blank, outputs, options);

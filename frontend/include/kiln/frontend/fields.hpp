@@ -8,7 +8,7 @@
 
 namespace kiln::detail {
 
-inline constexpr std::size_t max_fields = 12;
+inline constexpr std::size_t max_fields = 20;
 
 /// Converts to any field, to count an aggregate's.
 template <std::size_t> struct AnyField {
@@ -31,34 +31,36 @@ constexpr std::size_t field_count(std::index_sequence<I...> /*at_most*/) {
 template <class T, class Visit> auto visit_fields(const T& value, const Visit& visit) {
   constexpr std::size_t n = field_count<T>(std::make_index_sequence<max_fields + 1>{});
   static_assert(n <= max_fields && (n > 0 || std::is_empty_v<T>),
-                "a kernel's aggregate has at most 12 fields, each of them a constant or a handle");
-  // clang-format off
-  if constexpr (n == 0) { return visit(); }
-  if constexpr (n == 1) { auto& [a] = value; return visit(a); }
-  if constexpr (n == 2) { auto& [a, b] = value; return visit(a, b); }
-  if constexpr (n == 3) { auto& [a, b, c] = value; return visit(a, b, c); }
-  if constexpr (n == 4) { auto& [a, b, c, d] = value; return visit(a, b, c, d); }
-  if constexpr (n == 5) { auto& [a, b, c, d, e] = value; return visit(a, b, c, d, e); }
-  if constexpr (n == 6) { auto& [a, b, c, d, e, f] = value; return visit(a, b, c, d, e, f); }
-  if constexpr (n == 7) {
-    auto& [a, b, c, d, e, f, g] = value; return visit(a, b, c, d, e, f, g);
+                "a kernel's aggregate has at most 20 fields, each of them a constant or a handle");
+#define KILN_VISIT_FIELDS(count, ...)                                                              \
+  if constexpr (n == (count)) {                                                                    \
+    auto& [__VA_ARGS__] = value;                                                                   \
+    return visit(__VA_ARGS__);                                                                     \
   }
-  if constexpr (n == 8) {
-    auto& [a, b, c, d, e, f, g, h] = value; return visit(a, b, c, d, e, f, g, h);
+  if constexpr (n == 0) {
+    return visit();
   }
-  if constexpr (n == 9) {
-    auto& [a, b, c, d, e, f, g, h, i] = value; return visit(a, b, c, d, e, f, g, h, i);
-  }
-  if constexpr (n == 10) {
-    auto& [a, b, c, d, e, f, g, h, i, j] = value; return visit(a, b, c, d, e, f, g, h, i, j);
-  }
-  if constexpr (n == 11) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k] = value; return visit(a, b, c, d, e, f, g, h, i, j, k);
-  }
-  if constexpr (n == 12) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l] = value; return visit(a, b, c, d, e, f, g, h, i, j, k, l);
-  }
-  // clang-format on
+  KILN_VISIT_FIELDS(1, a)
+  KILN_VISIT_FIELDS(2, a, b)
+  KILN_VISIT_FIELDS(3, a, b, c)
+  KILN_VISIT_FIELDS(4, a, b, c, d)
+  KILN_VISIT_FIELDS(5, a, b, c, d, e)
+  KILN_VISIT_FIELDS(6, a, b, c, d, e, f)
+  KILN_VISIT_FIELDS(7, a, b, c, d, e, f, g)
+  KILN_VISIT_FIELDS(8, a, b, c, d, e, f, g, h)
+  KILN_VISIT_FIELDS(9, a, b, c, d, e, f, g, h, i)
+  KILN_VISIT_FIELDS(10, a, b, c, d, e, f, g, h, i, j)
+  KILN_VISIT_FIELDS(11, a, b, c, d, e, f, g, h, i, j, k)
+  KILN_VISIT_FIELDS(12, a, b, c, d, e, f, g, h, i, j, k, l)
+  KILN_VISIT_FIELDS(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
+  KILN_VISIT_FIELDS(14, a, b, c, d, e, f, g, h, i, j, k, l, m, o)
+  KILN_VISIT_FIELDS(15, a, b, c, d, e, f, g, h, i, j, k, l, m, o, p)
+  KILN_VISIT_FIELDS(16, a, b, c, d, e, f, g, h, i, j, k, l, m, o, p, q)
+  KILN_VISIT_FIELDS(17, a, b, c, d, e, f, g, h, i, j, k, l, m, o, p, q, r)
+  KILN_VISIT_FIELDS(18, a, b, c, d, e, f, g, h, i, j, k, l, m, o, p, q, r, s)
+  KILN_VISIT_FIELDS(19, a, b, c, d, e, f, g, h, i, j, k, l, m, o, p, q, r, s, t)
+  KILN_VISIT_FIELDS(20, a, b, c, d, e, f, g, h, i, j, k, l, m, o, p, q, r, s, t, u)
+#undef KILN_VISIT_FIELDS
 }
 
 template <class... T> struct TypeList {};

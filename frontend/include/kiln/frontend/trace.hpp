@@ -4,6 +4,7 @@
 #include <kiln/frontend/constants.hpp>
 #include <kiln/frontend/scope.hpp>
 #include <kiln/frontend/structs.hpp>
+#include <kiln/runtime/plan.hpp>
 
 #include <algorithm>
 #include <functional>
@@ -80,6 +81,10 @@ public:
 
   /// The traced function that it was made from, or null.
   [[nodiscard]] const TracedFunction* kept() const { return kept_ ? &*kept_ : nullptr; }
+  /// What a lambda computes is known only once it has run, so no plan with one is used again.
+  void add_to(CallKey& key) const {
+    kept_ ? key.add_value(kept_->fingerprint()) : key.forbid_reuse();
+  }
 
   /// Appends it to a kernel, with its checks even if that is unchecked. Throws if it does not take
   /// these operands, or gives no result.

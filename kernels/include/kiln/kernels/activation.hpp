@@ -3,8 +3,6 @@
 
 #include <kiln/frontend/handles.hpp>
 
-#include <string_view>
-
 namespace kiln::ops {
 
 /// Each keeps a NaN.
@@ -15,9 +13,6 @@ enum class Activation : std::uint8_t {
   GeluTanh, ///< x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) / 2
   Silu,     ///< x / (1 + exp(-x))
 };
-
-/// From "none", "relu", "gelu", "gelu_tanh" or "silu". Throws for any other name.
-KILN_API Activation activation_named(std::string_view name);
 
 /// In a kernel. Narrow floats are computed in f32, and only `Relu` takes integers.
 [[nodiscard]] KILN_API Number activate(const Number& x, Activation activation);

@@ -8,9 +8,17 @@
 #include <kiln/kernels/elementwise.hpp>
 #include <kiln/runtime/stream.hpp>
 
+#include <span>
 #include <string>
 
 namespace kiln::ops {
+
+/// A parameter that takes a list in braces, a vector or an array, and copies none of them.
+template <class T> struct ListOf : std::span<const T> {
+  ListOf(std::initializer_list<T> list) : std::span<const T>(list.begin(), list.size()) {}
+  template <std::convertible_to<std::span<const T>> List>
+  ListOf(const List& list) : std::span<const T>(list) {}
+};
 
 /// For maps and copies.
 struct MapOptions {
@@ -21,19 +29,18 @@ struct MapOptions {
 
 /// For a function with one result.
 [[nodiscard]] KILN_API Tensor map(const Stream& stream, const Elementwise& function,
-                                  const std::vector<TensorOrScalar>& operands,
-                                  const MapOptions& options = {});
+                                  ListOf<TensorOrScalar> operands, const MapOptions& options = {});
 
 /// For a function with any number of results.
 [[nodiscard]] KILN_API std::vector<Tensor> map_all(const Stream& stream,
                                                    const Elementwise& function,
-                                                   const std::vector<TensorOrScalar>& operands,
+                                                   ListOf<TensorOrScalar> operands,
                                                    const MapOptions& options = {});
 
 /// Writes each result to an output of its dtype. If no operand is a tensor, they may have any
 /// shape.
 KILN_API void map(const Stream& stream, const Elementwise& function,
-                  const std::vector<TensorOrScalar>& operands, const std::vector<Tensor>& outputs,
+                  ListOf<TensorOrScalar> operands, ListOf<Tensor> outputs,
                   const MapOptions& options = {});
 
 /// The same elements in a new tensor.

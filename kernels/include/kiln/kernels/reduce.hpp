@@ -4,7 +4,7 @@
 
 #include <kiln/kernels/reduce_args.hpp>
 #include <kiln/kernels/reduction.hpp>
-#include <kiln/runtime/stream.hpp>
+#include <kiln/runtime/plan.hpp>
 
 #include <optional>
 #include <string>
@@ -37,6 +37,8 @@ public:
 
   /// What `parse` reads. It is empty for `Unspecified`.
   [[nodiscard]] const std::string& text() const { return text_; }
+  /// A call's key has the text among its overrides.
+  static void add_to(CallKey& /*key*/) {}
 
 private:
   std::string text_;

@@ -3,6 +3,7 @@
 
 #include <kiln/frontend/scope.hpp>
 #include <kiln/frontend/structs.hpp>
+#include <kiln/runtime/plan.hpp>
 
 #include <functional>
 #include <memory>
@@ -86,6 +87,9 @@ public:
   template <class Partial>
   Reduction(const ReduceSteps<Partial>& steps)
       : steps_(std::make_shared<detail::FieldSteps>(detail::on_fields(steps))) {}
+
+  /// What a user's steps compute is known only once they have been expanded.
+  void add_to(CallKey& key) const { steps_ ? key.forbid_reuse() : key.add_value(op_); }
 
 private:
   friend struct detail::ReductionAccess;

@@ -45,8 +45,8 @@ class KILN_API Autotuner {
 public:
   /// Queues one candidate's work, which writes to `outputs` and to no other tensor of the caller.
   /// If the candidate does not fit the problem, it throws before it queues anything. For
-  /// tuning, it is called once on a stream that is being captured, so it may allocate and launch
-  /// but not transfer or wait.
+  /// tuning, it is called once on a planning stream, so it may allocate and launch but not
+  /// transfer or wait.
   using Launcher = std::function<void(const Stream& stream, std::string_view candidate,
                                       std::span<const Tensor> outputs)>;
 
@@ -60,6 +60,12 @@ public:
   void run(const Stream& stream, const TuningKey& key, std::span<const Tensor> outputs,
            const Launcher& launch, Tuning tuning = Tuning::IfSwitchedOn) const;
 
+  /// The candidate that `run` would try first, after the same tuning. Nothing if tuning is asked
+  /// for and must wait, since the stream is being captured or is for planning.
+  [[nodiscard]] std::optional<std::string_view> tune(const Stream& stream, const TuningKey& key,
+                                                     std::span<const Tensor> outputs,
+                                                     const Launcher& launch, Tuning tuning) const;
+
   /// The stored winner, or else the first candidate. It never tunes.
   [[nodiscard]] std::string_view choice(const Device& device, const TuningKey& key) const;
 
@@ -67,6 +73,11 @@ private:
   class State;
   std::shared_ptr<State> state_;
 };
+
+/// Whether an error says that the device has only its bundles, and that they lack a kernel.
+KILN_API bool is_bundle_miss(const Error& error, const Device& device);
+/// Whether it says that, or that a candidate does not fit its problem. Another may then be tried.
+KILN_API bool is_misfit(const Error& error, const Device& device);
 
 /// What became of one candidate.
 struct Trial {

@@ -59,6 +59,9 @@ public:
   [[nodiscard]] Tensor empty_like(const Tensor& other) const;
   /// A contiguous tensor of zeros.
   [[nodiscard]] Tensor zeros(StorageType dtype, const Dims& shape) const;
+  /// So many u64 zeros for the next kernel on the stream, which must leave them zero. That spares
+  /// counters and flags a memset. No work that could run at the same time gets the same memory.
+  [[nodiscard]] Tensor scratch(std::int64_t words) const;
 
   /// The host program's memory, with no copy: device memory on a GPU, and host memory on any
   /// other device. `data` is the element whose coordinates are all 0, and is ready for work on this

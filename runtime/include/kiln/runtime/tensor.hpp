@@ -20,6 +20,10 @@ struct Access;
 /// A negative axis counts from the end. Every view has a vector size of 1, but `vectorized`'s.
 class KILN_API Tensor {
 public:
+  /// A contiguous tensor with no memory and no device. It serves `infer` and planning, and can
+  /// have views, but no stream runs work on it.
+  [[nodiscard]] static Tensor placeholder(StorageType dtype, const Dims& shape);
+
   [[nodiscard]] StorageType dtype() const { return dtype_; }
   [[nodiscard]] int rank() const { return shape_.size(); }
   [[nodiscard]] const Dims& shape() const { return shape_; }
@@ -70,6 +74,8 @@ private:
   friend struct detail::Access;
   Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std::uintptr_t address,
          const Dims& shape, const Dims& strides);
+  /// The same view of other memory.
+  Tensor(const Tensor& layout, std::shared_ptr<detail::Storage> storage, std::uintptr_t address);
 
   std::shared_ptr<detail::Storage> storage_;
   std::uintptr_t address_;

@@ -1,8 +1,9 @@
 // Keeps the fault records, and reads what they hold.
 #include "runtime/src/backends/cuda/faults.hpp"
 
-#include "ir/src/fail.hpp"
 #include "runtime/src/backends/cuda/gpu.hpp"
+
+#include <kiln/ir/fail.hpp>
 
 #include <atomic>
 #include <utility>

@@ -2,9 +2,10 @@
 #include "runtime/src/backends/cuda/nvrtc.hpp"
 
 #include "ir/src/default_float_environment.hpp"
-#include "ir/src/fail.hpp"
 #include "runtime/src/support/environment.hpp"
 #include "runtime/src/support/exit_guard.hpp"
+
+#include <kiln/ir/fail.hpp>
 
 #include <dlfcn.h>
 #include <link.h>

@@ -2,8 +2,6 @@
 #include "runtime/src/backends/sim/backend.hpp"
 
 #include "ir/src/default_float_environment.hpp"
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
 #include "runtime/src/backends/sim/heap.hpp"
 #include "runtime/src/backends/sim/schedule.hpp"
 #include "runtime/src/backends/sim/traffic.hpp"
@@ -14,6 +12,9 @@
 #include "runtime/src/memory/host_allocator.hpp"
 #include "runtime/src/memory/tensor_map.hpp"
 #include "runtime/src/support/environment.hpp"
+
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 
 #include <llvm/ADT/StringRef.h>
 
@@ -169,9 +170,9 @@ std::vector<kiln::AccessCounts> kiln::take_access_counts(const Device& device) {
   auto* simulator =
       dynamic_cast<detail::sim::SimBackend*>(&detail::Access::state(device).backend());
   if (simulator == nullptr || simulator->traffic() == nullptr) {
-    detail::fail(ErrorKind::InvalidArgument,
-                 "this {} counts no accesses; open sim with SimulatorOptions::count_accesses",
-                 device.name());
+    fail(ErrorKind::InvalidArgument,
+         "this {} counts no accesses; open sim with SimulatorOptions::count_accesses",
+         device.name());
   }
   return simulator->exclusively([&] { return simulator->traffic()->take(); });
 }

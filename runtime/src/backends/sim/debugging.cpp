@@ -1,8 +1,9 @@
 // Bounds of slices, assertions and printing.
 #include "runtime/src/backends/sim/debugging.hpp"
 
-#include "ir/src/text/quote.hpp"
 #include "runtime/src/device/printing.hpp"
+
+#include <kiln/ir/quote.hpp>
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 // A report names the kernel, each side's unit and line, and the least that would mend it.
 #include "runtime/src/backends/sim/report.hpp"
 
-#include "ir/src/text/quote.hpp"
+#include <kiln/ir/quote.hpp>
 
 #include <fmt/core.h>
 

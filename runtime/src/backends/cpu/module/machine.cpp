@@ -1,8 +1,8 @@
 // Asks LLVM about the host.
 #include "runtime/src/backends/cpu/module/machine.hpp"
 
-#include "ir/src/fail.hpp"
-#include "ir/src/text/quote.hpp"
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Config/llvm-config.h>

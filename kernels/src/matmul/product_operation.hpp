@@ -1,0 +1,54 @@
+// What the matmul and the convolution share as operations.
+#pragma once
+
+#include "kernels/src/library.hpp"
+
+#include <kiln/kernels/activation.hpp>
+
+namespace kiln::detail::matmul {
+
+/// The tuner of a product. A smaller tile can win a contest narrowly and be 3% slower in a long
+/// run, probably because its extra loads draw power, and so slow the GPU's clock.
+inline Autotuner product_tuner(const std::string& name, std::vector<std::string> candidates) {
+  return library_tuner(name, name, std::move(candidates), {.least_gain = 0.02});
+}
+
+/// Adds the options of the epilogue, and the functions of `Product`, which is made from a call.
+template <class Product, class Options, class... Extra>
+ops::TypedOperation<Options> product_operation(ops::Definition<Options> definition,
+                                               const Autotuner& tuner, Extra... extra) {
+  using Call = ops::Call<Options>;
+  definition.operands = 2;
+  definition.options.insert(
+      definition.options.begin(),
+      {{"out_dtype", &Options::out_dtype, "The result's dtype"},
+       {"bias", &Options::bias, "What is added to each row, or to each pixel"},
+       {"activation",
+        &Options::activation,
+        "What is applied last",
+        {"none", "relu", "gelu", "gelu_tanh", "silu"}},
+       {"tf32", &Options::tf32, "Let the tensor cores cut f32 to 10 bits of fraction"},
+       {"alpha", &Options::alpha, "The product's weight (1)"},
+       {"scales", &Options::scales, "A factor of the product that lies on the device"},
+       {"beta", &Options::beta, "The weight of the addend or the residual (1)"}});
+  const auto of = [=](const Call& call) -> const Product& {
+    return call.template once<Product>(call, extra...);
+  };
+  definition.infer = [of](const Call& call) { return std::vector{of(call).result()}; };
+  definition.check = [of](const Call& call) { of(call).check(call.output()); };
+  definition.plan = [of](const Stream& stream, const Call& call) { of(call).launch(stream, call); };
+  // The menu has only the general kernel, which is the call's own plan under that strategy.
+  definition.menu = [](const Stream& /*stream*/, const Call& /*call*/) {};
+  definition.tuning = [of, tuner](const Call& call) {
+    return ops::TuningProblem{tuner, of(call).key(call.output())};
+  };
+  definition.describe = [of](const Call& call) { return of(call).describe(call); };
+  return ops::TypedOperation<Options>(definition);
+}
+
+/// The dtype of the caller's output, if there is one.
+inline std::optional<StorageType> given_dtype(const ops::CallInfo& call) {
+  return call.are_outputs_given ? std::optional(call.output().dtype()) : std::nullopt;
+}
+
+} // namespace kiln::detail::matmul

@@ -1,0 +1,255 @@
+// A call's key finds its plan. Only on a miss are its options made, and its driver.
+#include "kernels/src/operation/driver.hpp"
+
+#include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
+#include <kiln/kernels/map.hpp>
+#include <kiln/runtime/profile.hpp>
+
+#include <fmt/format.h>
+#include <llvm/ADT/STLExtras.h>
+
+#include <set>
+
+namespace kiln::ops {
+namespace {
+
+using detail::AnyOptions;
+using detail::Driver;
+using detail::OperationState;
+using Tensors = std::span<const Tensor>;
+/// Calls its argument with the options.
+using WithOptions = llvm::function_ref<void(const detail::UseOptions&)>;
+
+const OptionInfo& find_option(const OperationState& operation, const std::string& name) {
+  const auto found = std::ranges::find(operation.options, name, &OptionInfo::name);
+  if (found == operation.options.end()) {
+    const auto names =
+        llvm::map_range(operation.options, [](const OptionInfo& option) { return option.name; });
+    fail(ErrorKind::InvalidArgument, "{} takes no {}; {}{}", operation.definition.name, quote(name),
+         names.empty() ? "leave it out" : "it takes ", fmt::join(names, ", "));
+  }
+  return *found;
+}
+
+void with_named_options(const OperationState& operation, const Choices& choices,
+                        const detail::UseOptions& use) {
+  const auto store = [&](void* options) {
+    std::set<std::string_view> seen;
+    for (const auto& [name, value] : choices.options) {
+      const OptionInfo& option = find_option(operation, name);
+      const std::string label = fmt::format("the {} of {}", name, operation.definition.name);
+      if (!seen.insert(name).second && option.type != OptionType::Tensors) {
+        fail(ErrorKind::InvalidArgument, "{} is given twice; give it once", label);
+      }
+      option.store(options, option.convert(value, label));
+    }
+  };
+  if (operation.launcher) {
+    store(nullptr); // It has no option, so this refuses any.
+    fail(ErrorKind::InvalidArgument,
+         "{} is a bare function, with no infer and no plan; define it as a TypedOperation",
+         operation.definition.name);
+  }
+  operation.make_options(store, use);
+}
+
+void add_named_call(CallKey& key, Tensors operands, const Choices& choices) {
+  add_to_key(key, operands);
+  add_to_key(key, choices.options);
+  key.add_value(true); // That they are named. A struct of options adds false.
+}
+
+/// Allocates a plan's last arguments, from the `first`.
+std::vector<Tensor> allocate_results(const Stream& stream, const Plan& plan, std::size_t first) {
+  std::vector<Tensor> results;
+  for (const Tensor& result : std::span(plan.arguments()).subspan(first)) {
+    results.push_back(stream.empty(result.dtype(), result.shape()));
+    if (results.back().strides() != result.strides()) {
+      results.back() = results.back().view(result.shape(), result.strides());
+    }
+  }
+  return results;
+}
+
+std::vector<Tensor> run_call(const OperationState& operation, const Stream& stream, CallKey& key,
+                             Tensors operands, std::optional<Tensors> outputs,
+                             WithOptions with_options, const Overrides& overrides) {
+  const ProfileRange range(operation.definition.name);
+  add_to_key(key, outputs);
+  add_to_key(key, overrides);
+  key.add_value(preparation_of(stream));
+  key.add_value(operation.serial);
+
+  std::vector<Tensor> results;
+  bool has_run = false;
+  const auto make = [&] {
+    std::optional<Plan> made;
+    with_options([&](AnyOptions options) {
+      Driver driver(operation, stream, key, operands, outputs, options, overrides);
+      made = driver.with_menus(driver.choose(Driver::Contests::IfAsked));
+      if (driver.has_put_off_tuning()) {
+        key.forbid_reuse();
+      }
+      if (made->awaits_tuning() && preparation_of(stream) == Preparation::None) {
+        results = allocate_results(stream, *made, key.tensors().size());
+        driver.run_unplanned(outputs.value_or(results));
+        has_run = true;
+      }
+    });
+    return made.value();
+  };
+  const Plan plan = Plan::recall(stream, key, std::cref(make));
+  if (!has_run) {
+    results = allocate_results(stream, plan, key.tensors().size());
+    std::ranges::for_each(results, [&](const Tensor& result) { key.add_tensor(result); });
+    plan.launch(stream, key);
+  }
+  return results;
+}
+
+int vector_size_for(const OperationState& operation, Tensors operands, const Choices& choices) {
+  operation.check_strategy(choices.strategy);
+  for (const NamedOption& option : choices.options) {
+    find_option(operation, option.name);
+  }
+  int widest = operands.empty() ? 1 : max_lanes;
+  for (const Tensor& operand : operands) {
+    widest = std::min(widest, widest_vector(operand));
+  }
+  return choices.vector_size.value_or(widest);
+}
+
+std::vector<Tensor> run_named(const OperationState& operation, const Stream& stream,
+                              Tensors operands, std::optional<Tensors> outputs,
+                              const Choices& choices) {
+  if (!operation.launcher) {
+    CallKey key;
+    add_named_call(key, operands, choices);
+    return run_call(
+        operation, stream, key, operands, outputs,
+        [&](const detail::UseOptions& use) { with_named_options(operation, choices, use); },
+        {choices.strategy, choices.vector_size});
+  }
+  std::vector<Tensor> results =
+      operation.launcher(stream, operands, vector_size_for(operation, operands, choices));
+  if (outputs) {
+    check_like_results(operation.definition.name, results, *outputs);
+    for (const auto [result, output] : llvm::zip(results, *outputs)) {
+      copy(stream, result, output);
+    }
+  }
+  return results;
+}
+
+/// Gives `use` the driver of a call, and the plan that it chooses.
+void plan_named(const OperationState& operation, const Device& device, Tensors operands,
+                const Choices& choices, llvm::function_ref<void(const Driver&, const Plan&)> use) {
+  CallKey key;
+  add_named_call(key, operands, choices);
+  const Stream stream = device.stream();
+  with_named_options(operation, choices, [&](AnyOptions options) {
+    Driver driver(operation, stream, key, operands, std::nullopt, options,
+                  {choices.strategy, choices.vector_size});
+    use(driver, driver.choose(Driver::Contests::Never));
+  });
+}
+
+} // namespace
+
+const Tensor& CallInfo::output() const {
+  if (outputs.size() != 1) {
+    fail(ErrorKind::InvalidArgument, "{} has 1 result; give an output for each, and not {}",
+         operation, outputs.size());
+  }
+  return outputs.front();
+}
+
+Operation::Operation(std::shared_ptr<const OperationState> state) : state_(std::move(state)) {}
+
+Operation::Operation(Definition<AnyOptions> definition, std::vector<OptionInfo> options,
+                     MakeOptions make_options)
+    : Operation(std::make_shared<OperationState>(std::move(definition), std::move(options),
+                                                 std::move(make_options))) {}
+
+const std::string& Operation::name() const { return state_->definition.name; }
+
+const std::string& Operation::summary() const { return state_->definition.summary; }
+
+std::size_t Operation::operand_count() const { return state_->definition.operands; }
+
+const std::vector<OptionInfo>& Operation::options() const { return state_->options; }
+
+const std::vector<std::string>& Operation::strategies() const { return state_->strategies; }
+
+void Operation::check_operand_count(std::size_t count) const {
+  const std::size_t most = operand_count();
+  const std::size_t least = most - std::min(most, state_->definition.optional_operands);
+  if (count < least || count > most) {
+    fail(ErrorKind::InvalidArgument, "{} takes {}{} operand{}, not {}", name(),
+         least < most ? fmt::format("{} to ", least) : "", most, most == 1 ? "" : "s", count);
+  }
+}
+
+std::vector<Tensor> Operation::infer(Tensors operands, const Choices& choices) const {
+  check_operand_count(operands.size());
+  std::vector<Tensor> results;
+  with_named_options(*state_, choices, [&](AnyOptions options) {
+    std::any analysis;
+    results = state_->definition.infer(
+        {{name(), Target::named("sm_90a"), operands, {}, false, heuristic, {}, analysis}, options});
+  });
+  return results;
+}
+
+Plan Operation::plan(const Device& device, Tensors operands, const Choices& choices) const {
+  check_operand_count(operands.size());
+  std::optional<Plan> plan;
+  plan_named(*state_, device, operands, choices,
+             [&](const Driver& /*driver*/, const Plan& chosen) { plan = chosen; });
+  return plan.value();
+}
+
+std::string Operation::describe(const Device& device, Tensors operands,
+                                const Choices& choices) const {
+  check_operand_count(operands.size());
+  if (state_->launcher) {
+    return fmt::format("vectors of {}", vector_size_for(*state_, operands, choices));
+  }
+  std::string text;
+  plan_named(*state_, device, operands, choices,
+             [&](const Driver& driver, const Plan& chosen) { text = driver.describe(chosen); });
+  return text;
+}
+
+std::vector<Tensor> Operation::run_all(const Stream& stream, Tensors operands,
+                                       const Choices& choices) const {
+  check_operand_count(operands.size());
+  return run_named(*state_, stream, operands, std::nullopt, choices);
+}
+
+Tensor Operation::run(const Stream& stream, Tensors operands, const Choices& choices) const {
+  const std::vector<Tensor> results = run_all(stream, operands, choices);
+  if (results.size() != 1) {
+    fail(ErrorKind::InvalidArgument, "{} has {} results; call run_all", name(), results.size());
+  }
+  return results.front();
+}
+
+void Operation::run_into(const Stream& stream, Tensors operands, Tensors outputs,
+                         const Choices& choices) const {
+  check_operand_count(operands.size());
+  run_named(*state_, stream, operands, outputs, choices);
+}
+
+std::vector<Tensor> Operation::launch(const Stream& stream, CallKey& key, Tensors operands,
+                                      std::optional<Tensors> outputs, AnyOptions options,
+                                      const Overrides& overrides) const {
+  check_operand_count(operands.size());
+  key.add_value(false);
+  return run_call(
+      *state_, stream, key, operands, outputs, [&](const detail::UseOptions& use) { use(options); },
+      overrides);
+}
+
+} // namespace kiln::ops

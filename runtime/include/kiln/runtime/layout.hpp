@@ -1,0 +1,46 @@
+// Facts about how a tensor lies in memory, for planners.
+#pragma once
+
+#include <kiln/runtime/tensor.hpp>
+
+#include <bit>
+#include <string>
+
+namespace kiln {
+
+/// Offsets from a tensor's first element: all its elements lie in [begin, end).
+struct Reach {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  [[nodiscard]] std::int64_t size() const { return end - begin; }
+};
+
+KILN_API Reach reach_of(const Tensor& tensor);
+
+/// The elements of a shape. Throws if an extent is negative, or there are absurdly many.
+KILN_API std::int64_t element_count(const Dims& shape);
+
+/// The strides of a contiguous tensor.
+KILN_API Dims row_major_strides(const Dims& shape);
+
+/// The whole vectors in some elements. A launch needs several, and a division takes tens of cycles.
+inline std::int64_t in_vectors(std::int64_t elements, int lanes) {
+  const auto bits = static_cast<unsigned>(lanes);
+  const bool is_power_of_two = (bits & (bits - 1)) == 0; // `has_single_bit` would be a call.
+  return is_power_of_two ? elements >> std::countr_zero(bits) : elements / lanes;
+}
+
+/// Whether `vectorized(lanes)` would succeed.
+KILN_API bool allows_vector(const Tensor& tensor, int lanes);
+
+/// Whether the stretches of memory from each one's lowest element to its highest meet.
+KILN_API bool may_overlap(const Tensor& first, const Tensor& second);
+
+/// False if the strides show that no two coordinates name the same element.
+KILN_API bool may_repeat_elements(const Tensor& tensor);
+
+/// "f32 [4096, 512]", with the strides if it is not contiguous.
+KILN_API std::string describe(const Tensor& tensor);
+
+} // namespace kiln

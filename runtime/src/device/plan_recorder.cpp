@@ -1,0 +1,117 @@
+// Tensors are told apart by their allocations, and each is written down by its place in one.
+#include "runtime/src/device/plan_recorder.hpp"
+
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/device/state.hpp"
+#include "runtime/src/memory/access.hpp"
+
+#include <kiln/ir/fail.hpp>
+#include <kiln/runtime/allocator.hpp>
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/ADT/ScopeExit.h>
+#include <llvm/Support/MathExtras.h>
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace kiln::detail {
+namespace {
+
+thread_local const Backend* guarded_backend = nullptr;
+
+} // namespace
+
+Plan PlanRecorder::record(const Stream& stream, std::span<const Tensor* const> arguments,
+                          PlanData plan, const Plan::Work& work, const Options& options) {
+  const PlanRecorder* const outer = Access::state(stream).recorder();
+  const auto recorder = std::make_shared<PlanRecorder>(
+      std::move(plan), options,
+      options.purpose == Purpose::WarmUp || (outer != nullptr && outer->is_warm_up()));
+  for (const auto [i, argument] : llvm::enumerate(arguments)) {
+    recorder->plan_.arguments.push_back(Access::without_memory(*argument));
+    recorder->places_.try_emplace(Access::storage(*argument),
+                                  Place{Plan::Memory::Argument, i, argument->address()});
+  }
+
+  const int guards = options.refuses_stray_work ? 1 : 0;
+  const llvm::SaveAndRestore<const Backend*> guard(
+      guarded_backend, guards > 0 ? &Access::state(stream.device()).backend() : guarded_backend);
+  guarded_recordings_ += guards;
+  const auto end = llvm::make_scope_exit([&] { guarded_recordings_ -= guards; });
+  work(Access::stream(stream.device(), std::make_shared<StreamState>(recorder)));
+
+  const auto lock = recorder->lock_while_open();
+  recorder->is_open_ = false;
+  return Access::plan(stream.device(), std::make_shared<PlanData>(std::move(recorder->plan_)));
+}
+
+void PlanRecorder::refuse_if_guarded(const Backend& backend) {
+  if (guarded_backend == &backend) {
+    fail(ErrorKind::InvalidArgument,
+         "a plan, or a candidate that is being tuned, queues work on another stream; use the "
+         "stream that it is given");
+  }
+}
+
+std::unique_lock<Mutex> PlanRecorder::lock_while_open() {
+  std::unique_lock lock(mutex_);
+  if (!is_open_) {
+    fail(ErrorKind::InvalidArgument,
+         "this stream was for planning, and its plan is finished; keep no copy of it");
+  }
+  return lock;
+}
+
+Tensor PlanRecorder::add_temporary(StorageType dtype, const Dims& shape) {
+  Tensor tensor = Tensor::placeholder(dtype, shape);
+  const auto lock = lock_while_open();
+  places_.emplace(Access::storage(tensor),
+                  Place{Plan::Memory::Temporary, 0, tensor.address() - plan_.temporary_bytes});
+  plan_.temporary_bytes += llvm::alignTo(tensor.size() * size_of(dtype), Allocator::alignment);
+  return tensor;
+}
+
+Tensor PlanRecorder::add_scratch(std::int64_t words) {
+  Tensor tensor = Tensor::placeholder(u64, {words});
+  const auto lock = lock_while_open();
+  places_.emplace(Access::storage(tensor), Place{Plan::Memory::Scratch, 0, tensor.address()});
+  plan_.scratch_words = std::max({plan_.scratch_words, words, std::int64_t{1}});
+  return tensor;
+}
+
+Plan::Operand PlanRecorder::operand_for(const Tensor& tensor, bool is_written) const {
+  const auto found = places_.find(Access::storage(tensor));
+  if (found != places_.end()) {
+    const auto [memory, argument, origin] = found->second;
+    return {memory, argument, static_cast<std::int64_t>(tensor.address() - origin),
+            Access::without_memory(tensor), is_written};
+  }
+  if (options_.purpose == Purpose::Plan) {
+    fail(ErrorKind::InvalidArgument,
+         "a plan uses {}, which is not a tensor of its call; pass it as an operand or an option, "
+         "or make it on the stream that the plan is given",
+         describe(tensor));
+  }
+  return {Plan::Memory::Captured, 0, 0, tensor, is_written};
+}
+
+void PlanRecorder::add_step(Program* program, const Launch& launch) {
+  Plan::Step step{.kernel = std::nullopt,
+                  .cubes = launch.cubes,
+                  .tensors = {},
+                  .scalars = {launch.scalars.begin(), launch.scalars.end()}};
+  if (program != nullptr) {
+    step.kernel = Access::compiled(program->shared_from_this());
+  }
+  const auto lock = lock_while_open();
+  for (const auto [i, tensor] : llvm::enumerate(launch.tensors)) {
+    step.tensors.push_back(operand_for(*tensor, program == nullptr || program->writes_tensor(i)));
+  }
+  plan_.steps.push_back(std::move(step));
+}
+
+void PlanRecorder::note_awaited_tuning() {
+  const auto lock = lock_while_open();
+  plan_.awaits_tuning = true;
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,86 @@
+// What stands behind a planning stream, in the place of a queue.
+#pragma once
+
+#include "runtime/src/device/backend.hpp"
+
+#include <kiln/runtime/plan.hpp>
+
+#include <map>
+
+namespace kiln::detail {
+
+struct PlanData {
+  std::vector<Tensor> arguments{};
+  /// Of the key that holds those.
+  std::vector<std::int64_t> layouts{};
+  std::vector<Plan::Step> steps{};
+  std::size_t temporary_bytes = 0;
+  std::int64_t scratch_words = 0;
+  bool awaits_tuning = false;
+};
+
+/// It is thread-safe.
+class PlanRecorder {
+public:
+  enum class Purpose : std::uint8_t {
+    Plan,    ///< The work may use only its arguments and its own tensors.
+    Contest, ///< It may use any tensor of the caller's.
+    WarmUp,  ///< It may also wrap memory, since its plan never runs.
+  };
+
+  struct Options {
+    Purpose purpose = Purpose::Plan;
+    Specialization specialization = Specialization::Exact;
+    /// Whether this thread is kept from the device's real streams meanwhile. Work there would run
+    /// once, and not whenever the plan does.
+    bool refuses_stray_work = true;
+  };
+
+  /// Has `work` fill in the steps of `plan`, which is to be launched on `stream`.
+  static Plan record(const Stream& stream, std::span<const Tensor* const> arguments, PlanData plan,
+                     const Plan::Work& work, const Options& options);
+
+  /// Throws if this thread is planning for the back end, and so may not use its real streams.
+  static void refuse_stray_work(const Backend& backend) {
+    if (guarded_recordings_.load(std::memory_order_relaxed) != 0) {
+      refuse_if_guarded(backend);
+    }
+  }
+
+  PlanRecorder(PlanData plan, const Options& options, bool is_warm_up)
+      : plan_(std::move(plan)), options_(options), is_warm_up_(is_warm_up) {}
+
+  [[nodiscard]] const Options& options() const { return options_; }
+  /// Whether its plan, or one that it will be part of, is for `compile_in_background`.
+  [[nodiscard]] bool is_warm_up() const { return is_warm_up_; }
+
+  Tensor add_temporary(StorageType dtype, const Dims& shape);
+  Tensor add_scratch(std::int64_t words);
+  /// With no program, it fills the one tensor with zeros.
+  void add_step(Program* program, const Launch& launch);
+  void note_awaited_tuning();
+
+private:
+  /// Where an allocation's tensors will lie.
+  struct Place {
+    Plan::Memory memory;
+    std::size_t argument;
+    /// The address, while planning, that has an offset of 0.
+    Address origin;
+  };
+
+  static void refuse_if_guarded(const Backend& backend);
+  [[nodiscard]] std::unique_lock<Mutex> lock_while_open();
+  [[nodiscard]] Plan::Operand operand_for(const Tensor& tensor, bool is_written) const;
+
+  static inline std::atomic<int> guarded_recordings_ = 0;
+
+  Mutex mutex_;
+  PlanData plan_;
+  Options options_;
+  bool is_warm_up_;
+  bool is_open_ = true;
+  std::map<std::shared_ptr<Storage>, Place> places_;
+};
+
+} // namespace kiln::detail

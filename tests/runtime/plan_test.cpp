@@ -1,0 +1,106 @@
+// Launches as data.
+#include "tests/support/fixtures.hpp"
+
+namespace kiln::test {
+namespace {
+
+void add_one_kernel(Scope& s, In<Float> x, Out<Float> y) {
+  const Int i = s.absolute_pos();
+  s.if_(i < x.len(), [&] { y[i] += x[i] + 1; });
+}
+
+/// Adds x + 2 to y, through a temporary.
+Plan plan_two_steps(const Stream& stream, const Tensor& x, const Tensor& y) {
+  static const Kernel kernel{"add_one", add_one_kernel};
+  CallKey key;
+  key.add_tensor(x);
+  key.add_tensor(y);
+  return Plan::record(stream, key, [&](const Stream& on) {
+    const Tensor between = on.zeros(f32, x.shape());
+    kernel.launch(on, Grid::covering(x.size()), x, between);
+    kernel.launch(on, Grid::covering(x.size()), between, y);
+  });
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a plan of placeholders runs on any tensors that are like them") {
+  const Plan plan =
+      plan_two_steps(stream, Tensor::placeholder(f32, {3}), Tensor::placeholder(f32, {3}));
+  plan.compile();
+  for (const Real first : {1, 10}) {
+    const std::array tensors{upload({first, 2, 3}, f32), upload({100, 200, 300}, f32)};
+    plan.launch(stream, tensors);
+    check(tensors[1], {102 + first, 204, 305});
+    stream.replay(stream.capture([&] { plan.launch(stream, tensors); }));
+    check(tensors[1], {104 + (2 * first), 208, 310});
+  }
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a plan can be printed and compared") {
+  const Tensor x = Tensor::placeholder(f32, {300});
+  const Plan plan = plan_two_steps(stream, x, Tensor::placeholder(f32, {300}));
+  CHECK(to_string(plan) == "fill with zeros\n"
+                           "  writes f32 [300] in temporary memory\n"
+                           "add_one: 2 cubes of 256 units\n"
+                           "  reads f32 [300] in argument 0\n"
+                           "  writes f32 [300] in temporary memory\n"
+                           "add_one: 2 cubes of 256 units\n"
+                           "  reads f32 [300] in temporary memory\n"
+                           "  writes f32 [300] in argument 1\n");
+  CHECK(plan.temporary_bytes() >= 1200);
+  CHECK(plan == plan_two_steps(stream, stream.empty(f32, {300}), stream.empty(f32, {300})));
+  CHECK(plan != plan_two_steps(stream, x, x));
+  CHECK(plan != plan_two_steps(stream, x.slice(0, 0, 299), stream.empty(f32, {299})));
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a plan refuses tensors that it was not made for") {
+  const Tensor x = stream.zeros(f32, {4});
+  const Tensor longer = stream.zeros(f32, {8});
+  const Plan plan = plan_two_steps(stream, x, stream.empty_like(x));
+  const auto refuses = [&](const char* part, const Tensor& y) {
+    check_error(ErrorKind::InvalidArgument, part, [&] { plan.launch(stream, std::array{x, y}); });
+  };
+  refuses("cannot take (f32 [4]; f32 [8])", longer);
+  refuses("cannot take", longer.slice(0, 1, 5));
+  refuses("cannot take", stream.zeros(i32, {4}));
+  refuses("cannot take", x);
+  refuses("has no memory", Tensor::placeholder(f32, {4}));
+  check_error(ErrorKind::InvalidArgument, "cannot be used on another",
+              [&] { plan.launch(Device::open("dry").stream(), std::array{x, x}); });
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a plan's work keeps to its own stream and its own tensors") {
+  const Tensor x = stream.zeros(f32, {4});
+  const auto refuses = [&](const char* part, const Plan::Work& work) {
+    check_error(ErrorKind::InvalidArgument, part, [&] { Plan::record(stream, {}, work); });
+  };
+  refuses("not a tensor of its call", [&](const Stream& on) { return ops::gelu(on, x); });
+  refuses("on another stream", [&](const Stream&) { return ops::gelu(stream, x); });
+  refuses("cannot download", [&](const Stream& on) { return on.download<float>(x); });
+  std::optional<Stream> kept;
+  Plan::record(stream, {}, [&](const Stream& on) { kept = on; });
+  check_error(ErrorKind::InvalidArgument, "its plan is finished",
+              [&] { return kept.value().empty(f32, {1}); });
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a remembered plan holds none of its call's memory") {
+  static_cast<void>(ops::gelu(stream, stream.zeros(f32, {8})));
+  const std::size_t before = device.bytes_in_use();
+  static_cast<void>(ops::gelu(stream, stream.zeros(f32, {1 << 12})));
+  CHECK(device.bytes_in_use() == before);
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a repeated call follows its views, wherever they lie in one tensor") {
+  const Tensor all = upload({1, 2, 3, 4, 5, 6, 7, 8}, f32).broadcast_to({64, 8});
+  const Tensor rows = ops::copy(stream, all).reshape({4, 128});
+  const auto row = [&](int i) { return rows.slice(0, i, i + 1).slice(1, 0, 4); };
+  ops::cumsum(stream, row(0), row(1), {.axis = 1});
+  ops::cumsum(stream, row(1), row(3), {.axis = 1});
+  ops::cumsum(stream, row(2), row(2), {.axis = 1});
+  ops::cumsum(stream, row(1), row(0), {.axis = 1});
+  check(rows.slice(1, 0, 4), {1, 4, 10, 20, 1, 3, 6, 10, 1, 3, 6, 10, 1, 4, 10, 20});
+  check_error(ErrorKind::InvalidArgument, "overlaps",
+              [&] { ops::cumsum(stream, row(0), row(0).view({1, 4}, {128, 1}, 1), {.axis = 1}); });
+}
+
+} // namespace
+} // namespace kiln::test
