@@ -81,7 +81,7 @@ TEST_CASE_FIXTURE(OnDry, "a fused function whose divisors and subscripts are saf
   const Tensor x = stream.empty(i32, {64});
   const auto is_checked = [&](const Elementwise& function) {
     static_cast<void>(ops::map(stream, function, {x}));
-    return device.kernels().back().ir().find("checked") != std::string::npos;
+    return device.kernels().back().optimized_ir().find("checked") != std::string::npos;
   };
   CHECK(is_checked([](const Int& a) { return 7 / a; }));
   CHECK(is_checked(picked));
