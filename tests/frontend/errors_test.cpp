@@ -19,7 +19,7 @@ TEST_CASE("operands of different types are refused, with a way to mend them") {
 
 TEST_CASE("an operation that a dtype lacks is refused") {
   refusal([](K k) { -(k.i == 0); }).says("cannot negate bool; make a number of a bool with cast");
-  refusal([](K k) { k.real % k.real; }).says("cannot apply % to f32 and f32; it takes integers");
+  refusal([](K k) { k.real << k.real; }).says("cannot apply << to f32 and f32; it takes integers");
   refusal([](K k) { ~k.real; })
       .says("cannot invert f32; reach the bits of a float with reinterpret");
   refusal([](K k) { sqrt(k.i); }).says("cannot apply sqrt to index; it takes floats");

@@ -33,7 +33,7 @@ constexpr auto spellings = std::to_array<Spelling>({
   {Op::Subtract,     "{0} - {1}"},
   {Op::Multiply,     "{0} * {1}"},
   {Op::Divide,       "{0} / {1}"},
-  {Op::Remainder,    "{0} % {1}"},
+  {Op::Remainder,    "{0} % {1}", "fmod{2}({0}, {1})"},
   {Op::Negate,       "-{0}"},
   {Op::Abs,          "{0} < 0 ? -{0} : {0}", "fabs{2}({0})"},
   {Op::Min,          "{0} < {1} ? {0} : {1}"},

@@ -65,6 +65,7 @@ Value* compute_floats(Builder& b, Op op, StorageType dtype, Values operands) {
   case Op::Subtract: return b.CreateFSub(x, y);
   case Op::Multiply: return b.CreateFMul(x, y);
   case Op::Divide: return b.CreateFDiv(x, y);
+  case Op::Remainder: return b.CreateFRem(x, y);
   case Op::Negate: return b.CreateFNeg(x);
   case Op::Abs: return call(llvm::Intrinsic::fabs);
   case Op::Min:

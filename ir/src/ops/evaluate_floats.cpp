@@ -80,6 +80,7 @@ void evaluate_with(Op op, StorageType dtype, const Elements& elements, Decode de
   case Op::Subtract: return with(std::minus{});
   case Op::Multiply: return with(std::multiplies{});
   case Op::Divide: return with(std::divides{});
+  case Op::Remainder: return with([](double a, double b) { return std::fmod(a, b); });
   case Op::Min: return with(lesser);
   case Op::Max: return with([](double a, double b) { return -lesser(-a, -b); });
   case Op::Negate: return with([](double a, double) { return -a; });

@@ -13,7 +13,7 @@ namespace kiln::detail {
 namespace {
 
 bool is_remainder_by_one(const Function& function, const Instruction& instruction) {
-  if (instruction.op != Op::Remainder) {
+  if (instruction.op != Op::Remainder || kind_of(instruction.type.dtype) != Kind::Int) {
     return false;
   }
   const Instruction& divisor = function[instruction.operands[1]];

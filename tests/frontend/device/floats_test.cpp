@@ -30,6 +30,7 @@ Operations float_operations(StorageType dtype) {
   add("-", std::minus{}, [](D a, D b) { return a - b; });
   add("*", std::multiplies{}, [](D a, D b) { return a * b; });
   add("/", std::divides{}, [](D a, D b) { return a / b; });
+  add("%", std::modulus{}, [](D a, D b) { return std::fmod(a, b); });
   // clang-format off
   add("min", [](N a, N b) { return min(a, b); }, lesser);
   add("max", [](N a, N b) { return max(a, b); }, [](D a, D b) { return -lesser(-a, -b); });
