@@ -101,7 +101,7 @@ inline constexpr auto table = std::to_array<OpInfo>({
   {Op::Subtract, "subtract", is::elementwise, "subtract", 2, numeric},
   {Op::Multiply, "multiply", is::elementwise, "multiply", 2, numeric},
   {Op::Divide, "divide", is::elementwise, "divide", 2, numeric, MayFault, with::check},
-  {Op::Remainder, "remainder", is::elementwise, "apply % to", 2, integral, MayFault, with::check},
+  {Op::Remainder, "remainder", is::elementwise, "apply % to", 2, numeric, MayFault, with::check},
   {Op::Negate, "negate", is::elementwise, "negate", 1, numeric},
   {Op::Abs, "abs", is::elementwise, {}, 1, numeric},
   {Op::Min, "min", is::elementwise, {}, 2, numeric},
