@@ -127,7 +127,7 @@ TEST_CASE("infer needs no device") {
     const Tensor made = ops::find_operation(name).infer(operands, {.options = options}).at(0);
     return std::pair(made.dtype(), made.shape());
   };
-  CHECK(result("argmax", {{5, 7}}, {{"axis", 0}}) == std::pair(i64, Dims{7}));
+  CHECK(result("argmax", {{5, 7}}, {{"axis", 0}}) == std::pair(StorageType(i64), Dims{7}));
   CHECK(result("matmul", {{3, 5, 7}, {7, 2}}, {{"out_dtype", "f32"}}) ==
         std::pair(StorageType(f32), Dims{3, 5, 2}));
   CHECK(result("conv", {{1, 3, 9, 9}, {4, 3, 3, 3}}, {{"stride", "2,1"}}).second ==
@@ -142,11 +142,12 @@ TEST_CASE_FIXTURE(OnDry, "a repeated call with a given output allocates nothing 
   const Tensor total = stream.empty(f16, {});
   const Tensor filter = stream.empty(f16, {8, 8, 3, 3});
   const Tensor wide = stream.empty(f16, {4096, 4096});
-  const auto chain = [](Float v) {
+  const auto chain = [](const Float& v) {
+    std::vector<Float> steps{v};
     for (int i = 0; i < 100; ++i) {
-      v = (v * v) + 1;
+      steps.push_back((steps.back() * v) + 1);
     }
-    return v;
+    return steps.back();
   };
   const Elementwise kept = trace(chain, {f16});
   const FusedArgs fused{.inputs = {x}, .read = kept};

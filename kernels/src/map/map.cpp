@@ -90,19 +90,23 @@ const ops::TypedOperation<MapArguments>& user_map() {
 } // namespace
 } // namespace detail
 
-Tensor ops::map(const Stream& stream, const Elementwise& function, ListOf<TensorOrScalar> operands,
-                const MapOptions& options) {
-  return detail::user_map()(stream, {}, {&function, operands, true}, {options.strategy}).front();
+Tensor ops::map(const Stream& stream, const Elementwise& function,
+                const ListOf<TensorOrScalar>& operands, const MapOptions& options) {
+  return detail::user_map()(stream, {}, {&function, operands.elements(), true}, {options.strategy})
+      .front();
 }
 
 std::vector<Tensor> ops::map_all(const Stream& stream, const Elementwise& function,
-                                 ListOf<TensorOrScalar> operands, const MapOptions& options) {
-  return detail::user_map()(stream, {}, {&function, operands}, {options.strategy});
+                                 const ListOf<TensorOrScalar>& operands,
+                                 const MapOptions& options) {
+  return detail::user_map()(stream, {}, {&function, operands.elements()}, {options.strategy});
 }
 
-void ops::map(const Stream& stream, const Elementwise& function, ListOf<TensorOrScalar> operands,
-              ListOf<Tensor> outputs, const MapOptions& options) {
-  detail::user_map().into(stream, {}, outputs, {&function, operands}, {options.strategy});
+void ops::map(const Stream& stream, const Elementwise& function,
+              const ListOf<TensorOrScalar>& operands, const ListOf<Tensor>& outputs,
+              const MapOptions& options) {
+  detail::user_map().into(stream, {}, outputs.elements(), {&function, operands.elements()},
+                          {options.strategy});
 }
 
 } // namespace kiln

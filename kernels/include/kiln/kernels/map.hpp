@@ -14,10 +14,23 @@
 namespace kiln::ops {
 
 /// A parameter that takes a list in braces, a vector or an array, and copies none of them.
-template <class T> struct ListOf : std::span<const T> {
-  ListOf(std::initializer_list<T> list) : std::span<const T>(list.begin(), list.size()) {}
+template <class T> class ListOf {
+public:
+  ListOf(std::initializer_list<T> list) : elements_(list.begin(), list.size()) {}
   template <std::convertible_to<std::span<const T>> List>
-  ListOf(const List& list) : std::span<const T>(list) {}
+  ListOf(const List& list) : elements_(list) {}
+  /// A range of another type is converted.
+  template <std::input_iterator Iterator>
+  ListOf(Iterator first, Iterator last) : converted_(first, last), elements_(converted_) {}
+  ListOf(const ListOf&) = delete;
+  ListOf& operator=(const ListOf&) = delete;
+  ~ListOf() = default;
+
+  [[nodiscard]] std::span<const T> elements() const { return elements_; }
+
+private:
+  std::vector<T> converted_;
+  std::span<const T> elements_;
 };
 
 /// For maps and copies.
@@ -29,18 +42,19 @@ struct MapOptions {
 
 /// For a function with one result.
 [[nodiscard]] KILN_API Tensor map(const Stream& stream, const Elementwise& function,
-                                  ListOf<TensorOrScalar> operands, const MapOptions& options = {});
+                                  const ListOf<TensorOrScalar>& operands,
+                                  const MapOptions& options = {});
 
 /// For a function with any number of results.
 [[nodiscard]] KILN_API std::vector<Tensor> map_all(const Stream& stream,
                                                    const Elementwise& function,
-                                                   ListOf<TensorOrScalar> operands,
+                                                   const ListOf<TensorOrScalar>& operands,
                                                    const MapOptions& options = {});
 
 /// Writes each result to an output of its dtype. If no operand is a tensor, they may have any
 /// shape.
 KILN_API void map(const Stream& stream, const Elementwise& function,
-                  ListOf<TensorOrScalar> operands, ListOf<Tensor> outputs,
+                  const ListOf<TensorOrScalar>& operands, const ListOf<Tensor>& outputs,
                   const MapOptions& options = {});
 
 /// The same elements in a new tensor.
