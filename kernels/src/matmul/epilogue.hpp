@@ -27,7 +27,8 @@ struct EpilogueInput {
 
 /// Of the stage that holds an input which varies only with the column.
 inline StorageType staged_dtype(Effect effect, StorageType own, StorageType computed) {
-  return effect == Effect::Argument ? own : computed;
+  // An i32 bias that is staged as i64 would take the room of a whole stage of the factors.
+  return effect == Effect::Argument || (own == i32 && computed == i64) ? own : computed;
 }
 
 /// A kernel's parameter. Its tensors have the output's shape. Their vectors have 1 or 2 lanes, and
