@@ -39,7 +39,11 @@ bool fuses_a_graph(const Stream& stream) {
   };
   const Tensor y = ops::map(stream, function, {a, a.transpose()});
 
-  return stream.download<int>(y) == std::vector{4, 25, 25, 64};
+  const TracedFunction kept = trace(function, {i32, i32}, {.name = "graph7"});
+  const Tensor z = ops::map(stream, kept, {a, a}); // The kernel is "map_graph7".
+
+  return stream.download<int>(y) == std::vector{4, 25, 25, 64} &&
+         stream.download<int>(z) == std::vector{4, 16, 36, 64};
 }
 
 } // namespace

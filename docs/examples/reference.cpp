@@ -1,6 +1,8 @@
 // The snippets of docs/language.md, each in a kernel whose result is checked.
 #include "lesson.hpp"
 
+#include <cmath>
+
 using namespace kiln;
 
 // Each kernel gets x = 0, 1, ..., 7 and eight zeros in y, and has eight units in all.
@@ -99,6 +101,45 @@ void scale_twice(const Stream& stream, const Grid& grid, const Tensor& y) {
   kernel.launch(stream, grid, y); // times 3
 }
 
+TracedFunction traced_swish() {
+  return trace([](Float x) { return x / (1 + exp(-x)); }, {f32}, {.name = "swish"});
+}
+
+void activate(Scope& s, In<Float> x, Out<Float> y) {
+  static const TracedFunction swish = traced_swish();
+  Int i = s.absolute_pos();
+  s.if_(i < x.len(), [&] { y[i] = inline_call(s, swish, {x[i]}).front().as<Float>(); });
+}
+
+void sum_of(const Stream& stream, const Grid& grid, const std::vector<Tensor>& terms,
+            const Tensor& y) {
+  const ErasedKernel kernel("sum_of");
+  KernelArguments arguments; // It points to the tensors, which must outlive it.
+  arguments.add<Out<Float>>(y);
+  for (const Tensor& term : terms) {
+    arguments.add<In<Float>>(term);
+  }
+  kernel.launch(stream, grid, std::move(arguments), [&](Declarer& declarer) {
+    const auto out = declarer.declare<Out<Float>>(y);
+    std::vector<In<Float>> inputs;
+    inputs.reserve(terms.size());
+    for (const Tensor& term : terms) {
+      inputs.push_back(declarer.declare<In<Float>>(term));
+    }
+    const Scope s(declarer.builder());
+    for (const In<Float>& input : inputs) {
+      out[s.absolute_pos()] += input[s.absolute_pos()];
+    }
+  });
+}
+
+Float square(Scope& s, Float x, Location at = Location::current()) {
+  const Attribution attribution(s.builder(), at);
+  return x * x;
+}
+
+void squares(Scope& s, In<Float> x, Out<Float> y) { y[s.unit_pos()] = square(s, x[s.unit_pos()]); }
+
 bool passes(const Stream& stream) {
   const Tensor x = stream.upload(std::vector<float>{0, 1, 2, 3, 4, 5, 6, 7});
   const auto holds = [&](const std::string& name, const Tensor& y,
@@ -126,6 +167,15 @@ bool passes(const Stream& stream) {
   passed &= holds("add_all", y, {0, 6, 12, 0, 6, 12, 0, 6});
   scale_twice(stream, Grid(1, count), y);
   passed &= holds("closure", y, {0, 36, 72, 0, 36, 72, 0, 36});
+  sum_of(stream, Grid(1, count), {x, x}, y);
+  passed &= holds("sum_of", y, {0, 38, 76, 6, 44, 82, 12, 50});
+  passed &= gives("squares", squares, {0, 1, 4, 9, 16, 25, 36, 49});
+  Kernel{"activate", activate}.launch(stream, Grid(1, count), x, y);
+  std::vector<float> swished(count);
+  for (int i = 0; i < count; ++i) {
+    swished[i] = static_cast<float>(i / (1 + std::exp(-i)));
+  }
+  passed &= holds("activate", y, swished);
   return passed;
 }
 
