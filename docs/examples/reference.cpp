@@ -175,7 +175,8 @@ bool passes(const Stream& stream) {
   for (int i = 0; i < count; ++i) {
     swished[i] = static_cast<float>(i / (1 + std::exp(-i)));
   }
-  passed &= holds("activate", y, swished);
+  passed &= lesson::expect(
+      "activate", testing::all_close(stream, y, stream.upload(swished), {.relative = 1e-6}));
   return passed;
 }
 

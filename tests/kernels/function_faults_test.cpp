@@ -51,6 +51,19 @@ TEST_CASE_FIXTURE(Faulting, "a zero divisor in a fused function is a fault") {
   });
 }
 
+TEST_CASE_FIXTURE(Faulting, "a zero divisor in a reduction's own steps is a fault") {
+  const ReduceSteps<Int> inverses{
+      .identity = [](Scope& s, const ReduceDType&) { return s.constant(0, i32); },
+      .prepare = [](const Number& x, const Int&) { return 12 / x.as<Int>(); },
+      .combine = [](const Int& a, const Int& b) { return a + b; }};
+  check(ops::reduce(stream, inverses, upload({1, 2, 3}, i32)), {22});
+  const Tensor x = upload({1, 0, 3}, i32);
+  faults("by zero", [&] { return ops::reduce(stream, inverses, x); });
+  faults("by zero", [&] {
+    return ops::reduce(stream, inverses, FusedArgs{{x}, [](const Int& v) { return v; }});
+  });
+}
+
 TEST_CASE_FIXTURE(Faulting, "a subscript out of range in a fused function is a fault") {
   check(ops::map(stream, picked, {upload({1, 0, 3}, i32)}), {11, 10, 13});
   for (const Real at : {4.0L, -1.0L, 0x1p32L + 2}) {
