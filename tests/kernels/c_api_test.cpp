@@ -234,7 +234,7 @@ TEST_CASE_FIXTURE(
 TEST_CASE_FIXTURE(InC, "options in C of the first version end before a convolution's") {
   KilnRunOptions options = default_options();
   options.groups = 2;
-  check_invalid(sum(&options), "sum takes no groups");
+  check_invalid(sum(&options), "sum takes no \"groups\"");
   options.size = offsetof(KilnRunOptions, stride);
   CHECK(sum(&options) == KILN_OK);
   CHECK(total_value == 7);
@@ -252,12 +252,12 @@ TEST_CASE_FIXTURE(InC, "a convolution's options in C are refused if malformed, o
   check_invalid(with(&Options::layout, "hwcn"), "no layout \"hwcn\"; name nchw or nhwc");
 
   const KilnSpatial one{1, {1}};
-  check_invalid(with(&Options::stride, one), "sum takes no stride;");
-  check_invalid(with(&Options::padding, one), "sum takes no padding;");
-  check_invalid(with(&Options::padding_after, one), "sum takes no padding_after;");
-  check_invalid(with(&Options::dilation, one), "sum takes no dilation;");
-  check_invalid(with(&Options::layout, "nchw"), "sum takes no layout;");
-  check_invalid(with(&Options::residual, &x), "sum takes no residual;");
+  check_invalid(with(&Options::stride, one), "sum takes no \"stride\";");
+  check_invalid(with(&Options::padding, one), "sum takes no \"padding\";");
+  check_invalid(with(&Options::padding_after, one), "sum takes no \"padding_after\";");
+  check_invalid(with(&Options::dilation, one), "sum takes no \"dilation\";");
+  check_invalid(with(&Options::layout, "nchw"), "sum takes no \"layout\";");
+  check_invalid(with(&Options::residual, &x), "sum takes no \"residual\";");
 }
 
 TEST_CASE_FIXTURE(InC, "a new result in C has the dtype and the axes that are asked for") {

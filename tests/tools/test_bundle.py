@@ -35,7 +35,7 @@ class Bundles(CommandTest):
         np.testing.assert_allclose(
             self.result("gelu", x, *flags, env=NO_NVRTC), [0, 0, 10], 0, 1e-6
         )
-        self.assertIn("or general", self.json("bench", "gelu", x, *flags)["plan"])
+        self.assertIn("general", self.json("bench", "gelu", x, *flags)["plan"])
         self.assert_refused('kernel "sum" for sm_.* is in no bundle', "run", "sum", x, *flags)
 
     def test_a_workload_file_is_read_as_editors_save_it(self):

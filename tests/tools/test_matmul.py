@@ -40,4 +40,4 @@ class Matmul(CommandTest):
         )
         call = "run", "matmul", *self.files
         self.assert_refused("does not broadcast", *call, "--bias", "f16:7")
-        self.assert_refused("name one of none, relu", *call, "--activation", "tanh", status=2)
+        self.assert_refused("takes one of none, relu", *call, "--activation", "tanh", status=2)

@@ -41,6 +41,8 @@ class Options(CommandTest):
                 self.assert_refused("takes no --axis", "run", "gelu", *axes, "f32:4x4", status=2)
 
     def test_a_malformed_value_is_bad_usage(self):
+        calls = {"--axis": ("sum", "f32:4"), "--eps": ("rms_norm", "f32:4")}
+        conv = "conv", "f32:1x1x4", "f32:1x1x1"
         for option, values in {
             "--axis": ["x", "1,", "1.5", "0,1,2,3,4,5,6,7,8", "99999999999999999999"],
             "--eps": ["small", "-1", "inf", "nan"],
@@ -52,10 +54,10 @@ class Options(CommandTest):
         }.items():
             for value in values:
                 with self.subTest(option=option, value=value):
-                    call = "run", "gelu", "f32:4", f"{option}={value}"
-                    self.assert_refused(f"{option} takes .* not '{value}'", *call, status=2)
-        self.assert_refused("name nchw or nhwc", "run", "gelu", "f32:4", "--layout=NHWC", status=2)
-        self.assert_refused("not a dtype", "run", "sum", "f32:4", "--out-dtype", "real", status=2)
+                    call = "run", *calls.get(option, conv), f"{option}={value}"
+                    self.assert_refused(f'{option} takes .* not "{value}"', *call, status=2)
+        self.assert_refused("one of nchw, nhwc", "run", *conv, "--layout=NHWC", status=2)
+        self.assert_refused("a tensor's dtype", "run", "sum", "f32:4", "--out-dtype=real", status=2)
 
     def test_a_kir_file_takes_none(self):
         call = "dump", EXAMPLES / "scale_and_count.kir", "--emit", "ir", "--keepdims"

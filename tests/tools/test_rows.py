@@ -62,6 +62,6 @@ class Rows(CommandTest):
 
     def test_wrong_axes_shapes_and_vector_sizes_are_refused(self):
         self.assert_refused("no axis 2", "run", "softmax", "f32:4x4", "--axis", 2)
-        self.assert_refused("one axis", "run", "cumsum", "f32:4x4", "--axis", "0,1")
+        self.assert_refused("a whole number", "run", "cumsum", "f32:4x4", "--axis=0,1", status=2)
         self.assert_refused(r"\[4\], not \[5\]", "run", "rms_norm", "f32:4x4", "f32:5")
         self.assert_refused("ask for 2", "run", "softmax", "f32:4x6", "--vector", 4)

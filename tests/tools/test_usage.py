@@ -30,7 +30,7 @@ class Lists(CommandTest):
 
     def test_strategies_are_listed_one_a_line(self):
         strategies = self.text("list", "sum").splitlines()
-        self.assertRegex(strategies[0], "^one-shot")
+        self.assertEqual(strategies[:4], ["autotune", "heuristic", "general", "one-shot"])
         self.assertEqual(self.json("list", "sum"), strategies)
 
     def test_every_listed_device_can_be_named(self):
@@ -88,7 +88,7 @@ class Status(CommandTest):
             "opt": "FILE",
             "dump sum f32:4": "--emit",
             "dump sum f32:4 --emit ir -o a -o b": "only run",
-            "dump sum f32:4 --emit sass": "sass",
+            "dump sum f32:4 --emit elf": "elf",
             "dump sum f32:4 --emit ir --arch sm_52": "sm_75",
             "dump sum f32:4 --emit ir --arch sm_80 --device sim": "excludes",
             "dump sum f32:4 --emit cubin --json": "--json",

@@ -9,6 +9,9 @@ target_link_libraries(kiln_bench_cpu PRIVATE kiln::kiln)
 add_executable(kiln_bench_host host_times.cpp)
 target_link_libraries(kiln_bench_host PRIVATE kiln::kiln kiln_cuda_headers ${KILN_NVRTC_LIBRARY})
 
+add_executable(kiln_bench_calls call_times.cpp)
+target_link_libraries(kiln_bench_calls PRIVATE kiln::kiln kiln_cuda_headers dlpack::dlpack)
+
 add_executable(kiln_bench_lowering lowering_times.cpp)
 target_link_libraries(kiln_bench_lowering PRIVATE kiln::kiln)
 

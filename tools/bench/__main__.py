@@ -32,6 +32,7 @@ def of_module(name: str) -> Group:
 
 GROUPS = {
     "launch": of_program(programs.launch_rows),
+    "calls": of_program(programs.call_rows),
     "compile": of_program(programs.compile_rows),
     "checks": of_program(programs.check_rows),
     "batch": of_program(programs.batch_rows),

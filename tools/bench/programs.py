@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from rows import Row
+from rows import Notes, Row
 
 ROOT = Path(__file__).resolve().parents[2]
 ROUNDS = 5
@@ -38,6 +38,21 @@ def launch_rows(build: Path) -> Iterator[Row]:
     ]:
         extra = round(times[name] - times["driver"], 3)
         yield Row(workload, times[name], "cuLaunchKernel", times["driver"], {"extra_us": extra})
+
+
+def call_rows(build: Path) -> Iterator[Row]:
+    """Repeated calls of the library, beside bare launches of their kernels."""
+    times = sample(build, "calls", "cuda")
+    on_dry = sample(build, "calls", "dry")
+    for name in dict.fromkeys(key.split("/")[0] for key in times):
+        for language in ("C++", "C"):
+            if (key := f"{name}/{language}") in times:
+                bare = times[f"{name}/bare"]
+                notes: Notes = {
+                    "extra_us": round(times[key] - bare, 3),
+                    "dry_over_launch": round(on_dry[key] / on_dry["Kernel::launch"], 2),
+                }
+                yield Row(f"{name} from {language}", times[key], "cuLaunchKernel", bare, notes)
 
 
 def compile_rows(build: Path) -> Iterator[Row]:

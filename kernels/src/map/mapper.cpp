@@ -2,8 +2,11 @@
 #include "kernels/src/map/mapper.hpp"
 
 #include "kernels/src/map/general_map.hpp"
+#include "kernels/src/menu.hpp"
 
 #include <fmt/core.h>
+
+#include <map>
 
 namespace kiln::detail {
 namespace {
@@ -16,6 +19,21 @@ BroadcastLayout lay_out(const ops::CallInfo& call, const MapProblem& problem) {
 
 MapPlan plan_for(const ops::CallInfo& call, const BroadcastLayout& layout) {
   return plan_map(layout, {call.operation, call.strategy, call.vector_size}, call.target);
+}
+
+/// A new tensor that lies and broadcasts to `whole` as this one does. Along the whole's first axis
+/// it has `outer` elements, along its last `inner`, and along the others 2.
+Tensor resized(const Stream& stream, const Tensor& tensor, const Dims& whole, std::int64_t outer,
+               std::int64_t inner) {
+  Dims stored;
+  Dims back = tensor.shape();
+  for (const std::int64_t axis : memory_order(tensor)) {
+    const int own = static_cast<int>(axis) - tensor.rank();
+    const std::int64_t extent = own == -1 ? inner : (own == -whole.size() ? outer : 2);
+    back[own] = stored.size();
+    stored.push_back(tensor.shape(own) == 1 && whole[own] != 1 ? 1 : extent);
+  }
+  return stream.empty(tensor.dtype(), stored).permute(back);
 }
 
 } // namespace
@@ -46,7 +64,29 @@ void Mapper::plan(const Stream& stream, const ops::CallInfo& call,
 void Mapper::menu(const Stream& stream, const ops::CallInfo& call,
                   const MapProblem& problem) const {
   if (call.strategy == ops::general) {
-    launch_general_map(stream, kernels_, lay_out(call, problem), problem.function, Forms::All);
+    return launch_general_map(stream, kernels_, lay_out(call, problem), problem.function,
+                              Forms::All);
+  }
+  for (const auto& [outer, inner] : menu_extents(call.outputs.front().rank())) {
+    std::map<std::uintptr_t, Tensor> written; // So that a call in place stays one.
+    std::vector<Tensor> outputs;
+    for (const Tensor& output : call.outputs) {
+      outputs.push_back(resized(stream, output, call.outputs.front().shape(), outer, inner));
+      written.emplace(output.address(), outputs.back());
+    }
+    std::vector<TensorOrScalar> operands = problem.operands;
+    for (TensorOrScalar& operand : operands) {
+      if (auto* tensor = std::get_if<Tensor>(&operand)) {
+        const auto same = written.find(tensor->address());
+        *tensor = same != written.end()
+                      ? same->second
+                      : resized(stream, *tensor, call.outputs.front().shape(), outer, inner);
+      }
+    }
+    const BroadcastLayout layout(operands, outputs, outputs.front().shape(),
+                                 memory_order(outputs.front()));
+    const MapPlan plan = plan_for(call, layout);
+    kernels_.launch(stream, layout, plan, problem.function(plan.lanes));
   }
 }
 

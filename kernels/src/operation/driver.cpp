@@ -221,7 +221,7 @@ void Driver::launch_menu(const Stream& stream, std::string_view strategy) const 
   const auto launch = [&](const auto& function, std::string_view chosen) {
     try {
       const auto work = [&](const Stream& on) { function(on, call(chosen)); };
-      Plan::record(stream, key_, work, specialization_for(strategy)).launch(stream, key_);
+      Plan::record_kernels(stream, key_, work, specialization_for(strategy)).launch(stream, key_);
     } catch (const Error& error) {
       if (!is_misfit(error, stream.device())) {
         throw;
@@ -242,7 +242,7 @@ Plan Driver::with_menus(const Plan& chosen) const {
   if (preparation == Preparation::None) {
     return chosen;
   }
-  return Plan::record(stream_, key_, [&](const Stream& on) {
+  return Plan::record_kernels(stream_, key_, [&](const Stream& on) {
     chosen.launch(on, key_);
     launch_menu(on, ops::heuristic);
     if (preparation == Preparation::Bundle) {

@@ -16,8 +16,8 @@ constexpr int most_fields_across = 20;
 constexpr int most_lanes_across = 8;
 constexpr int most_fields_if_small = 4;
 constexpr std::int64_t small_input = std::int64_t{1} << 21;
-/// Rows shorter than this many vectors share a unit, so that it has as many loads in flight.
-constexpr std::int64_t least_loads_of_a_job = 4;
+/// So many rows of one vector share a unit, which then has as many loads in flight.
+constexpr int rows_of_a_job = 4;
 
 /// One number for each input, and then for each output.
 using PerTensor = llvm::SmallVector<std::int64_t, 4>;
@@ -149,11 +149,11 @@ VectorSizes choose_vectors(const Arrangement& arranged, VectorSizes widest, int 
   }
   const std::int64_t outputs = std::max<std::int64_t>(arranged.outputs.front().size(), 1);
   const std::int64_t loads = arranged.inputs.front().size() / outputs / widest.input;
-  int rows = 1;
-  while (rows < widest.output && 2 * loads * rows <= least_loads_of_a_job && loads > 0) {
-    rows *= 2;
-  }
-  return {.input = widest.input, .output = rows};
+  const std::size_t bytes = widest.input * size_of(arranged.inputs.front().dtype());
+  const int rows = std::min(
+      rows_of_a_job, static_cast<int>(widest_access / size_of(arranged.outputs.front().dtype())));
+  return {.input = widest.input,
+          .output = loads == 1 && bytes == widest_access && widest.output >= rows ? rows : 1};
 }
 
 } // namespace kiln::detail

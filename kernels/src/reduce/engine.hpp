@@ -18,6 +18,9 @@ public:
   [[nodiscard]] virtual const ReduceCall& call() const = 0;
   virtual void launch_general(const Stream& stream, Forms forms) const = 0;
 
+  /// Launches the heuristic's kernels for other sizes, where those can be told from one call.
+  static void launch_menu(const Stream& /*stream*/, const ops::CallInfo& /*info*/) {}
+
   /// For a strategy other than `general`.
   virtual void launch(const Stream& stream, const ops::CallInfo& info) const;
   [[nodiscard]] virtual std::string describe(const ops::CallInfo& info) const;
@@ -73,8 +76,9 @@ define_reductions(std::size_t operands, const std::vector<ops::Option<Options>>&
         .menu =
             [](const Stream& stream, const Call& call) {
               if (call.strategy == ops::general) {
-                of(call).launch_general(stream, Forms::All);
+                return of(call).launch_general(stream, Forms::All);
               }
+              Prepared::launch_menu(stream, call);
             },
         .tuning =
             [](const Call& call) {

@@ -50,7 +50,46 @@ public:
     return plan;
   }
 
+  /// The knobs of the menu's kernel that is most like a plan along the axis.
+  [[nodiscard]] ReduceKnobs nearest_on_menu(const ReducePlan& ideal) const {
+    const std::int64_t wanted = ideal.teamwork.team;
+    if (ideal.teamwork.is_split || problem_.axes.kept.empty()) {
+      const std::int64_t split = wanted < large_cube ? least_cube : large_cube;
+      const std::int64_t team =
+          std::min(ideal.teamwork.is_split ? split : *std::ranges::lower_bound(lone_teams, wanted),
+                   most_units());
+      return {.units = team, .team = team, .batch = full_batch()};
+    }
+    const auto [team, batch] = row_team(wanted);
+    return {.units = std::min(std::max(team, small_cube), most_units()),
+            .team = std::min(team, most_units()),
+            .batch = std::min(batch, full_batch())};
+  }
+
 private:
+  /// The teams for a whole tensor, and for long rows. Each is a kernel for each alignment.
+  static constexpr std::array<std::int64_t, 3> lone_teams{64, 256, 512};
+  static constexpr std::array<std::int64_t, 4> row_teams{8, 32, 128, 512};
+
+  /// A team's size and its batch. A step past the end of a short row costs as much as one within,
+  /// so those have teams that waste few.
+  [[nodiscard]] std::pair<std::int64_t, std::int64_t> row_team(std::int64_t wanted) const {
+    const bool is_widest = load_bytes() == std::int64_t{widest_access};
+    if (steps_ < 4 && !problem_.wide) {
+      return {1, problem_.job_width() > 1 ? 1 : 2};
+    }
+    if (is_widest && !problem_.wide && steps_ > 4 && steps_ <= 8) {
+      return {8, 1};
+    }
+    if (steps_ <= 16) {
+      return {problem_.wide ? 8 : 4, 2};
+    }
+    if (!is_widest && steps_ <= 64) {
+      return {8, 4};
+    }
+    return {*std::ranges::lower_bound(row_teams, wanted), full_batch()};
+  }
+
   /// Smaller cubes need more splits for a long axis, and larger ones start more slowly.
   static constexpr std::int64_t large_cube = 512;
   /// For teams that need less. Smaller cubes fill the last wave more evenly.
@@ -312,8 +351,14 @@ ReduceRoutine routine_of(const Teamwork& teamwork, const Target& target) {
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
                        std::string_view strategy) {
   const ReduceKnobs knobs = ReduceKnobs::parse(strategy);
-  return plan_reduce(target, problem, strategy,
-                     target.is_cpu() ? suited_to_cpu(knobs, problem) : knobs);
+  const ReducePlan ideal = plan_reduce(target, problem, strategy,
+                                       target.is_cpu() ? suited_to_cpu(knobs, problem) : knobs);
+  if (strategy != heuristic || target.is_cpu() || (problem.is_across() && problem.length() > 1)) {
+    return ideal;
+  }
+  const ReduceKnobs nearest =
+      ReducePlanner(target, problem, strategy, knobs).nearest_on_menu(ideal);
+  return plan_reduce(target, problem, strategy, nearest);
 }
 
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,

@@ -1,6 +1,7 @@
 // Needs no probe for the hooks, since TensorArgs gives what the tensors themselves say.
 #include "kernels/src/reduce/tensors.hpp"
 
+#include "kernels/src/menu.hpp"
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/steps.hpp"
@@ -94,13 +95,35 @@ void TensorReduction::choose_views(std::optional<int> vector_size) {
   const auto element = static_cast<std::int64_t>(size_of(x.dtype()));
   const int lanes = vector_size.value_or(static_cast<int>(widest_access / element));
   if (!wants_edges(arranged_, lanes, vector_size ? 0 : least_vectors_between_edges)) {
-    const VectorSizes chosen = choose_vectors(arranged_, {widest_vector(x), widest_vector(out)},
+    // Rows of one element are rare, and not worth a kernel for each vector size.
+    const int widest = x.size() == out.size() ? 1 : widest_vector(x);
+    const VectorSizes chosen = choose_vectors(arranged_, {widest, widest_vector(out)},
                                               ReductionAccess::traits(call_.reduction).fields);
     x = x.vectorized(vector_size.value_or(chosen.input));
     out = out.vectorized(vector_size ? 1 : chosen.output);
     return;
   }
   std::tie(wide_, problem_.wide) = view_in_vectors(x, lanes);
+}
+
+void TensorReduction::launch_menu(const Stream& stream, const TensorReduceCall& info) {
+  const Tensor& x = info.operands[0];
+  const Dims reduced = reduced_axes(info.operation, x.shape(), info.options.axes);
+  if (!reduced.empty() && reduced[-1] != x.rank() - 1) {
+    return;
+  }
+  TensorReduceOptions options = info.options;
+  options.axes = {-1};
+  for (const Dims& shape : menu_shapes(reduced.size() < x.rank(), false)) {
+    const Tensor from = stream.empty(x.dtype(), shape);
+    const Tensor to =
+        stream.empty(info.output().dtype(), result_shape(shape, {shape.size() - 1}, Keepdims::No));
+    std::any analysis;
+    const TensorReduceCall example{
+        {info.operation, info.target, {&from, 1}, {&to, 1}, true, heuristic, {}, analysis},
+        options};
+    TensorReduction(example).launch(stream, example);
+  }
 }
 
 void TensorReduction::launch_general(const Stream& stream, Forms forms) const {

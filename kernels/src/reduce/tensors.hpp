@@ -28,6 +28,7 @@ public:
   /// Throws if the output or the options are wrong.
   explicit TensorReduction(const TensorReduceCall& info);
   static Tensor infer(const TensorReduceCall& info);
+  static void launch_menu(const Stream& stream, const TensorReduceCall& info);
 
   [[nodiscard]] const ReduceCall& call() const override { return call_; }
   void launch_general(const Stream& stream, Forms forms) const override;

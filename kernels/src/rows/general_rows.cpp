@@ -3,6 +3,7 @@
 #include "kernels/src/rows/general_rows.hpp"
 
 #include "kernels/src/cascade.hpp"
+#include "kernels/src/menu.hpp"
 
 #include <array>
 
@@ -154,6 +155,27 @@ void for_general_rows(const Stream& stream, const RowProblem& problem, const Ten
     if (form.view != RowView::Flat || flat_rows == FlatRows::Possible) {
       launch(in_form(specimen, out, form));
     }
+  }
+}
+
+void for_menu_rows(const Stream& stream, const RowProblem& problem, const Tensor& y,
+                   llvm::function_ref<void(const RowProblem&, const Tensor& y)> launch) {
+  const bool has_outer_axes = problem.axis.value_or(0) > 0;
+  const bool has_inner_axes = problem.axis && *problem.axis < problem.x.rank() - 1;
+  for (const Dims& shape : menu_shapes(has_outer_axes, has_inner_axes)) {
+    const Tensor x = stream.empty(problem.x.dtype(), shape);
+    const bool is_in_place = may_share_elements(problem.x, y);
+    const Tensor out = is_in_place ? x : stream.empty(y.dtype(), shape);
+    RowProblem example{.x = x,
+                       .y = {out.dtype(), out.strides(), out.address()},
+                       .axis = has_outer_axes ? 1 : 0,
+                       .takes_ragged_rows = problem.takes_ragged_rows,
+                       .needs_f64 = problem.needs_f64,
+                       .wants_few_kernels = problem.wants_few_kernels};
+    for (const Tensor& other : problem.beside) {
+      example.beside.push_back(stream.empty(other.dtype(), {shape[-1]}));
+    }
+    launch(example, out);
   }
 }
 

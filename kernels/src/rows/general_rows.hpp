@@ -38,4 +38,9 @@ enum class FlatRows : std::uint8_t { Never, Possible };
 void for_general_rows(const Stream& stream, const RowProblem& problem, const Tensor& y, Forms forms,
                       FlatRows flat_rows, llvm::function_ref<void(const GeneralRows&)> launch);
 
+/// Calls `launch` for contiguous tensors of each size class, which are otherwise like the
+/// problem's.
+void for_menu_rows(const Stream& stream, const RowProblem& problem, const Tensor& y,
+                   llvm::function_ref<void(const RowProblem&, const Tensor& y)> launch);
+
 } // namespace kiln::detail::rows

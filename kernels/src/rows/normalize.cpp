@@ -92,8 +92,13 @@ private:
     };
     definition.menu = [this](const Stream& stream, const NormalizeCall& call) {
       if (call.strategy == ops::general) {
-        launch_general(stream, call, Forms::All);
+        return launch_general(stream, call, Forms::All);
       }
+      for_menu_rows(
+          stream, problem_of(call), call.output(), [&](const RowProblem& rows, const Tensor& y) {
+            kernels_.launch(stream, plan_normalize(call.target, call.operation, rows, heuristic),
+                            recipe_of(call, rows.beside), rows.x, y);
+          });
     };
     definition.tuning = [this](const NormalizeCall& call) {
       return ops::TuningProblem{tuner_, tuning_key(problem_of(call))};
@@ -117,7 +122,8 @@ private:
             .beside = {call.operands.begin() + 1, call.operands.end()},
             // A norm's weights would be out of step with the vectors, and its mean would be off.
             .takes_ragged_rows = is_softmax(),
-            .needs_f64 = !is_in_range_of_f32(call.options.eps)};
+            .needs_f64 = !is_in_range_of_f32(call.options.eps),
+            .wants_few_kernels = is_softmax()};
   }
 
   [[nodiscard]] NormalizePlan plan_of(const NormalizeCall& call) const {

@@ -40,7 +40,8 @@ class NormalizePlanner {
 public:
   NormalizePlanner(const Target& target, std::string_view operation, const RowProblem& problem,
                    std::string_view strategy)
-      : target_(target), x_(problem.x), strategy_(strategy), layout_(lay_out(problem)),
+      : target_(target), x_(problem.x), strategy_(strategy), actual_(lay_out(problem)),
+        layout_(strategy == heuristic ? size_class(actual_, target) : actual_),
         computed_(computed_dtype(problem)) {
     const auto [held, staged, reread, split] = routine_names;
     const auto routine = parse_strategy(operation, strategy, {held, staged, reread, split},
@@ -57,6 +58,12 @@ public:
     if (target.is_cpu() && !routine && !cubes_) {
       suit_to_cpu(forced_, layout_, x_.dtype());
     }
+    // One kernel then serves few short rows, which want many units, and many, which want bytes in
+    // flight.
+    if (strategy == heuristic && !target.is_cpu() && layout_.has_small_menu && !layout_.is_ragged &&
+        layout_.lanes > 1) {
+      forced_.vectors = 2;
+    }
     width_ = forced_.width.value_or(std::min(
         usual_width(layout_, x_.dtype()), target.max_units_per_cube / forced_.units.value_or(1)));
   }
@@ -66,7 +73,7 @@ public:
     if (const auto reason = misfit(sizes)) {
       refuse(*reason);
     }
-    return {.layout = layout_,
+    return {.layout = actual_,
             .routine = sizes.routine,
             .tiling = {.direction = layout_.direction,
                        .units = static_cast<int>(sizes.units),
@@ -102,7 +109,7 @@ private:
 
   /// The cubes that it takes to give each row a team.
   [[nodiscard]] std::int64_t groups(std::int64_t units) const {
-    return parts_of(layout_.count, cube_units(units) / units);
+    return parts_of(actual_.count, cube_units(units) / units);
   }
 
   [[nodiscard]] std::int64_t largest_cluster() const {
@@ -137,8 +144,8 @@ private:
   /// A unit adds up its batches, and in a split its share of all the cubes' summaries.
   [[nodiscard]] int levels_for(const Sizes& sizes) const {
     const auto [routine, units, vectors, cubes, stages] = sizes;
-    return cascade_levels(
-        std::max(parts_of(layout_.positions, units * vectors * cubes), parts_of(cubes, units)));
+    return cascade_levels(std::max(parts_of(layout_.positions, units * vectors * sizes.cluster()),
+                                   parts_of(cubes, units)));
   }
 
   /// Two large cubes fit if a unit keeps to 64 registers. Unless it is told so, ptxas takes more
@@ -183,8 +190,9 @@ private:
 
     if (routine == Routine::Split) {
       const std::int64_t cubes =
-          cubes_.value_or(std::min(cubes_to_fill(units, split_cubes), most_split_cubes()));
-      return {routine, units, vectors, std::min(cubes, batches)};
+          cubes_.value_or(std::min(cubes_to_fill(actual_, units, split_cubes), most_split_cubes()));
+      return {routine, units, vectors,
+              std::min(cubes, parts_of(actual_.positions, units * vectors))};
     }
     if (routine == Routine::Reread) {
       // The fewer rows are under way at once, the more of them the second read finds in L2.
@@ -194,22 +202,25 @@ private:
     const std::int64_t stages = std::max<std::int64_t>(usual_kept_bytes(target_) / bytes, 1);
     const std::int64_t for_room =
         std::min(power_of_two_from(parts_of(batches, stages)), largest_cluster());
-    const std::int64_t for_speed = usual_cluster(std::min(cubes_to_fill(units, 1), batches));
+    const std::int64_t for_speed =
+        usual_cluster(std::min(cubes_to_fill(layout_, units, 1), batches));
     const std::int64_t cubes = cubes_.value_or(std::max(for_room, for_speed));
     return {routine, units, vectors, cubes, parts_of(batches, cubes)};
   }
 
   /// The cubes for each row that give every multiprocessor so many.
-  [[nodiscard]] std::int64_t cubes_to_fill(std::int64_t units, std::int64_t each) const {
+  [[nodiscard]] std::int64_t cubes_to_fill(const RowLayout& layout, std::int64_t units,
+                                           std::int64_t each) const {
     const std::int64_t all = target_.multiprocessors * each;
-    return std::max<std::int64_t>(all / std::max<std::int64_t>(groups(units), 1), 1);
+    return std::max<std::int64_t>(
+        all / std::max<std::int64_t>(parts_of(layout.count, cube_units(units) / units), 1), 1);
   }
 
   /// Each cube of a split reads the summaries of all the others. With more cubes than this, those
   /// would outweigh its share of the row.
   [[nodiscard]] std::int64_t most_split_cubes() const {
     const std::int64_t row =
-        layout_.positions * layout_.lanes * static_cast<std::int64_t>(size_of(x_.dtype()));
+        actual_.positions * layout_.lanes * static_cast<std::int64_t>(size_of(x_.dtype()));
     const std::int64_t summary = bytes_per_team(layout_, computed_) * most_summary_fields;
     return static_cast<std::int64_t>(std::sqrt(parts_of(row, summary)));
   }
@@ -256,6 +267,8 @@ private:
   const Target& target_;
   const Tensor& x_;
   std::string_view strategy_;
+  RowLayout actual_;
+  /// What the kernel is chosen for.
   RowLayout layout_;
   StorageType computed_;
   std::optional<Routine> routine_;

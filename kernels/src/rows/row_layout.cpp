@@ -13,7 +13,8 @@ namespace {
 
 /// Across memory, each lane is a row of its own, whose partial results all take registers.
 constexpr int most_lanes_across = 4;
-/// A row of fewer vectors loses more at its two cut ends than it gains between them.
+constexpr std::size_t word_bytes = 4;
+/// A row of up to this many vectors loses more at its two cut ends than it gains between them.
 constexpr std::int64_t least_ragged_vectors = 32;
 
 /// One axis of both tensors.
@@ -70,7 +71,7 @@ RowLayout arrange(const RowProblem& problem) {
   layout.row_rank = static_cast<int>(row.size());
   layout.count = elements_in(batch);
   layout.length = elements_in(row);
-  if (!batch.empty() && step_of(batch.back()) < step_of(row.back())) {
+  if (layout.length > 1 && !batch.empty() && step_of(batch.back()) < step_of(row.back())) {
     layout.direction = Direction::Across;
     layout.neighbours = batch.back().extent;
   }
@@ -104,24 +105,43 @@ bool allows_vectors(const RowProblem& problem, const RowLayout& layout, int lane
                                                : lanes <= most_lanes_across);
 }
 
-bool suits_ragged_vectors(const RowProblem& problem, const RowLayout& layout, int lanes) {
+bool has_dense_rows(const RowProblem& problem, const RowLayout& layout) {
   const Dims dense{layout.count == 1 ? 0 : layout.length, 1};
   return problem.takes_ragged_rows && layout.direction == Direction::Along &&
-         layout.x_strides == dense && layout.y_strides == dense && are_aligned(problem, lanes) &&
-         layout.length >= least_ragged_vectors * lanes;
+         layout.x_strides == dense && layout.y_strides == dense;
+}
+
+bool suits_ragged_vectors(const RowProblem& problem, const RowLayout& layout, int lanes) {
+  return has_dense_rows(problem, layout) && are_aligned(problem, lanes) && lanes > 1 &&
+         layout.length > least_ragged_vectors * lanes;
+}
+
+/// Each vector size brings a menu's worth of kernels. So besides the widest and 1, long rows take
+/// only a word of narrow elements, and a small menu takes nothing.
+bool is_on_menu(const RowLayout& layout, std::size_t bytes, int lanes) {
+  const bool is_short = layout.direction == Direction::Along && layout.length <= longest_short_row;
+  return !layout.has_small_menu && (lanes * bytes == word_bytes || is_short);
 }
 
 void choose_vectors(const RowProblem& problem, RowLayout& layout) {
   const std::size_t bytes = std::max(size_of(problem.x.dtype()), size_of(problem.y.dtype));
-  const int wanted = problem.lanes.value_or(static_cast<int>(widest_access / bytes));
+  const int widest = std::min(static_cast<int>(widest_access / bytes),
+                              layout.direction == Direction::Along ? max_lanes : most_lanes_across);
+  const int wanted = problem.lanes.value_or(widest);
+  layout.has_small_menu = problem.wants_few_kernels && has_dense_rows(problem, layout);
   layout.lanes = static_cast<int>(std::bit_floor<unsigned>(std::clamp(wanted, 1, max_lanes)));
-  while (layout.lanes > 1 && !allows_vectors(problem, layout, layout.lanes)) {
-    if (suits_ragged_vectors(problem, layout, layout.lanes)) {
-      layout.is_ragged = true;
-      break;
+  for (; layout.lanes > 1; layout.lanes /= 2) {
+    if (problem.lanes || layout.lanes == widest || is_on_menu(layout, bytes, layout.lanes)) {
+      const bool is_whole = allows_vectors(problem, layout, layout.lanes);
+      // The kernel for ragged rows is within 3% of the other on rows of whole vectors.
+      layout.is_ragged = suits_ragged_vectors(problem, layout, layout.lanes) &&
+                         (!is_whole || layout.has_small_menu);
+      if (is_whole || layout.is_ragged) {
+        break;
+      }
     }
-    layout.lanes /= 2;
   }
+  layout.has_widest_vectors = layout.lanes == widest;
   if (problem.lanes && layout.lanes != wanted) {
     fail(ErrorKind::InvalidArgument, "vectors of {} do not fit the rows of {}; ask for {}", wanted,
          describe(problem.x), layout.lanes);
@@ -140,7 +160,7 @@ RowLayout lay_out(const RowProblem& problem) {
     layout.positions = layout.length;
   } else {
     // A ragged row may start in any lane of its first vector.
-    const int spare = layout.is_ragged ? 2 * (lanes - 1) : 0;
+    const int spare = layout.is_ragged && layout.length % lanes != 0 ? 2 * (lanes - 1) : 0;
     layout.positions = (layout.length + spare) / lanes;
   }
   layout.positions = std::max<std::int64_t>(layout.positions, 1);

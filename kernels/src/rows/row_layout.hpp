@@ -14,6 +14,9 @@ enum class Direction : std::uint8_t {
   Across, ///< A vector holds one element from each of several rows.
 };
 
+/// A longer row has a plane or more to itself.
+inline constexpr std::int64_t longest_short_row = 256;
+
 /// Where an output is, or where it would be if it were allocated.
 struct Placement {
   StorageType dtype;
@@ -35,6 +38,9 @@ struct RowProblem {
   bool takes_ragged_rows = true;
   /// Whether it has a number besides its tensors that f32 cannot hold.
   bool needs_f64 = false;
+  /// Whether dense rows should take as few kernels as can serve them well. A softmax's do, since
+  /// their length changes from call to call.
+  bool wants_few_kernels = false;
 };
 
 struct RowLayout {
@@ -46,8 +52,12 @@ struct RowLayout {
   /// The row's axes: more than one only where it is a whole view that is not contiguous.
   int row_rank = 1;
   int lanes = 1;
-  /// Whether the rows are dense but do not start and end with a vector.
+  /// Whether the rows are dense, and need not start and end with a vector.
   bool is_ragged = false;
+  /// Whether no layout in this direction has more lanes.
+  bool has_widest_vectors = false;
+  /// Whether the problem wants few kernels, and its rows are dense.
+  bool has_small_menu = false;
   /// The rows, or across memory the vectors of rows.
   std::int64_t count = 0;
   /// The elements of a row.

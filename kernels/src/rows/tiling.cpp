@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 namespace kiln::detail::rows {
 namespace {
@@ -18,6 +19,14 @@ constexpr std::int64_t most_bytes_per_cube = std::int64_t{128} << 10;
 constexpr std::int64_t most_vectors_per_unit = 32;
 /// With fewer units than this on each multiprocessor, a launch's time is that of one unit's work.
 constexpr std::int64_t busy_units = 256;
+constexpr std::int64_t many_rows = 1 << 20;
+/// The classes of a small menu's few rows: a small cube, a large one with 1, 2 or 4 vectors in each
+/// unit, and a whole cluster. Idle units cost such a launch no time.
+constexpr std::array<std::int64_t, 5> positions_of_few_rows{128, 512, 1024, 2048, 16384};
+/// What a large cube holds in registers.
+constexpr std::int64_t most_held_elements = 16384;
+/// A small menu's scalars have a class halfway between each two powers above this.
+constexpr std::int64_t least_halved_class = 32;
 /// While one cube waits or stores, two more keep loading.
 constexpr std::int64_t keeping_cubes = 3;
 constexpr std::int64_t cache_line_bytes = 128;
@@ -33,7 +42,41 @@ std::int64_t vector_bytes(const RowLayout& layout, StorageType dtype) {
   return layout.lanes * static_cast<std::int64_t>(size_of(dtype));
 }
 
+/// The least of the powers of two and their three quarters that holds so many.
+std::int64_t finer_class(std::int64_t positions) {
+  const std::int64_t power = power_of_two_from(positions);
+  return positions <= power / 4 * 3 ? power / 4 * 3 : power;
+}
+
 } // namespace
+
+RowLayout size_class(const RowLayout& layout, const Target& target, std::int64_t spread) {
+  if (target.is_cpu()) {
+    return layout;
+  }
+  const std::int64_t power = power_of_two_from(layout.positions);
+  const bool is_short = !layout.is_ragged && layout.length <= longest_short_row;
+  // Short rows are quick under any tiling. So are rows of any other vectors, within one cube.
+  const bool tells_few =
+      layout.has_small_menu ? !is_short : layout.has_widest_vectors || power > usual_spread;
+  const bool is_few = tells_few && layout.count * std::min(power, spread) <=
+                                       2 * busy_units * target.multiprocessors;
+  RowLayout rounded = layout;
+  rounded.count = is_few ? 1 : many_rows;
+  rounded.positions = power;
+  if (layout.has_small_menu && is_few) {
+    const auto* const found = std::ranges::lower_bound(positions_of_few_rows, power);
+    const bool is_held = power <= most_held_elements / layout.lanes;
+    rounded.positions = is_held ? std::min(*found, most_held_elements / layout.lanes)
+                                : std::max(power, positions_of_few_rows.back());
+  } else if (layout.has_small_menu && layout.lanes == 1) {
+    rounded.positions = power > least_halved_class ? finer_class(layout.positions)
+                                                   : std::max<std::int64_t>(power, 2);
+  } else if (!layout.has_small_menu && (is_short || layout.has_widest_vectors) && !is_few) {
+    rounded.positions = finer_class(layout.positions);
+  }
+  return rounded;
+}
 
 std::optional<std::string> misfit_of(const ForcedTiling& forced, const RowLayout& layout,
                                      const Target& target) {

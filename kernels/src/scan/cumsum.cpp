@@ -70,8 +70,12 @@ void plan_cumsum(const Stream& stream, const CumsumCall& call) {
 
 void cumsum_menu(const Stream& stream, const CumsumCall& call) {
   if (call.strategy == ops::general) {
-    launch_general(stream, call, Forms::All);
+    return launch_general(stream, call, Forms::All);
   }
+  rows::for_menu_rows(stream, problem_of(call), sums_of(call),
+                      [&](const rows::RowProblem& rows, const Tensor& y) {
+                        launch_scan(stream, plan_scan(call.target, rows, heuristic), rows.x, y);
+                      });
 }
 
 const ops::TypedOperation<ops::CumsumOptions>& cumsum_operation() {

@@ -50,6 +50,12 @@ StorageType accumulator_of(const rows::RowProblem& problem) {
   return kind_of(total) == Kind::Float ? total : u64;
 }
 
+/// Across memory, a tree gives all of a long row's positions to other cubes.
+std::int64_t spread_of(const rows::RowLayout& layout) {
+  return layout.direction == rows::Direction::Across ? rows::power_of_two_from(layout.positions)
+                                                     : rows::usual_spread;
+}
+
 ScanPlan tree_of(const Target& target, const rows::RowLayout& layout, const rows::Tiling& tiling,
                  StorageType accumulator) {
   const std::int64_t groups = parts_of(layout.count, tiling.width);
@@ -67,7 +73,8 @@ ScanPlan tree_of(const Target& target, const rows::RowLayout& layout, const rows
 class ScanPlanner {
 public:
   ScanPlanner(const Target& target, const rows::RowProblem& problem, std::string_view strategy)
-      : target_(target), problem_(problem), strategy_(strategy), layout_(lay_out(problem)),
+      : target_(target), problem_(problem), strategy_(strategy), actual_(lay_out(problem)),
+        layout_(strategy == heuristic ? size_class(actual_, target, spread_of(actual_)) : actual_),
         accumulator_(accumulator_of(problem)) {
     routine_ = parse_strategy("cumsum", strategy, {"serial", "tree"},
                               {{"units", &forced_.units},
@@ -139,7 +146,7 @@ private:
       return false;
     }
     const rows::Tiling tiling = serial_tiling();
-    return layout_.count * tiling.units >= target_.multiprocessors * serial_units ||
+    return actual_.count * tiling.units >= target_.multiprocessors * serial_units ||
            tiles_of(layout_, tiling) <= most_serial_tiles ||
            ((forced_.units || forced_.width) && !can_grow_tree(tiling));
   }
@@ -154,8 +161,8 @@ private:
     const std::int64_t team_units = std::int64_t{tiling.units} * tiling.width;
     const std::int64_t cube_units =
         team_units > target_.plane_size ? team_units : rows::least_cube_units;
-    const std::int64_t groups = parts_of(layout_.count, cube_units / tiling.units);
-    return {layout_, tiling, accumulator_, groups, std::nullopt, {groups, cube_units}};
+    const std::int64_t groups = parts_of(actual_.count, cube_units / tiling.units);
+    return {actual_, tiling, accumulator_, groups, std::nullopt, {groups, cube_units}};
   }
 
   /// A narrower tile is longer, so it has fewer totals for its size.
@@ -164,7 +171,7 @@ private:
         layout_.positions >= tall_tree_length ? widest_in_a_tall_tree : target_.plane_size / 2;
     const auto input = problem_.x.size() * static_cast<std::int64_t>(size_of(stored()));
     for (std::int64_t width = std::min(usual_width(layout_, stored()), widest);; width /= 2) {
-      const ScanPlan plan = tree_of(target_, layout_, tree_tiling(width), accumulator_);
+      const ScanPlan plan = tree_of(target_, actual_, tree_tiling(width), accumulator_);
       const auto scratch = plan.scratch_words.value_or(0) * std::int64_t{sizeof(std::uint64_t)};
       if (width == 1 || scratch * input_per_scratch <= input) {
         return plan;
@@ -215,11 +222,11 @@ private:
   /// A cube spends most of its life waiting, so the more it holds, the more memory moves meanwhile.
   [[nodiscard]] std::int64_t stages_for(const rows::Tiling& tiling) const {
     const std::int64_t batches = tiles_of(layout_, tiling);
-    const std::int64_t spread =
-        batches * parts_of(layout_.count, tiling.width) / (target_.multiprocessors * spread_cubes);
-    const std::int64_t usual =
-        std::min({rows::usual_kept_bytes(target_) / stage_bytes(tiling), spread, batches});
-    const std::int64_t stages = stages_.value_or(std::max<std::int64_t>(usual, 1));
+    const std::int64_t spread = tiles_of(actual_, tiling) * parts_of(actual_.count, tiling.width) /
+                                (target_.multiprocessors * spread_cubes);
+    const std::int64_t most =
+        std::min(rows::usual_kept_bytes(target_) / stage_bytes(tiling), batches);
+    const std::int64_t stages = stages_.value_or(most > 0 && spread >= most ? most : 1);
     const std::int64_t bytes = shared_bytes(tiling, stages);
     if (bytes >= target_.max_shared_bytes) {
       refuse(fmt::format("a cube has no room for {} bytes of shared memory", bytes));
@@ -232,6 +239,8 @@ private:
   const Target& target_;
   const rows::RowProblem& problem_;
   std::string_view strategy_;
+  rows::RowLayout actual_;
+  /// What the kernel is chosen for.
   rows::RowLayout layout_;
   StorageType accumulator_;
   std::optional<std::size_t> routine_;

@@ -53,7 +53,8 @@ int log2_of(std::int64_t power) { return std::countr_zero(static_cast<std::uint6
 
 Int as_index(const ir::Builder& builder, const Term& term) {
   const ir::Value value = term.expand(builder, index_type);
-  return Int(builder.append(Op::Cast, {value}, {.type = {.dtype = index_type}}, term.location()));
+  return Int(
+      builder.append(ir::Op::Cast, {value}, {.type = {.dtype = index_type}}, term.location()));
 }
 
 /// Which line, and how far along it, among so many rows and columns.
@@ -81,7 +82,7 @@ Int CoordinateChecks::below(int count, const Term& coordinate) {
       return builder_.constant(Scalar(value, index_type), at);
     };
     verdict_ = builder_.append(
-        Op::Bounded, {verdict_ ? *verdict_ : constant(0), index.value(), constant(count)}, at);
+        ir::Op::Bounded, {verdict_ ? *verdict_ : constant(0), index.value(), constant(count)}, at);
   }
   return index;
 }

@@ -195,7 +195,7 @@ void launch(const Stream& stream, Program& program, const Request& request) {
                                    ? request.scalars[slot.argument]->bits()
                                    : static_cast<std::uint64_t>(fact_about(
                                          *request.tensors[slot.argument], slot.op, slot.axis));
-    scalars.push(Scalar::from_bits(bits, slot.dtype));
+    scalars.push_bits(bits, slot.dtype);
   }
   submit(state, &program,
          {.cubes = request.grid.cubes(), .tensors = request.tensors, .scalars = scalars.bytes()});

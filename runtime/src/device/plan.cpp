@@ -99,6 +99,15 @@ Plan Plan::record(const Stream& stream, const CallKey& arguments, const Work& wo
       {.specialization = specialization, .refuses_stray_work = arguments.is_reusable_});
 }
 
+Plan Plan::record_kernels(const Stream& stream, const CallKey& arguments, const Work& work,
+                          Specialization specialization) {
+  const std::span<const std::int64_t> layouts = arguments.layouts_.span();
+  return PlanRecorder::record(stream, arguments.tensors(),
+                              {.layouts = {layouts.begin(), layouts.end()}, .lists_kernels = true},
+                              work,
+                              {.specialization = specialization, .refuses_stray_work = false});
+}
+
 Plan Plan::recall(const Stream& stream, const CallKey& key, const std::function<Plan()>& make) {
   if (!key.is_reusable_) {
     return make();
@@ -151,6 +160,9 @@ void Plan::launch(const Stream& stream, const CallKey& arguments) const {
   }
   if (!std::ranges::equal(arguments.layouts_.span(), data_->layouts)) {
     refuse_arguments(*this, arguments);
+  }
+  if (data_->lists_kernels && preparation_of(stream) == Preparation::None) {
+    fail(ErrorKind::InvalidArgument, "this plan only lists kernels; compile it, and do not run it");
   }
   detail::StreamState& state = Access::state(stream);
   state.prepare(arguments.tensors());
@@ -213,7 +225,7 @@ std::future<void> compile_in_background(const Device& device,
     fail(ErrorKind::InvalidArgument, "compile_in_background needs a function to call");
   }
   const auto compile = [device, workload = std::move(work)] {
-    PlanRecorder::record(device.stream(), {}, {}, workload,
+    PlanRecorder::record(device.stream(), {}, {.lists_kernels = true}, workload,
                          {.purpose = PlanRecorder::Purpose::WarmUp, .refuses_stray_work = false})
         .compile();
   };

@@ -64,9 +64,11 @@ std::unique_lock<Mutex> PlanRecorder::lock_while_open() {
 Tensor PlanRecorder::add_temporary(StorageType dtype, const Dims& shape) {
   Tensor tensor = Tensor::placeholder(dtype, shape);
   const auto lock = lock_while_open();
+  const std::size_t start = plan_.lists_kernels ? 0 : plan_.temporary_bytes;
   places_.emplace(Access::storage(tensor),
-                  Place{Plan::Memory::Temporary, 0, tensor.address() - plan_.temporary_bytes});
-  plan_.temporary_bytes += llvm::alignTo(tensor.size() * size_of(dtype), Allocator::alignment);
+                  Place{Plan::Memory::Temporary, 0, tensor.address() - start});
+  const std::size_t bytes = llvm::alignTo(bytes_for(dtype, shape), Allocator::alignment);
+  plan_.temporary_bytes = std::max(plan_.temporary_bytes, start + bytes);
   return tensor;
 }
 
@@ -103,6 +105,9 @@ void PlanRecorder::add_step(Program* program, const Launch& launch) {
     step.kernel = Access::compiled(program->shared_from_this());
   }
   const auto lock = lock_while_open();
+  if (plan_.lists_kernels && !programs_.insert(program).second) {
+    return;
+  }
   for (const auto [i, tensor] : llvm::enumerate(launch.tensors)) {
     step.tensors.push_back(operand_for(*tensor, program == nullptr || program->writes_tensor(i)));
   }

@@ -17,6 +17,8 @@ struct PlanData {
   std::size_t temporary_bytes = 0;
   std::int64_t scratch_words = 0;
   bool awaits_tuning = false;
+  /// Whether it has only the first launch of each kernel, and so must never run.
+  bool lists_kernels = false;
 };
 
 /// It is thread-safe.
@@ -81,6 +83,7 @@ private:
   bool is_warm_up_;
   bool is_open_ = true;
   std::map<std::shared_ptr<Storage>, Place> places_;
+  std::set<const Program*> programs_;
 };
 
 } // namespace kiln::detail

@@ -7,6 +7,7 @@
 #include <llvm/Support/MathExtras.h>
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 namespace kiln {
@@ -26,8 +27,15 @@ std::size_t group_of(StorageType dtype) { return groups.at(static_cast<std::size
 
 } // namespace
 
-void ScalarState::push(Scalar value) {
-  value.write(make_room(value.dtype(), detail::info(value.dtype()).bytes));
+void ScalarState::push(Scalar value) { push_bits(value.bits(), value.dtype()); }
+
+void ScalarState::push_bits(std::uint64_t bits, StorageType dtype) {
+  const std::size_t size = detail::info(dtype).bytes;
+  if (size == sizeof(std::uint32_t)) { // Most are, and a copy of a constant size is one store.
+    std::memcpy(make_room(dtype, sizeof(std::uint32_t)), &bits, sizeof(std::uint32_t));
+  } else {
+    std::memcpy(make_room(dtype, size), &bits, size);
+  }
 }
 
 void ScalarState::push_raw(std::span<const std::byte> bytes, StorageType dtype) {

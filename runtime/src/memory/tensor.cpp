@@ -68,9 +68,15 @@ Tensor::Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std:
   reach_end_ = reach->end;
 
   std::int64_t dense_stride = 1;
+  std::int64_t multiples = max_lanes; // Its lowest bit is a factor of all that joins it.
   for (int axis = rank() - 1; axis >= 0; --axis) {
     is_contiguous_ = is_contiguous_ && (shape[axis] == 1 || strides[axis] == dense_stride);
     dense_stride *= shape[axis];
+    multiples |= axis == rank() - 1 ? shape[axis] : strides[axis] * (shape[axis] > 1 ? 1 : 0);
+  }
+  if (rank() > 0 && strides[-1] == 1) {
+    multiples |= static_cast<std::int64_t>(address % widest_access) / element;
+    widest_power_ = static_cast<std::uint8_t>(multiples & -multiples);
   }
 }
 
@@ -79,7 +85,8 @@ Tensor::Tensor(const Tensor& layout, std::shared_ptr<detail::Storage> storage,
     : storage_(std::move(storage)), address_(address), shape_(layout.shape_),
       strides_(layout.strides_), size_(layout.size_), reach_begin_(layout.reach_begin_),
       reach_end_(layout.reach_end_), vector_size_(layout.vector_size_), dtype_(layout.dtype_),
-      is_contiguous_(layout.is_contiguous_), fits_32_bit_indices_(layout.fits_32_bit_indices_) {}
+      is_contiguous_(layout.is_contiguous_), fits_32_bit_indices_(layout.fits_32_bit_indices_),
+      widest_power_(layout.widest_power_) {}
 
 Tensor Tensor::placeholder(StorageType dtype, const Dims& shape) {
   // Aligned as real memory is, and apart from all other memory, since both choose a variant.
@@ -114,7 +121,7 @@ Tensor Tensor::vectorized(int lanes) const {
   if (lanes < 1 || lanes > max_lanes) {
     fail(ErrorKind::InvalidArgument, "a vector has 1 to {} lanes, not {}", max_lanes, lanes);
   }
-  if (!allows_vector(*this, lanes)) {
+  if ((lanes > widest_power_ || (lanes & (lanes - 1)) != 0) && !allows_vector(*this, lanes)) {
     fail(ErrorKind::InvalidArgument,
          "{0} cannot be moved in vectors of {1}: that needs an address aligned to {2} bytes, an "
          "innermost stride of 1, and multiples of {1} for the innermost extent and the other "

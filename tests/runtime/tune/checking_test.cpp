@@ -237,7 +237,7 @@ TEST_CASE_FIXTURE(Clocked, "a launcher that uses the caller's stream is refused 
   };
   const Autotuner::Launcher through_a_tuner = [&](const Stream&, auto, Outputs) { run(inner); };
   for (const Autotuner::Launcher& launch : {directly, through_a_tuner}) {
-    check_error(ErrorKind::InvalidArgument, "use the stream that the launcher is given",
+    check_error(ErrorKind::InvalidArgument, "use the stream that it is given",
                 [&] { run({"add", {"900", "600"}}, launch); });
     CHECK(stream.download<float>(y) == Floats{77, 77, 77});
   }

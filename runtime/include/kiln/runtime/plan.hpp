@@ -100,6 +100,11 @@ public:
   static Plan record(const Stream& stream, const CallKey& arguments, const Work& work,
                      Specialization specialization = Specialization::Exact);
 
+  /// The same, with only the first launch of each kernel. It serves `compile`, and can be launched
+  /// only on a stream that has a Preparation.
+  static Plan record_kernels(const Stream& stream, const CallKey& arguments, const Work& work,
+                             Specialization specialization = Specialization::Exact);
+
   /// The plan that the device remembers for the key, or else what `make` gives. A device remembers
   /// its last 1,024 plans, and forgets them when an Autotuner takes a new winner. `make` may forbid
   /// the key's reuse.

@@ -18,6 +18,8 @@ class KILN_API ScalarState {
 public:
   /// Adds a value of any scalar type.
   void push(Scalar value);
+  /// Adds the value with these low bits.
+  void push_bits(std::uint64_t bits, StorageType dtype);
   /// Adds the values whose bytes these are. Throws, and adds nothing, unless the bytes make one
   /// or more whole values.
   void push_raw(std::span<const std::byte> bytes, StorageType dtype);

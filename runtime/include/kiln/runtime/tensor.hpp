@@ -89,6 +89,8 @@ private:
   StorageType dtype_;
   bool is_contiguous_ = true;
   bool fits_32_bit_indices_;
+  /// `vectorized` allows each power of two up to this, and need not check those again.
+  std::uint8_t widest_power_ = 1;
 };
 
 /// The largest vector size, among the powers of two that fit one 16-byte access, that

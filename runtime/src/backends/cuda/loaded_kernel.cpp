@@ -8,7 +8,6 @@
 #include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
-#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/SmallVector.h>
 
@@ -55,10 +54,13 @@ void LoadedKernel::require_room_for_cluster(const FunctionHeader& header) const 
 void LoadedKernel::launch(CUstream stream, const Launch& launch, FaultSlot* slot,
                           StreamPosition offset) const {
   llvm::SmallVector<Address, 16> addresses;
-  for (const Tensor* tensor : launch.tensors) {
-    addresses.push_back(tensor->address());
+  llvm::SmallVector<void*, 24> parameters;
+  addresses.resize_for_overwrite(launch.tensors.size());
+  parameters.resize_for_overwrite(launch.tensors.size());
+  for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
+    addresses[i] = launch.tensors[i]->address();
+    parameters[i] = &addresses[i];
   }
-  llvm::SmallVector<void*, 18> parameters(llvm::make_pointer_range(addresses));
   llvm::SmallVector<CUtensorMap, 4> maps;
   maps.reserve(maps_.size());
   for (const MapSlot& map : maps_) {
