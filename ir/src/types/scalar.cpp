@@ -29,7 +29,7 @@ bool fits_fp8(double value, StorageType dtype) {
 }
 
 bool keeps_its_value(Scalar before, Scalar after) {
-  if (is_fp8(after.dtype())) {
+  if (detail::is_fp8(after.dtype())) {
     return fits_fp8(before.as<double>(), after.dtype());
   }
   if (kind_of(after.dtype()) == Kind::Float) {
@@ -46,7 +46,7 @@ std::string shortest_narrow_text(Scalar value) {
     const std::string text = fmt::format("{:.{}g}", value.as<double>(), digits);
     std::from_chars(text.data(), text.data() + text.size(), rounded);
     if (detail::encode_float(rounded, value.dtype()) == value.bits() &&
-        (!is_fp8(value.dtype()) || fits_fp8(rounded, value.dtype()))) {
+        (!detail::is_fp8(value.dtype()) || fits_fp8(rounded, value.dtype()))) {
       break;
     }
   }
