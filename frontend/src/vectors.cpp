@@ -1,16 +1,16 @@
 // The work across a vector's lanes. It is all made of `extract` and `join`, which cost a GPU
 // nothing.
-#include "ir/src/fail.hpp"
 #include "ir/src/function.hpp"
 
 #include <kiln/frontend/vectors.hpp>
+#include <kiln/ir/fail.hpp>
 
 #include <span>
 
 namespace kiln::detail {
 namespace {
 
-/// Of a scalar too, so that a probe tells `lane_sum(x)` from `x`. A pass removes that one.
+/// Of a scalar too, so that a trace tells `lane_sum(x)` from `x`. A pass removes that one.
 ir::Value extract(const ir::Value& x, std::int64_t lane, Location at) {
   return x.builder().append(Op::Extract, {x}, {.attributes = {lane}}, at);
 }
