@@ -11,5 +11,5 @@ foreach(file IN LISTS pins)
   string(SUBSTRING ${hash} 0 12 hash)
   string(APPEND revisions "{\"${family}\",\"${hash}\"},")
 endforeach()
-set_source_files_properties(src/library_tuner.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+set_source_files_properties(src/common/library_tuner.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             COMPILE_DEFINITIONS "KILN_PINNED_REVISIONS=${revisions}")

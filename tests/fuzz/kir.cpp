@@ -1,10 +1,10 @@
 // Any text is either refused, or is a kernel that the printer, the passes and the code generator
 // all take. Any other exception leaves the target, which is a crash.
 #include "codegen/src/cuda/emit.hpp"
+#include "ir/src/function/verify.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/parse.hpp"
 #include "ir/src/text/print.hpp"
-#include "ir/src/verify.hpp"
 #include "tests/fuzz/target.hpp"
 
 #include <algorithm>
@@ -29,7 +29,7 @@ void check_text(const Function& function) {
 }
 
 /// Gives the CUDA source. Throws InvalidLaunch if the kernel needs more than its target has.
-CudaSource lower(Function function) {
+GeneratedSource lower(Function function) {
   for (const Pass& pass : passes()) {
     Function alone = function;
     pass.run(alone);

@@ -1,11 +1,11 @@
 // Runs the expanded math functions, and holds them to the limits of docs/math.md.
+#include "ir/src/function/verify.hpp"
 #include "ir/src/math/expand_math.hpp"
 #include "ir/src/ops/evaluate.hpp"
 #include "ir/src/ops/op_rows.hpp"
 #include "ir/src/text/parse.hpp"
 #include "ir/src/text/print.hpp"
 #include "ir/src/types/convert.hpp"
-#include "ir/src/verify.hpp"
 
 #include <doctest/doctest.h>
 #include <fmt/core.h>

@@ -1,8 +1,8 @@
 // The printer, the verifier and the canonical order, on functions made with the Builder alone.
-#include "ir/src/expansion.hpp"
+#include "ir/src/function/expansion.hpp"
+#include "ir/src/function/verify.hpp"
 #include "ir/src/passes/canonical_order.hpp"
 #include "ir/src/text/print.hpp"
-#include "ir/src/verify.hpp"
 #include "tests/support/errors.hpp"
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 // The parser: what it reads, and what it says about what it does not.
-#include "ir/src/expansion.hpp"
+#include "ir/src/function/expansion.hpp"
 #include "ir/src/text/parse.hpp"
 #include "ir/src/text/print.hpp"
 #include "tests/support/errors.hpp"

@@ -1,10 +1,10 @@
 // What each pass makes of a small kernel, and what it must leave alone.
-#include "ir/src/compact.hpp"
+#include "ir/src/function/compact.hpp"
+#include "ir/src/function/signature.hpp"
+#include "ir/src/function/verify.hpp"
 #include "ir/src/passes/pipeline.hpp"
-#include "ir/src/signature.hpp"
 #include "ir/src/text/parse.hpp"
 #include "ir/src/text/print.hpp"
-#include "ir/src/verify.hpp"
 #include "tests/support/errors.hpp"
 
 #include <fmt/core.h>

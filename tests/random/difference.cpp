@@ -1,6 +1,6 @@
 // Finds the value that went wrong first, in the order in which a unit computes them.
+#include "ir/src/function/signature.hpp"
 #include "ir/src/ops/op_table.hpp"
-#include "ir/src/signature.hpp"
 #include "tests/random/outcome.hpp"
 #include "tests/random/writer.hpp"
 

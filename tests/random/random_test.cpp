@@ -1,11 +1,11 @@
 // What must hold for every kernel, tried on random ones. `KILN_RANDOM_KERNELS` says on how many,
 // and `KILN_RANDOM_SEED` gives the first one's seed. With `KILN_RANDOM_REDUCE=1`, a kernel that
 // differs from the simulator is shrunk and printed.
+#include "ir/src/function/verify.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/parse.hpp"
 #include "ir/src/text/print.hpp"
-#include "ir/src/verify.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"

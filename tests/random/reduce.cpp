@@ -1,9 +1,9 @@
 // Takes out runs of instructions, of half the length each time that none of a length can go.
 #include "tests/random/reduce.hpp"
 
+#include "ir/src/function/verify.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/passes/dead_code.hpp"
-#include "ir/src/verify.hpp"
 
 #include <algorithm>
 #include <future>

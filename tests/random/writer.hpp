@@ -1,7 +1,7 @@
 // A random kernel under construction: its arguments, the values in scope, and its probes.
 #pragma once
 
-#include "ir/src/expansion.hpp"
+#include "ir/src/function/expansion.hpp"
 #include "tests/random/dice.hpp"
 #include "tests/random/random_kernel.hpp"
 

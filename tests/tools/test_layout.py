@@ -1,5 +1,6 @@
-"""Includes point one way between the modules, and public headers need nothing but each other."""
+"""Includes point one way between modules and folders, and public headers need only each other."""
 
+import graphlib
 import re
 import unittest
 from collections import defaultdict
@@ -15,6 +16,11 @@ NEEDS = {
     "frontend": {"ir", "runtime"},
     "kernels": {"ir", "runtime", "frontend"},
 }
+
+# A folder of runtime/src includes only those before it.
+RUNTIME_FOLDERS = (
+    "support memory store compile inspect device backends tune bundle testing"
+).split()
 
 
 def includes(*patterns):
@@ -34,6 +40,15 @@ def module_of(name):
         return "kernels"
     folder = name.removeprefix("kiln/").split("/")[0]
     return folder if folder in NEEDS else None
+
+
+def folder_includes(module):
+    """For each folder of a module's src/, src/ itself included, the others that it includes."""
+    graph = defaultdict(set)
+    for path, name in includes(f"{module}/src"):
+        if name.startswith(f"{module}/src/") and Path(name).parent != path.parent:
+            graph[path.parent].add(Path(name).parent)
+    return graph
 
 
 def shared_types(path):
@@ -58,6 +73,18 @@ class Layout(unittest.TestCase):
         for module, needs in NEEDS.items():
             allowed = {None, module, *needs}
             self.assert_all(includes(module), lambda name, among=allowed: module_of(name) in among)
+
+    def test_the_folders_of_a_module_form_no_cycle(self):
+        self.assertIn(Path("ir/src/ops"), folder_includes("ir")[Path("ir/src/passes")])
+        for module in NEEDS:
+            with self.subTest(module):
+                graphlib.TopologicalSorter(folder_includes(module)).prepare()
+
+    def test_a_folder_of_the_runtime_includes_only_those_before_it(self):
+        for folder, needs in folder_includes("runtime").items():
+            allowed = RUNTIME_FOLDERS[: RUNTIME_FOLDERS.index(folder.parts[2]) + 1]
+            with self.subTest(str(folder)):
+                self.assertEqual([need for need in needs if need.parts[2] not in allowed], [])
 
     def test_no_include_climbs_out_of_its_folder(self):
         self.assert_all(includes(*NEEDS, "tools", "docs"), lambda name: ".." not in name)

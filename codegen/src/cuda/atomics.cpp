@@ -3,8 +3,8 @@
 
 #include "codegen/src/cuda/assembly.hpp"
 #include "codegen/src/cuda/elementwise.hpp"
+#include "ir/src/function/signature.hpp"
 #include "ir/src/ops/op_table.hpp"
-#include "ir/src/signature.hpp"
 
 #include <fmt/core.h>
 

@@ -3,25 +3,11 @@
 #pragma once
 
 #include "codegen/src/cuda/fault_record.hpp"
-#include "ir/src/function.hpp"
-#include "ir/src/signature.hpp"
-
-#include <optional>
-#include <string>
-#include <vector>
+#include "codegen/src/source.hpp"
+#include "ir/src/function/signature.hpp"
 
 namespace kiln::detail {
 
-struct CudaSource {
-  std::string text;
-  /// The kernel's symbol.
-  std::string entry;
-  /// By line of the text, from 0: the instruction that it belongs to, if any.
-  std::vector<std::optional<ValueId>> origins;
-  /// In the order of their numbers in a `FaultRecord`.
-  std::vector<CheckSite> checks;
-};
-
-CudaSource emit_cuda(const Function& function, const Signature& signature);
+GeneratedSource emit_cuda(const Function& function, const Signature& signature);
 
 } // namespace kiln::detail

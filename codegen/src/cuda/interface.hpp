@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/src/cuda/prelude.hpp"
-#include "ir/src/signature.hpp"
+#include "ir/src/function/signature.hpp"
 
 #include <string>
 

@@ -1,7 +1,7 @@
 // Defines the types of generated code, which has no #include.
 #include "codegen/src/cuda/prelude.hpp"
 
-#include "ir/src/signature.hpp"
+#include "ir/src/function/signature.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
 #include <fmt/core.h>

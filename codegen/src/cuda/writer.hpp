@@ -24,7 +24,7 @@ public:
   std::vector<bool> is_numbered;
   Prelude prelude;
   /// The text of the body, where each line came from, and its checks.
-  CudaSource body;
+  GeneratedSource body;
   /// The instruction that is being written.
   std::optional<ValueId> current;
   std::size_t depth = 0;

@@ -1,7 +1,7 @@
 // IR to LLVM IR. Each cube is a loop over gangs of units, and a gang's values are LLVM vectors.
 #pragma once
 
-#include "ir/src/signature.hpp"
+#include "ir/src/function/signature.hpp"
 
 namespace llvm {
 class Module;

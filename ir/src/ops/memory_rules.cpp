@@ -1,7 +1,6 @@
 // Type rules for declaring, reading and writing places.
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
-#include "ir/src/signature.hpp"
 
 #include <fmt/core.h>
 

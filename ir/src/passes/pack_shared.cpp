@@ -1,9 +1,9 @@
 // Finds each array's lifetime as a range of the text, then places them by a linear scan.
 #include "ir/src/passes/pack_shared.hpp"
 
+#include "ir/src/function/signature.hpp"
 #include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
-#include "ir/src/signature.hpp"
 
 #include <llvm/ADT/MapVector.h>
 #include <llvm/Support/MathExtras.h>

@@ -1,6 +1,7 @@
 // The list of passes. General optimisation is NVRTC's job.
 #include "ir/src/passes/pipeline.hpp"
 
+#include "ir/src/function/verify.hpp"
 #include "ir/src/passes/bounds_checks.hpp"
 #include "ir/src/passes/canonical_order.hpp"
 #include "ir/src/passes/common_subexpressions.hpp"
@@ -8,7 +9,6 @@
 #include "ir/src/passes/fold.hpp"
 #include "ir/src/passes/pack_shared.hpp"
 #include "ir/src/passes/widen.hpp"
-#include "ir/src/verify.hpp"
 
 #include <array>
 

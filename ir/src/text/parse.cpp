@@ -3,12 +3,12 @@
 // It appends each through an Expansion, so text can make nothing that a C++ kernel could not.
 #include "ir/src/text/parse.hpp"
 
-#include "ir/src/expansion.hpp"
+#include "ir/src/function/expansion.hpp"
+#include "ir/src/function/verify.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
 #include "ir/src/text/phrases.hpp"
 #include "ir/src/text/print.hpp"
-#include "ir/src/verify.hpp"
 
 #include <kiln/ir/fail.hpp>
 

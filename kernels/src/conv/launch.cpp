@@ -1,8 +1,8 @@
 // A call is up to four kernels: a packing of each tensor, the product, and the sum of the splits.
 #include "kernels/src/conv/launch.hpp"
 
+#include "kernels/src/common/library_kernel.hpp"
 #include "kernels/src/conv/kernels.hpp"
-#include "kernels/src/library_kernel.hpp"
 #include "kernels/src/matmul/launch.hpp"
 
 #include <kiln/ir/fail.hpp>

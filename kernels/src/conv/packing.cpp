@@ -1,8 +1,8 @@
 // Lays out the packings, and launches the kernel that fills them.
 #include "kernels/src/conv/packing.hpp"
 
+#include "kernels/src/common/library_kernel.hpp"
 #include "kernels/src/conv/kernels.hpp"
-#include "kernels/src/library_kernel.hpp"
 #include "kernels/src/matmul/launch.hpp"
 
 #include <numeric>

@@ -1,7 +1,7 @@
 // Patches go across an image, then down it, so that those in progress share their input in L2.
 #include "kernels/src/conv/patches.hpp"
 
-#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/common/library_kernel.hpp"
 
 namespace kiln::detail::conv {
 

@@ -1,7 +1,7 @@
 // The general plan of maps: the usual kernels, for dense vectors, for a few ranks, and for tiles.
 #pragma once
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/map/map_kernels.hpp"
 
 namespace kiln::detail {

@@ -1,7 +1,7 @@
 // Expands and launches a map's plan.
 #include "kernels/src/map/map_kernels.hpp"
 
-#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/common/library_kernel.hpp"
 
 #include <kiln/frontend/language.hpp>
 

@@ -1,7 +1,7 @@
 // The heuristics of a map, and the rules that a forced plan must keep.
 #include "kernels/src/map/map_plan.hpp"
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/map/keyed_function.hpp"
 
 #include <fmt/format.h>

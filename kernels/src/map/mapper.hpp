@@ -1,7 +1,7 @@
 // What the elementwise operations share: their kernels, their tuner, and a call's way to its plan.
 #pragma once
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/map/map_kernels.hpp"
 
 namespace kiln::detail {

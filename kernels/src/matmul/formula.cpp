@@ -1,8 +1,8 @@
 // Checks the options of a product, and lists what its epilogue does.
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
+#include "kernels/src/common/precision.hpp"
 #include "kernels/src/matmul/destination.hpp"
 #include "kernels/src/matmul/products.hpp"
-#include "kernels/src/precision.hpp"
 
 #include <kiln/ir/fail.hpp>
 #include <kiln/kernels/map.hpp>

@@ -1,7 +1,7 @@
 // A call is up to four kernels: a repacking of each factor, the product, and the sum of the splits.
 #include "kernels/src/matmul/launch.hpp"
 
-#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/common/library_kernel.hpp"
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/products.hpp"
 

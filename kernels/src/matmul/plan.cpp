@@ -1,5 +1,5 @@
 // Reads a matmul's strategy, and says what a plan launches.
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/panels.hpp"
 #include "kernels/src/matmul/pipelines.hpp"

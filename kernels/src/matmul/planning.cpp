@@ -1,7 +1,7 @@
 // Holds a strategy's knobs against what a routine allows.
 #include "kernels/src/matmul/planning.hpp"
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/matmul/products.hpp"
 
 #include <fmt/format.h>

@@ -1,7 +1,7 @@
 // What the matmul and the convolution share as operations.
 #pragma once
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 
 #include <kiln/kernels/activation.hpp>
 

@@ -1,5 +1,5 @@
 // The list of named operations: the library's, and those that users register.
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/operation/driver.hpp"
 
 #include <kiln/ir/fail.hpp>

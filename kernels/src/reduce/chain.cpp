@@ -1,7 +1,7 @@
 // Each stage is an ordinary reduction.
 #include "kernels/src/reduce/chain.hpp"
 
-#include "kernels/src/precision.hpp"
+#include "kernels/src/common/precision.hpp"
 #include "kernels/src/reduce/tensors.hpp"
 
 #include <bit>

@@ -1,7 +1,7 @@
 // The checks that every reduction passes, and what its autotuner is told.
 #include "kernels/src/reduce/engine.hpp"
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/survey.hpp"

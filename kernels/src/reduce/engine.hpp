@@ -1,7 +1,7 @@
 // What every reduction shares as an operation, whichever way its data is given.
 #pragma once
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/reduce/kernel.hpp"
 #include "kernels/src/reduce/steps.hpp"
 

@@ -1,5 +1,5 @@
 // Checks a FusedArgs, arranges its tensors, and makes the arguments of its hooks.
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/map/broadcast_layout.hpp"
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/fused_hooks.hpp"

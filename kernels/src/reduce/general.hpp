@@ -1,7 +1,7 @@
 // The general plan of reductions: a few ways to see the data, each with a few fixed teams.
 #pragma once
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/map/keyed_function.hpp"
 #include "kernels/src/reduce/arrange.hpp"
 #include "kernels/src/reduce/kernel.hpp"

@@ -1,7 +1,7 @@
 // The teams of a reduction's general plan. Only the number of cubes follows from the sizes.
 #pragma once
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/reduce/kernel.hpp"
 
 namespace kiln::detail {

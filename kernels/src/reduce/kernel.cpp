@@ -2,7 +2,7 @@
 // unit, one plane and one cube for each output are teams of three sizes.
 #include "kernels/src/reduce/kernel.hpp"
 
-#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/common/library_kernel.hpp"
 #include "kernels/src/reduce/job.hpp"
 #include "kernels/src/reduce/mailbox.hpp"
 

@@ -1,7 +1,7 @@
 // Reads knobs, and holds them against each other.
 #include "kernels/src/reduce/knobs.hpp"
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 
 #include <bit>
 

@@ -1,7 +1,7 @@
 // The library's reductions, written as a user's own would be.
-#include "kernels/src/precision.hpp"
+#include "kernels/src/common/precision.hpp"
+#include "kernels/src/common/statistics.hpp"
 #include "kernels/src/reduce/steps.hpp"
-#include "kernels/src/statistics.hpp"
 
 #include <kiln/frontend/language.hpp>
 

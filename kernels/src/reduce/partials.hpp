@@ -1,7 +1,7 @@
 // The partial results of one job's outputs, as one list of fields.
 #pragma once
 
-#include "kernels/src/cascade.hpp"
+#include "kernels/src/common/cascade.hpp"
 #include "kernels/src/reduce/steps.hpp"
 
 namespace kiln::detail {

@@ -1,8 +1,8 @@
 // Chooses how many steps each unit takes. The teams, the cubes and the splits follow from that.
 #include "kernels/src/reduce/plan.hpp"
 
-#include "kernels/src/cascade.hpp"
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/cascade.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/reduce/cpu_knobs.hpp"
 
 #include <fmt/core.h>

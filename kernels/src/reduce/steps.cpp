@@ -1,7 +1,7 @@
 // The table of reductions, and the completion and checking of a user's own steps.
 #include "kernels/src/reduce/steps.hpp"
 
-#include "kernels/src/precision.hpp"
+#include "kernels/src/common/precision.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/ir/fail.hpp>

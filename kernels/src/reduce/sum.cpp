@@ -1,5 +1,5 @@
 // One shot is a plan of the engine, and a chain is several. A whole tensor's autotuner tries both.
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/reduce/chain.hpp"
 #include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/steps.hpp"

@@ -1,7 +1,7 @@
 // Summaries that merge in any grouping without losing accuracy, so that a row needs one exchange.
 #include "kernels/src/rows/formulas.hpp"
 
-#include "kernels/src/statistics.hpp"
+#include "kernels/src/common/statistics.hpp"
 
 #include <deque>
 #include <limits>

@@ -2,7 +2,7 @@
 // divisions, once.
 #include "kernels/src/rows/general_rows.hpp"
 
-#include "kernels/src/cascade.hpp"
+#include "kernels/src/common/cascade.hpp"
 
 #include <array>
 

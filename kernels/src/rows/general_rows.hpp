@@ -2,7 +2,7 @@
 // each with a few fixed teams.
 #pragma once
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/rows/tiling.hpp"
 
 namespace kiln::detail::rows {

@@ -1,6 +1,6 @@
 // The softmaxes and the norms as operations.
-#include "kernels/src/library.hpp"
-#include "kernels/src/precision.hpp"
+#include "kernels/src/common/library.hpp"
+#include "kernels/src/common/precision.hpp"
 #include "kernels/src/rows/normalize_kernel.hpp"
 
 #include <kiln/ir/fail.hpp>

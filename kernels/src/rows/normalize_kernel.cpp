@@ -2,7 +2,7 @@
 // maps its share. The routines differ in where the share waits meanwhile.
 #include "kernels/src/rows/normalize_kernel.hpp"
 
-#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/common/library_kernel.hpp"
 #include "kernels/src/rows/pooling.hpp"
 
 namespace kiln::detail::rows {

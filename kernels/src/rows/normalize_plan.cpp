@@ -1,8 +1,8 @@
 // Chooses who keeps a row on chip: part of a plane, a cube, a cluster, or for the longest nobody.
 #include "kernels/src/rows/normalize_plan.hpp"
 
-#include "kernels/src/cascade.hpp"
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/cascade.hpp"
+#include "kernels/src/common/library.hpp"
 
 #include <kiln/runtime/layout.hpp>
 

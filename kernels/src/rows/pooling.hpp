@@ -1,7 +1,7 @@
 // In a kernel: merges the summaries of all who share a row, always in the same order.
 #pragma once
 
-#include "kernels/src/cascade.hpp"
+#include "kernels/src/common/cascade.hpp"
 #include "kernels/src/rows/formulas.hpp"
 #include "kernels/src/rows/team.hpp"
 

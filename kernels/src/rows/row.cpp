@@ -1,7 +1,7 @@
 // Maps a row's positions to subscripts, and moves a batch between memory and registers.
 #include "kernels/src/rows/row.hpp"
 
-#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/common/library_kernel.hpp"
 
 namespace kiln::detail::rows {
 namespace {

@@ -1,6 +1,6 @@
 // The running sum as an operation.
-#include "kernels/src/library.hpp"
-#include "kernels/src/precision.hpp"
+#include "kernels/src/common/library.hpp"
+#include "kernels/src/common/precision.hpp"
 #include "kernels/src/scan/scan_kernel.hpp"
 
 #include <kiln/ir/fail.hpp>

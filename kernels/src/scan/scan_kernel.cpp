@@ -5,11 +5,11 @@
 // has a shrunk twin, and a tile with huge elements takes a slower way, which scans the twins too.
 #include "kernels/src/scan/scan_kernel.hpp"
 
-#include "kernels/src/cascade.hpp"
-#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/common/cascade.hpp"
+#include "kernels/src/common/library_kernel.hpp"
+#include "kernels/src/common/statistics.hpp"
 #include "kernels/src/rows/row.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
-#include "kernels/src/statistics.hpp"
 
 #include <kiln/frontend/kernel.hpp>
 

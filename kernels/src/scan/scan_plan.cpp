@@ -1,11 +1,11 @@
 // Chooses between a team for each row and a cube for each tile, and sizes the tiles.
 #include "kernels/src/scan/scan_plan.hpp"
 
-#include "kernels/src/cascade.hpp"
-#include "kernels/src/library.hpp"
-#include "kernels/src/precision.hpp"
+#include "kernels/src/common/cascade.hpp"
+#include "kernels/src/common/library.hpp"
+#include "kernels/src/common/precision.hpp"
+#include "kernels/src/common/statistics.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
-#include "kernels/src/statistics.hpp"
 
 #include <kiln/runtime/layout.hpp>
 

@@ -1,8 +1,8 @@
 // Each group of rows has one tree, stored a level at a time from the leaves up.
 #include "kernels/src/scan/totals_tree.hpp"
 
-#include "kernels/src/cascade.hpp"
-#include "kernels/src/statistics.hpp"
+#include "kernels/src/common/cascade.hpp"
+#include "kernels/src/common/statistics.hpp"
 
 namespace kiln::detail::scan {
 namespace {

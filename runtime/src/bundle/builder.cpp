@@ -1,12 +1,13 @@
 // A builder keeps its devices, and compiles their programs when it is asked for the file.
+#include "runtime/src/backends/cuda/nvrtc.hpp"
 #include "runtime/src/backends/dry/backend.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
+#include "runtime/src/device/tuning_journal.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/support/digest.hpp"
 #include "runtime/src/support/files.hpp"
 #include "runtime/src/support/workers.hpp"
-#include "runtime/src/tune/journal.hpp"
 
 #include <kiln/ir/fail.hpp>
 #include <kiln/runtime/bundle.hpp>
@@ -44,7 +45,8 @@ public:
     }
     const std::scoped_lock lock(mutex_);
     auto compiler = std::make_shared<detail::Compiler>(
-        options_, detail::BundleContents{.kernels = {}, .winners = contents_.winners},
+        detail::nvrtc::toolchain(), options_,
+        detail::BundleContents{.kernels = {}, .winners = contents_.winners},
         detail::Compiler::Mode::Building);
     return devices_.emplace_back(detail::Access::device(std::make_shared<detail::DeviceState>(
         detail::dry::open(target), options_, std::move(compiler))));

@@ -1,12 +1,7 @@
-// Chooses NVRTC's options, a binary's keys, and its form in the disk cache.
+// Looks a binary up in the bundles and the disk cache, and gives it its form on disk.
 #include "runtime/src/compile/compiler.hpp"
 
-#include "ir/src/ops/op_table.hpp"
-#include "runtime/src/backends/cpu/jit.hpp"
-#include "runtime/src/backends/cpu/jit_call.hpp"
-#include "runtime/src/backends/cuda/nvrtc.hpp"
 #include "runtime/src/store/release.hpp"
-#include "runtime/src/support/digest.hpp"
 #include "runtime/src/support/locks.hpp"
 #include "runtime/src/support/log.hpp"
 
@@ -54,54 +49,6 @@ Binary decode(std::string_view body) {
           .notes = std::string(texts.substr(0, header.notes_bytes))};
 }
 
-/// The assembler's errors name lines of a PTX file that nobody sees, so this names the user's.
-std::string inline_ptx_note(const Function& function) {
-  std::set<std::string> seen;
-  std::string lines;
-  walk(function, function.body, [&](ValueId id) {
-    const Instruction& instruction = function[id];
-    if (is_ptx(instruction.op)) {
-      const std::string line =
-          fmt::format("\n  {}: {}", to_string(instruction.location), quote(instruction.name));
-      lines += seen.insert(line).second ? line : "";
-    }
-  });
-  return lines.empty() ? ""
-                       : fmt::format("\nthe cause may be in the inline PTX of kernel {}:{}",
-                                     quote(function.header.name), lines);
-}
-
-Binary run_nvrtc(const Function& function, const std::string& source,
-                 std::vector<std::string> options) {
-  const ProfileRange range("compile", function.header.name);
-  try {
-    return nvrtc::compile(source, function.header.target, std::move(options));
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Compilation) {
-      throw;
-    }
-    fail(ErrorKind::Compilation, "{}{}", llvm::StringRef(error.what()).rtrim().str(),
-         inline_ptx_note(function));
-  }
-}
-
-Binary run_llvm(const Function& function, const std::string& source) {
-  const ProfileRange range("compile", function.header.name);
-  const cpu::JitCall call;
-  return {.code = cpu::Jit::get().compile(source)};
-}
-
-std::vector<std::string> nvrtc_options(const FunctionHeader& header, LineTables tables) {
-  std::vector<std::string> options = nvrtc::common_options();
-  if (header.strict) {
-    options.emplace_back("--fmad=false");
-  }
-  if (tables == LineTables::On) {
-    options.emplace_back("--generate-line-info");
-  }
-  return options;
-}
-
 std::vector<std::string> bundle_paths(const DeviceOptions& options) {
   if (options.bundles) {
     return *options.bundles;
@@ -116,15 +63,16 @@ std::vector<std::string> bundle_paths(const DeviceOptions& options) {
   return paths;
 }
 
-/// What is most likely wrong, if the bundles lack a kernel.
-std::string explain_absence(const BundleContents& bundled, const FunctionHeader& header) {
-  if (header.target.is_cpu()) {
+} // namespace
+
+std::string Compiler::explain_absence(const FunctionHeader& header) const {
+  if (!toolchain_.info().has_ptx) {
     return "bundles hold kernels only for GPUs";
   }
   std::set<std::string> architectures;
   bool has_name = false;
   const BundledKernel* of_other_release = nullptr;
-  for (const auto& [key, kernel] : bundled.kernels) {
+  for (const auto& [key, kernel] : bundled_.kernels) {
     architectures.insert(kernel.architecture);
     if (kernel.architecture != header.target.name()) {
       continue;
@@ -151,13 +99,8 @@ std::string explain_absence(const BundleContents& bundled, const FunctionHeader&
              : "the bundles have no kernel of that name";
 }
 
-} // namespace
-
-std::string bundle_key(const FunctionHeader& header, const std::string& source, LineTables tables) {
-  return digest({source, llvm::join(nvrtc_options(header, tables), " "), header.target.name()});
-}
-
-std::shared_ptr<const Compiler> Compiler::open(const DeviceOptions& options, bool runs_cubins) {
+std::shared_ptr<const Compiler> Compiler::open(const Toolchain& toolchain,
+                                               const DeviceOptions& options, bool runs_binaries) {
   const std::vector<std::string> paths = bundle_paths(options);
   BundleContents bundled;
   for (const std::string& path : paths) {
@@ -166,16 +109,15 @@ std::shared_ptr<const Compiler> Compiler::open(const DeviceOptions& options, boo
   Mode mode = Mode::Usual;
   if (is_switched_on("KILN_STRICT_BUNDLES") || options.strict_bundles) {
     mode = Mode::Strict;
-  } else if (runs_cubins && !paths.empty() && !nvrtc::is_installed()) {
-    mode = Mode::WithoutNvrtc;
+  } else if (runs_binaries && !paths.empty() && !toolchain.is_installed()) {
+    mode = Mode::WithoutCompiler;
   }
-  return std::make_shared<Compiler>(options, std::move(bundled), mode);
+  return std::make_shared<Compiler>(toolchain, options, std::move(bundled), mode);
 }
 
-Compiled Compiler::compile(const Function& function, const std::string& source,
-                           LineTables tables) const {
-  const FunctionHeader& header = function.header;
-  const std::string key = bundled_.kernels.empty() ? "" : bundle_key(header, source, tables);
+Compiled Compiler::compile(const CompileJob& job) const {
+  const FunctionHeader& header = job.function.header;
+  const std::string key = bundled_.kernels.empty() ? "" : toolchain_.bundle_key(job);
   if (const auto found = bundled_.kernels.find(key); found != bundled_.kernels.end()) {
     log_event("loaded {} for {} from a bundle, key {}", quote(header.name), header.target.name(),
               key);
@@ -186,30 +128,27 @@ Compiled Compiler::compile(const Function& function, const std::string& source,
   }
   if (!bundled_.kernels.empty() && is_logging()) {
     log_event("{} for {} is in no bundle: {}", quote(header.name), header.target.name(),
-              explain_absence(bundled_, header));
+              explain_absence(header));
   }
-  return compile_unbundled(function, source, tables);
+  return compile_unbundled(job);
 }
 
-std::string Compiler::ptx_of(const Function& function, const std::string& source,
-                             LineTables tables) const {
+std::string Compiler::ptx_of(const CompileJob& job) const {
   if (has_only_bundles()) {
     fail(mode_ == Mode::Strict ? ErrorKind::NotInBundle : ErrorKind::Unavailable,
          "a bundle has only the cubin of kernel {}; ask for its PTX on a device that can compile",
-         quote(function.header.name));
+         quote(job.function.header.name));
   }
-  return compile_unbundled(function, source, tables).binary.ptx;
+  return compile_unbundled(job).binary.ptx;
 }
 
-Compiled Compiler::compile_unbundled(const Function& function, const std::string& source,
-                                     LineTables tables) const {
+Compiled Compiler::compile_unbundled(const CompileJob& job) const {
   const Stopwatch stopwatch;
-  const FunctionHeader& header = function.header;
-  const std::string subject = fmt::format("{} for {}{}", quote(header.name), header.target.name(),
-                                          tables == LineTables::On ? " with line information" : "");
-  const bool is_cpu = header.target.is_cpu();
-  const std::string key = is_cpu ? digest({source, cpu::Jit::get().host().identity})
-                                 : digest({bundle_key(header, source, tables), nvrtc::identity()});
+  const FunctionHeader& header = job.function.header;
+  const std::string subject =
+      fmt::format("{} for {}{}", quote(header.name), header.target.name(),
+                  job.tables == LineTables::On ? " with line information" : "");
+  const std::string key = toolchain_.cache_key(job);
   // Another device of this architecture then finds on disk what this one is compiling.
   const KeyedLock lock(key);
   const DiskCache::Lookup stored = disk_cache_.load(binary_format, key);
@@ -217,8 +156,10 @@ Compiled Compiler::compile_unbundled(const Function& function, const std::string
     log_event("loaded {} from disk in {}, key {}", subject, stopwatch.text(), key);
     return {.binary = decode(*stored.body), .key = key, .origin = Origin::Disk};
   }
-  Binary binary = is_cpu ? run_llvm(function, source)
-                         : run_nvrtc(function, source, nvrtc_options(header, tables));
+  Binary binary = [&] {
+    const ProfileRange range("compile", header.name);
+    return toolchain_.compile(job);
+  }();
   disk_cache_.store(binary_format, key, encode(binary));
   log_event("compiled {} in {}, key {}; not on disk: {}", subject, stopwatch.text(), key,
             stored.why_not);
@@ -232,7 +173,7 @@ void Compiler::refuse(const FunctionHeader& header, Location at) const {
        "version of Kiln, by `kiln dump --emit bundle` or a BundleBuilder, or {}",
        quote(header.name), header.target.name(),
        is_strict ? "strict bundles forbid compiling it" : "there is no NVRTC to compile it",
-       explain_absence(bundled_, header),
+       explain_absence(header),
        is_strict ? "turn strict bundles off" : "set KILN_NVRTC to the path of libnvrtc.so.13");
 }
 

@@ -1,23 +1,17 @@
-// From source to a binary: out of a bundle, else out of the disk cache, else through NVRTC or LLVM.
+// From source to a binary: out of a bundle, else out of the disk cache, else from the toolchain.
 #pragma once
 
-#include "ir/src/function.hpp"
+#include "runtime/src/compile/toolchain.hpp"
 #include "runtime/src/store/bundle_contents.hpp"
 #include "runtime/src/store/disk_cache.hpp"
 
 namespace kiln::detail {
-
-/// Whether a binary records the source line of each instruction.
-enum class LineTables : std::uint8_t { Off, On };
 
 struct Compiled {
   Binary binary{};
   std::string key{};
   Origin origin{};
 };
-
-/// A hash of the source, the options and the architecture.
-std::string bundle_key(const FunctionHeader& header, const std::string& source, LineTables tables);
 
 /// Where one device's binaries come from.
 class Compiler {
@@ -26,39 +20,41 @@ public:
     Usual,
     /// Only the bundles serve, since the options say so.
     Strict,
-    /// Only the bundles serve, since there is no NVRTC.
-    WithoutNvrtc,
+    /// Only the bundles serve, since the toolchain's compiler is not installed.
+    WithoutCompiler,
     /// The device is a BundleBuilder's.
     Building,
   };
 
-  /// Reads the bundles that the options or the environment name. Only a device that runs cubins
-  /// can miss NVRTC.
-  static std::shared_ptr<const Compiler> open(const DeviceOptions& options, bool runs_cubins);
+  /// Reads the bundles that the options or the environment name. Only a device that runs binaries
+  /// can miss the compiler.
+  static std::shared_ptr<const Compiler> open(const Toolchain& toolchain,
+                                              const DeviceOptions& options, bool runs_binaries);
 
-  Compiler(const DeviceOptions& options, BundleContents bundled, Mode mode)
-      : disk_cache_(options), bundled_(std::move(bundled)), mode_(mode) {}
+  Compiler(const Toolchain& toolchain, const DeviceOptions& options, BundleContents bundled,
+           Mode mode)
+      : toolchain_(toolchain), disk_cache_(options), bundled_(std::move(bundled)), mode_(mode) {}
 
+  [[nodiscard]] const Toolchain& toolchain() const { return toolchain_; }
   [[nodiscard]] const DiskCache& disk_cache() const { return disk_cache_; }
   [[nodiscard]] const BundleContents& bundled() const { return bundled_; }
   [[nodiscard]] bool has_only_bundles() const {
-    return mode_ == Mode::Strict || mode_ == Mode::WithoutNvrtc;
+    return mode_ == Mode::Strict || mode_ == Mode::WithoutCompiler;
   }
   [[nodiscard]] bool is_building() const { return mode_ == Mode::Building; }
 
-  /// `function` is what the source was made from.
-  [[nodiscard]] Compiled compile(const Function& function, const std::string& source,
-                                 LineTables tables) const;
-  /// From the disk cache or NVRTC, whatever the bundles have.
-  [[nodiscard]] std::string ptx_of(const Function& function, const std::string& source,
-                                   LineTables tables) const;
+  [[nodiscard]] Compiled compile(const CompileJob& job) const;
+  /// From the disk cache or the toolchain, whatever the bundles have.
+  [[nodiscard]] std::string ptx_of(const CompileJob& job) const;
   /// Throws that the bundles lack this kernel.
   [[noreturn]] void refuse(const FunctionHeader& header, Location at = {}) const;
 
 private:
-  [[nodiscard]] Compiled compile_unbundled(const Function& function, const std::string& source,
-                                           LineTables tables) const;
+  [[nodiscard]] Compiled compile_unbundled(const CompileJob& job) const;
+  /// What is most likely wrong, if the bundles lack a kernel.
+  [[nodiscard]] std::string explain_absence(const FunctionHeader& header) const;
 
+  const Toolchain& toolchain_;
   DiskCache disk_cache_;
   BundleContents bundled_;
   Mode mode_;

@@ -1,12 +1,10 @@
 // The stages from IR to binary, and the public view of them.
 #include "runtime/src/compile/program.hpp"
 
-#include "ir/src/compact.hpp"
+#include "ir/src/function/compact.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/print.hpp"
-#include "runtime/src/backends/cpu/jit.hpp"
-#include "runtime/src/backends/cpu/jit_call.hpp"
-#include "runtime/src/backends/cuda/line_directives.hpp"
+#include "runtime/src/compile/line_directives.hpp"
 #include "runtime/src/support/warn.hpp"
 
 #include <kiln/ir/fail.hpp>
@@ -26,16 +24,7 @@ Function optimized(Function function) {
 Program::Program(Function function, std::shared_ptr<const Compiler> compiler, LineTables tables)
     : expanded_(function), function_(optimized(std::move(function))),
       signature_(make_signature(function_)), compiler_(std::move(compiler)),
-      line_tables_(function_.header.target.is_cpu() ? LineTables::Off : tables) {}
-
-void Program::require_gpu(std::string_view stage) const {
-  if (function_.header.target.is_cpu()) {
-    fail(ErrorKind::InvalidArgument,
-         "kernel {} is for the cpu, so it has no {}; compile it for a GPU, or on a device such as "
-         "dry:sm_90a, which needs none",
-         quote(function_.header.name), stage);
-  }
-}
+      line_tables_(compiler_->toolchain().info().has_ptx ? tables : LineTables::Off) {}
 
 const std::string& Program::ir() const {
   return ir_.get([&] { return print(expanded_.unpack()); });
@@ -45,36 +34,18 @@ const std::string& Program::optimized_ir() {
   return optimized_ir_.get([&] { return print(function_); });
 }
 
-const CudaSource& Program::source() {
-  require_gpu("CUDA source");
-  return source_.get([&] { return emit_cuda(function_, signature_); });
-}
-
-const std::string& Program::llvm_ir() {
-  if (!function_.header.target.is_cpu()) {
-    fail(ErrorKind::InvalidArgument,
-         "kernel {} is for {}, so it has no LLVM IR; ask for its CUDA, or expand it for the cpu",
-         quote(function_.header.name), function_.header.target.name());
-  }
-  return llvm_ir_.get([&] {
-    const cpu::JitCall call;
-    return cpu::Jit::get().lower(function_, signature_);
-  });
+const GeneratedSource& Program::source() {
+  return source_.get([&] { return compiler_->toolchain().generate(function_, signature_); });
 }
 
 const std::string& Program::compiler_input() {
-  if (function_.header.target.is_cpu()) {
-    return llvm_ir();
-  }
   if (line_tables_ == LineTables::Off) {
     return source().text;
   }
   return source_with_directives_.get([&] { return with_line_directives(source(), function_); });
 }
 
-std::string Program::key_in_bundles() {
-  return bundle_key(function_.header, compiler_input(), line_tables_);
-}
+std::string Program::key_in_bundles() { return compiler_->toolchain().bundle_key(job()); }
 
 bool Program::is_missing() {
   return compiler_->has_only_bundles() &&
@@ -83,7 +54,7 @@ bool Program::is_missing() {
 
 const Compiled& Program::compiled() {
   return compiled_.get([&] {
-    Compiled result = compiler_->compile(function_, compiler_input(), line_tables_);
+    Compiled result = compiler_->compile(job());
     if (llvm::StringRef(result.binary.notes).contains("wgmma")) {
       warn_unless_said(fmt::format("the assembler slowed kernel {} down: {}",
                                    quote(function_.header.name), result.binary.notes));
@@ -93,23 +64,26 @@ const Compiled& Program::compiled() {
 }
 
 const std::string& Program::ptx() {
-  require_gpu("PTX");
   if (!compiled().binary.ptx.empty()) {
     return compiled().binary.ptx;
   }
-  return unbundled_ptx_.get(
-      [&] { return compiler_->ptx_of(function_, compiler_input(), line_tables_); });
+  return unbundled_ptx_.get([&] { return compiler_->ptx_of(job()); });
 }
 
-std::string Program::ptx_with_line_tables() {
-  return compiler_->ptx_of(function_, source().text, LineTables::On);
-}
-
-std::unique_ptr<Executable> Program::load(Backend& backend) {
+std::unique_ptr<Executable> Program::load(ProgramLoader& backend) {
   if (is_missing()) { // Also where no binary is needed, so that `sim` and `dry` can test a bundle.
     compiler_->refuse(function_.header);
   }
   return backend.load(*this);
+}
+
+void require_gpu(const Program& program, std::string_view stage) {
+  if (const FunctionHeader& header = program.function().header; header.target.is_cpu()) {
+    fail(ErrorKind::InvalidArgument,
+         "kernel {} is for the cpu, so it has no {}; compile it for a GPU, or on a device such as "
+         "dry:sm_90a, which needs none",
+         quote(header.name), stage);
+  }
 }
 
 } // namespace detail
@@ -124,16 +98,26 @@ const std::string& CompiledKernel::ir() const { return program_->ir(); }
 const std::string& CompiledKernel::optimized_ir() const { return program_->optimized_ir(); }
 
 const std::string& CompiledKernel::cuda() const {
-  program_->require_gpu("CUDA source");
+  detail::require_gpu(*program_, "CUDA source");
   return program_->compiler_input();
 }
 
-const std::string& CompiledKernel::llvm() const { return program_->llvm_ir(); }
+const std::string& CompiledKernel::llvm() const {
+  if (const Target& target = program_->function().header.target; !target.is_cpu()) {
+    fail(ErrorKind::InvalidArgument,
+         "kernel {} is for {}, so it has no LLVM IR; ask for its CUDA, or expand it for the cpu",
+         quote(name()), target.name());
+  }
+  return program_->source().text;
+}
 
-const std::string& CompiledKernel::ptx() const { return program_->ptx(); }
+const std::string& CompiledKernel::ptx() const {
+  detail::require_gpu(*program_, "PTX");
+  return program_->ptx();
+}
 
 std::span<const std::byte> CompiledKernel::cubin() const {
-  program_->require_gpu("cubin");
+  detail::require_gpu(*program_, "cubin");
   const std::string& cubin = program_->compiled().binary.code;
   if (cubin.empty()) {
     fail(ErrorKind::Unavailable,

@@ -1,11 +1,9 @@
 // One expansion of a kernel on one device, and each later stage as it is needed.
 #pragma once
 
-#include "codegen/src/cuda/emit.hpp"
-#include "ir/src/signature.hpp"
 #include "runtime/src/compile/compiler.hpp"
+#include "runtime/src/compile/executable.hpp"
 #include "runtime/src/compile/packed_function.hpp"
-#include "runtime/src/device/backend.hpp"
 #include "runtime/src/support/locks.hpp"
 
 #include <kiln/runtime/compiled_kernel.hpp>
@@ -18,9 +16,6 @@ class Program : public std::enable_shared_from_this<Program> {
 public:
   /// Runs the passes on a canonical function. Throws if it needs more than its target has.
   Program(Function function, std::shared_ptr<const Compiler> compiler, LineTables tables);
-
-  /// Throws unless it is for a GPU, saying that only those have `stage`.
-  void require_gpu(std::string_view stage) const;
 
   /// Before the passes.
   [[nodiscard]] const PackedFunction& expanded() const { return expanded_; }
@@ -35,11 +30,8 @@ public:
 
   const std::string& ir() const;
   const std::string& optimized_ir();
-  /// Throws for the CPU, as all that leads to CUDA does.
-  const CudaSource& source();
-  /// Throws for a GPU.
-  const std::string& llvm_ir();
-  /// What NVRTC or LLVM is given. With line tables, CUDA source has `#line` directives too.
+  const GeneratedSource& source();
+  /// What the toolchain compiles. With line tables, the source has `#line` directives too.
   const std::string& compiler_input();
   std::string key_in_bundles();
   /// Whether its device has only bundles, and they lack it.
@@ -48,15 +40,14 @@ public:
   const Compiled& compiled();
   /// A bundle keeps only the cubin, so this may compile after all.
   const std::string& ptx();
-  /// PTX whose line tables point into `source()`.
-  std::string ptx_with_line_tables();
   /// `backend` is always that of the program's device.
-  const Executable& executable(Backend& backend) {
+  const Executable& executable(ProgramLoader& backend) {
     return *executable_.get([&] { return load(backend); });
   }
 
 private:
-  std::unique_ptr<Executable> load(Backend& backend);
+  CompileJob job() { return {function_, compiler_input(), line_tables_}; }
+  std::unique_ptr<Executable> load(ProgramLoader& backend);
 
   PackedFunction expanded_;
   Function function_;
@@ -65,13 +56,15 @@ private:
   LineTables line_tables_;
   mutable Lazy<std::string> ir_;
   Lazy<std::string> optimized_ir_;
-  Lazy<CudaSource> source_;
-  Lazy<std::string> llvm_ir_;
+  Lazy<GeneratedSource> source_;
   Lazy<std::string> source_with_directives_;
   Lazy<bool> is_bundled_;
   Lazy<Compiled> compiled_;
   Lazy<std::string> unbundled_ptx_;
   Lazy<std::unique_ptr<Executable>> executable_;
 };
+
+/// Throws unless the program is for a GPU, saying that only those have `stage`.
+void require_gpu(const Program& program, std::string_view stage);
 
 } // namespace kiln::detail

@@ -1,128 +1,14 @@
-// Turns a device's name into a back end.
-#include "runtime/src/backends/cpu/backend.hpp"
-#include "runtime/src/backends/cpu/jit.hpp"
-#include "runtime/src/backends/cuda/backend.hpp"
-#include "runtime/src/backends/dry/backend.hpp"
-#include "runtime/src/backends/sim/backend.hpp"
+// The public Device, once it is open.
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
-#include "runtime/src/support/environment.hpp"
 
 #include <kiln/ir/fail.hpp>
-#include <kiln/ir/quote.hpp>
 #include <kiln/runtime/device.hpp>
 
-#include <llvm/ADT/StringRef.h>
-
-#include <map>
-
 namespace kiln {
-namespace {
 
-using detail::Backend;
-using detail::DeviceState;
-
-constexpr std::string_view default_architecture = "sm_90a";
-
-Target target_for(std::string_view architecture, const DeviceOptions& options) {
-  if (!options.target) {
-    return Target::named(architecture.empty() ? default_architecture : architecture);
-  }
-  const Target& given = *options.target;
-  Target::named(given.name()); // Refuses an architecture that is too old.
-  if (!architecture.empty() && architecture != given.name()) {
-    fail(ErrorKind::InvalidArgument, "the device's name says {} and its target says {}; drop one",
-         quote(architecture), given.name());
-  }
-  const bool has_vectors =
-      (given.vector_bytes == 16 || given.vector_bytes == 32 || given.vector_bytes == 64) &&
-      (given.vector_registers > 0) == given.is_cpu();
-  if (given.multiprocessors < 1 || !has_vectors || given.plane_size != Target{}.plane_size ||
-      given.max_units_per_multiprocessor < given.max_units_per_cube) {
-    fail(ErrorKind::InvalidArgument,
-         "no device has this target's limits; start from Target::named or a device's target");
-  }
-  return given;
-}
-
-std::shared_ptr<Backend> open_backend(std::string_view name, const DeviceOptions& options) {
-  const auto [kind, rest] = llvm::StringRef(name).split(':');
-  if (kind == "sim") {
-    return detail::sim::open(target_for(rest, options), options.simulator, options.allocator);
-  }
-  if (kind == "dry") {
-    return detail::dry::open(target_for(rest, options));
-  }
-  int ordinal = 0;
-  if (name != "cpu" && (kind != "cuda" || (!rest.empty() && rest.getAsInteger(10, ordinal)))) {
-    fail(ErrorKind::InvalidArgument,
-         "there is no device {}; name cuda, cuda:N, cpu, sim, sim:ARCH, dry or dry:ARCH",
-         quote(name));
-  }
-  if (options.target) {
-    fail(ErrorKind::InvalidArgument, "{} has its own target; only sim and dry take one",
-         name == "cpu" ? "the cpu" : "a GPU");
-  }
-  if (name == "cpu") {
-    return detail::cpu::open(options);
-  }
-  if (rest.empty() && detail::cuda::device_count() > 1) {
-    ordinal = detail::cuda::first_usable().value_or(0);
-  }
-  return detail::cuda::open(ordinal, options.allocator);
-}
-
-std::string default_name() {
-  std::string name = detail::environment("KILN_DEVICE");
-  if (!name.empty()) {
-    return name;
-  }
-  if (detail::cuda::first_usable()) {
-    return "cuda";
-  }
-  return detail::cpu::Jit::is_installed() ? "cpu" : "sim";
-}
-
-/// So that the parts of a program that each open the device can pass tensors to each other.
-std::shared_ptr<DeviceState> shared_state(std::shared_ptr<Backend> backend) {
-  struct Registry {
-    detail::Mutex mutex;
-    std::map<std::string, detail::Lazy<std::shared_ptr<DeviceState>>> by_name;
-  };
-  static auto& registry = *new Registry; // Never freed: a static's destructor may open a device.
-  std::unique_lock lock(registry.mutex);
-  auto& state = registry.by_name[backend->info().name];
-  lock.unlock();
-  return state.get([&] { return std::make_shared<DeviceState>(backend, DeviceOptions{}); });
-}
-
-} // namespace
-
-Device::Device(std::shared_ptr<DeviceState> state) : state_(std::move(state)) {}
-
-Device Device::open() { return open(""); }
-
-Device Device::open(std::string_view name, const DeviceOptions& options) {
-  std::shared_ptr<Backend> backend =
-      name.empty() ? open_backend(default_name(), options) : open_backend(name, options);
-  if (options == DeviceOptions{} && backend->info().has_memory) {
-    return Device(shared_state(std::move(backend)));
-  }
-  return Device(std::make_shared<DeviceState>(std::move(backend), options));
-}
-
-std::vector<std::string> Device::names() {
-  std::vector<std::string> names(detail::cuda::device_count());
-  for (std::size_t ordinal = 0; ordinal < names.size(); ++ordinal) {
-    names[ordinal] = fmt::format("cuda:{}", ordinal);
-  }
-  if (detail::cpu::Jit::is_installed()) {
-    names.emplace_back("cpu");
-  }
-  names.insert(names.end(), {"sim", "dry"});
-  return names;
-}
+Device::Device(std::shared_ptr<detail::DeviceState> state) : state_(std::move(state)) {}
 
 const std::string& Device::name() const { return state_->backend().info().name; }
 
@@ -159,14 +45,14 @@ std::vector<CompiledKernel> Device::kernels() const {
 
 void Device::check() const { state_->backend().check(); }
 
-std::size_t Device::bytes_in_use() const { return state_->backend().ledger().in_use(); }
+std::size_t Device::bytes_in_use() const { return state_->backend().ledger()->in_use(); }
 
 std::size_t Device::bytes_reserved() const { return state_->backend().bytes_reserved(); }
 
 void Device::set_memory_limit(std::optional<std::size_t> bytes) const {
   const std::size_t limit = bytes.value_or(detail::Ledger::no_limit);
   state_->backend().keep_at_most(limit);
-  state_->backend().ledger().set_limit(limit);
+  state_->backend().ledger()->set_limit(limit);
 }
 
 void Device::trim(std::size_t keep_bytes) const { state_->backend().trim(keep_bytes); }

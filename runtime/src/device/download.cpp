@@ -1,6 +1,7 @@
 // A view is halved along its widest stride until each part is worth fetching with its gaps.
 #include "runtime/src/device/download.hpp"
 
+#include "runtime/src/device/backend.hpp"
 #include "runtime/src/memory/access.hpp"
 
 #include <cstring>

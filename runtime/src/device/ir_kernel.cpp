@@ -1,8 +1,8 @@
 // Holds a launch against parsed text, and finds or makes the variant for it.
+#include "ir/src/function/verify.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/parse.hpp"
 #include "ir/src/text/print.hpp"
-#include "ir/src/verify.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/launch.hpp"
 #include "runtime/src/device/state.hpp"

@@ -1,5 +1,5 @@
 // Packs scalars in the order that a kernel's Signature expects.
-#include "ir/src/signature.hpp"
+#include "ir/src/function/signature.hpp"
 
 #include <kiln/ir/fail.hpp>
 #include <kiln/runtime/scalar_state.hpp>

@@ -4,11 +4,11 @@
 #include "ir/src/passes/pipeline.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/plan_cache.hpp"
+#include "runtime/src/device/tuning_journal.hpp"
 #include "runtime/src/inspect/dump_folder.hpp"
 #include "runtime/src/inspect/miss.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/support/log.hpp"
-#include "runtime/src/tune/journal.hpp"
 
 #include <kiln/ir/quote.hpp>
 
@@ -26,10 +26,7 @@ DeviceState::DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options
                          std::shared_ptr<const Compiler> compiler)
     : backend_(std::move(backend)), options_(std::move(options)), serial_(next_serial()),
       stream_(std::make_shared<StreamState>(backend_->make_queue())),
-      compiler_(compiler ? std::move(compiler)
-                         : Compiler::open(options_, backend_->info().is_timed &&
-                                                        !backend_->info().target.is_cpu())),
-      tuning_journal_(std::make_shared<TuningJournal>()),
+      compiler_(std::move(compiler)), tuning_journal_(std::make_shared<TuningJournal>()),
       programs_(std::make_shared<ProgramStore>(
           backend_->info().has_memory ? ProgramStore::Keeps::Recent : ProgramStore::Keeps::All)),
       plans_(std::make_unique<PlanCache>()) {

@@ -93,9 +93,8 @@ protected:
 
 class DeviceState {
 public:
-  /// With no compiler, it gets the one that the options describe.
   DeviceState(std::shared_ptr<Backend> backend, DeviceOptions options,
-              std::shared_ptr<const Compiler> compiler = nullptr);
+              std::shared_ptr<const Compiler> compiler);
   DeviceState(const DeviceState&) = delete;
   DeviceState& operator=(const DeviceState&) = delete;
   ~DeviceState();

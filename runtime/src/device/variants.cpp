@@ -1,7 +1,7 @@
 // Completes a launch's key, and looks it up or expands the kernel.
 #include "runtime/src/device/variants.hpp"
 
-#include "ir/src/fingerprint.hpp"
+#include "ir/src/function/fingerprint.hpp"
 #include "runtime/src/support/warn.hpp"
 
 #include <kiln/ir/fail.hpp>

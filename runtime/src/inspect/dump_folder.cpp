@@ -27,13 +27,13 @@ void write_stages(const CompiledKernel& kernel, const std::filesystem::path& fol
   };
   write("kir", kernel.ir());
   write("opt.kir", kernel.optimized_ir());
-  const bool is_cpu = program.function().header.target.is_cpu();
-  write(is_cpu ? "ll" : "cu", program.compiler_input());
-  if (!is_cpu) {
+  const ToolchainInfo toolchain = program.compiler().toolchain().info();
+  write(toolchain.source_extension, program.compiler_input());
+  if (toolchain.has_ptx) {
     write("ptx", kernel.ptx());
   }
   if (const std::string& code = program.compiled().binary.code; !code.empty()) {
-    write(is_cpu ? "o" : "cubin", code);
+    write(toolchain.binary_extension, code);
   }
   const KernelStats stats = kernel.stats();
   write("stats",

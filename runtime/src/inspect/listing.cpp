@@ -53,14 +53,14 @@ Listing list_ir(const Function& function) {
 
 Listing list_llvm(Program& program) {
   Listing listing;
-  for (const std::string_view line : lines_of(program.llvm_ir())) {
+  for (const std::string_view line : lines_of(program.source().text)) {
     listing.push_back({std::string(line), std::nullopt});
   }
   return listing;
 }
 
 Listing list_cuda(Program& program) {
-  const CudaSource& source = program.source();
+  const GeneratedSource& source = program.source();
   Listing listing;
   for (const std::string_view line : lines_of(source.text)) {
     listing.push_back({std::string(line), source.origins.at(listing.size())});
@@ -69,8 +69,9 @@ Listing list_cuda(Program& program) {
 }
 
 Listing list_ptx(Program& program) {
-  const CudaSource& source = program.source();
-  const std::string ptx = program.ptx_with_line_tables();
+  const GeneratedSource& source = program.source();
+  const std::string ptx =
+      program.compiler().ptx_of({program.function(), source.text, LineTables::On});
   LineTable table;
   std::optional<ValueId> origin;
   Listing listing;

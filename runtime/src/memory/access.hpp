@@ -1,9 +1,7 @@
 // The library's way to the private parts of the public handles.
 #pragma once
 
-#include "runtime/src/device/backend.hpp"
-#include "runtime/src/memory/layout.hpp"
-
+#include <kiln/runtime/layout.hpp>
 #include <kiln/runtime/plan.hpp>
 
 namespace kiln::detail {
@@ -26,7 +24,7 @@ struct Access {
     return {std::move(device), std::move(data)};
   }
 
-  static Tensor tensor(std::shared_ptr<Storage> storage, StorageType dtype, Address address,
+  static Tensor tensor(std::shared_ptr<Storage> storage, StorageType dtype, std::uintptr_t address,
                        const Dims& shape, const Dims& strides) {
     return {std::move(storage), dtype, address, shape, strides};
   }

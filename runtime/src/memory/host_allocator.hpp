@@ -1,7 +1,7 @@
 // Takes memory from the host program's Allocator or from the host, and says why if there is none.
 #pragma once
 
-#include "runtime/src/device/backend.hpp"
+#include "runtime/src/memory/memory_queue.hpp"
 
 #include <kiln/ir/fail.hpp>
 #include <kiln/runtime/allocator.hpp>
@@ -30,7 +30,7 @@ inline Address allocate_from(Allocator& allocator, std::size_t bytes, void* stre
 
 /// What `allocate` gives, which is 0 if it fails. The queue's ledger has counted the bytes already.
 template <class Allocate>
-Address allocate_on_host(Queue& queue, std::size_t bytes, const Allocate& allocate) {
+Address allocate_on_host(const MemoryQueue& queue, std::size_t bytes, const Allocate& allocate) {
   // The system would grant more than it has, and then kill the process for touching it.
   static const auto capacity =
       static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
@@ -40,7 +40,7 @@ Address allocate_on_host(Queue& queue, std::size_t bytes, const Allocate& alloca
     fail(ErrorKind::OutOfMemory,
          "cannot allocate {} bytes on {}, which holds {} of the host's {}; free some tensors, or "
          "use smaller ones",
-         bytes, queue.backend().info().name, in_use, capacity);
+         bytes, queue.ledger().device(), in_use, capacity);
   }
   return address;
 }

@@ -1,7 +1,7 @@
 // Counts, strides, overlap, and the rule for vector accesses.
 #include "runtime/src/memory/layout.hpp"
 
-#include "ir/src/signature.hpp"
+#include "ir/src/function/signature.hpp"
 #include "runtime/src/memory/access.hpp"
 
 #include <kiln/ir/fail.hpp>

@@ -5,7 +5,7 @@
 
 namespace kiln::detail {
 
-void Ledger::charge(std::size_t bytes, std::string_view device) {
+void Ledger::charge(std::size_t bytes) {
   const std::size_t limit = limit_;
   std::size_t before = in_use_;
   do {
@@ -13,7 +13,7 @@ void Ledger::charge(std::size_t bytes, std::string_view device) {
       fail(ErrorKind::OutOfMemory,
            "cannot allocate {} bytes on {}, which has {} in use and a limit of {}; free some "
            "tensors, or raise it with set_memory_limit",
-           bytes, device, before, limit);
+           bytes, device_, before, limit);
     }
   } while (!in_use_.compare_exchange_weak(before, before + bytes));
 }

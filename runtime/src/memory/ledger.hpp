@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <limits>
-#include <string_view>
+#include <string>
 
 namespace kiln::detail {
 
@@ -12,14 +12,19 @@ class Ledger {
 public:
   static constexpr std::size_t no_limit = std::numeric_limits<std::size_t>::max();
 
+  explicit Ledger(std::string device) : device_(std::move(device)) {}
+
+  /// The device's name.
+  [[nodiscard]] const std::string& device() const { return device_; }
   [[nodiscard]] std::size_t in_use() const { return in_use_; }
   void set_limit(std::size_t bytes) { limit_ = bytes; }
 
   /// Throws, and counts nothing, if that would pass the limit.
-  void charge(std::size_t bytes, std::string_view device);
+  void charge(std::size_t bytes);
   void refund(std::size_t bytes) { in_use_ -= bytes; }
 
 private:
+  std::string device_;
   std::atomic<std::size_t> in_use_ = 0;
   std::atomic<std::size_t> limit_ = no_limit;
 };

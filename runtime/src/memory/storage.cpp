@@ -1,9 +1,6 @@
 // Allocates on one queue, and orders the others that come to use the memory.
 #include "runtime/src/memory/storage.hpp"
 
-#include "runtime/src/compile/program.hpp"
-#include "runtime/src/memory/access.hpp"
-
 #include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/ScopeExit.h>
@@ -12,33 +9,21 @@
 #include <utility>
 
 namespace kiln::detail {
-namespace {
 
-template <class Visit>
-void for_each_output(const Program& program, const Launch& launch, const Visit& visit) {
-  for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
-    if (program.writes_tensor(i)) {
-      visit(Access::storage(*launch.tensors[i]));
-    }
-  }
-}
-
-} // namespace
-
-Storage::Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents contents)
+Storage::Storage(std::shared_ptr<MemoryQueue> home, std::size_t bytes, Contents contents)
     : home_(std::move(home)), memory_{.bytes = bytes}, is_allocated_(bytes != 0),
       is_scratch_(is_allocated_ && contents == Contents::Zeros) {
   if (!is_allocated_) {
     return;
   }
   home_->collect();
-  home_->ledger().charge(bytes, home_->backend().info().name);
+  home_->ledger().charge(bytes);
   auto refund = llvm::make_scope_exit([&] { home_->ledger().refund(bytes); });
   memory_.address = home_->allocate(bytes, contents);
   refund.release();
 }
 
-Storage::Storage(std::shared_ptr<Queue> home, Region memory, std::shared_ptr<void> owner)
+Storage::Storage(std::shared_ptr<MemoryQueue> home, Region memory, std::shared_ptr<void> owner)
     : home_(std::move(home)), memory_(memory), owner_(std::move(owner)) {
   home_->collect();
   if (memory.bytes != 0) {
@@ -57,7 +42,7 @@ Storage::~Storage() {
   }
 }
 
-void Storage::note_write(const Queue& queue) {
+void Storage::note_write(const MemoryQueue& queue) {
   if (!queue.faults()) {
     return;
   }
@@ -71,19 +56,19 @@ void Storage::note_write(const Queue& queue) {
   }
 }
 
-void Storage::lend_to(Queue& queue) {
+void Storage::lend_to(MemoryQueue& queue) {
   if (is_placeholder()) {
     fail(ErrorKind::InvalidArgument,
          "a placeholder has no memory, and nor has a tensor that was made within a plan or "
          "compile_in_background; use it only for planning, or on the stream that made it");
   }
-  if (&queue.backend() != &home_->backend()) {
+  if (&queue.ledger() != &home_->ledger()) {
     fail(ErrorKind::InvalidArgument,
          "a tensor of one device ({}) cannot be used on another ({}); download it, and upload it "
          "there",
-         home_->backend().info().name, queue.backend().info().name);
+         home_->ledger().device(), queue.ledger().device());
   }
-  const std::shared_ptr<Queue> borrower = queue.shared_from_this();
+  const std::shared_ptr<MemoryQueue> borrower = queue.shared_from_this();
   const std::scoped_lock lock(mutex_);
   if (std::ranges::find(borrowers_, borrower) != borrowers_.end()) {
     return;
@@ -96,14 +81,14 @@ void Storage::lend_to(Queue& queue) {
   queue.wait(*end);
   queue.inherit_faults(*end, last_write_);
   Borrowers remaining = borrowers_;
-  std::erase_if(remaining, std::mem_fn(&Queue::is_finished));
+  std::erase_if(remaining, std::mem_fn(&MemoryQueue::is_finished));
   remaining.push_back(borrower);
   const ForkDelay delay;
   borrowers_.swap(remaining);
 }
 
 /// The graph keeps the memory alive, which leaves no free to order.
-void Storage::lend_to_capture(Queue& queue) {
+void Storage::lend_to_capture(MemoryQueue& queue) {
   const std::uint64_t capture = queue.capture_id();
   if (capture == 0 || capture != home_->capture_id()) {
     // A graph cannot wait for work outside it, and the host may replay its own without Kiln. So
@@ -118,18 +103,6 @@ void Storage::lend_to_capture(Queue& queue) {
   if (std::ranges::find(forks_, &queue) == forks_.end()) {
     queue.follow_in_capture(*home_);
     forks_.push_back(&queue);
-  }
-}
-
-std::vector<std::shared_ptr<Storage>> outputs_of(const Program& program, const Launch& launch) {
-  std::vector<std::shared_ptr<Storage>> outputs;
-  for_each_output(program, launch, [&](const auto& storage) { outputs.push_back(storage); });
-  return outputs;
-}
-
-void note_writes(const Queue& queue, const Program& program, const Launch& launch) {
-  if (queue.faults()->position() != 0) {
-    for_each_output(program, launch, [&](const auto& storage) { storage->note_write(queue); });
   }
 }
 

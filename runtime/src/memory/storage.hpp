@@ -1,16 +1,18 @@
 // One piece of memory, and the rules that make it safe on several queues.
 #pragma once
 
-#include "runtime/src/device/backend.hpp"
+#include "runtime/src/memory/memory_queue.hpp"
+
+#include <array>
 
 namespace kiln::detail {
 
 class Storage {
 public:
   /// Allocates.
-  Storage(std::shared_ptr<Queue> home, std::size_t bytes, Contents contents);
+  Storage(std::shared_ptr<MemoryQueue> home, std::size_t bytes, Contents contents);
   /// Stands for the host program's memory. The owner may be null.
-  Storage(std::shared_ptr<Queue> home, Region memory, std::shared_ptr<void> owner);
+  Storage(std::shared_ptr<MemoryQueue> home, Region memory, std::shared_ptr<void> owner);
   /// Stands for no memory, and no queue can use it.
   explicit Storage(Region addresses) : memory_(addresses) {}
   Storage(const Storage&) = delete;
@@ -20,13 +22,13 @@ public:
   [[nodiscard]] Address address() const { return memory_.address; }
   [[nodiscard]] std::size_t bytes() const { return memory_.bytes; }
   [[nodiscard]] bool is_placeholder() const { return home_ == nullptr; }
-  [[nodiscard]] bool is_from(const Queue& queue) const { return &queue == home_.get(); }
+  [[nodiscard]] bool is_from(const MemoryQueue& queue) const { return &queue == home_.get(); }
 
   /// Whether it holds zeros between kernels.
   [[nodiscard]] bool is_scratch() const { return is_scratch_; }
 
   /// Call before `queue` touches the memory. Throws if it is another device's.
-  void prepare_for(Queue& queue) {
+  void prepare_for(MemoryQueue& queue) {
     if (!is_from(queue)) {
       lend_to(queue);
     }
@@ -34,15 +36,15 @@ public:
 
   /// Call after queueing a kernel that writes the memory. Its first use on another queue then
   /// inherits the faults that the home queue has had so far, or all if `queue` is not that one.
-  void note_write(const Queue& queue);
+  void note_write(const MemoryQueue& queue);
   /// The same where the host program may queue such work at any time from now on.
   void note_host_writes() { last_write_ = end_of_stream; }
 
 private:
-  void lend_to(Queue& queue);
-  void lend_to_capture(Queue& queue);
+  void lend_to(MemoryQueue& queue);
+  void lend_to_capture(MemoryQueue& queue);
 
-  std::shared_ptr<Queue> home_;
+  std::shared_ptr<MemoryQueue> home_;
   Region memory_;
   bool is_allocated_ = false;
   bool is_scratch_ = false;
@@ -51,7 +53,7 @@ private:
   LongMutex mutex_;
   Borrowers borrowers_;
   /// The queues that have waited for the home queue within the latest capture that they shared.
-  std::vector<const Queue*> forks_;
+  std::vector<const MemoryQueue*> forks_;
   std::uint64_t forks_capture_ = 0;
 };
 
@@ -93,10 +95,5 @@ template <class... Arguments> std::shared_ptr<Storage> make_storage(Arguments&&.
   return std::allocate_shared<Storage>(StorageAllocator<Storage>(),
                                        std::forward<Arguments>(arguments)...);
 }
-
-/// The memory of a launch's outputs.
-std::vector<std::shared_ptr<Storage>> outputs_of(const Program& program, const Launch& launch);
-/// Calls `note_write` for each of those. It allocates nothing.
-void note_writes(const Queue& queue, const Program& program, const Launch& launch);
 
 } // namespace kiln::detail

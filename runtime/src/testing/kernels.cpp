@@ -82,7 +82,8 @@ Verdict cuda_matches(const CompiledKernel& kernel, const std::string& path, Loca
 
 Verdict fits(const CompiledKernel& kernel, const Budget& budget) {
   if (budget.registers || budget.spill_bytes || budget.local_bytes) {
-    detail::Access::program(kernel).require_gpu("count of registers, spills or local bytes");
+    detail::require_gpu(detail::Access::program(kernel),
+                        "count of registers, spills or local bytes");
   }
   const KernelStats stats = kernel.stats();
   std::string excess;

@@ -3,13 +3,13 @@
 #include "runtime/src/compile/compiler.hpp"
 #include "runtime/src/device/plan_cache.hpp"
 #include "runtime/src/device/state.hpp"
+#include "runtime/src/device/tuning_journal.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/storage.hpp"
 #include "runtime/src/support/digest.hpp"
 #include "runtime/src/support/locks.hpp"
 #include "runtime/src/support/log.hpp"
 #include "runtime/src/tune/contest.hpp"
-#include "runtime/src/tune/journal.hpp"
 
 #include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>

@@ -3,10 +3,10 @@
 
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
+#include "runtime/src/device/tuning_journal.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/support/workers.hpp"
 #include "runtime/src/tune/comparison.hpp"
-#include "runtime/src/tune/journal.hpp"
 #include "runtime/src/tune/race.hpp"
 #include "runtime/src/tune/rotation.hpp"
 #include "runtime/src/tune/trial_outputs.hpp"

@@ -2,7 +2,6 @@
 file(GLOB faulty_kernels CONFIGURE_DEPENDS faulty/*.cpp)
 add_library(kiln_faulty_kernels STATIC ${faulty_kernels})
 target_link_libraries(kiln_faulty_kernels PUBLIC kiln_test_options kiln::kiln)
-target_include_directories(kiln_faulty_kernels SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
 file(GLOB simulator_tests CONFIGURE_DEPENDS *_test.cpp)
 add_executable(kiln_simulator_tests ${simulator_tests})

@@ -1,9 +1,9 @@
 // A back end that passes its work to the simulator, and keeps the time itself.
 #include "tests/runtime/tune/clocked_device.hpp"
 
+#include "runtime/src/backends/open.hpp"
 #include "runtime/src/backends/sim/backend.hpp"
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 
 #include <cstdlib>
@@ -141,8 +141,7 @@ private:
 } // namespace
 
 Device open_clocked(const std::shared_ptr<Machine>& machine, const DeviceOptions& options) {
-  return Access::device(
-      std::make_shared<DeviceState>(std::make_shared<ClockedBackend>(machine), options));
+  return Access::device(open_state(std::make_shared<ClockedBackend>(machine), options));
 }
 
 } // namespace kiln::test

@@ -7,6 +7,7 @@
 #include "runtime/src/device/host_queue.hpp"
 #include "runtime/src/memory/host_allocator.hpp"
 #include "runtime/src/memory/storage.hpp"
+#include "runtime/src/support/digest.hpp"
 #include "runtime/src/support/environment.hpp"
 
 #include <llvm/ADT/StringRef.h>
@@ -160,7 +161,33 @@ std::shared_ptr<Queue> CpuBackend::make_queue() {
   return std::make_shared<CpuQueue>(shared_from_this(), std::make_shared<StreamFaults>(faults_));
 }
 
+class LlvmToolchain final : public Toolchain {
+public:
+  [[nodiscard]] ToolchainInfo info() const override {
+    return {.source_extension = "ll", .binary_extension = "o", .has_ptx = false};
+  }
+  [[nodiscard]] bool is_installed() const override { return Jit::is_installed(); }
+
+  [[nodiscard]] GeneratedSource generate(const Function& function,
+                                         const Signature& signature) const override {
+    const JitCall call;
+    return {.text = Jit::get().lower(function, signature)};
+  }
+  [[nodiscard]] std::string cache_key(const CompileJob& job) const override {
+    return digest({job.source, Jit::get().host().identity});
+  }
+  [[nodiscard]] Binary compile(const CompileJob& job) const override {
+    const JitCall call;
+    return {.code = Jit::get().compile(job.source)};
+  }
+};
+
 } // namespace
+
+const Toolchain& toolchain() {
+  static constexpr LlvmToolchain instance;
+  return instance;
+}
 
 std::shared_ptr<Backend> open(const DeviceOptions& options) {
   Target target = Target::named("cpu");

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "codegen/src/llvm/entry_point.hpp"
-#include "ir/src/signature.hpp"
+#include "ir/src/function/signature.hpp"
 
 namespace kiln::detail::cpu {
 

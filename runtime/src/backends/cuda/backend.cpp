@@ -29,7 +29,7 @@ public:
     return cuda::make_queue(shared_from_this(), memory_, static_cast<CUstream>(native_handle));
   }
 
-  std::size_t bytes_reserved() override { return memory_.reserved().value_or(ledger().in_use()); }
+  std::size_t bytes_reserved() override { return memory_.reserved().value_or(ledger()->in_use()); }
   void keep_at_most(std::size_t bytes) override { memory_.keep_at_most(bytes); }
   void trim(std::size_t keep_bytes) override {
     gpu_.require_usable();

@@ -16,7 +16,7 @@ CudaGraph::~CudaGraph() {
   gpu_.clean_up([&] { gpu_.driver().destroy_instance(instance_); });
 }
 
-std::shared_ptr<Queue> CudaGraph::exchange_replayer(Queue& queue) const {
+std::shared_ptr<MemoryQueue> CudaGraph::exchange_replayer(Queue& queue) const {
   const std::scoped_lock lock(mutex_);
   return std::exchange(replayer_, queue.weak_from_this()).lock();
 }

@@ -25,7 +25,7 @@ public:
   [[nodiscard]] const std::shared_ptr<FaultSlot>& fault_slot() const { return fault_slot_; }
   [[nodiscard]] const std::set<std::shared_ptr<Storage>>& outputs() const { return outputs_; }
   /// Notes the queue of a replay, and gives that of the one before, if it still exists.
-  std::shared_ptr<Queue> exchange_replayer(Queue& queue) const;
+  std::shared_ptr<MemoryQueue> exchange_replayer(Queue& queue) const;
 
 private:
   Gpu& gpu_;
@@ -34,7 +34,7 @@ private:
   std::set<std::shared_ptr<Program>> programs_;
   std::shared_ptr<FaultSlot> fault_slot_;
   mutable Mutex mutex_;
-  mutable std::weak_ptr<Queue> replayer_;
+  mutable std::weak_ptr<MemoryQueue> replayer_;
 };
 
 /// The capture that a stream is in. With none, it is all zero.

@@ -20,7 +20,7 @@ LoadedKernel::LoadedKernel(Gpu& gpu, Program& program)
       starts_early_(program.signature().starts_early &&
                     gpu.target().architecture >= first_with_early_starts) {
   const Binary& binary = program.compiled().binary;
-  const CudaSource& source = program.source();
+  const GeneratedSource& source = program.source();
   const Gpu::Relaxed relaxed(gpu_);
   library_ = gpu_.libraries().load((binary.code.empty() ? binary.ptx : binary.code).c_str(),
                                    source.entry.c_str());

@@ -1,11 +1,15 @@
 // Finds NVRTC, loads it, and runs one compile.
 #include "runtime/src/backends/cuda/nvrtc.hpp"
 
+#include "codegen/src/cuda/emit.hpp"
 #include "ir/src/default_float_environment.hpp"
+#include "ir/src/ops/op_table.hpp"
+#include "runtime/src/support/digest.hpp"
 #include "runtime/src/support/environment.hpp"
 #include "runtime/src/support/exit_guard.hpp"
 
 #include <kiln/ir/fail.hpp>
+#include <kiln/ir/quote.hpp>
 
 #include <dlfcn.h>
 #include <link.h>
@@ -17,6 +21,7 @@
 #include <algorithm>
 #include <atomic>
 #include <filesystem>
+#include <set>
 
 namespace kiln::detail::nvrtc {
 namespace {
@@ -145,36 +150,25 @@ std::string notes_in(llvm::StringRef log) {
   return llvm::join(notes, "\n");
 }
 
-} // namespace
-
-bool is_installed() {
-  static const bool is_found = [] {
-    try {
-      return !library_path().empty();
-    } catch (const Error&) {
-      return false;
-    }
-  }();
-  return is_found;
-}
-
-const std::string& identity() {
-  // NVRTC tells only its major and minor version, and loading it takes longer than a cache hit.
-  static const auto& text = *new std::string(
-      fmt::format("{} {}", library_path().filename().string(), fs::file_size(library_path())));
-  return text;
-}
-
-std::vector<std::string> common_options() {
-  return {
+/// All the options but the architecture.
+std::vector<std::string> options_for(const CompileJob& job) {
+  std::vector<std::string> options{
       "-minimal",                   // Skips the declarations of textures and the device runtime.
       "--no-cache",                 // A hit in NVRTC's own cache would give no report.
       "--modify-stack-limit=false", // The process is the host's.
       "--ptxas-options=-v",
   };
+  if (job.function.header.strict) {
+    options.emplace_back("--fmad=false");
+  }
+  if (job.tables == LineTables::On) {
+    options.emplace_back("--generate-line-info");
+  }
+  return options;
 }
 
-Binary compile(const std::string& source, const Target& target, std::vector<std::string> options) {
+Binary run_nvrtc(const std::string& source, const Target& target,
+                 std::vector<std::string> options) {
   const ExitGuard guard;
   if (was_forked_in_compile) {
     fail(
@@ -216,6 +210,81 @@ Binary compile(const std::string& source, const Target& target, std::vector<std:
           .spill_bytes = reported(log, " bytes spill stores"),
           .local_bytes = reported(log, " bytes stack frame"),
           .notes = notes_in(log)};
+}
+
+/// The assembler's errors name lines of a PTX file that nobody sees, so this names the user's.
+std::string inline_ptx_note(const Function& function) {
+  std::set<std::string> seen;
+  std::string lines;
+  walk(function, function.body, [&](ValueId id) {
+    const Instruction& instruction = function[id];
+    if (is_ptx(instruction.op)) {
+      const std::string line =
+          fmt::format("\n  {}: {}", to_string(instruction.location), quote(instruction.name));
+      lines += seen.insert(line).second ? line : "";
+    }
+  });
+  return lines.empty() ? ""
+                       : fmt::format("\nthe cause may be in the inline PTX of kernel {}:{}",
+                                     quote(function.header.name), lines);
+}
+
+class NvrtcToolchain final : public Toolchain {
+public:
+  [[nodiscard]] ToolchainInfo info() const override {
+    return {.source_extension = "cu", .binary_extension = "cubin", .has_ptx = true};
+  }
+
+  [[nodiscard]] bool is_installed() const override {
+    static const bool is_found = [] {
+      try {
+        return !library_path().empty();
+      } catch (const Error&) {
+        return false;
+      }
+    }();
+    return is_found;
+  }
+
+  [[nodiscard]] GeneratedSource generate(const Function& function,
+                                         const Signature& signature) const override {
+    return emit_cuda(function, signature);
+  }
+
+  [[nodiscard]] std::string bundle_key(const CompileJob& job) const override {
+    return digest(
+        {job.source, llvm::join(options_for(job), " "), job.function.header.target.name()});
+  }
+
+  [[nodiscard]] std::string cache_key(const CompileJob& job) const override {
+    return digest({bundle_key(job), identity()});
+  }
+
+  [[nodiscard]] Binary compile(const CompileJob& job) const override {
+    try {
+      return run_nvrtc(job.source, job.function.header.target, options_for(job));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::Compilation) {
+        throw;
+      }
+      fail(ErrorKind::Compilation, "{}{}", llvm::StringRef(error.what()).rtrim().str(),
+           inline_ptx_note(job.function));
+    }
+  }
+};
+
+} // namespace
+
+const Toolchain& toolchain() {
+  static constexpr NvrtcToolchain instance;
+  return instance;
+}
+
+const std::string& identity() {
+  // NVRTC tells only its major and minor version, and loading it takes longer than a cache hit.
+  static const auto& text = *new std::string(
+      fmt::format("{} {}", library_path().filename().string(), fs::file_size(library_path())));
+  return text;
 }
 
 } // namespace kiln::detail::nvrtc

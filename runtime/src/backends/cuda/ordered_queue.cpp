@@ -140,7 +140,7 @@ void OrderedQueue::free(Region memory, const Borrowers& borrowers) {
 
 Events OrderedQueue::ends_of(const Borrowers& borrowers) {
   Events ends;
-  for (const std::shared_ptr<Queue>& borrower : borrowers) {
+  for (const std::shared_ptr<MemoryQueue>& borrower : borrowers) {
     ends.push_back(static_cast<OrderedQueue&>(*borrower).locked_end_of_work());
   }
   return ends;

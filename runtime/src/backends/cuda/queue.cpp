@@ -157,7 +157,7 @@ public:
     return is_capturing() ? active_capture(gpu_, stream_.get()).id : 0;
   }
 
-  void follow_in_capture(Queue& fork) override {
+  void follow_in_capture(MemoryQueue& fork) override {
     const Gpu::Current current(gpu_);
     const CudaEvent edge(gpu_, CU_EVENT_DISABLE_TIMING);
     auto& leader = static_cast<CudaQueue&>(fork);
@@ -207,7 +207,7 @@ private:
 
   /// Replays share the graph's slot, so one that is over must not seem to be still running.
   void settle_last_replay(const CudaGraph& graph) {
-    if (const std::shared_ptr<Queue> previous = graph.exchange_replayer(*this);
+    if (const std::shared_ptr<MemoryQueue> previous = graph.exchange_replayer(*this);
         previous.get() != this) {
       gpu_.leftovers().drop_all_done();
       if (previous) {

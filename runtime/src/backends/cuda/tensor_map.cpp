@@ -3,6 +3,7 @@
 
 #include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/window.hpp"
+#include "runtime/src/device/backend.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/tensor_map.hpp"
 

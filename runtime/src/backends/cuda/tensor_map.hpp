@@ -1,7 +1,7 @@
 // Encodes what a kernel's `tensor_map` or `im2col_map` stands for.
 #pragma once
 
-#include "ir/src/signature.hpp"
+#include "ir/src/function/signature.hpp"
 #include "runtime/src/backends/cuda/gpu.hpp"
 
 #include <kiln/runtime/tensor.hpp>

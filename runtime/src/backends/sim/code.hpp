@@ -1,7 +1,7 @@
 // A kernel as the simulator runs it: a flat list of steps, and a row of registers for each lane.
 #pragma once
 
-#include "ir/src/signature.hpp"
+#include "ir/src/function/signature.hpp"
 #include "runtime/src/backends/sim/shadow.hpp"
 #include "runtime/src/device/backend.hpp"
 

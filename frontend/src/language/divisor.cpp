@@ -1,0 +1,43 @@
+// Granlund and Montgomery's division by multiplication, "Division by Invariant Integers".
+#include "ir/src/function/expansion.hpp"
+
+#include <kiln/frontend/casts.hpp>
+#include <kiln/frontend/divisor.hpp>
+#include <kiln/frontend/integers.hpp>
+#include <kiln/ir/fail.hpp>
+
+#include <algorithm>
+#include <bit>
+
+namespace kiln {
+
+Divisor::Argument::Argument(std::int64_t number, Location at) {
+  if (number < 1) {
+    fail(ErrorKind::InvalidLaunch, at, "a Divisor must be at least 1, not {}", number);
+  }
+  __extension__ using Wide = unsigned __int128;
+  const auto divisor = static_cast<std::uint64_t>(number);
+  const int bits = std::max(64 - std::countl_zero(divisor - 1), 1);
+  value = Scalar::from_bits(divisor, index_type);
+  multiplier = static_cast<std::uint64_t>(((Wide{1} << (63 + bits)) / divisor) + 1);
+  shift = static_cast<std::uint32_t>(bits - 1);
+}
+
+Int Divisor::expand(ir::Op op, const detail::Term& number) const {
+  const ir::Builder builder = value_.value().builder();
+  const Attribution attribution(builder, number.location());
+  const Int given(number.expand(builder, index_type));
+  const Int wide = cast(given, given.dtype() == u32 ? i64 : given.dtype());
+  const Int n = size_of(wide.dtype()) < 4 ? cast(wide, i32) : wide;
+  const Int quotient(
+      builder.append(ir::Op::FastDivide, {n.value(), multiplier_.value(), shift_.value()}));
+  if (op == ir::Op::Divide) {
+    return cast(quotient, given.dtype());
+  }
+  // The lowest i32 is a multiple of 2^31, which wraps in its dtype.
+  const Int whole = n.dtype() == i32 ? wrapping_multiply(quotient, cast(value_, i32))
+                                     : quotient * cast(value_, n.dtype());
+  return cast(n - whole, given.dtype());
+}
+
+} // namespace kiln

@@ -1,0 +1,34 @@
+// Finds the memory that a launch writes.
+#include "runtime/src/device/backend.hpp"
+
+#include "runtime/src/compile/program.hpp"
+#include "runtime/src/memory/access.hpp"
+#include "runtime/src/memory/storage.hpp"
+
+namespace kiln::detail {
+namespace {
+
+template <class Visit>
+void for_each_output(const Program& program, const Launch& launch, const Visit& visit) {
+  for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
+    if (program.writes_tensor(i)) {
+      visit(Access::storage(*launch.tensors[i]));
+    }
+  }
+}
+
+} // namespace
+
+std::vector<std::shared_ptr<Storage>> outputs_of(const Program& program, const Launch& launch) {
+  std::vector<std::shared_ptr<Storage>> outputs;
+  for_each_output(program, launch, [&](const auto& storage) { outputs.push_back(storage); });
+  return outputs;
+}
+
+void note_writes(const Queue& queue, const Program& program, const Launch& launch) {
+  if (queue.faults()->position() != 0) {
+    for_each_output(program, launch, [&](const auto& storage) { storage->note_write(queue); });
+  }
+}
+
+} // namespace kiln::detail
