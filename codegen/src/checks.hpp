@@ -11,9 +11,9 @@ struct CheckSite {
 
   ValueId instruction;
   Subject subject;
-  /// Of the subscript, the cube's position or the coordinate, lowered.
+  /// The lowered dtype of the subscript, the cube's position or the coordinate.
   StorageType dtype;
-  /// Of a subscript: which of the instruction's operands is its array.
+  /// For a subscript, the position of its array among the instruction's operands.
   std::size_t array = 0;
 };
 

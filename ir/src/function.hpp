@@ -26,7 +26,8 @@ constexpr std::size_t index_of(ValueId id) { return static_cast<std::size_t>(id)
 /// Instructions in the order in which they run.
 using Block = std::vector<ValueId>;
 
-/// Its row in the op table says how many operands, attributes and blocks it has.
+/// One instruction. The op's row in the op table says how many operands, attributes and blocks it
+/// has.
 struct Instruction {
   Op op{};
   Type type{};
@@ -65,7 +66,7 @@ struct FunctionHeader {
   [[nodiscard]] bool is_kernel() const { return cube_dim.x != 0; }
 };
 
-/// That of a function which is no kernel. It means what it would in a checked one.
+/// The header of a traced function, whose code means what it would in a checked kernel.
 inline FunctionHeader inlined_header(std::string name, const Target& target) {
   return {.name = std::move(name),
           .target = target,
@@ -78,7 +79,7 @@ struct Function {
   FunctionHeader header{};
   /// Every instruction ever made. Only those that `body` reaches are part of the kernel.
   std::vector<Instruction> instructions{};
-  /// It starts with the parameters.
+  /// The body starts with the parameters.
   Block body{};
   /// Values of the body. A kernel has none.
   std::vector<ValueId> results{};

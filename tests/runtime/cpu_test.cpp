@@ -176,6 +176,8 @@ TEST_CASE_FIXTURE(OnCpu, "a kernel for the cpu has LLVM IR, and one for a GPU ha
   CHECK(contains(kernel.llvm(), "<32 x i32>"));
   CHECK(contains(to_html({&kernel, 1}), "LLVM IR"));
   check_error(ErrorKind::InvalidArgument, "has no CUDA source", [&] { return kernel.cuda(); });
+  check_error(ErrorKind::InvalidArgument, "has no CUDA source",
+              [&] { return testing::cuda_matches(kernel, "absent.cu"); });
   check_error(ErrorKind::InvalidArgument, "has no PTX", [&] { return kernel.ptx(); });
   check_error(ErrorKind::InvalidArgument, "has no cubin", [&] { return kernel.cubin(); });
   check_error(ErrorKind::InvalidArgument, "has no count of registers",

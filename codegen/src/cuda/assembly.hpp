@@ -17,8 +17,8 @@ struct Register {
 
 /// How far the compiler may move a piece of PTX.
 enum class Motion : std::uint8_t {
-  Free,   ///< Its results follow from its inputs.
-  Pinned, ///< It stays where it is among the accesses to memory.
+  Free,   ///< The statement's results follow from its inputs.
+  Pinned, ///< The statement stays where it is among the accesses to memory.
 };
 
 struct Assembly {

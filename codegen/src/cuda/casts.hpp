@@ -17,13 +17,15 @@ std::string spell_cast(Prelude& prelude, const std::string& value, StorageType f
 /// - NVVM narrows arithmetic to 16 bits, where ptxas does not wrap the negation of 0x8000.
 std::string opaque(Prelude& prelude, const std::string& value);
 
-/// Of a result's two f32 neighbours, the one that rounds to a narrow float as the result would.
+/// Picks between a result's two f32 neighbours the one that rounds to a narrow float as the result
+/// would.
 std::string spell_round_to_odd(Prelude& prelude, std::string_view down, std::string_view up);
 
 /// Whether one instruction rounds two f32 to this dtype.
 bool narrows_in_pairs(const Prelude& prelude, StorageType to);
 
-/// That instruction. It gives an unsigned integer with the bits of both.
+/// The instruction that rounds two f32 to a narrow dtype. It gives an unsigned integer with the
+/// bits of both.
 std::string spell_narrow_pair(Prelude& prelude, const std::string& low, const std::string& high,
                               StorageType to);
 

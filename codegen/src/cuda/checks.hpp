@@ -21,7 +21,8 @@ std::string spell_checked_subscript(const Writer& out, ValueId access);
 /// skipped, since others wait for it. If it fails its check, it is 0.
 std::string spell_safe_subscript(Writer& out, ValueId id, std::size_t array = 0);
 
-/// Likewise the cube of a `remote` that is the first operand.
+/// The cube of the `remote` that is such an instruction's first operand, or 0 if it fails its
+/// check.
 std::string spell_safe_cube(Writer& out, ValueId id);
 
 /// A condition that holds if the subscript of the tensor that is operand `array` is in range.

@@ -82,7 +82,7 @@ constexpr Emitter choose_emitter(const OpInfo& row) {
   case Op::Barrier:
   case Op::ClusterBarrier:
   case Op::Ballot:
-  case Op::Elect: return emit_meeting;
+  case Op::Elect: return emit_collective;
   case Op::Shuffle:
   case Op::ShuffleXor:
   case Op::ShuffleUp:

@@ -17,7 +17,7 @@ struct FaultRecord {
   std::uint32_t written;
   std::uint32_t reported;
   std::uint32_t kernel;
-  /// From 1.
+  /// The number of the check, from 1.
   std::uint32_t site;
   std::int64_t cube;
   std::int64_t unit;

@@ -10,7 +10,7 @@ namespace kiln::detail::cuda {
 namespace {
 
 /// What a value is made of, in rising order.
-enum class Ingredients : std::uint8_t { Constants, Choices, Data };
+enum class Provenance : std::uint8_t { Constants, Choices, Data };
 
 class ChoiceFinder {
 public:
@@ -24,14 +24,14 @@ public:
     visit_block(function_.body);
     std::vector<bool> is_choice;
     is_choice.reserve(found_.size());
-    for (const Ingredients found : found_) {
-      is_choice.push_back(found == Ingredients::Choices);
+    for (const Provenance found : found_) {
+      is_choice.push_back(found == Provenance::Choices);
     }
     return is_choice;
   }
 
 private:
-  void add(ValueId id, Ingredients more) {
+  void add(ValueId id, Provenance more) {
     found_[index_of(id)] = std::max(found_[index_of(id)], more);
   }
 
@@ -58,21 +58,21 @@ private:
         add(id, found_[index_of(operand)]);
       }
     } else if (op != Op::Constant && op != Op::Local) {
-      add(id, Ingredients::Data);
+      add(id, Provenance::Data);
     }
     if (op == Op::Guard) {
       add(id, found_[index_of(function_[instruction.blocks[0].back()].operands[0])]);
     }
     if (op == Op::Var || op == Op::Local) {
-      add(id, Ingredients::Choices);
+      add(id, Provenance::Choices);
     }
     if (instruction.type.dtype == boolean) {
-      found_[index_of(id)] = Ingredients::Choices;
+      found_[index_of(id)] = Provenance::Choices;
     }
   }
 
   const Function& function_;
-  std::vector<Ingredients> found_;
+  std::vector<Provenance> found_;
 };
 
 /// A logic operation that gives its first operand. Of a 64-bit word, the upper half is enough.

@@ -24,7 +24,7 @@ std::vector<Register> fragment_registers(Type type, std::string_view name) {
   return registers;
 }
 
-/// The same for a factor, whose f32 the instruction takes as bits.
+/// The registers of a factor's fragment. The instruction takes an f32 as bits.
 std::vector<Register> factor_registers(Prelude& prelude, Type type, std::string_view name) {
   std::vector<Register> registers = fragment_registers(type, name);
   for (Register& word : registers) {

@@ -44,7 +44,7 @@ void emit_shuffle(Writer& out, ValueId id);
 /// The unit's position in its cube.
 std::string unit_number(Dim3 units);
 /// A barrier, a ballot or an election.
-void emit_meeting(Writer& out, ValueId id);
+void emit_collective(Writer& out, ValueId id);
 
 // matrices.cpp
 void emit_mma(Writer& out, ValueId id);

@@ -116,7 +116,7 @@ void emit_shuffle(Writer& out, ValueId id) {
   }
 }
 
-void emit_meeting(Writer& out, ValueId id) {
+void emit_collective(Writer& out, ValueId id) {
   switch (out.function[id].op) {
   case Op::PlaneBarrier: return out.line("__syncwarp({});", plane_mask(out.prelude));
   case Op::Barrier: return out.line("__syncthreads();");

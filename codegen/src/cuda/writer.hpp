@@ -20,7 +20,7 @@ public:
   /// By `index_of`, once a `reinterpret` has asked: the values that conditions pick among
   /// constants.
   std::vector<bool> is_choice;
-  /// The same, once a logic operation has asked: the bools that become numbers.
+  /// The bools that become numbers, by `index_of`. Filled in when a logic operation first asks.
   std::vector<bool> is_numbered;
   Prelude prelude;
   /// The text of the body, where each line came from, and its checks.

@@ -19,12 +19,12 @@ constexpr int most_columns = 32;
 
 std::size_t element_bytes(Type type) { return size_of(type.dtype) * type.lanes; }
 
-Value* each_subscript(Lowering& out, const Access& access) {
+Value* each_subscript(Lowering& out, const MemoryAccess& access) {
   return access.spread.is_varying() ? access.subscript
                                     : out.ramp(access.subscript, access.spread.stride);
 }
 
-bool has_masked_form(const Lowering& out, const Access& access) {
+bool has_masked_form(const Lowering& out, const MemoryAccess& access) {
   const int least = out.features.least_masked_bytes;
   return least != 0 && info(access.type.dtype).bytes >= least;
 }
@@ -35,7 +35,7 @@ struct Run {
   Value* serves;
 };
 
-Run run_of(Lowering& out, const Access& access) {
+Run run_of(Lowering& out, const MemoryAccess& access) {
   Builder& b = out.b;
   Run run{.first = access.subscript,
           .serves = b.getInt1(access.spread.stride == 1 || out.gangs.size == 1)};
@@ -52,7 +52,7 @@ Run run_of(Lowering& out, const Access& access) {
 
 /// Without a masked form, or in a gang of one, `run_of` has required every unit. Some CPUs, such as
 /// a Zen 5, stream memory slowly under a mask. Only a tensor streams, so only it is worth a branch.
-Value* is_unmasked(Lowering& out, const Access& access) {
+Value* is_unmasked(Lowering& out, const MemoryAccess& access) {
   if (access.units == out.all_units() || !has_masked_form(out, access) || out.gangs.size == 1) {
     return out.b.getTrue();
   }
@@ -68,7 +68,7 @@ llvm::Type* word_type(Lowering& out, Type type) {
   return out.gang_type({.dtype = bytes == 4 ? u32 : u64});
 }
 
-Value* start_of(Lowering& out, const Access& access, const Run& run) {
+Value* start_of(Lowering& out, const MemoryAccess& access, const Run& run) {
   Value* address = out.address_of(access.array, access.type, run.first);
   if (access.is_in_tensor) {
     prefetch_after(out, address, element_bytes(access.type) * out.gangs.size, access.spread);
@@ -78,7 +78,7 @@ Value* start_of(Lowering& out, const Access& access, const Run& run) {
 
 /// A whole gang's scalars, a constant stride apart. Plain loads match Intel's gather, and beat
 /// AMD's.
-Value* load_column(Lowering& out, const Access& access) {
+Value* load_column(Lowering& out, const MemoryAccess& access) {
   Value* first = out.address_of(access.array, access.type, access.subscript);
   Value* column = llvm::PoisonValue::get(out.gang_type(access.type));
   for (int unit = 0; unit < out.gangs.size; ++unit) {
@@ -89,7 +89,7 @@ Value* load_column(Lowering& out, const Access& access) {
   return column;
 }
 
-Value* gather(Lowering& out, const Access& access) {
+Value* gather(Lowering& out, const MemoryAccess& access) {
   if (access.spread.is_ramp() && access.units == out.all_units() && access.type.lanes == 1 &&
       ++out.columns <= most_columns) {
     return load_column(out, access);
@@ -117,7 +117,7 @@ Value* gather(Lowering& out, const Access& access) {
   return out.load(type, gathered);
 }
 
-void scatter(Lowering& out, const Access& access, Value* stored) {
+void scatter(Lowering& out, const MemoryAccess& access, Value* stored) {
   llvm::Type* words = word_type(out, access.type);
   // Units with one subscript are most often a single unit.
   if (words != nullptr && out.features.scatters && !access.spread.is_uniform()) {
@@ -134,7 +134,7 @@ void scatter(Lowering& out, const Access& access, Value* stored) {
   });
 }
 
-void store_per_unit(Lowering& out, const Access& access, Value* stored) {
+void store_per_unit(Lowering& out, const MemoryAccess& access, Value* stored) {
   const Run run = run_of(out, access);
   const auto whole = [&]() -> Value* {
     Value* address = start_of(out, access, run);
@@ -155,18 +155,18 @@ bool is_local(const Lowering& out, ValueId access) {
 }
 
 /// Whether a uniform subscript passed its check, which it does in every active unit or in none.
-Value* goes_ahead(Lowering& out, const Access& access) {
+Value* goes_ahead(Lowering& out, const MemoryAccess& access) {
   return access.units == out.mask ? out.b.getTrue() : out.b.CreateIsNotNull(access.units);
 }
 
 /// An element of a local array holds one value for each unit, side by side.
-Value* local_row(Lowering& out, const Access& access) {
+Value* local_row(Lowering& out, const MemoryAccess& access) {
   return out.address_of(access.array,
                         {.dtype = access.type.dtype, .lanes = access.type.lanes * out.gangs.size},
                         access.subscript);
 }
 
-Access across_rows(Lowering& out, Access access) {
+MemoryAccess across_rows(Lowering& out, MemoryAccess access) {
   Value* rows = each_subscript(out, access);
   Value* units = out.ramp(llvm::ConstantInt::get(rows->getType()->getScalarType(), 0), 1);
   access.subscript =
@@ -177,15 +177,15 @@ Access across_rows(Lowering& out, Access access) {
 
 } // namespace
 
-Access access_of(Lowering& out, ValueId id) {
+MemoryAccess access_of(Lowering& out, ValueId id) {
   const ValueId array = out.function[id].operands[0];
   const ValueId index = out.function[id].operands[1];
-  Access access{.array = out.value(array),
-                .type = out.type_of(array).element(),
-                .subscript = out.value(index),
-                .spread = out.spread(index),
-                .units = is_checked(out.function[id]) ? check_subscript(out, id) : out.mask,
-                .is_in_tensor = is_tensor(out.type_of(array))};
+  MemoryAccess access{.array = out.value(array),
+                      .type = out.type_of(array).element(),
+                      .subscript = out.value(index),
+                      .spread = out.spread(index),
+                      .units = is_checked(out.function[id]) ? check_subscript(out, id) : out.mask,
+                      .is_in_tensor = is_tensor(out.type_of(array))};
   // A subscript as wide as an index is in range only where its signed reading is.
   const StorageType dtype = out.type_of(index).dtype;
   const StorageType wide = out.function.header.index_dtype;
@@ -199,7 +199,7 @@ Access access_of(Lowering& out, ValueId id) {
   return access;
 }
 
-void for_each_address(Lowering& out, const Access& access,
+void for_each_address(Lowering& out, const MemoryAccess& access,
                       llvm::function_ref<void(Value*, Value*)> visit) {
   Builder& b = out.b;
   llvm::Type* type = access.subscript->getType()->getScalarType();
@@ -218,7 +218,7 @@ void for_each_address(Lowering& out, const Access& access,
   });
 }
 
-Value* load_per_unit(Lowering& out, const Access& access) {
+Value* load_per_unit(Lowering& out, const MemoryAccess& access) {
   const Run run = run_of(out, access);
   llvm::Type* type = out.gang_type(access.type);
   const auto whole = [&] {
@@ -246,7 +246,7 @@ void lower_array(Lowering& out, ValueId id) {
 }
 
 void lower_load(Lowering& out, ValueId id) {
-  const Access access = access_of(out, id);
+  const MemoryAccess access = access_of(out, id);
   // To LLVM, an element that nothing has written may differ at each use, such as a check and its
   // access.
   const auto define = [&](Value* loaded) {
@@ -264,7 +264,7 @@ void lower_load(Lowering& out, ValueId id) {
 }
 
 void lower_store(Lowering& out, ValueId id) {
-  const Access access = access_of(out, id);
+  const MemoryAccess access = access_of(out, id);
   const ValueId stored = out.function[id].operands[2];
   if (is_local(out, id) && access.spread.is_uniform()) {
     return out.if_then(goes_ahead(out, access), [&] {
@@ -278,7 +278,7 @@ void lower_store(Lowering& out, ValueId id) {
       out.store(out.value(stored), out.address_of(access.array, access.type, access.subscript));
     });
   }
-  const Access target = is_local(out, id) ? across_rows(out, access) : access;
+  const MemoryAccess target = is_local(out, id) ? across_rows(out, access) : access;
   store_per_unit(out, target, out.per_unit(stored));
 }
 

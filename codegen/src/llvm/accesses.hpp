@@ -5,9 +5,9 @@
 
 namespace kiln::detail::native {
 
-struct Access {
+struct MemoryAccess {
   llvm::Value* array;
-  /// Of one element.
+  /// The type of one element.
   Type type;
   /// Signed, and in the form that `spread` gives.
   llvm::Value* subscript;
@@ -17,14 +17,14 @@ struct Access {
   bool is_in_tensor = false;
 };
 
-/// That of a load, a store or an atomic, after its check.
-Access access_of(Lowering& out, ValueId id);
+/// The memory that a load, a store or an atomic touches, after its check.
+MemoryAccess access_of(Lowering& out, ValueId id);
 
 /// Each unit's element. A unit that does not go ahead gets 0.
-llvm::Value* load_per_unit(Lowering& out, const Access& access);
+llvm::Value* load_per_unit(Lowering& out, const MemoryAccess& access);
 
 /// Gives `visit` the position in the gang and the address of each unit that goes ahead, in order.
-void for_each_address(Lowering& out, const Access& access,
+void for_each_address(Lowering& out, const MemoryAccess& access,
                       llvm::function_ref<void(llvm::Value*, llvm::Value*)> visit);
 
 } // namespace kiln::detail::native

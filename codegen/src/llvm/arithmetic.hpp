@@ -37,7 +37,7 @@ llvm::Value* compute_floats(Builder& b, Op op, StorageType dtype, Values operand
 /// The `cast` instruction.
 llvm::Value* convert(Builder& b, llvm::Value* value, StorageType from, StorageType to);
 
-/// Of an inexact result's two neighbours, the one whose last bit is set. That is never a tie in a
+/// Rounds an inexact result to the neighbour whose last bit is set. That is never a tie in a
 /// narrower format, so rounding it again is as good as rounding once. `lost` has the sign of the
 /// exact result less `rounded`.
 llvm::Value* rounded_to_odd(Builder& b, llvm::Value* rounded, llvm::Value* lost);

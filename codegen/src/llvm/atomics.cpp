@@ -111,7 +111,7 @@ Value* update_shared(Lowering& out, Op op, StorageType dtype, Value* address, Va
 
 void lower_atomic(Lowering& out, ValueId id) {
   const Instruction& atomic = out.function[id];
-  const Access access = access_of(out, id);
+  const MemoryAccess access = access_of(out, id);
   const StorageType dtype = access.type.dtype;
   llvm::SmallVector<Value*, 2> waiting;
   for (const ValueId operand : llvm::drop_begin(atomic.operands, 2)) {

@@ -123,7 +123,7 @@ Value* float_to_float(Builder& b, Value* number, StorageType from, StorageType t
   return narrow_from_f32(b, rounded_to_odd(b, single, lost), to);
 }
 
-/// Not LLVM's saturating intrinsics, which take a vector apart.
+/// This avoids LLVM's saturating intrinsics, which take a vector apart.
 Value* float_to_integer(Builder& b, Value* number, StorageType to) {
   const bool is_signed = info(to).has_sign;
   const int digits = (8 * info(to).bytes) - (is_signed ? 1 : 0);

@@ -1,7 +1,7 @@
 // Variables, branches and loops. What is uniform becomes plain control flow. Where units may part,
 // the gang takes each path that any of them takes, under a mask.
 #include "codegen/src/checks.hpp"
-#include "codegen/src/llvm/meetings.hpp"
+#include "codegen/src/llvm/barriers.hpp"
 #include "codegen/src/llvm/statements.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
@@ -76,7 +76,7 @@ Value* is_counting(Lowering& out, ValueId id) {
   return out.b.CreateSelect(rises, is_below, out.b.CreateICmpSGT(counter, stop));
 }
 
-/// Runs what comes before a lap, and gives whether there is one.
+/// Runs what comes before an iteration, and gives whether there is one.
 Value* begin_lap(Lowering& out, ValueId id, Value* counter) {
   if (out.function[id].op == Op::For) {
     out.define(id, out.b.CreateLoad(out.result_type(id), counter));
@@ -113,14 +113,14 @@ void lower_laps(Lowering& out, ValueId id) {
   Value* counter = loop.op == Op::For ? out.new_variable(out.result_type(id),
                                                          out.in_form_of(id, loop.operands[0], 1))
                                       : nullptr;
-  LoopExits exits{.next_lap = out.new_block("lap.end"), .end = out.new_block("loop.end")};
+  LoopExits exits{.next_iteration = out.new_block("lap.end"), .end = out.new_block("loop.end")};
   if (is_divergent) {
     exits.staying = out.new_variable(out.mask->getType(), out.mask);
     exits.skipping = out.new_variable(out.mask->getType());
   }
   const SaveAndRestore own_exits(out.loop, exits);
   const SaveAndRestore mask(out.mask);
-  const SaveAndRestore end(out.region_end, is_divergent ? exits.next_lap : out.region_end);
+  const SaveAndRestore end(out.region_end, is_divergent ? exits.next_iteration : out.region_end);
 
   BasicBlock* top = out.new_block("loop");
   out.enter(top);
@@ -134,7 +134,7 @@ void lower_laps(Lowering& out, ValueId id) {
     go_on_if(out, begin_lap(out, id, counter), exits.end);
   }
   lower_block(out, loop.blocks.back());
-  out.enter(exits.next_lap);
+  out.enter(exits.next_iteration);
   end_lap(out, id, counter);
   b.CreateBr(top);
   out.enter(exits.end);
@@ -210,7 +210,7 @@ void lower_jump(Lowering& out, ValueId id) {
     out.add_to_mask(out.returned, out.mask);
     b.CreateBr(out.region_end);
   } else if (out.loop.staying == nullptr) {
-    b.CreateBr(op == Op::Break ? out.loop.end : out.loop.next_lap);
+    b.CreateBr(op == Op::Break ? out.loop.end : out.loop.next_iteration);
   } else {
     out.add_to_mask(out.loop.skipping, out.mask);
     if (op == Op::Break) {

@@ -4,11 +4,11 @@
 //     until every gang has ended:
 //       for each gang: run it from where it paused, to its next pause or its end
 //
-// In a kernel without pauses, the middle loop has one lap and no state.
+// In a kernel without pauses, the middle loop has one iteration and no state.
 #include "codegen/src/llvm/emit.hpp"
 
+#include "codegen/src/llvm/barriers.hpp"
 #include "codegen/src/llvm/entry_point.hpp"
-#include "codegen/src/llvm/meetings.hpp"
 #include "codegen/src/llvm/reports.hpp"
 #include "codegen/src/llvm/statements.hpp"
 #include "codegen/src/llvm/unchecked_bounds.hpp"
@@ -146,7 +146,7 @@ private:
     b_.CreateBr(next_round_);
   }
 
-  /// Gives the counter. The loop has at least one lap.
+  /// Gives the counter. The loop has at least one iteration.
   llvm::PHINode* open_loop(const std::string& name, Value* first) {
     BasicBlock* before = b_.GetInsertBlock();
     out_.enter(out_.new_block(name + "s"));

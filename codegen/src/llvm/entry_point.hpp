@@ -37,7 +37,7 @@ using EntryPoint = Ending(const LaunchBlock* launch, std::byte* workspace, std::
 /// What a kernel asks of its caller.
 struct Needs {
   std::int64_t workspace_bytes;
-  /// Not 0 if it has a loop that may wait for another unit.
+  /// Not 0 if the kernel has a loop that may wait for another unit.
   std::int64_t polls;
 };
 

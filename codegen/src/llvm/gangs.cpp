@@ -270,7 +270,7 @@ private:
   std::vector<ValueId> owners_;
   /// By `index_of` a variable: how many of those are around its declaration.
   std::vector<std::size_t> declared_at_;
-  /// By `index_of` an integer.
+  /// The range of each integer, by `index_of`.
   std::vector<Interval> intervals_;
 };
 

@@ -18,7 +18,7 @@ struct Spread {
 
   Kind kind = Kind::Uniform;
   std::int64_t stride = 0;
-  /// Of a ramp with a stride of 1: that it starts at a multiple of the gang's size, from 0 up.
+  /// Whether a ramp with a stride of 1 starts at a multiple of the gang's size, from 0 up.
   bool is_aligned = false;
 
   [[nodiscard]] bool is_uniform() const { return kind == Kind::Uniform; }
@@ -29,11 +29,11 @@ struct Spread {
 
 /// What is known of one instruction.
 struct GangFacts {
-  /// Of its result, or of the contents of its variable.
+  /// The spread of the instruction's result, or of the contents of its variable.
   Spread spread{};
-  /// Of a loop: that some units may leave a lap, or the loop, without the others.
+  /// Whether some units may leave a loop, or one of its iterations, without the others.
   bool is_divergent = false;
-  /// Of a branch or a loop: that some units may jump past its end without the others.
+  /// Whether some units may jump past the end of a branch or a loop without the others.
   bool loses_units = false;
 
   friend bool operator==(const GangFacts&, const GangFacts&) = default;
@@ -42,7 +42,7 @@ struct GangFacts {
 struct Gangs {
   /// The units of each: a power of two, and at most a plane.
   int size = 1;
-  /// In each cube. The last may be short.
+  /// The gangs in each cube. The last may be short.
   int count = 1;
   /// Whether the kernel has a loop for which `is_polling` holds.
   bool polls = false;
@@ -52,7 +52,8 @@ struct Gangs {
 
 Gangs form_gangs(const Function& function);
 
-/// Whether this loop may be waiting for another unit: it has an atomic, and no fixed count of laps.
+/// Whether this loop may be waiting for another unit: it has an atomic, and no fixed count of
+/// iterations.
 bool is_polling(const Function& function, ValueId loop);
 
 } // namespace kiln::detail::native

@@ -14,10 +14,10 @@ namespace kiln::detail::native {
 
 /// The innermost loop, as its jumps see it.
 struct LoopExits {
-  llvm::BasicBlock* next_lap = nullptr;
+  llvm::BasicBlock* next_iteration = nullptr;
   llvm::BasicBlock* end = nullptr;
   /// If it is divergent, the masks of the units that are still in it, and of those that have left
-  /// this lap.
+  /// this iteration.
   llvm::Value* staying = nullptr;
   llvm::Value* skipping = nullptr;
 };
@@ -44,7 +44,7 @@ struct Lowering {
   llvm::Value* shared_site = nullptr;
   Builder b;
 
-  /// These are i64, and serve everywhere in the body.
+  /// The numbers of the cube and of the gang. Both are i64, and serve everywhere in the body.
   llvm::Value* cube = nullptr;
   llvm::Value* gang = nullptr;
 
@@ -59,7 +59,7 @@ struct Lowering {
   std::vector<Pause> pauses{};
   /// The workspace so far. It starts with the shared arrays.
   std::size_t workspace_bytes = 0;
-  /// Where the counts that meetings keep lie in it, and if there is any check, a fault's notes.
+  /// Where the barriers' counts lie in it, and if there is any check, a fault's notes.
   std::size_t counts_offset = 0;
   std::optional<std::size_t> notes_offset{};
   /// The accesses so far that asked to prefetch.
@@ -109,7 +109,7 @@ struct Lowering {
   /// Falls through to the block, and goes on there.
   void enter(llvm::BasicBlock* block);
   void if_then(llvm::Value* condition, llvm::function_ref<void()> then);
-  /// The same, where the condition is almost never true.
+  /// An `if_then` whose condition is almost never true.
   void if_rarely(llvm::Value* condition, llvm::function_ref<void()> then);
   /// What one of two sides gives, or null if they give that. A constant takes no branch.
   llvm::Value* choose(llvm::Value* condition, llvm::function_ref<llvm::Value*()> then,

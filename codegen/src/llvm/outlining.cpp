@@ -55,7 +55,8 @@ llvm::SmallVector<Value**> inputs_of(Lowering& out, ValueId id) {
   return inputs;
 }
 
-/// It holds all that the lowering of the instruction depends on, besides its inputs' values.
+/// The name of an outlined function. It holds all that the lowering of the instruction depends on,
+/// besides its inputs' values.
 std::string shared_name(const Lowering& out, ValueId id, llvm::ArrayRef<Value**> inputs) {
   const Instruction& instruction = out.function[id];
   std::string name(info(instruction.op).name);
@@ -76,7 +77,8 @@ std::string shared_name(const Lowering& out, ValueId id, llvm::ArrayRef<Value**>
   return name + (inputs.back() == &out.mask ? ".masked" : "");
 }
 
-/// It gives the mask of the units that fail, and then the instruction's result if there is one.
+/// Defines an outlined function, which gives the mask of the units that fail, and then the
+/// instruction's result if there is one.
 llvm::Function* define_shared(Lowering& out, ValueId id, const std::string& name,
                               llvm::ArrayRef<Value**> inputs, llvm::ArrayRef<Value*> arguments,
                               llvm::function_ref<void(Lowering&, ValueId)> lower) {

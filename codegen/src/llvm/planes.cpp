@@ -1,7 +1,7 @@
 // Shuffles and votes. A plane that is one gang does them in registers. Otherwise its gangs post
 // their values in the workspace, and meet.
 #include "codegen/src/llvm/accesses.hpp"
-#include "codegen/src/llvm/meetings.hpp"
+#include "codegen/src/llvm/barriers.hpp"
 #include "codegen/src/llvm/statements.hpp"
 
 namespace kiln::detail::native {
@@ -21,12 +21,12 @@ Value* post_to_plane(Lowering& out, ValueId value) {
   // Two boards take turns, since a gang may post again while another is still reading.
   const std::uint64_t units = llvm::alignTo(out.function.header.cube_dim.count(), plane_units);
   Value* boards = out.in_workspace(out.reserve(2 * units * size_of(type.dtype) * type.lanes));
-  Value* turn = b.CreateZExt(b.CreateAnd(plane_meetings(out), 1), b.getInt64Ty());
+  Value* turn = b.CreateZExt(b.CreateAnd(plane_barrier_count(out), 1), b.getInt64Ty());
   Value* first = b.CreateMul(turn, b.getInt64(units));
   Value* place = b.CreateAdd(first, first_unit(out, b.getInt64Ty()));
   Value* posted = out.per_unit(value);
   out.store(posted, out.address_of(boards, type, place));
-  meet_plane(out);
+  sync_plane(out);
   return out.address_of(boards, type, b.CreateAnd(place, ~std::uint64_t{plane_units - 1}));
 }
 
@@ -81,7 +81,7 @@ void lower_shuffle(Lowering& out, ValueId id) {
     }));
   }
   Value* board = post_to_plane(out, shuffled);
-  // The sources are computed again, so that they need not be kept through the meeting.
+  // The sources are computed again, so that they need not be kept across the barrier.
   out.define(id, load_per_unit(out, {.array = board,
                                      .type = type,
                                      .subscript = shuffle_sources(out, out.function[id]),

@@ -20,7 +20,7 @@ struct Note {
   std::uint64_t units;
   std::int64_t instruction;
   std::int64_t start;
-  /// One for each unit of the gang.
+  /// The subscript and the array's length, for each unit of the gang.
   std::array<std::int64_t, plane_units> indices;
   std::array<std::int64_t, plane_units> lengths;
 };
@@ -74,7 +74,8 @@ Value* require(Lowering& out, ValueId id, Value* holds, Value* index, Value* sta
   return out.b.CreateXor(faulty, out.mask);
 }
 
-/// The same for a signed ramp. Its units are tested one by one only if an end is out of range.
+/// The bounds check of a signed ramp. The units are tested one by one only if an end is out of
+/// range.
 Value* require_of_ramp(Lowering& out, ValueId access, ValueId ramp, Value* start, Value* length) {
   Builder& b = out.b;
   Value* first = b.CreateSub(out.value(ramp), start);

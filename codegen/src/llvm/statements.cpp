@@ -1,7 +1,7 @@
 // Sends each instruction to the function that lowers it.
 #include "codegen/src/llvm/statements.hpp"
 
-#include "codegen/src/llvm/meetings.hpp"
+#include "codegen/src/llvm/barriers.hpp"
 #include "codegen/src/llvm/outlining.hpp"
 #include "codegen/src/llvm/reports.hpp"
 #include "ir/src/ops/op_rows.hpp"

@@ -12,8 +12,8 @@ Combine combine_with(ir::Op op, Location at);
 /// `combine(earlier, later)`. What it appends keeps its own lines. Throws if it changes a type.
 Fields combined(const Combine& combine, const Fields& earlier, const Fields& later, Location at);
 
-/// The same where the condition holds, and `later` elsewhere. Only those units run `combine`, so it
-/// never sees a pair that is no part of the result, on which it might overflow.
+/// `combine(earlier, later)` where the condition holds, and `later` elsewhere. Only those units run
+/// `combine`, so it never sees a pair that is no part of the result, on which it might overflow.
 Fields combined_where(const Bool& condition, const Combine& combine, const Fields& earlier,
                       const Fields& later, Location at);
 
@@ -23,7 +23,7 @@ Fields reduce_groups(Fields x, int size, const Combine& combine, Location at);
 /// Scans the first `size` units of each plane.
 Fields scan_first_units(Fields x, int size, const Combine& combine, Location at);
 
-/// From an inclusive scan over a plane, the exclusive one.
+/// Turns a plane's inclusive scan into the exclusive one.
 Fields shift_scan(const Fields& inclusive, const Fields& identity, Location at);
 
 /// Whether the cube's last plane is short.

@@ -26,7 +26,7 @@ ir::Value compose(std::initializer_list<Term> terms, const Compute& compute) {
   }(std::make_index_sequence<N>{});
 }
 
-/// The same for floats of one dtype. Narrow ones are computed in f32, and rounded once.
+/// A `compose` for floats of one dtype. Narrow ones are computed in f32, and rounded once.
 template <std::size_t N, class Compute>
 ir::Value compose_floats(std::string_view name, std::initializer_list<Term> terms,
                          const Compute& compute) {

@@ -10,7 +10,8 @@
 namespace kiln::detail {
 namespace {
 
-/// Of a scalar too, so that a trace tells `lane_sum(x)` from `x`. A pass removes that one.
+/// Extracts a lane even from a scalar, so that a trace tells `lane_sum(x)` from `x`. A pass removes
+/// that instruction.
 ir::Value extract(const ir::Value& x, std::int64_t lane, Location at) {
   return x.builder().append(Op::Extract, {x}, {.attributes = {lane}}, at);
 }

@@ -24,7 +24,8 @@ Int as_index(const Int& coord) {
   return select(cast(narrowed, coord.dtype()) == coord, narrowed, -1);
 }
 
-/// The same for a number that a coordinate is added to, which must not bring it back into range.
+/// An origin as an `index`. Adding a coordinate must not bring one that is too large back into
+/// range.
 Int as_origin(const Int& corner) {
   const Int narrowed = cast(corner, index_type);
   const StorageType dtype = corner.dtype();

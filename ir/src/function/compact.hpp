@@ -5,8 +5,8 @@
 
 namespace kiln::detail {
 
-/// The same kernel with new ids, in the order of the text. Passes leave most records unreachable,
-/// and a device keeps each of its functions for good. The function has been verified.
+/// Renumbers a kernel's instructions in the order of the text. Passes leave most records
+/// unreachable, and a device keeps each of its functions for good. The function has been verified.
 Function compacted(Function function);
 
 } // namespace kiln::detail

@@ -7,8 +7,8 @@
 
 namespace kiln::detail {
 
-/// Of an expansion that no pass has changed: its instructions, results, name and strictness. C++
-/// lines are no part of it.
+/// A hash of an expansion that no pass has changed: its instructions, results, name and strictness.
+/// C++ lines are no part of it.
 std::array<std::uint64_t, 2> fingerprint_of(const Function& function);
 
 } // namespace kiln::detail

@@ -159,8 +159,8 @@ private:
   LaneOrigin trace_blocks(ValueId id, LaneOrigin control) {
     const Instruction& owner = function_[id];
     LaneOrigin jumps;
-    // A loop's second lap sees what its first has set.
-    for (int lap = 0; lap < (is_loop(owner.op) ? 2 : 1); ++lap) {
+    // A loop's second iteration sees what its first has set.
+    for (int iteration = 0; iteration < (is_loop(owner.op) ? 2 : 1); ++iteration) {
       for (const Block& nested : owner.blocks) {
         control.depend_on(owner.op == Op::Guard ? of(owner.operands[0]).front() : of(id).front());
         jumps.depend_on(trace(nested, control, &of(id)));

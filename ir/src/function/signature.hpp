@@ -16,9 +16,9 @@ namespace kiln::detail {
 
 /// The views in which a kernel can find its way, given what it asks about them.
 enum class Layouts : std::uint8_t {
-  Strided,    ///< It reads strides. Each other axis must be dense within the axes after it.
-  Any,        ///< It never subscripts, or reads only `buffer_start` and `buffer_len`.
-  Forward,    ///< It reads only `buffer_len`, which leads to no element before the first.
+  Strided,    ///< The kernel reads strides. Each other axis is dense within the axes after it.
+  Any,        ///< The kernel never subscripts, or reads only `buffer_start` and `buffer_len`.
+  Forward,    ///< The kernel reads only `buffer_len`, so no element may lie before the first.
   Contiguous, ///< Any other kernel.
 };
 
@@ -51,7 +51,7 @@ struct ScalarSlot {
 struct MapSlot {
   /// Which of the launch's tensors it maps.
   std::size_t argument = 0;
-  /// With a window, the pixels and the channels.
+  /// The box's extents, or with a window, its pixels and its channels.
   llvm::SmallVector<std::int64_t, 5> box{};
   /// Empty for a `tensor_map`.
   std::vector<WindowAxis> window{};
@@ -64,13 +64,13 @@ struct Signature {
   std::vector<TensorSlot> tensors{};
   /// In the order in which a launch pushes them. Facts that the kernel never reads are left out.
   std::vector<ScalarSlot> scalars{};
-  /// With the padding that a C struct would have at its end.
+  /// The size of the by-value parameter, with the padding that a C struct would have at its end.
   std::size_t scalar_bytes = 0;
   std::vector<MapSlot> maps{};
   std::size_t shared_bytes = 0;
   /// What the address of the first of those bytes must be a multiple of.
   std::size_t shared_alignment = 0;
-  /// Of each unit's local arrays.
+  /// The size of each unit's local arrays.
   std::size_t local_bytes = 0;
   /// Whether it tests anything as it runs. On a GPU it then takes a `FaultChannel`.
   bool has_checks = false;

@@ -8,9 +8,9 @@
 namespace kiln::detail {
 namespace {
 
-class Stretch {
+class StrayEffectFinder {
 public:
-  Stretch(const Function& function, const Block& block) : function_(function) {
+  StrayEffectFinder(const Function& function, const Block& block) : function_(function) {
     add_block(block, std::nullopt, std::nullopt);
   }
 
@@ -87,7 +87,7 @@ private:
 
 std::optional<ValueId> find_stray_effect(const Function& function, const Block& stretch,
                                          ValueId condition) {
-  return Stretch(function, stretch).stray_effect(condition);
+  return StrayEffectFinder(function, stretch).stray_effect(condition);
 }
 
 } // namespace kiln::detail

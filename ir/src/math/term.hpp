@@ -71,7 +71,7 @@ Term apply(Op op, std::initializer_list<Argument> arguments);
 /// The argument as a term with the dtype of `model`.
 Term like(Term model, Argument argument);
 
-/// These round once, and never fuse with a product. Only `fma` does that.
+/// The arithmetic operators round once, and never fuse with a product. Only `fma` does that.
 Term operator+(Argument a, Argument b);
 Term operator-(Argument a, Argument b);
 
@@ -101,7 +101,7 @@ Term cast(Term x, StorageType dtype);
 inline Term at_most(Term x, Argument limit) { return select(x > limit, limit, x); }
 inline Term at_least(Term x, Argument limit) { return select(x < limit, limit, x); }
 
-/// The same bits as an unsigned integer, as a signed one, and as a float.
+/// A value's bits as an unsigned integer, as a signed one, and as a float.
 Term as_unsigned(Term x);
 Term as_signed(Term x);
 Term as_float(Term x);

@@ -26,7 +26,7 @@ struct ProductShape {
   int k;
 };
 
-/// Of an `mma` or a `wgmma`, from the types of its operands.
+/// The shape of an `mma` or a `wgmma`, from the types of its operands.
 ProductShape shape_of(const Function& function, const Instruction& product);
 
 /// A `tile`: a matrix of `rows` rows and `wgmma_depth_bytes` along k. Its lines, which are its rows
@@ -34,7 +34,7 @@ ProductShape shape_of(const Function& function, const Instruction& product);
 struct TileGeometry {
   explicit TileGeometry(const Instruction& tile);
 
-  /// In bytes from the tile's start, before the swizzle.
+  /// An element's offset in bytes from the tile's start, before the swizzle.
   [[nodiscard]] std::int64_t offset_of(std::int64_t row, std::int64_t k) const;
   /// The bytes of a whole line, across its panels.
   [[nodiscard]] std::int64_t width() const;
@@ -55,18 +55,19 @@ struct BoxGeometry {
 
   BoxGeometry(const Function& function, const Instruction& map);
 
-  /// Of the tensor.
+  /// The rank of the tensor.
   [[nodiscard]] std::size_t rank() const { return extents.size() + window.size(); }
   [[nodiscard]] std::int64_t row_bytes() const { return extents.back() * element_bytes; }
   [[nodiscard]] std::int64_t bytes() const;
-  /// Of its place in shared memory.
+  /// The alignment that the box needs in shared memory.
   [[nodiscard]] std::int64_t alignment() const;
 
   Swizzle swizzle;
-  /// One for each axis of the tensor, or for an `im2col_map`, the pixels and the channels.
+  /// The box's extent along each axis of the tensor, or for an `im2col_map`, the pixels and the
+  /// channels.
   llvm::ArrayRef<std::int64_t> extents;
   std::int64_t element_bytes;
-  /// Of an `im2col_map`: one for each spatial axis.
+  /// For an `im2col_map`, the filter's geometry along each spatial axis.
   llvm::SmallVector<WindowAxis, 3> window;
 };
 
@@ -76,7 +77,7 @@ WindowAxis window_axis(const Instruction& map, std::size_t axis);
 /// Where the operands of a `tma_load` or a `tma_store` stand, after the array and its subscript.
 struct TmaOperands {
   static constexpr std::size_t map = 2;
-  /// Of a load: its array of mbarriers, before the subscript.
+  /// The position of a load's array of mbarriers. Their subscript follows it.
   static constexpr std::size_t mbarriers = 3;
 
   TmaOperands(const Function& function, const Instruction& copy);
@@ -85,7 +86,7 @@ struct TmaOperands {
   llvm::ArrayRef<ValueId> coordinates;
   /// Through an `im2col_map`: an index into the filter for each spatial axis.
   llvm::ArrayRef<ValueId> taps;
-  /// Of a multicast load: a bit for each cube that gets the box.
+  /// For a multicast load, a mask with a bit for each cube that gets the box.
   std::optional<ValueId> cubes;
 };
 
@@ -96,7 +97,7 @@ struct Subscript {
   std::int64_t vectors = 1;
 };
 
-/// Those of an instruction that `is_checkable`, other than `bounded`.
+/// The subscripts of an instruction that `is_checkable`, other than `bounded`.
 llvm::SmallVector<Subscript, 2> subscripts_of(const Function& function,
                                               const Instruction& instruction);
 

@@ -28,29 +28,29 @@ namespace is {
 inline constexpr OpClasses elementwise = 1U << 0;
 /// Devices may differ in the last bits of the result.
 inline constexpr OpClasses inexact = 1U << 1 | elementwise;
-/// It rearranges or combines the lanes of one unit's vectors.
+/// The op rearranges or combines the lanes of one unit's vectors.
 inline constexpr OpClasses across_lanes = 1U << 2;
 /// The result is something that the launch says about a tensor.
 inline constexpr OpClasses tensor_fact = 1U << 3;
 /// The result is a unit's or a cube's position, or the number of cubes.
 inline constexpr OpClasses position = 1U << 4;
-/// It has a subscript, and its last attribute says whether that is checked.
+/// The op has a subscript, and its last attribute says whether that is checked.
 inline constexpr OpClasses checkable = 1U << 5;
-/// Its attributes start with the order and the scope.
+/// The op's attributes start with the order and the scope.
 inline constexpr OpClasses atomic = 1U << 6 | checkable;
 /// A whole plane, cube or cluster waits at it.
 inline constexpr OpClasses barrier = 1U << 7;
 /// Each unit gets a value from another unit of its plane.
 inline constexpr OpClasses shuffle = 1U << 8;
-/// It leaves a lap, a loop or the kernel.
+/// The op leaves an iteration, a loop or the kernel.
 inline constexpr OpClasses jump = 1U << 9;
-/// It drives the tensor cores, or the pipelines that feed them.
+/// The op drives the tensor cores, or the pipelines that feed them.
 inline constexpr OpClasses pipelining = 1U << 10;
-/// Its rule requires a `Feature`, so no kernel for the CPU has it.
+/// The op's rule requires a `Feature`, so no kernel for the CPU has it.
 inline constexpr OpClasses gpu_only = 1U << 11;
-/// It is part of a GPU's pipelines, and has no form on the CPU.
+/// The op is part of a GPU's pipelines, and has no form on the CPU.
 inline constexpr OpClasses gpu_pipelining = pipelining | gpu_only;
-/// It sets up an mbarrier, arrives at one or waits for one.
+/// The op sets up an mbarrier, arrives at one or waits for one.
 inline constexpr OpClasses mbarrier = 1U << 12 | gpu_pipelining | checkable;
 /// The four planes of a warpgroup run it as one.
 inline constexpr OpClasses warpgroup_wide = 1U << 13 | gpu_pipelining;

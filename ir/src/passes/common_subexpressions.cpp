@@ -116,7 +116,7 @@ private:
   Function& function_;
   Replacements replacements_;
   llvm::DenseSet<Expression, ExpressionTraits> in_sight_;
-  /// The same, with the innermost block's last.
+  /// The expressions in sight, in order of addition, so that the innermost block's are last.
   std::vector<Expression> added_;
   std::size_t epoch_ = 0;
   /// Whether loads of an `In` merge across effects, since nothing writes it while the kernel runs.

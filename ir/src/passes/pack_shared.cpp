@@ -22,7 +22,7 @@ struct Lifetime {
   ValueId array{};
   /// A barrier before all its uses, or 0.
   Moment start = 0;
-  /// Its last use, or 0 if it has none.
+  /// The array's last use, or 0 if it has none.
   Moment end = 0;
 };
 
@@ -47,7 +47,7 @@ private:
   struct Fence {
     Moment moment = 0;
     Moment block_end = never;
-    /// That of the nearest block around it.
+    /// The fence of the nearest enclosing block.
     std::size_t outer = 0;
   };
   struct Use {

@@ -172,9 +172,9 @@ private:
   }
 
   const Function& function_;
-  /// These three are by `index_of`.
+  /// Whether each value needs 64 bits. This and the next two vectors are subscripted by `index_of`.
   std::vector<bool> is_wide_;
-  /// Of a `yield`.
+  /// For each `yield`, the guard that it ends.
   std::vector<std::optional<ValueId>> guard_of_;
   std::vector<std::optional<Offset>> offsets_;
   bool has_changed_ = true;

@@ -58,7 +58,7 @@ private:
   }
 
   Function& function_;
-  /// These two are by `index_of`.
+  /// Both vectors are subscripted by `index_of`.
   std::vector<bool> is_wide_;
   std::vector<bool> was_index_;
 };

@@ -13,7 +13,7 @@ namespace {
 /// The most bytes of a line that are shown on each side of the caret.
 constexpr std::size_t most_context = 100;
 
-/// Its message has a column, which the place that Error puts in front lacks.
+/// An error whose message has a column. The location that `Error` puts in front has none.
 class TextError : public Error {
 public:
   TextError(const std::string& report, Location at)

@@ -40,7 +40,7 @@ public:
   Token take();
   /// Takes the next token if it is this word or symbol.
   std::optional<Token> accept(std::string_view text);
-  /// These two take the next token, or throw "expected WHAT".
+  /// Both overloads take the next token, or throw "expected WHAT".
   Token expect(TokenKind kind, std::string_view what);
   Token expect(std::string_view text, std::string_view what);
   /// Takes a string, and gives the bytes that it stands for.

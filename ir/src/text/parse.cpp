@@ -228,7 +228,7 @@ private:
   Lexer lexer_;
   std::shared_ptr<Expansion> expansion_;
   llvm::StringMap<Definition> definitions_;
-  /// These two are in the order of the text.
+  /// Both vectors are in the order of the text.
   std::vector<Token> op_names_;
   std::vector<Definition*> in_sight_;
 };

@@ -150,8 +150,9 @@ KilnStatus kiln_run(const KilnStream* stream, const char* operation, const DLTen
                     size_t operand_count, const DLTensor* outputs, size_t output_count,
                     const KilnRunOptions* options);
 
-/// The same, with results that Kiln allocates. Each is ready for work on that stream. They are
-/// row-major, except that a convolution's follows its input's order in memory: read its strides.
+/// Queues an operation, with results that Kiln allocates. Each is ready for work on that stream.
+/// They are row-major, except that a convolution's follows its input's order in memory: read its
+/// strides.
 KilnStatus kiln_run_new(const KilnStream* stream, const char* operation, const DLTensor* operands,
                         size_t operand_count, DLTensor** results, size_t result_count,
                         const KilnRunOptions* options);

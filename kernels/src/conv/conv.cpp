@@ -38,31 +38,31 @@ ops::MatmulOptions epilogue_options(const ops::ConvOptions& options, const Dims&
 /// One call, whose operands have been checked. It refers to them, and to the options.
 class ConvCall {
 public:
-  ConvCall(const ops::Call<ops::ConvOptions>& call, Gaps weight_gaps)
+  ConvCall(const ops::Call<ops::ConvOptions>& call, GapContents weight_gaps)
       : x_(call.operands[0]), weights_(call.operands[1]), weight_gaps_(weight_gaps),
-        options_(call.options), wishes_{.tf32 = options_.tf32, .lanes = call.vector_size},
+        options_(call.options), constraints_{.tf32 = options_.tf32, .lanes = call.vector_size},
         window_(window_of(weights_, options_)),
         shape_(result_shape(x_, weights_, window_, options_)),
         epilogue_(epilogue_options(options_, shape_)),
-        formula_(call.target, {"conv", "residual", {"input", "weights"}}, x_.dtype(),
-                 in_layout(shape_, options_.layout), epilogue_, matmul::given_dtype(call)) {}
+        spec_(call.target, {"conv", "residual", {"input", "weights"}}, x_.dtype(),
+              in_layout(shape_, options_.layout), epilogue_, matmul::given_dtype(call)) {}
 
-  void check(const Tensor& out) const { formula_.check_output(out, x_, weights_); }
+  void check(const Tensor& out) const { spec_.check_output(out, x_, weights_); }
 
   void launch(const Stream& stream, const ops::CallInfo& call) const {
     const Problem given = problem_for(&stream, call.output());
     const bool is_general = call.strategy == ops::general;
     const Problem problem = is_general ? given.padded() : given;
     const Plan plan = is_general ? general_plan(problem)
-                                 : plan_conv(call.target, problem, wishes_, call.strategy);
+                                 : plan_conv(call.target, problem, constraints_, call.strategy);
     if (call.output().size() > 0) {
-      launch_conv(stream, plan, problem, formula_);
+      launch_conv(stream, plan, problem, spec_);
     }
   }
 
   [[nodiscard]] std::string describe(const ops::CallInfo& call) const {
     const Problem problem = problem_for(nullptr, call.output());
-    return describe_plan(plan_conv(call.target, problem, wishes_, call.strategy), problem);
+    return describe_plan(plan_conv(call.target, problem, constraints_, call.strategy), problem);
   }
 
   /// Where the input's strides leave its order open, that is the layout's.
@@ -72,7 +72,7 @@ public:
     const bool is_open = x_.is_contiguous() || x.shape()[-1] == 1;
     const ops::ConvLayout own = has_channels_innermost(x) ? ChannelsLast : ChannelsFirst;
     const ops::ConvLayout order = is_open ? options_.layout : own;
-    const Tensor result = Tensor::placeholder(formula_.out_dtype, in_layout(shape_, order));
+    const Tensor result = Tensor::placeholder(spec_.out_dtype, in_layout(shape_, order));
     return in_layout(with_channels_last(result, order), options_.layout);
   }
 
@@ -88,7 +88,7 @@ public:
     for (const WindowAxis& along : window_) {
       layout += fmt::format(" {}/{}/{}", along.filter, along.stride, along.dilation);
     }
-    layout += wishes_.tf32 ? " tf32" : "";
+    layout += constraints_.tf32 ? " tf32" : "";
     layout += options_.residual || options_.function ? " fused" : "";
     return {.dtypes = {problem.dtype(), problem.result.out.dtype()},
             .sizes = {problem.groups, problem.pixels(), problem.group_outputs(),
@@ -98,13 +98,13 @@ public:
 
 private:
   [[nodiscard]] Problem problem_for(const Stream* stream, const Tensor& out) const {
-    matmul::Destination result{out, formula_.sides, formula_.dtype};
+    matmul::Destination result{out, spec_.operands, spec_.dtype};
     for (Tensor* tensor : result.tensors()) {
       *tensor = with_channels_last(*tensor, options_.layout);
     }
-    return {formula_.multiplied(stream, with_channels_last(x_, options_.layout)),
-            formula_.multiplied(stream, with_channels_last(weights_, options_.layout)),
-            formula_.sums_in_f64 ? Gaps::Unknown : weight_gaps_,
+    return {spec_.multiplied(stream, with_channels_last(x_, options_.layout)),
+            spec_.multiplied(stream, with_channels_last(weights_, options_.layout)),
+            spec_.sums_in_f64 ? GapContents::Unknown : weight_gaps_,
             window_,
             options_.groups,
             std::move(result)};
@@ -112,14 +112,14 @@ private:
 
   const Tensor& x_;
   const Tensor& weights_;
-  Gaps weight_gaps_;
+  GapContents weight_gaps_;
   const ops::ConvOptions& options_;
-  matmul::Wishes wishes_;
+  matmul::PlanConstraints constraints_;
   Window window_;
-  /// Of the result, with its channels last.
+  /// The shape of the result, with its channels last.
   Dims shape_;
   ops::MatmulOptions epilogue_;
-  matmul::Formula formula_;
+  matmul::EpilogueSpec spec_;
 };
 
 Tensor prepared(const Stream& stream, const Tensor& weights, ops::ConvLayout layout) {
@@ -131,7 +131,7 @@ Tensor prepared(const Stream& stream, const Tensor& weights, ops::ConvLayout lay
 
 using ConvOperation = ops::TypedOperation<ops::ConvOptions>;
 
-ConvOperation define_conv(const Autotuner& tuner, Gaps weight_gaps) {
+ConvOperation define_conv(const Autotuner& tuner, GapContents weight_gaps) {
   using Options = ops::ConvOptions;
   const auto spatial = [](const char* name, auto field, const char* summary) {
     return ops::Option<Options>(name, field, summary).within(1, 3);
@@ -156,8 +156,8 @@ ConvOperation define_conv(const Autotuner& tuner, Gaps weight_gaps) {
 /// Prepared weights have zeros in their gaps, so their plans differ.
 struct ConvOperations {
   Autotuner tuner = matmul::product_tuner("conv", conv_candidates());
-  ConvOperation plain = define_conv(tuner, Gaps::Unknown);
-  ConvOperation prepared = define_conv(tuner, Gaps::Zeros);
+  ConvOperation plain = define_conv(tuner, GapContents::Unknown);
+  ConvOperation prepared = define_conv(tuner, GapContents::Zeros);
 };
 
 const ConvOperations& convolutions() {

@@ -19,7 +19,7 @@ struct DirectTiling {
   /// Across a cube's channels.
   [[nodiscard]] int vectors() const { return patch.channels / lanes; }
   /// The patches that a cube takes at a time. Any further units only help to stage.
-  [[nodiscard]] int seats() const { return patch_units / vectors(); }
+  [[nodiscard]] int patches_per_cube() const { return patch_units / vectors(); }
 
   PatchShape patch{};
   int lanes = 2;
@@ -47,7 +47,7 @@ std::string_view obstacle_to_direct(const Problem& problem);
 /// Whether its groups are too small for the tensor cores to do better.
 bool suits_direct(const Problem& problem);
 
-/// For a padded problem.
+/// The problem is padded to three spatial axes.
 DirectTiling plan_direct(const matmul::Planning& planning, const Problem& problem,
                          const DirectKnobs& knobs);
 

@@ -8,7 +8,7 @@
 namespace kiln::detail::conv {
 namespace {
 
-using matmul::Spot;
+using matmul::GuardedOffset;
 using matmul::subscript_in;
 using matmul::TileEpilogue;
 
@@ -26,7 +26,8 @@ public:
                const Divisor& group_outputs, const DirectTiling& tiling, const Window& window)
       : s_(s), x_(x), weights_(weights), patches_(patches), group_outputs_(group_outputs),
         tiling_(tiling), shape_(tiling.patch), window_(window), vectors_(tiling.vectors()),
-        vector_(tiling.channels_adjoin ? s.unit_pos() % vectors_ : s.unit_pos() / tiling.seats()),
+        vector_(tiling.channels_adjoin ? s.unit_pos() % vectors_
+                                       : s.unit_pos() / tiling.patches_per_cube()),
         staged_(s.shared(matmul::sum_dtype(x.dtype()),
                          tap_count(window) * tiling.group_inputs * vectors_,
                          {.vector_size = tiling.lanes, .name = "weights"})) {}
@@ -37,12 +38,13 @@ public:
     finisher.fill_stages();
     s_.barrier();
 
-    const int seats = tiling_.seats();
-    const Int seat = tiling_.channels_adjoin ? s_.unit_pos() / vectors_ : s_.unit_pos() % seats;
-    const Int first = (s_.cube_pos() / patches_.slices * seats) + seat;
-    const Int count = select(s_.unit_pos() < seats * vectors_, patches_.count, 0);
+    const int patches_per_cube = tiling_.patches_per_cube();
+    const Int patch_in_cube =
+        tiling_.channels_adjoin ? s_.unit_pos() / vectors_ : s_.unit_pos() % patches_per_cube;
+    const Int first = (s_.cube_pos() / patches_.slices * patches_per_cube) + patch_in_cube;
+    const Int count = select(s_.unit_pos() < patches_per_cube * vectors_, patches_.count, 0);
     for (const Int number :
-         s_.range(first, count, s_.cube_count() / patches_.slices * seats).unroll(1)) {
+         s_.range(first, count, s_.cube_count() / patches_.slices * patches_per_cube).unroll(1)) {
       const Patch patch(patches_, shape_, number);
       const Local<Number> sums =
           s_.local(staged_.dtype(), std::int64_t{shape_.height} * shape_.width,
@@ -101,9 +103,9 @@ private:
   }
 
   /// What a coordinate along a spatial axis adds to a subscript.
-  [[nodiscard]] Spot along(int axis, const Int& coordinate) const {
-    const Spot spot = offset_along(x_, axis, coordinate);
-    return {subscript_in(x_, spot.subscript, s_.constant(0, index_type)), spot.is_inside};
+  [[nodiscard]] GuardedOffset along(int axis, const Int& coordinate) const {
+    const GuardedOffset guarded = offset_along(x_, axis, coordinate);
+    return {subscript_in(x_, guarded.subscript, s_.constant(0, index_type)), guarded.is_inside};
   }
 
   /// All that the unrolled taps from `tap` need. They are loaded before any is used.
@@ -120,11 +122,11 @@ private:
       }
     }
     const Number zero = s_.constant(0, x_.dtype(), x_.vector_size());
-    const Spot plane = along(0, origin(0));
+    const GuardedOffset plane = along(0, origin(0));
     const std::vector<Int> channels = sources(input);
     for (auto& [distances, loads] : pixels) {
-      const Spot row = along(1, origin(1) + distances.first);
-      const Spot column = along(2, origin(2) + distances.second);
+      const GuardedOffset row = along(1, origin(1) + distances.first);
+      const GuardedOffset column = along(2, origin(2) + distances.second);
       for (const Int& channel : channels) {
         const Int start = subscript_in(x_, patch.image() * x_.stride(0), channel) + plane.subscript;
         const Int at = (start + row.subscript) + column.subscript;

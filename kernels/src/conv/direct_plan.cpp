@@ -14,9 +14,10 @@ using matmul::divide_up;
 
 /// Beyond it, the padded tiles of the tensor cores are faster.
 constexpr std::int64_t most_group_channels = 16;
-/// It leaves room for the bias stages, and for two cubes on any GPU.
+/// This limit leaves room for the bias stages, and for two cubes on any GPU.
 constexpr std::int64_t most_staged_bytes = 28 << 10;
-/// Of the 128 registers that each unit has with two cubes: for the pixels, and for the sums.
+/// The registers for the pixels, and for the sums, out of the 128 that each unit has when two cubes
+/// are resident.
 constexpr std::int64_t pixel_registers = 48;
 constexpr std::int64_t sum_registers = 32;
 /// Unrolling more gives little more reuse.

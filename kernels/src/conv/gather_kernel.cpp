@@ -7,8 +7,8 @@ namespace kiln::detail::conv {
 namespace {
 
 using matmul::GatheredFactor;
+using matmul::GuardedOffset;
 using matmul::Locator;
-using matmul::Spot;
 using matmul::unravel;
 using matmul::Work;
 
@@ -17,8 +17,8 @@ std::vector<Int> tap_and_channel(const Gathering& gathering, const Int& k) {
   return unravel(select(k < gathering.depth, k, 0), gathering.inner_k);
 }
 
-Spot locate_input(const In<Number>& x, const Gathering& gathering, const Int& group, const Int& row,
-                  const Int& k) {
+GuardedOffset locate_input(const In<Number>& x, const Gathering& gathering, const Int& group,
+                           const Int& row, const Int& k) {
   const std::vector<Int> pixel = unravel(min(row, gathering.pixels - 1), gathering.outputs);
   const std::vector<Int> tap = tap_and_channel(gathering, k);
   std::vector<Bool> inside{k < gathering.depth};
@@ -34,8 +34,8 @@ Spot locate_input(const In<Number>& x, const Gathering& gathering, const Int& gr
   return {matmul::subscript_in(x, starts.back(), channel), inside.back()};
 }
 
-Spot locate_weight(const In<Number>& weights, const Gathering& gathering, const Int& group,
-                   const Int& row, const Int& k) {
+GuardedOffset locate_weight(const In<Number>& weights, const Gathering& gathering, const Int& group,
+                            const Int& row, const Int& k) {
   const std::vector<Int> tap = tap_and_channel(gathering, k);
   std::vector<Int> starts{tap.front() * weights.stride(1)};
   for (int axis = 1; axis < std::ssize(gathering.slides); ++axis) {

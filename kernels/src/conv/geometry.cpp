@@ -12,7 +12,7 @@ namespace {
 
 constexpr ErrorKind bad_argument = ErrorKind::InvalidArgument;
 
-/// Of a stride, a padding or a dilation. With no more, no coordinate overflows a 32-bit index.
+/// The largest stride, padding or dilation. With no more, no coordinate overflows a 32-bit index.
 constexpr std::int64_t largest_step = std::int64_t{1} << 20;
 
 /// Moves the number at one position to another.

@@ -6,7 +6,7 @@
 
 namespace kiln::detail::conv {
 
-/// One for each spatial axis, outermost first.
+/// The filter's geometry along each spatial axis, outermost first.
 using Window = std::vector<WindowAxis>;
 
 /// The most spatial axes.
@@ -24,7 +24,7 @@ Dims in_layout(const Dims& channels_last, ops::ConvLayout layout);
 /// Throws unless the weights and the options suit each other.
 Window window_of(const Tensor& weights, const ops::ConvOptions& options);
 
-/// Of the result, with its channels last. Throws unless the input suits the rest.
+/// The shape of the result, with its channels last. Throws unless the input suits the rest.
 Dims result_shape(const Tensor& x, const Tensor& weights, const Window& window,
                   const ops::ConvOptions& options);
 

@@ -56,7 +56,7 @@ BoxLoader tap_loader(Scope& s, const In<Number>& weights, const Tiling& tiling,
     return [=](const Int& k, const StridedTile& stage, const Mbarrier& full) {
       const Step step = step_at(k, tiling, window);
       const Int matrix = (work.batch * tap_count(window)) + step.tap;
-      begin_matrix({matrix, work.slab, work.top, work.left, work.first_k, work.steps},
+      begin_matrix({matrix, work.output_batch, work.top, work.left, work.first_k, work.steps},
                    first_row)(step.channel, stage, full);
     };
   };

@@ -59,7 +59,7 @@ struct PackWalk {
   Divisor across;
   /// The packing's spatial extents.
   std::vector<Divisor> inner_pixels;
-  /// Of a group, in the packing and in the tensor.
+  /// The channels of a group, in the packing and in the tensor.
   Divisor packed_channels;
   Int channels;
 };

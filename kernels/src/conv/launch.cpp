@@ -30,14 +30,14 @@ std::vector<Divisor::Argument> spatial_extents(const Tensor& tensor) {
 
 /// The problem with the tensors that the plan's kernel takes.
 Problem packed(const Stream& stream, const Plan& plan, Problem problem) {
-  const auto bring = [&](Tensor& tensor, Gaps gaps, const std::optional<Packing>& packing) {
+  const auto bring = [&](Tensor& tensor, GapContents gaps, const std::optional<Packing>& packing) {
     if (packing) {
       const std::optional<Tensor> ready = already_packed(tensor, gaps, *packing);
       tensor = ready ? *ready : pack(stream, tensor, *packing);
     }
   };
   bring(problem.weights, problem.weight_gaps, plan.weights);
-  bring(problem.x, Gaps::Unknown, plan.x);
+  bring(problem.x, GapContents::Unknown, plan.x);
   return problem;
 }
 
@@ -82,24 +82,24 @@ void launch_gather(const Stream& stream, const Grid& grid, const Plan& plan, con
               plan.product.tiling);
 }
 
-/// For a padded problem.
+/// The problem is padded to three spatial axes.
 void launch_direct(const Stream& stream, const DirectTiling& tiling, const Problem& problem,
-                   const matmul::Formula& formula) {
+                   const matmul::EpilogueSpec& spec) {
   static const auto& kernel = *new Kernel("conv_direct", direct_kernel,
                                           library_options({"x", "weights", "epilogue", "patches",
                                                            "group_outputs", "tiling", "window"}));
   const Tensor& out = problem.result.out;
   const auto [grid, patches] =
-      patches_for(stream.device().target(), out.shape(), tiling.patch, tiling.seats());
+      patches_for(stream.device().target(), out.shape(), tiling.patch, tiling.patches_per_cube());
   const int run = std::min(tiling.lanes, matmul::lanes_in_piece(out.dtype()));
   kernel.launch(stream, grid, problem.x.vectorized(input_lanes(problem, tiling)), problem.weights,
-                problem.merged(1).epilogue(formula, run), patches, problem.group_outputs(), tiling,
+                problem.merged(1).epilogue(spec, run), patches, problem.group_outputs(), tiling,
                 problem.window);
 }
 
-/// The same.
+/// The problem is padded to three spatial axes.
 void launch_stem(const Stream& stream, const StemTiling& tiling, const Problem& problem,
-                 const matmul::Formula& formula) {
+                 const matmul::EpilogueSpec& spec) {
   static const auto& kernel =
       *new Kernel("conv_stem", stem_kernel,
                   library_options({"x", "weights", "epilogue", "patches", "tiling", "window"}));
@@ -107,29 +107,29 @@ void launch_stem(const Stream& stream, const StemTiling& tiling, const Problem& 
       patches_for(stream.device().target(), problem.result.out.shape(), tiling.patch, 1);
   const matmul::Destination destination = problem.merged(1);
   kernel.launch(stream, grid, problem.x, problem.weights,
-                destination.epilogue(formula, destination.traded_run()), patches, tiling,
+                destination.epilogue(spec, destination.traded_run()), patches, tiling,
                 problem.window);
 }
 
 } // namespace
 
 void launch_conv(const Stream& stream, const Plan& plan, const Problem& problem,
-                 const matmul::Formula& formula) {
+                 const matmul::EpilogueSpec& spec) {
   if (plan.routine == Routine::Matmul) {
-    return launch_matmul(stream, plan.product, problem.as_matmul(), formula);
+    return launch_matmul(stream, plan.product, problem.as_matmul(), spec);
   }
   if (plan.routine == Routine::Direct) {
-    return launch_direct(stream, plan.direct, problem.padded(), formula);
+    return launch_direct(stream, plan.direct, problem.padded(), spec);
   }
   if (plan.routine == Routine::Stem) {
-    return launch_stem(stream, plan.stem, problem.padded(), formula);
+    return launch_stem(stream, plan.stem, problem.padded(), spec);
   }
   const auto launch =
       plan.product.routine == matmul::Routine::Wgmma ? launch_im2col : launch_gather;
   launch_product(
       stream, plan.product, plan.extents, problem.dtype(),
       plan.product.is_general ? problem.in_batches(problem.groups) : problem.merged(problem.groups),
-      formula, [&](const Grid& grid, const EpilogueArgument& epilogue, const auto& schedule) {
+      spec, [&](const Grid& grid, const EpilogueArgument& epilogue, const auto& schedule) {
         launch(stream, grid, plan, packed(stream, plan, problem), epilogue, schedule);
       });
 }

@@ -34,8 +34,9 @@ Packing prepared_packing(const Tensor& weights) {
   return aligned_packing(weights, 1, swizzle_piece_bytes);
 }
 
-std::optional<Tensor> already_packed(const Tensor& tensor, Gaps gaps, const Packing& packing) {
-  if (gaps != Gaps::Zeros || packing.channels > prepared_packing(tensor).channels) {
+std::optional<Tensor> already_packed(const Tensor& tensor, GapContents gaps,
+                                     const Packing& packing) {
+  if (gaps != GapContents::Zeros || packing.channels > prepared_packing(tensor).channels) {
     return std::nullopt;
   }
   Dims strides = tensor.strides();

@@ -8,18 +8,19 @@ namespace kiln::detail::conv {
 /// A contiguous copy with its channels last, in which zeros fill up each group's.
 struct Packing {
   std::int64_t groups;
-  /// Of each group.
+  /// The channels of each group.
   std::int64_t channels;
 };
 
-/// With each group's channels made a multiple of so many bytes.
+/// A packing in which each group's channels take a multiple of so many bytes.
 Packing aligned_packing(const Tensor& tensor, std::int64_t groups, int bytes);
 
-/// That in which weights with zeros in their gaps lie.
+/// The packing of prepared weights, whose gaps hold zeros.
 Packing prepared_packing(const Tensor& weights);
 
 /// A view with the packing's shape, if the tensor's own gaps have the zeros for it.
-std::optional<Tensor> already_packed(const Tensor& tensor, Gaps gaps, const Packing& packing);
+std::optional<Tensor> already_packed(const Tensor& tensor, GapContents gaps,
+                                     const Packing& packing);
 
 /// Queues the copy.
 Tensor pack(const Stream& stream, const Tensor& tensor, const Packing& packing);

@@ -37,7 +37,7 @@ Int Patch::row(const Int& down, const Int& across, const matmul::TileEpilogue& f
                 finisher.rows());
 }
 
-matmul::Spot offset_along(const In<Number>& x, int axis, const Int& coordinate) {
+matmul::GuardedOffset offset_along(const In<Number>& x, int axis, const Int& coordinate) {
   const Bool is_inside = (coordinate >= 0) & (coordinate < x.shape(axis + 1));
   return {select(is_inside, coordinate, 0) * x.stride(axis + 1), is_inside};
 }

@@ -9,27 +9,27 @@
 
 namespace kiln::detail::conv {
 
-/// The constants that both have.
+/// The constants that `stem` and `direct` share.
 struct PatchShape {
   int height = 1;
   int width = 1;
-  /// Of the result, for each cube.
+  /// The output channels of each cube.
   int channels = 0;
   /// The cubes that are to share a multiprocessor.
   int residency = 1;
 };
 
-/// In each of their cubes.
+/// The units in a cube of `stem` or `direct`.
 inline constexpr int patch_units = 256;
 
-/// The same at run time.
+/// How the result is cut into patches, as run-time arguments.
 struct Patches {
   Int count;
-  /// Of each image: its depth, and the patches down and across.
+  /// Each image's depth, and the patches down and across.
   std::vector<Divisor> extents;
   Int output_height;
   Int output_width;
-  /// Into which the cubes cut the channels.
+  /// The slices into which the cubes cut the channels.
   Divisor slices;
 };
 
@@ -57,7 +57,7 @@ private:
 };
 
 /// The elements that a coordinate along a spatial axis puts before a pixel of the input.
-matmul::Spot offset_along(const In<Number>& x, int axis, const Int& coordinate);
+matmul::GuardedOffset offset_along(const In<Number>& x, int axis, const Int& coordinate);
 
 /// The elements before a tap of the weights.
 Int tap_offset(const In<Number>& weights, const Window& window, const Int& tap);

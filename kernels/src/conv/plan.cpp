@@ -106,21 +106,21 @@ Plan plan_gather(const Planning& planning, const Problem& problem, Routine routi
       matmul::lanes_in_piece(routine == Routine::Fma ? matmul::sum_dtype(dtype) : dtype);
   const bool is_whole = problem.group_inputs() % lanes == 0;
   const bool may_repack =
-      !planning.wishes.lanes && problem.x.size() > 0 &&
+      !planning.constraints.lanes && problem.x.size() > 0 &&
       std::min(problem.pixels(), problem.group_outputs() * tap_count(problem.window)) >=
           matmul::uses_to_repack;
-  const auto feed = [&](const Tensor& tensor, std::int64_t groups,
-                        std::optional<Packing>& packing) {
-    const bool has_vectors =
-        planning.wishes.lanes != 1 && is_whole && tensor.size() > 0 && allows_vector(tensor, lanes);
+  const auto load_mode = [&](const Tensor& tensor, std::int64_t groups,
+                             std::optional<Packing>& packing) {
+    const bool has_vectors = planning.constraints.lanes != 1 && is_whole && tensor.size() > 0 &&
+                             allows_vector(tensor, lanes);
     if (!has_vectors && may_repack) {
       packing = aligned_packing(tensor, groups, static_cast<int>(bytes_of(lanes, dtype)));
     }
-    return matmul::Feed{.lanes = has_vectors || may_repack ? lanes : 1};
+    return matmul::LoadMode{.lanes = has_vectors || may_repack ? lanes : 1};
   };
   Plan plan{routine};
-  const matmul::Feed a = feed(problem.x, problem.groups, plan.x);
-  const matmul::Feed b = feed(problem.weights, 1, plan.weights);
+  const matmul::LoadMode a = load_mode(problem.x, problem.groups, plan.x);
+  const matmul::LoadMode b = load_mode(problem.weights, 1, plan.weights);
   plan.extents = extents_of(problem, plan.x ? plan.x->channels : problem.group_inputs());
   plan.product =
       plan_by_units(with_extents(planning, plan.extents),
@@ -136,8 +136,8 @@ Plan plan_pointwise(const Planning& planning, const Problem& problem) {
   planning.require(is_pointwise(problem.window),
                    "matmul takes a filter of one tap, with a stride of 1 and no padding");
   const matmul::Problem product = problem.as_matmul();
-  const Planning own{planning.target, planning.dtype,    product,        product.extents(),
-                     planning.wishes, planning.strategy, planning.knobs, planning.subject};
+  const Planning own{planning.target,      planning.dtype,    product,        product.extents(),
+                     planning.constraints, planning.strategy, planning.knobs, planning.subject};
   return {Routine::Matmul, plan_stored(own, product, std::nullopt), own.extents};
 }
 
@@ -150,7 +150,7 @@ bool suits_matmul(const Problem& problem) {
 
 Routine choose_routine(const Planning& planning, const Problem& problem) {
   const bool is_matmul = is_pointwise(problem.window) && suits_matmul(problem);
-  if (!is_matmul && planning.wishes.lanes.value_or(1) == 1) {
+  if (!is_matmul && planning.constraints.lanes.value_or(1) == 1) {
     const Problem padded = problem.padded();
     if (obstacle_to_stem(planning, padded).empty() && suits_stem(padded)) {
       return Routine::Stem;
@@ -162,10 +162,10 @@ Routine choose_routine(const Planning& planning, const Problem& problem) {
   if (is_matmul) {
     return Routine::Matmul;
   }
-  if (planning.target.is_cpu() && planning.wishes.lanes.value_or(1) == 1) {
+  if (planning.target.is_cpu() && planning.constraints.lanes.value_or(1) == 1) {
     return Routine::Panels;
   }
-  if (!planning.wishes.lanes && obstacle_to_im2col(planning, problem).empty()) {
+  if (!planning.constraints.lanes && obstacle_to_im2col(planning, problem).empty()) {
     return Routine::Im2col;
   }
   return planning.has_tensor_cores() ? Routine::Gather : Routine::Fma;
@@ -193,15 +193,15 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
   }
 }
 
-/// Of the loads of the input, where units make them.
+/// The vector size with which units load the input.
 int input_lanes(const Plan& plan, const Problem& problem) {
   return plan.routine == Routine::Direct ? input_lanes(problem, plan.direct) : plan.product.a.lanes;
 }
 
 } // namespace
 
-Plan plan_conv(const Target& target, const Problem& problem, const matmul::Wishes& wishes,
-               std::string_view strategy) {
+Plan plan_conv(const Target& target, const Problem& problem,
+               const matmul::PlanConstraints& constraints, std::string_view strategy) {
   matmul::Knobs knobs;
   DirectKnobs patch;
   const auto& names = routine_names;
@@ -224,14 +224,14 @@ Plan plan_conv(const Target& target, const Problem& problem, const matmul::Wishe
                        taps, taps == 1 ? "" : "s");
   };
   const Planning planning{
-      target, problem.dtype(), destination, extents_of(problem, problem.group_inputs()),
-      wishes, strategy,        knobs,       subject};
+      target,      problem.dtype(), destination, extents_of(problem, problem.group_inputs()),
+      constraints, strategy,        knobs,       subject};
   const Routine routine = named ? static_cast<Routine>(*named) : choose_routine(planning, problem);
   Plan plan = plan_routine(planning, problem, routine, patch);
-  if (wishes.lanes) {
+  if (constraints.lanes) {
     const int lanes = input_lanes(plan, problem);
-    planning.require(lanes == wishes.lanes,
-                     fmt::format("it would load vectors of {}, not {}", lanes, *wishes.lanes));
+    planning.require(lanes == constraints.lanes,
+                     fmt::format("it would load vectors of {}, not {}", lanes, *constraints.lanes));
   }
   return plan;
 }
@@ -274,17 +274,17 @@ std::string describe_plan(const Plan& plan, const Problem& problem) {
   if (plan.routine == Routine::Matmul) {
     return fmt::format("{},{}: as {}", name, knobs, matmul::describe_plan(plan.product));
   }
-  const auto describe_feed = [&](bool is_repacked, const matmul::Feed& feed) {
+  const auto describe_loads = [&](bool is_repacked, const matmul::LoadMode& load_mode) {
     return fmt::format("{}by {}", is_repacked ? "repacked, then " : "",
                        plan.product.routine == matmul::Routine::Wgmma
                            ? "TMA"
-                           : fmt::format("vectors of {}", feed.lanes));
+                           : fmt::format("vectors of {}", load_mode.lanes));
   };
   const bool repacks_weights =
       plan.weights && !already_packed(problem.weights, problem.weight_gaps, *plan.weights);
   return fmt::format("{},{}: the input {}, the weights {}", name, knobs,
-                     describe_feed(plan.x.has_value(), plan.product.a),
-                     describe_feed(repacks_weights, plan.product.b));
+                     describe_loads(plan.x.has_value(), plan.product.a),
+                     describe_loads(repacks_weights, plan.product.b));
 }
 
 } // namespace kiln::detail::conv

@@ -15,19 +15,19 @@ struct Plan {
   /// For the routines that are a product of matrices.
   matmul::Plan product{};
   matmul::Extents extents{};
-  /// For the other two.
+  /// The tilings of `stem` and `direct`.
   StemTiling stem{};
   DirectTiling direct{};
-  /// In which the kernel takes a tensor, unless it takes it as it is.
+  /// The packing in which the kernel takes each tensor, or nothing if the tensor is not repacked.
   std::optional<Packing> x{};
   std::optional<Packing> weights{};
 };
 
 /// Throws if `strategy` forces what does not fit.
-Plan plan_conv(const Target& target, const Problem& problem, const matmul::Wishes& wishes,
-               std::string_view strategy);
+Plan plan_conv(const Target& target, const Problem& problem,
+               const matmul::PlanConstraints& constraints, std::string_view strategy);
 
-/// For a padded problem.
+/// The problem is padded to three spatial axes.
 Plan general_plan(const Problem& problem);
 
 /// What the autotuner tries.

@@ -10,7 +10,7 @@
 namespace kiln::detail::conv {
 
 /// What lies between the elements of a tensor.
-enum class Gaps : std::uint8_t { Unknown, Zeros };
+enum class GapContents : std::uint8_t { Unknown, Zeros };
 
 /// Every tensor has its channels last.
 struct Problem {
@@ -18,27 +18,27 @@ struct Problem {
   /// The channels of one group.
   [[nodiscard]] std::int64_t group_inputs() const { return weights.shape()[-1]; }
   [[nodiscard]] std::int64_t group_outputs() const { return weights.shape()[0] / groups; }
-  /// Of the result, in all the images.
+  /// The result's pixels, in all the images.
   [[nodiscard]] std::int64_t pixels() const;
 
   /// The result as [batches, pixels..., channels / batches], with an axis for each that it had.
   [[nodiscard]] matmul::Destination in_batches(std::int64_t batches) const;
-  /// The same with as few axes of pixels as its strides allow.
+  /// The result as `in_batches` gives it, but with as few axes of pixels as its strides allow.
   [[nodiscard]] matmul::Destination merged(std::int64_t batches) const;
   /// The weights as [groups, taps, outputs, inputs], if their strides allow. With one group, that
   /// axis is left out.
   [[nodiscard]] std::optional<Tensor> weights_by_tap() const;
 
-  /// The same with three spatial axes.
+  /// This problem with three spatial axes.
   [[nodiscard]] Problem padded() const;
-  /// For a pointwise window.
+  /// This problem as a matmul. The window must be pointwise.
   [[nodiscard]] matmul::Problem as_matmul() const;
 
   /// [images, spatial..., channels].
   Tensor x;
   /// [outputs, filter..., inputs].
   Tensor weights;
-  Gaps weight_gaps;
+  GapContents weight_gaps;
   Window window;
   std::int64_t groups;
   /// [images, spatial..., outputs].

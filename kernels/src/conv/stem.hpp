@@ -37,7 +37,7 @@ std::string_view obstacle_to_stem(const matmul::Planning& planning, const Proble
 /// Whether one that it can serve fills enough of its tiles.
 bool suits_stem(const Problem& problem);
 
-/// For a padded problem.
+/// The problem is padded to three spatial axes.
 StemTiling plan_stem(const matmul::Planning& planning, const Problem& problem,
                      const std::optional<std::int64_t>& cubes);
 

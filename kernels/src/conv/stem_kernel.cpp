@@ -10,8 +10,8 @@
 namespace kiln::detail::conv {
 namespace {
 
-using matmul::Chore;
-using matmul::Spot;
+using matmul::DeferredCopy;
+using matmul::GuardedOffset;
 using matmul::TileEpilogue;
 
 /// A plane holds the rows of a sum in bands of so many. Each unit has two, half a band apart.
@@ -35,16 +35,16 @@ public:
     const TileEpilogue finisher = slice_epilogue(s_, epilogue, patches_, tiling_.patch);
     const int buffer_slots = pixels_ * tiling_.slots;
     Var buffer = s_.constant(0, index_type);
-    const std::vector<Chore> first_stores = load_input(first, buffer);
+    const std::vector<DeferredCopy> first_stores = load_input(first, buffer);
     stage_weights();
     finisher.fill_stages();
-    matmul::run_chores(first_stores);
+    matmul::run_deferred(first_stores);
     for (const Int number : s_.range(first, patches_.count, stride).unroll(1)) {
       s_.barrier();
-      const std::vector<Chore> stores =
+      const std::vector<DeferredCopy> stores =
           load_input(min(number + stride, patches_.count - 1), buffer_slots - buffer);
       multiply(Patch(patches_, tiling_.patch, number), buffer, finisher);
-      matmul::run_chores(stores);
+      matmul::run_deferred(stores);
       buffer = buffer_slots - buffer;
     }
   }
@@ -91,17 +91,18 @@ private:
   }
 
   /// Starts to load the input under a patch, and gives the stores that put it in a buffer.
-  [[nodiscard]] std::vector<Chore> load_input(const Int& number, const Int& buffer) const {
+  [[nodiscard]] std::vector<DeferredCopy> load_input(const Int& number, const Int& buffer) const {
     const Patch patch(patches_, tiling_.patch, number);
     const Number zero = s_.constant(0, x_.dtype());
-    std::vector<Chore> stores;
+    std::vector<DeferredCopy> stores;
     for (int done = 0; done < pixels_; done += patch_units) {
       const Int pixel = min(s_.unit_pos() + done, pixels_ - 1);
       const Int line = pixel / tiling_.input_columns;
-      const Spot plane = offset_along(
+      const GuardedOffset plane = offset_along(
           x_, 0, patch.origin(window_, 0) + (line / tiling_.input_rows * window_[0].dilation));
-      const Spot row = offset_along(x_, 1, patch.origin(window_, 1) + (line % tiling_.input_rows));
-      const Spot column =
+      const GuardedOffset row =
+          offset_along(x_, 1, patch.origin(window_, 1) + (line % tiling_.input_rows));
+      const GuardedOffset column =
           offset_along(x_, 2, patch.origin(window_, 2) + (pixel % tiling_.input_columns));
       const Int start =
           (patch.image() * x_.stride(0)) + plane.subscript + row.subscript + column.subscript;
@@ -143,17 +144,17 @@ private:
   [[nodiscard]] Number load_fragment(const Int& start, int step) const {
     const std::int64_t first = std::int64_t{step} * slots_in_step;
     const std::int64_t left = (tap_count(window_) * tiling_.slots) - first;
-    const Int seat = s_.unit_pos() & (slots_in_step - 1);
+    const Int patch_in_cube = s_.unit_pos() & (slots_in_step - 1);
     // Few steps differ in these, so few registers hold them all.
     std::vector<Int> beyond{s_.constant(0, index_type)};
     for (int other = 1; other < std::min<std::int64_t>(left, slots_in_step); ++other) {
-      beyond.push_back(
-          select(seat == other, distance_of(first + other) - distance_of(first), beyond.back()));
+      beyond.push_back(select(patch_in_cube == other,
+                              distance_of(first + other) - distance_of(first), beyond.back()));
     }
     const auto load = [&](int rows) -> Number {
       const Number slot = input_[(start + beyond.back()) +
                                  (distance_of(first) + (rows * window_[2].stride * tiling_.slots))];
-      return left < slots_in_step ? select(seat < left, slot, 0) : slot;
+      return left < slots_in_step ? select(patch_in_cube < left, slot, 0) : slot;
     };
     const Number upper = load(0);
     const Number lower = load(band_rows / 2);
@@ -219,7 +220,7 @@ private:
   const StemTiling& tiling_;
   const Window& window_;
   int slot_lanes_;
-  /// Of the input under a patch.
+  /// The input's pixels under a patch.
   int pixels_;
   TileTeam team_;
   StageMemory<> staged_;

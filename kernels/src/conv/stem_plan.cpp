@@ -11,10 +11,10 @@ using matmul::divide_up;
 
 /// Longer pixels make good use of a step of the other routines.
 constexpr std::int64_t most_slots = 4;
-/// They are all unrolled.
+/// The steps along k are all unrolled.
 constexpr std::int64_t most_steps = 40;
-/// Of the 128 registers that each unit has with two cubes: for the next patch's input, and for a
-/// round's fragments, which have four each.
+/// The registers for the next patch's input, and the steps whose fragments are held at once, at
+/// four registers each. A unit has 128 registers when two cubes are resident.
 constexpr std::int64_t input_registers = 36;
 constexpr std::int64_t most_steps_in_round = 5;
 

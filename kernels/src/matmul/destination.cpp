@@ -10,101 +10,96 @@ Tensor in_pairs(const Tensor& tensor) {
   return tensor.vectorized(allows_vector(tensor, 2) ? 2 : 1);
 }
 
-using TensorInput = std::pair<Spread, Tensor>;
+using TensorInput = std::pair<VariesWith, Tensor>;
 
-Parameter<Epilogue>::Argument epilogue_of(const Destination& destination, const Formula& formula,
-                                          const Tensor& out,
-                                          const std::function<TensorInput(const Side&)>& pass) {
+Parameter<Epilogue>::Argument
+epilogue_of(const Destination& destination, const EpilogueSpec& spec, const Tensor& out,
+            const std::function<TensorInput(const EpilogueOperand&)>& pass) {
   std::vector<EpilogueInput> inputs;
   std::vector<Scalar> scalars;
   std::vector<Tensor> tensors;
-  for (const Side& side : destination.sides) {
-    if (const auto* scalar = std::get_if<Scalar>(&side.value)) {
-      inputs.push_back({side.effect, Spread::HostScalar});
+  for (const EpilogueOperand& operand : destination.epilogue_operands) {
+    if (const auto* scalar = std::get_if<Scalar>(&operand.value)) {
+      inputs.push_back({operand.role, VariesWith::HostScalar});
       scalars.push_back(*scalar);
     } else {
-      const auto [spread, tensor] = pass(side);
-      inputs.push_back({side.effect, spread});
+      const auto [varies_with, tensor] = pass(operand);
+      inputs.push_back({operand.role, varies_with});
       tensors.push_back(tensor);
     }
   }
   const std::vector<Divisor::Argument> inner_rows(out.shape().end() - destination.row_axes,
                                                   out.shape().end() - 1);
-  return {out,
-          inner_rows,
-          inputs,
-          scalars,
-          tensors,
-          formula.dtype,
-          formula.handed,
-          formula.activation,
-          formula.function};
+  return {out,        inner_rows,        inputs,          scalars,      tensors,
+          spec.dtype, spec.result_dtype, spec.activation, spec.function};
 }
 
 } // namespace
 
 llvm::SmallVector<Tensor*> Destination::tensors() {
   llvm::SmallVector<Tensor*> all{&out};
-  for (Side& side : sides) {
-    if (auto* tensor = std::get_if<Tensor>(&side.value)) {
+  for (EpilogueOperand& operand : epilogue_operands) {
+    if (auto* tensor = std::get_if<Tensor>(&operand.value)) {
       all.push_back(tensor);
     }
   }
   return all;
 }
 
-Spread Destination::spread_of(const Side& side) const {
-  const auto* tensor = std::get_if<Tensor>(&side.value);
+VariesWith Destination::variation_of(const EpilogueOperand& operand) const {
+  const auto* tensor = std::get_if<Tensor>(&operand.value);
   if (tensor == nullptr) {
-    return Spread::HostScalar;
+    return VariesWith::HostScalar;
   }
   const Dims& strides = tensor->strides();
   const bool by_row = std::any_of(strides.end() - 1 - row_axes, strides.end() - 1,
                                   [](std::int64_t stride) { return stride != 0; });
   const bool by_column = strides[-1] != 0;
   if ((by_row && by_column) || may_overlap(*tensor, out)) {
-    return Spread::Elements;
+    return VariesWith::Elements;
   }
   if (by_row || by_column) {
-    return by_row ? Spread::Rows : Spread::Columns;
+    return by_row ? VariesWith::Rows : VariesWith::Columns;
   }
-  return Spread::Batches;
+  return VariesWith::Batches;
 }
 
 int Destination::traded_run() const {
   constexpr int longest = 8;
-  const bool reads_out = std::ranges::any_of(sides, [&](const Side& side) {
-    const auto* tensor = std::get_if<Tensor>(&side.value);
-    return tensor != nullptr && may_overlap(*tensor, out);
-  });
+  const bool reads_out =
+      std::ranges::any_of(epilogue_operands, [&](const EpilogueOperand& operand) {
+        const auto* tensor = std::get_if<Tensor>(&operand.value);
+        return tensor != nullptr && may_overlap(*tensor, out);
+      });
   return reads_out ? 2 : std::min(lanes_in_piece(out.dtype()), longest);
 }
 
 std::int64_t Destination::staged_bytes(int columns) const {
   std::int64_t bytes = 0;
-  for (const Side& side : sides) {
-    if (spread_of(side) == Spread::Columns) {
-      const StorageType own = std::get<Tensor>(side.value).dtype();
+  for (const EpilogueOperand& operand : epilogue_operands) {
+    if (variation_of(operand) == VariesWith::Columns) {
+      const StorageType own = std::get<Tensor>(operand.value).dtype();
       bytes +=
-          columns * static_cast<std::int64_t>(size_of(staged_dtype(side.effect, own, computed)));
+          columns * static_cast<std::int64_t>(size_of(staged_dtype(operand.role, own, computed)));
     }
   }
   return bytes;
 }
 
-Parameter<Epilogue>::Argument Destination::epilogue(const Formula& formula, int run) const {
+Parameter<Epilogue>::Argument Destination::epilogue(const EpilogueSpec& spec, int run) const {
   const Tensor in_runs = allows_vector(out, run) ? out.vectorized(run) : in_pairs(out);
-  return epilogue_of(*this, formula, in_runs, [&](const Side& side) -> TensorInput {
-    const Spread spread = spread_of(side);
-    const auto& tensor = std::get<Tensor>(side.value);
-    return {spread,
-            spread == Spread::Elements || spread == Spread::Columns ? in_pairs(tensor) : tensor};
+  return epilogue_of(*this, spec, in_runs, [&](const EpilogueOperand& operand) -> TensorInput {
+    const VariesWith varies_with = variation_of(operand);
+    const auto& tensor = std::get<Tensor>(operand.value);
+    return {varies_with, varies_with == VariesWith::Elements || varies_with == VariesWith::Columns
+                             ? in_pairs(tensor)
+                             : tensor};
   });
 }
 
-Parameter<Epilogue>::Argument Destination::general_epilogue(const Formula& formula) const {
-  return epilogue_of(*this, formula, out, [](const Side& side) -> TensorInput {
-    return {Spread::Elements, std::get<Tensor>(side.value)};
+Parameter<Epilogue>::Argument Destination::general_epilogue(const EpilogueSpec& spec) const {
+  return epilogue_of(*this, spec, out, [](const EpilogueOperand& operand) -> TensorInput {
+    return {VariesWith::Elements, std::get<Tensor>(operand.value)};
   });
 }
 

@@ -1,4 +1,4 @@
-// Where a product goes, and what happens to it on the way: the host's side of the epilogue.
+// The epilogue as the host describes it: its operands, its dtypes and its output.
 #pragma once
 
 #include "kernels/src/matmul/epilogue.hpp"
@@ -9,27 +9,27 @@
 
 namespace kiln::detail::matmul {
 
-/// An input of the epilogue.
-struct Side {
-  Effect effect;
+/// A scale, an addend, a bias or an operand of the function, on the host.
+struct EpilogueOperand {
+  InputRole role;
   TensorOrScalar value;
 };
 
 /// What errors call an operation, its addend and its factors.
-struct Wording {
+struct ErrorLabels {
   std::string_view operation;
   std::string_view addend;
   std::array<std::string_view, 2> factors;
 };
 
-/// What follows from the operands and the options alone. The options must outlive it.
-struct Formula {
+/// The epilogue as it follows from the factors and the options, which must outlive it.
+struct EpilogueSpec {
   /// Throws if the options do not suit a result of this shape, from factors of this dtype. `given`
   /// is the dtype of the caller's output, if there is one. If the factors are integers, no sum of
   /// their products is larger than `greatest_sum`.
-  Formula(const Target& target, const Wording& words, StorageType factors, const Dims& result_shape,
-          const ops::MatmulOptions& options, std::optional<StorageType> given,
-          double greatest_sum = 0);
+  EpilogueSpec(const Target& target, const ErrorLabels& error_labels, StorageType factors,
+               const Dims& result_shape, const ops::MatmulOptions& options,
+               std::optional<StorageType> given, double greatest_sum = 0);
 
   /// A factor as it is multiplied: itself, or a copy in f64. With no stream, the copy is a
   /// placeholder.
@@ -38,41 +38,42 @@ struct Formula {
   /// Throws unless `out` can take the result.
   void check_output(const Tensor& out, const Tensor& a, const Tensor& b) const;
 
-  Wording wording;
+  ErrorLabels labels;
   Dims shape;
-  /// In which the epilogue computes.
+  /// The dtype in which the epilogue computes.
   StorageType dtype{};
-  /// In which its result goes on, to the function if there is one.
-  StorageType handed{};
+  /// The dtype of the activation's result, which the function gets if there is one.
+  StorageType result_dtype{};
   /// Whether the usual sums of such factors would lose what the output can hold.
   bool sums_in_f64 = false;
-  /// Of a new result.
+  /// The dtype of a new result.
   StorageType out_dtype;
   bool is_out_dtype_forced;
-  std::vector<Side> sides;
+  std::vector<EpilogueOperand> operands;
   ops::Activation activation;
   std::optional<KeyedFunction> function;
 };
 
-/// Its tensors have one shape: batch axes, the axes that the rows count through, and the columns.
+/// The output and the epilogue's inputs. The tensors have one shape: batch axes, the axes that the
+/// rows count through, and the columns.
 struct Destination {
-  /// The output, and the tensors of the sides.
+  /// The output, and the operands that are tensors.
   [[nodiscard]] llvm::SmallVector<Tensor*> tensors();
-  [[nodiscard]] Spread spread_of(const Side& side) const;
-  /// The longest run that units can store by trading their sums, which none may do if the epilogue
-  /// reads the output.
+  [[nodiscard]] VariesWith variation_of(const EpilogueOperand& operand) const;
+  /// The longest run that units can store by shuffling their sums. They may not shuffle if the
+  /// epilogue reads the output.
   [[nodiscard]] int traded_run() const;
-  /// Of the bias stages for so many columns.
+  /// The size of the bias stages for so many columns.
   [[nodiscard]] std::int64_t staged_bytes(int columns) const;
 
   /// The epilogue of a kernel whose units can store runs of this length.
-  [[nodiscard]] Parameter<Epilogue>::Argument epilogue(const Formula& formula, int run) const;
-  /// One whose source depends on no stride and no alignment.
-  [[nodiscard]] Parameter<Epilogue>::Argument general_epilogue(const Formula& formula) const;
+  [[nodiscard]] Parameter<Epilogue>::Argument epilogue(const EpilogueSpec& spec, int run) const;
+  /// An epilogue whose kernel's source depends on no stride and no alignment.
+  [[nodiscard]] Parameter<Epilogue>::Argument general_epilogue(const EpilogueSpec& spec) const;
 
   Tensor out;
-  std::vector<Side> sides;
-  /// The formula's dtype.
+  std::vector<EpilogueOperand> epilogue_operands;
+  /// The dtype in which the epilogue computes.
   StorageType computed;
   int row_axes = 1;
 };

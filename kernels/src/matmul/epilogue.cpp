@@ -19,31 +19,33 @@ Number activated(const Number& pair, const Epilogue& epilogue) {
 
 } // namespace
 
-TileEpilogue::TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work, const Crew& crew)
-    : s_(s), epilogue_(epilogue), work_(work), out_(epilogue.out, work.slab, epilogue.inner_rows) {
+TileEpilogue::TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work,
+                           const EpilogueTeams& teams)
+    : s_(s), epilogue_(epilogue), work_(work),
+      out_(epilogue.out, work.output_batch, epilogue.inner_rows) {
   const Int zero = s.constant(0, index_type);
   for (const EpilogueInput& input : epilogue.inputs) {
-    if (input.spread == Spread::HostScalar) {
+    if (input.varies_with == VariesWith::HostScalar) {
       continue;
     }
     const In<Number>& tensor = epilogue.tensors[matrices_.size()];
-    matrices_.emplace_back(tensor, work.slab, epilogue.inner_rows);
-    if (input.spread == Spread::Elements) {
+    matrices_.emplace_back(tensor, work.output_batch, epilogue.inner_rows);
+    if (input.varies_with == VariesWith::Elements) {
       paired_.push_back(matrices_.size() - 1);
-    } else if (input.spread == Spread::Columns) {
+    } else if (input.varies_with == VariesWith::Columns) {
       const StageMemoryConfig config{.dtype =
-                                         staged_dtype(input.effect, tensor.dtype(), epilogue.dtype),
-                                     .rows = crew.rows,
-                                     .columns = crew.teams * crew.columns,
-                                     .tile_rows = crew.rows,
-                                     .tile_columns = crew.columns,
+                                         staged_dtype(input.role, tensor.dtype(), epilogue.dtype),
+                                     .rows = teams.rows,
+                                     .columns = teams.count * teams.columns,
+                                     .tile_rows = teams.rows,
+                                     .tile_columns = teams.columns,
                                      .vector_size = 2};
       const BiasStageMemory stage(s, config, "bias");
       const int lanes = tensor.vector_size();
       readers_.emplace_back(s, stage, tensor, work.left / lanes,
-                            BiasReaderOptions{matrices_.back().start_of(zero) / lanes, crew.team});
+                            BiasReaderOptions{matrices_.back().start_of(zero) / lanes, teams.team});
       staged_.push_back(BiasTilingLayout::expand_get_tile(
-          s, stage, {0, crew.team ? crew.team->tile : zero}, config));
+          s, stage, {0, teams.team ? teams.team->tile : zero}, config));
     }
   }
 }
@@ -82,17 +84,17 @@ std::vector<Number> TileEpilogue::read_inputs(const Int& row, const Int& column,
   auto pair = pairs.begin();
   std::size_t tensor = 0;
   for (const EpilogueInput& input : epilogue_.inputs) {
-    if (input.spread == Spread::HostScalar) {
+    if (input.varies_with == VariesWith::HostScalar) {
       values.push_back(*scalar++);
       continue;
     }
-    if (input.spread == Spread::Columns) {
+    if (input.varies_with == VariesWith::Columns) {
       values.emplace_back((*staged++)[{0, column}]);
-    } else if (input.spread == Spread::Elements) {
+    } else if (input.varies_with == VariesWith::Elements) {
       values.push_back(*pair++);
     } else {
       const Int zero = s_.constant(0, index_type);
-      const Int own = input.spread == Spread::Rows ? work_.top + row : zero;
+      const Int own = input.varies_with == VariesWith::Rows ? work_.top + row : zero;
       values.emplace_back(epilogue_.tensors[tensor][matrices_[tensor].nearest(own, zero)]);
     }
     ++tensor;
@@ -107,19 +109,19 @@ Number TileEpilogue::finish(const Number& sums, const Int& row, const Int& colum
   const auto computed = [&](std::size_t i) { return cast(inputs[i], epilogue_.dtype); };
   std::vector<Number> values{cast(sums, epilogue_.dtype)};
   std::size_t i = 0;
-  for (; i < inputs.size() && epilogue_.inputs[i].effect != Effect::Argument; ++i) {
-    const Effect effect = epilogue_.inputs[i].effect;
-    if (effect == Effect::Weight) {
+  for (; i < inputs.size() && epilogue_.inputs[i].role != InputRole::Argument; ++i) {
+    const InputRole role = epilogue_.inputs[i].role;
+    if (role == InputRole::Weight) {
       values.push_back(accumulated(values.back(), scaled(computed(i), computed(i + 1))));
       ++i;
     } else {
-      values.push_back(effect == Effect::Scale ? scaled(values.back(), computed(i))
-                                               : accumulated(values.back(), computed(i)));
+      values.push_back(role == InputRole::Scale ? scaled(values.back(), computed(i))
+                                                : accumulated(values.back(), computed(i)));
     }
   }
   const Number result = activated(values.back(), epilogue_);
-  std::vector<Number> operands{cast(result, epilogue_.handed)};
-  if (epilogue_.dtype == i64 && epilogue_.handed == i32) {
+  std::vector<Number> operands{cast(result, epilogue_.result_dtype)};
+  if (epilogue_.dtype == i64 && epilogue_.result_dtype == i32) {
     check_narrowing(cast(operands.front(), i64) == result.as<Int>(), row, column);
   }
   for (; i < inputs.size(); ++i) {

@@ -10,25 +10,25 @@
 namespace kiln::detail::matmul {
 
 /// What an input does to the value so far.
-enum class Effect : std::uint8_t {
+enum class InputRole : std::uint8_t {
   Scale,
-  Weight, ///< It multiplies the `Shift` that follows it.
+  Weight, ///< The input multiplies the `Shift` that follows it.
   Shift,
-  Argument, ///< It goes to the user's function.
+  Argument, ///< The input goes to the user's function.
 };
 
 /// What an input varies with.
-enum class Spread : std::uint8_t { HostScalar, Batches, Rows, Columns, Elements };
+enum class VariesWith : std::uint8_t { HostScalar, Batches, Rows, Columns, Elements };
 
 struct EpilogueInput {
-  Effect effect;
-  Spread spread;
+  InputRole role;
+  VariesWith varies_with;
 };
 
-/// Of the stage that holds an input which varies only with the column.
-inline StorageType staged_dtype(Effect effect, StorageType own, StorageType computed) {
+/// The dtype of the stage that holds an input which varies only with the column.
+inline StorageType staged_dtype(InputRole role, StorageType own, StorageType computed) {
   // An i32 bias that is staged as i64 would take the room of a whole stage of the factors.
-  return effect == Effect::Argument || (own == i32 && computed == i64) ? own : computed;
+  return role == InputRole::Argument || (own == i32 && computed == i64) ? own : computed;
 }
 
 /// A kernel's parameter. Its tensors have the output's shape. Their vectors have 1 or 2 lanes, and
@@ -41,21 +41,21 @@ struct Epilogue {
   std::vector<EpilogueInput> inputs;
   std::vector<Number> scalars;
   std::vector<In<Number>> tensors;
-  /// In which the scales, the shifts and the activation are computed.
+  /// The dtype in which the scales, the shifts and the activation are computed.
   StorageType dtype;
-  /// In which their result goes on, to the function if there is one. If it is an i32 that was
-  /// computed in i64, a result that does not fit is a fault.
-  StorageType handed;
+  /// The dtype of the activation's result, which the function gets if there is one. If it is an
+  /// i32 that was computed in i64, a result that does not fit is a fault.
+  StorageType result_dtype;
   ops::Activation activation;
   std::optional<KeyedFunction> function;
 };
 
-/// The units that finish a tile. Each of the teams has a copy of its own of what is staged.
-struct Crew {
+/// The teams of units that finish a tile. Each has its own copy of the staged inputs.
+struct EpilogueTeams {
   int rows;
   int columns;
-  int teams = 1;
-  /// The unit's own. Without it, the whole cube is one.
+  int count = 1;
+  /// This unit's team. Without one, the whole cube is a team.
   std::optional<BiasTeam> team{};
 };
 
@@ -64,8 +64,8 @@ struct Crew {
 /// The bias, and any other input that varies only with the column, passes through a bias stage.
 class TileEpilogue {
 public:
-  /// Starts to load those.
-  TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work, const Crew& crew);
+  /// Starts to load the staged inputs.
+  TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work, const EpilogueTeams& teams);
 
   [[nodiscard]] bool has_stages() const { return !readers_.empty(); }
   /// Barriers must stand between the last tile's `finish`, this, and this tile's.
@@ -74,20 +74,20 @@ public:
   /// A pair of each input that varies with both the row and the column, such as a residual.
   using Pairs = std::vector<Number>;
   [[nodiscard]] Pairs read_pairs(const Int& row, const Int& column) const;
-  /// The registers that they take.
+  /// The registers that the `Pairs` take.
   [[nodiscard]] int pair_registers() const;
 
-  /// The pair as it is to be stored. It reads those inputs, unless it is given them.
+  /// The pair as it is to be stored. It calls `read_pairs`, unless it is given the result.
   [[nodiscard]] Number finish(const Number& sums, const Int& row, const Int& column,
                               const Pairs& read_ahead = {}) const;
   /// The fewest finished values that `store` takes: a pair, or one of the output's vectors.
   [[nodiscard]] int run_length() const { return std::max(epilogue_.out.vector_size(), 2); }
-  /// Stores what is inside the output of so many.
+  /// Stores the part of a run that is inside the output.
   void store(const Number& run, const Int& row, const Int& column) const;
-  /// Both steps, for a multiple of so many sums.
+  /// Finishes and stores some sums, whose count is a multiple of `run_length`.
   void write(const Number& sums, const Int& row, const Int& column) const;
 
-  /// Of the whole output.
+  /// The extents of the whole output.
   [[nodiscard]] Int rows() const { return out_.rows(); }
   [[nodiscard]] Int columns() const { return epilogue_.out.shape(-1); }
 
@@ -95,7 +95,8 @@ private:
   /// One value for each input.
   [[nodiscard]] std::vector<Number> read_inputs(const Int& row, const Int& column,
                                                 const Pairs& pairs) const;
-  /// Makes it a fault that a lane of the pair is inside the output, and does not fit `handed`.
+  /// Makes it a fault that a lane of the pair is inside the output, and does not fit
+  /// `result_dtype`.
   void check_narrowing(const Bool& fits, const Int& row, const Int& column) const;
   /// The user's function sees no padding, on which it might divide by zero or fail an assertion.
   [[nodiscard]] Number apply(const KeyedFunction& function, const std::vector<Number>& operands,
@@ -108,7 +109,7 @@ private:
   std::vector<Matrix> matrices_;
   /// Which of the tensors are read in pairs.
   std::vector<std::size_t> paired_;
-  /// One of each for every input that is staged.
+  /// A reader and a tile for each input that is staged.
   std::vector<BiasReader> readers_;
   std::vector<StridedTile> staged_;
 };

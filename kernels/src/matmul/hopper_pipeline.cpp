@@ -7,10 +7,11 @@
 namespace kiln::detail::matmul {
 namespace {
 
-/// By the warpgroups that multiply. With one, all have enough as they are.
+/// Each role's registers, by the number of warpgroups that multiply. With one, the default is
+/// enough.
 constexpr std::array loader_registers{0, 40, 32};
 constexpr std::array multiplier_registers{0, 232, 160};
-/// Of those, what the sums and the epilogue's inputs may take together.
+/// The registers of a multiplying unit that the sums and the epilogue's inputs may take together.
 constexpr std::array value_registers{192, 192, 112};
 
 struct Ring {
@@ -26,9 +27,9 @@ struct Ring {
   Mbarriers empty;
 };
 
-/// The result's way out through TMA. Each warpgroup has two buffers, of one panel each.
-struct BoxOutlet {
-  BoxOutlet(Scope& s, const Tiling& tiling, const Out<Number>& out, int rows)
+/// Stores the result through TMA. Each warpgroup has two buffers, of one panel each.
+struct TmaStore {
+  TmaStore(Scope& s, const Tiling& tiling, const Out<Number>& out, int rows)
       : format{.rows = rows, .columns = line_elements(out.dtype())},
         lanes(size_of(out.dtype()) == 2 ? 8 : 2),
         map(out, matrix_box(out, rows, format.columns), stage_swizzle),
@@ -51,8 +52,8 @@ public:
                  const BoxLoader& b, const Epilogue& epilogue)
       : s_(s), tiling_(tiling), schedule_(schedule), epilogue_(epilogue),
         rows_(tiling.m / multiplying_warpgroups(tiling)),
-        outlet_(tiling.stores_boxes ? std::optional(BoxOutlet(s, tiling, epilogue.out, rows_))
-                                    : std::nullopt),
+        tma_store_(tiling.stores_boxes ? std::optional(TmaStore(s, tiling, epilogue.out, rows_))
+                                       : std::nullopt),
         ring_(s, tiling, a, b) {}
 
   void load(const BoxLoader& a, const BoxLoader& b) const {
@@ -89,8 +90,8 @@ public:
         add_overlapped(sum, work, group, turn);
       }
       fill_bias_stages(finisher, group);
-      if (outlet_) {
-        store_boxes(*outlet_, sum, finisher, inputs, work, group, buffer);
+      if (tma_store_) {
+        store_boxes(*tma_store_, sum, finisher, inputs, work, group, buffer);
       } else {
         sum.expand_for_each(s_, [&](const Number& pair, const Int& row, const Int& column) {
           finisher.write(pair, (group * rows_) + row, column);
@@ -167,7 +168,7 @@ private:
     const int pairs = rows_ * tiling_.n / (2 * warpgroup_size);
     const int in_sums = is_fp8(ring_.a.config().dtype) ? 4 : 2;
     std::vector<TileEpilogue::Pairs> inputs;
-    if (outlet_ && rows_ == band_rows && finisher.pair_registers() > 0 &&
+    if (tma_store_ && rows_ == band_rows && finisher.pair_registers() > 0 &&
         pairs * (in_sums + finisher.pair_registers()) <=
             value_registers.at(multiplying_warpgroups(tiling_) - 1)) {
       sum.expand_for_each(s_, [&](const Number& /*unset*/, const Int& row, const Int& column) {
@@ -177,7 +178,7 @@ private:
     return inputs;
   }
 
-  /// Their loads have been under way behind the products.
+  /// The bias stages' loads have been under way behind the products.
   void fill_bias_stages(const TileEpilogue& finisher, const Int& group) const {
     if (finisher.has_stages()) {
       named_barrier(s_, 1 + group, warpgroup_size);
@@ -186,13 +187,13 @@ private:
     }
   }
 
-  void store_boxes(const BoxOutlet& outlet, const TileSum& sum, const TileEpilogue& finisher,
+  void store_boxes(const TmaStore& tma, const TileSum& sum, const TileEpilogue& finisher,
                    const std::vector<TileEpilogue::Pairs>& inputs, const Work& work,
                    const Int& group, Var<Int>& buffer) const {
     auto input = inputs.begin();
-    const std::vector<Int> batch = batch_coordinates(epilogue_.out, work.slab);
-    for (int left = 0; left < tiling_.n; left += outlet.format.columns) {
-      const StridedTile box = outlet.buffer((2 * group) + buffer);
+    const std::vector<Int> batch = batch_coordinates(epilogue_.out, work.output_batch);
+    for (int left = 0; left < tiling_.n; left += tma.format.columns) {
+      const StridedTile box = tma.buffer((2 * group) + buffer);
       sum.expand_store(s_, box, left, [&](const Number& pair, const Int& row, const Int& column) {
         return finisher.finish(pair, (group * rows_) + row, column,
                                inputs.empty() ? TileEpilogue::Pairs{} : *input++);
@@ -205,8 +206,8 @@ private:
         TensorMap::Corner corner(batch.begin(), batch.end());
         corner.emplace_back(work.top + (group * rows_));
         corner.emplace_back(work.left + left);
-        outlet.map.store(box.panel(0), corner,
-                         tiling_.streams_boxes ? CacheHint::Streaming : CacheHint::Default);
+        tma.map.store(box.panel(0), corner,
+                      tiling_.streams_boxes ? CacheHint::Streaming : CacheHint::Default);
         commit_stores(s_);
       });
       buffer = 1 - buffer;
@@ -217,9 +218,9 @@ private:
   const Tiling& tiling_;
   const Schedule& schedule_;
   const Epilogue& epilogue_;
-  /// Of each warpgroup.
+  /// The rows of each warpgroup.
   int rows_;
-  std::optional<BoxOutlet> outlet_;
+  std::optional<TmaStore> tma_store_;
   Ring ring_;
 };
 

@@ -81,7 +81,8 @@ bool can_store_boxes(const Planning& planning, const Plan& plan) {
          (plan.splits > 1 || (destination.row_axes == 1 && allows_tma_store(destination.out)));
 }
 
-/// Such a result would be gone before the next kernel reads it, and would only push out operands.
+/// Whether a result would leave L2 before the next kernel reads it, and so would only push out
+/// operands.
 bool outgrows_l2(const Tensor& out) {
   constexpr std::size_t bytes = 32 << 20;
   return out.size() * size_of(out.dtype()) >= bytes;
@@ -118,7 +119,7 @@ std::string_view Planning::obstacle_to_wgmma() const {
 Plan plan_wgmma(const Planning& planning, const WgmmaTiles& tiles) {
   const std::string_view obstacle = planning.obstacle_to_wgmma();
   planning.require(obstacle.empty(), obstacle);
-  planning.require(!planning.wishes.lanes, "wgmma loads by TMA, so it takes no vector size");
+  planning.require(!planning.constraints.lanes, "wgmma loads by TMA, so it takes no vector size");
   const int multiprocessors = planning.target.multiprocessors;
   Plan plan{.routine = Routine::Wgmma, .tiling = choose_tile(planning, tiles)};
   Tiling& tiling = plan.tiling;

@@ -6,7 +6,7 @@
 
 namespace kiln::detail::matmul {
 
-/// The form of each routine's.
+/// The signature of each routine's kernel.
 using ProductKernel = void(Scope&, const StoredFactor& a, const StoredFactor& b, const Epilogue&,
                            const Schedule&, const Tiling&);
 
@@ -15,7 +15,7 @@ ProductKernel mma_kernel;
 ProductKernel fma_kernel;
 ProductKernel panels_kernel;
 
-/// The bodies of the second and the third, for factors that lie in any way.
+/// The bodies of `mma_kernel` and `fma_kernel`, for factors that lie in any way.
 using GatheringBody = void(Scope&, const GatheredFactor& a, const GatheredFactor& b,
                            const Epilogue&, const Schedule&, const Tiling&);
 

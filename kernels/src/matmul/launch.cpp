@@ -8,7 +8,7 @@
 namespace kiln::detail::matmul {
 namespace {
 
-/// In a cube of the kernels that repack and that add up splits.
+/// The units in a cube of the kernels that repack and that add up splits.
 constexpr int helper_units = 128;
 
 const Kernel<ProductKernel>& kernel_of(Routine routine) {
@@ -46,10 +46,11 @@ Tensor repacked(const Stream& stream, const Tensor& factor) {
 }
 
 Parameter<StoredFactor>::Argument fed(const Stream& stream, const Tensor& factor,
-                                      const Feed& feed) {
-  const Tensor source = feed.is_repacked ? repacked(stream, factor) : factor;
-  return {(feed.order == MatrixOrder::RowMajor ? source : swapped(source)).vectorized(feed.lanes),
-          feed.order};
+                                      const LoadMode& load_mode) {
+  const Tensor source = load_mode.is_repacked ? repacked(stream, factor) : factor;
+  return {(load_mode.order == MatrixOrder::RowMajor ? source : swapped(source))
+              .vectorized(load_mode.lanes),
+          load_mode.order};
 }
 
 /// The longest run that the plan's units can store at once.
@@ -81,14 +82,14 @@ Grid grid_over(const Stream& stream, std::int64_t count) {
 }
 
 void launch_product(const Stream& stream, const Plan& plan, const Extents& extents,
-                    StorageType dtype, const Destination& destination, const Formula& formula,
+                    StorageType dtype, const Destination& destination, const EpilogueSpec& spec,
                     ProductLauncher multiply) {
   const StorageType sums = sum_dtype(dtype);
   const Grid grid = grid_of(stream.device().target(), plan, extents, sums);
   const auto schedule = schedule_for(extents, plan.tiling, plan.splits);
   const EpilogueArgument whole =
-      plan.is_general ? destination.general_epilogue(formula)
-                      : destination.epilogue(formula, longest_run(plan, sums, destination));
+      plan.is_general ? destination.general_epilogue(spec)
+                      : destination.epilogue(spec, longest_run(plan, sums, destination));
   if (plan.splits == 1) {
     return multiply(grid, whole, schedule);
   }
@@ -102,9 +103,9 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
 }
 
 void launch_matmul(const Stream& stream, const Plan& plan, const Problem& problem,
-                   const Formula& formula) {
+                   const EpilogueSpec& spec) {
   launch_product(
-      stream, plan, problem.extents(), problem.a.dtype(), problem, formula,
+      stream, plan, problem.extents(), problem.a.dtype(), problem, spec,
       [&](const Grid& grid, const EpilogueArgument& epilogue, const auto& schedule) {
         const auto a = fed(stream, problem.a, plan.a);
         const auto b = fed(stream, problem.b, plan.b);

@@ -9,16 +9,16 @@ namespace kiln::detail::matmul {
 
 /// The problem has some elements.
 void launch_matmul(const Stream& stream, const Plan& plan, const Problem& problem,
-                   const Formula& formula);
+                   const EpilogueSpec& spec);
 
 using EpilogueArgument = Parameter<Epilogue>::Argument;
 using ProductLauncher = llvm::function_ref<void(const Grid&, const EpilogueArgument&,
                                                 const Parameter<Schedule>::Argument&)>;
 
 /// Any product of factors of this dtype: `multiply` launches its kernel, and whatever that reads.
-/// With splits, a second kernel adds those up, and only it has the formula's epilogue.
+/// With splits, a second kernel adds those up, and only it runs the epilogue.
 void launch_product(const Stream& stream, const Plan& plan, const Extents& extents,
-                    StorageType dtype, const Destination& destination, const Formula& formula,
+                    StorageType dtype, const Destination& destination, const EpilogueSpec& spec,
                     ProductLauncher multiply);
 
 /// For a kernel that strides over so many pieces of work, one for each unit.

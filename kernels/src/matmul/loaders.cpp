@@ -15,15 +15,15 @@ template <class T> std::pair<T, T> in_order(MatrixOrder order, const T& first, c
 }
 
 /// One tile's part of a factor.
-struct Source {
+struct FactorPart {
   Scope& s;
   In<Number> tensor;
   Locator locate;
 };
 
 /// Each unit takes one vector of a line at a time.
-void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const StridedTile& stage,
-                Chores& chores) {
+void fill_lines(const FactorPart& from, const std::pair<Int, Int>& corner, const StridedTile& stage,
+                DeferredCopies& deferred) {
   Scope& s = from.s;
   const int lanes = stage.vector_size();
   const int per_line = tiles::line_length(stage.format()) / lanes;
@@ -60,21 +60,21 @@ void fill_lines(const Source& from, const std::pair<Int, Int>& corner, const Str
   for (int round = 0; round < rounds; ++round) {
     const Int line = first_line + (round * lines_at_once);
     if (is_async) {
-      chores.copies.emplace_back([=] {
-        const Spot spot = from.locate(corner.first + line, corner.second + along);
-        copy_async(place_in_round(round), from.tensor, spot.subscript, spot.is_inside);
+      deferred.copies.emplace_back([=] {
+        const GuardedOffset guarded = from.locate(corner.first + line, corner.second + along);
+        copy_async(place_in_round(round), from.tensor, guarded.subscript, guarded.is_inside);
       });
     } else {
-      chores.stores.emplace_back(
+      deferred.stores.emplace_back(
           [=, run = read(line)] { place_in_round(round) = cast(run, stage.dtype()); });
     }
   }
 }
 
-/// Each unit turns squares of vectors in its registers. Each 8 units take 4 squares down and 2
+/// Each unit transposes squares of vectors in its registers. Each 8 units take 4 squares down and 2
 /// along k, which spreads their stores over the banks.
-void fill_turned(const Source& from, const Int& top, const Int& k, const StridedTile& stage,
-                 Chores& chores) {
+void fill_transposed(const FactorPart& from, const Int& top, const Int& k, const StridedTile& stage,
+                     DeferredCopies& deferred) {
   Scope& s = from.s;
   const int lanes = stage.vector_size();
   const int squares = stage.format().columns / lanes;
@@ -91,7 +91,7 @@ void fill_turned(const Source& from, const Int& top, const Int& k, const Strided
       runs.push_back(
           read_run(s, from.tensor, from.locate, top + first_row + (below + i), k + column, lanes));
     }
-    chores.stores.emplace_back([=] {
+    deferred.stores.emplace_back([=] {
       for (int j = 0; j < lanes; ++j) {
         std::vector<Number> elements;
         std::ranges::transform(runs, std::back_inserter(elements),
@@ -107,16 +107,18 @@ void fill_turned(const Source& from, const Int& top, const Int& k, const Strided
 GatheredFactor gathered(const StoredFactor& factor) {
   // Only what lies beyond k must be zeros. The other edge's sums are never stored, and a test of it
   // would hold a register for each line.
-  const Endless endless = factor.order == MatrixOrder::RowMajor ? Endless::Down : Endless::Across;
-  return {factor.tensor, factor.order,
-          [=](const Work& work) -> Locator { return Matrix(factor.tensor, work.batch, endless); }};
+  const UncheckedAxis unchecked =
+      factor.order == MatrixOrder::RowMajor ? UncheckedAxis::Rows : UncheckedAxis::Columns;
+  return {factor.tensor, factor.order, [=](const Work& work) -> Locator {
+            return Matrix(factor.tensor, work.batch, unchecked);
+          }};
 }
 
 UnitLoader unit_loader(Scope& s, const GatheredFactor& factor, StorageType dtype) {
   const auto begin = [&s, factor](const Work& work, const Int& first_row) -> UnitLoader::Fill {
-    const Source from{s, factor.tensor, factor.locator_for(work)};
-    return [=](const Int& k, const StridedTile& stage, Chores& chores) {
-      fill_lines(from, in_order(factor.order, first_row, k), stage, chores);
+    const FactorPart from{s, factor.tensor, factor.locator_for(work)};
+    return [=](const Int& k, const StridedTile& stage, DeferredCopies& deferred) {
+      fill_lines(from, in_order(factor.order, first_row, k), stage, deferred);
     };
   };
   return {dtype, factor.order, begin};
@@ -127,9 +129,9 @@ UnitLoader column_loader(Scope& s, const GatheredFactor& factor, StorageType dty
     return unit_loader(s, factor, dtype);
   }
   const auto begin = [&s, factor](const Work& work, const Int& first_row) -> UnitLoader::Fill {
-    const Source from{s, factor.tensor, factor.locator_for(work)};
-    return [=](const Int& k, const StridedTile& stage, Chores& chores) {
-      fill_turned(from, first_row, k, stage, chores);
+    const FactorPart from{s, factor.tensor, factor.locator_for(work)};
+    return [=](const Int& k, const StridedTile& stage, DeferredCopies& deferred) {
+      fill_transposed(from, first_row, k, stage, deferred);
     };
   };
   return {dtype, MatrixOrder::ColumnMajor, begin};

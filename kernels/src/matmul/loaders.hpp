@@ -24,54 +24,55 @@ struct GatheredFactor {
 
 GatheredFactor gathered(const StoredFactor& factor);
 
-/// Its `Fill` loads one step into a stage, with zeros for what is outside the operand.
+/// A loader's `Fill` loads one step into a stage, with zeros for what is outside the operand.
 template <class Signature> struct Loader {
   using Fill = std::function<Signature>;
 
-  /// Of the stages.
+  /// The dtype of the stages.
   StorageType dtype;
   MatrixOrder order;
   /// Works out what a tile's steps have in common. `first_row` is the work's top or its left.
   std::function<Fill(const Work& work, const Int& first_row)> begin;
 };
 
-using Chore = std::function<void()>;
+/// A copy that a loader has prepared, and that the pipeline issues later.
+using DeferredCopy = std::function<void()>;
 
-inline void run_chores(std::span<const Chore> chores) {
-  for (const Chore& chore : chores) {
-    chore();
+inline void run_deferred(std::span<const DeferredCopy> deferred) {
+  for (const DeferredCopy& issue : deferred) {
+    issue();
   }
 }
 
 /// What a fill leaves for the pipeline to do between its products.
-struct Chores {
+struct DeferredCopies {
   /// Each starts an asynchronous copy. Many in a row would fill the queue, and stall the plane.
-  std::vector<Chore> copies;
+  std::vector<DeferredCopy> copies;
   /// Each stores what the fill has loaded, which should have had time to arrive.
-  std::vector<Chore> stores;
+  std::vector<DeferredCopy> stores;
 };
 
-/// All the cube's units call it.
-using UnitLoader = Loader<void(const Int& k, const StridedTile& stage, Chores& chores)>;
+/// A loader that all the cube's units call.
+using UnitLoader = Loader<void(const Int& k, const StridedTile& stage, DeferredCopies& deferred)>;
 
-/// One unit calls it, and the whole stage's bytes come to the mbarrier.
+/// A loader that uses TMA. One unit calls it, and the whole stage's bytes come to the mbarrier.
 using BoxLoader = Loader<void(const Int& k, const StridedTile& stage, const Mbarrier& full)>;
 
-/// For stages in the factor's own order. It uses `copy_async` where the tensor's vectors are the
-/// stage's, and else loads and casts.
+/// A loader for stages in the factor's own order. It uses `copy_async` where the tensor's vectors
+/// are the stage's, and else loads and casts.
 UnitLoader unit_loader(Scope& s, const GatheredFactor& factor, StorageType dtype);
 
-/// For column-major stages, whatever the factor's order.
+/// A loader for column-major stages, whatever the factor's order.
 UnitLoader column_loader(Scope& s, const GatheredFactor& factor, StorageType dtype);
 
-/// With TMA, for stages of `rows` by `depth`. With 2 `sharers`, each cube of the cluster multicasts
-/// half.
+/// A TMA loader for stages of `rows` by `depth`. With 2 `sharers`, each cube of the cluster
+/// multicasts half.
 BoxLoader box_loader(Scope& s, const StoredFactor& factor, int rows, int depth, int sharers);
 
 /// The swizzle of the tensor cores' stages. One step along k is one of its lines.
 inline constexpr Swizzle stage_swizzle = Swizzle::Bytes128;
 
-/// For a step of so many elements. Only wgmma takes one of less than that line: 32 or 64 bytes.
+/// The swizzle for a step of `depth` elements. Only wgmma takes a step of 32 or 64 bytes.
 Swizzle swizzle_of(StorageType dtype, int depth);
 
 /// The box with so many lines of one matrix of a batch.

@@ -13,29 +13,27 @@ class MatmulCall {
 public:
   explicit MatmulCall(const ops::Call<ops::MatmulOptions>& call)
       : a_(call.operands[0]), b_(call.operands[1]),
-        wishes_{.tf32 = call.options.tf32, .lanes = call.vector_size},
-        formula_(matmul_formula(call.target, a_, b_, call.options, given_dtype(call))) {}
+        constraints_{.tf32 = call.options.tf32, .lanes = call.vector_size},
+        spec_(matmul_epilogue(call.target, a_, b_, call.options, given_dtype(call))) {}
 
-  [[nodiscard]] Tensor result() const {
-    return Tensor::placeholder(formula_.out_dtype, formula_.shape);
-  }
+  [[nodiscard]] Tensor result() const { return Tensor::placeholder(spec_.out_dtype, spec_.shape); }
 
-  void check(const Tensor& out) const { formula_.check_output(out, a_, b_); }
+  void check(const Tensor& out) const { spec_.check_output(out, a_, b_); }
 
   void launch(const Stream& stream, const ops::CallInfo& call) const {
     const Problem given = problem_for(&stream, call.output());
     const bool is_general = call.strategy == ops::general;
     const Problem problem = is_general ? given.padded() : oriented(given);
     const Plan plan = is_general ? general_plan(given.a.dtype())
-                                 : plan_matmul(call.target, problem, wishes_, call.strategy);
+                                 : plan_matmul(call.target, problem, constraints_, call.strategy);
     if (call.output().size() > 0) {
-      launch_matmul(stream, plan, problem, formula_);
+      launch_matmul(stream, plan, problem, spec_);
     }
   }
 
   [[nodiscard]] std::string describe(const ops::CallInfo& call) const {
     const Problem problem = oriented(problem_for(nullptr, call.output()));
-    return describe_plan(plan_matmul(call.target, problem, wishes_, call.strategy));
+    return describe_plan(plan_matmul(call.target, problem, constraints_, call.strategy));
   }
 
   [[nodiscard]] TuningKey key(const Tensor& out) const {
@@ -47,26 +45,26 @@ public:
       return allows_tma_load(swapped(tensor)) ? "columns" : "misaligned";
     };
     const Extents extents = problem.extents();
-    const bool is_fused = problem.sides.size() > 1 ||
-                          formula_.activation != ops::Activation::None || formula_.function;
+    const bool is_fused = problem.epilogue_operands.size() > 1 ||
+                          spec_.activation != ops::Activation::None || spec_.function;
     return {.dtypes = {problem.a.dtype(), problem.out.dtype()},
             .sizes = {extents.batches, extents.m, extents.n, extents.k},
             .layout = fmt::format("{} {} {}{}{}", layout_of(problem.a), layout_of(problem.b),
-                                  layout_of(problem.out), wishes_.tf32 ? " tf32" : "",
+                                  layout_of(problem.out), constraints_.tf32 ? " tf32" : "",
                                   is_fused ? " fused" : "")};
   }
 
 private:
   [[nodiscard]] Problem problem_for(const Stream* stream, const Tensor& out) const {
-    return {formula_.multiplied(stream, a_),
-            formula_.multiplied(stream, b_),
-            {out, formula_.sides, formula_.dtype}};
+    return {spec_.multiplied(stream, a_),
+            spec_.multiplied(stream, b_),
+            {out, spec_.operands, spec_.dtype}};
   }
 
   const Tensor& a_;
   const Tensor& b_;
-  Wishes wishes_;
-  Formula formula_;
+  PlanConstraints constraints_;
+  EpilogueSpec spec_;
 };
 
 const ops::TypedOperation<ops::MatmulOptions>& matmul_operation() {

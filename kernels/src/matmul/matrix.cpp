@@ -16,9 +16,9 @@ Int Matrix::rows() const {
 }
 
 Bool Matrix::contains(const Int& row, const Int& column) const {
-  switch (endless_) {
-  case Endless::Down: return column < tensor_.shape(-1);
-  case Endless::Across: return row < rows();
+  switch (unchecked_) {
+  case UncheckedAxis::Rows: return column < tensor_.shape(-1);
+  case UncheckedAxis::Columns: return row < rows();
   default: return (row < rows()) & (column < tensor_.shape(-1));
   }
 }
@@ -60,8 +60,8 @@ Number read_run(Scope& s, const In<Number>& tensor, const Locator& locate, const
   const Number zero = s.constant(0, tensor.dtype(), tensor.vector_size());
   std::vector<Number> parts;
   for (int lane = 0; lane < lanes; lane += tensor.vector_size()) {
-    const Spot spot = locate(row, column + lane);
-    parts.push_back(s.guard(spot.is_inside, zero, [&] { return tensor[spot.subscript]; }));
+    const GuardedOffset guarded = locate(row, column + lane);
+    parts.push_back(s.guard(guarded.is_inside, zero, [&] { return tensor[guarded.subscript]; }));
   }
   return join(parts);
 }

@@ -9,24 +9,25 @@ namespace kiln::detail::matmul {
 inline int lanes_in_piece(StorageType dtype) { return 16 / static_cast<int>(size_of(dtype)); }
 
 /// Where the vector that starts at some row and column lies.
-struct Spot {
-  /// Of no use if the vector is outside.
+struct GuardedOffset {
+  /// The subscript means nothing if the vector is outside.
   Int subscript;
   Bool is_inside;
 };
 
 /// Any matrix whose elements lie somewhere in a tensor.
-using Locator = std::function<Spot(const Int& row, const Int& column)>;
+using Locator = std::function<GuardedOffset(const Int& row, const Int& column)>;
 
-/// Along which axis, if any, a matrix has no edge, and its last elements repeat.
-enum class Endless : std::uint8_t { Neither, Down, Across };
+/// The axis, if any, along which every coordinate counts as inside, and the last elements repeat.
+enum class UncheckedAxis : std::uint8_t { None, Rows, Columns };
 
 /// The last axes of a tensor with any strides. Coordinates count elements. They are not negative,
 /// but may lie beyond the edges. It is a Locator.
 class Matrix {
 public:
-  Matrix(const Buffer<Number>& tensor, const Int& batch, Endless endless = Endless::Neither)
-      : tensor_(tensor), start_(batch_offset(tensor, batch)), endless_(endless) {}
+  Matrix(const Buffer<Number>& tensor, const Int& batch,
+         UncheckedAxis unchecked = UncheckedAxis::None)
+      : tensor_(tensor), start_(batch_offset(tensor, batch)), unchecked_(unchecked) {}
   /// The rows count through several axes. These are the extents of all but the outermost of them.
   Matrix(const Buffer<Number>& tensor, const Int& batch, const std::vector<Divisor>& inner_rows)
       : tensor_(tensor),
@@ -41,14 +42,14 @@ public:
   /// The subscript of a vector, or if that is outside, of the nearest.
   [[nodiscard]] Int nearest(const Int& row, const Int& column) const;
 
-  Spot operator()(const Int& row, const Int& column) const {
+  GuardedOffset operator()(const Int& row, const Int& column) const {
     return {nearest(row, column), contains(row, column)};
   }
 
 private:
   Buffer<Number> tensor_;
   Int start_;
-  Endless endless_ = Endless::Neither;
+  UncheckedAxis unchecked_ = UncheckedAxis::None;
   std::vector<Divisor> inner_rows_;
 };
 

@@ -15,14 +15,14 @@ constexpr int tallest_panel = 192;
 constexpr int widest_panel_bytes = 1024;
 constexpr int lowest_panel = 48;
 constexpr int narrowest_panel = 64;
-/// With fewer, the threads that end first would idle for long.
+/// With fewer tiles, the threads that end first would idle for long.
 constexpr std::int64_t tiles_per_thread = 4;
 /// With fewer in each split, adding the splits up costs more than the threads gain.
 constexpr int least_panel_steps = 16;
 
 } // namespace
 
-Plan plan_panels(const Planning& planning, const Feed& a, const Feed& b) {
+Plan plan_panels(const Planning& planning, const LoadMode& a, const LoadMode& b) {
   const Knobs& knobs = planning.knobs;
   planning.require(planning.target.is_cpu(), "panels is for the cpu");
   planning.require(!knobs.stages && !knobs.cluster, "panels takes only m, n and splits");

@@ -97,7 +97,7 @@ private:
     return order == MatrixOrder::RowMajor ? (row * pitch) + k : (k * pitch) + row;
   }
 
-  /// In an array whose strips have so many lines.
+  /// The subscript of a pair in an array whose strips have so many lines.
   [[nodiscard]] Int pair_place(const Int& strip, int lines, const Int& line,
                                const Int& pair) const {
     return (((((strip * lines) + line) * block_.pairs) + pair) * block_.units) + unit_;

@@ -13,13 +13,14 @@ struct RegisterBlock {
       : units(target.vector_bytes / static_cast<int>(size_of(sums))),
         pairs(target.vector_registers >= 32 ? 2 : 1) {}
 
-  /// Their sums take three quarters of the registers, which leaves room for the factors.
+  /// The sums of this many rows take three quarters of the registers, which leaves room for the
+  /// factors.
   static constexpr int rows = 6;
   [[nodiscard]] int columns() const { return 2 * pairs * units; }
 
-  /// Of the cube.
+  /// The units of the cube.
   int units;
-  /// Of each unit.
+  /// The pairs of columns of each unit.
   int pairs;
 };
 

@@ -18,7 +18,7 @@ void expand_unit_pipeline(Scope& s, const Tiling& tiling, const Schedule& schedu
 void expand_hopper_pipeline(Scope& s, const Tiling& tiling, const Schedule& schedule,
                             const BoxLoader& a, const BoxLoader& b, const Epilogue& epilogue);
 
-/// The warpgroups that multiply in that one.
+/// The warpgroups that multiply in the Hopper pipeline.
 inline int multiplying_warpgroups(const Tiling& tiling) {
   return tiling.m == 256 ? 2 : tiling.m / 64;
 }

@@ -13,14 +13,15 @@ namespace {
 constexpr auto routine_names =
     std::to_array<std::string_view>({"wgmma", "mma", "fma", "thin", "panels"});
 
-/// That take no more turns than `most` would. The idle ones leave their power and L2 to the rest.
+/// The fewest clusters that finish in as many waves as `most` clusters. The idle multiprocessors
+/// leave their power and L2 to the rest.
 std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
   return work <= most ? work : divide_up(work, divide_up(work, most));
 }
 
 } // namespace
 
-Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wishes,
+Plan plan_matmul(const Target& target, const Problem& problem, const PlanConstraints& constraints,
                  std::string_view strategy) {
   Knobs knobs;
   const std::optional<std::size_t> named = parse_strategy(
@@ -37,7 +38,7 @@ Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wis
                        extents.m, extents.n, extents.k);
   };
   return plan_stored(
-      {target, problem.a.dtype(), problem, extents, wishes, strategy, knobs, subject}, problem,
+      {target, problem.a.dtype(), problem, extents, constraints, strategy, knobs, subject}, problem,
       named ? std::optional(static_cast<Routine>(*named)) : std::nullopt);
 }
 
@@ -98,15 +99,15 @@ std::string describe_knobs(const Plan& plan) {
 }
 
 std::string describe_plan(const Plan& plan) {
-  const auto describe_feed = [&](const Feed& feed) {
+  const auto describe_loads = [&](const LoadMode& load_mode) {
     const std::string how =
-        plan.routine == Routine::Wgmma ? "TMA" : fmt::format("vectors of {}", feed.lanes);
-    return fmt::format("{}by {} {} k", feed.is_repacked ? "repacked, then " : "", how,
-                       feed.order == MatrixOrder::RowMajor ? "along" : "across");
+        plan.routine == Routine::Wgmma ? "TMA" : fmt::format("vectors of {}", load_mode.lanes);
+    return fmt::format("{}by {} {} k", load_mode.is_repacked ? "repacked, then " : "", how,
+                       load_mode.order == MatrixOrder::RowMajor ? "along" : "across");
   };
   return fmt::format("{},{}: the first factor {}, the second {}",
                      routine_names.at(static_cast<std::size_t>(plan.routine)), describe_knobs(plan),
-                     describe_feed(plan.a), describe_feed(plan.b));
+                     describe_loads(plan.a), describe_loads(plan.b));
 }
 
 } // namespace kiln::detail::matmul

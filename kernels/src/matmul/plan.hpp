@@ -11,7 +11,7 @@ namespace kiln::detail::matmul {
 enum class Routine : std::uint8_t { Wgmma, Mma, Fma, Thin, Panels };
 
 /// How a factor reaches its kernel.
-struct Feed {
+struct LoadMode {
   MatrixOrder order = MatrixOrder::RowMajor;
   int lanes = 1;
   /// Whether it is first copied to aligned rows along k.
@@ -21,8 +21,8 @@ struct Feed {
 struct Plan {
   Routine routine;
   Tiling tiling;
-  Feed a{};
-  Feed b{};
+  LoadMode a{};
+  LoadMode b{};
   /// With more than one, each writes partial sums, and a second kernel adds those up.
   std::int64_t splits = 1;
   /// Whether it is a general plan's, whose kernels must not depend on strides or alignment.
@@ -30,7 +30,7 @@ struct Plan {
 };
 
 /// What a caller allows or forces, beside the strategy.
-struct Wishes {
+struct PlanConstraints {
   bool tf32 = false;
   std::optional<int> lanes{};
 };
@@ -41,10 +41,10 @@ struct Knobs {
 };
 
 /// Throws if `strategy` forces what does not fit.
-Plan plan_matmul(const Target& target, const Problem& problem, const Wishes& wishes,
+Plan plan_matmul(const Target& target, const Problem& problem, const PlanConstraints& constraints,
                  std::string_view strategy);
 
-/// For factors of this dtype, in a padded problem.
+/// The general plan for factors of this dtype, in a padded problem.
 Plan general_plan(StorageType dtype);
 
 Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, StorageType sums);

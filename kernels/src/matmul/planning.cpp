@@ -50,7 +50,7 @@ bool Planning::has_tensor_cores() const {
     return target.has(Feature::Fp8Instructions);
   }
   return dtype == f16 || (target.architecture >= first_with_most_dtypes && dtype != f64 &&
-                          (dtype != f32 || wishes.tf32));
+                          (dtype != f32 || constraints.tf32));
 }
 
 } // namespace kiln::detail::matmul

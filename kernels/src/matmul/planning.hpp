@@ -10,7 +10,7 @@ inline constexpr std::int64_t longest_mapped_axis = std::int64_t{1} << 30;
 
 /// The most rows in a tile of the thin routine. With more, too few cubes fit a multiprocessor.
 inline constexpr int thin_rows = 4;
-/// With no more, a square tile would be mostly padding.
+/// With no more rows than this, a square tile would be mostly padding.
 inline constexpr int few_rows = 4 * thin_rows;
 /// Repacking a factor pays once each of its elements is used this often.
 inline constexpr int uses_to_repack = 128;
@@ -22,7 +22,7 @@ struct Planning {
   /// The knob's value if it has one, which must be among those listed.
   [[nodiscard]] int pick(const std::optional<std::int64_t>& knob, std::string_view name,
                          int otherwise, std::initializer_list<int> allowed) const;
-  /// Enough to give `cubes` work, as long as each keeps `least_steps`. Or else those of the knob.
+  /// The split-k factor: the knob's, or enough to give `cubes` work of `least_steps` each.
   [[nodiscard]] std::int64_t splits_for(const Tiling& tiling, std::int64_t cubes,
                                         int least_steps) const;
   /// Sets as many stages as were asked for, or as there is room for, up to `most`.
@@ -35,11 +35,11 @@ struct Planning {
   [[nodiscard]] std::string_view obstacle_to_wgmma() const;
 
   const Target& target;
-  /// Of the factors.
+  /// The dtype of the factors.
   StorageType dtype;
   const Destination& destination;
   Extents extents;
-  Wishes wishes;
+  PlanConstraints constraints;
   std::string_view strategy;
   Knobs knobs;
   /// What an error calls the problem.
@@ -60,13 +60,13 @@ struct WgmmaTiles {
   bool may_cluster = true;
 };
 
-/// It leaves the feeds to the caller.
+/// Plans the tile and the splits, and leaves the factors' load modes to the caller.
 Plan plan_wgmma(const Planning& planning, const WgmmaTiles& tiles);
-Plan plan_panels(const Planning& planning, const Feed& a, const Feed& b);
-/// For any other routine.
-Plan plan_by_units(const Planning& planning, Routine routine, const Feed& a, const Feed& b);
+Plan plan_panels(const Planning& planning, const LoadMode& a, const LoadMode& b);
+/// Plans `mma`, `fma` or `thin`, in which every unit loads.
+Plan plan_by_units(const Planning& planning, Routine routine, const LoadMode& a, const LoadMode& b);
 
-/// With the feeds of two stored factors. Without a routine, it chooses one.
+/// Plans a product of two tensors, and their load modes. Without a routine, it chooses one.
 Plan plan_stored(const Planning& planning, const Problem& problem, std::optional<Routine> routine);
 
 } // namespace kiln::detail::matmul

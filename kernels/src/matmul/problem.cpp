@@ -52,7 +52,7 @@ Dims product_shape(const Tensor& a, const Tensor& b) {
   return shape;
 }
 
-/// Of the magnitudes that a product's elements can have, if the factors are 8-bit integers.
+/// The greatest magnitude that a product's elements can have, if the factors are 8-bit integers.
 double greatest_integer_sum(const Tensor& a, const Tensor& b) {
   const auto greatest = [](const Tensor& factor) { return factor.dtype() == u8 ? 255 : 128; };
   return static_cast<double>(a.shape()[-1]) * greatest(a) * greatest(b);
@@ -124,12 +124,12 @@ void merge_axes(Problem& problem) {
 
 } // namespace
 
-Formula matmul_formula(const Target& target, const Tensor& a, const Tensor& b,
-                       const ops::MatmulOptions& options, std::optional<StorageType> given) {
+EpilogueSpec matmul_epilogue(const Target& target, const Tensor& a, const Tensor& b,
+                             const ops::MatmulOptions& options, std::optional<StorageType> given) {
   const Dims shape = product_shape(a, b);
   check_factor_dtypes(a, b);
-  const Wording wording{"matmul", "addend", {"factor", "factor"}};
-  return {target, wording, a.dtype(), shape, options, given, greatest_integer_sum(a, b)};
+  const ErrorLabels labels{"matmul", "addend", {"factor", "factor"}};
+  return {target, labels, a.dtype(), shape, options, given, greatest_integer_sum(a, b)};
 }
 
 Problem::Problem(Tensor left, Tensor right, Destination destination)
@@ -147,12 +147,12 @@ Extents Problem::extents() const {
 }
 
 Problem Problem::transposed() const {
-  Problem turned = *this;
-  std::swap(turned.a, turned.b);
-  for (Tensor* tensor : turned.tensors()) {
+  Problem swapped_problem = *this;
+  std::swap(swapped_problem.a, swapped_problem.b);
+  for (Tensor* tensor : swapped_problem.tensors()) {
     *tensor = swapped(*tensor);
   }
-  return turned;
+  return swapped_problem;
 }
 
 Problem Problem::padded() const {

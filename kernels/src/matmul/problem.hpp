@@ -6,8 +6,8 @@
 namespace kiln::detail::matmul {
 
 /// Throws if the operands and the options do not suit each other.
-Formula matmul_formula(const Target& target, const Tensor& a, const Tensor& b,
-                       const ops::MatmulOptions& options, std::optional<StorageType> given);
+EpilogueSpec matmul_epilogue(const Target& target, const Tensor& a, const Tensor& b,
+                             const ops::MatmulOptions& options, std::optional<StorageType> given);
 
 /// Every tensor has the same batch axes, one or more, and two others.
 struct Problem : Destination {
@@ -15,9 +15,9 @@ struct Problem : Destination {
   Problem(Tensor left, Tensor right, Destination destination);
 
   [[nodiscard]] Extents extents() const;
-  /// The same work, as the product of b and a.
+  /// This problem as the product of b and a.
   [[nodiscard]] Problem transposed() const;
-  /// The same with as many batch axes as a tensor can have.
+  /// This problem with as many batch axes as a tensor can have.
   [[nodiscard]] Problem padded() const;
 
   /// [m, k] and [n, k].

@@ -50,12 +50,12 @@ private:
 };
 
 /// The rows of one factor that a unit takes: whole vectors, with those of the other units between.
-struct Share {
+struct UnitRows {
   [[nodiscard]] Int row(int i) const {
     return (position * lanes) + ((i / lanes * units * lanes) + (i % lanes));
   }
 
-  /// Its elements at one k, as one vector.
+  /// The unit's elements at one k, as one vector.
   [[nodiscard]] Number read(const StridedTile& stage, const Int& k) const {
     std::vector<Number> vectors;
     for (int i = 0; i < count; i += lanes) {
@@ -124,7 +124,7 @@ CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype,
     }
   };
   const auto add = [=, &s](const StridedTile& a, const StridedTile& b,
-                           std::span<const Chore> copies) {
+                           std::span<const DeferredCopy> copies) {
     // The assembler would leave the last slice's share with no products to hide behind.
     const auto started_before = [&](int slice) {
       return copies.size() * std::min(slice, plane_slices - 1) / (plane_slices - 1);
@@ -132,7 +132,7 @@ CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype,
     for (int slice = 0; slice < plane_slices; ++slice) {
       const TileFragments next = sum.expand_load_factors(s, a.part({down, slice}, height, depth),
                                                          b.part({across, slice}, width, depth));
-      run_chores(copies.first(started_before(slice + 1)).subspan(started_before(slice)));
+      run_deferred(copies.first(started_before(slice + 1)).subspan(started_before(slice)));
       part.expand_multiply(s, {left.exchange(next.a), right.exchange(next.b)});
       if (slice == 0) {
         end_part();
@@ -163,8 +163,8 @@ CubeProduct unit_product(Scope& s, const Tiling& tiling, StorageType sums) {
   const int down = unit_product_units(tiling) / across;
   const int lanes = lanes_in_piece(sums);
   const Int unit = s.unit_pos();
-  const Share rows{(unit >> 4 << 1) | (unit & 1), down, tiling.m / down, lanes};
-  const Share columns{(unit >> 1) & (across - 1), across, tiling.n / across, lanes};
+  const UnitRows rows{(unit >> 4 << 1) | (unit & 1), down, tiling.m / down, lanes};
+  const UnitRows columns{(unit >> 1) & (across - 1), across, tiling.n / across, lanes};
   const Local<Number> sum =
       s.local(sums, rows.count, {.vector_size = columns.count, .name = "sum"});
   const WaitingSlice left(s, 1, sums, rows.count);
@@ -183,8 +183,8 @@ CubeProduct unit_product(Scope& s, const Tiling& tiling, StorageType sums) {
     }
   };
   const auto add = [=, &s](const StridedTile& a, const StridedTile& b,
-                           std::span<const Chore> copies) {
-    run_chores(copies);
+                           std::span<const DeferredCopy> copies) {
+    run_deferred(copies);
     // With no loop left, the assembler would move the loads for a later stage below the products.
     for (const Int k : s.range(tiling.k).unroll(4)) {
       const Number of_a = left.exchange({rows.read(a, k)}).front();

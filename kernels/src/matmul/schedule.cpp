@@ -10,16 +10,16 @@ namespace {
 int band_height(const Tiling& tiling) { return 16 / tiling.cluster; }
 
 Work work_at(Scope& s, const Schedule& schedule, const Tiling& tiling, const Int& i) {
-  const Int slab = i / schedule.tiles;
-  const Int tile = i - (slab * schedule.tiles.get());
+  const Int output_batch = i / schedule.tiles;
+  const Int tile = i - (output_batch * schedule.tiles.get());
   const Int band_top = tile / schedule.band_tiles * band_height(tiling);
   const Int height = min(schedule.down - band_top, band_height(tiling));
   const Int in_band = tile - (band_top * schedule.across);
   const Int row =
       ((band_top + (in_band % height)) * tiling.cluster) + (s.cube_pos(Axis::X) % tiling.cluster);
-  const Int first_step = slab / schedule.batches * schedule.steps_per_split;
-  return {.batch = slab % schedule.batches,
-          .slab = slab,
+  const Int first_step = output_batch / schedule.batches * schedule.steps_per_split;
+  return {.batch = output_batch % schedule.batches,
+          .output_batch = output_batch,
           .top = row * tiling.m,
           .left = in_band / height * tiling.n,
           .first_k = first_step * tiling.k,
@@ -51,7 +51,7 @@ Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling&
 void for_each_work(Scope& s, const Schedule& schedule, const Tiling& tiling,
                    const std::function<void(const Work&)>& visit) {
   const Int first = s.cube_pos(Axis::X) / tiling.cluster;
-  if (!tiling.cubes_stay) {
+  if (!tiling.is_persistent) {
     return visit(work_at(s, schedule, tiling, first));
   }
   for (const Int i :

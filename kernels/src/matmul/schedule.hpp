@@ -20,11 +20,11 @@ struct Tiling {
   int cluster = 1;
   /// Whether the result leaves through shared memory and TMA.
   bool stores_boxes = false;
-  /// Whether those boxes are the first to leave L2.
+  /// Whether the stored boxes are the first to leave L2.
   bool streams_boxes = false;
-  /// Whether a cube may take several tiles. That costs registers, since the assembler then keeps
-  /// whatever the tiles have in common.
-  bool cubes_stay = true;
+  /// Whether cubes are persistent, and take several tiles each. That costs registers, since the
+  /// assembler then keeps whatever the tiles have in common.
+  bool is_persistent = true;
 };
 
 struct Extents {
@@ -34,7 +34,8 @@ struct Extents {
   std::int64_t k;
 };
 
-/// The same at run time. `down` and `across` count the tiles of clusters.
+/// The tiles and the splits of a product, as run-time arguments. `down` and `across` count the
+/// tiles of clusters.
 struct Schedule {
   Int count;
   Int down;
@@ -50,7 +51,7 @@ struct Schedule {
 struct Work {
   Int batch;
   /// The matrix of the output: the batch, or with splits, `split * batches + batch`.
-  Int slab;
+  Int output_batch;
   Int top;
   Int left;
   Int first_k;
@@ -68,7 +69,7 @@ std::int64_t tile_count(const Extents& extents, const Tiling& tiling);
 Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling& tiling,
                                            std::int64_t splits);
 
-/// Clusters that stay take turns at the tiles, so any number will do. Others take one each.
+/// Persistent clusters loop over the tiles, so any number will do. Others take one tile each.
 void for_each_work(Scope& s, const Schedule& schedule, const Tiling& tiling,
                    const std::function<void(const Work&)>& visit);
 

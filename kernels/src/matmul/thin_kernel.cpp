@@ -21,15 +21,16 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
   constexpr int steps_in_flight = 4;
   const StorageType dtype = sum_dtype(a.tensor.dtype());
   const int pairs = tiling.n / 2;
-  const int seats = thin_units / pairs;
-  const int lanes = tiling.k / seats;
+  const int units_along_k = thin_units / pairs;
+  const int lanes = tiling.k / units_along_k;
   const Int unit = s.unit_pos();
-  const Int pair = b.order == MatrixOrder::RowMajor ? unit / seats : unit % pairs;
-  const Int seat = b.order == MatrixOrder::RowMajor ? unit % seats : unit / pairs;
-  // Along k, the seats are a plane. On a CPU, shuffles keep it in step, so it reads a line in
+  const Int pair = b.order == MatrixOrder::RowMajor ? unit / units_along_k : unit % pairs;
+  const Int position_along_k =
+      b.order == MatrixOrder::RowMajor ? unit % units_along_k : unit / pairs;
+  // Along k, the units are a plane. On a CPU, shuffles keep it in step, so it reads a line in
   // order.
   const bool shuffles = s.target().is_cpu() && b.order == MatrixOrder::RowMajor;
-  const int holders = shuffles ? 1 : seats;
+  const int holders = shuffles ? 1 : units_along_k;
   // One more than the holders, so that the units which add them up use different banks.
   const Shared<Number> parts = s.shared(dtype, std::int64_t{tiling.m} * pairs * (holders + 1),
                                         {.vector_size = 2, .name = "parts"});
@@ -41,7 +42,7 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
     auto first_sums = vars(tiling.m, s.constant(0, dtype));
     auto second_sums = vars(tiling.m, s.constant(0, dtype));
     for (const Int step : s.range(work.steps).unroll(steps_in_flight)) {
-      const Int k = work.first_k + (step * tiling.k) + (seat * lanes);
+      const Int k = work.first_k + (step * tiling.k) + (position_along_k * lanes);
       const Number first = read_column(s, b, right, work.left + (2 * pair), k, lanes);
       const Number second = read_column(s, b, right, work.left + (2 * pair) + 1, k, lanes);
       for (int row = 0; row < tiling.m; ++row) {
@@ -55,9 +56,9 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
       const Number own = join({first_sums[row].get(), second_sums[row].get()});
       if (shuffles) {
         const Number sum = plane_reduce(own, accumulated);
-        s.if_(seat == 0, [&] { parts[first_part] = sum; });
+        s.if_(position_along_k == 0, [&] { parts[first_part] = sum; });
       } else {
-        parts[first_part + seat] = own;
+        parts[first_part + position_along_k] = own;
       }
     }
     finisher.fill_stages();

@@ -19,8 +19,8 @@ void expand_unit_pipeline(Scope& s, const Tiling& tiling, const Schedule& schedu
   const StageMemory b_ring = new_ring(tiling.n, b, "b");
   const bool has_groups = s.target().has(Feature::AsyncCopies);
   const int ahead = tiling.stages - 1;
-  const auto finish_load = [&](const Chores& chores) {
-    run_chores(chores.stores);
+  const auto finish_load = [&](const DeferredCopies& deferred) {
+    run_deferred(deferred.stores);
     if (has_groups) {
       commit_copies(s);
     }
@@ -39,31 +39,32 @@ void expand_unit_pipeline(Scope& s, const Tiling& tiling, const Schedule& schedu
     // products.
     const auto start_load = [&](const Int& step, const Int& stage) {
       const Int k = work.first_k + (step * tiling.k);
-      Chores chores;
-      fill_a(k, a_ring.expand_get_tile(s, stage), chores);
-      fill_b(k, b_ring.expand_get_tile(s, stage), chores);
-      return chores;
+      DeferredCopies deferred;
+      fill_a(k, a_ring.expand_get_tile(s, stage), deferred);
+      fill_b(k, b_ring.expand_get_tile(s, stage), deferred);
+      return deferred;
     };
 
     for (const Int step : s.range(min(work.steps, 1) * ahead).unroll(1)) {
-      const Chores chores = start_load(step, step);
-      run_chores(chores.copies);
-      finish_load(chores);
+      const DeferredCopies deferred = start_load(step, step);
+      run_deferred(deferred.copies);
+      finish_load(deferred);
     }
     product.clear();
     Var stage = s.constant(0, index_type);
     for (const Int step : s.range(work.steps).unroll(1)) {
       await_all_but(ahead - 1);
-      const Chores chores = start_load(step + ahead, select(stage == 0, ahead, stage - 1));
+      const DeferredCopies deferred =
+          start_load(step + ahead, select(stage == 0, ahead, stage - 1));
       const StridedTile left = a_ring.expand_get_tile(s, stage);
-      product.add(left, b_ring.expand_get_tile(s, stage), chores.copies);
-      finish_load(chores);
+      product.add(left, b_ring.expand_get_tile(s, stage), deferred.copies);
+      finish_load(deferred);
       stage = select(stage == ahead, 0, stage + 1);
     }
     // No sooner, since the loop has no register to spare.
     const TileEpilogue finisher(s, epilogue, work, {tiling.m, tiling.n});
     product.flush();
-    if (finisher.has_stages() && tiling.cubes_stay) { // With no step, there has been no barrier.
+    if (finisher.has_stages() && tiling.is_persistent) { // With no step, there has been no barrier.
       s.barrier();
     }
     finisher.fill_stages();

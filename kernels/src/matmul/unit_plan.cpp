@@ -12,7 +12,7 @@ namespace {
 constexpr int least_unit_steps = 8;
 /// A fourth gains nothing, and leaves the copies little of L1.
 constexpr int mma_stages = 3;
-/// Its loads wait in registers, not in stages.
+/// The `fma` routine's loads wait in registers, not in stages.
 constexpr int fma_stages = 2;
 
 /// The larger of two square tiles, if there are enough of those for every multiprocessor.
@@ -43,7 +43,7 @@ bool widens_fp8(const Target& target) {
   return target.architecture >= 90 && target.architecture < 120;
 }
 
-Plan plan_mma(const Planning& planning, const Feed& a, const Feed& b) {
+Plan plan_mma(const Planning& planning, const LoadMode& a, const LoadMode& b) {
   planning.require(planning.target.has(Feature::TensorCores), "the cpu has no tensor cores");
   planning.require(planning.has_tensor_cores(),
                    "this GPU's mma does not take that dtype, and f32 needs tf32");
@@ -67,7 +67,7 @@ Plan plan_mma(const Planning& planning, const Feed& a, const Feed& b) {
   return plan;
 }
 
-Plan plan_fma(const Planning& planning, const Feed& a, const Feed& b) {
+Plan plan_fma(const Planning& planning, const LoadMode& a, const LoadMode& b) {
   const StorageType sums = sum_dtype(planning.dtype);
   const int side = sums == f64 ? 64 : square_tile(planning);
   Plan plan{.routine = Routine::Fma,
@@ -84,7 +84,7 @@ Plan plan_fma(const Planning& planning, const Feed& a, const Feed& b) {
   return plan;
 }
 
-Plan plan_thin(const Planning& planning, const Feed& a, const Feed& b) {
+Plan plan_thin(const Planning& planning, const LoadMode& a, const LoadMode& b) {
   const Knobs& knobs = planning.knobs;
   planning.require(!knobs.n && !knobs.stages, "thin takes only m and splits");
   Plan plan{.routine = Routine::Thin, .tiling = {}, .a = a, .b = b};
@@ -112,13 +112,14 @@ std::int64_t busy_cubes(const Plan& plan) {
 
 } // namespace
 
-Plan plan_by_units(const Planning& planning, Routine routine, const Feed& a, const Feed& b) {
+Plan plan_by_units(const Planning& planning, Routine routine, const LoadMode& a,
+                   const LoadMode& b) {
   constexpr std::array planners{plan_mma, plan_fma, plan_thin};
   planning.require(planning.knobs.cluster.value_or(1) == 1, "only wgmma has clusters");
   Plan plan = planners.at(static_cast<std::size_t>(routine) - 1)(planning, a, b);
   plan.splits = planning.splits_for(plan.tiling, busy_cubes(plan) * planning.target.multiprocessors,
                                     least_unit_steps);
-  plan.tiling.cubes_stay =
+  plan.tiling.is_persistent =
       tile_count(planning.extents, plan.tiling) * plan.splits > planning.target.max_cubes.x;
   return plan;
 }

@@ -39,7 +39,7 @@ double sum_in_place(const Stream& stream, std::span<const float> values,
   return sum;
 }
 
-/// Of every other piece, starting with piece `first`.
+/// The sum of every other piece, starting with piece `first`.
 double sum_alternate_pieces(const Stream& stream, std::span<const float> values, std::size_t first,
                             const SumStrategy& strategy, BatchClock::time_point deadline) {
   std::vector<Tensor> totals;

@@ -12,7 +12,7 @@ using BatchClock = std::chrono::steady_clock;
 /// The deadline of a request that has none.
 inline constexpr BatchClock::time_point no_deadline = BatchClock::time_point::max();
 
-/// It is `no_deadline` if it would be too far off to count.
+/// The time at which a timeout ends, or `no_deadline` if that would be too far off to count.
 BatchClock::time_point deadline_after(std::chrono::duration<double> timeout);
 
 /// Where a request joins its queue.
@@ -22,7 +22,7 @@ enum class Priority : std::uint8_t {
   Urgent,
 };
 
-/// Its answer is whichever of `deliver` and `fail` comes first, on any thread.
+/// A request's answer is whichever of `deliver` and `fail` comes first, on any thread.
 class BatchRequest {
 public:
   /// The kernel's id outlives it.
@@ -33,7 +33,7 @@ public:
   [[nodiscard]] const ExecutionContext& context() const { return context_; }
   [[nodiscard]] BatchJob& job() const { return *job_; }
   [[nodiscard]] Priority priority() const { return priority_; }
-  /// It has none once it is answered.
+  /// A request has no deadline once it is answered.
   [[nodiscard]] BatchClock::time_point deadline() const;
 
   void deliver();

@@ -10,8 +10,8 @@
 
 namespace kiln::detail {
 
-/// Its threads each hold it, and end once it is closed and empty. So any thread may drop the last
-/// handle to a kernel, even one of these.
+/// The queue's threads each hold it, and end once it is closed and empty. So any thread may drop
+/// the last handle to a kernel, even one of these.
 class RequestQueue {
 public:
   struct Load {
@@ -46,7 +46,7 @@ private:
   /// Gives its error, if it has one.
   std::exception_ptr run(BatchRequest& request);
   void keep_deadlines();
-  /// These three need the lock.
+  /// The caller of these three functions holds the lock.
   [[nodiscard]] std::size_t places_taken() const;
   [[nodiscard]] BatchClock::time_point soonest_deadline() const;
   void refuse_if_closed() const;

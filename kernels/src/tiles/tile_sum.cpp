@@ -30,7 +30,7 @@ Number load_square(Scope& s, const StridedTile& square, Quarters quarters) {
                        4, order);
 }
 
-/// Of one step of a second factor.
+/// The fragments of one step of a second factor.
 std::vector<Number> load_columns(Scope& s, const StridedTile& b) {
   const int pairs = b.format().rows / block_rows;
   std::vector<Number> fragments;

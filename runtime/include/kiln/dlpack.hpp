@@ -12,13 +12,14 @@
 
 namespace kiln {
 
-/// The same memory, as from `Stream::wrap`, which says how long it must live. A dtype with several
-/// lanes gives one more axis. Throws unless the stream's device can reach the memory.
+/// Wraps a DLTensor with no copy. `Stream::wrap` says how long the memory must live. A dtype with
+/// several lanes gives one more axis. Throws unless the stream's device can reach the memory.
 KILN_API Tensor from_dlpack(const Stream& stream, const DLTensor& tensor,
                             std::shared_ptr<void> owner = {});
 
-/// The same memory, for the host's work on `stream`. The result holds the tensor and the stream,
-/// and may be dropped once that work is queued. On `cpu` and `sim`, the memory is `kDLCPU`.
+/// Exports a tensor with no copy, for the host's work on `stream`. The result holds the tensor and
+/// the stream, and may be dropped once that work is queued. On `cpu` and `sim`, the memory is
+/// `kDLCPU`.
 KILN_API std::shared_ptr<DLTensor> to_dlpack(const Stream& stream, const Tensor& tensor);
 
 /// The dtype of each lane. Throws if Kiln has none like it.

@@ -31,7 +31,8 @@ KILN_API std::ostream& operator<<(std::ostream& stream, const Verdict& verdict);
 /// numbers, and the file's line ends do not count.
 KILN_API Verdict ir_matches(const CompiledKernel& kernel, const std::string& path,
                             Location at = Location::current());
-/// The same for its CUDA source, which changes more often between versions of Kiln.
+/// Compares the kernel's CUDA with a stored file, as `ir_matches` does its IR. The CUDA changes
+/// more often between versions of Kiln.
 KILN_API Verdict cuda_matches(const CompiledKernel& kernel, const std::string& path,
                               Location at = Location::current());
 

@@ -44,7 +44,7 @@ public:
   [[nodiscard]] bool is_building() const { return mode_ == Mode::Building; }
 
   [[nodiscard]] Compiled compile(const CompileJob& job) const;
-  /// From the disk cache or the toolchain, whatever the bundles have.
+  /// The kernel's PTX, from the disk cache or the toolchain, whatever the bundles have.
   [[nodiscard]] std::string ptx_of(const CompileJob& job) const;
   /// Throws that the bundles lack this kernel.
   [[noreturn]] void refuse(const FunctionHeader& header, Location at = {}) const;

@@ -12,9 +12,10 @@ public:
   explicit PackedFunction(const Function& function);
 
   [[nodiscard]] const FunctionHeader& header() const { return header_; }
-  /// It has the same text and lines. Their files' names are valid as long as this is.
+  /// Rebuilds the function, with the same text and lines. Its file names are valid as long as this
+  /// object is.
   [[nodiscard]] Function unpack() const;
-  /// The same for two functions only if their texts and their locations are.
+  /// A key that two functions share only if their texts and their locations are equal.
   [[nodiscard]] std::string identity() const;
 
 private:

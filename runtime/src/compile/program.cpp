@@ -4,7 +4,7 @@
 #include "ir/src/function/compact.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/print.hpp"
-#include "runtime/src/compile/line_directives.hpp"
+#include "runtime/src/support/lines.hpp"
 #include "runtime/src/support/warn.hpp"
 
 #include <kiln/ir/fail.hpp>
@@ -17,6 +17,36 @@ namespace {
 Function optimized(Function function) {
   run_passes(function);
   return compacted(std::move(function));
+}
+
+/// NVRTC copies the path into a string of the PTX, so what could end that string is replaced.
+std::string directive_path(std::string_view path) {
+  std::string text;
+  for (const char character : path) {
+    const auto byte = static_cast<unsigned char>(character);
+    text += byte < 0x20 || character == '"' || character == '\\' ? '_' : character;
+  }
+  return text;
+}
+
+/// The source with a `#line` in front of each line that comes from an instruction, so that NVIDIA's
+/// tools show the kernel's own source.
+std::string with_line_directives(const GeneratedSource& source, const Function& function) {
+  std::string text;
+  const char* current_file = nullptr;
+  auto origin = source.origins.begin();
+  for (const std::string_view line : lines_of(source.text)) {
+    const std::optional<ValueId> id = *origin++;
+    const Location at = id ? function[*id].location : Location{};
+    if (at.file != nullptr && at.line > 0) {
+      text += at.file == current_file
+                  ? fmt::format("#line {}\n", at.line)
+                  : fmt::format("#line {} \"{}\"\n", at.line, directive_path(at.file));
+      current_file = at.file;
+    }
+    text.append(line) += '\n';
+  }
+  return text;
 }
 
 } // namespace

@@ -17,9 +17,9 @@ public:
   /// Runs the passes on a canonical function. Throws if it needs more than its target has.
   Program(Function function, std::shared_ptr<const Compiler> compiler, LineTables tables);
 
-  /// Before the passes.
+  /// The function before the passes.
   [[nodiscard]] const PackedFunction& expanded() const { return expanded_; }
-  /// After them: what back ends run.
+  /// The function after the passes, which back ends run.
   [[nodiscard]] const Function& function() const { return function_; }
   [[nodiscard]] const Signature& signature() const { return signature_; }
   /// Whether a tensor argument's parameter is an `Out`.
@@ -36,7 +36,7 @@ public:
   std::string key_in_bundles();
   /// Whether its device has only bundles, and they lack it.
   bool is_missing();
-  /// From a bundle, the disk cache or the compiler.
+  /// The binary, from a bundle, the disk cache or the compiler.
   const Compiled& compiled();
   /// A bundle keeps only the cubin, so this may compile after all.
   const std::string& ptx();

@@ -27,8 +27,8 @@ private:
   std::weak_ptr<ProgramStore> store_;
 };
 
-/// It finds every program that something holds, and itself holds those that were dropped last. It
-/// is thread-safe.
+/// The store finds every program that something holds, and itself holds those that were dropped
+/// last. It is thread-safe.
 class ProgramStore : public std::enable_shared_from_this<ProgramStore> {
 public:
   enum class Keeps : std::uint8_t { Recent, All };

@@ -44,7 +44,7 @@ struct DeviceInfo {
   bool is_timed = false;
   /// Whether it is there to find faults, so that a launch may take longer to find more.
   bool is_simulator = false;
-  /// Of its last level of cache.
+  /// The size of the last level of cache.
   std::size_t cache_bytes = 0;
 };
 
@@ -60,7 +60,8 @@ public:
   /// For a stream of the host program's. Null if the back end has no native streams.
   virtual std::shared_ptr<Queue> wrap_queue(void* /*native_handle*/) { return nullptr; }
 
-  /// These three are the pool's part in `Device`'s functions. Most back ends have no pool.
+  /// The memory pool's part in `Device::bytes_reserved`, `set_memory_limit` and `trim`. Most back
+  /// ends have no pool.
   virtual std::size_t bytes_reserved() { return ledger_->in_use(); }
   virtual void keep_at_most(std::size_t /*bytes*/) {}
   virtual void trim(std::size_t /*keep_bytes*/) {}
@@ -85,7 +86,7 @@ public:
 
   [[nodiscard]] Backend& backend() const { return *backend_; }
 
-  /// It has read the bytes when it returns, but need not have waited for the queue.
+  /// Returns once it has read the bytes, but need not have waited for the queue.
   virtual void upload(Address address, std::span<const std::byte> bytes) = 0;
   /// Waits for the queue.
   virtual void download(Address address, std::span<std::byte> bytes) = 0;

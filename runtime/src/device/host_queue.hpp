@@ -20,7 +20,7 @@ public:
   void keep_with_capture(const std::shared_ptr<Storage>& storage) final;
 
 protected:
-  /// It is given the queue that runs it, which for a graph may not be the one that captured it.
+  /// A step is given the queue that runs it, which for a graph may not be the one that captured it.
   using Step = std::function<void(HostQueue&)>;
 
   /// Runs a step now, or adds it to the capture.

@@ -11,7 +11,7 @@ namespace kiln::detail {
 
 struct PlanData;
 
-/// It evicts the oldest plan first, so a hit writes nothing. It is thread-safe.
+/// The cache evicts the oldest plan first, so a hit writes nothing. It is thread-safe.
 class PlanCache {
 public:
   static constexpr std::size_t most_plans = 1024;

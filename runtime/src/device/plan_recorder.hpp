@@ -11,7 +11,7 @@ namespace kiln::detail {
 
 struct PlanData {
   std::vector<Tensor> arguments{};
-  /// Of the key that holds those.
+  /// The arguments' layouts, as their `CallKey` encodes them.
   std::vector<std::int64_t> layouts{};
   std::vector<Plan::Step> steps{};
   std::size_t temporary_bytes = 0;
@@ -19,13 +19,13 @@ struct PlanData {
   bool awaits_tuning = false;
 };
 
-/// It is thread-safe.
+/// Turns the launches of a planning stream into a plan's steps. It is thread-safe.
 class PlanRecorder {
 public:
   enum class Purpose : std::uint8_t {
     Plan,    ///< The work may use only its arguments and its own tensors.
-    Contest, ///< It may use any tensor of the caller's.
-    WarmUp,  ///< It may also wrap memory, since its plan never runs.
+    Contest, ///< The work may use any tensor of the caller's.
+    WarmUp,  ///< The work may also wrap memory, since its plan never runs.
   };
 
   struct Options {

@@ -72,7 +72,7 @@ public:
   Workspace& operator=(const Workspace&) = delete;
   ~Workspace();
 
-  /// Of u8.
+  /// The memory, as a tensor of u8.
   [[nodiscard]] const Tensor& memory() const;
 
 private:
@@ -101,7 +101,7 @@ public:
 
   [[nodiscard]] Backend& backend() const { return *backend_; }
   [[nodiscard]] const DeviceOptions& options() const { return options_; }
-  /// No other device of the process has it, or ever will.
+  /// A number that no other device of the process has, or ever will.
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
   [[nodiscard]] const std::shared_ptr<StreamState>& default_stream() const { return stream_; }
   [[nodiscard]] const Compiler& compiler() const { return *compiler_; }

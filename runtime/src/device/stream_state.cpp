@@ -19,7 +19,7 @@ constexpr std::int64_t most_kept_words = 524288;
 /// A stream keeps a workspace up to this size. Kernels that need more hide an allocation's cost.
 constexpr std::size_t most_kept_workspace_bytes = std::size_t{32} << 20;
 
-/// From a tensor's lowest element to its highest.
+/// The memory from a tensor's lowest element to its highest.
 Region region_of(Address data, StorageType dtype, const Dims& shape, const Dims& strides) {
   const bool is_empty = bytes_for(dtype, shape) == 0;
   const std::optional<Reach> reach = checked_reach(shape, strides);

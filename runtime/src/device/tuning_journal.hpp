@@ -6,7 +6,7 @@
 
 namespace kiln::detail {
 
-/// It is thread-safe.
+/// A device's tuning winners, and its watcher. It is thread-safe.
 class TuningJournal {
 public:
   using Watcher = std::function<void(const TuningProgress&)>;

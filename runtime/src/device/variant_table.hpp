@@ -10,7 +10,7 @@
 
 namespace kiln::detail {
 
-/// It lets go of a device's programs when that device closes. It is thread-safe.
+/// The table lets go of a device's programs when that device closes. It is thread-safe.
 ///
 /// A device's first variants are retained until it closes, so finding one again takes no lock and
 /// counts no reference. A bounded table evicts later ones, the least recently used first.
@@ -21,7 +21,7 @@ public:
   /// A hash of an expansion, for callers that compare it with a later one.
   using Code = std::array<std::uint64_t, 2>;
 
-  /// It is valid while its table and its device are.
+  /// A variant is valid while its table and its device are.
   struct Variant {
     /// Null if there is none.
     Program* program = nullptr;
@@ -75,9 +75,9 @@ private:
   }
 
   Variant search(const DeviceState& device, llvm::StringRef key);
-  /// It needs the lock, unless the entry is retained.
+  /// The caller holds the lock, unless the entry is retained.
   Variant use(Entry& entry);
-  /// It needs the lock.
+  /// The caller holds the lock.
   void remove(Entry& entry, std::vector<std::optional<ProgramLease>>& ended);
 
   Size size_;

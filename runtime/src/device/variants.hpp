@@ -10,14 +10,14 @@
 
 namespace kiln::detail {
 
-/// It is thread-safe.
+/// Finds or makes the variant of one kernel that a launch needs. It is thread-safe.
 class Variants {
 public:
   using Variant = VariantTable::Variant;
   /// Makes a variant's IR. The header has all that the launch decides.
   using Expand = llvm::function_ref<Function(FunctionHeader)>;
 
-  /// These mean what they do in `KernelOptions`.
+  /// The fields mean what they do in `KernelOptions`.
   struct Options {
     bool fixed = true;
     bool bounded = false;

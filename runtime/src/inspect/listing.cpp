@@ -51,19 +51,12 @@ Listing list_ir(const Function& function) {
   return listing;
 }
 
-Listing list_llvm(Program& program) {
-  Listing listing;
-  for (const std::string_view line : lines_of(program.source().text)) {
-    listing.push_back({std::string(line), std::nullopt});
-  }
-  return listing;
-}
-
-Listing list_cuda(Program& program) {
+Listing list_source(Program& program) {
   const GeneratedSource& source = program.source();
   Listing listing;
   for (const std::string_view line : lines_of(source.text)) {
-    listing.push_back({std::string(line), source.origins.at(listing.size())});
+    const auto origin = source.origins.empty() ? std::nullopt : source.origins.at(listing.size());
+    listing.push_back({std::string(line), origin});
   }
   return listing;
 }

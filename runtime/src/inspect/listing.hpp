@@ -19,10 +19,9 @@ struct ListedLine {
 using Listing = std::vector<ListedLine>;
 
 Listing list_ir(const Function& function);
-Listing list_cuda(Program& program);
-/// No line of it has an origin.
-Listing list_llvm(Program& program);
-/// It takes a compile of its own, with line tables.
+/// The CUDA, or the LLVM IR, whose lines have no origin.
+Listing list_source(Program& program);
+/// Listing the PTX takes a compile of its own, with line tables.
 Listing list_ptx(Program& program);
 
 } // namespace kiln::detail

@@ -47,9 +47,9 @@ public:
     });
     add_pane("IR", [&] { add_listing(list_ir(function)); });
     if (function.header.target.is_cpu()) {
-      add_pane("LLVM IR", [&] { add_listing(list_llvm(program_)); });
+      add_pane("LLVM IR", [&] { add_listing(list_source(program_)); });
     } else {
-      add_pane("CUDA", [&] { add_listing(list_cuda(program_)); });
+      add_pane("CUDA", [&] { add_listing(list_source(program_)); });
       add_pane("PTX", [&] { add_listing(list_ptx(program_)); });
     }
     html_ += "</main>\n</article>\n";

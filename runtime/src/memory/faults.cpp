@@ -21,7 +21,7 @@ struct Fault {
   Error error;
   /// An earlier fault has a lower one.
   std::uint64_t serial;
-  /// Those of the streams on which the kernel may have run.
+  /// The receipts of the streams on which the kernel may have run.
   std::set<std::shared_ptr<FaultReceipts>> origin_receipts{};
 };
 
@@ -35,9 +35,10 @@ struct FaultSpan {
 
   struct Dependency {
     std::shared_ptr<FaultSpan> span;
-    /// Its faults at higher positions do not count.
+    /// The span's faults at higher positions do not count.
     StreamPosition up_to = end_of_stream;
-    /// That of the wait. Unset for the stream's previous span, whose faults keep their positions.
+    /// The position of the wait. Unset for the stream's previous span, whose faults keep their
+    /// positions.
     std::optional<StreamPosition> position{};
   };
 
@@ -70,8 +71,9 @@ namespace {
 
 constexpr ThreadSerial every_thread = 0;
 
-/// These bound the memory of a program that never asks for its faults. A span keeps its first
-/// fault, which the others may follow from, and its latest, which the fewest streams have thrown.
+/// These limits bound the memory of a program that never asks for its faults. A span keeps its
+/// first fault, which the others may follow from, and its latest, which the fewest streams have
+/// thrown.
 constexpr std::size_t most_span_faults = 32;
 constexpr std::size_t most_unthrown_faults = 1024;
 

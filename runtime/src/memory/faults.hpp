@@ -96,8 +96,9 @@ public:
   /// Throws the first fault, for a wait on an event. The caller's later waits on the stream then
   /// leave these faults out.
   void throw_for_event() const;
-  /// The same for a wait on the stream, after which every thread's waits leave them out. A fault
-  /// that the caller has had already stays for other threads, unless the caller queued its work.
+  /// Throws the first fault, for a wait on the stream, after which every thread's waits leave them
+  /// out. A fault that the caller has had already stays for other threads, unless the caller queued
+  /// its work.
   void throw_for_stream() const;
 
 private:
@@ -117,7 +118,7 @@ public:
   StreamFaults& operator=(const StreamFaults&) = delete;
   ~StreamFaults();
 
-  /// That of the work queued so far. It is 0 until some work could have a fault.
+  /// The position of the work queued so far. It is 0 until some work could have a fault.
   [[nodiscard]] StreamPosition position() const {
     return position_.load(std::memory_order_relaxed);
   }
@@ -135,7 +136,7 @@ public:
   /// Calls `queue`, which queues a graph whose kernels report to a slot of the graph's own.
   void with_graph_slot(const std::shared_ptr<FaultSlot>& slot, const std::function<void()>& queue);
 
-  /// Of the work queued so far.
+  /// The faults of the work queued so far.
   [[nodiscard]] FaultMark mark();
   /// Says that later work depends on the work before the mark, up to a position of its stream.
   void follow(const FaultMark& mark, StreamPosition up_to);

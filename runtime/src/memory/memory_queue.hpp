@@ -37,10 +37,10 @@ class Marker : public Opaque {
 public:
   /// Waits until it is reached, and throws no kernel's fault.
   virtual void await() const = 0;
-  /// Both markers have been reached.
+  /// The device's time from `start` to this marker. Both have been reached.
   [[nodiscard]] virtual std::chrono::duration<double> time_since(const Marker& start) const = 0;
 
-  /// Those of the work before it.
+  /// The faults of the work before the marker.
   FaultMark faults;
 };
 
@@ -82,7 +82,7 @@ public:
 
   /// The end of the work queued so far, which during `capture` is where that began.
   virtual std::shared_ptr<Marker> mark() = 0;
-  /// It only orders the work, and passes no fault on.
+  /// Makes later work wait for the marker. No fault is passed on.
   virtual void wait(const Marker& marker) = 0;
   /// Makes the faults before a marker concern this queue too, up to a position of its queue.
   void inherit_faults(const Marker& marker, StreamPosition up_to) const {

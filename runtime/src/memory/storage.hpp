@@ -37,7 +37,7 @@ public:
   /// Call after queueing a kernel that writes the memory. Its first use on another queue then
   /// inherits the faults that the home queue has had so far, or all if `queue` is not that one.
   void note_write(const MemoryQueue& queue);
-  /// The same where the host program may queue such work at any time from now on.
+  /// Says that the host program may queue a write to the memory at any time from now on.
   void note_host_writes() { last_write_ = end_of_stream; }
 
 private:

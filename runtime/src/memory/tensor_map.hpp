@@ -10,7 +10,7 @@ namespace kiln::detail {
 /// The rule of TMA's that the tensor breaks, or nothing.
 std::string_view obstacle_to_map(const Tensor& tensor);
 
-/// The same for a map that is stored through.
+/// The rule of TMA's that a store to the tensor would break, or nothing.
 std::string_view obstacle_to_store(const Tensor& tensor);
 
 /// The strides in bytes of a tensor that breaks none. That of an axis with one element is made up,

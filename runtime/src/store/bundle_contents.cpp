@@ -12,7 +12,7 @@ namespace kiln::detail {
 namespace {
 
 constexpr std::string_view bundle_magic = "kiln bundle ";
-/// Of the first two lines together.
+/// The greatest size of the first two lines together.
 constexpr std::uint64_t most_heading_bytes = 128;
 
 class BundleReader {

@@ -11,16 +11,17 @@ namespace kiln::detail {
 
 inline constexpr int bundle_version = 1;
 
-/// It has a cubin, or if NVRTC made none, PTX. Both would double a bundle, and the time to open it.
+/// A bundled kernel has a cubin, or if NVRTC made none, PTX. Both would double a bundle, and the
+/// time to open it.
 struct BundledKernel {
   static BundledKernel of(std::string name, std::string architecture, const Binary& binary);
   [[nodiscard]] Binary binary() const;
 
   std::string name{};
   std::string architecture{};
-  /// That of the Kiln that generated it, if the bundle says.
+  /// The release of Kiln that generated the kernel, if the bundle says.
   std::optional<std::string> release{};
-  /// Of the bundle that it was read from.
+  /// The path of the bundle that the kernel was read from.
   std::string path{};
   int registers = 0;
   int spill_bytes = 0;
@@ -44,7 +45,7 @@ struct BundleContents {
   }
 };
 
-/// The same contents always give the same bytes.
+/// A bundle file's bytes, which depend on nothing but the contents.
 std::string encode_bundle(const BundleContents& contents);
 
 /// Throws `Io` unless the file is whole. Its kernels keep it open, and their code stays there.

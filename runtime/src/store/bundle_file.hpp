@@ -13,7 +13,7 @@ namespace kiln::detail {
 /// 128 bits of XXH3, in hexadecimal. Opening a bundle checks all of it, which BLAKE3 would slow.
 std::string checksum_of(std::string_view bytes);
 
-/// It is thread-safe, and goes on reading the same file if another takes its name.
+/// An open bundle. It is thread-safe, and goes on reading the same file if another takes its name.
 class BundleFile {
 public:
   struct Part {

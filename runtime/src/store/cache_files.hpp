@@ -11,7 +11,7 @@ namespace kiln::detail {
 
 /// A kind of entry. Its file's name is its key, and then the extension.
 struct CacheFormat {
-  /// It has the format's version.
+  /// The file's first line, which has the format's version.
   std::string_view first_line;
   std::string_view extension;
 };

@@ -14,7 +14,7 @@ class DiskCache;
 struct StoredWinner {
   /// A hash of the operation, the key, the candidates, the options and the architecture.
   std::string name{};
-  /// Of the GPU that it was tuned on.
+  /// The architecture of the GPU that the winner was tuned on.
   std::string architecture{};
   int multiprocessors = 0;
   TuningReport report{};

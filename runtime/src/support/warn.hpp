@@ -7,7 +7,7 @@ namespace kiln::detail {
 
 void warn(const std::string& message);
 
-/// The same, once in the process for each text.
+/// Warns once in the process for each text.
 void warn_unless_said(const std::string& message);
 
 } // namespace kiln::detail

@@ -9,7 +9,7 @@
 
 namespace kiln::detail {
 
-/// It is thread-safe.
+/// A map that does not keep its values alive. It is thread-safe.
 template <class Key, class T> class WeakMap {
 public:
   /// Gives the key's earlier object instead, if that is alive.
@@ -65,7 +65,7 @@ private:
   std::uint64_t added_ = 0;
 };
 
-/// The same, where an object is its own key.
+/// A WeakMap in which each object is its own key.
 template <class T> class WeakSet : WeakMap<const T*, T> {
 public:
   void add(const std::shared_ptr<T>& object) { WeakMap<const T*, T>::add(object.get(), object); }

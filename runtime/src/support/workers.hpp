@@ -11,8 +11,8 @@
 
 namespace kiln::detail {
 
-/// It starts threads as tasks come, and makes do with those that the system allows. With none, a
-/// task runs on its caller's thread.
+/// A pool for tasks. It starts threads as tasks come, and makes do with those that the system
+/// allows. With none, a task runs on its caller's thread.
 class Workers {
 public:
   /// At most this many, and no more than there are cores.
@@ -38,7 +38,7 @@ private:
   bool is_ending_ = false;
 };
 
-/// For a thread that nothing else can stand in for.
+/// Throws the failure to start a thread that nothing else can stand in for.
 [[noreturn]] void fail_to_start_thread(const std::system_error& cause);
 
 } // namespace kiln::detail

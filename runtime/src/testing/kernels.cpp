@@ -76,8 +76,9 @@ Verdict ir_matches(const CompiledKernel& kernel, const std::string& path, Locati
 
 Verdict cuda_matches(const CompiledKernel& kernel, const std::string& path, Location at) {
   detail::Program& program = detail::Access::program(kernel);
+  detail::require_gpu(program, "CUDA source");
   return matches("the CUDA of kernel " + quote(kernel.name()), program.function(),
-                 detail::list_cuda(program), path, at);
+                 detail::list_source(program), path, at);
 }
 
 Verdict fits(const CompiledKernel& kernel, const Budget& budget) {

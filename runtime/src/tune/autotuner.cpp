@@ -37,7 +37,7 @@ std::int64_t bucket_of(std::int64_t size) {
                    : std::int64_t{1} << std::bit_width(std::min<std::uint64_t>(size, largest) - 1);
 }
 
-/// The same for two keys only if they share a winner. The device's serial is first.
+/// Bytes that two keys share only if they share a winner. The device's serial is first.
 llvm::SmallString<192> key_bytes(std::uint64_t device, const TuningKey& key) {
   llvm::SmallString<192> bytes;
   const auto add = [&](auto value) {
@@ -64,7 +64,7 @@ std::string key_text(const TuningKey& key) {
   return text + to_string(buckets) + (key.layout.empty() ? "" : " ") + key.layout;
 }
 
-/// One that has only bundles could not compile the candidates.
+/// A device that has only bundles could not compile the candidates.
 bool can_tune(const DeviceState& device) {
   return device.backend().info().is_timed && !device.compiler().has_only_bundles();
 }

@@ -73,7 +73,7 @@ kernel "compare_results" cube=256 {{
 )";
 
 /// An error may be `relative` times its value, plus `of_mean` times the mean, plus `absolute`.
-struct Allowance {
+struct ErrorBound {
   double relative = 0;
   double of_mean = 0;
   double absolute = 0;
@@ -81,7 +81,7 @@ struct Allowance {
 
 /// Sums in another order keep half the bits of their accumulator, which is at least an f32, unless
 /// they cancel. Rounding to a narrow float can then go either way, also among its subnormals.
-Allowance allowance_for(StorageType dtype, std::optional<double> tolerance) {
+ErrorBound allowance_for(StorageType dtype, std::optional<double> tolerance) {
   if (kind_of(dtype) != Kind::Float) {
     return {};
   }
@@ -113,17 +113,17 @@ bool agree(const Stream& stream, const Tensor& actual, const Tensor& expected,
   const std::int64_t cubes =
       std::min((actual.size() / units) + 1,
                std::int64_t{target.multiprocessors} * target.max_units_per_multiprocessor / units);
-  const Allowance allowance = allowance_for(actual.dtype(), tolerance);
+  const ErrorBound bound = allowance_for(actual.dtype(), tolerance);
   const Tensor excesses = stream.zeros(u64, {units});
   const Tensor magnitudes = stream.zeros(f64, {units});
-  kernel.launch(stream, cubes, {actual, expected, allowance.relative, excesses, magnitudes});
+  kernel.launch(stream, cubes, {actual, expected, bound.relative, excesses, magnitudes});
 
   const auto excess =
       std::bit_cast<double>(std::ranges::max(stream.download<std::uint64_t>(excesses)));
   const std::vector<double> totals = stream.download<double>(magnitudes);
   const double mean =
       std::reduce(totals.begin(), totals.end()) / static_cast<double>(actual.size());
-  return std::isfinite(excess) && excess <= (allowance.of_mean * mean) + allowance.absolute;
+  return std::isfinite(excess) && excess <= (bound.of_mean * mean) + bound.absolute;
 }
 
 } // namespace kiln::detail

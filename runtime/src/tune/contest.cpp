@@ -60,7 +60,7 @@ public:
     std::set<Program*> started;
     for (Trial& trial : report_.trials) {
       attempt(trial, [&] { enter(trial, launch); });
-      for (Program* program : entrants_.back().script.programs()) {
+      for (Program* program : entrants_.back().recorded.programs()) {
         if (started.insert(program).second) {
           workers.run([this, program] { program->executable(device_.backend()); });
         }
@@ -101,7 +101,7 @@ public:
       graphs.push_back(stream_.capture([&] {
         for (std::size_t call = 0; call < calls; ++call) {
           outputs_.prepare_repeat(rotation.for_call(call));
-          entrant.script.play(rotation.for_call(call));
+          entrant.recorded.play(rotation.for_call(call));
         }
       }));
     }
@@ -125,7 +125,7 @@ private:
   /// A candidate that is still in.
   struct Entrant {
     Trial* trial;
-    Script script;
+    RecordedPlan recorded;
   };
 
   [[nodiscard]] bool is_first(const Trial& trial) const { return &trial == report_.trials.data(); }
@@ -171,20 +171,20 @@ private:
   }
 
   void enter(Trial& trial, const Autotuner::Launcher& launch) {
-    Script script(stream_, [&](const Stream& stream) {
+    RecordedPlan recorded(stream_, [&](const Stream& stream) {
       launch(stream, trial.candidate, outputs_.tensors());
     });
-    outputs_.refuse_other_writes(script);
+    outputs_.refuse_other_writes(recorded);
     if (is_first(trial)) {
-      outputs_.learn_from(script);
+      outputs_.learn_from(recorded);
     }
-    outputs_.beware_of(script);
+    outputs_.beware_of(recorded);
     const auto twin = std::ranges::find(
-        entrants_, script.plan(), [](const Entrant& entrant) { return entrant.script.plan(); });
-    if (!outputs_.are_all_written_by(script)) {
+        entrants_, recorded.plan(), [](const Entrant& entrant) { return entrant.recorded.plan(); });
+    if (!outputs_.are_all_written_by(recorded)) {
       trial.outcome = Outcome::Wrong;
     } else if (twin == entrants_.end()) {
-      entrants_.push_back({.trial = &trial, .script = std::move(script)});
+      entrants_.push_back({.trial = &trial, .recorded = std::move(recorded)});
     } else {
       trial.outcome = Outcome::Duplicate;
       trial.note = twin->trial->candidate;
@@ -196,7 +196,7 @@ private:
     Trial& trial = *entrant.trial;
     outputs_.reset(start);
     const Event before = stream_.record();
-    entrant.script.play();
+    entrant.recorded.play();
     const double microseconds = stream_.record().time_since(before).count() * 1e6;
     trial.microseconds = std::min(microseconds, trial.microseconds.value_or(microseconds));
     if (is_first(trial)) {
@@ -223,7 +223,7 @@ private:
   [[nodiscard]] std::vector<Tensor> operands() const {
     std::vector<Tensor> tensors = outputs_.tensors();
     for (const Entrant& entrant : entrants_) {
-      for (const Script::Use& use : entrant.script.uses()) {
+      for (const RecordedPlan::Use& use : entrant.recorded.uses()) {
         tensors.push_back(use.tensor);
       }
     }

@@ -17,17 +17,17 @@ Address address_at(const Tensor& tensor, std::int64_t offset) {
 
 } // namespace
 
-Stretch::Stretch(const Tensor& tensor)
+ByteRange::ByteRange(const Tensor& tensor)
     : storage(Access::storage(tensor)), begin(address_at(tensor, Access::reach(tensor).begin)),
       end(address_at(tensor, Access::reach(tensor).end)) {}
 
-void Stretch::include(const Tensor& tensor) {
-  const Stretch other(tensor);
+void ByteRange::include(const Tensor& tensor) {
+  const ByteRange other(tensor);
   begin = std::min(begin, other.begin);
   end = std::max(end, other.end);
 }
 
-Replica::Replica(const Stream& stream, Stretch original)
+Replica::Replica(const Stream& stream, ByteRange original)
     : queue_(Access::state(stream).queue()), original_(std::move(original)),
       storage_(std::make_shared<Storage>(queue_.shared_from_this(),
                                          original_.bytes() + kept_alignment, Contents::Undefined)),

@@ -8,8 +8,8 @@
 namespace kiln::detail {
 
 /// The bytes of one allocation from the lowest element of some tensors to their highest.
-struct Stretch {
-  explicit Stretch(const Tensor& tensor);
+struct ByteRange {
+  explicit ByteRange(const Tensor& tensor);
 
   /// Grows to hold another tensor of the same allocation.
   void include(const Tensor& tensor);
@@ -20,12 +20,12 @@ struct Stretch {
   Address end;
 };
 
-/// As much memory as a stretch, aligned just as that is. It starts with no values.
+/// As much memory as a byte range, aligned just as that is. It starts with no values.
 class Replica {
 public:
-  Replica(const Stream& stream, Stretch original);
+  Replica(const Stream& stream, ByteRange original);
 
-  /// The same view of this memory as `tensor` is of the original.
+  /// A view of this memory with the layout and the offset that `tensor` has in the original.
   [[nodiscard]] Tensor view_like(const Tensor& tensor) const;
   /// All of it, gaps included, on one axis.
   [[nodiscard]] Tensor whole(StorageType dtype) const;
@@ -36,7 +36,7 @@ public:
 
 private:
   Queue& queue_;
-  Stretch original_;
+  ByteRange original_;
   std::shared_ptr<Storage> storage_;
   Address begin_;
 };

@@ -2,8 +2,8 @@
 // calls mostly do, where calls on one set would read from the cache and favour other plans.
 #pragma once
 
+#include "runtime/src/tune/recorded_plan.hpp"
 #include "runtime/src/tune/replica.hpp"
-#include "runtime/src/tune/script.hpp"
 
 #include <map>
 
@@ -17,7 +17,7 @@ public:
 
   [[nodiscard]] std::size_t sets() const { return copies_.size(); }
   /// Gives the tensors of that call's set.
-  [[nodiscard]] Script::Substitute for_call(std::size_t call) const;
+  [[nodiscard]] RecordedPlan::Substitute for_call(std::size_t call) const;
 
 private:
   /// The first is empty.

@@ -33,15 +33,15 @@ TrialOutputs::TrialOutputs(Stream stream, std::span<const Tensor> outputs,
       tensors_.push_back(output);
       continue;
     }
-    const Stretch stretch(output);
+    const ByteRange range(output);
     outputs_.push_back(
-        {.callers = output, .actual = {stream_, stretch}, .expected = {stream_, stretch}});
+        {.callers = output, .actual = {stream_, range}, .expected = {stream_, range}});
     tensors_.push_back(outputs_.back().actual.view_like(output));
   }
 }
 
-void TrialOutputs::learn_from(const Script& first) {
-  for (const Script::Use& use : first.uses()) {
+void TrialOutputs::learn_from(const RecordedPlan& first) {
+  for (const RecordedPlan::Use& use : first.uses()) {
     for (Output& output : outputs_) {
       if (output.holds(use.tensor)) {
         output.is_written |= use.writes;
@@ -51,16 +51,16 @@ void TrialOutputs::learn_from(const Script& first) {
   }
 }
 
-void TrialOutputs::beware_of(const Script& script) {
-  floats_steer_ = floats_steer_ || script.is_steered_by_floats();
+void TrialOutputs::beware_of(const RecordedPlan& recorded) {
+  floats_steer_ = floats_steer_ || recorded.is_steered_by_floats();
 }
 
 bool TrialOutputs::may_steer(const Output& output) const {
   return output.is_read && (floats_steer_ || kind_of(output.callers.dtype()) != Kind::Float);
 }
 
-void TrialOutputs::refuse_other_writes(const Script& script) const {
-  for (const Script::Use& use : script.uses()) {
+void TrialOutputs::refuse_other_writes(const RecordedPlan& recorded) const {
+  for (const RecordedPlan::Use& use : recorded.uses()) {
     const auto holds = [&](const Output& output) { return output.holds(use.tensor); };
     if (use.writes && llvm::none_of(outputs_, holds)) {
       fail(ErrorKind::InvalidArgument,
@@ -71,10 +71,10 @@ void TrialOutputs::refuse_other_writes(const Script& script) const {
   }
 }
 
-bool TrialOutputs::are_all_written_by(const Script& script) const {
-  const std::vector<Script::Use> uses = script.uses();
+bool TrialOutputs::are_all_written_by(const RecordedPlan& recorded) const {
+  const std::vector<RecordedPlan::Use> uses = recorded.uses();
   return llvm::all_of(outputs_, [&](const Output& output) {
-    return !output.is_written || llvm::any_of(uses, [&](const Script::Use& use) {
+    return !output.is_written || llvm::any_of(uses, [&](const RecordedPlan::Use& use) {
       return use.writes && output.holds(use.tensor);
     });
   });
@@ -91,10 +91,10 @@ void TrialOutputs::reset(Start start) const {
   }
 }
 
-void TrialOutputs::prepare_repeat(const Script::Substitute& substitute) const {
+void TrialOutputs::prepare_repeat(const RecordedPlan::Substitute& substitute) const {
   for (const Output& output : outputs_) {
     if (may_steer(output)) {
-      const Stretch callers(output.callers);
+      const ByteRange callers(output.callers);
       Access::state(stream_).queue().copy(substitute(output.whole()).address(), callers.begin,
                                           callers.bytes());
     }

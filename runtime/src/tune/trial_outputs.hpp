@@ -1,8 +1,8 @@
 // What candidates write to in the place of the caller's outputs.
 #pragma once
 
+#include "runtime/src/tune/recorded_plan.hpp"
 #include "runtime/src/tune/replica.hpp"
-#include "runtime/src/tune/script.hpp"
 
 #include <optional>
 
@@ -16,21 +16,21 @@ public:
 
   TrialOutputs(Stream stream, std::span<const Tensor> outputs, std::optional<double> tolerance);
 
-  /// They have the shapes, the strides and the alignment of the caller's.
+  /// The trial's outputs, which have the shapes, the strides and the alignment of the caller's.
   [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
 
   /// Notes what the first candidate does with each.
-  void learn_from(const Script& first);
+  void learn_from(const RecordedPlan& first);
   /// Notes whether a candidate is safe on floats other than the caller's.
-  void beware_of(const Script& script);
-  /// Throws if a script would write to any other memory of the caller's.
-  void refuse_other_writes(const Script& script) const;
-  /// Whether a script has a store to each one that the first has a store to.
-  [[nodiscard]] bool are_all_written_by(const Script& script) const;
+  void beware_of(const RecordedPlan& recorded);
+  /// Throws if a plan would write to any other memory of the caller's.
+  void refuse_other_writes(const RecordedPlan& recorded) const;
+  /// Whether a plan has a store to each one that the first has a store to.
+  [[nodiscard]] bool are_all_written_by(const RecordedPlan& recorded) const;
 
   void reset(Start start) const;
   /// Queues what must come before each of many calls on substitutes for the outputs.
-  void prepare_repeat(const Script::Substitute& substitute) const;
+  void prepare_repeat(const RecordedPlan::Substitute& substitute) const;
 
   /// Takes what they now hold to be right.
   void keep_as_expected() const;
@@ -49,14 +49,15 @@ private:
     [[nodiscard]] bool holds(const Tensor& tensor) const;
   };
 
-  /// Its values could be subscripts, counters or conditions, where others would send a kernel out
-  /// of bounds or into a loop with no end. So it starts every call as the caller's.
+  /// Whether an output's values could be subscripts, counters or conditions, so that other values
+  /// would send a kernel out of bounds or into an endless loop. Such an output starts every call as
+  /// the caller's.
   [[nodiscard]] bool may_steer(const Output& output) const;
 
   Stream stream_;
   std::optional<double> tolerance_;
   std::vector<Tensor> tensors_;
-  /// Those that have elements.
+  /// The outputs that have elements.
   std::vector<Output> outputs_;
   bool floats_steer_ = false;
 };

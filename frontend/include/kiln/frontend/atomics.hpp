@@ -45,7 +45,7 @@ H atomic_min(Place<H>&& place, Operand<H::kind> value, MemoryOrder order = Memor
   return H(std::move(place).element().atomic(ir::Op::AtomicMin, {value}, order, scope));
 }
 
-/// Likewise.
+/// As in `max`, a NaN loses to a number, and -0 is less than +0.
 template <class H>
 H atomic_max(Place<H>&& place, Operand<H::kind> value, MemoryOrder order = MemoryOrder::Relaxed,
              MemoryScope scope = MemoryScope::Device) {

@@ -14,14 +14,14 @@ public:
   /// Counts once for each unit that calls it. Whoever waits for the phase then sees what this unit
   /// wrote before. On another cube's mbarrier, it tells only that the unit's reads are over.
   void arrive(Location at = Location::current()) const { arrive_expecting(0, at); }
-  /// The same, and the phase also waits for this many bytes of `TensorMap::load`.
+  /// Arrives, and makes the phase also wait for this many bytes of `TensorMap::load`.
   void arrive_expecting(std::int64_t bytes, Location at = Location::current()) const;
 
   /// Waits until that phase, counted from 0, is complete. Only its lowest bit matters, so it must
   /// be the current phase or the one before. Phase -1 is complete from the start.
   void wait(Operand<Kind::Int> phase) const;
 
-  /// The same mbarrier in the cube whose `cube_pos_in_cluster` is `cube`, to arrive on.
+  /// This mbarrier's counterpart in the cube whose `cube_pos_in_cluster` is `cube`, to arrive on.
   [[nodiscard]] Mbarrier of_cube(Operand<Kind::Int> cube) const;
 
   /// For the Builder.

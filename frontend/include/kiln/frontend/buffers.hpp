@@ -172,8 +172,8 @@ template <class H> class Shared : public detail::FixedArray<H> {
 public:
   using detail::FixedArray<H>::FixedArray;
 
-  /// The same array in the cube whose `cube_pos_in_cluster` is `cube`. Use it only between two
-  /// cluster barriers, so that the other cube has started and has not ended.
+  /// This array's counterpart in the cube whose `cube_pos_in_cluster` is `cube`. Use it only
+  /// between two cluster barriers, so that the other cube has started and has not ended.
   [[nodiscard]] Shared of_cube(Operand<Kind::Int> cube) const {
     const ir::Builder builder = this->value().builder();
     return {builder.append(ir::Op::Remote, {this->value(), cube.expand(builder, index_type)},

@@ -18,12 +18,12 @@ Handle<K> cast(T&& x, DType<K> dtype, Location at = Location::current()) {
       detail::retype(ir::Op::Cast, std::forward<T>(x).expand_read(at), {.dtype = dtype}, at), at);
 }
 
-/// The same, to a dtype whose kind C++ does not know.
+/// Converts a value to a dtype whose kind C++ does not know.
 template <Expression T> Number cast(T&& x, StorageType dtype, Location at = Location::current()) {
   return cast(std::forward<T>(x), DType<Kind::Number>{dtype}, at);
 }
 
-/// The same bytes as another dtype, in as many lanes as they make: a u32 is an f16x2.
+/// Reads a value's bytes as another dtype, in as many lanes as they make: a u32 is an f16x2.
 template <Expression T, Kind K>
 Handle<K> reinterpret(T&& x, DType<K> dtype, Location at = Location::current()) {
   return Handle<K>(
@@ -31,7 +31,7 @@ Handle<K> reinterpret(T&& x, DType<K> dtype, Location at = Location::current()) 
       at);
 }
 
-/// The same, as a dtype whose kind C++ does not know.
+/// Reads a value's bytes as a dtype whose kind C++ does not know.
 template <Expression T>
 Number reinterpret(T&& x, StorageType dtype, Location at = Location::current()) {
   return reinterpret(std::forward<T>(x), DType<Kind::Number>{dtype}, at);

@@ -81,7 +81,7 @@ public:
     return *this;
   }
 
-  /// The same for one label.
+  /// Runs `body` in the units whose value is this label.
   template <class Body>
   Switch case_(std::int64_t label, Body&& body, Location at = Location::current()) const {
     return case_(std::vector{label}, std::forward<Body>(body), at);
@@ -126,7 +126,8 @@ public:
     bool is_expanded_ = false;
   };
 
-  /// The same loop, whose body a GPU's compiler repeats `factor` times. 1 keeps it from unrolling.
+  /// A copy of this range, whose loop a GPU's compiler unrolls `factor` times. 1 keeps it from
+  /// unrolling.
   [[nodiscard]] Range unroll(int factor) const;
 
   /// Appends the loop, and enters its body.

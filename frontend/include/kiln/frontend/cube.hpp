@@ -61,14 +61,15 @@ auto cube_reduce(T&& x, const Combine& combine, Location at = Location::current(
       detail::flatten(std::forward<T>(x), at), detail::erase_combine<T>(combine, at), at));
 }
 
-/// The same over this unit and those before it.
+/// The values of this unit and those before it in the cube, joined by `combine`.
 template <Exchangeable T, class Combine>
 auto cube_inclusive_scan(T&& x, const Combine& combine, Location at = Location::current()) {
   return detail::unflatten<T>(detail::expand_cube_inclusive_scan(
       detail::flatten(std::forward<T>(x), at), detail::erase_combine<T>(combine, at), at));
 }
 
-/// The same over the units before this one. The first unit gets `identity`.
+/// The values of the units before this one in the cube, joined by `combine`. The first unit gets
+/// `identity`.
 template <Exchangeable T, class Combine>
 auto cube_exclusive_scan(T&& x, const detail::Held<T>& identity, const Combine& combine,
                          Location at = Location::current()) {

@@ -18,7 +18,7 @@ public:
     Scalar shift = 0;
   };
 
-  /// From the values of an Argument's fields.
+  /// Makes a divisor from the values of an Argument's fields.
   Divisor(const Int& value, const Int& multiplier, const Int& shift)
       : value_(value), multiplier_(multiplier), shift_(shift) {}
 

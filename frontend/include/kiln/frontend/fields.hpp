@@ -12,7 +12,7 @@ inline constexpr std::size_t max_fields = 20;
 
 /// Converts to any field, to count an aggregate's.
 template <std::size_t> struct AnyField {
-  /// It is never called, but clang++ wants a body for a type with no linkage.
+  /// This conversion is never called, but clang++ wants a body for a type with no linkage.
   template <class T> operator T() const { std::abort(); }
 };
 

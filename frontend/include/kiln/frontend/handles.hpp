@@ -46,13 +46,13 @@ public:
 
   /// Null for a literal.
   [[nodiscard]] const ir::Value* value() const { return value_ ? &*value_ : nullptr; }
-  /// Only if there is no value.
+  /// The literal, which is set only if there is no value.
   [[nodiscard]] Scalar literal() const { return literal_; }
   [[nodiscard]] Location location() const { return at_; }
 
   /// The value; a literal becomes a constant of `dtype`.
   [[nodiscard]] ir::Value expand(const ir::Builder& builder, StorageType dtype) const;
-  /// The same, and a scalar is repeated to fill the lanes of `type`.
+  /// The value, with a literal made a constant, and a scalar repeated to fill the lanes of `type`.
   [[nodiscard]] ir::Value expand_as(const ir::Builder& builder, ir::Type type) const;
 
 private:
@@ -174,8 +174,8 @@ public:
   /// For the Builder.
   [[nodiscard]] const ir::Value& value() const { return value_; }
 
-  /// The same value as another kind of handle, such as a `Number` as a `Float`. Throws if its
-  /// dtype is of another kind.
+  /// This value as another kind of handle, such as a `Number` as a `Float`. Throws if its dtype is
+  /// of another kind.
   template <class Other> [[nodiscard]] Other as(Location at = Location::current()) const {
     return Other(value_, at);
   }

@@ -43,8 +43,8 @@ public:
   void load(const detail::AnyPlace& to, const Corner& first, const Corner& tap,
             const Mbarrier& done, CacheHint hint = CacheHint::Default) const;
 
-  /// The same to that place and that mbarrier in several cubes. Bit i of `cubes` stands for the one
-  /// whose `cube_pos_in_cluster` is i.
+  /// A `load` into several cubes, at the same place and mbarrier in each. Bit i of `cubes` stands
+  /// for the one whose `cube_pos_in_cluster` is i.
   void multicast(const detail::AnyPlace& to, const Corner& first, const Corner& tap,
                  const Mbarrier& done, Operand<Kind::Int> cubes,
                  CacheHint hint = CacheHint::Default) const;

@@ -112,7 +112,7 @@ template <Expression T> auto round(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Round, std::forward<T>(x), at);
 }
 
-/// The same, but ties to even, as C's `rint` does.
+/// Rounds a float to the nearest integer, and ties to even, as C's `rint` does.
 template <Expression T> auto round_even(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::RoundEven, std::forward<T>(x), at);
 }

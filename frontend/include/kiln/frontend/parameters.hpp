@@ -185,7 +185,7 @@ template <RunTime P> struct Parameter<std::vector<P>> {
 
 template <class P, class Fields> struct StructParameter;
 
-/// Its argument is one for each field, in braces.
+/// A struct's argument has one for each field, in braces.
 template <class P, class... F> struct StructParameter<P, TypeList<F...>> {
   using Argument = std::tuple<typename Parameter<F>::Argument...>;
 

@@ -103,14 +103,15 @@ auto plane_reduce(T&& x, const Combine& combine, Location at = Location::current
       detail::flatten(std::forward<T>(x), at), detail::erase_combine<T>(combine, at), at));
 }
 
-/// The same over this unit and those before it.
+/// The values of this unit and those before it in the plane, joined by `combine`.
 template <Exchangeable T, class Combine>
 auto plane_inclusive_scan(T&& x, const Combine& combine, Location at = Location::current()) {
   return detail::unflatten<T>(detail::expand_plane_inclusive_scan(
       detail::flatten(std::forward<T>(x), at), detail::erase_combine<T>(combine, at), at));
 }
 
-/// The same over the units before this one. The first unit gets `identity`.
+/// The values of the units before this one in the plane, joined by `combine`. The first unit gets
+/// `identity`.
 template <Exchangeable T, class Combine>
 auto plane_exclusive_scan(T&& x, const detail::Held<T>& identity, const Combine& combine,
                           Location at = Location::current()) {

@@ -30,7 +30,7 @@ struct InlinePtx {
   /// `%0` and on are the lanes of the result, then those of each operand.
   std::string text{};
   std::vector<PtxOperand> operands{};
-  /// Of the result.
+  /// The lanes of the result.
   int vector_size = 1;
   /// The first architecture that has the instructions, such as "sm_80", or the only one, such as
   /// "sm_90a". Any other runs the portable body, or else refuses the kernel.

@@ -94,7 +94,7 @@ public:
     return {declare(ir::Op::Shared, dtype, length, options, at), length};
   }
 
-  /// One with several axes, in row-major order: `s.shared(f32, {32, 33})`.
+  /// A shared array with several axes, in row-major order: `s.shared(f32, {32, 33})`.
   template <detail::DTypeLike D>
   [[nodiscard]] View<detail::HandleOf<D>> shared(D dtype, std::initializer_list<std::int64_t> shape,
                                                  const ArrayOptions& options = {},
@@ -110,7 +110,7 @@ public:
     return {declare(ir::Op::Local, dtype, length, options, at), length};
   }
 
-  /// One with several axes.
+  /// A local array with several axes.
   template <detail::DTypeLike D>
   [[nodiscard]] View<detail::HandleOf<D>> local(D dtype, std::initializer_list<std::int64_t> shape,
                                                 const ArrayOptions& options = {},
@@ -124,10 +124,10 @@ public:
   /// Waits for every unit of the cube. They then see what the others wrote before it.
   void barrier(Location at = Location::current()) const;
 
-  /// The same for the plane, whose units do not otherwise run in step.
+  /// A barrier for the plane, whose units do not otherwise run in step.
   void plane_barrier(Location at = Location::current()) const;
 
-  /// The same for the cluster.
+  /// A barrier for every unit of the cluster.
   void cluster_barrier(Location at = Location::current()) const;
 
   /// Acquires and releases: it orders this unit's accesses before it and after it, for the units
@@ -151,7 +151,8 @@ public:
     return detail::HandleOf<D>(append_ptx(code, {dtype, code.vector_size}, Portability::None, at));
   }
 
-  /// The same, with `portable()` to give that value on the devices that cannot run the PTX.
+  /// Runs inline PTX that gives a value of `dtype`. `portable()` gives the value on the devices
+  /// that cannot run the PTX.
   template <detail::DTypeLike D, std::invocable Body>
   [[nodiscard]] detail::HandleOf<D> ptx(D dtype, const InlinePtx& code, Body portable,
                                         Location at = Location::current()) const {
@@ -166,7 +167,7 @@ public:
     append_ptx(code, {.space = ir::Space::None}, Portability::None, at);
   }
 
-  /// The same, with a portable body.
+  /// Runs inline PTX that gives no value, or `portable()` on the devices that cannot run it.
   template <std::invocable Body>
   void ptx(const InlinePtx& code, Body portable, Location at = Location::current()) const {
     detail::expand_block(append_ptx(code, {.space = ir::Space::None}, Portability::Body, at), 0,
@@ -228,7 +229,7 @@ public:
                             Operand<Kind::Int> step = 1) const {
     return {builder_, {start, stop, step}, stop.location()};
   }
-  /// From 0.
+  /// A range from 0.
   [[nodiscard]] Range range(Operand<Kind::Int> stop) const { return range(0, stop); }
 
 private:

@@ -42,7 +42,8 @@ public:
   [[nodiscard]] const std::vector<StorageType>& result_dtypes() const;
   /// The lanes of its operands and results. With 1, it can be called on vectors of any size.
   [[nodiscard]] int vector_size() const;
-  /// It is computed once, when the function is made.
+  /// A hash of the instructions, the name and the strictness, computed once when the function is
+  /// made.
   [[nodiscard]] const Fingerprint& fingerprint() const;
 
   struct State;
@@ -131,7 +132,7 @@ private:
   }
 
   Function function_;
-  /// Of its parameters, if C++ knows them.
+  /// The kinds of the parameters, if C++ knows them.
   std::optional<std::vector<Kind>> kinds_;
   FunctionOptions options_;
   std::optional<TracedFunction> kept_;

@@ -7,7 +7,8 @@
 
 namespace kiln {
 
-/// It belongs to the thread that makes it. It has no cube, so asking for the size of one throws.
+/// A tracer belongs to the thread that makes it. It has no cube, so asking for the size of one
+/// throws.
 class KILN_API Tracer {
 public:
   /// `name` is the kernel's, for errors.
@@ -31,7 +32,7 @@ public:
   [[nodiscard]] std::optional<std::int64_t> evaluate(const Int& value,
                                                      const KernelArguments& arguments) const;
 
-  /// Of everything so far.
+  /// A hash of everything that has been traced so far.
   [[nodiscard]] Fingerprint fingerprint() const;
 
 private:

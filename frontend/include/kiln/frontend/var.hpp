@@ -54,7 +54,7 @@ public:
   /// Stands in for the copy assignment, so that `a = b` takes the one above.
   Var& operator=(const Var&) && = delete;
 
-  /// Its value now.
+  /// The variable's value at this point.
   [[nodiscard]] H get(Location at = Location::current()) const { return H(expand_read(at)); }
   [[nodiscard]] DType<H::kind> dtype() const { return {place_.type().dtype}; }
   [[nodiscard]] int vector_size() const { return place_.type().lanes; }

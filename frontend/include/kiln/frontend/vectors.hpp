@@ -52,13 +52,13 @@ Handle<K> join(const std::vector<Handle<K>>& parts, Location at = Location::curr
   return Handle<K>(detail::expand_join(values, at));
 }
 
-/// The same, as in `join({x, y, z})`.
+/// Joins parts that are listed in braces, as in `join({x, y, z})`.
 template <Kind K>
 Handle<K> join(std::initializer_list<Handle<K>> parts, Location at = Location::current()) {
   return join(std::vector(parts), at);
 }
 
-/// The same, where some of the parts are variables or elements, as in `join({sum, x[i]})`.
+/// Joins parts of which some are variables or elements, as in `join({sum, x[i]})`.
 inline Float join(std::initializer_list<detail::JoinPart<Kind::Float>> parts,
                   Location at = Location::current()) {
   return detail::join_parts(parts, at);
@@ -72,7 +72,7 @@ inline Bool join(std::initializer_list<detail::JoinPart<Kind::Bool>> parts,
   return detail::join_parts(parts, at);
 }
 
-/// The same, of the variables that `vars` gives.
+/// Joins the values of the variables that `vars` gives.
 template <class H> H join(const std::deque<Var<H>>& parts, Location at = Location::current()) {
   std::vector<H> values;
   values.reserve(parts.size());
@@ -140,7 +140,7 @@ template <Expression T> auto dot(Operand<Kind::Number> a, Operand<Kind::Number> 
   return detail::HandleFor<T>(detail::expand_dot(a, b, {start, a.location()}, start.type().dtype));
 }
 
-/// The same, from a zero of `dtype`.
+/// The sum of the products of each pair of lanes, from a zero of `dtype`.
 template <Kind K> Handle<K> dot(Operand<Kind::Number> a, Operand<Kind::Number> b, DType<K> dtype) {
   return Handle<K>(detail::expand_dot(a, b, {0, a.location()}, dtype));
 }

@@ -24,7 +24,8 @@ public:
 
   /// Each as an `index`.
   [[nodiscard]] std::vector<Int> expand(const ir::Builder& builder) const;
-  /// The same for an origin. One that an `index` cannot hold stays outside whatever is added to it.
+  /// The coordinates of an origin, each as an `index`. A coordinate that an `index` cannot hold
+  /// stays outside whatever is added to it.
   [[nodiscard]] std::vector<Int> expand_origin(const ir::Builder& builder) const;
 
   /// The line that gave them.
@@ -41,7 +42,7 @@ struct KILN_API Layout {
   using Map = std::function<Coords(const std::vector<Int>& coords)>;
 
   Coords shape;
-  /// It is called for each subscript, so it should capture by value.
+  /// The map is called for each subscript, so it should capture by value.
   Map map;
 
   /// Over a view of one axis: the sum of each coordinate times its stride.
@@ -107,11 +108,11 @@ private:
 /// own extent, as a subscript is. Writing to a view of an `In` is an error.
 template <class H> class View {
 public:
-  /// With the tensor's shape and strides.
+  /// A view with the tensor's shape and strides.
   View(const detail::Buffer<H>& tensor, Location at = Location::current())
       : mapping_(tensor.value(), at) {}
 
-  /// With one axis.
+  /// A view of an array, with one axis.
   View(const detail::FixedArray<H>& array, Location at = Location::current())
       : mapping_(array.value(), std::array{array.len()}, at) {}
 
@@ -178,7 +179,7 @@ public:
   /// The elements in row-major order, in another shape. No extent is inferred.
   [[nodiscard]] View reshape(const Coords& shape) const { return View(mapping_.reshape(shape)); }
 
-  /// For a view of shared memory, the same view of `Shared::of_cube`.
+  /// For a view of shared memory, this view in another cube of the cluster. See `Shared::of_cube`.
   [[nodiscard]] View of_cube(Operand<Kind::Int> cube) const { return View(mapping_.of_cube(cube)); }
 
 private:

@@ -69,7 +69,7 @@ struct WarpgroupRole {
   int warpgroups = 1;
   /// For each of their units: a multiple of 8, from 24 to 256. With 0, what the kernel starts with.
   int registers = 0;
-  /// It gets the warpgroup's position among those of the role.
+  /// The body gets the warpgroup's position among those of the role.
   std::function<void(Int)> body{};
 };
 

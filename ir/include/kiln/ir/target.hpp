@@ -26,7 +26,7 @@ struct Dim3 {
 /// What only some architectures have. A CPU has none of it.
 enum class Feature : std::uint8_t {
   Bf16Instructions, ///< From sm_80. Before it, Kiln does the same in software.
-  Fp8Instructions,  ///< From sm_89. Likewise.
+  Fp8Instructions,  ///< From sm_89. Before it, Kiln does the same in software.
   Clusters,         ///< From sm_90.
   AsyncCopies,      ///< From sm_80: `copy_async`.
   Tma,              ///< From sm_90: tensor maps, mbarriers and `store_matrices`.
@@ -55,7 +55,7 @@ struct KILN_API Target {
   int max_cubes_per_cluster = 1;
   /// Per cube.
   std::int64_t max_shared_bytes = 0;
-  /// For all the parameters of one launch.
+  /// The size of all the parameters of one launch.
   std::int64_t max_parameter_bytes = 32764;
   /// The widest vector that one instruction loads: 16, 32 or 64.
   int vector_bytes = 16;

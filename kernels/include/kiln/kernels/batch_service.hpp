@@ -25,7 +25,7 @@ struct BatchCall {
   const Stream& stream;
   /// As it was when the request started.
   const KernelConfig& config;
-  /// With its id and its deadline filled in.
+  /// The request's context, with its id and its deadline filled in.
   const ExecutionContext& context;
 };
 

@@ -8,7 +8,8 @@
 
 namespace kiln {
 
-/// It holds `config.columns` elements, whatever the rows. `BiasTilingLayout` cuts it into tiles.
+/// A stage for one row of bias. It holds `config.columns` elements, whatever the rows.
+/// `BiasTilingLayout` cuts it into tiles.
 class KILN_API BiasStageMemory {
 public:
   /// Throws what that layout's `check` gives.
@@ -26,7 +27,7 @@ private:
 
 /// Some of a cube's units, which fill one tile of a stage.
 struct BiasTeam {
-  /// It counts tiles along the row.
+  /// The tile's position along the row.
   Int tile;
   /// The unit's position among the team's `units`.
   Int unit;
@@ -60,7 +61,7 @@ private:
   struct Load {
     Int place;
     Bool is_wanted;
-    /// They stay apart, since joining them would wait for them.
+    /// The vector's parts stay apart, since joining them would wait for their loads.
     std::vector<Number> parts;
   };
 

@@ -14,7 +14,8 @@ namespace kiln::ops {
 /// The result is
 /// `function(activation(alpha * scales * conv(x, weights) + beta * residual + bias), operands)`.
 struct ConvOptions {
-  /// Each has one number for all the spatial axes, or one for each.
+  /// The stride, the paddings and the dilation each have one number for all the spatial axes, or
+  /// one for each.
   Dims stride{1};
   /// The zeros before the input, and unless `padding_after` is given, after it.
   Dims padding{0};
@@ -28,14 +29,14 @@ struct ConvOptions {
   std::vector<Tensor> scales{};
   /// The residual's weight, 1 by default. With 0, the residual is not read, and need not be given.
   std::optional<double> beta{};
-  /// It broadcasts to the result's shape, as do the tensors among the operands.
+  /// The residual broadcasts to the result's shape, as do the tensors among the operands.
   std::optional<Tensor> residual{};
   std::optional<Tensor> bias{};
   Activation activation = Activation::None;
-  /// It has one result. Its first operand is f32, or f64 if the input is.
+  /// The function has one result. Its first operand is f32, or f64 if the input is.
   std::optional<Elementwise> function{};
   std::vector<TensorOrScalar> operands{};
-  /// Of a new result. The default is the function's, else the input's.
+  /// The dtype of a new result. The default is the function's, else the input's.
   std::optional<StorageType> out_dtype{};
   /// Whether f32 operands may be cut to 10 bits of fraction, for the tensor cores.
   bool tf32 = false;

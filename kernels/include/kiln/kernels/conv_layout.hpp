@@ -5,7 +5,7 @@
 
 namespace kiln::ops {
 
-/// It orders the extents of a shape. The strides, and so the order in memory, may be any.
+/// A layout orders the extents of a shape. The strides, and so the order in memory, may be any.
 enum class ConvLayout : std::uint8_t {
   ChannelsFirst, ///< The input is [N, C, H, W], and the weights [K, C / groups, R, S].
   ChannelsLast,  ///< The input is [N, H, W, C], and the weights [K, R, S, C / groups].

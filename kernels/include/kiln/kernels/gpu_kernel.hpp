@@ -34,7 +34,7 @@ struct KernelConfig {
   std::size_t queue_depth = 64;
   /// For each request that has no deadline of its own, from when it is queued. Above 0.
   std::optional<std::chrono::duration<double>> timeout{};
-  /// In the kernel's own terms. Empty for its default.
+  /// A strategy in the kernel's own terms. Empty for its default.
   std::string strategy{};
   /// The most elements in one input, as the kernel counts them. At least 1.
   std::size_t max_input_size = std::size_t{1} << 32;
@@ -44,8 +44,8 @@ struct KernelConfig {
 
 enum class HealthStatus : std::uint8_t {
   Healthy,
-  Degraded,  ///< It is overloaded or slow.
-  Unhealthy, ///< It cannot serve, is stuck past a deadline, or gives wrong answers.
+  Degraded,  ///< The kernel is overloaded or slow.
+  Unhealthy, ///< The kernel cannot serve, is stuck past a deadline, or gives wrong answers.
 };
 
 /// What a health check found.

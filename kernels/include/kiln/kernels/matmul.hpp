@@ -21,12 +21,13 @@ struct MatmulOptions {
   std::optional<Tensor> addend{};
   std::optional<Tensor> bias{};
   Activation activation = Activation::None;
-  /// It has one result. Its first operand is f32, or f64 if the sums are. For integers with no
-  /// scale, it is i32, or i64 if that could overflow or the bias or the addend is u32 or i64.
+  /// The function has one result. Its first operand is f32, or f64 if the sums are. For integers
+  /// with no scale, it is i32, or i64 if that could overflow or the bias or the addend is u32 or
+  /// i64.
   std::optional<Elementwise> function{};
   std::vector<TensorOrScalar> operands{};
-  /// Of a new result. The default is the function's, else the operands' own, but bf16 for fp8, and
-  /// for integers the dtype that a function would get.
+  /// The dtype of a new result. The default is the function's, else the operands' own, but bf16 for
+  /// fp8, and for integers the dtype that a function would get.
   std::optional<StorageType> out_dtype{};
   /// Whether f32 operands may be cut to 10 bits of fraction, for the tensor cores.
   bool tf32 = false;

@@ -11,10 +11,10 @@ namespace kiln {
 /// A ring of stages for one matrix. Extents count elements.
 struct StageMemoryConfig {
   StorageType dtype = f16;
-  /// Of each stage.
+  /// The extents of each stage.
   int rows = 0;
   int columns = 0;
-  /// Of each of its tiles.
+  /// The extents of each tile of a stage.
   int tile_rows = 0;
   int tile_columns = 0;
   MatrixOrder order = MatrixOrder::RowMajor;
@@ -32,7 +32,7 @@ struct StageMemoryConfig {
     return vector_size == 0 ? 16 / static_cast<int>(size_of(dtype)) : vector_size;
   }
 
-  /// Of the whole ring of a `StageMemory`. A `BiasStageMemory` takes only one of the rows.
+  /// The size of the whole ring of a `StageMemory`. A `BiasStageMemory` takes only one of the rows.
   [[nodiscard]] std::int64_t bytes() const {
     const std::int64_t length = order == MatrixOrder::RowMajor ? columns : rows;
     return stages * ((std::int64_t{rows} * columns) + (padding * length)) *

@@ -17,7 +17,7 @@ struct Coords2d {
 /// Within a panel, the lines follow one another.
 struct TileFormat {
   int rows = 0;
-  /// Those of a factor run along k.
+  /// A factor's columns count along k.
   int columns = 0;
   MatrixOrder order = MatrixOrder::RowMajor;
   Swizzle swizzle = Swizzle::Bytes128;
@@ -40,13 +40,13 @@ public:
 
   [[nodiscard]] StorageType dtype() const { return memory_.dtype(); }
   [[nodiscard]] int vector_size() const { return memory_.vector_size(); }
-  /// Its strides are filled in.
+  /// The tile's format, with its strides filled in.
   [[nodiscard]] const TileFormat& format() const { return format_; }
 
   /// The vector that holds an element. Here and below, a coordinate outside the tile is a fault.
   Place<Number> operator[](const Coords2d& element) const;
 
-  /// One of the smaller tiles that it can be cut into. `position` counts those.
+  /// A smaller tile of `rows` by `columns`. `position` counts in such tiles.
   [[nodiscard]] StridedTile part(const Coords2d& position, int rows, int columns) const;
 
   /// The elements in a line of one panel.

@@ -38,8 +38,9 @@ public:
   void expand_multiply(Scope& s, const StridedTile& a, const StridedTile& b,
                        Operand<Kind::Bool> adds = true, Location at = Location::current()) const;
 
-  /// The same with `a` in registers, which must keep their values until the wait. For each 32 bytes
-  /// of k, it has one fragment for each 16 rows that the unit's plane holds. `b` may be deeper.
+  /// Adds a product whose `a` is in registers, which must keep their values until the wait. For
+  /// each 32 bytes of k, it has one fragment for each 16 rows that the unit's plane holds. `b` may
+  /// be deeper.
   void expand_multiply(Scope& s, const std::vector<Number>& a, const StridedTile& b,
                        Operand<Kind::Bool> adds = true, Location at = Location::current()) const;
 
@@ -63,9 +64,9 @@ public:
   void expand_for_each(Scope& s, const RunFunction<void>& visit,
                        Location at = Location::current()) const;
 
-  /// The same for longer runs, which make wider stores: the units `finish` their pairs, trade them,
-  /// and `visit` runs of 2, 4 or 8 `lanes`. Four such runs must divide the columns. `finish` may be
-  /// empty.
+  /// Visits runs that are longer than a pair, which make wider stores: the units `finish` their
+  /// pairs, trade them, and `visit` runs of 2, 4 or 8 `lanes`. Four such runs must divide the
+  /// columns. `finish` may be empty.
   void expand_for_each(Scope& s, int lanes, const RunFunction<Number>& finish,
                        const RunFunction<void>& visit, Location at = Location::current()) const;
 
@@ -89,7 +90,7 @@ private:
   TileTeam team_;
   int rows_;
   int columns_;
-  /// One for each 16 rows of a plane's, or each 64 of a warpgroup's.
+  /// The accumulator's registers: an array for each 16 rows of a plane, or each 64 of a warpgroup.
   std::vector<Local<Number>> bands_;
 };
 

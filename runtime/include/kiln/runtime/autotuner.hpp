@@ -82,11 +82,11 @@ KILN_API bool is_misfit(const Error& error, const Device& device);
 /// What became of one candidate.
 struct Trial {
   enum class Outcome : std::uint8_t {
-    Timed,     ///< It was timed to the end.
-    Dropped,   ///< It was plainly slower than another, so its time is rough.
-    Duplicate, ///< It launches just what an earlier one does, whose time it has.
-    Wrong,     ///< Its result is not the first candidate's.
-    Skipped,   ///< It threw an error.
+    Timed,     ///< The candidate was timed to the end.
+    Dropped,   ///< The candidate was plainly slower than another, so its time is rough.
+    Duplicate, ///< The candidate launches just what an earlier one does, and has its time.
+    Wrong,     ///< The candidate's result is not the first candidate's.
+    Skipped,   ///< The candidate threw an error.
   };
 
   std::string candidate{};
@@ -107,7 +107,7 @@ struct TuningReport {
   std::string key{};
   /// In the order of the candidates.
   std::vector<Trial> trials{};
-  /// Its position in `trials`.
+  /// The winner's position in `trials`.
   std::size_t winner = 0;
   /// How long the tuning took, compiling included.
   double seconds = 0;
@@ -115,7 +115,7 @@ struct TuningReport {
   bool is_stored = false;
 };
 
-/// One for each key that was tuned on this device or found on disk, in order of first use.
+/// A report for each key that was tuned on this device or found on disk, in order of first use.
 KILN_API std::vector<TuningReport> tuning_reports(const Device& device);
 
 /// A stage that tuning is about to start. The texts last only for the call.
@@ -124,7 +124,7 @@ struct TuningProgress {
   std::string_view key;
   /// "compiling", "checking", and then "timing" for each round.
   std::string_view stage;
-  /// Those that are still in.
+  /// The number of candidates that have not been dropped.
   std::size_t candidates = 0;
 };
 

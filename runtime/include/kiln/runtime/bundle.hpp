@@ -21,13 +21,13 @@ public:
   /// general plan of each library operation that is called. It takes the winners added so far,
   /// and has the multiprocessors of a GPU that they were tuned on.
   [[nodiscard]] Device device(std::string_view architecture) const;
-  /// The same with a real device's limits.
+  /// A new dry device for this bundle, with a real device's limits.
   [[nodiscard]] Device device(const Target& target) const;
 
   /// Adds the winners that a device has tuned or used, and gives their number. Of two for one key
   /// and architecture, the one that was added first stays.
   std::size_t add_tuning(const Device& tuned) const;
-  /// The same for those in a cache folder, which may be a copy of another machine's.
+  /// Adds the winners in a cache folder, which may be a copy of another machine's.
   std::size_t add_tuning(const std::string& cache_dir) const;
   /// Adds all that another bundle holds.
   void merge(const std::string& path) const;
@@ -45,7 +45,7 @@ private:
 /// What a bundle holds.
 struct BundleInfo {
   struct Kernel {
-    /// That of a general plan's kernel ends in "_general".
+    /// The name of a general plan's kernel ends in "_general".
     std::string name{};
     std::string architecture{};
     /// A hash of its source, options and architecture.
@@ -61,7 +61,7 @@ struct BundleInfo {
     std::string candidate{};
   };
 
-  /// Of the file's format.
+  /// The version of the file's format.
   int version = 0;
   /// Each list is sorted by architecture, and then by name.
   std::vector<Kernel> kernels{};

@@ -10,13 +10,15 @@ struct CacheInfo {
   /// Empty if there is no disk cache.
   std::string folder{};
   std::uint64_t limit_bytes = 0;
-  /// It includes files that are being written, or that a killed process left.
+  /// The size of Kiln's files. It includes files that are being written, or that a killed process
+  /// left.
   std::uint64_t bytes = 0;
   std::size_t kernels = 0;
   std::size_t tuning_results = 0;
 };
 
-/// Of the cache that a device with these options uses. Throws `Io` if its folder is unreadable.
+/// Describes the cache that a device with these options uses. Throws `Io` if its folder is
+/// unreadable.
 KILN_API CacheInfo cache_info(const DeviceOptions& options = {});
 
 /// Removes Kiln's files, and tells what they were. Other processes may be using the cache.

@@ -23,11 +23,11 @@ struct KernelStats {
   /// The binary's name in the disk cache: a hash of its source, options, architecture and compiler.
   /// If it is from a bundle, its name there, which leaves NVRTC out.
   std::string key{};
-  /// For each unit.
+  /// The registers of each unit.
   int registers = 0;
   /// What each unit stores to local memory for lack of registers.
   int spill_bytes = 0;
-  /// For each cube.
+  /// The shared memory of each cube.
   std::int64_t shared_bytes = 0;
   /// Each unit's stack frame in local memory: its spills, and arrays that are not in registers.
   int local_bytes = 0;
@@ -46,7 +46,7 @@ public:
   [[nodiscard]] const std::string& name() const;
   /// The IR's text as the function expanded, in canonical order.
   [[nodiscard]] const std::string& ir() const;
-  /// The same after the passes.
+  /// The IR's text after the passes.
   [[nodiscard]] const std::string& optimized_ir() const;
   /// The source that NVRTC is given.
   [[nodiscard]] const std::string& cuda() const;
@@ -56,7 +56,7 @@ public:
   [[nodiscard]] std::span<const std::byte> cubin() const;
   /// The LLVM IR that the cpu module makes for this machine, before LLVM optimises it.
   [[nodiscard]] const std::string& llvm() const;
-  /// From the assembler's report.
+  /// What the kernel uses, from the assembler's report.
   [[nodiscard]] KernelStats stats() const;
 
 private:

@@ -22,7 +22,7 @@ public:
 
   /// Along each axis.
   [[nodiscard]] Dim3 cubes() const { return cubes_; }
-  /// Of each cube. The kernel reads it as a host constant.
+  /// The units of each cube. The kernel reads them as a host constant.
   [[nodiscard]] Dim3 units() const { return units_; }
 
   /// The cubes of each cluster. The kernel reads it as a host constant.

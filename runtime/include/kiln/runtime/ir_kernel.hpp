@@ -21,7 +21,7 @@ namespace kiln {
 class KILN_API IrKernel {
 public:
   struct Parameter {
-    /// Its label, which may be empty.
+    /// The parameter's label, which may be empty.
     std::string name;
     /// The space is `In` or `Out` for a tensor, and `Value` for a scalar.
     ir::Type type;

@@ -73,7 +73,7 @@ public:
   /// One tensor of one step.
   struct Operand {
     Memory memory;
-    /// Its position among the plan's arguments, if it lies in one.
+    /// For `Memory::Argument`, the argument's position among the plan's.
     std::size_t argument;
     /// In bytes, from that argument's first element or from the start of its memory.
     std::int64_t offset;
@@ -83,7 +83,7 @@ public:
   };
 
   struct Step {
-    /// With none, the step fills its one tensor with zeros.
+    /// With no kernel, the step fills its one tensor with zeros.
     std::optional<CompiledKernel> kernel;
     Dim3 cubes;
     std::vector<Operand> tensors;
@@ -91,8 +91,9 @@ public:
     std::vector<std::byte> scalars;
   };
 
-  /// It is given a planning stream, on which it can make tensors and launch kernels, and nothing
-  /// else. Those tensors are the plan's temporaries, and have no memory yet.
+  /// The function that a plan records. It is given a planning stream, on which it can make tensors
+  /// and launch kernels, and nothing else. Those tensors are the plan's temporaries, and have no
+  /// memory yet.
   using Work = std::function<void(const Stream&)>;
 
   /// The plan of `work`, for the device of `stream`. It runs nothing. Throws if the work uses a
@@ -140,7 +141,8 @@ enum class Preparation : std::uint8_t {
   None,
   /// The kernels for other sizes. The stream is that of `compile_in_background`.
   WarmUp,
-  /// Those, and the general ones. The device is a BundleBuilder's, or warms up from bundles alone.
+  /// The kernels for other sizes, and the general ones. The device is a BundleBuilder's, or warms
+  /// up from bundles alone.
   Bundle,
 };
 

@@ -28,11 +28,11 @@ struct SimulatorOptions {
 struct AccessCounts {
   std::string kernel{};
   Location location{};
-  /// To tensors.
+  /// The accesses to tensors.
   std::int64_t global_accesses = 0;
-  /// Those of them that touch more 32-byte sectors than their bytes would fill.
+  /// The accesses to tensors that touch more 32-byte sectors than their bytes would fill.
   std::int64_t uncoalesced_accesses = 0;
-  /// To the cube's own shared memory.
+  /// The accesses to the cube's own shared memory.
   std::int64_t shared_accesses = 0;
   /// The extra passes that those need because units want different words of one bank.
   std::int64_t bank_conflicts = 0;

@@ -55,7 +55,7 @@ public:
 
   /// A contiguous tensor whose elements are not set.
   [[nodiscard]] Tensor empty(StorageType dtype, const Dims& shape) const;
-  /// One with the dtype and shape of `other`.
+  /// A new tensor with the dtype and shape of `other`.
   [[nodiscard]] Tensor empty_like(const Tensor& other) const;
   /// A contiguous tensor of zeros.
   [[nodiscard]] Tensor zeros(StorageType dtype, const Dims& shape) const;
@@ -69,7 +69,7 @@ public:
   /// queued on it is done. With none, the host keeps the memory that long.
   [[nodiscard]] Tensor wrap(void* data, StorageType dtype, const Dims& shape, const Dims& strides,
                             std::shared_ptr<void> owner = {}) const;
-  /// The same for elements in row-major order.
+  /// Wraps memory whose elements are in row-major order.
   [[nodiscard]] Tensor wrap(void* data, StorageType dtype, const Dims& shape) const;
   /// A tensor's address, for the host program's own work on this stream. It counts as a use here,
   /// so the tensor may be dropped once that work is queued, as long as this stream is still held.
@@ -77,7 +77,7 @@ public:
 
   /// Sets the elements of a contiguous tensor, as `upload` does those of a new one.
   void upload_to(const Tensor& tensor, std::span<const std::byte> bytes) const;
-  /// The same, from values. `T` must hold the tensor's dtype.
+  /// Sets the elements of a contiguous tensor from values. `T` must hold the tensor's dtype.
   template <HostScalar T> void upload_to(const Tensor& tensor, const std::vector<T>& values) const {
     check_upload(tensor, dtype_of<T>);
     if constexpr (std::same_as<T, bool>) {
@@ -105,7 +105,7 @@ public:
   template <HostScalar T> [[nodiscard]] Tensor upload(const std::vector<T>& values) const {
     return upload(values, {std::ssize(values)});
   }
-  /// The same, after converting each value on the host as `cast` does, as from float to bf16.
+  /// Uploads after converting each value on the host as `cast` does, as from float to bf16.
   template <HostScalar T>
   [[nodiscard]] Tensor upload_as(const std::vector<T>& values, StorageType dtype,
                                  const Dims& shape) const {
@@ -118,7 +118,8 @@ public:
 
   /// Waits for the stream, and copies the elements of any view in row-major order.
   void download(const Tensor& tensor, std::span<std::byte> bytes) const;
-  /// The same, as values. `T` must hold the tensor's dtype.
+  /// Waits for the stream, and gives a view's elements in row-major order. `T` must hold the
+  /// tensor's dtype.
   template <HostScalar T> [[nodiscard]] std::vector<T> download(const Tensor& tensor) const {
     check_download(tensor, dtype_of<T>);
     std::vector<std::conditional_t<std::same_as<T, bool>, std::uint8_t, T>> values(
@@ -130,7 +131,7 @@ public:
       return values;
     }
   }
-  /// The same for a tensor of any dtype, with each element converted as `cast` does.
+  /// Downloads a tensor of any dtype, with each element converted as `cast` does.
   template <HostScalar T> [[nodiscard]] std::vector<T> download_as(const Tensor& tensor) const {
     check_download(tensor, tensor.dtype());
     const std::size_t size = size_of(tensor.dtype());

@@ -29,7 +29,7 @@ public:
   [[nodiscard]] const Dims& shape() const { return shape_; }
   /// The extent of one axis.
   [[nodiscard]] std::int64_t shape(int axis) const { return shape_[axis]; }
-  /// In elements. They may be zero or negative.
+  /// The strides, in elements. They may be zero or negative.
   [[nodiscard]] const Dims& strides() const { return strides_; }
   /// The stride of one axis.
   [[nodiscard]] std::int64_t stride(int axis) const { return strides_[axis]; }
@@ -42,13 +42,13 @@ public:
   /// The device address of the element whose coordinates are all 0.
   [[nodiscard]] std::uintptr_t address() const { return address_; }
 
-  /// The same elements, which kernels move `lanes` at a time. Throws unless the address, the
-  /// innermost extent and the strides allow it.
+  /// A view whose elements kernels move `lanes` at a time. Throws unless the address, the innermost
+  /// extent and the strides allow it.
   [[nodiscard]] Tensor vectorized(int lanes) const;
 
   /// Any view within the memory. It starts `offset` elements after this one.
   [[nodiscard]] Tensor view(const Dims& shape, const Dims& strides, std::int64_t offset = 0) const;
-  /// The same elements, in row-major order, in another shape. Throws if no strides give that.
+  /// A view of the elements, in row-major order, in another shape. Throws if no strides give that.
   [[nodiscard]] Tensor reshape(const Dims& shape) const;
   /// Every `step`th position of [start, stop) along an axis.
   [[nodiscard]] Tensor slice(int axis, std::int64_t start, std::int64_t stop,
@@ -59,13 +59,13 @@ public:
   [[nodiscard]] Tensor squeeze(int axis) const;
   /// Without any axis whose extent is 1.
   [[nodiscard]] Tensor squeeze() const;
-  /// With a new axis of extent 1, which is the result's `axis`.
+  /// A view with a new axis of extent 1, which is the result's `axis`.
   [[nodiscard]] Tensor unsqueeze(int axis) const;
   /// The view whose axis i is this one's `axes[i]`.
   [[nodiscard]] Tensor permute(const Dims& axes) const;
   /// The axes in reverse order.
   [[nodiscard]] Tensor transpose() const;
-  /// One axis backwards.
+  /// A view with one axis reversed.
   [[nodiscard]] Tensor flip(int axis) const;
   /// Repeats axes of extent 1 and adds leading ones, as NumPy does.
   [[nodiscard]] Tensor broadcast_to(const Dims& shape) const;
@@ -74,7 +74,7 @@ private:
   friend struct detail::Access;
   Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std::uintptr_t address,
          const Dims& shape, const Dims& strides);
-  /// The same view of other memory.
+  /// A view like `layout`, of other memory.
   Tensor(const Tensor& layout, std::shared_ptr<detail::Storage> storage, std::uintptr_t address);
 
   std::shared_ptr<detail::Storage> storage_;

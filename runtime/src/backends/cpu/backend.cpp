@@ -49,7 +49,7 @@ class CpuBackend final : public Backend {
 public:
   CpuBackend(DeviceInfo info, std::shared_ptr<Allocator> allocator)
       : Backend(std::move(info)), allocator_(std::move(allocator)),
-        crew_(this->info().target.multiprocessors - 1) {}
+        pool_(this->info().target.multiprocessors - 1) {}
 
   std::shared_ptr<Queue> make_queue() override;
 
@@ -67,11 +67,11 @@ public:
 
   /// Null unless the host program has given one.
   [[nodiscard]] Allocator* allocator() const { return allocator_.get(); }
-  Crew& crew() { return crew_; }
+  ThreadPool& pool() { return pool_; }
 
 private:
   std::shared_ptr<Allocator> allocator_;
-  Crew crew_;
+  ThreadPool pool_;
   std::shared_ptr<FaultTracker> faults_ =
       std::make_shared<FaultTracker>([] { return std::make_shared<HostFaultSlot>(); });
 };
@@ -152,7 +152,7 @@ private:
     faults()->with_slot([&](FaultSlot& slot, StreamPosition offset) {
       auto& own = static_cast<HostFaultSlot&>(slot);
       own.set_offset(offset);
-      run_cubes(kernel, arguments, device().crew(), own);
+      run_cubes(kernel, arguments, device().pool(), own);
     });
   }
 };

@@ -11,7 +11,7 @@ namespace kiln::detail::cpu {
 struct Host {
   /// LLVM's name for it, such as "znver4".
   std::string name;
-  /// That, with its features and all else that the code depends on.
+  /// The CPU's name, its features, and all else that the code depends on.
   std::string identity;
   int vector_bytes;
   int vector_registers;
@@ -39,7 +39,7 @@ public:
   /// An object file.
   [[nodiscard]] virtual std::string compile(const std::string& llvm_ir) const = 0;
   virtual LoadedCode load(const std::string& object) = 0;
-  /// No thread may be running it.
+  /// No thread may be running the code.
   virtual void unload(const LoadedCode& code) = 0;
 
 protected:

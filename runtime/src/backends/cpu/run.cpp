@@ -28,13 +28,13 @@ constexpr int patience = 256;
 constexpr int most_cubes_per_thread = 32;
 
 /// Untouched pages cost nothing, and the allocator gives a thread the same memory again.
-class Workspace {
+class CubeMemory {
 public:
-  explicit Workspace(const NativeKernel& kernel)
+  explicit CubeMemory(const NativeKernel& kernel)
       : memory_(operator new(kernel.code.needs.workspace_bytes, alignment, std::nothrow)) {}
-  Workspace(const Workspace&) = delete;
-  Workspace& operator=(const Workspace&) = delete;
-  ~Workspace() { operator delete(memory_, alignment); }
+  CubeMemory(const CubeMemory&) = delete;
+  CubeMemory& operator=(const CubeMemory&) = delete;
+  ~CubeMemory() { operator delete(memory_, alignment); }
 
   /// Null if there was no memory.
   [[nodiscard]] std::byte* get() const { return static_cast<std::byte*>(memory_); }
@@ -68,7 +68,7 @@ private:
 
   void run_through() {
     const std::int64_t length = std::max<std::int64_t>(count_ / (threads() * claims_per_thread), 1);
-    const Workspace workspace(kernel_);
+    const CubeMemory workspace(kernel_);
     for (std::int64_t first = 0;
          workspace.get() != nullptr && (first = next_.fetch_add(length)) < count_;) {
       kernel_.code.entry(this, workspace.get(), first, std::min(first + length, count_),
@@ -79,7 +79,7 @@ private:
   struct Resident {
     explicit Resident(const NativeKernel& kernel) : workspace(kernel) {}
 
-    Workspace workspace;
+    CubeMemory workspace;
     std::int64_t cube = 0;
     Start start = Start::Afresh;
   };
@@ -161,13 +161,13 @@ NativeKernel::~NativeKernel() {
   }
 }
 
-void run_cubes(const NativeKernel& kernel, const Arguments& arguments, Crew& crew,
+void run_cubes(const NativeKernel& kernel, const Arguments& arguments, ThreadPool& pool,
                HostFaultSlot& faults) {
   Run run(kernel, arguments, faults);
   if (arguments.cubes.count() == 1) {
     run.work();
   } else {
-    crew.share([&] { run.work(); });
+    pool.share([&] { run.work(); });
   }
   if (!run.is_complete()) {
     fail(ErrorKind::OutOfMemory,

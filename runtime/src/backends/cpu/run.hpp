@@ -1,9 +1,9 @@
 // Runs the cubes of one launch.
 #pragma once
 
-#include "runtime/src/backends/cpu/crew.hpp"
 #include "runtime/src/backends/cpu/fault_slot.hpp"
 #include "runtime/src/backends/cpu/jit.hpp"
+#include "runtime/src/backends/cpu/thread_pool.hpp"
 #include "runtime/src/device/backend.hpp"
 
 namespace kiln::detail::cpu {
@@ -23,7 +23,7 @@ struct Arguments {
 };
 
 /// Returns once every cube has ended. Cubes start in the order of their numbers.
-void run_cubes(const NativeKernel& kernel, const Arguments& arguments, Crew& crew,
+void run_cubes(const NativeKernel& kernel, const Arguments& arguments, ThreadPool& pool,
                HostFaultSlot& faults);
 
 } // namespace kiln::detail::cpu

@@ -8,7 +8,7 @@ namespace kiln::detail::cuda {
 /// Every GPU with clusters takes this many cubes in one. More must be asked for.
 inline constexpr int portable_cluster_size = 8;
 
-/// With no attributes.
+/// A launch configuration with no attributes.
 inline CUlaunchConfig launch_config(Dim3 cubes, Dim3 units, unsigned shared_bytes,
                                     CUstream stream) {
   const auto narrow = [](std::int64_t extent) { return static_cast<unsigned>(extent); };

@@ -11,7 +11,7 @@ class Gpu;
 /// Until it is recorded, it counts as reached.
 class CudaEvent final : public Marker {
 public:
-  /// One that is not timed costs the GPU less. The context must be current.
+  /// An event that is not timed costs the GPU less. The context must be current.
   CudaEvent(Gpu& gpu, CUevent_flags flags);
   ~CudaEvent() override;
 
@@ -19,7 +19,8 @@ public:
   void record(CUstream stream) const;
   void hold_up(CUstream stream) const;
 
-  /// It does not wait. After a fatal error or a fork, nothing runs, so every event is reached.
+  /// Polls the event, and does not wait. After a fatal error or a fork, nothing runs, so every
+  /// event is reached.
   [[nodiscard]] bool is_reached() const noexcept;
 
   void await() const override;

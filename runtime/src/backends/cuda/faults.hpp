@@ -23,7 +23,7 @@ public:
   /// The parameter through which a kernel that is about to be queued reports to such a slot.
   static FaultChannel channel_to(FaultSlot& slot, std::uint32_t kernel, StreamPosition offset);
 
-  /// Those of a stream that the host program knows, which may be wrapped any number of times.
+  /// The faults of a stream that the host program knows, which may be wrapped any number of times.
   std::shared_ptr<StreamFaults> of_exposed(CUstream stream);
   /// Makes one of Kiln's own streams such a stream.
   void expose(CUstream stream, const std::shared_ptr<StreamFaults>& faults);
@@ -32,7 +32,7 @@ public:
 
   /// Remembers what a kernel's checks mean, and gives its number.
   std::uint32_t add_kernel(const Function& function, const std::vector<CheckSite>& checks);
-  /// Its work is done, and the tracker has collected its faults.
+  /// Forgets a kernel whose work is done, and whose faults the tracker has collected.
   void remove_kernel(std::uint32_t number);
 
 private:
@@ -55,7 +55,7 @@ private:
   FaultSlot::Report report_of(const FaultRecord& fault);
   /// Nothing for a default stream, and for one that is being captured.
   std::optional<std::uint64_t> id_of(CUstream stream);
-  /// It needs `exposing_`.
+  /// The caller holds `exposing_`.
   void drop_unwrapped();
 
   Gpu& gpu_;

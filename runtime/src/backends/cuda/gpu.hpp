@@ -67,8 +67,8 @@ public:
     CUcontext previous_ = nullptr;
   };
 
-  /// The same, and allows allocating, loading and waiting, which a capture of some other stream
-  /// would otherwise forbid.
+  /// Makes the context current, and allows allocating, loading and waiting, which a capture of some
+  /// other stream would otherwise forbid.
   class Relaxed {
   public:
     explicit Relaxed(Gpu& gpu);

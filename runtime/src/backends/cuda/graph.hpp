@@ -8,7 +8,7 @@ namespace kiln::detail::cuda {
 /// What captured work needs for as long as it can run.
 struct GraphNeeds {
   std::set<std::shared_ptr<Storage>> storages;
-  /// Those that its kernels write.
+  /// The storages that the graph's kernels write.
   std::set<std::shared_ptr<Storage>> outputs;
   std::set<std::shared_ptr<Program>> programs;
   /// Where its checked kernels report. Null if it has none.

@@ -10,7 +10,8 @@ namespace kiln::detail::cuda {
 
 using Events = std::vector<std::shared_ptr<CudaEvent>>;
 
-/// It never waits. Objects are dropped with no lock held, since their destructors may add more.
+/// A list of objects to drop once the GPU is done with them. It never waits. Objects are dropped
+/// with no lock held, since their destructors may add more.
 class Leftovers {
 public:
   explicit Leftovers(Gpu& gpu) : gpu_(gpu) {}

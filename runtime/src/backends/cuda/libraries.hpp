@@ -21,7 +21,7 @@ struct LoadedLibrary {
   CUlibrary library = nullptr;
   CUkernel kernel = nullptr;
   CUfunction function = nullptr;
-  /// Its number in the table of faults, or 0 if it has no checks.
+  /// The kernel's number in the table of faults, or 0 if it has no checks.
   std::uint32_t fault_number = 0;
 };
 
@@ -41,7 +41,7 @@ public:
   void unload_dropped();
 
   void add_runner(const std::shared_ptr<KernelRunner>& runner) { runners_.add(runner); }
-  /// It has closed. Unless its work is done, `end` marks the end of that.
+  /// Forgets a runner that has closed. Unless its work is done, `end` marks the end of that work.
   void remove_runner(const KernelRunner& runner, const std::shared_ptr<CudaEvent>& end);
 
 private:

@@ -16,7 +16,8 @@ public:
 
   [[nodiscard]] Gpu& gpu() const { return gpu_; }
 
-  /// These two are in the order of a stream that is not being captured. The context is current.
+  /// `allocate` and `free` work in the order of a stream that is not being captured. The context is
+  /// current.
   Address allocate(std::size_t bytes, CUstream stream);
   void free(Region memory, CUstream stream);
 

@@ -21,13 +21,13 @@ public:
   void settle_if_idle();
 
 protected:
-  /// One that Kiln started, as opposed to the host program.
+  /// A capture that Kiln started, as opposed to the host program.
   struct Capture {
     std::shared_ptr<CudaEvent> start;
     GraphNeeds needs;
   };
 
-  /// It needs the lock.
+  /// The caller holds the lock.
   std::shared_ptr<CudaEvent> record_with_faults(CUevent_flags flags);
 
   Memory& memory_;
@@ -48,7 +48,8 @@ protected:
 
 private:
   bool is_idle() override;
-  /// Its kernels may outlast it, and with them their code and their records.
+  /// Marks the end of a closing queue's work. Its kernels may outlast it, and with them their code
+  /// and their records.
   void mark_last_work() noexcept;
   void mark_end();
   void give_stream_back() noexcept;

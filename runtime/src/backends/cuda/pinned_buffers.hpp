@@ -8,8 +8,9 @@
 
 namespace kiln::detail::cuda {
 
-/// They are made as they are needed, and never freed, since a free would wait for the whole GPU.
-/// A transfer waits only for its own stream, once that has `most_queued` of them.
+/// Pinned staging buffers. They are made as they are needed, and never freed, since a free would
+/// wait for the whole GPU. A transfer waits only for its own stream, once that has `most_queued` of
+/// them.
 class PinnedBuffers {
 public:
   PinnedBuffers(Gpu& gpu, std::size_t bytes_each, int most_queued)

@@ -7,8 +7,9 @@
 
 namespace kiln::detail::cuda {
 
-/// It keeps freed blocks for later tensors, since the driver's free waits for the whole GPU. The
-/// context is current for each call, and capture relaxed. It is thread-safe.
+/// A memory pool for a driver that has none. It keeps freed blocks for later tensors, since the
+/// driver's free waits for the whole GPU. The context is current for each call, and capture
+/// relaxed. It is thread-safe.
 class PlainPool {
 public:
   explicit PlainPool(Gpu& gpu) : gpu_(gpu) {}

@@ -8,8 +8,9 @@
 
 namespace kiln::detail::cuda {
 
-/// It saves the driver from making and destroying a pool for each short-lived device. Its
-/// functions need the GPU's context current, and capture relaxed.
+/// The memory pools of closed devices. Reusing them saves the driver from making and destroying a
+/// pool for each short-lived device. Its functions need the GPU's context current, and capture
+/// relaxed.
 class SparePools {
 public:
   explicit SparePools(const Driver& driver) : driver_(driver) {}

@@ -57,14 +57,14 @@ void Cluster::take_turn() {
     for (const std::size_t rank : order_of(context_.cubes.size())) {
       run_cube(rank);
     }
-  } while (pass_meeting(planes_, Party::Cluster));
+  } while (pass_meeting(planes_, Participants::Cluster));
 
   if (has(planes_, Status::Paused)) {
     watch_for_cycle();
   } else if (has(planes_, Status::Held)) {
     stuck_at_ = context_.grid.changes;
   } else if (!has_ended()) {
-    check_attendance(context_.grid, planes_, Party::Cluster);
+    check_attendance(context_.grid, planes_, Participants::Cluster);
   }
 }
 
@@ -93,13 +93,13 @@ void Cluster::run_cube(std::size_t rank) {
     for (const std::size_t plane : order_of(planes.size())) {
       planes[plane].resume();
     }
-  } while (pass_meeting(planes, Party::Cube) || pass_warpgroups(planes));
+  } while (pass_meeting(planes, Participants::Cube) || pass_warpgroups(planes));
 
   if (cube.has_ended || !is_settled(planes)) {
     return;
   }
   if (has(planes, Status::Waiting)) {
-    check_attendance(context_.grid, planes, Party::Cube);
+    check_attendance(context_.grid, planes, Participants::Cube);
   } else {
     cube.has_ended = true;
     check_visits(context_, cube);
@@ -107,21 +107,22 @@ void Cluster::run_cube(std::size_t rank) {
   }
 }
 
-bool Cluster::pass_meeting(std::span<Plane> planes, Party party) {
+bool Cluster::pass_meeting(std::span<Plane> planes, Participants participants) {
   const Code& code = context_.grid.code;
   const Strand& first = planes.front().strands().front();
-  if (first.status != Status::Waiting || party_at(code, first) != party ||
+  if (first.status != Status::Waiting || participants_at(code, first) != participants ||
       find_absentee(code, planes, first)) {
     return false;
   }
-  if (party != Party::Cluster) { // A cluster has one barrier, whatever the line or the lap.
+  if (participants !=
+      Participants::Cluster) { // A cluster has one barrier, whatever the line or the lap.
     check_laps(context_.grid, planes, first.step);
   }
-  if (party == Party::Warpgroup) {
+  if (participants == Participants::Warpgroup) {
     std::ranges::for_each(planes, &Plane::pass_with_warpgroup);
     return true;
   }
-  context_.ordering.barrier(party == Party::Cube ? Group::Cube : Group::Cluster,
+  context_.ordering.barrier(participants == Participants::Cube ? Group::Cube : Group::Cluster,
                             planes.front().first_unit_of(first));
   std::ranges::for_each(planes, &Plane::pass_barrier);
   return true;
@@ -130,7 +131,8 @@ bool Cluster::pass_meeting(std::span<Plane> planes, Party party) {
 bool Cluster::pass_warpgroups(std::span<Plane> planes) {
   bool has_passed = false;
   for (; planes.size() >= planes_per_warpgroup; planes = planes.subspan(planes_per_warpgroup)) {
-    has_passed = pass_meeting(planes.first(planes_per_warpgroup), Party::Warpgroup) || has_passed;
+    has_passed =
+        pass_meeting(planes.first(planes_per_warpgroup), Participants::Warpgroup) || has_passed;
   }
   return has_passed;
 }

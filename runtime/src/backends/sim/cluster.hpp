@@ -33,7 +33,7 @@ private:
 
   void run_cube(std::size_t rank);
   /// Lets the planes of a warpgroup, a cube or the cluster go on if they have all met.
-  bool pass_meeting(std::span<Plane> planes, Party party);
+  bool pass_meeting(std::span<Plane> planes, Participants participants);
   bool pass_warpgroups(std::span<Plane> planes);
   void watch_for_cycle();
 

@@ -144,8 +144,9 @@ private:
 
   [[nodiscard]] bool holds_meeting(ValueId loop) const {
     bool holds = false;
-    walk(function_, {loop},
-         [&](ValueId id) { holds = holds || party_of(function_[id].op) != Party::Unit; });
+    walk(function_, {loop}, [&](ValueId id) {
+      holds = holds || participants_of(function_[id].op) != Participants::Unit;
+    });
     return holds;
   }
 
@@ -227,26 +228,26 @@ void note_touches(Code& code, ValueId id) {
 
 } // namespace
 
-Party party_of(Op op) {
+Participants participants_of(Op op) {
   switch (op) {
   case Op::PlaneBarrier:
   case Op::LoadMatrices:
   case Op::StoreMatrices:
   case Op::NamedBarrier:
-  case Op::NamedArrive: return Party::Plane;
-  case Op::Barrier: return Party::Cube;
-  case Op::ClusterBarrier: return Party::Cluster;
+  case Op::NamedArrive: return Participants::Plane;
+  case Op::Barrier: return Participants::Cube;
+  case Op::ClusterBarrier: return Participants::Cluster;
   default:
     if (is_warpgroup_wide(op)) {
-      return Party::Warpgroup;
+      return Participants::Warpgroup;
     }
-    return info(op).effect == Effect::Collective ? Party::Plane : Party::Unit;
+    return info(op).effect == Effect::Collective ? Participants::Plane : Participants::Unit;
   }
 }
 
-std::string_view name_of(Party party) {
+std::string_view name_of(Participants participants) {
   constexpr std::array names{"unit", "plane", "warpgroup", "cube", "cluster"};
-  return names.at(static_cast<std::size_t>(party));
+  return names.at(static_cast<std::size_t>(participants));
 }
 
 Code::Code(const Function& kernel, const Signature& layout)

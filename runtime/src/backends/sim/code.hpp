@@ -15,7 +15,7 @@ enum class Action : std::uint8_t {
   Fence,
   Issue,   ///< Starts, commits or waits for copies, or arrives at an mbarrier. It never blocks.
   Await,   ///< Stays until an mbarrier's phase or a named barrier is complete.
-  Meet,    ///< Waits for the rest of its party, inside `depth` loops.
+  Meet,    ///< Waits for the other participants, inside `depth` loops.
   Enter,   ///< Starts to count the laps of a loop that holds a Meet, inside `depth` others.
   Tally,   ///< Counts one of those laps.
   Branch,  ///< Sends the units in which `source` is false to `target`.
@@ -53,13 +53,14 @@ struct Slot {
 };
 
 /// The units that must run an instruction together.
-enum class Party : std::uint8_t { Unit, Plane, Warpgroup, Cube, Cluster };
+enum class Participants : std::uint8_t { Unit, Plane, Warpgroup, Cube, Cluster };
 
-Party party_of(Op op);
-std::string_view name_of(Party party);
+Participants participants_of(Op op);
+std::string_view name_of(Participants participants);
 
 struct Code final : Executable {
-  /// Both outlive it. Throws for inline PTX with no portable body.
+  /// The function and the signature must outlive this object. Throws for inline PTX with no
+  /// portable body.
   Code(const Function& kernel, const Signature& layout);
 
   const Slot& operator[](ValueId id) const { return slots[index_of(id)]; }

@@ -2,9 +2,9 @@
 #include "runtime/src/backends/sim/copies.hpp"
 
 #include "ir/src/ops/op_table.hpp"
+#include "runtime/src/backends/sim/bulk_access.hpp"
 #include "runtime/src/backends/sim/counted_barriers.hpp"
 #include "runtime/src/backends/sim/locate.hpp"
-#include "runtime/src/backends/sim/passage.hpp"
 #include "runtime/src/backends/sim/tma.hpp"
 #include "runtime/src/backends/sim/traffic.hpp"
 
@@ -26,10 +26,10 @@ bool run_copy(Registers& registers, ValueId id, Mask active) {
     std::array<std::byte, swizzle_piece_bytes> piece{};
     const std::span<std::byte> bytes = std::span(piece).first(size);
     if ((reading >> unit & 1U) != 0) {
-      const Passage source(registers, id, unit, agent, *from[unit].array);
+      const BulkAccess source(registers, id, unit, agent, *from[unit].array);
       is_written = source.read(from[unit].index * size, bytes) && is_written;
     }
-    Passage(registers, id, unit, agent, *to[unit].array).write(to[unit].index * size, bytes);
+    BulkAccess(registers, id, unit, agent, *to[unit].array).write(to[unit].index * size, bytes);
   });
   return is_written;
 }

@@ -210,7 +210,7 @@ Mask poll_barrier(Registers& registers, ValueId id, Mask active) {
   return passing;
 }
 
-Grievance explain_wait(Registers& registers, ValueId id, std::size_t unit) {
+StallReason explain_wait(Registers& registers, ValueId id, std::size_t unit) {
   const Function& function = registers.function();
   if (function[id].op == Op::NamedBarrier) {
     return {fmt::format("only {} of its {} units come; count those that do",

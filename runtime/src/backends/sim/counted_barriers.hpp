@@ -21,12 +21,12 @@ void arrive_by_name(Registers& registers, ValueId id);
 /// The active units that may go past an `mbarrier_wait`, or a `named_barrier` that they came to.
 Mask poll_barrier(Registers& registers, ValueId id, Mask active);
 
-/// Why a unit will never go past one of those.
-struct Grievance {
+/// Why a unit will never go past an `mbarrier_wait` or a `named_barrier`.
+struct StallReason {
   std::string text;
   /// If the fault is that of a byte count, other units wait only in consequence.
   bool is_about_bytes = false;
 };
-Grievance explain_wait(Registers& registers, ValueId id, std::size_t unit);
+StallReason explain_wait(Registers& registers, ValueId id, std::size_t unit);
 
 } // namespace kiln::detail::sim

@@ -4,8 +4,8 @@
 
 #include "ir/src/types/convert.hpp"
 #include "ir/src/types/dtype_table.hpp"
+#include "runtime/src/backends/sim/bulk_access.hpp"
 #include "runtime/src/backends/sim/locate.hpp"
-#include "runtime/src/backends/sim/passage.hpp"
 #include "runtime/src/backends/sim/traffic.hpp"
 
 #include <numeric>
@@ -97,8 +97,8 @@ bool run_matrices(Registers& registers, ValueId id) {
   if (Traffic* traffic = registers.grid().run.traffic) {
     traffic->count(registers.code(), id, targets, addressing);
   }
-  const auto passage = [&](std::size_t unit) {
-    return Passage(registers, id, unit, registers.id_of(unit), *targets[unit].array);
+  const auto bulk_access = [&](std::size_t unit) {
+    return BulkAccess(registers, id, unit, registers.id_of(unit), *targets[unit].array);
   };
 
   std::array<Piece, plane_size> fragments{};
@@ -106,8 +106,8 @@ bool run_matrices(Registers& registers, ValueId id) {
   bool is_written = true;
   if (is_load) {
     for_each_unit(addressing, [&](std::size_t unit) {
-      is_written =
-          passage(unit).read(targets[unit].index * swizzle_piece_bytes, rows[unit]) && is_written;
+      is_written = bulk_access(unit).read(targets[unit].index * swizzle_piece_bytes, rows[unit]) &&
+                   is_written;
     });
     pair_halves(fragments, std::span(rows).first(row_count), order,
                 [](std::byte* held, const std::byte* stored) { std::copy_n(stored, 2, held); });
@@ -120,7 +120,7 @@ bool run_matrices(Registers& registers, ValueId id) {
     pair_halves(fragments, std::span(rows).first(row_count), order,
                 [](const std::byte* held, std::byte* stored) { std::copy_n(held, 2, stored); });
     for_each_unit(addressing, [&](std::size_t unit) {
-      passage(unit).write(targets[unit].index * swizzle_piece_bytes, rows[unit]);
+      bulk_access(unit).write(targets[unit].index * swizzle_piece_bytes, rows[unit]);
     });
   }
   return is_written;

@@ -20,13 +20,13 @@ public:
   Address allocate(std::size_t bytes, Contents contents);
   void release(Region memory) noexcept;
 
-  /// Of the allocation that holds the address. It lives as long as that. The host program's memory
-  /// counts as written.
+  /// The record of written bytes for the allocation that holds the address, which lives as long as
+  /// the allocation. The host program's memory counts as written.
   Written& written_at(Address address);
 
 private:
   std::shared_ptr<Allocator> allocator_;
-  /// It delays a fork, so the allocator is called without it.
+  /// This mutex delays a fork, so the allocator is called without it.
   Mutex mutex_;
   std::map<Address, Written> allocations_;
   Written foreign_{{}};

@@ -76,7 +76,7 @@ struct ClusterContext {
 
   GridContext& grid;
   Ordering ordering;
-  /// Of shared memory.
+  /// The release sequences of shared memory.
   Sequences sequences;
   /// By agent.
   std::map<UnitId, CommitQueue> commits;

@@ -12,7 +12,7 @@ namespace kiln::detail::sim {
 class Gaps {
 public:
   Gaps() = default;
-  /// It finds none in a view whose axes interleave.
+  /// Finds no gaps in a view whose axes interleave.
   explicit Gaps(const Tensor& view);
 
   /// `offset` counts vectors from the view's lowest.
@@ -28,9 +28,9 @@ struct Extent {
   std::byte* data;
   std::int64_t begin;
   std::int64_t end;
-  /// It may cover more than these vectors.
+  /// The record of written bytes, which may cover more than these vectors.
   Written* written;
-  /// Of a tensor: the vectors in that range that are not its own.
+  /// For a tensor, the vectors in the range that are not its own.
   Gaps gaps{};
 };
 

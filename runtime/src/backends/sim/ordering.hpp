@@ -74,7 +74,7 @@ public:
   Past release(UnitId unit);
   /// Every unit of the group around `unit` learns it.
   void acquire(Group group, UnitId unit, const Past& past);
-  /// They learn that what the agent did before `time` is over.
+  /// Every unit of the group learns that what the agent did before `time` is over.
   void learn(Group group, UnitId unit, UnitId agent, Time time);
   /// Gives a time after all that has been done.
   Time tick();

@@ -42,7 +42,7 @@ struct Phase {
 
 struct MbarrierState {
   Trace init;
-  /// Of the copies that report to it.
+  /// The agent of the copies that report to this mbarrier.
   UnitId agent = 0;
   std::int64_t arrivals = 0;
   std::uint64_t completed_phases = 0;

@@ -174,7 +174,7 @@ void Plane::meet(Strand& strand, ValueId id) {
   const bool is_complete =
       strands_.empty() || (strands_.size() == 1 && strands_.front().step == arrival.step &&
                            strands_.front().status == arrival.status);
-  if (party_of(op) != Party::Plane || !is_complete) {
+  if (participants_of(op) != Participants::Plane || !is_complete) {
     strand = arrival;
     return;
   }

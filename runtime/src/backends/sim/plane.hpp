@@ -54,7 +54,7 @@ public:
   }
   [[nodiscard]] UnitId id_of(std::size_t unit) const { return registers_.id_of(unit); }
   Registers& registers() { return registers_; }
-  /// Of all that decides what it will do, besides memory.
+  /// A hash of all that decides what the plane will do, besides memory.
   llvm::hash_code fingerprint();
 
 private:

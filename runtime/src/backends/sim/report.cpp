@@ -77,12 +77,13 @@ std::string_view ending_of(Op op) {
 }
 
 /// A race in which at least one side is an agent. Either may have been meant to come first.
-Error flight_fault(const GridContext& grid, const Probe& later, Spot spot, const Trace& earlier) {
+Error flight_fault(const GridContext& grid, const Probe& later, ArrayElement touched,
+                   const Trace& earlier) {
   const Function& function = grid.code.function;
   const Op later_op = function[later.trace.instruction].op;
   const Op earlier_op = function[earlier.instruction].op;
   const bool is_copy = earlier_op == Op::CopyAsync || is_tma_copy(earlier_op);
-  const Touch earlier_touch = is_copy && is_tensor(function[spot.array].type)
+  const Touch earlier_touch = is_copy && is_tensor(function[touched.array].type)
                                   ? opposite(touch_of(earlier_op))
                                   : touch_of(earlier_op);
   const std::string line = to_string(function[earlier.instruction].location);
@@ -96,8 +97,8 @@ Error flight_fault(const GridContext& grid, const Probe& later, Spot spot, const
   const bool may_be_first = is_agent(later.trace.unit) && later_op != earlier_op;
   return kernel_fault(
       grid, later.trace.instruction,
-      fmt::format("race on element {} of {}: {}{} {} it here, {}{}", spot.index,
-                  name_array(function, spot.array),
+      fmt::format("race on element {} of {}: {}{} {} it here, {}{}", touched.index,
+                  name_array(function, touched.array),
                   is_agent(later.trace.unit) ? fmt::format("the {} of ", info(later_op).name) : "",
                   name_unit(grid, later.unit), verb_for(later.touch).present, other,
                   may_be_first
@@ -127,42 +128,44 @@ Error unit_fault(const GridContext& grid, ValueId id, UnitId unit, std::string_v
   return kernel_fault(grid, id, fmt::format("{} {}", name_unit(grid, unit), what));
 }
 
-Error unwritten_fault(const GridContext& grid, ValueId access, UnitId unit, Spot spot) {
+Error unwritten_fault(const GridContext& grid, ValueId access, UnitId unit, ArrayElement touched) {
   return unit_fault(
       grid, access, unit,
       fmt::format("reads uninitialised memory: nothing has written element {} of {}; "
                   "write it first{}",
-                  spot.index, name_array(grid.code.function, spot.array),
-                  is_tensor(grid.code[spot.array].type) ? ", or start from zeros" : ""));
+                  touched.index, name_array(grid.code.function, touched.array),
+                  is_tensor(grid.code[touched.array].type) ? ", or start from zeros" : ""));
 }
 
-Error race_fault(const GridContext& grid, const Ordering& ordering, const Probe& later, Spot spot,
-                 const Trace& earlier) {
+Error race_fault(const GridContext& grid, const Ordering& ordering, const Probe& later,
+                 ArrayElement touched, const Trace& earlier) {
   if (is_agent(later.trace.unit) || is_agent(earlier.unit)) {
-    return flight_fault(grid, later, spot, earlier);
+    return flight_fault(grid, later, touched, earlier);
   }
   const Function& function = grid.code.function;
   const ValueId other_array = grid.code.array_of(earlier.instruction);
   const Instruction& other = function[earlier.instruction];
   return kernel_fault(
       grid, later.trace.instruction,
-      fmt::format("race on element {} of {}: {} {} it here, and {} {} it at {}{}, {}", spot.index,
-                  name_array(function, spot.array), name_unit(grid, later.unit),
+      fmt::format("race on element {} of {}: {} {} it here, and {} {} it at {}{}, {}",
+                  touched.index, name_array(function, touched.array), name_unit(grid, later.unit),
                   verb_for(later.touch).present, name_unit(grid, earlier.unit),
                   verb_for(touch_of(other.op)).past, to_string(other.location),
-                  other_array == spot.array ? "" : " through " + name_array(function, other_array),
+                  other_array == touched.array ? ""
+                                               : " through " + name_array(function, other_array),
                   remedy_for(function, ordering, later.trace, earlier)));
 }
 
-Error unfenced_fault(const GridContext& grid, const Probe& later, Spot spot, const Trace& earlier) {
+Error unfenced_fault(const GridContext& grid, const Probe& later, ArrayElement touched,
+                     const Trace& earlier) {
   const Function& function = grid.code.function;
   return kernel_fault(
       grid, later.trace.instruction,
       fmt::format("missing fence: this {} {} element {} of {}, which {} wrote; {}",
                   info(function[later.trace.instruction].op).name, verb_for(later.touch).present,
-                  spot.index, name_array(function, spot.array),
+                  touched.index, name_array(function, touched.array),
                   name_instruction(function, earlier.instruction),
-                  is_tensor(function[spot.array].type)
+                  is_tensor(function[touched.array].type)
                       ? "a proxy_fence covers only shared memory, so use two launches"
                       : "put a proxy_fence after the write is done, before the barrier"));
 }

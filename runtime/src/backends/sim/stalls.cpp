@@ -16,11 +16,11 @@ const Instruction& instruction_at(const Code& code, const Strand& strand) {
 }
 
 template <class Test>
-std::optional<Whereabouts> find_strand(std::span<const Plane> planes, const Test& test) {
+std::optional<StrandPosition> find_strand(std::span<const Plane> planes, const Test& test) {
   for (const Plane& plane : planes) {
     for (const Strand& strand : plane.strands()) {
       if (test(strand)) {
-        return Whereabouts{.unit = plane.first_unit_of(strand), .strand = strand};
+        return StrandPosition{.unit = plane.first_unit_of(strand), .strand = strand};
       }
     }
   }
@@ -28,7 +28,7 @@ std::optional<Whereabouts> find_strand(std::span<const Plane> planes, const Test
 }
 
 /// "unit 3 of cube 0 has returned at scan.cpp:12".
-std::string describe(const GridContext& grid, const Whereabouts& other) {
+std::string describe(const GridContext& grid, const StrandPosition& other) {
   const std::string unit = name_unit(grid, other.unit);
   if (other.strand.step + 1 == grid.code.steps.size()) {
     return unit + " has reached the kernel's end";
@@ -40,16 +40,17 @@ std::string describe(const GridContext& grid, const Whereabouts& other) {
              : fmt::format("{} waits at the {} at {}", unit, info(instruction.op).name, line);
 }
 
-void check_party(const GridContext& grid, std::span<const Plane> planes, Party party) {
+void check_party(const GridContext& grid, std::span<const Plane> planes,
+                 Participants participants) {
   const Code& code = grid.code;
   const auto waiting = find_strand(planes, [&](const Strand& strand) {
-    return strand.status == Status::Waiting && party_at(code, strand) == party;
+    return strand.status == Status::Waiting && participants_at(code, strand) == participants;
   });
   if (const auto absent = waiting ? find_absentee(code, planes, waiting->strand) : std::nullopt) {
     throw unit_fault(grid, code.steps[waiting->strand.step].id, waiting->unit,
                      fmt::format("waits at this {}, but {}; every unit of the {} must reach it",
                                  info(instruction_at(code, waiting->strand).op).name,
-                                 describe(grid, *absent), name_of(party)));
+                                 describe(grid, *absent), name_of(participants)));
   }
 }
 
@@ -63,19 +64,19 @@ ValueId loop_around(const Code& code, std::size_t step, std::size_t depth) {
 
 /// Where some units wait: at a barrier of any kind, or in a loop. The first of them stands for all.
 struct Stall {
-  Whereabouts first;
+  StrandPosition first;
   int units = 0;
-  /// Only at an mbarrier or a named barrier.
-  std::optional<Grievance> grievance{};
+  /// Set only at an mbarrier or a named barrier.
+  std::optional<StallReason> reason{};
 
-  [[nodiscard]] bool is_loop() const { return first.strand.status == Status::Paused && !grievance; }
+  [[nodiscard]] bool is_loop() const { return first.strand.status == Status::Paused && !reason; }
 
   /// How likely its trouble is to be the cause of the others'.
   [[nodiscard]] int suspicion() const {
-    if (!grievance) {
+    if (!reason) {
       return is_loop() ? 3 : 0;
     }
-    return grievance->is_about_bytes ? 2 : 1;
+    return reason->is_about_bytes ? 2 : 1;
   }
 };
 
@@ -95,11 +96,11 @@ std::vector<Stall> list_stalls(const Code& code, std::span<Plane* const> planes)
       }
       stall->units += std::popcount(strand.units);
       if (const Step& step = code.steps[strand.step]; step.action == Action::Await) {
-        Grievance own = explain_wait(plane.registers(), step.id, std::countr_zero(strand.units));
-        const std::optional<Grievance>& earlier = stall->grievance;
+        StallReason own = explain_wait(plane.registers(), step.id, std::countr_zero(strand.units));
+        const std::optional<StallReason>& earlier = stall->reason;
         if (!earlier || (own.is_about_bytes && !earlier->is_about_bytes)) {
           stall->first = {plane.first_unit_of(strand), strand};
-          stall->grievance = std::move(own);
+          stall->reason = std::move(own);
         }
       }
     }
@@ -115,32 +116,32 @@ std::string describe(const GridContext& grid, const Stall& stall) {
       "{}{} waits {} at {}{}", name_unit(grid, stall.first.unit),
       stall.units > 1 ? fmt::format(", with {} more,", stall.units - 1) : "",
       stall.is_loop() ? "in the loop" : fmt::format("at the {}", info(instruction.op).name),
-      to_string(instruction.location), stall.grievance ? ": " + stall.grievance->text : "");
+      to_string(instruction.location), stall.reason ? ": " + stall.reason->text : "");
 }
 
 } // namespace
 
-Party party_at(const Code& code, const Strand& waiting) {
-  return party_of(instruction_at(code, waiting).op);
+Participants participants_at(const Code& code, const Strand& waiting) {
+  return participants_of(instruction_at(code, waiting).op);
 }
 
-std::optional<Whereabouts> find_absentee(const Code& code, std::span<const Plane> planes,
-                                         const Strand& waiting) {
+std::optional<StrandPosition> find_absentee(const Code& code, std::span<const Plane> planes,
+                                            const Strand& waiting) {
   // A cluster has one barrier, which its units may reach at different lines.
-  const bool takes_any_line = party_at(code, waiting) == Party::Cluster;
+  const bool takes_any_line = participants_at(code, waiting) == Participants::Cluster;
   return find_strand(planes, [&](const Strand& strand) {
     return strand.status != Status::Waiting ||
-           (takes_any_line ? party_at(code, strand) != Party::Cluster
+           (takes_any_line ? participants_at(code, strand) != Participants::Cluster
                            : strand.step != waiting.step);
   });
 }
 
-void check_attendance(const GridContext& grid, std::span<const Plane> planes, Party widest) {
+void check_attendance(const GridContext& grid, std::span<const Plane> planes, Participants widest) {
   for (const Plane& plane : planes) {
-    check_party(grid, {&plane, 1}, Party::Plane);
+    check_party(grid, {&plane, 1}, Participants::Plane);
   }
   for (std::size_t i = 0; i + planes_per_warpgroup <= planes.size(); i += planes_per_warpgroup) {
-    check_party(grid, planes.subspan(i, planes_per_warpgroup), Party::Warpgroup);
+    check_party(grid, planes.subspan(i, planes_per_warpgroup), Participants::Warpgroup);
   }
   check_party(grid, planes, widest);
 }
@@ -164,7 +165,7 @@ void check_laps(const GridContext& grid, std::span<const Plane> planes, std::siz
                       info(op).name, lap + 1,
                       to_string(code.function[loop_around(code, step, depth)].location),
                       name_unit(grid, plane.id_of(other - laps.begin())), *other + 1,
-                      name_of(party_of(op))));
+                      name_of(participants_of(op))));
     }
   }
 }
@@ -178,9 +179,9 @@ void report_deadlock(const GridContext& grid, std::span<Plane* const> planes,
   const Stall& cause = stalls.front();
   const ValueId id = grid.code.steps[cause.first.strand.step].id;
   std::string text = "deadlock: " + name_unit(grid, cause.first.unit);
-  if (cause.grievance) {
+  if (cause.reason) {
     text += fmt::format(" waits at this {} for ever: {}", info(grid.code.function[id].op).name,
-                        cause.grievance->text);
+                        cause.reason->text);
   } else {
     text += " never leaves this loop, since no unit that can run changes what it reads; ";
     text += unstarted.empty() ? "see that what it waits for does not wait for it" : unstarted;

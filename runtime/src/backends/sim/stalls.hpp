@@ -6,23 +6,23 @@
 namespace kiln::detail::sim {
 
 /// A strand, and the first of its units.
-struct Whereabouts {
+struct StrandPosition {
   UnitId unit;
   Strand strand;
 };
 
 /// The units for which a waiting strand waits.
-Party party_at(const Code& code, const Strand& waiting);
+Participants participants_at(const Code& code, const Strand& waiting);
 
 /// Units of these planes that have not come to where `waiting` waits.
-std::optional<Whereabouts> find_absentee(const Code& code, std::span<const Plane> planes,
-                                         const Strand& waiting);
+std::optional<StrandPosition> find_absentee(const Code& code, std::span<const Plane> planes,
+                                            const Strand& waiting);
 
 /// Throws if any units wait for a group, up to `widest`, that will never be complete. The planes
 /// are those of one such group, and each of their units waits or has ended.
-void check_attendance(const GridContext& grid, std::span<const Plane> planes, Party widest);
+void check_attendance(const GridContext& grid, std::span<const Plane> planes, Participants widest);
 
-/// Throws unless the units of a party, which have all come to the Meet at `step`, are in
+/// Throws unless the participants, which have all come to the Meet at `step`, are in
 /// the same lap of each loop around it.
 void check_laps(const GridContext& grid, std::span<const Plane> planes, std::size_t step);
 

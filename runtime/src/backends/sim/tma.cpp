@@ -2,9 +2,9 @@
 #include "runtime/src/backends/sim/tma.hpp"
 
 #include "ir/src/ops/window.hpp"
+#include "runtime/src/backends/sim/bulk_access.hpp"
 #include "runtime/src/backends/sim/counted_barriers.hpp"
 #include "runtime/src/backends/sim/locate.hpp"
-#include "runtime/src/backends/sim/passage.hpp"
 
 #include <fmt/core.h>
 
@@ -37,12 +37,12 @@ public:
     for_each_unit(receivers(), [&](std::size_t rank) {
       CubeContext& host = find_cube(registers_, id_, unit_, Scalar(rank));
       MbarrierState& mbarrier = mbarrier_of_load(registers_, id_, unit_, host);
-      const Passage from = passage(mbarrier.agent, tensor_);
+      const BulkAccess from = bulk_access(mbarrier.agent, tensor_);
       for_each_row([&](std::int64_t offset, std::span<std::byte> bytes) {
         is_written = from.read(offset, bytes) && is_written;
       });
-      const Passage to =
-          passage(mbarrier.agent, host.shared[registers_.code()[copy_.operands[0]].place]);
+      const BulkAccess to =
+          bulk_access(mbarrier.agent, host.shared[registers_.code()[copy_.operands[0]].place]);
       for_each_piece(
           [&](std::int64_t offset, std::span<std::byte> bytes) { to.write(offset, bytes); });
       note_visit(host, mbarrier.agent);
@@ -53,13 +53,14 @@ public:
 
   bool store() {
     const UnitId reader = agent_of(Engine::StoreReads, registers_.id_of(unit_));
-    const Passage from = passage(reader, *start_.array);
+    const BulkAccess from = bulk_access(reader, *start_.array);
     bool is_written = true;
     for_each_piece([&](std::int64_t offset, std::span<std::byte> bytes) {
       is_written = from.read(offset, bytes) && is_written;
     });
     note_visit(registers_.cube(), reader);
-    const Passage to = passage(agent_of(Engine::StoreWrites, registers_.id_of(unit_)), tensor_);
+    const BulkAccess to =
+        bulk_access(agent_of(Engine::StoreWrites, registers_.id_of(unit_)), tensor_);
     for_each_row([&](std::int64_t offset, std::span<std::byte> bytes) { to.write(offset, bytes); });
     return is_written;
   }
@@ -67,7 +68,7 @@ public:
 private:
   [[noreturn]] void fault(std::string_view what) const { registers_.fault(id_, unit_, what); }
 
-  [[nodiscard]] Passage passage(UnitId agent, const Array& array) const {
+  [[nodiscard]] BulkAccess bulk_access(UnitId agent, const Array& array) const {
     return {registers_, id_, unit_, agent, array};
   }
 
@@ -160,7 +161,8 @@ private:
     return at;
   }
 
-  /// The same with a window. What passes the end of an axis of the output carries into the next.
+  /// Where a row of an im2col box starts in the tensor. What passes the end of an axis of the
+  /// output carries into the next.
   [[nodiscard]] Dims im2col_row(std::int64_t row) const {
     Dims at = corner_;
     std::int64_t carry = row;

@@ -32,13 +32,14 @@ enum class Engine : std::uint8_t {
   Copies = 1,     ///< One unit's `copy_async`.
   Loads,          ///< The `tma_load`s that report to one mbarrier.
   StoreReads,     ///< One unit's `tma_store`s, as they read shared memory.
-  StoreWrites,    ///< The same, as they write the tensor.
+  StoreWrites,    ///< One unit's `tma_store`s, as they write the tensor.
   Products,       ///< One warpgroup's `wgmma`s.
-  PreviousLaunch, ///< Of a kernel that starts early.
+  PreviousLaunch, ///< The launch before a kernel that starts early.
 };
 
-/// Such work has a UnitId of its own, so its accesses can race with anyone's, even with those of
-/// the unit that issued it. It ends in order, and only a wait tells a unit how far it has come.
+/// The agent that does an engine's work. It has a UnitId of its own, so its accesses can race with
+/// anyone's, even with those of the unit that issued it. It ends in order, and only a wait tells a
+/// unit how far it has come.
 constexpr UnitId agent_of(Engine engine, std::uint64_t owner) {
   return static_cast<UnitId>(engine) << 60U | owner;
 }
@@ -72,7 +73,7 @@ constexpr Group common_group(UnitId a, UnitId b) {
   return group;
 }
 
-/// It starts at 1, and moves on whenever units synchronise. 0 stands for never.
+/// A logical clock. It starts at 1, and moves on whenever units synchronise. 0 stands for never.
 using Time = std::uint32_t;
 
 } // namespace kiln::detail::sim

@@ -3,9 +3,9 @@
 #include "runtime/src/backends/sim/warpgroup.hpp"
 
 #include "ir/src/ops/op_table.hpp"
+#include "runtime/src/backends/sim/bulk_access.hpp"
 #include "runtime/src/backends/sim/fragments.hpp"
 #include "runtime/src/backends/sim/locate.hpp"
-#include "runtime/src/backends/sim/passage.hpp"
 #include "runtime/src/backends/sim/report.hpp"
 
 #include <fmt/core.h>
@@ -15,7 +15,7 @@
 namespace kiln::detail::sim {
 namespace {
 
-/// Of a wgmma's 64, each plane has this many.
+/// Each plane has this many of a wgmma's 64 rows.
 constexpr int rows_per_plane = 16;
 
 UnitId warpgroup_of(const Registers& registers) {
@@ -64,7 +64,7 @@ std::optional<Matrix> read_tile(Registers& registers, ValueId wgmma, ValueId til
   const StorageType dtype = registers.type_of(tile).dtype;
   const TileGeometry geometry(registers.function()[tile]);
   const Element start = locate_tile(registers, tile);
-  const Passage passage(registers, wgmma, 0, product_agent(registers), *start.array);
+  const BulkAccess bulk_access(registers, wgmma, 0, product_agent(registers), *start.array);
   const auto size = static_cast<int>(geometry.element_bytes);
   const int per_piece = swizzle_piece_bytes / size;
   const bool along_k = geometry.order == MatrixOrder::RowMajor;
@@ -77,7 +77,7 @@ std::optional<Matrix> read_tile(Registers& registers, ValueId wgmma, ValueId til
       const std::int64_t offset =
           (start.index * swizzle_piece_bytes) + geometry.offset_of(first_row + row, k);
       std::array<std::byte, swizzle_piece_bytes> piece{};
-      is_written = passage.read(swizzled(offset, geometry.swizzle), piece) && is_written;
+      is_written = bulk_access.read(swizzled(offset, geometry.swizzle), piece) && is_written;
       for (int i = 0; i < per_piece; ++i) {
         std::uint64_t bits = 0;
         std::memcpy(&bits, &piece[std::size_t{1} * i * size], size);

@@ -8,10 +8,11 @@
 
 namespace kiln::detail::sim {
 
-/// It takes a bit for each byte, but only while the memory is partly written.
+/// Which bytes of some memory have been written. It takes a bit for each byte, but only while the
+/// memory is partly written.
 class Written {
 public:
-  /// None of it is written yet.
+  /// None of the memory is written yet.
   explicit Written(std::span<const std::byte> memory) : memory_(memory), missing_(memory.size()) {}
 
   [[nodiscard]] std::span<const std::byte> memory() const { return memory_; }

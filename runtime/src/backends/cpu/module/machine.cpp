@@ -23,7 +23,7 @@ constexpr int compiler_revision = 1;
 constexpr std::array<std::string_view, 7> needed_on_x86{"64bit", "sse",    "sse2",  "sse3",
                                                         "ssse3", "sse4.1", "sse4.2"};
 
-/// In a fixed order, since they are part of a key.
+/// The host's features in a fixed order, since they are part of a key.
 std::vector<std::string> feature_switches(llvm::StringRef left_out) {
   const llvm::StringMap<bool> known = llvm::sys::getHostCPUFeatures();
   std::vector<std::string> switches;

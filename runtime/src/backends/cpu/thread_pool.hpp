@@ -14,13 +14,13 @@ namespace kiln::detail::cpu {
 
 /// The caller works too, and waits only for helpers that have joined in. So the work gets done
 /// with whatever threads there are: none, in a forked child.
-class Crew {
+class ThreadPool {
 public:
   /// The helpers start at the first job.
-  explicit Crew(int helpers) : wanted_(helpers) {}
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew();
+  explicit ThreadPool(int helpers) : wanted_(helpers) {}
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
 
   /// Runs `job` here, and on each helper that gets to it before that ends. While the helpers are
   /// with another caller, this one works alone. The job must not throw.

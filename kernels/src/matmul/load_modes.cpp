@@ -15,9 +15,10 @@ bool lies_along_k(const Tensor& factor) {
                                                                    std::abs(factor.strides()[-2]));
 }
 
-Feed feed_in(const Planning& planning, const Tensor& factor, MatrixOrder order, int lanes) {
+LoadMode load_mode_in(const Planning& planning, const Tensor& factor, MatrixOrder order,
+                      int lanes) {
   const bool has_vectors =
-      planning.wishes.lanes != 1 && factor.size() > 0 &&
+      planning.constraints.lanes != 1 && factor.size() > 0 &&
       allows_vector(order == MatrixOrder::RowMajor ? factor : swapped(factor), lanes);
   return {.order = order, .lanes = has_vectors ? lanes : 1};
 }
@@ -26,8 +27,8 @@ MatrixOrder order_of(const Tensor& factor) {
   return lies_along_k(factor) ? MatrixOrder::RowMajor : MatrixOrder::ColumnMajor;
 }
 
-/// It is repacked if TMA cannot take it.
-Feed box_feed(const Tensor& factor) {
+/// A factor is repacked if TMA cannot take it.
+LoadMode tma_load_mode(const Tensor& factor) {
   if (allows_tma_load(factor)) {
     return {};
   }
@@ -37,30 +38,33 @@ Feed box_feed(const Tensor& factor) {
   return {.is_repacked = true};
 }
 
-Feed mma_feed(const Planning& planning, const Tensor& factor, std::int64_t uses) {
+LoadMode mma_load_mode(const Planning& planning, const Tensor& factor, std::int64_t uses) {
   const int lanes = lanes_in_piece(planning.dtype);
   const MatrixOrder order = size_of(factor.dtype()) == 2 ? order_of(factor) : MatrixOrder::RowMajor;
-  const Feed direct = feed_in(planning, factor, order, lanes);
-  const bool pays = uses >= uses_to_repack && !planning.wishes.lanes && factor.size() > 0;
-  return direct.lanes == 1 && pays ? Feed{.lanes = lanes, .is_repacked = true} : direct;
+  const LoadMode direct = load_mode_in(planning, factor, order, lanes);
+  const bool pays = uses >= uses_to_repack && !planning.constraints.lanes && factor.size() > 0;
+  return direct.lanes == 1 && pays ? LoadMode{.lanes = lanes, .is_repacked = true} : direct;
 }
 
-Feed fma_feed(const Planning& planning, const Tensor& factor) {
-  return feed_in(planning, factor, order_of(factor), lanes_in_piece(sum_dtype(planning.dtype)));
+LoadMode fma_load_mode(const Planning& planning, const Tensor& factor) {
+  return load_mode_in(planning, factor, order_of(factor),
+                      lanes_in_piece(sum_dtype(planning.dtype)));
 }
 
-/// Its units take pairs of the second factor's columns, and single elements of all else.
+/// The units of `panels` take pairs of the second factor's columns, and single elements of all
+/// else.
 Plan plan_stored_panels(const Planning& planning, const Problem& problem) {
   const MatrixOrder order = order_of(problem.b);
-  return plan_panels(planning, {.order = order_of(problem.a)},
-                     feed_in(planning, problem.b, order, order == MatrixOrder::RowMajor ? 1 : 2));
+  return plan_panels(
+      planning, {.order = order_of(problem.a)},
+      load_mode_in(planning, problem.b, order, order == MatrixOrder::RowMajor ? 1 : 2));
 }
 
 Plan plan_few_rows(const Planning& planning, const Problem& problem) {
   const int lanes = lanes_in_piece(planning.dtype);
   const MatrixOrder order = order_of(problem.b);
-  if (order == MatrixOrder::RowMajor && feed_in(planning, problem.a, order, lanes).lanes > 1) {
-    const Feed both = feed_in(planning, problem.b, order, lanes);
+  if (order == MatrixOrder::RowMajor && load_mode_in(planning, problem.a, order, lanes).lanes > 1) {
+    const LoadMode both = load_mode_in(planning, problem.b, order, lanes);
     return plan_by_units(planning, Routine::Thin, both, both);
   }
   return plan_by_units(planning, Routine::Thin, {}, {.order = order});
@@ -69,8 +73,8 @@ Plan plan_few_rows(const Planning& planning, const Problem& problem) {
 Plan plan_boxes(const Planning& planning, const Problem& problem) {
   const int line = line_elements(planning.dtype);
   Plan plan = plan_wgmma(planning, {.depth = line});
-  plan.a = box_feed(problem.a);
-  plan.b = box_feed(problem.b);
+  plan.a = tma_load_mode(problem.a);
+  plan.b = tma_load_mode(problem.b);
   planning.require(plan.b.order == MatrixOrder::RowMajor || plan.tiling.n % line == 0,
                    "its n is a multiple of 64 where the second factor lies across k");
   return plan;
@@ -78,14 +82,14 @@ Plan plan_boxes(const Planning& planning, const Problem& problem) {
 
 Routine choose_routine(const Planning& planning, const Problem& problem) {
   const Extents& extents = planning.extents;
-  if (planning.target.is_cpu() && planning.wishes.lanes.value_or(1) == 1) {
+  if (planning.target.is_cpu() && planning.constraints.lanes.value_or(1) == 1) {
     // Turning a factor that lies along k into a panel costs more than a few rows of products.
     return extents.m <= thin_rows && lies_along_k(problem.b) ? Routine::Thin : Routine::Panels;
   }
   if (planning.obstacle_to_wgmma().empty()) {
-    const bool a_pays = extents.n >= uses_to_repack || !box_feed(problem.a).is_repacked;
-    const bool b_pays = extents.m >= uses_to_repack || !box_feed(problem.b).is_repacked;
-    if (a_pays && b_pays && !planning.wishes.lanes) {
+    const bool a_pays = extents.n >= uses_to_repack || !tma_load_mode(problem.a).is_repacked;
+    const bool b_pays = extents.m >= uses_to_repack || !tma_load_mode(problem.b).is_repacked;
+    if (a_pays && b_pays && !planning.constraints.lanes) {
       return Routine::Wgmma;
     }
   }
@@ -99,11 +103,11 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
   switch (routine) {
   case Routine::Wgmma: return plan_boxes(planning, problem);
   case Routine::Mma:
-    return plan_by_units(planning, routine, mma_feed(planning, problem.a, planning.extents.n),
-                         mma_feed(planning, problem.b, planning.extents.m));
+    return plan_by_units(planning, routine, mma_load_mode(planning, problem.a, planning.extents.n),
+                         mma_load_mode(planning, problem.b, planning.extents.m));
   case Routine::Fma:
-    return plan_by_units(planning, routine, fma_feed(planning, problem.a),
-                         fma_feed(planning, problem.b));
+    return plan_by_units(planning, routine, fma_load_mode(planning, problem.a),
+                         fma_load_mode(planning, problem.b));
   case Routine::Panels: return plan_stored_panels(planning, problem);
   default: return plan_few_rows(planning, problem);
   }
@@ -114,7 +118,7 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
 Plan plan_stored(const Planning& planning, const Problem& problem, std::optional<Routine> routine) {
   const Plan plan =
       plan_routine(planning, problem, routine ? *routine : choose_routine(planning, problem));
-  if (const std::optional<int> lanes = planning.wishes.lanes) {
+  if (const std::optional<int> lanes = planning.constraints.lanes) {
     planning.require(plan.a.lanes == lanes && plan.b.lanes == lanes,
                      fmt::format("it would load vectors of {} and {}, not {}", plan.a.lanes,
                                  plan.b.lanes, *lanes));

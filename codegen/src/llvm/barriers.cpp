@@ -1,6 +1,6 @@
 // Each barrier has three counts in the workspace. The last gang to come opens it and goes straight
 // on. As on a GPU, gangs that have ended count as having come, but not to a named barrier.
-#include "codegen/src/llvm/meetings.hpp"
+#include "codegen/src/llvm/barriers.hpp"
 
 #include "codegen/src/llvm/statements.hpp"
 
@@ -9,7 +9,7 @@ namespace {
 
 using llvm::Value;
 
-enum class Count : std::uint8_t { Arrived, Ended, Meetings };
+enum class Count : std::uint8_t { Arrived, Ended, Completed };
 constexpr std::size_t counts_per_barrier = 3;
 
 /// The barriers are the cube's, then the named ones, then those of the planes.
@@ -59,13 +59,13 @@ public:
   }
 
   void meet() {
-    Value* before = read(Count::Meetings);
+    Value* before = read(Count::Completed);
     arrive();
     llvm::BasicBlock* look = out_.new_block("barrier");
     llvm::BasicBlock* wait = out_.new_block("barrier.wait");
     llvm::BasicBlock* end = out_.new_block("barrier.end");
     out_.enter(look);
-    b_.CreateCondBr(b_.CreateICmpEQ(read(Count::Meetings), before), wait, end);
+    b_.CreateCondBr(b_.CreateICmpEQ(read(Count::Completed), before), wait, end);
     out_.enter(wait);
     pause_gang(out_);
     b_.CreateBr(look);
@@ -83,7 +83,7 @@ private:
     Value* arrived = read(Count::Arrived);
     out_.if_then(b_.CreateICmpUGE(b_.CreateAdd(arrived, read(Count::Ended)), gangs_), [&] {
       b_.CreateStore(b_.getInt32(0), address(Count::Arrived));
-      raise(Count::Meetings);
+      raise(Count::Completed);
     });
   }
 
@@ -114,7 +114,7 @@ void pause_gang(Lowering& out) {
 void lower_barrier(Lowering& out, ValueId id) {
   const Instruction& barrier = out.function[id];
   if (barrier.op == Op::PlaneBarrier) {
-    meet_plane(out);
+    sync_plane(out);
   } else if (barrier.op == Op::NamedArrive) {
     named_barrier(out, barrier).arrive();
   } else if (barrier.op == Op::NamedBarrier) {
@@ -128,9 +128,9 @@ bool splits_planes(const Lowering& out) {
   return out.gangs.count > 1 && out.gangs.size < plane_units;
 }
 
-Value* plane_meetings(Lowering& out) { return Barrier::of_plane(out).read(Count::Meetings); }
+Value* plane_barrier_count(Lowering& out) { return Barrier::of_plane(out).read(Count::Completed); }
 
-void meet_plane(Lowering& out) {
+void sync_plane(Lowering& out) {
   if (splits_planes(out)) {
     Barrier::of_plane(out).meet();
   }

@@ -1,5 +1,5 @@
 // Checks each cell that a run of bytes covers.
-#include "runtime/src/backends/sim/passage.hpp"
+#include "runtime/src/backends/sim/bulk_access.hpp"
 
 #include "ir/src/types/dtype_table.hpp"
 #include "runtime/src/backends/sim/report.hpp"
@@ -8,12 +8,12 @@
 
 namespace kiln::detail::sim {
 
-Passage::Passage(Registers& registers, ValueId id, std::size_t unit, UnitId actor,
-                 const Array& array)
+BulkAccess::BulkAccess(Registers& registers, ValueId id, std::size_t unit, UnitId actor,
+                       const Array& array)
     : registers_(registers), trace_{.unit = actor, .time = registers.grid().now, .instruction = id},
       unit_(registers.id_of(unit)), array_(array) {}
 
-bool Passage::read(std::int64_t offset, std::span<std::byte> to) const {
+bool BulkAccess::read(std::int64_t offset, std::span<std::byte> to) const {
   check_order(offset, to.size(), Touch::Read);
   const std::span<const std::byte> from(array_.data + offset, to.size());
   std::ranges::copy(from, to.begin());
@@ -31,7 +31,7 @@ bool Passage::read(std::int64_t offset, std::span<std::byte> to) const {
   return false;
 }
 
-void Passage::write(std::int64_t offset, std::span<const std::byte> from) const {
+void BulkAccess::write(std::int64_t offset, std::span<const std::byte> from) const {
   check_order(offset, from.size(), Touch::Write);
   const std::span<std::byte> to(array_.data + offset, from.size());
   registers_.grid().changes += std::ranges::equal(from, to) ? 0 : 1;
@@ -39,7 +39,7 @@ void Passage::write(std::int64_t offset, std::span<const std::byte> from) const 
   array_.written->add(to);
 }
 
-void Passage::check_order(std::int64_t offset, std::size_t bytes, Touch touch) const {
+void BulkAccess::check_order(std::int64_t offset, std::size_t bytes, Touch touch) const {
   if (array_.shadow == nullptr) {
     return;
   }
@@ -52,14 +52,14 @@ void Passage::check_order(std::int64_t offset, std::size_t bytes, Touch touch) c
   const std::int64_t end = offset + static_cast<std::int64_t>(bytes);
   for (std::int64_t at = offset - (offset % cell_bytes); at < end; at += cell_bytes) {
     const auto cell = static_cast<std::size_t>(array_.first_cell + (at / cell_bytes));
-    const Spot spot{array_.declaration, at / array_.vector_bytes};
+    const ArrayElement touched{array_.declaration, at / array_.vector_bytes};
     const Trace* const found = needs_fence ? array_.shadow->find_plain_write(cell) : nullptr;
     const Trace write = found == nullptr ? Trace{} : *found; // The visit may replace it.
     if (const Trace* rival = array_.shadow->visit(cell, probe, ordering)) {
-      throw race_fault(registers_.grid(), ordering, probe, spot, *rival);
+      throw race_fault(registers_.grid(), ordering, probe, touched, *rival);
     }
     if (found != nullptr && !(can_be_fenced && ordering.is_fenced(write.unit, write.time, unit_))) {
-      throw unfenced_fault(registers_.grid(), probe, spot, write);
+      throw unfenced_fault(registers_.grid(), probe, touched, write);
     }
   }
 }

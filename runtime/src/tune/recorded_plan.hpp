@@ -8,7 +8,7 @@
 
 namespace kiln::detail {
 
-class Script {
+class RecordedPlan {
 public:
   /// Gives the tensor to use in the place of one.
   using Substitute = std::function<Tensor(const Tensor&)>;
@@ -20,8 +20,8 @@ public:
     bool writes;
   };
 
-  /// Of what `work` queues on the stream that it is given. It will run on `stream`.
-  Script(const Stream& stream, const Plan::Work& work);
+  /// Records what `work` queues on the stream that it is given. The plan will run on `stream`.
+  RecordedPlan(const Stream& stream, const Plan::Work& work);
 
   [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] std::vector<Program*> programs() const;

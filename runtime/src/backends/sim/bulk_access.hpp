@@ -5,12 +5,12 @@
 
 namespace kiln::detail::sim {
 
-/// One unit's way into one array, for one instruction. An agent's bytes move at once too: any
+/// One unit's access to one array, for one instruction. An agent's bytes move at once too: any
 /// access that could tell the difference is a race.
-class Passage {
+class BulkAccess {
 public:
   /// `actor` is the unit itself, or the agent that it has given the work.
-  Passage(Registers& registers, ValueId id, std::size_t unit, UnitId actor, const Array& array);
+  BulkAccess(Registers& registers, ValueId id, std::size_t unit, UnitId actor, const Array& array);
 
   /// The offset is from the array's vector 0. False if nothing has written the bytes.
   [[nodiscard]] bool read(std::int64_t offset, std::span<std::byte> to) const;

@@ -1,5 +1,5 @@
 // Finds what a plan reads and writes, and runs it on other tensors.
-#include "runtime/src/tune/script.hpp"
+#include "runtime/src/tune/recorded_plan.hpp"
 
 #include "ir/src/ops/op_table.hpp"
 #include "runtime/src/compile/program.hpp"
@@ -12,8 +12,8 @@
 namespace kiln::detail {
 namespace {
 
-Script::Use use_of(const Function& function, ValueId parameter, const Tensor& tensor) {
-  Script::Use use{.tensor = tensor, .reads = false, .writes = false};
+RecordedPlan::Use use_of(const Function& function, ValueId parameter, const Tensor& tensor) {
+  RecordedPlan::Use use{.tensor = tensor, .reads = false, .writes = false};
   walk(function, function.body, [&](ValueId id) {
     const Op op = function[id].op;
     if (!is_tensor_fact(op) && llvm::is_contained(function[id].operands, parameter)) {
@@ -48,20 +48,20 @@ bool acts_on_floats(const Function& function) {
 
 } // namespace
 
-Script::Script(const Stream& stream, const Plan::Work& work)
+RecordedPlan::RecordedPlan(const Stream& stream, const Plan::Work& work)
     : stream_(stream), plan_(PlanRecorder::record(stream, {}, {}, work,
                                                   {.purpose = PlanRecorder::Purpose::Contest})),
       temporaries_(stream.empty(u8, {static_cast<std::int64_t>(plan_.temporary_bytes())})),
       scratch_(stream.zeros(u8, {static_cast<std::int64_t>(plan_.scratch_bytes())})) {}
 
-std::vector<Program*> Script::programs() const {
+std::vector<Program*> RecordedPlan::programs() const {
   std::vector<Program*> programs;
   std::ranges::transform(plan_.steps(), std::back_inserter(programs), program_of);
   std::erase(programs, nullptr);
   return programs;
 }
 
-std::vector<Script::Use> Script::uses() const {
+std::vector<RecordedPlan::Use> RecordedPlan::uses() const {
   std::vector<Use> uses;
   for (const Plan::Step& step : plan_.steps()) {
     for (const auto [i, operand] : llvm::enumerate(step.tensors)) {
@@ -75,12 +75,12 @@ std::vector<Script::Use> Script::uses() const {
   return uses;
 }
 
-bool Script::is_steered_by_floats() const {
+bool RecordedPlan::is_steered_by_floats() const {
   return llvm::any_of(programs(),
                       [](const Program* program) { return acts_on_floats(program->function()); });
 }
 
-void Script::play(const Substitute& substitute) const {
+void RecordedPlan::play(const Substitute& substitute) const {
   StreamState& stream = Access::state(stream_);
   std::optional<Tensor> substituted;
   launch_steps(stream, plan_.steps(), [&](const Plan::Operand& operand) -> const Tensor& {

@@ -14,9 +14,9 @@ void lower_barrier(Lowering& out, ValueId id);
 
 /// Whether a plane has several gangs.
 bool splits_planes(const Lowering& out);
-/// The meetings that this gang's plane has had, as an i32.
-llvm::Value* plane_meetings(Lowering& out);
-void meet_plane(Lowering& out);
+/// The barriers that this gang's plane has completed, as an i32.
+llvm::Value* plane_barrier_count(Lowering& out);
+void sync_plane(Lowering& out);
 
 /// Sets aside the counts. Call it before any of the above.
 void reserve_counts(Lowering& out);

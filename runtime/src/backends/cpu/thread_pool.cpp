@@ -1,5 +1,5 @@
 // Two atomics: one wakes the helpers, and the other counts those at work.
-#include "runtime/src/backends/cpu/crew.hpp"
+#include "runtime/src/backends/cpu/thread_pool.hpp"
 
 #include "runtime/src/support/fork.hpp"
 
@@ -28,7 +28,7 @@ std::uint32_t await_change(const std::atomic<std::uint32_t>& atomic, std::uint32
 
 } // namespace
 
-Crew::~Crew() {
+ThreadPool::~ThreadPool() {
   if (!helpers_->empty() && forks_at_start_ != fork_count()) {
     // A forked child has the handles, but not the threads.
     std::ignore = helpers_.release();
@@ -40,7 +40,7 @@ Crew::~Crew() {
   std::ranges::for_each(*helpers_, &std::thread::join);
 }
 
-void Crew::share(llvm::function_ref<void()> job) {
+void ThreadPool::share(llvm::function_ref<void()> job) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) {
     return job();
@@ -56,7 +56,7 @@ void Crew::share(llvm::function_ref<void()> job) {
   }
 }
 
-void Crew::start_helpers() {
+void ThreadPool::start_helpers() {
   if (wanted_ == 0) {
     return;
   }
@@ -70,7 +70,7 @@ void Crew::start_helpers() {
   }
 }
 
-void Crew::help(std::uint32_t seen) {
+void ThreadPool::help(std::uint32_t seen) {
   while (!is_ending_) {
     seen = await_change(news_, seen);
     if (try_to_join()) {
@@ -81,7 +81,7 @@ void Crew::help(std::uint32_t seen) {
   }
 }
 
-bool Crew::try_to_join() {
+bool ThreadPool::try_to_join() {
   std::uint32_t now = joined_;
   while ((now & is_open) != 0) {
     if (joined_.compare_exchange_weak(now, now + 1)) {

@@ -27,23 +27,23 @@ bool has_integers_only(StorageType factors, const ops::MatmulOptions& options) {
 }
 
 /// Whether the scales, the addend or the bias have one of these dtypes.
-bool has_side_of(const ops::MatmulOptions& options, std::initializer_list<StorageType> dtypes) {
-  const auto is_listed = [&](const std::optional<Tensor>& side) {
-    return side && std::ranges::count(dtypes, side->dtype()) > 0;
+bool has_operand_of(const ops::MatmulOptions& options, std::initializer_list<StorageType> dtypes) {
+  const auto is_listed = [&](const std::optional<Tensor>& operand) {
+    return operand && std::ranges::count(dtypes, operand->dtype()) > 0;
   };
   return is_listed(options.bias) || (is_listed(options.addend) && options.beta != 0.0) ||
          std::ranges::any_of(options.scales, is_listed);
 }
 
-/// The greatest magnitude that an integer epilogue can reach, counting only the sides of fewer than
-/// `bytes` bytes. An addend that `beta` enlarges counts unless it has 64 bits.
+/// The greatest magnitude that an integer epilogue can reach, counting only the operands of fewer
+/// than `bytes` bytes. An addend that `beta` enlarges counts unless it has 64 bits.
 double greatest_value(double greatest_sum, const ops::MatmulOptions& options, std::size_t bytes) {
-  const auto greatest_term = [&](const std::optional<Tensor>& side, double weight) {
-    if (!side || size_of(side->dtype()) >= (weight > 1 ? sizeof(std::int64_t) : bytes)) {
+  const auto greatest_term = [&](const std::optional<Tensor>& operand, double weight) {
+    if (!operand || size_of(operand->dtype()) >= (weight > 1 ? sizeof(std::int64_t) : bytes)) {
       return 0.0;
     }
-    const double count = std::ldexp(1.0, 8 * static_cast<int>(size_of(side->dtype())));
-    return weight * (has_sign(side->dtype()) ? count / 2 : count - 1);
+    const double count = std::ldexp(1.0, 8 * static_cast<int>(size_of(operand->dtype())));
+    return weight * (has_sign(operand->dtype()) ? count / 2 : count - 1);
   };
   return (greatest_sum * std::abs(options.alpha)) + greatest_term(options.bias, 1) +
          greatest_term(options.addend, std::abs(options.beta.value_or(1)));
@@ -53,50 +53,50 @@ bool may_outgrow_i64(double greatest_sum, const ops::MatmulOptions& options) {
   return greatest_value(greatest_sum, options, sizeof(std::int64_t)) >= 0x1p63;
 }
 
-/// What the sums and the sides make of themselves, whatever the output. An i32 side alone does not
+/// What the sums and the operands need, whatever the output. An i32 operand alone does not
 /// widen that, though it can overflow any sum: the epilogue checks the result instead.
 StorageType natural_dtype_of(StorageType factors, double greatest_sum,
                              const ops::MatmulOptions& options) {
   if (!has_integers_only(factors, options)) {
     return factors == f64 ? f64 : f32;
   }
-  const bool is_wide = has_side_of(options, {i64, u64, f64, u32}) ||
+  const bool is_wide = has_operand_of(options, {i64, u64, f64, u32}) ||
                        greatest_value(greatest_sum, options, sizeof(std::int32_t)) > INT32_MAX;
   return is_wide ? i64 : i32;
 }
 
-/// The narrowest dtype that loses nothing of the sums, of the sides, or of what `wanted` can hold.
-/// Only a caller who wants i32 gets sums that wrap.
+/// The narrowest dtype that loses nothing of the sums, of the operands, or of what `wanted` can
+/// hold. Only a caller who wants i32 gets sums that wrap.
 StorageType epilogue_dtype(StorageType factors, double greatest_sum,
                            const ops::MatmulOptions& options, std::optional<StorageType> wanted) {
-  const bool has_wide_side = has_side_of(options, {i64, u64, f64});
+  const bool has_wide_operand = has_operand_of(options, {i64, u64, f64});
   if (!has_integers_only(factors, options)) {
-    const bool needs_f64 = factors == f64 || has_wide_side || size_of(wanted.value_or(f32)) == 8 ||
-                           !is_in_range_of_f32(options.alpha) ||
-                           !is_in_range_of_f32(options.beta.value_or(1));
+    const bool needs_f64 =
+        factors == f64 || has_wide_operand || size_of(wanted.value_or(f32)) == 8 ||
+        !is_in_range_of_f32(options.alpha) || !is_in_range_of_f32(options.beta.value_or(1));
     return needs_f64 ? f64 : f32;
   }
   const StorageType out = wanted.value_or(i32);
   if (kind_of(out) == Kind::Float) {
-    return has_wide_side || may_outgrow_i64(greatest_sum, options) ? StorageType{f64} : i64;
+    return has_wide_operand || may_outgrow_i64(greatest_sum, options) ? StorageType{f64} : i64;
   }
   const bool exceeds_i32 =
       size_of(out) == 8 || out == u32 ||
       (wanted != i32 && greatest_value(greatest_sum, options, sizeof(std::int64_t)) > INT32_MAX);
-  return exceeds_i32 || has_wide_side || has_side_of(options, {u32}) ? i64 : i32;
+  return exceeds_i32 || has_wide_operand || has_operand_of(options, {u32}) ? i64 : i32;
 }
 
-/// Gathers the sides of one formula.
-struct SideList {
-  void add(Effect effect, std::string_view name, double number) const {
+/// Gathers the operands of one epilogue.
+struct OperandList {
+  void add(InputRole role, std::string_view name, double number) const {
     if (is_integral && (number != std::trunc(number) || std::abs(number) > INT32_MAX)) {
       refuse_among_integers(fmt::format("{} for {}", number, name));
     }
-    formula.sides.push_back({effect, Scalar(number).cast(formula.dtype)});
+    spec.operands.push_back({role, Scalar(number).cast(spec.dtype)});
   }
 
-  void add(Effect effect, std::string_view name, const Tensor& tensor) const {
-    const Dims& shape = formula.shape;
+  void add(InputRole role, std::string_view name, const Tensor& tensor) const {
+    const Dims& shape = spec.shape;
     bool fits = tensor.rank() <= shape.size();
     for (int axis = -tensor.rank(); fits && axis < 0; ++axis) {
       fits = tensor.shape()[axis] == 1 || tensor.shape()[axis] == shape[axis];
@@ -104,42 +104,42 @@ struct SideList {
     if (!fits) {
       fail(bad_argument,
            "{} of {}, {}, does not broadcast to the result's {}; make each extent that or 1", name,
-           formula.wording.operation, describe(tensor), to_string(shape));
+           spec.labels.operation, describe(tensor), to_string(shape));
     }
     const bool exceeds_integers =
-        kind_of(tensor.dtype()) == Kind::Float || (tensor.dtype() == u64 && formula.dtype != f64);
-    if (effect != Effect::Argument && is_integral && exceeds_integers) {
+        kind_of(tensor.dtype()) == Kind::Float || (tensor.dtype() == u64 && spec.dtype != f64);
+    if (role != InputRole::Argument && is_integral && exceeds_integers) {
       refuse_among_integers(fmt::format("{} as {}", describe(tensor), name));
     }
-    formula.sides.push_back({effect, tensor.broadcast_to(shape)});
+    spec.operands.push_back({role, tensor.broadcast_to(shape)});
   }
 
-  Formula& formula;
+  EpilogueSpec& spec;
   bool is_integral;
 };
 
-void list_sides(const SideList& list, const ops::MatmulOptions& options) {
-  const Wording& wording = list.formula.wording;
-  list.add(Effect::Scale, "alpha", options.alpha);
+void list_operands(const OperandList& list, const ops::MatmulOptions& options) {
+  const ErrorLabels& labels = list.spec.labels;
+  list.add(InputRole::Scale, "alpha", options.alpha);
   for (const Tensor& scale : options.scales) {
-    list.add(Effect::Scale, "a scale", scale);
+    list.add(InputRole::Scale, "a scale", scale);
   }
   if (const double beta = options.beta.value_or(options.addend ? 1 : 0); beta != 0) {
     if (!options.addend) {
       fail(bad_argument, "{} has a beta of {} and no {}; give it one, which may be the output",
-           wording.operation, beta, wording.addend);
+           labels.operation, beta, labels.addend);
     }
-    list.add(Effect::Weight, "beta", beta);
-    list.add(Effect::Shift, fmt::format("the {}", wording.addend), *options.addend);
+    list.add(InputRole::Weight, "beta", beta);
+    list.add(InputRole::Shift, fmt::format("the {}", labels.addend), *options.addend);
   }
   if (options.bias) {
-    list.add(Effect::Shift, "the bias", *options.bias);
+    list.add(InputRole::Shift, "the bias", *options.bias);
   }
   for (const TensorOrScalar& operand : options.operands) {
     if (const auto* tensor = std::get_if<Tensor>(&operand)) {
-      list.add(Effect::Argument, "an operand", *tensor);
+      list.add(InputRole::Argument, "an operand", *tensor);
     } else {
-      list.formula.sides.push_back({Effect::Argument, operand});
+      list.spec.operands.push_back({InputRole::Argument, operand});
     }
   }
 }
@@ -154,10 +154,11 @@ StorageType default_out_dtype(StorageType factors, double greatest_sum,
 
 } // namespace
 
-Formula::Formula(const Target& target, const Wording& words, StorageType factors,
-                 const Dims& result_shape, const ops::MatmulOptions& options,
-                 std::optional<StorageType> given, double greatest_sum)
-    : wording(words), shape(result_shape),
+EpilogueSpec::EpilogueSpec(const Target& target, const ErrorLabels& error_labels,
+                           StorageType factors, const Dims& result_shape,
+                           const ops::MatmulOptions& options, std::optional<StorageType> given,
+                           double greatest_sum)
+    : labels(error_labels), shape(result_shape),
       out_dtype(options.out_dtype.value_or(default_out_dtype(factors, greatest_sum, options))),
       is_out_dtype_forced(options.out_dtype.has_value()), activation(options.activation) {
   // A function's operand keeps its dtype whatever the function's result is written to.
@@ -166,16 +167,16 @@ Formula::Formula(const Target& target, const Wording& words, StorageType factors
   const bool is_natural = options.function || (is_integral && !asked);
   const std::optional wanted = is_natural ? std::nullopt : std::optional(asked.value_or(out_dtype));
   dtype = epilogue_dtype(factors, greatest_sum, options, wanted);
-  handed = is_natural ? natural_dtype_of(factors, greatest_sum, options) : dtype;
+  result_dtype = is_natural ? natural_dtype_of(factors, greatest_sum, options) : dtype;
   // Products of f16 or fp8 are exact in f32, and no sum of them leaves its range.
   sums_in_f64 = is_byte(factors)
-                    ? handed != i32 && greatest_sum > INT32_MAX
+                    ? result_dtype != i32 && greatest_sum > INT32_MAX
                     : (factors == f32 || factors == bf16) && size_of(wanted.value_or(f32)) == 8;
 
   if (is_integral && activation != ops::Activation::None && activation != ops::Activation::Relu) {
     refuse_among_integers("an activation other than relu");
   }
-  list_sides({*this, is_integral}, options);
+  list_operands({*this, is_integral}, options);
   if (dtype == i64 && wanted != i32 && may_outgrow_i64(greatest_sum, options)) {
     fail(bad_argument,
          "with an alpha of {} and a beta of {}, this matmul of integers could overflow i64; give "
@@ -185,22 +186,22 @@ Formula::Formula(const Target& target, const Wording& words, StorageType factors
   if (!options.function) {
     if (!options.operands.empty()) {
       fail(bad_argument, "{} has operands for a function, and no function; give it one",
-           wording.operation);
+           labels.operation);
     }
     return;
   }
   std::vector<StorageType> dtypes = dtypes_of(options.operands);
-  dtypes.insert(dtypes.begin(), handed);
+  dtypes.insert(dtypes.begin(), result_dtype);
   const std::vector<StorageType>& results =
       function.emplace(*options.function, dtypes, 2, target).result_dtypes();
   if (results.size() != 1) {
-    fail(bad_argument, "the function of a {} gives {} results; have it give one", wording.operation,
+    fail(bad_argument, "the function of a {} gives {} results; have it give one", labels.operation,
          results.size());
   }
   out_dtype = options.out_dtype.value_or(results.front());
 }
 
-Tensor Formula::multiplied(const Stream* stream, const Tensor& factor) const {
+Tensor EpilogueSpec::multiplied(const Stream* stream, const Tensor& factor) const {
   if (!sums_in_f64) {
     return factor;
   }
@@ -208,18 +209,18 @@ Tensor Formula::multiplied(const Stream* stream, const Tensor& factor) const {
                            : Tensor::placeholder(f64, factor.shape());
 }
 
-void Formula::check_output(const Tensor& out, const Tensor& a, const Tensor& b) const {
-  const std::string_view operation = wording.operation;
+void EpilogueSpec::check_output(const Tensor& out, const Tensor& a, const Tensor& b) const {
+  const std::string_view operation = labels.operation;
   const StorageType given = out.dtype();
   if (is_out_dtype_forced && given != out_dtype) {
     fail(bad_argument, "{} cannot write {} to {}; leave out_dtype out", operation,
          name_of(out_dtype), describe(out));
   }
-  std::vector<TensorOrScalar> values(sides.size(), Scalar(0));
-  std::ranges::transform(sides, values.begin(), &Side::value);
+  std::vector<TensorOrScalar> values(operands.size(), Scalar(0));
+  std::ranges::transform(operands, values.begin(), &EpilogueOperand::value);
   ops::check_like_results(operation, std::array{Tensor::placeholder(given, shape)}, {&out, 1});
   ops::check_overlap(operation, tensors_among(values), {&out, 1}, ops::InPlace::Allowed);
-  for (const auto& [name, factor] : {std::pair{wording.factors[0], &a}, {wording.factors[1], &b}}) {
+  for (const auto& [name, factor] : {std::pair{labels.factors[0], &a}, {labels.factors[1], &b}}) {
     if (may_share_elements(out, *factor)) {
       fail(bad_argument, "the output of {}, {}, overlaps its {} {}; write to another tensor",
            operation, describe(out), name, describe(*factor));
