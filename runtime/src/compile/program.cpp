@@ -10,6 +10,8 @@
 #include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
+#include <llvm/ADT/StringRef.h>
+
 namespace kiln {
 namespace detail {
 namespace {
