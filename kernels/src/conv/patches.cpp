@@ -1,7 +1,7 @@
 // Patches go across an image, then down it, so that those in progress share their input in L2.
 #include "kernels/src/conv/patches.hpp"
 
-#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/common/library_kernel.hpp"
 
 namespace kiln::detail::conv {
 
@@ -37,7 +37,7 @@ Int Patch::row(const Int& down, const Int& across, const matmul::TileEpilogue& f
                 finisher.rows());
 }
 
-matmul::Spot offset_along(const In<Number>& x, int axis, const Int& coordinate) {
+matmul::GuardedOffset offset_along(const In<Number>& x, int axis, const Int& coordinate) {
   const Bool is_inside = (coordinate >= 0) & (coordinate < x.shape(axis + 1));
   return {select(is_inside, coordinate, 0) * x.stride(axis + 1), is_inside};
 }

@@ -2,7 +2,7 @@
 #include "kernels/src/map/mapper.hpp"
 
 #include "kernels/src/map/general_map.hpp"
-#include "kernels/src/menu.hpp"
+#include "kernels/src/common/menu.hpp"
 
 #include <fmt/core.h>
 

@@ -1,7 +1,7 @@
 // Holds a strategy's knobs against what a routine allows.
 #include "kernels/src/matmul/planning.hpp"
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/matmul/products.hpp"
 
 #include <fmt/format.h>
@@ -50,7 +50,7 @@ bool Planning::has_tensor_cores() const {
     return target.has(Feature::Fp8Instructions);
   }
   return dtype == f16 || (target.architecture >= first_with_most_dtypes && dtype != f64 &&
-                          (dtype != f32 || wishes.tf32));
+                          (dtype != f32 || constraints.tf32));
 }
 
 } // namespace kiln::detail::matmul

@@ -1,7 +1,7 @@
 // Needs no probe for the hooks, since TensorArgs gives what the tensors themselves say.
 #include "kernels/src/reduce/tensors.hpp"
 
-#include "kernels/src/menu.hpp"
+#include "kernels/src/common/menu.hpp"
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/steps.hpp"

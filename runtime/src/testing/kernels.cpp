@@ -76,13 +76,15 @@ Verdict ir_matches(const CompiledKernel& kernel, const std::string& path, Locati
 
 Verdict cuda_matches(const CompiledKernel& kernel, const std::string& path, Location at) {
   detail::Program& program = detail::Access::program(kernel);
+  detail::require_gpu(program, "CUDA source");
   return matches("the CUDA of kernel " + quote(kernel.name()), program.function(),
-                 detail::list_cuda(program), path, at);
+                 detail::list_source(program), path, at);
 }
 
 Verdict fits(const CompiledKernel& kernel, const Budget& budget) {
   if (budget.registers || budget.spill_bytes || budget.local_bytes) {
-    detail::Access::program(kernel).require_gpu("count of registers, spills or local bytes");
+    detail::require_gpu(detail::Access::program(kernel),
+                        "count of registers, spills or local bytes");
   }
   const KernelStats stats = kernel.stats();
   std::string excess;
