@@ -69,7 +69,7 @@ void read_options(const void* given, std::size_t first_size, std::span<std::byte
          "`options` sets a field that version {} of the C API lacks; zero it, or use a later Kiln",
          KILN_C_API_VERSION);
   }
-  std::ranges::copy(bytes.first(shared), known.begin());
+  std::memcpy(known.data(), given, shared);
 }
 
 } // namespace kiln::detail::c_api

@@ -1,8 +1,8 @@
 // Lays a call out, plans it and launches it.
 #include "kernels/src/map/mapper.hpp"
 
-#include "kernels/src/map/general_map.hpp"
 #include "kernels/src/common/menu.hpp"
+#include "kernels/src/map/general_map.hpp"
 
 #include <fmt/core.h>
 

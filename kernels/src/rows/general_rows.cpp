@@ -2,8 +2,8 @@
 // divisions, once.
 #include "kernels/src/rows/general_rows.hpp"
 
-#include "kernels/src/common/menu.hpp"
 #include "kernels/src/common/cascade.hpp"
+#include "kernels/src/common/menu.hpp"
 
 #include <array>
 

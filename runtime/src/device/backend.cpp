@@ -31,4 +31,9 @@ void note_writes(const Queue& queue, const Program& program, const Launch& launc
   }
 }
 
+void note_checked_writes(const Queue& queue, const Program& program, const Launch& launch) {
+  for_each_output(program, launch,
+                  [&](const auto& storage) { storage->note_checked_write(queue); });
+}
+
 } // namespace kiln::detail

@@ -123,5 +123,7 @@ private:
 std::vector<std::shared_ptr<Storage>> outputs_of(const Program& program, const Launch& launch);
 /// Calls `Storage::note_write` for each output of a launch, without allocating.
 void note_writes(const Queue& queue, const Program& program, const Launch& launch);
+/// The same with `Storage::note_checked_write`.
+void note_checked_writes(const Queue& queue, const Program& program, const Launch& launch);
 
 } // namespace kiln::detail

@@ -6,7 +6,7 @@
 
 #include <kiln/ir/fail.hpp>
 
-#include <llvm/ADT/STLExtras.h>
+#include <algorithm>
 
 namespace kiln {
 namespace {
@@ -42,7 +42,9 @@ std::size_t detail::bytes_for(StorageType dtype, const Dims& shape) {
 
 bool detail::offsets_fit_32_bits(const Dims& shape, const Dims& strides) {
   std::int64_t span = 1;
-  for (const auto [extent, stride] : llvm::zip(shape, strides)) {
+  for (int axis = 0; axis < std::min(shape.size(), strides.size()); ++axis) {
+    const std::int64_t extent = shape[axis];
+    const std::int64_t stride = strides[axis];
     if (!fits_32_bit_index(extent) || !fits_32_bit_index(stride)) {
       return false;
     }

@@ -46,14 +46,20 @@ void Storage::note_write(const MemoryQueue& queue) {
   if (!queue.faults()) {
     return;
   }
-  StreamPosition position = queue.faults()->position();
-  // Another stream's fault comes home at some later wait. Two queues may wrap one stream.
-  if (position != 0 && queue.faults() != home_->faults()) {
-    position = end_of_stream;
+  const StreamPosition position = queue.faults()->position();
+  if (position != 0 && queue.faults() != home_->faults()) { // Two queues may wrap one stream.
+    return note_host_writes();
   }
   StreamPosition last = last_write_.load(std::memory_order_relaxed);
   while (last < position && !last_write_.compare_exchange_weak(last, position)) {
   }
+}
+
+void Storage::note_checked_write(const MemoryQueue& queue) {
+  if (queue.faults() != home_->faults()) {
+    return note_host_writes();
+  }
+  last_write_.store(queue.faults()->position() + 1, std::memory_order_release);
 }
 
 void Storage::lend_to(MemoryQueue& queue) {
@@ -79,7 +85,7 @@ void Storage::lend_to(MemoryQueue& queue) {
   // Until the home queue reaches the allocation, the memory may still be another tensor's.
   const std::shared_ptr<Marker> end = home_->mark();
   queue.wait(*end);
-  queue.inherit_faults(*end, last_write_);
+  queue.inherit_faults(*end, last_write());
   Borrowers remaining = borrowers_;
   std::erase_if(remaining, std::mem_fn(&MemoryQueue::is_finished));
   remaining.push_back(borrower);
@@ -95,7 +101,7 @@ void Storage::lend_to_capture(MemoryQueue& queue) {
     // the wait happens now.
     const std::shared_ptr<Marker> end = home_->mark();
     end->await();
-    return queue.inherit_faults(*end, last_write_);
+    return queue.inherit_faults(*end, last_write());
   }
   if (std::exchange(forks_capture_, capture) != capture) {
     forks_.clear();

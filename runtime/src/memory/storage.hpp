@@ -37,10 +37,15 @@ public:
   /// Call after queueing a kernel that writes the memory. Its first use on another queue then
   /// inherits the faults that the home queue has had so far, or all if `queue` is not that one.
   void note_write(const MemoryQueue& queue);
+  /// The same from within `StreamFaults::with_slot`, whose lock spares it an atomic operation.
+  void note_checked_write(const MemoryQueue& queue);
   /// Says that the host program may queue a write to the memory at any time from now on.
-  void note_host_writes() { last_write_ = end_of_stream; }
+  void note_host_writes() { has_other_writers_.store(true, std::memory_order_release); }
 
 private:
+  [[nodiscard]] StreamPosition last_write() const {
+    return has_other_writers_ ? end_of_stream : last_write_.load();
+  }
   void lend_to(MemoryQueue& queue);
   void lend_to_capture(MemoryQueue& queue);
 
@@ -49,7 +54,11 @@ private:
   bool is_allocated_ = false;
   bool is_scratch_ = false;
   std::shared_ptr<void> owner_;
+  /// On the home queue's stream.
   std::atomic<StreamPosition> last_write_ = 0;
+  /// Whether another stream or the host program has written it. Their faults come home at some
+  /// later wait.
+  std::atomic<bool> has_other_writers_ = false;
   LongMutex mutex_;
   Borrowers borrowers_;
   /// The queues that have waited for the home queue within the latest capture that they shared.

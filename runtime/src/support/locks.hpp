@@ -45,18 +45,17 @@ using SharedMutex = ShortMutex<std::shared_mutex>;
 class LongMutex {
 public:
   void lock() {
-    const ThreadSerial self = this_thread_serial();
-    ThreadSerial holder = 0;
-    while (!holder_.compare_exchange_strong(holder, self)) {
-      if (holder != 0 && !is_left_behind(holder)) {
-        holder_.wait(std::exchange(holder, 0));
-      }
+    if (ThreadSerial none = 0; !holder_.compare_exchange_strong(none, this_thread_serial())) {
+      wait_and_lock();
     }
-    was_interrupted_ = was_interrupted_ || holder != 0;
   }
+  /// It has no fence, which after a launch would wait for the driver's writes to the GPU. So it may
+  /// miss a thread that has just begun to wait, and waiters look again each millisecond.
   void unlock() {
-    holder_ = 0;
-    holder_.notify_one();
+    holder_.store(0, std::memory_order_release);
+    if (waiters_.load(std::memory_order_relaxed) > 0) {
+      wake_one();
+    }
   }
 
   [[nodiscard]] ThreadSerial holder() const { return holder_; }
@@ -65,7 +64,11 @@ public:
   [[nodiscard]] bool take_interruption() { return std::exchange(was_interrupted_, false); }
 
 private:
+  void wait_and_lock();
+  void wake_one();
+
   std::atomic<ThreadSerial> holder_ = 0;
+  std::atomic<int> waiters_ = 0;
   bool was_interrupted_ = false;
 };
 

@@ -20,19 +20,29 @@ struct PointerFacts {
   [[nodiscard]] bool holds(Address address) const { return address - start < bytes; }
 };
 
-PointerFacts facts_of(Gpu& gpu, Address address) {
-  PointerFacts facts;
+CUresult query(Gpu& gpu, Address address, PointerFacts& facts) {
   std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
                    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                    CU_POINTER_ATTRIBUTE_RANGE_SIZE};
   std::array<void*, names.size()> values{&facts.type, &facts.is_managed, &facts.ordinal,
                                          &facts.start, &facts.bytes};
-  gpu.check(gpu.driver().pointer_attributes(names.size(), names.data(), values.data(), address),
-            "query a pointer");
+  return gpu.driver().pointer_attributes(names.size(), names.data(), values.data(), address);
+}
+
+PointerFacts facts_of(Gpu& gpu, Address address) {
+  PointerFacts facts;
+  gpu.check(query(gpu, address, facts), "query a pointer");
   return facts;
 }
 
 } // namespace
+
+bool is_device_allocation(Gpu& gpu, Region memory) {
+  gpu.require_usable();
+  PointerFacts facts;
+  return query(gpu, memory.address, facts) == CUDA_SUCCESS && facts.type == CU_MEMORYTYPE_DEVICE &&
+         facts.ordinal == gpu.ordinal() && facts.holds(memory.address + memory.bytes - 1);
+}
 
 void require_reachable(Gpu& gpu, Region memory) {
   const Gpu::Current current(gpu);

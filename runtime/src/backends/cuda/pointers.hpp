@@ -5,6 +5,10 @@
 
 namespace kiln::detail::cuda {
 
+/// Whether it all lies in one allocation on this GPU, which is the usual case. It takes one call of
+/// the driver, and needs no context.
+bool is_device_allocation(Gpu& gpu, Region memory);
+
 /// Throws unless both ends are this GPU's own memory, managed memory or pinned host memory.
 void require_reachable(Gpu& gpu, Region memory);
 

@@ -40,7 +40,7 @@ public:
 
   void require_reachable(Region memory) override {
     // The driver knows nothing yet of memory that the host has allocated within a capture.
-    if (!is_capturing()) {
+    if (!is_device_allocation(gpu_, memory) && !is_capturing()) {
       cuda::require_reachable(gpu_, memory);
     }
   }
@@ -85,12 +85,12 @@ public:
     }
     has_run_kernels_.store(true, std::memory_order_relaxed);
     if (kernel.has_checks()) {
-      faults()->with_slot([&](FaultSlot& slot, StreamPosition offset) {
+      return faults()->with_slot([&](FaultSlot& slot, StreamPosition offset) {
         kernel.launch(stream_.get(), launch, &slot, offset);
+        note_checked_writes(*this, program, launch);
       });
-    } else {
-      kernel.launch(stream_.get(), launch, nullptr);
     }
+    kernel.launch(stream_.get(), launch, nullptr);
     note_writes(*this, program, launch);
   }
 

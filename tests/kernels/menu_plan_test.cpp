@@ -1,0 +1,67 @@
+// The heuristics pick their kernels from short menus, which one warm-up compiles whole.
+#include "tests/support/fixtures.hpp"
+
+#include <kiln/runtime/background.hpp>
+
+#include <cmath>
+#include <random>
+
+namespace kiln::test {
+namespace {
+
+using RowCall = Tensor (*)(const Stream&, const Tensor&);
+
+Tensor softmax_rows(const Stream& stream, const Tensor& x) { return ops::softmax(stream, x); }
+Tensor sum_rows(const Stream& stream, const Tensor& x) {
+  return ops::sum(stream, x, {.axes = {1}});
+}
+Tensor scan_rows(const Stream& stream, const Tensor& x) {
+  return ops::cumsum(stream, x, {.axis = 1});
+}
+Tensor norm_rows(const Stream& stream, const Tensor& x) {
+  return ops::rms_norm(stream, x, stream.empty(x.dtype(), {x.shape(1)}));
+}
+Tensor map_rows(const Stream& stream, const Tensor& x) { return ops::gelu(stream, x); }
+
+/// Calls it for every short length and random ones up to 131,072, with any number of rows.
+void call_at_many_sizes(const Stream& stream, StorageType dtype, RowCall call) {
+  std::mt19937 dice(7);
+  const auto up_to_power = [&](double most) {
+    return std::llround(std::exp2(std::uniform_real_distribution(0.0, most)(dice)));
+  };
+  for (std::int64_t i = 1; i <= 1500; ++i) {
+    const std::int64_t random = up_to_power(17);
+    const std::int64_t length = i <= 300 ? i : (i % 2 == 0 ? random : (random + 7) / 8 * 8);
+    const std::int64_t rows = up_to_power(std::min(20.0, 29.9 - std::log2(length)));
+    call(stream, stream.empty(dtype, {rows, length}));
+  }
+}
+
+TEST_CASE("a softmax or a row sum takes at most 32 kernels for all lengths") {
+  for (const char* name : {"dry:sm_80", "dry:sm_90a"}) {
+    for (const StorageType dtype : {f32, bf16}) {
+      for (const RowCall call : {softmax_rows, sum_rows}) {
+        const Device device = Device::open(name);
+        call_at_many_sizes(device.stream(), dtype, call);
+        CHECK(device.kernels().size() <= 32);
+      }
+    }
+  }
+}
+
+TEST_CASE("after a warm-up at one size, no dense size makes another kernel") {
+  for (const StorageType dtype : {f32, bf16}) {
+    for (const RowCall call : {softmax_rows, sum_rows, scan_rows, norm_rows, map_rows}) {
+      const Device device = Device::open("dry:sm_90a");
+      compile_in_background(device, [&](const Stream& on) {
+        return call(on, on.empty(dtype, {64, 1024}));
+      }).get();
+      const std::size_t known = device.kernels().size();
+      call_at_many_sizes(device.stream(), dtype, call);
+      CHECK(device.kernels().size() == known);
+    }
+  }
+}
+
+} // namespace
+} // namespace kiln::test
