@@ -63,5 +63,16 @@ TEST_CASE("after a warm-up at one size, no dense size makes another kernel") {
   }
 }
 
+TEST_CASE("a warm-up takes no menu for a call that forces its plan") {
+  const Device device = Device::open("dry");
+  compile_in_background(device, [](const Stream& on) {
+    return ops::softmax(on, on.empty(f32, {64, 1024}), {.strategy = "general"});
+  }).get();
+  for (const CompiledKernel& kernel : device.kernels()) {
+    CHECK(kernel.name().ends_with("_general"));
+  }
+  CHECK(device.kernels().size() > 1);
+}
+
 } // namespace
 } // namespace kiln::test

@@ -116,6 +116,40 @@ TEST_CASE_FIXTURE(OnDevice, "a plan that disagrees with its infer is refused, an
   check(x[0], {1, 2});
 }
 
+TEST_CASE_FIXTURE(OnDevice, "an option's range holds for a C++ caller too") {
+  ops::Definition<ShiftOptions> definition = shift_definition();
+  definition.options[0] = definition.options[0].within(0, 2);
+  const ops::TypedOperation<ShiftOptions> shift(definition);
+  const std::array x{upload({1}, f32)};
+  check(shift(stream, x, {.amount = 2})[0], {3});
+  check_error(ErrorKind::InvalidArgument, "the amount of shift takes a finite number from 0 to 2",
+              [&] { return shift(stream, x, {.amount = 7}); });
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a plan that maps a lambda is planned again at each call") {
+  double factor = 0;
+  ops::Definition<ShiftOptions> definition = shift_definition();
+  definition.plan = [&](const Stream& on, const ShiftCall& call) {
+    ops::copy(on, ops::map(on, [&](Float a) { return a * factor; }, call.operands[0]), call.output());
+  };
+  const ops::TypedOperation<ShiftOptions> scale(definition);
+  const std::array x{upload({1}, f32)};
+  for (const double next : {2, 3}) {
+    factor = next;
+    check(scale(stream, x, {})[0], {next});
+  }
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a plan that writes only the ends of a result is refused") {
+  ops::Definition<ShiftOptions> definition = shift_definition();
+  definition.plan = [](const Stream& on, const ShiftCall& call) {
+    ops::copy(on, call.operands[0].slice(0, 0, 2), call.output().view({2}, {7}, 0));
+  };
+  const ops::TypedOperation<ShiftOptions> ends(definition);
+  const std::array x{stream.zeros(f32, {8})};
+  check_error(ErrorKind::InvalidArgument, "does not write all", [&] { return ends(stream, x, {}); });
+}
+
 TEST_CASE("infer needs no device") {
   const auto result = [](const char* name, const std::vector<Dims>& shapes,
                          const std::vector<ops::NamedOption>& options) {

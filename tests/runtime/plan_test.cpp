@@ -82,6 +82,65 @@ TEST_CASE_FIXTURE(OnDevice, "a plan's work keeps to its own stream and its own t
               [&] { return kept.value().empty(f32, {1}); });
 }
 
+TEST_CASE_FIXTURE(OnDevice, "a plan reuses the memory of the temporaries that its work has dropped") {
+  const std::array tensors{upload(Values(64, 1), f32), stream.empty(f32, {64})};
+  CallKey key;
+  key.add_tensor(tensors[0]);
+  key.add_tensor(tensors[1]);
+  const Plan plan = Plan::record(stream, key, [&](const Stream& on) {
+    const Tensor first = ops::copy(on, tensors[0]);
+    Tensor sum = first;
+    for (int i = 0; i < 20; ++i) {
+      sum = ops::map(on, [](Float a, Float b) { return a + b; }, sum, first);
+    }
+    ops::copy(on, sum, tensors[1]);
+  });
+  CHECK(plan.temporary_bytes() == 3 * 256);
+  plan.launch(stream, tensors);
+  check(tensors[1], Values(64, 21));
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a kernel cannot take the stream's scratch twice") {
+  const Kernel kernel{"two_counters", [](Scope&, Out<Int> a, Out<Int> b) { a[0] = b[0]; }};
+  const auto work = [&](const Stream& on) {
+    kernel.launch(on, Grid(1, 1), on.scratch(1), on.scratch(1));
+  };
+  check_error(ErrorKind::InvalidLaunch, "scratch twice", [&] { work(stream); });
+  check_error(ErrorKind::InvalidLaunch, "scratch twice", [&] { return Plan::record(stream, {}, work); });
+  const Tensor both = stream.scratch(2);
+  kernel.launch(stream, Grid(1, 1), both.slice(0, 0, 1), both.slice(0, 1, 2));
+  check(both, {0, 0});
+}
+
+TEST_CASE_FIXTURE(OnDevice, "two callers of recall have plans of their own for one key") {
+  const auto filling = [&](int steps) {
+    return [this, steps] {
+      return Plan::record(stream, {}, [&](const Stream& on) {
+        for (int i = 0; i < steps; ++i) {
+          static_cast<void>(on.zeros(f32, {1}));
+        }
+      });
+    };
+  };
+  CHECK(Plan::recall(stream, {}, filling(1)).steps().size() == 1);
+  CHECK(Plan::recall(stream, {}, filling(2)).steps().size() == 2);
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a stream's kept temporaries yield to a trim and to an allocation") {
+  constexpr std::int64_t bytes = 1 << 20;
+  const Plan plan = Plan::record(stream, {}, [&](const Stream& on) { return on.zeros(u8, {bytes}); });
+  device.trim();
+  const std::size_t before = device.bytes_in_use();
+  plan.launch(stream, CallKey());
+  device.trim();
+  CHECK(device.bytes_in_use() == before);
+
+  plan.launch(stream, CallKey());
+  device.set_memory_limit(before + bytes);
+  CHECK_NOTHROW(static_cast<void>(stream.empty(u8, {bytes})));
+  device.set_memory_limit(std::nullopt);
+}
+
 TEST_CASE_FIXTURE(OnDevice, "a remembered plan holds none of its call's memory") {
   static_cast<void>(ops::gelu(stream, stream.zeros(f32, {8})));
   const std::size_t before = device.bytes_in_use();

@@ -8,7 +8,7 @@ namespace {
 
 /// Whether two views of one dtype keep to different parts of every `period` elements, as two
 /// blocks of columns of one matrix do.
-bool take_turns(const Tensor& first, const Tensor& second, std::int64_t period) {
+bool are_interleaved(const Tensor& first, const Tensor& second, std::int64_t period) {
   struct Part {
     std::int64_t begin;
     std::int64_t length = 1;
@@ -45,7 +45,7 @@ bool is_same_view(const Tensor& input, const Tensor& output) {
 
 bool may_share_elements(const Tensor& first, const Tensor& second) {
   const auto parts_them = [&](std::int64_t stride) {
-    return stride != 0 && take_turns(first, second, std::abs(stride));
+    return stride != 0 && are_interleaved(first, second, std::abs(stride));
   };
   return may_overlap(first, second) &&
          (first.dtype() != second.dtype() || std::ranges::none_of(first.strides(), parts_them));

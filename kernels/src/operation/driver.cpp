@@ -113,6 +113,13 @@ Driver::Driver(const OperationState& operation, const Stream& stream, const Call
       operands_(operands), outputs_(outputs.value_or(std::span<const Tensor>())),
       are_outputs_given_(outputs.has_value()), options_(options), overrides_(overrides) {
   operation.check_strategy(overrides.strategy);
+  for (const ops::OptionInfo& option : operation.options) {
+    const std::optional<double> number = option.least && option.number ? option.number(options) : std::nullopt;
+    if (number && !(option.least <= number && number <= option.most)) {
+      fail(ErrorKind::InvalidArgument, "the {} of {} takes {}, and not {}", option.name,
+           definition_.name, option.expected(), *number);
+    }
+  }
   const AnyCall first = call(overrides.strategy);
   if (!outputs) {
     outputs_ = results_ = definition_.infer(first);
@@ -223,7 +230,8 @@ void Driver::launch_menu(const Stream& stream, std::string_view strategy) const 
       const auto work = [&](const Stream& on) { function(on, call(chosen)); };
       Plan::record_kernels(stream, key_, work, specialization_for(strategy)).launch(stream, key_);
     } catch (const Error& error) {
-      if (!is_misfit(error, stream.device())) {
+      // A user's function may take the call's vector size, and no other.
+      if (error.kind() != ErrorKind::InvalidKernel && !is_misfit(error, stream.device())) {
         throw;
       }
     }
@@ -244,8 +252,12 @@ Plan Driver::with_menus(const Plan& chosen) const {
   }
   return Plan::record_kernels(stream_, key_, [&](const Stream& on) {
     chosen.launch(on, key_);
-    launch_menu(on, ops::heuristic);
-    if (preparation == Preparation::Bundle) {
+    const std::string_view forced = overrides_.strategy;
+    const bool is_free = forced.empty() || forced == ops::autotune || forced == ops::heuristic;
+    if (is_free) {
+      launch_menu(on, ops::heuristic);
+    }
+    if (forced == ops::general || (is_free && preparation == Preparation::Bundle)) {
       launch_menu(on, ops::general);
     }
   });
@@ -277,7 +289,11 @@ void Driver::check_writes(const Plan& plan) const {
         return extent.first <= byte && byte < extent.second;
       });
     };
-    if (output.size() > 0 && !(is_written(begin) && is_written(end - 1))) {
+    std::size_t bytes = 0;
+    for (const Tensor& view : written) {
+      bytes += may_overlap(view, output) ? view.size() * size_of(view.dtype()) : 0;
+    }
+    if (output.size() > 0 && !(is_written(begin) && is_written(end - 1) && bytes >= output.size() * size_of(output.dtype()))) {
       fail(ErrorKind::InvalidArgument,
            "the plan of {} disagrees with its infer: it does not write all of result {}, {}; "
            "launch a kernel that has call.outputs[{}] as an Out",

@@ -55,6 +55,9 @@ void Device::set_memory_limit(std::optional<std::size_t> bytes) const {
   state_->backend().ledger()->set_limit(limit);
 }
 
-void Device::trim(std::size_t keep_bytes) const { state_->backend().trim(keep_bytes); }
+void Device::trim(std::size_t keep_bytes) const {
+  state_->backend().ledger()->reclaim();
+  state_->backend().trim(keep_bytes);
+}
 
 } // namespace kiln

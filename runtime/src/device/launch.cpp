@@ -162,11 +162,19 @@ bool fits_32_bit_indices(const Request& request) {
   return all_fit;
 }
 
+void refuse_shared_scratch() {
+  fail(ErrorKind::InvalidLaunch, "a kernel is given the stream's scratch twice; call scratch once "
+                                 "for all its words, and pass slices of that");
+}
+
 bool has_overlapping_output(std::span<const Tensor* const> tensors, std::span<const Space> spaces) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     for (std::size_t j = 0; j < i; ++j) {
       if ((spaces[i] == Space::Out || spaces[j] == Space::Out) &&
           may_overlap(*tensors[i], *tensors[j])) {
+        if (Access::storage(*tensors[i])->is_scratch()) {
+          refuse_shared_scratch();
+        }
         return true;
       }
     }

@@ -52,4 +52,7 @@ Program* program_of(const Plan::Step& step);
 using FindMemory = llvm::function_ref<const Tensor&(const Plan::Operand&)>;
 void launch_steps(StreamState& stream, std::span<const Plan::Step> steps, FindMemory find_memory);
 
+/// Each call of `Stream::scratch` gives the same memory.
+[[noreturn]] void refuse_shared_scratch();
+
 } // namespace kiln::detail

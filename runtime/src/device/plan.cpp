@@ -108,20 +108,20 @@ Plan Plan::record_kernels(const Stream& stream, const CallKey& arguments, const 
                               {.specialization = specialization, .refuses_stray_work = false});
 }
 
-Plan Plan::recall(const Stream& stream, const CallKey& key, const std::function<Plan()>& make) {
+Plan Plan::recall(const Stream& stream, const CallKey& key, const std::function<Plan()>& make, Location caller) {
   if (!key.is_reusable_) {
     return make();
   }
   llvm::SmallString<1024> bytes(bytes_of(key.layouts_.span()));
   bytes += bytes_of(key.values_.span());
-  bytes += bytes_of<std::size_t>(std::array{key.values_.size()});
+  bytes += bytes_of<std::size_t>(std::array{key.values_.size(), reinterpret_cast<std::size_t>(caller.file), static_cast<std::size_t>(caller.line)});
   detail::PlanCache& cache = Access::state(stream.device()).plans();
   if (std::shared_ptr<const detail::PlanData> found = cache.find(bytes)) {
     return {stream.device(), std::move(found)};
   }
   const std::uint64_t generation = cache.generation();
   Plan made = make();
-  if (key.is_reusable_ && !made.awaits_tuning()) {
+  if (key.is_reusable_ && made.data_->is_reusable && !made.awaits_tuning()) {
     cache.add(bytes, made.data_, generation);
   }
   return made;
@@ -166,8 +166,8 @@ void Plan::launch(const Stream& stream, const CallKey& arguments) const {
   }
   detail::StreamState& state = Access::state(stream);
   state.prepare(arguments.tensors());
-  if (PlanRecorder* const outer = state.recorder(); outer != nullptr && awaits_tuning()) {
-    outer->note_awaited_tuning();
+  if (PlanRecorder* const outer = state.recorder(); outer != nullptr) {
+    outer->note_inner_plan(*data_, arguments.is_reusable_);
   }
   const detail::Workspace temporaries(state, data_->temporary_bytes);
   std::optional<Tensor> scratch;

@@ -2,6 +2,7 @@
 #include "runtime/src/device/plan_recorder.hpp"
 
 #include "runtime/src/compile/program.hpp"
+#include "runtime/src/device/launch.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 
@@ -61,13 +62,32 @@ std::unique_lock<Mutex> PlanRecorder::lock_while_open() {
   return lock;
 }
 
+/// Steps run in order, so a temporary's memory is free once the work has dropped its tensors.
+std::size_t PlanRecorder::first_free_offset(std::size_t bytes) {
+  std::erase_if(places_, [](const auto& entry) { return entry.first.use_count() == 1; });
+  std::vector<std::pair<std::size_t, std::size_t>> taken;
+  for (const auto& [storage, place] : places_) {
+    if (place.memory == Plan::Memory::Temporary && !plan_.lists_kernels) {
+      taken.emplace_back(storage->address() - place.origin, storage->bytes());
+    }
+  }
+  std::ranges::sort(taken);
+  std::size_t start = 0;
+  for (const auto& [begin, size] : taken) {
+    if (start + bytes > begin) {
+      start = std::max(start, llvm::alignTo(begin + size, Allocator::alignment));
+    }
+  }
+  return start;
+}
+
 Tensor PlanRecorder::add_temporary(StorageType dtype, const Dims& shape) {
   Tensor tensor = Tensor::placeholder(dtype, shape);
   const auto lock = lock_while_open();
-  const std::size_t start = plan_.lists_kernels ? 0 : plan_.temporary_bytes;
+  const std::size_t bytes = llvm::alignTo(bytes_for(dtype, shape), Allocator::alignment);
+  const std::size_t start = first_free_offset(bytes);
   places_.emplace(Access::storage(tensor),
                   Place{Plan::Memory::Temporary, 0, tensor.address() - start});
-  const std::size_t bytes = llvm::alignTo(bytes_for(dtype, shape), Allocator::alignment);
   plan_.temporary_bytes = std::max(plan_.temporary_bytes, start + bytes);
   return tensor;
 }
@@ -108,10 +128,24 @@ void PlanRecorder::add_step(Program* program, const Launch& launch) {
   if (plan_.lists_kernels && !programs_.insert(program).second) {
     return;
   }
+  const Storage* scratch = nullptr;
   for (const auto [i, tensor] : llvm::enumerate(launch.tensors)) {
     step.tensors.push_back(operand_for(*tensor, program == nullptr || program->writes_tensor(i)));
+    const Storage* const storage = Access::storage(*tensor).get();
+    if (step.tensors.back().memory == Plan::Memory::Scratch) {
+      if (scratch != nullptr && scratch != storage) {
+        refuse_shared_scratch();
+      }
+      scratch = storage;
+    }
   }
   plan_.steps.push_back(std::move(step));
+}
+
+void PlanRecorder::note_inner_plan(const PlanData& inner, bool is_key_reusable) {
+  const auto lock = lock_while_open();
+  plan_.awaits_tuning = plan_.awaits_tuning || inner.awaits_tuning;
+  plan_.is_reusable = plan_.is_reusable && inner.is_reusable && is_key_reusable;
 }
 
 void PlanRecorder::note_awaited_tuning() {

@@ -19,6 +19,8 @@ struct PlanData {
   bool awaits_tuning = false;
   /// Whether it has only the first launch of each kernel, and so must never run.
   bool lists_kernels = false;
+  /// False if its work made a call whose key forbids reuse.
+  bool is_reusable = true;
 };
 
 /// Turns the launches of a planning stream into a plan's steps. It is thread-safe.
@@ -60,6 +62,8 @@ public:
   Tensor add_scratch(std::int64_t words);
   /// With no program, it fills the one tensor with zeros.
   void add_step(Program* program, const Launch& launch);
+  /// Says that the work launches another plan, whose limits become this one's.
+  void note_inner_plan(const PlanData& inner, bool is_key_reusable);
   void note_awaited_tuning();
 
 private:
@@ -73,6 +77,7 @@ private:
 
   static void refuse_if_guarded(const Backend& backend);
   [[nodiscard]] std::unique_lock<Mutex> lock_while_open();
+  [[nodiscard]] std::size_t first_free_offset(std::size_t bytes);
   [[nodiscard]] Plan::Operand operand_for(const Tensor& tensor, bool is_written) const;
 
   static inline std::atomic<int> guarded_recordings_ = 0;

@@ -15,10 +15,28 @@ class Compiler;
 class PlanCache;
 class TuningJournal;
 
+/// The temporary memory that a stream keeps between plans.
+class KeptMemory final : public Reclaimable {
+public:
+  void swap(std::optional<Tensor>& other) {
+    const std::scoped_lock lock(mutex_);
+    memory_.swap(other);
+  }
+  bool reclaim() override {
+    std::optional<Tensor> dropped;
+    swap(dropped);
+    return dropped.has_value();
+  }
+
+private:
+  Mutex mutex_;
+  std::optional<Tensor> memory_;
+};
+
 /// A stream has a queue, or if it is for planning, a recorder.
 class StreamState {
 public:
-  explicit StreamState(std::shared_ptr<Queue> queue) : queue_(std::move(queue)) {}
+  explicit StreamState(std::shared_ptr<Queue> queue);
   explicit StreamState(std::shared_ptr<PlanRecorder> recorder) : recorder_(std::move(recorder)) {}
   StreamState(const StreamState&) = delete;
   StreamState& operator=(const StreamState&) = delete;
@@ -59,8 +77,8 @@ private:
   std::optional<Tensor> scratch_;
   /// The `fork_count` when it was made. A fork may have cut short a kernel that was using it.
   std::uint32_t scratch_forks_ = 0;
-  /// Absent while a Workspace has it.
-  std::optional<Tensor> workspace_;
+  /// Empty while a Workspace has its memory, and null without a queue.
+  std::shared_ptr<KeptMemory> workspace_;
 };
 
 /// Temporary memory for the work that is queued on a stream while this lives. The stream keeps it

@@ -45,6 +45,11 @@ Region region_of(Address data, StorageType dtype, const Dims& shape, const Dims&
 
 } // namespace
 
+StreamState::StreamState(std::shared_ptr<Queue> queue)
+    : queue_(std::move(queue)), workspace_(std::make_shared<KeptMemory>()) {
+  queue_->ledger().add_reclaimable(workspace_);
+}
+
 StreamState::~StreamState() {
   scratch_.reset();
   workspace_.reset();
@@ -66,7 +71,16 @@ Tensor StreamState::allocate(StorageType dtype, const Dims& shape) const {
 }
 
 Tensor StreamState::allocate(StorageType dtype, const Dims& shape, Contents contents) const {
-  auto storage = make_storage(queue_, bytes_for(dtype, shape), contents);
+  std::shared_ptr<Storage> storage;
+  while (!storage) {
+    try {
+      storage = make_storage(queue_, bytes_for(dtype, shape), contents);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::OutOfMemory || !queue_->ledger().reclaim()) {
+        throw;
+      }
+    }
+  }
   const Address address = storage->address();
   return Access::tensor(std::move(storage), dtype, address, shape, row_major_strides(shape));
 }
@@ -120,8 +134,7 @@ Workspace::Workspace(StreamState& stream, std::size_t bytes) : stream_(stream) {
   is_kept_ = stream.queue_ && bytes <= most_kept_workspace_bytes &&
              !stream.queue_->backend().info().is_simulator && !stream.queue_->is_capturing();
   if (is_kept_) {
-    const std::scoped_lock lock(stream.mutex_);
-    memory_.swap(stream.workspace_);
+    stream.workspace_->swap(memory_);
   }
   if (!memory_ || std::cmp_less(memory_->size(), bytes)) {
     memory_.reset();
@@ -131,8 +144,7 @@ Workspace::Workspace(StreamState& stream, std::size_t bytes) : stream_(stream) {
 
 Workspace::~Workspace() {
   if (is_kept_) {
-    const std::scoped_lock lock(stream_.mutex_);
-    memory_.swap(stream_.workspace_);
+    stream_.workspace_->swap(memory_);
   }
 }
 

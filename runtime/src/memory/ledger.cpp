@@ -18,4 +18,12 @@ void Ledger::charge(std::size_t bytes) {
   } while (!in_use_.compare_exchange_weak(before, before + bytes));
 }
 
+bool Ledger::reclaim() {
+  bool has_freed = false;
+  for (const std::shared_ptr<Reclaimable>& holder : reclaimables_.alive()) {
+    has_freed = holder->reclaim() || has_freed;
+  }
+  return has_freed;
+}
+
 } // namespace kiln::detail

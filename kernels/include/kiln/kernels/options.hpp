@@ -49,6 +49,8 @@ struct KILN_API OptionInfo {
   std::optional<double> most{};
   /// Puts a value that `convert` gave into the operation's struct of options.
   std::function<void(void* options, const OptionValue& value)> store{};
+  /// What an `Integer` or a `Number` holds in that struct, if anything.
+  std::function<std::optional<double>(const void* options)> number{};
 
   /// What it takes, for people: "a whole number".
   [[nodiscard]] std::string expected() const;
@@ -106,6 +108,11 @@ private:
     if constexpr (std::same_as<T, int>) {
       least = std::numeric_limits<int>::min();
       most = std::numeric_limits<int>::max();
+    }
+    if constexpr (own_type == OptionType::Integer || own_type == OptionType::Number) {
+      number = [field](const void* options) {
+        return std::optional<double>(static_cast<const Options*>(options)->*field);
+      };
     }
     store = [field](void* options, const OptionValue& value) {
       auto& place = static_cast<Options*>(options)->*field;

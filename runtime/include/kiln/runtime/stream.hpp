@@ -61,6 +61,7 @@ public:
   [[nodiscard]] Tensor zeros(StorageType dtype, const Dims& shape) const;
   /// So many u64 zeros for the next kernel on the stream, which must leave them zero. That spares
   /// counters and flags a memset. No work that could run at the same time gets the same memory.
+  /// A kernel that needs several pieces takes slices of one call's.
   [[nodiscard]] Tensor scratch(std::int64_t words) const;
 
   /// The host program's memory, with no copy: device memory on a GPU, and host memory on any
