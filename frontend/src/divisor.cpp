@@ -40,4 +40,26 @@ Int Divisor::expand(ir::Op op, const detail::Term& number) const {
   return cast(n - whole, given.dtype());
 }
 
+std::vector<Int> unravel(const Int& position, std::span<const Divisor> inner_extents, Location at) {
+  const Attribution attribution(position.value().builder(), at);
+  if (inner_extents.empty()) {
+    return {position};
+  }
+  const Divisor& last = inner_extents.back();
+  std::vector<Int> coords = unravel(position / last, inner_extents.first(inner_extents.size() - 1));
+  coords.push_back(position % last);
+  return coords;
+}
+
+Int quotient(const Int& n, int divisor, Location at) {
+  const Attribution attribution(n.value().builder(), at);
+  const auto bits = static_cast<unsigned>(divisor);
+  return std::has_single_bit(bits) ? n >> std::countr_zero(bits) : n / divisor;
+}
+
+Int modulo(const Int& n, int divisor, Location at) {
+  const Attribution attribution(n.value().builder(), at);
+  return std::has_single_bit(static_cast<unsigned>(divisor)) ? n & (divisor - 1) : n % divisor;
+}
+
 } // namespace kiln

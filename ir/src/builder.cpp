@@ -38,6 +38,8 @@ void Builder::leave(const Value& owner) const { expansion_->leave(owner); }
 
 std::size_t Builder::position() const { return expansion_->position(); }
 
+bool Builder::is_in_loop() const { return expansion_->is_in_loop(); }
+
 Value Builder::short_circuit(Op op, const Value& left, std::size_t position, const Value& right,
                              Location at) const {
   return expansion_->short_circuit(op, left, position, right, at);

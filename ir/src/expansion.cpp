@@ -50,6 +50,11 @@ Block& Expansion::current_block() {
 
 std::size_t Expansion::position() { return current_block().size(); }
 
+bool Expansion::is_in_loop() const {
+  return std::ranges::any_of(open_,
+                             [&](OpenBlock open) { return is_loop(function_[open.owner].op); });
+}
+
 void Expansion::check_placement(const Instruction& instruction) {
   const Location at = instruction.location;
   if (is_over_) {

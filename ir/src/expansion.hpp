@@ -25,6 +25,7 @@ public:
   void enter_else(const ir::Value& owner, const ir::Value& condition, Location at);
   void leave(const ir::Value& owner);
   std::size_t position();
+  bool is_in_loop() const;
   ir::Value short_circuit(Op op, const ir::Value& left, std::size_t position,
                           const ir::Value& right, Location at);
 

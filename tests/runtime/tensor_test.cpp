@@ -1,6 +1,8 @@
 // Views of tensors, and the ones that are refused.
 #include "tests/support/fixtures.hpp"
 
+#include <kiln/runtime/layout.hpp>
+
 namespace kiln::test {
 namespace {
 
@@ -17,6 +19,23 @@ struct Views : OnDry {
 void refused(const std::string& message, const std::function<void()>& action,
              Location at = Location::current()) {
   check_error(ErrorKind::InvalidArgument, message, action, at);
+}
+
+TEST_CASE("coalescing merges the axes that every tensor is contiguous across") {
+  const auto merged = [](const Dims& shape, const std::vector<Dims>& strides) {
+    const SharedAxes axes = coalesce(shared_axes(shape, strides));
+    return to_string(shape_of(axes)) + to_string(strides_of(axes, 0)) +
+           to_string(strides_of(axes, 1));
+  };
+  CHECK(merged({2, 3, 4}, {{12, 4, 1}, {-24, -8, -2}}) == "[24][1][-2]");
+  CHECK(merged({2, 3, 4}, {{12, 4, 1}, {0, 0, 1}}) == "[6, 4][4, 1][0, 1]");
+  CHECK(merged({2, 1, 4}, {{4, 99, 1}, {4, 0, 1}}) == "[8][1][1]");
+  CHECK(merged({2, 4}, {{4, 1}, {1, 2}}) == "[2, 4][4, 1][1, 2]");
+  CHECK(merged({1, 1}, {{4, 1}, {1, 2}}) == "[][][]");
+  refused("must have the same length", [&] { merged({2, 4}, {{4, 1}, {1}}); });
+  CHECK(ceil_div(0, 4) == 0);
+  CHECK(ceil_div(9, 4) == 3);
+  CHECK(ceil_div(INT64_MAX, 2) == std::int64_t{1} << 62);
 }
 
 TEST_CASE_FIXTURE(Views, "views change the shape, the strides and the start as NumPy's do") {

@@ -10,8 +10,6 @@
 namespace kiln::detail::conv {
 namespace {
 
-using matmul::divide_up;
-
 /// Beyond it, the padded tiles of the tensor cores are faster.
 constexpr std::int64_t most_group_channels = 16;
 /// It leaves room for the bias stages, and for two cubes on any GPU.
@@ -56,9 +54,9 @@ int choose_channels(const Problem& problem, const DirectTiling& tiling) {
   if (!tiling.channels_adjoin) {
     return tiling.lanes;
   }
-  const std::int64_t even = divide_up(outputs, divide_up(outputs, room));
+  const std::int64_t even = ceil_div(outputs, ceil_div(outputs, room));
   const std::int64_t multiple = even > sector ? sector : tiling.lanes;
-  return static_cast<int>(std::min(divide_up(even, multiple) * multiple, room));
+  return static_cast<int>(std::min(ceil_div(even, multiple) * multiple, room));
 }
 
 std::int64_t registers_of_sums(const Problem& problem, int height, int width, int lanes) {
@@ -68,7 +66,7 @@ std::int64_t registers_of_sums(const Problem& problem, int height, int width, in
 void choose_patch(const Problem& problem, DirectTiling& tiling) {
   const auto size = static_cast<std::int64_t>(size_of(problem.dtype()));
   const std::int64_t loads = tiling.sources == Sources::Scattered ? tiling.lanes : 1;
-  const std::int64_t each = loads * divide_up(input_lanes(problem, tiling) * size, 4);
+  const std::int64_t each = loads * ceil_div(input_lanes(problem, tiling) * size, 4);
   const auto fits = [&](int height, int width) {
     const Dims& shape = problem.result.out.shape();
     return height < 2 * shape[-3] && width < 2 * shape[-2] &&

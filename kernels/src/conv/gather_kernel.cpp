@@ -9,7 +9,6 @@ namespace {
 using matmul::GatheredFactor;
 using matmul::Locator;
 using matmul::Spot;
-using matmul::unravel;
 using matmul::Work;
 
 /// The tap's coordinates, and then the channel within the group.

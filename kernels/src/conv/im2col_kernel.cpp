@@ -35,7 +35,7 @@ BoxLoader pixel_loader(const In<Number>& x, const std::vector<Divisor>& outputs,
                        const Int& group_pitch, const Tiling& tiling, const Window& window) {
   const Im2colMap map(x, window, tiling.m, tiling.k, matmul::swizzle_of(x.dtype(), tiling.k));
   const auto begin = [=](const Work& work, const Int& first_row) -> BoxLoader::Fill {
-    const std::vector<Int> pixel = matmul::unravel(first_row, outputs);
+    const std::vector<Int> pixel = unravel(first_row, outputs);
     return [=](const Int& k, const StridedTile& stage, const Mbarrier& full) {
       const Step step = step_at(k, tiling, window);
       Im2colMap::Corner first(pixel.begin(), pixel.end());

@@ -7,7 +7,7 @@ namespace {
 /// The elements of a packed vector, which lies inside the packing.
 std::vector<Number> load_elements(Scope& s, const In<Number>& from, const PackWalk& walk,
                                   const Int& pixel, const Int& column, int lanes) {
-  const std::vector<Int> place = matmul::unravel(pixel, walk.inner_pixels);
+  const std::vector<Int> place = unravel(pixel, walk.inner_pixels);
   std::vector<Int> starts{s.constant(0, index_type)};
   for (int axis = 0; axis < from.rank() - 1; ++axis) {
     starts.push_back(starts.back() + (place[axis] * from.stride(axis)));

@@ -10,11 +10,10 @@
 namespace kiln::detail::conv {
 namespace {
 
-using matmul::divide_up;
 using matmul::lanes_in_piece;
 
 std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
-  return divide_up(count, multiple) * multiple;
+  return ceil_div(count, multiple) * multiple;
 }
 
 Dims packed_shape(const Tensor& tensor, const Packing& packing) {
@@ -56,11 +55,11 @@ Tensor pack(const Stream& stream, const Tensor& tensor, const Packing& packing) 
   const PackBlock block = has_channels_innermost(tensor)
                               ? PackBlock{1, 1}
                               : PackBlock{.pixels = 64, .vectors = vectors == 1 ? 1 : 2};
-  const std::int64_t across = divide_up(vectors, block.vectors);
+  const std::int64_t across = ceil_div(vectors, block.vectors);
   const std::int64_t pixels = to.size() / to.shape()[-1];
   const std::int64_t count = round_up(pixels, block.pixels) * across * block.vectors;
   const std::vector<Divisor::Argument> inner_pixels(to.shape().begin() + 1, to.shape().end() - 1);
-  kernel.launch(stream, matmul::grid_over(stream, divide_up(count, pack_rounds)), tensor,
+  kernel.launch(stream, matmul::grid_over(stream, ceil_div(count, pack_rounds)), tensor,
                 to.reshape({pixels, to.shape()[-1]}).vectorized(lanes),
                 {as_index(count), across, inner_pixels, packing.channels,
                  as_index(tensor.shape()[-1] / packing.groups)},

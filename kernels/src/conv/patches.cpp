@@ -7,14 +7,13 @@ namespace kiln::detail::conv {
 
 std::pair<Grid, Parameter<Patches>::Argument> patches_for(const Target& target, const Dims& result,
                                                           const PatchShape& shape, int at_once) {
-  using matmul::divide_up;
-  const std::int64_t down = divide_up(result[2], shape.height);
-  const std::int64_t across = divide_up(result[3], shape.width);
+  const std::int64_t down = ceil_div(result[2], shape.height);
+  const std::int64_t across = ceil_div(result[3], shape.width);
   const std::int64_t count = result[0] * result[1] * down * across;
-  const std::int64_t slices = divide_up(result[4], shape.channels);
+  const std::int64_t slices = ceil_div(result[4], shape.channels);
   const std::int64_t resident = std::int64_t{target.multiprocessors} * shape.residency;
   const std::int64_t per_slice =
-      std::clamp<std::int64_t>(resident / slices, 1, divide_up(count, at_once));
+      std::clamp<std::int64_t>(resident / slices, 1, ceil_div(count, at_once));
   return {Grid{slices * per_slice, patch_units},
           {as_index(count),
            {result[1], down, across},

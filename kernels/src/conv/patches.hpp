@@ -41,7 +41,7 @@ std::pair<Grid, Parameter<Patches>::Argument> patches_for(const Target& target, 
 class Patch {
 public:
   Patch(const Patches& patches, const PatchShape& shape, const Int& number)
-      : patches_(patches), shape_(shape), place_(matmul::unravel(number, patches.extents)) {}
+      : patches_(patches), shape_(shape), place_(unravel(number, patches.extents)) {}
 
   [[nodiscard]] const Int& image() const { return place_[0]; }
   /// Where its first pixel's first tap lies in the input, along a spatial axis.

@@ -14,7 +14,6 @@
 namespace kiln::detail::conv {
 namespace {
 
-using matmul::divide_up;
 using matmul::Planning;
 
 constexpr auto routine_names = std::to_array<std::string_view>(
@@ -86,7 +85,7 @@ Plan plan_im2col(const Planning& planning, const Problem& problem) {
           ? std::clamp<std::uint64_t>(std::bit_ceil(bytes), shortest_step_bytes, longest_step_bytes)
           : std::gcd(bytes, longest_step_bytes);
   const auto depth = static_cast<int>(step_bytes / size_of(problem.dtype()));
-  plan.extents = extents_of(problem, divide_up(channels, depth) * depth);
+  plan.extents = extents_of(problem, ceil_div(channels, depth) * depth);
   const double overlap = static_cast<double>(plan.extents.batches * plan.extents.m) *
                          static_cast<double>(plan.extents.k) /
                          static_cast<double>(std::max<std::int64_t>(problem.x.size(), 1));

@@ -4,6 +4,10 @@
 #include "kernels/src/conv/packing.hpp"
 #include "kernels/src/matmul/plan.hpp"
 
+#include <kiln/runtime/layout.hpp>
+
+#include <llvm/ADT/STLExtras.h>
+
 namespace kiln::detail::conv {
 namespace {
 
@@ -18,21 +22,13 @@ Tensor split_channels(const Tensor& tensor, std::int64_t parts) {
   return tensor.view(shape, strides);
 }
 
-/// Whether an axis and the next can count as one.
-bool can_merge(const Tensor& tensor, int axis) {
-  const Dims& shape = tensor.shape();
-  return shape[axis] == 1 || shape[axis + 1] == 1 ||
-         tensor.strides()[axis] == tensor.strides()[axis + 1] * shape[axis + 1];
-}
-
-Tensor with_merged(const Tensor& tensor, int axis) {
-  std::vector<std::int64_t> shape(tensor.shape().begin(), tensor.shape().end());
-  std::vector<std::int64_t> strides(tensor.strides().begin(), tensor.strides().end());
-  const int dropped = shape[axis + 1] == 1 ? axis + 1 : axis;
-  shape[axis] *= shape[axis + 1];
-  shape.erase(shape.begin() + axis + 1);
-  strides.erase(strides.begin() + dropped);
-  return tensor.view(shape, strides);
+/// Coalesces the axes between the first and the last. At least one of them stays.
+SharedAxes coalesce_middle(const Dims& shape, std::span<const Dims> strides) {
+  SharedAxes axes = shared_axes(shape, strides);
+  const SharedAxes middle = coalesce(std::span(axes).subspan(1, axes.size() - 2));
+  axes.erase(axes.begin() + (middle.empty() ? 2 : 1), axes.end() - 1);
+  axes.insert(axes.end() - 1, middle.begin(), middle.end());
+  return axes;
 }
 
 } // namespace
@@ -57,25 +53,25 @@ matmul::Destination Problem::in_batches(std::int64_t batches) const {
 matmul::Destination Problem::merged(std::int64_t batches) const {
   matmul::Destination destination = in_batches(batches);
   const llvm::SmallVector<Tensor*> tensors = destination.tensors();
-  for (int axis = destination.row_axes - 1; axis > 0; --axis) {
-    if (std::ranges::all_of(tensors, [&](const Tensor* one) { return can_merge(*one, axis); })) {
-      for (Tensor* tensor : tensors) {
-        *tensor = with_merged(*tensor, axis);
-      }
-      --destination.row_axes;
-    }
+  std::vector<Dims> strides;
+  strides.reserve(tensors.size());
+  for (const Tensor* tensor : tensors) {
+    strides.push_back(tensor->strides());
+  }
+  const SharedAxes axes = coalesce_middle(destination.out.shape(), strides);
+  destination.row_axes = static_cast<int>(axes.size()) - 2;
+  for (const auto [i, tensor] : llvm::enumerate(tensors)) {
+    *tensor = tensor->view(shape_of(axes), strides_of(axes, i));
   }
   return destination;
 }
 
 std::optional<Tensor> Problem::weights_by_tap() const {
-  Tensor flat = weights;
-  while (flat.rank() > 3) {
-    if (!can_merge(flat, 1)) {
-      return std::nullopt;
-    }
-    flat = with_merged(flat, 1);
+  const SharedAxes axes = coalesce_middle(weights.shape(), {&weights.strides(), 1});
+  if (axes.size() > 3) {
+    return std::nullopt;
   }
+  const Tensor flat = weights.view(shape_of(axes), strides_of(axes, 0));
   const Dims& strides = flat.strides();
   if (groups == 1) {
     return flat.permute({1, 0, 2});

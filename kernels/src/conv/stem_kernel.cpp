@@ -53,7 +53,7 @@ private:
   /// Each tile is a round's.
   [[nodiscard]] StageMemoryConfig weights_config() const {
     const int depth = tiling_.steps_in_round * slots_in_step * slot_lanes_;
-    const auto rounds = static_cast<int>(matmul::divide_up(tiling_.steps, tiling_.steps_in_round));
+    const auto rounds = static_cast<int>(ceil_div(tiling_.steps, tiling_.steps_in_round));
     const int rows = tiling_.patch.channels;
     return {x_.dtype(), rows, rounds * depth, rows, depth, MatrixOrder::RowMajor, Swizzle::Bytes32};
   }

@@ -7,8 +7,6 @@
 namespace kiln::detail::conv {
 namespace {
 
-using matmul::divide_up;
-
 /// Longer pixels make good use of a step of the other routines.
 constexpr std::int64_t most_slots = 4;
 /// They are all unrolled.
@@ -19,12 +17,12 @@ constexpr std::int64_t input_registers = 36;
 constexpr std::int64_t most_steps_in_round = 5;
 
 std::int64_t slots_of(const Problem& problem) {
-  return divide_up(problem.group_inputs() * static_cast<std::int64_t>(size_of(problem.dtype())),
-                   slot_bytes);
+  return ceil_div(problem.group_inputs() * static_cast<std::int64_t>(size_of(problem.dtype())),
+                  slot_bytes);
 }
 
 std::int64_t steps_of(const Problem& problem) {
-  return divide_up(tap_count(problem.window) * slots_of(problem), slots_in_step);
+  return ceil_div(tap_count(problem.window) * slots_of(problem), slots_in_step);
 }
 
 std::int64_t span_of(const WindowAxis& along, int outputs) {
@@ -63,7 +61,7 @@ std::string_view obstacle_to_stem(const matmul::Planning& planning, const Proble
   // With the steps that may pad the last round.
   const std::int64_t weight_slots =
       (steps_of(problem) + most_steps_in_round) * slots_in_step * patch.channels;
-  const bool fits = divide_up(pixels, patch_units) * problem.group_inputs() <= input_registers &&
+  const bool fits = ceil_div(pixels, patch_units) * problem.group_inputs() <= input_registers &&
                     (((2 * pixels * slots_of(problem)) + weight_slots) * slot_bytes) +
                             planning.destination.staged_bytes(patch.channels) <=
                         planning.target.max_shared_bytes;
@@ -75,7 +73,7 @@ bool suits_stem(const Problem& problem) {
   const Dims& shape = problem.result.out.shape();
   const PatchShape patch = patch_of(problem);
   const auto share = [](std::int64_t extent, std::int64_t part) {
-    return static_cast<double>(extent) / static_cast<double>(divide_up(extent, part) * part);
+    return static_cast<double>(extent) / static_cast<double>(ceil_div(extent, part) * part);
   };
   // A patch never spans images. The shorter the pixels, the more the other routines waste too.
   const double least_share = static_cast<double>(slots_of(problem)) / (2 * most_slots);
@@ -94,8 +92,7 @@ StemTiling plan_stem(const matmul::Planning& planning, const Problem& problem,
           .inputs = static_cast<int>(problem.group_inputs()),
           .slots = static_cast<int>(slots_of(problem)),
           .steps = static_cast<int>(steps),
-          .steps_in_round =
-              static_cast<int>(divide_up(steps, divide_up(steps, most_steps_in_round))),
+          .steps_in_round = static_cast<int>(ceil_div(steps, ceil_div(steps, most_steps_in_round))),
           .input_rows = static_cast<int>(span_of(problem.window[1], patch.height)),
           .input_columns = static_cast<int>(span_of(problem.window[2], patch.width))};
 }

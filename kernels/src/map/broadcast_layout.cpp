@@ -12,12 +12,6 @@
 namespace kiln::detail {
 namespace {
 
-/// The stride that a tensor has along an axis of a shape that it broadcasts to.
-std::int64_t stride_along(const Tensor& tensor, const Dims& shape, int axis) {
-  const int own = axis - (shape.size() - tensor.rank());
-  return own < 0 || tensor.shape()[own] == 1 ? 0 : tensor.strides()[own];
-}
-
 template <class Tensors>
 auto all_tensors(std::span<const TensorOrScalar> inputs, const Tensors& outputs) {
   llvm::SmallVector<const Tensor*, 8> tensors(llvm::make_pointer_range(outputs));
@@ -102,41 +96,28 @@ BroadcastLayout::BroadcastLayout(std::span<const TensorOrScalar> inputs,
                                  std::span<const Tensor> outputs, const Dims& shape,
                                  const Dims& order)
     : size_(element_count(shape)) {
-  const auto tensors = all_tensors(inputs, outputs);
-  llvm::SmallVector<int, max_rank> innermost; // Of each run of axes that is merged into one.
-  for (int i = 0; i < shape.size() && size_ > 0; ++i) {
-    const int axis = order.empty() ? i : static_cast<int>(order[i]);
-    const auto continues = [&](const Tensor* tensor) {
-      return stride_along(*tensor, shape, innermost.back()) ==
-             shape[axis] * stride_along(*tensor, shape, axis);
-    };
-    if (shape[axis] == 1) {
-      continue;
-    }
-    if (innermost.empty() || !llvm::all_of(tensors, continues)) {
-      innermost.emplace_back();
-      shape_.push_back(1);
-    }
-    innermost.back() = axis;
-    shape_[-1] *= shape[axis];
+  std::vector<Dims> strides;
+  for (const Tensor* tensor : all_tensors(inputs, outputs)) {
+    strides.push_back(tensor->broadcast_to(shape).strides());
   }
-  if (innermost.empty()) {
-    shape_ = {size_};
-  }
+  const SharedAxes given = shared_axes(shape, strides);
+  SharedAxes axes = given;
+  std::ranges::transform(order, axes.begin(), [&](std::int64_t axis) { return given[axis]; });
+  axes = size_ > 1 ? coalesce(axes)
+                   : SharedAxes{{size_, std::vector<std::int64_t>(strides.size(), 1)}};
+  shape_ = shape_of(axes);
 
+  std::size_t next = 0;
   const auto merged = [&](const Tensor& tensor) {
-    Dims strides;
-    for (const int axis : innermost) {
-      strides.push_back(stride_along(tensor, shape, axis));
-    }
-    return tensor.view(shape_, strides.empty() ? Dims{1} : strides);
+    return tensor.view(shape_, strides_of(axes, next++));
   };
-  inputs_.reserve(inputs.size());
+  for (const Tensor& output : outputs) {
+    outputs_.push_back(merged(output));
+  }
   for (const TensorOrScalar& input : inputs) {
     const auto* tensor = std::get_if<Tensor>(&input);
     inputs_.push_back(tensor != nullptr ? merged(*tensor) : input);
   }
-  llvm::transform(outputs, std::back_inserter(outputs_), merged);
 }
 
 BroadcastLayout BroadcastLayout::strided(int rank) const {

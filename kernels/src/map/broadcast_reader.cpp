@@ -3,10 +3,6 @@
 
 #include <kiln/frontend/vectors.hpp>
 
-#include <llvm/ADT/STLExtras.h>
-
-#include <bit>
-
 namespace kiln::detail {
 
 Int Cursor::offset(const Buffer<Number>& tensor, int lane) const {
@@ -23,10 +19,7 @@ Int Cursor::subscript(const Buffer<Number>& tensor, Transfer transfer) const {
   if (transfer == Transfer::Dense) {
     return position_.value(); // NOLINT(bugprone-unchecked-optional-access): a Traversal set it.
   }
-  // The offset is a multiple of the lanes, so a shift is exact even if it is negative.
-  const auto lanes = static_cast<unsigned>(lanes_);
-  return std::has_single_bit(lanes) ? offset(tensor, 0) >> std::countr_zero(lanes)
-                                    : offset(tensor, 0) / lanes_;
+  return quotient(offset(tensor, 0), lanes_);
 }
 
 Number Cursor::read(const Source& source) const {
@@ -71,28 +64,17 @@ void Cursor::write(const std::vector<Sink>& sinks, const std::vector<Number>& va
   }
 }
 
-std::vector<Int> Traversal::coords_of(const Int& element) const {
-  std::vector<Int> innermost_first;
-  std::optional<Int> rest = element;
-  for (const Divisor& extent : llvm::reverse(extents)) {
-    innermost_first.push_back(*rest % extent);
-    rest.emplace(*rest / extent);
-  }
-  innermost_first.push_back(*rest);
-  return {innermost_first.rbegin(), innermost_first.rend()};
-}
-
 Cursor Traversal::at(const Int& position) const {
-  Cursor cursor(coords_of(position * lanes), lanes);
+  Cursor cursor(unravel(position * lanes, extents), lanes);
   for (int k = 1; k < lanes && !has_whole_rows; ++k) {
-    cursor.coords_.push_back(coords_of((position * lanes) + k));
+    cursor.coords_.push_back(unravel((position * lanes) + k, extents));
   }
   cursor.position_.emplace(position);
   return cursor;
 }
 
 Cursor Traversal::in_tail(const Int& whole_vectors, const Int& element) const {
-  Cursor cursor(coords_of((whole_vectors * lanes) + element), 1);
+  Cursor cursor(unravel((whole_vectors * lanes) + element, extents), 1);
   cursor.position_.emplace(element);
   cursor.is_in_tail_ = true;
   return cursor;

@@ -75,7 +75,6 @@ struct Traversal {
   /// Whether every vector lies within one row.
   bool has_whole_rows;
 
-  [[nodiscard]] std::vector<Int> coords_of(const Int& element) const;
   /// At a position among the whole vectors.
   [[nodiscard]] Cursor at(const Int& position) const;
   /// At one element of those that follow them.

@@ -1,7 +1,7 @@
 // A layout takes the first form that fits it, and the last fits them all.
 #include "kernels/src/map/general_map.hpp"
 
-#include <llvm/Support/MathExtras.h>
+#include <kiln/runtime/layout.hpp>
 
 namespace kiln::detail {
 namespace {
@@ -102,8 +102,7 @@ private:
   }
 
   void launch_flat(const BroadcastLayout& layout, int lanes, int unroll) const {
-    const std::int64_t cubes =
-        llvm::divideCeilSigned(layout.size(), std::int64_t{lanes} * units * unroll);
+    const std::int64_t cubes = ceil_div(layout.size(), std::int64_t{lanes} * units * unroll);
     kernels_.launch(stream_, layout,
                     {.lanes = lanes, .units = units, .cubes = cubes, .unroll = unroll},
                     function_(lanes));

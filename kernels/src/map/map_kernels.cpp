@@ -4,8 +4,7 @@
 #include "kernels/src/library_kernel.hpp"
 
 #include <kiln/frontend/language.hpp>
-
-#include <llvm/Support/MathExtras.h>
+#include <kiln/runtime/layout.hpp>
 
 #include <bit>
 
@@ -128,7 +127,7 @@ Number read_tile_row(const View<Number>& tile, const TileWalk::Step& step, int l
 void tiles_kernel(Scope& s, const BroadcastReader& inputs, const std::vector<Sink>& outputs,
                   const KeyedFunction& function, TileShape shape,
                   const std::vector<bool>& are_turned) {
-  const std::vector<Int> place = inputs.traversal.coords_of(s.cube_pos(Axis::X));
+  const std::vector<Int> place = unravel(s.cube_pos(Axis::X), inputs.traversal.extents);
   std::vector<Int> origin(place.begin(), place.end() - 2);
   origin.push_back(place.end()[-2] * shape.rows);
   origin.push_back(place.back() * shape.columns);
@@ -185,8 +184,8 @@ struct TileArguments {
       outputs.push_back(sink_argument(view, transfer_in_rows(view, plan.lanes), plan.lanes));
     }
     Dims tiles = layout.outputs().front().permute(order).shape();
-    tiles[-2] = llvm::divideCeilSigned(tiles[-2], plan.tile.rows);
-    tiles[-1] = llvm::divideCeilSigned(tiles[-1], plan.tile.columns);
+    tiles[-2] = ceil_div(tiles[-2], plan.tile.rows);
+    tiles[-1] = ceil_div(tiles[-1], plan.tile.columns);
     traversal = traversal_argument(tiles, 1);
   }
 

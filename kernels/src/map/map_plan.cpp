@@ -4,6 +4,8 @@
 #include "kernels/src/library.hpp"
 #include "kernels/src/map/keyed_function.hpp"
 
+#include <kiln/runtime/layout.hpp>
+
 #include <fmt/format.h>
 #include <llvm/Support/MathExtras.h>
 
@@ -71,12 +73,12 @@ private:
 
   [[nodiscard]] MapPlan flat() const {
     const int lanes = static_cast<int>(forced_.vector.value_or(layout_.best_vector()));
-    const std::int64_t vectors = llvm::divideCeilSigned(layout_.size(), lanes);
+    const std::int64_t vectors = ceil_div(layout_.size(), lanes);
     const std::int64_t unroll = forced_.unroll.value_or(usual_unroll(lanes, vectors));
     require(unroll <= most_map_steps, "a unit takes at most 64 vectors");
     return {.lanes = lanes,
             .units = static_cast<int>(units()),
-            .cubes = llvm::divideCeilSigned(vectors, units() * unroll),
+            .cubes = ceil_div(vectors, units() * unroll),
             .unroll = static_cast<int>(unroll)};
   }
 
@@ -92,7 +94,7 @@ private:
     const std::int64_t fillings =
         vectors / (std::int64_t{target_.multiprocessors} * target_.max_units_per_multiprocessor);
     const std::int64_t in_flight = map_bytes_in_flight * (lanes >= many_map_lanes ? 2 : 1);
-    const std::int64_t wanted = llvm::divideCeilSigned(in_flight, std::max<std::int64_t>(bytes, 1));
+    const std::int64_t wanted = ceil_div(in_flight, std::max<std::int64_t>(bytes, 1));
     return power_of_two_for(std::min({wanted, fillings, most_usual_map_unroll}));
   }
 
@@ -228,8 +230,8 @@ std::optional<int> find_row_axis(const BroadcastLayout& layout) {
 std::int64_t count_tiles(const BroadcastLayout& layout, int row_axis, TileShape tile) {
   const std::int64_t rows = layout.shape()[row_axis];
   const std::int64_t columns = layout.shape()[-1];
-  return layout.size() / rows / columns * llvm::divideCeilSigned(rows, tile.rows) *
-         llvm::divideCeilSigned(columns, tile.columns);
+  return layout.size() / rows / columns * ceil_div(rows, tile.rows) *
+         ceil_div(columns, tile.columns);
 }
 
 MapPlan plan_map(const BroadcastLayout& layout, const MapStrategy& strategy, const Target& target) {

@@ -35,11 +35,11 @@ double modelled_cycles(const Planning& planning, const WgmmaTiles& tiles, const 
   const Extents& extents = planning.extents;
   const int cubes = planning.target.multiprocessors;
   const std::int64_t splits = planning.splits_for(tiling, cubes, least_wgmma_steps);
-  const auto waves = static_cast<double>(divide_up(tile_count(extents, tiling) * splits, cubes));
-  const std::int64_t steps = divide_up(extents.k, tiling.k);
+  const auto waves = static_cast<double>(ceil_div(tile_count(extents, tiling) * splits, cubes));
+  const std::int64_t steps = ceil_div(extents.k, tiling.k);
   const double area = tiling.m * tiling.n;
   const double depth = static_cast<double>(tiling.k) / line_elements(planning.dtype);
-  const double products = waves * static_cast<double>(divide_up(steps, splits)) *
+  const double products = waves * static_cast<double>(ceil_div(steps, splits)) *
                           std::max(area * depth / sums, (tiling.m * tiles.row_cycles) +
                                                             (tiling.n * tiles.column_cycles));
   const double rows =
@@ -126,7 +126,7 @@ Plan plan_wgmma(const Planning& planning, const WgmmaTiles& tiles) {
   // A cluster saves traffic from L2, but costs a barrier at each end, and may add a tile of
   // padding.
   constexpr int enough_to_pad = 32;
-  const std::int64_t down = divide_up(planning.extents.m, tiling.m);
+  const std::int64_t down = ceil_div(planning.extents.m, tiling.m);
   const bool pays = tiles.may_cluster && tile_count(planning.extents, tiling) > multiprocessors &&
                     (down % 2 == 0 || down > enough_to_pad);
   tiling.cluster = planning.pick(planning.knobs.cluster, "cluster", pays ? 2 : 1, {1, 2});

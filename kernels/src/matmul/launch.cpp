@@ -35,7 +35,7 @@ Tensor repacked(const Stream& stream, const Tensor& factor) {
   }
   const Tensor from = factor.view(own, factor.strides());
   const int multiple = own[-1] > std::int64_t{64} * lanes ? 8 * lanes : lanes;
-  own[-1] = divide_up(own[-1], multiple) * multiple;
+  own[-1] = ceil_div(own[-1], multiple) * multiple;
   const Tensor to = stream.empty(factor.dtype(), own);
   const bool along_k = std::abs(factor.strides()[-1]) <= std::abs(factor.strides()[-2]);
   kernel.launch(stream, grid_over(stream, to.size() / lanes), from, to.vectorized(lanes),
@@ -77,7 +77,7 @@ void add_up_splits(const Stream& stream, const Tensor& partials, const Extents& 
 
 Grid grid_over(const Stream& stream, std::int64_t count) {
   const std::int64_t most = stream.device().target().max_cubes.x / helper_units / 2;
-  return {std::min(divide_up(count, helper_units), most), helper_units};
+  return {std::min(ceil_div(count, helper_units), most), helper_units};
 }
 
 void launch_product(const Stream& stream, const Plan& plan, const Extents& extents,
@@ -94,7 +94,7 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
   }
   // Its rows end at 16 bytes, for TMA.
   const Tensor partials =
-      stream.empty(sums, {plan.splits * extents.batches, extents.m, 4 * divide_up(extents.n, 4)})
+      stream.empty(sums, {plan.splits * extents.batches, extents.m, 4 * ceil_div(extents.n, 4)})
           .vectorized(2);
   multiply(grid, {partials, {}, {}, {}, {}, sums, sums, ops::Activation::None, std::nullopt},
            schedule);

@@ -1,10 +1,6 @@
 // Coordinates are clamped before they meet a stride, so that no offset overflows.
 #include "kernels/src/matmul/matrix.hpp"
 
-#include <llvm/ADT/STLExtras.h>
-
-#include <bit>
-
 namespace kiln::detail::matmul {
 
 Int Matrix::rows() const {
@@ -37,22 +33,11 @@ Int Matrix::nearest(const Int& row, const Int& column) const {
                       min(column, tensor_.shape(-1) - tensor_.vector_size()));
 }
 
-std::vector<Int> unravel(const Int& number, std::span<const Divisor> inner_extents) {
-  std::vector<Int> rests{number};
-  std::vector<Int> inner_first;
-  for (const Divisor& extent : llvm::reverse(inner_extents)) {
-    const Int quotient = rests.back() / extent;
-    inner_first.push_back(rests.back() - (quotient * extent.get()));
-    rests.push_back(quotient);
-  }
-  inner_first.push_back(rests.back());
-  return {inner_first.rbegin(), inner_first.rend()};
-}
-
 Int subscript_in(const Buffer<Number>& tensor, const Int& row_start, const Int& column) {
-  const int shift = std::countr_zero(static_cast<unsigned>(tensor.vector_size()));
+  const int lanes = tensor.vector_size();
   // The shift comes last, or the assembler would hold a 64-bit address for each row, and spill.
-  return shift == 0 ? row_start + (column * tensor.stride(-1)) : (row_start + column) >> shift;
+  return lanes == 1 ? row_start + (column * tensor.stride(-1))
+                    : quotient(row_start + column, lanes);
 }
 
 Number read_run(Scope& s, const In<Number>& tensor, const Locator& locate, const Int& row,

@@ -52,9 +52,6 @@ private:
   std::vector<Divisor> inner_rows_;
 };
 
-/// A number's coordinates, outermost first, in a row-major shape whose inner extents are these.
-std::vector<Int> unravel(const Int& number, std::span<const Divisor> inner_extents);
-
 /// The subscript of the vector at a column of a tensor's last axis.
 Int subscript_in(const Buffer<Number>& tensor, const Int& row_start, const Int& column);
 

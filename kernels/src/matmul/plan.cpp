@@ -15,7 +15,7 @@ constexpr auto routine_names =
 
 /// That take no more turns than `most` would. The idle ones leave their power and L2 to the rest.
 std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
-  return work <= most ? work : divide_up(work, divide_up(work, most));
+  return work <= most ? work : ceil_div(work, ceil_div(work, most));
 }
 
 } // namespace

@@ -23,11 +23,11 @@ int Planning::pick(const std::optional<std::int64_t>& knob, std::string_view nam
 }
 
 std::int64_t Planning::splits_for(const Tiling& tiling, std::int64_t cubes, int least_steps) const {
-  const std::int64_t steps = divide_up(extents.k, tiling.k);
+  const std::int64_t steps = ceil_div(extents.k, tiling.k);
   const std::int64_t useful =
       std::min(cubes / std::max<std::int64_t>(tile_count(extents, tiling), 1), steps / least_steps);
   const std::int64_t wanted = std::min(knobs.splits.value_or(useful), steps);
-  return wanted <= 1 ? 1 : divide_up(steps, divide_up(steps, wanted)); // So that none is empty.
+  return wanted <= 1 ? 1 : ceil_div(steps, ceil_div(steps, wanted)); // So that none is empty.
 }
 
 void Planning::fit_stages(Tiling& tiling, int row_bytes, std::int64_t other_bytes, int most) const {

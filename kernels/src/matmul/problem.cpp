@@ -7,6 +7,8 @@
 #include <kiln/ir/fail.hpp>
 #include <kiln/runtime/layout.hpp>
 
+#include <llvm/ADT/STLExtras.h>
+
 namespace kiln::detail::matmul {
 namespace {
 
@@ -58,6 +60,7 @@ double greatest_integer_sum(const Tensor& a, const Tensor& b) {
   return static_cast<double>(a.shape()[-1]) * greatest(a) * greatest(b);
 }
 
+/// The last one is `b`.
 llvm::SmallVector<Tensor*> all_tensors(Problem& problem) {
   llvm::SmallVector<Tensor*> tensors = problem.tensors();
   tensors.append({&problem.a, &problem.b});
@@ -79,46 +82,35 @@ void make_matrices(Problem& problem) {
   problem.b = (lacks_columns ? problem.b : swapped(problem.b)).broadcast_to(shape);
 }
 
+/// Leaves at least one batch axis. Batches that share `b` become more rows of one product.
 void merge_axes(Problem& problem) {
   const llvm::SmallVector<Tensor*> tensors = all_tensors(problem);
-  const int row_axis = problem.out.rank() - 2;
-  const auto stride = [&](const Tensor* tensor, int axis) {
-    return axis < 0 || (tensor == &problem.b && axis == row_axis) ? 0 : tensor->strides()[axis];
-  };
-  struct Run {
-    std::int64_t extent;
-    /// The innermost of its axes, or -1 for a new one.
-    int axis;
-  };
-  llvm::SmallVector<Run, max_rank> runs;
-  for (int axis = 0; axis <= row_axis; ++axis) {
-    const std::int64_t extent = problem.out.shape()[axis];
-    const auto continues = [&](const Tensor* tensor) {
-      return stride(tensor, runs.back().axis) == stride(tensor, axis) * extent;
-    };
-    if (extent != 1 && !runs.empty() && std::ranges::all_of(tensors, continues)) {
-      runs.back() = {runs.back().extent * extent, axis};
-    } else if (extent != 1) {
-      runs.push_back({extent, axis});
-    }
+  std::vector<Dims> strides;
+  strides.reserve(tensors.size());
+  for (const Tensor* tensor : tensors) {
+    strides.push_back(tensor->strides());
   }
-  if (runs.empty() || stride(&problem.b, runs.back().axis) != 0) {
-    runs.push_back({1, -1});
+  strides.back()[-2] = 0; // Every row takes all of `b`.
+  SharedAxes axes = shared_axes(problem.out.shape(), strides);
+  axes.pop_back();
+  axes = coalesce(axes);
+  const SharedAxis single{1, std::vector<std::int64_t>(tensors.size(), 0)};
+  if (axes.empty() || axes.back().strides.back() != 0) {
+    axes.push_back(single);
   }
-  if (runs.size() == 1) {
-    runs.insert(runs.begin(), {1, -1});
+  if (axes.size() == 1) {
+    axes.insert(axes.begin(), single);
   }
-  for (Tensor* tensor : tensors) {
-    Dims shape;
-    Dims strides;
-    for (const Run& run : runs) {
-      const bool keeps_own = tensor == &problem.b && &run == &runs.back();
-      shape.push_back(keeps_own ? tensor->shape()[-2] : run.extent);
-      strides.push_back(keeps_own ? tensor->strides()[-2] : stride(tensor, run.axis));
+  for (const auto [i, tensor] : llvm::enumerate(tensors)) {
+    Dims shape = shape_of(axes);
+    Dims own = strides_of(axes, i);
+    if (tensor == &problem.b) {
+      shape[-1] = tensor->shape()[-2];
+      own[-1] = tensor->strides()[-2];
     }
     shape.push_back(tensor->shape()[-1]);
-    strides.push_back(tensor->strides()[-1]);
-    *tensor = tensor->view(shape, strides);
+    own.push_back(tensor->strides()[-1]);
+    *tensor = tensor->view(shape, own);
   }
 }
 

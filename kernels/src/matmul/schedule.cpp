@@ -29,15 +29,15 @@ Work work_at(Scope& s, const Schedule& schedule, const Tiling& tiling, const Int
 } // namespace
 
 std::int64_t tile_count(const Extents& extents, const Tiling& tiling) {
-  return extents.batches * divide_up(extents.m, std::int64_t{tiling.m} * tiling.cluster) *
-         divide_up(extents.n, tiling.n);
+  return extents.batches * ceil_div(extents.m, std::int64_t{tiling.m} * tiling.cluster) *
+         ceil_div(extents.n, tiling.n);
 }
 
 Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling& tiling,
                                            std::int64_t splits) {
-  const std::int64_t down = divide_up(extents.m, std::int64_t{tiling.m} * tiling.cluster);
-  const std::int64_t across = divide_up(extents.n, tiling.n);
-  const std::int64_t steps = divide_up(extents.k, tiling.k);
+  const std::int64_t down = ceil_div(extents.m, std::int64_t{tiling.m} * tiling.cluster);
+  const std::int64_t across = ceil_div(extents.n, tiling.n);
+  const std::int64_t steps = ceil_div(extents.k, tiling.k);
   return {as_index(tile_count(extents, tiling) * splits),
           as_index(down),
           as_index(across),
@@ -45,7 +45,7 @@ Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling&
           band_height(tiling) * across,
           extents.batches,
           as_index(steps),
-          as_index(divide_up(steps, splits))};
+          as_index(ceil_div(steps, splits))};
 }
 
 void for_each_work(Scope& s, const Schedule& schedule, const Tiling& tiling,

@@ -1,8 +1,8 @@
 // The tile scheduler: which part of a product each cube takes, and in what order.
 #pragma once
-
 #include <kiln/frontend/language.hpp>
 #include <kiln/frontend/parameters.hpp>
+#include <kiln/runtime/layout.hpp>
 
 #include <functional>
 #include <vector>
@@ -56,10 +56,6 @@ struct Work {
   Int first_k;
   Int steps;
 };
-
-inline std::int64_t divide_up(std::int64_t count, std::int64_t each) {
-  return (count + each - 1) / each;
-}
 
 /// How many tiles the clusters have to take, without splits.
 std::int64_t tile_count(const Extents& extents, const Tiling& tiling);

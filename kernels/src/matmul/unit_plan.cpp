@@ -30,8 +30,8 @@ int widest_tile(const Planning& planning, int m) {
   const std::int64_t bytes =
       planning.target.max_shared_bytes - planning.destination.staged_bytes(wide.n);
   const std::int64_t room = (bytes / line_bytes(stage_swizzle) / stages) - m;
-  const bool adds_no_wave = 2 * divide_up(tile_count(planning.extents, wide), cubes) <=
-                            divide_up(tile_count(planning.extents, {.m = m, .n = 128}), cubes);
+  const bool adds_no_wave = 2 * ceil_div(tile_count(planning.extents, wide), cubes) <=
+                            ceil_div(tile_count(planning.extents, {.m = m, .n = 128}), cubes);
   if (m <= 128 && room >= wide.n && adds_no_wave) {
     return wide.n;
   }

@@ -1,8 +1,9 @@
 // Flips, sorts and merges axes, in every tensor at once.
 #include "kernels/src/reduce/arrange.hpp"
 
+#include <kiln/runtime/layout.hpp>
+
 #include <llvm/ADT/STLExtras.h>
-#include <llvm/ADT/SmallVector.h>
 
 #include <bit>
 #include <numeric>
@@ -20,14 +21,7 @@ constexpr std::int64_t small_input = std::int64_t{1} << 21;
 constexpr std::int64_t least_loads_of_a_job = 4;
 
 /// One number for each input, and then for each output.
-using PerTensor = llvm::SmallVector<std::int64_t, 4>;
-
-struct SharedAxis {
-  std::int64_t extent;
-  PerTensor strides;
-};
-
-using SharedAxes = llvm::SmallVector<SharedAxis, 4>;
+using PerTensor = std::vector<std::int64_t>;
 
 /// A broadcast axis goes outermost, which leaves the innermost free for vectors.
 std::uint64_t distance_of(const SharedAxis& axis, std::size_t guide) {
@@ -48,38 +42,10 @@ void sort_by_memory(SharedAxes& axes, std::size_t guide, PerTensor& offsets) {
   });
 }
 
-SharedAxes merge_neighbours(const SharedAxes& axes) {
-  SharedAxes merged;
-  for (const SharedAxis& axis : axes) {
-    const auto continues = [&](std::int64_t outer, std::int64_t inner) {
-      return outer == inner * axis.extent;
-    };
-    if (!merged.empty() && std::ranges::equal(merged.back().strides, axis.strides, continues)) {
-      merged.back() = {merged.back().extent * axis.extent, axis.strides};
-    } else {
-      merged.push_back(axis);
-    }
-  }
-  return merged;
-}
-
-Tensor view_along(const Tensor& tensor, std::size_t column, std::int64_t offset,
-                  std::initializer_list<const SharedAxes*> groups) {
-  Dims shape;
-  Dims strides;
-  for (const SharedAxes* group : groups) {
-    for (const SharedAxis& axis : *group) {
-      shape.push_back(axis.extent);
-      strides.push_back(axis.strides[column]);
-    }
-  }
-  return tensor.view(shape, strides, tensor.size() == 0 ? 0 : offset);
-}
-
-/// Leaves out those of one element. An empty one stands for them all. `written` is empty if the
-/// outputs lack these axes.
-SharedAxes shared_axes(std::span<const Tensor> inputs, const Dims& read,
-                       std::span<const Tensor> outputs, const Dims& written) {
+/// The inputs' axes in `read`, which are the outputs' in `written`, or else absent from the
+/// outputs. An empty axis stands for them all.
+SharedAxes axes_in_role(std::span<const Tensor> inputs, const Dims& read,
+                        std::span<const Tensor> outputs, const Dims& written) {
   SharedAxes axes;
   for (int k = 0; k < read.size(); ++k) {
     SharedAxis axis{.extent = inputs.front().shape()[static_cast<int>(read[k])], .strides = {}};
@@ -92,9 +58,7 @@ SharedAxes shared_axes(std::span<const Tensor> inputs, const Dims& read,
     for (const Tensor& output : outputs) {
       axis.strides.push_back(written.empty() ? 0 : output.strides()[static_cast<int>(written[k])]);
     }
-    if (axis.extent > 1) {
-      axes.push_back(std::move(axis));
-    }
+    axes.push_back(std::move(axis));
   }
   return axes;
 }
@@ -105,28 +69,33 @@ Arrangement arrange_axes(std::span<const Tensor> inputs, std::size_t guide,
                          std::span<const Tensor> outputs, const ReduceAxes& axes,
                          Positions positions) {
   PerTensor offsets(inputs.size() + outputs.size(), 0);
-  SharedAxes kept = shared_axes(inputs, axes.kept, outputs, axes.written);
-  SharedAxes reduced = shared_axes(inputs, axes.reduced, outputs, {});
+  SharedAxes kept = axes_in_role(inputs, axes.kept, outputs, axes.written);
+  SharedAxes reduced = axes_in_role(inputs, axes.reduced, outputs, {});
   sort_by_memory(kept, guide, offsets);
   if (positions == Positions::Unused) {
     sort_by_memory(reduced, guide, offsets);
   }
-  kept = merge_neighbours(kept);
-  reduced = merge_neighbours(reduced);
+  kept = coalesce(kept);
+  reduced = coalesce(reduced);
   if (reduced.empty()) {
     reduced.push_back({.extent = 1, .strides = PerTensor(offsets.size(), kept.empty() ? 1 : 0)});
   }
 
   const bool is_kept_last =
       !kept.empty() && distance_of(kept.back(), guide) < distance_of(reduced.back(), guide);
+  SharedAxes all = kept;
+  all.insert(is_kept_last ? all.begin() : all.end(), reduced.begin(), reduced.end());
+  std::size_t next = 0;
+  const auto view = [&](const Tensor& tensor, const SharedAxes& own) {
+    const std::size_t i = next++;
+    return tensor.view(shape_of(own), strides_of(own, i), tensor.size() == 0 ? 0 : offsets[i]);
+  };
   Arrangement arranged;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    arranged.inputs.push_back(is_kept_last
-                                  ? view_along(inputs[i], i, offsets[i], {&reduced, &kept})
-                                  : view_along(inputs[i], i, offsets[i], {&kept, &reduced}));
+  for (const Tensor& input : inputs) {
+    arranged.inputs.push_back(view(input, all));
   }
-  for (std::size_t i = inputs.size(); i < offsets.size(); ++i) {
-    arranged.outputs.push_back(view_along(outputs[i - inputs.size()], i, offsets[i], {&kept}));
+  for (const Tensor& output : outputs) {
+    arranged.outputs.push_back(view(output, kept));
   }
   for (std::int64_t k = 0; k < std::ssize(kept); ++k) {
     arranged.axes.kept.push_back(k + (is_kept_last ? std::ssize(reduced) : 0));

@@ -4,7 +4,7 @@
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/knobs.hpp"
 
-#include <llvm/Support/MathExtras.h>
+#include <kiln/runtime/layout.hpp>
 
 #include <bit>
 #include <numeric>
@@ -93,7 +93,7 @@ private:
 
   [[nodiscard]] std::int64_t splits(const GeneralTeam& team) const {
     const std::int64_t units = std::max(problem_.jobs() * team.members, general_units);
-    const std::int64_t batches = llvm::divideCeilSigned(problem_.steps(), team.members * batch());
+    const std::int64_t batches = ceil_div(problem_.steps(), team.members * batch());
     return std::clamp<std::int64_t>(std::min(split_waves * wave() / units, batches), 1,
                                     most_letters * team.members);
   }

@@ -3,23 +3,8 @@
 
 #include <kiln/frontend/language.hpp>
 
-#include <bit>
-
 namespace kiln::detail {
 namespace {
-
-/// The coordinates that come at `position` in row-major order, on `rank` axes. The first one's
-/// extent is not needed.
-std::vector<Int> row_major_coordinates(const Int& position, int rank,
-                                       std::span<const Divisor> extents) {
-  if (rank <= 1) {
-    return std::vector(rank, position);
-  }
-  const Divisor& last = extents[rank - 2];
-  std::vector<Int> coordinates = row_major_coordinates(position / last, rank - 1, extents);
-  coordinates.push_back(position % last);
-  return coordinates;
-}
 
 /// The sum of `term(k)` for each `k` below `count`.
 template <class Term> Int sum_of_terms(const Scope& s, int count, const Term& term) {
@@ -42,19 +27,12 @@ RowPlace place_in_rows(const Scope& s, const Int& position, const Divisor* lengt
                            : RowPlace{position / *length, position % *length};
 }
 
-/// `count / lanes`, for a count that is whole vectors or is not negative. A signed division would
-/// put three instructions before a unit's first load.
-Int whole_vectors(const Int& count, int lanes) {
-  const auto bits = static_cast<unsigned>(lanes);
-  return std::has_single_bit(bits) ? count >> std::countr_zero(bits) : count / lanes;
-}
-
 /// How far the subscript moves for one element on an axis, or on the last for one vector.
 Int subscript_step(const Scope& s, const ReduceSide& side, int rank, std::int64_t axis) {
   const int lanes = side.vector_size();
   return lanes > 1 && axis == rank - 1
              ? s.constant(1, index_type)
-             : whole_vectors(cast(side.stride(static_cast<int>(axis)), index_type), lanes);
+             : quotient(cast(side.stride(static_cast<int>(axis)), index_type), lanes);
 }
 
 } // namespace
@@ -62,9 +40,8 @@ Int subscript_step(const Scope& s, const ReduceSide& side, int rank, std::int64_
 Job::Job(Scope& s, const ReduceView& view, const ReduceView* wide, const JobForm& form,
          const JobSizes& sizes, const Int& number)
     : s_(s), view_(view), wide_(wide), form_(form), sizes_(sizes),
-      coordinates_(row_major_coordinates(number, form.axes.kept.size(), sizes.kept)),
-      origin_(first_subscript()), head_(head_length()),
-      row_steps_(whole_vectors(row_length() - head_, lanes_along())) {}
+      coordinates_(unravel(number, sizes.kept)), origin_(first_subscript()), head_(head_length()),
+      row_steps_(quotient(row_length() - head_, lanes_along())) {}
 
 Int Job::input_step(std::int64_t axis) const {
   return subscript_step(s_, view_.input, form_.axes.kept.size() + form_.axes.reduced.size(), axis);
@@ -105,7 +82,7 @@ Int Job::head_length() const {
 Int Job::row_origin(const Int& row) const {
   const Dims& axes = form_.axes.reduced;
   const int outer = std::max(axes.size() - 1, 0);
-  const std::vector<Int> at = row_major_coordinates(row, outer, sizes_.reduced);
+  const std::vector<Int> at = unravel(row, std::span(sizes_.reduced).first(std::max(outer - 1, 0)));
   return origin_ + sum_of_terms(s_, outer, [&](int k) { return at[k] * input_step(axes[k]); });
 }
 
@@ -115,7 +92,7 @@ Job::Loaded Job::load(const Int& step) const {
       place_in_rows(s_, step, sizes_.reduced.empty() ? nullptr : &sizes_.reduced.back());
   const Int origin = row_origin(row);
   if (wide_ != nullptr) {
-    const Int subscript = whole_vectors(origin + head_ - sizes_.wide_start, lanes_along()) + column;
+    const Int subscript = quotient(origin + head_ - sizes_.wide_start, lanes_along()) + column;
     return {{wide_->input.read(subscript)}, row * row_length() + head_ + column * lanes_along()};
   }
   const Int subscript = axes.empty() ? origin : origin + column * input_step(axes[-1]);

@@ -5,8 +5,9 @@
 #include "kernels/src/library.hpp"
 #include "kernels/src/reduce/cpu_knobs.hpp"
 
+#include <kiln/runtime/layout.hpp>
+
 #include <fmt/core.h>
-#include <llvm/Support/MathExtras.h>
 
 #include <bit>
 #include <cmath>
@@ -26,12 +27,12 @@ public:
     const std::string_view conflict = knobs_.conflict(target_);
     require(conflict.empty(), conflict);
     const std::int64_t depth = knobs_.depth.value_or(default_depth());
-    const std::int64_t sharers = up(steps_, depth);
+    const std::int64_t sharers = ceil_div(steps_, depth);
     const std::int64_t pitch = choose_pitch(sharers);
     const std::int64_t team = choose_team(sharers, pitch);
     const std::int64_t units = choose_units(team, pitch);
     const std::int64_t share = choose_share(depth, team);
-    const std::int64_t workers = knobs_.splits.value_or(up(steps_, team * share));
+    const std::int64_t workers = knobs_.splits.value_or(ceil_div(steps_, team * share));
 
     ReducePlan plan{
         .teamwork = {.team = static_cast<int>(team),
@@ -39,7 +40,7 @@ public:
                      .batch = static_cast<int>(choose_batch(share)),
                      .keeps_step = target_.is_cpu() && problem_.is_across() && team == 1},
         .units = units,
-        .tiles = up(problem_.jobs(), units / team),
+        .tiles = ceil_div(problem_.jobs(), units / team),
         .workers = workers,
         .splits = workers,
         .stretch = share * team,
@@ -85,9 +86,6 @@ private:
   /// A greater pitch leaves teams too small to take the letters of enough cubes.
   static constexpr std::int64_t pitch_of_a_split = 16;
 
-  static std::int64_t up(std::int64_t count, std::int64_t size) {
-    return static_cast<std::int64_t>(llvm::divideCeil(count, size));
-  }
   static std::int64_t power_above(std::int64_t n) {
     return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
   }
@@ -114,8 +112,8 @@ private:
     const std::int64_t room = power_below(
         partial_bytes_in_flight / (std::int64_t{problem_.lanes()} * problem_.partial_bytes));
     const std::int64_t loads =
-        std::min({up(bytes_in_flight, load_bytes()), most_loads_in_flight, room});
-    return up(loads, problem_.loads_per_step());
+        std::min({ceil_div(bytes_in_flight, load_bytes()), most_loads_in_flight, room});
+    return ceil_div(loads, problem_.loads_per_step());
   }
 
   /// Across the axis, a cube's end is dear, since each lane is gathered on its own. So half as many
@@ -130,12 +128,12 @@ private:
     const std::int64_t wave =
         std::int64_t{target_.multiprocessors} * target_.max_units_per_multiprocessor;
     const std::int64_t batch = knobs_.batch.value_or(usual_batch());
-    const std::int64_t batches = up(jobs_ * steps_, batch);
+    const std::int64_t batches = ceil_div(jobs_ * steps_, batch);
     if (problem_.is_across()) {
-      return batch * up(batches, wave / 2);
+      return batch * ceil_div(batches, wave / 2);
     }
-    return batch *
-           std::clamp(batches_for_a_second_wave, up(batches, wave * most_waves), up(batches, wave));
+    return batch * std::clamp(batches_for_a_second_wave, ceil_div(batches, wave * most_waves),
+                              ceil_div(batches, wave));
   }
 
   [[nodiscard]] std::int64_t choose_pitch(std::int64_t sharers) const {
@@ -190,7 +188,7 @@ private:
 
   /// Few units go in smaller cubes, so that they reach more multiprocessors.
   [[nodiscard]] std::int64_t spread_cube(std::int64_t all_units) const {
-    return std::max(power_above(up(all_units, target_.multiprocessors)), least_cube);
+    return std::max(power_above(ceil_div(all_units, target_.multiprocessors)), least_cube);
   }
 
   /// Whole teams, and whole planes where the teams shuffle.
@@ -205,17 +203,18 @@ private:
 
   /// The steps of each member. What that leaves goes to more cubes.
   [[nodiscard]] std::int64_t choose_share(std::int64_t depth, std::int64_t team) const {
-    const std::int64_t all = up(steps_, team);
+    const std::int64_t all = ceil_div(steps_, team);
     if (knobs_.splits || !may_split()) {
-      return up(all, knobs_.splits.value_or(1));
+      return ceil_div(all, knobs_.splits.value_or(1));
     }
     if (is(ReduceRoutine::Split) && knobs_.depth) {
       return std::min(depth, all);
     }
-    const std::int64_t least = up(all, most_workers(team));
-    const std::int64_t share = least > depth ? up(least, usual_batch()) * usual_batch() : depth;
+    const std::int64_t least = ceil_div(all, most_workers(team));
+    const std::int64_t share =
+        least > depth ? ceil_div(least, usual_batch()) * usual_batch() : depth;
     if (is(ReduceRoutine::Split)) {
-      return std::min(share, up(all, 2));
+      return std::min(share, ceil_div(all, 2));
     }
     return all <= share * (knobs_.depth ? 1 : worth_of_a_meeting) ? all : share;
   }
@@ -228,7 +227,7 @@ private:
     const std::int64_t affordable = 1 + (scratch_bytes / (2 * job_bytes() * jobs_));
     // A round of letters takes as long as a batch, so the quickest plan has as many of each.
     const auto balanced =
-        static_cast<std::int64_t>(std::sqrt(up(steps_, team * team * usual_batch())));
+        static_cast<std::int64_t>(std::sqrt(ceil_div(steps_, team * team * usual_batch())));
     const std::int64_t rounds =
         knobs_.depth ? most_rounds_of_letters : std::min(balanced, most_rounds_of_letters);
     // The spare eighth lets a whole wave of cubes pass, which is seldom a power of two.
@@ -265,13 +264,14 @@ private:
     const std::int64_t team = plan.teamwork.team;
     const std::int64_t row = problem_.wide ? problem_.input.shape[-1] : 0;
     const std::int64_t edges = row == 0 ? 0 : problem_.length() / row * 2 * problem_.lanes();
-    return cascade_levels(std::max({up(plan.stretch, team * plan.teamwork.batch),
-                                    up(edges, team * plan.splits), up(plan.splits, team)}));
+    return cascade_levels(
+        std::max({ceil_div(plan.stretch, team * plan.teamwork.batch),
+                  ceil_div(edges, team * plan.splits), ceil_div(plan.splits, team)}));
   }
 
   [[nodiscard]] std::int64_t gathered_by_shuffles(const ReducePlan& plan) const {
     const std::int64_t pitch = plan.teamwork.pitch;
-    return pitch == power_below(pitch) ? up(target_.plane_size, pitch) : 1;
+    return pitch == power_below(pitch) ? ceil_div(target_.plane_size, pitch) : 1;
   }
 
   void check_limits(const ReducePlan& plan) const {

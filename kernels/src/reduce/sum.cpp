@@ -8,6 +8,7 @@
 #include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/kernels/sum.hpp>
+#include <kiln/runtime/layout.hpp>
 
 #include <fmt/format.h>
 #include <llvm/ADT/StringRef.h>
@@ -66,7 +67,7 @@ std::string engine_strategy(const ReduceProblem& problem, std::string_view strat
     return std::string(strategy);
   }
   const int lanes = problem.is_across() ? 1 : problem.lanes();
-  const std::int64_t depth = ((one_shot_elements(strategy) - 1) / lanes) + 1;
+  const std::int64_t depth = ceil_div(one_shot_elements(strategy), lanes);
   return fmt::format("split,depth={}", std::min(depth, largest_knob));
 }
 

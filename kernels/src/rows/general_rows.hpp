@@ -22,7 +22,7 @@ struct GeneralRows {
   }
   /// The cubes that it takes to give each row a team.
   [[nodiscard]] std::int64_t groups() const {
-    return parts_of(layout.count, cube_units() / tiling.units);
+    return ceil_div(layout.count, cube_units() / tiling.units);
   }
   /// The residency that leaves 40 registers to each unit, which suits vectors of four f32.
   [[nodiscard]] int lean_residency(const Target& target) const {

@@ -160,7 +160,7 @@ void normalize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, 
     s.cluster_barrier(); // A cube's shared memory is there for the others once it has started.
   }
   const Int cube = s.cube_pos(Axis::X);
-  const Normalizer normalizer(s, rows, arithmetic, over(cube, cubes), modulo(cube, cubes),
+  const Normalizer normalizer(s, rows, arithmetic, quotient(cube, cubes), modulo(cube, cubes),
                               s.constant(cubes, index_type));
   switch (routine) {
   case Routine::Held: return normalizer.hold();

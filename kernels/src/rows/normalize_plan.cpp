@@ -102,7 +102,7 @@ private:
 
   /// The cubes that it takes to give each row a team.
   [[nodiscard]] std::int64_t groups(std::int64_t units) const {
-    return parts_of(layout_.count, cube_units(units) / units);
+    return ceil_div(layout_.count, cube_units(units) / units);
   }
 
   [[nodiscard]] std::int64_t largest_cluster() const {
@@ -138,7 +138,7 @@ private:
   [[nodiscard]] int levels_for(const Sizes& sizes) const {
     const auto [routine, units, vectors, cubes, stages] = sizes;
     return cascade_levels(
-        std::max(parts_of(layout_.positions, units * vectors * cubes), parts_of(cubes, units)));
+        std::max(ceil_div(layout_.positions, units * vectors * cubes), ceil_div(cubes, units)));
   }
 
   /// Two large cubes fit if a unit keeps to 64 registers. Unless it is told so, ptxas takes more
@@ -158,13 +158,13 @@ private:
     const std::int64_t most = width_ == 1 ? large_cube_units : usual_cube_units / width_;
     // A small problem is spread over more units, but not at the price of a cluster.
     const std::int64_t vectors = forced_.vectors.value_or(
-        std::clamp(parts_of(layout_.positions, most), usual_vectors(layout_, computed_, target_),
+        std::clamp(ceil_div(layout_.positions, most), usual_vectors(layout_, computed_, target_),
                    full_vectors(layout_, computed_)));
     const std::int64_t team = units_for(layout_, x_.dtype(), vectors);
     const std::int64_t cubes = cubes_.value_or(usual_cluster(team / forced_.units.value_or(most)));
     const std::int64_t units = forced_.units.value_or(
         std::min(power_of_two_from(team / cubes), target_.max_units_per_cube / width_));
-    const std::int64_t needed = parts_of(layout_.positions, units * cubes);
+    const std::int64_t needed = ceil_div(layout_.positions, units * cubes);
     return {Routine::Held, units, std::min(needed, forced_.vectors.value_or(needed)), cubes};
   }
 
@@ -179,7 +179,7 @@ private:
         std::min(cube / width_, units_for(layout_, x_.dtype(), forced_.vectors.value_or(full))));
     const std::int64_t vectors = forced_.vectors.value_or(
         std::min(full, most_vectors(layout_, computed_, cube_units(units))));
-    const std::int64_t batches = parts_of(layout_.positions, units * vectors);
+    const std::int64_t batches = ceil_div(layout_.positions, units * vectors);
 
     if (routine == Routine::Split) {
       const std::int64_t cubes =
@@ -193,10 +193,10 @@ private:
     const std::int64_t bytes = kept_bytes(layout_, x_.dtype(), cube_units(units)) * vectors;
     const std::int64_t stages = std::max<std::int64_t>(usual_kept_bytes(target_) / bytes, 1);
     const std::int64_t for_room =
-        std::min(power_of_two_from(parts_of(batches, stages)), largest_cluster());
+        std::min(power_of_two_from(ceil_div(batches, stages)), largest_cluster());
     const std::int64_t for_speed = usual_cluster(std::min(cubes_to_fill(units, 1), batches));
     const std::int64_t cubes = cubes_.value_or(std::max(for_room, for_speed));
-    return {routine, units, vectors, cubes, parts_of(batches, cubes)};
+    return {routine, units, vectors, cubes, ceil_div(batches, cubes)};
   }
 
   /// The cubes for each row that give every multiprocessor so many.
@@ -211,13 +211,13 @@ private:
     const std::int64_t row =
         layout_.positions * layout_.lanes * static_cast<std::int64_t>(size_of(x_.dtype()));
     const std::int64_t summary = bytes_per_team(layout_, computed_) * most_summary_fields;
-    return static_cast<std::int64_t>(std::sqrt(parts_of(row, summary)));
+    return static_cast<std::int64_t>(std::sqrt(ceil_div(row, summary)));
   }
 
   /// The tiles, and a summary from each squad and each cube of the cluster.
   [[nodiscard]] std::int64_t shared_bytes(const Sizes& sizes) const {
     const std::int64_t units = cube_units(sizes.units);
-    const std::int64_t squads = parts_of(sizes.units * width_, target_.plane_size);
+    const std::int64_t squads = ceil_div(sizes.units * width_, target_.plane_size);
     const std::int64_t field =
         (units / sizes.units * (squads + sizes.cluster()) * bytes_per_team(layout_, computed_)) +
         array_padding;
@@ -280,7 +280,7 @@ NormalizePlan plan_normalize(const Target& target, Normalization normalization,
   if (is_softmax && computed == f32 && general.layout.lanes == 4) {
     tiling.residency = general.lean_residency(target); // By itself, ptxas squeezes it into 32.
   }
-  const std::int64_t to_fill = parts_of(target.multiprocessors * split_cubes, general.groups());
+  const std::int64_t to_fill = ceil_div(target.multiprocessors * split_cubes, general.groups());
   const std::int64_t cubes =
       general.is_split ? std::min(to_fill, tiles_of(general.layout, general.tiling)) : 1;
   return {.layout = general.layout,

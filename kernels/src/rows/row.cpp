@@ -6,22 +6,19 @@
 namespace kiln::detail::rows {
 namespace {
 
-/// In vectors.
-template <class H> Int step_along(const Buffer<H>& tensor, int axis, const Int& count) {
-  const int lanes = tensor.vector_size();
-  return lanes > 1 && axis == tensor.rank() - 1 ? count : count * over(tensor.stride(axis), lanes);
-}
-
-/// The offset of what comes `index`th among the axes from `first` on.
+/// The offset, in vectors, of what comes `index`th among the axes from `first` on.
 template <class H>
 Int offset_among(const Buffer<H>& tensor, int first, std::span<const Divisor> inner_extents,
                  const Int& index) {
-  if (inner_extents.empty()) {
-    return step_along(tensor, first, index);
+  const int lanes = tensor.vector_size();
+  std::vector<Int> sums;
+  for (int axis = first; const Int& count : unravel(index, inner_extents)) {
+    const bool counts_vectors = lanes > 1 && axis == tensor.rank() - 1;
+    const Int step = counts_vectors ? count : count * quotient(tensor.stride(axis), lanes);
+    sums.push_back(sums.empty() ? step : sums.back() + step);
+    ++axis;
   }
-  const std::size_t last = inner_extents.size();
-  return offset_among(tensor, first, inner_extents.first(last - 1), index / inner_extents.back()) +
-         step_along(tensor, first + static_cast<int>(last), index % inner_extents.back());
+  return sums.back();
 }
 
 /// The extents of the axes after `first` and before `stop`. The innermost of all counts vectors.
@@ -81,7 +78,7 @@ Int Row::position(const Int& batch, const Int& k) const {
 }
 
 Bool Row::contains(const Int& position) const {
-  const Bool is_before_end = position < over(phase_ + length_, step_);
+  const Bool is_before_end = position < quotient(phase_ + length_, step_);
   return rows_.ragged ? is_before_end & (position * step_ >= phase_) : is_before_end;
 }
 
@@ -91,7 +88,7 @@ Bool Row::is_cut(const Int& position) const {
 
 template <class H> Int Row::subscript(const Buffer<H>& tensor, const Int& position) const {
   if (rows_.ragged) {
-    return over(index_ * rows_.length, step_) + position;
+    return quotient(index_ * rows_.length, step_) + position;
   }
   const int row_rank = static_cast<int>(rows_.row_extents.size()) + 1;
   const int batch_rank = tensor.rank() - row_rank;
@@ -100,7 +97,7 @@ template <class H> Int Row::subscript(const Buffer<H>& tensor, const Int& positi
   const bool is_dense = step_ > 1 && row_rank == 1;
   const Int within =
       offset_among(tensor, is_along ? batch_rank : 0, rows_.row_extents,
-                   is_dense ? position : min(position, over(rows_.length, step_) - 1));
+                   is_dense ? position : min(position, quotient(rows_.length, step_) - 1));
   return batch_rank == 0
              ? within
              : offset_among(tensor, is_along ? 0 : row_rank, rows_.batch_extents, index_) + within;

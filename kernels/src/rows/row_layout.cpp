@@ -4,8 +4,6 @@
 #include <kiln/ir/fail.hpp>
 #include <kiln/runtime/layout.hpp>
 
-#include <llvm/ADT/SmallVector.h>
-
 #include <limits>
 
 namespace kiln::detail::rows {
@@ -16,74 +14,46 @@ constexpr int most_lanes_across = 4;
 /// A row of fewer vectors loses more at its two cut ends than it gains between them.
 constexpr std::int64_t least_ragged_vectors = 32;
 
-/// One axis of both tensors.
-struct Run {
-  std::int64_t extent = 1;
-  std::int64_t x_stride = 0;
-  std::int64_t y_stride = 0;
-};
-using Runs = llvm::SmallVector<Run, max_rank>;
-
 /// Orders axes by how far a step moves in memory. A broadcast one gains nothing from being inside.
-std::pair<std::int64_t, std::int64_t> step_of(const Run& run) {
-  return {run.x_stride == 0 ? std::numeric_limits<std::int64_t>::max() : std::abs(run.x_stride),
-          std::abs(run.y_stride)};
-}
-
-Runs merged(const Runs& runs) {
-  Runs result;
-  for (const Run& run : runs) {
-    if (!result.empty() && result.back().x_stride == run.extent * run.x_stride &&
-        result.back().y_stride == run.extent * run.y_stride) {
-      result.back() = {result.back().extent * run.extent, run.x_stride, run.y_stride};
-    } else {
-      result.push_back(run);
-    }
-  }
-  return result;
-}
-
-std::int64_t elements_in(const Runs& runs) {
-  std::int64_t count = 1;
-  for (const Run& run : runs) {
-    count *= run.extent;
-  }
-  return count;
+std::pair<std::int64_t, std::int64_t> step_of(const SharedAxis& axis) {
+  const std::int64_t x_stride = axis.strides[0];
+  return {x_stride == 0 ? std::numeric_limits<std::int64_t>::max() : std::abs(x_stride),
+          std::abs(axis.strides[1])};
 }
 
 /// Everything but the vectors.
 RowLayout arrange(const RowProblem& problem) {
-  const Tensor& x = problem.x;
-  Runs row;
-  Runs batch;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.shape()[axis] != 1) {
-      (problem.axis.value_or(axis) == axis ? row : batch)
-          .push_back({x.shape()[axis], x.strides()[axis], problem.y.strides[axis]});
-    }
+  SharedAxes row;
+  SharedAxes batch;
+  const std::array strides{problem.x.strides(), problem.y.strides};
+  for (int k = 0; const SharedAxis& axis : shared_axes(problem.x.shape(), strides)) {
+    (problem.axis.value_or(k) == k ? row : batch).push_back(axis);
+    ++k;
   }
   std::ranges::sort(batch, std::greater{}, step_of);
-  row = row.empty() ? Runs{Run{}} : merged(row);
-  batch = merged(batch);
+  batch = coalesce(batch);
+  row = coalesce(row);
+  const SharedAxis single{1, {0, 0}};
+  if (row.empty()) {
+    row.push_back(single);
+  }
 
   RowLayout layout;
   layout.row_rank = static_cast<int>(row.size());
-  layout.count = elements_in(batch);
-  layout.length = elements_in(row);
+  layout.count = element_count(shape_of(batch));
+  layout.length = element_count(shape_of(row));
   if (!batch.empty() && step_of(batch.back()) < step_of(row.back())) {
     layout.direction = Direction::Across;
     layout.neighbours = batch.back().extent;
   }
   if (batch.empty() && row.size() < max_rank) { // So that one row and many share a kernel.
-    batch.emplace_back();
+    batch.push_back(single);
   }
   batch.insert(layout.direction == Direction::Along ? batch.end() : batch.begin(), row.begin(),
                row.end());
-  for (const Run& run : batch) {
-    layout.shape.push_back(run.extent);
-    layout.x_strides.push_back(run.x_stride);
-    layout.y_strides.push_back(run.y_stride);
-  }
+  layout.shape = shape_of(batch);
+  layout.x_strides = strides_of(batch, 0);
+  layout.y_strides = strides_of(batch, 1);
   return layout;
 }
 

@@ -7,12 +7,6 @@
 
 namespace kiln::detail::rows {
 
-/// `/` and `%` by a power of two, without what they do for negative numbers.
-inline Int over(const Int& number, int power) {
-  return number >> std::countr_zero(static_cast<unsigned>(power));
-}
-inline Int modulo(const Int& number, int power) { return number & (power - 1); }
-
 /// A team's members are `width` units apart. So a plane may hold several teams, and a team may have
 /// members in several planes. Those in one plane are a squad, and each has a seat in it.
 struct Team {
@@ -20,10 +14,10 @@ struct Team {
       : tiling(shape), per_cube(static_cast<int>(s.cube_dim().x) / shape.units),
         seats(std::min(shape.units, s.plane_size() / shape.width)), squads(shape.units / seats),
         pos(per_cube == 1 ? s.constant(0, index_type)
-                          : over(s.unit_pos(Axis::X), shape.units * shape.width) * shape.width +
+                          : quotient(s.unit_pos(Axis::X), shape.units * shape.width) * shape.width +
                                 modulo(s.unit_pos(Axis::X), shape.width)),
-        member(modulo(over(s.unit_pos(Axis::X), shape.width), shape.units)),
-        seat(modulo(member, seats)), squad(over(member, seats)),
+        member(modulo(quotient(s.unit_pos(Axis::X), shape.width), shape.units)),
+        seat(modulo(member, seats)), squad(quotient(member, seats)),
         first_seat_(s.unit_pos_in_plane() - seat * shape.width) {}
 
   /// The `x` of the member in that seat of this squad.

@@ -98,7 +98,7 @@ std::int64_t usual_width(const RowLayout& layout, StorageType stored) {
 }
 
 std::int64_t units_for(const RowLayout& layout, StorageType stored, std::int64_t vectors) {
-  const std::int64_t enough = power_of_two_from(parts_of(layout.positions, vectors));
+  const std::int64_t enough = power_of_two_from(ceil_div(layout.positions, vectors));
   const std::int64_t coalesced =
       least_run_bytes / (vector_bytes(layout, stored) * usual_width(layout, stored));
   return std::max(enough, std::min(coalesced, power_of_two_from(layout.positions + 1) / 4));
@@ -116,12 +116,12 @@ void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stor
   const std::int64_t usual =
       std::clamp<std::int64_t>(cpu_lanes_per_unit / layout.lanes, 1, most_cpu_vectors);
   // Padding costs as much as elements do, so a row of under two tiles becomes one.
-  const std::int64_t whole = parts_of(layout.positions, std::max<std::int64_t>(*forced.units, 1));
+  const std::int64_t whole = ceil_div(layout.positions, std::max<std::int64_t>(*forced.units, 1));
   forced.vectors = forced.vectors.value_or(whole > 0 && whole < 2 * usual ? whole : usual);
 }
 
 std::int64_t tiles_of(const RowLayout& layout, const Tiling& tiling) {
-  return parts_of(layout.positions, std::int64_t{tiling.units} * tiling.vectors * tiling.stages);
+  return ceil_div(layout.positions, std::int64_t{tiling.units} * tiling.vectors * tiling.stages);
 }
 
 std::string knobs_of(const Tiling& tiling) {

@@ -4,6 +4,7 @@
 #include "kernels/src/rows/row_layout.hpp"
 
 #include <kiln/runtime/grid.hpp>
+#include <kiln/runtime/layout.hpp>
 
 #include <bit>
 #include <string>
@@ -39,10 +40,6 @@ struct ForcedTiling {
 inline constexpr std::int64_t least_cube_units = 128;
 /// A cube's units wait for each other, so a multiprocessor needs several cubes to keep loading.
 inline constexpr std::int64_t usual_cube_units = 256;
-
-inline std::int64_t parts_of(std::int64_t whole, std::int64_t part) {
-  return (whole + part - 1) / part;
-}
 
 inline std::int64_t power_of_two_from(std::int64_t least) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(least)));

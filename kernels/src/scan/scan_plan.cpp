@@ -14,7 +14,6 @@
 namespace kiln::detail::scan {
 namespace {
 
-using rows::parts_of;
 using rows::usual_cube_units;
 
 /// A tile's way through the tree takes about as long as a team needs for this many tiles.
@@ -52,7 +51,7 @@ StorageType accumulator_of(const rows::RowProblem& problem) {
 
 ScanPlan tree_of(const Target& target, const rows::RowLayout& layout, const rows::Tiling& tiling,
                  StorageType accumulator) {
-  const std::int64_t groups = parts_of(layout.count, tiling.width);
+  const std::int64_t groups = ceil_div(layout.count, tiling.width);
   const std::int64_t tiles = tiles_of(layout, tiling);
   const std::int64_t per_row = TotalsTree::words_for(tiles, target.plane_size / tiling.width,
                                                      bytes_per_team(layout, accumulator));
@@ -115,7 +114,7 @@ private:
     const std::int64_t most = forced_.vectors.value_or(wanted_vectors);
     const std::int64_t enough = std::min(units_for(layout_, stored(), most), cube_units / width);
     const std::int64_t units = forced_.units.value_or(std::max(enough, least_units / width));
-    const std::int64_t vectors = std::min(most, parts_of(layout_.positions, units));
+    const std::int64_t vectors = std::min(most, ceil_div(layout_.positions, units));
     if (vectors > most_vectors(layout_, accumulator_, units * width)) {
       refuse(fmt::format("a unit has no registers for {} vectors", vectors));
     }
@@ -154,7 +153,7 @@ private:
     const std::int64_t team_units = std::int64_t{tiling.units} * tiling.width;
     const std::int64_t cube_units =
         team_units > target_.plane_size ? team_units : rows::least_cube_units;
-    const std::int64_t groups = parts_of(layout_.count, cube_units / tiling.units);
+    const std::int64_t groups = ceil_div(layout_.count, cube_units / tiling.units);
     return {layout_, tiling, accumulator_, groups, std::nullopt, {groups, cube_units}};
   }
 
@@ -216,7 +215,7 @@ private:
   [[nodiscard]] std::int64_t stages_for(const rows::Tiling& tiling) const {
     const std::int64_t batches = tiles_of(layout_, tiling);
     const std::int64_t spread =
-        batches * parts_of(layout_.count, tiling.width) / (target_.multiprocessors * spread_cubes);
+        batches * ceil_div(layout_.count, tiling.width) / (target_.multiprocessors * spread_cubes);
     const std::int64_t usual =
         std::min({rows::usual_kept_bytes(target_) / stage_bytes(tiling), spread, batches});
     const std::int64_t stages = stages_.value_or(std::max<std::int64_t>(usual, 1));

@@ -71,11 +71,10 @@ template <class Visit> void TotalsTree::for_each_level(const Visit& visit) const
               const Int height = level * bits;
               const Int node = tile_ >> height;
               // The first squad posts, so it reads whatever goes into a node that this tile ends.
-              const Int reader =
-                  select(ends_node(height + bits), 0, rows::modulo(level, team_.squads));
+              const Int reader = select(ends_node(height + bits), 0, modulo(level, team_.squads));
               visit(Level{.height = height,
                           .node = node,
-                          .eldest = node - rows::modulo(node, team_.seats),
+                          .eldest = node - modulo(node, team_.seats),
                           .start = start,
                           .is_mine = team_.squad == reader});
               start += tiles_ >> height;

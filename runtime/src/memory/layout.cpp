@@ -14,6 +14,13 @@ namespace {
 /// Leaves room to multiply by a dtype's size, and is far beyond any memory.
 constexpr int max_elements_log2 = 56;
 
+void require_stride_for_each_axis(const Dims& shape, const Dims& strides) {
+  if (strides.size() != shape.size()) {
+    fail(ErrorKind::InvalidArgument, "the shape {} and the strides {} must have the same length",
+         to_string(shape), to_string(strides));
+  }
+}
+
 } // namespace
 
 std::int64_t element_count(const Dims& shape) {
@@ -65,10 +72,7 @@ Dims row_major_strides(const Dims& shape) {
 Reach reach_of(const Tensor& tensor) { return detail::Access::reach(tensor); }
 
 std::optional<Reach> detail::checked_reach(const Dims& shape, const Dims& strides) {
-  if (strides.size() != shape.size()) {
-    fail(ErrorKind::InvalidArgument, "the shape {} and the strides {} must have the same length",
-         to_string(shape), to_string(strides));
-  }
+  require_stride_for_each_axis(shape, strides);
   if (std::ranges::find(shape, 0) != shape.end()) {
     return Reach{};
   }
@@ -158,6 +162,52 @@ bool may_repeat_elements(const Tensor& tensor) {
     covered += stride * (extent - 1);
   }
   return false;
+}
+
+SharedAxes shared_axes(const Dims& shape, std::span<const Dims> strides) {
+  SharedAxes axes;
+  for (const std::int64_t extent : shape) {
+    axes.push_back({extent, {}});
+  }
+  for (const Dims& own : strides) {
+    require_stride_for_each_axis(shape, own);
+    for (auto [axis, stride] : llvm::zip(axes, own)) {
+      axis.strides.push_back(stride);
+    }
+  }
+  return axes;
+}
+
+SharedAxes coalesce(std::span<const SharedAxis> axes) {
+  SharedAxes merged;
+  for (const SharedAxis& axis : axes) {
+    const auto continues = [&](std::int64_t outer, std::int64_t inner) {
+      return outer == inner * axis.extent;
+    };
+    if (axis.extent == 1) {
+      continue;
+    }
+    if (!merged.empty() && std::ranges::equal(merged.back().strides, axis.strides, continues)) {
+      merged.back() = {merged.back().extent * axis.extent, axis.strides};
+    } else {
+      merged.push_back(axis);
+    }
+  }
+  return merged;
+}
+
+Dims shape_of(std::span<const SharedAxis> axes) {
+  Dims shape;
+  std::ranges::for_each(axes, [&](const SharedAxis& axis) { shape.push_back(axis.extent); });
+  return shape;
+}
+
+Dims strides_of(std::span<const SharedAxis> axes, std::size_t tensor) {
+  Dims own;
+  for (const SharedAxis& axis : axes) {
+    own.push_back(axis.strides.at(tensor));
+  }
+  return own;
 }
 
 std::string describe(const Tensor& tensor) {

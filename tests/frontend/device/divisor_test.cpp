@@ -56,5 +56,22 @@ TEST_CASE_FIXTURE(OnDevice, "a Divisor tells its number, and a new one compiles 
               [&] { kernel.launch(stream, Grid(1, 1), 0, y); });
 }
 
+TEST_CASE_FIXTURE(OnDevice, "unravel gives row-major coordinates, as quotient and modulo do") {
+  const Kernel kernel{"unravel", [](Scope& s, const std::vector<Divisor>& inner, Out<Int> y) {
+                        const Int i = s.unit_pos();
+                        std::vector<Int> found = unravel(i, inner);
+                        found.push_back(quotient(i, 12));
+                        found.push_back(modulo(quotient(i, 4), 3));
+                        found.push_back(modulo(i, 4));
+                        y[i] = cast(join(found), i32);
+                      }};
+  const Tensor y = stream.empty(i32, {360});
+  kernel.launch(stream, Grid(1, 60), {3, 4}, y.vectorized(6));
+  check(y, tabulate(y.size(), [](auto k) {
+          const auto i = k / 6;
+          return std::array{i / 12, i / 4 % 3, i % 4}[k % 3];
+        }));
+}
+
 } // namespace
 } // namespace kiln::test

@@ -3,6 +3,9 @@
 
 #include <kiln/frontend/handles.hpp>
 
+#include <span>
+#include <vector>
+
 namespace kiln {
 
 /// A kernel's parameter whose argument is a positive host integer. `n / d` and `n % d` give what
@@ -39,5 +42,17 @@ private:
   Int multiplier_;
   Int shift_;
 };
+
+/// The coordinates that come `position`th in a row-major shape, the outermost first. The outermost
+/// extent is not needed, so there is one more coordinate than `inner_extents`.
+[[nodiscard]] KILN_API std::vector<Int> unravel(const Int& position,
+                                                std::span<const Divisor> inner_extents,
+                                                Location at = Location::current());
+
+/// `n / divisor`, for an `n` that is a multiple of the divisor or is not negative. For a power of
+/// two it is one shift, without the three instructions that round a negative number towards zero.
+[[nodiscard]] KILN_API Int quotient(const Int& n, int divisor, Location at = Location::current());
+/// `n % divisor`, under the same condition.
+[[nodiscard]] KILN_API Int modulo(const Int& n, int divisor, Location at = Location::current());
 
 } // namespace kiln

@@ -82,6 +82,9 @@ public:
   /// How many instructions the current block has.
   [[nodiscard]] std::size_t position() const;
 
+  /// Whether the current block is inside a loop, at any depth.
+  [[nodiscard]] bool is_in_loop() const;
+
   /// `left && right` for `Op::And`, and `left || right` for `Op::Or`. If what was appended since
   /// `position` loads, can fault or has an effect, it runs only when `left` does not decide.
   [[nodiscard]] Value short_circuit(Op op, const Value& left, std::size_t position,

@@ -4,7 +4,9 @@
 #include <kiln/runtime/tensor.hpp>
 
 #include <bit>
+#include <span>
 #include <string>
+#include <vector>
 
 namespace kiln {
 
@@ -24,6 +26,11 @@ KILN_API std::int64_t element_count(const Dims& shape);
 /// The strides of a contiguous tensor.
 KILN_API Dims row_major_strides(const Dims& shape);
 
+/// `count / size`, rounded up. `size` must be positive.
+constexpr std::int64_t ceil_div(std::int64_t count, std::int64_t size) {
+  return (count / size) + (count % size > 0 ? 1 : 0);
+}
+
 /// The whole vectors in some elements. A launch needs several, and a division takes tens of cycles.
 inline std::int64_t in_vectors(std::int64_t elements, int lanes) {
   const auto bits = static_cast<unsigned>(lanes);
@@ -39,6 +46,26 @@ KILN_API bool may_overlap(const Tensor& first, const Tensor& second);
 
 /// False if the strides show that no two coordinates name the same element.
 KILN_API bool may_repeat_elements(const Tensor& tensor);
+
+/// One axis that several tensors share: its extent, and each tensor's stride along it.
+struct SharedAxis {
+  std::int64_t extent;
+  std::vector<std::int64_t> strides;
+};
+/// A list of axes, the outermost first.
+using SharedAxes = std::vector<SharedAxis>;
+
+/// The axes of a shape, for tensors with these strides. Throws if a rank differs.
+KILN_API SharedAxes shared_axes(const Dims& shape, std::span<const Dims> strides);
+
+/// The fewest axes that visit the same elements in the same order. Axes of extent 1 are dropped,
+/// and neighbours become one wherever every tensor is contiguous across them.
+KILN_API SharedAxes coalesce(std::span<const SharedAxis> axes);
+
+/// The axes' extents.
+KILN_API Dims shape_of(std::span<const SharedAxis> axes);
+/// The strides of one of the axes' tensors, by its position among them.
+KILN_API Dims strides_of(std::span<const SharedAxis> axes, std::size_t tensor);
 
 /// "f32 [4096, 512]", with the strides if it is not contiguous.
 KILN_API std::string describe(const Tensor& tensor);

@@ -3,7 +3,7 @@
 
 #include "runtime/src/backends/cuda/pointers.hpp"
 
-#include <llvm/Support/MathExtras.h>
+#include <kiln/runtime/layout.hpp>
 
 #include <condition_variable>
 
@@ -105,7 +105,7 @@ void Staging::in_pieces(StreamHandle& stream, std::size_t bytes, MovePiece move)
   if (bytes <= each) {
     return move(buffers, stream.get(), 0, bytes);
   }
-  const std::size_t count = llvm::divideCeil(bytes, each);
+  const std::size_t count = ceil_div(bytes, each);
   stream.share_among_threads([&](CUstream shared) {
     const auto pieces = std::make_shared<Pieces>(count, [&](std::size_t piece) {
       const Gpu::Relaxed relaxed(gpu_);

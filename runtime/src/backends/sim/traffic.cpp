@@ -1,9 +1,10 @@
 // Global memory moves in sectors. Shared memory has banks, each of which serves one word at a time.
 #include "runtime/src/backends/sim/traffic.hpp"
 
+#include <kiln/runtime/layout.hpp>
+
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/SmallVector.h>
-#include <llvm/Support/MathExtras.h>
 
 namespace kiln::detail::sim {
 namespace {
@@ -33,7 +34,7 @@ struct Request {
 
 bool is_uncoalesced(const Request& request) {
   const std::size_t bytes = request.pieces(~Mask{0}, request.width).size() * request.width;
-  return request.pieces(~Mask{0}, sector_bytes).size() > llvm::divideCeil(bytes, sector_bytes);
+  return std::ssize(request.pieces(~Mask{0}, sector_bytes)) > ceil_div(bytes, sector_bytes);
 }
 
 /// Wide accesses are served to a half or a quarter of the plane at a time.
