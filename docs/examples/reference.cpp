@@ -67,6 +67,12 @@ void clusters(Scope& s, In<Float> x, Out<Float> y) {
   s.cluster_barrier();
 }
 
+void teams(Scope& s, In<Float> x, Out<Float> y) {
+  const Team team(s, 4);
+  const Int i = team.pos() * team.size() + team.member();
+  y[i] = x[i] - team.sum(x[i]) / 4;
+}
+
 void inline_ptx(Scope& s, In<Float> x, Out<Float> y) {
   Int i = s.unit_pos();
   Float v = x[i] / 4;
@@ -156,6 +162,7 @@ bool passes(const Stream& stream) {
   passed &= gives("control", control, {122, 101, 234, 225, 301, 302, 403, 431});
   passed &= gives("layouts", layouts, {0, 1, 2, 3, -1, 4, 5, 6});
   passed &= gives("argmax", argmax, std::vector<float>(count, 14));
+  passed &= gives("teams", teams, {-1.5, -0.5, 0.5, 1.5, -1.5, -0.5, 0.5, 1.5});
   passed &= gives("inline_ptx", inline_ptx, {0, 0.25, 0.5, 0.75, 1, 1, 1, 1});
   if (stream.device().target().has(Feature::Clusters)) {
     passed &= gives("clusters", clusters, {4, 5, 6, 7, 0, 1, 2, 3}, Grid(2, count / 2, 2));

@@ -44,21 +44,21 @@ Fields combined_where(const Bool& condition, const Combine& combine, const Field
     const auto compute = [&] { return Number(combined(combine, earlier, later, at).front()); };
     return {s.guard(condition, Number(later.front()), compute).value()};
   }
-  std::deque<Var<Number>> results;
-  for (const ir::Value& field : later) {
-    results.emplace_back(Number(field));
+  StructVar result(later);
+  s.if_(condition, [&] { result.set(combined(combine, earlier, later, at)); });
+  return result.get();
+}
+
+Fields combine_entries(const SharedFields& entries, const Int& first, int count, int step,
+                       const Combine& combine, Location at) {
+  if (count == 1) {
+    return entries.read(first);
   }
-  s.if_(condition, [&] {
-    const Fields fields = combined(combine, earlier, later, at);
-    for (std::size_t i = 0; i < fields.size(); ++i) {
-      results[i] = Number(fields[i]);
-    }
-  });
-  Fields fields;
-  for (const Var<Number>& result : results) {
-    fields.push_back(result.get().value());
-  }
-  return fields;
+  const int half = count / 2;
+  const Fields earlier = combine_entries(entries, first, half, step, combine, at);
+  const Fields later =
+      combine_entries(entries, first + (half * step), count - half, step, combine, at);
+  return combined(combine, earlier, later, at);
 }
 
 Fields reduce_groups(Fields x, int size, const Combine& combine, Location at) {

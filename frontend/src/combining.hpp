@@ -1,8 +1,7 @@
-// What the reductions and scans of planes and of cubes share.
+// What the reductions and scans of planes, cubes and teams share.
 #pragma once
 
-#include <kiln/frontend/scope.hpp>
-#include <kiln/frontend/structs.hpp>
+#include <kiln/frontend/team.hpp>
 
 namespace kiln::detail {
 
@@ -16,6 +15,10 @@ Fields combined(const Combine& combine, const Fields& earlier, const Fields& lat
 /// never sees a pair that is no part of the result, on which it might overflow.
 Fields combined_where(const Bool& condition, const Combine& combine, const Fields& earlier,
                       const Fields& later, Location at);
+
+/// Joins, as a balanced tree, the `count` entries that are `step` apart from `first`.
+Fields combine_entries(const SharedFields& entries, const Int& first, int count, int step,
+                       const Combine& combine, Location at);
 
 /// Reduces each aligned group of `size` units, a power of two, in a plane that is not short.
 Fields reduce_groups(Fields x, int size, const Combine& combine, Location at);

@@ -16,45 +16,6 @@ int plane_count(const Scope& s) {
   return static_cast<int>((s.cube_dim().count() - 1) / s.plane_size()) + 1;
 }
 
-/// One value for each plane, with a shared array for each field.
-class ByPlane {
-public:
-  ByPlane(const Scope& s, const Fields& like, const std::string& name) {
-    for (const ir::Value& field : like) {
-      arrays_.push_back(s.shared(field.type().dtype, plane_count(s),
-                                 {.vector_size = field.type().lanes, .name = name}));
-    }
-  }
-
-  [[nodiscard]] Fields read(Operand<Kind::Int> plane) const {
-    Fields fields;
-    for (const Shared<Number>& array : arrays_) {
-      fields.push_back(Number(array[plane]).value());
-    }
-    return fields;
-  }
-
-  void write(const Int& plane, const Fields& fields) const {
-    for (std::size_t i = 0; i < fields.size(); ++i) {
-      arrays_[i][plane] = Number(fields[i]);
-    }
-  }
-
-private:
-  std::vector<Shared<Number>> arrays_;
-};
-
-Fields combine_planes(const ByPlane& totals, int first, int count, const Combine& combine,
-                      Location at) {
-  if (count == 1) {
-    return totals.read(first);
-  }
-  const int half = count / 2;
-  const Fields earlier = combine_planes(totals, first, half, combine, at);
-  return combined(combine, earlier, combine_planes(totals, first + half, count - half, combine, at),
-                  at);
-}
-
 /// Puts the total of the planes before this one in front of `within`. `scanned` is the plane's
 /// inclusive scan.
 Fields add_earlier_planes(const Fields& scanned, const Fields& within, const Combine& combine,
@@ -65,8 +26,8 @@ Fields add_earlier_planes(const Fields& scanned, const Fields& within, const Com
     return within;
   }
   // With two arrays, each barrier also keeps a loop's next round from overwriting the other.
-  const ByPlane totals(s, scanned, "plane_totals");
-  const ByPlane prefixes(s, scanned, "plane_prefixes");
+  const SharedFields totals(s, scanned, planes, "plane_totals");
+  const SharedFields prefixes(s, scanned, planes, "plane_prefixes");
   const Int plane = s.plane_pos();
   const Int unit = s.unit_pos_in_plane();
   s.if_(unit == last_in_plane(s), [&] { totals.write(plane, scanned); });
@@ -88,14 +49,14 @@ Fields reduce_planes(Fields total, const Combine& combine, Location at) {
   if (planes == 1) {
     return total;
   }
-  const ByPlane totals(s, total, "plane_totals");
+  const SharedFields totals(s, total, planes, "plane_totals");
   s.if_(s.unit_pos_in_plane() == 0, [&] { totals.write(s.plane_pos(), total); });
   s.barrier();
   if (planes > few_planes && std::has_single_bit(static_cast<unsigned>(planes)) &&
       !has_short_plane(s)) {
     total = reduce_groups(totals.read(s.unit_pos() % planes), planes, combine, at);
   } else {
-    total = combine_planes(totals, 0, planes, combine, at);
+    total = combine_entries(totals, s.constant(0, index_type), planes, 1, combine, at);
   }
   s.barrier(); // A loop's next round overwrites the totals.
   return total;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "kernels/src/reduce/partials.hpp"
-#include "kernels/src/reduce/team.hpp"
+#include "kernels/src/reduce/plan.hpp"
+
+#include <kiln/frontend/team.hpp>
 
 #include <llvm/ADT/STLFunctionalExtras.h>
 

@@ -22,7 +22,7 @@ struct ReduceParameters {
   Int stretch;
   /// Unread. It makes `index` wide enough for every subscript and step.
   Int span;
-  /// Only where the letters go from one launch to the next: the number of this launch's first cube.
+  /// Only where partial results pass between launches: the number of this launch's first cube.
   std::optional<Int> first_cube;
   JobForm form;
   Teamwork teamwork;
@@ -31,12 +31,12 @@ struct ReduceParameters {
 };
 
 /// A cube's place among those of its jobs.
-struct CubeSeat {
+struct CubePlace {
   Int tile;
   Int split;
 };
 
-CubeSeat seat_of(const Scope& s, const ReduceParameters& p) {
+CubePlace place_of_cube(const Scope& s, const ReduceParameters& p) {
   const Int cube = p.first_cube ? *p.first_cube + s.cube_pos(Axis::X) : s.cube_pos(Axis::X);
   const Int zero = s.constant(0, index_type);
   if (!p.teamwork.is_split) {
@@ -88,14 +88,14 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
                    const ReduceView& view, const ReduceView* wide) {
   const CompleteSteps own_steps = ReductionAccess::steps(reduction, s, p.form.dtype);
   const JobSteps steps(s, own_steps, p.form.dtype, p.form.width);
-  const Team team(s, p.teamwork);
-  const CubeSeat seat = seat_of(s, p);
+  const Team team(s, p.teamwork.team, {.pitch = p.teamwork.pitch});
+  const CubePlace place = place_of_cube(s, p);
   const Int jobs = cast(view.output.len(), index_type) / (p.form.width / view.output.vector_size());
-  const Int number = seat.tile * team.slots() + team.slot();
+  const Int number = place.tile * team.per_cube() + team.pos();
   const Bool has_job = number < jobs;
   // The bound tells the compiler that a loop which steps by it goes forwards.
   const Int splits = p.teamwork.is_split ? max(p.splits, 2) : s.constant(1, index_type);
-  const Bool is_last = seat.split == splits - 1;
+  const Bool is_last = place.split == splits - 1;
   const Job job(s, view, wide, p.form, p.sizes, min(number, jobs - 1));
   const auto mailbox = [&] {
     return Mailbox(s, *p.scratch, steps.identity(), number, jobs,
@@ -103,38 +103,37 @@ void reduce_kernel(Scope& s, const ReduceParameters& p, const Reduction& reducti
   };
 
   RunningTotal total(s, steps, p.teamwork.levels);
-  const StepRange stretch{seat.split * p.stretch, p.stretch};
+  const StepRange stretch{place.split * p.stretch, p.stretch};
   if (p.teamwork.keeps_step) { // Across the axis, there are no edges.
     const Batches batches{stretch.start, job.end_of(stretch), p.teamwork.batch};
-    add_in_step(s, batches, jobs - seat.tile * team.slots(), [&](const Int& first, int count) {
+    add_in_step(s, batches, jobs - place.tile * team.per_cube(), [&](const Int& first, int count) {
       // With no clamp on its number, the compiler sees that neighbours read side by side.
       Job(s, view, wide, p.form, p.sizes, number).add_steps(total, first, count);
     });
   } else {
     s.if_(has_job, [&] {
       job.add_stretch(total, team, stretch, p.teamwork.batch);
-      job.add_edges(total, (splits - 1 - seat.split) * team.size() + team.member(),
+      job.add_edges(total, (splits - 1 - place.split) * team.size() + team.member(),
                     splits * team.size());
     });
   }
   if (p.teamwork.is_split) {
     s.if_(has_job & is_last, [&] {
-      for (const Int sender : s.range(team.member(), seat.split, team.size()).unroll(1)) {
+      for (const Int sender : s.range(team.member(), place.split, team.size()).unroll(1)) {
         total.add(mailbox().take(sender));
       }
     });
   }
-  total.collapse();
-  team.gather(total);
+  const Fields of_team = team.reduce(total.finish(), steps.monoid().combine);
 
   std::function<Number(const Number&, const Number&)> accumulate;
   if (p.accumulates) {
     accumulate = std::bind_front(reduce_pair, std::ref(s), reduction, p.form.dtype);
   }
   s.if_(has_job & (team.member() == 0), [&] {
-    s.if_(is_last, [&] { job.write(steps.finish(total.get(), p.sizes.length), accumulate); });
+    s.if_(is_last, [&] { job.write(steps.finish(of_team, p.sizes.length), accumulate); });
     if (p.teamwork.is_split) {
-      s.if_(!is_last, [&] { mailbox().post(seat.split, total.get()); });
+      s.if_(!is_last, [&] { mailbox().post(place.split, of_team); });
     }
   });
 }
@@ -241,10 +240,10 @@ void launch_reduce(const Stream& stream, const ReduceCall& call, const ReducePla
     return launch_wave(stream, call, plan, outputs,
                        {stream.scratch(plan.scratch_words), {}, cubes});
   }
-  const Tensor letters = stream.empty(u64, {plan.scratch_words});
+  const Tensor partials = stream.empty(u64, {plan.scratch_words});
   const std::int64_t senders = cubes - plan.tiles;
-  launch_wave(stream, call, plan, outputs, {letters, as_index(0), senders});
-  launch_wave(stream, call, plan, outputs, {letters, as_index(senders), plan.tiles});
+  launch_wave(stream, call, plan, outputs, {partials, as_index(0), senders});
+  launch_wave(stream, call, plan, outputs, {partials, as_index(senders), plan.tiles});
 }
 
 } // namespace kiln::detail

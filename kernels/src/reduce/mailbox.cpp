@@ -8,7 +8,7 @@
 namespace kiln::detail {
 namespace {
 
-constexpr std::uint64_t has_come = std::uint64_t{1} << 32;
+constexpr std::uint64_t ready_flag = std::uint64_t{1} << 32;
 
 /// A dtype of 32 or 64 bits that holds every value of `dtype`.
 StorageType carrier_of(StorageType dtype) {
@@ -23,7 +23,7 @@ std::vector<Int> to_words(const Fields& fields) {
   for (const ir::Value& field : fields) {
     const Int halves = reinterpret(cast(Number(field), carrier_of(field.type().dtype)), u32);
     for (int k = 0; k < halves.vector_size(); ++k) {
-      words.push_back(cast(lane(halves, k), u64) | has_come);
+      words.push_back(cast(lane(halves, k), u64) | ready_flag);
     }
   }
   return words;
@@ -47,15 +47,15 @@ Fields from_words(const std::deque<Var<Int>>& words, const Fields& like) {
 
 Mailbox::Mailbox(Scope& s, const Out<Int>& words, const Fields& like, const Int& job,
                  const Int& jobs, Delivery delivery)
-    : s_(s), words_(words), like_(like), words_per_letter_(to_words(like).size()), job_(job),
+    : s_(s), words_(words), like_(like), words_per_partial_(to_words(like).size()), job_(job),
       jobs_(jobs), delivery_(delivery) {}
 
 Place<Int> Mailbox::word(const Int& sender, std::size_t k) const {
-  return words_[(sender * words_per_letter_ + k) * jobs_ + job_];
+  return words_[(sender * words_per_partial_ + k) * jobs_ + job_];
 }
 
-void Mailbox::post(const Int& sender, const Fields& letter) const {
-  const std::vector<Int> words = to_words(letter);
+void Mailbox::post(const Int& sender, const Fields& partial) const {
+  const std::vector<Int> words = to_words(partial);
   for (std::size_t k = 0; k < words.size(); ++k) {
     if (delivery_ == Delivery::Polled) {
       atomic_store(word(sender, k), words[k]);
@@ -66,7 +66,7 @@ void Mailbox::post(const Int& sender, const Fields& letter) const {
 }
 
 Fields Mailbox::take(const Int& sender) const {
-  auto words = vars(words_per_letter_, s_.constant(0, u64));
+  auto words = vars(words_per_partial_, s_.constant(0, u64));
   if (delivery_ == Delivery::BetweenLaunches) {
     for (std::size_t k = 0; k < words.size(); ++k) {
       words[k] = word(sender, k);
@@ -74,7 +74,7 @@ Fields Mailbox::take(const Int& sender) const {
     return from_words(words, like_);
   }
   const auto is_incomplete = [&] {
-    Var flags = s_.constant(has_come, u64);
+    Var flags = s_.constant(ready_flag, u64);
     for (std::size_t k = 0; k < words.size(); ++k) {
       words[k] = atomic_load(word(sender, k));
       flags &= words[k];

@@ -1,6 +1,6 @@
 // Passes a job's partial results from each of its cubes to the last.
 //
-// Each word of a letter holds 32 bits and a flag that says they have come. So the bits and their
+// Each word holds 32 bits of a partial result and a ready flag. So the bits and their
 // flag arrive together, and nobody pays for a fence or a counter.
 #pragma once
 
@@ -10,7 +10,7 @@
 namespace kiln::detail {
 
 enum class Delivery : std::uint8_t {
-  /// Within one launch. The words start as zeros, and are zeros again once every letter is taken.
+  /// Within one launch. The words start as zeros, and are zeros again once all are taken.
   Polled,
   /// From one launch to the next, so that nobody waits. Polling would take a CPU's units out of
   /// their vectors, and a launch costs it next to nothing.
@@ -19,13 +19,13 @@ enum class Delivery : std::uint8_t {
 
 class Mailbox {
 public:
-  /// For one of `jobs` jobs, whose letters have the fields of `like`.
+  /// For one of `jobs` jobs, whose partial results have the fields of `like`.
   Mailbox(Scope& s, const Out<Int>& words, const Fields& like, const Int& job, const Int& jobs,
           Delivery delivery);
 
-  void post(const Int& sender, const Fields& letter) const;
-  /// Waits for a letter. Only a job's last cube may call it: the others are started before it and
-  /// wait for nothing, so it never holds a place that they need.
+  void post(const Int& sender, const Fields& partial) const;
+  /// Waits for a cube's partial result. Only a job's last cube may call it: the others start before
+  /// it and wait for nothing, so it never holds a place that they need.
   [[nodiscard]] Fields take(const Int& sender) const;
 
 private:
@@ -34,7 +34,7 @@ private:
   Scope& s_;
   Out<Int> words_;
   Fields like_;
-  std::size_t words_per_letter_;
+  std::size_t words_per_partial_;
   Int job_;
   Int jobs_;
   Delivery delivery_;

@@ -61,11 +61,9 @@ std::vector<Number> JobSteps::finish(const Fields& total, const Int& count) cons
   return results;
 }
 
-RunningTotal::RunningTotal(const Scope& s, const JobSteps& steps, int levels)
-    : Cascade(
-          s, steps.identity(),
-          [&steps](const Fields& a, const Fields& b) { return steps.combine(std::array{a, b}); },
-          levels),
-      steps_(steps) {}
+Monoid<Fields> JobSteps::monoid() const {
+  return {identity_,
+          [this](const Fields& a, const Fields& b) { return combine(std::array{a, b}); }};
+}
 
 } // namespace kiln::detail

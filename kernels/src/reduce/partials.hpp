@@ -12,6 +12,7 @@ public:
   JobSteps(Scope& s, const CompleteSteps& steps, const ReduceDType& dtype, int width);
 
   [[nodiscard]] const Fields& identity() const { return identity_; }
+  [[nodiscard]] Monoid<Fields> monoid() const;
   /// Joins the partial results of a whole job, or of one output, in pairs.
   [[nodiscard]] Fields combine(std::span<const Fields> partials) const;
   /// One output's partial result for all of a vector's lanes. `position` is the first one's.
@@ -36,9 +37,10 @@ private:
 };
 
 /// The partial results of a job so far, which start as the identity.
-class RunningTotal : public Cascade {
+class RunningTotal : public Cascade<Fields> {
 public:
-  RunningTotal(const Scope& s, const JobSteps& steps, int levels);
+  RunningTotal(const Scope& s, const JobSteps& steps, int levels)
+      : Cascade(s, steps.monoid(), levels), steps_(steps) {}
 
   [[nodiscard]] const JobSteps& steps() const { return steps_; }
 

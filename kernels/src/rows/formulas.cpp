@@ -3,7 +3,6 @@
 
 #include "kernels/src/statistics.hpp"
 
-#include <deque>
 #include <limits>
 #include <numbers>
 
@@ -88,14 +87,12 @@ template <class Norm> Summary summarize_in_range(const Share& share) {
   const ScaleRule rule(share.eps.dtype());
   const int rows = share.direction == Direction::Along ? 1 : share.vectors.front().vector_size();
   const Summary nothing = Norm::of_nothing(s.constant(0, share.eps.dtype(), rows));
-  std::deque<Var<Float>> fields(nothing.begin(), nothing.end());
+  StructVar result(nothing);
   Var next = constant_like(nothing.back(), 1);
   for ([[maybe_unused]] const Int lap : s.range(ScaleRule::most_steps + 1).unroll(1)) {
     const Float scale = next;
     const Summary summary = Norm::at(share, scale);
-    for (std::size_t i = 0; i < summary.size(); ++i) {
-      fields[i] = summary[i];
-    }
+    result.set(summary);
     const Float size = Norm::size_of_squares(summary) + share.eps * scale * scale;
     const Bool is_too_small = size < rule.least;
     const Bool is_too_large = !(size <= rule.most);
@@ -103,7 +100,7 @@ template <class Norm> Summary summarize_in_range(const Share& share) {
     next = select(is_too_small, scale * rule.step,
                   select(is_too_large, scale * (1 / rule.step), scale));
   }
-  return {fields.begin(), fields.end()};
+  return result.get();
 }
 
 /// `a / b` of two powers of two, by the difference of the bits of 1 and of `b`.
@@ -237,6 +234,28 @@ template <class Norm> Formula norm_formula(decltype(Formula::apply) apply) {
 }
 
 } // namespace
+
+Summary Formula::combine(const Summary& a, const Summary& b) const {
+  if (at_scale == nullptr) {
+    return merge(a, b);
+  }
+  const Float scale = min(a.back(), b.back());
+  const Summary first = at_scale(a, scale);
+  return merge(first, at_scale(b, scale));
+}
+
+Summary Formula::all_reduce(const Team& team, const Summary& own) const {
+  // A plane agrees on one scale first, and one vote tells it that all are 1, as they mostly are.
+  const auto in_plane = [&](const Team& part, const Summary& summary) {
+    StructVar scaled(summary);
+    if (at_scale != nullptr) {
+      part.scope().if_(plane_any(lane_any(summary.back() != 1)),
+                       [&] { scaled.set(at_scale(summary, part.min(summary.back()))); });
+    }
+    return part.all_reduce(scaled.get(), merge);
+  };
+  return team.all_reduce(own, std::bind_front(&Formula::combine, this), in_plane);
+}
 
 Formula formula_of(Normalization normalization) {
   switch (normalization) {

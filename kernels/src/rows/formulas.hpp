@@ -4,7 +4,7 @@
 
 #include "kernels/src/rows/row_layout.hpp"
 
-#include <kiln/frontend/handles.hpp>
+#include <kiln/frontend/team.hpp>
 
 #include <vector>
 
@@ -40,6 +40,11 @@ struct Formula {
   /// multiplied, to keep their squares in range. It is 1 for all but extreme ones. This gives the
   /// same summary at a scale that is no greater.
   Summary (*at_scale)(const Summary& summary, const Float& scale) = nullptr;
+
+  /// The summary of two disjoint parts, of any scales.
+  [[nodiscard]] Summary combine(const Summary& a, const Summary& b) const;
+  /// From each member's summary, the team's.
+  [[nodiscard]] Summary all_reduce(const Team& team, const Summary& own) const;
 };
 
 Formula formula_of(Normalization normalization);

@@ -1,42 +1,42 @@
-// Each unit sums up its share of a row, all who share the row pool their summaries, and each unit
+// Each unit sums up its share of a row, the row's team all-reduces those summaries, and each unit
 // maps its share. The routines differ in where the share waits meanwhile.
 #include "kernels/src/rows/normalize_kernel.hpp"
 
+#include "kernels/src/cascade.hpp"
 #include "kernels/src/library_kernel.hpp"
-#include "kernels/src/rows/pooling.hpp"
 
 namespace kiln::detail::rows {
 namespace {
 
-/// The routines and their steps, for one unit. Its cube is the `cube`th of those that share the
-/// `group`th cubeful of rows, and takes every `cubes`th tile.
+/// The routines and their steps, for one unit. A group is one row for each team of a cube. `cubes`
+/// cubes share a group, and take its tiles in turn; this one is number `cube` of them.
 class Normalizer {
 public:
   Normalizer(const Scope& s, const Rows& rows, const Arithmetic& arithmetic, const Int& group,
              const Int& cube, const Int& cubes)
       : s_(s), rows_(rows), arithmetic_(arithmetic), formula_(formula_of(arithmetic.normalization)),
-        team_(s, rows.tiling), row_(s, rows, team_, group), group_(group), cube_(cube),
-        cubes_(cubes) {}
+        team_(s, rows.tiling.units, {.pitch = rows.tiling.width, .spans_cluster = true}),
+        row_(s, rows, team_, group), group_(group), cube_(cube), cubes_(cubes) {}
 
   void hold() const {
     const Int batch = row_.batch_of(cube_);
     const Share share = load(batch);
-    store(batch, share, pool(s_, team_, formula_, formula_.summarize(share)));
+    store(batch, share, formula_.all_reduce(team_, formula_.summarize(share)));
   }
 
   void stage() const {
-    const Stash stash(s_, rows_);
-    RunningSummary summary(s_, formula_, of_nothing(), rows_.tiling.levels);
+    const TileCache cache(s_, rows_);
+    Cascade<Summary> summary = running_summary();
     for (const Int stage : s_.range(rows_.tiling.stages).unroll(1)) {
       const Int batch = row_.batch_of(cube_, stage);
       const std::vector<Number> vectors = row_.load(batch, formula_.padding);
-      stash.keep(stage, vectors);
+      cache.keep(stage, vectors);
       summary.add(formula_.summarize(share_of(batch, vectors)));
     }
-    const Summary of_row = pool(s_, team_, formula_, summary.finish());
+    const Summary of_row = formula_.all_reduce(team_, summary.finish());
     for (const Int stage : s_.range(rows_.tiling.stages).unroll(1)) {
       const Int batch = row_.batch_of(cube_, stage);
-      store(batch, share_of(batch, stash.fetch(stage)), of_row);
+      store(batch, share_of(batch, cache.fetch(stage)), of_row);
     }
   }
 
@@ -45,37 +45,41 @@ public:
   /// The first kernel of a split.
   void post_summary(const Out<Float>& summaries) const {
     const Summary summary = summarize_tiles();
-    s_.if_(team_.member == 0, [&] {
+    s_.if_(team_.member() == 0, [&] {
       for (int field = 0; field < std::ssize(summary); ++field) {
         summaries[slot(cube_) + field] = summary[field];
       }
     });
   }
 
-  /// The second.
+  /// The second kernel of a split.
   void map_through(const In<Float>& summaries) const {
     const Summary nothing = of_nothing();
-    RunningSummary summary(s_, formula_, nothing, rows_.tiling.levels);
-    for (const Int cube : s_.range(team_.member, cubes_, rows_.tiling.units)) {
+    Cascade<Summary> summary = running_summary();
+    for (const Int cube : s_.range(team_.member(), cubes_, rows_.tiling.units)) {
       Summary posted;
       for (int field = 0; field < std::ssize(nothing); ++field) {
         posted.push_back(summaries[slot(cube) + field]);
       }
       summary.add(posted);
     }
-    map_tiles(pool(s_, team_, formula_, summary.finish()));
+    map_tiles(formula_.all_reduce(team_, summary.finish()));
   }
 
 private:
   [[nodiscard]] DType<Kind::Float> computed() const { return arithmetic_.eps.dtype(); }
 
   [[nodiscard]] Int slot(const Int& cube) const {
-    return ((group_ * cubes_ + cube) * team_.per_cube + team_.pos) * most_summary_fields;
+    return ((group_ * cubes_ + cube) * team_.per_cube() + team_.pos()) * most_summary_fields;
   }
 
   [[nodiscard]] Summary of_nothing() const {
     const int rows = rows_.tiling.direction == Direction::Along ? 1 : rows_.x.vector_size();
     return formula_.of_nothing(s_.constant(0, computed(), rows));
+  }
+
+  [[nodiscard]] Cascade<Summary> running_summary() const {
+    return {s_, {of_nothing(), std::bind_front(&Formula::combine, &formula_)}, rows_.tiling.levels};
   }
 
   [[nodiscard]] Share share_of(const Int& batch, const std::vector<Number>& vectors) const {
@@ -95,11 +99,11 @@ private:
   }
 
   [[nodiscard]] Summary summarize_tiles() const {
-    RunningSummary summary(s_, formula_, of_nothing(), rows_.tiling.levels);
+    Cascade<Summary> summary = running_summary();
     for (const Int tile : s_.range(cube_, rows_.tiles, cubes_).unroll(1)) {
       summary.add(formula_.summarize(load(row_.batch_of(tile))));
     }
-    return pool(s_, team_, formula_, summary.finish());
+    return formula_.all_reduce(team_, summary.finish());
   }
 
   /// Last to first, since the tiles that were read last may still be in a cache. A CPU gains more
@@ -156,9 +160,6 @@ private:
 
 void normalize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, Routine routine) {
   const int cubes = static_cast<int>(s.cluster_dim().x);
-  if (cubes > 1) {
-    s.cluster_barrier(); // A cube's shared memory is there for the others once it has started.
-  }
   const Int cube = s.cube_pos(Axis::X);
   const Normalizer normalizer(s, rows, arithmetic, quotient(cube, cubes), modulo(cube, cubes),
                               s.constant(cubes, index_type));

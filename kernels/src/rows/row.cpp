@@ -55,10 +55,10 @@ Parameter<Rows>::Argument rows_argument(const RowLayout& layout, const Tiling& t
 }
 
 Row::Row(const Scope& s, const Rows& rows, const Team& team, const Int& group)
-    : s_(s), rows_(rows), team_(team),
+    : s_(s), rows_(rows), team_(team), plane_(team.in_plane()),
       step_(rows.tiling.direction == Direction::Along ? rows.x.vector_size() : 1),
-      index_(min(group * team.per_cube + team.pos, rows.count - 1)),
-      length_(select(group * team.per_cube + team.pos < rows.count, rows.length, 0)),
+      index_(min(group * team.per_cube() + team.pos(), rows.count - 1)),
+      length_(select(group * team.per_cube() + team.pos() < rows.count, rows.length, 0)),
       phase_(rows.ragged ? modulo(index_ * rows.length, step_) : s.constant(0, index_type)) {
   if (rows.tiling.residency > 0) {
     s.set_residency(rows.tiling.residency);
@@ -70,11 +70,11 @@ Int Row::batch_of(const Int& tile, const Int& stage) const {
 }
 
 Int Row::position(const Int& batch, int k) const {
-  return batch * (team_.seats * rows_.tiling.vectors) + team_.seat + k * team_.seats;
+  return batch * (plane_.size() * rows_.tiling.vectors) + plane_.member() + k * plane_.size();
 }
 
 Int Row::position(const Int& batch, const Int& k) const {
-  return position(batch, 0) + k * team_.seats;
+  return position(batch, 0) + k * plane_.size();
 }
 
 Bool Row::contains(const Int& position) const {
@@ -166,18 +166,18 @@ void Row::store_cut(const Elements& elements, const Int& position, const Number&
   }
 }
 
-Stash::Stash(const Scope& s, const Rows& rows)
+TileCache::TileCache(const Scope& s, const Rows& rows)
     : vectors_(rows.tiling.vectors), unit_(s.unit_pos(Axis::X)),
       tile_(s.shared(kept_dtype(rows.x.dtype()), {rows.tiling.stages, vectors_, s.cube_dim().x},
                      {.vector_size = rows.x.vector_size(), .name = "tile"})) {}
 
-void Stash::keep(const Int& stage, const std::vector<Number>& batch) const {
+void TileCache::keep(const Int& stage, const std::vector<Number>& batch) const {
   for (int k = 0; k < vectors_; ++k) {
     tile_[{stage, k, unit_}] = batch[k];
   }
 }
 
-std::vector<Number> Stash::fetch(const Int& stage) const {
+std::vector<Number> TileCache::fetch(const Int& stage) const {
   std::vector<Number> batch;
   batch.reserve(static_cast<std::size_t>(vectors_));
   for (int k = 0; k < vectors_; ++k) {

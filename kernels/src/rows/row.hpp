@@ -1,8 +1,9 @@
 // In a kernel: one row of an input and its output, which a team loads and stores a batch at a time.
 #pragma once
 
-#include "kernels/src/rows/team.hpp"
+#include "kernels/src/rows/tiling.hpp"
 
+#include <kiln/frontend/language.hpp>
 #include <kiln/frontend/parameters.hpp>
 
 #include <vector>
@@ -33,18 +34,20 @@ struct Rows {
 Parameter<Rows>::Argument rows_argument(const RowLayout& layout, const Tiling& tiling,
                                         const Tensor& x, const Tensor& y);
 
-/// A row is a run of batches, which the squads take in turn. So do a squad's members with a batch's
-/// vectors.
+/// A row is a run of batches, which a team's planes take in turn. The members in a plane take a
+/// batch's vectors in turn.
 class Row {
 public:
   /// The team's row, among those of the `group`th cubeful. Past the last row, it is empty.
   /// It also gives the kernel its tiling's residency.
   Row(const Scope& s, const Rows& rows, const Team& team, const Int& group);
 
-  /// The number of this squad's batch, in one stage of a tile.
+  /// The number of this plane's batch, in one stage of a tile.
   [[nodiscard]] Int batch_of(const Int& tile, const Int& stage) const;
   /// The same in a tile of one stage.
-  [[nodiscard]] Int batch_of(const Int& tile) const { return tile * team_.squads + team_.squad; }
+  [[nodiscard]] Int batch_of(const Int& tile) const {
+    return tile * team_.planes() + team_.plane();
+  }
   /// Where this unit's `k`th vector of a batch is, in the row.
   [[nodiscard]] Int position(const Int& batch, int k) const;
   [[nodiscard]] Int position(const Int& batch, const Int& k) const;
@@ -71,6 +74,7 @@ private:
   const Scope& s_;
   const Rows& rows_;
   const Team& team_;
+  Team plane_;
   /// The elements from one position to the next.
   int step_;
   Int index_;
@@ -80,9 +84,9 @@ private:
 };
 
 /// Shared memory for a tile. A unit fetches only what it kept, so it needs no barrier.
-class Stash {
+class TileCache {
 public:
-  Stash(const Scope& s, const Rows& rows);
+  TileCache(const Scope& s, const Rows& rows);
 
   void keep(const Int& stage, const std::vector<Number>& batch) const;
   [[nodiscard]] std::vector<Number> fetch(const Int& stage) const;

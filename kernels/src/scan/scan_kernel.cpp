@@ -1,5 +1,5 @@
-// A team scans a tile: the lanes, the squad, then the squads. What precedes the tile
-// comes from the team's last tile, or from the other cubes through a tree.
+// A team scans a tile: within each vector, then each plane, then across the planes. What precedes
+// the tile comes from the team's last tile, or from the other cubes through a tree.
 //
 // Sums of some of the elements may overflow where a running sum does not. So what precedes a tile
 // has a shrunk twin, and a tile with huge elements takes a slower way, which scans the twins too.
@@ -19,50 +19,10 @@ namespace {
 /// Adding it changes nothing, not even the sign of a zero.
 constexpr double empty_sum = -0.0;
 
-/// This unit's running sums within a batch, and the squad's total.
+/// This unit's running sums within a batch, and the plane's total.
 struct ScannedBatch {
   std::vector<Number> sums;
   Number total;
-};
-
-/// Of one number from each squad.
-struct ScannedSquads {
-  Number before_mine;
-  Number total;
-};
-
-/// Whether code is unrolled, at a cost in registers.
-enum class Speed : std::uint8_t { Quick, Slow };
-
-/// Shared memory for a sum from each squad, in each of some stages.
-class SquadSums {
-public:
-  SquadSums(const Scope& s, const rows::Team& team, const Number& nothing, int stages)
-      : s_(s), team_(team), nothing_(nothing),
-        sums_(s.shared(nothing.dtype(), {stages, team.squads, team.per_cube},
-                       {.vector_size = nothing.vector_size(), .name = "by_squad"})) {}
-
-  void post(const Int& stage, const Number& sum) const {
-    s_.if_(team_.seat == 0, [&] { sums_[{stage, team_.squad, team_.pos}] = sum; });
-  }
-
-  /// A barrier must have followed the posts.
-  [[nodiscard]] ScannedSquads scan(const Int& stage, Speed speed = Speed::Quick) const {
-    Var before_mine = nothing_;
-    Var total = nothing_;
-    for (const Int squad :
-         s_.range(team_.squads).unroll(speed == Speed::Quick ? team_.squads : 1)) {
-      before_mine = select(team_.squad == squad, total, before_mine);
-      total += sums_[{stage, squad, team_.pos}];
-    }
-    return {before_mine, total};
-  }
-
-private:
-  const Scope& s_;
-  const rows::Team& team_;
-  Number nothing_;
-  View<Number> sums_;
 };
 
 Number scan_lanes(const Number& vector) {
@@ -83,28 +43,28 @@ Number value_of(const Fields& sums) {
 class Scanner {
 public:
   Scanner(const Scope& s, const rows::Rows& rows, const Int& group, StorageType accumulator)
-      : s_(s), rows_(rows), group_(group), team_(s, rows.tiling), row_(s, rows, team_, group),
-        is_along_(rows.tiling.direction == rows::Direction::Along),
+      : s_(s), rows_(rows), group_(group),
+        team_(s, rows.tiling.units, {.pitch = rows.tiling.width}), plane_(team_.in_plane()),
+        row_(s, rows, team_, group), is_along_(rows.tiling.direction == rows::Direction::Along),
         has_twins_(may_overflow(rows.x.dtype(), accumulator)),
         nothing_(s.constant(Scalar(empty_sum).cast(accumulator), accumulator,
                             is_along_ ? 1 : rows.x.vector_size())) {}
 
   /// The tiles with huge elements have a total of their own, so the others never touch a twin.
   void scan_serially() const {
-    Cascade usual(s_, {nothing_.value()}, add_fields, rows_.tiling.levels);
-    Cascade huge(s_, with_twin(nothing_), add_fields, rows_.tiling.levels);
+    Cascade usual(s_, sums_like(nothing_), rows_.tiling.levels);
+    Cascade<Fields> huge(s_, {with_twin(nothing_), add_fields}, rows_.tiling.levels);
     Var of_huge = nothing_;
     for (const Int tile : s_.range(rows_.tiles).unroll(1)) {
       const Int batch = row_.batch_of(tile);
       const ScannedBatch scanned = scan_batch(marked_if_huge(widened(row_.load(batch, empty_sum))));
-      const ScannedSquads squads = scan_squads(scanned.total);
-      release_squad_sums();
-      const Number of_usual(usual.get().front());
+      const Scanned planes = scan_planes(scanned.total);
+      const Number of_usual = usual.get();
       const auto scan_usual = [&] {
-        store(batch, scanned, of_huge + of_usual + squads.before_mine);
-        usual.add({squads.total.value()});
+        store(batch, scanned, of_huge + of_usual + planes.before);
+        usual.add(planes.total);
       };
-      unless_huge(squads.total, scan_usual, [&] {
+      unless_huge(planes.total, scan_usual, [&] {
         const auto reload = [&](const Int& k) {
           return row_.load_at(row_.position(batch, k), empty_sum);
         };
@@ -117,39 +77,39 @@ public:
   /// The tile waits in shared memory, which holds more than registers would.
   void scan_through_tree(const Int& tile, const Out<Int>& scratch) const {
     const TotalsTree tree(s_, scratch, team_, group_, tile, rows_.tiles, with_twin(nothing_));
-    const rows::Stash stash(s_, rows_);
-    const SquadSums sums(s_, team_, nothing_, rows_.tiling.stages);
+    const rows::TileCache cache(s_, rows_);
+    const PlaneTotals sums(team_, sums_like(nothing_), rows_.tiling.stages);
     const auto stages = [&] { return s_.range(rows_.tiling.stages); };
 
     for (const Int stage : stages().unroll(1)) {
       const std::vector<Number> vectors = row_.load(row_.batch_of(tile, stage), empty_sum);
-      stash.keep(stage, vectors);
-      sums.post(stage, team_.squad_sum(sum_of(marked_if_huge(widened(vectors)))));
+      cache.keep(stage, vectors);
+      sums.post(stage, plane_.sum(sum_of(marked_if_huge(widened(vectors)))));
     }
     s_.barrier();
     Var marked = nothing_;
     for (const Int stage : stages()) {
       marked += sums.scan(stage).total;
     }
-    Cascade of_tile(s_, with_twin(marked), add_fields, 1);
-    unless_huge(marked, [] {}, [&] { of_tile.set(sum_huge(stash)); });
+    StructVar of_tile(with_twin(marked));
+    unless_huge(marked, [] {}, [&] { of_tile.set(sum_huge(cache)); });
 
-    const Fields of_earlier = parted(scan_squads(joined(tree.exchange(of_tile.get()))).total);
+    const Fields of_earlier = parted(scan_planes(joined(tree.exchange(of_tile.get()))).total);
     const auto scan_stages = [&] {
       Var before = value_of(of_earlier);
       for (const Int stage : stages().unroll(1)) {
-        const ScannedSquads squads = sums.scan(stage);
-        const Number start = before + squads.before_mine;
-        const ScannedBatch scanned = scan_batch(widened(stash.fetch(stage)));
+        const Scanned planes = sums.scan(stage);
+        const Number start = before + planes.before;
+        const ScannedBatch scanned = scan_batch(widened(cache.fetch(stage)));
         store(row_.batch_of(tile, stage), scanned, start);
-        before += squads.total;
+        before += planes.total;
       }
     };
     unless_huge(marked, scan_stages, [&] {
-      Cascade before(s_, of_earlier, add_fields, 1);
+      Cascade<Fields> before(s_, {of_earlier, add_fields}, 1);
       for (const Int stage : stages().unroll(1)) {
-        const auto stashed = [&](const Int& k) { return stash.fetch(stage, k); };
-        before.add(scan_huge(row_.batch_of(tile, stage), stashed, before.get()));
+        const auto cached = [&](const Int& k) { return cache.fetch(stage, k); };
+        before.add(scan_huge(row_.batch_of(tile, stage), cached, before.get()));
       }
     });
     tree.sign_off();
@@ -212,22 +172,23 @@ private:
   }
 
   /// The total of a whole tile.
-  [[nodiscard]] Fields sum_huge(const rows::Stash& stash) const {
+  [[nodiscard]] Fields sum_huge(const rows::TileCache& cache) const {
     Var own = joined(with_twin(nothing_));
     for (const Int stage : s_.range(rows_.tiling.stages).unroll(1)) {
       for (const Int k : s_.range(rows_.tiling.vectors).unroll(1)) {
-        const Number vector = cast(stash.fetch(stage, k), nothing_.dtype());
+        const Number vector = cast(cache.fetch(stage, k), nothing_.dtype());
         own += join({sum_of({vector}), sum_of({vector * shrinkage})});
       }
     }
-    for (const Int step : doublings()) {
+    const int steps = std::countr_zero(static_cast<unsigned>(plane_.size()));
+    for (const Int step : s_.range(steps).unroll(1)) {
       own += plane_shuffle_xor(own, rows_.tiling.width << step);
     }
-    return parted(scan_squads(own, Speed::Slow).total);
+    return parted(scan_planes(own, Unrolling::None).total);
   }
 
-  /// Stores the running sums of a batch from each squad, and gives their total. The first lap only
-  /// finds each squad's total.
+  /// Stores the running sums of a batch from each plane, and gives their total. The first lap only
+  /// finds each plane's total.
   [[nodiscard]] Fields scan_huge(const Int& batch, const Fetch& fetch, const Fields& before) const {
     Var running = joined(with_twin(nothing_));
     Var total = running.get();
@@ -237,10 +198,9 @@ private:
         s_.if_(lap == 1, [&] { row_.store_at(row_.position(batch, k), sums); });
       }
       s_.if_(lap == 0, [&] {
-        const ScannedSquads squads = scan_squads(running, Speed::Slow);
-        release_squad_sums();
-        running = joined(before) + squads.before_mine;
-        total = squads.total;
+        const Scanned planes = scan_planes(running, Unrolling::None);
+        running = joined(before) + planes.before;
+        total = planes.total;
       });
     }
     return parted(total);
@@ -250,20 +210,12 @@ private:
   [[nodiscard]] Number scan_twins(const Number& vector, Var<Number>& total) const {
     const Number own = scan_own(vector);
     const Number twins = scan_own(vector * shrinkage);
-    const Number nothing = joined(with_twin(nothing_));
-    Var running = join({last_of(own), last_of(twins)});
-    for (const Int step : doublings()) {
-      const Number earlier = plane_shuffle_up(running, rows_.tiling.width << step);
-      running += select(team_.seat >> step > 0, earlier, nothing);
-    }
-    const Fields before = parted(total + team_.from_earlier(running, 1, nothing));
-    total += team_.from_seat(running, team_.seats - 1);
+    const Scanned scanned =
+        plane_.scan(join({last_of(own), last_of(twins)}),
+                    Monoid<Number>{joined(with_twin(nothing_)), std::plus{}}, Unrolling::None);
+    const Fields before = parted(total + scanned.before);
+    total += scanned.total;
     return value_of(add_fields(before, {own.value(), twins.value()}));
-  }
-
-  /// The steps of an exchange within a squad, as a loop.
-  [[nodiscard]] kiln::Range doublings() const {
-    return s_.range(std::countr_zero(static_cast<unsigned>(team_.seats))).unroll(1);
   }
 
   [[nodiscard]] Number scan_own(const Number& vector) const {
@@ -282,15 +234,13 @@ private:
     return is_along_ ? lane_sum(sum) : sum.get();
   }
 
-  /// The running sums of a vector from each seat, which start from `total` and are added to it.
+  /// The running sums of a vector from each member of a plane, which start from `total` and are
+  /// added to it.
   [[nodiscard]] Number scan_vector(const Number& vector, Var<Number>& total) const {
     const Number own = scan_own(vector);
-    Var running = last_of(own);
-    for (int distance = 1; distance < team_.seats; distance *= 2) {
-      running += team_.from_earlier(running, distance, nothing_);
-    }
-    const Number sums = total + team_.from_earlier(running, 1, nothing_) + own;
-    total += team_.from_seat(running, team_.seats - 1);
+    const Scanned scanned = plane_.scan(last_of(own), sums_like(nothing_));
+    const Number sums = total + scanned.before + own;
+    total += scanned.total;
     return sums;
   }
 
@@ -304,25 +254,17 @@ private:
     return {sums, total};
   }
 
-  /// It holds a barrier, unless the team is one squad.
-  [[nodiscard]] ScannedSquads scan_squads(const Number& of_squad,
-                                          Speed speed = Speed::Quick) const {
-    const Number nothing = splat(lane(nothing_, 0), of_squad.vector_size());
-    if (team_.squads == 1) {
-      return {nothing, of_squad};
-    }
-    const SquadSums sums(s_, team_, nothing, 1);
-    const Int only = s_.constant(0, index_type);
-    sums.post(only, of_squad);
-    s_.barrier();
-    return sums.scan(only, speed);
+  /// Addition, for numbers with the lanes of `like`.
+  [[nodiscard]] Monoid<Number> sums_like(const Number& like) const {
+    const int lanes = like.vector_size();
+    return {lanes == nothing_.vector_size() ? nothing_ : splat(lane(nothing_, 0), lanes),
+            std::plus{}};
   }
 
-  /// In a loop, the next lap's `scan_squads` overwrites the squads' totals.
-  void release_squad_sums() const {
-    if (team_.squads > 1) {
-      s_.barrier();
-    }
+  /// It holds a barrier, unless the team is within one plane.
+  [[nodiscard]] Scanned<Number> scan_planes(const Number& of_plane,
+                                            Unrolling unrolling = Unrolling::Full) const {
+    return PlaneTotals(team_, sums_like(of_plane)).exchange(of_plane, unrolling);
   }
 
   void store(const Int& batch, const ScannedBatch& scanned, const Number& before) const {
@@ -336,7 +278,8 @@ private:
   const Scope& s_;
   const rows::Rows& rows_;
   Int group_;
-  rows::Team team_;
+  Team team_;
+  Team plane_;
   rows::Row row_;
   bool is_along_;
   bool has_twins_;

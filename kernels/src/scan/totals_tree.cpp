@@ -1,7 +1,6 @@
 // Each group of rows has one tree, stored a level at a time from the leaves up.
 #include "kernels/src/scan/totals_tree.hpp"
 
-#include "kernels/src/cascade.hpp"
 #include "kernels/src/statistics.hpp"
 
 namespace kiln::detail::scan {
@@ -14,9 +13,9 @@ constexpr std::uint64_t one_reader = std::uint64_t{1} << readers_bit;
 
 int pieces_in(std::size_t bytes) { return static_cast<int>(bytes / size_of(u32)); }
 
-/// The levels shrink by `seats`, so together they have at most this many nodes.
-template <class Count> Count nodes_for(const Count& tiles, int seats) {
-  return tiles + (tiles / (seats - 1));
+/// The levels shrink by `fan_out`, so together they have at most this many nodes.
+template <class Count> Count nodes_for(const Count& tiles, int fan_out) {
+  return tiles + (tiles / (fan_out - 1));
 }
 
 /// The words of a total, without their readers.
@@ -52,50 +51,51 @@ Fields add_fields(const Fields& a, const Fields& b) {
   return sums;
 }
 
-std::int64_t TotalsTree::words_for(std::int64_t tiles, int seats, std::int64_t bytes) {
-  return nodes_for(tiles, seats) * pieces_in(static_cast<std::size_t>(bytes));
+std::int64_t TotalsTree::words_for(std::int64_t tiles, int fan_out, std::int64_t bytes) {
+  return nodes_for(tiles, fan_out) * pieces_in(static_cast<std::size_t>(bytes));
 }
 
-TotalsTree::TotalsTree(const Scope& s, const Out<Int>& words, const rows::Team& team,
-                       const Int& group, const Int& tile, const Int& tiles, const Fields& nothing)
-    : s_(s), words_(words), team_(team), group_(group), tile_(tile), tiles_(tiles),
-      nothing_(nothing), words_per_node_(pieces_in(Number(nothing[0]).vector_size() *
-                                                   size_of(Number(nothing[0]).dtype()))) {}
+TotalsTree::TotalsTree(const Scope& s, const Out<Int>& words, const Team& team, const Int& group,
+                       const Int& tile, const Int& tiles, const Fields& nothing)
+    : s_(s), words_(words), team_(team), plane_(team.in_plane()), group_(group), tile_(tile),
+      tiles_(tiles), nothing_(nothing),
+      words_per_node_(
+          pieces_in(Number(nothing[0]).vector_size() * size_of(Number(nothing[0]).dtype()))) {}
 
 template <class Visit> void TotalsTree::for_each_level(const Visit& visit) const {
-  const int bits = std::countr_zero(static_cast<unsigned>(team_.seats));
-  Var start = group_ * nodes_for(tiles_, team_.seats);
+  const int bits = std::countr_zero(static_cast<unsigned>(plane_.size()));
+  Var start = group_ * nodes_for(tiles_, plane_.size());
   Var level = s_.constant(0, index_type);
   s_.while_([&] { return (tiles_ - 1) >> (level * bits) > 0; },
             [&] {
               const Int height = level * bits;
               const Int node = tile_ >> height;
-              // The first squad posts, so it reads whatever goes into a node that this tile ends.
-              const Int reader = select(ends_node(height + bits), 0, modulo(level, team_.squads));
+              // The first plane posts, so it reads whatever goes into a node that this tile ends.
+              const Int reader = select(ends_node(height + bits), 0, modulo(level, team_.planes()));
               visit(Level{.height = height,
                           .node = node,
-                          .eldest = node - modulo(node, team_.seats),
+                          .eldest = node - modulo(node, plane_.size()),
                           .start = start,
-                          .is_mine = team_.squad == reader});
+                          .is_mine = team_.plane() == reader});
               start += tiles_ >> height;
               level += 1;
             });
 }
 
 Fields TotalsTree::exchange(const Fields& total) const {
-  Cascade before(s_, nothing_, add_fields, 1);
+  StructVar before(nothing_);
   for_each_level([&](const Level& level) {
     // Posting comes before waiting, or the siblings would wait for each other in one long chain.
     post(level, add_fields(before.get(), total));
     s_.if_(level.is_mine, [&] {
-      const Int sibling = level.eldest + team_.seat;
-      Cascade elder(s_, nothing_, add_fields, 1);
+      const Int sibling = level.eldest + plane_.member();
+      StructVar elder(nothing_);
       s_.if_(sibling < level.node, [&] { elder.set(await(first_word(level, sibling))); });
       Fields elders;
       for (const ir::Value& field : elder.get()) {
-        elders.push_back(team_.squad_sum(Number(field)).value());
+        elders.push_back(plane_.sum(Number(field)).value());
       }
-      before.add(elders);
+      before.set(add_fields(before.get(), elders));
     });
   });
   return before.get();
@@ -103,7 +103,7 @@ Fields TotalsTree::exchange(const Fields& total) const {
 
 void TotalsTree::sign_off() const {
   for_each_level([&](const Level& level) {
-    const Int sibling = level.eldest + team_.seat;
+    const Int sibling = level.eldest + plane_.member();
     s_.if_(level.is_mine & (sibling < level.node), [&] {
       const Int first = first_word(level, sibling);
       std::vector<Int> seen;
@@ -124,13 +124,13 @@ Bool TotalsTree::ends_node(const Int& height) const {
 }
 
 Int TotalsTree::first_word(const Level& level, const Int& node) const {
-  return ((level.start + node) * team_.per_cube + team_.pos) * words_per_node_;
+  return ((level.start + node) * team_.per_cube() + team_.pos()) * words_per_node_;
 }
 
 /// The node's readers are the tiles of its younger siblings.
 void TotalsTree::post(const Level& level, const Fields& total) const {
-  const Int readers = min((level.eldest + team_.seats) << level.height, tiles_) - (tile_ + 1);
-  s_.if_(ends_node(level.height) & (readers > 0) & (team_.member == 0), [&] {
+  const Int readers = min((level.eldest + plane_.size()) << level.height, tiles_) - (tile_ + 1);
+  s_.if_(ends_node(level.height) & (readers > 0) & (team_.member() == 0), [&] {
     const Int pieces = packed(total) | cast(readers, u64) << readers_bit;
     for (int k = 0; k < words_per_node_; ++k) {
       atomic_store(words_[first_word(level, level.node) + k], lane(pieces, k));

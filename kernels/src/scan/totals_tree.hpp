@@ -12,28 +12,26 @@
 // posted as its shrunk twin, with a flag in the word, so twins cost no traffic.
 #pragma once
 
-#include "kernels/src/rows/team.hpp"
-
-#include <kiln/frontend/structs.hpp>
+#include <kiln/frontend/team.hpp>
 
 namespace kiln::detail::scan {
 
 /// Of two totals, each of which is a sum and perhaps its shrunk twin.
 Fields add_fields(const Fields& a, const Fields& b);
 
-/// For all the units of a team. A node has a child for each seat of a squad, and the squads wait
-/// on different levels at once.
+/// For all the units of a team. A node has a child for each member in a plane, and the planes
+/// wait on different levels at once.
 class TotalsTree {
 public:
   /// The u64 zeros that each row needs, if one total takes `bytes`.
-  static std::int64_t words_for(std::int64_t tiles, int seats, std::int64_t bytes);
+  static std::int64_t words_for(std::int64_t tiles, int fan_out, std::int64_t bytes);
 
   /// `nothing` is the sum of no tiles, with a total's dtype and lanes. Each total is a sum, and if
   /// `nothing` has a second field, its shrunk twin.
-  TotalsTree(const Scope& s, const Out<Int>& words, const rows::Team& team, const Int& group,
+  TotalsTree(const Scope& s, const Out<Int>& words, const Team& team, const Int& group,
              const Int& tile, const Int& tiles, const Fields& nothing);
 
-  /// Posts this tile's total, and waits for this squad's part of the sum of the earlier ones.
+  /// Posts this tile's total, and waits for this plane's part of the sum of the earlier ones.
   [[nodiscard]] Fields exchange(const Fields& total) const;
   /// Tells the nodes that `exchange` read that they have one reader less.
   void sign_off() const;
@@ -47,7 +45,7 @@ private:
     Int eldest;
     /// Where the level's nodes start among those of all the rows.
     Int start;
-    /// Whether this squad reads the level.
+    /// Whether this plane reads the level.
     Bool is_mine;
   };
 
@@ -59,7 +57,8 @@ private:
 
   const Scope& s_;
   Out<Int> words_;
-  const rows::Team& team_;
+  const Team& team_;
+  Team plane_;
   Int group_;
   Int tile_;
   Int tiles_;

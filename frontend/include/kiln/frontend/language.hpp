@@ -11,6 +11,7 @@
 #include <kiln/frontend/plane.hpp>
 #include <kiln/frontend/random.hpp>
 #include <kiln/frontend/scope.hpp>
+#include <kiln/frontend/team.hpp>
 #include <kiln/frontend/trace.hpp>
 #include <kiln/frontend/transcendental.hpp>
 #include <kiln/frontend/vectors.hpp>

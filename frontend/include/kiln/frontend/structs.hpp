@@ -3,7 +3,7 @@
 #pragma once
 
 #include <kiln/frontend/fields.hpp>
-#include <kiln/frontend/handles.hpp>
+#include <kiln/frontend/var.hpp>
 
 #include <functional>
 #include <vector>
@@ -13,6 +13,10 @@ namespace detail {
 
 template <class T> inline constexpr bool is_handle = false;
 template <Kind K> inline constexpr bool is_handle<Handle<K>> = true;
+
+template <class T> inline constexpr bool is_handle_list = false;
+template <class H>
+inline constexpr bool is_handle_list<std::vector<H>> = is_handle<H> || std::same_as<H, ir::Value>;
 
 template <class T> constexpr bool holds_only_handles() {
   if constexpr (std::is_aggregate_v<T> && !std::is_empty_v<T>) {
@@ -25,10 +29,12 @@ template <class T> constexpr bool holds_only_handles() {
 
 } // namespace detail
 
-/// An aggregate whose fields are handles, or such aggregates.
+/// An aggregate whose fields are handles, or such aggregates. Or a `std::vector` of handles, for a
+/// struct whose fields are counted at run time.
 template <class T>
-concept HandleStruct = std::is_aggregate_v<std::remove_cvref_t<T>> &&
-                       detail::holds_only_handles<std::remove_cvref_t<T>>();
+concept HandleStruct = detail::is_handle_list<std::remove_cvref_t<T>> ||
+                       (std::is_aggregate_v<std::remove_cvref_t<T>> &&
+                        detail::holds_only_handles<std::remove_cvref_t<T>>());
 
 /// An expression, or a struct of handles.
 template <class T>
@@ -56,6 +62,10 @@ template <class T> using Held = decltype(held(std::declval<T>(), {}));
 template <class T> void add_fields(Fields& fields, const T& value) {
   if constexpr (is_handle<T>) {
     fields.push_back(value.value());
+  } else if constexpr (is_handle_list<T>) {
+    for (const auto& field : value) {
+      fields.push_back(Number(field).value());
+    }
   } else {
     visit_fields(value, [&](const auto&... parts) { (add_fields(fields, parts), ...); });
   }
@@ -77,8 +87,12 @@ template <class T> T take_fields(const ir::Value*& next) {
 
 /// The inverse of `flatten`.
 template <class T> Held<T> unflatten(const Fields& fields) {
-  const ir::Value* next = fields.data();
-  return take_fields<Held<T>>(next);
+  if constexpr (is_handle_list<Held<T>>) {
+    return Held<T>(fields.begin(), fields.end());
+  } else {
+    const ir::Value* next = fields.data();
+    return take_fields<Held<T>>(next);
+  }
 }
 
 template <class T, class Function> Combine erase_combine(const Function& combine, Location at) {
@@ -97,5 +111,38 @@ template <HandleStruct T> T select(Operand<Kind::Bool> condition, const T& a, co
   return detail::unflatten<T>(
       detail::expand_select(condition, detail::flatten(a, at), detail::flatten(b, at)));
 }
+
+/// A `Var` for each field of a handle or a struct of handles.
+template <class T> class StructVar {
+public:
+  explicit StructVar(const T& initial, Location at = Location::current()) {
+    for (const ir::Value& field : detail::flatten(initial, at)) {
+      fields_.emplace_back(Number(field), at);
+    }
+  }
+
+  [[nodiscard]] T get(Location at = Location::current()) const {
+    detail::Fields fields;
+    for (const Var<Number>& field : fields_) {
+      fields.push_back(field.expand_read(at));
+    }
+    return detail::unflatten<T>(fields);
+  }
+
+  void set(const T& value, Location at = Location::current()) {
+    for (std::size_t i = 0; const ir::Value& field : detail::flatten(value, at)) {
+      fields_.at(i++) = Operand<Number::kind>(Number(field), at);
+    }
+  }
+
+private:
+  std::deque<Var<Number>> fields_;
+};
+
+/// An associative function, and the value that it leaves every other unchanged with.
+template <class T> struct Monoid {
+  T identity;
+  std::function<T(const T& earlier, const T& later)> combine;
+};
 
 } // namespace kiln
