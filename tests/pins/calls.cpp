@@ -75,6 +75,27 @@ Tensor cumsum_shifted(const Stream& stream, Operands x, const std::string& strat
   return ops::cumsum(stream, shifted(x[0]), {.axis = -1, .strategy = strategy});
 }
 
+Tensor biased_softmax(const Stream& stream, Operands x, const std::string& strategy) {
+  const FusedArgs args{.inputs = {x[0], x[1]},
+                       .read = [](const Float& a, const Float& b) { return a + b; }};
+  return ops::softmax(stream, args, {.strategy = strategy}).front();
+}
+
+Tensor add_rms_norm(const Stream& stream, Operands x, const std::string& strategy) {
+  const FusedArgs args{
+      .inputs = {x[0], x[1]},
+      .read = [](const Float& a, const Float& b) { return a + b; },
+      .extras = {x[0], x[1]},
+      .write = [](const Float& y, const Float& a,
+                  const Float& b) { return std::tuple{cast(y, a.dtype()), a + b}; }};
+  return ops::rms_norm(stream, args, x[2], {.strategy = strategy}).front();
+}
+
+Tensor positives_so_far(const Stream& stream, Operands x, const std::string& strategy) {
+  const FusedArgs args{.inputs = {x[0]}, .read = [](const Float& a) { return a > 0; }};
+  return ops::cumsum(stream, args, {.strategy = strategy}).front();
+}
+
 Tensor linear(const Stream& stream, Operands x, const std::string& strategy) {
   return ops::matmul(stream, x[0], x[1].permute({1, 0}), {.strategy = strategy});
 }
@@ -115,6 +136,9 @@ const std::list<ops::Registration> registrations = [] {
   add(all, "max_shifted", 1, max_shifted);
   add(all, "softmax_shifted", 1, softmax_shifted);
   add(all, "cumsum_shifted", 1, cumsum_shifted);
+  add(all, "biased_softmax", 2, biased_softmax);
+  add(all, "add_rms_norm", 3, add_rms_norm);
+  add(all, "positives_so_far", 1, positives_so_far);
   add(all, "linear", 2, linear);
   add(all, "scaled_linear", 4, scaled_linear);
   add(all, "transposed_matmul", 2, transposed_matmul);

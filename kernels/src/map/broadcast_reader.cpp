@@ -80,4 +80,18 @@ Cursor Traversal::in_tail(const Int& whole_vectors, const Int& element) const {
   return cursor;
 }
 
+std::vector<Number> BroadcastReader::read_where(const Scope& s, const Bool& condition,
+                                                const Int& position) const {
+  const Cursor cursor = traversal.at(position);
+  std::vector<Number> values;
+  for (const Source& source : sources) {
+    const int lanes = source.transfer == Transfer::Repeated ? 1 : traversal.lanes;
+    values.push_back(source.scalar
+                         ? *source.scalar
+                         : s.guard(condition, s.constant(0, source.memory().dtype(), lanes),
+                                   [&] { return cursor.read(source); }));
+  }
+  return values;
+}
+
 } // namespace kiln::detail

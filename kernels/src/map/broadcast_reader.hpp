@@ -4,6 +4,7 @@
 
 #include <kiln/frontend/buffers.hpp>
 #include <kiln/frontend/divisor.hpp>
+#include <kiln/frontend/scope.hpp>
 
 #include <optional>
 #include <vector>
@@ -90,6 +91,9 @@ struct BroadcastReader {
   [[nodiscard]] std::vector<Number> read(const Int& position) const {
     return traversal.at(position).read(sources);
   }
+  /// As `read` where the condition holds. Elsewhere it loads nothing, and gives zeros.
+  [[nodiscard]] std::vector<Number> read_where(const Scope& s, const Bool& condition,
+                                               const Int& position) const;
 };
 
 } // namespace kiln::detail

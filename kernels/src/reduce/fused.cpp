@@ -43,15 +43,6 @@ struct FusedArguments {
   const Reduction* reduction = nullptr;
   const FusedArgs* args = nullptr;
   const ReduceOptions* options = nullptr;
-
-  void add_to(CallKey& key) const {
-    add_to_key(key, *reduction);
-    add_to_key(key, args->inputs);
-    add_to_key(key, args->read);
-    add_to_key(key, args->extras);
-    add_to_key(key, args->write);
-    add_to_key(key, *options);
-  }
 };
 using FusedCall = ops::Call<FusedArguments>;
 
@@ -65,9 +56,6 @@ public:
         call_{reduction_, operands_, problem_, options_.accumulate,
               options_.checked && !ReductionAccess::op(reduction_)} {
     add_broadcast(inputs_, args_.inputs, shape_);
-    if (inputs_.empty()) {
-      fail(ErrorKind::InvalidArgument, "a fused {} needs a tensor among its inputs", name_);
-    }
     if (args_.write ? options_.accumulate : !args_.extras.empty()) {
       fail(ErrorKind::InvalidArgument,
            "a fused {} takes extras only with a write, and then cannot accumulate; pass the output "
@@ -115,17 +103,20 @@ private:
 
     const KeyedFunction read = lanes.input == 1 ? read_ : keyed_read(lanes.input);
     const std::optional<KeyedFunction> write = keyed_write(lanes.output);
-    const StorageType handed = write ? widened(natural()) : out.dtype();
-    const auto& input = input_.emplace(arranged_.inputs.front(), from.reader(lanes.input), read);
-    const auto& output = output_.emplace(to.sinks(lanes.output).front(), to.reader(lanes.output),
-                                         write, handed, arranged_.axes.kept);
+    const StorageType handed = write ? handed_dtype(natural()) : out.dtype();
+    const auto& input = input_.emplace(arranged_.inputs.front(),
+                                       ArgumentFor<FusedLoad>{from.reader(lanes.input), read});
+    const auto& output = output_.emplace(
+        ArgumentFor<FusedStore>{to.sinks(lanes.output), to.reader(lanes.output), write, handed},
+        arranged_.axes.kept);
     problem_ = {.dtype = {element_dtype(), lanes.input, handed, lanes.output},
                 .input = {shape, row_major_strides(shape)},
                 .output = {target.shape(), row_major_strides(target.shape())},
                 .axes = arranged_.axes,
                 .fingerprint = {read.fingerprint()[0] ^ (write ? write->fingerprint()[1] : 0), 0}};
     if (has_edges) {
-      wide_.emplace(arranged_.inputs.front(), from.reader(best), keyed_read(best));
+      wide_.emplace(arranged_.inputs.front(),
+                    ArgumentFor<FusedLoad>{from.reader(best), keyed_read(best)});
       problem_.wide = {.lanes = best, .start = 0};
     }
     survey_steps(target_, reduction_, problem_);
@@ -135,37 +126,23 @@ private:
     check_call(call_);
   }
 
-  static StorageType widened(StorageType dtype) {
-    return kind_of(dtype) == Kind::Float && dtype != f64 ? f32 : dtype;
-  }
-
   /// The most of these lanes that make whole rows.
   static int dividing(int lanes, const Dims& shape) {
     return shape.empty() ? 1 : static_cast<int>(std::gcd(lanes, shape[-1]));
   }
 
-  [[nodiscard]] KeyedFunction keyed(const Elementwise& function,
-                                    std::span<const StorageType> dtypes, int lanes,
-                                    std::string_view role) const {
-    KeyedFunction probed(function, dtypes, lanes, target_);
-    if (probed.result_dtypes().size() != 1) {
-      fail(ErrorKind::InvalidArgument, "the {} of a fused {} gives {} results; give one", role,
-           name_, probed.result_dtypes().size());
-    }
-    return probed;
-  }
-
   [[nodiscard]] KeyedFunction keyed_read(int lanes) const {
-    return keyed(args_.read, dtypes_of(args_.inputs), lanes, "read");
+    return detail::keyed_read(name_, args_, lanes, target_);
   }
 
   [[nodiscard]] std::optional<KeyedFunction> keyed_write(int lanes) const {
-    if (!args_.write) {
-      return std::nullopt;
+    std::optional<KeyedFunction> write =
+        detail::keyed_write(name_, args_, natural(), lanes, target_);
+    if (write && write->result_dtypes().size() != 1) {
+      fail(ErrorKind::InvalidArgument, "the write of a fused {} gives {} results; give one", name_,
+           write->result_dtypes().size());
     }
-    std::vector<StorageType> dtypes = dtypes_of(args_.extras);
-    dtypes.insert(dtypes.begin(), widened(natural()));
-    return keyed(*args_.write, dtypes, lanes, "write");
+    return write;
   }
 
   [[nodiscard]] StorageType element_dtype() const { return read_.result_dtypes().front(); }
@@ -179,14 +156,9 @@ private:
         match_axes(name_, shape_, out.shape(), reduced_axes(name_, shape_, options_.axes));
     check_out_dtype(options_, out.dtype());
     ops::check_overlap(name_, inputs_, {&out, 1}, ops::InPlace::Refused);
+    check_extras(name_, args_, {&out, 1});
     std::vector<Tensor> outputs{out};
-    try {
-      add_broadcast(outputs, args_.extras, out.shape());
-    } catch (const Error& error) {
-      fail(error.kind(), "the extras of a fused {} must broadcast to its output, but {}", name_,
-           error.what());
-    }
-    ops::check_overlap(name_, tensors_among(args_.extras), {&out, 1}, ops::InPlace::Allowed);
+    add_broadcast(outputs, args_.extras, out.shape());
     return arrange_axes(inputs_, heaviest(inputs_), outputs, axes,
                         ReductionAccess::positions(reduction_));
   }

@@ -6,25 +6,19 @@
 namespace kiln::detail {
 
 Number FusedHooks::expand_read_input(Scope& s, const State& state, const Int& position) const {
-  return state.input.function.expand(s, state.input.reader.read(position)).front();
+  return state.input.load.apply(s, state.input.load.inputs.read(position));
 }
 
 Number FusedHooks::expand_read_output(Scope& /*s*/, const State& state, const Int& position) const {
-  const Sink& sink = state.output.sink;
+  const FusedStore& store = state.output.store;
+  const Sink& sink = store.sinks.front();
   const Source old{In<Number>(sink.tensor.value()), std::nullopt, std::nullopt, sink.transfer};
-  return cast(state.output.extras.traversal.at(position).read(old), state.output.dtype);
+  return cast(store.extras.traversal.at(position).read(old), store.dtype);
 }
 
 void FusedHooks::expand_write_output(Scope& s, const State& state, const Int& position,
                                      const Number& value) const {
-  const FusedOutput& output = state.output;
-  const Cursor cursor = output.extras.traversal.at(position);
-  std::vector<Number> operands{value};
-  for (const Source& extra : output.extras.sources) {
-    operands.push_back(cursor.read(extra));
-  }
-  const Number result = output.function ? output.function->expand(s, operands).front() : value;
-  cursor.write({output.sink}, {cast(result, output.sink.tensor.dtype())});
+  state.output.store.write(s, position, value, state.output.store.extras.read(position));
 }
 
 Int FusedHooks::expand_rank_output(Scope& s, const State& state) const {
@@ -52,11 +46,11 @@ Int FusedHooks::expand_stride_output(Scope& s, const State& state, int axis) con
 }
 
 int FusedHooks::expand_vector_size_input(Scope& /*s*/, const State& state) const {
-  return state.input.function.lanes();
+  return state.input.load.function.lanes();
 }
 
 int FusedHooks::expand_vector_size_output(Scope& /*s*/, const State& state) const {
-  return state.output.extras.traversal.lanes;
+  return state.output.store.extras.traversal.lanes;
 }
 
 } // namespace kiln::detail

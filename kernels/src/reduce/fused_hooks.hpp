@@ -2,8 +2,7 @@
 // row-major order, from which each operand finds its own offset.
 #pragma once
 
-#include "kernels/src/map/broadcast_reader.hpp"
-#include "kernels/src/map/keyed_function.hpp"
+#include "kernels/src/map/fusion.hpp"
 
 #include <kiln/kernels/tensor_args.hpp>
 
@@ -12,16 +11,11 @@ namespace kiln::detail {
 struct FusedInput {
   /// Any tensor of the shape that is reduced.
   In<Number> shape;
-  BroadcastReader reader;
-  KeyedFunction function;
+  FusedLoad load;
 };
 
 struct FusedOutput {
-  Sink sink;
-  BroadcastReader extras;
-  std::optional<KeyedFunction> function;
-  /// What the engine hands over.
-  StorageType dtype;
+  FusedStore store;
   /// The input's axes that it has.
   Dims kept;
 };

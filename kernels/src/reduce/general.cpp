@@ -84,9 +84,9 @@ public:
             .strided(max_rank);
     const Dims shape{out.size(), out.size() == 0 ? 0 : from.size() / out.size()};
     const Tensor rows = out.view(shape, {0, 0});
-    const ArgumentFor<FusedInput> input{rows, from.strided(rank).reader(1), parts.read};
-    const ArgumentFor<FusedOutput> output{to.sinks(1).front(), to.reader(1), parts.write,
-                                          call_.problem.dtype.output, Dims{0}};
+    const ArgumentFor<FusedInput> input{rows, {from.strided(rank).reader(1), parts.read}};
+    const ArgumentFor<FusedOutput> output{
+        {to.sinks(1), to.reader(1), parts.write, call_.problem.dtype.output}, Dims{0}};
     launch({.dtype = {},
             .input = {shape, row_major_strides(shape)},
             .output = {{out.size()}, {1}},

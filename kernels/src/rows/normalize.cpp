@@ -1,6 +1,7 @@
 // The softmaxes and the norms as operations.
 #include "kernels/src/library.hpp"
 #include "kernels/src/precision.hpp"
+#include "kernels/src/rows/fused_rows.hpp"
 #include "kernels/src/rows/normalize_kernel.hpp"
 
 #include <kiln/ir/fail.hpp>
@@ -68,7 +69,8 @@ public:
   Normalizing(Normalization normalization, ops::Definition<NormalizeOptions> definition)
       : normalization_(normalization), kernels_(definition.name),
         tuner_(library_tuner("rows", definition.name, normalize_candidates())),
-        operation_(completed(std::move(definition))) {}
+        operation_(complete(definition)),
+        fused_(fused_form(definition, std::bind_front(&Normalizing::launch, this))) {}
   Normalizing(const Normalizing&) = delete;
   Normalizing& operator=(const Normalizing&) = delete;
   ~Normalizing() = default;
@@ -76,19 +78,18 @@ public:
   [[nodiscard]] const ops::TypedOperation<NormalizeOptions>& operation() const {
     return operation_;
   }
+  [[nodiscard]] const ops::TypedOperation<WithFusion<NormalizeOptions>>& fused() const {
+    return fused_;
+  }
 
 private:
-  ops::Definition<NormalizeOptions> completed(ops::Definition<NormalizeOptions> definition) {
+  const ops::Definition<NormalizeOptions>& complete(ops::Definition<NormalizeOptions>& definition) {
     definition.strategies = {"held",   "held,vectors=8", "staged",
                              "reread", "split",          "split,units=32,vectors=2,cubes=3"};
     definition.infer = infer_normalized;
     definition.check = check_normalized;
     definition.plan = [this](const Stream& stream, const NormalizeCall& call) {
-      if (call.strategy == ops::general) {
-        return launch_general(stream, call, Forms::Fitting);
-      }
-      kernels_.launch(stream, plan_of(call), recipe_of(call, call.operands.subspan(1)),
-                      call.operands[0], call.output());
+      launch(stream, call, nullptr);
     };
     definition.menu = [this](const Stream& stream, const NormalizeCall& call) {
       if (call.strategy == ops::general) {
@@ -136,12 +137,21 @@ private:
     return recipe;
   }
 
-  void launch_general(const Stream& stream, const NormalizeCall& call, Forms forms) const {
+  void launch(const Stream& stream, const NormalizeCall& call, const FusedRows* fused) const {
+    if (call.strategy == ops::general) {
+      return launch_general(stream, call, Forms::Fitting, fused);
+    }
+    kernels_.launch(stream, plan_of(call), recipe_of(call, call.operands.subspan(1)),
+                    call.operands[0], call.output(), fused);
+  }
+
+  void launch_general(const Stream& stream, const NormalizeCall& call, Forms forms,
+                      const FusedRows* fused = nullptr) const {
     for_general_rows(stream, problem_of(call), call.output(), forms, FlatRows::Never,
                      [&](const GeneralRows& general) {
                        kernels_.launch(stream, plan_normalize(call.target, normalization_, general),
                                        recipe_of(call, general.problem.beside), general.problem.x,
-                                       general.y);
+                                       general.y, fused);
                      });
   }
 
@@ -149,9 +159,10 @@ private:
   NormalizeKernels kernels_;
   Autotuner tuner_;
   ops::TypedOperation<NormalizeOptions> operation_;
+  ops::TypedOperation<WithFusion<NormalizeOptions>> fused_;
 };
 
-const ops::TypedOperation<NormalizeOptions>& normalizing(Normalization normalization) {
+const Normalizing& normalizing_of(Normalization normalization) {
   using Option = ops::Option<NormalizeOptions>;
   static const auto& all = *[] {
     const Option axis{"axis", &NormalizeOptions::axis, "The axis to work along (-1)"};
@@ -175,14 +186,22 @@ const ops::TypedOperation<NormalizeOptions>& normalizing(Normalization normaliza
            .optional_operands = 1,
            .options = {eps}}}}};
   }();
-  return all.at(static_cast<std::size_t>(normalization)).operation();
+  return all.at(static_cast<std::size_t>(normalization));
 }
 
-llvm::SmallVector<Tensor, 3> with_weights(const Tensor& x, const std::optional<Tensor>& weight,
+const ops::TypedOperation<NormalizeOptions>& normalizing(Normalization normalization) {
+  return normalizing_of(normalization).operation();
+}
+
+const ops::TypedOperation<WithFusion<NormalizeOptions>>& fused(Normalization normalization) {
+  return normalizing_of(normalization).fused();
+}
+
+llvm::SmallVector<Tensor, 3> with_weights(const std::optional<Tensor>& x,
+                                          const std::optional<Tensor>& weight,
                                           const std::optional<Tensor>& bias) {
   llvm::SmallVector<Tensor, 3> operands;
-  operands.push_back(x);
-  for (const std::optional<Tensor>* values : {&weight, &bias}) {
+  for (const std::optional<Tensor>* values : {&x, &weight, &bias}) {
     if (values->has_value()) {
       operands.push_back(**values);
     }
@@ -193,6 +212,7 @@ llvm::SmallVector<Tensor, 3> with_weights(const Tensor& x, const std::optional<T
 } // namespace
 } // namespace detail::rows
 
+using detail::rows::fused;
 using detail::rows::Normalization;
 using detail::rows::normalizing;
 using detail::rows::with_weights;
@@ -252,6 +272,57 @@ void rms_norm(const Stream& stream, const Tensor& x, const std::optional<Tensor>
               const Tensor& out, const NormOptions& options) {
   normalizing(Normalization::RmsNorm)
       .into(stream, with_weights(x, weight, {}), {&out, 1}, {.eps = options.eps},
+            {options.strategy});
+}
+
+std::vector<Tensor> softmax(const Stream& stream, const FusedArgs& args,
+                            const SoftmaxOptions& options) {
+  return fused(Normalization::Softmax)(stream, {}, {&args, {options.axis}}, {options.strategy});
+}
+
+void softmax(const Stream& stream, const FusedArgs& args, const ListOf<Tensor>& outputs,
+             const SoftmaxOptions& options) {
+  fused(Normalization::Softmax)
+      .into(stream, {}, outputs.elements(), {&args, {options.axis}}, {options.strategy});
+}
+
+std::vector<Tensor> log_softmax(const Stream& stream, const FusedArgs& args,
+                                const SoftmaxOptions& options) {
+  return fused(Normalization::LogSoftmax)(stream, {}, {&args, {options.axis}}, {options.strategy});
+}
+
+void log_softmax(const Stream& stream, const FusedArgs& args, const ListOf<Tensor>& outputs,
+                 const SoftmaxOptions& options) {
+  fused(Normalization::LogSoftmax)
+      .into(stream, {}, outputs.elements(), {&args, {options.axis}}, {options.strategy});
+}
+
+std::vector<Tensor> layer_norm(const Stream& stream, const FusedArgs& args,
+                               const std::optional<Tensor>& weight,
+                               const std::optional<Tensor>& bias, const NormOptions& options) {
+  return fused(Normalization::LayerNorm)(stream, with_weights({}, weight, bias),
+                                         {&args, {.eps = options.eps, .skips_weight = !weight}},
+                                         {options.strategy});
+}
+
+void layer_norm(const Stream& stream, const FusedArgs& args, const std::optional<Tensor>& weight,
+                const std::optional<Tensor>& bias, const ListOf<Tensor>& outputs,
+                const NormOptions& options) {
+  fused(Normalization::LayerNorm)
+      .into(stream, with_weights({}, weight, bias), outputs.elements(),
+            {&args, {.eps = options.eps, .skips_weight = !weight}}, {options.strategy});
+}
+
+std::vector<Tensor> rms_norm(const Stream& stream, const FusedArgs& args,
+                             const std::optional<Tensor>& weight, const NormOptions& options) {
+  return fused(Normalization::RmsNorm)(stream, with_weights({}, weight, {}),
+                                       {&args, {.eps = options.eps}}, {options.strategy});
+}
+
+void rms_norm(const Stream& stream, const FusedArgs& args, const std::optional<Tensor>& weight,
+              const ListOf<Tensor>& outputs, const NormOptions& options) {
+  fused(Normalization::RmsNorm)
+      .into(stream, with_weights({}, weight, {}), outputs.elements(), {&args, {.eps = options.eps}},
             {options.strategy});
 }
 

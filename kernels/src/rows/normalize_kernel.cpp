@@ -74,7 +74,7 @@ private:
   }
 
   [[nodiscard]] Summary of_nothing() const {
-    const int rows = rows_.tiling.direction == Direction::Along ? 1 : rows_.x.vector_size();
+    const int rows = rows_.tiling.direction == Direction::Along ? 1 : rows_.lanes;
     return formula_.of_nothing(s_.constant(0, computed(), rows));
   }
 
@@ -142,9 +142,7 @@ private:
       const Float y = formula_.apply(x, of_row, length, arithmetic_.eps);
       results.push_back(weighted(y, row_.position(batch, k++)));
     }
-    for (int k = 0; const Float& result : results) {
-      row_.store_at(row_.position(batch, k++), result);
-    }
+    row_.store(batch, [&](int k) { return Number(results[k]); });
   }
 
   const Scope& s_;
@@ -204,7 +202,7 @@ NormalizeKernels::NormalizeKernels(const std::string& name)
            library_options({"rows", "arithmetic", "groups", "summaries"})) {}
 
 void NormalizeKernels::launch(const Stream& stream, const NormalizePlan& plan, const Recipe& recipe,
-                              const Tensor& x, const Tensor& y) const {
+                              const Tensor& x, const Tensor& y, const FusedRows* fused) const {
   if (x.size() == 0) {
     return;
   }
@@ -212,7 +210,7 @@ void NormalizeKernels::launch(const Stream& stream, const NormalizePlan& plan, c
   const auto vectors_of = [&](const std::optional<Tensor>& values) {
     return values ? std::optional(values->vectorized(lanes)) : std::nullopt;
   };
-  const auto rows = rows_argument(plan.layout, plan.tiling, x, y);
+  const auto rows = rows_argument(plan.layout, plan.tiling, x, y, fused);
   const Parameter<Arithmetic>::Argument arithmetic{recipe.normalization, vectors_of(recipe.weight),
                                                    vectors_of(recipe.bias),
                                                    Scalar(recipe.eps).cast(plan.computed)};

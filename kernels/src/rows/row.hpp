@@ -1,26 +1,44 @@
 // In a kernel: one row of an input and its output, which a team loads and stores a batch at a time.
 #pragma once
 
+#include "kernels/src/map/fusion.hpp"
 #include "kernels/src/rows/tiling.hpp"
 
 #include <kiln/frontend/language.hpp>
 #include <kiln/frontend/parameters.hpp>
 
+#include <llvm/ADT/STLFunctionalExtras.h>
+
 #include <vector>
 
 namespace kiln::detail::rows {
 
-/// The tensors of ragged rows again, for the elements in the vectors that a row's ends cut.
-struct Elements {
+struct PlainAccess {
   In<Number> x;
   Out<Number> y;
 };
 
+struct FusedAccess {
+  FusedLoad load;
+  FusedStore store;
+  /// Whether a row's elements have consecutive positions. If not, the rows are interleaved.
+  bool is_row_major;
+};
+
+/// How the kernel reaches its input and its output, at one vector size. It has one of the two.
+struct RowAccess {
+  std::optional<PlainAccess> plain;
+  std::optional<FusedAccess> fused;
+
+  [[nodiscard]] Number load(const Scope& s, const Int& subscript) const;
+  void store(const Scope& s, const Int& subscript, const Number& value) const;
+};
+
 /// A kernel's parameter: all the rows, as a RowLayout has them.
 struct Rows {
-  In<Number> x;
-  Out<Number> y;
-  std::optional<Elements> ragged;
+  RowAccess vectors;
+  /// With ragged rows: the access to single elements, for the vectors that a row's ends cut.
+  std::optional<RowAccess> ragged;
   /// The extents of a row's axes and of the others, without the outermost of each.
   std::vector<Divisor> row_extents;
   std::vector<Divisor> batch_extents;
@@ -29,10 +47,16 @@ struct Rows {
   Int length;
   Int tiles;
   Tiling tiling;
+  /// The input's dtype and vector size.
+  StorageType dtype;
+  int lanes;
 };
 
+class FusedRows;
+
+/// With `fused`, the two tensors are only its placeholders.
 Parameter<Rows>::Argument rows_argument(const RowLayout& layout, const Tiling& tiling,
-                                        const Tensor& x, const Tensor& y);
+                                        const Tensor& x, const Tensor& y, const FusedRows* fused);
 
 /// A row is a run of batches, which a team's planes take in turn. The members in a plane take a
 /// batch's vectors in turn.
@@ -58,18 +82,28 @@ public:
   [[nodiscard]] std::vector<Number> load(const Int& batch, Scalar padding) const;
   /// The same for one vector.
   [[nodiscard]] Number load_at(const Int& position, Scalar padding) const;
-  /// Writes what lies inside the row of the vector there.
+  /// Writes what lies inside the row of this unit's vectors of a batch. The `k`th is `vector(k)`.
+  void store(const Int& batch, llvm::function_ref<Number(int k)> vector) const;
+  /// The same for one vector.
   void store_at(const Int& position, const Number& value) const;
 
 private:
-  template <class H>
-  [[nodiscard]] Int subscript(const Buffer<H>& tensor, const Int& position) const;
+  enum class Side : std::uint8_t { Input, Output };
+
+  /// For each position, a vector of each of a fused function's tensors and scalars.
+  using Operands = std::vector<std::vector<Number>>;
+
+  [[nodiscard]] Operands read_each(Side side, const std::vector<Int>& positions) const;
+  [[nodiscard]] Int subscript(Side side, const Int& position) const;
+  [[nodiscard]] std::vector<Int> positions_of(const Int& batch) const;
+  void store_with(const Int& position, const Number& value,
+                  const std::vector<Number>& extras) const;
   [[nodiscard]] std::vector<Number> load_each(const std::vector<Int>& positions,
                                               Scalar padding) const;
   [[nodiscard]] Bool is_cut(const Int& position) const;
-  [[nodiscard]] Number load_cut(const Elements& elements, const Int& position,
+  [[nodiscard]] Number load_cut(const RowAccess& elements, const Int& position,
                                 const Number& padding) const;
-  void store_cut(const Elements& elements, const Int& position, const Number& value) const;
+  void store_cut(const RowAccess& elements, const Int& position, const Number& value) const;
 
   const Scope& s_;
   const Rows& rows_;

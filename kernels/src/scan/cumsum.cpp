@@ -1,6 +1,7 @@
 // The running sum as an operation.
 #include "kernels/src/library.hpp"
 #include "kernels/src/precision.hpp"
+#include "kernels/src/rows/fused_rows.hpp"
 #include "kernels/src/scan/scan_kernel.hpp"
 
 #include <kiln/ir/fail.hpp>
@@ -52,20 +53,21 @@ void check_cumsum(const CumsumCall& call) {
   ops::check_overlap("cumsum", call.operands, std::array{sums_of(call)}, ops::InPlace::Allowed);
 }
 
-void launch_general(const Stream& stream, const CumsumCall& call, Forms forms) {
+void launch_general(const Stream& stream, const CumsumCall& call, Forms forms,
+                    const rows::FusedRows* fused = nullptr) {
   rows::for_general_rows(stream, problem_of(call), sums_of(call), forms, rows::FlatRows::Possible,
                          [&](const rows::GeneralRows& general) {
                            launch_scan(stream, plan_scan(call.target, general), general.problem.x,
-                                       general.y);
+                                       general.y, fused);
                          });
 }
 
-void plan_cumsum(const Stream& stream, const CumsumCall& call) {
+void plan_cumsum(const Stream& stream, const CumsumCall& call, const rows::FusedRows* fused) {
   if (call.strategy == ops::general) {
-    return launch_general(stream, call, Forms::Fitting);
+    return launch_general(stream, call, Forms::Fitting, fused);
   }
   launch_scan(stream, plan_scan(call.target, problem_of(call), call.strategy), call.operands[0],
-              sums_of(call));
+              sums_of(call), fused);
 }
 
 void cumsum_menu(const Stream& stream, const CumsumCall& call) {
@@ -74,8 +76,8 @@ void cumsum_menu(const Stream& stream, const CumsumCall& call) {
   }
 }
 
-const ops::TypedOperation<ops::CumsumOptions>& cumsum_operation() {
-  static const auto& operation = *new ops::TypedOperation<ops::CumsumOptions>({
+const ops::Definition<ops::CumsumOptions>& cumsum_definition() {
+  static const auto& definition = *new ops::Definition<ops::CumsumOptions>({
       .name = "cumsum",
       .summary = "the running sums along an axis, or of all the elements",
       .options = {{"axis", &ops::CumsumOptions::axis, "The axis to work along"}},
@@ -86,7 +88,8 @@ const ops::TypedOperation<ops::CumsumOptions>& cumsum_operation() {
             const StorageType dtype = summed_dtype(call.operands[0].dtype());
             return std::vector{Tensor::placeholder(dtype, shape_of_sums(call))};
           },
-      .plan = plan_cumsum,
+      .plan = [](const Stream& stream,
+                 const CumsumCall& call) { plan_cumsum(stream, call, nullptr); },
       .check = check_cumsum,
       .menu = cumsum_menu,
       .tuning =
@@ -98,6 +101,16 @@ const ops::TypedOperation<ops::CumsumOptions>& cumsum_operation() {
             return describe_plan(plan_scan(call.target, problem_of(call), call.strategy));
           },
   });
+  return definition;
+}
+
+const ops::TypedOperation<ops::CumsumOptions>& cumsum_operation() {
+  static const auto& operation = *new ops::TypedOperation(cumsum_definition());
+  return operation;
+}
+
+const ops::TypedOperation<rows::WithFusion<ops::CumsumOptions>>& fused_cumsum() {
+  static const auto& operation = *new auto(rows::fused_form(cumsum_definition(), plan_cumsum));
   return operation;
 }
 
@@ -113,6 +126,17 @@ Tensor ops::cumsum(const Stream& stream, const Tensor& x, const CumsumOptions& o
 void ops::cumsum(const Stream& stream, const Tensor& x, const Tensor& out,
                  const CumsumOptions& options) {
   detail::scan::cumsum_operation().into(stream, {&x, 1}, {&out, 1}, options, {options.strategy});
+}
+
+std::vector<Tensor> ops::cumsum(const Stream& stream, const FusedArgs& args,
+                                const CumsumOptions& options) {
+  return detail::scan::fused_cumsum()(stream, {}, {&args, {options.axis}}, {options.strategy});
+}
+
+void ops::cumsum(const Stream& stream, const FusedArgs& args, const ListOf<Tensor>& outputs,
+                 const CumsumOptions& options) {
+  detail::scan::fused_cumsum().into(stream, {}, outputs.elements(), {&args, {options.axis}},
+                                    {options.strategy});
 }
 
 } // namespace kiln

@@ -46,9 +46,9 @@ public:
       : s_(s), rows_(rows), group_(group),
         team_(s, rows.tiling.units, {.pitch = rows.tiling.width}), plane_(team_.in_plane()),
         row_(s, rows, team_, group), is_along_(rows.tiling.direction == rows::Direction::Along),
-        has_twins_(may_overflow(rows.x.dtype(), accumulator)),
+        has_twins_(may_overflow(rows.dtype, accumulator)),
         nothing_(s.constant(Scalar(empty_sum).cast(accumulator), accumulator,
-                            is_along_ ? 1 : rows.x.vector_size())) {}
+                            is_along_ ? 1 : rows.lanes)) {}
 
   /// The tiles with huge elements have a total of their own, so the others never touch a twin.
   void scan_serially() const {
@@ -227,7 +227,7 @@ private:
   }
 
   [[nodiscard]] Number sum_of(const std::vector<Number>& batch) const {
-    Var sum = splat(lane(nothing_, 0), rows_.x.vector_size());
+    Var sum = splat(lane(nothing_, 0), rows_.lanes);
     for (const Number& vector : batch) {
       sum += vector;
     }
@@ -268,11 +268,11 @@ private:
   }
 
   void store(const Int& batch, const ScannedBatch& scanned, const Number& before) const {
-    const bool is_signed_integer = before.dtype() == u64 && has_sign(rows_.x.dtype());
-    for (int k = 0; const Number& sum : scanned.sums) {
-      row_.store_at(row_.position(batch, k++),
-                    is_signed_integer ? Number(cast(before + sum, i64)) : before + sum);
-    }
+    const bool is_signed_integer = before.dtype() == u64 && has_sign(rows_.dtype);
+    row_.store(batch, [&](int k) {
+      const Number sum = before + scanned.sums[k];
+      return is_signed_integer ? Number(cast(sum, i64)) : sum;
+    });
   }
 
   const Scope& s_;
@@ -300,7 +300,8 @@ void tree_kernel(Scope& s, const rows::Rows& rows, Out<Int> scratch, const Divis
 
 } // namespace
 
-void launch_scan(const Stream& stream, const ScanPlan& plan, const Tensor& x, const Tensor& y) {
+void launch_scan(const Stream& stream, const ScanPlan& plan, const Tensor& x, const Tensor& y,
+                 const rows::FusedRows* fused) {
   static const auto& serial =
       *new Kernel("cumsum_serial", serial_kernel, library_options({"rows"}));
   static const auto& tree =
@@ -308,7 +309,7 @@ void launch_scan(const Stream& stream, const ScanPlan& plan, const Tensor& x, co
   if (x.size() == 0) {
     return;
   }
-  const auto rows = rows::rows_argument(plan.layout, plan.tiling, x, y);
+  const auto rows = rows::rows_argument(plan.layout, plan.tiling, x, y, fused);
   if (plan.scratch_words) {
     tree.launch(stream, plan.grid, rows, stream.scratch(*plan.scratch_words), plan.groups,
                 plan.accumulator);

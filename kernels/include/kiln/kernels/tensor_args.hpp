@@ -11,6 +11,8 @@ template <class P> ir::Value first_tensor(const P& parameter) {
   if constexpr (std::is_aggregate_v<P>) {
     return visit_fields(parameter,
                         [](const auto& first, const auto&...) { return first_tensor(first); });
+  } else if constexpr (is_sequence<P>) {
+    return first_tensor(parameter.front());
   } else {
     return parameter.value();
   }
