@@ -1,8 +1,8 @@
 // Lays out the packings, and launches the kernel that fills them.
 #include "kernels/src/conv/packing.hpp"
 
+#include "kernels/src/common/library_kernel.hpp"
 #include "kernels/src/conv/kernels.hpp"
-#include "kernels/src/library_kernel.hpp"
 #include "kernels/src/matmul/launch.hpp"
 
 #include <numeric>
@@ -33,8 +33,9 @@ Packing prepared_packing(const Tensor& weights) {
   return aligned_packing(weights, 1, swizzle_piece_bytes);
 }
 
-std::optional<Tensor> already_packed(const Tensor& tensor, Gaps gaps, const Packing& packing) {
-  if (gaps != Gaps::Zeros || packing.channels > prepared_packing(tensor).channels) {
+std::optional<Tensor> already_packed(const Tensor& tensor, GapContents gaps,
+                                     const Packing& packing) {
+  if (gaps != GapContents::Zeros || packing.channels > prepared_packing(tensor).channels) {
     return std::nullopt;
   }
   Dims strides = tensor.strides();

@@ -1,7 +1,7 @@
 // Checks and traces the two functions of a FusedArgs.
 #include "kernels/src/map/fusion.hpp"
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/ir/fail.hpp>

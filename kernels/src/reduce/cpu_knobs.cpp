@@ -19,7 +19,7 @@ constexpr std::uint64_t units_across_step = 64;
 /// The most that each gang reads before the next has its turn. A shorter axis is one whole batch,
 /// which is quicker than single steps, at the cost of a kernel for each length.
 constexpr std::int64_t rows_in_a_turn = 8;
-/// With fewer steps in each unit, a cube would not repay its gathering and its letter.
+/// With fewer steps in each unit, a cube would not repay its gathering and its partial result.
 constexpr std::int64_t cpu_depth = 256;
 
 } // namespace

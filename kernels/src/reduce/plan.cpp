@@ -1,8 +1,8 @@
 // Chooses how many steps each unit takes. The teams, the cubes and the splits follow from that.
 #include "kernels/src/reduce/plan.hpp"
 
-#include "kernels/src/cascade.hpp"
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/cascade.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/reduce/cpu_knobs.hpp"
 
 #include <kiln/runtime/layout.hpp>
@@ -51,7 +51,46 @@ public:
     return plan;
   }
 
+  /// The knobs of the menu's kernel that is most like a plan along the axis.
+  [[nodiscard]] ReduceKnobs nearest_on_menu(const ReducePlan& ideal) const {
+    const std::int64_t wanted = ideal.teamwork.team;
+    if (ideal.teamwork.is_split || problem_.axes.kept.empty()) {
+      const std::int64_t split = wanted < large_cube ? least_cube : large_cube;
+      const std::int64_t team =
+          std::min(ideal.teamwork.is_split ? split : *std::ranges::lower_bound(lone_teams, wanted),
+                   most_units());
+      return {.units = team, .team = team, .batch = full_batch()};
+    }
+    const auto [team, batch] = row_team(wanted);
+    return {.units = std::min(std::max(team, small_cube), most_units()),
+            .team = std::min(team, most_units()),
+            .batch = std::min(batch, full_batch())};
+  }
+
 private:
+  /// The teams for a whole tensor, and for long rows. Each is a kernel for each alignment.
+  static constexpr std::array<std::int64_t, 3> lone_teams{64, 256, 512};
+  static constexpr std::array<std::int64_t, 4> row_teams{8, 32, 128, 512};
+
+  /// A team's size and its batch. A step past the end of a short row costs as much as one within,
+  /// so those have teams that waste few.
+  [[nodiscard]] std::pair<std::int64_t, std::int64_t> row_team(std::int64_t wanted) const {
+    const bool is_widest = load_bytes() == std::int64_t{widest_access};
+    if (steps_ < 4 && !problem_.wide) {
+      return {1, problem_.job_width() > 1 ? 1 : 2};
+    }
+    if (is_widest && !problem_.wide && steps_ > 4 && steps_ <= 8) {
+      return {8, 1};
+    }
+    if (steps_ <= 16) {
+      return {problem_.wide ? 8 : 4, 2};
+    }
+    if (!is_widest && steps_ <= 64) {
+      return {8, 4};
+    }
+    return {*std::ranges::lower_bound(row_teams, wanted), full_batch()};
+  }
+
   /// Smaller cubes need more splits for a long axis, and larger ones start more slowly.
   static constexpr std::int64_t large_cube = 512;
   /// For teams that need less. Smaller cubes fill the last wave more evenly.
@@ -71,10 +110,11 @@ private:
   static constexpr std::int64_t most_waves = 8;
   /// Up to this many times its depth, a cube finishes alone before several could meet.
   static constexpr std::int64_t worth_of_a_meeting = 2;
-  /// The last cube takes the others' letters a round at a time, and each round waits for L2.
-  static constexpr std::int64_t most_rounds_of_letters = 8;
-  /// On a CPU, letters are cheap, so a long axis may have this many splits for each thread. With
-  /// fewer, the threads that end first would idle.
+  /// The last cube takes the others' partial results a round at a time, and each round waits for
+  /// L2.
+  static constexpr std::int64_t most_rounds_of_partials = 8;
+  /// On a CPU, partial results are cheap, so a long axis may have this many splits for each thread.
+  /// With fewer, the threads that end first would idle.
   static constexpr std::int64_t splits_per_thread = 8;
   /// Scratch memory is at most this share of an input, or else what a stream keeps anyway.
   static constexpr std::int64_t input_bytes_per_scratch_byte = 64;
@@ -83,7 +123,7 @@ private:
   static constexpr std::int64_t line_bytes = 128;
   /// A row of up to this many jobs goes to one cube whole, which then reads without gaps.
   static constexpr std::int64_t longest_whole_row = 64;
-  /// A greater pitch leaves teams too small to take the letters of enough cubes.
+  /// A greater pitch leaves teams too small to take the partial results of enough cubes.
   static constexpr std::int64_t pitch_of_a_split = 16;
 
   static std::int64_t power_above(std::int64_t n) {
@@ -223,13 +263,14 @@ private:
     const std::int64_t input_bytes = jobs_ * steps_ * problem_.loads_per_step() * load_bytes();
     const std::int64_t scratch_bytes =
         std::max(input_bytes / input_bytes_per_scratch_byte, free_scratch_bytes);
-    // Half of each word in a letter is its flag.
+    // Half of each word in a partial result is its flag.
     const std::int64_t affordable = 1 + (scratch_bytes / (2 * job_bytes() * jobs_));
-    // A round of letters takes as long as a batch, so the quickest plan has as many of each.
+    // A round of partial results takes as long as a batch, so the quickest plan has as many of
+    // each.
     const auto balanced =
         static_cast<std::int64_t>(std::sqrt(ceil_div(steps_, team * team * usual_batch())));
     const std::int64_t rounds =
-        knobs_.depth ? most_rounds_of_letters : std::min(balanced, most_rounds_of_letters);
+        knobs_.depth ? most_rounds_of_partials : std::min(balanced, most_rounds_of_partials);
     // The spare eighth lets a whole wave of cubes pass, which is seldom a power of two.
     const std::int64_t quickest = team * rounds * 9 / 8;
     const std::int64_t even = target_.is_cpu() ? splits_per_thread * target_.multiprocessors : 0;
@@ -247,13 +288,14 @@ private:
       return;
     }
     plan.teamwork.is_split = true;
-    // A lone collector gets no stretch of its own, so that it is already waiting, with the letters'
-    // memory in L2, when the others finish.
+    // A lone collector gets no stretch of its own, so that it is already waiting, with the partial
+    // results' memory in L2, when the others finish.
     plan.splits += plan.tiles == 1 || plan.splits == 1 ? 1 : 0;
     plan.scratch_words = (plan.splits - 1) * jobs_ * job_bytes() / 4;
   }
 
-  /// A member adds its batches, the elements at its rows' edges, and the other cubes' letters.
+  /// A member adds its batches, the elements at its rows' edges, and the other cubes' partial
+  /// results.
   [[nodiscard]] int choose_levels(const ReducePlan& plan) const {
     if (!problem_.adds_floats) {
       return 1;
@@ -312,8 +354,14 @@ ReduceRoutine routine_of(const Teamwork& teamwork, const Target& target) {
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,
                        std::string_view strategy) {
   const ReduceKnobs knobs = ReduceKnobs::parse(strategy);
-  return plan_reduce(target, problem, strategy,
-                     target.is_cpu() ? suited_to_cpu(knobs, problem) : knobs);
+  const ReducePlan ideal = plan_reduce(target, problem, strategy,
+                                       target.is_cpu() ? suited_to_cpu(knobs, problem) : knobs);
+  if (strategy != heuristic || target.is_cpu() || (problem.is_across() && problem.length() > 1)) {
+    return ideal;
+  }
+  const ReduceKnobs nearest =
+      ReducePlanner(target, problem, strategy, knobs).nearest_on_menu(ideal);
+  return plan_reduce(target, problem, strategy, nearest);
 }
 
 ReducePlan plan_reduce(const Target& target, const ReduceProblem& problem,

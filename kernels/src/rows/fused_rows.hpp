@@ -2,7 +2,7 @@
 // for two contiguous placeholders of two axes, and its kernel reaches them through the functions.
 #pragma once
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/rows/row.hpp"
 
 namespace kiln::detail::rows {

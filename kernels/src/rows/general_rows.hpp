@@ -2,7 +2,7 @@
 // each with a few fixed teams.
 #pragma once
 
-#include "kernels/src/library.hpp"
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/rows/tiling.hpp"
 
 namespace kiln::detail::rows {
@@ -37,5 +37,10 @@ enum class FlatRows : std::uint8_t { Never, Possible };
 /// Calls `launch` with the form that fits the problem, or with each form for a specimen of it.
 void for_general_rows(const Stream& stream, const RowProblem& problem, const Tensor& y, Forms forms,
                       FlatRows flat_rows, llvm::function_ref<void(const GeneralRows&)> launch);
+
+/// Calls `launch` for contiguous tensors of each size class, which are otherwise like the
+/// problem's.
+void for_menu_rows(const Stream& stream, const RowProblem& problem, const Tensor& y,
+                   llvm::function_ref<void(const RowProblem&, const Tensor& y)> launch);
 
 } // namespace kiln::detail::rows

@@ -2,8 +2,8 @@
 // maps its share. The routines differ in where the share waits meanwhile.
 #include "kernels/src/rows/normalize_kernel.hpp"
 
-#include "kernels/src/cascade.hpp"
-#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/common/cascade.hpp"
+#include "kernels/src/common/library_kernel.hpp"
 
 namespace kiln::detail::rows {
 namespace {

@@ -1,6 +1,6 @@
 // The running sum as an operation.
-#include "kernels/src/library.hpp"
-#include "kernels/src/precision.hpp"
+#include "kernels/src/common/library.hpp"
+#include "kernels/src/common/precision.hpp"
 #include "kernels/src/rows/fused_rows.hpp"
 #include "kernels/src/scan/scan_kernel.hpp"
 
@@ -72,8 +72,12 @@ void plan_cumsum(const Stream& stream, const CumsumCall& call, const rows::Fused
 
 void cumsum_menu(const Stream& stream, const CumsumCall& call) {
   if (call.strategy == ops::general) {
-    launch_general(stream, call, Forms::All);
+    return launch_general(stream, call, Forms::All);
   }
+  rows::for_menu_rows(stream, problem_of(call), sums_of(call),
+                      [&](const rows::RowProblem& rows, const Tensor& y) {
+                        launch_scan(stream, plan_scan(call.target, rows, heuristic), rows.x, y);
+                      });
 }
 
 const ops::Definition<ops::CumsumOptions>& cumsum_definition() {

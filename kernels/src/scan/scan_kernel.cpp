@@ -5,11 +5,11 @@
 // has a shrunk twin, and a tile with huge elements takes a slower way, which scans the twins too.
 #include "kernels/src/scan/scan_kernel.hpp"
 
-#include "kernels/src/cascade.hpp"
-#include "kernels/src/library_kernel.hpp"
+#include "kernels/src/common/cascade.hpp"
+#include "kernels/src/common/library_kernel.hpp"
+#include "kernels/src/common/statistics.hpp"
 #include "kernels/src/rows/row.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
-#include "kernels/src/statistics.hpp"
 
 #include <kiln/frontend/kernel.hpp>
 
@@ -106,10 +106,11 @@ public:
       }
     };
     unless_huge(marked, scan_stages, [&] {
-      Cascade<Fields> before(s_, {of_earlier, add_fields}, 1);
+      StructVar before(of_earlier);
       for (const Int stage : stages().unroll(1)) {
         const auto cached = [&](const Int& k) { return cache.fetch(stage, k); };
-        before.add(scan_huge(row_.batch_of(tile, stage), cached, before.get()));
+        const Fields of_stage = scan_huge(row_.batch_of(tile, stage), cached, before.get());
+        before.set(add_fields(before.get(), of_stage));
       }
     });
     tree.sign_off();

@@ -1,11 +1,11 @@
 // Chooses between a team for each row and a cube for each tile, and sizes the tiles.
 #include "kernels/src/scan/scan_plan.hpp"
 
-#include "kernels/src/cascade.hpp"
-#include "kernels/src/library.hpp"
-#include "kernels/src/precision.hpp"
+#include "kernels/src/common/cascade.hpp"
+#include "kernels/src/common/library.hpp"
+#include "kernels/src/common/precision.hpp"
+#include "kernels/src/common/statistics.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
-#include "kernels/src/statistics.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -27,15 +27,15 @@ constexpr std::int64_t large_tree_units = 512;
 constexpr std::int64_t short_batch_bytes = 64;
 /// Tiles grow only once each multiprocessor has this many.
 constexpr std::int64_t spread_cubes = 2;
-/// A wide squad has few seats, so its tree has many levels. In rows this long, those cost more than
-/// short accesses do.
+/// A wide team has few members in a plane, so its tree has many levels. In rows this long, those
+/// cost more than short accesses do.
 constexpr std::int64_t tall_tree_length = std::int64_t{1} << 18;
 constexpr std::int64_t widest_in_a_tall_tree = 4;
 /// A general plan's tile then takes up to 32 KiB of shared memory, which every GPU has.
 constexpr int general_stages = 2;
-/// Besides one for each stage, a squad posts a sum from the tree. With twins, that is a pair, and a
+/// Besides one for each stage, a plane posts a sum from the tree. With twins, that is a pair, and a
 /// tile of huge elements posts two more pairs.
-constexpr std::int64_t twinned_squad_sums = 6;
+constexpr std::int64_t twinned_plane_sums = 6;
 /// With up to this many cubes on a multiprocessor, the loss of one shows.
 constexpr std::int64_t few_cubes = 4;
 /// This many units have 80 registers each, which any tree can do with.
@@ -47,6 +47,12 @@ constexpr std::int64_t input_per_scratch = 60;
 StorageType accumulator_of(const rows::RowProblem& problem) {
   const StorageType total = total_dtype(problem.x.dtype(), problem.y.dtype);
   return kind_of(total) == Kind::Float ? total : u64;
+}
+
+/// Across memory, a tree gives all of a long row's positions to other cubes.
+std::int64_t spread_of(const rows::RowLayout& layout) {
+  return layout.direction == rows::Direction::Across ? rows::power_of_two_from(layout.positions)
+                                                     : rows::usual_spread;
 }
 
 ScanPlan tree_of(const Target& target, const rows::RowLayout& layout, const rows::Tiling& tiling,
@@ -66,7 +72,8 @@ ScanPlan tree_of(const Target& target, const rows::RowLayout& layout, const rows
 class ScanPlanner {
 public:
   ScanPlanner(const Target& target, const rows::RowProblem& problem, std::string_view strategy)
-      : target_(target), problem_(problem), strategy_(strategy), layout_(lay_out(problem)),
+      : target_(target), problem_(problem), strategy_(strategy), actual_(lay_out(problem)),
+        layout_(strategy == heuristic ? size_class(actual_, target, spread_of(actual_)) : actual_),
         accumulator_(accumulator_of(problem)) {
     routine_ = parse_strategy("cumsum", strategy, {"serial", "tree"},
                               {{"units", &forced_.units},
@@ -128,7 +135,7 @@ private:
     return tiling_near(usual_cube_units, usual_width(layout_, stored()), usual_vectors(), 1);
   }
 
-  /// A node of the tree has a child for each seat of a squad, and each plane is one squad.
+  /// A node of the tree has a child for each of a team's members in one plane.
   [[nodiscard]] bool can_grow_tree(const rows::Tiling& tiling) const {
     return tiling.units * tiling.width >= target_.plane_size && tiling.width < target_.plane_size;
   }
@@ -138,7 +145,7 @@ private:
       return false;
     }
     const rows::Tiling tiling = serial_tiling();
-    return layout_.count * tiling.units >= target_.multiprocessors * serial_units ||
+    return actual_.count * tiling.units >= target_.multiprocessors * serial_units ||
            tiles_of(layout_, tiling) <= most_serial_tiles ||
            ((forced_.units || forced_.width) && !can_grow_tree(tiling));
   }
@@ -153,8 +160,8 @@ private:
     const std::int64_t team_units = std::int64_t{tiling.units} * tiling.width;
     const std::int64_t cube_units =
         team_units > target_.plane_size ? team_units : rows::least_cube_units;
-    const std::int64_t groups = ceil_div(layout_.count, cube_units / tiling.units);
-    return {layout_, tiling, accumulator_, groups, std::nullopt, {groups, cube_units}};
+    const std::int64_t groups = ceil_div(actual_.count, cube_units / tiling.units);
+    return {actual_, tiling, accumulator_, groups, std::nullopt, {groups, cube_units}};
   }
 
   /// A narrower tile is longer, so it has fewer totals for its size.
@@ -163,7 +170,7 @@ private:
         layout_.positions >= tall_tree_length ? widest_in_a_tall_tree : target_.plane_size / 2;
     const auto input = problem_.x.size() * static_cast<std::int64_t>(size_of(stored()));
     for (std::int64_t width = std::min(usual_width(layout_, stored()), widest);; width /= 2) {
-      const ScanPlan plan = tree_of(target_, layout_, tree_tiling(width), accumulator_);
+      const ScanPlan plan = tree_of(target_, actual_, tree_tiling(width), accumulator_);
       const auto scratch = plan.scratch_words.value_or(0) * std::int64_t{sizeof(std::uint64_t)};
       if (width == 1 || scratch * input_per_scratch <= input) {
         return plan;
@@ -205,20 +212,20 @@ private:
   }
 
   [[nodiscard]] std::int64_t shared_bytes(const rows::Tiling& tiling, std::int64_t stages) const {
-    const std::int64_t squads = std::int64_t{tiling.units} * tiling.width / target_.plane_size;
-    const std::int64_t sums = squads * tiling.width * bytes_per_team(layout_, accumulator_);
-    const std::int64_t others = may_overflow(stored(), accumulator_) ? twinned_squad_sums : 1;
+    const std::int64_t planes = std::int64_t{tiling.units} * tiling.width / target_.plane_size;
+    const std::int64_t sums = planes * tiling.width * bytes_per_team(layout_, accumulator_);
+    const std::int64_t others = may_overflow(stored(), accumulator_) ? twinned_plane_sums : 1;
     return (stages * stage_bytes(tiling)) + ((stages + others) * sums);
   }
 
   /// A cube spends most of its life waiting, so the more it holds, the more memory moves meanwhile.
   [[nodiscard]] std::int64_t stages_for(const rows::Tiling& tiling) const {
     const std::int64_t batches = tiles_of(layout_, tiling);
-    const std::int64_t spread =
-        batches * ceil_div(layout_.count, tiling.width) / (target_.multiprocessors * spread_cubes);
-    const std::int64_t usual =
-        std::min({rows::usual_kept_bytes(target_) / stage_bytes(tiling), spread, batches});
-    const std::int64_t stages = stages_.value_or(std::max<std::int64_t>(usual, 1));
+    const std::int64_t spread = tiles_of(actual_, tiling) * ceil_div(actual_.count, tiling.width) /
+                                (target_.multiprocessors * spread_cubes);
+    const std::int64_t most =
+        std::min(rows::usual_kept_bytes(target_) / stage_bytes(tiling), batches);
+    const std::int64_t stages = stages_.value_or(most > 0 && spread >= most ? most : 1);
     const std::int64_t bytes = shared_bytes(tiling, stages);
     if (bytes >= target_.max_shared_bytes) {
       refuse(fmt::format("a cube has no room for {} bytes of shared memory", bytes));
@@ -231,6 +238,8 @@ private:
   const Target& target_;
   const rows::RowProblem& problem_;
   std::string_view strategy_;
+  rows::RowLayout actual_;
+  /// What the kernel is chosen for.
   rows::RowLayout layout_;
   StorageType accumulator_;
   std::optional<std::size_t> routine_;

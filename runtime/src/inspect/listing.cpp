@@ -51,26 +51,20 @@ Listing list_ir(const Function& function) {
   return listing;
 }
 
-Listing list_llvm(Program& program) {
-  Listing listing;
-  for (const std::string_view line : lines_of(program.llvm_ir())) {
-    listing.push_back({std::string(line), std::nullopt});
-  }
-  return listing;
-}
-
-Listing list_cuda(Program& program) {
-  const CudaSource& source = program.source();
+Listing list_source(Program& program) {
+  const GeneratedSource& source = program.source();
   Listing listing;
   for (const std::string_view line : lines_of(source.text)) {
-    listing.push_back({std::string(line), source.origins.at(listing.size())});
+    const auto origin = source.origins.empty() ? std::nullopt : source.origins.at(listing.size());
+    listing.push_back({std::string(line), origin});
   }
   return listing;
 }
 
 Listing list_ptx(Program& program) {
-  const CudaSource& source = program.source();
-  const std::string ptx = program.ptx_with_line_tables();
+  const GeneratedSource& source = program.source();
+  const std::string ptx =
+      program.compiler().ptx_of({program.function(), source.text, LineTables::On});
   LineTable table;
   std::optional<ValueId> origin;
   Listing listing;

@@ -73,7 +73,7 @@ public:
   /// One tensor of one step.
   struct Operand {
     Memory memory;
-    /// Its position among the plan's arguments, if it lies in one.
+    /// For `Memory::Argument`, the argument's position among the plan's.
     std::size_t argument;
     /// In bytes, from that argument's first element or from the start of its memory.
     std::int64_t offset;
@@ -83,7 +83,7 @@ public:
   };
 
   struct Step {
-    /// With none, the step fills its one tensor with zeros.
+    /// With no kernel, the step fills its one tensor with zeros.
     std::optional<CompiledKernel> kernel;
     Dim3 cubes;
     std::vector<Operand> tensors;
@@ -91,14 +91,20 @@ public:
     std::vector<std::byte> scalars;
   };
 
-  /// It is given a planning stream, on which it can make tensors and launch kernels, and nothing
-  /// else. Those tensors are the plan's temporaries, and have no memory yet.
+  /// The function that a plan records. It is given a planning stream, on which it can make tensors
+  /// and launch kernels, and nothing else. Those tensors are the plan's temporaries, and have no
+  /// memory yet.
   using Work = std::function<void(const Stream&)>;
 
   /// The plan of `work`, for the device of `stream`. It runs nothing. Throws if the work uses a
   /// tensor that is neither among the arguments nor its own.
   static Plan record(const Stream& stream, const CallKey& arguments, const Work& work,
                      Specialization specialization = Specialization::Exact);
+
+  /// The same, with only the first launch of each kernel. It serves `compile`, and can be launched
+  /// only on a stream that has a Preparation.
+  static Plan record_kernels(const Stream& stream, const CallKey& arguments, const Work& work,
+                             Specialization specialization = Specialization::Exact);
 
   /// The plan that the device remembers for the key, or else what `make` gives. A device remembers
   /// its last 1,024 plans, and forgets them when an Autotuner takes a new winner. `make` may forbid
@@ -140,7 +146,8 @@ enum class Preparation : std::uint8_t {
   None,
   /// The kernels for other sizes. The stream is that of `compile_in_background`.
   WarmUp,
-  /// Those, and the general ones. The device is a BundleBuilder's, or warms up from bundles alone.
+  /// The kernels for other sizes, and the general ones. The device is a BundleBuilder's, or warms
+  /// up from bundles alone.
   Bundle,
 };
 
