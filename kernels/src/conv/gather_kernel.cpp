@@ -9,7 +9,6 @@ namespace {
 using matmul::GatheredFactor;
 using matmul::GuardedOffset;
 using matmul::Locator;
-using matmul::unravel;
 using matmul::Work;
 
 /// The tap's coordinates, and then the channel within the group.

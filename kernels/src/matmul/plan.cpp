@@ -16,7 +16,7 @@ constexpr auto routine_names =
 /// The fewest clusters that finish in as many waves as `most` clusters. The idle multiprocessors
 /// leave their power and L2 to the rest.
 std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
-  return work <= most ? work : divide_up(work, divide_up(work, most));
+  return work <= most ? work : ceil_div(work, ceil_div(work, most));
 }
 
 } // namespace

@@ -2,6 +2,8 @@
 // take neighbouring vectors. Across a long row, it has many planes that keep in step.
 #include "kernels/src/reduce/cpu_knobs.hpp"
 
+#include <kiln/runtime/layout.hpp>
+
 #include <llvm/Support/MathExtras.h>
 
 #include <bit>
@@ -17,7 +19,7 @@ constexpr std::uint64_t units_across_step = 64;
 /// The most that each gang reads before the next has its turn. A shorter axis is one whole batch,
 /// which is quicker than single steps, at the cost of a kernel for each length.
 constexpr std::int64_t rows_in_a_turn = 8;
-/// With fewer steps in each unit, a cube would not repay its gathering and its letter.
+/// With fewer steps in each unit, a cube would not repay its gathering and its partial result.
 constexpr std::int64_t cpu_depth = 256;
 
 } // namespace
@@ -44,7 +46,7 @@ ReduceKnobs suited_to_cpu(ReduceKnobs knobs, const ReduceProblem& problem) {
   } else {
     knobs.team = 1;
     // Units without a job still take their turns, so the cubes share a row evenly.
-    const std::uint64_t share = llvm::divideCeil(row, llvm::divideCeil(row, most_units_across));
+    const std::uint64_t share = ceil_div(row, ceil_div(row, most_units_across));
     knobs.units = std::min(std::bit_ceil(share), llvm::alignTo(share, units_across_step));
     knobs.batch =
         knobs.batch.value_or(std::clamp<std::int64_t>(problem.steps(), 1, rows_in_a_turn));

@@ -4,7 +4,7 @@
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/knobs.hpp"
 
-#include <llvm/Support/MathExtras.h>
+#include <kiln/runtime/layout.hpp>
 
 #include <bit>
 #include <numeric>
@@ -51,8 +51,8 @@ private:
   static constexpr std::int64_t most_job_bytes_across = 128;
   /// More partial results in flight than this would spill.
   static constexpr std::int64_t most_partial_bytes = 512;
-  /// Each member of the last cube takes this many letters at most, one after another.
-  static constexpr std::int64_t most_letters = 16;
+  /// Each member of the last cube takes this many partial results at most, one after another.
+  static constexpr std::int64_t most_partials = 16;
   /// Multiprocessors read at unequal rates, and the faster ones take more of the later cubes.
   static constexpr std::int64_t split_waves = 2;
 
@@ -93,9 +93,9 @@ private:
 
   [[nodiscard]] std::int64_t splits(const GeneralTeam& team) const {
     const std::int64_t units = std::max(problem_.jobs() * team.members, general_units);
-    const std::int64_t batches = llvm::divideCeilSigned(problem_.steps(), team.members * batch());
+    const std::int64_t batches = ceil_div(problem_.steps(), team.members * batch());
     return std::clamp<std::int64_t>(std::min(split_waves * wave() / units, batches), 1,
-                                    most_letters * team.members);
+                                    most_partials * team.members);
   }
 
   void launch(const GeneralTeam& team) const {

@@ -4,6 +4,7 @@
 #include "kernels/src/rows/row_layout.hpp"
 
 #include <kiln/runtime/grid.hpp>
+#include <kiln/runtime/layout.hpp>
 
 #include <bit>
 #include <string>
@@ -42,10 +43,6 @@ inline constexpr std::int64_t usual_cube_units = 256;
 
 /// A longer row has a cube or more to itself, however few rows there are.
 inline constexpr std::int64_t usual_spread = 1024;
-
-inline std::int64_t parts_of(std::int64_t whole, std::int64_t part) {
-  return (whole + part - 1) / part;
-}
 
 inline std::int64_t power_of_two_from(std::int64_t least) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(least)));

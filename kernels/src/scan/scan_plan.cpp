@@ -14,7 +14,6 @@
 namespace kiln::detail::scan {
 namespace {
 
-using rows::parts_of;
 using rows::usual_cube_units;
 
 /// A tile's way through the tree takes about as long as a team needs for this many tiles.
@@ -28,15 +27,15 @@ constexpr std::int64_t large_tree_units = 512;
 constexpr std::int64_t short_batch_bytes = 64;
 /// Tiles grow only once each multiprocessor has this many.
 constexpr std::int64_t spread_cubes = 2;
-/// A wide squad has few seats, so its tree has many levels. In rows this long, those cost more than
-/// short accesses do.
+/// A wide team has few members in a plane, so its tree has many levels. In rows this long, those
+/// cost more than short accesses do.
 constexpr std::int64_t tall_tree_length = std::int64_t{1} << 18;
 constexpr std::int64_t widest_in_a_tall_tree = 4;
 /// A general plan's tile then takes up to 32 KiB of shared memory, which every GPU has.
 constexpr int general_stages = 2;
-/// Besides one for each stage, a squad posts a sum from the tree. With twins, that is a pair, and a
+/// Besides one for each stage, a plane posts a sum from the tree. With twins, that is a pair, and a
 /// tile of huge elements posts two more pairs.
-constexpr std::int64_t twinned_squad_sums = 6;
+constexpr std::int64_t twinned_plane_sums = 6;
 /// With up to this many cubes on a multiprocessor, the loss of one shows.
 constexpr std::int64_t few_cubes = 4;
 /// This many units have 80 registers each, which any tree can do with.
@@ -58,7 +57,7 @@ std::int64_t spread_of(const rows::RowLayout& layout) {
 
 ScanPlan tree_of(const Target& target, const rows::RowLayout& layout, const rows::Tiling& tiling,
                  StorageType accumulator) {
-  const std::int64_t groups = parts_of(layout.count, tiling.width);
+  const std::int64_t groups = ceil_div(layout.count, tiling.width);
   const std::int64_t tiles = tiles_of(layout, tiling);
   const std::int64_t per_row = TotalsTree::words_for(tiles, target.plane_size / tiling.width,
                                                      bytes_per_team(layout, accumulator));
@@ -122,7 +121,7 @@ private:
     const std::int64_t most = forced_.vectors.value_or(wanted_vectors);
     const std::int64_t enough = std::min(units_for(layout_, stored(), most), cube_units / width);
     const std::int64_t units = forced_.units.value_or(std::max(enough, least_units / width));
-    const std::int64_t vectors = std::min(most, parts_of(layout_.positions, units));
+    const std::int64_t vectors = std::min(most, ceil_div(layout_.positions, units));
     if (vectors > most_vectors(layout_, accumulator_, units * width)) {
       refuse(fmt::format("a unit has no registers for {} vectors", vectors));
     }
@@ -136,7 +135,7 @@ private:
     return tiling_near(usual_cube_units, usual_width(layout_, stored()), usual_vectors(), 1);
   }
 
-  /// A node of the tree has a child for each seat of a squad, and each plane is one squad.
+  /// A node of the tree has a child for each of a team's members in one plane.
   [[nodiscard]] bool can_grow_tree(const rows::Tiling& tiling) const {
     return tiling.units * tiling.width >= target_.plane_size && tiling.width < target_.plane_size;
   }
@@ -161,7 +160,7 @@ private:
     const std::int64_t team_units = std::int64_t{tiling.units} * tiling.width;
     const std::int64_t cube_units =
         team_units > target_.plane_size ? team_units : rows::least_cube_units;
-    const std::int64_t groups = parts_of(actual_.count, cube_units / tiling.units);
+    const std::int64_t groups = ceil_div(actual_.count, cube_units / tiling.units);
     return {actual_, tiling, accumulator_, groups, std::nullopt, {groups, cube_units}};
   }
 
@@ -213,16 +212,16 @@ private:
   }
 
   [[nodiscard]] std::int64_t shared_bytes(const rows::Tiling& tiling, std::int64_t stages) const {
-    const std::int64_t squads = std::int64_t{tiling.units} * tiling.width / target_.plane_size;
-    const std::int64_t sums = squads * tiling.width * bytes_per_team(layout_, accumulator_);
-    const std::int64_t others = may_overflow(stored(), accumulator_) ? twinned_squad_sums : 1;
+    const std::int64_t planes = std::int64_t{tiling.units} * tiling.width / target_.plane_size;
+    const std::int64_t sums = planes * tiling.width * bytes_per_team(layout_, accumulator_);
+    const std::int64_t others = may_overflow(stored(), accumulator_) ? twinned_plane_sums : 1;
     return (stages * stage_bytes(tiling)) + ((stages + others) * sums);
   }
 
   /// A cube spends most of its life waiting, so the more it holds, the more memory moves meanwhile.
   [[nodiscard]] std::int64_t stages_for(const rows::Tiling& tiling) const {
     const std::int64_t batches = tiles_of(layout_, tiling);
-    const std::int64_t spread = tiles_of(actual_, tiling) * parts_of(actual_.count, tiling.width) /
+    const std::int64_t spread = tiles_of(actual_, tiling) * ceil_div(actual_.count, tiling.width) /
                                 (target_.multiprocessors * spread_cubes);
     const std::int64_t most =
         std::min(rows::usual_kept_bytes(target_) / stage_bytes(tiling), batches);
