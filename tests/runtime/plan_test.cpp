@@ -82,7 +82,8 @@ TEST_CASE_FIXTURE(OnDevice, "a plan's work keeps to its own stream and its own t
               [&] { return kept.value().empty(f32, {1}); });
 }
 
-TEST_CASE_FIXTURE(OnDevice, "a plan reuses the memory of the temporaries that its work has dropped") {
+TEST_CASE_FIXTURE(OnDevice,
+                  "a plan reuses the memory of the temporaries that its work has dropped") {
   const std::array tensors{upload(Values(64, 1), f32), stream.empty(f32, {64})};
   CallKey key;
   key.add_tensor(tensors[0]);
@@ -106,7 +107,8 @@ TEST_CASE_FIXTURE(OnDevice, "a kernel cannot take the stream's scratch twice") {
     kernel.launch(on, Grid(1, 1), on.scratch(1), on.scratch(1));
   };
   check_error(ErrorKind::InvalidLaunch, "scratch twice", [&] { work(stream); });
-  check_error(ErrorKind::InvalidLaunch, "scratch twice", [&] { return Plan::record(stream, {}, work); });
+  check_error(ErrorKind::InvalidLaunch, "scratch twice",
+              [&] { return Plan::record(stream, {}, work); });
   const Tensor both = stream.scratch(2);
   kernel.launch(stream, Grid(1, 1), both.slice(0, 0, 1), both.slice(0, 1, 2));
   check(both, {0, 0});
@@ -128,7 +130,8 @@ TEST_CASE_FIXTURE(OnDevice, "two callers of recall have plans of their own for o
 
 TEST_CASE_FIXTURE(OnDevice, "a stream's kept temporaries yield to a trim and to an allocation") {
   constexpr std::int64_t bytes = 1 << 20;
-  const Plan plan = Plan::record(stream, {}, [&](const Stream& on) { return on.zeros(u8, {bytes}); });
+  const Plan plan =
+      Plan::record(stream, {}, [&](const Stream& on) { return on.zeros(u8, {bytes}); });
   device.trim();
   const std::size_t before = device.bytes_in_use();
   plan.launch(stream, CallKey());

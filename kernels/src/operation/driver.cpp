@@ -114,7 +114,8 @@ Driver::Driver(const OperationState& operation, const Stream& stream, const Call
       are_outputs_given_(outputs.has_value()), options_(options), overrides_(overrides) {
   operation.check_strategy(overrides.strategy);
   for (const ops::OptionInfo& option : operation.options) {
-    const std::optional<double> number = option.least && option.number ? option.number(options) : std::nullopt;
+    const std::optional<double> number =
+        option.least && option.number ? option.number(options) : std::nullopt;
     if (number && !(option.least <= number && number <= option.most)) {
       fail(ErrorKind::InvalidArgument, "the {} of {} takes {}, and not {}", option.name,
            definition_.name, option.expected(), *number);
@@ -293,7 +294,8 @@ void Driver::check_writes(const Plan& plan) const {
     for (const Tensor& view : written) {
       bytes += may_overlap(view, output) ? view.size() * size_of(view.dtype()) : 0;
     }
-    if (output.size() > 0 && !(is_written(begin) && is_written(end - 1) && bytes >= output.size() * size_of(output.dtype()))) {
+    if (output.size() > 0 && !(is_written(begin) && is_written(end - 1) &&
+                               bytes >= output.size() * size_of(output.dtype()))) {
       fail(ErrorKind::InvalidArgument,
            "the plan of {} disagrees with its infer: it does not write all of result {}, {}; "
            "launch a kernel that has call.outputs[{}] as an Out",

@@ -108,13 +108,16 @@ Plan Plan::record_kernels(const Stream& stream, const CallKey& arguments, const 
                               {.specialization = specialization, .refuses_stray_work = false});
 }
 
-Plan Plan::recall(const Stream& stream, const CallKey& key, const std::function<Plan()>& make, Location caller) {
+Plan Plan::recall(const Stream& stream, const CallKey& key, const std::function<Plan()>& make,
+                  Location caller) {
   if (!key.is_reusable_) {
     return make();
   }
   llvm::SmallString<1024> bytes(bytes_of(key.layouts_.span()));
   bytes += bytes_of(key.values_.span());
-  bytes += bytes_of<std::size_t>(std::array{key.values_.size(), reinterpret_cast<std::size_t>(caller.file), static_cast<std::size_t>(caller.line)});
+  bytes += bytes_of<std::size_t>(std::array{key.values_.size(),
+                                            reinterpret_cast<std::size_t>(caller.file),
+                                            static_cast<std::size_t>(caller.line)});
   detail::PlanCache& cache = Access::state(stream.device()).plans();
   if (std::shared_ptr<const detail::PlanData> found = cache.find(bytes)) {
     return {stream.device(), std::move(found)};

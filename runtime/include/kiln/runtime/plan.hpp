@@ -109,7 +109,8 @@ public:
   /// The plan that the device remembers for the key, or else what `make` gives. A device remembers
   /// its last 1,024 plans, and forgets them when an Autotuner takes a new winner. `make` may forbid
   /// the key's reuse. Each line that calls this has plans of its own.
-  static Plan recall(const Stream& stream, const CallKey& key, const std::function<Plan()>& make, Location caller = Location::current());
+  static Plan recall(const Stream& stream, const CallKey& key, const std::function<Plan()>& make,
+                     Location caller = Location::current());
 
   /// Placeholders for the tensors that it was planned for.
   [[nodiscard]] const std::vector<Tensor>& arguments() const;
