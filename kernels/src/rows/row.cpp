@@ -93,6 +93,12 @@ Int Row::batch_of(const Int& tile, const Int& stage) const {
   return batch_of(tile * rows_.tiling.stages + stage);
 }
 
+Int Row::batch_of(const Int& tile) const {
+  // The mask shows NVRTC the plane's range, which spares a ragged row most tests of its start.
+  const Int plane = rows_.ragged ? modulo(team_.plane(), team_.planes()) : team_.plane();
+  return (tile * team_.planes()) + plane;
+}
+
 Int Row::position(const Int& batch, int k) const {
   return batch * (plane_.size() * rows_.tiling.vectors) + plane_.member() + k * plane_.size();
 }

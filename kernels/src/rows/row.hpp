@@ -69,9 +69,7 @@ public:
   /// The number of this plane's batch, in one stage of a tile.
   [[nodiscard]] Int batch_of(const Int& tile, const Int& stage) const;
   /// The same in a tile of one stage.
-  [[nodiscard]] Int batch_of(const Int& tile) const {
-    return tile * team_.planes() + team_.plane();
-  }
+  [[nodiscard]] Int batch_of(const Int& tile) const;
   /// Where this unit's `k`th vector of a batch is, in the row.
   [[nodiscard]] Int position(const Int& batch, int k) const;
   [[nodiscard]] Int position(const Int& batch, const Int& k) const;
