@@ -1,16 +1,12 @@
 // ops::cumsum against a plain loop. Most inputs are small integers, whose sums are exact.
 #include "tests/kernels/by_row.hpp"
+#include "tests/kernels/row_formulas.hpp"
 
 #include <cmath>
 #include <numeric>
 
 namespace kiln::test {
 namespace {
-
-Values running_sums(Values row) {
-  std::partial_sum(row.begin(), row.end(), row.begin());
-  return row;
-}
 
 struct Scanning : OnDevice {
   [[nodiscard]] Tensor input(StorageType dtype, const Dims& shape) const {

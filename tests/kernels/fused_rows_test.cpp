@@ -9,11 +9,6 @@ namespace {
 
 constexpr Tolerance of_fused_rows{.relative = 4e-6, .absolute = 4e-6};
 
-Values running_sums(Values row) {
-  std::partial_sum(row.begin(), row.end(), row.begin());
-  return row;
-}
-
 struct FusingRows : OnDevice {
   /// The elements of `a * 0.5 + b`, where `b` broadcasts.
   [[nodiscard]] Values half_plus(const Tensor& a, const Tensor& b) const {

@@ -130,8 +130,8 @@ TEST_CASE_FIXTURE(OnDevice, "a plan that maps a lambda is planned again at each 
   double factor = 0;
   ops::Definition<ShiftOptions> definition = shift_definition();
   definition.plan = [&](const Stream& on, const ShiftCall& call) {
-    ops::copy(on,
-              ops::map(on, [&](Float a) { return a * factor; }, call.operands[0]), call.output());
+    ops::copy(on, ops::map(on, [&](Float a) { return a * factor; }, {call.operands[0]}),
+              call.output());
   };
   const ops::TypedOperation<ShiftOptions> scale(definition);
   const std::array x{upload({1}, f32)};

@@ -37,4 +37,9 @@ inline Values layer_norm_of(const Values& row, Real eps) {
   return rms_norm_of(mapped(row, [mean = mean_of(row)](Real x) { return x - mean; }), eps);
 }
 
+inline Values running_sums(Values row) {
+  std::partial_sum(row.begin(), row.end(), row.begin());
+  return row;
+}
+
 } // namespace kiln::test

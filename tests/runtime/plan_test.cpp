@@ -92,7 +92,7 @@ TEST_CASE_FIXTURE(OnDevice,
     const Tensor first = ops::copy(on, tensors[0]);
     Tensor sum = first;
     for (int i = 0; i < 20; ++i) {
-      sum = ops::map(on, [](Float a, Float b) { return a + b; }, sum, first);
+      sum = ops::map(on, [](Float a, Float b) { return a + b; }, {sum, first});
     }
     ops::copy(on, sum, tensors[1]);
   });

@@ -45,10 +45,6 @@ std::vector<Tensor> infer_normalized(const NormalizeCall& call) {
            call.operation, describe(x), length, to_string(values.shape()));
     }
   }
-  if (!std::isfinite(call.options.eps) || call.options.eps < 0) {
-    fail(ErrorKind::InvalidArgument, "the eps of {} must be finite and at least 0, not {}",
-         call.operation, call.options.eps);
-  }
   return {Tensor::placeholder(x.dtype(), x.shape())};
 }
 

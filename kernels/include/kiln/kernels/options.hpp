@@ -4,6 +4,8 @@
 #include <kiln/frontend/constants.hpp>
 #include <kiln/runtime/plan.hpp>
 
+#include <algorithm>
+#include <array>
 #include <functional>
 #include <limits>
 #include <optional>
@@ -59,6 +61,30 @@ struct KILN_API OptionInfo {
   [[nodiscard]] OptionValue convert(const OptionValue& value, std::string_view label) const;
 };
 
+} // namespace kiln::ops
+
+namespace kiln::detail {
+
+template <class T> constexpr ops::OptionType option_type() {
+  constexpr std::array matches{std::same_as<T, bool>,
+                               std::same_as<T, int> || std::same_as<T, std::int64_t>,
+                               std::same_as<T, double>,
+                               std::same_as<T, Dims>,
+                               std::same_as<T, StorageType>,
+                               std::is_enum_v<T>,
+                               std::same_as<T, std::string>,
+                               std::same_as<T, Tensor>,
+                               std::same_as<T, std::vector<Tensor>>}; // In the enum's order.
+  constexpr auto position = std::find(matches.begin(), matches.end(), true) - matches.begin();
+  static_assert(position < std::ssize(matches),
+                "an option's field has one of the types that OptionType lists");
+  return static_cast<ops::OptionType>(position);
+}
+
+} // namespace kiln::detail
+
+namespace kiln::ops {
+
 /// A row that sets one field of `Options`, as in `{"eps", &NormOptions::eps, "What is added"}`.
 template <class Options> struct Option : OptionInfo {
   template <class Field, class Owner>
@@ -83,27 +109,8 @@ template <class Options> struct Option : OptionInfo {
   }
 
 private:
-  template <class T> static constexpr OptionType type_of() {
-    if constexpr (std::is_enum_v<T>) {
-      return std::same_as<T, StorageType> ? OptionType::DType : OptionType::Word;
-    } else if constexpr (std::same_as<T, int> || std::same_as<T, std::int64_t>) {
-      return OptionType::Integer;
-    } else {
-      static_assert(std::same_as<T, bool> || std::same_as<T, double> || std::same_as<T, Dims> ||
-                        std::same_as<T, std::string> || std::same_as<T, Tensor> ||
-                        std::same_as<T, std::vector<Tensor>>,
-                    "an option's field has one of the types that OptionType lists");
-      return std::same_as<T, bool>          ? OptionType::Flag
-             : std::same_as<T, double>      ? OptionType::Number
-             : std::same_as<T, Dims>        ? OptionType::Integers
-             : std::same_as<T, std::string> ? OptionType::Text
-             : std::same_as<T, Tensor>      ? OptionType::Tensor
-                                            : OptionType::Tensors;
-    }
-  }
-
   template <class T, class Member> void bind(Member field) {
-    constexpr OptionType own_type = type_of<T>();
+    constexpr OptionType own_type = detail::option_type<T>();
     type = own_type;
     if constexpr (std::same_as<T, int>) {
       least = std::numeric_limits<int>::min();
