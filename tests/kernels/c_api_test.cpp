@@ -148,6 +148,29 @@ TEST_CASE_FIXTURE(InC, "C maps a function from text, and reads its scalar at eac
   kiln_function_release(function);
 }
 
+TEST_CASE_FIXTURE(InC, "a repeated call from C follows each change to a tensor at one address") {
+  const auto total_of_x = [&] {
+    REQUIRE(sum(nullptr) == KILN_OK);
+    REQUIRE(kiln_stream_synchronize(stream) == KILN_OK);
+    return total_value;
+  };
+  CHECK(total_of_x() == 7);
+  values[0] = 8;
+  CHECK(total_of_x() == 14);
+  length = 2;
+  CHECK(total_of_x() == 10);
+  std::int64_t stride = 2;
+  x.strides = &stride;
+  CHECK(total_of_x() == 12);
+  x.strides = nullptr;
+  CHECK(total_of_x() == 10);
+  x.shape = nullptr;
+  check_invalid(sum(nullptr), "a null shape");
+  x.shape = &length;
+  x.device.device_type = kDLCUDA;
+  check_invalid(sum(nullptr), "on cuda:0");
+}
+
 TEST_CASE_FIXTURE(InC, "a repeated call from C allocates nothing") {
   KilnDevice* dry = nullptr;
   KilnStream* on = nullptr;
@@ -249,7 +272,7 @@ TEST_CASE_FIXTURE(InC, "a convolution's options in C are refused if malformed, o
   using Options = KilnRunOptions;
   check_invalid(with(&Options::stride, KilnSpatial{4, {}}), "`options->stride.count` is 4");
   check_invalid(with(&Options::padding, KilnSpatial{0, {1}}), "`options->padding.count` is 0");
-  check_invalid(with(&Options::layout, "hwcn"), "no layout \"hwcn\"; name nchw or nhwc");
+  check_invalid(with(&Options::layout, "hwcn"), "sum takes no \"layout\"; it takes axis");
 
   const KilnSpatial one{1, {1}};
   check_invalid(with(&Options::stride, one), "sum takes no \"stride\";");

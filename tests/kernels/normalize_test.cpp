@@ -215,7 +215,7 @@ TEST_CASE_FIXTURE(Normalizing, "a softmax or a norm refuses bad operands before 
   refused("has the shape [4], not [5]",
           [&] { ops::layer_norm(stream, x, {}, input(f32, {5}), x); });
   refused("overlaps an input", [&] { ops::rms_norm(stream, x, x.view({4}, {1}), x); });
-  refused("at least 0, not -1", [&] { ops::rms_norm(stream, x, {}, x, {.eps = -1}); });
+  refused("from 0 up, and not -1", [&] { ops::rms_norm(stream, x, {}, x, {.eps = -1}); });
   for (const auto& [strategy, message] :
        std::vector<std::pair<std::string, std::string>>{{"fast", "softmax has no strategy"},
                                                         {"held,units=3", "powers of two"},

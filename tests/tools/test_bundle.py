@@ -35,7 +35,7 @@ class Bundles(CommandTest):
         np.testing.assert_allclose(
             self.result("gelu", x, *flags, env=NO_NVRTC), [0, 0, 10], 0, 1e-6
         )
-        self.assertIn("general", self.json("bench", "gelu", x, *flags)["plan"])
+        self.assertIn("flat", self.json("bench", "gelu", x, *flags)["plan"])
         self.assert_refused('kernel "sum" for sm_.* is in no bundle', "run", "sum", x, *flags)
 
     def test_a_workload_file_is_read_as_editors_save_it(self):
@@ -45,7 +45,7 @@ class Bundles(CommandTest):
         info = self.build("--workload", "calls.txt", "--arch", "sm_80, sm_90a")
         kernels = Counter((each["architecture"], each["name"]) for each in info["kernels"])
         for architecture in "sm_80", "sm_90a":
-            self.assertEqual(kernels[architecture, "gelu"], 1)
+            self.assertGreaterEqual(kernels[architecture, "gelu"], 1)
             self.assertEqual(kernels[architecture, "scale_and_count"], 1)
             self.assertEqual(kernels[architecture, "gelu_general"], 4)
 

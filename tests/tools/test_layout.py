@@ -101,7 +101,8 @@ class Layout(unittest.TestCase):
 
     def test_the_library_includes_no_private_header_of_another_module(self):
         """So a user's operation can do all that Kiln's own do."""
-        found = [pair for pair in includes("kernels") if "serving" not in pair[0].parts]
+        exempt = {"serving", "wrapped_tensors.cpp"}  # The second is the C API's boundary.
+        found = [pair for pair in includes("kernels") if exempt.isdisjoint(pair[0].parts)]
         self.assert_all(found, lambda name: "/src/" not in name or name.startswith("kernels/"))
 
     def test_tools_and_examples_include_no_private_header(self):

@@ -1,6 +1,8 @@
 // What every function of the C API does at its edge: checks pointers, and catches everything.
 #pragma once
 
+#include "kernels/src/c_api/wrapped_tensors.hpp"
+
 #include <kiln/dlpack.hpp>
 #include <kiln/ir/fail.hpp>
 #include <kiln/kiln.h>
@@ -17,6 +19,11 @@ struct KilnDevice {
 
 struct KilnStream {
   kiln::Stream stream;
+  mutable kiln::detail::c_api::WrappedTensors wrapped{};
+
+  [[nodiscard]] kiln::Tensor wrap(const DLTensor& given) const {
+    return wrapped.wrap(stream, given);
+  }
 };
 
 namespace kiln::detail::c_api {
@@ -85,11 +92,11 @@ auto element(std::string_view name, std::size_t position, const Convert& convert
 /// Usual calls have no more tensors, so they allocate no list.
 using TensorList = llvm::SmallVector<Tensor, 8>;
 
-inline TensorList tensors_at(const Stream& stream, const DLTensor* first, std::size_t count,
+inline TensorList tensors_at(const KilnStream& stream, const DLTensor* first, std::size_t count,
                              std::string_view name) {
   TensorList tensors;
   for (const DLTensor& given : list(first, count, name)) {
-    tensors.push_back(element(name, tensors.size(), [&] { return from_dlpack(stream, given); }));
+    tensors.push_back(element(name, tensors.size(), [&] { return stream.wrap(given); }));
   }
   return tensors;
 }

@@ -73,7 +73,7 @@ KilnStatus kiln_kernel_launch(const KilnKernel* kernel, const KilnStream* stream
         if (parameters[values.size()].type.space == ir::Space::Value) {
           return scalar_at(given);
         }
-        return from_dlpack(on, given);
+        return stream->wrap(given);
       }));
     }
     parsed.launch(on, {cubes[0], cubes[1], cubes[2]}, values, Location{});
@@ -99,11 +99,11 @@ KilnStatus kiln_map(const KilnStream* stream, const KilnFunction* function,
     llvm::SmallVector<TensorOrScalar, 8> values;
     for (const DLTensor& given : list(operands, operand_count, "operands")) {
       values.push_back(element("operands", values.size(), [&] {
-        return is_host_scalar(given) ? TensorOrScalar(scalar_at(given)) : from_dlpack(on, given);
+        return is_host_scalar(given) ? TensorOrScalar(scalar_at(given)) : stream->wrap(given);
       }));
     }
     ops::map(on, required(function, "function")->function, values,
-             tensors_at(on, outputs, output_count, "outputs"),
+             tensors_at(*stream, outputs, output_count, "outputs"),
              {strategy == nullptr ? "" : strategy});
   });
 }

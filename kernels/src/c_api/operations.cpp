@@ -34,7 +34,7 @@ StorageType single_dtype(DLDataType dtype, std::string_view name) {
 /// A call's options by name. The thread keeps their lists' memory for its next call.
 class NamedChoices {
 public:
-  NamedChoices(const Stream& stream, const KilnRunOptions* options) : stream_(stream) {
+  NamedChoices(const KilnStream& stream, const KilnRunOptions* options) : stream_(stream) {
     const KilnRunOptions given = options_at(options, 72);
     choices_.strategy = given.strategy != nullptr ? given.strategy : "";
     if (given.vector_size < 0 || given.vector_size > max_lanes) {
@@ -65,7 +65,7 @@ private:
   void add_named(const KilnOption& option) {
     const char* const name = required(option.name, "name");
     if (option.tensor != nullptr) {
-      add(name, from_dlpack(stream_, *option.tensor));
+      add(name, stream_.wrap(*option.tensor));
     } else if (option.text != nullptr) {
       add(name, option.text);
     } else if (option.integers != nullptr || option.integer_count > 0) {
@@ -124,7 +124,7 @@ private:
 
   static inline thread_local ops::Choices spare;
 
-  const Stream& stream_;
+  const KilnStream& stream_;
   ops::Choices choices_ = std::exchange(spare, {});
 };
 
@@ -161,9 +161,9 @@ KilnStatus kiln_run(const KilnStream* stream, const char* operation, const DLTen
   return guarded([&] {
     const Stream& on = required(stream, "stream")->stream;
     const ops::Operation& found = ops::find_operation(required(operation, "operation"));
-    const TensorList from = tensors_at(on, operands, operand_count, "operands");
-    const TensorList to = tensors_at(on, outputs, output_count, "outputs");
-    found.run_into(on, from, to, NamedChoices(on, options).get());
+    const TensorList from = tensors_at(*stream, operands, operand_count, "operands");
+    const TensorList to = tensors_at(*stream, outputs, output_count, "outputs");
+    found.run_into(on, from, to, NamedChoices(*stream, options).get());
   });
 }
 
@@ -175,8 +175,8 @@ KilnStatus kiln_run_new(const KilnStream* stream, const char* operation, const D
     std::ranges::fill(places, nullptr);
     const Stream& on = required(stream, "stream")->stream;
     const ops::Operation& found = ops::find_operation(required(operation, "operation"));
-    const TensorList from = tensors_at(on, operands, operand_count, "operands");
-    const std::vector<Tensor> made = found.run_all(on, from, NamedChoices(on, options).get());
+    const TensorList from = tensors_at(*stream, operands, operand_count, "operands");
+    const std::vector<Tensor> made = found.run_all(on, from, NamedChoices(*stream, options).get());
     if (made.size() != places.size()) {
       fail(ErrorKind::InvalidArgument, "`result_count` is {}; set it to {} for {}", places.size(),
            made.size(), found.name());

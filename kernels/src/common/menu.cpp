@@ -4,6 +4,7 @@
 #include <kiln/runtime/layout.hpp>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 namespace kiln::detail {
@@ -12,6 +13,10 @@ namespace {
 constexpr std::int64_t most_menu_elements = std::int64_t{1} << 30;
 /// A CPU's kernels for short rows follow their length more closely than a power of two does.
 constexpr std::int64_t longest_finely_divided = 1024;
+/// Each list goes from a problem that leaves the device idle to one that fills it many times.
+constexpr std::array menu_rows{1, 3, 32, 256, 4096, 1 << 17, (1 << 17) + 1};
+constexpr std::array menu_columns{128, 4096, 1 << 19};
+constexpr std::array menu_sides{256, 1024, 1536, 2048, 3072, 4096};
 
 /// Whole vectors of 16 bytes, whole words of narrow elements, and neither.
 void add_alignments(std::set<std::int64_t>& extents, std::int64_t extent) {
@@ -26,6 +31,8 @@ std::set<std::int64_t> menu_lengths() {
     for (std::int64_t length = power; length < 2 * power; length += step) {
       add_alignments(lengths, length);
     }
+    // Just under a power, a ragged row's spare vectors take it into the next class.
+    add_alignments(lengths, std::max<std::int64_t>(power - 4, 1));
   }
   return lengths;
 }
@@ -49,11 +56,11 @@ std::vector<Dims> menu_shapes(bool has_outer_axes, bool has_inner_axes) {
   };
   for (const std::int64_t length : menu_lengths()) {
     if (!has_inner_axes) {
-      for (const std::int64_t rows : {1, 3, 32, 256, 4096, 1 << 17, (1 << 17) + 1}) {
+      for (const std::int64_t rows : menu_rows) {
         add(rows, length, 1);
       }
     } else if (std::has_single_bit(static_cast<std::uint64_t>(length))) {
-      for (const std::int64_t columns : {128, 4096, 1 << 19}) {
+      for (const std::int64_t columns : menu_columns) {
         for (const std::int64_t spare : {0, 1, 2}) {
           add(2, length, columns + spare);
         }
@@ -65,8 +72,7 @@ std::vector<Dims> menu_shapes(bool has_outer_axes, bool has_inner_axes) {
 
 std::vector<std::pair<std::int64_t, std::int64_t>> menu_extents(int rank) {
   std::vector<std::pair<std::int64_t, std::int64_t>> extents;
-  // From a problem that leaves the device idle to one that fills it many times.
-  for (const std::int64_t side : {256, 1024, 1536, 2048, 3072, 4096}) {
+  for (const std::int64_t side : menu_sides) {
     for (const std::int64_t outer_spare : {0, 1}) {
       for (const std::int64_t inner_spare : {0, 1, 2, 4}) {
         extents.emplace_back(side + outer_spare, (rank > 1 ? side : side * side) + inner_spare);

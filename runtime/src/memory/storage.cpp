@@ -25,12 +25,16 @@ Storage::Storage(std::shared_ptr<MemoryQueue> home, std::size_t bytes, Contents 
 
 Storage::Storage(std::shared_ptr<MemoryQueue> home, Region memory, std::shared_ptr<void> owner)
     : home_(std::move(home)), memory_(memory), owner_(std::move(owner)) {
-  home_->collect();
-  if (memory.bytes != 0) {
-    home_->require_reachable(memory);
-    home_->expose(memory);
-  }
+  admit();
   note_host_writes(); // Any work may write it through another tensor.
+}
+
+void Storage::admit() {
+  home_->collect();
+  if (memory_.bytes != 0) {
+    home_->require_reachable(memory_);
+    home_->expose(memory_);
+  }
 }
 
 Storage::~Storage() {

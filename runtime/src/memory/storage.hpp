@@ -27,6 +27,9 @@ public:
   /// Whether it holds zeros between kernels.
   [[nodiscard]] bool is_scratch() const { return is_scratch_; }
 
+  /// Checks the host program's memory, and takes its contents as they now are.
+  void admit();
+
   /// Call before `queue` touches the memory. Throws if it is another device's.
   void prepare_for(MemoryQueue& queue) {
     if (!is_from(queue)) {
@@ -66,7 +69,7 @@ private:
   std::uint64_t forks_capture_ = 0;
 };
 
-/// Recycles the blocks of dropped Storages. The C API wraps its tensors anew at each call, and must
+/// Recycles the blocks of dropped Storages. The C API wraps tensors within its calls, and must
 /// not allocate for that.
 template <class T> struct StorageAllocator {
   using value_type = T; // NOLINT(readability-identifier-naming)

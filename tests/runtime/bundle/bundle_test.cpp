@@ -35,6 +35,12 @@ float sum_of_ones(const Stream& stream, int count, const SumStrategy& strategy =
   return stream.download<float>(ops::sum(stream, stream.upload(Floats(count, 1)), strategy))[0];
 }
 
+/// No menu has a kernel for a stride of 2.
+float sum_of_spaced_ones(const Stream& stream, int count, const SumStrategy& strategy = {}) {
+  const Tensor ones = stream.upload(Floats(2 * std::size_t(count), 1)).view({count}, {2}, 0);
+  return stream.download<float>(ops::sum(stream, ones, strategy))[0];
+}
+
 void sum_a_million(const Stream& stream) {
   static_cast<void>(ops::sum(stream, stream.empty(f32, {1 << 20})));
 }
@@ -113,19 +119,19 @@ TEST_CASE_FIXTURE(Workshop, "the general plan runs only if the usual one cannot 
   build(
       [](const Stream& stream) { static_cast<void>(ops::sum(stream, stream.empty(f32, {100}))); });
   const Clocked gpu = compiling(strict);
-  CHECK(sum_of_ones(gpu.stream, 100) == 100);
   CHECK(sum_of_ones(gpu.stream, 70001) == 70001);
-  CHECK(sum_of_ones(gpu.stream, 70001, SumStrategy::Deterministic()) == 70001);
-  CHECK(sum_of_ones(gpu.stream, 70001, SumStrategy::Autotune()) == 70001);
+  CHECK(sum_of_spaced_ones(gpu.stream, 70001) == 70001);
+  CHECK(sum_of_spaced_ones(gpu.stream, 70001, SumStrategy::Deterministic()) == 70001);
+  CHECK(sum_of_spaced_ones(gpu.stream, 70001, SumStrategy::Autotune()) == 70001);
   CHECK(launched(gpu) == Names{"sum", "sum_general", "sum_general", "sum_general"});
   check_error(ErrorKind::NotInBundle, "kernel \"sum\"",
-              [&] { sum_of_ones(gpu.stream, 70001, SumStrategy::OneShot(64)); });
+              [&] { sum_of_spaced_ones(gpu.stream, 70001, SumStrategy::OneShot(64)); });
   check_error(ErrorKind::NotInBundle, "kernel \"max\"",
               [&] { static_cast<void>(ops::max(gpu.stream, gpu.x)); });
   CHECK(nvrtc.compiles == 0);
 
   const Clocked lenient = compiling(bundled);
-  CHECK(sum_of_ones(lenient.stream, 70001) == 70001);
+  CHECK(sum_of_spaced_ones(lenient.stream, 70001) == 70001);
   CHECK(launched(lenient) == Names{"sum"});
   CHECK(nvrtc.compiles == 1);
 }
@@ -141,7 +147,8 @@ TEST_CASE_FIXTURE(Workshop, "without NVRTC, a bundle serves new sizes, and says 
   bundled.autotune = true;
   const Clocked gpu = compiling(bundled);
   CHECK(sum_of_ones(gpu.stream, 1001) == 1001);
-  CHECK(launched(gpu) == Names{"sum_general"});
+  CHECK(sum_of_spaced_ones(gpu.stream, 1001) == 1001);
+  CHECK(launched(gpu) == Names{"sum", "sum_general"});
   check_error(ErrorKind::Unavailable,
               "kernel \"other\" for sm_90a is in no bundle, and there is no NVRTC",
               [&] { launch_named(gpu.stream, "other"); });

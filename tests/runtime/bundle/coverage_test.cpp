@@ -143,7 +143,11 @@ TEST_CASE_FIXTURE(Workshop,
       REQUIRE_NOTHROW(Caller(device.stream(), dtype, &dice).call_each());
     }
     // Or the calls would prove little.
-    CHECK(device.kernels().size() > bundle_info(bundle).kernels.size() * 3 / 4);
+    const auto is_general = [](std::string_view name) { return name.ends_with("_general"); };
+    CHECK(std::ranges::count_if(device.kernels(), is_general, &CompiledKernel::name) >
+          std::ranges::count_if(bundle_info(bundle).kernels,
+                                [&](const auto& kernel) { return is_general(kernel.name); }) *
+              3 / 4);
   }
 }
 

@@ -35,7 +35,7 @@ public:
   friend bool operator==(const Dims&, const Dims&) = default;
 
 private:
-  [[nodiscard]] std::size_t position(int axis) const {
+  [[nodiscard, gnu::always_inline]] std::size_t position(int axis) const {
     if (axis < -size_ || axis >= size_) {
       refuse_axis(axis);
     }
