@@ -2,6 +2,7 @@
 #include "tests/support/fixtures.hpp"
 
 #include <kiln/runtime/background.hpp>
+#include <kiln/runtime/layout.hpp>
 
 #include <cmath>
 #include <random>
@@ -30,8 +31,8 @@ void call_at_many_sizes(const Stream& stream, StorageType dtype, RowCall call) {
     return std::llround(std::exp2(std::uniform_real_distribution(0.0, most)(dice)));
   };
   for (std::int64_t i = 1; i <= 1500; ++i) {
-    const std::int64_t random = up_to_power(17);
-    const std::int64_t length = i <= 300 ? i : (i % 2 == 0 ? random : (random + 7) / 8 * 8);
+    const std::int64_t multiple = i % 2 == 0 ? 1 : 8;
+    const std::int64_t length = i <= 300 ? i : ceil_div(up_to_power(17), multiple) * multiple;
     const std::int64_t rows = up_to_power(std::min(20.0, 29.9 - std::log2(length)));
     call(stream, stream.empty(dtype, {rows, length}));
   }

@@ -7,11 +7,11 @@
 namespace kiln::test {
 namespace {
 
-enum class Sign : std::uint8_t { Plus, Minus };
+enum class ShiftSign : std::uint8_t { Plus, Minus };
 
 struct ShiftOptions {
   double amount = 1;
-  Sign sign = Sign::Plus;
+  ShiftSign sign = ShiftSign::Plus;
   std::optional<Tensor> extra{};
   /// It is in no table.
   int factor = 1;
@@ -29,9 +29,10 @@ void shift_kernel(Scope& s, In<Float> x, std::optional<In<Float>> extra, Float a
 void plan_shift(const Stream& stream, const ShiftCall& call) {
   static const Kernel kernel{"shift", shift_kernel};
   const auto& [amount, sign, extra, factor] = call.options;
-  kernel.launch(
-      stream, Grid::covering(call.operands[0].size(), call.strategy == "narrow" ? 32 : 256),
-      call.operands[0], extra, (sign == Sign::Plus ? amount : -amount) * factor, call.output());
+  kernel.launch(stream,
+                Grid::covering(call.operands[0].size(), call.strategy == "narrow" ? 32 : 256),
+                call.operands[0], extra, (sign == ShiftSign::Plus ? amount : -amount) * factor,
+                call.output());
 }
 
 ops::Definition<ShiftOptions> shift_definition() {
@@ -57,7 +58,7 @@ TEST_CASE_FIXTURE(OnDevice, "an operation is planned once for each key, and each
     check(shift(stream, x, {})[0], {first + 1, 3});
     check(shift(stream, x, {.amount = 2})[0], {first + 2, 4});
     check(shift(stream, x, {.factor = 3})[0], {first + 3, 5});
-    check(shift(stream, x, {.sign = Sign::Minus, .extra = upload({first, 0}, f32)})[0],
+    check(shift(stream, x, {.sign = ShiftSign::Minus, .extra = upload({first, 0}, f32)})[0],
           {(2 * first) - 1, 1});
     CHECK(plans == 4);
   }

@@ -83,7 +83,7 @@ private:
                                    const std::vector<ir::Value>& operands,
                                    const ir::Details& details = {}) {
     try {
-      const ir::Value result = builder_.append(row.op, operands, details);
+      ir::Value result = builder_.append(row.op, operands, details);
       ops.insert(row.op);
       return result;
     } catch (const Error& error) {

@@ -18,9 +18,18 @@ NEEDS = {
 }
 
 # A folder of runtime/src includes only those before it.
-RUNTIME_FOLDERS = (
-    "support memory store compile inspect device backends tune bundle testing"
-).split()
+RUNTIME_FOLDERS = [
+    "support",
+    "memory",
+    "store",
+    "compile",
+    "inspect",
+    "device",
+    "backends",
+    "tune",
+    "bundle",
+    "testing",
+]
 
 
 def includes(*patterns):

@@ -71,14 +71,15 @@ DLTensor borrowed(const Tensor& tensor) {
           0};
 }
 
-std::function<void()> from_c(const KilnStream* stream, const Workload& workload) {
+std::function<void()> from_c(const KilnStream* stream, const Workload& workload,
+                             const Tensor& output) {
   std::vector<DLTensor> operands;
   std::ranges::transform(workload.operands, std::back_inserter(operands), borrowed);
   KilnRunOptions options{};
   options.size = sizeof options;
   options.named = workload.options.data();
   options.named_count = workload.options.size();
-  return [=, name = workload.name.c_str(), out = borrowed(workload.output.value())] {
+  return [=, name = workload.name.c_str(), out = borrowed(output)] {
     if (kiln_run(stream, name, operands.data(), operands.size(), &out, 1, &options) != KILN_OK) {
       throw std::runtime_error(kiln_last_error());
     }
@@ -127,7 +128,7 @@ void time_calls(const std::string& device_name) {
     workload.call();
     sides.emplace_back(workload.name + "/C++", workload.call);
     if (workload.output) {
-      sides.emplace_back(workload.name + "/C", from_c(c_stream, workload));
+      sides.emplace_back(workload.name + "/C", from_c(c_stream, workload, *workload.output));
     }
     if (stream.native_handle() != nullptr) {
       use_primary_context();

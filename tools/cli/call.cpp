@@ -28,7 +28,7 @@ public:
     }
   }
 
-  [[nodiscard]] std::string name() const override { return std::string(operation_.name()); }
+  [[nodiscard]] std::string name() const override { return operation_.name(); }
 
   [[nodiscard]] std::vector<Array> load(const Stream& stream) const override {
     std::vector<Array> arrays;

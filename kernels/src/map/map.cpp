@@ -73,7 +73,7 @@ std::vector<Tensor> infer_map(const MapCall& call) {
 }
 
 void check_map(const MapCall& call) {
-  const UserMap& map = call.once<UserMap>(call);
+  const auto& map = call.once<UserMap>(call);
   ops::check_like_results(call.operation, map.results(call.outputs), call.outputs);
   ops::check_overlap(call.operation, tensors_among(map.problem().operands), call.outputs,
                      ops::InPlace::Allowed);

@@ -29,7 +29,8 @@ Tensor resized(const Stream& stream, const Tensor& tensor, const Dims& whole, st
   Dims back = tensor.shape();
   for (const std::int64_t axis : memory_order(tensor)) {
     const int own = static_cast<int>(axis) - tensor.rank();
-    const std::int64_t extent = own == -1 ? inner : (own == -whole.size() ? outer : 2);
+    const std::int64_t unless_last = own == -whole.size() ? outer : 2;
+    const std::int64_t extent = own == -1 ? inner : unless_last;
     back[own] = stored.size();
     stored.push_back(tensor.shape(own) == 1 && whole[own] != 1 ? 1 : extent);
   }

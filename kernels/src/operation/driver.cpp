@@ -294,8 +294,9 @@ void Driver::check_writes(const Plan& plan) const {
     for (const Tensor& view : written) {
       bytes += may_overlap(view, output) ? view.size() * size_of(view.dtype()) : 0;
     }
-    if (output.size() > 0 && !(is_written(begin) && is_written(end - 1) &&
-                               bytes >= output.size() * size_of(output.dtype()))) {
+    const bool is_whole = is_written(begin) && is_written(end - 1) &&
+                          bytes >= output.size() * size_of(output.dtype());
+    if (output.size() > 0 && !is_whole) {
       fail(ErrorKind::InvalidArgument,
            "the plan of {} disagrees with its infer: it does not write all of result {}, {}; "
            "launch a kernel that has call.outputs[{}] as an Out",

@@ -204,10 +204,11 @@ std::vector<Tensor> Operation::infer(Tensors operands, const Choices& choices) c
 
 Plan Operation::plan(const Device& device, Tensors operands, const Choices& choices) const {
   check_operand_count(operands.size());
-  std::optional<Plan> plan;
-  plan_named(*state_, device, operands, choices,
-             [&](const Driver& /*driver*/, const Plan& chosen) { plan = chosen; });
-  return plan.value();
+  std::unique_ptr<Plan> plan;
+  plan_named(*state_, device, operands, choices, [&](const Driver& /*driver*/, const Plan& chosen) {
+    plan = std::make_unique<Plan>(chosen);
+  });
+  return *plan;
 }
 
 std::string Operation::describe(const Device& device, Tensors operands,

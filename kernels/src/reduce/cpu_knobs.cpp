@@ -46,7 +46,7 @@ ReduceKnobs suited_to_cpu(ReduceKnobs knobs, const ReduceProblem& problem) {
   } else {
     knobs.team = 1;
     // Units without a job still take their turns, so the cubes share a row evenly.
-    const std::uint64_t share = ceil_div(row, ceil_div(row, most_units_across));
+    const std::uint64_t share = llvm::divideCeil(row, llvm::divideCeil(row, most_units_across));
     knobs.units = std::min(std::bit_ceil(share), llvm::alignTo(share, units_across_step));
     knobs.batch =
         knobs.batch.value_or(std::clamp<std::int64_t>(problem.steps(), 1, rows_in_a_turn));

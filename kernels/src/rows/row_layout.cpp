@@ -111,7 +111,6 @@ void choose_vectors(const RowProblem& problem, RowLayout& layout) {
       }
     }
   }
-  layout.has_widest_vectors = layout.lanes == widest;
   if (problem.lanes && layout.lanes != wanted) {
     fail(ErrorKind::InvalidArgument, "vectors of {} do not fit the rows of {}; ask for {}", wanted,
          describe(problem.x), layout.lanes);

@@ -54,8 +54,6 @@ struct RowLayout {
   int lanes = 1;
   /// Whether the rows are dense, and need not start and end with a vector.
   bool is_ragged = false;
-  /// Whether no layout in this direction has more lanes.
-  bool has_widest_vectors = false;
   /// Whether the problem wants few kernels, and its rows are dense.
   bool has_small_menu = false;
   /// The rows, or across memory the vectors of rows.

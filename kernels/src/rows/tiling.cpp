@@ -25,8 +25,8 @@ constexpr std::int64_t many_rows = 1 << 20;
 constexpr std::array<std::int64_t, 5> positions_of_few_rows{128, 512, 1024, 2048, 16384};
 /// What a large cube holds in registers.
 constexpr std::int64_t most_held_elements = 16384;
-/// A small menu's scalars have a class halfway between each two powers above this.
-constexpr std::int64_t least_halved_class = 32;
+/// Short rows of scalars have a class halfway to each power from this.
+constexpr std::int64_t least_halved_class = 16;
 /// While one cube waits or stores, two more keep loading.
 constexpr std::int64_t keeping_cubes = 3;
 constexpr std::int64_t cache_line_bytes = 128;
@@ -48,6 +48,12 @@ std::int64_t finer_class(std::int64_t positions) {
   return positions <= power / 4 * 3 ? power / 4 * 3 : power;
 }
 
+/// These classes end just under a power of two, at which `units_for` would double the team.
+std::int64_t class_of_scalars(std::int64_t positions) {
+  const std::int64_t power = power_of_two_from(positions + 1);
+  return power >= least_halved_class && positions <= power / 4 * 3 ? power / 4 * 3 : power - 1;
+}
+
 } // namespace
 
 RowLayout size_class(const RowLayout& layout, const Target& target, std::int64_t spread) {
@@ -56,24 +62,23 @@ RowLayout size_class(const RowLayout& layout, const Target& target, std::int64_t
   }
   const std::int64_t power = power_of_two_from(layout.positions);
   const bool is_short = !layout.is_ragged && layout.length <= longest_short_row;
-  // Short rows are quick under any tiling. So are rows of any other vectors, within one cube.
-  const bool tells_few =
-      layout.has_small_menu ? !is_short : layout.has_widest_vectors || power > usual_spread;
-  const bool is_few = tells_few && layout.count * std::min(power, spread) <=
-                                       2 * busy_units * target.multiprocessors;
+  // A small menu has no kernels for few short rows, which are quick under any tiling.
+  const bool is_few =
+      !(layout.has_small_menu && is_short) &&
+      layout.count * std::min(power, spread) <= 2 * busy_units * target.multiprocessors;
   RowLayout rounded = layout;
   rounded.count = is_few ? 1 : many_rows;
-  rounded.positions = power;
-  if (layout.has_small_menu && is_few) {
+  if (is_short && layout.lanes == 1 && layout.direction == Direction::Along) {
+    rounded.positions = class_of_scalars(layout.positions);
+  } else if (!layout.has_small_menu) {
+    rounded.positions = finer_class(layout.positions);
+  } else if (is_few) {
     const auto* const found = std::ranges::lower_bound(positions_of_few_rows, power);
     const bool is_held = power <= most_held_elements / layout.lanes;
     rounded.positions = is_held ? std::min(*found, most_held_elements / layout.lanes)
                                 : std::max(power, positions_of_few_rows.back());
-  } else if (layout.has_small_menu && layout.lanes == 1) {
-    rounded.positions = power > least_halved_class ? finer_class(layout.positions)
-                                                   : std::max<std::int64_t>(power, 2);
-  } else if (!layout.has_small_menu && (is_short || layout.has_widest_vectors) && !is_few) {
-    rounded.positions = finer_class(layout.positions);
+  } else {
+    rounded.positions = power;
   }
   return rounded;
 }

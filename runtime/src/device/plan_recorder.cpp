@@ -36,8 +36,8 @@ Plan PlanRecorder::record(const Stream& stream, std::span<const Tensor* const> a
   const int guards = options.refuses_stray_work ? 1 : 0;
   const llvm::SaveAndRestore<const Backend*> guard(
       guarded_backend, guards > 0 ? &Access::state(stream.device()).backend() : guarded_backend);
-  guarded_recordings_ += guards;
-  const auto end = llvm::make_scope_exit([&] { guarded_recordings_ -= guards; });
+  guarded_recordings += guards;
+  const auto end = llvm::make_scope_exit([&] { guarded_recordings -= guards; });
   work(Access::stream(stream.device(), std::make_shared<StreamState>(recorder)));
 
   const auto lock = recorder->lock_while_open();

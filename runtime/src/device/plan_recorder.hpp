@@ -46,7 +46,7 @@ public:
 
   /// Throws if this thread is planning for the back end, and so may not use its real streams.
   static void refuse_stray_work(const Backend& backend) {
-    if (guarded_recordings_.load(std::memory_order_relaxed) != 0) {
+    if (guarded_recordings.load(std::memory_order_relaxed) != 0) {
       refuse_if_guarded(backend);
     }
   }
@@ -80,7 +80,7 @@ private:
   [[nodiscard]] std::size_t first_free_offset(std::size_t bytes);
   [[nodiscard]] Plan::Operand operand_for(const Tensor& tensor, bool is_written) const;
 
-  static inline std::atomic<int> guarded_recordings_ = 0;
+  static inline std::atomic<int> guarded_recordings = 0;
 
   Mutex mutex_;
   PlanData plan_;

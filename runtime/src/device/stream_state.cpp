@@ -52,8 +52,9 @@ StreamState::StreamState(std::shared_ptr<Queue> queue)
 
 StreamState::~StreamState() {
   scratch_.reset();
-  workspace_.reset();
   if (queue_) {
+    queue_->ledger().remove_reclaimable(*workspace_);
+    workspace_->reclaim();
     queue_->close();
   }
 }

@@ -36,6 +36,7 @@ public:
   void refund(std::size_t bytes) { in_use_ -= bytes; }
 
   void add_reclaimable(const std::shared_ptr<Reclaimable>& holder) { reclaimables_.add(holder); }
+  void remove_reclaimable(const Reclaimable& holder) { reclaimables_.remove(&holder); }
   /// Has each of those free its memory, and says whether any did.
   bool reclaim();
 

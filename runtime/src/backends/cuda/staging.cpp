@@ -105,7 +105,8 @@ void Staging::in_pieces(StreamHandle& stream, std::size_t bytes, MovePiece move)
   if (bytes <= each) {
     return move(buffers, stream.get(), 0, bytes);
   }
-  const std::size_t count = ceil_div(bytes, each);
+  const std::size_t count =
+      ceil_div(static_cast<std::int64_t>(bytes), static_cast<std::int64_t>(each));
   stream.share_among_threads([&](CUstream shared) {
     const auto pieces = std::make_shared<Pieces>(count, [&](std::size_t piece) {
       const Gpu::Relaxed relaxed(gpu_);

@@ -33,7 +33,8 @@ struct Request {
 };
 
 bool is_uncoalesced(const Request& request) {
-  const std::size_t bytes = request.pieces(~Mask{0}, request.width).size() * request.width;
+  const auto bytes =
+      static_cast<std::int64_t>(request.pieces(~Mask{0}, request.width).size() * request.width);
   return std::ssize(request.pieces(~Mask{0}, sector_bytes)) > ceil_div(bytes, sector_bytes);
 }
 
