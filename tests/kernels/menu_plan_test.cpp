@@ -30,6 +30,11 @@ void call_at_many_sizes(const Stream& stream, StorageType dtype, RowCall call) {
   const auto up_to_power = [&](double most) {
     return std::llround(std::exp2(std::uniform_real_distribution(0.0, most)(dice)));
   };
+  for (std::int64_t power = 2; power <= 1 << 17; power *= 2) {
+    for (const std::int64_t rows : {1, 100, 2000}) {
+      call(stream, stream.empty(dtype, {rows, power - 1}));
+    }
+  }
   for (std::int64_t i = 1; i <= 1500; ++i) {
     const std::int64_t multiple = i % 2 == 0 ? 1 : 8;
     const std::int64_t length = i <= 300 ? i : ceil_div(up_to_power(17), multiple) * multiple;

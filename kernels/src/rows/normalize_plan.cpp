@@ -154,6 +154,13 @@ private:
     const bool is_tight = sizes.routine == Routine::Held && sizes.units == large_cube_units &&
                           width_ == 1 && computed_ == f32 && size_of(x_.dtype()) < size_of(f32) &&
                           sizes.vectors == full_vectors(layout_, computed_);
+    // A norm's few rows have the registers to themselves, and load all their weights at once.
+    const bool is_alone = sizes.routine == Routine::Held && sizes.units == large_cube_units &&
+                          strategy_ == heuristic && !layout_.has_small_menu && layout_.count == 1 &&
+                          !target_.is_cpu();
+    if (is_alone && layout_.lanes <= 2) {
+      return 1;
+    }
     return is_tight ? 2 : 0;
   }
 

@@ -98,7 +98,8 @@ void choose_vectors(const RowProblem& problem, RowLayout& layout) {
   const int widest = std::min(static_cast<int>(widest_access / bytes),
                               layout.direction == Direction::Along ? max_lanes : most_lanes_across);
   const int wanted = problem.lanes.value_or(widest);
-  layout.has_small_menu = problem.wants_few_kernels && has_dense_rows(problem, layout);
+  layout.has_small_menu =
+      problem.wants_few_kernels && (layout.length == 1 || has_dense_rows(problem, layout));
   layout.lanes = static_cast<int>(std::bit_floor<unsigned>(std::clamp(wanted, 1, max_lanes)));
   for (; layout.lanes > 1; layout.lanes /= 2) {
     if (problem.lanes || layout.lanes == widest || is_on_menu(layout, bytes, layout.lanes)) {

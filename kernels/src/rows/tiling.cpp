@@ -50,7 +50,7 @@ std::int64_t finer_class(std::int64_t positions) {
 
 /// These classes end just under a power of two, at which `units_for` would double the team.
 std::int64_t class_of_scalars(std::int64_t positions) {
-  const std::int64_t power = power_of_two_from(positions + 1);
+  const std::int64_t power = std::max<std::int64_t>(power_of_two_from(positions + 1), 4);
   return power >= least_halved_class && positions <= power / 4 * 3 ? power / 4 * 3 : power - 1;
 }
 
@@ -63,9 +63,13 @@ RowLayout size_class(const RowLayout& layout, const Target& target, std::int64_t
   const std::int64_t power = power_of_two_from(layout.positions);
   const bool is_short = !layout.is_ragged && layout.length <= longest_short_row;
   // A small menu has no kernels for few short rows, which are quick under any tiling.
-  const bool is_few =
-      !(layout.has_small_menu && is_short) &&
-      layout.count * std::min(power, spread) <= 2 * busy_units * target.multiprocessors;
+  // Narrow vectors are many to a unit, so they stay spread over units until those fill the device.
+  const std::int64_t few_units =
+      (!layout.has_small_menu && layout.direction == Direction::Along && layout.lanes <= 2 ? 8
+                                                                                           : 2) *
+      busy_units;
+  const bool is_few = !(layout.has_small_menu && is_short) &&
+                      layout.count * std::min(power, spread) <= few_units * target.multiprocessors;
   RowLayout rounded = layout;
   rounded.count = is_few ? 1 : many_rows;
   if (is_short && layout.lanes == 1 && layout.direction == Direction::Along) {

@@ -202,6 +202,7 @@ private:
         std::min(rows::resident_cubes(target_, shared_bytes(tiling, tiling.stages)),
                  target_.max_units_per_multiprocessor / units);
     const bool is_lean = layout_.direction == rows::Direction::Along && accumulator_ == f32 &&
+                         (!layout_.is_ragged || layout_.lanes <= 4) &&
                          tiling.vectors <= full_vectors(layout_, accumulator_);
     return cubes <= few_cubes && (is_lean || cubes * units <= roomy_units) ? cubes : 0;
   }
