@@ -17,6 +17,7 @@ PARTS = {
     "The cpu device": ["cpu"],
     "Transfers and ReduceSum": ["batch"],
     "Launching and compiling": ["launch", "compile"],
+    "Calls of operations": ["calls"],
     "The cost of checks": ["checks"],
     "Bundles": ["bundle"],
     "Tuning": ["heuristic"],
@@ -84,6 +85,8 @@ def remarks(runs: Runs) -> str:
         found.append(f"`{re.split('[ ,]', str(notes['plan']))[0]}`")
     if "open_us" in notes:
         found.append(f"{time_text(float(notes['open_us']))} to open")
+    if "dry_over_launch" in notes:
+        found.append(f"{float(notes['dry_over_launch']):.1f} launches on `dry`")
     if "extra_mib" in notes:
         found.append(f"{float(notes['extra_mib']):.0f} MiB beyond the tensors")
     if "greatest" in notes:

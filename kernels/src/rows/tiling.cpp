@@ -64,12 +64,12 @@ RowLayout size_class(const RowLayout& layout, const Target& target, std::int64_t
   const bool is_short = !layout.is_ragged && layout.length <= longest_short_row;
   // A small menu has no kernels for few short rows, which are quick under any tiling.
   // Narrow vectors are many to a unit, so they stay spread over units until those fill the device.
-  const std::int64_t few_units =
-      (!layout.has_small_menu && layout.direction == Direction::Along && layout.lanes <= 2 ? 8
-                                                                                           : 2) *
-      busy_units;
-  const bool is_few = !(layout.has_small_menu && is_short) &&
-                      layout.count * std::min(power, spread) <= few_units * target.multiprocessors;
+  const bool stays_spread = !layout.has_small_menu && layout.direction == Direction::Along &&
+                            layout.lanes <= 2 && power <= usual_spread;
+  const std::int64_t filling_units = (stays_spread ? 8 : 2) * busy_units;
+  const bool is_few =
+      !(layout.has_small_menu && is_short) &&
+      layout.count * std::min(power, spread) <= filling_units * target.multiprocessors;
   RowLayout rounded = layout;
   rounded.count = is_few ? 1 : many_rows;
   if (is_short && layout.lanes == 1 && layout.direction == Direction::Along) {
