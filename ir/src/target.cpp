@@ -1,5 +1,6 @@
 // The targets that stand in for a device when only an architecture is named.
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
+
 #include <kiln/ir/quote.hpp>
 #include <kiln/ir/target.hpp>
 

@@ -111,7 +111,6 @@ class Package(unittest.TestCase):
     def test_the_headers_need_no_llvm_fmt_or_cuda(self):
         headers = sorted(self.prefix.glob("include/kiln/**/*.h*"))
         self.assertEqual(len(headers), len(list(ROOT.glob("*/include/kiln/**/*.h*"))))
-        headers.remove(self.prefix / "include/kiln/ir/fail.hpp")  # No other may include it.
         everything = self.folder / "everything.cpp"
         everything.write_text("".join(f'#include "{header}"\n' for header in headers))
         included = run(CXX, "-std=c++20", "-M", everything, *self.pkg_config("--cflags"))

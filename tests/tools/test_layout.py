@@ -100,13 +100,11 @@ class Layout(unittest.TestCase):
 
     def test_public_headers_include_only_the_standard_library_and_each_other(self):
         public = {"/".join(path.parts[-3:]) for path in ROOT.glob("*/include/kiln/*/*.hpp")}
-        outside = r"[a-z_]+|std[a-z]+\.h|dlpack/dlpack\.h|fmt/core\.h"
+        outside = r"[a-z_]+|std[a-z]+\.h|dlpack/dlpack\.h"
         found = includes("*/include")
         self.assert_all(found, lambda name: name in public or re.fullmatch(outside, name))
         with_dlpack = {path.name for path, name in found if "dlpack" in name}
         self.assertEqual(with_dlpack, {"dlpack.hpp", "kiln.h"})
-        self.assertEqual({path.name for path, name in found if "fmt/" in name}, {"fail.hpp"})
-        self.assertNotIn("kiln/ir/fail.hpp", {name for _, name in found})
 
     def test_the_library_includes_no_private_header_of_another_module(self):
         """So a user's operation can do all that Kiln's own do."""

@@ -1,11 +1,11 @@
 // Trees of shuffles that keep the units' order.
 #include "frontend/src/collective/combining.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/plane.hpp>
-#include <kiln/ir/fail.hpp>
 
 namespace kiln::detail {
 

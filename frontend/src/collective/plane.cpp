@@ -1,9 +1,9 @@
 // Votes and shuffles, and the reductions and scans that are built from them.
 #include "frontend/src/collective/combining.hpp"
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 
 #include <kiln/frontend/plane.hpp>
-#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 

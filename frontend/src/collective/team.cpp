@@ -1,11 +1,11 @@
 // Every combination has a fixed place in its tree, so every run gives the same bits.
 #include "frontend/src/collective/combining.hpp"
+#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/divisor.hpp>
 #include <kiln/frontend/plane.hpp>
 #include <kiln/frontend/team.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <bit>
 

@@ -1,8 +1,8 @@
 // Mbarriers, named barriers, and the order of launches.
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 
 #include <kiln/frontend/barriers.hpp>
-#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 namespace {

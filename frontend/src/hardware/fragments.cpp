@@ -1,6 +1,7 @@
 // Moves fragments between shared memory and registers.
+#include "ir/src/fail.hpp"
+
 #include <kiln/frontend/fragments.hpp>
-#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 

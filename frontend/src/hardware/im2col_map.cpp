@@ -1,9 +1,9 @@
 // Im2col maps, and the loads through them. Positions and taps go into the IR as they are given.
 #include "frontend/src/hardware/tma_copy.hpp"
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/window.hpp"
 
 #include <kiln/frontend/im2col_map.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <utility>
 

@@ -1,9 +1,9 @@
 // Tensor maps, and the copies through them.
 #include "frontend/src/hardware/tma_copy.hpp"
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/geometry.hpp"
 
 #include <kiln/frontend/tensor_map.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <numeric>
 

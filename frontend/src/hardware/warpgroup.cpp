@@ -1,10 +1,10 @@
 // Products of a warpgroup, and the roles of a cube's warpgroups.
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 #include "ir/src/ops/geometry.hpp"
 
 #include <kiln/frontend/plane.hpp>
 #include <kiln/frontend/warpgroup.hpp>
-#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 namespace {

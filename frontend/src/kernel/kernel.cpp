@@ -1,11 +1,11 @@
 // Expands a C++ function for a variant, and holds its parameters against the launch's arguments.
 #include "ir/src/default_float_environment.hpp"
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 #include "runtime/src/device/variants.hpp"
 #include "runtime/src/memory/access.hpp"
 
 #include <kiln/frontend/kernel.hpp>
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <llvm/ADT/ScopeExit.h>

@@ -1,6 +1,7 @@
 // Declares a kernel's parameters, and holds each argument against its parameter's kind.
+#include "ir/src/fail.hpp"
+
 #include <kiln/frontend/parameters.hpp>
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <array>

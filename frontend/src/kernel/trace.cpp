@@ -1,5 +1,6 @@
 // Traces a function, holds it to its operands, and appends it to kernels.
 #include "ir/src/default_float_environment.hpp"
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 #include "ir/src/function/fingerprint.hpp"
 #include "ir/src/function/inline.hpp"
@@ -11,7 +12,6 @@
 
 #include <kiln/frontend/trace.hpp>
 #include <kiln/frontend/vectors.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/ScopeExit.h>
 

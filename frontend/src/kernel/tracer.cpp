@@ -1,5 +1,6 @@
 // Keeps an expansion open, and computes the integers in it that the host can know.
 #include "ir/src/default_float_environment.hpp"
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 #include "ir/src/function/fingerprint.hpp"
 #include "ir/src/ops/evaluate.hpp"
@@ -7,7 +8,6 @@
 #include "runtime/src/device/launch.hpp"
 
 #include <kiln/frontend/tracer.hpp>
-#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 namespace detail {

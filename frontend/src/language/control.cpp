@@ -1,6 +1,7 @@
 // Else-if chains, switches and loops.
+#include "ir/src/fail.hpp"
+
 #include <kiln/frontend/control.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <set>
 

@@ -1,10 +1,10 @@
 // Granlund and Montgomery's division by multiplication, "Division by Invariant Integers".
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/divisor.hpp>
 #include <kiln/frontend/integers.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,7 @@
 // Gives literals their dtypes, and appends what the operators stand for.
+#include "ir/src/fail.hpp"
+
 #include <kiln/frontend/functions.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,5 @@
 // The elementwise functions that are made of other operations.
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
@@ -7,7 +8,6 @@
 #include <kiln/frontend/integers.hpp>
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/transcendental.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 #include <numbers>

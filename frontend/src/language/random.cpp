@@ -1,9 +1,9 @@
 // Philox 4x32-10, from "Parallel Random Numbers: As Easy as 1, 2, 3", and the distributions over
 // it.
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 
 #include <kiln/frontend/language.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <numbers>
 

@@ -1,9 +1,9 @@
 // Positions, arrays, synchronisation and output.
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 
 #include <kiln/frontend/scope.hpp>
 #include <kiln/frontend/vectors.hpp>
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <charconv>

@@ -1,9 +1,9 @@
 // The work across a vector's lanes. It is all made of `extract` and `join`, which cost a GPU
 // nothing.
+#include "ir/src/fail.hpp"
 #include "ir/src/function.hpp"
 
 #include <kiln/frontend/vectors.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <span>
 

@@ -1,10 +1,10 @@
 // Follows coordinates through a view's layouts.
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/scope.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 #include <limits>

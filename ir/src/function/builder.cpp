@@ -1,8 +1,8 @@
 // The public face of an Expansion.
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 
 #include <kiln/ir/builder.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <utility>
 

@@ -1,12 +1,11 @@
 // Appends instructions, and keeps values inside their blocks and their expansion.
 #include "ir/src/function/expansion.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/function/stray_effect.hpp"
 #include "ir/src/ops/evaluate.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 #include <ranges>

@@ -2,9 +2,8 @@
 // it treats every lane alike and puts each back in its place.
 #include "ir/src/function/lane_check.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/Hashing.h>
 

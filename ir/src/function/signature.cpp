@@ -1,11 +1,11 @@
 // Lays out a kernel's parameters and arrays.
 #include "ir/src/function/signature.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <llvm/ADT/STLExtras.h>

@@ -1,10 +1,9 @@
 // Checks a whole function against the op table.
 #include "ir/src/function/verify.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <utility>
 

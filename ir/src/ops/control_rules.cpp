@@ -1,8 +1,7 @@
 // Type rules for branches and loops.
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 namespace kiln::detail::rules {
 namespace {

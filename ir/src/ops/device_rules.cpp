@@ -1,9 +1,9 @@
 // Type rules for planes, clusters, printing and inline PTX.
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/print_format.hpp"
 #include "ir/src/ops/type_rules.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <charconv>

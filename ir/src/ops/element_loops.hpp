@@ -1,10 +1,9 @@
 // What the evaluation of integers and of floats have in common.
 #pragma once
 
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/evaluate.hpp"
 #include "ir/src/ops/op_table.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <functional>
 

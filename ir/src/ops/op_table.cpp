@@ -1,9 +1,8 @@
 // Looks up the op table, and checks instructions against it.
 #include "ir/src/ops/op_table.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_rows.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 

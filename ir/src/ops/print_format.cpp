@@ -1,7 +1,8 @@
 // Finds the places of a format's values.
 #include "ir/src/ops/print_format.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
+
 #include <kiln/ir/quote.hpp>
 
 namespace kiln::detail {

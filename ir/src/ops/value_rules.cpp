@@ -1,8 +1,7 @@
 // Type rules for arithmetic and conversions. Nothing promotes; scalars broadcast.
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 

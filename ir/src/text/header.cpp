@@ -1,7 +1,8 @@
 // Prints and parses the header from one table of its fields.
 #include "ir/src/text/header.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
+
 #include <kiln/ir/quote.hpp>
 
 #include <llvm/ADT/SmallVector.h>

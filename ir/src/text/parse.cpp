@@ -3,14 +3,13 @@
 // It appends each through an Expansion, so text can make nothing that a C++ kernel could not.
 #include "ir/src/text/parse.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
 #include "ir/src/function/verify.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/type_rules.hpp"
 #include "ir/src/text/phrases.hpp"
 #include "ir/src/text/print.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/StringSet.h>

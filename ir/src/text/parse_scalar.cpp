@@ -1,7 +1,7 @@
 // Reads a number of a given dtype, whatever the locale.
 #include "ir/src/default_float_environment.hpp"
+#include "ir/src/fail.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/ir/scalar.hpp>
 

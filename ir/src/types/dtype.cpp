@@ -1,7 +1,7 @@
 // The public queries on dtypes and types.
+#include "ir/src/fail.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/op.hpp>
 #include <kiln/ir/quote.hpp>
 

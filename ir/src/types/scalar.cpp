@@ -1,9 +1,9 @@
 // Host scalars: their bytes, the range check on literals, and their text.
 #include "ir/src/default_float_environment.hpp"
+#include "ir/src/fail.hpp"
 #include "ir/src/types/convert.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/scalar.hpp>
 
 #include <charconv>

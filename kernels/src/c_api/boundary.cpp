@@ -60,14 +60,16 @@ KilnStatus report_exception(const char* function) noexcept {
 void read_options(const void* given, std::size_t first_size, std::span<std::byte> known) {
   const std::size_t size = *static_cast<const std::size_t*>(given);
   if (size < first_size || size > max_options_bytes || size % alignof(std::size_t) != 0) {
-    fail(ErrorKind::InvalidArgument, "`options->size` is {}; set it to the struct's sizeof", size);
+    throw_error(ErrorKind::InvalidArgument, "`options->size` is {}; set it to the struct's sizeof",
+                size);
   }
   const std::span bytes(static_cast<const std::byte*>(given), size);
   const std::size_t shared = std::min(size, known.size());
   if (std::ranges::any_of(bytes.subspan(shared), [](std::byte b) { return b != std::byte{0}; })) {
-    fail(ErrorKind::InvalidArgument,
-         "`options` sets a field that version {} of the C API lacks; zero it, or use a later Kiln",
-         KILN_C_API_VERSION);
+    throw_error(
+        ErrorKind::InvalidArgument,
+        "`options` sets a field that version {} of the C API lacks; zero it, or use a later Kiln",
+        KILN_C_API_VERSION);
   }
   std::memcpy(known.data(), given, shared);
 }

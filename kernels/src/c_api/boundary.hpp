@@ -2,9 +2,9 @@
 #pragma once
 
 #include "kernels/src/c_api/wrapped_tensors.hpp"
+#include "kernels/src/common/throw_error.hpp"
 
 #include <kiln/dlpack.hpp>
-#include <kiln/ir/fail.hpp>
 #include <kiln/kiln.h>
 
 #include <llvm/ADT/SmallVector.h>
@@ -44,7 +44,7 @@ KilnStatus guarded(const Body& body, const char* function = __builtin_FUNCTION()
 
 template <class T> T* required(T* pointer, std::string_view name) {
   if (pointer == nullptr) {
-    fail(ErrorKind::InvalidArgument, "`{}` is null", name);
+    throw_error(ErrorKind::InvalidArgument, "`{}` is null", name);
   }
   return pointer;
 }
@@ -60,8 +60,8 @@ inline constexpr std::size_t max_list_length = 1 << 16;
 /// An empty list may be null.
 template <class T> std::span<T> list(T* first, std::size_t count, std::string_view name) {
   if (count > max_list_length) {
-    fail(ErrorKind::InvalidArgument, "`{}` has a count of {}; the most is {}", name, count,
-         max_list_length);
+    throw_error(ErrorKind::InvalidArgument, "`{}` has a count of {}; the most is {}", name, count,
+                max_list_length);
   }
   return {count == 0 ? first : required(first, name), count};
 }
@@ -85,7 +85,7 @@ auto element(std::string_view name, std::size_t position, const Convert& convert
   try {
     return convert();
   } catch (const Error& error) {
-    fail(error.kind(), "`{}[{}]`: {}", name, position, error.what());
+    throw_error(error.kind(), "`{}[{}]`: {}", name, position, error.what());
   }
 }
 

@@ -30,8 +30,8 @@ bool is_host_scalar(const DLTensor& given) {
 
 Scalar scalar_at(const DLTensor& given) {
   if (!is_host_scalar(given)) {
-    fail(ErrorKind::InvalidLaunch,
-         "its parameter is a scalar; give a kDLCPU tensor with no axes and one lane");
+    throw_error(ErrorKind::InvalidLaunch,
+                "its parameter is a scalar; give a kDLCPU tensor with no axes and one lane");
   }
   return Scalar::read(static_cast<const std::byte*>(given.data) + given.byte_offset,
                       from_dlpack(given.dtype));
@@ -63,8 +63,9 @@ KilnStatus kiln_kernel_launch(const KilnKernel* kernel, const KilnStream* stream
     const Stream& on = required(stream, "stream")->stream;
     required(cubes, "cubes");
     if (argument_count != parameters.size()) {
-      fail(ErrorKind::InvalidLaunch, "`argument_count` is {}, and the kernel has {} parameters",
-           argument_count, parameters.size());
+      throw_error(ErrorKind::InvalidLaunch,
+                  "`argument_count` is {}, and the kernel has {} parameters", argument_count,
+                  parameters.size());
     }
     std::vector<IrKernel::Argument> values;
     values.reserve(argument_count);

@@ -26,7 +26,7 @@ Dims integers_at(const std::int64_t* first, std::size_t count, std::string_view 
 
 StorageType single_dtype(DLDataType dtype, std::string_view name) {
   if (dtype.lanes > 1) {
-    fail(ErrorKind::InvalidArgument, "`{}` has {} lanes; give it 1", name, dtype.lanes);
+    throw_error(ErrorKind::InvalidArgument, "`{}` has {} lanes; give it 1", name, dtype.lanes);
   }
   return from_dlpack(dtype);
 }
@@ -38,8 +38,8 @@ public:
     const KilnRunOptions given = options_at(options, 72);
     choices_.strategy = given.strategy != nullptr ? given.strategy : "";
     if (given.vector_size < 0 || given.vector_size > max_lanes) {
-      fail(ErrorKind::InvalidArgument, "`options->vector_size` is {}; the most is {}",
-           given.vector_size, max_lanes);
+      throw_error(ErrorKind::InvalidArgument, "`options->vector_size` is {}; the most is {}",
+                  given.vector_size, max_lanes);
     }
     choices_.vector_size =
         given.vector_size != 0 ? std::optional(static_cast<int>(given.vector_size)) : std::nullopt;
@@ -78,14 +78,14 @@ private:
   void add_spatial(const char* name, const KilnSpatial& given) {
     const std::span values(given.values);
     if (given.count > values.size()) {
-      fail(ErrorKind::InvalidArgument, "`options->{}.count` is {}; the most is {}", name,
-           given.count, values.size());
+      throw_error(ErrorKind::InvalidArgument, "`options->{}.count` is {}; the most is {}", name,
+                  given.count, values.size());
     }
     if (given.count > 0) {
       add(name, integers_at(values.data(), given.count, name));
     } else if (std::ranges::any_of(values, [](std::int64_t value) { return value != 0; })) {
-      fail(ErrorKind::InvalidArgument,
-           "`options->{}.count` is 0; count the values, or zero them for the default", name);
+      throw_error(ErrorKind::InvalidArgument,
+                  "`options->{}.count` is 0; count the values, or zero them for the default", name);
     }
   }
 
@@ -102,8 +102,9 @@ private:
     if (given.axis_count > 0) {
       add("axis", integers_at(given.axes, given.axis_count, "options->axes"));
     } else if (given.axes != nullptr) {
-      fail(ErrorKind::InvalidArgument,
-           "`options->axis_count` is 0; count the axes, or make `axes` null for the default");
+      throw_error(
+          ErrorKind::InvalidArgument,
+          "`options->axis_count` is 0; count the axes, or make `axes` null for the default");
     }
     if (given.out_dtype.code != 0 || given.out_dtype.bits != 0 || given.out_dtype.lanes > 1) {
       add("out_dtype", single_dtype(given.out_dtype, "options->out_dtype"));
@@ -178,8 +179,8 @@ KilnStatus kiln_run_new(const KilnStream* stream, const char* operation, const D
     const TensorList from = tensors_at(*stream, operands, operand_count, "operands");
     const std::vector<Tensor> made = found.run_all(on, from, NamedChoices(*stream, options).get());
     if (made.size() != places.size()) {
-      fail(ErrorKind::InvalidArgument, "`result_count` is {}; set it to {} for {}", places.size(),
-           made.size(), found.name());
+      throw_error(ErrorKind::InvalidArgument, "`result_count` is {}; set it to {} for {}",
+                  places.size(), made.size(), found.name());
     }
     hand_out(on, made, places);
   });

@@ -1,7 +1,6 @@
 // Gives each tuner the revision that kernels/CMakeLists.txt computes from its family's pins.
 #include "kernels/src/common/library.hpp"
-
-#include <kiln/ir/fail.hpp>
+#include "kernels/src/common/throw_error.hpp"
 
 namespace kiln::detail {
 
@@ -14,7 +13,7 @@ Autotuner library_tuner(std::string_view family, std::string operation,
       return {std::move(operation), std::move(candidates), std::move(options)};
     }
   }
-  fail(ErrorKind::Internal, "there is no kernels/pins/{}.txt", family);
+  throw_error(ErrorKind::Internal, "there is no kernels/pins/{}.txt", family);
 }
 
 } // namespace kiln::detail

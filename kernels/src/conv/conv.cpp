@@ -1,8 +1,8 @@
 // The convolution as an operation.
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/conv/launch.hpp"
 #include "kernels/src/matmul/product_operation.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/layout.hpp>
 
 namespace kiln {
@@ -13,9 +13,9 @@ namespace {
 ops::MatmulOptions epilogue_options(const ops::ConvOptions& options, const Dims& channels_last) {
   const auto per_channel = [&](std::string_view name, const Tensor& tensor) {
     if (tensor.shape() != Dims{channels_last[-1]}) {
-      fail(ErrorKind::InvalidArgument,
-           "conv cannot take {} as {} for {} output channels; give it the shape [{}]",
-           describe(tensor), name, channels_last[-1], channels_last[-1]);
+      throw_error(ErrorKind::InvalidArgument,
+                  "conv cannot take {} as {} for {} output channels; give it the shape [{}]",
+                  describe(tensor), name, channels_last[-1], channels_last[-1]);
     }
     return in_layout(tensor.broadcast_to(channels_last), options.layout);
   };
@@ -168,10 +168,11 @@ const ConvOperations& convolutions() {
 const ConvOperation& operation_for(const ops::ConvWeights& weights,
                                    const ops::ConvOptions& options) {
   if (weights.layout() != options.layout) {
-    fail(ErrorKind::InvalidArgument,
-         "conv has a layout with channels {}, and its weights were prepared with channels {}; give "
-         "both the same one",
-         place_of_channels(options.layout), place_of_channels(weights.layout()));
+    throw_error(
+        ErrorKind::InvalidArgument,
+        "conv has a layout with channels {}, and its weights were prepared with channels {}; give "
+        "both the same one",
+        place_of_channels(options.layout), place_of_channels(weights.layout()));
   }
   return convolutions().prepared;
 }

@@ -1,7 +1,8 @@
 // Refuses what PyTorch refuses, and says it with the caller's own shapes.
 #include "kernels/src/conv/geometry.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "kernels/src/common/throw_error.hpp"
+
 #include <kiln/ir/quote.hpp>
 #include <kiln/runtime/layout.hpp>
 
@@ -30,37 +31,39 @@ Dims channels_last(const Dims& dims, ops::ConvLayout layout) {
 std::int64_t setting(std::string_view name, const Dims& values, int axis, int axes,
                      std::int64_t least) {
   if (values.size() != 1 && values.size() != axes) {
-    fail(bad_argument,
-         "conv cannot take a {} of {} for {} spatial {}; give one number, or one for each", name,
-         to_string(values), axes, axes == 1 ? "axis" : "axes");
+    throw_error(bad_argument,
+                "conv cannot take a {} of {} for {} spatial {}; give one number, or one for each",
+                name, to_string(values), axes, axes == 1 ? "axis" : "axes");
   }
   const std::int64_t value = values[values.size() == 1 ? 0 : axis];
   if (value < least || value > largest_step) {
-    fail(bad_argument, "conv cannot take a {} of {}; make each number from {} to {}", name,
-         to_string(values), least, largest_step);
+    throw_error(bad_argument, "conv cannot take a {} of {}; make each number from {} to {}", name,
+                to_string(values), least, largest_step);
   }
   return value;
 }
 
 void check_weights(const Tensor& weights, std::int64_t groups) {
   if (weights.rank() < 3 || weights.rank() > 2 + most_axes) {
-    fail(bad_argument,
-         "conv cannot take the weights {}; give them 1 to 3 spatial axes, and two for channels",
-         describe(weights));
+    throw_error(
+        bad_argument,
+        "conv cannot take the weights {}; give them 1 to 3 spatial axes, and two for channels",
+        describe(weights));
   }
   const StorageType dtype = weights.dtype();
   if (dtype != f16 && dtype != bf16 && dtype != f32 && dtype != f64) {
-    fail(bad_argument, "conv cannot take the weights {}; give them f16, bf16, f32 or f64",
-         describe(weights));
+    throw_error(bad_argument, "conv cannot take the weights {}; give them f16, bf16, f32 or f64",
+                describe(weights));
   }
   if (groups < 1) {
-    fail(bad_argument, "conv cannot take {} groups; give it 1 or more", groups);
+    throw_error(bad_argument, "conv cannot take {} groups; give it 1 or more", groups);
   }
   if (weights.shape()[0] % groups != 0) {
-    fail(bad_argument,
-         "conv cannot split the {} output channels of the weights {} into {} groups; make them a "
-         "multiple of the groups",
-         weights.shape()[0], describe(weights), groups);
+    throw_error(
+        bad_argument,
+        "conv cannot split the {} output channels of the weights {} into {} groups; make them a "
+        "multiple of the groups",
+        weights.shape()[0], describe(weights), groups);
   }
 }
 
@@ -89,8 +92,8 @@ Tensor in_layout(const Tensor& channels_last, ops::ConvLayout layout) {
 Window window_of(const Tensor& weights, const ops::ConvOptions& options) {
   if (options.layout != ops::ConvLayout::ChannelsFirst &&
       options.layout != ops::ConvLayout::ChannelsLast) {
-    fail(bad_argument, "conv has no layout {}; give it ChannelsFirst or ChannelsLast",
-         static_cast<int>(options.layout));
+    throw_error(bad_argument, "conv has no layout {}; give it ChannelsFirst or ChannelsLast",
+                static_cast<int>(options.layout));
   }
   check_weights(weights, options.groups);
   const Dims shape = channels_last(weights.shape(), options.layout);
@@ -98,8 +101,9 @@ Window window_of(const Tensor& weights, const ops::ConvOptions& options) {
   Window window;
   for (int axis = 0; axis < axes; ++axis) {
     if (shape[axis + 1] == 0) {
-      fail(bad_argument, "conv cannot take the weights {}, whose filter is empty; give it a tap",
-           describe(weights));
+      throw_error(bad_argument,
+                  "conv cannot take the weights {}, whose filter is empty; give it a tap",
+                  describe(weights));
     }
     window.push_back(
         {.filter = shape[axis + 1],
@@ -115,8 +119,8 @@ Window window_of(const Tensor& weights, const ops::ConvOptions& options) {
 Dims result_shape(const Tensor& x, const Tensor& weights, const Window& window,
                   const ops::ConvOptions& options) {
   const auto refuse = [&](const std::string& reason) {
-    fail(bad_argument, "conv cannot apply the weights {} to {}, with channels {}: {}",
-         describe(weights), describe(x), place_of_channels(options.layout), reason);
+    throw_error(bad_argument, "conv cannot apply the weights {} to {}, with channels {}: {}",
+                describe(weights), describe(x), place_of_channels(options.layout), reason);
   };
   if (x.dtype() != weights.dtype()) {
     refuse("their dtypes differ; cast one of them");

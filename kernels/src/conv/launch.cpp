@@ -2,10 +2,9 @@
 #include "kernels/src/conv/launch.hpp"
 
 #include "kernels/src/common/library_kernel.hpp"
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/conv/kernels.hpp"
 #include "kernels/src/matmul/launch.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <map>
 
@@ -49,7 +48,8 @@ void launch_im2col(const Stream& stream, const Grid& grid, const Plan& plan, con
                                    "tiling", "window"}));
   const std::optional<Tensor> weights = problem.weights_by_tap();
   if (!weights) {
-    fail(ErrorKind::Internal, "the plan of a conv did not repack weights whose taps lie apart");
+    throw_error(ErrorKind::Internal,
+                "the plan of a conv did not repack weights whose taps lie apart");
   }
   kernel.launch(
       stream, grid, problem.x, *weights, epilogue, schedule, spatial_extents(problem.result.out),

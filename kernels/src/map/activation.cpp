@@ -2,8 +2,9 @@
 // directly, and never as 1 minus something, so a small result keeps its digits.
 #include "kernels/src/map/activation.hpp"
 
+#include "kernels/src/common/throw_error.hpp"
+
 #include <kiln/frontend/language.hpp>
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/kernels/gelu.hpp>
 

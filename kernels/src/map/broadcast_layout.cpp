@@ -1,7 +1,8 @@
 // Merges axes, classifies each operand, and makes the arguments of a kernel's reader.
 #include "kernels/src/map/broadcast_layout.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "kernels/src/common/throw_error.hpp"
+
 #include <kiln/runtime/layout.hpp>
 
 #include <llvm/ADT/STLExtras.h>
@@ -58,10 +59,11 @@ Dims broadcast_shape(std::string_view operation, std::span<const TensorOrScalar>
     const Dims& shorter = tensor->rank() > shape.size() ? shape : tensor->shape();
     for (int axis = -shorter.size(); axis < 0; ++axis) {
       if (longer[axis] != shorter[axis] && longer[axis] != 1 && shorter[axis] != 1) {
-        fail(ErrorKind::InvalidArgument,
-             "{} cannot broadcast {} with the shape {} of the operands before it; from the last "
-             "axis back, two extents must be equal, or one of them 1",
-             operation, describe(*tensor), to_string(shape));
+        throw_error(
+            ErrorKind::InvalidArgument,
+            "{} cannot broadcast {} with the shape {} of the operands before it; from the last "
+            "axis back, two extents must be equal, or one of them 1",
+            operation, describe(*tensor), to_string(shape));
       }
       longer[axis] = longer[axis] == 1 ? shorter[axis] : longer[axis];
     }

@@ -1,8 +1,8 @@
 // The library's own maps: gelu and the copies. Each has one function, so none needs a probe.
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/map/mapper.hpp"
 
 #include <kiln/frontend/language.hpp>
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/gelu.hpp>
 #include <kiln/kernels/map.hpp>
 #include <kiln/runtime/layout.hpp>
@@ -55,8 +55,8 @@ struct UnaryMap {
 
 Tensor require_floats(const Tensor& x) {
   if (kind_of(x.dtype()) != Kind::Float) {
-    fail(ErrorKind::InvalidArgument, "gelu takes floats, not {}; convert it to f32 first",
-         describe(x));
+    throw_error(ErrorKind::InvalidArgument, "gelu takes floats, not {}; convert it to f32 first",
+                describe(x));
   }
   return x;
 }

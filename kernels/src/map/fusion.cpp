@@ -2,9 +2,9 @@
 #include "kernels/src/map/fusion.hpp"
 
 #include "kernels/src/common/library.hpp"
+#include "kernels/src/common/throw_error.hpp"
 
 #include <kiln/frontend/casts.hpp>
-#include <kiln/ir/fail.hpp>
 
 namespace kiln::detail {
 
@@ -23,16 +23,17 @@ KeyedFunction keyed_read(std::string_view operation, const FusedArgs& args, int 
                          const Target& target) {
   static const auto& identity = *new Elementwise([](const Number& x) { return x; });
   if (tensors_among(args.inputs).empty()) {
-    fail(ErrorKind::InvalidArgument, "a fused {} needs a tensor among its inputs", operation);
+    throw_error(ErrorKind::InvalidArgument, "a fused {} needs a tensor among its inputs",
+                operation);
   }
   if (!args.read && args.inputs.size() > 1) {
-    fail(ErrorKind::InvalidArgument, "a fused {} of {} inputs needs a read", operation,
-         args.inputs.size());
+    throw_error(ErrorKind::InvalidArgument, "a fused {} of {} inputs needs a read", operation,
+                args.inputs.size());
   }
   KeyedFunction read(args.read ? *args.read : identity, dtypes_of(args.inputs), lanes, target);
   if (read.result_dtypes().size() != 1) {
-    fail(ErrorKind::InvalidArgument, "the read of a fused {} gives {} results; give one", operation,
-         read.result_dtypes().size());
+    throw_error(ErrorKind::InvalidArgument, "the read of a fused {} gives {} results; give one",
+                operation, read.result_dtypes().size());
   }
   return read;
 }
@@ -45,7 +46,7 @@ std::optional<KeyedFunction> keyed_write(std::string_view operation, const Fused
     return KeyedFunction(*args.write, dtypes, lanes, target);
   }
   if (!args.extras.empty()) {
-    fail(ErrorKind::InvalidArgument, "a fused {} takes extras only with a write", operation);
+    throw_error(ErrorKind::InvalidArgument, "a fused {} takes extras only with a write", operation);
   }
   return std::nullopt;
 }
@@ -58,8 +59,8 @@ void check_extras(std::string_view operation, const FusedArgs& args,
       static_cast<void>(extra.broadcast_to(outputs.front().shape()));
     }
   } catch (const Error& error) {
-    fail(error.kind(), "the extras of a fused {} must broadcast to its output, but {}", operation,
-         error.what());
+    throw_error(error.kind(), "the extras of a fused {} must broadcast to its output, but {}",
+                operation, error.what());
   }
   ops::check_overlap(operation, extras, outputs, ops::InPlace::Allowed);
 }

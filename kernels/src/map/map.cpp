@@ -1,7 +1,7 @@
 // ops::map: a probe of the user's function gives the results' dtypes, and the kernel's key.
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/map/mapper.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/map.hpp>
 
 namespace kiln {
@@ -67,7 +67,8 @@ private:
 std::vector<Tensor> infer_map(const MapCall& call) {
   std::vector<Tensor> results = call.once<UserMap>(call).results({});
   if (call.options.wants_one && results.size() != 1) {
-    fail(ErrorKind::InvalidArgument, "the function has {} results; call map_all", results.size());
+    throw_error(ErrorKind::InvalidArgument, "the function has {} results; call map_all",
+                results.size());
   }
   return results;
 }

@@ -1,10 +1,10 @@
 // Checks the options of a product, and lists what its epilogue does.
 #include "kernels/src/common/library.hpp"
 #include "kernels/src/common/precision.hpp"
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/matmul/destination.hpp"
 #include "kernels/src/matmul/products.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/map.hpp>
 #include <kiln/runtime/layout.hpp>
 
@@ -16,10 +16,11 @@ namespace {
 constexpr ErrorKind bad_argument = ErrorKind::InvalidArgument;
 
 [[noreturn]] void refuse_among_integers(std::string_view subject) {
-  fail(bad_argument,
-       "a matmul of integers computes in integers, so it cannot take {}; give it a scale, and it "
-       "computes in floats",
-       subject);
+  throw_error(
+      bad_argument,
+      "a matmul of integers computes in integers, so it cannot take {}; give it a scale, and it "
+      "computes in floats",
+      subject);
 }
 
 bool has_integers_only(StorageType factors, const ops::MatmulOptions& options) {
@@ -102,9 +103,9 @@ struct OperandList {
       fits = tensor.shape()[axis] == 1 || tensor.shape()[axis] == shape[axis];
     }
     if (!fits) {
-      fail(bad_argument,
-           "{} of {}, {}, does not broadcast to the result's {}; make each extent that or 1", name,
-           spec.labels.operation, describe(tensor), to_string(shape));
+      throw_error(bad_argument,
+                  "{} of {}, {}, does not broadcast to the result's {}; make each extent that or 1",
+                  name, spec.labels.operation, describe(tensor), to_string(shape));
     }
     const bool exceeds_integers =
         kind_of(tensor.dtype()) == Kind::Float || (tensor.dtype() == u64 && spec.dtype != f64);
@@ -126,8 +127,9 @@ void list_operands(const OperandList& list, const ops::MatmulOptions& options) {
   }
   if (const double beta = options.beta.value_or(options.addend ? 1 : 0); beta != 0) {
     if (!options.addend) {
-      fail(bad_argument, "{} has a beta of {} and no {}; give it one, which may be the output",
-           labels.operation, beta, labels.addend);
+      throw_error(bad_argument,
+                  "{} has a beta of {} and no {}; give it one, which may be the output",
+                  labels.operation, beta, labels.addend);
     }
     list.add(InputRole::Weight, "beta", beta);
     list.add(InputRole::Shift, fmt::format("the {}", labels.addend), *options.addend);
@@ -178,15 +180,16 @@ EpilogueSpec::EpilogueSpec(const Target& target, const ErrorLabels& error_labels
   }
   list_operands({*this, is_integral}, options);
   if (dtype == i64 && wanted != i32 && may_outgrow_i64(greatest_sum, options)) {
-    fail(bad_argument,
-         "with an alpha of {} and a beta of {}, this matmul of integers could overflow i64; give "
-         "it a scale or a float output, and it computes in floats",
-         options.alpha, options.beta.value_or(options.addend ? 1 : 0));
+    throw_error(
+        bad_argument,
+        "with an alpha of {} and a beta of {}, this matmul of integers could overflow i64; give "
+        "it a scale or a float output, and it computes in floats",
+        options.alpha, options.beta.value_or(options.addend ? 1 : 0));
   }
   if (!options.function) {
     if (!options.operands.empty()) {
-      fail(bad_argument, "{} has operands for a function, and no function; give it one",
-           labels.operation);
+      throw_error(bad_argument, "{} has operands for a function, and no function; give it one",
+                  labels.operation);
     }
     return;
   }
@@ -195,8 +198,8 @@ EpilogueSpec::EpilogueSpec(const Target& target, const ErrorLabels& error_labels
   const std::vector<StorageType>& results =
       function.emplace(*options.function, dtypes, 2, target).result_dtypes();
   if (results.size() != 1) {
-    fail(bad_argument, "the function of a {} gives {} results; have it give one", labels.operation,
-         results.size());
+    throw_error(bad_argument, "the function of a {} gives {} results; have it give one",
+                labels.operation, results.size());
   }
   out_dtype = options.out_dtype.value_or(results.front());
 }
@@ -213,8 +216,8 @@ void EpilogueSpec::check_output(const Tensor& out, const Tensor& a, const Tensor
   const std::string_view operation = labels.operation;
   const StorageType given = out.dtype();
   if (is_out_dtype_forced && given != out_dtype) {
-    fail(bad_argument, "{} cannot write {} to {}; leave out_dtype out", operation,
-         name_of(out_dtype), describe(out));
+    throw_error(bad_argument, "{} cannot write {} to {}; leave out_dtype out", operation,
+                name_of(out_dtype), describe(out));
   }
   std::vector<TensorOrScalar> values(operands.size(), Scalar(0));
   std::ranges::transform(operands, values.begin(), &EpilogueOperand::value);
@@ -222,8 +225,8 @@ void EpilogueSpec::check_output(const Tensor& out, const Tensor& a, const Tensor
   ops::check_overlap(operation, tensors_among(values), {&out, 1}, ops::InPlace::Allowed);
   for (const auto& [name, factor] : {std::pair{labels.factors[0], &a}, {labels.factors[1], &b}}) {
     if (may_share_elements(out, *factor)) {
-      fail(bad_argument, "the output of {}, {}, overlaps its {} {}; write to another tensor",
-           operation, describe(out), name, describe(*factor));
+      throw_error(bad_argument, "the output of {}, {}, overlaps its {} {}; write to another tensor",
+                  operation, describe(out), name, describe(*factor));
     }
   }
 }

@@ -2,9 +2,9 @@
 // merge with them, and make one tall product.
 #include "kernels/src/matmul/problem.hpp"
 
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/matmul/products.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/layout.hpp>
 
 #include <llvm/ADT/STLExtras.h>
@@ -16,17 +16,18 @@ void check_factor_dtypes(const Tensor& a, const Tensor& b) {
   const bool are_floats = a.dtype() == b.dtype() && kind_of(a.dtype()) == Kind::Float;
   if (!are_floats && !(is_fp8(a.dtype()) && is_fp8(b.dtype())) &&
       !(is_byte(a.dtype()) && is_byte(b.dtype()))) {
-    fail(ErrorKind::InvalidArgument,
-         "matmul cannot multiply {} by {}; give both one of f16, bf16, f32 and f64, or both fp8, "
-         "or both 8-bit integers",
-         describe(a), describe(b));
+    throw_error(
+        ErrorKind::InvalidArgument,
+        "matmul cannot multiply {} by {}; give both one of f16, bf16, f32 and f64, or both fp8, "
+        "or both 8-bit integers",
+        describe(a), describe(b));
   }
 }
 
 Dims product_shape(const Tensor& a, const Tensor& b) {
   const auto refuse = [&](const std::string& reason) {
-    fail(ErrorKind::InvalidArgument, "matmul cannot multiply {} by {}: {}", describe(a),
-         describe(b), reason);
+    throw_error(ErrorKind::InvalidArgument, "matmul cannot multiply {} by {}: {}", describe(a),
+                describe(b), reason);
   };
   if (a.rank() == 0 || b.rank() == 0) {
     refuse("each needs an axis; scale with ops::map");

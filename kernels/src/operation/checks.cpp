@@ -1,5 +1,6 @@
 // Holds given outputs to an operation's results, and keeps them off its inputs.
-#include <kiln/ir/fail.hpp>
+#include "kernels/src/common/throw_error.hpp"
+
 #include <kiln/kernels/operation.hpp>
 #include <kiln/runtime/layout.hpp>
 
@@ -56,8 +57,8 @@ void check_overlap(std::string_view operation, std::span<const Tensor> inputs,
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& output = outputs[i];
     const auto refuse = [&](std::string_view other, std::string_view remedy) {
-      fail(ErrorKind::InvalidArgument, "the output of {}, {}, overlaps {}; {}", operation,
-           describe(output), other, remedy);
+      throw_error(ErrorKind::InvalidArgument, "the output of {}, {}, overlaps {}; {}", operation,
+                  describe(output), other, remedy);
     };
     if (may_repeat_elements(output)) {
       refuse("itself", "write to a view that repeats no element");
@@ -81,15 +82,17 @@ void check_overlap(std::string_view operation, std::span<const Tensor> inputs,
 void check_like_results(std::string_view operation, std::span<const Tensor> results,
                         std::span<const Tensor> outputs) {
   if (results.size() != outputs.size()) {
-    fail(ErrorKind::InvalidArgument, "{} has {} result{}; give an output for each, and not {}",
-         operation, results.size(), results.size() == 1 ? "" : "s", outputs.size());
+    throw_error(ErrorKind::InvalidArgument,
+                "{} has {} result{}; give an output for each, and not {}", operation,
+                results.size(), results.size() == 1 ? "" : "s", outputs.size());
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (outputs[i].dtype() != results[i].dtype() || outputs[i].shape() != results[i].shape()) {
-      fail(ErrorKind::InvalidArgument,
-           "a result of {}, {} {}, cannot be written to {}; give an output of its dtype and shape",
-           operation, name_of(results[i].dtype()), to_string(results[i].shape()),
-           describe(outputs[i]));
+      throw_error(
+          ErrorKind::InvalidArgument,
+          "a result of {}, {} {}, cannot be written to {}; give an output of its dtype and shape",
+          operation, name_of(results[i].dtype()), to_string(results[i].shape()),
+          describe(outputs[i]));
     }
   }
 }

@@ -1,7 +1,8 @@
 // A strategy is tried by recording its plan, so one that does not serve has queued nothing.
 #include "kernels/src/operation/driver.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "kernels/src/common/throw_error.hpp"
+
 #include <kiln/ir/quote.hpp>
 #include <kiln/runtime/layout.hpp>
 
@@ -60,15 +61,15 @@ OperationState::OperationState(ops::Definition<AnyOptions> given,
                  std::string(ops::general)},
       serial(next_operation_serial()) {
   if (!definition.infer || !definition.plan) {
-    fail(ErrorKind::InvalidArgument, "the operation {} needs both an infer and a plan",
-         quote(definition.name));
+    throw_error(ErrorKind::InvalidArgument, "the operation {} needs both an infer and a plan",
+                quote(definition.name));
   }
   for (const ops::OptionInfo& option : options) {
     if (std::ranges::count(options, option.name, &ops::OptionInfo::name) > 1 ||
         (option.type == ops::OptionType::Word) == option.words.empty()) {
-      fail(ErrorKind::InvalidArgument,
-           "the option {} of {} needs a name of its own, and words only if it is an enum",
-           quote(option.name), definition.name);
+      throw_error(ErrorKind::InvalidArgument,
+                  "the option {} of {} needs a name of its own, and words only if it is an enum",
+                  quote(option.name), definition.name);
     }
   }
   llvm::append_range(strategies, definition.strategies);
@@ -87,8 +88,8 @@ void OperationState::check_strategy(std::string_view strategy) const {
     return;
   }
   if (strategies.empty()) {
-    fail(ErrorKind::InvalidArgument, "{} has no strategies, so it cannot take {}", definition.name,
-         quote(strategy));
+    throw_error(ErrorKind::InvalidArgument, "{} has no strategies, so it cannot take {}",
+                definition.name, quote(strategy));
   }
   std::vector<std::string_view> routines;
   bool has_knobs = false;
@@ -100,9 +101,10 @@ void OperationState::check_strategy(std::string_view strategy) const {
   }
   if (!llvm::is_contained(routines,
                           has_knobs ? std::string_view(routine_of(strategy)) : strategy)) {
-    fail(ErrorKind::InvalidArgument, "{} has no strategy {}; write {}{}{}", definition.name,
-         quote(strategy), fmt::join(std::span(routines).first(3), ", "),
-         routines.size() > 3 ? " or one of " : "", fmt::join(std::span(routines).subspan(3), ", "));
+    throw_error(ErrorKind::InvalidArgument, "{} has no strategy {}; write {}{}{}", definition.name,
+                quote(strategy), fmt::join(std::span(routines).first(3), ", "),
+                routines.size() > 3 ? " or one of " : "",
+                fmt::join(std::span(routines).subspan(3), ", "));
   }
 }
 
@@ -117,8 +119,8 @@ Driver::Driver(const OperationState& operation, const Stream& stream, const Call
     const std::optional<double> number =
         option.least && option.number ? option.number(options) : std::nullopt;
     if (number && !(option.least <= number && number <= option.most)) {
-      fail(ErrorKind::InvalidArgument, "the {} of {} takes {}, and not {}", option.name,
-           definition_.name, option.expected(), *number);
+      throw_error(ErrorKind::InvalidArgument, "the {} of {} takes {}, and not {}", option.name,
+                  definition_.name, option.expected(), *number);
     }
   }
   const AnyCall first = call(overrides.strategy);
@@ -127,9 +129,9 @@ Driver::Driver(const OperationState& operation, const Stream& stream, const Call
     for (Tensor& result : results_) {
       if (reach_of(result).begin != 0 || reach_of(result).end != result.size() ||
           may_repeat_elements(result)) {
-        fail(ErrorKind::InvalidArgument,
-             "the infer of {} gives {}; give a placeholder, with its axes in any order",
-             definition_.name, kiln::describe(result));
+        throw_error(ErrorKind::InvalidArgument,
+                    "the infer of {} gives {}; give a placeholder, with its axes in any order",
+                    definition_.name, kiln::describe(result));
       }
       // It may be an operand, which must not seem to share the new result's memory.
       result = Tensor::placeholder(result.dtype(), {result.size()})
@@ -277,10 +279,11 @@ void Driver::check_writes(const Plan& plan) const {
   }
   for (const Tensor& view : written) {
     if (llvm::none_of(outputs_, std::bind_front(may_overlap, std::cref(view)))) {
-      fail(ErrorKind::InvalidArgument,
-           "the plan of {} disagrees with its infer: it writes to an input, {}; write only to the "
-           "call's outputs, and to tensors made on the plan's stream",
-           definition_.name, kiln::describe(view));
+      throw_error(
+          ErrorKind::InvalidArgument,
+          "the plan of {} disagrees with its infer: it writes to an input, {}; write only to the "
+          "call's outputs, and to tensors made on the plan's stream",
+          definition_.name, kiln::describe(view));
     }
   }
   for (const auto [i, output] : llvm::enumerate(outputs_)) {
@@ -297,10 +300,11 @@ void Driver::check_writes(const Plan& plan) const {
     const bool is_whole = is_written(begin) && is_written(end - 1) &&
                           bytes >= output.size() * size_of(output.dtype());
     if (output.size() > 0 && !is_whole) {
-      fail(ErrorKind::InvalidArgument,
-           "the plan of {} disagrees with its infer: it does not write all of result {}, {}; "
-           "launch a kernel that has call.outputs[{}] as an Out",
-           definition_.name, i + 1, kiln::describe(output), i);
+      throw_error(
+          ErrorKind::InvalidArgument,
+          "the plan of {} disagrees with its infer: it does not write all of result {}, {}; "
+          "launch a kernel that has call.outputs[{}] as an Out",
+          definition_.name, i + 1, kiln::describe(output), i);
     }
   }
 }

@@ -1,7 +1,7 @@
 // A call's key finds its plan. Only on a miss are its options made, and its driver.
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/operation/driver.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/kernels/map.hpp>
 #include <kiln/runtime/profile.hpp>
@@ -26,8 +26,8 @@ const OptionInfo& find_option(const OperationState& operation, const std::string
   if (found == operation.options.end()) {
     const auto names =
         llvm::map_range(operation.options, [](const OptionInfo& option) { return option.name; });
-    fail(ErrorKind::InvalidArgument, "{} takes no {}; {}{}", operation.definition.name, quote(name),
-         names.empty() ? "leave it out" : "it takes ", fmt::join(names, ", "));
+    throw_error(ErrorKind::InvalidArgument, "{} takes no {}; {}{}", operation.definition.name,
+                quote(name), names.empty() ? "leave it out" : "it takes ", fmt::join(names, ", "));
   }
   return *found;
 }
@@ -40,16 +40,16 @@ void with_named_options(const OperationState& operation, const Choices& choices,
       const OptionInfo& option = find_option(operation, name);
       const std::string label = fmt::format("the {} of {}", name, operation.definition.name);
       if (!seen.insert(name).second && option.type != OptionType::Tensors) {
-        fail(ErrorKind::InvalidArgument, "{} is given twice; give it once", label);
+        throw_error(ErrorKind::InvalidArgument, "{} is given twice; give it once", label);
       }
       option.store(options, option.convert(value, label));
     }
   };
   if (operation.launcher) {
     store(nullptr); // It has no option, so this refuses any.
-    fail(ErrorKind::InvalidArgument,
-         "{} is a bare function, with no infer and no plan; define it as a TypedOperation",
-         operation.definition.name);
+    throw_error(ErrorKind::InvalidArgument,
+                "{} is a bare function, with no infer and no plan; define it as a TypedOperation",
+                operation.definition.name);
   }
   operation.make_options(store, use);
 }
@@ -159,8 +159,8 @@ void plan_named(const OperationState& operation, const Device& device, Tensors o
 
 const Tensor& CallInfo::output() const {
   if (outputs.size() != 1) {
-    fail(ErrorKind::InvalidArgument, "{} has 1 result; give an output for each, and not {}",
-         operation, outputs.size());
+    throw_error(ErrorKind::InvalidArgument, "{} has 1 result; give an output for each, and not {}",
+                operation, outputs.size());
   }
   return outputs.front();
 }
@@ -186,8 +186,9 @@ void Operation::check_operand_count(std::size_t count) const {
   const std::size_t most = operand_count();
   const std::size_t least = most - std::min(most, state_->definition.optional_operands);
   if (count < least || count > most) {
-    fail(ErrorKind::InvalidArgument, "{} takes {}{} operand{}, not {}", name(),
-         least < most ? fmt::format("{} to ", least) : "", most, most == 1 ? "" : "s", count);
+    throw_error(ErrorKind::InvalidArgument, "{} takes {}{} operand{}, not {}", name(),
+                least < most ? fmt::format("{} to ", least) : "", most, most == 1 ? "" : "s",
+                count);
   }
 }
 
@@ -232,7 +233,8 @@ std::vector<Tensor> Operation::run_all(const Stream& stream, Tensors operands,
 Tensor Operation::run(const Stream& stream, Tensors operands, const Choices& choices) const {
   const std::vector<Tensor> results = run_all(stream, operands, choices);
   if (results.size() != 1) {
-    fail(ErrorKind::InvalidArgument, "{} has {} results; call run_all", name(), results.size());
+    throw_error(ErrorKind::InvalidArgument, "{} has {} results; call run_all", name(),
+                results.size());
   }
   return results.front();
 }

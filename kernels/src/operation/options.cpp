@@ -1,5 +1,6 @@
 // Brings a named option's value to its type, for every interface alike.
-#include <kiln/ir/fail.hpp>
+#include "kernels/src/common/throw_error.hpp"
+
 #include <kiln/ir/quote.hpp>
 #include <kiln/kernels/options.hpp>
 #include <kiln/runtime/layout.hpp>
@@ -146,8 +147,8 @@ OptionValue OptionInfo::convert(const OptionValue& value, std::string_view label
   if (Converted result = converted(*this, value)) {
     return *std::move(result);
   }
-  fail(ErrorKind::InvalidArgument, "{} takes {}, and not {}", label, expected(),
-       std::visit(ValueText{}, value));
+  throw_error(ErrorKind::InvalidArgument, "{} takes {}, and not {}", label, expected(),
+              std::visit(ValueText{}, value));
 }
 
 } // namespace kiln::ops

@@ -1,8 +1,8 @@
 // The list of named operations: the library's, and those that users register.
 #include "kernels/src/common/library.hpp"
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/operation/driver.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <fmt/format.h>
@@ -99,9 +99,10 @@ const Operation& find_operation(std::string_view name) {
   });
   if (found == nullptr) {
     const std::vector<const Operation*> all = operations();
-    fail(ErrorKind::InvalidArgument, "there is no operation {}; name one of {}", quote(name),
-         fmt::join(llvm::map_range(all, [](const Operation* other) { return other->name(); }),
-                   ", "));
+    throw_error(
+        ErrorKind::InvalidArgument, "there is no operation {}; name one of {}", quote(name),
+        fmt::join(llvm::map_range(all, [](const Operation* other) { return other->name(); }),
+                  ", "));
   }
   return *found;
 }

@@ -1,5 +1,6 @@
 // Splits a strategy into its routine and its knobs.
-#include <kiln/ir/fail.hpp>
+#include "kernels/src/common/throw_error.hpp"
+
 #include <kiln/ir/quote.hpp>
 #include <kiln/kernels/operation.hpp>
 #include <kiln/kernels/strategy.hpp>
@@ -38,21 +39,23 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
     return std::nullopt;
   }
   if (name == autotune || name == general) {
-    fail(ErrorKind::InvalidArgument, "{} cannot take {}; write {} alone, or the knobs after {}",
-         operation, quote(text), name, heuristic);
+    throw_error(ErrorKind::InvalidArgument,
+                "{} cannot take {}; write {} alone, or the knobs after {}", operation, quote(text),
+                name, heuristic);
   }
   if (routine == routines.end() && name != heuristic) {
-    fail(ErrorKind::InvalidArgument, "{} has no strategy {}; write {}, {}, {} or one of {}",
-         operation, quote(text), autotune, heuristic, general, fmt::join(routines, ", "));
+    throw_error(ErrorKind::InvalidArgument, "{} has no strategy {}; write {}, {}, {} or one of {}",
+                operation, quote(text), autotune, heuristic, general, fmt::join(routines, ", "));
   }
   for (const llvm::StringRef setting : llvm::drop_begin(parts)) {
     if (!set_knob(setting, knobs)) {
-      fail(ErrorKind::InvalidArgument,
-           "{} cannot take {} in its strategy; write KNOB=N at most once for each of {}, with N "
-           "from 1 to {}",
-           operation, quote(std::string_view(setting)),
-           fmt::join(llvm::map_range(knobs, [](const Knob& knob) { return knob.name; }), ", "),
-           largest_knob);
+      throw_error(
+          ErrorKind::InvalidArgument,
+          "{} cannot take {} in its strategy; write KNOB=N at most once for each of {}, with N "
+          "from 1 to {}",
+          operation, quote(std::string_view(setting)),
+          fmt::join(llvm::map_range(knobs, [](const Knob& knob) { return knob.name; }), ", "),
+          largest_knob);
     }
   }
   return routine == routines.end() ? std::nullopt
@@ -60,8 +63,8 @@ std::optional<std::size_t> parse_strategy(std::string_view operation, std::strin
 }
 
 void refuse_strategy(std::string_view strategy, std::string_view problem, std::string_view reason) {
-  fail(ErrorKind::InvalidArgument, "the strategy {} does not fit {}: {}", quote(strategy), problem,
-       reason);
+  throw_error(ErrorKind::InvalidArgument, "the strategy {} does not fit {}: {}", quote(strategy),
+              problem, reason);
 }
 
 } // namespace kiln::ops

@@ -2,11 +2,11 @@
 #include "kernels/src/reduce/engine.hpp"
 
 #include "kernels/src/common/library.hpp"
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/survey.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/layout.hpp>
 
 namespace kiln::detail {
@@ -132,7 +132,8 @@ ops::Definition<ops::NoOptions> describe_reduction(std::size_t row) {
 Tensor infer_reduced(std::string_view operation, const Dims& shape, StorageType natural,
                      const ReduceOptions& options) {
   if (options.accumulate) {
-    fail(ErrorKind::InvalidArgument, "{} has no output to accumulate into; give it one", operation);
+    throw_error(ErrorKind::InvalidArgument, "{} has no output to accumulate into; give it one",
+                operation);
   }
   return Tensor::placeholder(options.out_dtype.value_or(natural),
                              result_shape(shape, reduced_axes(operation, shape, options.axes),
@@ -142,25 +143,26 @@ Tensor infer_reduced(std::string_view operation, const Dims& shape, StorageType 
 void check_call(const ReduceCall& call) {
   const ReductionTraits traits = ReductionAccess::traits(call.reduction);
   if (traits.needs_elements && call.problem.length() == 0) {
-    fail(ErrorKind::InvalidArgument, "{} of no elements has no result, and a reduced axis is empty",
-         traits.name);
+    throw_error(ErrorKind::InvalidArgument,
+                "{} of no elements has no result, and a reduced axis is empty", traits.name);
   }
   if (call.accumulates && !traits.is_repeatable) {
-    fail(ErrorKind::InvalidArgument,
-         "{} cannot accumulate, since its results cannot be reduced again; write to a new tensor",
-         traits.name);
+    throw_error(
+        ErrorKind::InvalidArgument,
+        "{} cannot accumulate, since its results cannot be reduced again; write to a new tensor",
+        traits.name);
   }
   const std::string_view output = name_of(call.problem.dtype.output);
   if (call.accumulates && !can_accumulate_into(call)) {
-    fail(ErrorKind::InvalidArgument,
-         "{} cannot accumulate its {} results into {}; give it an output of {}", traits.name,
-         name_of(call.problem.result), output, name_of(call.problem.result));
+    throw_error(ErrorKind::InvalidArgument,
+                "{} cannot accumulate its {} results into {}; give it an output of {}", traits.name,
+                name_of(call.problem.result), output, name_of(call.problem.result));
   }
   const std::int64_t last = call.problem.length() - 1;
   if (traits.result == ResultRule::Position && !holds_position(call.problem.dtype.output, last)) {
-    fail(ErrorKind::InvalidArgument,
-         "the positions of {} are integers up to {}, so they cannot be {}; use i64", traits.name,
-         last, output);
+    throw_error(ErrorKind::InvalidArgument,
+                "the positions of {} are integers up to {}, so they cannot be {}; use i64",
+                traits.name, last, output);
   }
 }
 
@@ -208,8 +210,9 @@ void reduce_operands(const Stream& stream, const Reduction& reduction,
 
 void check_out_dtype(const ReduceOptions& options, StorageType output) {
   if (options.out_dtype.value_or(output) != output) {
-    fail(ErrorKind::InvalidArgument, "out_dtype is {}, but the given output is {}; leave it out",
-         name_of(options.out_dtype.value_or(output)), name_of(output));
+    throw_error(ErrorKind::InvalidArgument,
+                "out_dtype is {}, but the given output is {}; leave it out",
+                name_of(options.out_dtype.value_or(output)), name_of(output));
   }
 }
 

@@ -1,5 +1,6 @@
 // Checks a FusedArgs, arranges its tensors, and makes the arguments of its hooks.
 #include "kernels/src/common/library.hpp"
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/map/broadcast_layout.hpp"
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/fused_hooks.hpp"
@@ -7,7 +8,6 @@
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/fused_args.hpp>
 #include <kiln/runtime/layout.hpp>
 
@@ -57,10 +57,11 @@ public:
               options_.checked && !ReductionAccess::op(reduction_)} {
     add_broadcast(inputs_, args_.inputs, shape_);
     if (args_.write ? options_.accumulate : !args_.extras.empty()) {
-      fail(ErrorKind::InvalidArgument,
-           "a fused {} takes extras only with a write, and then cannot accumulate; pass the output "
-           "as an extra instead",
-           name_);
+      throw_error(
+          ErrorKind::InvalidArgument,
+          "a fused {} takes extras only with a write, and then cannot accumulate; pass the output "
+          "as an extra instead",
+          name_);
     }
     if (!info.outputs.empty()) {
       prepare(info.output());
@@ -139,8 +140,8 @@ private:
     std::optional<KeyedFunction> write =
         detail::keyed_write(name_, args_, natural(), lanes, target_);
     if (write && write->result_dtypes().size() != 1) {
-      fail(ErrorKind::InvalidArgument, "the write of a fused {} gives {} results; give one", name_,
-           write->result_dtypes().size());
+      throw_error(ErrorKind::InvalidArgument, "the write of a fused {} gives {} results; give one",
+                  name_, write->result_dtypes().size());
     }
     return write;
   }

@@ -1,7 +1,8 @@
 // Gives each axis its role, and counts the work.
 #include "kernels/src/reduce/problem.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "kernels/src/common/throw_error.hpp"
+
 #include <kiln/runtime/layout.hpp>
 
 #include <numeric>
@@ -62,13 +63,15 @@ Dims reduced_axes(std::string_view operation, const Dims& shape, const Dims& giv
   Dims named;
   for (const std::int64_t axis : given) {
     if (axis < -shape.size() || axis >= shape.size()) {
-      fail(ErrorKind::InvalidArgument, "{} cannot take axis {}: the shape {} has {} {}", operation,
-           axis, to_string(shape), shape.size(), shape.size() == 1 ? "axis" : "axes");
+      throw_error(ErrorKind::InvalidArgument, "{} cannot take axis {}: the shape {} has {} {}",
+                  operation, axis, to_string(shape), shape.size(),
+                  shape.size() == 1 ? "axis" : "axes");
     }
     const auto position = static_cast<int>(axis < 0 ? axis + shape.size() : axis);
     if (has_axis(named, position)) {
-      fail(ErrorKind::InvalidArgument, "the axes {} of {} name axis {} twice; name each once",
-           to_string(given), operation, position);
+      throw_error(ErrorKind::InvalidArgument,
+                  "the axes {} of {} name axis {} twice; name each once", to_string(given),
+                  operation, position);
     }
     named.push_back(position);
   }
@@ -99,10 +102,11 @@ ReduceAxes match_axes(std::string_view operation, const Dims& input, const Dims&
   const Dims with_ones = result_shape(input, reduced, Keepdims::Yes);
   const bool is_one_total = dropped.empty() && element_count(output) == 1;
   if (output != dropped && output != with_ones && !is_one_total) {
-    fail(ErrorKind::InvalidArgument,
-         "{} of the shape {} over the axes {} cannot be written to the shape {}; give it {} or {}",
-         operation, to_string(input), to_string(reduced), to_string(output), to_string(dropped),
-         to_string(with_ones));
+    throw_error(
+        ErrorKind::InvalidArgument,
+        "{} of the shape {} over the axes {} cannot be written to the shape {}; give it {} or {}",
+        operation, to_string(input), to_string(reduced), to_string(output), to_string(dropped),
+        to_string(with_ones));
   }
   ReduceAxes axes{.reduced = reduced};
   for (int axis = 0; axis < input.size(); ++axis) {

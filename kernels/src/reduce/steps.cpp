@@ -2,9 +2,9 @@
 #include "kernels/src/reduce/steps.hpp"
 
 #include "kernels/src/common/precision.hpp"
+#include "kernels/src/common/throw_error.hpp"
 
 #include <kiln/frontend/casts.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <bit>
 
@@ -37,10 +37,11 @@ Fields require_like(const Fields& identity, Fields given, std::string_view step)
   for (std::size_t i = 0; i < given.size(); ++i) {
     const ir::Type wanted{.dtype = identity[i].type().dtype};
     if (given[i].type() != wanted) {
-      fail(ErrorKind::InvalidKernel, given[i].location(),
-           "a reduction's {} gives {}, and must give {}: each step gives scalars of the dtypes "
-           "that the identity has",
-           step, to_string(given[i].type()), to_string(wanted));
+      throw_error(
+          ErrorKind::InvalidKernel, given[i].location(),
+          "a reduction's {} gives {}, and must give {}: each step gives scalars of the dtypes "
+          "that the identity has",
+          step, to_string(given[i].type()), to_string(wanted));
     }
   }
   return given;
@@ -48,13 +49,13 @@ Fields require_like(const Fields& identity, Fields given, std::string_view step)
 
 CompleteSteps complete(const FieldSteps& own, Scope& s, const ReduceDType& dtype) {
   if (!own.identity || !own.combine) {
-    fail(ErrorKind::InvalidArgument, "a reduction's steps need an identity and a combine");
+    throw_error(ErrorKind::InvalidArgument, "a reduction's steps need an identity and a combine");
   }
   const Fields identity = own.identity(s, dtype);
   require_like(identity, identity, "identity");
   if (identity.size() > 1 && !(own.prepare && own.finish)) {
-    fail(ErrorKind::InvalidArgument,
-         "a reduction whose partial result is a struct needs a prepare and a finish");
+    throw_error(ErrorKind::InvalidArgument,
+                "a reduction whose partial result is a struct needs a prepare and a finish");
   }
   CompleteSteps steps{own};
   steps.prepare = [&own, identity](const Number& element, const Int& position) {

@@ -1,11 +1,11 @@
 // One shot is a plan of the engine, and a chain is several. A whole tensor's autotuner tries both.
 #include "kernels/src/common/library.hpp"
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/reduce/chain.hpp"
 #include "kernels/src/reduce/knobs.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/tensors.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/kernels/sum.hpp>
 #include <kiln/runtime/layout.hpp>
@@ -31,13 +31,13 @@ std::optional<std::string_view> detail_after(std::string_view name, llvm::String
 std::int64_t one_shot_elements(std::string_view strategy) {
   std::int64_t n = 0;
   if (llvm::StringRef(detail_after(one_shot, strategy).value_or("")).getAsInteger(10, n)) {
-    fail(ErrorKind::InvalidArgument,
-         "sum has no strategy {}; write one-shot, or one-shot:N for N elements in each unit",
-         quote(strategy));
+    throw_error(ErrorKind::InvalidArgument,
+                "sum has no strategy {}; write one-shot, or one-shot:N for N elements in each unit",
+                quote(strategy));
   }
   if (n < 1) {
-    fail(ErrorKind::InvalidArgument, "each unit of a one-shot sum adds at least 1 element, not {}",
-         n);
+    throw_error(ErrorKind::InvalidArgument,
+                "each unit of a one-shot sum adds at least 1 element, not {}", n);
   }
   return n;
 }
@@ -52,9 +52,10 @@ void check_sum_strategy(std::string_view strategy) {
              std::ranges::count(reduce_routines, name) > 0) {
     KernelReduceStrategy::parse(strategy);
   } else {
-    fail(ErrorKind::InvalidArgument,
-         "sum has no strategy {}; write one-shot[:N], chained[:ROUTINE], {}, {}, {} or one of {}",
-         quote(strategy), autotune, heuristic, general_strategy, fmt::join(reduce_routines, ", "));
+    throw_error(
+        ErrorKind::InvalidArgument,
+        "sum has no strategy {}; write one-shot[:N], chained[:ROUTINE], {}, {}, {} or one of {}",
+        quote(strategy), autotune, heuristic, general_strategy, fmt::join(reduce_routines, ", "));
   }
 }
 

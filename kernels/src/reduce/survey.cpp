@@ -1,10 +1,10 @@
 // The hooks are the only description of the data, so the host computes what they would give.
 #include "kernels/src/reduce/survey.hpp"
 
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/reduce/steps.hpp"
 
 #include <kiln/frontend/tracer.hpp>
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/layout.hpp>
 
 namespace kiln::detail {
@@ -43,14 +43,15 @@ public:
     tracer_.keep(vector);
     found.dtype = vector.dtype();
     if (vector.vector_size() != found.lanes) {
-      fail(ErrorKind::InvalidKernel, vector.value().location(),
-           "expand_read_{0} gives {1}, but expand_vector_size_{0} gives {2}; make them agree",
-           name_, to_string(vector.value().type()), found.lanes);
+      throw_error(
+          ErrorKind::InvalidKernel, vector.value().location(),
+          "expand_read_{0} gives {1}, but expand_vector_size_{0} gives {2}; make them agree", name_,
+          to_string(vector.value().type()), found.lanes);
     }
     const std::int64_t rank = number(side_.rank(), "rank");
     if (rank < 0 || rank > max_rank) {
-      fail(ErrorKind::InvalidArgument, "expand_rank_{} gives {}, and a rank is from 0 to {}", name_,
-           rank, max_rank);
+      throw_error(ErrorKind::InvalidArgument, "expand_rank_{} gives {}, and a rank is from 0 to {}",
+                  name_, rank, max_rank);
     }
     for (int axis = 0; axis < rank; ++axis) {
       found.layout.shape.push_back(number(side_.shape(axis), "shape"));
@@ -66,10 +67,11 @@ private:
     tracer_.keep(value);
     const std::optional<std::int64_t> known = tracer_.evaluate(value, arguments_);
     if (!known) {
-      fail(ErrorKind::InvalidKernel, value.value().location(),
-           "the host cannot compute what expand_{}_{} gives; use arithmetic on constants, scalar "
-           "arguments and the tensors' lengths, shapes and strides, with no load or Var",
-           hook, name_);
+      throw_error(
+          ErrorKind::InvalidKernel, value.value().location(),
+          "the host cannot compute what expand_{}_{} gives; use arithmetic on constants, scalar "
+          "arguments and the tensors' lengths, shapes and strides, with no load or Var",
+          hook, name_);
     }
     return *known;
   }
@@ -87,11 +89,12 @@ private:
                                            : shape[axis] == 1 || strides[axis] % found.lanes == 0);
     }
     if (!is_whole) {
-      fail(ErrorKind::InvalidArgument,
-           "a reduction's {0} of shape {1} and strides {2} cannot move in vectors of {3}: that "
-           "needs "
-           "a last stride of 1, and multiples of {3} for the last extent and the other strides",
-           name_, to_string(shape), to_string(strides), found.lanes);
+      throw_error(
+          ErrorKind::InvalidArgument,
+          "a reduction's {0} of shape {1} and strides {2} cannot move in vectors of {3}: that "
+          "needs "
+          "a last stride of 1, and multiples of {3} for the last extent and the other strides",
+          name_, to_string(shape), to_string(strides), found.lanes);
     }
   }
 
@@ -101,9 +104,9 @@ private:
     const std::int64_t count = element_count(shape);
     const std::int64_t len = number(side_.len(), "len");
     if (len != count / found.lanes) {
-      fail(ErrorKind::InvalidArgument,
-           "expand_len_{} gives {}, but the shape {} holds {} vectors of {}", name_, len,
-           to_string(shape), count / found.lanes, found.lanes);
+      throw_error(ErrorKind::InvalidArgument,
+                  "expand_len_{} gives {}, but the shape {} holds {} vectors of {}", name_, len,
+                  to_string(shape), count / found.lanes, found.lanes);
     }
     std::int64_t covered = count == 0 ? 0 : 1;
     bool overflows = false;
@@ -116,10 +119,11 @@ private:
     }
     const std::int64_t buffer_len = number(side_.buffer_len(), "buffer_len");
     if (overflows || covered / found.lanes > buffer_len) {
-      fail(ErrorKind::InvalidArgument,
-           "the shape {} and the strides {} reach beyond the {} vectors that expand_buffer_len_{} "
-           "gives",
-           to_string(shape), to_string(strides), buffer_len, name_);
+      throw_error(
+          ErrorKind::InvalidArgument,
+          "the shape {} and the strides {} reach beyond the {} vectors that expand_buffer_len_{} "
+          "gives",
+          to_string(shape), to_string(strides), buffer_len, name_);
     }
     return std::max(count, covered);
   }

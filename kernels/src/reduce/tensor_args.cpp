@@ -1,6 +1,7 @@
 // The lengths that follow from a shape and its strides.
+#include "kernels/src/common/throw_error.hpp"
+
 #include <kiln/frontend/math.hpp>
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/tensor_args.hpp>
 
 namespace kiln::detail {
@@ -12,8 +13,9 @@ template <class Step> Int fold_axes(const Int& rank, std::int64_t start, const S
   const ir::Builder builder = rank.value().builder();
   const std::optional<Scalar> axes = builder.constant_of(rank.value());
   if (!axes) {
-    fail(ErrorKind::InvalidKernel, rank.value().location(),
-         "this rank is no constant, so the lengths cannot follow from it; use Scope::constant");
+    throw_error(
+        ErrorKind::InvalidKernel, rank.value().location(),
+        "this rank is no constant, so the lengths cannot follow from it; use Scope::constant");
   }
   std::optional<Int> result = Scope(builder).constant(start, index_type);
   for (int axis = 0; axis < axes->as<int>(); ++axis) {

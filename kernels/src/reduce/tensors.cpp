@@ -2,12 +2,12 @@
 #include "kernels/src/reduce/tensors.hpp"
 
 #include "kernels/src/common/menu.hpp"
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/reduce/engine.hpp"
 #include "kernels/src/reduce/general.hpp"
 #include "kernels/src/reduce/steps.hpp"
 #include "kernels/src/reduce/survey.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/tensor_args.hpp>
 #include <kiln/runtime/layout.hpp>
 

@@ -1,10 +1,10 @@
 // The softmaxes and the norms as operations.
 #include "kernels/src/common/library.hpp"
 #include "kernels/src/common/precision.hpp"
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/rows/fused_rows.hpp"
 #include "kernels/src/rows/normalize_kernel.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/normalize.hpp>
 #include <kiln/runtime/layout.hpp>
 
@@ -28,8 +28,8 @@ using NormalizeCall = ops::Call<NormalizeOptions>;
 
 void require_floats(const ops::CallInfo& call, const Tensor& tensor) {
   if (kind_of(tensor.dtype()) != Kind::Float) {
-    fail(ErrorKind::InvalidArgument, "{} takes floats, not {}; convert it to f32 first",
-         call.operation, describe(tensor));
+    throw_error(ErrorKind::InvalidArgument, "{} takes floats, not {}; convert it to f32 first",
+                call.operation, describe(tensor));
   }
 }
 
@@ -41,8 +41,9 @@ std::vector<Tensor> infer_normalized(const NormalizeCall& call) {
   for (const Tensor& values : call.operands.subspan(1)) {
     require_floats(call, values);
     if (values.shape() != Dims{length}) {
-      fail(ErrorKind::InvalidArgument, "a weight or bias of {} for {} has the shape [{}], not {}",
-           call.operation, describe(x), length, to_string(values.shape()));
+      throw_error(ErrorKind::InvalidArgument,
+                  "a weight or bias of {} for {} has the shape [{}], not {}", call.operation,
+                  describe(x), length, to_string(values.shape()));
     }
   }
   return {Tensor::placeholder(x.dtype(), x.shape())};
@@ -52,8 +53,9 @@ void check_normalized(const NormalizeCall& call) {
   const Tensor& out = call.output();
   if (out.shape() != infer_normalized(call).front().shape() ||
       kind_of(out.dtype()) != Kind::Float) {
-    fail(ErrorKind::InvalidArgument, "{} of {} cannot be written to {}; give floats of its shape",
-         call.operation, describe(call.operands[0]), describe(out));
+    throw_error(ErrorKind::InvalidArgument,
+                "{} of {} cannot be written to {}; give floats of its shape", call.operation,
+                describe(call.operands[0]), describe(out));
   }
   ops::check_overlap(call.operation, call.operands.first(1), call.outputs, ops::InPlace::Allowed);
   ops::check_overlap(call.operation, call.operands.subspan(1), call.outputs, ops::InPlace::Refused);

@@ -1,7 +1,8 @@
 // Sorts and merges the axes of an input and its output together, and chooses their vectors.
 #include "kernels/src/rows/row_layout.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "kernels/src/common/throw_error.hpp"
+
 #include <kiln/runtime/layout.hpp>
 
 #include <limits>
@@ -113,8 +114,8 @@ void choose_vectors(const RowProblem& problem, RowLayout& layout) {
     }
   }
   if (problem.lanes && layout.lanes != wanted) {
-    fail(ErrorKind::InvalidArgument, "vectors of {} do not fit the rows of {}; ask for {}", wanted,
-         describe(problem.x), layout.lanes);
+    throw_error(ErrorKind::InvalidArgument, "vectors of {} do not fit the rows of {}; ask for {}",
+                wanted, describe(problem.x), layout.lanes);
   }
 }
 
@@ -154,8 +155,8 @@ TuningKey tuning_key(const RowProblem& problem) {
 int checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis) {
   const int rank = std::max(x.rank(), 1);
   if (axis < -rank || axis >= rank) {
-    fail(ErrorKind::InvalidArgument, "{} of {} has no axis {}; name one from {} to {}", operation,
-         describe(x), axis, -rank, rank - 1);
+    throw_error(ErrorKind::InvalidArgument, "{} of {} has no axis {}; name one from {} to {}",
+                operation, describe(x), axis, -rank, rank - 1);
   }
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }

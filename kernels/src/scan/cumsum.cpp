@@ -1,10 +1,10 @@
 // The running sum as an operation.
 #include "kernels/src/common/library.hpp"
 #include "kernels/src/common/precision.hpp"
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/rows/fused_rows.hpp"
 #include "kernels/src/scan/scan_kernel.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/cumsum.hpp>
 #include <kiln/runtime/layout.hpp>
 
@@ -47,8 +47,9 @@ rows::RowProblem problem_of(const CumsumCall& call) {
 
 void check_cumsum(const CumsumCall& call) {
   if (call.output().shape() != shape_of_sums(call)) {
-    fail(ErrorKind::InvalidArgument, "cumsum of {} cannot be written to {}; give the shape {}",
-         describe(call.operands[0]), describe(call.output()), to_string(shape_of_sums(call)));
+    throw_error(
+        ErrorKind::InvalidArgument, "cumsum of {} cannot be written to {}; give the shape {}",
+        describe(call.operands[0]), describe(call.output()), to_string(shape_of_sums(call)));
   }
   ops::check_overlap("cumsum", call.operands, std::array{sums_of(call)}, ops::InPlace::Allowed);
 }

@@ -1,11 +1,11 @@
 // Two threads take turns at the pieces, each on a stream of its own. So the bus is busy with one
 // piece while another is summed, or is starting or ending.
 #include "ir/src/default_float_environment.hpp"
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/serving/request.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/reduce_sum.hpp>
 #include <kiln/kernels/sum.hpp>
 #include <kiln/runtime/background.hpp>
@@ -45,7 +45,8 @@ double sum_alternate_pieces(const Stream& stream, std::span<const float> values,
   std::vector<Tensor> totals;
   for (std::size_t at = first * piece_values; at < values.size(); at += 2 * piece_values) {
     if (BatchClock::now() >= deadline) {
-      fail(ErrorKind::Timeout, "the deadline passed after {} of {} values", at, values.size());
+      throw_error(ErrorKind::Timeout, "the deadline passed after {} of {} values", at,
+                  values.size());
     }
     const std::span piece = values.subspan(at, std::min(piece_values, values.size() - at));
     ops::sum(stream, stream.upload(std::as_bytes(piece), f32, {std::ssize(piece)}),
@@ -85,9 +86,9 @@ ReduceSumOutput sum_on_device(const BatchCall& call, const ReduceSumInput& input
 
 void check_sum_input(const ReduceSumInput& input, const KernelConfig& config) {
   if (input.values.size() > config.max_input_size) {
-    fail(ErrorKind::InvalidArgument,
-         "the input has {} values, and max_input_size is {}; split it, or raise the limit",
-         input.values.size(), config.max_input_size);
+    throw_error(ErrorKind::InvalidArgument,
+                "the input has {} values, and max_input_size is {}; split it, or raise the limit",
+                input.values.size(), config.max_input_size);
   }
 }
 

@@ -1,9 +1,9 @@
 // No request is answered or dropped under the lock, since both run the user's code.
 #include "kernels/src/serving/request_queue.hpp"
 
+#include "kernels/src/common/throw_error.hpp"
 #include "runtime/src/support/workers.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/profile.hpp>
 
 #include <llvm/ADT/ScopeExit.h>
@@ -79,7 +79,7 @@ void RequestQueue::require_open() {
 
 void RequestQueue::refuse_if_closed() const {
   if (is_closed_) {
-    fail(ErrorKind::ShutDown, "the kernel has been shut down; make a new one");
+    throw_error(ErrorKind::ShutDown, "the kernel has been shut down; make a new one");
   }
 }
 
@@ -90,9 +90,9 @@ void RequestQueue::push(const std::shared_ptr<BatchRequest>& request) {
   // A request that finds the worker free is as good as running.
   const std::size_t taken = places_taken() + (running_ ? 1 : 0);
   if (priority == Priority::Usual && taken > config_->queue_depth) {
-    fail(ErrorKind::QueueFull,
-         "the queue is full, with {} waiting; try again later, or raise queue_depth from {}",
-         taken - 1, config_->queue_depth);
+    throw_error(ErrorKind::QueueFull,
+                "the queue is full, with {} waiting; try again later, or raise queue_depth from {}",
+                taken - 1, config_->queue_depth);
   }
   waiting_.insert(priority == Priority::Usual ? waiting_.end() : waiting_.begin(), request);
   const bool is_soonest = request->deadline() < alarm_;

@@ -1,10 +1,10 @@
 // A batch kernel's configuration, admission and health.
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/serving/request_queue.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/support/log.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <unistd.h>
@@ -41,7 +41,7 @@ public:
   State(KernelMetadata metadata, Hooks hooks, Device device, const KernelConfig& config)
       : metadata_(std::move(metadata)), hooks_(std::move(hooks)), device_(std::move(device)) {
     if (metadata_.id.empty()) {
-      fail(ErrorKind::InvalidArgument, "a batch kernel needs an id in its metadata");
+      throw_error(ErrorKind::InvalidArgument, "a batch kernel needs an id in its metadata");
     }
     check(config);
     is_logging(); // A bad setting throws here, and not on a thread where nobody could catch it.
@@ -56,9 +56,10 @@ public:
 
   [[nodiscard]] RequestQueue& queue() const {
     if (getpid() != process_) {
-      fail(ErrorKind::DeviceLost,
-           "a batch kernel cannot be used after fork, which leaves its threads behind; make it in "
-           "the child");
+      throw_error(
+          ErrorKind::DeviceLost,
+          "a batch kernel cannot be used after fork, which leaves its threads behind; make it in "
+          "the child");
     }
     return *queue_;
   }
@@ -72,8 +73,8 @@ public:
   void check(const KernelConfig& config) const {
     const auto require = [&](bool holds, std::string_view field, auto value) {
       if (!holds) {
-        fail(ErrorKind::InvalidArgument, "{} cannot take a {} of {}; it must be above 0",
-             quote(metadata_.id), field, value);
+        throw_error(ErrorKind::InvalidArgument, "{} cannot take a {} of {}; it must be above 0",
+                    quote(metadata_.id), field, value);
       }
     };
     require(config.queue_depth > 0, "queue_depth", config.queue_depth);
@@ -86,8 +87,8 @@ public:
       return;
     }
     if (!hooks_.validate_strategy) {
-      fail(ErrorKind::InvalidArgument, "{} has no strategies, so it cannot take {}",
-           quote(metadata_.id), quote(config.strategy));
+      throw_error(ErrorKind::InvalidArgument, "{} has no strategies, so it cannot take {}",
+                  quote(metadata_.id), quote(config.strategy));
     }
     hooks_.validate_strategy(device_, config.strategy);
   }
@@ -95,8 +96,9 @@ public:
   void require_fit_device() const {
     const DeviceInfo& info = Access::state(device_).backend().info();
     if (!info.has_memory || (metadata_.requires_gpu_native && !info.name.starts_with("cuda"))) {
-      fail(ErrorKind::Unavailable, "{} needs {}, and its device is {}", quote(metadata_.id),
-           metadata_.requires_gpu_native ? "a GPU" : "a device that runs kernels", info.name);
+      throw_error(ErrorKind::Unavailable, "{} needs {}, and its device is {}", quote(metadata_.id),
+                  metadata_.requires_gpu_native ? "a GPU" : "a device that runs kernels",
+                  info.name);
     }
   }
 
@@ -189,7 +191,7 @@ KernelConfig BatchService::config() const { return *state_->queue().config(); }
 
 ExecutionContext BatchService::context_within(std::chrono::duration<double> timeout) {
   if (std::isnan(timeout.count())) {
-    fail(ErrorKind::InvalidArgument, "a timeout cannot be NaN");
+    throw_error(ErrorKind::InvalidArgument, "a timeout cannot be NaN");
   }
   return {.deadline = deadline_after(timeout)};
 }

@@ -1,9 +1,9 @@
 // The stage of a bias, its reader and its layout.
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/vectors.hpp>
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/bias_tiling_layout.hpp>
 
 namespace kiln {
@@ -36,16 +36,17 @@ BiasReader::BiasReader(Scope& s, const BiasStageMemory& stage, const In<Number>&
   const int lanes = memory_.vector_size();
   const int width = bias.vector_size();
   if (lanes % width != 0) {
-    fail(ErrorKind::InvalidKernel, at,
-         "cannot fill a bias stage's vectors of {} from a tensor's of {}; give the tensor a "
-         "vector size that divides the stage's",
-         lanes, width);
+    throw_error(ErrorKind::InvalidKernel, at,
+                "cannot fill a bias stage's vectors of {} from a tensor's of {}; give the tensor a "
+                "vector size that divides the stage's",
+                lanes, width);
   }
   const Int zero = s.constant(0, index_type);
   const BiasTeam team =
       options.team.value_or(BiasTeam{zero, s.unit_pos(), static_cast<int>(s.cube_dim().count())});
   if (team.units < 1) {
-    fail(ErrorKind::InvalidKernel, at, "a bias team needs 1 unit or more, not {}", team.units);
+    throw_error(ErrorKind::InvalidKernel, at, "a bias team needs 1 unit or more, not {}",
+                team.units);
   }
   const int vectors = (options.team ? stage.config().tile_columns : stage.config().columns) / lanes;
   const Int origin = cast(Int(first.expand(s.builder(), index_type)), index_type);
@@ -106,11 +107,11 @@ StridedTile BiasTilingLayout::expand_get_tile(Scope& /*s*/, const BiasStageMemor
   require_valid(config, at);
   const StageMemoryConfig& own = stage.config();
   if (config.dtype != own.dtype || config.columns != own.columns || config.lanes() != own.lanes()) {
-    fail(ErrorKind::InvalidKernel, at,
-         "this bias stage has {} {} in vectors of {}, not {} {} in vectors of {}; pass its "
-         "own configuration",
-         own.columns, name_of(own.dtype), own.lanes(), config.columns, name_of(config.dtype),
-         config.lanes());
+    throw_error(ErrorKind::InvalidKernel, at,
+                "this bias stage has {} {} in vectors of {}, not {} {} in vectors of {}; pass its "
+                "own configuration",
+                own.columns, name_of(own.dtype), own.lanes(), config.columns, name_of(config.dtype),
+                config.lanes());
   }
   const StridedTile whole(stage.memory(), {0, at},
                           {.rows = config.tile_rows,

@@ -1,9 +1,9 @@
 // All the divisors of panels are powers of two, and shifts spare the compiler the case of a
 // negative index.
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
 #include <kiln/frontend/math.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <bit>
 
@@ -72,9 +72,9 @@ Int CoordinateChecks::below(int count, const Term& coordinate) {
   const ir::Value given = coordinate.expand(builder_, index_type);
   const std::optional<Scalar> known = builder_.constant_of(given, at);
   if (known && (known->as<std::int64_t>() < 0 || known->as<std::int64_t>() >= count)) {
-    fail(ErrorKind::InvalidKernel, at,
-         "the coordinate {} is outside this tile, which has 0 to {} there",
-         known->as<std::int64_t>(), count - 1);
+    throw_error(ErrorKind::InvalidKernel, at,
+                "the coordinate {} is outside this tile, which has 0 to {} there",
+                known->as<std::int64_t>(), count - 1);
   }
   const Int index = as_index(builder_, {given, at});
   if (!known) {
@@ -107,25 +107,25 @@ StridedTile::StridedTile(const Shared<Number>& memory, const detail::Term& start
   if (repeats_line()) {
     if (const std::string rule = detail::tiles::broken_repeating_rule(format, vector_size());
         !rule.empty()) {
-      fail(ErrorKind::InvalidKernel, start.location(), "{}", rule);
+      throw_error(ErrorKind::InvalidKernel, start.location(), "{}", rule);
     }
     return;
   }
   if (format.line_stride.value_or(panel_width()) != panel_width()) {
-    fail(ErrorKind::InvalidKernel, start.location(),
-         "the line stride of this tile is 0 or its panels' width of {}, not {}", panel_width(),
-         format.line_stride.value_or(0));
+    throw_error(ErrorKind::InvalidKernel, start.location(),
+                "the line stride of this tile is 0 or its panels' width of {}, not {}",
+                panel_width(), format.line_stride.value_or(0));
   }
   format_.line_stride = panel_width();
   if (const ir::Type type = memory.value().type();
       swizzle_piece_bytes % (size_of(type.dtype) * type.lanes) != 0) {
-    fail(ErrorKind::InvalidKernel, start.location(),
-         "a tile cannot lie in {}; give the array vectors that divide 16 bytes",
-         to_string(memory.value().type()));
+    throw_error(ErrorKind::InvalidKernel, start.location(),
+                "a tile cannot lie in {}; give the array vectors that divide 16 bytes",
+                to_string(memory.value().type()));
   }
   if (const std::string rule = detail::tiles::broken_rule(format, dtype(), "a tile");
       !rule.empty()) {
-    fail(ErrorKind::InvalidKernel, start.location(), "{}", rule);
+    throw_error(ErrorKind::InvalidKernel, start.location(), "{}", rule);
   }
   if (format_.panel_stride == 0) {
     format_.panel_stride = std::int64_t{line_count(format)} * panel_width();
@@ -134,8 +134,8 @@ StridedTile::StridedTile(const Shared<Number>& memory, const detail::Term& start
 
 void StridedTile::require_panels(Location at) const {
   if (repeats_line()) {
-    fail(ErrorKind::InvalidKernel, at,
-         "a tile with a line stride of 0 has no panels for TMA or wgmma; subscript it");
+    throw_error(ErrorKind::InvalidKernel, at,
+                "a tile with a line stride of 0 has no panels for TMA or wgmma; subscript it");
   }
 }
 
@@ -172,8 +172,8 @@ StridedTile StridedTile::part(const Coords2d& position, int rows, int columns) c
   const ir::Builder builder = memory_.value().builder();
   const Location at = position.row.location();
   if (rows < 1 || columns < 1 || format_.rows % rows != 0 || format_.columns % columns != 0) {
-    fail(ErrorKind::InvalidKernel, at, "a tile of {}x{} cannot be cut into parts of {}x{}",
-         format_.rows, format_.columns, rows, columns);
+    throw_error(ErrorKind::InvalidKernel, at, "a tile of {}x{} cannot be cut into parts of {}x{}",
+                format_.rows, format_.columns, rows, columns);
   }
   const Attribution attribution(builder, at);
   TileFormat smaller = format_;
@@ -199,9 +199,9 @@ Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
   const ir::Builder builder = memory_.value().builder();
   require_panels(index.location());
   if (line_length(format_) < panel_width()) {
-    fail(ErrorKind::InvalidKernel, index.location(),
-         "this tile's lines have {} elements, so it is only part of a panel of {}",
-         line_length(format_), panel_width());
+    throw_error(ErrorKind::InvalidKernel, index.location(),
+                "this tile's lines have {} elements, so it is only part of a panel of {}",
+                line_length(format_), panel_width());
   }
   const Attribution attribution(builder, index.location());
   CoordinateChecks checks(builder);
@@ -214,9 +214,9 @@ WgmmaFactor StridedTile::factor(Location at) const {
   require_panels(at);
   const auto size = static_cast<std::int64_t>(size_of(dtype()));
   if (format_.columns * size != wgmma_depth_bytes) {
-    fail(ErrorKind::InvalidKernel, at,
-         "a factor has {} columns of {}, not {}; take a part of the tile", wgmma_depth_bytes / size,
-         name_of(dtype()), format_.columns);
+    throw_error(ErrorKind::InvalidKernel, at,
+                "a factor has {} columns of {}, not {}; take a part of the tile",
+                wgmma_depth_bytes / size, name_of(dtype()), format_.columns);
   }
   const Attribution attribution(memory_.value().builder(), at);
   return {memory_[{start_ + skip_, at}],

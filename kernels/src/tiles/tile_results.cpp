@@ -1,4 +1,5 @@
 // How a TileSum's values leave it. Four neighbouring units hold one row of a block, a pair each.
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
 #include <kiln/frontend/casts.hpp>
@@ -6,7 +7,6 @@
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/plane.hpp>
 #include <kiln/frontend/vectors.hpp>
-#include <kiln/ir/fail.hpp>
 
 namespace kiln {
 namespace detail::tiles {
@@ -18,8 +18,8 @@ bool is_run_length(int lanes) { return lanes == 2 || lanes == 4 || lanes == bloc
 
 void require_pair(const Number& finished, Location at) {
   if (finished.vector_size() != 2) {
-    fail(ErrorKind::InvalidKernel, at, "`finish` gave a vector of {} for a pair; give it 2 lanes",
-         finished.vector_size());
+    throw_error(ErrorKind::InvalidKernel, at,
+                "`finish` gave a vector of {} for a pair; give it 2 lanes", finished.vector_size());
   }
 }
 
@@ -107,13 +107,13 @@ void TileSum::expand_for_each(Scope& s, const RunFunction<void>& visit, Location
 void TileSum::expand_for_each(Scope& s, int lanes, const RunFunction<Number>& finish,
                               const RunFunction<void>& visit, Location at) const {
   if (!is_run_length(lanes) || columns_ % (units_in_row * lanes) != 0) {
-    fail(ErrorKind::InvalidKernel, at,
-         "cannot visit a sum of {}x{} in runs of {}; give them 2, 4 or 8 lanes, so that "
-         "four runs divide the columns",
-         rows_, columns_, lanes);
+    throw_error(ErrorKind::InvalidKernel, at,
+                "cannot visit a sum of {}x{} in runs of {}; give them 2, 4 or 8 lanes, so that "
+                "four runs divide the columns",
+                rows_, columns_, lanes);
   }
   if (!visit) {
-    fail(ErrorKind::InvalidKernel, at, "`visit` is empty; give it a function");
+    throw_error(ErrorKind::InvalidKernel, at, "`visit` is empty; give it a function");
   }
   const Attribution attribution(s.builder(), at);
   visit_runs(
@@ -129,9 +129,9 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
   const TileFormat& format = to.format();
   const int lanes = to.vector_size();
   if (!is_run_length(lanes)) {
-    fail(ErrorKind::InvalidKernel, at,
-         "cannot store a sum in vectors of {} {}; give the array 2, 4 or 8 lanes", lanes,
-         name_of(to.dtype()));
+    throw_error(ErrorKind::InvalidKernel, at,
+                "cannot store a sum in vectors of {} {}; give the array 2, 4 or 8 lanes", lanes,
+                name_of(to.dtype()));
   }
   const bool has_matrix_stores =
       lanes == block_columns && size_of(to.dtype()) == 2 && s.target().has(Feature::Tma);
@@ -139,11 +139,11 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
   if (format.order != MatrixOrder::RowMajor || format.rows != rows_ || first_column < 0 ||
       first_column > columns_ - format.columns || first_column % block_columns != 0 ||
       format.columns % width != 0) {
-    fail(ErrorKind::InvalidKernel, at,
-         "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
-         "row-major, and take all the rows, and a multiple of {} of the columns from a "
-         "multiple of 8",
-         rows_, columns_, first_column, format.rows, format.columns, width);
+    throw_error(ErrorKind::InvalidKernel, at,
+                "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
+                "row-major, and take all the rows, and a multiple of {} of the columns from a "
+                "multiple of 8",
+                rows_, columns_, first_column, format.rows, format.columns, width);
   }
   const auto narrowed = [&](const Number& pair, const Int& row, const Int& column) {
     const Number finished = finish ? finish(pair, row, column) : pair;

@@ -1,11 +1,11 @@
 // A TileSum, and how products are added to it.
+#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/tiles/tile_rules.hpp"
 
 #include <kiln/frontend/fragments.hpp>
 #include <kiln/frontend/integers.hpp>
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/vectors.hpp>
-#include <kiln/ir/fail.hpp>
 #include <kiln/kernels/tile_sum.hpp>
 
 namespace kiln {
@@ -72,13 +72,13 @@ TileSum::TileSum(const Scope& s, TileTeam team, StorageType dtype, int rows, int
   const int multiple = team == TileTeam::Plane ? 2 * block_columns : block_columns;
   if (std::min(rows, columns) < 1 || std::max(rows, columns) > most ||
       rows % band_rows(team) != 0 || columns % multiple != 0) {
-    fail(ErrorKind::InvalidKernel, at,
-         "this team cannot hold a sum of {}x{}; give it multiples of {} rows and {} "
-         "columns, up to {}",
-         rows, columns, band_rows(team), multiple, most);
+    throw_error(ErrorKind::InvalidKernel, at,
+                "this team cannot hold a sum of {}x{}; give it multiples of {} rows and {} "
+                "columns, up to {}",
+                rows, columns, band_rows(team), multiple, most);
   }
   if (dtype != f32 && dtype != i32) {
-    fail(ErrorKind::InvalidKernel, at, "a TileSum is of f32 or i32, not {}", name_of(dtype));
+    throw_error(ErrorKind::InvalidKernel, at, "a TileSum is of f32 or i32, not {}", name_of(dtype));
   }
   for (int row = 0; row < rows; row += band_rows(team)) {
     bands_.push_back(
@@ -100,10 +100,10 @@ void TileSum::check_factors(const StridedTile& a, const StridedTile& b, Location
   const int step = step_of(a.dtype());
   if (a.format().rows != rows_ || b.format().rows != columns_ || b.format().columns != depth ||
       depth % step != 0) {
-    fail(ErrorKind::InvalidKernel, at,
-         "a sum of {0}x{1} takes tiles of {0}xK and {1}xK, with K a multiple of {2}, not "
-         "{3}x{4} and {5}x{6}",
-         rows_, columns_, step, a.format().rows, depth, b.format().rows, b.format().columns);
+    throw_error(ErrorKind::InvalidKernel, at,
+                "a sum of {0}x{1} takes tiles of {0}xK and {1}xK, with K a multiple of {2}, not "
+                "{3}x{4} and {5}x{6}",
+                rows_, columns_, step, a.format().rows, depth, b.format().rows, b.format().columns);
   }
 }
 
@@ -139,10 +139,11 @@ void TileSum::expand_multiply(Scope& s, const std::vector<Number>& a, const Stri
   const auto steps = std::ssize(a) / bands;
   if (steps == 0 || std::ssize(a) % bands != 0 || b.format().rows != columns_ ||
       b.format().columns < steps * step) {
-    fail(ErrorKind::InvalidKernel, at,
-         "this sum of {}x{} cannot multiply {} fragments by a tile of {}x{}; give it {} for "
-         "each {} columns, and a tile of {} rows",
-         rows_, columns_, a.size(), b.format().rows, b.format().columns, bands, step, columns_);
+    throw_error(ErrorKind::InvalidKernel, at,
+                "this sum of {}x{} cannot multiply {} fragments by a tile of {}x{}; give it {} for "
+                "each {} columns, and a tile of {} rows",
+                rows_, columns_, a.size(), b.format().rows, b.format().columns, bands, step,
+                columns_);
   }
   const Attribution attribution(s.builder(), at);
   if (team_ == TileTeam::Plane) {
@@ -169,10 +170,10 @@ TileFragments TileSum::expand_load_factors(Scope& s, const StridedTile& a, const
   check_factors(a, b, at);
   const int step = step_of(a.dtype());
   if (team_ != TileTeam::Plane || a.format().columns != step) {
-    fail(ErrorKind::InvalidKernel, at,
-         "only a plane's sum loads fragments, and from tiles of {} columns; take parts of "
-         "the tiles, or give them to expand_multiply",
-         step);
+    throw_error(ErrorKind::InvalidKernel, at,
+                "only a plane's sum loads fragments, and from tiles of {} columns; take parts of "
+                "the tiles, or give them to expand_multiply",
+                step);
   }
   const Attribution attribution(s.builder(), at);
   TileFragments fragments;
@@ -186,10 +187,10 @@ TileFragments TileSum::expand_load_factors(Scope& s, const StridedTile& a, const
 void TileSum::expand_multiply(Scope& s, const TileFragments& fragments, Location at) const {
   if (team_ != TileTeam::Plane || std::ssize(fragments.a) != rows_ / block_rows ||
       std::ssize(fragments.b) != columns_ / block_rows) {
-    fail(ErrorKind::InvalidKernel, at,
-         "this sum of {}x{} cannot multiply {} and {} fragments; give it what its own "
-         "expand_load_factors gave",
-         rows_, columns_, fragments.a.size(), fragments.b.size());
+    throw_error(ErrorKind::InvalidKernel, at,
+                "this sum of {}x{} cannot multiply {} and {} fragments; give it what its own "
+                "expand_load_factors gave",
+                rows_, columns_, fragments.a.size(), fragments.b.size());
   }
   const Attribution attribution(s.builder(), at);
   for (int block = 0; block < columns_ / block_columns; ++block) {
@@ -214,9 +215,9 @@ void TileSum::expand_wait(Scope& s, int pending, Location at) const {
 void TileSum::expand_add(Scope& s, const TileSum& other, Location at) const {
   if (other.team_ != team_ || other.bands_[0].dtype() != bands_[0].dtype() ||
       other.rows_ != rows_ || other.columns_ != columns_) {
-    fail(ErrorKind::InvalidKernel, at,
-         "cannot add a sum of {}x{} to one of {}x{}; give them one team, dtype and shape",
-         other.rows_, other.columns_, rows_, columns_);
+    throw_error(ErrorKind::InvalidKernel, at,
+                "cannot add a sum of {}x{} to one of {}x{}; give them one team, dtype and shape",
+                other.rows_, other.columns_, rows_, columns_);
   }
   const Attribution attribution(s.builder(), at);
   for (std::size_t band = 0; band < bands_.size(); ++band) {

@@ -1,6 +1,7 @@
 // Turns a device's name into a back end.
 #include "runtime/src/backends/open.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/backends/cpu/backend.hpp"
 #include "runtime/src/backends/cuda/backend.hpp"
 #include "runtime/src/backends/cuda/nvrtc.hpp"
@@ -10,7 +11,6 @@
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/support/environment.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/runtime/device.hpp>
 

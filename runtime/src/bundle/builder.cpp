@@ -1,4 +1,5 @@
 // A builder keeps its devices, and compiles their programs when it is asked for the file.
+#include "ir/src/fail.hpp"
 #include "runtime/src/backends/cuda/nvrtc.hpp"
 #include "runtime/src/backends/dry/backend.hpp"
 #include "runtime/src/compile/program.hpp"
@@ -9,7 +10,6 @@
 #include "runtime/src/support/files.hpp"
 #include "runtime/src/support/workers.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/bundle.hpp>
 
 #include <llvm/ADT/STLExtras.h>

@@ -1,11 +1,11 @@
 // Looks a binary up in the bundles and the disk cache, and gives it its form on disk.
 #include "runtime/src/compile/compiler.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/store/release.hpp"
 #include "runtime/src/support/locks.hpp"
 #include "runtime/src/support/log.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/runtime/profile.hpp>
 

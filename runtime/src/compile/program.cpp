@@ -1,13 +1,13 @@
 // The stages from IR to binary, and the public view of them.
 #include "runtime/src/compile/program.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/function/compact.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/print.hpp"
 #include "runtime/src/support/lines.hpp"
 #include "runtime/src/support/warn.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <llvm/ADT/StringRef.h>

@@ -1,9 +1,9 @@
 // The public Device, once it is open.
+#include "ir/src/fail.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/device.hpp>
 
 namespace kiln {

@@ -1,10 +1,10 @@
 // Translates dtypes, devices and layouts, and trusts no field of a foreign tensor.
+#include "ir/src/fail.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/layout.hpp"
 
 #include <kiln/dlpack.hpp>
-#include <kiln/ir/fail.hpp>
 
 #include <llvm/Support/MathExtras.h>
 

@@ -1,4 +1,5 @@
 // Holds a launch against parsed text, and finds or makes the variant for it.
+#include "ir/src/fail.hpp"
 #include "ir/src/function/verify.hpp"
 #include "ir/src/passes/pipeline.hpp"
 #include "ir/src/text/parse.hpp"
@@ -10,7 +11,6 @@
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/layout.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/runtime/ir_kernel.hpp>
 

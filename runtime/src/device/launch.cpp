@@ -1,6 +1,7 @@
 // Checks a launch against the device's limits, packs its scalars, and queues it.
 #include "runtime/src/device/launch.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/window.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
@@ -9,7 +10,6 @@
 #include "runtime/src/memory/storage.hpp"
 #include "runtime/src/memory/tensor_map.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/runtime/profile.hpp>
 #include <kiln/runtime/scalar_state.hpp>

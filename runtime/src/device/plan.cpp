@@ -1,4 +1,5 @@
 // Keys, the cache's use, and a plan's launch, which gives each of its tensors an address.
+#include "ir/src/fail.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/launch.hpp"
 #include "runtime/src/device/plan_cache.hpp"
@@ -7,7 +8,6 @@
 #include "runtime/src/memory/storage.hpp"
 #include "runtime/src/support/workers.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/background.hpp>
 
 #include <fmt/format.h>

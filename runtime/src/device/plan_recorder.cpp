@@ -1,12 +1,12 @@
 // Tensors are told apart by their allocations, and each is written down by its place in one.
 #include "runtime/src/device/plan_recorder.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/launch.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/allocator.hpp>
 
 #include <llvm/ADT/STLExtras.h>

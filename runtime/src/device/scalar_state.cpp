@@ -1,7 +1,7 @@
 // Packs scalars in the order that a kernel's Signature expects.
+#include "ir/src/fail.hpp"
 #include "ir/src/function/signature.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/scalar_state.hpp>
 
 #include <llvm/Support/MathExtras.h>

@@ -1,4 +1,5 @@
 // Checks what users ask of a stream, and passes it to the back end's queue.
+#include "ir/src/fail.hpp"
 #include "runtime/src/device/download.hpp"
 #include "runtime/src/device/launch.hpp"
 #include "runtime/src/device/state.hpp"
@@ -6,7 +7,6 @@
 #include "runtime/src/memory/layout.hpp"
 #include "runtime/src/memory/storage.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/profile.hpp>
 #include <kiln/runtime/stream.hpp>
 

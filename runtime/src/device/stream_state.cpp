@@ -1,10 +1,9 @@
 // The tensors that a stream makes: new ones, the host program's, and its own scratch memory.
+#include "ir/src/fail.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/layout.hpp"
 #include "runtime/src/memory/storage.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <llvm/Support/MathExtras.h>
 

@@ -1,10 +1,10 @@
 // Completes a launch's key, and looks it up or expands the kernel.
 #include "runtime/src/device/variants.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/function/fingerprint.hpp"
 #include "runtime/src/support/warn.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 namespace kiln::detail {

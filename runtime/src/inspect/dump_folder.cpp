@@ -2,14 +2,13 @@
 #include "runtime/src/inspect/dump_folder.hpp"
 
 #include "codegen/src/cuda/interface.hpp"
+#include "ir/src/fail.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/support/digest.hpp"
 #include "runtime/src/support/environment.hpp"
 #include "runtime/src/support/files.hpp"
 #include "runtime/src/support/warn.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 namespace kiln::detail {
 namespace {

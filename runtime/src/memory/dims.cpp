@@ -1,5 +1,6 @@
 // Enforces the limits on a tensor's axes.
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
+
 #include <kiln/runtime/dims.hpp>
 
 namespace kiln {

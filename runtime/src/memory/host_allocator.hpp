@@ -1,9 +1,9 @@
 // Takes memory from the host program's Allocator or from the host, and says why if there is none.
 #pragma once
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/memory/memory_queue.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/allocator.hpp>
 
 #include <unistd.h>

@@ -1,10 +1,9 @@
 // Counts, strides, overlap, and the rule for vector accesses.
 #include "runtime/src/memory/layout.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/function/signature.hpp"
 #include "runtime/src/memory/access.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 

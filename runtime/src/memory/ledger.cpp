@@ -1,7 +1,7 @@
 // A request that fails never shows in the count, so it cannot make another thread's fail.
 #include "runtime/src/memory/ledger.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
 
 namespace kiln::detail {
 

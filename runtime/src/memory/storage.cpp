@@ -1,7 +1,7 @@
 // Allocates on one queue, and orders the others that come to use the memory.
 #include "runtime/src/memory/storage.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
 
 #include <llvm/ADT/ScopeExit.h>
 

@@ -1,10 +1,10 @@
 // Views. Every one is made by the constructor, which keeps it inside its memory.
+#include "ir/src/fail.hpp"
 #include "ir/src/function/signature.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/layout.hpp"
 #include "runtime/src/memory/storage.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/allocator.hpp>
 #include <kiln/runtime/tensor.hpp>
 

@@ -1,7 +1,7 @@
 // Reads by position, so that threads share no cursor.
 #include "runtime/src/store/bundle_file.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/xxhash.h>

@@ -1,7 +1,7 @@
 // The disk cache as its owner sees it.
+#include "ir/src/fail.hpp"
 #include "runtime/src/store/disk_cache.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/runtime/cache.hpp>
 
 #include <filesystem>

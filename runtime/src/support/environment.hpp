@@ -1,7 +1,8 @@
 // Reads Kiln's settings from the environment.
 #pragma once
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
+
 #include <kiln/ir/quote.hpp>
 
 #include <cstdlib>

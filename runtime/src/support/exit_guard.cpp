@@ -2,7 +2,7 @@
 // them. But `exit` destroys its thread's thread-locals before it runs any handler.
 #include "runtime/src/support/exit_guard.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
 
 #include <pthread.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 // One list of tasks, under one lock.
 #include "runtime/src/support/workers.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
 
 #include <llvm/Support/Threading.h>
 

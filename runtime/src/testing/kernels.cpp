@@ -1,4 +1,5 @@
 // Checks on what a kernel became: its text, and what it uses.
+#include "ir/src/fail.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/inspect/listing.hpp"
 #include "runtime/src/memory/access.hpp"
@@ -7,7 +8,6 @@
 #include "runtime/src/support/lines.hpp"
 #include "runtime/src/testing/diff.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/testing.hpp>
 

@@ -1,5 +1,6 @@
 // Finds a key's winner: in memory, else in a bundle, else on disk, else by a contest if one is
 // asked for.
+#include "ir/src/fail.hpp"
 #include "runtime/src/compile/compiler.hpp"
 #include "runtime/src/device/plan_cache.hpp"
 #include "runtime/src/device/state.hpp"
@@ -11,7 +12,6 @@
 #include "runtime/src/support/log.hpp"
 #include "runtime/src/tune/contest.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 #include <kiln/runtime/autotuner.hpp>
 #include <kiln/runtime/profile.hpp>

@@ -1,6 +1,7 @@
 // The contest has a stream of its own, since it captures, and other threads may use the caller's.
 #include "runtime/src/tune/contest.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/device/tuning_journal.hpp"
@@ -11,7 +12,6 @@
 #include "runtime/src/tune/rotation.hpp"
 #include "runtime/src/tune/trial_outputs.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <llvm/Support/MathExtras.h>

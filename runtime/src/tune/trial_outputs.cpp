@@ -2,12 +2,11 @@
 // will do, and a candidate that writes into a gap is caught.
 #include "runtime/src/tune/trial_outputs.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/layout.hpp"
 #include "runtime/src/tune/comparison.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/STLExtras.h>
 

@@ -3,12 +3,11 @@
 #include "runtime/src/backends/cpu/run.hpp"
 
 #include "ir/src/default_float_environment.hpp"
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "runtime/src/backends/cpu/jit_call.hpp"
 #include "runtime/src/device/fault_site.hpp"
 #include "runtime/src/device/printing.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <list>
 

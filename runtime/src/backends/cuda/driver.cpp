@@ -1,9 +1,8 @@
 // Loads and starts the driver.
 #include "runtime/src/backends/cuda/driver.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/support/fork.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <dlfcn.h>
 #include <pthread.h>

@@ -1,9 +1,8 @@
 // Keeps the fault records, and reads what they hold.
 #include "runtime/src/backends/cuda/faults.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/backends/cuda/gpu.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <atomic>
 #include <utility>

@@ -1,10 +1,9 @@
 // Opens a GPU, and turns the driver's codes into errors.
 #include "runtime/src/backends/cuda/gpu.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/backends/cuda/clusters.hpp"
 #include "runtime/src/backends/cuda/staging.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <algorithm>
 #include <array>

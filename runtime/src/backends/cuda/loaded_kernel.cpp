@@ -1,11 +1,11 @@
 // The parameters are the tensors' addresses, their maps, the scalars, and the fault channel.
 #include "runtime/src/backends/cuda/loaded_kernel.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/backends/cuda/clusters.hpp"
 #include "runtime/src/backends/cuda/tensor_map.hpp"
 #include "runtime/src/compile/program.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <llvm/ADT/ScopeExit.h>

@@ -3,12 +3,12 @@
 
 #include "codegen/src/cuda/emit.hpp"
 #include "ir/src/default_float_environment.hpp"
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "runtime/src/support/digest.hpp"
 #include "runtime/src/support/environment.hpp"
 #include "runtime/src/support/exit_guard.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <dlfcn.h>

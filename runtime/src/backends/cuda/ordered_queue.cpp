@@ -1,7 +1,7 @@
 // What cannot be done now, as during a capture, becomes a leftover and is tried again.
 #include "runtime/src/backends/cuda/ordered_queue.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
 
 namespace kiln::detail::cuda {
 

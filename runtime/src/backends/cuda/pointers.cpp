@@ -1,7 +1,7 @@
 // A kernel that got a wrong address would ruin the context for the whole process.
 #include "runtime/src/backends/cuda/pointers.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
 
 #include <array>
 

@@ -1,14 +1,13 @@
 // Each call that needs the GPU's context makes it current for as long as it lasts.
 #include "runtime/src/backends/cuda/queue.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/backends/cuda/loaded_kernel.hpp"
 #include "runtime/src/backends/cuda/ordered_queue.hpp"
 #include "runtime/src/backends/cuda/pointers.hpp"
 #include "runtime/src/backends/cuda/staging.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/memory/storage.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/ScopeExit.h>
 

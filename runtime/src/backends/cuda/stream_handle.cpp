@@ -1,9 +1,8 @@
 // Tensors outlive the Stream that made or used them, and their frees need a stream that exists.
 #include "runtime/src/backends/cuda/stream_handle.hpp"
 
+#include "ir/src/fail.hpp"
 #include "runtime/src/backends/cuda/graph.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/ScopeExit.h>
 

@@ -2,6 +2,7 @@
 #include "runtime/src/backends/sim/backend.hpp"
 
 #include "ir/src/default_float_environment.hpp"
+#include "ir/src/fail.hpp"
 #include "runtime/src/backends/sim/heap.hpp"
 #include "runtime/src/backends/sim/schedule.hpp"
 #include "runtime/src/backends/sim/traffic.hpp"
@@ -13,7 +14,6 @@
 #include "runtime/src/memory/tensor_map.hpp"
 #include "runtime/src/support/environment.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 #include <llvm/ADT/StringRef.h>

@@ -1,12 +1,12 @@
 // Turns nested blocks into jumps, and gives values their rows.
 #include "runtime/src/backends/sim/code.hpp"
 
+#include "ir/src/fail.hpp"
 #include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_rows.hpp"
 #include "runtime/src/backends/sim/observers.hpp"
 #include "runtime/src/backends/sim/steering.hpp"
 
-#include <kiln/ir/fail.hpp>
 #include <kiln/ir/quote.hpp>
 
 namespace kiln::detail::sim {

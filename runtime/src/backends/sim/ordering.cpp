@@ -2,7 +2,7 @@
 // have yet to acquire or publish: one unit's fence then serves another's atomic.
 #include "runtime/src/backends/sim/ordering.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
 
 #include <algorithm>
 #include <limits>

@@ -1,7 +1,8 @@
 // Asks LLVM about the host.
 #include "runtime/src/backends/cpu/module/machine.hpp"
 
-#include <kiln/ir/fail.hpp>
+#include "ir/src/fail.hpp"
+
 #include <kiln/ir/quote.hpp>
 
 #include <llvm/ADT/StringExtras.h>

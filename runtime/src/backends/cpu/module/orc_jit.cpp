@@ -1,8 +1,7 @@
 // The cpu module's entry: lowering, compiling and loading through ORC.
+#include "ir/src/fail.hpp"
 #include "runtime/src/backends/cpu/module/machine.hpp"
 #include "runtime/src/backends/cpu/module/optimize.hpp"
-
-#include <kiln/ir/fail.hpp>
 
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/AsmParser/Parser.h>

@@ -1,4 +1,4 @@
-// Throws an Error with a formatted message. A program that includes this needs fmt.
+// Throws an Error with a formatted message.
 #pragma once
 
 #include <kiln/ir/error.hpp>
