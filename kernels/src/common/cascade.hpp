@@ -23,9 +23,9 @@ inline int cascade_levels(std::int64_t terms) {
   return levels;
 }
 
-/// The levels of a general plan, which cannot depend on a length. They serve 2^19 terms in each
-/// unit, which its many units do not reach in a tensor that fits in memory.
-inline constexpr int general_cascade_levels = 3;
+/// What a general kernel's levels are chosen for, since they cannot depend on a length. Each of its
+/// many units has fewer terms in any tensor that fits in memory.
+inline constexpr std::int64_t most_general_terms = 1 << 19;
 
 /// Each level takes a few dozen terms, and then becomes one term of the level above. With one
 /// level, it is a plain variable.

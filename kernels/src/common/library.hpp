@@ -7,6 +7,8 @@
 
 #include <llvm/ADT/STLFunctionalExtras.h>
 
+#include <bit>
+
 namespace kiln::detail {
 
 using ops::autotune;
@@ -16,18 +18,28 @@ using ops::largest_knob;
 using ops::may_share_elements;
 using ops::parse_strategy;
 using ops::refuse_strategy;
-inline constexpr std::string_view general_strategy = ops::general;
-
-/// Which of a menu's rows for any layout to launch.
-enum class Forms : std::uint8_t {
-  Fitting, ///< The one for this call.
-  All,     ///< Each, on tensors of no account.
-};
 
 std::vector<Tensor> tensors_among(std::span<const TensorOrScalar> operands);
 
-/// One whose stored winners go stale when kernels/pins/FAMILY.txt changes, which it does with that
-/// family's plans and generated code.
+/// The same list, with `replace(tensor)` in the place of each tensor.
+using ReplaceTensor = llvm::function_ref<Tensor(const Tensor&)>;
+std::vector<Tensor> replaced(std::span<const Tensor> tensors, ReplaceTensor replace);
+std::vector<TensorOrScalar> replaced(std::span<const TensorOrScalar> operands,
+                                     ReplaceTensor replace);
+
+/// A tensor's axes from its longest stride to its shortest.
+Dims memory_order(const Tensor& tensor);
+
+/// The least power of two that is no smaller, and the greatest that is no larger. Both are 1 for 0.
+inline std::int64_t power_above(std::int64_t n) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
+}
+inline std::int64_t power_below(std::int64_t n) {
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(n) | 1U));
+}
+
+/// A tuner whose stored winners go stale when kernels/pins/FAMILY.txt changes, which it does with
+/// that family's plans and generated code.
 Autotuner library_tuner(std::string_view family, std::string operation,
                         std::vector<std::string> candidates, AutotunerOptions options = {});
 

@@ -3,83 +3,160 @@
 
 #include <kiln/runtime/layout.hpp>
 
-#include <algorithm>
+#include <llvm/ADT/STLExtras.h>
+
 #include <array>
+#include <numeric>
 #include <set>
 
 namespace kiln::detail {
 namespace {
 
 constexpr std::int64_t most_menu_elements = std::int64_t{1} << 30;
-/// A CPU's kernels for short rows follow their length more closely than a power of two does.
+/// A norm's kernels for short rows follow their length more closely than a power of two does.
 constexpr std::int64_t longest_finely_divided = 1024;
-/// Each list goes from a problem that leaves the device idle to one that fills it many times.
-constexpr std::array menu_rows{1, 3, 32, 256, 4096, 1 << 17, (1 << 17) + 1};
-constexpr std::array menu_columns{128, 4096, 1 << 19};
-constexpr std::array menu_sides{256, 1024, 1536, 2048, 3072, 4096};
+/// These go from a problem that leaves the device idle to one that fills it many times.
+constexpr std::array menu_rows{1, 3, 8, 32, 256, 257, 4096, 4098, 1 << 17, (1 << 17) + 1};
+/// Across memory, a narrower tensor has kernels of its own for each width.
+constexpr std::int64_t least_menu_columns = 64;
+/// Added to a power of two, these give whole vectors of 16 bytes, 8 bytes, 4 bytes, and none.
+constexpr std::array alignments{0, 4, 2, 1};
 
-/// Whole vectors of 16 bytes, whole words of narrow elements, and neither.
-void add_alignments(std::set<std::int64_t>& extents, std::int64_t extent) {
-  extents.insert({extent, extent + 1, extent + 2, extent + 4});
+/// Extents from `least` at each alignment, with several from each power of two to the next.
+std::set<std::int64_t> menu_extents(std::int64_t least, std::int64_t finely_up_to = 0) {
+  std::set<std::int64_t> extents;
+  for (std::int64_t power = least; power <= most_menu_elements / 2; power *= 2) {
+    const std::int64_t step = std::max<std::int64_t>(power / (power <= finely_up_to ? 8 : 2), 1);
+    for (const int spare : alignments) {
+      for (std::int64_t extent = power; extent < 2 * power; extent += step) {
+        extents.insert(extent + spare);
+      }
+      // Just under a power, a ragged row's spare vectors take it into the next class.
+      extents.insert(std::max(power - 4, least) + spare);
+    }
+  }
+  return extents;
 }
 
-std::set<std::int64_t> menu_lengths() {
-  std::set<std::int64_t> lengths;
-  for (std::int64_t power = 1; power <= most_menu_elements / 2; power *= 2) {
-    const std::int64_t step =
-        std::max<std::int64_t>(power <= longest_finely_divided ? power / 8 : power / 2, 1);
-    for (std::int64_t length = power; length < 2 * power; length += step) {
-      add_alignments(lengths, length);
+/// The extents of an axis across memory: the wide ones, and the call's own.
+std::set<std::int64_t> menu_widths(std::int64_t own) {
+  std::set<std::int64_t> widths = menu_extents(least_menu_columns);
+  widths.insert(own);
+  return widths;
+}
+
+/// Collects the shapes of a tensor in which a few axes vary.
+class ShapeList {
+public:
+  struct Extent {
+    std::optional<std::int64_t> axis;
+    std::int64_t extent;
+  };
+
+  explicit ShapeList(const Dims& like) : like_(like) {}
+
+  /// The other axes have one element, so that they merge away, and then two, in case they cannot.
+  void add(std::initializer_list<Extent> extents) {
+    for (const std::int64_t others : {1, 2}) {
+      std::vector<std::int64_t> shape(like_.size());
+      std::ranges::transform(like_, shape.begin(), [&](auto own) { return own > 1 ? others : 1; });
+      for (const auto& [axis, extent] : extents) {
+        if (axis) {
+          shape[*axis] = extent;
+        }
+      }
+      if (std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies{}) <=
+          most_menu_elements) {
+        shapes_.insert(shape);
+      }
     }
-    // Just under a power, a ragged row's spare vectors take it into the next class.
-    add_alignments(lengths, std::max<std::int64_t>(power - 4, 1));
   }
-  return lengths;
+
+  [[nodiscard]] std::vector<Dims> shapes() const { return {shapes_.begin(), shapes_.end()}; }
+
+private:
+  Dims like_;
+  std::set<std::vector<std::int64_t>> shapes_;
+};
+
+bool is_same_tensor(const Tensor& first, const Tensor& second) {
+  return first.address() == second.address() && first.dtype() == second.dtype() &&
+         first.shape() == second.shape() && first.strides() == second.strides();
 }
 
 } // namespace
 
-std::vector<Dims> menu_shapes(bool has_outer_axes, bool has_inner_axes) {
-  std::vector<Dims> shapes;
-  const auto add = [&](std::int64_t outer, std::int64_t length, std::int64_t inner) {
-    Dims shape;
-    for (const auto& [is_there, extent] :
-         {std::pair{has_outer_axes, outer}, std::pair{true, length},
-          std::pair{has_inner_axes, inner}}) {
-      if (is_there) {
-        shape.push_back(extent);
-      }
-    }
-    if (element_count(shape) <= most_menu_elements && (shapes.empty() || shapes.back() != shape)) {
-      shapes.push_back(shape);
-    }
-  };
-  for (const std::int64_t length : menu_lengths()) {
-    if (!has_inner_axes) {
-      for (const std::int64_t rows : menu_rows) {
-        add(rows, length, 1);
-      }
-    } else if (std::has_single_bit(static_cast<std::uint64_t>(length))) {
-      for (const std::int64_t columns : menu_columns) {
-        for (const std::int64_t spare : {0, 1, 2}) {
-          add(2, length, columns + spare);
-        }
-      }
+std::vector<Dims> menu_shapes(const Tensor& x, const Dims& axes) {
+  // The innermost of the axes, and the others that lie furthest outside and inside it.
+  std::optional<std::int64_t> along;
+  std::optional<std::int64_t> outer;
+  std::optional<std::int64_t> inner;
+  for (const std::int64_t axis : memory_order(x)) {
+    if (llvm::is_contained(axes, axis)) {
+      along = axis;
+      outer = outer ? outer : inner;
+      inner.reset();
+    } else {
+      inner = axis;
     }
   }
-  return shapes;
+  ShapeList list(x.shape());
+  if (!inner) {
+    for (const std::int64_t length : menu_extents(1, longest_finely_divided)) {
+      for (const std::int64_t rows : menu_rows) {
+        list.add({{outer, rows}, {along, length}});
+      }
+    }
+    return list.shapes();
+  }
+  std::set<std::int64_t> lengths = menu_extents(1);
+  // Across memory, a row's length does not affect its alignment.
+  std::erase_if(lengths, [](std::int64_t length) { return length > 8 && length % 4 != 0; });
+  for (const std::int64_t columns : menu_widths(x.shape(static_cast<int>(*inner)))) {
+    for (const std::int64_t length : lengths) {
+      list.add({{outer, 1}, {along, length}, {inner, columns}});
+      list.add({{outer, 2}, {along, length}, {inner, columns}});
+    }
+  }
+  return list.shapes();
 }
 
-std::vector<std::pair<std::int64_t, std::int64_t>> menu_extents(int rank) {
-  std::vector<std::pair<std::int64_t, std::int64_t>> extents;
-  for (const std::int64_t side : menu_sides) {
-    for (const std::int64_t outer_spare : {0, 1}) {
-      for (const std::int64_t inner_spare : {0, 1, 2, 4}) {
-        extents.emplace_back(side + outer_spare, (rank > 1 ? side : side * side) + inner_spare);
-      }
+std::vector<Dims> map_menu_shapes(const Tensor& result, std::optional<int> turned) {
+  if (result.rank() == 0) {
+    return {};
+  }
+  const Dims order = memory_order(result);
+  const int inner = static_cast<int>(order[-1]);
+  const std::set<std::int64_t> heights =
+      turned ? menu_widths(result.shape(*turned))
+             : std::set<std::int64_t>(menu_rows.begin(), menu_rows.end());
+  ShapeList list(result.shape());
+  for (const std::int64_t columns : turned ? menu_widths(result.shape(inner)) : menu_extents(1)) {
+    for (const std::int64_t rows : heights) {
+      list.add({{turned.value_or(order[0]), rows}, {inner, columns}});
     }
   }
-  return extents;
+  return list.shapes();
+}
+
+Tensor Resizer::operator()(const Tensor& tensor) {
+  for (const auto& [given, resized] : made_) {
+    if (is_same_tensor(given, tensor)) {
+      return resized;
+    }
+  }
+  Dims shape = tensor.shape();
+  Dims positions = shape;
+  Dims stored;
+  for (const std::int64_t axis : memory_order(tensor)) {
+    const int own = static_cast<int>(axis) - tensor.rank();
+    const bool repeats = shape[own] > 1 && tensor.strides()[own] == 0;
+    shape[own] = shape[own] == from_[own] ? to_[own] : 1;
+    positions[own] = stored.size();
+    stored.push_back(repeats ? 1 : shape[own]);
+  }
+  const Tensor dense = stream_.empty(tensor.dtype(), stored).permute(positions);
+  return made_.emplace_back(tensor, dense.broadcast_to(shape)).second;
 }
 
 } // namespace kiln::detail

@@ -8,8 +8,6 @@
 #include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/SmallVector.h>
 
-#include <numeric>
-
 namespace kiln::detail {
 namespace {
 
@@ -72,18 +70,6 @@ Dims broadcast_shape(std::string_view operation, std::span<const TensorOrScalar>
   return shape;
 }
 
-Dims memory_order(const Tensor& tensor) {
-  llvm::SmallVector<int, max_rank> axes(tensor.rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::sort(axes, {},
-                    [&](int axis) { return std::pair(-std::abs(tensor.strides()[axis]), axis); });
-  Dims order;
-  for (const int axis : axes) {
-    order.push_back(axis);
-  }
-  return order;
-}
-
 Tensor with_rank(const Tensor& tensor, int rank) {
   Dims shape;
   Dims strides;
@@ -113,26 +99,16 @@ BroadcastLayout::BroadcastLayout(std::span<const TensorOrScalar> inputs,
   const auto merged = [&](const Tensor& tensor) {
     return tensor.view(shape_, strides_of(axes, next++));
   };
-  for (const Tensor& output : outputs) {
-    outputs_.push_back(merged(output));
-  }
-  for (const TensorOrScalar& input : inputs) {
-    const auto* tensor = std::get_if<Tensor>(&input);
-    inputs_.push_back(tensor != nullptr ? merged(*tensor) : input);
-  }
+  outputs_ = replaced(outputs, merged);
+  inputs_ = replaced(inputs, merged);
 }
 
 BroadcastLayout BroadcastLayout::strided(int rank) const {
   BroadcastLayout layout = *this;
   layout.is_strided_ = true;
-  for (TensorOrScalar& input : layout.inputs_) {
-    if (auto* view = std::get_if<Tensor>(&input)) {
-      *view = with_rank(*view, rank);
-    }
-  }
-  for (Tensor& output : layout.outputs_) {
-    output = with_rank(output, rank);
-  }
+  const auto padded = [&](const Tensor& view) { return with_rank(view, rank); };
+  layout.inputs_ = replaced(inputs_, padded);
+  layout.outputs_ = replaced(outputs_, padded);
   layout.shape_ = all_tensors(layout.inputs_, layout.outputs_).front()->shape();
   return layout;
 }
@@ -165,6 +141,18 @@ int BroadcastLayout::best_vector() const {
     }
   }
   return best.value_or(1);
+}
+
+std::optional<int> BroadcastLayout::dense_vector() const {
+  const auto tensors = all_tensors(inputs_, outputs_);
+  int lanes = max_lanes;
+  for (const Tensor* view : tensors) {
+    lanes = std::min(lanes, static_cast<int>(widest_access / size_of(view->dtype())));
+  }
+  const auto is_dense = [&](const Tensor* view) {
+    return transfer_of(*view, lanes) == Transfer::Dense;
+  };
+  return llvm::all_of(tensors, is_dense) ? std::optional(lanes) : std::nullopt;
 }
 
 Parameter<BroadcastReader>::Argument BroadcastLayout::reader(int lanes) const {

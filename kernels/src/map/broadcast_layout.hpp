@@ -1,18 +1,15 @@
 // How views of one shape lie in memory, and so how a kernel can move each. Pure host code.
 #pragma once
 
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/map/broadcast_reader.hpp"
 
 #include <kiln/frontend/parameters.hpp>
-#include <kiln/kernels/elementwise.hpp>
 
 namespace kiln::detail {
 
 /// The shape that the tensors broadcast to. Throws, naming the operation, if there is none.
 Dims broadcast_shape(std::string_view operation, std::span<const TensorOrScalar> operands);
-
-/// A tensor's axes from its longest stride to its shortest.
-Dims memory_order(const Tensor& tensor);
 
 /// The same elements, after as many axes of extent 1 as make up the rank.
 Tensor with_rank(const Tensor& tensor, int rank);
@@ -24,7 +21,7 @@ public:
   BroadcastLayout(std::span<const TensorOrScalar> inputs, std::span<const Tensor> outputs,
                   const Dims& shape, const Dims& order = {});
 
-  /// For general plans: the same on `rank` axes, with every tensor moved a lane at a time.
+  /// For general kernels: the same on `rank` axes, with every tensor moved a lane at a time.
   [[nodiscard]] BroadcastLayout strided(int rank) const;
   /// Likewise: the same dense tensors, each with a tail even if that is empty.
   [[nodiscard]] BroadcastLayout with_tails() const;
@@ -41,6 +38,8 @@ public:
   /// The most lanes that fit 16 bytes, and let as many tensors move whole vectors as two lanes do.
   /// It need not divide the size. Any other count works too, but moves more a lane at a time.
   [[nodiscard]] int best_vector() const;
+  /// The lanes that make 16 bytes of the widest dtype, if every tensor is dense in such vectors.
+  [[nodiscard]] std::optional<int> dense_vector() const;
   /// For one of its inputs or outputs.
   [[nodiscard]] Transfer transfer_of(const Tensor& view, int lanes) const;
 

@@ -1,7 +1,6 @@
 // Checks and traces the two functions of a FusedArgs.
 #include "kernels/src/map/fusion.hpp"
 
-#include "kernels/src/common/library.hpp"
 #include "kernels/src/common/throw_error.hpp"
 
 #include <kiln/frontend/casts.hpp>
@@ -19,9 +18,17 @@ void FusedStore::write(Scope s, const Int& position, const Number& result,
   extras.traversal.at(position).write(sinks, results);
 }
 
+const Elementwise& identity_function() {
+  static const auto& identity = *new Elementwise([](const Number& x) { return x; });
+  return identity;
+}
+
+FusedArgs replaced(const FusedArgs& args, ReplaceTensor input, ReplaceTensor extra) {
+  return {replaced(args.inputs, input), args.read, replaced(args.extras, extra), args.write};
+}
+
 KeyedFunction keyed_read(std::string_view operation, const FusedArgs& args, int lanes,
                          const Target& target) {
-  static const auto& identity = *new Elementwise([](const Number& x) { return x; });
   if (tensors_among(args.inputs).empty()) {
     throw_error(ErrorKind::InvalidArgument, "a fused {} needs a tensor among its inputs",
                 operation);
@@ -30,7 +37,8 @@ KeyedFunction keyed_read(std::string_view operation, const FusedArgs& args, int 
     throw_error(ErrorKind::InvalidArgument, "a fused {} of {} inputs needs a read", operation,
                 args.inputs.size());
   }
-  KeyedFunction read(args.read ? *args.read : identity, dtypes_of(args.inputs), lanes, target);
+  KeyedFunction read(args.read ? *args.read : identity_function(), dtypes_of(args.inputs), lanes,
+                     target);
   if (read.result_dtypes().size() != 1) {
     throw_error(ErrorKind::InvalidArgument, "the read of a fused {} gives {} results; give one",
                 operation, read.result_dtypes().size());

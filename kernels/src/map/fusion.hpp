@@ -2,6 +2,7 @@
 // The kernel sees contiguous tensors, so a subscript is a vector's position in row-major order.
 #pragma once
 
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/map/broadcast_reader.hpp"
 #include "kernels/src/map/keyed_function.hpp"
 
@@ -35,6 +36,11 @@ struct FusedStore {
 inline StorageType handed_dtype(StorageType result) {
   return kind_of(result) == Kind::Float && result != f64 ? f32 : result;
 }
+
+const Elementwise& identity_function();
+
+/// The same functions of other tensors.
+FusedArgs replaced(const FusedArgs& args, ReplaceTensor input, ReplaceTensor extra);
 
 /// Traces the `read`, or the identity if there is none. Throws unless that gives one result.
 KeyedFunction keyed_read(std::string_view operation, const FusedArgs& args, int lanes,

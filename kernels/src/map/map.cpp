@@ -93,8 +93,9 @@ const ops::TypedOperation<MapArguments>& user_map() {
 
 Tensor ops::map(const Stream& stream, const Elementwise& function,
                 const ListOf<TensorOrScalar>& operands, const MapOptions& options) {
-  return detail::user_map()(stream, {}, {&function, operands.elements(), true}, {options.strategy})
-      .front();
+  const detail::MapArguments arguments{
+      .function = &function, .operands = operands.elements(), .wants_one = true};
+  return detail::user_map()(stream, {}, arguments, {options.strategy}).front();
 }
 
 std::vector<Tensor> ops::map_all(const Stream& stream, const Elementwise& function,

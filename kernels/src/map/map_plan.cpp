@@ -1,7 +1,6 @@
 // The heuristics of a map, and the rules that a forced plan must keep.
 #include "kernels/src/map/map_plan.hpp"
 
-#include "kernels/src/common/library.hpp"
 #include "kernels/src/map/keyed_function.hpp"
 
 #include <kiln/runtime/layout.hpp>
@@ -9,7 +8,6 @@
 #include <fmt/format.h>
 #include <llvm/Support/MathExtras.h>
 
-#include <bit>
 #include <numeric>
 
 namespace kiln::detail {
@@ -37,8 +35,16 @@ constexpr std::int64_t longest_tile_side = 4096;
 constexpr std::int64_t least_tiled_columns = 16;
 constexpr std::int64_t least_tile_elements = 256;
 
-std::int64_t power_of_two_for(std::int64_t count) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(count)));
+/// The axis along which the first input that lies the other way is contiguous.
+std::optional<int> find_row_axis(const BroadcastLayout& layout) {
+  for (const TensorOrScalar& input : layout.inputs()) {
+    for (int axis = 0; axis < layout.shape().size() - 1; ++axis) {
+      if (is_turned(input, axis)) {
+        return axis;
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 class MapPlanner {
@@ -95,7 +101,7 @@ private:
         vectors / (std::int64_t{target_.multiprocessors} * target_.max_units_per_multiprocessor);
     const std::int64_t in_flight = map_bytes_in_flight * (lanes >= many_map_lanes ? 2 : 1);
     const std::int64_t wanted = ceil_div(in_flight, std::max<std::int64_t>(bytes, 1));
-    return power_of_two_for(std::min({wanted, fillings, most_usual_map_unroll}));
+    return power_above(std::min({wanted, fillings, most_usual_map_unroll}));
   }
 
   [[nodiscard]] bool prefers_tiles() const {
@@ -109,7 +115,7 @@ private:
   [[nodiscard]] MapPlan tiles() const {
     require(row_axis_.has_value(), "no input is contiguous along another axis than the output");
     for (const std::int64_t side : {forced_.rows.value_or(1), forced_.columns.value_or(1)}) {
-      require(side == power_of_two_for(side) && side <= longest_tile_side,
+      require(side == power_above(side) && side <= longest_tile_side,
               "a tile's rows and columns are powers of two up to 4096");
     }
     const TileShape tile = tile_shape();
@@ -121,7 +127,8 @@ private:
     return {.routine = MapRoutine::Tiles,
             .lanes = lanes,
             .units = static_cast<int>(units()),
-            .cubes = count_tiles(layout_, row_axis_.value_or(0), tile),
+            .cubes = layout_.size() / rows() / columns() * ceil_div(rows(), tile.rows) *
+                     ceil_div(columns(), tile.columns),
             .tile = tile,
             .row_axis = row_axis_.value_or(0)};
   }
@@ -216,26 +223,29 @@ bool is_turned(const TensorOrScalar& input, int row_axis) {
          std::abs(view->strides()[-1]) > 1;
 }
 
-std::optional<int> find_row_axis(const BroadcastLayout& layout) {
-  for (const TensorOrScalar& input : layout.inputs()) {
-    for (int axis = 0; axis < layout.shape().size() - 1; ++axis) {
-      if (is_turned(input, axis)) {
-        return axis;
-      }
-    }
-  }
-  return std::nullopt;
-}
-
-std::int64_t count_tiles(const BroadcastLayout& layout, int row_axis, TileShape tile) {
-  const std::int64_t rows = layout.shape()[row_axis];
-  const std::int64_t columns = layout.shape()[-1];
-  return layout.size() / rows / columns * ceil_div(rows, tile.rows) *
-         ceil_div(columns, tile.columns);
-}
-
 MapPlan plan_map(const BroadcastLayout& layout, const MapStrategy& strategy, const Target& target) {
   return MapPlanner(layout, strategy, target).plan();
+}
+
+std::vector<GeneralMap> general_maps(const BroadcastLayout& layout) {
+  constexpr int tiled_rank = 4;
+  const Dims& shape = layout.shape();
+  std::vector<GeneralMap> rows;
+  if (const std::optional<int> lanes = layout.dense_vector()) {
+    rows.push_back({layout.with_tails(), fmt::format("flat,unroll=2,vector={}", *lanes)});
+  }
+  // With more tensors, each choice of those that are turned would be a kernel.
+  if (const std::optional<int> axis = find_row_axis(layout);
+      axis && shape.size() <= tiled_rank && tensors_among(layout.inputs()).size() == 1 &&
+      std::min(shape[*axis], shape[-1]) >= least_tiled_columns) {
+    rows.push_back({layout.strided(tiled_rank), "tiles,rows=32,columns=64,vector=1"});
+  }
+  for (const int rank : {2, 4, max_rank}) { // Each axis but the first costs a division.
+    if (shape.size() <= rank) {
+      rows.push_back({layout.strided(rank), "flat,unroll=4,vector=1"});
+    }
+  }
+  return rows;
 }
 
 std::string describe(const MapPlan& plan) {

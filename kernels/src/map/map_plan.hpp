@@ -53,14 +53,17 @@ struct MapPlan {
 /// Whether an input's neighbours in memory are along `row_axis`, and not along the last axis.
 bool is_turned(const TensorOrScalar& input, int row_axis);
 
-/// The axis along which the first input that lies the other way is contiguous.
-std::optional<int> find_row_axis(const BroadcastLayout& layout);
-
-/// The tiles that cover a layout that is not empty.
-std::int64_t count_tiles(const BroadcastLayout& layout, int row_axis, TileShape tile);
-
 /// Throws if the strategy does not fit.
 MapPlan plan_map(const BroadcastLayout& layout, const MapStrategy& strategy, const Target& target);
+
+/// One of the menu's rows for any layout: a view of the tensors, and a strategy for it.
+struct GeneralMap {
+  BroadcastLayout layout;
+  std::string strategy;
+};
+
+/// Those that can serve a layout, the quickest first.
+std::vector<GeneralMap> general_maps(const BroadcastLayout& layout);
 
 /// In one line for people, which starts with a strategy that forces it.
 std::string describe(const MapPlan& plan);

@@ -40,6 +40,8 @@ public:
   }
 
 private:
+  void launch(const Stream& stream, const ops::CallInfo& call, const MapProblem& problem,
+              const BroadcastLayout& layout, std::string_view strategy) const;
   void plan(const Stream& stream, const ops::CallInfo& call, const MapProblem& problem) const;
   void menu(const Stream& stream, const ops::CallInfo& call, const MapProblem& problem) const;
   [[nodiscard]] ops::TuningProblem tuning(const ops::CallInfo& call,

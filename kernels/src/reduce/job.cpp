@@ -6,6 +6,10 @@
 namespace kiln::detail {
 namespace {
 
+void append_fields(Fields& fields, const Fields& more) {
+  fields.insert(fields.end(), more.begin(), more.end());
+}
+
 /// The sum of `term(k)` for each `k` below `count`.
 template <class Term> Int sum_of_terms(const Scope& s, int count, const Term& term) {
   if (count == 0) {
@@ -36,6 +40,67 @@ Int subscript_step(const Scope& s, const ReduceSide& side, int rank, std::int64_
 }
 
 } // namespace
+
+JobSteps::JobSteps(Scope& s, const CompleteSteps& steps, const ReduceDType& dtype, int width)
+    : steps_(steps) {
+  const Fields one = steps.identity(s, dtype);
+  fields_ = one.size();
+  for (int output = 0; output < width; ++output) {
+    append_fields(identity_, one);
+  }
+}
+
+Fields JobSteps::of_output(const Fields& partials, std::size_t first) const {
+  const std::span fields = std::span(partials).subspan(first, fields_);
+  return {fields.begin(), fields.end()};
+}
+
+Fields JobSteps::combine(std::span<const Fields> partials) const {
+  const std::size_t half = partials.size() / 2;
+  if (half == 0) {
+    return partials.front();
+  }
+  const Fields a = combine(partials.first(half));
+  const Fields b = combine(partials.subspan(half));
+  Fields joined;
+  for (std::size_t first = 0; first < a.size(); first += fields_) {
+    append_fields(joined, steps_.combine(of_output(a, first), of_output(b, first)));
+  }
+  return joined;
+}
+
+Fields JobSteps::along(const Number& vector, const Int& position) const {
+  if (steps_.prepare_vector && vector.vector_size() > 1) {
+    return steps_.prepare_vector(vector, position);
+  }
+  std::vector<Fields> lanes;
+  lanes.reserve(vector.vector_size());
+  for (int k = 0; k < vector.vector_size(); ++k) {
+    lanes.push_back(steps_.prepare(lane(vector, k), position + k));
+  }
+  return combine(lanes);
+}
+
+Fields JobSteps::across(const Number& vector, const Int& position) const {
+  Fields partials;
+  for (int k = 0; k < vector.vector_size(); ++k) {
+    append_fields(partials, steps_.prepare(lane(vector, k), position));
+  }
+  return partials;
+}
+
+std::vector<Number> JobSteps::finish(const Fields& total, const Int& count) const {
+  std::vector<Number> results;
+  for (std::size_t first = 0; first < total.size(); first += fields_) {
+    results.push_back(steps_.finish(of_output(total, first), count));
+  }
+  return results;
+}
+
+Monoid<Fields> JobSteps::monoid() const {
+  return {identity_,
+          [this](const Fields& a, const Fields& b) { return combine(std::array{a, b}); }};
+}
 
 Job::Job(Scope& s, const ReduceView& view, const ReduceView* wide, const JobForm& form,
          const JobSizes& sizes, const Int& number)
@@ -115,7 +180,7 @@ Fields Job::prepare(const JobSteps& steps, const Loaded& loaded) const {
 Fields Job::prepare_batch(const JobSteps& steps, std::span<const Loaded> loaded,
                           llvm::function_ref<Bool(int step)> is_inside) const {
   const int lanes = loaded[0].vectors[0].vector_size();
-  // Single elements get one code in both directions, since a general plan serves both with it.
+  // Single elements get one code in both directions, since a general kernel serves both with it.
   if ((!form_.is_across && lanes > 1) || !steps.prepares_batches()) {
     std::vector<Fields> partials{prepare(steps, loaded[0])};
     for (int k = 1; k < std::ssize(loaded); ++k) {

@@ -230,6 +230,18 @@ void launch_wave(const Stream& stream, const ReduceCall& call, const ReducePlan&
 
 } // namespace
 
+std::vector<Tensor> tensors_in(const ReduceOperands& operands, ir::Space space) {
+  KernelArguments arguments;
+  operands.collect(arguments);
+  std::vector<Tensor> tensors;
+  for (std::size_t i = 0; i < arguments.tensors.size(); ++i) {
+    if (arguments.spaces.span()[i] == space) {
+      tensors.push_back(*arguments.tensors.span()[i]);
+    }
+  }
+  return tensors;
+}
+
 void launch_reduce(const Stream& stream, const ReduceCall& call, const ReducePlan& plan,
                    std::span<const Tensor> outputs) {
   const std::int64_t cubes = plan.grid().cubes().x;

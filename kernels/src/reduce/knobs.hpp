@@ -1,7 +1,8 @@
-// The parts of a reduction's plan that a strategy can force.
+// The parts of a reduction's plan that can be forced: by a strategy, for a CPU, or by one of the
+// menu's rows for any layout.
 #pragma once
 
-#include <kiln/kernels/reduce.hpp>
+#include "kernels/src/reduce/problem.hpp"
 
 #include <array>
 
@@ -27,5 +28,22 @@ struct ReduceKnobs {
   /// Why no problem could take these knobs on this target. Empty if one could.
   [[nodiscard]] std::string_view conflict(const Target& target) const;
 };
+
+/// Fills in what is not forced, unless a routine or the layout of the cube is. A cube reads memory
+/// in order, and the caches fetch ahead of it. So it is one plane, whose units take neighbouring
+/// vectors. Across a long row, it has many planes that keep in step.
+ReduceKnobs suited_to_cpu(ReduceKnobs knobs, const ReduceProblem& problem);
+
+/// What the general rows need to know of hooks that may hide the layout.
+struct GeneralView {
+  /// The most steps that a unit loads at once.
+  int most_batch = 4;
+  /// Whether neighbours in memory belong to different outputs, whatever the hooks make of them.
+  bool is_across = false;
+};
+
+/// The fixed teams that serve every size of such a problem, the quickest for this size first.
+std::vector<ReduceKnobs> general_knobs(const Target& target, const ReduceProblem& problem,
+                                       GeneralView view);
 
 } // namespace kiln::detail

@@ -3,13 +3,11 @@
 
 #include "kernels/src/common/cascade.hpp"
 #include "kernels/src/common/library.hpp"
-#include "kernels/src/reduce/cpu_knobs.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
 #include <fmt/core.h>
 
-#include <bit>
 #include <cmath>
 
 namespace kiln::detail {
@@ -125,14 +123,6 @@ private:
   static constexpr std::int64_t longest_whole_row = 64;
   /// A greater pitch leaves teams too small to take the partial results of enough cubes.
   static constexpr std::int64_t pitch_of_a_split = 16;
-
-  static std::int64_t power_above(std::int64_t n) {
-    return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(n)));
-  }
-  static std::int64_t power_below(std::int64_t n) {
-    return std::max<std::int64_t>(
-        static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(n))), 1);
-  }
 
   [[nodiscard]] bool is(ReduceRoutine routine) const { return knobs_.routine == routine; }
 
@@ -300,8 +290,8 @@ private:
     if (!problem_.adds_floats) {
       return 1;
     }
-    if (strategy_ == general_strategy) {
-      return general_cascade_levels;
+    if (strategy_ == ops::general) {
+      return cascade_levels(most_general_terms);
     }
     const std::int64_t team = plan.teamwork.team;
     const std::int64_t row = problem_.wide ? problem_.input.shape[-1] : 0;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/src/reduce/knobs.hpp"
-#include "kernels/src/reduce/problem.hpp"
 
 #include <kiln/runtime/grid.hpp>
 
@@ -30,10 +29,11 @@ struct ReducePlan {
   std::int64_t units;
   /// The cubes that it takes to give every job a team.
   std::int64_t tiles;
-  /// The cubes that load for each job; those, with one that may only collect; and the steps of
-  /// each.
+  /// The cubes that load for each job.
   std::int64_t workers;
+  /// All the cubes of each job: the workers, and perhaps one that only collects.
   std::int64_t splits;
+  /// The steps of each worker.
   std::int64_t stretch;
   std::int64_t scratch_words;
 

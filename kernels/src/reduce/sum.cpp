@@ -1,10 +1,10 @@
-// One shot is a plan of the engine, and a chain is several. A whole tensor's autotuner tries both.
-#include "kernels/src/common/library.hpp"
+// Reads a SumStrategy. Each stage of a chain is an ordinary reduction.
+#include "kernels/src/reduce/sum.hpp"
+
+#include "kernels/src/common/precision.hpp"
 #include "kernels/src/common/throw_error.hpp"
-#include "kernels/src/reduce/chain.hpp"
 #include "kernels/src/reduce/knobs.hpp"
-#include "kernels/src/reduce/steps.hpp"
-#include "kernels/src/reduce/tensors.hpp"
+#include "kernels/src/reduce/operation.hpp"
 
 #include <kiln/ir/quote.hpp>
 #include <kiln/kernels/sum.hpp>
@@ -48,19 +48,48 @@ void check_sum_strategy(std::string_view strategy) {
     one_shot_elements(strategy);
   } else if (const std::optional<std::string_view> stage = detail_after(chained, strategy)) {
     KernelReduceStrategy::parse(*stage);
-  } else if (name.empty() || name == autotune || name == heuristic || name == general_strategy ||
+  } else if (name.empty() || name == autotune || name == heuristic || name == ops::general ||
              std::ranges::count(reduce_routines, name) > 0) {
     KernelReduceStrategy::parse(strategy);
   } else {
     throw_error(
         ErrorKind::InvalidArgument,
         "sum has no strategy {}; write one-shot[:N], chained[:ROUTINE], {}, {}, {} or one of {}",
-        quote(strategy), autotune, heuristic, general_strategy, fmt::join(reduce_routines, ", "));
+        quote(strategy), autotune, heuristic, ops::general, fmt::join(reduce_routines, ", "));
   }
 }
 
-/// Any strategy but a chain, in the engine's words.
-std::string engine_strategy(const ReduceProblem& problem, std::string_view strategy) {
+/// A plain one shot is the heuristic, and so may fall back on a bundle's general kernels.
+ops::Overrides overrides_of(const SumStrategy& strategy) {
+  return {strategy.text() == one_shot ? heuristic : std::string_view(strategy.text())};
+}
+
+/// A part is long enough to keep the intermediates small beside the input.
+constexpr std::int64_t shortest_part = 1024;
+/// Enough parts to fill a device, and few enough for one cube to add up in one batch.
+constexpr std::int64_t usual_parts = 4096;
+
+std::int64_t part_length(const Tensor& row) {
+  return std::max(power_above(row.size() / usual_parts), shortest_part);
+}
+
+/// Of a view with several axes, the one that the first stage keeps: the outermost that leaves long
+/// parts, or else the shortest.
+int axis_of_parts(const Tensor& x) {
+  const Dims& shape = x.shape();
+  const auto* found = std::ranges::find_if(
+      shape, [&](std::int64_t extent) { return extent <= x.size() / shortest_part; });
+  return static_cast<int>((found != shape.end() ? found : std::ranges::min_element(shape)) -
+                          shape.begin());
+}
+
+} // namespace
+
+std::optional<std::string_view> chain_stage(std::string_view strategy) {
+  return detail_after(chained, strategy);
+}
+
+std::string planner_strategy(const ReduceProblem& problem, std::string_view strategy) {
   if (strategy == one_shot) {
     return std::string(heuristic);
   }
@@ -72,47 +101,41 @@ std::string engine_strategy(const ReduceProblem& problem, std::string_view strat
   return fmt::format("split,depth={}", std::min(depth, largest_knob));
 }
 
-/// A plain one shot is the heuristic, and so may fall back on a bundle's general kernels.
-ops::Overrides overrides_of(const SumStrategy& strategy) {
-  return {strategy.text() == one_shot ? heuristic : std::string_view(strategy.text())};
+std::int64_t chain_intermediates(const Tensor& x) {
+  return x.rank() > 1 ? x.shape()[axis_of_parts(x)]
+                      : (std::max<std::int64_t>(x.size() - 1, 0) / part_length(x)) + 1;
 }
 
-bool is_whole_sum(const ReduceCall& call) {
-  return ReductionAccess::op(call.reduction) == ReduceOp::Sum && call.problem.axes.kept.empty() &&
-         !call.accumulates;
-}
+void launch_chain(const Stream& stream, const Tensor& x, const Tensor& out, std::string_view stage,
+                  std::optional<int> vector_size) {
+  const Tensor parts = stream.empty(total_dtype(x.dtype(), out.dtype()), {chain_intermediates(x)});
+  const auto add_stage = [&](const Tensor& from, const Tensor& to, const Dims& axes,
+                             std::optional<int> lanes) {
+    reduction_operation(ReduceOp::Sum).into(stream, {&from, 1}, {&to, 1}, {axes}, {stage, lanes});
+  };
 
-} // namespace
-
-void TensorReduction::launch(const Stream& stream, const ops::CallInfo& info) const {
-  if (const std::optional<std::string_view> stage = detail_after(chained, info.strategy)) {
-    if (!is_whole_sum(call_)) {
-      refuse_strategy(info.strategy, detail::describe(problem_), "a chain gives one new total");
+  if (x.rank() > 1) {
+    Dims others;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (axis != axis_of_parts(x)) {
+        others.push_back(axis);
+      }
     }
-    return launch_chain(stream, arranged_.inputs.front(), info.output(), *stage, info.vector_size);
+    add_stage(x, parts, others, vector_size);
+  } else {
+    const std::int64_t length = part_length(x);
+    const std::int64_t whole = x.size() / length;
+    const std::int64_t stride = x.strides()[0];
+    if (whole > 0) {
+      add_stage(x.view({whole, length}, {length * stride, stride}), parts.slice(0, 0, whole), {1},
+                vector_size);
+    }
+    if (whole < parts.size()) {
+      add_stage(x.slice(0, whole * length, x.size()), parts.slice(0, whole, whole + 1), {},
+                vector_size);
+    }
   }
-  const std::string strategy = engine_strategy(problem_, info.strategy);
-  launch_reduce(stream, call_, plan_reduce(info.target, problem_, strategy), arranged_.outputs);
-}
-
-std::string TensorReduction::describe(const ops::CallInfo& info) const {
-  if (detail_after(chained, info.strategy)) {
-    return fmt::format("{} through {} intermediates", info.strategy,
-                       chain_intermediates(arranged_.inputs.front()));
-  }
-  const std::string strategy = engine_strategy(problem_, info.strategy);
-  const std::string plan =
-      detail::describe(plan_reduce(info.target, problem_, strategy), problem_, info.target);
-  return strategy == info.strategy ? plan : fmt::format("{}, which is {}", info.strategy, plan);
-}
-
-const Autotuner& TensorReduction::tuner() const {
-  static const auto& whole_sum = *new Autotuner([] {
-    std::vector<std::string> candidates = reduce_candidates();
-    candidates.emplace_back("chained:heuristic");
-    return library_tuner("reduce", "whole sum", std::move(candidates));
-  }());
-  return is_whole_sum(call_) ? whole_sum : PreparedReduction::tuner();
+  add_stage(parts, out, {}, std::nullopt);
 }
 
 } // namespace detail
@@ -140,14 +163,14 @@ SumStrategy SumStrategy::parse(std::string_view text) {
 }
 
 Tensor ops::sum(const Stream& stream, const Tensor& x, const SumStrategy& strategy) {
-  return detail::tensor_reduction(ReduceOp::Sum)(stream, {&x, 1}, {},
-                                                 detail::overrides_of(strategy))
+  return detail::reduction_operation(ReduceOp::Sum)(stream, {&x, 1}, {},
+                                                    detail::overrides_of(strategy))
       .front();
 }
 
 void ops::sum(const Stream& stream, const Tensor& x, const Tensor& out,
               const SumStrategy& strategy) {
-  detail::tensor_reduction(ReduceOp::Sum)
+  detail::reduction_operation(ReduceOp::Sum)
       .into(stream, {&x, 1}, {&out, 1}, {}, detail::overrides_of(strategy));
 }
 

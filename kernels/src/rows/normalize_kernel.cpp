@@ -202,15 +202,15 @@ NormalizeKernels::NormalizeKernels(const std::string& name)
            library_options({"rows", "arithmetic", "groups", "summaries"})) {}
 
 void NormalizeKernels::launch(const Stream& stream, const NormalizePlan& plan, const Recipe& recipe,
-                              const Tensor& x, const Tensor& y, const FusedRows* fused) const {
-  if (x.size() == 0) {
+                              const RowProblem& problem) const {
+  if (problem.x.size() == 0) {
     return;
   }
   const int lanes = plan.layout.direction == Direction::Along ? plan.layout.lanes : 1;
   const auto vectors_of = [&](const std::optional<Tensor>& values) {
     return values ? std::optional(values->vectorized(lanes)) : std::nullopt;
   };
-  const auto rows = rows_argument(plan.layout, plan.tiling, x, y, fused);
+  const auto rows = rows_argument(problem, plan.layout, plan.tiling);
   const Parameter<Arithmetic>::Argument arithmetic{recipe.normalization, vectors_of(recipe.weight),
                                                    vectors_of(recipe.bias),
                                                    Scalar(recipe.eps).cast(plan.computed)};

@@ -32,7 +32,7 @@ public:
   explicit NormalizeKernels(const std::string& name);
 
   void launch(const Stream& stream, const NormalizePlan& plan, const Recipe& recipe,
-              const Tensor& x, const Tensor& y, const FusedRows* fused = nullptr) const;
+              const RowProblem& problem) const;
 
 private:
   Kernel<void(Scope&, const Rows&, const Arithmetic&, Routine)> whole_;

@@ -2,7 +2,7 @@
 #include "kernels/src/rows/normalize_plan.hpp"
 
 #include "kernels/src/common/cascade.hpp"
-#include "kernels/src/common/library.hpp"
+#include "kernels/src/rows/menu.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -32,17 +32,16 @@ constexpr std::int64_t most_held_cpu_vectors = 1;
 StorageType computed_dtype(const RowProblem& problem) {
   const auto is_f64 = [](const Tensor& tensor) { return tensor.dtype() == f64; };
   const bool has_f64 =
-      is_f64(problem.x) || problem.y.dtype == f64 || std::ranges::any_of(problem.beside, is_f64);
+      is_f64(problem.x) || problem.y.dtype() == f64 || std::ranges::any_of(problem.beside, is_f64);
   return has_f64 || problem.needs_f64 ? f64 : f32;
 }
 
 class NormalizePlanner {
 public:
   NormalizePlanner(const Target& target, std::string_view operation, const RowProblem& problem,
-                   std::string_view strategy)
-      : target_(target), x_(problem.x), strategy_(strategy), actual_(lay_out(problem)),
-        layout_(strategy == heuristic ? size_class(actual_, target) : actual_),
-        computed_(computed_dtype(problem)) {
+                   std::string_view strategy, const MenuRow& row)
+      : target_(target), x_(problem.x), strategy_(strategy), actual_(row.actual),
+        layout_(row.sized), computed_(computed_dtype(problem)), forced_(row.forced) {
     const auto [held, staged, reread, split] = routine_names;
     const auto routine = parse_strategy(operation, strategy, {held, staged, reread, split},
                                         {{"units", &forced_.units},
@@ -52,10 +51,16 @@ public:
     if (routine) {
       routine_ = static_cast<Routine>(*routine);
     }
+    if (row.is_split) {
+      routine_ = *row.is_split ? Routine::Split : Routine::Reread;
+      cubes_ = *row.is_split ? cubes_ : 1;
+      // By itself, ptxas squeezes a softmax into 32 registers.
+      residency_ = problem.kind == RowKind::Softmax && computed_ == f32 ? row.lean_residency : 0;
+    }
     if (const auto reason = misfit_of(forced_, layout_, target)) {
       refuse(*reason);
     }
-    if (target.is_cpu() && !routine && !cubes_) {
+    if (target.is_cpu() && !routine_ && !cubes_) {
       suit_to_cpu(forced_, layout_, x_.dtype());
     }
     // One kernel then serves few short rows, which want many units, and many, which want bytes in
@@ -117,7 +122,7 @@ private:
   }
 
   [[nodiscard]] std::int64_t usual_cluster(std::int64_t wanted) const {
-    return std::min({power_of_two_from(wanted), usual_largest_cluster, largest_cluster()});
+    return std::min({power_above(wanted), usual_largest_cluster, largest_cluster()});
   }
 
   [[nodiscard]] Sizes best_sizes() const {
@@ -161,7 +166,7 @@ private:
     if (is_alone && layout_.lanes <= 2) {
       return 1;
     }
-    return is_tight ? 2 : 0;
+    return is_tight ? 2 : residency_;
   }
 
   [[nodiscard]] Sizes sizes_for(Routine routine) const {
@@ -177,7 +182,7 @@ private:
     const std::int64_t team = units_for(layout_, x_.dtype(), vectors);
     const std::int64_t cubes = cubes_.value_or(usual_cluster(team / forced_.units.value_or(most)));
     const std::int64_t units = forced_.units.value_or(
-        std::min(power_of_two_from(team / cubes), target_.max_units_per_cube / width_));
+        std::min(power_above(team / cubes), target_.max_units_per_cube / width_));
     const std::int64_t needed = ceil_div(layout_.positions, units * cubes);
     return {Routine::Held, units, std::min(needed, forced_.vectors.value_or(needed)), cubes};
   }
@@ -208,7 +213,7 @@ private:
     const std::int64_t bytes = kept_bytes(layout_, x_.dtype(), cube_units(units)) * vectors;
     const std::int64_t stages = std::max<std::int64_t>(usual_kept_bytes(target_) / bytes, 1);
     const std::int64_t for_room =
-        std::min(power_of_two_from(ceil_div(batches, stages)), largest_cluster());
+        std::min(power_above(ceil_div(batches, stages)), largest_cluster());
     const std::int64_t for_speed =
         usual_cluster(std::min(cubes_to_fill(layout_, units, 1), batches));
     const std::int64_t cubes = cubes_.value_or(std::max(for_room, for_speed));
@@ -251,7 +256,7 @@ private:
       return fmt::format("{} has no clusters, so only split can give a row several cubes",
                          target_.name());
     }
-    if (cluster > largest_cluster() || cluster != power_of_two_from(cluster)) {
+    if (cluster > largest_cluster() || cluster != power_above(cluster)) {
       return fmt::format("on {}, the cubes of a cluster must be a power of two up to {}",
                          target_.name(), largest_cluster());
     }
@@ -278,37 +283,18 @@ private:
   /// What the kernel is chosen for.
   RowLayout layout_;
   StorageType computed_;
-  std::optional<Routine> routine_;
   ForcedTiling forced_;
+  std::optional<Routine> routine_;
   std::optional<std::int64_t> cubes_;
   std::int64_t width_ = 1;
+  int residency_ = 0;
 };
 
 } // namespace
 
-NormalizePlan plan_normalize(const Target& target, std::string_view operation,
-                             const RowProblem& problem, std::string_view strategy) {
-  return NormalizePlanner(target, operation, problem, strategy).plan();
-}
-
-NormalizePlan plan_normalize(const Target& target, Normalization normalization,
-                             const GeneralRows& general) {
-  const StorageType computed = computed_dtype(general.problem);
-  const bool is_softmax =
-      normalization == Normalization::Softmax || normalization == Normalization::LogSoftmax;
-  Tiling tiling = general.tiling;
-  if (is_softmax && computed == f32 && general.layout.lanes == 4) {
-    tiling.residency = general.lean_residency(target); // By itself, ptxas squeezes it into 32.
-  }
-  const std::int64_t to_fill = ceil_div(target.multiprocessors * split_cubes, general.groups());
-  const std::int64_t cubes =
-      general.is_split ? std::min(to_fill, tiles_of(general.layout, general.tiling)) : 1;
-  return {.layout = general.layout,
-          .routine = general.is_split ? Routine::Split : Routine::Reread,
-          .tiling = tiling,
-          .computed = computed,
-          .cubes = cubes,
-          .grid = {general.groups() * cubes, general.cube_units()}};
+NormalizePlan plan_normalize(const ops::CallInfo& call, const RowProblem& problem) {
+  const MenuRow row = menu_row(problem, call.target, call.strategy);
+  return NormalizePlanner(call.target, call.operation, problem, call.strategy, row).plan();
 }
 
 std::vector<std::string> normalize_candidates() {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/src/rows/formulas.hpp"
-#include "kernels/src/rows/general_rows.hpp"
+#include "kernels/src/rows/tiling.hpp"
 
 namespace kiln::detail::rows {
 
@@ -28,12 +28,8 @@ struct NormalizePlan {
   Grid grid;
 };
 
-/// Throws if `strategy` forces what does not fit.
-NormalizePlan plan_normalize(const Target& target, std::string_view operation,
-                             const RowProblem& problem, std::string_view strategy);
-
-NormalizePlan plan_normalize(const Target& target, Normalization normalization,
-                             const GeneralRows& general);
+/// Throws if the call's strategy forces what does not fit.
+NormalizePlan plan_normalize(const ops::CallInfo& call, const RowProblem& problem);
 
 /// What the autotuner tries.
 std::vector<std::string> normalize_candidates();

@@ -46,20 +46,20 @@ void RowAccess::store(const Scope& s, const Int& subscript, const Number& value)
   plain->y[subscript] = value;
 }
 
-Parameter<Rows>::Argument rows_argument(const RowLayout& layout, const Tiling& tiling,
-                                        const Tensor& x, const Tensor& y, const FusedRows* fused) {
+ArgumentFor<Rows> rows_argument(const RowProblem& problem, const RowLayout& layout,
+                                const Tiling& tiling) {
   const auto access = [&](int lanes) -> ArgumentFor<RowAccess> {
-    if (fused != nullptr) {
-      return {std::nullopt, fused->access(lanes)};
+    if (problem.fused) {
+      return {std::nullopt, problem.fused->access(layout, lanes)};
     }
     const auto vectors_of = [&](const Tensor& tensor, const Dims& strides) {
       const std::int64_t whole = tensor.size() / lanes * lanes;
       return (layout.is_ragged ? tensor.view({whole}, {1}) : tensor.view(layout.shape, strides))
           .vectorized(lanes);
     };
-    return {
-        ArgumentFor<PlainAccess>{vectors_of(x, layout.x_strides), vectors_of(y, layout.y_strides)},
-        std::nullopt};
+    return {ArgumentFor<PlainAccess>{vectors_of(problem.x, layout.x_strides),
+                                     vectors_of(problem.y, layout.y_strides)},
+            std::nullopt};
   };
   const int rank = layout.shape.size();
   const bool is_along = layout.direction == Direction::Along;
@@ -74,7 +74,7 @@ Parameter<Rows>::Argument rows_argument(const RowLayout& layout, const Tiling& t
           as_index(layout.length),
           as_index(tiles_of(layout, tiling)),
           tiling,
-          x.dtype(),
+          problem.x.dtype(),
           layout.lanes};
 }
 
@@ -120,7 +120,8 @@ Int Row::subscript(Side side, const Int& position) const {
   // Far past the row's end, a position times a stride could overflow.
   const auto clamped = [&] { return min(position, quotient(rows_.length, step_) - 1); };
   const std::optional<FusedAccess>& fused = rows_.vectors.fused;
-  if (fused && !fused->is_row_major) {
+  const bool is_along = rows_.tiling.direction == Direction::Along;
+  if (fused && !is_along) {
     return (clamped() * rows_.count) + index_;
   }
   if (fused || rows_.ragged) {
@@ -130,7 +131,6 @@ Int Row::subscript(Side side, const Int& position) const {
   const Buffer<Number> tensor(side == Side::Input ? plain->x.value() : plain->y.value());
   const int row_rank = static_cast<int>(rows_.row_extents.size()) + 1;
   const int batch_rank = tensor.rank() - row_rank;
-  const bool is_along = rows_.tiling.direction == Direction::Along;
   const bool is_dense = step_ > 1 && row_rank == 1;
   const Int within = offset_among(tensor, is_along ? batch_rank : 0, rows_.row_extents,
                                   is_dense ? position : clamped());

@@ -18,11 +18,10 @@ struct PlainAccess {
   Out<Number> y;
 };
 
+/// Along memory, a row's elements have consecutive positions. Across it, the rows are interleaved.
 struct FusedAccess {
   FusedLoad load;
   FusedStore store;
-  /// Whether a row's elements have consecutive positions. If not, the rows are interleaved.
-  bool is_row_major;
 };
 
 /// How the kernel reaches its input and its output, at one vector size. It has one of the two.
@@ -52,11 +51,8 @@ struct Rows {
   int lanes;
 };
 
-class FusedRows;
-
-/// With `fused`, the two tensors are only its placeholders.
-Parameter<Rows>::Argument rows_argument(const RowLayout& layout, const Tiling& tiling,
-                                        const Tensor& x, const Tensor& y, const FusedRows* fused);
+ArgumentFor<Rows> rows_argument(const RowProblem& problem, const RowLayout& layout,
+                                const Tiling& tiling);
 
 /// A row is a run of batches, which a team's planes take in turn. The members in a plane take a
 /// batch's vectors in turn.

@@ -27,7 +27,7 @@ std::pair<std::int64_t, std::int64_t> step_of(const SharedAxis& axis) {
 RowLayout arrange(const RowProblem& problem) {
   SharedAxes row;
   SharedAxes batch;
-  const std::array strides{problem.x.strides(), problem.y.strides};
+  const std::array strides{problem.x.strides(), problem.y.strides()};
   for (int k = 0; const SharedAxis& axis : shared_axes(problem.x.shape(), strides)) {
     (problem.axis.value_or(k) == k ? row : batch).push_back(axis);
     ++k;
@@ -61,7 +61,7 @@ RowLayout arrange(const RowProblem& problem) {
 
 bool are_aligned(const RowProblem& problem, int lanes) {
   return problem.x.address() % alignment_of(problem.x.dtype(), lanes) == 0 &&
-         problem.y.address % alignment_of(problem.y.dtype, lanes) == 0;
+         problem.y.address() % alignment_of(problem.y.dtype(), lanes) == 0;
 }
 
 bool allows_vectors(const RowProblem& problem, const RowLayout& layout, int lanes) {
@@ -78,7 +78,7 @@ bool allows_vectors(const RowProblem& problem, const RowLayout& layout, int lane
 
 bool has_dense_rows(const RowProblem& problem, const RowLayout& layout) {
   const Dims dense{layout.count == 1 ? 0 : layout.length, 1};
-  return problem.takes_ragged_rows && layout.direction == Direction::Along &&
+  return problem.kind != RowKind::Norm && layout.direction == Direction::Along &&
          layout.x_strides == dense && layout.y_strides == dense;
 }
 
@@ -95,12 +95,12 @@ bool is_on_menu(const RowLayout& layout, std::size_t bytes, int lanes) {
 }
 
 void choose_vectors(const RowProblem& problem, RowLayout& layout) {
-  const std::size_t bytes = std::max(size_of(problem.x.dtype()), size_of(problem.y.dtype));
+  const std::size_t bytes = std::max(size_of(problem.x.dtype()), size_of(problem.y.dtype()));
   const int widest = std::min(static_cast<int>(widest_access / bytes),
                               layout.direction == Direction::Along ? max_lanes : most_lanes_across);
   const int wanted = problem.lanes.value_or(widest);
   layout.has_small_menu =
-      problem.wants_few_kernels && (layout.length == 1 || has_dense_rows(problem, layout));
+      problem.kind == RowKind::Softmax && (layout.length == 1 || has_dense_rows(problem, layout));
   layout.lanes = static_cast<int>(std::bit_floor<unsigned>(std::clamp(wanted, 1, max_lanes)));
   for (; layout.lanes > 1; layout.lanes /= 2) {
     if (problem.lanes || layout.lanes == widest || is_on_menu(layout, bytes, layout.lanes)) {
@@ -141,7 +141,7 @@ RowLayout lay_out(const RowProblem& problem) {
 TuningKey tuning_key(const RowProblem& problem) {
   const RowLayout layout = lay_out(problem);
   const std::string_view along = layout.is_ragged ? "ragged" : "along";
-  TuningKey key{.dtypes = {problem.x.dtype(), problem.y.dtype},
+  TuningKey key{.dtypes = {problem.x.dtype(), problem.y.dtype()},
                 .sizes = {layout.count, layout.length, layout.neighbours},
                 .layout =
                     fmt::format("{} x{}", layout.direction == Direction::Along ? along : "across",
@@ -152,13 +152,13 @@ TuningKey tuning_key(const RowProblem& problem) {
   return key;
 }
 
-int checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis) {
+std::optional<int> checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis) {
   const int rank = std::max(x.rank(), 1);
   if (axis < -rank || axis >= rank) {
     throw_error(ErrorKind::InvalidArgument, "{} of {} has no axis {}; name one from {} to {}",
                 operation, describe(x), axis, -rank, rank - 1);
   }
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
+  return x.rank() == 0 ? std::nullopt : std::optional<int>(axis < 0 ? axis + rank : axis);
 }
 
 } // namespace kiln::detail::rows

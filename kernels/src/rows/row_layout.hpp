@@ -1,10 +1,7 @@
 // How the rows of an input and its output lie in memory. A row is all the elements along one axis.
 #pragma once
 
-#include <kiln/runtime/autotuner.hpp>
-
-#include <optional>
-#include <string_view>
+#include "kernels/src/common/library.hpp"
 
 namespace kiln::detail::rows {
 
@@ -17,30 +14,34 @@ enum class Direction : std::uint8_t {
 /// A longer row has a plane or more to itself.
 inline constexpr std::int64_t longest_short_row = 256;
 
-/// Where an output is, or where it would be if it were allocated.
-struct Placement {
-  StorageType dtype;
-  /// For the input's shape.
-  Dims strides;
-  std::uintptr_t address = 0;
+enum class RowKind : std::uint8_t {
+  /// Its dense rows take as few kernels as can serve them well, since their length changes from
+  /// call to call.
+  Softmax,
+  /// It takes no vector that is part padding: its weights would be out of step with the vectors,
+  /// and its mean would be off.
+  Norm,
+  Scan,
 };
 
+class FusedRows;
+
 struct RowProblem {
+  RowKind kind;
   Tensor x;
-  Placement y;
-  /// From 0. With none, all the elements make one row.
+  Tensor y;
+  /// It counts from 0. With none, all the elements make one row.
   std::optional<int> axis;
   /// A vector size that the caller demands.
   std::optional<int> lanes{};
   /// Tensors of one axis that are read beside each row.
   std::vector<Tensor> beside{};
-  /// Whether the operation can take a vector that is part padding.
-  bool takes_ragged_rows = true;
   /// Whether it has a number besides its tensors that f32 cannot hold.
   bool needs_f64 = false;
-  /// Whether dense rows should take as few kernels as can serve them well. A softmax's do, since
-  /// their length changes from call to call.
-  bool wants_few_kernels = false;
+  /// If there is one, `x` and `y` are only its placeholders.
+  std::shared_ptr<const FusedRows> fused{};
+  /// The menu's row that the strategy `general` takes, in place of the one that fits best.
+  std::optional<std::size_t> general_row{};
 };
 
 struct RowLayout {
@@ -54,8 +55,10 @@ struct RowLayout {
   int lanes = 1;
   /// Whether the rows are dense, and need not start and end with a vector.
   bool is_ragged = false;
-  /// Whether the problem wants few kernels, and its rows are dense.
+  /// Whether these are a softmax's dense rows.
   bool has_small_menu = false;
+  /// Whether it has every axis that a tensor can, so that one kernel serves any layout.
+  bool is_general = false;
   /// The rows, or across memory the vectors of rows.
   std::int64_t count = 0;
   /// The elements of a row.
@@ -72,7 +75,7 @@ RowLayout lay_out(const RowProblem& problem);
 TuningKey tuning_key(const RowProblem& problem);
 
 /// Counts an axis from 0, and throws if `x` lacks it. As in NumPy, the one element of a tensor with
-/// no axes counts as an axis.
-int checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis);
+/// no axes counts as an axis, for which this gives nothing.
+std::optional<int> checked_axis(std::string_view operation, const Tensor& x, std::int64_t axis);
 
 } // namespace kiln::detail::rows

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 
 namespace kiln::detail::rows {
 namespace {
@@ -17,16 +16,6 @@ constexpr std::int64_t most_bytes_per_unit = 512;
 constexpr std::int64_t most_bytes_per_cube = std::int64_t{128} << 10;
 /// Each vector has its own code and its own predicate.
 constexpr std::int64_t most_vectors_per_unit = 32;
-/// With fewer units than this on each multiprocessor, a launch's time is that of one unit's work.
-constexpr std::int64_t busy_units = 256;
-constexpr std::int64_t many_rows = 1 << 20;
-/// The classes of a small menu's few rows: a small cube, a large one with 1, 2 or 4 vectors in each
-/// unit, and a whole cluster. Idle units cost such a launch no time.
-constexpr std::array<std::int64_t, 5> positions_of_few_rows{128, 512, 1024, 2048, 16384};
-/// What a large cube holds in registers.
-constexpr std::int64_t most_held_elements = 16384;
-/// Short rows of scalars have a class halfway to each power from this.
-constexpr std::int64_t least_halved_class = 16;
 /// While one cube waits or stores, two more keep loading.
 constexpr std::int64_t keeping_cubes = 3;
 constexpr std::int64_t cache_line_bytes = 128;
@@ -42,56 +31,13 @@ std::int64_t vector_bytes(const RowLayout& layout, StorageType dtype) {
   return layout.lanes * static_cast<std::int64_t>(size_of(dtype));
 }
 
-/// The least of the powers of two and their three quarters that holds so many.
-std::int64_t finer_class(std::int64_t positions) {
-  const std::int64_t power = power_of_two_from(positions);
-  return positions <= power / 4 * 3 ? power / 4 * 3 : power;
-}
-
-/// These classes end just under a power of two, at which `units_for` would double the team.
-std::int64_t class_of_scalars(std::int64_t positions) {
-  const std::int64_t power = std::max<std::int64_t>(power_of_two_from(positions + 1), 4);
-  return power >= least_halved_class && positions <= power / 4 * 3 ? power / 4 * 3 : power - 1;
-}
-
 } // namespace
-
-RowLayout size_class(const RowLayout& layout, const Target& target, std::int64_t spread) {
-  if (target.is_cpu()) {
-    return layout;
-  }
-  const std::int64_t power = power_of_two_from(layout.positions);
-  const bool is_short = !layout.is_ragged && layout.length <= longest_short_row;
-  // A small menu has no kernels for few short rows, which are quick under any tiling.
-  // Narrow vectors are many to a unit, so they stay spread over units until those fill the device.
-  const bool stays_spread = !layout.has_small_menu && layout.direction == Direction::Along &&
-                            layout.lanes <= 2 && power <= usual_spread;
-  const std::int64_t filling_units = (stays_spread ? 8 : 2) * busy_units;
-  const bool is_few =
-      !(layout.has_small_menu && is_short) &&
-      layout.count * std::min(power, spread) <= filling_units * target.multiprocessors;
-  RowLayout rounded = layout;
-  rounded.count = is_few ? 1 : many_rows;
-  if (is_short && layout.lanes == 1 && layout.direction == Direction::Along) {
-    rounded.positions = class_of_scalars(layout.positions);
-  } else if (!layout.has_small_menu) {
-    rounded.positions = finer_class(layout.positions);
-  } else if (is_few) {
-    const auto* const found = std::ranges::lower_bound(positions_of_few_rows, power);
-    const bool is_held = power <= most_held_elements / layout.lanes;
-    rounded.positions = is_held ? std::min(*found, most_held_elements / layout.lanes)
-                                : std::max(power, positions_of_few_rows.back());
-  } else {
-    rounded.positions = power;
-  }
-  return rounded;
-}
 
 std::optional<std::string> misfit_of(const ForcedTiling& forced, const RowLayout& layout,
                                      const Target& target) {
   const std::int64_t units = forced.units.value_or(1);
   const std::int64_t width = forced.width.value_or(1);
-  if (units != power_of_two_from(units) || width != power_of_two_from(width)) {
+  if (units != power_above(units) || width != power_above(width)) {
     return "units and width must be powers of two";
   }
   if (width > 1 && layout.direction == Direction::Along) {
@@ -119,7 +65,7 @@ std::int64_t full_vectors(const RowLayout& layout, StorageType dtype) {
 std::int64_t usual_vectors(const RowLayout& layout, StorageType computed, const Target& target) {
   const std::int64_t spread =
       layout.count * layout.positions / (target.multiprocessors * busy_units);
-  return std::min(full_vectors(layout, computed), power_of_two_from(spread));
+  return std::min(full_vectors(layout, computed), power_above(spread));
 }
 
 StorageType kept_dtype(StorageType stored) {
@@ -131,7 +77,7 @@ std::int64_t kept_bytes(const RowLayout& layout, StorageType stored, std::int64_
 }
 
 std::int64_t usual_kept_bytes(const Target& target) {
-  return power_of_two_from(target.max_shared_bytes / keeping_cubes) / 2;
+  return power_above(target.max_shared_bytes / keeping_cubes) / 2;
 }
 
 std::int64_t resident_cubes(const Target& target, std::int64_t shared_bytes) {
@@ -145,21 +91,21 @@ std::int64_t bytes_per_team(const RowLayout& layout, StorageType computed) {
 
 std::int64_t usual_width(const RowLayout& layout, StorageType stored) {
   constexpr std::int64_t widest = 32;
-  return std::min({power_of_two_from(layout.neighbours),
-                   cache_line_bytes / vector_bytes(layout, stored), widest});
+  return std::min(
+      {power_above(layout.neighbours), cache_line_bytes / vector_bytes(layout, stored), widest});
 }
 
 std::int64_t units_for(const RowLayout& layout, StorageType stored, std::int64_t vectors) {
-  const std::int64_t enough = power_of_two_from(ceil_div(layout.positions, vectors));
+  const std::int64_t enough = power_above(ceil_div(layout.positions, vectors));
   const std::int64_t coalesced =
       least_run_bytes / (vector_bytes(layout, stored) * usual_width(layout, stored));
-  return std::max(enough, std::min(coalesced, power_of_two_from(layout.positions + 1) / 4));
+  return std::max(enough, std::min(coalesced, power_above(layout.positions + 1) / 4));
 }
 
 void suit_to_cpu(ForcedTiling& forced, const RowLayout& layout, StorageType stored) {
   if (layout.direction == Direction::Across) { // The longer each run of memory, the better.
     forced.width = forced.width.value_or(
-        std::min(power_of_two_from(layout.neighbours),
+        std::min(power_above(layout.neighbours),
                  std::max<std::int64_t>(cpu_team_units / forced.units.value_or(1), 1)));
   }
   const std::int64_t width = forced.width.value_or(1);

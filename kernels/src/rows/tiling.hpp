@@ -6,7 +6,6 @@
 #include <kiln/runtime/grid.hpp>
 #include <kiln/runtime/layout.hpp>
 
-#include <bit>
 #include <string>
 
 namespace kiln::detail::rows {
@@ -41,18 +40,8 @@ inline constexpr std::int64_t least_cube_units = 128;
 /// A cube's units wait for each other, so a multiprocessor needs several cubes to keep loading.
 inline constexpr std::int64_t usual_cube_units = 256;
 
-/// A longer row has a cube or more to itself, however few rows there are.
-inline constexpr std::int64_t usual_spread = 1024;
-
-inline std::int64_t power_of_two_from(std::int64_t least) {
-  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(least)));
-}
-
-/// What a heuristic on a GPU sees of a layout, so that it picks from a menu: the length is rounded
-/// up, and there is one row, or enough to fill any device. Rows are few if they leave the device
-/// idle, with each counted as at most `spread` positions.
-RowLayout size_class(const RowLayout& layout, const Target& target,
-                     std::int64_t spread = usual_spread);
+/// With fewer units than this on each multiprocessor, a launch's time is that of one unit's work.
+inline constexpr std::int64_t busy_units = 256;
 
 /// Why the knobs can serve no plan for these rows, if they cannot.
 std::optional<std::string> misfit_of(const ForcedTiling& forced, const RowLayout& layout,

@@ -301,16 +301,15 @@ void tree_kernel(Scope& s, const rows::Rows& rows, Out<Int> scratch, const Divis
 
 } // namespace
 
-void launch_scan(const Stream& stream, const ScanPlan& plan, const Tensor& x, const Tensor& y,
-                 const rows::FusedRows* fused) {
+void launch_scan(const Stream& stream, const ScanPlan& plan, const rows::RowProblem& problem) {
   static const auto& serial =
       *new Kernel("cumsum_serial", serial_kernel, library_options({"rows"}));
   static const auto& tree =
       *new Kernel("cumsum_tree", tree_kernel, library_options({"rows", "scratch", "groups"}));
-  if (x.size() == 0) {
+  if (problem.x.size() == 0) {
     return;
   }
-  const auto rows = rows::rows_argument(plan.layout, plan.tiling, x, y, fused);
+  const auto rows = rows::rows_argument(problem, plan.layout, plan.tiling);
   if (plan.scratch_words) {
     tree.launch(stream, plan.grid, rows, stream.scratch(*plan.scratch_words), plan.groups,
                 plan.accumulator);

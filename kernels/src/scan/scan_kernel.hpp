@@ -6,8 +6,6 @@
 
 namespace kiln::detail::scan {
 
-/// `y` has the shape of `x`.
-void launch_scan(const Stream& stream, const ScanPlan& plan, const Tensor& x, const Tensor& y,
-                 const rows::FusedRows* fused = nullptr);
+void launch_scan(const Stream& stream, const ScanPlan& plan, const rows::RowProblem& problem);
 
 } // namespace kiln::detail::scan

@@ -2,9 +2,9 @@
 #include "kernels/src/scan/scan_plan.hpp"
 
 #include "kernels/src/common/cascade.hpp"
-#include "kernels/src/common/library.hpp"
 #include "kernels/src/common/precision.hpp"
 #include "kernels/src/common/statistics.hpp"
+#include "kernels/src/rows/menu.hpp"
 #include "kernels/src/scan/totals_tree.hpp"
 
 #include <kiln/runtime/layout.hpp>
@@ -31,7 +31,7 @@ constexpr std::int64_t spread_cubes = 2;
 /// cost more than short accesses do.
 constexpr std::int64_t tall_tree_length = std::int64_t{1} << 18;
 constexpr std::int64_t widest_in_a_tall_tree = 4;
-/// A general plan's tile then takes up to 32 KiB of shared memory, which every GPU has.
+/// A general kernel's tile then takes up to 32 KiB of shared memory, which every GPU has.
 constexpr int general_stages = 2;
 /// Besides one for each stage, a plane posts a sum from the tree. With twins, that is a pair, and a
 /// tile of huge elements posts two more pairs.
@@ -45,41 +45,26 @@ constexpr std::int64_t input_per_scratch = 60;
 
 /// Integers of either sign add up in u64, which wraps as NumPy's sums do.
 StorageType accumulator_of(const rows::RowProblem& problem) {
-  const StorageType total = total_dtype(problem.x.dtype(), problem.y.dtype);
+  const StorageType total = total_dtype(problem.x.dtype(), problem.y.dtype());
   return kind_of(total) == Kind::Float ? total : u64;
-}
-
-/// Across memory, a tree gives all of a long row's positions to other cubes.
-std::int64_t spread_of(const rows::RowLayout& layout) {
-  return layout.direction == rows::Direction::Across ? rows::power_of_two_from(layout.positions)
-                                                     : rows::usual_spread;
-}
-
-ScanPlan tree_of(const Target& target, const rows::RowLayout& layout, const rows::Tiling& tiling,
-                 StorageType accumulator) {
-  const std::int64_t groups = ceil_div(layout.count, tiling.width);
-  const std::int64_t tiles = tiles_of(layout, tiling);
-  const std::int64_t per_row = TotalsTree::words_for(tiles, target.plane_size / tiling.width,
-                                                     bytes_per_team(layout, accumulator));
-  return {.layout = layout,
-          .tiling = tiling,
-          .accumulator = accumulator,
-          .groups = groups,
-          .scratch_words = groups * tiling.width * per_row,
-          .grid = {groups * tiles, std::int64_t{tiling.units} * tiling.width}};
 }
 
 class ScanPlanner {
 public:
-  ScanPlanner(const Target& target, const rows::RowProblem& problem, std::string_view strategy)
-      : target_(target), problem_(problem), strategy_(strategy), actual_(lay_out(problem)),
-        layout_(strategy == heuristic ? size_class(actual_, target, spread_of(actual_)) : actual_),
-        accumulator_(accumulator_of(problem)) {
+  ScanPlanner(const Target& target, const rows::RowProblem& problem, std::string_view strategy,
+              const rows::MenuRow& row)
+      : target_(target), problem_(problem), strategy_(strategy), actual_(row.actual),
+        layout_(row.sized), accumulator_(accumulator_of(problem)), forced_(row.forced) {
     routine_ = parse_strategy("cumsum", strategy, {"serial", "tree"},
                               {{"units", &forced_.units},
                                {"vectors", &forced_.vectors},
                                {"width", &forced_.width},
                                {"stages", &stages_}});
+    if (row.is_split) {
+      routine_ = *row.is_split ? tree_routine : serial_routine;
+      stages_ = *row.is_split ? general_stages : stages_;
+      residency_ = accumulator_ == f32 ? row.lean_residency : 0;
+    }
     if (const auto reason = misfit_of(forced_, layout_, target)) {
       refuse(*reason);
     }
@@ -103,6 +88,7 @@ public:
 
 private:
   static constexpr std::size_t serial_routine = 0;
+  static constexpr std::size_t tree_routine = 1;
 
   [[noreturn]] void refuse(std::string_view reason) const {
     refuse_strategy(strategy_, describe(problem_.x), reason);
@@ -170,12 +156,25 @@ private:
         layout_.positions >= tall_tree_length ? widest_in_a_tall_tree : target_.plane_size / 2;
     const auto input = problem_.x.size() * static_cast<std::int64_t>(size_of(stored()));
     for (std::int64_t width = std::min(usual_width(layout_, stored()), widest);; width /= 2) {
-      const ScanPlan plan = tree_of(target_, actual_, tree_tiling(width), accumulator_);
+      const ScanPlan plan = tree_of(tree_tiling(width));
       const auto scratch = plan.scratch_words.value_or(0) * std::int64_t{sizeof(std::uint64_t)};
       if (width == 1 || scratch * input_per_scratch <= input) {
         return plan;
       }
     }
+  }
+
+  [[nodiscard]] ScanPlan tree_of(const rows::Tiling& tiling) const {
+    const std::int64_t groups = ceil_div(actual_.count, tiling.width);
+    const std::int64_t tiles = tiles_of(actual_, tiling);
+    const std::int64_t per_row = TotalsTree::words_for(tiles, target_.plane_size / tiling.width,
+                                                       bytes_per_team(actual_, accumulator_));
+    return {.layout = actual_,
+            .tiling = tiling,
+            .accumulator = accumulator_,
+            .groups = groups,
+            .scratch_words = groups * tiling.width * per_row,
+            .grid = {groups * tiles, std::int64_t{tiling.units} * tiling.width}};
   }
 
   [[nodiscard]] rows::Tiling tree_tiling(std::int64_t width) const {
@@ -190,7 +189,7 @@ private:
                          target_.plane_size));
     }
     tiling.stages = static_cast<int>(stages_for(tiling));
-    tiling.residency = static_cast<int>(residency_for(tiling));
+    tiling.residency = residency_.value_or(residency_for(tiling));
     return tiling;
   }
 
@@ -243,35 +242,17 @@ private:
   /// What the kernel is chosen for.
   rows::RowLayout layout_;
   StorageType accumulator_;
-  std::optional<std::size_t> routine_;
   rows::ForcedTiling forced_;
+  std::optional<std::size_t> routine_;
   std::optional<std::int64_t> stages_;
+  std::optional<int> residency_;
 };
 
 } // namespace
 
 ScanPlan plan_scan(const Target& target, const rows::RowProblem& problem,
                    std::string_view strategy) {
-  return ScanPlanner(target, problem, strategy).plan();
-}
-
-ScanPlan plan_scan(const Target& target, const rows::GeneralRows& general) {
-  const StorageType accumulator = accumulator_of(general.problem);
-  rows::Tiling tiling = general.tiling;
-  if (general.is_split) {
-    tiling.stages = general_stages;
-    if (accumulator == f32 && general.layout.lanes == 4) {
-      tiling.residency = general.lean_residency(target);
-    }
-    return tree_of(target, general.layout, tiling, accumulator);
-  }
-  tiling.levels = accumulator == u64 ? 1 : tiling.levels;
-  return {.layout = general.layout,
-          .tiling = tiling,
-          .accumulator = accumulator,
-          .groups = general.groups(),
-          .scratch_words = std::nullopt,
-          .grid = {general.groups(), general.cube_units()}};
+  return ScanPlanner(target, problem, strategy, menu_row(problem, target, strategy)).plan();
 }
 
 std::vector<std::string> scan_candidates() {

@@ -1,7 +1,7 @@
 // Plans a running sum. Pure host code: a problem and a target in, a plan out.
 #pragma once
 
-#include "kernels/src/rows/general_rows.hpp"
+#include "kernels/src/rows/tiling.hpp"
 
 namespace kiln::detail::scan {
 
@@ -20,8 +20,6 @@ struct ScanPlan {
 /// Throws if `strategy` forces what does not fit.
 ScanPlan plan_scan(const Target& target, const rows::RowProblem& problem,
                    std::string_view strategy);
-
-ScanPlan plan_scan(const Target& target, const rows::GeneralRows& general);
 
 /// What the autotuner tries.
 std::vector<std::string> scan_candidates();
