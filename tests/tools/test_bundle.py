@@ -78,10 +78,13 @@ class Bundles(CommandTest):
 
         merged = self.build(KIR, "--arch", "sm_75", "--merge", VERSION_1)
         self.assertEqual((merged["kernels"][1:], merged["winners"]), (info["kernels"], [winner]))
+        self.assertEqual(merged["version"], 2)
 
     def test_a_bad_bundle_is_named_with_its_fault(self):
         (self.folder / "cut").write_bytes(VERSION_1.read_bytes()[:-1])
         self.assert_refused("bundle cut: it is cut short", "run", "sum", "f32:4", "--bundle", "cut")
+        (self.folder / "changed").write_bytes(VERSION_1.read_bytes()[:-1] + b"?")
+        self.assert_refused("checksum does not match", "run", "sum", "f32:4", "--bundle", "changed")
         self.assert_refused("No such file", "run", "sum", "f32:4", env={"KILN_BUNDLES": "absent"})
         self.assert_refused("not a Kiln bundle", "bundle", "info", KIR)
 

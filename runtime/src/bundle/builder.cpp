@@ -45,8 +45,7 @@ public:
     }
     const std::scoped_lock lock(mutex_);
     auto compiler = std::make_shared<detail::Compiler>(
-        detail::nvrtc::toolchain(), options_,
-        detail::BundleContents{.kernels = {}, .winners = contents_.winners},
+        detail::nvrtc::toolchain(), options_, std::vector<detail::Bundle>(), contents_.winners,
         detail::Compiler::Mode::Building);
     return devices_.emplace_back(detail::Access::device(std::make_shared<detail::DeviceState>(
         detail::dry::open(target), options_, std::move(compiler))));
@@ -143,7 +142,7 @@ std::size_t BundleBuilder::add_tuning(const std::string& cache_dir) const {
 }
 
 void BundleBuilder::merge(const std::string& path) const {
-  state_->merge(detail::read_bundle(path));
+  state_->merge(detail::Bundle(path).contents());
 }
 
 std::string BundleBuilder::bytes() const { return state_->bytes(); }
@@ -157,8 +156,9 @@ void BundleBuilder::save(const std::string& path) const {
 }
 
 BundleInfo bundle_info(const std::string& path) {
-  const detail::BundleContents contents = detail::read_bundle(path);
-  BundleInfo info{.version = detail::bundle_version};
+  const detail::Bundle bundle(path);
+  const detail::BundleContents contents = bundle.contents();
+  BundleInfo info{.version = bundle.version()};
   for (const auto& [key, kernel] : contents.kernels) {
     info.kernels.push_back({.name = kernel.name,
                             .architecture = kernel.architecture,

@@ -69,10 +69,14 @@ std::string Compiler::explain_absence(const FunctionHeader& header) const {
   if (!toolchain_.info().has_ptx) {
     return "bundles hold kernels only for GPUs";
   }
+  BundleContents bundled;
+  for (const Bundle& bundle : bundles_) {
+    bundled.merge(bundle.contents());
+  }
   std::set<std::string> architectures;
   bool has_name = false;
   const BundledKernel* of_other_release = nullptr;
-  for (const auto& [key, kernel] : bundled_.kernels) {
+  for (const auto& [key, kernel] : bundled.kernels) {
     architectures.insert(kernel.architecture);
     if (kernel.architecture != header.target.name()) {
       continue;
@@ -102,9 +106,10 @@ std::string Compiler::explain_absence(const FunctionHeader& header) const {
 std::shared_ptr<const Compiler> Compiler::open(const Toolchain& toolchain,
                                                const DeviceOptions& options, bool runs_binaries) {
   const std::vector<std::string> paths = bundle_paths(options);
-  BundleContents bundled;
+  std::vector<Bundle> bundles;
+  BundledWinners winners;
   for (const std::string& path : paths) {
-    bundled.merge(read_bundle(path));
+    winners.merge(BundledWinners(bundles.emplace_back(path).winners()));
   }
   Mode mode = Mode::Usual;
   if (is_switched_on("KILN_STRICT_BUNDLES") || options.strict_bundles) {
@@ -112,21 +117,28 @@ std::shared_ptr<const Compiler> Compiler::open(const Toolchain& toolchain,
   } else if (runs_binaries && !paths.empty() && !toolchain.is_installed()) {
     mode = Mode::WithoutCompiler;
   }
-  return std::make_shared<Compiler>(toolchain, options, std::move(bundled), mode);
+  return std::make_shared<Compiler>(toolchain, options, std::move(bundles), std::move(winners),
+                                    mode);
+}
+
+const Bundle* Compiler::bundle_with(std::string_view key) const {
+  const auto found =
+      std::ranges::find_if(bundles_, [&](const Bundle& bundle) { return bundle.has_kernel(key); });
+  return found == bundles_.end() ? nullptr : &*found;
 }
 
 Compiled Compiler::compile(const CompileJob& job) const {
   const FunctionHeader& header = job.function.header;
-  const std::string key = bundled_.kernels.empty() ? "" : toolchain_.bundle_key(job);
-  if (const auto found = bundled_.kernels.find(key); found != bundled_.kernels.end()) {
+  const std::string key = bundles_.empty() ? "" : toolchain_.bundle_key(job);
+  if (const Bundle* const bundle = bundle_with(key)) {
     log_event("loaded {} for {} from a bundle, key {}", quote(header.name), header.target.name(),
               key);
-    return {.binary = found->second.binary(), .key = key, .origin = Origin::Bundle};
+    return {.binary = bundle->kernel(key).binary(), .key = key, .origin = Origin::Bundle};
   }
   if (has_only_bundles()) {
     refuse(header);
   }
-  if (!bundled_.kernels.empty() && is_logging()) {
+  if (!bundles_.empty() && is_logging()) {
     log_event("{} for {} is in no bundle: {}", quote(header.name), header.target.name(),
               explain_absence(header));
   }

@@ -31,13 +31,16 @@ public:
   static std::shared_ptr<const Compiler> open(const Toolchain& toolchain,
                                               const DeviceOptions& options, bool runs_binaries);
 
-  Compiler(const Toolchain& toolchain, const DeviceOptions& options, BundleContents bundled,
-           Mode mode)
-      : toolchain_(toolchain), disk_cache_(options), bundled_(std::move(bundled)), mode_(mode) {}
+  Compiler(const Toolchain& toolchain, const DeviceOptions& options, std::vector<Bundle> bundles,
+           BundledWinners winners, Mode mode)
+      : toolchain_(toolchain), disk_cache_(options), bundles_(std::move(bundles)),
+        winners_(std::move(winners)), mode_(mode) {}
 
   [[nodiscard]] const Toolchain& toolchain() const { return toolchain_; }
   [[nodiscard]] const DiskCache& disk_cache() const { return disk_cache_; }
-  [[nodiscard]] const BundleContents& bundled() const { return bundled_; }
+  [[nodiscard]] const BundledWinners& bundled_winners() const { return winners_; }
+  /// The first that has the kernel with this `bundle_key`, or null.
+  [[nodiscard]] const Bundle* bundle_with(std::string_view key) const;
   [[nodiscard]] bool has_only_bundles() const {
     return mode_ == Mode::Strict || mode_ == Mode::WithoutCompiler;
   }
@@ -56,7 +59,8 @@ private:
 
   const Toolchain& toolchain_;
   DiskCache disk_cache_;
-  BundleContents bundled_;
+  std::vector<Bundle> bundles_;
+  BundledWinners winners_;
   Mode mode_;
 };
 

@@ -81,7 +81,7 @@ std::string Program::key_in_bundles() { return compiler_->toolchain().bundle_key
 
 bool Program::is_missing() {
   return compiler_->has_only_bundles() &&
-         !is_bundled_.get([&] { return compiler_->bundled().kernels.contains(key_in_bundles()); });
+         !is_bundled_.get([&] { return compiler_->bundle_with(key_in_bundles()) != nullptr; });
 }
 
 const Compiled& Program::compiled() {

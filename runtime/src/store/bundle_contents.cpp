@@ -1,127 +1,33 @@
-// A line with the version; a line with two lengths and a checksum; a line of JSON that lists the
-// entries, with the checksum of each kernel; and then each kernel's code.
+// A bundle's index is a line of JSON with the winners, and then a line for each kernel: its key, a
+// space, and JSON. Those lines are sorted, so one is found by bisection.
 #include "runtime/src/store/bundle_contents.hpp"
 
-#include "runtime/src/store/bundle_file.hpp"
 #include "runtime/src/store/release.hpp"
 #include "runtime/src/support/json.hpp"
+#include "runtime/src/support/lines.hpp"
 
-#include <fmt/core.h>
+#include <llvm/ADT/StringExtras.h>
+
+#include <set>
 
 namespace kiln::detail {
 namespace {
 
-constexpr std::string_view bundle_magic = "kiln bundle ";
-/// The greatest size of the first two lines together.
-constexpr std::uint64_t most_heading_bytes = 128;
+[[noreturn]] void refuse_index(const BundleFile& file) {
+  file.refuse("its list of entries is malformed");
+}
 
-class BundleReader {
-public:
-  explicit BundleReader(const std::string& path) : file_(std::make_shared<BundleFile>(path)) {}
-
-  BundleContents read() {
-    const BundleFile::Part listing = read_heading();
-    const json::Value index = parse_json(file_->read(listing));
-    next_code_ = listing.offset + listing.bytes;
-    BundleContents contents;
-    for (const json::Value& entry : list_in(index, "kernels")) {
-      contents.kernels.insert(read_kernel(entry));
-    }
-    for (const json::Value& entry : list_in(index, "winners")) {
-      const std::optional<StoredWinner> winner = winner_from_json(entry);
-      if (!winner) {
-        refuse_index();
-      }
-      contents.winners.emplace(winner->name, *winner);
-    }
-    return contents;
+const json::Array& list_in(const BundleFile& file, const json::Value& header,
+                           llvm::StringRef name) {
+  const json::Object* lists = header.getAsObject();
+  const json::Array* list = lists == nullptr ? nullptr : lists->getArray(name);
+  if (list == nullptr) {
+    refuse_index(file);
   }
+  return *list;
+}
 
-private:
-  [[noreturn]] void refuse_index() const { file_->refuse("its list of entries is malformed"); }
-
-  /// Gives the place of the list of entries.
-  [[nodiscard]] BundleFile::Part read_heading() const {
-    const std::string start = file_->read(0, std::min(file_->size(), most_heading_bytes));
-    llvm::StringRef rest = after_version(start);
-    if (!rest.contains('\n') && start.size() < most_heading_bytes) {
-      file_->refuse("it is cut short in its heading");
-    }
-    const auto take_number = [&](std::uint64_t& number) {
-      return !rest.consumeInteger(10, number) && rest.consume_front(" ");
-    };
-    std::uint64_t length = 0;
-    BundleFile::Part listing;
-    if (!take_number(length) || !take_number(listing.bytes) || listing.bytes > length ||
-        !rest.contains('\n')) {
-      file_->refuse("its heading is damaged");
-    }
-    listing.checksum = rest.split('\n').first;
-    listing.offset = start.size() - rest.split('\n').second.size();
-    if (const std::uint64_t found = file_->size() - listing.offset; found != length) {
-      file_->refuse(fmt::format("it is {}: it has {} bytes after its heading, which promises {}",
-                                found < length ? "cut short" : "damaged", found, length));
-    }
-    return listing;
-  }
-
-  [[nodiscard]] llvm::StringRef after_version(llvm::StringRef start) const {
-    if (bundle_magic.starts_with(start)) {
-      file_->refuse(start.empty() ? "it is empty" : "it is cut short in its heading");
-    }
-    unsigned version = 0;
-    if (!start.consume_front(bundle_magic) || start.consumeInteger(10, version) || version == 0) {
-      file_->refuse("it is not a Kiln bundle", "make one with `kiln dump --emit bundle`");
-    }
-    if (version > bundle_version) {
-      file_->refuse(fmt::format("its format is version {}, and this Kiln reads up to version {}",
-                                version, bundle_version),
-                    "use a newer Kiln, or build it with this one");
-    }
-    if (start.starts_with("\r")) {
-      file_->refuse("its line ends have been converted", "copy it as a binary file");
-    }
-    start.consume_front("\n");
-    return start;
-  }
-
-  [[nodiscard]] const json::Array& list_in(const json::Value& index, llvm::StringRef name) const {
-    const json::Object* lists = index.getAsObject();
-    const json::Array* list = lists == nullptr ? nullptr : lists->getArray(name);
-    if (list == nullptr) {
-      refuse_index();
-    }
-    return *list;
-  }
-
-  std::pair<std::string, BundledKernel> read_kernel(const json::Value& entry) {
-    json::Path::Root root;
-    json::ObjectMapper fields(entry, root);
-    std::string key;
-    std::string form;
-    BundledKernel kernel{.path = file_->path()};
-    BundleFile::Part code{.offset = next_code_};
-    if (!fields || !fields.map("key", key) || !fields.map("name", kernel.name) ||
-        !fields.map("architecture", kernel.architecture) ||
-        !fields.map("release", kernel.release) || !fields.map("registers", kernel.registers) ||
-        !fields.map("spill_bytes", kernel.spill_bytes) ||
-        !fields.map("local_bytes", kernel.local_bytes) || !fields.map("form", form) ||
-        !fields.map("checksum", code.checksum) || !fields.map("bytes", code.bytes) ||
-        code.bytes == 0 || code.bytes > file_->size() - code.offset ||
-        (form != "cubin" && form != "ptx")) {
-      refuse_index();
-    }
-    next_code_ += code.bytes;
-    kernel.is_cubin = form == "cubin";
-    kernel.bytes = code.bytes;
-    kernel.code = [file = file_, code] { return file->read(code); };
-    kernel.code(); // Damage should stop a program as it starts, and not at some later call.
-    return {std::move(key), std::move(kernel)};
-  }
-
-  std::shared_ptr<const BundleFile> file_;
-  std::uint64_t next_code_ = 0;
-};
+std::string_view key_of(std::string_view line) { return line.substr(0, line.find(' ')); }
 
 } // namespace
 
@@ -146,33 +52,112 @@ Binary BundledKernel::binary() const {
 }
 
 std::string encode_bundle(const BundleContents& contents) {
-  json::Array kernels;
+  std::string kernel_lines;
   std::string all_code;
   for (const auto& [key, kernel] : contents.kernels) {
     const std::string code = kernel.code();
-    kernels.push_back(json::Object{{"key", key},
-                                   {"name", as_utf8(kernel.name)},
-                                   {"architecture", kernel.architecture},
-                                   {"release", kernel.release},
-                                   {"registers", kernel.registers},
-                                   {"spill_bytes", kernel.spill_bytes},
-                                   {"local_bytes", kernel.local_bytes},
-                                   {"form", kernel.is_cubin ? "cubin" : "ptx"},
-                                   {"bytes", code.size()},
-                                   {"checksum", checksum_of(code)}});
+    kernel_lines += key + ' ' +
+                    json_line(json::Object{{"name", as_utf8(kernel.name)},
+                                           {"architecture", kernel.architecture},
+                                           {"release", kernel.release},
+                                           {"registers", kernel.registers},
+                                           {"spill_bytes", kernel.spill_bytes},
+                                           {"local_bytes", kernel.local_bytes},
+                                           {"form", kernel.is_cubin ? "cubin" : "ptx"},
+                                           {"offset", all_code.size()},
+                                           {"bytes", code.size()},
+                                           {"checksum", checksum_of(code)}});
     all_code += code;
   }
   json::Array winners;
   for (const auto& [name, winner] : contents.winners) {
     winners.push_back(to_json(winner));
   }
-  const std::string listing =
-      json_line(json::Object{{"kernels", std::move(kernels)}, {"winners", std::move(winners)}});
-  return fmt::format("{}{}\n{} {} {}\n{}{}", bundle_magic, bundle_version,
-                     listing.size() + all_code.size(), listing.size(), checksum_of(listing),
-                     listing, all_code);
+  const std::string header = json_line(
+      json::Object{{"checksum", checksum_of_blocks(all_code)}, {"winners", std::move(winners)}});
+  return BundleFile::encode(header + kernel_lines, all_code);
 }
 
-BundleContents read_bundle(const std::string& path) { return BundleReader(path).read(); }
+Bundle::Bundle(const std::string& path)
+    : file_(std::make_shared<BundleFile>(path)), kernel_lines_(file_->read_index()) {
+  const llvm::StringRef first_line = llvm::StringRef(kernel_lines_).split('\n').first;
+  const json::Value header = parse_json(version() == 1 ? kernel_lines_ : first_line);
+  kernel_lines_.erase(0, first_line.size() + 1);
+  for (const json::Value& entry : list_in(*file_, header, "winners")) {
+    const std::optional<StoredWinner> winner = winner_from_json(entry);
+    if (!winner) {
+      refuse_index(*file_);
+    }
+    winners_.emplace(winner->name, *winner);
+  }
+  // Damage should stop a program as it starts, and not at some later call.
+  if (version() == 1) {
+    adopt_version_1(header);
+  } else {
+    file_->check_all_code(header.getAsObject()->getString("checksum").value_or(""));
+  }
+}
+
+/// That version lists the kernels in its header, in the order of their code, and has no checksum
+/// but theirs.
+void Bundle::adopt_version_1(const json::Value& header) {
+  std::set<std::string> lines;
+  std::uint64_t offset = 0;
+  for (json::Value entry : list_in(*file_, header, "kernels")) {
+    json::Object* const fields = entry.getAsObject();
+    if (fields == nullptr || !fields->getString("key")) {
+      refuse_index(*file_);
+    }
+    (*fields)["offset"] = offset;
+    const std::string line = fields->getString("key")->str() + ' ' + json_line(entry);
+    offset += parse(line).code().size();
+    lines.insert(line);
+  }
+  kernel_lines_ = llvm::join(lines, "");
+}
+
+std::string_view Bundle::line_of(std::string_view key) const {
+  llvm::StringRef lines = kernel_lines_;
+  while (!lines.empty()) {
+    const std::size_t start = lines.take_front(lines.size() / 2).rfind('\n') + 1; // npos + 1 is 0.
+    const auto [line, later] = lines.drop_front(start).split('\n');
+    if (key_of(line) == key) {
+      return line;
+    }
+    lines = key < key_of(line) ? lines.take_front(start) : later;
+  }
+  return {};
+}
+
+BundledKernel Bundle::parse(std::string_view line) const {
+  const json::Value entry = parse_json(line.substr(key_of(line).size()));
+  json::Path::Root root;
+  json::ObjectMapper fields(entry, root);
+  std::string form;
+  BundledKernel kernel{.path = file_->path()};
+  BundleFile::Part code;
+  if (!fields || !fields.map("name", kernel.name) ||
+      !fields.map("architecture", kernel.architecture) || !fields.map("release", kernel.release) ||
+      !fields.map("registers", kernel.registers) ||
+      !fields.map("spill_bytes", kernel.spill_bytes) ||
+      !fields.map("local_bytes", kernel.local_bytes) || !fields.map("form", form) ||
+      !fields.map("checksum", code.checksum) || !fields.map("offset", code.offset) ||
+      !fields.map("bytes", code.bytes) || code.bytes == 0 || !file_->has_code(code) ||
+      (form != "cubin" && form != "ptx")) {
+    refuse_index(*file_);
+  }
+  kernel.is_cubin = form == "cubin";
+  kernel.bytes = code.bytes;
+  kernel.code = [file = file_, code] { return file->read_code(code); };
+  return kernel;
+}
+
+BundleContents Bundle::contents() const {
+  BundleContents contents{.kernels = {}, .winners = winners_};
+  for (const std::string_view line : lines_of(kernel_lines_)) {
+    contents.kernels.emplace(key_of(line), parse(line));
+  }
+  return contents;
+}
 
 } // namespace kiln::detail

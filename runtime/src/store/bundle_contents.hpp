@@ -2,14 +2,13 @@
 #pragma once
 
 #include "runtime/src/store/binary.hpp"
+#include "runtime/src/store/bundle_file.hpp"
 #include "runtime/src/store/stored_winner.hpp"
 
 #include <functional>
 #include <map>
 
 namespace kiln::detail {
-
-inline constexpr int bundle_version = 1;
 
 /// A bundled kernel has a cubin, or if NVRTC made none, PTX. Both would double a bundle, and the
 /// time to open it.
@@ -32,11 +31,13 @@ struct BundledKernel {
   std::function<std::string()> code{};
 };
 
+/// By their names.
+using BundledWinners = std::map<std::string, StoredWinner>;
+
 struct BundleContents {
   /// By `bundle_key`.
   std::map<std::string, BundledKernel> kernels;
-  /// By their names.
-  std::map<std::string, StoredWinner> winners;
+  BundledWinners winners;
 
   /// Where both have a key, its own entry stays.
   void merge(BundleContents other) {
@@ -48,7 +49,32 @@ struct BundleContents {
 /// A bundle file's bytes, which depend on nothing but the contents.
 std::string encode_bundle(const BundleContents& contents);
 
-/// Throws `Io` unless the file is whole. Its kernels keep it open, and their code stays there.
-BundleContents read_bundle(const std::string& path);
+/// A file that has been checked. Menus make most of its kernels ones that a process never asks
+/// for, so a kernel's entry is parsed only when it is. It is thread-safe.
+class Bundle {
+public:
+  /// Throws `Io` unless the file is whole. It and its kernels keep the file open, and their code
+  /// stays there.
+  explicit Bundle(const std::string& path);
+
+  [[nodiscard]] int version() const { return file_->version(); }
+  [[nodiscard]] const BundledWinners& winners() const { return winners_; }
+  [[nodiscard]] bool has_kernel(std::string_view key) const { return !line_of(key).empty(); }
+  /// For a key that it has.
+  [[nodiscard]] BundledKernel kernel(std::string_view key) const { return parse(line_of(key)); }
+  /// Parses every entry.
+  [[nodiscard]] BundleContents contents() const;
+
+private:
+  void adopt_version_1(const llvm::json::Value& header);
+  /// Empty if there is no such kernel.
+  [[nodiscard]] std::string_view line_of(std::string_view key) const;
+  [[nodiscard]] BundledKernel parse(std::string_view line) const;
+
+  std::shared_ptr<const BundleFile> file_;
+  BundledWinners winners_;
+  /// A line for each kernel, in the order of their keys.
+  std::string kernel_lines_;
+};
 
 } // namespace kiln::detail

@@ -120,7 +120,7 @@ public:
   [[nodiscard]] const std::vector<std::string>& candidates() const { return candidates_; }
 
   [[nodiscard]] bool has_choice(const detail::DeviceState& device) const {
-    return (detail::can_tune(device) || !device.compiler().bundled().winners.empty()) &&
+    return (detail::can_tune(device) || !device.compiler().bundled_winners().empty()) &&
            !device.options().deterministic && candidates_.size() > 1;
   }
 
@@ -207,7 +207,7 @@ private:
 
   [[nodiscard]] Winner load(const detail::DeviceState& device, const TuningKey& key) const {
     const std::string name = winner_name(device, key);
-    const auto& bundled = device.compiler().bundled().winners;
+    const auto& bundled = device.compiler().bundled_winners();
     std::optional<detail::StoredWinner> stored;
     if (bundled.contains(name)) {
       stored = bundled.at(name);

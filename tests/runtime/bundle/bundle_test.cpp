@@ -192,7 +192,7 @@ TEST_CASE_FIXTURE(Workshop, "a plan of two kernels launches neither unless it ha
     return ops::softmax(stream, stream.zeros(f32, {1, 8192}), {.strategy = strategy});
   };
   build([&](const Stream& stream) { long_row(stream, "split"); });
-  detail::BundleContents contents = detail::read_bundle(bundle);
+  detail::BundleContents contents = detail::Bundle(bundle).contents();
   std::erase_if(contents.kernels,
                 [](const auto& entry) { return entry.second.name == "softmax_map"; });
   write_to(bundle, detail::encode_bundle(contents));
@@ -283,6 +283,32 @@ TEST_CASE_FIXTURE(Workshop,
   CHECK(launched(late).empty());
 }
 
+TEST_CASE_FIXTURE(Workshop, "a long bundle finds each of its kernels, and damage to any") {
+  build([](const Stream& stream) { launch_named(stream, "held"); });
+  detail::BundleContents contents = detail::Bundle(bundle).contents();
+  const auto code_for = [](int number) { return std::string(1000 + number, char(number)); };
+  for (int number = 0; number < 400; number += 2) {
+    contents.kernels.emplace(
+        std::to_string(number),
+        detail::BundledKernel::of("two\nlines", "sm_80", {.code = code_for(number)}));
+  }
+  const std::string whole = detail::encode_bundle(contents);
+  write_to(bundle, whole);
+  const detail::Bundle opened(bundle);
+  for (int number = 0; number < 400; number += 2) {
+    CHECK(opened.kernel(std::to_string(number)).code() == code_for(number));
+    CHECK(!opened.has_kernel(std::to_string(number + 1)));
+  }
+  CHECK(compile_named("held", strict).stats().origin == Origin::Bundle);
+
+  for (std::size_t at = whole.size() - 1; at > 30000; at -= 30000) {
+    std::string changed = whole;
+    changed[at] ^= 1;
+    write_to(bundle, changed);
+    check_error(ErrorKind::Io, "checksum does not match", [&] { Device::open("dry", bundled); });
+  }
+}
+
 TEST_CASE_FIXTURE(Workshop, "a bundle that is cut or changed anywhere is refused at once") {
   build([](const Stream& stream) { launch_named(stream, "held"); });
   const std::string whole = contents_of(bundle);
@@ -299,9 +325,9 @@ TEST_CASE_FIXTURE(Workshop, "a bundle that is cut or changed anywhere is refused
   }
   refused("", "it is empty");
   refused(whole + '\n', "it is damaged");
-  refused("kiln bundle 2\nanything",
-          "its format is version 2, and this Kiln reads up to version 1");
-  refused("kiln bundle 1\r\n" + whole.substr(14), "line ends");
+  refused("kiln bundle 3\nanything",
+          "its format is version 3, and this Kiln reads up to version 2");
+  refused("kiln bundle 2\r\n" + whole.substr(14), "line ends");
   refused("\x93NUMPY", "not a Kiln bundle");
   fs::remove(bundle);
   check_error(ErrorKind::Io, "No such file", [&] { bundle_info(bundle); });
