@@ -171,6 +171,38 @@ TEST_CASE_FIXTURE(InC, "a repeated call from C follows each change to a tensor a
   check_invalid(sum(nullptr), "on cuda:0");
 }
 
+TEST_CASE_FIXTURE(InC, "a repeated call from C follows each change to an option at one address") {
+  std::array<float, 3> others{1, 1, 1};
+  std::array<DLTensor, 2> operands{x, x};
+  operands[1].data = others.data();
+  float scale = 1;
+  DLTensor scales = total;
+  scales.data = &scale;
+  std::string alpha = "2";
+  std::array<KilnOption, 2> named{{{"alpha", nullptr, alpha.c_str(), nullptr, 0, 0},
+                                   {"scales", &scales, nullptr, nullptr, 0, 0}}};
+  const KilnRunOptions options = naming(named);
+  const auto run = [&] {
+    return kiln_run(stream, "matmul", operands.data(), 2, &total, 1, &options);
+  };
+  const auto product = [&] {
+    REQUIRE(run() == KILN_OK);
+    REQUIRE(kiln_stream_synchronize(stream) == KILN_OK);
+    return total_value;
+  };
+  CHECK(product() == 14);
+  alpha[0] = '3';
+  CHECK(product() == 21);
+  float other_scale = 10;
+  scales.data = &other_scale;
+  CHECK(product() == 210);
+  named[0].text = nullptr;
+  named[0].number = 5;
+  CHECK(product() == 350);
+  named[0].name = "alphb";
+  check_invalid(run(), "takes no \"alphb\"");
+}
+
 TEST_CASE_FIXTURE(InC, "a repeated call from C allocates nothing") {
   KilnDevice* dry = nullptr;
   KilnStream* on = nullptr;

@@ -164,5 +164,58 @@ TEST_CASE_FIXTURE(OnDevice, "a repeated call follows its views, wherever they li
               [&] { ops::cumsum(stream, row(0), row(0).view({1, 4}, {128, 1}, 1), {.axis = 1}); });
 }
 
+/// Copies between rows of one tensor, as a remembered plan does.
+struct RowCopies : OnDevice {
+  /// The plan reads the row that is `skip` after its first argument.
+  void copy(int from, int to, int skip = 0) {
+    const Tensor x = rows.select(0, from);
+    const Tensor y = rows.select(0, to);
+    CallKey key;
+    key.add_tensor(x);
+    key.add_tensor(y);
+    key.add_value(skip);
+    const auto make = [&] {
+      ++plans_made;
+      return Plan::record(stream, key, [&](const Stream& on) {
+        ops::copy(on, x.view({width}, {1}, skip * width), y);
+      });
+    };
+    Plan::recall(stream, key, make).launch(stream, key);
+  }
+
+  static constexpr std::int64_t width = 32;
+  Tensor rows =
+      ops::copy(stream, upload({0, 1, 2, 3, 4, 5}, f32).unsqueeze(1).broadcast_to({6, width}));
+  int plans_made = 0;
+};
+
+TEST_CASE_FIXTURE(RowCopies, "one plan serves slices of an allocation at any distance") {
+  copy(0, 1);
+  copy(5, 2);
+  copy(4, 0);
+  check(rows.select(1, width - 1), {4, 0, 5, 3, 4, 5});
+  CHECK(plans_made == 1);
+}
+
+TEST_CASE_FIXTURE(RowCopies, "a plan whose view leaves its argument serves only that distance") {
+  copy(0, 1, 1); // What it reads lies in its second argument.
+  copy(2, 5, 1);
+  copy(1, 4, 1);
+  check(rows.select(1, 0), {0, 1, 2, 3, 2, 3});
+  CHECK(plans_made == 2);
+
+  const std::array tensors{rows.select(0, 0), rows.select(0, 1)};
+  CallKey key;
+  key.add_tensor(tensors[0]);
+  key.add_tensor(tensors[1]);
+  const Plan plan = Plan::record(stream, key, [&](const Stream& on) {
+    ops::copy(on, tensors[0].view({width}, {1}, 2 * width), tensors[1]);
+  });
+  check_error(ErrorKind::InvalidArgument, "cannot take",
+              [&] { plan.launch(stream, std::array{tensors[0], rows.select(0, 2)}); });
+  check_error(ErrorKind::InvalidArgument, "leaves the memory",
+              [&] { plan.launch(stream, std::array{rows.select(0, 4), rows.select(0, 5)}); });
+}
+
 } // namespace
 } // namespace kiln::test

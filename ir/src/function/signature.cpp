@@ -33,7 +33,7 @@ void place_parameters(const Function& function, Signature& signature) {
           {.op = Op::Parameter, .parameter = id, .argument = slot, .dtype = type.dtype});
     } else {
       signature.position[index_of(id)] = signature.tensors.size();
-      signature.tensors.push_back({.parameter = id});
+      signature.tensors.push_back({.parameter = id, .is_written = type.space == Space::Out});
     }
   }
 }

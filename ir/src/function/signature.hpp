@@ -25,6 +25,8 @@ enum class Layouts : std::uint8_t {
 /// A tensor parameter. Its address is passed on its own.
 struct TensorSlot {
   ValueId parameter{};
+  /// Whether it is an `Out`.
+  bool is_written = false;
   Layouts layouts = Layouts::Any;
   /// The axes whose strides the kernel reads.
   std::bitset<max_parameter_rank> strided_axes{};

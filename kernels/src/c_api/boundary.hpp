@@ -22,7 +22,9 @@ struct KilnStream {
   mutable kiln::detail::c_api::WrappedTensors wrapped{};
 
   [[nodiscard]] kiln::Tensor wrap(const DLTensor& given) const {
-    return wrapped.wrap(stream, given);
+    llvm::SmallVector<kiln::Tensor, 1> one;
+    wrapped.append(one, stream, given);
+    return one.pop_back_val();
   }
 };
 
@@ -96,7 +98,7 @@ inline TensorList tensors_at(const KilnStream& stream, const DLTensor* first, st
                              std::string_view name) {
   TensorList tensors;
   for (const DLTensor& given : list(first, count, name)) {
-    tensors.push_back(element(name, tensors.size(), [&] { return stream.wrap(given); }));
+    element(name, tensors.size(), [&] { stream.wrapped.append(tensors, stream.stream, given); });
   }
   return tensors;
 }

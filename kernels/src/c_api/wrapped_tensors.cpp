@@ -25,33 +25,36 @@ bool WrappedTensors::Entry::holds(const DLTensor& given) const {
       std::memcmp(&dtype, &given.dtype, sizeof dtype) != 0) {
     return false;
   }
+  const std::int64_t* const shape = tensor.shape().begin();
+  const std::int64_t* const strides = tensor.strides().begin();
   std::int64_t dense_stride = 1;
   for (int axis = given.ndim - 1; axis >= 0; --axis) {
     const std::int64_t stride = given.strides != nullptr ? given.strides[axis] : dense_stride;
-    if (tensor.shape()[axis] != given.shape[axis] || tensor.strides()[axis] != stride) {
+    if (shape[axis] != given.shape[axis] || strides[axis] != stride) {
       return false;
     }
-    dense_stride *= given.shape[axis];
+    dense_stride *= shape[axis];
   }
   return true;
 }
 
-Tensor WrappedTensors::wrap(const Stream& stream, const DLTensor& given) {
+void WrappedTensors::append(llvm::SmallVectorImpl<Tensor>& tensors, const Stream& stream,
+                            const DLTensor& given) {
   constexpr std::uint64_t golden_ratio = 0x9e37'79b9'7f4a'7c15;
   Bucket& bucket = buckets_[(address_of(given) * golden_ratio) >> (64 - hash_bits)];
   if (given.dtype.lanes != 1 || bucket.is_busy.test_and_set(std::memory_order_acquire)) {
-    return from_dlpack(stream, given);
+    return tensors.push_back(from_dlpack(stream, given));
   }
   const auto done = llvm::make_scope_exit([&] { bucket.is_busy.clear(std::memory_order_release); });
   for (const std::optional<Entry>& entry : bucket.entries) {
     if (entry && entry->holds(given)) {
       Access::storage(entry->tensor)->admit();
-      return entry->tensor;
+      return tensors.push_back(entry->tensor);
     }
   }
-  Tensor made = from_dlpack(stream, given);
-  bucket.entries[1] = std::exchange(bucket.entries[0], Entry{given.device, given.dtype, made});
-  return made;
+  tensors.push_back(from_dlpack(stream, given));
+  bucket.entries[1] = std::move(bucket.entries[0]);
+  bucket.entries[0] = Entry{given.device, given.dtype, tensors.back()};
 }
 
 } // namespace kiln::detail::c_api

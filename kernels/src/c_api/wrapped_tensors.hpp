@@ -3,6 +3,8 @@
 
 #include <kiln/dlpack.hpp>
 
+#include <llvm/ADT/SmallVector.h>
+
 #include <array>
 #include <atomic>
 #include <optional>
@@ -13,8 +15,9 @@ namespace kiln::detail::c_api {
 /// thread-safe.
 class WrappedTensors {
 public:
-  /// As `from_dlpack`, with all its checks of the memory, which the caller may since have freed.
-  Tensor wrap(const Stream& stream, const DLTensor& given);
+  /// Appends what `from_dlpack` would give, after all its checks of the memory, which the caller
+  /// may since have freed.
+  void append(llvm::SmallVectorImpl<Tensor>& tensors, const Stream& stream, const DLTensor& given);
 
 private:
   struct Entry {

@@ -44,14 +44,6 @@ Specialization specialization_for(std::string_view strategy) {
   return strategy == ops::general ? Specialization::General : Specialization::Exact;
 }
 
-/// The addresses from a tensor's lowest byte to past its highest.
-std::pair<std::uintptr_t, std::uintptr_t> extent_in_memory(const Tensor& tensor) {
-  const auto at = [&](std::int64_t offset) {
-    return tensor.address() + (static_cast<std::uintptr_t>(offset) * size_of(tensor.dtype()));
-  };
-  return {at(reach_of(tensor).begin), at(reach_of(tensor).end)};
-}
-
 } // namespace
 
 OperationState::OperationState(ops::Definition<AnyOptions> given,
@@ -287,11 +279,10 @@ void Driver::check_writes(const Plan& plan) const {
     }
   }
   for (const auto [i, output] : llvm::enumerate(outputs_)) {
-    const auto [begin, end] = extent_in_memory(output);
+    const auto [begin, end] = addresses_of(output);
     const auto is_written = [&](std::uintptr_t byte) {
-      return llvm::any_of(llvm::map_range(written, extent_in_memory), [&](auto extent) {
-        return extent.first <= byte && byte < extent.second;
-      });
+      return llvm::any_of(
+          written, [&](const Tensor& view) { return addresses_of(view).holds({byte, byte + 1}); });
     };
     std::size_t bytes = 0;
     for (const Tensor& view : written) {

@@ -15,6 +15,8 @@ public:
   /// For a Registration's bare function.
   OperationState(ops::Definition<AnyOptions> given, ops::Registration::Launcher function);
 
+  static const OperationState& of(const ops::Operation& operation) { return *operation.state_; }
+
   /// Throws unless the strategy starts as one of `strategies` does.
   void check_strategy(std::string_view strategy) const;
 

@@ -1,6 +1,7 @@
 // A call's key finds its plan. Only on a miss are its options made, and its driver.
 #include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/operation/driver.hpp"
+#include "kernels/src/operation/named_call.hpp"
 
 #include <kiln/ir/quote.hpp>
 #include <kiln/kernels/map.hpp>
@@ -17,6 +18,8 @@ namespace {
 using detail::AnyOptions;
 using detail::Driver;
 using detail::OperationState;
+using detail::OptionSpelling;
+using NamedOptions = std::span<const NamedOption>;
 using Tensors = std::span<const Tensor>;
 /// Calls its argument with the options.
 using WithOptions = llvm::function_ref<void(const detail::UseOptions&)>;
@@ -32,11 +35,11 @@ const OptionInfo& find_option(const OperationState& operation, const std::string
   return *found;
 }
 
-void with_named_options(const OperationState& operation, const Choices& choices,
+void with_named_options(const OperationState& operation, NamedOptions named,
                         const detail::UseOptions& use) {
   const auto store = [&](void* options) {
     std::set<std::string_view> seen;
-    for (const auto& [name, value] : choices.options) {
+    for (const auto& [name, value] : named) {
       const OptionInfo& option = find_option(operation, name);
       const std::string label = fmt::format("the {} of {}", name, operation.definition.name);
       if (!seen.insert(name).second && option.type != OptionType::Tensors) {
@@ -54,10 +57,11 @@ void with_named_options(const OperationState& operation, const Choices& choices,
   operation.make_options(store, use);
 }
 
-void add_named_call(CallKey& key, Tensors operands, const Choices& choices) {
+CallKey key_for(Tensors operands, const Choices& choices) {
+  CallKey key;
   add_to_key(key, operands);
   add_to_key(key, choices.options);
-  key.add_value(true); // That they are named. A struct of options adds false.
+  return key;
 }
 
 /// Allocates a plan's last arguments, from the `first`.
@@ -74,11 +78,13 @@ std::vector<Tensor> allocate_results(const Stream& stream, const Plan& plan, std
 
 std::vector<Tensor> run_call(const OperationState& operation, const Stream& stream, CallKey& key,
                              Tensors operands, std::optional<Tensors> outputs,
-                             WithOptions with_options, const Overrides& overrides) {
+                             OptionSpelling spelling, WithOptions with_options,
+                             const Overrides& overrides) {
   const ProfileRange range(operation.definition.name);
   add_to_key(key, outputs);
   add_to_key(key, overrides);
   key.add_value(preparation_of(stream));
+  key.add_value(spelling);
   key.add_value(operation.serial);
 
   std::vector<Tensor> results;
@@ -101,54 +107,59 @@ std::vector<Tensor> run_call(const OperationState& operation, const Stream& stre
   };
   const Plan plan = Plan::recall(stream, key, std::cref(make));
   if (!has_run) {
-    results = allocate_results(stream, plan, key.tensors().size());
-    std::ranges::for_each(results, [&](const Tensor& result) { key.add_tensor(result); });
+    if (!outputs) {
+      results = allocate_results(stream, plan, key.tensors().size());
+      std::ranges::for_each(results, [&](const Tensor& result) { key.add_tensor(result); });
+    }
     plan.launch(stream, key);
   }
   return results;
 }
 
-int vector_size_for(const OperationState& operation, Tensors operands, const Choices& choices) {
-  operation.check_strategy(choices.strategy);
-  for (const NamedOption& option : choices.options) {
+int vector_size_for(const OperationState& operation, Tensors operands, NamedOptions named,
+                    const Overrides& overrides) {
+  operation.check_strategy(overrides.strategy);
+  for (const NamedOption& option : named) {
     find_option(operation, option.name);
   }
   int widest = operands.empty() ? 1 : max_lanes;
   for (const Tensor& operand : operands) {
     widest = std::min(widest, widest_vector(operand));
   }
-  return choices.vector_size.value_or(widest);
+  return overrides.vector_size.value_or(widest);
 }
 
-std::vector<Tensor> run_named(const OperationState& operation, const Stream& stream,
-                              Tensors operands, std::optional<Tensors> outputs,
-                              const Choices& choices) {
-  if (!operation.launcher) {
-    CallKey key;
-    add_named_call(key, operands, choices);
-    return run_call(
-        operation, stream, key, operands, outputs,
-        [&](const detail::UseOptions& use) { with_named_options(operation, choices, use); },
-        {choices.strategy, choices.vector_size});
-  }
-  std::vector<Tensor> results =
-      operation.launcher(stream, operands, vector_size_for(operation, operands, choices));
-  if (outputs) {
-    check_like_results(operation.definition.name, results, *outputs);
-    for (const auto [result, output] : llvm::zip(results, *outputs)) {
+std::vector<Tensor> run_bare(const OperationState& operation, const Stream& stream,
+                             const detail::NamedCall& call) {
+  std::vector<Tensor> results = operation.launcher(
+      stream, call.operands,
+      vector_size_for(operation, call.operands, call.make_options(), call.overrides));
+  if (call.outputs) {
+    check_like_results(operation.definition.name, results, *call.outputs);
+    for (const auto [result, output] : llvm::zip(results, *call.outputs)) {
       copy(stream, result, output);
     }
   }
   return results;
 }
 
+std::vector<Tensor> run_chosen(const Operation& operation, const Stream& stream, Tensors operands,
+                               std::optional<Tensors> outputs, const Choices& choices) {
+  CallKey key = key_for(operands, choices);
+  return detail::run_named(operation, stream, key,
+                           {.operands = operands,
+                            .outputs = outputs,
+                            .overrides = {choices.strategy, choices.vector_size},
+                            .spelling = OptionSpelling::Choices,
+                            .make_options = [&] { return choices.options; }});
+}
+
 /// Gives `use` the driver of a call, and the plan that it chooses.
 void plan_named(const OperationState& operation, const Device& device, Tensors operands,
                 const Choices& choices, llvm::function_ref<void(const Driver&, const Plan&)> use) {
-  CallKey key;
-  add_named_call(key, operands, choices);
+  const CallKey key = key_for(operands, choices);
   const Stream stream = device.stream();
-  with_named_options(operation, choices, [&](AnyOptions options) {
+  with_named_options(operation, choices.options, [&](AnyOptions options) {
     Driver driver(operation, stream, key, operands, std::nullopt, options,
                   {choices.strategy, choices.vector_size});
     use(driver, driver.choose(Driver::Contests::Never));
@@ -195,10 +206,17 @@ void Operation::check_operand_count(std::size_t count) const {
 std::vector<Tensor> Operation::infer(Tensors operands, const Choices& choices) const {
   check_operand_count(operands.size());
   std::vector<Tensor> results;
-  with_named_options(*state_, choices, [&](AnyOptions options) {
+  with_named_options(*state_, choices.options, [&](AnyOptions options) {
     std::any analysis;
-    results = state_->definition.infer(
-        {{name(), Target::named("sm_90a"), operands, {}, false, heuristic, {}, analysis}, options});
+    results = state_->definition.infer({{.operation = name(),
+                                         .target = Target::named("sm_90a"),
+                                         .operands = operands,
+                                         .outputs = {},
+                                         .are_outputs_given = false,
+                                         .strategy = heuristic,
+                                         .vector_size = {},
+                                         .analysis = analysis},
+                                        options});
   });
   return results;
 }
@@ -216,7 +234,8 @@ std::string Operation::describe(const Device& device, Tensors operands,
                                 const Choices& choices) const {
   check_operand_count(operands.size());
   if (state_->launcher) {
-    return fmt::format("vectors of {}", vector_size_for(*state_, operands, choices));
+    return fmt::format("vectors of {}", vector_size_for(*state_, operands, choices.options,
+                                                        {choices.strategy, choices.vector_size}));
   }
   std::string text;
   plan_named(*state_, device, operands, choices,
@@ -226,8 +245,7 @@ std::string Operation::describe(const Device& device, Tensors operands,
 
 std::vector<Tensor> Operation::run_all(const Stream& stream, Tensors operands,
                                        const Choices& choices) const {
-  check_operand_count(operands.size());
-  return run_named(*state_, stream, operands, std::nullopt, choices);
+  return run_chosen(*this, stream, operands, std::nullopt, choices);
 }
 
 Tensor Operation::run(const Stream& stream, Tensors operands, const Choices& choices) const {
@@ -241,18 +259,30 @@ Tensor Operation::run(const Stream& stream, Tensors operands, const Choices& cho
 
 void Operation::run_into(const Stream& stream, Tensors operands, Tensors outputs,
                          const Choices& choices) const {
-  check_operand_count(operands.size());
-  run_named(*state_, stream, operands, outputs, choices);
+  run_chosen(*this, stream, operands, outputs, choices);
 }
 
 std::vector<Tensor> Operation::launch(const Stream& stream, CallKey& key, Tensors operands,
                                       std::optional<Tensors> outputs, AnyOptions options,
                                       const Overrides& overrides) const {
   check_operand_count(operands.size());
-  key.add_value(false);
   return run_call(
-      *state_, stream, key, operands, outputs, [&](const detail::UseOptions& use) { use(options); },
-      overrides);
+      *state_, stream, key, operands, outputs, OptionSpelling::Struct,
+      [&](const detail::UseOptions& use) { use(options); }, overrides);
 }
 
 } // namespace kiln::ops
+
+std::vector<kiln::Tensor> kiln::detail::run_named(const ops::Operation& operation,
+                                                  const Stream& stream, CallKey& key,
+                                                  const NamedCall& call) {
+  operation.check_operand_count(call.operands.size());
+  const OperationState& state = OperationState::of(operation);
+  if (state.launcher) {
+    return ops::run_bare(state, stream, call);
+  }
+  return ops::run_call(
+      state, stream, key, call.operands, call.outputs, call.spelling,
+      [&](const UseOptions& use) { ops::with_named_options(state, call.make_options(), use); },
+      call.overrides);
+}

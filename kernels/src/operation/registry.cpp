@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 #include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/DJB.h>
 
 #include <atomic>
 #include <map>
@@ -15,7 +16,7 @@ namespace kiln {
 namespace detail {
 namespace {
 
-/// A list that only grows. It takes no lock, so a fork at any moment leaves it whole.
+/// One of a list that only grows. It takes no lock, so a fork at any moment leaves it whole.
 struct RegistryEntry {
   const std::string name;
   /// Null once its Registration has ended.
@@ -23,25 +24,40 @@ struct RegistryEntry {
   RegistryEntry* earlier;
 };
 
-/// The latest entry. Nothing here is ever freed, since Registrations are statics too.
-std::atomic<RegistryEntry*>& latest_entry() {
-  static std::atomic<RegistryEntry*> latest = [] {
-    RegistryEntry* last = nullptr;
+/// The latest entry of each list. A call from C looks its operation up, so the lists are short.
+using RegistryLists = std::array<std::atomic<RegistryEntry*>, 64>;
+
+std::atomic<RegistryEntry*>& list_for(RegistryLists& lists, std::string_view name) {
+  return lists[llvm::djbHash(name) % lists.size()];
+}
+
+void add_entry(RegistryLists& lists, const ops::Operation& operation) {
+  std::atomic<RegistryEntry*>& latest = list_for(lists, operation.name());
+  auto* const entry = new RegistryEntry{operation.name(), &operation, latest};
+  while (!latest.compare_exchange_weak(entry->earlier, entry)) {
+  }
+}
+
+/// Nothing here is ever freed, since Registrations are statics too.
+RegistryLists& registry() {
+  static RegistryLists& lists = *[] {
+    auto* const made = new RegistryLists{};
     for (const auto family : {conv_operations, elementwise_operations, matmul_operations,
                               normalize_operations, reduce_operations, scan_operations}) {
       for (const ops::Operation& operation : family()) {
-        last = new RegistryEntry{operation.name(), new ops::Operation(operation), last};
+        add_entry(*made, *new ops::Operation(operation));
       }
     }
-    return last;
+    return made;
   }();
-  return latest;
+  return lists;
 }
 
-/// The latest that meets the condition, or null.
-template <class Condition> RegistryEntry* find_entry(const Condition& condition) {
-  RegistryEntry* entry = latest_entry();
-  while (entry != nullptr && !condition(*entry)) {
+/// The latest of that name that meets the condition, or null.
+template <class Condition>
+RegistryEntry* find_entry(std::string_view name, const Condition& condition) {
+  RegistryEntry* entry = list_for(registry(), name);
+  while (entry != nullptr && !(entry->name == name && condition(*entry))) {
     entry = entry->earlier;
   }
   return entry;
@@ -57,14 +73,12 @@ using detail::RegistryEntry;
 
 Registration::Registration(Operation operation) : operation_(std::move(operation)) {
   RegistryEntry* const namesake =
-      find_entry([&](const RegistryEntry& entry) { return entry.name == operation_.name(); });
+      find_entry(operation_.name(), [](const RegistryEntry& /*entry*/) { return true; });
   if (const Operation* ended = nullptr;
       namesake != nullptr && namesake->operation.compare_exchange_strong(ended, &operation_)) {
     return;
   }
-  auto* const entry = new RegistryEntry{operation_.name(), &operation_, detail::latest_entry()};
-  while (!detail::latest_entry().compare_exchange_weak(entry->earlier, entry)) {
-  }
+  detail::add_entry(detail::registry(), operation_);
 }
 
 Registration::Registration(std::string name, std::string summary, std::size_t operand_count,
@@ -75,16 +89,18 @@ Registration::Registration(std::string name, std::string summary, std::size_t op
           std::move(launcher)))) {}
 
 Registration::~Registration() {
-  find_entry([&](const RegistryEntry& entry) {
+  find_entry(operation_.name(), [&](const RegistryEntry& entry) {
     return entry.operation == &operation_;
   })->operation = nullptr;
 }
 
 std::vector<const Operation*> operations() {
   std::map<std::string_view, const Operation*> by_name;
-  for (RegistryEntry* entry = detail::latest_entry(); entry != nullptr; entry = entry->earlier) {
-    if (const Operation* const operation = entry->operation) {
-      by_name.emplace(entry->name, operation);
+  for (const RegistryEntry* entry : detail::registry()) {
+    for (; entry != nullptr; entry = entry->earlier) {
+      if (const Operation* const operation = entry->operation) {
+        by_name.emplace(entry->name, operation);
+      }
     }
   }
   const auto sorted = llvm::make_second_range(by_name);
@@ -93,8 +109,8 @@ std::vector<const Operation*> operations() {
 
 const Operation& find_operation(std::string_view name) {
   const Operation* found = nullptr;
-  find_entry([&](const RegistryEntry& entry) {
-    found = entry.name == name ? entry.operation.load() : nullptr;
+  find_entry(name, [&](const RegistryEntry& entry) {
+    found = entry.operation;
     return found != nullptr;
   });
   if (found == nullptr) {

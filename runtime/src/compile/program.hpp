@@ -22,10 +22,6 @@ public:
   /// The function after the passes, which back ends run.
   [[nodiscard]] const Function& function() const { return function_; }
   [[nodiscard]] const Signature& signature() const { return signature_; }
-  /// Whether a tensor argument's parameter is an `Out`.
-  [[nodiscard]] bool writes_tensor(std::size_t argument) const {
-    return function_[signature_.tensors[argument].parameter].type.space == Space::Out;
-  }
   [[nodiscard]] const Compiler& compiler() const { return *compiler_; }
 
   const std::string& ir() const;

@@ -2,7 +2,6 @@
 #include "runtime/src/device/backend.hpp"
 
 #include "runtime/src/compile/program.hpp"
-#include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/storage.hpp"
 
 namespace kiln::detail {
@@ -11,8 +10,8 @@ namespace {
 template <class Visit>
 void for_each_output(const Program& program, const Launch& launch, const Visit& visit) {
   for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
-    if (program.writes_tensor(i)) {
-      visit(Access::storage(*launch.tensors[i]));
+    if (program.signature().tensors[i].is_written) {
+      visit(launch.tensors[i].storage());
     }
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/src/compile/executable.hpp"
+#include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/memory_queue.hpp"
 
 #include <kiln/ir/target.hpp>
@@ -25,10 +26,23 @@ struct Recording : Opaque {
   std::set<std::shared_ptr<Storage>> storages;
 };
 
+/// A tensor of a launch, in parts, so that a plan can give its views addresses and copy none.
+struct PlacedTensor {
+  static PlacedTensor of(const Tensor& tensor) { return {&tensor, &tensor, tensor.address()}; }
+
+  [[nodiscard]] const std::shared_ptr<Storage>& storage() const { return Access::storage(*owner); }
+
+  /// Its own address and memory mean nothing.
+  const Tensor* layout;
+  /// A tensor of the same allocation.
+  const Tensor* owner;
+  Address address;
+};
+
 /// One launch, with its arguments as the kernel's Signature lays them out.
 struct Launch {
   Dim3 cubes;
-  std::span<const Tensor* const> tensors;
+  std::span<const PlacedTensor> tensors;
   std::span<const std::byte> scalars;
   /// What the queue's `is_capturing` has just said.
   bool is_captured = false;

@@ -14,8 +14,6 @@
 #include <kiln/runtime/profile.hpp>
 #include <kiln/runtime/scalar_state.hpp>
 
-#include <llvm/ADT/SmallVector.h>
-
 namespace kiln {
 
 Grid Grid::covering(std::int64_t count, std::int64_t units) {
@@ -171,7 +169,7 @@ bool has_overlapping_output(std::span<const Tensor* const> tensors, std::span<co
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     for (std::size_t j = 0; j < i; ++j) {
       if ((spaces[i] == Space::Out || spaces[j] == Space::Out) &&
-          may_overlap(*tensors[i], *tensors[j])) {
+          Access::addresses(*tensors[i]).meets(Access::addresses(*tensors[j]))) {
         if (Access::storage(*tensors[i])->is_scratch()) {
           refuse_shared_scratch();
         }
@@ -205,8 +203,11 @@ void launch(const Stream& stream, Program& program, const Request& request) {
                                          *request.tensors[slot.argument], slot.op, slot.axis));
     scalars.push_bits(bits, slot.dtype);
   }
+  InlineVector<PlacedTensor, 16> tensors;
+  std::ranges::transform(request.tensors, tensors.grow(request.tensors.size()),
+                         [](const Tensor* tensor) { return PlacedTensor::of(*tensor); });
   submit(state, &program,
-         {.cubes = request.grid.cubes(), .tensors = request.tensors, .scalars = scalars.bytes()});
+         {.cubes = request.grid.cubes(), .tensors = tensors.span(), .scalars = scalars.bytes()});
 }
 
 void submit(StreamState& stream, Program* program, Launch launch) {
@@ -216,13 +217,13 @@ void submit(StreamState& stream, Program* program, Launch launch) {
   Queue& queue = stream.queue();
   launch.is_captured = queue.is_capturing();
   if (launch.is_captured) {
-    for (const Tensor* tensor : launch.tensors) {
-      queue.keep_with_capture(Access::storage(*tensor));
+    for (const PlacedTensor& tensor : launch.tensors) {
+      queue.keep_with_capture(tensor.storage());
     }
   }
   if (program == nullptr) {
-    const Tensor& tensor = *launch.tensors.front();
-    return queue.fill(tensor.address(), std::byte{0}, bytes_for(tensor.dtype(), tensor.shape()));
+    const auto [layout, owner, address] = launch.tensors.front();
+    return queue.fill(address, std::byte{0}, bytes_for(layout->dtype(), layout->shape()));
   }
   const ProfileRange range(program->function().header.name);
   queue.launch(*program, launch);
@@ -234,15 +235,19 @@ Program* program_of(const Plan::Step& step) {
 
 void launch_steps(StreamState& stream, std::span<const Plan::Step> steps, FindMemory find_memory) {
   for (const Plan::Step& step : steps) {
-    llvm::SmallVector<Tensor, 16> tensors;
-    llvm::SmallVector<const Tensor*, 16> addresses;
-    tensors.reserve(step.tensors.size());
+    InlineVector<PlacedTensor, 16> tensors;
+    PlacedTensor* next = tensors.grow(step.tensors.size());
     for (const Plan::Operand& operand : step.tensors) {
-      tensors.push_back(Access::moved(operand.view, find_memory(operand), operand.offset));
-      addresses.push_back(&tensors.back());
+      const Tensor& owner = find_memory(operand);
+      const Address address = owner.address() + static_cast<Address>(operand.offset);
+      if (!Access::storage(owner)->addresses().holds(Access::addresses(operand.view, address))) {
+        fail(ErrorKind::InvalidArgument, "a plan's view, {}, leaves the memory of its argument, {}",
+             describe(operand.view), describe(owner));
+      }
+      *next++ = {.layout = &operand.view, .owner = &owner, .address = address};
     }
     submit(stream, program_of(step),
-           {.cubes = step.cubes, .tensors = addresses, .scalars = step.scalars});
+           {.cubes = step.cubes, .tensors = tensors.span(), .scalars = step.scalars});
   }
 }
 

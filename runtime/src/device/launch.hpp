@@ -48,7 +48,8 @@ void submit(StreamState& stream, Program* program, Launch launch);
 /// Null for a fill.
 Program* program_of(const Plan::Step& step);
 
-/// Gives the tensor from whose first element an operand's offset counts.
+/// Gives the tensor from whose first element an operand's offset counts. It must outlive the
+/// launch.
 using FindMemory = llvm::function_ref<const Tensor&(const Plan::Operand&)>;
 void launch_steps(StreamState& stream, std::span<const Plan::Step> steps, FindMemory find_memory);
 

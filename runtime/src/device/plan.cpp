@@ -69,21 +69,34 @@ std::string text_of(const Plan::Operand& operand) {
 
 void CallKey::add_tensor(const Tensor& tensor) {
   const int rank = tensor.rank();
-  std::int64_t* words = layouts_.grow(1 + (2 * rank));
+  const bool is_small = Access::fits_32_bit_indices(tensor); // A short key is quick to hash.
+  std::int64_t* words = layouts_.grow(1 + (is_small ? rank : 2 * rank));
   *words++ = static_cast<std::int64_t>(tensor.dtype()) | (rank << 8) |
-             (tensor.vector_size() << 16) |
-             static_cast<std::int64_t>((tensor.address() % alignment) << 24);
-  for (int axis = 0; axis < rank; ++axis) {
-    *words++ = tensor.shape().begin()[axis];
-    *words++ = tensor.strides().begin()[axis];
-  }
-  for (const auto [i, earlier] : llvm::enumerate(tensors_.span())) {
-    const bool is_in_same_allocation = Access::storage(*earlier) == Access::storage(tensor);
-    if (is_in_same_allocation || may_overlap(*earlier, tensor)) {
-      // It is negative, so that it cannot be the start of the next tensor.
-      layouts_.push_back(~static_cast<std::int64_t>((2 * i) + (is_in_same_allocation ? 1 : 0)));
-      layouts_.push_back(static_cast<std::int64_t>(tensor.address() - earlier->address()));
+             (tensor.vector_size() << 16) | (is_small ? 1 << 24 : 0) |
+             static_cast<std::int64_t>((tensor.address() % alignment) << 32);
+  const std::int64_t* stride = tensor.strides().begin();
+  for (const std::int64_t extent : tensor.shape()) {
+    if (is_small) {
+      *words++ = (*stride++ << 32) | extent;
+    } else {
+      *words++ = extent;
+      *words++ = *stride++;
     }
+  }
+  const AddressRange own = Access::addresses(tensor);
+  std::int64_t position = 0;
+  for (const Tensor* earlier : tensors_.span()) {
+    const bool is_in_same_allocation = Access::storage(*earlier) == Access::storage(tensor);
+    const auto distance = static_cast<std::int64_t>(tensor.address() - earlier->address());
+    if (own.meets(Access::addresses(*earlier))) {
+      // It is negative, so that it cannot be the start of the next tensor.
+      layouts_.push_back(~((2 * position) + (is_in_same_allocation ? 1 : 0)));
+      layouts_.push_back(distance);
+    } else if (is_in_same_allocation) {
+      distances_.push_back((std::ssize(tensors_) << 32) | position);
+      distances_.push_back(distance);
+    }
+    ++position;
   }
   tensors_.push_back(&tensor);
 }
@@ -93,19 +106,16 @@ Plan::Plan(Device device, std::shared_ptr<const detail::PlanData> data)
 
 Plan Plan::record(const Stream& stream, const CallKey& arguments, const Work& work,
                   Specialization specialization) {
-  const std::span<const std::int64_t> layouts = arguments.layouts_.span();
   return PlanRecorder::record(
-      stream, arguments.tensors(), {.layouts = {layouts.begin(), layouts.end()}}, work,
+      stream, arguments, work,
       {.specialization = specialization, .refuses_stray_work = arguments.is_reusable_});
 }
 
 Plan Plan::record_kernels(const Stream& stream, const CallKey& arguments, const Work& work,
                           Specialization specialization) {
-  const std::span<const std::int64_t> layouts = arguments.layouts_.span();
-  return PlanRecorder::record(stream, arguments.tensors(),
-                              {.layouts = {layouts.begin(), layouts.end()}, .lists_kernels = true},
-                              work,
-                              {.specialization = specialization, .refuses_stray_work = false});
+  return PlanRecorder::record(
+      stream, arguments, work,
+      {.specialization = specialization, .lists_kernels = true, .refuses_stray_work = false});
 }
 
 Plan Plan::recall(const Stream& stream, const CallKey& key, const std::function<Plan()>& make,
@@ -113,18 +123,27 @@ Plan Plan::recall(const Stream& stream, const CallKey& key, const std::function<
   if (!key.is_reusable_) {
     return make();
   }
-  llvm::SmallString<1024> bytes(bytes_of(key.layouts_.span()));
+  const std::array frame{key.layouts_.size(), key.values_.size(),
+                         reinterpret_cast<std::size_t>(caller.file),
+                         static_cast<std::size_t>(caller.line)};
+  llvm::SmallString<1024> bytes(bytes_of<std::size_t>(frame));
+  bytes += bytes_of(key.layouts_.span());
   bytes += bytes_of(key.values_.span());
-  bytes += bytes_of<std::size_t>(std::array{key.values_.size(),
-                                            reinterpret_cast<std::size_t>(caller.file),
-                                            static_cast<std::size_t>(caller.line)});
   detail::PlanCache& cache = Access::state(stream.device()).plans();
+  if (std::shared_ptr<const detail::PlanData> found = cache.find(bytes)) {
+    return {stream.device(), std::move(found)};
+  }
+  // A plan that depends on the distances is under a longer key, even if there are none.
+  const std::size_t usual_size = bytes.size();
+  bytes += bytes_of(key.distances_.span());
+  bytes += '.';
   if (std::shared_ptr<const detail::PlanData> found = cache.find(bytes)) {
     return {stream.device(), std::move(found)};
   }
   const std::uint64_t generation = cache.generation();
   Plan made = make();
   if (key.is_reusable_ && made.data_->is_reusable && !made.awaits_tuning()) {
+    bytes.truncate(made.data_->needs_distances ? bytes.size() : usual_size);
     cache.add(bytes, made.data_, generation);
   }
   return made;
@@ -161,7 +180,9 @@ void Plan::launch(const Stream& stream, const CallKey& arguments) const {
     fail(ErrorKind::InvalidArgument, "a plan of one device ({}) cannot be used on another ({})",
          device_.name(), stream.device().name());
   }
-  if (!std::ranges::equal(arguments.layouts_.span(), data_->layouts)) {
+  if (!std::ranges::equal(arguments.layouts_.span(), data_->layouts) ||
+      (data_->needs_distances &&
+       !std::ranges::equal(arguments.distances_.span(), data_->distances))) {
     refuse_arguments(*this, arguments);
   }
   if (data_->lists_kernels && preparation_of(stream) == Preparation::None) {
@@ -228,8 +249,10 @@ std::future<void> compile_in_background(const Device& device,
     fail(ErrorKind::InvalidArgument, "compile_in_background needs a function to call");
   }
   const auto compile = [device, workload = std::move(work)] {
-    PlanRecorder::record(device.stream(), {}, {.lists_kernels = true}, workload,
-                         {.purpose = PlanRecorder::Purpose::WarmUp, .refuses_stray_work = false})
+    PlanRecorder::record(device.stream(), {}, workload,
+                         {.purpose = PlanRecorder::Purpose::WarmUp,
+                          .lists_kernels = true,
+                          .refuses_stray_work = false})
         .compile();
   };
   try {

@@ -1,4 +1,5 @@
-// Tensors are told apart by their allocations, and each is written down by its place in one.
+// Tensors are told apart by their allocations, and arguments that share one by their addresses.
+// Each view is written down by its place in one of those.
 #include "runtime/src/device/plan_recorder.hpp"
 
 #include "ir/src/fail.hpp"
@@ -21,17 +22,23 @@ thread_local const Backend* guarded_backend = nullptr;
 
 } // namespace
 
-Plan PlanRecorder::record(const Stream& stream, std::span<const Tensor* const> arguments,
-                          PlanData plan, const Plan::Work& work, const Options& options) {
+PlanRecorder::PlanRecorder(const CallKey& arguments, const Options& options, bool is_warm_up)
+    : plan_{.lists_kernels = options.lists_kernels}, options_(options), is_warm_up_(is_warm_up) {
+  llvm::append_range(plan_.layouts, arguments.layouts_.span());
+  llvm::append_range(plan_.distances, arguments.distances_.span());
+  plan_.arguments.reserve(arguments.tensors().size());
+  for (const auto [i, argument] : llvm::enumerate(arguments.tensors())) {
+    plan_.arguments.push_back(Access::without_memory(*argument, argument->address()));
+    places_.push_back({Access::storage(*argument), Plan::Memory::Argument, i, argument->address()});
+  }
+}
+
+Plan PlanRecorder::record(const Stream& stream, const CallKey& arguments, const Plan::Work& work,
+                          const Options& options) {
   const PlanRecorder* const outer = Access::state(stream).recorder();
   const auto recorder = std::make_shared<PlanRecorder>(
-      std::move(plan), options,
+      arguments, options,
       options.purpose == Purpose::WarmUp || (outer != nullptr && outer->is_warm_up()));
-  for (const auto [i, argument] : llvm::enumerate(arguments)) {
-    recorder->plan_.arguments.push_back(Access::without_memory(*argument));
-    recorder->places_.try_emplace(Access::storage(*argument),
-                                  Place{Plan::Memory::Argument, i, argument->address()});
-  }
 
   const int guards = options.refuses_stray_work ? 1 : 0;
   const llvm::SaveAndRestore<const Backend*> guard(
@@ -64,11 +71,11 @@ std::unique_lock<Mutex> PlanRecorder::lock_while_open() {
 
 /// Steps run in order, so a temporary's memory is free once the work has dropped its tensors.
 std::size_t PlanRecorder::first_free_offset(std::size_t bytes) {
-  std::erase_if(places_, [](const auto& entry) { return entry.first.use_count() == 1; });
+  llvm::erase_if(places_, [](const Place& place) { return place.storage.use_count() == 1; });
   std::vector<std::pair<std::size_t, std::size_t>> taken;
-  for (const auto& [storage, place] : places_) {
+  for (const Place& place : places_) {
     if (place.memory == Plan::Memory::Temporary && !plan_.lists_kernels) {
-      taken.emplace_back(storage->address() - place.origin, storage->bytes());
+      taken.emplace_back(place.storage->address() - place.origin, place.storage->bytes());
     }
   }
   std::ranges::sort(taken);
@@ -86,8 +93,8 @@ Tensor PlanRecorder::add_temporary(StorageType dtype, const Dims& shape) {
   const auto lock = lock_while_open();
   const std::size_t bytes = llvm::alignTo(bytes_for(dtype, shape), Allocator::alignment);
   const std::size_t start = first_free_offset(bytes);
-  places_.emplace(Access::storage(tensor),
-                  Place{Plan::Memory::Temporary, 0, tensor.address() - start});
+  places_.push_back(
+      {Access::storage(tensor), Plan::Memory::Temporary, 0, tensor.address() - start});
   plan_.temporary_bytes = std::max(plan_.temporary_bytes, start + bytes);
   return tensor;
 }
@@ -95,25 +102,45 @@ Tensor PlanRecorder::add_temporary(StorageType dtype, const Dims& shape) {
 Tensor PlanRecorder::add_scratch(std::int64_t words) {
   Tensor tensor = Tensor::placeholder(u64, {words});
   const auto lock = lock_while_open();
-  places_.emplace(Access::storage(tensor), Place{Plan::Memory::Scratch, 0, tensor.address()});
+  places_.push_back({Access::storage(tensor), Plan::Memory::Scratch, 0, tensor.address()});
   plan_.scratch_words = std::max({plan_.scratch_words, words, std::int64_t{1}});
   return tensor;
 }
 
-Plan::Operand PlanRecorder::operand_for(const Tensor& tensor, bool is_written) const {
-  const auto found = places_.find(Access::storage(tensor));
-  if (found != places_.end()) {
-    const auto [memory, argument, origin] = found->second;
-    return {memory, argument, static_cast<std::int64_t>(tensor.address() - origin),
-            Access::without_memory(tensor), is_written};
+const PlanRecorder::Place* PlanRecorder::place_of(const PlacedTensor& tensor) {
+  const auto shares_memory = [&](const Place& place) { return place.storage == tensor.storage(); };
+  const Place* const first = llvm::find_if(places_, shares_memory);
+  if (first == places_.end() || first->memory != Plan::Memory::Argument) {
+    return first == places_.end() ? nullptr : first;
+  }
+  // A view that never left the argument it was made of lies in that, and in no other unless the
+  // two overlap. The key then has their distance.
+  const AddressRange view = Access::addresses(*tensor.layout, tensor.address);
+  const Place* const holder = llvm::find_if(places_, [&](const Place& place) {
+    return shares_memory(place) && addresses_of(plan_.arguments[place.argument]).holds(view);
+  });
+  if (holder == places_.end() || Access::has_strayed(*tensor.layout) ||
+      Access::has_strayed(*tensor.owner)) {
+    plan_.needs_distances = true;
+    return first;
+  }
+  return holder;
+}
+
+Plan::Operand PlanRecorder::operand_for(const PlacedTensor& tensor, bool is_written) {
+  if (const Place* const place = place_of(tensor)) {
+    return {place->memory, place->argument,
+            static_cast<std::int64_t>(tensor.address - place->origin),
+            Access::without_memory(*tensor.layout, tensor.address), is_written};
   }
   if (options_.purpose == Purpose::Plan) {
     fail(ErrorKind::InvalidArgument,
          "a plan uses {}, which is not a tensor of its call; pass it as an operand or an option, "
          "or make it on the stream that the plan is given",
-         describe(tensor));
+         describe(*tensor.layout));
   }
-  return {Plan::Memory::Captured, 0, 0, tensor, is_written};
+  return {Plan::Memory::Captured, 0, 0,
+          Access::moved(*tensor.layout, tensor.storage(), tensor.address), is_written};
 }
 
 void PlanRecorder::add_step(Program* program, const Launch& launch) {
@@ -129,9 +156,11 @@ void PlanRecorder::add_step(Program* program, const Launch& launch) {
     return;
   }
   const Storage* scratch = nullptr;
+  step.tensors.reserve(launch.tensors.size());
   for (const auto [i, tensor] : llvm::enumerate(launch.tensors)) {
-    step.tensors.push_back(operand_for(*tensor, program == nullptr || program->writes_tensor(i)));
-    const Storage* const storage = Access::storage(*tensor).get();
+    step.tensors.push_back(
+        operand_for(tensor, program == nullptr || program->signature().tensors[i].is_written));
+    const Storage* const storage = tensor.storage().get();
     if (step.tensors.back().memory == Plan::Memory::Scratch) {
       if (scratch != nullptr && scratch != storage) {
         refuse_shared_scratch();
@@ -145,6 +174,7 @@ void PlanRecorder::add_step(Program* program, const Launch& launch) {
 void PlanRecorder::note_inner_plan(const PlanData& inner, bool is_key_reusable) {
   const auto lock = lock_while_open();
   plan_.awaits_tuning = plan_.awaits_tuning || inner.awaits_tuning;
+  plan_.needs_distances = plan_.needs_distances || inner.needs_distances;
   plan_.is_reusable = plan_.is_reusable && inner.is_reusable && is_key_reusable;
 }
 

@@ -5,14 +5,17 @@
 
 #include <kiln/runtime/plan.hpp>
 
-#include <map>
+#include <llvm/ADT/SmallVector.h>
 
 namespace kiln::detail {
 
 struct PlanData {
   std::vector<Tensor> arguments{};
-  /// The arguments' layouts, as their `CallKey` encodes them.
+  /// These two are as the arguments' `CallKey` encodes them.
   std::vector<std::int64_t> layouts{};
+  std::vector<std::int64_t> distances{};
+  /// Whether a view may have left its argument. It could then lie in any other of that allocation.
+  bool needs_distances = false;
   std::vector<Plan::Step> steps{};
   std::size_t temporary_bytes = 0;
   std::int64_t scratch_words = 0;
@@ -35,14 +38,15 @@ public:
   struct Options {
     Purpose purpose = Purpose::Plan;
     Specialization specialization = Specialization::Exact;
+    bool lists_kernels = false;
     /// Whether this thread is kept from the device's real streams meanwhile. Work there would run
     /// once, and not whenever the plan does.
     bool refuses_stray_work = true;
   };
 
-  /// Has `work` fill in the steps of `plan`, which is to be launched on `stream`.
-  static Plan record(const Stream& stream, std::span<const Tensor* const> arguments, PlanData plan,
-                     const Plan::Work& work, const Options& options);
+  /// The plan of `work`, which is to be launched on `stream`.
+  static Plan record(const Stream& stream, const CallKey& arguments, const Plan::Work& work,
+                     const Options& options);
 
   /// Throws if this thread is planning for the back end, and so may not use its real streams.
   static void refuse_stray_work(const Backend& backend) {
@@ -51,8 +55,7 @@ public:
     }
   }
 
-  PlanRecorder(PlanData plan, const Options& options, bool is_warm_up)
-      : plan_(std::move(plan)), options_(options), is_warm_up_(is_warm_up) {}
+  PlanRecorder(const CallKey& arguments, const Options& options, bool is_warm_up);
 
   [[nodiscard]] const Options& options() const { return options_; }
   /// Whether its plan, or one that it will be part of, is for `compile_in_background`.
@@ -67,8 +70,9 @@ public:
   void note_awaited_tuning();
 
 private:
-  /// Where an allocation's tensors will lie.
+  /// Where the views of an argument, a temporary or some scratch will lie.
   struct Place {
+    std::shared_ptr<Storage> storage;
     Plan::Memory memory;
     std::size_t argument;
     /// The address, while planning, that has an offset of 0.
@@ -78,7 +82,9 @@ private:
   static void refuse_if_guarded(const Backend& backend);
   [[nodiscard]] std::unique_lock<Mutex> lock_while_open();
   [[nodiscard]] std::size_t first_free_offset(std::size_t bytes);
-  [[nodiscard]] Plan::Operand operand_for(const Tensor& tensor, bool is_written) const;
+  /// Null if the tensor is none of the plan's.
+  [[nodiscard]] const Place* place_of(const PlacedTensor& tensor);
+  [[nodiscard]] Plan::Operand operand_for(const PlacedTensor& tensor, bool is_written);
 
   static inline std::atomic<int> guarded_recordings = 0;
 
@@ -87,7 +93,7 @@ private:
   Options options_;
   bool is_warm_up_;
   bool is_open_ = true;
-  std::map<std::shared_ptr<Storage>, Place> places_;
+  llvm::SmallVector<Place, 8> places_;
   std::set<const Program*> programs_;
 };
 

@@ -86,8 +86,8 @@ Tensor Stream::empty_like(const Tensor& other) const { return empty(other.dtype(
 
 Tensor Stream::zeros(StorageType dtype, const Dims& shape) const {
   Tensor tensor = empty(dtype, shape);
-  if (const Tensor* const address = &tensor; tensor.size() > 0) {
-    detail::submit(*state_, nullptr, {.cubes = {}, .tensors = {&address, 1}, .scalars = {}});
+  if (const auto placed = detail::PlacedTensor::of(tensor); tensor.size() > 0) {
+    detail::submit(*state_, nullptr, {.cubes = {}, .tensors = {&placed, 1}, .scalars = {}});
   }
   return tensor;
 }

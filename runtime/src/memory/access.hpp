@@ -1,6 +1,8 @@
 // The library's way to the private parts of the public handles.
 #pragma once
 
+#include "ir/src/types/dtype_table.hpp"
+
 #include <kiln/runtime/layout.hpp>
 #include <kiln/runtime/plan.hpp>
 
@@ -28,15 +30,29 @@ struct Access {
                        const Dims& shape, const Dims& strides) {
     return {std::move(storage), dtype, address, shape, strides};
   }
-  /// A placeholder with the tensor's layout and address.
-  static Tensor without_memory(const Tensor& tensor);
-  /// A view like `layout`, which starts `offset` bytes after `into`, in the memory of that.
-  static Tensor moved(const Tensor& layout, const Tensor& into, std::int64_t offset);
+  /// A view like `layout`, at an address in this memory.
+  static Tensor moved(const Tensor& layout, std::shared_ptr<Storage> storage,
+                      std::uintptr_t address) {
+    Tensor view = layout;
+    view.storage_ = std::move(storage);
+    view.address_ = address;
+    return view;
+  }
+  /// A placeholder like `layout`, at this address.
+  static Tensor without_memory(const Tensor& layout, std::uintptr_t address);
   static const std::shared_ptr<Storage>& storage(const Tensor& tensor) { return tensor.storage_; }
   static bool fits_32_bit_indices(const Tensor& tensor) { return tensor.fits_32_bit_indices_; }
   static Reach reach(const Tensor& tensor) {
     return {.begin = tensor.reach_begin_, .end = tensor.reach_end_};
   }
+  /// What a view like `layout` covers, if it starts at this address.
+  static AddressRange addresses(const Tensor& layout, std::uintptr_t address) {
+    const std::int64_t element = info(layout.dtype_).bytes;
+    return {.begin = address + static_cast<std::uintptr_t>(layout.reach_begin_ * element),
+            .end = address + static_cast<std::uintptr_t>(layout.reach_end_ * element)};
+  }
+  static AddressRange addresses(const Tensor& tensor) { return addresses(tensor, tensor.address_); }
+  static bool has_strayed(const Tensor& tensor) { return tensor.has_strayed_; }
 };
 
 } // namespace kiln::detail

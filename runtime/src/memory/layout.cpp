@@ -72,6 +72,8 @@ Dims row_major_strides(const Dims& shape) {
 
 Reach reach_of(const Tensor& tensor) { return detail::Access::reach(tensor); }
 
+AddressRange addresses_of(const Tensor& tensor) { return detail::Access::addresses(tensor); }
+
 std::optional<Reach> detail::checked_reach(const Dims& shape, const Dims& strides) {
   require_stride_for_each_axis(shape, strides);
   if (std::ranges::find(shape, 0) != shape.end()) {
@@ -134,14 +136,7 @@ std::optional<int> detail::last_axis_not_dense(const Tensor& tensor,
 }
 
 bool may_overlap(const Tensor& first, const Tensor& second) {
-  const auto at = [](const Tensor& tensor, std::int64_t offset) {
-    return tensor.address() +
-           static_cast<std::uintptr_t>(offset * detail::info(tensor.dtype()).bytes);
-  };
-  const Reach one = reach_of(first);
-  const Reach other = reach_of(second);
-  return std::max(at(first, one.begin), at(second, other.begin)) <
-         std::min(at(first, one.end), at(second, other.end));
+  return addresses_of(first).meets(addresses_of(second));
 }
 
 bool may_repeat_elements(const Tensor& tensor) {
@@ -167,8 +162,9 @@ bool may_repeat_elements(const Tensor& tensor) {
 
 SharedAxes shared_axes(const Dims& shape, std::span<const Dims> strides) {
   SharedAxes axes;
+  axes.reserve(shape.size());
   for (const std::int64_t extent : shape) {
-    axes.push_back({extent, {}});
+    axes.emplace_back(SharedAxis{extent, {}}).strides.reserve(strides.size());
   }
   for (const Dims& own : strides) {
     require_stride_for_each_axis(shape, own);
@@ -181,6 +177,7 @@ SharedAxes shared_axes(const Dims& shape, std::span<const Dims> strides) {
 
 SharedAxes coalesce(std::span<const SharedAxis> axes) {
   SharedAxes merged;
+  merged.reserve(axes.size());
   for (const SharedAxis& axis : axes) {
     const auto continues = [&](std::int64_t outer, std::int64_t inner) {
       return outer == inner * axis.extent;
@@ -189,7 +186,8 @@ SharedAxes coalesce(std::span<const SharedAxis> axes) {
       continue;
     }
     if (!merged.empty() && std::ranges::equal(merged.back().strides, axis.strides, continues)) {
-      merged.back() = {merged.back().extent * axis.extent, axis.strides};
+      merged.back().extent *= axis.extent;
+      merged.back().strides = axis.strides;
     } else {
       merged.push_back(axis);
     }

@@ -3,6 +3,8 @@
 
 #include "runtime/src/memory/memory_queue.hpp"
 
+#include <kiln/runtime/layout.hpp>
+
 #include <array>
 
 namespace kiln::detail {
@@ -21,6 +23,7 @@ public:
 
   [[nodiscard]] Address address() const { return memory_.address; }
   [[nodiscard]] std::size_t bytes() const { return memory_.bytes; }
+  [[nodiscard]] AddressRange addresses() const { return {address(), address() + bytes()}; }
   [[nodiscard]] bool is_placeholder() const { return home_ == nullptr; }
   [[nodiscard]] bool is_from(const MemoryQueue& queue) const { return &queue == home_.get(); }
 

@@ -56,9 +56,10 @@ Tensor::Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std:
   if (size_ == 0) {
     return;
   }
-  const auto element = static_cast<std::int64_t>(size_of(dtype));
-  const std::int64_t capacity = static_cast<std::int64_t>(storage_->bytes()) / element;
-  const std::int64_t start = static_cast<std::int64_t>(address - storage_->address()) / element;
+  const int element = detail::info(dtype).bytes;
+  const std::int64_t capacity = in_vectors(static_cast<std::int64_t>(storage_->bytes()), element);
+  const std::int64_t start =
+      in_vectors(static_cast<std::int64_t>(address - storage_->address()), element);
   if (!reach || start < 0 || reach->begin < -start || reach->end > capacity - start) {
     fail(ErrorKind::InvalidArgument,
          "a view of shape {} and strides {} that starts at element {} leaves its memory of {} "
@@ -76,18 +77,10 @@ Tensor::Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std:
     multiples |= axis == rank() - 1 ? shape[axis] : strides[axis] * (shape[axis] > 1 ? 1 : 0);
   }
   if (rank() > 0 && strides[-1] == 1) {
-    multiples |= static_cast<std::int64_t>(address % widest_access) / element;
+    multiples |= in_vectors(static_cast<std::int64_t>(address % widest_access), element);
     widest_power_ = static_cast<std::uint8_t>(multiples & -multiples);
   }
 }
-
-Tensor::Tensor(const Tensor& layout, std::shared_ptr<detail::Storage> storage,
-               std::uintptr_t address)
-    : storage_(std::move(storage)), address_(address), shape_(layout.shape_),
-      strides_(layout.strides_), size_(layout.size_), reach_begin_(layout.reach_begin_),
-      reach_end_(layout.reach_end_), vector_size_(layout.vector_size_), dtype_(layout.dtype_),
-      is_contiguous_(layout.is_contiguous_), fits_32_bit_indices_(layout.fits_32_bit_indices_),
-      widest_power_(layout.widest_power_) {}
 
 Tensor Tensor::placeholder(StorageType dtype, const Dims& shape) {
   // Aligned as real memory is, and apart from all other memory, since both choose a variant.
@@ -100,22 +93,9 @@ Tensor Tensor::placeholder(StorageType dtype, const Dims& shape) {
           row_major_strides(shape)};
 }
 
-Tensor detail::Access::without_memory(const Tensor& tensor) {
+Tensor detail::Access::without_memory(const Tensor& layout, std::uintptr_t address) {
   static const auto& everywhere = *new auto(std::make_shared<Storage>(Region{0, INT64_MAX}));
-  return {tensor, everywhere, tensor.address()};
-}
-
-Tensor detail::Access::moved(const Tensor& layout, const Tensor& into, std::int64_t offset) {
-  Tensor view(layout, into.storage_, into.address_ + static_cast<Address>(offset));
-  const auto element = static_cast<std::int64_t>(info(view.dtype_).bytes);
-  const auto start = static_cast<std::int64_t>(view.address_ - view.storage_->address());
-  if (view.size_ > 0 &&
-      (start + (view.reach_begin_ * element) < 0 ||
-       std::cmp_greater(start + (view.reach_end_ * element), view.storage_->bytes()))) {
-    fail(ErrorKind::InvalidArgument, "a plan's view, {}, leaves the memory of its argument, {}",
-         describe(view), describe(into));
-  }
-  return view;
+  return moved(layout, everywhere, address);
 }
 
 Tensor Tensor::vectorized(int lanes) const {
@@ -130,7 +110,7 @@ Tensor Tensor::vectorized(int lanes) const {
          describe(*this), lanes, alignment_of(dtype_, lanes), widest_vector(*this));
   }
   Tensor result = *this;
-  result.vector_size_ = lanes;
+  result.vector_size_ = static_cast<std::uint8_t>(lanes);
   return result;
 }
 
@@ -140,7 +120,9 @@ Tensor Tensor::view(const Dims& shape, const Dims& strides, std::int64_t offset)
     fail(ErrorKind::InvalidArgument, "the offset {} leaves the memory of {}", offset,
          describe(*this));
   }
-  return {storage_, dtype_, address_ + static_cast<std::uintptr_t>(bytes), shape, strides};
+  Tensor result(storage_, dtype_, address_ + static_cast<std::uintptr_t>(bytes), shape, strides);
+  result.has_strayed_ = has_strayed_ || !addresses_of(*this).holds(addresses_of(result));
+  return result;
 }
 
 Tensor Tensor::reshape(const Dims& shape) const {

@@ -77,7 +77,7 @@ std::string key_on_disk(const DeviceState& device, const std::string& name) {
 /// Launches all the work's kernels, or if the bundles lack one, none.
 void launch_whole(const Stream& stream, const Plan::Work& work) {
   if (Access::state(stream.device()).compiler().has_only_bundles()) {
-    PlanRecorder::record(stream, {}, {}, work, {.purpose = PlanRecorder::Purpose::Contest});
+    PlanRecorder::record(stream, {}, work, {.purpose = PlanRecorder::Purpose::Contest});
   }
   work(stream);
 }

@@ -9,6 +9,8 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <list>
+
 namespace kiln::detail {
 namespace {
 
@@ -49,8 +51,8 @@ bool acts_on_floats(const Function& function) {
 } // namespace
 
 RecordedPlan::RecordedPlan(const Stream& stream, const Plan::Work& work)
-    : stream_(stream), plan_(PlanRecorder::record(stream, {}, {}, work,
-                                                  {.purpose = PlanRecorder::Purpose::Contest})),
+    : stream_(stream),
+      plan_(PlanRecorder::record(stream, {}, work, {.purpose = PlanRecorder::Purpose::Contest})),
       temporaries_(stream.empty(u8, {static_cast<std::int64_t>(plan_.temporary_bytes())})),
       scratch_(stream.zeros(u8, {static_cast<std::int64_t>(plan_.scratch_bytes())})) {}
 
@@ -82,12 +84,12 @@ bool RecordedPlan::is_steered_by_floats() const {
 
 void RecordedPlan::play(const Substitute& substitute) const {
   StreamState& stream = Access::state(stream_);
-  std::optional<Tensor> substituted;
+  std::list<Tensor> substituted;
   launch_steps(stream, plan_.steps(), [&](const Plan::Operand& operand) -> const Tensor& {
     if (operand.memory != Plan::Memory::Captured) {
       return operand.memory == Plan::Memory::Scratch ? scratch_ : temporaries_;
     }
-    const Tensor* const tensor = &substituted.emplace(substitute(operand.view));
+    const Tensor* const tensor = &substituted.emplace_back(substitute(operand.view));
     stream.prepare({&tensor, 1});
     return *tensor;
   });

@@ -11,15 +11,11 @@ namespace {
 /// More than a cache line, so that planners and caches see a replica as they see its original.
 constexpr std::size_t kept_alignment = 256;
 
-Address address_at(const Tensor& tensor, std::int64_t offset) {
-  return tensor.address() + (static_cast<Address>(offset) * size_of(tensor.dtype()));
-}
-
 } // namespace
 
 ByteRange::ByteRange(const Tensor& tensor)
-    : storage(Access::storage(tensor)), begin(address_at(tensor, Access::reach(tensor).begin)),
-      end(address_at(tensor, Access::reach(tensor).end)) {}
+    : storage(Access::storage(tensor)), begin(addresses_of(tensor).begin),
+      end(addresses_of(tensor).end) {}
 
 void ByteRange::include(const Tensor& tensor) {
   const ByteRange other(tensor);

@@ -62,7 +62,7 @@ public:
   }
 
   void launch(Program& program, const Launch& launch) override {
-    const Machine::Launch noted{program.function().header.name, launch.tensors[0]->address()};
+    const Machine::Launch noted{program.function().header.name, launch.tensors[0].address};
     program.executable(backend());
     simulator_->launch(program, launch);
     if (is_capturing()) {

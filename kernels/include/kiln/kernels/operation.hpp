@@ -172,6 +172,7 @@ protected:
 
 private:
   friend class Registration;
+  friend class detail::OperationState;
   explicit Operation(std::shared_ptr<const detail::OperationState> state);
 
   std::shared_ptr<const detail::OperationState> state_;

@@ -29,8 +29,8 @@ public:
   [[nodiscard]] const std::int64_t* begin() const { return values_.data(); }
   [[nodiscard]] const std::int64_t* end() const { return values_.data() + size_; }
   /// A negative axis counts from the end. Throws if there is no such axis.
-  std::int64_t& operator[](int axis) { return values_[position(axis)]; }
-  std::int64_t operator[](int axis) const { return values_[position(axis)]; }
+  [[gnu::always_inline]] std::int64_t& operator[](int axis) { return values_[position(axis)]; }
+  [[gnu::always_inline]] std::int64_t operator[](int axis) const { return values_[position(axis)]; }
 
   friend bool operator==(const Dims&, const Dims&) = default;
 

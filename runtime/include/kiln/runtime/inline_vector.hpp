@@ -1,11 +1,12 @@
 // A vector whose first elements need no allocation, for the launch path. Not public API.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstring>
+#include <memory>
 #include <span>
-#include <vector>
 
 namespace kiln::detail {
 
@@ -14,35 +15,45 @@ template <class T, std::size_t N> class InlineVector {
 public:
   // With `= default`, every launch would clear the inline elements.
   InlineVector() {} // NOLINT(modernize-use-equals-default)
+  InlineVector(const InlineVector& other) { *this = other; }
+  InlineVector& operator=(const InlineVector& other) {
+    if (this != &other) {
+      size_ = 0;
+      std::copy_n(other.data_, other.size_, grow(other.size_));
+    }
+    return *this;
+  }
+  ~InlineVector() = default;
 
   [[nodiscard]] std::size_t size() const { return size_; }
-  [[nodiscard]] std::span<const T> span() const {
-    return {size_ <= N ? inline_.data() : heap_.data(), size_};
-  }
-  [[nodiscard]] T* data() { return size_ <= N ? inline_.data() : heap_.data(); }
+  [[nodiscard]] std::span<const T> span() const { return {data_, size_}; }
+  [[nodiscard]] T* data() { return data_; }
 
   /// Adds `count` elements whose values are not set, and gives the first.
-  T* grow(std::size_t count) {
+  [[gnu::always_inline]] T* grow(std::size_t count) {
     const std::size_t old_size = size_;
-    if (old_size + count > N && old_size + count > heap_.size()) [[unlikely]] {
-      grow_heap(old_size + count);
+    if (old_size + count > capacity_) [[unlikely]] {
+      reserve(2 * (old_size + count));
     }
-    size_ += count;
-    return data() + old_size;
+    size_ = old_size + count;
+    return data_ + old_size;
   }
   void push_back(const T& value) { *grow(1) = value; }
 
 private:
-  [[gnu::noinline]] void grow_heap(std::size_t size) {
-    if (size_ <= N) {
-      heap_.assign(inline_.data(), inline_.data() + size_);
-    }
-    heap_.resize(2 * size);
+  [[gnu::noinline]] void reserve(std::size_t capacity) {
+    auto larger = std::make_unique<T[]>(capacity); // NOLINT(*-avoid-c-arrays)
+    std::copy_n(data_, size_, larger.get());
+    heap_ = std::move(larger);
+    data_ = heap_.get();
+    capacity_ = capacity;
   }
 
-  std::size_t size_ = 0;
-  std::vector<T> heap_;
   std::array<T, N> inline_;
+  T* data_ = inline_.data();
+  std::size_t size_ = 0;
+  std::size_t capacity_ = N;
+  std::unique_ptr<T[]> heap_; // NOLINT(*-avoid-c-arrays)
 };
 
 /// The bytes that choose a variant.

@@ -20,6 +20,23 @@ struct Reach {
 
 KILN_API Reach reach_of(const Tensor& tensor);
 
+/// Device addresses: [begin, end).
+struct AddressRange {
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+
+  [[nodiscard]] bool meets(AddressRange other) const {
+    return std::max(begin, other.begin) < std::min(end, other.end);
+  }
+  /// Every range holds an empty one.
+  [[nodiscard]] bool holds(AddressRange other) const {
+    return other.begin == other.end || (begin <= other.begin && other.end <= end);
+  }
+};
+
+/// From a tensor's lowest byte to past its highest.
+KILN_API AddressRange addresses_of(const Tensor& tensor);
+
 /// The elements of a shape. Throws if an extent is negative, or there are absurdly many.
 KILN_API std::int64_t element_count(const Dims& shape);
 

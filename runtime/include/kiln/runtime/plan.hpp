@@ -17,6 +17,7 @@
 namespace kiln {
 namespace detail {
 struct PlanData;
+class PlanRecorder;
 } // namespace detail
 
 /// The tensors of a call, and all else that its plan depends on. Usual calls need no allocation.
@@ -26,15 +27,15 @@ public:
   static constexpr std::size_t alignment = 128;
 
   /// Adds an argument, which must outlive the key. Its dtype, shape, strides, vector size and
-  /// alignment count, and so does its distance from each earlier one whose memory it shares.
+  /// alignment count, and so does its distance from each earlier one that it overlaps.
   void add_tensor(const Tensor& tensor);
   /// Adds a value by its bytes, so it must have no padding.
   template <class T> void add_value(const T& value) {
     std::memcpy(values_.grow(sizeof value), &value, sizeof value);
   }
   template <class T> void add_values(std::span<const T> values) {
-    std::ranges::copy(std::as_bytes(values),
-                      reinterpret_cast<std::byte*>(values_.grow(values.size_bytes())));
+    std::copy_n(reinterpret_cast<const char*>(values.data()), values.size_bytes(),
+                values_.grow(values.size_bytes()));
   }
   /// Says that the plan depends on more than a key can hold, so that it serves only this call.
   void forbid_reuse() { is_reusable_ = false; }
@@ -43,9 +44,12 @@ public:
 
 private:
   friend class Plan;
+  friend class detail::PlanRecorder;
 
   detail::InlineVector<const Tensor*, 16> tensors_;
   detail::InlineVector<std::int64_t, 96> layouts_;
+  /// Those between arguments that share an allocation and do not overlap. Few plans depend on them.
+  detail::InlineVector<std::int64_t, 32> distances_;
   detail::InlineVector<char, 384> values_;
   bool is_reusable_ = true;
 };
@@ -124,7 +128,8 @@ public:
   void compile() const;
 
   /// Queues its steps, with these tensors in the places of its arguments. Throws unless they
-  /// have the same layouts, alignments and distances. It allocates nothing on the host.
+  /// have the same layouts and alignments, and overlap in the same way. It allocates nothing on the
+  /// host.
   void launch(const Stream& stream, const CallKey& arguments) const;
   void launch(const Stream& stream, std::span<const Tensor> arguments) const;
 

@@ -74,8 +74,6 @@ private:
   friend struct detail::Access;
   Tensor(std::shared_ptr<detail::Storage> storage, StorageType dtype, std::uintptr_t address,
          const Dims& shape, const Dims& strides);
-  /// A view like `layout`, of other memory.
-  Tensor(const Tensor& layout, std::shared_ptr<detail::Storage> storage, std::uintptr_t address);
 
   std::shared_ptr<detail::Storage> storage_;
   std::uintptr_t address_;
@@ -85,12 +83,14 @@ private:
   /// Every element's offset from `address_` is in [reach_begin_, reach_end_).
   std::int64_t reach_begin_ = 0;
   std::int64_t reach_end_ = 0;
-  int vector_size_ = 1;
+  std::uint8_t vector_size_ = 1;
   StorageType dtype_;
   bool is_contiguous_ = true;
   bool fits_32_bit_indices_;
   /// `vectorized` allows each power of two up to this, and need not check those again.
   std::uint8_t widest_power_ = 1;
+  /// Whether it, or a view that it comes from, reaches outside the view that it was made of.
+  bool has_strayed_ = false;
 };
 
 /// The largest vector size, among the powers of two that fit one 16-byte access, that

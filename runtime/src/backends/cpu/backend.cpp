@@ -127,8 +127,8 @@ public:
   void launch(Program& program, const Launch& launch) override {
     const auto& kernel = static_cast<const NativeKernel&>(program.executable(backend()));
     llvm::SmallVector<std::byte*, 16> tensors;
-    for (const Tensor* tensor : launch.tensors) {
-      tensors.push_back(pointer_to(tensor->address()));
+    for (const PlacedTensor& tensor : launch.tensors) {
+      tensors.push_back(pointer_to(tensor.address));
     }
     if (!launch.is_captured) { // This way allocates nothing.
       run(kernel, {launch.cubes, tensors, launch.scalars});

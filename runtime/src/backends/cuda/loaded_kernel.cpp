@@ -53,25 +53,23 @@ void LoadedKernel::require_room_for_cluster(const FunctionHeader& header) const 
 
 void LoadedKernel::launch(CUstream stream, const Launch& launch, FaultSlot* slot,
                           StreamPosition offset) const {
-  llvm::SmallVector<Address, 16> addresses;
   llvm::SmallVector<void*, 24> parameters;
-  addresses.resize_for_overwrite(launch.tensors.size());
-  parameters.resize_for_overwrite(launch.tensors.size());
-  for (std::size_t i = 0; i < launch.tensors.size(); ++i) {
-    addresses[i] = launch.tensors[i]->address();
-    parameters[i] = &addresses[i];
+  parameters.resize_for_overwrite(launch.tensors.size() + maps_.size() + 2);
+  void** next = parameters.data();
+  for (const PlacedTensor& tensor : launch.tensors) {
+    *next++ = const_cast<Address*>(&tensor.address);
   }
   llvm::SmallVector<CUtensorMap, 4> maps;
   maps.reserve(maps_.size());
   for (const MapSlot& map : maps_) {
-    parameters.push_back(&maps.emplace_back(encode_map(gpu_, map, *launch.tensors[map.argument])));
+    *next++ = &maps.emplace_back(encode_map(gpu_, map, launch.tensors[map.argument]));
   }
   if (!launch.scalars.empty()) {
-    parameters.push_back(const_cast<std::byte*>(launch.scalars.data()));
+    *next++ = const_cast<std::byte*>(launch.scalars.data());
   }
   FaultChannel faults =
       slot == nullptr ? FaultChannel{} : Faults::channel_to(*slot, library_.fault_number, offset);
-  parameters.push_back(&faults); // The driver reads only as many as the kernel has.
+  *next = &faults; // The driver reads only as many as the kernel has.
   gpu_.check(start(stream, launch.cubes, parameters.data()), "launch a kernel");
 }
 

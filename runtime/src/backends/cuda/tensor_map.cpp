@@ -3,7 +3,6 @@
 
 #include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/window.hpp"
-#include "runtime/src/device/backend.hpp"
 #include "runtime/src/memory/access.hpp"
 #include "runtime/src/memory/tensor_map.hpp"
 
@@ -43,9 +42,9 @@ void mend_small_map(const Driver& driver, const Tensor& tensor, CUtensorMap& map
 
 /// What both kinds of map say of a tensor and of shared memory.
 struct MapBasis {
-  MapBasis(const MapSlot& slot, const Tensor& tensor)
+  MapBasis(const MapSlot& slot, const Tensor& tensor, Address address)
       : type(map_types.at(std::countr_zero(size_of(tensor.dtype())))), rank(tensor.rank()),
-        data(pointer_to(tensor.address())),
+        data(pointer_to(address)),
         swizzle(map_swizzles.at(static_cast<std::size_t>(slot.swizzle))) {
     std::ranges::reverse_copy(tensor.shape(), extents.begin());
     std::ranges::reverse_copy(mapped_strides(tensor), strides.begin());
@@ -91,11 +90,12 @@ CUresult encode_im2col(const Driver& driver, const MapSlot& slot, const MapBasis
 
 } // namespace
 
-CUtensorMap encode_map(Gpu& gpu, const MapSlot& slot, const Tensor& tensor) {
+CUtensorMap encode_map(Gpu& gpu, const MapSlot& slot, const PlacedTensor& tensor) {
   const auto encode = slot.window.empty() ? encode_tiled : encode_im2col;
   CUtensorMap map{};
-  gpu.check(encode(gpu.driver(), slot, MapBasis(slot, tensor), map), "encode a tensor map");
-  mend_small_map(gpu.driver(), tensor, map);
+  gpu.check(encode(gpu.driver(), slot, MapBasis(slot, *tensor.layout, tensor.address), map),
+            "encode a tensor map");
+  mend_small_map(gpu.driver(), *tensor.layout, map);
   return map;
 }
 

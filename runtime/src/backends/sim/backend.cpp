@@ -64,17 +64,16 @@ public:
             .scalars = {launch.scalars.begin(), launch.scalars.end()},
             .seed = seed_,
             .traffic = traffic()};
-    for (const Tensor* tensor : launch.tensors) {
-      const Reach reach = Access::reach(*tensor);
-      run.tensors.push_back(
-          {.data = pointer_to(tensor->address()),
-           .begin = reach.begin / tensor->vector_size(),
-           .end = reach.end / tensor->vector_size(),
-           .written = reach.size() == 0 ? nullptr : &written_at(tensor->address()),
-           .gaps = Gaps(*tensor)});
+    for (const auto& [layout, owner, address] : launch.tensors) {
+      const Reach reach = Access::reach(*layout);
+      run.tensors.push_back({.data = pointer_to(address),
+                             .begin = reach.begin / layout->vector_size(),
+                             .end = reach.end / layout->vector_size(),
+                             .written = reach.size() == 0 ? nullptr : &written_at(address),
+                             .gaps = Gaps(*layout)});
     }
     for (const MapSlot& map : signature.maps) {
-      const Tensor& tensor = *launch.tensors[map.argument];
+      const Tensor& tensor = *launch.tensors[map.argument].layout;
       run.maps.push_back({.shape = tensor.shape(), .strides = mapped_strides(tensor)});
     }
     return run;
