@@ -62,6 +62,20 @@ constexpr auto spellings = std::to_array<Spelling>({
 });
 // clang-format on
 
+/// Most lines of a kernel come from here, and fmt would slow the loading of each.
+std::string fill_in(std::string_view spelling, const std::array<std::string_view, 3>& parts) {
+  std::string text;
+  for (std::size_t i = 0; i < spelling.size(); ++i) {
+    if (spelling[i] == '{') {
+      text += parts.at(spelling[i + 1] - '0');
+      i += 2;
+    } else {
+      text += spelling[i];
+    }
+  }
+  return text;
+}
+
 /// An f32 has more than twice their digits, so + - * / and sqrt still round correctly.
 std::string spell_narrow(Prelude& prelude, Op op, StorageType from, StorageType to,
                          std::span<const std::string> operands) {
@@ -131,8 +145,8 @@ std::string spell_elementwise(Prelude& prelude, Op op, StorageType from, Storage
     return call_instruction(prelude, info(op).name, row->instruction, f32, {{f32, operands[0]}});
   }
   const bool has_own_text = kind_of(from) == Kind::Float && !row->float_text.empty();
-  return fmt::format(fmt::runtime(has_own_text ? row->float_text : row->text), operands.front(),
-                     operands.back(), suffix);
+  return fill_in(has_own_text ? row->float_text : row->text,
+                 {operands.front(), operands.back(), suffix});
 }
 
 } // namespace kiln::detail::cuda

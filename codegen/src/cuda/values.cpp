@@ -23,8 +23,8 @@ std::string spell_one_lane(Writer& out, ValueId id, std::string_view which) {
   const bool is_logic = instruction.type.dtype == boolean &&
                         llvm::is_contained({Op::And, Op::Or, Op::Xor}, instruction.op);
   for (const ValueId input : instruction.operands) {
-    const std::string lane = out.lane(input, which);
-    operands.push_back(is_logic ? spell_logic_operand(out, input, lane) : lane);
+    operands.push_back(is_logic ? spell_logic_operand(out, input, out.lane(input, which))
+                                : out.lane(input, which));
   }
   if (tests_divisor(out.function, instruction)) {
     operands[1] = spell_safe_divisor(out, id, operands[1]);

@@ -13,7 +13,13 @@
 
 namespace kiln::detail {
 
-Expansion::Expansion(FunctionHeader header) : function_{.header = std::move(header)} {}
+Expansion::Expansion(FunctionHeader header) : function_{.header = std::move(header)} {
+  // Growing would copy the instructions, since a SmallVector's move may throw.
+  constexpr std::size_t usual_kernel_instructions = 1000;
+  if (function_.header.is_kernel()) {
+    function_.instructions.reserve(usual_kernel_instructions);
+  }
+}
 
 ir::Builder Expansion::builder() { return ir::Builder(shared_from_this()); }
 

@@ -127,9 +127,8 @@ const Bundle* Compiler::bundle_with(std::string_view key) const {
   return found == bundles_.end() ? nullptr : &*found;
 }
 
-Compiled Compiler::compile(const CompileJob& job) const {
+Compiled Compiler::compile(const CompileJob& job, const std::string& key) const {
   const FunctionHeader& header = job.function.header;
-  const std::string key = bundles_.empty() ? "" : toolchain_.bundle_key(job);
   if (const Bundle* const bundle = bundle_with(key)) {
     log_event("loaded {} for {} from a bundle, key {}", quote(header.name), header.target.name(),
               key);
@@ -138,7 +137,7 @@ Compiled Compiler::compile(const CompileJob& job) const {
   if (has_only_bundles()) {
     refuse(header);
   }
-  if (!bundles_.empty() && is_logging()) {
+  if (has_bundles() && is_logging()) {
     log_event("{} for {} is in no bundle: {}", quote(header.name), header.target.name(),
               explain_absence(header));
   }

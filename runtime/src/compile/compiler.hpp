@@ -41,12 +41,14 @@ public:
   [[nodiscard]] const BundledWinners& bundled_winners() const { return winners_; }
   /// The first that has the kernel with this `bundle_key`, or null.
   [[nodiscard]] const Bundle* bundle_with(std::string_view key) const;
+  [[nodiscard]] bool has_bundles() const { return !bundles_.empty(); }
   [[nodiscard]] bool has_only_bundles() const {
     return mode_ == Mode::Strict || mode_ == Mode::WithoutCompiler;
   }
   [[nodiscard]] bool is_building() const { return mode_ == Mode::Building; }
 
-  [[nodiscard]] Compiled compile(const CompileJob& job) const;
+  /// If it has bundles, `key` is the job's `bundle_key`.
+  [[nodiscard]] Compiled compile(const CompileJob& job, const std::string& key) const;
   /// The kernel's PTX, from the disk cache or the toolchain, whatever the bundles have.
   [[nodiscard]] std::string ptx_of(const CompileJob& job) const;
   /// Throws that the bundles lack this kernel.

@@ -77,7 +77,9 @@ const std::string& Program::compiler_input() {
   return source_with_directives_.get([&] { return with_line_directives(source(), function_); });
 }
 
-std::string Program::key_in_bundles() { return compiler_->toolchain().bundle_key(job()); }
+const std::string& Program::key_in_bundles() {
+  return key_in_bundles_.get([&] { return compiler_->toolchain().bundle_key(job()); });
+}
 
 bool Program::is_missing() {
   return compiler_->has_only_bundles() &&
@@ -86,7 +88,7 @@ bool Program::is_missing() {
 
 const Compiled& Program::compiled() {
   return compiled_.get([&] {
-    Compiled result = compiler_->compile(job());
+    Compiled result = compiler_->compile(job(), compiler_->has_bundles() ? key_in_bundles() : "");
     if (llvm::StringRef(result.binary.notes).contains("wgmma")) {
       warn_unless_said(fmt::format("the assembler slowed kernel {} down: {}",
                                    quote(function_.header.name), result.binary.notes));

@@ -29,7 +29,7 @@ public:
   const GeneratedSource& source();
   /// What the toolchain compiles. With line tables, the source has `#line` directives too.
   const std::string& compiler_input();
-  std::string key_in_bundles();
+  const std::string& key_in_bundles();
   /// Whether its device has only bundles, and they lack it.
   bool is_missing();
   /// The binary, from a bundle, the disk cache or the compiler.
@@ -54,6 +54,7 @@ private:
   Lazy<std::string> optimized_ir_;
   Lazy<GeneratedSource> source_;
   Lazy<std::string> source_with_directives_;
+  Lazy<std::string> key_in_bundles_;
   Lazy<bool> is_bundled_;
   Lazy<Compiled> compiled_;
   Lazy<std::string> unbundled_ptx_;

@@ -60,7 +60,7 @@ Variants::Variant Variants::find(DeviceState& device, const Request& request, Ke
       .is_overlapping = is_general || has_overlapping_output(request.tensors, spaces),
       .is_general = is_general};
   finish_key(key, request, setting);
-  if (options_.fixed && !device.backend().info().is_simulator) {
+  if (!compares_code(device)) {
     if (Variant found = table_->find(device, key_text(key)); found.program != nullptr) {
       return found;
     }
@@ -76,7 +76,8 @@ Variants::Variant Variants::find(DeviceState& device, const Request& request, Ke
 
 Variants::Variant Variants::find_by_code(DeviceState& device, const Request& request, Key& key,
                                          Function function) {
-  const VariantTable::Code code = fingerprint_of(function);
+  const VariantTable::Code code =
+      compares_code(device) ? fingerprint_of(function) : VariantTable::Code{};
   if (!options_.fixed) {
     add_bytes(key, code);
   }

@@ -35,6 +35,10 @@ public:
                Expand expand);
 
 private:
+  /// Whether each launch expands the function, and what that gives matters.
+  [[nodiscard]] bool compares_code(const DeviceState& device) const {
+    return !options_.fixed || device.backend().info().is_simulator;
+  }
   Variant find_by_code(DeviceState& device, const Request& request, Key& key, Function function);
   void warn_of_many_variants(const DeviceState& device);
 
