@@ -102,7 +102,7 @@ TEST_CASE("NVRTC accepts every op that is dispatched by its class") {
   for (int dtype = 0; dtype < tensor_dtypes; ++dtype) {
     const EveryOp every(static_cast<StorageType>(dtype), device.target());
     ops.insert(every.ops.begin(), every.ops.end());
-    detail::Program& program = detail::Access::state(device).program_for(every.kernel.function);
+    detail::Program& program = *detail::Access::state(device).program_for(every.kernel.function);
     CHECK(detail::Access::compiled(program.shared_from_this()).stats().registers > 0);
   }
   for (const detail::OpInfo& row : detail::all_ops()) {

@@ -71,7 +71,7 @@ Outcome launch(const RandomKernel& kernel, const Stream& stream) {
   }
   const detail::FunctionHeader& header = kernel.function.header;
   const Grid grid(kernel.cubes, header.cube_dim, header.cluster_dim);
-  detail::launch(stream, detail::Access::state(stream.device()).program_for(kernel.function),
+  detail::launch(stream, *detail::Access::state(stream.device()).program_for(kernel.function),
                  {.kernel = header.name,
                   .grid = grid,
                   .tensors = tensor_arguments,

@@ -183,7 +183,7 @@ constexpr std::array<std::uint64_t, 7> miscompiled_seeds{2303,  7485,  10848, 11
 bool compiles(std::uint64_t seed, const Target& target, Math math) {
   const Device device = Device::open("dry", {.target = target});
   detail::Program& program =
-      detail::Access::state(device).program_for(generate(seed, target, math).function);
+      *detail::Access::state(device).program_for(generate(seed, target, math).function);
   return detail::Access::compiled(program.shared_from_this()).stats().registers > 0;
 }
 

@@ -99,7 +99,8 @@ void end_lap(Lowering& out, ValueId id, Value* counter) {
     const bool cannot_wrap =
         !out.must_wrap() && !out.facts(id).is_divergent && is_signed_integer(out.type_of(id).dtype);
     Value* step = out.in_form_of(id, out.function[id].operands[2], 1);
-    out.b.CreateStore(out.b.CreateAdd(out.value(id), step, "", false, cannot_wrap), counter);
+    out.b.CreateStore(out.b.CreateAdd(out.value(id), step, "", /*HasNUW=*/false, cannot_wrap),
+                      counter);
   }
   if (is_polling(out.function, id)) {
     pause_gang(out);

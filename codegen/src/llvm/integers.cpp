@@ -50,11 +50,12 @@ Value* high_product(Builder& b, Value* x, Value* y, bool is_signed) {
 
 /// The multiplier for 32 bits is the top half of that for 64, rounded up.
 Value* fast_quotient(Builder& b, Value* x, Value* multiplier, Value* shift) {
+  constexpr bool is_signed = true;
   Value* one = integer_like(multiplier, 1);
   Value* own = width_of(x) == 64 ? multiplier
                                  : b.CreateAdd(b.CreateLShr(b.CreateSub(multiplier, one), 32), one);
-  Value* scaled = b.CreateAdd(x, high_product(b, x, b.CreateTrunc(own, x->getType()), true));
-  Value* floored = shifted(b, Op::ShiftRight, scaled, b.CreateZExt(shift, x->getType()), true);
+  Value* scaled = b.CreateAdd(x, high_product(b, x, b.CreateTrunc(own, x->getType()), is_signed));
+  Value* floored = shifted(b, Op::ShiftRight, scaled, b.CreateZExt(shift, x->getType()), is_signed);
   return b.CreateAdd(floored, b.CreateLShr(x, width_of(x) - 1));
 }
 

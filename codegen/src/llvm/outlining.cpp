@@ -88,9 +88,10 @@ llvm::Function* define_shared(Lowering& out, ValueId id, const std::string& name
     results.push_back(out.result_type(id));
   }
   const auto types = llvm::map_to_vector(arguments, [](Value* value) { return value->getType(); });
-  auto* shared = llvm::Function::Create(
-      llvm::FunctionType::get(llvm::StructType::get(b.getContext(), results), types, false),
-      llvm::Function::InternalLinkage, name, out.entry->getParent());
+  auto* shared =
+      llvm::Function::Create(llvm::FunctionType::get(llvm::StructType::get(b.getContext(), results),
+                                                     types, /*isVarArg=*/false),
+                             llvm::Function::InternalLinkage, name, out.entry->getParent());
   shared->setCallingConv(llvm::CallingConv::Fast);
   shared->addFnAttr(llvm::Attribute::NoUnwind);
 

@@ -29,7 +29,7 @@ void call_host(Lowering& out, std::size_t field, Values more) {
   llvm::SmallVector<Value*, 8> arguments{out.launch()};
   arguments.append(more.begin(), more.end());
   const auto types = llvm::map_to_vector(arguments, [](Value* value) { return value->getType(); });
-  out.b.CreateCall(llvm::FunctionType::get(out.b.getVoidTy(), types, false),
+  out.b.CreateCall(llvm::FunctionType::get(out.b.getVoidTy(), types, /*isVarArg=*/false),
                    out.read_launch(out.b.getPtrTy(), field), arguments);
 }
 

@@ -11,21 +11,21 @@ constexpr std::size_t most_dropped_programs = 128;
 
 } // namespace
 
-ProgramLease::~ProgramLease() {
-  if (const std::shared_ptr<ProgramStore> store = store_.lock()) {
-    store->end_lease(std::move(program_));
-  }
-}
-
 ProgramLease ProgramStore::add(const std::shared_ptr<Program>& program) {
   // The same IR from other lines is another program, so that a fault names the right line.
   std::shared_ptr<Program> kept = by_code_.add(program->expanded().identity(), program);
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   ++lease_counts_[kept.get()];
   if (kept != program) {
     std::erase(dropped_, kept);
   }
-  return {std::move(kept), weak_from_this()};
+  lock.unlock();
+  const auto end = [kept, store = weak_from_this()](const void* /*none*/) {
+    if (const std::shared_ptr<ProgramStore> open = store.lock()) {
+      open->end_lease(kept);
+    }
+  };
+  return {std::shared_ptr<void>(nullptr, end), kept.get()};
 }
 
 void ProgramStore::end_lease(std::shared_ptr<Program> program) {

@@ -8,24 +8,9 @@
 namespace kiln::detail {
 
 class Program;
-class ProgramStore;
 
 /// A kernel's hold on a program. When the last one ends, the program counts as recently dropped.
-class ProgramLease {
-public:
-  ProgramLease(std::shared_ptr<Program> program, std::weak_ptr<ProgramStore> store)
-      : program_(std::move(program)), store_(std::move(store)) {}
-  ProgramLease(ProgramLease&&) noexcept = default;
-  ProgramLease& operator=(ProgramLease&&) = delete;
-  ~ProgramLease();
-
-  [[nodiscard]] Program& get() const { return *program_; }
-  operator Program&() const { return get(); }
-
-private:
-  std::shared_ptr<Program> program_;
-  std::weak_ptr<ProgramStore> store_;
-};
+using ProgramLease = std::shared_ptr<Program>;
 
 /// The store finds every program that something holds, and itself holds those that were dropped
 /// last. It is thread-safe.
@@ -41,8 +26,6 @@ public:
   [[nodiscard]] std::vector<std::shared_ptr<Program>> all() { return by_code_.alive(); }
 
 private:
-  friend class ProgramLease;
-
   void end_lease(std::shared_ptr<Program> program);
 
   Keeps keeps_;

@@ -55,7 +55,7 @@ ProgramLease DeviceState::program_for(Function function) {
               explain_miss(*program, programs()));
   }
   ProgramLease kept = programs_->add(program);
-  if (&kept.get() == program.get() && !program->is_missing()) {
+  if (kept == program && !program->is_missing()) {
     dump_stages(Access::compiled(program));
   }
   return kept;

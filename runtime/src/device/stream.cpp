@@ -104,7 +104,6 @@ Tensor Stream::wrap(void* data, StorageType dtype, const Dims& shape, const Dims
 }
 
 Tensor Stream::wrap(void* data, StorageType dtype, const Dims& shape) const {
-  element_count(shape); // Refuses a shape whose strides would overflow.
   return wrap(data, dtype, shape, row_major_strides(shape));
 }
 

@@ -24,7 +24,7 @@ VariantTable::Variant VariantTable::add(DeviceState& device, llvm::StringRef key
                                         Code code) {
   ProgramLease lease = device.program_for(std::move(function));
   device.add_observer(shared_from_this());
-  std::vector<std::optional<ProgramLease>> ended;
+  std::vector<ProgramLease> ended;
   const std::scoped_lock lock(mutex_);
   if (Entry* const earlier = by_key_.lookup(key)) {
     return use(*earlier);
@@ -42,9 +42,8 @@ VariantTable::Variant VariantTable::add(DeviceState& device, llvm::StringRef key
   Entry& entry = *spare_.back();
   spare_.pop_back();
   entry.key = key;
-  entry.program = &lease.get();
+  entry.program = std::move(lease);
   entry.code = code;
-  entry.lease.emplace(std::move(lease));
   by_key_[key] = &entry;
   ++own.added;
   ++additions_;
@@ -63,7 +62,7 @@ std::int64_t VariantTable::count_added(const DeviceState& device) {
 }
 
 void VariantTable::forget(std::uint64_t device) {
-  std::vector<std::optional<ProgramLease>> ended;
+  std::vector<ProgramLease> ended;
   const std::scoped_lock lock(mutex_);
   if (const auto own = by_device_.extract(device)) {
     for (Entry* entry : llvm::concat<Entry*>(own.mapped().retained, own.mapped().evictable)) {
@@ -91,17 +90,16 @@ VariantTable::Variant VariantTable::search(const DeviceState& device, llvm::Stri
 VariantTable::Variant VariantTable::use(Entry& entry) {
   if (entry.retained_on != 0) {
     last_found_.store(&entry, std::memory_order_release);
-    return {.program = entry.program, .code = entry.code};
+    return {.program = entry.program.get(), .code = entry.code};
   }
   entry.last_use.store(additions_, std::memory_order_relaxed);
-  return {.program = entry.program, .code = entry.code, .hold = entry.program->shared_from_this()};
+  return {.program = entry.program.get(), .code = entry.code, .hold = entry.program};
 }
 
-void VariantTable::remove(Entry& entry, std::vector<std::optional<ProgramLease>>& ended) {
+void VariantTable::remove(Entry& entry, std::vector<ProgramLease>& ended) {
   entry.retained_on = 0;
   by_key_.erase(entry.key);
-  ended.push_back(std::move(entry.lease));
-  entry.lease.reset();
+  ended.push_back(std::move(entry.program));
   spare_.push_back(&entry);
 }
 

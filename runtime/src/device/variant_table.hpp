@@ -27,7 +27,7 @@ public:
     Program* program = nullptr;
     Code code{};
     /// Null if the variant is retained.
-    std::shared_ptr<Program> hold{};
+    ProgramLease hold{};
 
     /// Makes it ready to launch.
     [[nodiscard]] CompiledKernel load(const DeviceState& device) const;
@@ -38,7 +38,7 @@ public:
   /// The key holds the device's serial. It allocates nothing.
   [[nodiscard]] Variant find(const DeviceState& device, llvm::StringRef key) {
     const Entry* last = last_found_.load(std::memory_order_acquire);
-    return is_retained_for(last, device, key) ? Variant{last->program, last->code}
+    return is_retained_for(last, device, key) ? Variant{last->program.get(), last->code}
                                               : search(device, key);
   }
 
@@ -57,9 +57,8 @@ private:
     /// The value of `additions_` at its last use.
     std::atomic<std::uint64_t> last_use = 0;
     std::string key;
-    Program* program = nullptr;
+    ProgramLease program;
     Code code{};
-    std::optional<ProgramLease> lease;
   };
 
   struct OnOneDevice {
@@ -78,7 +77,7 @@ private:
   /// The caller holds the lock, unless the entry is retained.
   Variant use(Entry& entry);
   /// The caller holds the lock.
-  void remove(Entry& entry, std::vector<std::optional<ProgramLease>>& ended);
+  void remove(Entry& entry, std::vector<ProgramLease>& ended);
 
   Size size_;
   std::atomic<const Entry*> last_found_ = nullptr;

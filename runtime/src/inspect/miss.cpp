@@ -18,8 +18,6 @@ std::vector<Trait> traits_of(const Function& function) {
   const FunctionHeader& header = function.header;
   const auto extents = [](Dim3 dim) { return fmt::format("{}x{}x{}", dim.x, dim.y, dim.z); };
   const auto on_or_off = [](bool flag) { return flag ? "on" : "off"; };
-  const auto end = std::ranges::find_if(
-      function.body, [&](ValueId id) { return function[id].op != Op::Parameter; });
   std::vector<Trait> traits{
       {"the cube", extents(header.cube_dim)},
       {"the cluster", extents(header.cluster_dim)},
@@ -27,9 +25,9 @@ std::vector<Trait> traits_of(const Function& function) {
       {"an output", header.overlapping ? "overlapping another argument" : "apart"},
       {"strict", on_or_off(header.strict)},
       {"checked", on_or_off(header.checked)},
-      {"the number of arguments", std::to_string(end - function.body.begin())},
+      {"the number of arguments", std::to_string(function.parameters().size())},
   };
-  for (int position = 0; const ValueId id : std::span(function.body.begin(), end)) {
+  for (int position = 0; const ValueId id : function.parameters()) {
     const Instruction& parameter = function[id];
     ++position;
     traits.push_back(

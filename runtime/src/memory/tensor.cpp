@@ -94,8 +94,9 @@ Tensor Tensor::placeholder(StorageType dtype, const Dims& shape) {
 }
 
 Tensor detail::Access::without_memory(const Tensor& layout, std::uintptr_t address) {
-  static const auto& everywhere = *new auto(std::make_shared<Storage>(Region{0, INT64_MAX}));
-  return moved(layout, everywhere, address);
+  // It is never freed, so the views of every plan share it with no count.
+  static auto* const everywhere = new Storage(Region{0, INT64_MAX});
+  return moved(layout, {std::shared_ptr<void>(), everywhere}, address);
 }
 
 Tensor Tensor::vectorized(int lanes) const {
