@@ -21,5 +21,8 @@ target_link_libraries(kiln_bench_checks PRIVATE kiln::kiln)
 add_executable(kiln_bench_bundle bundle_times.cpp)
 target_link_libraries(kiln_bench_bundle PRIVATE kiln::kiln)
 
+add_executable(kiln_bench_menus menu_times.cpp)
+target_link_libraries(kiln_bench_menus PRIVATE kiln::kiln)
+
 add_executable(kiln_bench_batch batch_times.cpp)
 target_link_libraries(kiln_bench_batch PRIVATE kiln::kiln kiln_cuda_headers)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import bundles
 import cpu
+import menus
 import programs
 import resnet
 from rows import HEADING, Row, format_row
@@ -39,6 +40,7 @@ GROUPS = {
     "no-gpu": of_program(programs.no_gpu_rows),
     "cpu": cpu.rows,
     "bundle": bundles.rows,
+    "menus": menus.rows,
     "sum": of_module("sums"),
     "axis": of_module("axis"),
     "rows": of_module("row_operations"),
@@ -83,10 +85,16 @@ def main() -> None:
     parser.add_argument(
         "--cache", type=Path, help="a folder that keeps the tuned plans for a later run"
     )
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        help="a folder with bin/kiln_bench_menus, built against another version of Kiln",
+    )
     parser.add_argument("--json", type=Path, help="where to write; bench.json in the build folder")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
-    settings = Settings(build, arguments.cache, arguments.match, frozenset(arguments.peers))
+    peers = frozenset(arguments.peers)
+    settings = Settings(build, arguments.cache, arguments.match, peers, arguments.baseline)
 
     devices = subprocess.run(
         [build / "bin/kiln", "devices", "--json"], check=True, stdout=subprocess.PIPE

@@ -16,6 +16,8 @@ class Settings:
     cache: Path | None
     pattern: re.Pattern[str]
     peers: frozenset[str]
+    # Another build, for the groups that compare with one.
+    baseline: Path | None = None
 
     def wants(self, workload: str) -> bool:
         """Whether the pattern is found in its name."""
