@@ -46,9 +46,11 @@ bool maps(const Stream& stream, int number) {
   return stream.download<int>(y).front() == 7 + number;
 }
 
+/// A child would wait for ever for a function's static that another thread had begun to make.
+const Autotuner tuner("fill", {"1", "2"});
+
 /// `meanwhile` runs in the launcher.
 bool tunes(const Stream& stream, int key, const std::function<void()>& meanwhile) {
-  static const auto& tuner = *new Autotuner("fill", {"1", "2"});
   const Tensor y = stream.zeros(i32, {2});
   const auto launch = [&](const Stream& on, std::string_view units,
                           std::span<const Tensor> outputs) {

@@ -14,7 +14,9 @@ nvtxDomainHandle_t kiln_domain() {
 
 } // namespace
 
-bool ProfileRange::find_profiler() { return kiln_domain() != nullptr; }
+constinit std::atomic<bool> ProfileRange::may_be_profiled_ = true;
+
+bool ProfileRange::find_profiler() { return may_be_profiled_ = kiln_domain() != nullptr; }
 
 void ProfileRange::push(std::string_view action, std::string_view subject) {
   const std::string name = fmt::format("{}{}{}", action, action.empty() ? "" : " ", subject);

@@ -3,6 +3,7 @@
 
 #include <kiln/ir/export.hpp>
 
+#include <atomic>
 #include <string_view>
 
 namespace kiln {
@@ -26,13 +27,15 @@ public:
   }
 
 private:
+  // This has no function's static, which a forked child could find half made.
   static bool is_profiled() {
-    static const bool has_profiler = find_profiler();
-    return has_profiler;
+    return may_be_profiled_.load(std::memory_order_relaxed) && find_profiler();
   }
   static bool find_profiler();
   static void push(std::string_view action, std::string_view subject);
   static void pop();
+
+  static std::atomic<bool> may_be_profiled_;
 };
 
 } // namespace kiln
