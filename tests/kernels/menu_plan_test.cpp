@@ -23,6 +23,58 @@ Tensor norm_rows(const Stream& stream, const Tensor& x) {
   return ops::rms_norm(stream, x, stream.empty(x.dtype(), {x.shape(1)}));
 }
 Tensor map_rows(const Stream& stream, const Tensor& x) { return ops::gelu(stream, x); }
+Number add(const Number& a, const Number& b) { return a + b; }
+FusedArgs plus_row(const Stream& stream, const Tensor& x) {
+  return {.inputs = {x, stream.empty(x.dtype(), {x.shape(1)})}, .read = add};
+}
+Tensor add_row(const Stream& stream, const Tensor& x) {
+  return ops::map(stream, add, plus_row(stream, x).inputs);
+}
+Tensor fused_softmax_rows(const Stream& stream, const Tensor& x) {
+  return ops::softmax(stream, plus_row(stream, x)).front();
+}
+Tensor fused_sum_rows(const Stream& stream, const Tensor& x) {
+  return ops::reduce(stream, ReduceOp::Sum, plus_row(stream, x), {.axes = {1}});
+}
+Tensor softmax_columns(const Stream& stream, const Tensor& x) {
+  return ops::softmax(stream, x, {.axis = 0});
+}
+Tensor scan_columns(const Stream& stream, const Tensor& x) {
+  return ops::cumsum(stream, x, {.axis = 0});
+}
+Tensor sum_columns(const Stream& stream, const Tensor& x) {
+  return ops::sum(stream, x, {.axes = {0}});
+}
+Tensor transpose(const Stream& stream, const Tensor& x) { return ops::transpose(stream, x); }
+
+/// Checks that `later` makes no kernel after a warm-up of the call at one size.
+void check_menu_serves(RowCall call, void (*later)(const Stream&, StorageType, RowCall)) {
+  for (const StorageType dtype : {f32, bf16}) {
+    const Device device = Device::open("dry:sm_90a");
+    compile_in_background(device, [&](const Stream& on) {
+      return call(on, on.empty(dtype, {64, 1024}));
+    }).get();
+    const std::size_t known = device.kernels().size();
+    later(device.stream(), dtype, call);
+    INFO(std::string(device.kernels().back().name()), " of ", std::string(name_of(dtype)));
+    CHECK(device.kernels().size() == known);
+  }
+}
+
+/// Calls it for random matrices with at least 256 rows and columns.
+void call_at_wide_sizes(const Stream& stream, StorageType dtype, RowCall call) {
+  std::mt19937 dice(7);
+  const auto side = [&](double most) {
+    const std::int64_t multiple = dice() % 2 == 0 ? 1 : 8;
+    return ceil_div(std::llround(std::exp2(std::uniform_real_distribution(8.0, most)(dice))),
+                    multiple) *
+           multiple;
+  };
+  for (int round = 0; round < 500; ++round) {
+    const std::int64_t columns = side(17);
+    call(stream, stream.empty(dtype, {side(29.8 - std::log2(columns)), columns}));
+  }
+}
 
 /// Calls it for every short length and random ones up to 131,072, with any number of rows.
 void call_at_many_sizes(const Stream& stream, StorageType dtype, RowCall call) {
@@ -55,17 +107,16 @@ TEST_CASE("a softmax or a row sum takes at most 32 kernels for all lengths") {
   }
 }
 
-TEST_CASE("after a warm-up at one size, no dense size makes another kernel") {
-  for (const StorageType dtype : {f32, bf16}) {
-    for (const RowCall call : {softmax_rows, sum_rows, scan_rows, norm_rows, map_rows}) {
-      const Device device = Device::open("dry:sm_90a");
-      compile_in_background(device, [&](const Stream& on) {
-        return call(on, on.empty(dtype, {64, 1024}));
-      }).get();
-      const std::size_t known = device.kernels().size();
-      call_at_many_sizes(device.stream(), dtype, call);
-      CHECK(device.kernels().size() == known);
-    }
+TEST_CASE("after a warm-up at one size, no dense size of rows makes another kernel") {
+  for (const RowCall call : {softmax_rows, sum_rows, scan_rows, norm_rows, map_rows}) {
+    check_menu_serves(call, call_at_many_sizes);
+  }
+}
+
+TEST_CASE("menus serve fused calls, columns and transposition at sizes from 256 by 256") {
+  for (const RowCall call : {add_row, fused_softmax_rows, fused_sum_rows, softmax_columns,
+                             scan_columns, sum_columns, transpose}) {
+    check_menu_serves(call, call_at_wide_sizes);
   }
 }
 

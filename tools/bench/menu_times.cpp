@@ -1,5 +1,5 @@
-// Times one call of the library at random dense sizes, with its default plan. With `bundle`, it also
-// times a strict bundle that was built at one other size. It builds against every release.
+// Times one call of the library at random dense sizes, with its default plan. With `bundle`, it
+// also times a strict bundle that was built at one other size. It builds against every release.
 //
 //   kiln_bench_menus DEVICE CALL DTYPE SEED COUNT [bundle]
 #include "sampling.hpp"
@@ -143,7 +143,8 @@ void time_sizes(std::span<char*> words) {
 } // namespace
 
 int main(int count, char** words) try {
-  require(count == 6 || count == 7, "reading the device, the call, the dtype, the seed and the count");
+  require(count == 6 || count == 7,
+          "reading the device, the call, the dtype, the seed and the count");
   time_sizes({words, static_cast<std::size_t>(count)});
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

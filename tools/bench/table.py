@@ -18,6 +18,7 @@ PARTS = {
     "Transfers and ReduceSum": ["batch"],
     "Launching and compiling": ["launch", "compile"],
     "Calls of operations": ["calls"],
+    "Menus": ["menus"],
     "The cost of checks": ["checks"],
     "Bundles": ["bundle"],
     "Tuning": ["heuristic"],

@@ -21,11 +21,12 @@ public:
     map();
     normalize();
     scan();
+    scan_fused();
   }
 
 private:
-  /// Far past the width of a 32-bit index.
-  static constexpr int size_bits = 36;
+  /// Far past the width of a 32-bit index. With more rows, a grid could run out of cubes.
+  static constexpr int size_bits = 35;
 
   [[nodiscard]] Dims shape(int least_rank = 0) const {
     return dice_ != nullptr ? dice_->shape(size_bits, least_rank) : Dims{4, 8};
@@ -116,6 +117,16 @@ private:
     const Tensor x = input(shape(1));
     static_cast<void>(ops::cumsum(stream_, x, {.axis = axis_of(x.shape())}));
     static_cast<void>(ops::cumsum(stream_, x));
+  }
+
+  void scan_fused() const {
+    const Tensor a = input(shape(1));
+    ops::cumsum(stream_,
+                {.inputs = {a, input(a.shape())},
+                 .read = [](const Number& x, const Number& y) { return cast(max(x, y), f32); },
+                 .extras = {input(a.shape())},
+                 .write = [](const Float& sum, const Number& x) { return sum - cast(x, f32); }},
+                {output(a.shape(), f32)}, {.axis = axis_of(a.shape())});
   }
 
   Stream stream_;
