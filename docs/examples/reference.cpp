@@ -44,6 +44,11 @@ void layouts(Scope& s, In<Float> x, Out<Float> y) {
   y[s.unit_pos()] = value;
 }
 
+void twice(Scope& s, In<Float> x, Out<Float> y) {
+  const Coords at{s.absolute_pos(Axis::Y), s.absolute_pos(Axis::X) * 4};
+  View(y).write_vector(at, View(x).read_vector(at, 4, 0) * 2);
+}
+
 struct Best {
   Float value;
   Int index;
@@ -167,6 +172,11 @@ bool passes(const Stream& stream) {
   if (stream.device().target().has(Feature::Clusters)) {
     passed &= gives("clusters", clusters, {4, 5, 6, 7, 0, 1, 2, 3}, Grid(2, count / 2, 2));
   }
+
+  const Tensor doubled = stream.zeros(f32, {count});
+  const auto ragged = [](const Tensor& whole) { return whole.slice(0, 1, 7).reshape({2, 3}); };
+  Kernel{"twice", twice}.launch(stream, Grid(1, {1, 2}), ragged(x), ragged(doubled));
+  passed &= holds("twice", doubled, {0, 2, 4, 6, 8, 10, 12, 0});
 
   const Tensor y = stream.zeros(f32, {count});
   const Kernel kernel{"add_all", add_all, {.parameter_names = {"terms", "affine", "period", "y"}}};

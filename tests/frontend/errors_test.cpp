@@ -140,6 +140,13 @@ TEST_CASE("a view refuses coordinates, axes and writes that it cannot take") {
       .says("cannot load with shared<f32> and index; only a tensor is cached");
 }
 
+TEST_CASE("a view's vector is made of single elements, and has a vector's size") {
+  refusal([](K k) { return View(k.x).read_vector({0, 0}, 2, 0); })
+      .says("a vector lies along the last axis of a view of single elements, and this one is vectorized");
+  refusal([](K k) { return View(k.s.shared(f32, 4)).read_vector(0, 17, 0); })
+      .says("a vector has 1 to 16 lanes, not 17");
+}
+
 TEST_CASE("a view refuses a negative extent, and a reshape to another size") {
   refusal([](K k) { return View(k.y).reshape({-1, 4}); })
       .says("a view cannot have an axis of length -1; no extent is inferred");

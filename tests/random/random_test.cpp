@@ -77,11 +77,12 @@ TEST_CASE("the generator uses every operation that computes, on every dtype") {
       dtypes.insert(function[id].op == Op::Multiply ? function[id].type.dtype : boolean);
     });
   }
-  // Those whose results depend on the schedule, the layout or the device, or that have none.
+  // Those whose results depend on the schedule, the layout or the device, or that have none. The
+  // tests of views try vector accesses at every dtype, size and alignment.
   const std::set left_out{
       Op::AtomicLoad, Op::AtomicStore, Op::AtomicExchange, Op::AtomicCompareExchange,
       Op::Residency,  Op::Fence,       Op::Print,          Op::Assert,
-      Op::Ptx,        Op::PurePtx};
+      Op::Ptx,        Op::PurePtx,     Op::LoadVector,     Op::StoreVector};
   for (const detail::OpInfo& row : detail::all_ops()) {
     const Op op = row.op;
     INFO(std::string(row.name));

@@ -68,12 +68,17 @@ std::string spell_test(Writer& out, Subject subject, ValueId instruction, ValueI
   return fmt::format("checks.inside({}, {}, {})", out.body.checks.size(), out.name(index), range);
 }
 
-std::string range_of_tensor(const Writer& out, ValueId tensor, StorageType subscript) {
+/// The subscripts at which an access that covers this many may start.
+std::string range_of_tensor(const Writer& out, ValueId tensor, StorageType subscript,
+                            int covered = 1) {
   const TensorSlot& slot = out.signature.tensors[out.signature.position[index_of(tensor)]];
   const auto read = [&](std::size_t scalar) {
     return read_scalar(out.function, out.signature.scalars[scalar]);
   };
   std::string length = read(slot.length.value()); // NOLINT(*-optional-access)
+  if (covered > 1) {
+    length = fmt::format("{0} < {1} ? 0 : {0} - {2}", length, covered, covered - 1);
+  }
   if (!slot.start) {
     return length;
   }
@@ -106,10 +111,12 @@ std::string spell_access_check(Writer& out, ValueId access) {
            " && ";
     array = remote.operands[0];
   }
-  return test + spell_test(out, Subject::Subscript, access, index,
-                           is_tensor(out.type_of(array))
-                               ? range_of_tensor(out, array, out.type_of(index).dtype)
-                               : std::to_string(out.function[array].attributes[0]));
+  return test +
+         spell_test(out, Subject::Subscript, access, index,
+                    is_tensor(out.type_of(array))
+                        ? range_of_tensor(out, array, out.type_of(index).dtype,
+                                          subscripts_covered(out.function, out.function[access]))
+                        : std::to_string(out.function[array].attributes[0]));
 }
 
 std::string spell_checked_subscript(const Writer& out, ValueId access) {

@@ -76,7 +76,9 @@ constexpr Emitter choose_emitter(const OpInfo& row) {
   case Op::Set: return emit_set;
   case Op::Bounded: return emit_bounded;
   case Op::Load:
-  case Op::Store: return emit_access;
+  case Op::Store:
+  case Op::LoadVector:
+  case Op::StoreVector: return emit_access;
   case Op::Fence: return emit_fence;
   case Op::PlaneBarrier:
   case Op::Barrier:

@@ -47,10 +47,10 @@ private:
   void visit(ValueId id) {
     const Instruction& instruction = function_[id];
     const Op op = instruction.op;
-    if (op == Op::Set || op == Op::Store) {
+    if (op == Op::Set || is_plain_store(op)) {
       return add(instruction.operands[0], found_[index_of(instruction.operands.back())]);
     }
-    if (op == Op::Load) {
+    if (is_plain_load(op)) {
       add(id, found_[index_of(instruction.operands[0])]);
     } else if (is_elementwise(op) || is_across_lanes(op) || op == Op::Get || op == Op::Var ||
                op == Op::Guard) {
@@ -91,7 +91,7 @@ std::vector<bool> find_numbered_bools(const Function& function) {
   walk(function, function.body, [&](ValueId id) {
     const Op op = function[id].op;
     const llvm::ArrayRef<ValueId> operands = function[id].operands;
-    if (op == Op::Cast || op == Op::Store) {
+    if (op == Op::Cast || is_plain_store(op)) {
       is_numbered[index_of(operands.back())] = true;
     } else if (op == Op::Select && std::ranges::all_of(operands.drop_front(), is_constant)) {
       is_numbered[index_of(operands.front())] = true;

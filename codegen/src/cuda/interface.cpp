@@ -34,7 +34,7 @@ std::string field_name(const Function& function, const ScalarSlot& slot) {
   if (slot.op != Op::Parameter) {
     name += fmt::format("_{}", info(slot.op).name);
   }
-  return slot.op == Op::Shape || slot.op == Op::Stride ? name + std::to_string(slot.axis) : name;
+  return slot.has_axis() ? name + std::to_string(slot.axis) : name;
 }
 
 std::string declare_scalars(Prelude& prelude, const Function& function,

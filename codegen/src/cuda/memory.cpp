@@ -19,7 +19,7 @@ constexpr std::array cache_qualifiers{"", ".cs", ".cg", ".L1::no_allocate", ".L1
 /// one word of it.
 std::string move_words(const Writer& out, const Instruction& access, Type array,
                        std::size_t word_bytes) {
-  const bool is_load = access.op == Op::Load;
+  const bool is_load = is_plain_load(access.op);
   const bool is_constant =
       array.space == Space::In && has_constant_inputs(out.function, out.signature);
   const std::size_t bytes = size_of(array.dtype) * array.lanes;
@@ -60,9 +60,9 @@ std::string define_hinted(Writer& out, const Instruction& access, Type array) {
   const std::string each = prelude.each(count);
   const std::string registers = fmt::format("{} r[{}]", prelude.type(word == 4 ? u32 : u16), count);
   const std::string moves = move_words(out, access, array, word);
-  const OpInfo& row = info(access.op);
+  const OpInfo& row = info(is_plain_load(access.op) ? Op::Load : Op::Store);
   std::string name = fmt::format("{}_{}", row.name, row.attributes[0].words[access.attributes[0]]);
-  if (access.op == Op::Load) {
+  if (row.op == Op::Load) {
     prelude.define(fmt::format(
         "__device__ inline {0} {1}({2}{0}* p) {{\n  {3};\n{4}"
         "  {0} x; {5} memcpy((char*)&x + {6} * k, &r[k], {6}); return x;\n}}",
@@ -72,6 +72,51 @@ std::string define_hinted(Writer& out, const Instruction& access, Type array) {
                                "  {2} = {{}}; {3} memcpy(&r[k], (char*)&x + {4} * k, {4});\n{5}}}",
                                type, name, registers, each, word, moves));
   }
+  return name;
+}
+
+bool has_hint(const Instruction& access) {
+  return static_cast<CacheHint>(access.attributes[0]) != CacheHint::Default;
+}
+
+/// A statement that loads or stores `value` at an address which is aligned for its type.
+std::string spell_move(Writer& out, const Instruction& access, Type type, std::string_view address,
+                       std::string_view value) {
+  const bool is_load = is_plain_load(access.op);
+  const std::string pointer = fmt::format("({}*)({})", out.prelude.type(type), address);
+  if (!has_hint(access)) {
+    return is_load ? fmt::format("{} = *{};", value, pointer)
+                   : fmt::format("*{} = {};", pointer, value);
+  }
+  const std::string function = define_hinted(out, access, type);
+  return is_load ? fmt::format("{} = {}({});", value, function, pointer)
+                 : fmt::format("{}({}, {});", function, pointer, value);
+}
+
+/// Defines a function that moves consecutive elements: at once where their address is aligned for
+/// that, and else one by one. Gives its name.
+std::string define_vector_access(Writer& out, const Instruction& access, Type vector) {
+  Prelude& prelude = out.prelude;
+  const Type element{.dtype = vector.dtype, .space = vector.space};
+  const std::string& type = prelude.type(vector);
+  const std::string test =
+      fmt::format("({})p % {} == 0", prelude.type(u64), alignment_of(vector.dtype, vector.lanes));
+  const std::string whole = spell_move(out, access, vector, "p", "x");
+  const std::string by_lane =
+      prelude.each(vector.lanes) + ' ' + spell_move(out, access, element, "p + k", "lanes[k]");
+  const OpInfo& row = info(access.op);
+  std::string name =
+      fmt::format("{}_{}_{}", row.name, type, row.attributes[0].words[access.attributes[0]]);
+  prelude.define(fmt::format(
+      fmt::runtime(is_plain_load(access.op)
+                       ? "__device__ inline {0} {1}({7}{2}* p) {{\n  {0} x; {2} lanes[{3}];\n"
+                         "  if ({4}) {{ {5} return x; }}\n  {6}\n"
+                         "  memcpy(&x, lanes, sizeof x); return x;\n}}"
+                       : "__device__ inline void {1}({2}* p, {0} x) {{\n"
+                         "  if ({4}) {{ {5} return; }}\n"
+                         "  {2} lanes[{3}]; memcpy(lanes, &x, sizeof x);\n  {6}\n}}"),
+      type, name, prelude.type(element), vector.lanes, test, whole, by_lane,
+      vector.space == Space::In ? "const " : ""));
   return name;
 }
 
@@ -92,7 +137,9 @@ std::string spell_converted(Prelude& prelude, std::string value, Type from, Type
 
 std::string spell_access(Writer& out, ValueId id) {
   const Instruction& access = out.function[id];
-  const Type element = out.type_of(access.operands[0]);
+  const int covered = subscripts_covered(out.function, access);
+  Type element = out.type_of(access.operands[0]);
+  element.lanes *= covered;
   const Type array = in_memory(element);
   const std::string& base = out.operand(id, 0);
   const std::string index =
@@ -102,15 +149,19 @@ std::string spell_access(Writer& out, ValueId id) {
     values += ", " + spell_converted(out.prelude, out.operand(id, i), element, array);
   }
   std::string text;
-  if (is_atomic(access.op) || static_cast<CacheHint>(access.attributes[0]) != CacheHint::Default) {
-    text = fmt::format("{}({} + {}{})",
-                       is_atomic(access.op) ? define_atomic(out.prelude, access, array)
-                                            : define_hinted(out, access, array),
-                       base, index, values);
+  const auto call = [&](const std::string& function) {
+    return fmt::format("{}({} + {}{})", function, base, index, values);
+  };
+  if (is_atomic(access.op)) {
+    text = call(define_atomic(out.prelude, access, array));
+  } else if (covered > 1) {
+    text = call(define_vector_access(out, access, array));
+  } else if (has_hint(access)) {
+    text = call(define_hinted(out, access, array));
   } else {
     text = fmt::format("{}[{}]{}", base, index, values.empty() ? "" : " =" + values.substr(1));
   }
-  return access.op == Op::Load ? spell_converted(out.prelude, text, array, element) : text;
+  return is_plain_load(access.op) ? spell_converted(out.prelude, text, array, element) : text;
 }
 
 } // namespace

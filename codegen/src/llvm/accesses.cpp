@@ -5,6 +5,7 @@
 #include "codegen/src/llvm/prefetch.hpp"
 #include "codegen/src/llvm/reports.hpp"
 #include "codegen/src/llvm/statements.hpp"
+#include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
@@ -18,6 +19,12 @@ constexpr llvm::Align unaligned{};
 constexpr int most_columns = 32;
 
 std::size_t element_bytes(Type type) { return size_of(type.dtype) * type.lanes; }
+
+Value* address_at(Lowering& out, const MemoryAccess& access, Value* subscript) {
+  return out.address_of(access.array,
+                        {.dtype = access.type.dtype, .lanes = access.type.lanes / access.covered},
+                        subscript);
+}
 
 Value* each_subscript(Lowering& out, const MemoryAccess& access) {
   return access.spread.is_varying() ? access.subscript
@@ -38,10 +45,11 @@ struct Run {
 Run run_of(Lowering& out, const MemoryAccess& access) {
   Builder& b = out.b;
   Run run{.first = access.subscript,
-          .serves = b.getInt1(access.spread.stride == 1 || out.gangs.size == 1)};
+          .serves = b.getInt1(access.spread.stride == access.covered || out.gangs.size == 1)};
   if (access.spread.is_varying()) {
     run.first = b.CreateFreeze(b.CreateExtractElement(access.subscript, std::uint64_t{0}));
-    Value* strays = out.mask_of(b.CreateICmpNE(access.subscript, out.ramp(run.first, 1)));
+    Value* strays =
+        out.mask_of(b.CreateICmpNE(access.subscript, out.ramp(run.first, access.covered)));
     run.serves = b.CreateIsNull(b.CreateAnd(strays, access.units));
   }
   if (run.serves != b.getFalse() && (!has_masked_form(out, access) || out.gangs.size == 1)) {
@@ -69,7 +77,7 @@ llvm::Type* word_type(Lowering& out, Type type) {
 }
 
 Value* start_of(Lowering& out, const MemoryAccess& access, const Run& run) {
-  Value* address = out.address_of(access.array, access.type, run.first);
+  Value* address = address_at(out, access, run.first);
   if (access.is_in_tensor) {
     prefetch_after(out, address, element_bytes(access.type) * out.gangs.size, access.spread);
   }
@@ -79,7 +87,7 @@ Value* start_of(Lowering& out, const MemoryAccess& access, const Run& run) {
 /// A whole gang's scalars, a constant stride apart. Plain loads match Intel's gather, and beat
 /// AMD's.
 Value* load_column(Lowering& out, const MemoryAccess& access) {
-  Value* first = out.address_of(access.array, access.type, access.subscript);
+  Value* first = address_at(out, access, access.subscript);
   Value* column = llvm::PoisonValue::get(out.gang_type(access.type));
   for (int unit = 0; unit < out.gangs.size; ++unit) {
     Value* address =
@@ -100,7 +108,7 @@ Value* gather(Lowering& out, const MemoryAccess& access) {
   const bool is_cut = bytes <= 2 && !access.is_in_tensor;
   if (llvm::Type* words = word_type(out, is_cut ? Type{.dtype = u32} : access.type);
       words != nullptr && out.features.gathers) {
-    Value* addresses = out.address_of(access.array, access.type, each_subscript(out, access));
+    Value* addresses = address_at(out, access, each_subscript(out, access));
     Value* loaded =
         out.b.CreateMaskedGather(words, addresses, unaligned, out.lanes_of(access.units, 1),
                                  llvm::Constant::getNullValue(words));
@@ -121,7 +129,7 @@ void scatter(Lowering& out, const MemoryAccess& access, Value* stored) {
   llvm::Type* words = word_type(out, access.type);
   // Units with one subscript are most often a single unit.
   if (words != nullptr && out.features.scatters && !access.spread.is_uniform()) {
-    Value* addresses = out.address_of(access.array, access.type, each_subscript(out, access));
+    Value* addresses = address_at(out, access, each_subscript(out, access));
     Value* bits = out.b.CreateBitCast(out.to_memory(stored), words);
     out.b.CreateMaskedScatter(bits, addresses, unaligned, out.lanes_of(access.units, 1));
     return;
@@ -180,8 +188,11 @@ MemoryAccess across_rows(Lowering& out, MemoryAccess access) {
 MemoryAccess access_of(Lowering& out, ValueId id) {
   const ValueId array = out.function[id].operands[0];
   const ValueId index = out.function[id].operands[1];
+  const Type element = out.type_of(array).element();
+  const int covered = subscripts_covered(out.function, out.function[id]);
   MemoryAccess access{.array = out.value(array),
-                      .type = out.type_of(array).element(),
+                      .type = {.dtype = element.dtype, .lanes = element.lanes * covered},
+                      .covered = covered,
                       .subscript = out.value(index),
                       .spread = out.spread(index),
                       .units = is_checked(out.function[id]) ? check_subscript(out, id) : out.mask,
@@ -214,7 +225,7 @@ void for_each_address(Lowering& out, const MemoryAccess& access,
             : b.CreateAdd(access.subscript,
                           b.CreateMul(b.CreateTrunc(unit, type),
                                       llvm::ConstantInt::getSigned(type, access.spread.stride)));
-    visit(unit, out.address_of(access.array, access.type, subscript));
+    visit(unit, address_at(out, access, subscript));
   });
 }
 
@@ -256,8 +267,8 @@ void lower_load(Lowering& out, ValueId id) {
     return define(load_per_unit(out, is_local(out, id) ? across_rows(out, access) : access));
   }
   llvm::Type* type = out.result_type(id);
-  Value* address = is_local(out, id) ? local_row(out, access)
-                                     : out.address_of(access.array, access.type, access.subscript);
+  Value* address =
+      is_local(out, id) ? local_row(out, access) : address_at(out, access, access.subscript);
   define(out.choose(
       goes_ahead(out, access), [&] { return out.load(type, address); },
       [&] { return llvm::Constant::getNullValue(type); }));
@@ -275,7 +286,7 @@ void lower_store(Lowering& out, ValueId id) {
   }
   if (access.spread.is_uniform() && out.spread(stored).is_uniform()) {
     return out.if_then(goes_ahead(out, access), [&] {
-      out.store(out.value(stored), out.address_of(access.array, access.type, access.subscript));
+      out.store(out.value(stored), address_at(out, access, access.subscript));
     });
   }
   const MemoryAccess target = is_local(out, id) ? across_rows(out, access) : access;

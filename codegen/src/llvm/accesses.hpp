@@ -7,8 +7,9 @@ namespace kiln::detail::native {
 
 struct MemoryAccess {
   llvm::Value* array;
-  /// The type of one element.
+  /// What one unit moves, and the consecutive subscripts that this takes up.
   Type type;
+  int covered = 1;
   /// Signed, and in the form that `spread` gives.
   llvm::Value* subscript;
   Spread spread;

@@ -66,11 +66,11 @@ constexpr Agreement choose_agreement(const OpInfo& row) {
   case Op::Local: case Op::Elect: return Agreement::Never;
   case Op::Parameter: case Op::Shared: case Op::Constant: case Op::CubePos: case Op::CubeCount:
   case Op::Ballot: return Agreement::Always;
-  case Op::Get: case Op::Bounded: case Op::Load:
+  case Op::Get: case Op::Bounded: case Op::Load: case Op::LoadVector:
   // These have no result.
-  case Op::Store: case Op::PlaneBarrier: case Op::Barrier: case Op::Fence: case Op::NamedBarrier:
-  case Op::NamedArrive: case Op::AwaitPrevious: case Op::AllowNext: case Op::Residency:
-  case Op::Print: case Op::Assert: case Op::Yield:
+  case Op::Store: case Op::StoreVector: case Op::PlaneBarrier: case Op::Barrier: case Op::Fence:
+  case Op::NamedBarrier: case Op::NamedArrive: case Op::AwaitPrevious: case Op::AllowNext:
+  case Op::Residency: case Op::Print: case Op::Assert: case Op::Yield:
   // `visit_block` follows these itself.
   case Op::Var: case Op::Set: case Op::Break: case Op::Continue: case Op::Return: case Op::If:
   case Op::For: case Op::While: case Op::Guard: case Op::Ptx: case Op::PurePtx:

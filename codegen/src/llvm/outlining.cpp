@@ -59,7 +59,7 @@ llvm::SmallVector<Value**> inputs_of(Lowering& out, ValueId id) {
 /// besides its inputs' values.
 std::string shared_name(const Lowering& out, ValueId id, llvm::ArrayRef<Value**> inputs) {
   const Instruction& instruction = out.function[id];
-  std::string name(info(instruction.op).name);
+  std::string name = fmt::format("{}.{}", info(instruction.op).name, instruction.type.lanes);
   for (const std::int64_t attribute : instruction.attributes) {
     name += fmt::format(".{}", attribute);
   }

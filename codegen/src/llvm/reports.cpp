@@ -4,6 +4,7 @@
 
 #include "codegen/src/llvm/entry_point.hpp"
 #include "codegen/src/llvm/statements.hpp"
+#include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
@@ -114,6 +115,10 @@ Value* check_subscript(Lowering& out, ValueId access) {
   if (is_tensor(out.type_of(array))) {
     const TensorSlot& slot = out.signature.tensors[out.signature.position[index_of(array)]];
     length = b.CreateSExt(out.scalar_slot(slot.length.value()), type); // NOLINT(*-optional-access)
+    if (const int covered = subscripts_covered(out.function, out.function[access]); covered > 1) {
+      length = b.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, length,
+                                       integer_like(length, covered - 1));
+    }
     start = slot.start ? b.CreateSExt(out.scalar_slot(*slot.start), type) : start;
   } else {
     length = llvm::ConstantInt::get(type, out.function[array].attributes[0]);

@@ -54,8 +54,8 @@ constexpr Lowerer choose_lowerer(const OpInfo& row) {
   case Op::Reinterpret: case Op::Extract: case Op::Join: case Op::Dot:
     return lower_across_lanes;
   case Op::Bounded: return lower_bounded;
-  case Op::Load: return lower_load;
-  case Op::Store: return lower_store;
+  case Op::Load: case Op::LoadVector: return lower_load;
+  case Op::Store: case Op::StoreVector: return lower_store;
   case Op::PlaneBarrier: case Op::Barrier: case Op::NamedBarrier: case Op::NamedArrive:
     return lower_barrier;
   case Op::Fence: return lower_fence;

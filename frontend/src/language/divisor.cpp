@@ -1,12 +1,12 @@
-// Granlund and Montgomery's division by multiplication, "Division by Invariant Integers".
+// Division by a multiplication and shifts, whose operands the host works out.
 #include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
+#include "ir/src/ops/evaluate.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/divisor.hpp>
 #include <kiln/frontend/integers.hpp>
 
-#include <algorithm>
 #include <bit>
 
 namespace kiln {
@@ -15,12 +15,10 @@ Divisor::Argument::Argument(std::int64_t number, Location at) {
   if (number < 1) {
     fail(ErrorKind::InvalidLaunch, at, "a Divisor must be at least 1, not {}", number);
   }
-  __extension__ using Wide = unsigned __int128;
-  const auto divisor = static_cast<std::uint64_t>(number);
-  const int bits = std::max(64 - std::countl_zero(divisor - 1), 1);
-  value = Scalar::from_bits(divisor, index_type);
-  multiplier = static_cast<std::uint64_t>(((Wide{1} << (63 + bits)) / divisor) + 1);
-  shift = static_cast<std::uint32_t>(bits - 1);
+  const detail::FastDivisor fast(number);
+  value = Scalar::from_bits(static_cast<std::uint64_t>(number), index_type);
+  multiplier = fast.multiplier;
+  shift = fast.shift;
 }
 
 Int Divisor::expand(ir::Op op, const detail::Term& number) const {

@@ -296,6 +296,10 @@ Mapping Mapping::tile(const Coords& origin, const Coords& shape) const {
                }});
   require_axes(result.shape().size(), corner.size(), shape.location());
 
+  for (int axis = 0; axis < std::ssize(corner); ++axis) {
+    result.steps_.back().parallels.emplace_back(axis);
+  }
+
   // Past the edge of this view, the corner plus a coordinate might not be an index.
   Point& reach = result.steps_.back().reach;
   reach.clear();
@@ -347,13 +351,16 @@ Mapping Mapping::permute(const std::vector<int>& axes, Location at) const {
   for (const int axis : axes) {
     extents.push_back(shape()[axis]);
   }
-  return through({extents, [=](const Point& coords) {
-                    Point under;
-                    for (const int axis : all) {
-                      under.push_back(coords[std::ranges::find(axes, axis) - axes.begin()]);
-                    }
-                    return under;
-                  }});
+  const auto map = [=](const Point& coords) {
+    Point under;
+    for (const int axis : all) {
+      under.push_back(coords[std::ranges::find(axes, axis) - axes.begin()]);
+    }
+    return under;
+  };
+  Mapping result = through({extents, map});
+  result.steps_.back().parallels.assign(axes.begin(), axes.end());
+  return result;
 }
 
 Mapping Mapping::reshape(const Coords& shape) const {
@@ -366,9 +373,15 @@ Mapping Mapping::reshape(const Coords& shape) const {
          "cannot reshape {} elements into {}; keep their number, or take a part with slice or tile",
          *from, *to);
   }
-  return through({extents, [=, under = this->shape()](const Point& coords) {
-                    return row_major_coords(row_major_position(builder, coords, extents), under);
-                  }});
+  const auto map = [=, under = this->shape()](const Point& coords) {
+    return row_major_coords(row_major_position(builder, coords, extents), under);
+  };
+  Mapping result = through({extents, map});
+  if (!extents.empty() && !this->shape().empty()) {
+    result.steps_.back().parallels.resize(extents.size());
+    result.steps_.back().parallels.back() = static_cast<int>(this->shape().size()) - 1;
+  }
+  return result;
 }
 
 Mapping Mapping::of_cube(const Term& cube) const {

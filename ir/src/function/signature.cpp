@@ -42,9 +42,9 @@ void place_parameters(const Function& function, Signature& signature) {
 class FactSlots {
 public:
   FactSlots(const Function& function, Signature& signature)
-      : index_dtype_(function.header.index_dtype), signature_(signature) {}
+      : function_(function), signature_(signature) {}
 
-  std::size_t slot(ValueId tensor, Op fact, int axis = 0) {
+  std::size_t slot(ValueId tensor, Op fact, int axis = 0, StorageType dtype = index_type) {
     const auto [found, is_new] =
         slots_.try_emplace({tensor, fact, axis}, signature_.scalars.size());
     if (is_new) {
@@ -52,13 +52,13 @@ public:
                                     .parameter = tensor,
                                     .argument = signature_.position[index_of(tensor)],
                                     .axis = axis,
-                                    .dtype = index_dtype_});
+                                    .dtype = function_.lowered(dtype)});
     }
     return found->second;
   }
 
 private:
-  StorageType index_dtype_;
+  const Function& function_;
   Signature& signature_;
   std::map<std::tuple<ValueId, Op, int>, std::size_t> slots_;
 };
@@ -112,13 +112,13 @@ void note_launch_needs(const Instruction& user, Signature& signature) {
 struct TensorUse {
   bool is_subscripted = false;
   bool is_checked = false;
-  /// Whether it reads the `len` or a `shape`, and so cares where each element lies.
+  /// Whether it reads the `len` or an extent, and so cares where each element lies.
   bool is_counted = false;
   Layouts asked = Layouts::Contiguous;
   std::bitset<max_parameter_rank> strided_axes{};
 
   void note_fact(const Instruction& fact) {
-    is_counted = is_counted || fact.op == Op::Len || fact.op == Op::Shape;
+    is_counted = is_counted || layouts_allowed_by(fact.op) == Layouts::Contiguous;
     asked = std::min(asked, layouts_allowed_by(fact.op));
     if (fact.op == Op::Stride) {
       strided_axes.set(axis_of_fact(fact));
@@ -147,7 +147,8 @@ void place_tensor_facts(const Function& function, Signature& signature) {
       const std::size_t argument = signature.position[index_of(tensor)];
       TensorUse& use = uses[argument];
       if (is_tensor_fact(user.op)) {
-        signature.position[index_of(id)] = facts.slot(tensor, user.op, axis_of_fact(user));
+        signature.position[index_of(id)] =
+            facts.slot(tensor, user.op, axis_of_fact(user), user.type.dtype);
         use.note_fact(user);
       } else if (user.type.space == Space::Map) {
         add_map(function, id, argument, signature);

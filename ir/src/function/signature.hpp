@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ir/src/function.hpp"
+#include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
 #include <kiln/ir/window.hpp>
@@ -47,6 +48,9 @@ struct ScalarSlot {
   /// Never `index`.
   StorageType dtype{};
   std::size_t offset = 0;
+
+  /// Whether it is a fact about one axis.
+  [[nodiscard]] bool has_axis() const { return is_tensor_fact(op) && !info(op).attributes.empty(); }
 };
 
 /// A `tensor_map` or an `im2col_map`. A launch encodes it, and passes it after the tensors.

@@ -22,6 +22,15 @@ void evaluate(Op op, StorageType from, StorageType to, const Elements& elements)
   }
 }
 
+// Granlund and Montgomery, "Division by Invariant Integers using Multiplication".
+FastDivisor::FastDivisor(std::int64_t number) {
+  __extension__ using Wide = unsigned __int128;
+  const auto divisor = static_cast<std::uint64_t>(number);
+  const int bits = std::max(64 - std::countl_zero(divisor - 1), 1);
+  multiplier = static_cast<std::uint64_t>(((Wide{1} << (63 + bits)) / divisor) + 1);
+  shift = static_cast<std::uint32_t>(bits - 1);
+}
+
 ArithmeticFault fault_of(Op op, StorageType dtype, std::uint64_t left, std::uint64_t right) {
   const bool divides = op == Op::Divide || op == Op::Remainder;
   if (divides && right == 0) {

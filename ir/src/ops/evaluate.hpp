@@ -23,6 +23,15 @@ struct Elements {
 /// `index`. No input traps: signed overflow wraps, and an integer divided by zero gives zero.
 void evaluate(ir::Op op, StorageType from, StorageType to, const Elements& elements);
 
+/// The operands with which `fast_divide` divides by one number.
+struct FastDivisor {
+  /// The number is from 1 to 2^63 - 1.
+  explicit FastDivisor(std::int64_t number);
+
+  std::uint64_t multiplier;
+  std::uint32_t shift;
+};
+
 enum class ArithmeticFault : std::uint8_t { None, Overflow, DivisionByZero };
 
 /// Whether some operands of this dtype give `op` no defined result.

@@ -96,11 +96,17 @@ llvm::SmallVector<Subscript, 2> subscripts_of(const Function& function,
   };
   switch (instruction.op) {
   case Op::Tile: return {first(TileGeometry(instruction).bytes())};
+  case Op::LoadVector: return {Subscript{.vectors = instruction.type.lanes}};
+  case Op::StoreVector: return {Subscript{.vectors = function[instruction.operands[2]].type.lanes}};
   case Op::CopyAsync: return {Subscript{}, Subscript{.array = 2}};
   case Op::TmaLoad: return {box(), Subscript{.array = TmaOperands::mbarriers}};
   case Op::TmaStore: return {box()};
   default: return {Subscript{}};
   }
+}
+
+int subscripts_covered(const Function& function, const Instruction& access) {
+  return static_cast<int>(subscripts_of(function, access).front().vectors);
 }
 
 ValueId declaration_of(const Function& function, ValueId array) {

@@ -101,6 +101,10 @@ struct Subscript {
 llvm::SmallVector<Subscript, 2> subscripts_of(const Function& function,
                                               const Instruction& instruction);
 
+/// The consecutive subscripts that a load, a store or an atomic moves. Only `load_vector` and
+/// `store_vector` move several.
+int subscripts_covered(const Function& function, const Instruction& access);
+
 /// The declaration of an array, be it this cube's or another's.
 ValueId declaration_of(const Function& function, ValueId array);
 

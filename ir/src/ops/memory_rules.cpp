@@ -54,11 +54,15 @@ Type element_of(const Function& function, const Instruction& instruction) {
   return array.element();
 }
 
-Type writable_element(const Function& function, const Instruction& instruction) {
-  const Type element = element_of(function, instruction);
+void require_writable(const Function& function, const Instruction& instruction) {
   if (first_operand(function, instruction).space == Space::In) {
     refuse(function, instruction, "an In cannot be written; make it an Out");
   }
+}
+
+Type writable_element(const Function& function, const Instruction& instruction) {
+  const Type element = element_of(function, instruction);
+  require_writable(function, instruction);
   require_elements(function, instruction, 2);
   return element;
 }
@@ -141,7 +145,11 @@ Type extent(const Function& function, const Instruction& instruction) {
              fmt::format("its rank is {}, so it has no axis {}", rank, axis));
     }
   }
-  return {.dtype = index_type};
+  switch (instruction.op) {
+  case Op::ExtentMultiplier: return {.dtype = u64};
+  case Op::ExtentShift: return {.dtype = u32};
+  default: return {.dtype = index_type};
+  }
 }
 
 Type get(const Function& function, const Instruction& instruction) {
@@ -173,6 +181,26 @@ Type load(const Function& function, const Instruction& instruction) {
 Type store(const Function& function, const Instruction& instruction) {
   check_hint(function, instruction);
   writable_element(function, instruction);
+  return nothing;
+}
+
+Type vector_access(const Function& function, const Instruction& instruction) {
+  const Type tensor = first_operand(function, instruction);
+  if (!is_tensor(tensor) || tensor.lanes != 1) {
+    refuse(function, instruction, "the first operand must be a tensor that is not vectorized");
+  }
+  require_integer(function, instruction, 1, "the index");
+  if (!has_sign(function[instruction.operands[1]].type.dtype)) {
+    refuse(function, instruction, "the index must be signed");
+  }
+  if (instruction.op == Op::LoadVector) {
+    return {.dtype = tensor.dtype, .lanes = instruction.type.lanes};
+  }
+  require_writable(function, instruction);
+  if (value_operand(function, instruction, 2).dtype != tensor.dtype) {
+    refuse(function, instruction,
+           fmt::format("the lanes must be {}, so convert them with cast", name_of(tensor.dtype)));
+  }
   return nothing;
 }
 

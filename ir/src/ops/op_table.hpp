@@ -124,8 +124,12 @@ inline bool is_pipelining(Op op) { return info(op).is_in(is::pipelining); }
 inline bool is_mbarrier(Op op) { return info(op).is_in(is::mbarrier); }
 inline bool is_warpgroup_wide(Op op) { return info(op).is_in(is::warpgroup_wide); }
 
+constexpr bool is_plain_load(Op op) { return op == Op::Load || op == Op::LoadVector; }
+
+constexpr bool is_plain_store(Op op) { return op == Op::Store || op == Op::StoreVector; }
+
 /// Whether the operands start with an array and a subscript.
-inline bool is_access(Op op) { return op == Op::Load || op == Op::Store || is_atomic(op); }
+inline bool is_access(Op op) { return is_plain_load(op) || is_plain_store(op) || is_atomic(op); }
 
 constexpr bool is_loop(Op op) { return op == Op::For || op == Op::While; }
 

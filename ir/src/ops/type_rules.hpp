@@ -19,7 +19,8 @@ Rule constant, position, numeric, integral, fixed_width, fast_division, words, b
 Rule splat, same_bits, extract, join, dot;
 
 // Places: memory_rules.cpp.
-Rule parameter, shared, local, var, remote, extent, get, set, bounded, load, store, atomic, fence;
+Rule parameter, shared, local, var, remote, extent, get, set, bounded, load, store, vector_access,
+    atomic, fence;
 
 // Planes, clusters and the world outside the IR: device_rules.cpp.
 Rule shuffle, ballot, election, cluster_wide, residency, printing, assertion, ptx;

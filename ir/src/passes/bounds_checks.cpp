@@ -16,7 +16,7 @@ public:
       : function_(function), is_strided_(function.instructions.size()), known_(function) {
     walk(function, function.body, [&](ValueId id) {
       const Op op = function[id].op;
-      if (is_tensor_fact(op) && op != Op::Len && op != Op::Shape) {
+      if (op == Op::Stride || op == Op::BufferStart || op == Op::BufferLen) {
         is_strided_[index_of(function[id].operands[0])] = true;
       }
     });
@@ -59,7 +59,8 @@ private:
   [[nodiscard]] bool is_inside(ValueId place, ValueId index, std::int64_t vectors) const {
     const Instruction& array = function_[place];
     if (is_tensor(array.type)) {
-      return !is_strided_[index_of(place)] && known_.is_inside(index, {.tensor = place});
+      return vectors == 1 && !is_strided_[index_of(place)] &&
+             known_.is_inside(index, {.tensor = place});
     }
     if (array.op == Op::Remote) {
       return is_below(array.operands[1], function_.header.cluster_dim.count()) &&

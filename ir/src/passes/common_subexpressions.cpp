@@ -100,7 +100,7 @@ private:
       return true;
     }
 
-    const bool is_constant = merges_inputs_ && instruction.op == Op::Load &&
+    const bool is_constant = merges_inputs_ && is_plain_load(instruction.op) &&
                              function_[instruction.operands[0]].type.space == Space::In;
     const bool reads = (effect == Effect::ReadsVar || effect == Effect::Loads) && !is_constant;
     const auto [first, is_new] = in_sight_.insert(key_for(instruction, reads ? epoch_ : 0));

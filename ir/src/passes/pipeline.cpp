@@ -6,6 +6,7 @@
 #include "ir/src/passes/canonical_order.hpp"
 #include "ir/src/passes/common_subexpressions.hpp"
 #include "ir/src/passes/dead_code.hpp"
+#include "ir/src/passes/extent_division.hpp"
 #include "ir/src/passes/fold.hpp"
 #include "ir/src/passes/pack_shared.hpp"
 #include "ir/src/passes/widen.hpp"
@@ -20,6 +21,7 @@ std::span<const Pass> passes() {
       {"cse", "merges common subexpressions", merge_common_subexpressions},
       {"dce", "removes dead code", remove_dead_code},
       {"widen", "makes an i64 of each index that 32 bits may not hold", widen_indices},
+      {"divide", "divides by a tensor's extents with a multiplication", speed_up_extent_divisions},
       {"order", "puts instructions in canonical order", order_canonically},
       {"pack", "packs shared memory by lifetime", pack_shared_memory},
       {"bounds", "adds a checked kernel's bounds checks", add_bounds_checks},

@@ -22,7 +22,7 @@ FaultSite::FaultSite(const Function& function, const CheckSite& check)
   } else if (instruction.op == Op::Bounded) {
     before_ = "subscripts out of bounds: index";
   } else {
-    const bool reads = instruction.op == Op::Load || instruction.op == Op::AtomicLoad;
+    const bool reads = is_plain_load(instruction.op) || instruction.op == Op::AtomicLoad;
     const std::string_view verb = reads ? "reads" : "writes";
     before_ = fmt::format("{} out of bounds: index", is_access(instruction.op) ? verb : "reaches");
     after_ =

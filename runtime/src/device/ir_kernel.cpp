@@ -57,8 +57,7 @@ public:
   void check_ranks(const Signature& signature) const {
     for (const ScalarSlot& slot : signature.scalars) {
       const std::int64_t rank = function_[slot.parameter].attributes[0];
-      if ((slot.op == Op::Shape || slot.op == Op::Stride) &&
-          tensors_[slot.argument]->rank() != rank) {
+      if (slot.has_axis() && tensors_[slot.argument]->rank() != rank) {
         refuse(slot.parameter,
                fmt::format("it has rank {}, and got {}", rank, describe(*tensors_[slot.argument])));
       }

@@ -2,6 +2,8 @@
 #include "runtime/src/device/launch.hpp"
 
 #include "ir/src/fail.hpp"
+#include "ir/src/ops/evaluate.hpp"
+#include "ir/src/ops/op_table.hpp"
 #include "ir/src/ops/window.hpp"
 #include "runtime/src/compile/program.hpp"
 #include "runtime/src/device/state.hpp"
@@ -109,6 +111,11 @@ void check_maps(const Program& program, const Request& request) {
   }
 }
 
+FastDivisor divisor_for(const Tensor& tensor, int axis) {
+  const int lanes = axis == tensor.rank() - 1 ? tensor.vector_size() : 1;
+  return FastDivisor(std::max<std::int64_t>(in_vectors(tensor.shape()[axis], lanes), 1));
+}
+
 } // namespace
 
 std::int64_t fact_about(const Tensor& tensor, Op fact, int axis) {
@@ -117,7 +124,10 @@ std::int64_t fact_about(const Tensor& tensor, Op fact, int axis) {
   case Op::BufferStart: return in_vectors(Access::reach(tensor).begin, tensor.vector_size());
   case Op::BufferLen: return in_vectors(Access::reach(tensor).size(), tensor.vector_size());
   case Op::Shape: return tensor.shape()[axis];
-  default: return tensor.strides()[axis];
+  case Op::Stride: return tensor.strides()[axis];
+  case Op::ExtentMultiplier: return static_cast<std::int64_t>(divisor_for(tensor, axis).multiplier);
+  case Op::ExtentShift: return divisor_for(tensor, axis).shift;
+  default: unhandled(fact);
   }
 }
 

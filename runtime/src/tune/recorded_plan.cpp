@@ -19,8 +19,8 @@ RecordedPlan::Use use_of(const Function& function, ValueId parameter, const Tens
   walk(function, function.body, [&](ValueId id) {
     const Op op = function[id].op;
     if (!is_tensor_fact(op) && llvm::is_contained(function[id].operands, parameter)) {
-      use.reads |= op != Op::Store;
-      use.writes |= op != Op::Load && function[parameter].type.space == Space::Out;
+      use.reads |= !is_plain_store(op);
+      use.writes |= !is_plain_load(op) && function[parameter].type.space == Space::Out;
     }
   });
   return use;

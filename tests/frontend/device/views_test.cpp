@@ -42,6 +42,7 @@ TEST_CASE_FIXTURE(OnDevice, "a view follows a tensor's strides, in vectors along
   check(gathered(x.view({2, 3}, {-1, -2}, 11)), {11, 9, 7, 10, 8, 6});
   check(gathered(x.view({2, 2, 2}, {4, 0, 1})), {0, 1, 0, 1, 4, 5, 4, 5});
   check(gathered(x.view({2, 4}, {-8, 1}, 8).vectorized(2)), {8, 9, 10, 11, 0, 1, 2, 3});
+  check(gathered(upload(iota(18), i32).reshape({3, 6}).vectorized(2)), iota(18));
   check(gathered(x.view({}, {}, 7)), {7});
   check(gathered(x.slice(1, 0, 0)), {});
 }

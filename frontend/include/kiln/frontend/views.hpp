@@ -5,6 +5,7 @@
 
 #include <array>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -69,6 +70,9 @@ public:
   [[nodiscard]] Bool contains(const Coords& coords) const;
   [[nodiscard]] ir::Value read_or(const Coords& coords, const Term& fallback, CacheHint hint) const;
   void write_if_inside(const Coords& coords, const Term& value, CacheHint hint) const;
+  [[nodiscard]] ir::Value read_vector(const Coords& first, int lanes, const Term& fallback,
+                                      CacheHint hint) const;
+  void write_vector(const Coords& first, const Term& value, CacheHint hint) const;
 
   [[nodiscard]] Mapping through(const Layout& layout) const;
   [[nodiscard]] Mapping tile(const Coords& origin, const Coords& shape) const;
@@ -84,6 +88,9 @@ private:
     Layout::Map map;
     /// What a guarded access tests instead of `shape`. It is less where `map` could overflow.
     std::vector<Int> reach = shape;
+    /// For each axis: the axis of the step before on which its neighbours are neighbours too, if
+    /// that is known. It may be empty.
+    std::vector<std::optional<int>> parallels{};
   };
 
   using Access = std::function<ir::Value(const std::vector<Int>& coords)>;
@@ -96,6 +103,15 @@ private:
   ir::Value descend(std::size_t step, const Coords& coords, Location at, const ir::Value* fallback,
                     const Access& access) const;
   [[nodiscard]] Int subscript(const std::vector<Int>& coords) const;
+
+  using MoveVector = std::function<void(const Int& subscript)>;
+  using MoveLanes = std::function<void(const std::vector<Coords>& coords)>;
+  /// Expands `whole` for the units whose lanes are all inside, and neighbours in a tensor's memory.
+  /// For the others, it expands `by_lane`.
+  void move_vector(const Coords& first, int lanes, const MoveVector& whole,
+                   const MoveLanes& by_lane) const;
+  void if_neighbours(std::size_t step, const std::vector<Int>& first, int axis, int lanes,
+                     const MoveVector& whole) const;
 
   ir::Value array_;
   std::vector<Step> steps_;
@@ -135,7 +151,8 @@ public:
   /// The product of the extents.
   [[nodiscard]] Int len(Location at = Location::current()) const { return mapping_.len(at); }
 
-  /// The coordinates that come `position`th in row-major order.
+  /// The coordinates that come `position`th in row-major order. An extent of the tensor divides as
+  /// fast as a `Divisor` does.
   [[nodiscard]] std::vector<Int> coords_of(Operand<Kind::Int> position) const {
     return mapping_.coords_of(position);
   }
@@ -155,6 +172,19 @@ public:
   /// Stores where `contains` holds.
   void write_if_inside(const Coords& coords, Operand<H::kind> value, CacheHint hint = {}) const {
     mapping_.write_if_inside(coords, value, hint);
+  }
+
+  /// The `lanes` elements from `first` along the last axis, as one vector. Each lane is what
+  /// `read_or` gives, so the vector may hang over an edge. It is one load where they are all
+  /// inside, neighbours in a tensor and aligned. The memory must not be vectorized.
+  [[nodiscard]] H read_vector(const Coords& first, int lanes, Operand<H::kind> fallback,
+                              CacheHint hint = {}) const {
+    return H(mapping_.read_vector(first, lanes, fallback, hint));
+  }
+
+  /// Stores each lane that is inside, in the places that `read_vector` reads.
+  void write_vector(const Coords& first, Operand<H::kind> value, CacheHint hint = {}) const {
+    mapping_.write_vector(first, value, hint);
   }
 
   /// This view, seen through one more layout.

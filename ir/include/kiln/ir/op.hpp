@@ -49,7 +49,7 @@ namespace ir {
 // clang-format off
 enum class Op : std::uint8_t {
   Parameter, Shared, Local, Var, Remote, Tile, TensorMap, Im2colMap, Constant,
-  Len, BufferStart, BufferLen, Shape, Stride,
+  Len, BufferStart, BufferLen, Shape, Stride, ExtentMultiplier, ExtentShift,
   UnitPos, CubePos, CubeCount, AbsolutePos,
 
   Add, Subtract, Multiply, Divide, Remainder, Negate, Abs, Min, Max,
@@ -65,7 +65,7 @@ enum class Op : std::uint8_t {
   Select, Cast, Splat,
 
   Reinterpret, Extract, Join, Dot,
-  Get, Set, Bounded, Load, Store,
+  Get, Set, Bounded, Load, Store, LoadVector, StoreVector,
   AtomicLoad, AtomicStore, AtomicAdd, AtomicMin, AtomicMax, AtomicAnd, AtomicOr, AtomicXor,
   AtomicIncrement, AtomicDecrement, AtomicExchange, AtomicCompareExchange,
   PlaneBarrier, Barrier, ClusterBarrier, Fence,

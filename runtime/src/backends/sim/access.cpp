@@ -43,8 +43,10 @@ public:
       : registers_(registers), grid_(registers.grid()), ordering_(registers.cluster().ordering),
         id_(id), instruction_(registers.function()[id]), active_(active),
         type_(registers.type_of(instruction_.operands[0])), dtype_(info(type_.dtype)),
-        touch_(touch_of(instruction_.op)), is_observer_(registers.code()[id].is_observer),
-        targets_(locate(registers, id, active)) {
+        covered_(subscripts_covered(registers.function(), instruction_)),
+        lanes_(type_.lanes * covered_), touch_(touch_of(instruction_.op)),
+        is_observer_(registers.code()[id].is_observer),
+        targets_(locate(registers, id, active, {.vectors = covered_})) {
     if (grid_.run.traffic != nullptr) {
       grid_.run.traffic->count(registers.code(), id, targets_, active);
     }
@@ -56,7 +58,7 @@ public:
       check_races(unit, probe(unit));
       is_written = check_written(unit) && is_written;
     });
-    for (int lane = 0; lane < type_.lanes; ++lane) {
+    for (int lane = 0; lane < lanes_; ++lane) {
       Row& result = registers_.row(id_, lane);
       for_each_unit(active_, [&](std::size_t unit) { result[unit] = read(unit, lane); });
     }
@@ -65,7 +67,7 @@ public:
 
   void store() {
     Mask changed = 0;
-    for (int lane = 0; lane < type_.lanes; ++lane) {
+    for (int lane = 0; lane < lanes_; ++lane) {
       const Row& values = registers_.row(instruction_.operands[2], lane);
       for_each_unit(active_, [&](std::size_t unit) {
         changed |= static_cast<Mask>(write(unit, lane, values[unit])) << unit;
@@ -75,7 +77,7 @@ public:
       Probe store = probe(unit);
       store.repeats = (changed >> unit & 1U) == 0;
       check_races(unit, store);
-      targets_[unit].array->written->add(targets_[unit].bytes());
+      targets_[unit].array->written->add(bytes_of(unit));
     });
   }
 
@@ -124,7 +126,7 @@ private:
   bool update(std::size_t unit) {
     const Op op = instruction_.op;
     const llvm::ArrayRef<ValueId> operands = instruction_.operands;
-    for (int lane = 0; lane < type_.lanes; ++lane) {
+    for (int lane = 0; lane < lanes_; ++lane) {
       const std::uint64_t old = read(unit, lane);
       if (op != Op::AtomicStore) {
         registers_.row(id_, lane)[unit] = old;
@@ -152,17 +154,18 @@ private:
 
   void check_races(std::size_t unit, const Probe& access) const {
     const auto [array, index] = targets_[unit];
-    for (std::int64_t i = 0; i < array->cells; ++i) {
+    for (std::int64_t i = 0; i < array->cells * covered_; ++i) {
       const auto cell = static_cast<std::size_t>(array->first_cell + (index * array->cells) + i);
       if (const Trace* rival = array->shadow->visit(cell, access, ordering_)) {
-        throw race_fault(grid_, ordering_, access, {array->declaration, index}, *rival);
+        throw race_fault(grid_, ordering_, access, {array->declaration, index + (i / array->cells)},
+                         *rival);
       }
     }
   }
 
   [[nodiscard]] bool check_written(std::size_t unit) const {
     const Element target = targets_[unit];
-    if (target.array->written->is_complete() || target.array->written->has(target.bytes())) {
+    if (target.array->written->is_complete() || target.array->written->has(bytes_of(unit))) {
       return true;
     }
     if (!grid_.early_read) {
@@ -172,8 +175,12 @@ private:
     return false;
   }
 
+  [[nodiscard]] std::span<std::byte> bytes_of(std::size_t unit) const {
+    return {targets_[unit].bytes().data(), static_cast<std::size_t>(lanes_) * dtype_.bytes};
+  }
+
   [[nodiscard]] std::byte* address(std::size_t unit, int lane) const {
-    return &targets_[unit].bytes()[static_cast<std::size_t>(lane) * dtype_.bytes];
+    return &bytes_of(unit)[static_cast<std::size_t>(lane) * dtype_.bytes];
   }
 
   [[nodiscard]] std::uint64_t read(std::size_t unit, int lane) const {
@@ -208,6 +215,9 @@ private:
   Mask active_;
   Type type_;
   DTypeInfo dtype_;
+  /// The subscripts that each unit moves, and all their lanes.
+  int covered_;
+  int lanes_;
   Touch touch_;
   bool is_observer_;
   Targets targets_;
@@ -221,11 +231,12 @@ bool run_access(Registers& registers, ValueId id, Mask active) {
     touch_accumulator(registers, id, array, active);
   }
   Accessor accessor(registers, id, active);
-  switch (registers.function()[id].op) {
-  case Op::Load: return accessor.load();
-  case Op::Store: accessor.store(); return true;
-  default: return accessor.atomic();
+  const Op op = registers.function()[id].op;
+  if (is_plain_store(op)) {
+    accessor.store();
+    return true;
   }
+  return is_plain_load(op) ? accessor.load() : accessor.atomic();
 }
 
 void run_fence(Registers& registers, ValueId id, Mask active) {

@@ -28,7 +28,7 @@ constexpr std::optional<Action> choose_action(const OpInfo& row) {
   case Op::Bounded: case Op::Print: case Op::Assert:
     return Action::Compute;
   case Op::Local: return Action::Declare;
-  case Op::Load: case Op::Store: return Action::Access;
+  case Op::Load: case Op::Store: case Op::LoadVector: case Op::StoreVector: return Action::Access;
   case Op::Fence: return Action::Fence;
   case Op::PlaneBarrier: case Op::Barrier: case Op::ClusterBarrier: case Op::NamedArrive:
   case Op::Shuffle: case Op::ShuffleXor: case Op::ShuffleUp: case Op::ShuffleDown: case Op::Ballot:

@@ -126,8 +126,12 @@ Targets locate(Registers& registers, ValueId access, Mask active, Subscript subs
     if (index < (is_signed ? array->begin : 0) || index >= end) {
       refuse(unit, "out of bounds", fmt::format("not in [{}, {})", array->begin, end));
     }
-    if (is_store && array->gaps.contains(index - array->begin)) {
-      refuse(unit, "outside its view", "in a gap between the view's elements");
+    for (std::int64_t k = 0; is_store && k < subscript.vectors; ++k) {
+      if (array->gaps.contains(index + k - array->begin)) {
+        refuse(unit, "outside its view",
+               k == 0 ? "in a gap between the view's elements"
+                      : "the start of a vector that reaches a gap between the view's elements");
+      }
     }
     targets[unit] = {.array = array, .index = index};
   });

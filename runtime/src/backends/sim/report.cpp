@@ -27,8 +27,8 @@ std::string_view atomic_remedy(Op one, Op other) {
   if (!is_atomic(one) && !is_atomic(other)) {
     return "make both atomic";
   }
-  return one == Op::Load || other == Op::Load ? "make the plain read an atomic_load"
-                                              : "make the plain write an atomic_store";
+  return is_plain_load(one) || is_plain_load(other) ? "make the plain read an atomic_load"
+                                                    : "make the plain write an atomic_store";
 }
 
 std::string remedy_for(const Function& function, const Ordering& ordering, const Trace& later,

@@ -16,11 +16,13 @@ enum class Touch : std::uint8_t { Write, AtomicWrite, Read, AtomicRead };
 constexpr Touch touch_of(Op op) {
   switch (op) {
   case Op::Load:
+  case Op::LoadVector:
   case Op::LoadMatrices:
   case Op::TmaStore:
   case Op::Tile:
   case Op::Wgmma: return Touch::Read;
   case Op::Store:
+  case Op::StoreVector:
   case Op::StoreMatrices:
   case Op::CopyAsync:
   case Op::TmaLoad: return Touch::Write;

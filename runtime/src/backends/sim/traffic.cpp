@@ -13,6 +13,10 @@ constexpr std::size_t sector_bytes = 32;
 constexpr std::size_t bank_bytes = 4;
 constexpr std::size_t banks = 32;
 
+Address address_of(const Element& element) {
+  return reinterpret_cast<Address>(element.bytes().data());
+}
+
 /// One instruction of the GPU: each unit moves `width` aligned bytes of its vector.
 struct Request {
   const Targets& targets;
@@ -24,7 +28,7 @@ struct Request {
   [[nodiscard]] llvm::SmallVector<Address, plane_size> pieces(Mask units, std::size_t size) const {
     llvm::SmallVector<Address, plane_size> found;
     for_each_unit(active & units, [&](std::size_t unit) {
-      found.push_back(reinterpret_cast<Address>(&targets[unit].bytes()[offset]) / size);
+      found.push_back((address_of(targets[unit]) + offset) / size);
     });
     llvm::sort(found);
     found.erase(llvm::unique(found), found.end());
@@ -67,8 +71,15 @@ void Traffic::count(const Code& code, ValueId access, const Targets& targets, Ma
   line.kernel = kernel;
   line.location = at;
 
-  const std::size_t width = alignment_of(type.dtype, type.lanes);
-  for (std::size_t offset = 0; offset < size_of(type.dtype) * type.lanes; offset += width) {
+  const Instruction& instruction = code.function[access];
+  const int covered =
+      is_access(instruction.op) ? subscripts_covered(code.function, instruction) : 1;
+  const int lanes = type.lanes * covered;
+  std::size_t width = alignment_of(type.dtype, lanes);
+  for_each_unit(active, [&](std::size_t unit) {
+    width = address_of(targets[unit]) % width == 0 ? width : size_of(type.dtype);
+  });
+  for (std::size_t offset = 0; offset < size_of(type.dtype) * lanes; offset += width) {
     const Request request{.targets = targets, .active = active, .offset = offset, .width = width};
     if (is_tensor(type)) {
       ++line.global_accesses;
