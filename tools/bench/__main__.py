@@ -39,6 +39,7 @@ GROUPS = {
     "batch": of_program(programs.batch_rows),
     "no-gpu": of_program(programs.no_gpu_rows),
     "cpu": cpu.rows,
+    "cpu-models": cpu.model_rows,
     "bundle": bundles.rows,
     "menus": menus.rows,
     "sum": of_module("sums"),
@@ -90,11 +91,14 @@ def main() -> None:
         type=Path,
         help="a folder with bin/kiln_bench_menus, built against another version of Kiln",
     )
+    parser.add_argument("--seed", type=int, default=1, help="for the groups that draw their sizes")
     parser.add_argument("--json", type=Path, help="where to write; bench.json in the build folder")
     arguments = parser.parse_args()
     build = arguments.build.resolve()
     peers = frozenset(arguments.peers)
-    settings = Settings(build, arguments.cache, arguments.match, peers, arguments.baseline)
+    settings = Settings(
+        build, arguments.cache, arguments.match, peers, arguments.baseline, arguments.seed
+    )
 
     devices = subprocess.run(
         [build / "bin/kiln", "devices", "--json"], check=True, stdout=subprocess.PIPE

@@ -1,6 +1,6 @@
-"""The cpu device beside C++ loops, NumPy and OpenBLAS.
+"""The cpu device beside C++ loops, NumPy, OpenBLAS and PyTorch.
 
-Each part of cpu_rows.py runs in a new process, since every side reads its threads as it loads.
+Each part runs in a new process, since every side reads its threads as it loads.
 """
 
 import json
@@ -29,18 +29,29 @@ def build_peer(build: Path) -> None:
     subprocess.run(["c++", "-shared", "-fopenmp", compiled, "-o", library], check=True)
 
 
-def run_part(settings: Settings, part: str) -> Iterator[Row]:
-    """With an empty disk cache."""
+def run_script(settings: Settings, name: str, first: str) -> Iterator[Row]:
+    """With an empty disk cache. OpenMP's threads spin for 10 ms at most."""
     counts = ("KILN_CPU_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-    script = Path(__file__).with_name("cpu_rows.py")
+    script = Path(__file__).with_name(name)
     with tempfile.TemporaryDirectory() as cache:
+        own = dict.fromkeys(counts, str(THREADS)) | {"KILN_CACHE_DIR": cache, "KMP_BLOCKTIME": "10"}
         output = subprocess.run(
-            [sys.executable, script, part, settings.build, settings.pattern.pattern],
+            [sys.executable, script, first, settings.build, settings.pattern.pattern],
             check=True,
             stdout=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(counts, str(THREADS)) | {"KILN_CACHE_DIR": cache},
+            env=os.environ | own,
         ).stdout
     return (Row(**json.loads(line)) for line in output.splitlines())
+
+
+def run_part(settings: Settings, part: str) -> Iterator[Row]:
+    """One of cpu_rows.py."""
+    return run_script(settings, "cpu_rows.py", part)
+
+
+def model_rows(settings: Settings) -> Iterator[Row]:
+    """Beside PyTorch, on the shapes of real models."""
+    return run_script(settings, "cpu_models.py", str(settings.seed))
 
 
 def rows(settings: Settings) -> Iterator[Row]:

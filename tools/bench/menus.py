@@ -21,7 +21,6 @@ CALLS = [
     "row-cumsum",
     "cumsum",
 ]
-SEED = 1
 SIZES = 40
 
 
@@ -43,7 +42,7 @@ def rows(settings: Settings) -> Iterator[Row]:
     for call, dtype in itertools.product(CALLS, ["f32", "bf16"]):
         if not settings.wants(subject := f"sizes of {call} {dtype}"):
             continue
-        arguments = ["cuda", call, dtype, str(SEED), str(SIZES)]
+        arguments = ["cuda", call, dtype, str(settings.seed), str(SIZES)]
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             times = sample(settings.build, "menus", *arguments, "bundle")
         default = side(times, "default")

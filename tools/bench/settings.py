@@ -18,6 +18,8 @@ class Settings:
     peers: frozenset[str]
     # Another build, for the groups that compare with one.
     baseline: Path | None = None
+    # For the groups that draw their sizes.
+    seed: int = 1
 
     def wants(self, workload: str) -> bool:
         """Whether the pattern is found in its name."""
