@@ -111,12 +111,12 @@ std::string spell_access_check(Writer& out, ValueId access) {
            " && ";
     array = remote.operands[0];
   }
-  return test +
-         spell_test(out, Subject::Subscript, access, index,
-                    is_tensor(out.type_of(array))
-                        ? range_of_tensor(out, array, out.type_of(index).dtype,
-                                          subscripts_covered(out.function, out.function[access]))
-                        : std::to_string(out.function[array].attributes[0]));
+  const int covered = subscripts_covered(out.function, out.function[access]);
+  const std::string range = is_tensor(out.type_of(array))
+                                ? range_of_tensor(out, array, out.type_of(index).dtype, covered)
+                                : std::to_string(std::max<std::int64_t>(
+                                      out.function[array].attributes[0] - covered + 1, 0));
+  return test + spell_test(out, Subject::Subscript, access, index, range);
 }
 
 std::string spell_checked_subscript(const Writer& out, ValueId access) {

@@ -47,9 +47,10 @@ Run run_of(Lowering& out, const MemoryAccess& access) {
   Run run{.first = access.subscript,
           .serves = b.getInt1(access.spread.stride == access.covered || out.gangs.size == 1)};
   if (access.spread.is_varying()) {
-    run.first = b.CreateFreeze(b.CreateExtractElement(access.subscript, std::uint64_t{0}));
-    Value* strays =
-        out.mask_of(b.CreateICmpNE(access.subscript, out.ramp(run.first, access.covered)));
+    Value* part = access.varying_part != nullptr ? access.varying_part : access.subscript;
+    Value* first = b.CreateFreeze(b.CreateExtractElement(part, std::uint64_t{0}));
+    Value* strays = out.mask_of(b.CreateICmpNE(part, out.ramp(first, access.covered)));
+    run.first = access.base != nullptr ? b.CreateAdd(first, access.base) : first;
     run.serves = b.CreateIsNull(b.CreateAnd(strays, access.units));
   }
   if (run.serves != b.getFalse() && (!has_masked_form(out, access) || out.gangs.size == 1)) {
@@ -64,7 +65,8 @@ Value* is_unmasked(Lowering& out, const MemoryAccess& access) {
   if (access.units == out.all_units() || !has_masked_form(out, access) || out.gangs.size == 1) {
     return out.b.getTrue();
   }
-  return access.is_in_tensor ? out.b.CreateICmpEQ(access.units, out.all_units()) : out.b.getFalse();
+  return access.is_in_tensor && !out.is_partial ? out.b.CreateICmpEQ(access.units, out.all_units())
+                                                : out.b.getFalse();
 }
 
 /// The vector with one integer for each unit's element, if a gather or a scatter takes those.
@@ -183,6 +185,22 @@ MemoryAccess across_rows(Lowering& out, MemoryAccess access) {
   return access;
 }
 
+/// Takes the uniform terms out of a varying sum. What is left mostly serves many accesses, and
+/// stays the same through a loop, so that they share one test for neighbours.
+void split_subscript(Lowering& out, ValueId sum, MemoryAccess& access) {
+  while (out.function[sum].op == Op::Add) {
+    const llvm::ArrayRef<ValueId> terms = out.function[sum].operands;
+    const std::size_t uniform = out.spread(terms[0]).is_uniform() ? 0 : 1;
+    if (!out.spread(terms[uniform]).is_uniform()) {
+      return;
+    }
+    Value* term = out.value(terms[uniform]);
+    access.base = access.base != nullptr ? out.b.CreateAdd(access.base, term) : term;
+    sum = terms[1 - uniform];
+    access.varying_part = out.per_unit(sum);
+  }
+}
+
 } // namespace
 
 MemoryAccess access_of(Lowering& out, ValueId id) {
@@ -206,6 +224,8 @@ MemoryAccess access_of(Lowering& out, ValueId id) {
       access.spread = {.kind = Spread::Kind::Varying};
     }
     access.subscript = convert(out.b, access.subscript, dtype, wide);
+  } else if (access.spread.is_varying() && !is_local(out, id) && out.shared_site == nullptr) {
+    split_subscript(out, index, access);
   }
   return access;
 }

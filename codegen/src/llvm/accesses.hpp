@@ -16,6 +16,9 @@ struct MemoryAccess {
   /// The mask of the units that go ahead. It may be empty.
   llvm::Value* units;
   bool is_in_tensor = false;
+  /// If it is not null, the subscript is this, which varies, plus the uniform `base`.
+  llvm::Value* varying_part = nullptr;
+  llvm::Value* base = nullptr;
 };
 
 /// The memory that a load, a store or an atomic touches, after its check.

@@ -14,13 +14,52 @@ using llvm::BasicBlock;
 using llvm::SaveAndRestore;
 using llvm::Value;
 
-/// Runs `body` with only these units active, if there are any.
-void run_masked(Lowering& out, Value* units, llvm::function_ref<void()> body) {
-  BasicBlock* start = out.new_block("masked");
+/// The instructions that a kernel may have twice. Each takes about 20 microseconds to compile.
+constexpr std::size_t most_repeated_instructions = 1500;
+
+/// Whether a block gains enough by a second copy, for the gangs whose units are all active. That
+/// one has no masks, which cost most in accesses and assignments.
+bool gets_unmasked_copy(Lowering& out, const Block& block) {
+  std::size_t instructions = 0;
+  bool has_masks = false;
+  bool may_pause = false;
+  walk(out.function, block, [&](ValueId id) {
+    const OpInfo& row = info(out.function[id].op);
+    ++instructions;
+    has_masks = has_masks || is_access(row.op) || row.op == Op::Set;
+    may_pause = may_pause || out.is_outlined[index_of(id)] ||
+                ((row.is_in(is::barrier) || row.is_in(is::pipelining) ||
+                  row.effect == Effect::Collective) &&
+                 out.gangs.count > 1);
+  });
+  if (!has_masks || may_pause || out.is_partial || out.gangs.size == 1 ||
+      out.repeated_instructions + instructions > most_repeated_instructions) {
+    return false;
+  }
+  out.repeated_instructions += instructions;
+  return true;
+}
+
+/// Runs `body`, which lowers the block, with only these units active, if there are any.
+void run_masked(Lowering& out, Value* units, const Block& block, llvm::function_ref<void()> body) {
   const SaveAndRestore end(out.region_end, out.new_block("masked.end"));
-  const SaveAndRestore mask(out.mask, units);
+  const SaveAndRestore mask(out.mask);
+  const SaveAndRestore is_partial(out.is_partial);
+  if (gets_unmasked_copy(out, block)) {
+    BasicBlock* whole = out.new_block("unmasked");
+    BasicBlock* part = out.new_block("part");
+    out.b.CreateCondBr(out.b.CreateICmpEQ(units, out.all_units()), whole, part);
+    out.enter(whole);
+    out.mask = out.all_units();
+    body();
+    out.b.CreateBr(out.region_end);
+    out.enter(part);
+    out.is_partial = true;
+  }
+  BasicBlock* start = out.new_block("masked");
   out.b.CreateCondBr(out.b.CreateIsNull(units), out.region_end, start);
   out.enter(start);
+  out.mask = units;
   body();
   out.enter(out.region_end);
 }
@@ -134,7 +173,8 @@ void lower_laps(Lowering& out, ValueId id) {
   } else {
     go_on_if(out, begin_lap(out, id, counter), exits.end);
   }
-  lower_block(out, loop.blocks.back());
+  const auto body = [&] { lower_block(out, loop.blocks.back()); };
+  is_divergent ? run_masked(out, out.mask, loop.blocks.back(), body) : body();
   out.enter(exits.next_iteration);
   end_lap(out, id, counter);
   b.CreateBr(top);
@@ -173,9 +213,9 @@ void lower_if(Lowering& out, ValueId id) {
     out.choose(condition, [&] { return side(0); }, [&] { return side(1); });
   } else {
     Value* taking = active_where(out, condition);
-    run_masked(out, taking, [&] { side(0); });
+    run_masked(out, taking, branch.blocks[0], [&] { side(0); });
     if (!branch.blocks[1].empty()) {
-      run_masked(out, out.b.CreateXor(taking, out.mask), [&] { side(1); });
+      run_masked(out, out.b.CreateXor(taking, out.mask), branch.blocks[1], [&] { side(1); });
     }
   }
   drop_lost_units(out, id);
@@ -194,7 +234,7 @@ void lower_guard(Lowering& out, ValueId id) {
     return out.define(id, out.choose(condition, guarded, [&] { return fallback; }));
   }
   Value* result = out.new_variable(fallback->getType(), fallback);
-  run_masked(out, active_where(out, condition),
+  run_masked(out, active_where(out, condition), guard.blocks[0],
              [&] { out.b.CreateStore(out.blend(guarded(), fallback, lanes), result); });
   out.define(id, out.b.CreateLoad(fallback->getType(), result));
 }

@@ -15,6 +15,8 @@ struct VectorFeatures {
   int least_masked_bytes = 0;
   bool gathers = false;
   bool scatters = false;
+  /// AVX-512's products of bf16, and its rounding to bf16.
+  bool bf16 = false;
 };
 
 /// Adds the two symbols of entry_point.hpp to a module that has its data layout. The function has

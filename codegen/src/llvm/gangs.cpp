@@ -181,6 +181,11 @@ private:
   }
 
   Spread spread_of(const Instruction& instruction) {
+    const bool is_plane =
+        gangs_.size == plane_units && function_.header.cube_dim.count() % plane_units == 0;
+    if (instruction.op == Op::Shuffle && is_plane && spread(instruction.operands[1]).is_uniform()) {
+      return uniform; // It is a broadcast.
+    }
     switch (agreements[instruction.op]) {
     case Agreement::Always: return uniform;
     case Agreement::Never: return varying;
@@ -228,12 +233,27 @@ private:
     case Op::WrappingMultiply:
       return is_small ? ramp_of((left.stride + right.stride) * constant) : varying;
     case Op::Cast: return converted(operands[0], instruction.type.dtype);
+    case Op::ShiftRight:
+      if (is_small && constant < 16 && left.stride % (1 << constant) == 0 &&
+          cannot_wrap(operands[0])) {
+        return ramp_of(left.stride >> constant);
+      }
+      [[fallthrough]];
     default: return left.is_aligned && is_small ? split(instruction.op, constant) : varying;
     }
   }
 
-  /// A ramp that wrapped is none once it is wider. It cannot have wrapped if it is aligned, or if
-  /// its active units' values lie a whole gang's length inside its dtype.
+  /// Whether a ramp is aligned, or its active units' values lie a whole gang's length inside its
+  /// dtype.
+  bool cannot_wrap(ValueId ramp) {
+    const Interval values = intervals_[index_of(ramp)];
+    const std::int64_t length = std::abs(spread(ramp).stride) * gangs_.size;
+    return spread(ramp).is_aligned ||
+           Interval{values.lowest - length, values.highest + length}.is_within(
+               all_values(function_.lowered(function_[ramp].type.dtype)));
+  }
+
+  /// A ramp that wrapped is none once it is wider.
   Spread converted(ValueId ramp, StorageType dtype) {
     const Spread from = spread(ramp);
     const StorageType old = function_.lowered(function_[ramp].type.dtype);
@@ -244,11 +264,7 @@ private:
     if (bytes < size_of(old)) {
       return ramp_of(from.stride);
     }
-    const Interval values = intervals_[index_of(ramp)];
-    const std::int64_t length = std::abs(from.stride) * gangs_.size;
-    const Interval reach{values.lowest - length, values.highest + length};
-    return from.is_aligned || bytes == size_of(old) || reach.is_within(all_values(old)) ? from
-                                                                                        : varying;
+    return bytes == size_of(old) || cannot_wrap(ramp) ? from : varying;
   }
 
   /// What an aligned ramp gives when a constant cuts it between gangs.

@@ -49,6 +49,8 @@ struct Lowering {
   llvm::Value* gang = nullptr;
 
   llvm::Value* mask = nullptr;
+  /// Whether some unit is known to be inactive, since whole gangs run another copy of this code.
+  bool is_partial = false;
   /// Where to go once no unit is active.
   llvm::BasicBlock* region_end = nullptr;
   LoopExits loop{};
@@ -66,6 +68,10 @@ struct Lowering {
   int prefetchers = 0;
   /// The loads so far of a whole gang at a constant stride.
   int columns = 0;
+  /// The instructions so far that have a copy without masks.
+  std::size_t repeated_instructions = 0;
+  /// The casts so far that take the CPU's own instruction for bf16.
+  int quick_narrowings = 0;
 
   [[nodiscard]] const GangFacts& facts(ValueId id) const { return gangs.facts[index_of(id)]; }
   [[nodiscard]] Spread spread(ValueId id) const { return facts(id).spread; }

@@ -67,11 +67,30 @@ Value* shuffle_sources(Lowering& out, const Instruction& shuffle) {
   return b.CreateSelect(b.CreateICmpULT(source, out.ramp(plane_length(out), 0)), source, own);
 }
 
+/// The value of one unit of a gang that is a whole plane.
+Value* broadcast(Lowering& out, const Instruction& shuffle) {
+  Builder& b = out.b;
+  const Type type = out.function.lowered(shuffle.type);
+  Value* all = out.per_unit(shuffle.operands[0]);
+  Value* unit = b.CreateAnd(b.CreateZExtOrTrunc(out.value(shuffle.operands[1]), b.getInt32Ty()),
+                            plane_units - 1);
+  if (const auto* known = llvm::dyn_cast<llvm::ConstantInt>(unit)) {
+    const int first = static_cast<int>(known->getZExtValue()) * type.lanes;
+    return out.pick(all, type.lanes, [&](int lane) { return first + lane; });
+  }
+  Value* board = out.scratch(Scratch::Second);
+  out.store(all, board);
+  return out.load(out.unit_type(type), out.address_of(board, type, unit));
+}
+
 } // namespace
 
 void lower_shuffle(Lowering& out, ValueId id) {
   const ValueId shuffled = out.function[id].operands[0];
   const Type type = out.type_of(id);
+  if (out.spread(id).is_uniform() && out.gangs.size > 1) {
+    return out.define(id, broadcast(out, out.function[id]));
+  }
   const auto* known = llvm::dyn_cast<llvm::Constant>(shuffle_sources(out, out.function[id]));
   if (known != nullptr && out.gangs.size > 1) {
     return out.define(id, out.pick(out.per_unit(shuffled), out.gangs.size * type.lanes, [&](int i) {

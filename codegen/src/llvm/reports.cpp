@@ -115,13 +115,13 @@ Value* check_subscript(Lowering& out, ValueId access) {
   if (is_tensor(out.type_of(array))) {
     const TensorSlot& slot = out.signature.tensors[out.signature.position[index_of(array)]];
     length = b.CreateSExt(out.scalar_slot(slot.length.value()), type); // NOLINT(*-optional-access)
-    if (const int covered = subscripts_covered(out.function, out.function[access]); covered > 1) {
-      length = b.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, length,
-                                       integer_like(length, covered - 1));
-    }
     start = slot.start ? b.CreateSExt(out.scalar_slot(*slot.start), type) : start;
   } else {
     length = llvm::ConstantInt::get(type, out.function[array].attributes[0]);
+  }
+  if (const int covered = subscripts_covered(out.function, out.function[access]); covered > 1) {
+    length = b.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, length,
+                                     integer_like(length, covered - 1));
   }
 
   if (out.spread(id).is_ramp() && dtype == wide) {

@@ -1,4 +1,5 @@
 // Instructions that only compute: constants, positions, and operations on lanes.
+#include "codegen/src/llvm/bf16_instructions.hpp"
 #include "codegen/src/llvm/entry_point.hpp"
 #include "codegen/src/llvm/statements.hpp"
 #include "ir/src/ops/op_table.hpp"
@@ -44,14 +45,18 @@ Value* cube_position(Lowering& out, Op op, Axis axis) {
   return axis == Axis::All ? out.cube : coordinate_of(b, out.cube, counts, along);
 }
 
-/// Without overflow, LLVM can step an address through a loop.
-void note_no_overflow(const Lowering& out, ValueId id, Value* result) {
+/// Without overflow, LLVM can step an address through a loop, and fold offsets into it. A ramp is
+/// its first unit's value, which may overflow if that unit is not active.
+void note_no_overflow(Lowering& out, ValueId id, Value* result) {
   const Op op = out.function[id].op;
   auto* instruction = llvm::dyn_cast<llvm::BinaryOperator>(result);
+  const auto is_computed_by_a_unit = [&](ValueId value) {
+    return out.spread(value).is_uniform() ||
+           (out.spread(value).is_ramp() && out.mask == out.all_units());
+  };
   if (instruction != nullptr && (op == Op::Add || op == Op::Subtract || op == Op::Multiply) &&
-      is_signed_integer(out.type_of(id).dtype) && out.spread(id).is_uniform() && !out.must_wrap() &&
-      llvm::all_of(out.function[id].operands,
-                   [&](ValueId operand) { return out.spread(operand).is_uniform(); })) {
+      is_signed_integer(out.type_of(id).dtype) && !out.must_wrap() && is_computed_by_a_unit(id) &&
+      llvm::all_of(out.function[id].operands, is_computed_by_a_unit)) {
     instruction->setHasNoSignedWrap();
   }
 }
@@ -137,7 +142,10 @@ void lower_elementwise(Lowering& out, ValueId id) {
     return out.define(id, operands[0]);
   }
   if (instruction.op == Op::Cast) {
-    return out.define(id, convert(out.b, operands[0], dtype, out.type_of(id).dtype));
+    const StorageType to = out.type_of(id).dtype;
+    Value* quick =
+        dtype == f32 && to == bf16 ? narrow_by_bf16_instruction(out, operands[0]) : nullptr;
+    return out.define(id, quick != nullptr ? quick : convert(out.b, operands[0], dtype, to));
   }
   Value* result = compute(out.b, instruction.op, dtype, operands);
   note_no_overflow(out, id, result);
@@ -155,7 +163,10 @@ void lower_across_lanes(Lowering& out, ValueId id) {
   case Op::Extract:
     return out.define(id, lane_of(out, id, first, static_cast<int>(instruction.attributes[0])));
   case Op::Join: return out.define(id, joined(out, id));
-  case Op::Dot: return out.define(id, dot_product(out, id));
+  case Op::Dot: {
+    Value* quick = dot_by_bf16_instruction(out, id);
+    return out.define(id, quick != nullptr ? quick : dot_product(out, id));
+  }
   default: unhandled(instruction.op);
   }
 }

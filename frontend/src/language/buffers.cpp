@@ -18,6 +18,18 @@ void Element::store(const Term& value, CacheHint hint) const {
                  {.attributes = {static_cast<std::int64_t>(hint)}}, at_);
 }
 
+ir::Value Element::load_vector(int lanes, CacheHint hint) const {
+  return array_.builder().append(
+      ir::Op::LoadVector, {array_, index_},
+      {.type = {.lanes = lanes}, .attributes = {static_cast<std::int64_t>(hint)}}, at_);
+}
+
+void Element::store_vector(const Term& value, CacheHint hint) const {
+  const ir::Builder builder = array_.builder();
+  builder.append(ir::Op::StoreVector, {array_, index_, value.expand(builder, array_.type().dtype)},
+                 {.attributes = {static_cast<std::int64_t>(hint)}}, at_);
+}
+
 ir::Value Element::atomic(ir::Op op, std::initializer_list<Term> values, MemoryOrder order,
                           MemoryScope scope) const {
   const ir::Builder builder = array_.builder();

@@ -3,6 +3,7 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/function.hpp"
 
+#include <kiln/frontend/approx.hpp>
 #include <kiln/frontend/vectors.hpp>
 
 #include <span>
@@ -90,7 +91,10 @@ ir::Value expand_lane_reduce(Op op, const ir::Value& x, Location at) {
   return reduce_in_pairs(op, extract_range(x, 0, x.type().lanes, at), at);
 }
 
-ir::Value expand_dot(const Term& a, const Term& b, const Term& total, StorageType dtype) {
+namespace {
+
+ir::Value append_dot(const Term& a, const Term& b, const Term& total, StorageType dtype,
+                     const ir::Details& details) {
   const ir::Value* vector = a.value() != nullptr ? a.value() : b.value();
   if (vector == nullptr) {
     fail(ErrorKind::InvalidKernel, a.location(), "dot takes vectors, and is given two literals");
@@ -99,7 +103,17 @@ ir::Value expand_dot(const Term& a, const Term& b, const Term& total, StorageTyp
   return builder.append(Op::Dot,
                         {a.expand_as(builder, vector->type()), b.expand_as(builder, vector->type()),
                          total.expand(builder, dtype)},
-                        a.location());
+                        details, a.location());
+}
+
+} // namespace
+
+ir::Value expand_dot(const Term& a, const Term& b, const Term& total, StorageType dtype) {
+  return append_dot(a, b, total, dtype, {});
+}
+
+ir::Value expand_approx_dot(const Term& a, const Term& b, const Term& total) {
+  return append_dot(a, b, total, f32, {.attributes = {1}});
 }
 
 } // namespace kiln::detail

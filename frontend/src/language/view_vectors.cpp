@@ -63,9 +63,8 @@ ir::Value Mapping::read_vector(const Coords& first, int lanes, const Term& fallb
   const Term outside(fallback.expand_as(builder, array_.type()), at);
   const ir::Value result = builder.append(Op::Var, {outside.expand_as(builder, type)});
   const auto whole = [&](const Int& subscript) {
-    const ir::Details details{.type = type, .attributes = {static_cast<std::int64_t>(hint)}};
     builder.append(Op::Set,
-                   {result, builder.append(Op::LoadVector, {array_, subscript.value()}, details)});
+                   {result, Element(array_, term(subscript, at)).load_vector(lanes, hint)});
   };
   move_vector(first, lanes, whole, [&](const std::vector<Coords>& each) {
     std::vector<ir::Value> parts;
@@ -84,8 +83,7 @@ void Mapping::write_vector(const Coords& first, const Term& value, CacheHint hin
   const Attribution attribution(builder, at);
   const ir::Value vector = value.expand(builder, array_.type().dtype);
   const auto whole = [&](const Int& subscript) {
-    builder.append(Op::StoreVector, {array_, subscript.value(), vector},
-                   {.attributes = {static_cast<std::int64_t>(hint)}});
+    Element(array_, term(subscript, at)).store_vector({vector, at}, hint);
   };
   move_vector(first, vector.type().lanes, whole, [&](const std::vector<Coords>& each) {
     for (int k = 0; const Coords& coords : each) {

@@ -185,21 +185,25 @@ Type store(const Function& function, const Instruction& instruction) {
 }
 
 Type vector_access(const Function& function, const Instruction& instruction) {
-  const Type tensor = first_operand(function, instruction);
-  if (!is_tensor(tensor) || tensor.lanes != 1) {
-    refuse(function, instruction, "the first operand must be a tensor that is not vectorized");
+  const Type array = first_operand(function, instruction);
+  if ((!is_tensor(array) && array.space != Space::Shared) || array.lanes != 1 ||
+      array.dtype == index_type) {
+    refuse(function, instruction,
+           "the first operand must be a tensor or a shared array, of single elements that are no "
+           "index");
   }
+  check_hint(function, instruction);
   require_integer(function, instruction, 1, "the index");
   if (!has_sign(function[instruction.operands[1]].type.dtype)) {
     refuse(function, instruction, "the index must be signed");
   }
   if (instruction.op == Op::LoadVector) {
-    return {.dtype = tensor.dtype, .lanes = instruction.type.lanes};
+    return {.dtype = array.dtype, .lanes = instruction.type.lanes};
   }
   require_writable(function, instruction);
-  if (value_operand(function, instruction, 2).dtype != tensor.dtype) {
+  if (value_operand(function, instruction, 2).dtype != array.dtype) {
     refuse(function, instruction,
-           fmt::format("the lanes must be {}, so convert them with cast", name_of(tensor.dtype)));
+           fmt::format("the lanes must be {}, so convert them with cast", name_of(array.dtype)));
   }
   return nothing;
 }

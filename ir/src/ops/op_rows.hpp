@@ -31,6 +31,7 @@ inline constexpr std::array bits{Attribute{"bits"}};
 inline constexpr std::array dimension{Attribute{"axis"}};
 inline constexpr std::array lane{Attribute{"lane"}};
 inline constexpr std::array axis{Attribute{"axis", axis_words}};
+inline constexpr std::array roughness{Attribute{"approx", answer_words, 0}};
 inline constexpr std::array check{Attribute{"checked", answer_words, 0}};
 inline constexpr std::array hint{Attribute{"cache", cache_words, 0}, check[0]};
 inline constexpr std::array scope{
@@ -184,7 +185,7 @@ inline constexpr auto table = std::to_array<OpInfo>({
   {Op::Reinterpret, "reinterpret", is::across_lanes, "reinterpret", 1, same_bits},
   {Op::Extract, "extract", is::across_lanes, "take a lane of", 1, extract, None, with::lane},
   {Op::Join, "join", is::across_lanes, "join", 1, join, None, {}, 0, variadic},
-  {Op::Dot, "dot", is::across_lanes, {}, 3, dot},
+  {Op::Dot, "dot", is::across_lanes, {}, 3, dot, None, with::roughness},
 
   {Op::Get, "get", {}, "read", 1, get, ReadsVar},
   {Op::Set, "set", {}, "assign with", 2, set, Ordered},

@@ -111,6 +111,19 @@ TEST_CASE_FIXTURE(OnDevice, "lane_all and lane_any join the lanes of a compariso
   check(y, {0, 0, 0, 1, 0, 1, 1, 1});
 }
 
+TEST_CASE_FIXTURE(OnDevice, "approx::dot adds both products of each unit's pair of bf16") {
+  const Kernel kernel{"approx_dot", [](Scope& s, In<Float> a, In<Float> b, Out<Float> y) {
+                        const Int i = s.unit_pos();
+                        y[i] = approx::dot(a[i], b[0], approx::dot(a[i], b[i], 0.5));
+                      }};
+  const Tensor y = stream.empty(f32, {40});
+  kernel.launch(stream, Grid(1, 40), upload(iota(80), bf16).vectorized(2),
+                upload(tabulate(80, [](auto i) { return 2 - i; }), bf16).vectorized(2), y);
+  check(y, tabulate(40, [](auto i) {
+          return Real{0.5} + (2 * i * (4 - (2 * i))) + (((2 * i) + 1) * (2 - (2 * i)));
+        }));
+}
+
 void check_dot(const Fixture& on, StorageType dtype, int lanes, StorageType total) {
   INFO(lanes, " lanes of ", name(dtype));
   constexpr std::int64_t units = 20;

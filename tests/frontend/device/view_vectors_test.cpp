@@ -119,10 +119,9 @@ TEST_CASE_FIXTURE(OnDevice, "a vector that starts very far outside a view touche
 
 TEST_CASE_FIXTURE(OnDevice, "a checked vector access faults if its last lane is out of bounds") {
   const Kernel kernel{"raw", [](Scope& s, In<Float> x, Out<Float> y, Int from, Int to) {
-                        const ir::Builder b = s.builder();
-                        const ir::Value vector = b.append(
-                            ir::Op::LoadVector, {x.value(), from.value()}, {.type = {.lanes = 4}});
-                        b.append(ir::Op::StoreVector, {y.value(), to.value(), vector});
+                        const Shared<Float> between = s.shared(f32, 5, {.name = "between"});
+                        between.store_vector(to, x.load_vector(from, 4));
+                        y.store_vector(to, between.load_vector(to, 4));
                       }};
   const Tensor x = upload(iota(6), f32);
   const auto run = [&](const Tensor& input, int from, int to) {

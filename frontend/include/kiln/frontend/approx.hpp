@@ -11,6 +11,7 @@ KILN_API ir::Value expand_approx_exp(std::initializer_list<Term> terms);
 KILN_API ir::Value expand_approx_log(std::initializer_list<Term> terms);
 KILN_API ir::Value expand_approx_pow(std::initializer_list<Term> terms);
 KILN_API ir::Value expand_approx_divide(std::initializer_list<Term> terms);
+KILN_API ir::Value expand_approx_dot(const Term& a, const Term& b, const Term& total);
 
 } // namespace detail
 
@@ -76,6 +77,12 @@ auto pow(A&& a, B&& b, Location at = Location::current()) {
 template <class A, detail::PairWith<A> B>
 auto divide(A&& a, B&& b, Location at = Location::current()) {
   return detail::binary(detail::expand_approx_divide, std::forward<A>(a), std::forward<B>(b), at);
+}
+
+/// `kiln::dot` into an f32, with its lanes in any order. Where `Target::has_bf16_dot`, two lanes of
+/// bf16 take one instruction.
+inline Float dot(Operand<Kind::Float> a, Operand<Kind::Float> b, Operand<Kind::Float> total) {
+  return Float(detail::expand_approx_dot(a, b, total));
 }
 
 } // namespace approx

@@ -18,6 +18,8 @@ public:
 
   [[nodiscard]] ir::Value load(CacheHint hint = {}) const;
   void store(const Term& value, CacheHint hint = {}) const;
+  [[nodiscard]] ir::Value load_vector(int lanes, CacheHint hint = {}) const;
+  void store_vector(const Term& value, CacheHint hint = {}) const;
   ir::Value atomic(ir::Op op, std::initializer_list<Term> values, MemoryOrder order,
                    MemoryScope scope) const;
 
@@ -97,6 +99,11 @@ public:
   [[nodiscard]] H load(Operand<Kind::Int> index, CacheHint hint) const {
     return H(Element(this->value(), index).load(hint));
   }
+  /// `lanes` consecutive elements from `first`, at any alignment. The tensor must not be
+  /// vectorized.
+  [[nodiscard]] H load_vector(Operand<Kind::Int> first, int lanes) const {
+    return H(Element(this->value(), first).load_vector(lanes));
+  }
 };
 
 } // namespace detail
@@ -165,12 +172,25 @@ public:
   void store(Operand<Kind::Int> index, Operand<H::kind> value, CacheHint hint) const {
     detail::Element(this->value(), index).store(value, hint);
   }
+  /// Stores a vector's lanes as consecutive elements from `first`, as `load_vector` reads them.
+  void store_vector(Operand<Kind::Int> first, Operand<H::kind> value) const {
+    detail::Element(this->value(), first).store_vector(value);
+  }
 };
 
 /// An array that the units of one cube share. It starts with no values.
 template <class H> class Shared : public detail::FixedArray<H> {
 public:
   using detail::FixedArray<H>::FixedArray;
+
+  /// `lanes` consecutive elements from `first`, at any alignment. The array must not be vectorized.
+  [[nodiscard]] H load_vector(Operand<Kind::Int> first, int lanes) const {
+    return H(detail::Element(this->value(), first).load_vector(lanes));
+  }
+  /// Stores a vector's lanes as consecutive elements from `first`, as `load_vector` reads them.
+  void store_vector(Operand<Kind::Int> first, Operand<H::kind> value) const {
+    detail::Element(this->value(), first).store_vector(value);
+  }
 
   /// This array's counterpart in the cube whose `cube_pos_in_cluster` is `cube`. Use it only
   /// between two cluster barriers, so that the other cube has started and has not ended.

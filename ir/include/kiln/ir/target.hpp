@@ -61,6 +61,8 @@ struct KILN_API Target {
   int vector_bytes = 16;
   /// How many registers of that width a CPU's thread has. A GPU has 0.
   int vector_registers = 0;
+  /// Whether a CPU has an instruction for the `approx::dot` of two lanes of bf16.
+  bool has_bf16_dot = false;
 
   /// A typical GPU of an architecture such as "sm_80" or "sm_90a", or for "cpu" a typical CPU.
   /// Throws below sm_75.

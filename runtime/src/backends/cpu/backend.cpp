@@ -195,6 +195,7 @@ std::shared_ptr<Backend> open(const DeviceOptions& options) {
   const Host& host = Jit::get().host();
   target.vector_bytes = host.vector_bytes;
   target.vector_registers = host.vector_registers;
+  target.has_bf16_dot = host.has_bf16_dot;
   return std::make_shared<CpuBackend>(
       DeviceInfo{.name = "cpu",
                  .description = fmt::format("{}, {} {}", host.name, target.multiprocessors,

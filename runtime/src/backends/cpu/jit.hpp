@@ -15,6 +15,7 @@ struct Host {
   std::string identity;
   int vector_bytes;
   int vector_registers;
+  bool has_bf16_dot;
 };
 
 struct LoadedCode {

@@ -91,10 +91,12 @@ Machine::Machine(llvm::StringRef left_out)
               fmt::format("LLVM {}, revision {}, {} {}", LLVM_VERSION_STRING, compiler_revision,
                           description.getCPU(), description.getFeatures().getString()),
           .vector_bytes = has_avx512 ? 64 : widest_without,
-          .vector_registers = has_avx512 || !is_x86 ? 32 : 16};
+          .vector_registers = has_avx512 || !is_x86 ? 32 : 16,
+          .has_bf16_dot = has_avx512 && has("+avx512bf16")};
   features = {.least_masked_bytes = has_avx512 ? 1 : least_masked_without,
               .gathers = has_avx512,
-              .scatters = has_avx512};
+              .scatters = has_avx512,
+              .bf16 = host.has_bf16_dot};
 }
 
 std::unique_ptr<llvm::TargetMachine> Machine::instantiate() const {
