@@ -69,6 +69,36 @@ TEST_CASE_FIXTURE(Convolving, "conv takes several tiles, steps and splits of ali
           "panels,m=48,splits=2"});
 }
 
+TEST_CASE_FIXTURE(Convolving, "the cpu takes small groups whose channels make no whole vectors") {
+  const Block x = Block::small_integers({2, 5, 11, 44}, 1);
+  on_each_cpu([&] {
+    agrees(x, Block::small_integers({44, 3, 3, 1}, 2), {.padding = {1}, .groups = 44},
+           {"channels"});
+    agrees(x, Block::small_integers({44, 2, 5, 4}, 2),
+           {.stride = {1, 2}, .padding = {0, 3}, .dilation = {2, 1}, .groups = 11},
+           {"channels", "panels"});
+    agrees(Block::small_integers({1, 2, 3, 264}, 1), Block::small_integers({264, 1, 2, 2}, 2),
+           {.groups = 132}, {"channels"});
+  });
+}
+
+TEST_CASE_FIXTURE(Convolving, "the cpu takes a row of taps that is cut by padding and by steps") {
+  const Block x = Block::small_integers({1, 5, 6, 61}, 1);
+  const Block weights = Block::small_integers({5, 3, 3, 61}, 2);
+  ops::ConvOptions options{
+      .stride = {2}, .padding = {1, 4}, .layout = channels_last, .out_dtype = f32};
+  const Block expected = convolved(x, weights, options);
+  on_each_cpu([&] {
+    options.strategy = "panels";
+    const Tensor given = tensor_of(x, bf16);
+    const Tensor filters = tensor_of(weights, bf16);
+    check(ops::conv(stream, given, filters, options), expected.values, {.absolute = 0.1});
+    check(ops::conv(stream, in_planes(given), ops::ConvWeights(stream, filters, channels_last),
+                    options),
+          expected.values, {.absolute = 0.1});
+  });
+}
+
 TEST_CASE_FIXTURE(Convolving, "a depthwise conv takes patches that cross the edges") {
   const Block x = Block::small_integers({2, 7, 9, 12}, 1);
   agrees(x, Block::small_integers({12, 3, 3, 1}, 2), {.padding = {1}, .groups = 12}, {""});

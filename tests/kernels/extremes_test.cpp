@@ -72,7 +72,7 @@ struct AtExtremes : OnDevice {
 };
 
 TEST_CASE_FIXTURE(AtExtremes, "layer_norm of a constant row is 0") {
-  for (const char* strategy : {"", "general", "staged", "reread", "split"}) {
+  for (const char* strategy : {"", "general", "staged", "reread", "split", "passes"}) {
     for (const auto& [length, value] :
          {std::pair<int, Real>{384, 15644.1}, {5120, 11194.1}, {2, 2e38}, {77, -3.4e38}}) {
       INFO(std::string(strategy));

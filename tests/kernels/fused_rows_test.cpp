@@ -78,7 +78,7 @@ TEST_CASE_FIXTURE(FusingRows, "a fused norm adds a residual in place, and gives 
         by_row(twice, x.shape(), -1, [&](const Values& row) { return formula(row, 1e-5); });
     return tabulate(x.size(), [&](auto i) { return plain[i] * w[i % 264]; });
   };
-  for (const char* strategy : {"held", "staged", "reread", "split"}) {
+  for (const char* strategy : {"held", "staged", "reread", "split", "passes"}) {
     INFO(strategy);
     const Tensor residual = ops::copy(stream, x);
     const FusedArgs args{.inputs = {x, residual},

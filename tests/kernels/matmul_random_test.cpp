@@ -165,12 +165,39 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the thin routine multiplies random problems") 
 }
 
 TEST_CASE_FIXTURE(RandomMatmuls, "the panels routine multiplies random problems") {
-  if (!device.target().is_cpu()) {
-    skip(Needs::CpuTarget);
-    return;
-  }
-  check_routine({f32, f64, f16, bf16, i8, e4m3},
-                {"panels", "panels,m=48,n=64", "panels,m=96,n=128"});
+  on_each_cpu([&] {
+    check_routine({f32, bf16, f64, bf16, f16, bf16, i8, e4m3},
+                  {"panels", "panels,m=24,n=16", "panels,m=48,n=48", "panels,m=96,n=128"});
+  });
+}
+
+TEST_CASE_FIXTURE(RandomMatmuls,
+                  "the cpu's routines take an odd k of several steps, in each order") {
+  constexpr std::int64_t k = 1101;
+  const auto factor = [&](StorageType dtype, std::int64_t lines, bool is_along_k) {
+    const Tensor all = memory(dtype, lines * k);
+    return is_along_k ? all.reshape({1, 1, lines, k})
+                      : all.reshape({1, 1, k, lines}).permute({0, 1, 3, 2});
+  };
+  const auto check_sizes = [&](StorageType dtype, std::int64_t m, int orders,
+                               const char* strategy) {
+    INFO(std::string(strategy), " of ", m, " rows of ", name(dtype), ", orders ", orders);
+    check_product(factor(dtype, m, orders % 2 == 0),
+                  factor(dtype, 67, orders < 2).permute({0, 1, 3, 2}),
+                  stream.zeros(sum_dtype(dtype), {1, 1, m, 67}),
+                  {.alpha = -2, .bias = memory(sum_dtype(dtype), 67), .strategy = strategy});
+  };
+  on_each_cpu([&] {
+    for (int orders = 0; orders < 4; ++orders) {
+      check_sizes(bf16, 7, orders, "panels,splits=1");
+    }
+    for (const std::int64_t m : {1, 2, 5, 8}) {
+      check_sizes(m % 2 == 0 ? StorageType{f32} : StorageType{bf16}, m, 0, "dots");
+    }
+    check_sizes(bf16, 50, 0, "dots,splits=3");
+    check_sizes(f64, 3, 0, "dots");
+    check_sizes(i8, 4, 0, "dots,splits=2");
+  });
 }
 
 TEST_CASE_FIXTURE(RandomMatmuls, "the heuristic and the general plan multiply random problems") {

@@ -91,12 +91,13 @@ TEST_CASE_FIXTURE(Normalizing, "a unit, part of a plane, a cube or a cluster can
        fitting({"held,units=1", "held,units=8", "held,units=64", "held,units=4,cubes=8",
                 "held,units=64,cubes=2", "reread,units=4,vectors=2",
                 "reread,units=2,vectors=3,cubes=2", "staged,units=4,vectors=2",
-                "staged,units=2,vectors=2,cubes=4", "split,units=2,vectors=2,cubes=5"})) {
+                "staged,units=2,vectors=2,cubes=4", "split,units=2,vectors=2,cubes=5", "passes"})) {
     INFO(strategy);
     check_softmax(x, {.strategy = strategy});
     check_layer_norm(x, weight, weight, {.strategy = strategy});
   }
   check_log_softmax(input(f16, {2, 9000}), {.strategy = "reread,units=64,vectors=2"});
+  check_log_softmax(input(f16, {2, 9000}), {.strategy = "passes"});
   check_rms_norm(input(f16, {2, 9000}), {});
 }
 
@@ -115,7 +116,8 @@ TEST_CASE_FIXTURE(Normalizing, "a softmax takes an outer axis with any width of 
 
 TEST_CASE_FIXTURE(Normalizing, "rows of an odd length still move as whole vectors") {
   const Tensor x = input(bf16, {9, 263});
-  CHECK(contains(plan_of(device, "softmax", {x}), "vectors of 8 along the ragged rows"));
+  CHECK(contains(plan_of(device, "softmax", {x}),
+                 device.target().is_cpu() ? "passes" : "vectors of 8 along the ragged rows"));
   check_softmax(x);
   check_log_softmax(x, {.strategy = "reread,units=4,vectors=2"});
   check_layer_norm(x, input(bf16, {263}), {});
@@ -152,8 +154,11 @@ TEST_CASE_FIXTURE(Normalizing, "a softmax ignores -inf, and spreads a NaN or +in
                            2,         3,         huge, -huge,     huge,      0},
                           f32)
                        .reshape({5, 4});
-  for (const char* strategy : {"held", "reread,units=1,vectors=1"}) {
-    const Tensor y = ops::softmax(stream, x.flip(1), {.strategy = strategy}).flip(1);
+  const auto flipped = [&](const char* strategy) {
+    return ops::softmax(stream, x.flip(1), {.strategy = strategy}).flip(1);
+  };
+  for (const Tensor& y : {flipped("held"), flipped("reread,units=1,vectors=1"),
+                          ops::softmax(stream, x, {.strategy = "passes"})}) {
     check(y.slice(0, 0, 1), {0, 0, 1, 0});
     check(y.slice(0, 1, 4), Values(12, nan));
     check(y.slice(0, 4, 5), {0.5, 0, 0.5, 0});
@@ -222,6 +227,7 @@ TEST_CASE_FIXTURE(Normalizing, "a softmax or a norm refuses bad operands before 
                                                         {"held,units=2048", "the limit is 1024"},
                                                         {"held,width=2", "the width must be 1"},
                                                         {"held,cubes=32", "cluster"},
+                                                        {"passes,units=8", "takes no knobs"},
                                                         {"reread,vectors=1000", "no registers"}}) {
     refused(message, [&] { ops::softmax(stream, x, x, {.strategy = strategy}); });
   }

@@ -141,7 +141,8 @@ std::vector<std::string> Fixture::available(std::vector<std::string> strategies)
     if (routine == "mma" || routine == "gather" || routine == "stem") {
       return lacks(Feature::TensorCores);
     }
-    return routine == "panels" && !device.target().is_cpu();
+    return (routine == "panels" || routine == "dots" || routine == "channels") &&
+           !device.target().is_cpu();
   });
   return strategies;
 }
@@ -151,6 +152,23 @@ OnSim::OnSim() : Fixture(Device::open("sim", {.target = Target::named("sm_90a")}
 
 OnDevice::OnDevice() : Fixture(suite_device()), earlier_kernels_(device.kernels()) {
   require_check_or_skip();
+}
+
+void OnDevice::on_each_cpu(const std::function<void()>& body) {
+  if (!device.target().is_cpu()) {
+    return skip(Needs::CpuTarget);
+  }
+  body();
+  if (!is_native()) {
+    Target wide = device.target();
+    wide.vector_bytes = 64;
+    wide.vector_registers = 32;
+    wide.has_bf16_dot = true;
+    const Fixture own =
+        std::exchange<Fixture>(*this, Fixture(Device::open("sim", {.target = wide})));
+    body();
+    static_cast<Fixture&>(*this) = own;
+  }
 }
 
 OnDevice::~OnDevice() { // NOLINT(bugprone-exception-escape): a CHECK catches what it evaluates.

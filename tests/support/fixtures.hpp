@@ -74,6 +74,10 @@ struct OnDevice : Fixture {
   /// inputs.
   [[nodiscard]] bool is_native() const { return !device.name().starts_with("sim"); }
 
+  /// Runs `body` if the device has a CPU's target, and else reports a skip. A simulator runs it
+  /// again as a CPU with AVX-512 and its instructions for bf16.
+  void on_each_cpu(const std::function<void()>& body);
+
 private:
   /// Holding them keeps them first in the device's list, which otherwise loses dropped kernels.
   std::vector<CompiledKernel> earlier_kernels_;

@@ -41,7 +41,7 @@ def has_gpu():
 
 def device_for(strategy):
     """One that has the instructions of a product's strategy, whatever the default device is."""
-    if strategy.startswith("panels"):
+    if strategy.startswith(("panels", "dots", "channels")):
         return "sim:cpu"
     return "cuda" if has_gpu() else "sim"
 

@@ -39,7 +39,7 @@ HOPPER_KNOBS = {
 KNOBS = {
     "im2col": HOPPER_KNOBS,
     "gather": {"m": [64, 128], "n": [64, 128], "stages": [2, 3, 4], "splits": SPLITS},
-    "panels": {"m": [48, 96, 192], "n": [64, 128], "splits": SPLITS},
+    "panels": {"m": [24, 48, 96, 192], "n": [16, 32, 48, 64, 96, 128], "splits": SPLITS},
     "fma": {"m": [64, 128], "n": [64, 128], "splits": SPLITS},
 }
 

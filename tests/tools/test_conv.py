@@ -39,13 +39,19 @@ class Conv(CommandTest):
 
     def test_every_listed_strategy_gives_the_convolution_where_it_fits(self):
         x, weights, points = self.normal((2, 8, 6, 7), (16, 8, 3, 2), (16, 8, 1, 1), dtype="f2")
+        last = [np.moveaxis(tensor, 1, -1).copy() for tensor in (x, weights[:8, :1])]
+        options = {"out_dtype": "f32", "layout": "nhwc", "groups": 8}
         for strategy in self.text("list", "conv").split():
             with self.subTest(strategy):
-                taps = points if strategy.startswith("matmul") else weights
-                result = self.conv(
-                    x, taps, strategy=strategy, out_dtype="f32", device=device_for(strategy)
-                )
-                np.testing.assert_allclose(result, convolve(x, taps), atol=1e-4)
+                chosen = {"strategy": strategy, "device": device_for(strategy)}
+                if strategy == "channels":
+                    result = np.moveaxis(self.conv(*last, **options, **chosen), -1, 1)
+                    expected = convolve(x, weights[:8, :1], groups=8)
+                else:
+                    taps = points if strategy.startswith("matmul") else weights
+                    result = self.conv(x, taps, out_dtype="f32", **chosen)
+                    expected = convolve(x, taps)
+                np.testing.assert_allclose(result, expected, atol=1e-4)
         call = "run", "conv", "f16:2x8x6x7", "f16:16x8x3x2", "--strategy", "matmul"
         self.assert_refused("does not fit", *call)
 

@@ -112,9 +112,10 @@ class Cpu(CommandTest):
         text = self.text("dump", "transpose", "f32:512x512", "--emit", "llvm")
         self.assertEqual(prefetches(text), {("0", "2")})
 
-    def test_a_matrix_by_a_vector_reads_a_line_with_a_whole_plane(self):
+    def test_a_matrix_by_a_vector_reads_whole_vectors_of_each_line(self):
         text = self.text("dump", "matmul", "f32:512x512", "f32:512", "--emit", "llvm")
-        self.assertIn(f"= load <{32 * 4} x float>", text)
+        self.assertRegex(text, r"= load <(4|8|16) x float>")
+        self.assertIn("matmul_dots", text)
 
     def test_a_sum_down_columns_has_an_equal_share_for_each_thread(self):
         run = ("run", "sum", "f32:16384x128", "--axis", 0, "--device", "cpu", "--verbose")

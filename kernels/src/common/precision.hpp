@@ -1,6 +1,8 @@
 // The dtypes in which the library adds up, and those that it gives.
 #pragma once
 
+#include <kiln/ir/dtype.hpp>
+
 #include <cmath>
 #include <limits>
 

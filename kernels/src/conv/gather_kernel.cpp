@@ -1,7 +1,6 @@
 // The two factors that make a convolution of the unit pipeline. Each says only where an element
 // lies, and the compiler works out a row's part once for each tile, and a k's once for each step.
 #include "kernels/src/conv/kernels.hpp"
-#include "kernels/src/matmul/panels.hpp"
 
 namespace kiln::detail::conv {
 namespace {
@@ -66,14 +65,6 @@ void gather_fma_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogu
                        const Schedule& schedule, const Gathering& gathering, const Tiling& tiling) {
   matmul::expand_fma(s, factor_of(x, gathering, locate_input),
                      factor_of(weights, gathering, locate_weight), epilogue, schedule, tiling);
-}
-
-void gather_panels_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
-                          const Schedule& schedule, const Gathering& gathering,
-                          const Tiling& tiling) {
-  matmul::expand_panels(s, factor_of(x, gathering, locate_input),
-                        factor_of(weights, gathering, locate_weight), gathering.depth, epilogue,
-                        schedule, tiling);
 }
 
 } // namespace kiln::detail::conv

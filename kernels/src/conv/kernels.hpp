@@ -43,7 +43,27 @@ using GatherKernel = void(Scope&, In<Number> x, In<Number> weights, const Epilog
 
 GatherKernel gather_mma_kernel;
 GatherKernel gather_fma_kernel;
-GatherKernel gather_panels_kernel;
+
+/// How a row and a k lead to a run: elements of the input that are next to each other in k, and lie
+/// along its last axis. A run is a group's channels of one tap. Or, where the last spatial axis has
+/// been merged into the channels, it is those of a whole row of taps.
+struct Runs {
+  /// The result's spatial extents.
+  std::vector<Divisor> outputs;
+  /// The filter's extents, but for its first, and the window, along the axes that the input has.
+  std::vector<Divisor> inner_taps;
+  std::vector<Slide> slides;
+  Divisor length;
+  /// How far a run moves from one group to the next, or if merged from one pixel to the next, and
+  /// how far the first starts before the input.
+  Int step;
+  Int padding;
+  Int pixels;
+};
+
+/// The CPU's routine. `weights` is [groups, outputs, k].
+void panels_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
+                   const Schedule& schedule, const Runs& runs, const Tiling& tiling);
 
 /// What neighbouring units of the packing kernel take: some vectors of each of some pixels.
 struct PackBlock {

@@ -27,6 +27,15 @@ std::vector<Divisor::Argument> spatial_extents(const Tensor& tensor) {
   return divisors(tensor.shape(), 1, tensor.rank() - 1);
 }
 
+ArgumentFor<std::vector<Slide>> slides_of(std::span<const WindowAxis> window) {
+  ArgumentFor<std::vector<Slide>> slides;
+  for (const WindowAxis& along : window) {
+    slides.emplace_back(as_index(along.stride), as_index(along.dilation),
+                        as_index(along.padding_before));
+  }
+  return slides;
+}
+
 /// The problem with the tensors that the plan's kernel takes.
 Problem packed(const Stream& stream, const Plan& plan, Problem problem) {
   const auto bring = [&](Tensor& tensor, GapContents gaps, const std::optional<Packing>& packing) {
@@ -65,21 +74,50 @@ void launch_gather(const Stream& stream, const Grid& grid, const Plan& plan, con
   };
   static const auto& kernels = *new std::map<Routine, Kernel<GatherKernel>>{
       {Routine::Gather, named("conv_gather", gather_mma_kernel)},
-      {Routine::Fma, named("conv_fma", gather_fma_kernel)},
-      {Routine::Panels, named("conv_panels", gather_panels_kernel)}};
-  Parameter<std::vector<Slide>>::Argument slides;
-  for (const WindowAxis& along : problem.window) {
-    slides.emplace_back(as_index(along.stride), as_index(along.dilation),
-                        as_index(along.padding_before));
-  }
+      {Routine::Fma, named("conv_fma", gather_fma_kernel)}};
   const Tensor& weights = problem.weights;
   kernels.at(plan.routine)
       .launch(stream, grid, problem.x.vectorized(plan.product.a.lanes),
               weights.vectorized(plan.product.b.lanes), epilogue, schedule,
               {spatial_extents(problem.result.out), divisors(weights.shape(), 2, weights.rank()),
-               slides, as_index(plan.extents.m), as_index(plan.extents.k),
+               slides_of(problem.window), as_index(plan.extents.m), as_index(plan.extents.k),
                as_index(plan.extents.n)},
               plan.product.tiling);
+}
+
+/// Whether a row of taps is one run of the input, whose positions fit an index with room to spare.
+bool has_rows_of_taps(const Problem& problem) {
+  constexpr std::int64_t longest_reach = std::int64_t{1} << 24;
+  const WindowAxis& last = problem.window.back();
+  const Tensor& x = problem.x;
+  const std::int64_t reach = last.filter + last.stride + last.padding_before + last.padding_after;
+  return problem.groups == 1 && last.dilation == 1 && x.size() > 0 &&
+         x.strides()[-2] == x.shape(-1) * x.strides()[-1] && x.shape(-1) <= longest_reach / reach;
+}
+
+void launch_panels(const Stream& stream, const Grid& grid, const Plan& plan, const Problem& problem,
+                   const EpilogueArgument& epilogue, const ScheduleArgument& schedule) {
+  static const auto& kernel =
+      *new Kernel("conv_panels", panels_kernel,
+                  library_options({"x", "weights", "epilogue", "schedule", "runs", "tiling"}));
+  const bool merges = has_rows_of_taps(problem);
+  const int axes = static_cast<int>(problem.window.size()) - (merges ? 1 : 0);
+  const WindowAxis last = merges ? problem.window.back() : WindowAxis{};
+  const Tensor& x = problem.x;
+  Dims shape(std::vector(x.shape().begin(), x.shape().begin() + axes + 1));
+  Dims strides(std::vector(x.strides().begin(), x.strides().begin() + axes + 1));
+  shape.push_back(x.shape(-1) * (merges ? x.shape(-2) : 1));
+  strides.push_back(x.strides()[-1]);
+  const std::int64_t channels = problem.group_inputs();
+  kernel.launch(
+      stream, grid, x.view(shape, strides),
+      problem.weights_by_row().value(), // NOLINT(*-optional-access): the plan packed them.
+      epilogue, schedule,
+      {spatial_extents(problem.result.out), divisors(problem.weights.shape(), 2, axes + 1),
+       slides_of(std::span(problem.window).first(axes)),
+       std::max<std::int64_t>(last.filter * channels, 1), as_index(last.stride * channels),
+       as_index(last.padding_before * channels), as_index(plan.extents.m)},
+      plan.product.tiling);
 }
 
 /// The problem is padded to three spatial axes.
@@ -95,6 +133,19 @@ void launch_direct(const Stream& stream, const DirectTiling& tiling, const Probl
   kernel.launch(stream, grid, problem.x.vectorized(input_lanes(problem, tiling)), problem.weights,
                 problem.merged(1).epilogue(spec, run), patches, problem.group_outputs(), tiling,
                 problem.window);
+}
+
+/// The problem is padded to three spatial axes.
+void launch_channels(const Stream& stream, const PatchShape& shape, const Problem& problem,
+                     const matmul::EpilogueSpec& spec) {
+  static const auto& kernel = *new Kernel("conv_channels", channels_kernel,
+                                          library_options({"x", "weights", "epilogue", "patches",
+                                                           "shape", "group_channels", "window"}));
+  const Target& target = stream.device().target();
+  const auto [grid, patches] = patches_for(target, problem.result.out.shape(), shape, 1);
+  kernel.launch(stream, {grid.cubes(), channel_units(target, problem.dtype())}, problem.x,
+                problem.weights, problem.merged(1).epilogue(spec, 1), patches, shape,
+                static_cast<int>(problem.group_inputs()), problem.window);
 }
 
 /// The problem is padded to three spatial axes.
@@ -121,11 +172,14 @@ void launch_conv(const Stream& stream, const Plan& plan, const Problem& problem,
   if (plan.routine == Routine::Direct) {
     return launch_direct(stream, plan.direct, problem.padded(), spec);
   }
+  if (plan.routine == Routine::Channels) {
+    return launch_channels(stream, plan.channels, problem.padded(), spec);
+  }
   if (plan.routine == Routine::Stem) {
     return launch_stem(stream, plan.stem, problem.padded(), spec);
   }
-  const auto launch =
-      plan.product.routine == matmul::Routine::Wgmma ? launch_im2col : launch_gather;
+  const auto by_units = plan.routine == Routine::Panels ? launch_panels : launch_gather;
+  const auto launch = plan.routine == Routine::Im2col ? launch_im2col : by_units;
   launch_product(
       stream, plan.product, plan.extents, problem.dtype(),
       plan.product.is_general ? problem.in_batches(problem.groups) : problem.merged(problem.groups),

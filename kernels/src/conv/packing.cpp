@@ -35,7 +35,8 @@ Packing prepared_packing(const Tensor& weights) {
 
 std::optional<Tensor> already_packed(const Tensor& tensor, GapContents gaps,
                                      const Packing& packing) {
-  if (gaps != GapContents::Zeros || packing.channels > prepared_packing(tensor).channels) {
+  if (gaps != GapContents::Zeros || packing.channels > prepared_packing(tensor).channels ||
+      (packing.is_dense && packing.channels != prepared_packing(tensor).channels)) {
     return std::nullopt;
   }
   Dims strides = tensor.strides();

@@ -10,6 +10,8 @@ struct Packing {
   std::int64_t groups;
   /// The channels of each group.
   std::int64_t channels;
+  /// Whether no gap may lie between one tap's channels and the next's.
+  bool is_dense = false;
 };
 
 /// A packing in which each group's channels take a multiple of so many bytes.

@@ -1,4 +1,4 @@
-// The result cut into patches of pixels, for the two routines that are no product of matrices.
+// The result cut into patches of pixels, for the routines that are no product of matrices.
 // Their problems have three spatial axes, and their epilogues one batch.
 #pragma once
 
@@ -9,7 +9,7 @@
 
 namespace kiln::detail::conv {
 
-/// The constants that `stem` and `direct` share.
+/// The constants that `stem`, `direct` and `channels` share.
 struct PatchShape {
   int height = 1;
   int width = 1;
@@ -46,6 +46,10 @@ public:
   [[nodiscard]] const Int& image() const { return place_[0]; }
   /// Where its first pixel's first tap lies in the input, along a spatial axis.
   [[nodiscard]] Int origin(const Window& window, int axis) const;
+  /// How many of its pixels across are inside the result.
+  [[nodiscard]] Int width_inside() const {
+    return min(patches_.output_width - (place_[3] * shape_.width), shape_.width);
+  }
   /// The epilogue's row for one of its pixels, or if that is outside, for none.
   [[nodiscard]] Int row(const Int& down, const Int& across,
                         const matmul::TileEpilogue& finisher) const;

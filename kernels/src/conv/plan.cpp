@@ -17,7 +17,7 @@ namespace {
 using matmul::Planning;
 
 constexpr auto routine_names = std::to_array<std::string_view>(
-    {"im2col", "gather", "fma", "matmul", "stem", "direct", "panels"});
+    {"im2col", "gather", "fma", "matmul", "stem", "direct", "panels", "channels"});
 
 /// The steps of wgmma.
 constexpr int shortest_step_bytes = 32;
@@ -127,8 +127,17 @@ Plan plan_gather(const Planning& planning, const Problem& problem, Routine routi
   return plan;
 }
 
-Plan plan_panels(const Planning& planning) {
-  return {Routine::Panels, matmul::plan_panels(planning, {}, {}), planning.extents};
+Plan plan_panels(const Planning& planning, const Problem& problem) {
+  Plan plan{Routine::Panels,
+            matmul::plan_panels(planning, MatrixOrder::RowMajor, MatrixOrder::RowMajor),
+            planning.extents};
+  if (!problem.weights_by_row()) {
+    plan.weights = {.groups = 1, .channels = problem.group_inputs(), .is_dense = true};
+  }
+  if (!has_channels_innermost(problem.x) && problem.x.size() > 0) {
+    plan.x = {.groups = problem.groups, .channels = problem.group_inputs()};
+  }
+  return plan;
 }
 
 Plan plan_pointwise(const Planning& planning, const Problem& problem) {
@@ -155,13 +164,23 @@ Routine choose_routine(const Planning& planning, const Problem& problem) {
       return Routine::Stem;
     }
   }
-  if (suits_direct(problem) && obstacle_to_direct(problem).empty()) {
+  const bool takes_cpu_routine =
+      planning.target.is_cpu() && planning.constraints.lanes.value_or(1) == 1;
+  if (takes_cpu_routine && problem.groups > 1 &&
+      obstacle_to_channels(planning.target, problem).empty()) {
+    return Routine::Channels;
+  }
+  // On a CPU, `panels` gains once a group's outputs fill half of a vector.
+  const bool fills_vectors =
+      takes_cpu_routine && problem.group_inputs() > 1 &&
+      2 * problem.group_outputs() >= channel_units(planning.target, problem.dtype());
+  if (suits_direct(problem) && obstacle_to_direct(problem).empty() && !fills_vectors) {
     return Routine::Direct;
   }
   if (is_matmul) {
     return Routine::Matmul;
   }
-  if (planning.target.is_cpu() && planning.constraints.lanes.value_or(1) == 1) {
+  if (takes_cpu_routine) {
     return Routine::Panels;
   }
   if (!planning.constraints.lanes && obstacle_to_im2col(planning, problem).empty()) {
@@ -174,16 +193,21 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
                   const DirectKnobs& own) {
   const matmul::Knobs& knobs = planning.knobs;
   const bool has_patches = routine == Routine::Stem || routine == Routine::Direct;
-  planning.require(!has_patches ||
+  planning.require(!(has_patches || routine == Routine::Channels) ||
                        !(knobs.m || knobs.n || knobs.stages || knobs.cluster || knobs.splits),
-                   "stem and direct take none of the matmul's knobs");
+                   "stem, direct and channels take none of the matmul's knobs");
   planning.require(has_patches || !own.cubes, "only stem and direct take cubes");
   planning.require(routine == Routine::Direct || !(own.height || own.width || own.lanes),
                    "only direct takes height, width and lanes");
   switch (routine) {
   case Routine::Im2col: return plan_im2col(planning, problem);
   case Routine::Matmul: return plan_pointwise(planning, problem);
-  case Routine::Panels: return plan_panels(planning);
+  case Routine::Panels: return plan_panels(planning, problem);
+  case Routine::Channels: {
+    const std::string_view obstacle = obstacle_to_channels(planning.target, problem);
+    planning.require(obstacle.empty(), obstacle);
+    return {.routine = routine, .channels = plan_channels(planning.target, problem.padded())};
+  }
   case Routine::Stem:
     return {.routine = routine, .stem = plan_stem(planning, problem.padded(), own.cubes)};
   case Routine::Direct:
@@ -205,7 +229,8 @@ Plan plan_conv(const Target& target, const Problem& problem,
   DirectKnobs patch;
   const auto& names = routine_names;
   const std::optional<std::size_t> named = parse_strategy(
-      "conv", strategy, {names[0], names[1], names[2], names[3], names[4], names[5], names[6]},
+      "conv", strategy,
+      {names[0], names[1], names[2], names[3], names[4], names[5], names[6], names[7]},
       {{"m", &knobs.m},
        {"n", &knobs.n},
        {"stages", &knobs.stages},
@@ -250,7 +275,7 @@ std::vector<std::string> conv_candidates() {
                     {"heuristic,cluster=2", "heuristic,splits=1", "im2col", "gather", "matmul",
                      "stem", "direct", "direct,height=2,width=2,cubes=3", "direct,height=4,width=2",
                      "direct,height=2,width=2,lanes=8", "panels,m=192,n=128", "panels,m=96,n=256",
-                     "panels,m=96,n=64"});
+                     "panels,m=96,n=64", "panels", "channels"});
   return candidates;
 }
 
@@ -260,6 +285,10 @@ std::string describe_plan(const Plan& plan, const Problem& problem) {
     const PatchShape& patch = plan.stem.patch;
     return fmt::format("{},cubes={}: {}x{} pixels and {} channels for each cube", name,
                        patch.residency, patch.height, patch.width, patch.channels);
+  }
+  if (plan.routine == Routine::Channels) {
+    return fmt::format("{}: {} pixels across and {} channels at a time", name, plan.channels.width,
+                       plan.channels.channels);
   }
   if (plan.routine == Routine::Direct) {
     const PatchShape& patch = plan.direct.patch;

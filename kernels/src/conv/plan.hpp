@@ -1,6 +1,7 @@
 // Plans a convolution. Pure host code: a problem and a target in, a plan out.
 #pragma once
 
+#include "kernels/src/conv/channels.hpp"
 #include "kernels/src/conv/direct.hpp"
 #include "kernels/src/conv/packing.hpp"
 #include "kernels/src/conv/stem.hpp"
@@ -8,16 +9,17 @@
 namespace kiln::detail::conv {
 
 /// In the order of their names in a strategy.
-enum class Routine : std::uint8_t { Im2col, Gather, Fma, Matmul, Stem, Direct, Panels };
+enum class Routine : std::uint8_t { Im2col, Gather, Fma, Matmul, Stem, Direct, Panels, Channels };
 
 struct Plan {
   Routine routine;
   /// For the routines that are a product of matrices.
   matmul::Plan product{};
   matmul::Extents extents{};
-  /// The tilings of `stem` and `direct`.
+  /// The tilings of `stem`, `direct` and `channels`.
   StemTiling stem{};
   DirectTiling direct{};
+  PatchShape channels{};
   /// The packing in which the kernel takes each tensor, or nothing if the tensor is not repacked.
   std::optional<Packing> x{};
   std::optional<Packing> weights{};

@@ -80,6 +80,18 @@ std::optional<Tensor> Problem::weights_by_tap() const {
                    {group_outputs() * strides[0], strides[1], strides[0], strides[2]});
 }
 
+std::optional<Tensor> Problem::weights_by_row() const {
+  const SharedAxes all = shared_axes(weights.shape(), {&weights.strides(), 1});
+  const SharedAxes row = coalesce(std::span(all).subspan(1));
+  const std::int64_t depth = element_count(shape_of(row));
+  if (row.size() > 1 && depth > 0) {
+    return std::nullopt;
+  }
+  const std::int64_t pitch = weights.strides()[0];
+  return weights.view({groups, group_outputs(), depth},
+                      {group_outputs() * pitch, pitch, row.empty() ? 1 : row.back().strides[0]});
+}
+
 Problem Problem::padded() const {
   Problem longer = *this;
   llvm::SmallVector<Tensor*> tensors = longer.result.tensors();

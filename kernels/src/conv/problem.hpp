@@ -29,6 +29,9 @@ struct Problem {
   /// axis is left out.
   [[nodiscard]] std::optional<Tensor> weights_by_tap() const;
 
+  /// The weights as [groups, outputs, taps and inputs], if their strides allow.
+  [[nodiscard]] std::optional<Tensor> weights_by_row() const;
+
   /// This problem with three spatial axes.
   [[nodiscard]] Problem padded() const;
   /// This problem as a matmul. The window must be pointwise.

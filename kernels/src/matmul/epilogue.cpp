@@ -157,12 +157,23 @@ void TileEpilogue::store(const Number& run, const Int& row, const Int& column) c
   const Out<Number>& out = epilogue_.out;
   const Int at_row = work_.top + row;
   const Int row_start = out_.start_of(at_row); // Here, so that the stores of a row share it.
-  for (int lane = 0; lane < run.vector_size(); lane += out.vector_size()) {
-    const Int at_column = work_.left + column + lane;
-    const Number part = lane_slice(run, lane, lane + out.vector_size());
-    s_.if_(out_.contains(at_row, at_column),
-           [&] { out[subscript_in(out, row_start, at_column)] = part; });
+  const Int first = work_.left + column;
+  const auto store_parts = [&] {
+    for (int lane = 0; lane < run.vector_size(); lane += out.vector_size()) {
+      const Int at_column = first + lane;
+      const Number part = lane_slice(run, lane, lane + out.vector_size());
+      s_.if_(out_.contains(at_row, at_column),
+             [&] { out[subscript_in(out, row_start, at_column)] = part; });
+    }
+  };
+  if (!s_.target().is_cpu() || out.vector_size() > 1) {
+    return store_parts();
   }
+  // A CPU needs no alignment for a vector, and would be slow to scatter its lanes.
+  const Bool is_whole = out_.contains(at_row, first + (run.vector_size() - 1));
+  s_.if_(is_whole & (out.stride(-1) == 1), [&] {
+      out.store_vector(row_start + first, run);
+    }).else_(store_parts);
 }
 
 void TileEpilogue::write(const Number& sums, const Int& row, const Int& column) const {

@@ -26,7 +26,7 @@ void fma_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Ep
 void panels_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Epilogue& epilogue,
                    const Schedule& schedule, const Tiling& tiling) {
   const Int depth = a.tensor.shape(a.order == MatrixOrder::RowMajor ? -1 : -2);
-  expand_panels(s, gathered(a), gathered(b), depth, epilogue, schedule, tiling);
+  expand_panels(s, in_runs(a), in_runs(b), depth, epilogue, schedule, tiling);
 }
 
 void expand_mma(Scope& s, const GatheredFactor& a, const GatheredFactor& b,

@@ -27,6 +27,11 @@ GatheringBody expand_fma;
 ProductKernel thin_kernel;
 inline constexpr int thin_units = 256;
 
+/// The CPU's routine for a few rows. In both factors, neighbours along k are neighbours in memory.
+/// It takes so many lines of `b` at once, or as many as it has units.
+ProductKernel dots_kernel;
+inline constexpr int dot_lines = 4;
+
 /// Adds the splits' partial sums in order. They are [splits * batches, m, pairs], in vectors of 2.
 /// Its cube has a unit for each pair of a tile.
 void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue,

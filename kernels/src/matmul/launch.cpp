@@ -17,9 +17,9 @@ const Kernel<ProductKernel>& kernel_of(Routine routine) {
                                  library_options({"a", "b", "epilogue", "schedule", "tiling"}));
   };
   static const auto& kernels =
-      *new std::array{named("matmul_wgmma", wgmma_kernel), named("matmul_mma", mma_kernel),
-                      named("matmul_fma", fma_kernel), named("matmul_thin", thin_kernel),
-                      named("matmul_panels", panels_kernel)};
+      *new std::array{named("matmul_wgmma", wgmma_kernel),   named("matmul_mma", mma_kernel),
+                      named("matmul_fma", fma_kernel),       named("matmul_thin", thin_kernel),
+                      named("matmul_panels", panels_kernel), named("matmul_dots", dots_kernel)};
   return kernels.at(static_cast<std::size_t>(routine));
 }
 
@@ -55,6 +55,9 @@ Parameter<StoredFactor>::Argument fed(const Stream& stream, const Tensor& factor
 
 /// The longest run that the plan's units can store at once.
 int longest_run(const Plan& plan, StorageType sums, const Destination& destination) {
+  if (plan.routine == Routine::Panels || plan.routine == Routine::Dots) {
+    return 1; // A CPU stores pairs at any alignment.
+  }
   if (plan.splits == 1 && plan.routine == Routine::Fma) {
     return std::min(lanes_in_piece(destination.out.dtype()), lanes_in_piece(sums));
   }
@@ -85,7 +88,7 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
                     StorageType dtype, const Destination& destination, const EpilogueSpec& spec,
                     ProductLauncher multiply) {
   const StorageType sums = sum_dtype(dtype);
-  const Grid grid = grid_of(stream.device().target(), plan, extents, sums);
+  const Grid grid = grid_of(stream.device().target(), plan, extents, dtype);
   const auto schedule = schedule_for(extents, plan.tiling, plan.splits);
   const EpilogueArgument whole =
       plan.is_general ? destination.general_epilogue(spec)

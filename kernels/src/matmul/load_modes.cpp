@@ -10,6 +10,11 @@
 namespace kiln::detail::matmul {
 namespace {
 
+/// With a shorter k, adding across the units takes `dots` longer than its products do.
+constexpr std::int64_t least_dots_depth = 128;
+/// With more rows, `panels` uses each copied element often enough.
+constexpr std::int64_t most_dots_rows = 20;
+
 bool lies_along_k(const Tensor& factor) {
   return factor.shape()[-2] == 1 || (factor.shape()[-1] > 1 && std::abs(factor.strides()[-1]) <=
                                                                    std::abs(factor.strides()[-2]));
@@ -51,13 +56,9 @@ LoadMode fma_load_mode(const Planning& planning, const Tensor& factor) {
                       lanes_in_piece(sum_dtype(planning.dtype)));
 }
 
-/// The units of `panels` take pairs of the second factor's columns, and single elements of all
-/// else.
-Plan plan_stored_panels(const Planning& planning, const Problem& problem) {
-  const MatrixOrder order = order_of(problem.b);
-  return plan_panels(
-      planning, {.order = order_of(problem.a)},
-      load_mode_in(planning, problem.b, order, order == MatrixOrder::RowMajor ? 1 : 2));
+/// Whether `dots` can take it.
+bool is_dense_along_k(const Planning& planning, const Problem& problem) {
+  return planning.target.is_cpu() && problem.a.strides()[-1] == 1 && problem.b.strides()[-1] == 1;
 }
 
 Plan plan_few_rows(const Planning& planning, const Problem& problem) {
@@ -84,7 +85,10 @@ Routine choose_routine(const Planning& planning, const Problem& problem) {
   const Extents& extents = planning.extents;
   if (planning.target.is_cpu() && planning.constraints.lanes.value_or(1) == 1) {
     // Turning a factor that lies along k into a panel costs more than a few rows of products.
-    return extents.m <= thin_rows && lies_along_k(problem.b) ? Routine::Thin : Routine::Panels;
+    return extents.m <= most_dots_rows && extents.k >= least_dots_depth &&
+                   is_dense_along_k(planning, problem)
+               ? Routine::Dots
+               : Routine::Panels;
   }
   if (planning.obstacle_to_wgmma().empty()) {
     const bool a_pays = extents.n >= uses_to_repack || !tma_load_mode(problem.a).is_repacked;
@@ -108,7 +112,11 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
   case Routine::Fma:
     return plan_by_units(planning, routine, fma_load_mode(planning, problem.a),
                          fma_load_mode(planning, problem.b));
-  case Routine::Panels: return plan_stored_panels(planning, problem);
+  case Routine::Panels: return plan_panels(planning, order_of(problem.a), order_of(problem.b));
+  case Routine::Dots:
+    planning.require(is_dense_along_k(planning, problem),
+                     "dots is for the cpu, and for factors that are contiguous along k");
+    return plan_dots(planning);
   default: return plan_few_rows(planning, problem);
   }
 }

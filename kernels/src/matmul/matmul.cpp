@@ -73,7 +73,7 @@ const ops::TypedOperation<ops::MatmulOptions>& matmul_operation() {
        .summary = "the matrix product, with a bias and an activation",
        .options = {{"addend", &ops::MatmulOptions::addend, "What is added before the activation"}},
        .strategies = {"wgmma", "wgmma,m=128,n=128,cluster=2", "mma", "mma,m=64,n=128,stages=2",
-                      "fma", "fma,splits=4", "thin", "panels"}},
+                      "fma", "fma,splits=4", "thin", "panels", "dots"}},
       product_tuner("matmul", matmul_candidates())));
   return operation;
 }

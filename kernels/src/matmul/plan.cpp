@@ -1,7 +1,7 @@
 // Reads a matmul's strategy, and says what a plan launches.
 #include "kernels/src/common/library.hpp"
+#include "kernels/src/matmul/cpu_products.hpp"
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/panels.hpp"
 #include "kernels/src/matmul/pipelines.hpp"
 #include "kernels/src/matmul/planning.hpp"
 
@@ -11,7 +11,7 @@ namespace kiln::detail::matmul {
 namespace {
 
 constexpr auto routine_names =
-    std::to_array<std::string_view>({"wgmma", "mma", "fma", "thin", "panels"});
+    std::to_array<std::string_view>({"wgmma", "mma", "fma", "thin", "panels", "dots"});
 
 /// The fewest clusters that finish in as many waves as `most` clusters. The idle multiprocessors
 /// leave their power and L2 to the rest.
@@ -24,14 +24,15 @@ std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
 Plan plan_matmul(const Target& target, const Problem& problem, const PlanConstraints& constraints,
                  std::string_view strategy) {
   Knobs knobs;
-  const std::optional<std::size_t> named = parse_strategy(
-      "matmul", strategy,
-      {routine_names[0], routine_names[1], routine_names[2], routine_names[3], routine_names[4]},
-      {{"m", &knobs.m},
-       {"n", &knobs.n},
-       {"stages", &knobs.stages},
-       {"cluster", &knobs.cluster},
-       {"splits", &knobs.splits}});
+  const std::optional<std::size_t> named =
+      parse_strategy("matmul", strategy,
+                     {routine_names[0], routine_names[1], routine_names[2], routine_names[3],
+                      routine_names[4], routine_names[5]},
+                     {{"m", &knobs.m},
+                      {"n", &knobs.n},
+                      {"stages", &knobs.stages},
+                      {"cluster", &knobs.cluster},
+                      {"splits", &knobs.splits}});
   const Extents extents = problem.extents();
   const auto subject = [&] {
     return fmt::format("a matmul of {} with m={}, n={} and k={}", name_of(problem.a.dtype()),
@@ -48,7 +49,7 @@ Plan general_plan(StorageType dtype) {
           .is_general = true};
 }
 
-Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, StorageType sums) {
+Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, StorageType dtype) {
   const Tiling& tiling = plan.tiling;
   const std::int64_t work = tile_count(extents, tiling) * plan.splits;
   const std::int64_t cubes = std::min(work, target.max_cubes.x);
@@ -59,7 +60,8 @@ Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, Sto
             std::int64_t{warpgroup_size} * (1 + multiplying_warpgroups(tiling)), tiling.cluster};
   case Routine::Mma: return {cubes, plane_product_units(tiling)};
   case Routine::Fma: return {cubes, unit_product_units(tiling)};
-  case Routine::Panels: return {cubes, RegisterBlock(target, sums).units};
+  case Routine::Panels:
+  case Routine::Dots: return {cubes, CpuArithmetic(target, dtype).units};
   default: return {cubes, thin_units};
   }
 }
@@ -84,12 +86,15 @@ std::vector<std::string> matmul_candidates() {
                      "heuristic,splits=1", "heuristic,m=128,n=256", "heuristic,m=128,n=128",
                      "heuristic,m=128,n=128,stages=2", "heuristic,m=128,n=64",
                      "heuristic,m=64,n=64", "panels,m=192,n=256", "panels,m=96,n=256",
-                     "panels,m=96,n=128", "panels,m=48,n=64"});
+                     "panels,m=96,n=128", "panels,m=48,n=64", "panels", "dots"});
   return candidates;
 }
 
 std::string describe_knobs(const Plan& plan) {
   const Tiling& tiling = plan.tiling;
+  if (plan.routine == Routine::Dots) {
+    return fmt::format("splits={}", plan.splits);
+  }
   return fmt::format("m={}{}{}{},splits={}", tiling.m,
                      plan.routine == Routine::Thin ? "" : fmt::format(",n={}", tiling.n),
                      plan.routine >= Routine::Thin ? "" : fmt::format(",stages={}", tiling.stages),

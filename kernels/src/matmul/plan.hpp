@@ -8,7 +8,7 @@
 namespace kiln::detail::matmul {
 
 /// In the order of their names in a strategy.
-enum class Routine : std::uint8_t { Wgmma, Mma, Fma, Thin, Panels };
+enum class Routine : std::uint8_t { Wgmma, Mma, Fma, Thin, Panels, Dots };
 
 /// How a factor reaches its kernel.
 struct LoadMode {
@@ -47,7 +47,8 @@ Plan plan_matmul(const Target& target, const Problem& problem, const PlanConstra
 /// The general plan for factors of this dtype, in a padded problem.
 Plan general_plan(StorageType dtype);
 
-Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, StorageType sums);
+/// `dtype` is that of the factors.
+Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, StorageType dtype);
 
 /// The problem, or the product of b and a if that suits the kernels better.
 Problem oriented(const Problem& problem);

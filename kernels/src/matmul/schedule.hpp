@@ -25,6 +25,8 @@ struct Tiling {
   /// Whether cubes are persistent, and take several tiles each. That costs registers, since the
   /// assembler then keeps whatever the tiles have in common.
   bool is_persistent = true;
+  /// On a CPU, the rows whose sums are in registers at once. They divide the tile's.
+  int block_rows = 0;
 };
 
 struct Extents {

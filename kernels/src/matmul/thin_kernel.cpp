@@ -2,8 +2,6 @@
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/products.hpp"
 
-#include <kiln/frontend/plane.hpp>
-
 namespace kiln::detail::matmul {
 namespace {
 
@@ -27,12 +25,8 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
   const Int pair = b.order == MatrixOrder::RowMajor ? unit / units_along_k : unit % pairs;
   const Int position_along_k =
       b.order == MatrixOrder::RowMajor ? unit % units_along_k : unit / pairs;
-  // Along k, the units are a plane. On a CPU, shuffles keep it in step, so it reads a line in
-  // order.
-  const bool shuffles = s.target().is_cpu() && b.order == MatrixOrder::RowMajor;
-  const int holders = shuffles ? 1 : units_along_k;
-  // One more than the holders, so that the units which add them up use different banks.
-  const Shared<Number> parts = s.shared(dtype, std::int64_t{tiling.m} * pairs * (holders + 1),
+  // One more than the units along k, so that the units which add them up use different banks.
+  const Shared<Number> parts = s.shared(dtype, std::int64_t{tiling.m} * pairs * (units_along_k + 1),
                                         {.vector_size = 2, .name = "parts"});
 
   for_each_work(s, schedule, tiling, [&](const Work& work) {
@@ -52,21 +46,15 @@ void thin_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
       }
     }
     for (int row = 0; row < tiling.m; ++row) {
-      const Int first_part = ((row * pairs) + pair) * (holders + 1);
-      const Number own = join({first_sums[row].get(), second_sums[row].get()});
-      if (shuffles) {
-        const Number sum = plane_reduce(own, accumulated);
-        s.if_(position_along_k == 0, [&] { parts[first_part] = sum; });
-      } else {
-        parts[first_part + position_along_k] = own;
-      }
+      const Int first_part = ((row * pairs) + pair) * (units_along_k + 1);
+      parts[first_part + position_along_k] = join({first_sums[row].get(), second_sums[row].get()});
     }
     finisher.fill_stages();
     s.barrier();
     s.if_(unit < tiling.m * pairs, [&] {
       Var total = s.constant(0, dtype, 2);
-      for (const Int other : s.range(holders)) {
-        total = accumulated(total, parts[(unit * (holders + 1)) + other]);
+      for (const Int other : s.range(units_along_k)) {
+        total = accumulated(total, parts[(unit * (units_along_k + 1)) + other]);
       }
       finisher.write(total, unit / pairs, unit % pairs * 2);
     });

@@ -9,23 +9,6 @@
 namespace kiln::detail::rows {
 namespace {
 
-/// The sum of `term(k)` over a share's vectors, for each row.
-template <class Term> Float sum_over(const Share& share, const Term& term) {
-  Var total = term(0);
-  for (std::size_t k = 1; k < share.vectors.size(); ++k) {
-    total += term(k);
-  }
-  return share.direction == Direction::Along ? lane_sum(total) : total.get();
-}
-
-Float max_over(const Share& share) {
-  Var most = share.vectors.front();
-  for (const Float& vector : std::span(share.vectors).subspan(1)) {
-    most = max(most, vector);
-  }
-  return share.direction == Direction::Along ? lane_max(most) : most.get();
-}
-
 Float constant_like(const Float& model, double value) {
   return Scope(model.value().builder()).constant(value, model.dtype(), model.vector_size());
 }
@@ -40,8 +23,8 @@ struct Exponentials {
 
   static Summary summarize(const Share& share) {
     // Where all are -inf, a finite maximum makes their sum 0 and not NaN.
-    const Float most = max(max_over(share), -greatest_of(share.eps.dtype()));
-    return {most, sum_over(share, [&](auto k) { return approx::exp(share.vectors[k] - most); })};
+    const Float most = max(share.greatest(), -greatest_of(share.eps().dtype()));
+    return {most, share.sum([&](const Float& x) { return approx::exp(x - most); })};
   }
 
   static Summary merge(const Summary& a, const Summary& b) {
@@ -83,17 +66,16 @@ struct ScaleRule {
 
 /// `Norm::at(share, scale)` at a scale that suits the share. All but extreme ones take one lap.
 template <class Norm> Summary summarize_in_range(const Share& share) {
-  const Scope s(share.eps.value().builder());
-  const ScaleRule rule(share.eps.dtype());
-  const int rows = share.direction == Direction::Along ? 1 : share.vectors.front().vector_size();
-  const Summary nothing = Norm::of_nothing(s.constant(0, share.eps.dtype(), rows));
+  const Scope s(share.eps().value().builder());
+  const ScaleRule rule(share.eps().dtype());
+  const Summary nothing = Norm::of_nothing(s.constant(0, share.eps().dtype(), share.rows()));
   StructVar result(nothing);
   Var next = constant_like(nothing.back(), 1);
   for ([[maybe_unused]] const Int lap : s.range(ScaleRule::most_steps + 1).unroll(1)) {
     const Float scale = next;
     const Summary summary = Norm::at(share, scale);
     result.set(summary);
-    const Float size = Norm::size_of_squares(summary) + share.eps * scale * scale;
+    const Float size = Norm::size_of_squares(summary) + share.eps() * scale * scale;
     const Bool is_too_small = size < rule.least;
     const Bool is_too_large = !(size <= rule.most);
     s.if_(!lane_any(is_too_small | is_too_large), [&] { s.break_(); });
@@ -119,27 +101,6 @@ Float inverse_deviation(const Float& squares, const Float& scale, const Float& l
   return rsqrt(squares * approx::recip(length) + max(eps * scale * scale, min(eps, least)));
 }
 
-/// The sums of the scaled elements' deviations from `mean`, and of their squares.
-std::pair<Float, Float> deviations_of(const Share& share, const Float& scale, const Float& mean) {
-  const Scope s(mean.value().builder());
-  const bool is_along = share.direction == Direction::Along;
-  // A GPU has no registers to spare for two vectors of sums, and a CPU is slow across lanes.
-  const bool sums_lanes = is_along && !s.target().is_cpu();
-  const int lanes = share.vectors.front().vector_size();
-  Var sum = s.constant(0, mean.dtype(), sums_lanes ? 1 : lanes);
-  Var squares = sum.get();
-  for (std::size_t k = 0; k < share.vectors.size(); ++k) {
-    const Float deviations = fma(share.vectors[k], scale, select(share.is_inside[k], -mean, 0));
-    for (int part = 0; part < lanes / sum.vector_size(); ++part) {
-      const Float deviation = sums_lanes ? lane(deviations, part) : deviations;
-      sum += deviation;
-      squares = fma(deviation, deviation, squares);
-    }
-  }
-  return is_along ? std::pair{lane_sum(sum), lane_sum(squares)}
-                  : std::pair{sum.get(), squares.get()};
-}
-
 /// The count, the mean, and the sum of squares about that mean. No square of an element itself is
 /// added up, so a large mean cancels nothing.
 struct Moments {
@@ -151,16 +112,10 @@ struct Moments {
 
   /// The deviations from a rough mean add up to what that lacks.
   static Summary at(const Share& share, const Float& scale) {
-    const int lanes = share.vectors.front().vector_size();
-    Var vectors = constant_like(share.eps, 0);
-    for (const Bool& is_inside : share.is_inside) {
-      vectors += cast(is_inside, share.eps.dtype());
-    }
-    const Float count =
-        share.direction == Direction::Along ? vectors * lanes : splat(vectors, lanes);
+    const Float count = share.count();
     const Float inverse = approx::recip(max(count, 1));
-    const Float rough = sum_over(share, [&](auto k) { return share.vectors[k] * scale; }) * inverse;
-    const auto [excess, squares] = deviations_of(share, scale, rough);
+    const Float rough = share.sum([&](const Float& x) { return x * scale; }) * inverse;
+    const auto [excess, squares] = share.deviations(scale, rough);
     // One step of Newton's method makes a quotient exact if it can be, as a constant row needs.
     const Float guess = excess * inverse;
     const Float shift = fma(fma(-guess, count, excess), inverse, guess);
@@ -201,11 +156,11 @@ struct Power {
   }
 
   static Summary at(const Share& share, const Float& scale) {
-    const auto square = [&](auto k) {
-      const Float x = share.vectors[k] * scale;
+    const auto square = [&](const Float& element) {
+      const Float x = element * scale;
       return x * x;
     };
-    return {sum_over(share, square), scale};
+    return {share.sum(square), scale};
   }
 
   static Float size_of_squares(const Summary& summary) { return summary[Squares]; }

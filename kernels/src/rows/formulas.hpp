@@ -6,20 +6,38 @@
 
 #include <kiln/frontend/team.hpp>
 
+#include <llvm/ADT/STLFunctionalExtras.h>
+
 #include <vector>
 
 namespace kiln::detail::rows {
 
 enum class Normalization : std::uint8_t { Softmax, LogSoftmax, LayerNorm, RmsNorm };
 
-/// What one unit holds of a row, or across memory of one row in each lane.
-struct Share {
-  Direction direction;
-  std::vector<Float> vectors;
-  /// For each vector. Where it is false, the vector is padding, or in a ragged row part padding.
-  std::vector<Bool> is_inside;
-  /// That of a norm.
-  Float eps;
+/// Some of a row's elements, or across memory of one row in each lane, as a formula goes over them.
+/// Each result has a lane for each row.
+class Share {
+public:
+  using Term = llvm::function_ref<Float(const Float& vector)>;
+
+  explicit Share(const Float& eps) : eps_(eps) {}
+  Share(const Share&) = delete;
+  Share& operator=(const Share&) = delete;
+  virtual ~Share() = default;
+
+  /// That of a norm. Its dtype is the one that is computed in.
+  [[nodiscard]] const Float& eps() const { return eps_; }
+  [[nodiscard]] virtual int rows() const = 0;
+  [[nodiscard]] virtual Float count() const = 0;
+  [[nodiscard]] virtual Float greatest() const = 0;
+  /// The term of a formula's padding must be 0.
+  [[nodiscard]] virtual Float sum(Term term) const = 0;
+  /// The sums of the scaled elements' deviations from `mean`, and of their squares.
+  [[nodiscard]] virtual std::pair<Float, Float> deviations(const Float& scale,
+                                                           const Float& mean) const = 0;
+
+private:
+  Float eps_;
 };
 
 /// What a formula needs to know of some of a row's elements. Each number has a lane for each row.

@@ -24,7 +24,8 @@ void require_floats(const ops::CallInfo& call, const Tensor& tensor) {
 
 ops::Definition<RowOptions> with_strategies(ops::Definition<RowOptions> definition) {
   definition.strategies = {"held",   "held,vectors=8", "staged",
-                           "reread", "split",          "split,units=32,vectors=2,cubes=3"};
+                           "reread", "split",          "split,units=32,vectors=2,cubes=3",
+                           "passes"};
   return definition;
 }
 

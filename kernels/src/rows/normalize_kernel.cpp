@@ -2,8 +2,8 @@
 // maps its share. The routines differ in where the share waits meanwhile.
 #include "kernels/src/rows/normalize_kernel.hpp"
 
-#include "kernels/src/common/cascade.hpp"
 #include "kernels/src/common/library_kernel.hpp"
+#include "kernels/src/rows/shares.hpp"
 
 namespace kiln::detail::rows {
 namespace {
@@ -20,7 +20,7 @@ public:
 
   void hold() const {
     const Int batch = row_.batch_of(cube_);
-    const Share share = load(batch);
+    const HeldShare share = load(batch);
     store(batch, share, formula_.all_reduce(team_, formula_.summarize(share)));
   }
 
@@ -41,6 +41,17 @@ public:
   }
 
   void reread() const { map_tiles(summarize_tiles()); }
+
+  /// The formula reads the whole row for each of its sums, so no summaries need merging.
+  void pass_over() const {
+    const WholeRow whole(s_, rows_, row_, arithmetic_.eps);
+    const Summary of_row = formula_.summarize(whole);
+    whole.for_each([&](const Float& x, const Int& position) {
+      const Float y = formula_.apply(x, of_row, whole.count(), arithmetic_.eps);
+      row_.store_neighbour(position,
+                           weighted(y, [&](const In<Float>& values) { return values[position]; }));
+    });
+  }
 
   /// The first kernel of a split.
   void post_summary(const Out<Float>& summaries) const {
@@ -82,19 +93,17 @@ private:
     return {s_, {of_nothing(), std::bind_front(&Formula::combine, &formula_)}, rows_.tiling.levels};
   }
 
-  [[nodiscard]] Share share_of(const Int& batch, const std::vector<Number>& vectors) const {
-    Share share{.direction = rows_.tiling.direction,
-                .vectors = {},
-                .is_inside = {},
-                .eps = arithmetic_.eps};
+  [[nodiscard]] HeldShare share_of(const Int& batch, const std::vector<Number>& vectors) const {
+    std::vector<Float> widened;
+    std::vector<Bool> is_inside;
     for (int k = 0; const Number& vector : vectors) {
-      share.vectors.push_back(cast(vector, computed()));
-      share.is_inside.push_back(row_.contains(row_.position(batch, k++)));
+      widened.push_back(cast(vector, computed()));
+      is_inside.push_back(row_.contains(row_.position(batch, k++)));
     }
-    return share;
+    return {rows_.tiling.direction, std::move(widened), std::move(is_inside), arithmetic_.eps};
   }
 
-  [[nodiscard]] Share load(const Int& batch) const {
+  [[nodiscard]] HeldShare load(const Int& batch) const {
     return share_of(batch, row_.load(batch, formula_.padding));
   }
 
@@ -118,29 +127,33 @@ private:
   }
 
   /// A weight or a bias. Past the row's end, the last one stands in.
-  [[nodiscard]] Float read_beside(const In<Float>& values, const Int& position) const {
+  static Float read_beside(const In<Float>& values, const Int& position) {
     const Int i = min(position, values.len() - 1);
-    return cast(values[values.vector_size() > 1 ? i : i * values.stride(0)], computed());
+    return values[values.vector_size() > 1 ? i : i * values.stride(0)];
   }
 
   /// In one step, since the product alone may overflow.
-  [[nodiscard]] Float weighted(const Float& y, const Int& position) const {
+  [[nodiscard]] Float weighted(const Float& y,
+                               llvm::function_ref<Float(const In<Float>&)> read) const {
     const auto& [normalization, weight, bias, eps] = arithmetic_;
+    const auto own = [&](const In<Float>& values) { return cast(read(values), computed()); };
     if (weight && bias) {
-      return fma(y, read_beside(*weight, position), read_beside(*bias, position));
+      return fma(y, own(*weight), own(*bias));
     }
     if (weight) {
-      return y * read_beside(*weight, position);
+      return y * own(*weight);
     }
-    return bias ? y + read_beside(*bias, position) : y;
+    return bias ? y + own(*bias) : y;
   }
 
-  void store(const Int& batch, const Share& share, const Summary& of_row) const {
+  void store(const Int& batch, const HeldShare& share, const Summary& of_row) const {
     const Float length = cast(rows_.length, computed());
     std::vector<Float> results; // All of them first, so that no weight is loaded behind a store.
-    for (int k = 0; const Float& x : share.vectors) {
+    for (int k = 0; const Float& x : share.vectors()) {
       const Float y = formula_.apply(x, of_row, length, arithmetic_.eps);
-      results.push_back(weighted(y, row_.position(batch, k++)));
+      const Int position = row_.position(batch, k++);
+      results.push_back(
+          weighted(y, [&](const In<Float>& values) { return read_beside(values, position); }));
     }
     row_.store(batch, [&](int k) { return Number(results[k]); });
   }
@@ -164,6 +177,7 @@ void normalize_kernel(Scope& s, const Rows& rows, const Arithmetic& arithmetic, 
   switch (routine) {
   case Routine::Held: return normalizer.hold();
   case Routine::Staged: return normalizer.stage();
+  case Routine::Passes: return normalizer.pass_over();
   default: return normalizer.reread();
   }
 }

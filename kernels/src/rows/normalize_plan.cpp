@@ -15,7 +15,8 @@ namespace kiln::detail::rows {
 namespace {
 
 /// In the order of Routine.
-constexpr std::array<std::string_view, 4> routine_names{"held", "staged", "reread", "split"};
+constexpr std::array<std::string_view, 5> routine_names{"held", "staged", "reread", "split",
+                                                        "passes"};
 
 /// A multiprocessor has registers for two such cubes that hold rows along memory. Across it a unit
 /// needs more registers, and the limit is the usual cube.
@@ -28,6 +29,10 @@ constexpr std::int64_t split_cubes = 4;
 constexpr std::int64_t array_padding = 32;
 /// A CPU holds a vector of every unit in a plane, which takes up to eight of its widest registers.
 constexpr std::int64_t most_held_cpu_vectors = 1;
+
+/// Shorter rows would leave most of a plane idle, and a few longer ones most of the threads.
+constexpr std::int64_t shortest_passed_row = 9;
+constexpr std::int64_t longest_passed_row = 1 << 17;
 
 StorageType computed_dtype(const RowProblem& problem) {
   const auto is_f64 = [](const Tensor& tensor) { return tensor.dtype() == f64; };
@@ -42,14 +47,18 @@ public:
                    std::string_view strategy, const MenuRow& row)
       : target_(target), x_(problem.x), strategy_(strategy), actual_(row.actual),
         layout_(row.sized), computed_(computed_dtype(problem)), forced_(row.forced) {
-    const auto [held, staged, reread, split] = routine_names;
-    const auto routine = parse_strategy(operation, strategy, {held, staged, reread, split},
+    const auto [held, staged, reread, split, passes] = routine_names;
+    const auto routine = parse_strategy(operation, strategy, {held, staged, reread, split, passes},
                                         {{"units", &forced_.units},
                                          {"vectors", &forced_.vectors},
                                          {"width", &forced_.width},
                                          {"cubes", &cubes_}});
     if (routine) {
       routine_ = static_cast<Routine>(*routine);
+    }
+    if (routine_ == Routine::Passes) {
+      refuse("passes takes no knobs and no vectors, and needs rows and weights whose elements are "
+             "neighbours");
     }
     if (row.is_split) {
       routine_ = *row.is_split ? Routine::Split : Routine::Reread;
@@ -290,9 +299,42 @@ private:
   int residency_ = 0;
 };
 
+/// The plan for `passes`, if the call allows it and either forces it or would gain by it.
+std::optional<NormalizePlan> plan_passes(const ops::CallInfo& call, RowProblem problem) {
+  const Target& target = call.target;
+  const bool is_forced = call.strategy == routine_names.back();
+  if (problem.lanes.value_or(1) != 1 ||
+      !(is_forced || (target.is_cpu() && call.strategy == heuristic))) {
+    return std::nullopt;
+  }
+  problem.lanes = 1;
+  const RowLayout layout = lay_out(problem);
+  const bool are_neighbours =
+      layout.direction == Direction::Along && layout.row_rank == 1 &&
+      (layout.length <= 1 || (layout.x_strides[-1] == 1 && layout.y_strides[-1] == 1)) &&
+      std::ranges::all_of(problem.beside, &Tensor::is_contiguous);
+  const bool pays =
+      layout.length >= shortest_passed_row &&
+      (layout.length <= longest_passed_row || layout.count >= 2 * target.multiprocessors);
+  if (!are_neighbours || layout.count > target.max_cubes.x || !(is_forced || pays)) {
+    return std::nullopt;
+  }
+  const int units = target.plane_size;
+  return NormalizePlan{
+      .layout = layout,
+      .routine = Routine::Passes,
+      .tiling = {.units = units, .levels = cascade_levels(ceil_div(layout.length, units))},
+      .computed = computed_dtype(problem),
+      .cubes = 1,
+      .grid = {layout.count, units}};
+}
+
 } // namespace
 
 NormalizePlan plan_normalize(const ops::CallInfo& call, const RowProblem& problem) {
+  if (const std::optional<NormalizePlan> passes = plan_passes(call, problem)) {
+    return *passes;
+  }
   const MenuRow row = menu_row(problem, call.target, call.strategy);
   return NormalizePlanner(call.target, call.operation, problem, call.strategy, row).plan();
 }
@@ -314,6 +356,9 @@ std::vector<std::string> normalize_candidates() {
 }
 
 std::string describe_plan(const NormalizePlan& plan) {
+  if (plan.routine == Routine::Passes) {
+    return fmt::format("{}, {}", routine_names.back(), describe_launch(plan.layout, plan.grid));
+  }
   return fmt::format("{}{},cubes={}, {}", routine_names.at(static_cast<std::size_t>(plan.routine)),
                      knobs_of(plan.tiling), plan.cubes, describe_launch(plan.layout, plan.grid));
 }

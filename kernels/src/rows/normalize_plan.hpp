@@ -15,6 +15,8 @@ enum class Routine : std::uint8_t {
   Reread,
   /// The same in two kernels, so that any number of cubes can share it.
   Split,
+  /// A plane reads it for each sum, and again to map it. That suits a CPU, whose cache keeps it.
+  Passes,
 };
 
 struct NormalizePlan {

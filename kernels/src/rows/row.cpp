@@ -220,6 +220,16 @@ void Row::store_with(const Int& position, const Number& value,
   }
 }
 
+Number Row::load_neighbour(const Int& position) const {
+  return rows_.vectors.load(s_, subscript(Side::Input, s_.constant(0, index_type)) + position);
+}
+
+void Row::store_neighbour(const Int& position, const Number& value) const {
+  const auto& [plain, fused] = rows_.vectors;
+  rows_.vectors.store(s_, subscript(Side::Output, s_.constant(0, index_type)) + position,
+                      cast(value, fused ? fused->store.dtype : plain->y.dtype()));
+}
+
 // NOLINTEND(bugprone-unchecked-optional-access)
 
 Number Row::load_cut(const RowAccess& elements, const Int& position, const Number& padding) const {

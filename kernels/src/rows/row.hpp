@@ -81,6 +81,10 @@ public:
   /// The same for one vector.
   void store_at(const Int& position, const Number& value) const;
 
+  /// With no test of the position, for a row whose elements are neighbours in memory.
+  [[nodiscard]] Number load_neighbour(const Int& position) const;
+  void store_neighbour(const Int& position, const Number& value) const;
+
 private:
   enum class Side : std::uint8_t { Input, Output };
 

@@ -1,0 +1,36 @@
+// What the CPU's routines share. A cube is one gang, whose units fill a vector register with sums.
+// Its barriers therefore cost nothing.
+#pragma once
+
+#include "kernels/src/matmul/epilogue.hpp"
+
+namespace kiln::detail::matmul {
+
+/// How a CPU multiplies factors of one dtype. A *word* is what one multiplication takes of a
+/// factor: an element in the dtype of the sums, or two neighbours along k for an instruction of
+/// bf16.
+struct CpuArithmetic {
+  CpuArithmetic(const Target& target, StorageType factors);
+
+  /// The elements in a word of each unit.
+  [[nodiscard]] int vector_elements() const { return units * word_lanes; }
+  /// `total` plus the product of two words.
+  [[nodiscard]] Number add_product(const Number& total, const Number& a, const Number& b) const;
+
+  StorageType sums;
+  int word_lanes;
+  StorageType word_dtype;
+  int units;
+  /// The registers for sums, which leave room for the factors.
+  int accumulators;
+};
+
+/// Finishes and stores some rows of a tile, from its row `top`. Their sums are in an array from
+/// `first`, with `pitch` to a row.
+void write_sums(Scope& s, const TileEpilogue& finisher, const Shared<Number>& sums,
+                const Int& first, int pitch, const Int& top, const Int& rows, const Int& columns);
+
+/// How many pieces of `each` cover an extent.
+inline Int pieces_in(const Int& extent, int each) { return (extent + (each - 1)) / each; }
+
+} // namespace kiln::detail::matmul

@@ -1,0 +1,81 @@
+// Copies a step of a factor to a panel: a shared array of words, with zeros for what is outside.
+#pragma once
+
+#include "kernels/src/matmul/cpu_products.hpp"
+#include "kernels/src/matmul/loaders.hpp"
+
+namespace kiln::detail::matmul {
+
+/// A piece of a factor's line, whose elements lie along the last axis of a tensor.
+struct Run {
+  /// Where it starts in the stretch of the line that was asked for, and its elements.
+  Int offset;
+  Int length;
+  /// Those from `begin` to before `end` are inside the tensor. Neither is negative.
+  Int begin;
+  Int end;
+  /// The subscript of the element at `begin`, if that is inside.
+  Int subscript;
+};
+
+/// An operand as lines, which go along k if it is row-major, and else across k.
+struct PanelFactor {
+  using Visit = std::function<void(const Run&)>;
+
+  In<Number> tensor;
+  MatrixOrder order;
+  /// Visits the runs that make up `count` elements of a line, from `first`.
+  std::function<void(const Work&, const Int& line, const Int& first, const Int& count,
+                     const Visit&)>
+      for_each_run;
+};
+
+/// Each line is one run.
+PanelFactor in_runs(const StoredFactor& factor);
+
+/// A step of one factor: up to `rows` of the tile's rows or columns, by the tile's k.
+class Panel {
+public:
+  /// The panel's lines go along k if `order` is row-major. That must be the factor's own order, or
+  /// else be column-major.
+  Panel(Scope& s, const PanelFactor& factor, MatrixOrder order, int rows, int depth,
+        const std::string& name);
+
+  /// Copies `rows` from the factor's row `top`, and `words` along k from its element `first_k`. To
+  /// change the order, the rows must be a multiple of the units.
+  void fill(const Work& work, const Int& top, const Int& rows, const Int& first_k,
+            const Int& words) const;
+
+  /// The subscript of a word, and the distance to that of the next row.
+  [[nodiscard]] Int place(const Int& row, const Int& word) const;
+  [[nodiscard]] int row_step() const {
+    return order_ == MatrixOrder::RowMajor ? pitch_ : arithmetic_.word_lanes;
+  }
+  [[nodiscard]] Number read(const Int& place) const {
+    return words_.load_vector(place, arithmetic_.word_lanes);
+  }
+
+  /// The shared memory of such a panel, or a little more.
+  static std::int64_t bytes(const CpuArithmetic& arithmetic, int rows, int depth);
+
+private:
+  void copy_line(const Work& work, const Int& line, const Int& first, const Int& count,
+                 const Shared<Number>& to, const Int& start) const;
+  void interleave(const Work& work, const Int& top, const Int& rows, const Int& first_k,
+                  const Int& words) const;
+  void transpose(const Work& work, const Int& top, const Int& rows, const Int& first_k,
+                 const Int& words) const;
+
+  Scope& s_;
+  const PanelFactor& factor_;
+  MatrixOrder order_;
+  CpuArithmetic arithmetic_;
+  /// The elements of a line of `words_`, and of `staging_`.
+  int pitch_;
+  int staging_pitch_;
+  Shared<Number> words_;
+  /// A few of the factor's own lines, on their way to another arrangement.
+  Shared<Number> staging_;
+};
+
+} // namespace kiln::detail::matmul
