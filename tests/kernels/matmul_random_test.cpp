@@ -171,6 +171,10 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the panels routine multiplies random problems"
   });
 }
 
+TEST_CASE_FIXTURE(RandomMatmuls, "the dots routine multiplies random problems") {
+  on_each_cpu([&] { check_routine({f32, bf16, f64, bf16, f16, u8}, {"dots"}); });
+}
+
 TEST_CASE_FIXTURE(RandomMatmuls,
                   "the cpu's routines take an odd k of several steps, in each order") {
   constexpr std::int64_t k = 1101;

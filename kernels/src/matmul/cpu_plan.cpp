@@ -135,7 +135,8 @@ Plan plan_panels(const Planning& planning, MatrixOrder a, MatrixOrder b) {
           .splits = planning.splits_for(tiling, planning.target.multiprocessors, least_cpu_steps)};
 }
 
-Plan plan_dots(const Planning& planning) {
+Plan plan_dots(const Planning& planning, const LoadMode& a, const LoadMode& b) {
+  planning.require(planning.target.is_cpu(), "dots is for the cpu");
   const Knobs& knobs = planning.knobs;
   planning.require(!knobs.m && !knobs.n && !knobs.stages && !knobs.cluster,
                    "dots takes only splits");
@@ -149,6 +150,8 @@ Plan plan_dots(const Planning& planning) {
                           std::min<std::int64_t>(planning.extents.m, dots_height), most_rows)};
   return {.routine = Routine::Dots,
           .tiling = tiling,
+          .a = a,
+          .b = b,
           .splits = planning.splits_for(tiling, planning.target.multiprocessors, least_cpu_steps)};
 }
 

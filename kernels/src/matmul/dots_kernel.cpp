@@ -112,7 +112,8 @@ void dots_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const E
     const TileEpilogue finisher(s, epilogue, work, {tiling.m, tiling.n});
     const Int rows = min(finisher.rows() - work.top, tiling.m);
     const Int columns = min(finisher.columns() - work.left, tiling.n);
-    const Int stop_k = work.first_k + min(work.steps * tiling.k, a.tensor.shape(-1) - work.first_k);
+    const Int depth = min(a.tensor.shape(-1), b.tensor.shape(-1)); // A copy may be longer.
+    const Int stop_k = work.first_k + min(work.steps * tiling.k, depth - work.first_k);
     finisher.fill_stages();
     for (const Int column : s.range(0, columns, lines)) {
       for (const Int top : s.range(0, rows, tiling.block_rows)) {

@@ -56,9 +56,9 @@ LoadMode fma_load_mode(const Planning& planning, const Tensor& factor) {
                       lanes_in_piece(sum_dtype(planning.dtype)));
 }
 
-/// Whether `dots` can take it.
-bool is_dense_along_k(const Planning& planning, const Problem& problem) {
-  return planning.target.is_cpu() && problem.a.strides()[-1] == 1 && problem.b.strides()[-1] == 1;
+/// `dots` takes a factor whose elements are neighbours along k, or else a copy.
+LoadMode dots_load_mode(const Tensor& factor) {
+  return {.is_repacked = factor.strides()[-1] != 1 && factor.size() > 0};
 }
 
 Plan plan_few_rows(const Planning& planning, const Problem& problem) {
@@ -86,7 +86,7 @@ Routine choose_routine(const Planning& planning, const Problem& problem) {
   if (planning.target.is_cpu() && planning.constraints.lanes.value_or(1) == 1) {
     // Turning a factor that lies along k into a panel costs more than a few rows of products.
     return extents.m <= most_dots_rows && extents.k >= least_dots_depth &&
-                   is_dense_along_k(planning, problem)
+                   !dots_load_mode(problem.b).is_repacked
                ? Routine::Dots
                : Routine::Panels;
   }
@@ -114,9 +114,7 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
                          fma_load_mode(planning, problem.b));
   case Routine::Panels: return plan_panels(planning, order_of(problem.a), order_of(problem.b));
   case Routine::Dots:
-    planning.require(is_dense_along_k(planning, problem),
-                     "dots is for the cpu, and for factors that are contiguous along k");
-    return plan_dots(planning);
+    return plan_dots(planning, dots_load_mode(problem.a), dots_load_mode(problem.b));
   default: return plan_few_rows(planning, problem);
   }
 }

@@ -64,8 +64,7 @@ struct WgmmaTiles {
 Plan plan_wgmma(const Planning& planning, const WgmmaTiles& tiles);
 /// The orders are those in which the factors lie.
 Plan plan_panels(const Planning& planning, MatrixOrder a, MatrixOrder b);
-/// For a CPU, and factors whose elements are neighbours along k.
-Plan plan_dots(const Planning& planning);
+Plan plan_dots(const Planning& planning, const LoadMode& a, const LoadMode& b);
 /// Plans `mma`, `fma` or `thin`, in which every unit loads.
 Plan plan_by_units(const Planning& planning, Routine routine, const LoadMode& a, const LoadMode& b);
 
