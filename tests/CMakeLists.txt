@@ -124,6 +124,7 @@ add_executable(kiln_unit_tests
                kernels/c_api_test.cpp kernels/registry_test.cpp runtime/device_test.cpp
                runtime/dlpack_test.cpp runtime/log_test.cpp runtime/scalars_test.cpp
                runtime/tensor_test.cpp runtime/testing_test.cpp support/heap.cpp
+               runtime/cpu_quota_test.cpp ../runtime/src/support/cpu_quota.cpp
                ${locales}/de_DE.UTF-8/LC_NUMERIC)
 if(KILN_BUILD_CPU)
   target_sources(kiln_unit_tests PRIVATE runtime/cpu_test.cpp)

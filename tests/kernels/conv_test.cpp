@@ -77,6 +77,8 @@ TEST_CASE_FIXTURE(Convolving, "the cpu takes small groups whose channels make no
     agrees(x, Block::small_integers({44, 2, 5, 4}, 2),
            {.stride = {1, 2}, .padding = {0, 3}, .dilation = {2, 1}, .groups = 11},
            {"channels", "panels"});
+    agrees(Block::small_integers({1, 4, 4, 17}, 1), Block::small_integers({17, 3, 3, 1}, 2),
+           {.groups = 17}, {"channels"});
     agrees(Block::small_integers({1, 2, 3, 264}, 1), Block::small_integers({264, 1, 2, 2}, 2),
            {.groups = 132}, {"channels"});
   });

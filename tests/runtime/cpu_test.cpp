@@ -31,6 +31,24 @@ void check_numbering(const Fixture& on) {
   on.check(y, iota(y.size()));
 }
 
+TEST_CASE_FIXTURE(OnCpu, "a branch in a loop compiles after some units have returned") {
+  const Kernel kernel{"late_branch",
+                      [](Scope& s, In<Int> x, Out<Int> y) {
+                        const Int unit = s.unit_pos();
+                        const Int own = x[unit];
+                        s.if_(own % 2 != 0, [&] { s.return_(); });
+                        const Bool is_low = unit < 51;
+                        for (const Int i : s.range(4)) {
+                          s.if_(is_low, [&] { y[unit] = x[i]; }).else_([&] { y[unit] = x[unit]; });
+                          y[64 + (i * 64) + unit] = own;
+                        }
+                      },
+                      {.checked = false}};
+  const Tensor y = stream.zeros(i32, {320});
+  kernel.launch(stream, Grid(1, 64), upload(iota(64), i32), y);
+  check(y, tabulate(320, [](auto i) { return (1 - (i % 2)) * (i < 51 ? 3 : i % 64); }));
+}
+
 TEST_CASE("the cpu has the threads that it is given, and any number gives the same result" *
           doctest::test_suite("threads")) {
   for (const int threads : {1, 2, 7}) {

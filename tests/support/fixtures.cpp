@@ -164,8 +164,7 @@ void OnDevice::on_each_cpu(const std::function<void()>& body) {
     wide.vector_bytes = 64;
     wide.vector_registers = 32;
     wide.has_bf16_dot = true;
-    const Fixture own =
-        std::exchange<Fixture>(*this, Fixture(Device::open("sim", {.target = wide})));
+    const auto own = std::exchange<Fixture>(*this, Fixture(Device::open("sim", {.target = wide})));
     body();
     static_cast<Fixture&>(*this) = own;
   }

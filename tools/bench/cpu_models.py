@@ -11,7 +11,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -141,7 +143,7 @@ def time_burst(run: Callable[[], object]) -> float:
     while len(ends) <= 3 or ends[-1] < ends[0] + BURST_SECONDS:
         run()
         ends.append(time.perf_counter())
-    return 1e6 * median(end - start for start, end in zip(ends, ends[1:], strict=False))
+    return 1e6 * median(end - start for start, end in pairwise(ends))
 
 
 def measure(title: str) -> Iterator[Row]:
@@ -150,8 +152,8 @@ def measure(title: str) -> Iterator[Row]:
         if not re.search(pattern, f"{title}: {dtype} {problem}"):
             continue
         call = call_for(problem, DTYPES[dtype])
-        own, tensors = checked_kiln_side(call, ERRORS[dtype]), call.tensors()
-        rounds = [(time_burst(own), time_burst(lambda: call.peer(*tensors))) for _ in range(ROUNDS)]
+        own, peer = checked_kiln_side(call, ERRORS[dtype]), partial(call.peer, *call.tensors())
+        rounds = [(time_burst(own), time_burst(peer)) for _ in range(ROUNDS)]
         times = [median(side) for side in zip(*rounds, strict=True)]
         yield Row(f"cpu {dtype} {problem}", times[0], "PyTorch", times[1])
 

@@ -73,7 +73,7 @@ struct Side {
 
   [[nodiscard]] double time_one_call() const {
     const Event start = stream.record();
-    stream.replay(graph.value());
+    stream.replay(graph.value()); // NOLINT(*-optional-access): the constructor set it.
     const Event end = stream.record();
     end.synchronize();
     return end.time_since(start).count() / double(inputs.size());

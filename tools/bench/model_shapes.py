@@ -88,7 +88,7 @@ Problem = Product | Convolution | RowWork
 
 def between(dice: Random, least: float, most: float) -> int:
     """Each doubling is as likely as any other."""
-    return round(least * (most / least) ** dice.random())
+    return round(least * math.pow(most / least, dice.random()))
 
 
 def layer(dice: Random, tokens: int) -> Product:

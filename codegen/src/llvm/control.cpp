@@ -17,22 +17,21 @@ using llvm::Value;
 /// The instructions that a kernel may have twice. Each takes about 20 microseconds to compile.
 constexpr std::size_t most_repeated_instructions = 1500;
 
-/// Whether a block gains enough by a second copy, for the gangs whose units are all active. That
-/// one has no masks, which cost most in accesses and assignments.
-bool gets_unmasked_copy(Lowering& out, const Block& block) {
+/// Says whether a block is to have a second copy, for the gangs whose units are all active, and
+/// takes that from the budget. The copy has no masks, which cost most in accesses and assignments.
+bool claim_unmasked_copy(Lowering& out, const Block& block) {
   std::size_t instructions = 0;
   bool has_masks = false;
-  bool may_pause = false;
+  bool is_costly = false;
   walk(out.function, block, [&](ValueId id) {
     const OpInfo& row = info(out.function[id].op);
+    const bool meets_others =
+        row.is_in(is::barrier) || row.is_in(is::pipelining) || row.effect == Effect::Collective;
     ++instructions;
     has_masks = has_masks || is_access(row.op) || row.op == Op::Set;
-    may_pause = may_pause || out.is_outlined[index_of(id)] ||
-                ((row.is_in(is::barrier) || row.is_in(is::pipelining) ||
-                  row.effect == Effect::Collective) &&
-                 out.gangs.count > 1);
+    is_costly = is_costly || out.is_outlined[index_of(id)] || (meets_others && out.gangs.count > 1);
   });
-  if (!has_masks || may_pause || out.is_partial || out.gangs.size == 1 ||
+  if (!has_masks || is_costly || out.is_partial || out.gangs.size == 1 ||
       out.repeated_instructions + instructions > most_repeated_instructions) {
     return false;
   }
@@ -45,7 +44,7 @@ void run_masked(Lowering& out, Value* units, const Block& block, llvm::function_
   const SaveAndRestore end(out.region_end, out.new_block("masked.end"));
   const SaveAndRestore mask(out.mask);
   const SaveAndRestore is_partial(out.is_partial);
-  if (gets_unmasked_copy(out, block)) {
+  if (claim_unmasked_copy(out, block)) {
     BasicBlock* whole = out.new_block("unmasked");
     BasicBlock* part = out.new_block("part");
     out.b.CreateCondBr(out.b.CreateICmpEQ(units, out.all_units()), whole, part);
@@ -89,7 +88,7 @@ void drop_lost_units(Lowering& out, ValueId id) {
   if (out.loop.skipping != nullptr) {
     lost = out.b.CreateOr(lost, out.read_mask(out.loop.skipping));
   }
-  keep_only(out, out.b.CreateAnd(out.b.CreateNot(lost), out.mask), out.region_end);
+  keep_only(out, out.without(out.mask, lost), out.region_end);
 }
 
 ValueId yielded_by(const Lowering& out, ValueId owner) {
@@ -167,7 +166,7 @@ void lower_laps(Lowering& out, ValueId id) {
   if (is_divergent) {
     b.CreateStore(out.no_units(), exits.skipping);
     Value* staying = out.read_mask(exits.staying);
-    keep_only(out, b.CreateAnd(staying, b.CreateNot(out.read_mask(out.returned))), exits.end);
+    keep_only(out, out.without(staying, out.read_mask(out.returned)), exits.end);
     keep_only(out, active_where(out, begin_lap(out, id, counter)), exits.end);
     b.CreateStore(out.mask, exits.staying);
   } else {
@@ -212,10 +211,10 @@ void lower_if(Lowering& out, ValueId id) {
   if (out.spread(branch.operands[0]).is_uniform()) {
     out.choose(condition, [&] { return side(0); }, [&] { return side(1); });
   } else {
-    Value* taking = active_where(out, condition);
-    run_masked(out, taking, branch.blocks[0], [&] { side(0); });
+    Value* holding = out.mask_of(condition);
+    run_masked(out, out.b.CreateAnd(holding, out.mask), branch.blocks[0], [&] { side(0); });
     if (!branch.blocks[1].empty()) {
-      run_masked(out, out.b.CreateXor(taking, out.mask), branch.blocks[1], [&] { side(1); });
+      run_masked(out, out.without(out.mask, holding), branch.blocks[1], [&] { side(1); });
     }
   }
   drop_lost_units(out, id);
@@ -255,7 +254,7 @@ void lower_jump(Lowering& out, ValueId id) {
   } else {
     out.add_to_mask(out.loop.skipping, out.mask);
     if (op == Op::Break) {
-      b.CreateStore(b.CreateXor(out.read_mask(out.loop.staying), out.mask), out.loop.staying);
+      b.CreateStore(out.without(out.read_mask(out.loop.staying), out.mask), out.loop.staying);
     }
     b.CreateBr(out.region_end);
   }

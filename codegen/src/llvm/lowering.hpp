@@ -104,6 +104,10 @@ struct Lowering {
 
   llvm::ConstantInt* all_units();
   llvm::ConstantInt* no_units() { return b.getIntN(gangs.size, 0); }
+  /// The units of a mask that are not in another. LLVM 19 may never finish compiling their `xor`.
+  llvm::Value* without(llvm::Value* units, llvm::Value* others) {
+    return b.CreateAnd(b.CreateNot(others), units);
+  }
   /// The mask of the units where one bool, or one for each, holds. Inactive units count too.
   llvm::Value* mask_of(llvm::Value* bools);
   /// A mask as a vector, with each unit's bit repeated over `lanes`.

@@ -72,7 +72,7 @@ Value* require(Lowering& out, ValueId id, Value* holds, Value* index, Value* sta
   Value* faulty = failing(out, holds);
   out.if_rarely(out.b.CreateIsNotNull(faulty),
                 [&] { note_fault(out, id, faulty, index, start, length); });
-  return out.b.CreateXor(faulty, out.mask);
+  return out.b.CreateAnd(out.mask_of(holds), out.mask);
 }
 
 /// The bounds check of a signed ramp. The units are tested one by one only if an end is out of
@@ -88,10 +88,9 @@ Value* require_of_ramp(Lowering& out, ValueId access, ValueId ramp, Value* start
   Value* passing = nullptr;
   out.if_rarely(b.CreateNot(is_inside), [&] {
     Value* index = out.per_unit(ramp);
-    Value* faulty =
-        failing(out, b.CreateICmpULT(b.CreateSub(index, out.ramp(start, 0)), out.ramp(length, 0)));
-    note_fault(out, access, faulty, index, start, length);
-    passing = b.CreateXor(faulty, out.mask);
+    Value* holds = b.CreateICmpULT(b.CreateSub(index, out.ramp(start, 0)), out.ramp(length, 0));
+    note_fault(out, access, failing(out, holds), index, start, length);
+    passing = b.CreateAnd(out.mask_of(holds), out.mask);
     rare = b.GetInsertBlock();
   });
   llvm::PHINode* units = b.CreatePHI(out.mask->getType(), 2);

@@ -58,8 +58,8 @@ private:
     const Instruction& tensor = function_[function_[shape].operands[0]];
     const int lanes =
         function_[shape].attributes[0] == tensor.attributes[0] - 1 ? tensor.type.lanes : 1;
-    return (is_divided ? is_constant(extent.operands[1], lanes) : lanes == 1) ? std::optional(shape)
-                                                                              : std::nullopt;
+    const bool counts_vectors = is_divided ? is_constant(extent.operands[1], lanes) : lanes == 1;
+    return counts_vectors ? std::optional(shape) : std::nullopt;
   }
 
   void rewrite(ValueId id, const Instruction& shape, Block& before) {

@@ -44,6 +44,10 @@ public:
     const matmul::TileEpilogue finisher = slice_epilogue(s_, epilogue, patches_, shape_);
     finisher.fill_stages();
     stage_weights(weights);
+    for (const Int i : s_.range(s_.unit_pos(), sums_.len(), units_)) {
+      sums_[i] = 0; // An odd last channel is finished in a pair.
+    }
+    s_.barrier();
     const Int chunks = s_.cube_count() / patches_.slices;
     const Int each = ((patches_.count - 1) / chunks) + 1;
     const Int first = s_.cube_pos() / patches_.slices * each;
@@ -183,7 +187,7 @@ std::string_view obstacle_to_channels(const Target& target, const Problem& probl
 }
 
 PatchShape plan_channels(const Target& target, const Problem& problem) {
-  const std::int64_t pair = 2 * channel_units(target, problem.dtype());
+  const std::int64_t pair = std::int64_t{2} * channel_units(target, problem.dtype());
   const std::int64_t room =
       std::clamp(usual_weight_bytes / weight_bytes_per_channel(problem), pair, most_slice_channels);
   const std::int64_t channels = problem.x.shape(-1);

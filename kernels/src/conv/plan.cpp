@@ -193,7 +193,7 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
                   const DirectKnobs& own) {
   const matmul::Knobs& knobs = planning.knobs;
   const bool has_patches = routine == Routine::Stem || routine == Routine::Direct;
-  planning.require(!(has_patches || routine == Routine::Channels) ||
+  planning.require((!has_patches && routine != Routine::Channels) ||
                        !(knobs.m || knobs.n || knobs.stages || knobs.cluster || knobs.splits),
                    "stem, direct and channels take none of the matmul's knobs");
   planning.require(has_patches || !own.cubes, "only stem and direct take cubes");
@@ -227,19 +227,16 @@ Plan plan_conv(const Target& target, const Problem& problem,
                const matmul::PlanConstraints& constraints, std::string_view strategy) {
   matmul::Knobs knobs;
   DirectKnobs patch;
-  const auto& names = routine_names;
-  const std::optional<std::size_t> named = parse_strategy(
-      "conv", strategy,
-      {names[0], names[1], names[2], names[3], names[4], names[5], names[6], names[7]},
-      {{"m", &knobs.m},
-       {"n", &knobs.n},
-       {"stages", &knobs.stages},
-       {"cluster", &knobs.cluster},
-       {"splits", &knobs.splits},
-       {"height", &patch.height},
-       {"width", &patch.width},
-       {"lanes", &patch.lanes},
-       {"cubes", &patch.cubes}});
+  const std::optional<std::size_t> named = parse_strategy("conv", strategy, routine_names,
+                                                          {{"m", &knobs.m},
+                                                           {"n", &knobs.n},
+                                                           {"stages", &knobs.stages},
+                                                           {"cluster", &knobs.cluster},
+                                                           {"splits", &knobs.splits},
+                                                           {"height", &patch.height},
+                                                           {"width", &patch.width},
+                                                           {"lanes", &patch.lanes},
+                                                           {"cubes", &patch.cubes}});
   const matmul::Destination destination = problem.merged(problem.groups);
   const auto subject = [&] {
     const std::int64_t taps = tap_count(problem.window);

@@ -20,9 +20,11 @@ constexpr int panel_step_bytes = 512;
 /// With fewer in each split, adding the splits up costs more than the threads gain.
 constexpr int least_cpu_steps = 16;
 
-/// In the time of one vector's multiplication: copying a vector, turning one, and starting a tile.
+/// In the time of one vector's multiplication: a load beside it, copying a vector, transposing one,
+/// and starting a tile.
+constexpr double load_cost = 0.3;
 constexpr double copy_cost = 6;
-constexpr double turn_cost = 10;
+constexpr double transposing_cost = 10;
 constexpr double tile_cost = 500;
 
 /// The rows of `dots`' tile, which each block's divide, and its columns.
@@ -38,7 +40,8 @@ class PanelPlanner {
 public:
   PanelPlanner(const Planning& planning, MatrixOrder b_order)
       : planning_(planning), extents_(planning.extents),
-        arithmetic_(planning.target, planning.dtype), is_turned_(b_order == MatrixOrder::RowMajor),
+        arithmetic_(planning.target, planning.dtype),
+        transposes_b_(b_order == MatrixOrder::RowMajor),
         word_bytes_(static_cast<int>(size_of(arithmetic_.sums))) {}
 
   [[nodiscard]] Tiling best_tiling() const {
@@ -67,7 +70,7 @@ private:
   [[nodiscard]] Tiling tiling_of(int m, int n) const {
     const int most =
         std::min(arithmetic_.accumulators / block_vectors(arithmetic_, n), most_block_rows);
-    int rows = extents_.m <= panel_heights.begin()[0] ? even_block_rows(extents_.m, most) : most;
+    int rows = extents_.m <= std::min(panel_heights) ? even_block_rows(extents_.m, most) : most;
     while (m % rows != 0) {
       ++rows;
     }
@@ -89,10 +92,10 @@ private:
     const auto bands = static_cast<double>(ceil_div(rows, tiling.block_rows));
     const auto strips =
         static_cast<double>(ceil_div(columns, std::int64_t{vectors} * arithmetic_.units));
-    // A load takes some of the time of a multiplication.
-    const double block = (tiling.block_rows * vectors) + (0.3 * (tiling.block_rows + vectors));
+    const double block =
+        (tiling.block_rows * vectors) + (load_cost * (tiling.block_rows + vectors));
     const double copies = (bands * tiling.block_rows * copy_cost / arithmetic_.units) +
-                          (strips * vectors * (copy_cost + (is_turned_ ? turn_cost : 0)));
+                          (strips * vectors * (copy_cost + (transposes_b_ ? transposing_cost : 0)));
     const auto words = static_cast<double>(ceil_div(extents_.k, arithmetic_.word_lanes));
     const auto steps = static_cast<double>(ceil_div(extents_.k, tiling.k));
     return (bands * strips * block * (words + (steps * copy_cost))) + (words * copies) + tile_cost;
@@ -100,11 +103,12 @@ private:
 
   /// Threads take tiles as they come free, so the last one ends about half a tile after the others.
   [[nodiscard]] double time_of(const Tiling& tiling) const {
+    const std::int64_t across = extents_.n / tiling.n;
     double total = 0;
     for (const auto& [down, rows] : {std::pair{extents_.m / tiling.m, std::int64_t{tiling.m}},
                                      std::pair{std::int64_t{1}, extents_.m % tiling.m}}) {
       total += static_cast<double>(down) *
-               ((static_cast<double>(extents_.n / tiling.n) * tile_time(tiling, rows, tiling.n)) +
+               ((static_cast<double>(across) * tile_time(tiling, rows, tiling.n)) +
                 tile_time(tiling, rows, extents_.n % tiling.n));
     }
     const double longest = tile_time(tiling, std::min<std::int64_t>(extents_.m, tiling.m),
@@ -117,7 +121,7 @@ private:
   const Planning& planning_;
   const Extents& extents_;
   CpuArithmetic arithmetic_;
-  bool is_turned_;
+  bool transposes_b_;
   int word_bytes_;
 };
 

@@ -68,6 +68,7 @@ private:
       return cast(read(from, line), arithmetic_.word_dtype);
     };
     std::vector<Number> rows;
+    rows.reserve(left_.size());
     for (const Int& line : left_) {
       rows.push_back(word(a_, line));
     }

@@ -118,7 +118,7 @@ void Panel::interleave(const Work& work, const Int& top, const Int& rows, const 
   }
 }
 
-/// Takes as many lines along k as there are units, and turns them a square at a time.
+/// Takes as many lines along k as there are units, and transposes them a square at a time.
 void Panel::transpose(const Work& work, const Int& top, const Int& rows, const Int& first_k,
                       const Int& words) const {
   const int units = arithmetic_.units;

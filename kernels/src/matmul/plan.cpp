@@ -24,15 +24,12 @@ std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
 Plan plan_matmul(const Target& target, const Problem& problem, const PlanConstraints& constraints,
                  std::string_view strategy) {
   Knobs knobs;
-  const std::optional<std::size_t> named =
-      parse_strategy("matmul", strategy,
-                     {routine_names[0], routine_names[1], routine_names[2], routine_names[3],
-                      routine_names[4], routine_names[5]},
-                     {{"m", &knobs.m},
-                      {"n", &knobs.n},
-                      {"stages", &knobs.stages},
-                      {"cluster", &knobs.cluster},
-                      {"splits", &knobs.splits}});
+  const std::optional<std::size_t> named = parse_strategy("matmul", strategy, routine_names,
+                                                          {{"m", &knobs.m},
+                                                           {"n", &knobs.n},
+                                                           {"stages", &knobs.stages},
+                                                           {"cluster", &knobs.cluster},
+                                                           {"splits", &knobs.splits}});
   const Extents extents = problem.extents();
   const auto subject = [&] {
     return fmt::format("a matmul of {} with m={}, n={} and k={}", name_of(problem.a.dtype()),

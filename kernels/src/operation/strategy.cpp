@@ -29,12 +29,12 @@ bool set_knob(llvm::StringRef setting, std::initializer_list<Knob> knobs) {
 } // namespace
 
 std::optional<std::size_t> parse_strategy(std::string_view operation, std::string_view text,
-                                          std::initializer_list<std::string_view> routines,
+                                          std::span<const std::string_view> routines,
                                           std::initializer_list<Knob> knobs) {
   llvm::SmallVector<llvm::StringRef, 8> parts;
   llvm::StringRef(text).split(parts, ',');
   const std::string_view name = parts.front().trim();
-  const auto* routine = std::ranges::find(routines, name);
+  const auto routine = std::ranges::find(routines, name);
   if (text == general) {
     return std::nullopt;
   }

@@ -235,7 +235,8 @@ void launch_menu(const Stream& stream, const ReductionCall& call) {
       Reducer(other).launch_each_general(stream, other);
     });
   }
-  const Tensor& x = given.tensors()->heaviest_input();
+  const Tensor& x =
+      given.tensors()->heaviest_input(); // NOLINT(*-optional-access): hooks have left.
   const Dims reduced = reduced_axes(call.operation, x.shape(), call.options.axes);
   const Dims& totals = call.output().shape();
   const Keepdims keepdims = totals.size() == x.rank() ? Keepdims::Yes : Keepdims::No;

@@ -47,8 +47,7 @@ public:
                    std::string_view strategy, const MenuRow& row)
       : target_(target), x_(problem.x), strategy_(strategy), actual_(row.actual),
         layout_(row.sized), computed_(computed_dtype(problem)), forced_(row.forced) {
-    const auto [held, staged, reread, split, passes] = routine_names;
-    const auto routine = parse_strategy(operation, strategy, {held, staged, reread, split, passes},
+    const auto routine = parse_strategy(operation, strategy, routine_names,
                                         {{"units", &forced_.units},
                                          {"vectors", &forced_.vectors},
                                          {"width", &forced_.width},
@@ -315,7 +314,7 @@ std::optional<NormalizePlan> plan_passes(const ops::CallInfo& call, RowProblem p
       std::ranges::all_of(problem.beside, &Tensor::is_contiguous);
   const bool pays =
       layout.length >= shortest_passed_row &&
-      (layout.length <= longest_passed_row || layout.count >= 2 * target.multiprocessors);
+      (layout.length <= longest_passed_row || layout.count / 2 >= target.multiprocessors);
   if (!are_neighbours || layout.count > target.max_cubes.x || !(is_forced || pays)) {
     return std::nullopt;
   }

@@ -58,34 +58,28 @@ std::pair<Float, Float> HeldShare::deviations(const Float& scale, const Float& m
                    : std::pair{sum.get(), squares.get()};
 }
 
-void WholeRow::for_each(llvm::function_ref<void(const Float&, const Int&)> visit) const {
+void WholeRow::walk(Visit whole, Visit tail) const {
   const int units = s_.plane_size();
-  const Int whole = rows_.length - modulo(rows_.length, units);
-  const auto at = [&](const Int& position) {
+  const Int end = rows_.length - modulo(rows_.length, units);
+  const auto at = [&](Visit visit, const Int& position) {
     visit(cast(row_.load_neighbour(position), eps().dtype()), position);
   };
-  for (const Int first : s_.range(0, whole, units)) {
-    at(first + s_.unit_pos());
+  for (const Int first : s_.range(0, end, units)) {
+    at(whole, first + s_.unit_pos());
   }
-  s_.if_(whole + s_.unit_pos() < rows_.length, [&] { at(whole + s_.unit_pos()); });
+  s_.if_(end + s_.unit_pos() < rows_.length, [&] { at(tail, end + s_.unit_pos()); });
 }
 
 Summary WholeRow::reduce(const Monoid<Summary>& monoid, int levels,
                          llvm::function_ref<Summary(const Float&)> term) const {
-  const int units = s_.plane_size();
-  const Int whole = rows_.length - modulo(rows_.length, units);
-  const auto term_at = [&](const Int& position) {
-    return term(cast(row_.load_neighbour(position), eps().dtype()));
-  };
+  // The tail stays out of the cascade, whose count is then the same in every unit.
   Cascade<Summary> cascade(s_, monoid, levels);
-  for (const Int first : s_.range(0, whole, units)) {
-    cascade.add(term_at(first + s_.unit_pos()));
-  }
-  StructVar total(cascade.finish());
-  s_.if_(whole + s_.unit_pos() < rows_.length,
-         [&] { total.set(monoid.combine(total.get(), term_at(whole + s_.unit_pos()))); });
+  StructVar total(monoid.identity);
+  walk([&](const Float& x, const Int&) { cascade.add(term(x)); },
+       [&](const Float& x, const Int&) { total.set(monoid.combine(monoid.identity, term(x))); });
+  total.set(monoid.combine(cascade.finish(), total.get()));
   // With the farthest partners first, each step needs only half of the registers of the last.
-  for (int distance = units / 2; distance > 0; distance /= 2) {
+  for (int distance = s_.plane_size() / 2; distance > 0; distance /= 2) {
     total.set(monoid.combine(total.get(), plane_shuffle_xor(total.get(), distance)));
   }
   return plane_broadcast(total.get(), 0);

@@ -38,8 +38,10 @@ public:
   WholeRow(const Scope& s, const Rows& rows, const Row& row, const Float& eps)
       : Share(eps), s_(s), rows_(rows), row_(row) {}
 
+  using Visit = llvm::function_ref<void(const Float& x, const Int& position)>;
+
   /// Gives `visit` each of this unit's elements, in the computed dtype, with its position.
-  void for_each(llvm::function_ref<void(const Float& x, const Int& position)> visit) const;
+  void for_each(Visit visit) const { walk(visit, visit); }
 
   [[nodiscard]] int rows() const override { return 1; }
   [[nodiscard]] Float count() const override { return cast(rows_.length, eps().dtype()); }
@@ -49,6 +51,8 @@ public:
                                                    const Float& mean) const override;
 
 private:
+  /// `tail` gets the last elements, which only some units have.
+  void walk(Visit whole, Visit tail) const;
   /// Joins the terms of all the row's elements. Every unit gets the result.
   [[nodiscard]] Summary reduce(const Monoid<Summary>& monoid, int levels,
                                llvm::function_ref<Summary(const Float&)> term) const;

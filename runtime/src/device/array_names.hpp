@@ -20,4 +20,9 @@ inline std::string name_array(const Function& function, ValueId declaration) {
                                    : fmt::format("the {} of {}", type, to_string(array.location));
 }
 
+/// What follows the range in a fault, if that is of the first of several subscripts.
+inline std::string of_vector_starts(std::int64_t covered) {
+  return covered > 1 ? fmt::format(", where a vector of {} may start", covered) : "";
+}
+
 } // namespace kiln::detail

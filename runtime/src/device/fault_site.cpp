@@ -27,6 +27,8 @@ FaultSite::FaultSite(const Function& function, const CheckSite& check)
     before_ = fmt::format("{} out of bounds: index", is_access(instruction.op) ? verb : "reaches");
     after_ =
         " of " + name_array(function, declaration_of(function, instruction.operands[check.array]));
+    ending_ =
+        of_vector_starts(is_access(instruction.op) ? subscripts_covered(function, instruction) : 1);
   }
 }
 
@@ -34,8 +36,8 @@ Error FaultSite::error(const std::string& kernel, const UnitFault& fault) const 
   std::string what = before_;
   if (subject_ != CheckSite::Subject::Assertion && subject_ != CheckSite::Subject::Divisor) {
     const Scalar index = Scalar::from_bits(static_cast<std::uint64_t>(fault.index), dtype_);
-    what += fmt::format(" {}{} is not in [{}, {})", to_string(index), after_, fault.start,
-                        fault.start + fault.length);
+    what += fmt::format(" {}{} is not in [{}, {}){}", to_string(index), after_, fault.start,
+                        fault.start + fault.length, ending_);
   }
   return {ErrorKind::KernelFault,
           fmt::format("in kernel {}, unit {} of cube {} {}", quote(kernel), fault.unit, fault.cube,

@@ -28,6 +28,8 @@ private:
   /// What the unit did, in words that go before the index and after it.
   std::string before_;
   std::string after_;
+  /// What follows the range.
+  std::string ending_;
 };
 
 } // namespace kiln::detail

@@ -105,11 +105,12 @@ void Bundle::adopt_version_1(const json::Value& header) {
   std::uint64_t offset = 0;
   for (json::Value entry : list_in(*file_, header, "kernels")) {
     json::Object* const fields = entry.getAsObject();
-    if (fields == nullptr || !fields->getString("key")) {
+    const std::string key(fields != nullptr ? fields->getString("key").value_or("") : "");
+    if (key.empty()) {
       refuse_index(*file_);
     }
     (*fields)["offset"] = offset;
-    const std::string line = fields->getString("key")->str() + ' ' + json_line(entry);
+    const std::string line = key + ' ' + json_line(entry);
     offset += parse(line).code().size();
     lines.insert(line);
   }

@@ -99,7 +99,7 @@ std::string_view BundleFile::read_version(std::string_view start) {
   }
   version_ = static_cast<int>(version);
   rest.consume_front("\n");
-  return rest;
+  return start.substr(start.size() - rest.size());
 }
 
 void BundleFile::read(std::uint64_t offset, std::string& bytes) const {

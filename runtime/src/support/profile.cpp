@@ -14,9 +14,9 @@ nvtxDomainHandle_t kiln_domain() {
 
 } // namespace
 
-constinit std::atomic<bool> ProfileRange::may_be_profiled_ = true;
+constinit std::atomic<bool> ProfileRange::may_be_profiled = true;
 
-bool ProfileRange::find_profiler() { return may_be_profiled_ = kiln_domain() != nullptr; }
+bool ProfileRange::find_profiler() { return may_be_profiled = kiln_domain() != nullptr; }
 
 void ProfileRange::push(std::string_view action, std::string_view subject) {
   const std::string name = fmt::format("{}{}{}", action, action.empty() ? "" : " ", subject);

@@ -2,6 +2,7 @@
 #include "runtime/src/support/workers.hpp"
 
 #include "ir/src/fail.hpp"
+#include "runtime/src/support/cpu_quota.hpp"
 
 #include <llvm/Support/Threading.h>
 
@@ -19,8 +20,13 @@ void run_dropping_errors(const std::function<void()>& task) {
 
 } // namespace
 
-Workers::Workers(unsigned most)
-    : most_(std::min(most, llvm::hardware_concurrency().compute_thread_count())) {}
+unsigned usable_cores() {
+  static const std::optional<unsigned> quota = cpu_quota();
+  const unsigned cores = llvm::hardware_concurrency().compute_thread_count();
+  return std::min(cores, quota.value_or(cores));
+}
+
+Workers::Workers(unsigned most) : most_(std::min(most, usable_cores())) {}
 
 Workers::~Workers() {
   {

@@ -11,6 +11,9 @@
 
 namespace kiln::detail {
 
+/// The cores in the process's affinity mask, or fewer if its container's quota allows fewer.
+unsigned usable_cores();
+
 /// A pool for tasks. It starts threads as tasks come, and makes do with those that the system
 /// allows. With none, a task runs on its caller's thread.
 class Workers {

@@ -25,7 +25,7 @@ void shift_rows(Scope& s, In<Number> x, Out<Number> y, Int shift, int lanes, Cac
 TEST_CASE_FIXTURE(OnDevice,
                   "a vector of any dtype and size starts anywhere, and stops at the edges") {
   const Kernel kernel{"shift_rows", shift_rows};
-  constexpr int rows = 16; // With an odd pitch, they start at every alignment.
+  constexpr std::int64_t rows = 16; // With an odd pitch, they start at every alignment.
   constexpr int columns = 77;
   constexpr int pitch = 79;
   const auto try_one = [&](StorageType dtype, int lanes, CacheHint hint = {}) {
@@ -38,9 +38,8 @@ TEST_CASE_FIXTURE(OnDevice,
                     lanes, hint);
       check(y, tabulate(rows * pitch, [&](std::int64_t i) {
               const std::int64_t read = (i % pitch) + shift;
-              return i % pitch >= columns          ? 1
-                     : read >= 0 && read < columns ? source(i + shift)
-                                                   : outside;
+              const std::int64_t moved = read >= 0 && read < columns ? source(i + shift) : outside;
+              return i % pitch < columns ? moved : 1;
             }));
     }
   };
@@ -130,7 +129,8 @@ TEST_CASE_FIXTURE(OnDevice, "a checked vector access faults if its last lane is 
     return download(y);
   };
   CHECK(run(x, 2, 1) == Values{0, 2, 3, 4, 5});
-  check_error(ErrorKind::KernelFault, "reads out of bounds: index 3", [&] { run(x, 3, 0); });
+  check_error(ErrorKind::KernelFault, "is not in [0, 3), where a vector of 4 may start",
+              [&] { run(x, 3, 0); });
   check_error(ErrorKind::KernelFault, "writes out of bounds: index 2", [&] { run(x, 0, 2); });
   check_error(ErrorKind::KernelFault, "reads out of bounds: index 0",
               [&] { run(x.slice(0, 0, 2), 0, 0); });
@@ -150,7 +150,8 @@ TEST_CASE_FIXTURE(OnSim, "the simulator follows every lane of a vector") {
   check_error(ErrorKind::KernelFault, "race on", [&] { run(x, 3); });
   const Tensor partly_written = stream.empty(f32, {8});
   ops::copy(stream, x.slice(0, 0, 7), partly_written.slice(0, 0, 7));
-  check_error(ErrorKind::KernelFault, "written", [&] { run(partly_written, 4); });
+  check_error(ErrorKind::KernelFault, "nothing has written element 7",
+              [&] { run(partly_written, 4); });
 }
 
 TEST_CASE_FIXTURE(OnDry, "a view moves a vector in one instruction, and divides by no extent") {
@@ -164,7 +165,7 @@ TEST_CASE_FIXTURE(OnDry, "a view moves a vector in one instruction, and divides 
   const Tensor x = stream.empty(bf16, {6, 6, 64});
   const CompiledKernel compiled =
       kernel.compile(device, Grid(1, 32), x, stream.empty(bf16, x.shape()));
-  const std::string ptx(compiled.ptx());
+  const std::string& ptx = compiled.ptx();
   CHECK(ptx.find("ld.global.nc.v4") != std::string::npos);
   CHECK(ptx.find("st.global.v4") != std::string::npos);
   CHECK(ptx.find("div.") == std::string::npos);

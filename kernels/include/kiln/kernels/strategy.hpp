@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace kiln::ops {
@@ -25,8 +26,13 @@ struct Knob {
 /// any other text.
 KILN_API std::optional<std::size_t> parse_strategy(std::string_view operation,
                                                    std::string_view text,
-                                                   std::initializer_list<std::string_view> routines,
+                                                   std::span<const std::string_view> routines,
                                                    std::initializer_list<Knob> knobs);
+inline std::optional<std::size_t> parse_strategy(std::string_view operation, std::string_view text,
+                                                 std::initializer_list<std::string_view> routines,
+                                                 std::initializer_list<Knob> knobs) {
+  return parse_strategy(operation, text, std::span(routines), knobs);
+}
 
 /// Throws that a forced strategy cannot serve a problem.
 [[noreturn]] KILN_API void refuse_strategy(std::string_view strategy, std::string_view problem,

@@ -29,13 +29,13 @@ public:
 private:
   // This has no function's static, which a forked child could find half made.
   static bool is_profiled() {
-    return may_be_profiled_.load(std::memory_order_relaxed) && find_profiler();
+    return may_be_profiled.load(std::memory_order_relaxed) && find_profiler();
   }
   static bool find_profiler();
   static void push(std::string_view action, std::string_view subject);
   static void pop();
 
-  static std::atomic<bool> may_be_profiled_;
+  static std::atomic<bool> may_be_profiled;
 };
 
 } // namespace kiln

@@ -9,9 +9,9 @@
 #include "runtime/src/memory/storage.hpp"
 #include "runtime/src/support/digest.hpp"
 #include "runtime/src/support/environment.hpp"
+#include "runtime/src/support/workers.hpp"
 
 #include <llvm/ADT/StringRef.h>
-#include <llvm/Support/Threading.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -33,8 +33,7 @@ int thread_count(const DeviceOptions& options) {
   const std::string text =
       options.threads ? std::to_string(*options.threads) : environment("KILN_CPU_THREADS");
   if (text.empty()) {
-    return std::min(static_cast<int>(llvm::hardware_concurrency().compute_thread_count()),
-                    most_threads);
+    return std::min(static_cast<int>(usable_cores()), most_threads);
   }
   int count = 0;
   if (llvm::StringRef(text).trim().getAsInteger(10, count) || count < 1 || count > most_threads) {

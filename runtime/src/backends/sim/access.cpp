@@ -164,9 +164,12 @@ private:
   }
 
   [[nodiscard]] bool check_written(std::size_t unit) const {
-    const Element target = targets_[unit];
+    Element target = targets_[unit];
     if (target.array->written->is_complete() || target.array->written->has(bytes_of(unit))) {
       return true;
+    }
+    while (target.array->written->has(target.bytes())) {
+      ++target.index;
     }
     if (!grid_.early_read) {
       grid_.early_read = unwritten_fault(grid_, id_, registers_.id_of(unit),

@@ -2,6 +2,7 @@
 #include "runtime/src/backends/sim/locate.hpp"
 
 #include "runtime/src/backends/sim/report.hpp"
+#include "runtime/src/device/array_names.hpp"
 
 #include <fmt/core.h>
 
@@ -54,6 +55,17 @@ const Array& find_array(Registers& registers, ValueId access, ValueId array, std
     return visit_cube(registers, access, unit).shared[code[code.array_of(access)].place];
   default: return registers.grid().tensors[code[array].place];
   }
+}
+
+/// How a store of so many subscripts meets a gap of its view, or nothing.
+std::string_view gap_met(const Array& array, std::int64_t index, std::int64_t covered) {
+  for (std::int64_t k = 0; k < covered; ++k) {
+    if (array.gaps.contains(index + k - array.begin)) {
+      return k == 0 ? "in a gap between the view's elements"
+                    : "the start of a vector that reaches a gap between the view's elements";
+    }
+  }
+  return {};
 }
 
 } // namespace
@@ -115,6 +127,7 @@ Targets locate(Registers& registers, ValueId access, Mask active, Subscript subs
   const bool has_many_arrays = type.space == Space::Local || type.space == Space::Cluster;
   const bool is_signed = info(index_dtype).has_sign;
   const bool is_store = is_tensor(type) && is_write(touch_of(instruction.op));
+  const std::int64_t covered = is_access(instruction.op) ? subscript.vectors : 1;
   const Array* array = nullptr;
   Targets targets{};
   for_each_unit(active, [&](std::size_t unit) {
@@ -122,16 +135,14 @@ Targets locate(Registers& registers, ValueId access, Mask active, Subscript subs
       array = &find_array(registers, access, place, unit);
     }
     const auto index = static_cast<std::int64_t>(indices[unit]);
-    const std::int64_t end = array->end - subscript.vectors + 1;
+    const std::int64_t end = std::max(array->end - subscript.vectors + 1, array->begin);
     if (index < (is_signed ? array->begin : 0) || index >= end) {
-      refuse(unit, "out of bounds", fmt::format("not in [{}, {})", array->begin, end));
+      refuse(unit, "out of bounds",
+             fmt::format("not in [{}, {}){}", array->begin, end, of_vector_starts(covered)));
     }
-    for (std::int64_t k = 0; is_store && k < subscript.vectors; ++k) {
-      if (array->gaps.contains(index + k - array->begin)) {
-        refuse(unit, "outside its view",
-               k == 0 ? "in a gap between the view's elements"
-                      : "the start of a vector that reaches a gap between the view's elements");
-      }
+    if (const std::string_view gap = is_store ? gap_met(*array, index, covered) : "";
+        !gap.empty()) {
+      refuse(unit, "outside its view", gap);
     }
     targets[unit] = {.array = array, .index = index};
   });
