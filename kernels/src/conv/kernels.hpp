@@ -44,6 +44,14 @@ using GatherKernel = void(Scope&, In<Number> x, In<Number> weights, const Epilog
 GatherKernel gather_mma_kernel;
 GatherKernel gather_fma_kernel;
 
+/// The pixels, along the result's last spatial axis, whose windows reach no padding there.
+struct ClearPixels {
+  Int begin;
+  Int end;
+  /// The input's elements from one's window to the next one's.
+  Int step;
+};
+
 /// How a row and a k lead to a run: elements of the input that are next to each other in k, and lie
 /// along its last axis. A run is a group's channels of one tap. Or, where the last spatial axis has
 /// been merged into the channels, it is those of a whole row of taps.
@@ -59,6 +67,7 @@ struct Runs {
   Int step;
   Int padding;
   Int pixels;
+  ClearPixels clear;
 };
 
 /// The CPU's routine. `weights` is [groups, outputs, k].

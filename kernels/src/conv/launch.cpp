@@ -95,6 +95,18 @@ bool has_rows_of_taps(const Problem& problem) {
          x.strides()[-2] == x.shape(-1) * x.strides()[-1] && x.shape(-1) <= longest_reach / reach;
 }
 
+Parameter<ClearPixels>::Argument clear_pixels(const Problem& problem) {
+  const WindowAxis& last = problem.window.back();
+  const std::int64_t width = problem.result.out.shape(-2);
+  const std::int64_t starts =
+      problem.x.shape(-2) + last.padding_before - ((last.filter - 1) * last.dilation);
+  const std::int64_t end =
+      std::min(ceil_div(std::max<std::int64_t>(starts, 0), last.stride), width);
+  const std::int64_t begin = std::min(ceil_div(last.padding_before, last.stride), end);
+  return {as_index(begin), as_index(end),
+          as_index(end - begin > 1 ? last.stride * problem.x.strides()[-2] : 0)};
+}
+
 void launch_panels(const Stream& stream, const Grid& grid, const Plan& plan, const Problem& problem,
                    const EpilogueArgument& epilogue, const ScheduleArgument& schedule) {
   static const auto& kernel =
@@ -116,7 +128,7 @@ void launch_panels(const Stream& stream, const Grid& grid, const Plan& plan, con
       {spatial_extents(problem.result.out), divisors(problem.weights.shape(), 2, axes + 1),
        slides_of(std::span(problem.window).first(axes)),
        std::max<std::int64_t>(last.filter * channels, 1), as_index(last.stride * channels),
-       as_index(last.padding_before * channels), as_index(plan.extents.m)},
+       as_index(last.padding_before * channels), as_index(plan.extents.m), clear_pixels(problem)},
       plan.product.tiling);
 }
 

@@ -1,4 +1,4 @@
-// Only `copy_line` touches the factor, so it alone deals with strides, dtypes and edges. Whatever
+// Only `copy_run` touches the factor, so it alone deals with strides, dtypes and edges. Whatever
 // else a panel needs is done on whole vectors, from a few lines that stay in L1.
 #include "kernels/src/matmul/panel_copies.hpp"
 
@@ -32,16 +32,21 @@ int pitch_for(const CpuArithmetic& arithmetic, int words) {
 PanelFactor in_runs(const StoredFactor& factor) {
   const In<Number>& tensor = factor.tensor;
   return {tensor, factor.order,
-          [&](const Work& work, const Int& line, const Int& first, const Int& count,
+          [&](const Work& work, const Lines& lines, const Int& first, const Int& count,
               const PanelFactor::Visit& visit) {
+            const Scope s(first.value().builder());
             const Matrix matrix(tensor, work.batch);
-            const Int zero = Scope(line.value().builder()).constant(0, index_type);
+            const Int zero = s.constant(0, index_type);
             const Int left = max(tensor.shape(-1) - first, 0);
-            visit({.offset = zero,
-                   .length = count,
-                   .begin = zero,
-                   .end = select(line < matrix.rows(), min(left, count), 0),
-                   .subscript = matrix.nearest(line, first)});
+            for (const Int line : s.range(lines.count)) {
+              visit({.lines = {line, zero + 1},
+                     .offset = zero,
+                     .length = count,
+                     .begin = zero,
+                     .end = select(lines.first + line < matrix.rows(), min(left, count), 0),
+                     .subscript = matrix.nearest(lines.first + line, first),
+                     .line_step = zero});
+            }
           }};
 }
 
@@ -71,41 +76,54 @@ Int Panel::place(const Int& row, const Int& word) const {
                                          : (word * pitch_) + (row * arithmetic_.word_lanes);
 }
 
-void Panel::copy_line(const Work& work, const Int& line, const Int& first, const Int& count,
-                      const Shared<Number>& to, const Int& start) const {
+void Panel::copy_run(const Run& run, const Shared<Number>& to, int pitch) const {
   const In<Number>& from = factor_.tensor;
   const Int unit = s_.unit_pos();
   const int lanes = arithmetic_.word_lanes;
   const int vector = arithmetic_.vector_elements();
   const Bool is_dense = from.stride(-1) == 1;
-  factor_.for_each_run(work, line, first, count, [&](const Run& run) {
-    const Int origin = start + run.offset;
-    const Int whole = select(is_dense & (run.begin == 0), run.end - modulo(run.end, vector), 0);
-    for (const Int i : s_.range(0, whole, vector)) {
-      const Number word = from.load_vector(run.subscript + i + (unit * lanes), lanes);
-      to.store_vector(origin + i + (unit * lanes), cast(word, to.dtype()));
+  const auto for_each_line = [&](const auto& copy) {
+    for (const Int line : s_.range(run.lines.count)) {
+      copy(run.subscript + (line * run.line_step), ((run.lines.first + line) * pitch) + run.offset);
     }
-    for (const Int i : s_.range(whole, run.length, arithmetic_.units)) {
-      const Int own = i + unit;
+  };
+  const Int whole = select(is_dense & (run.begin == 0), run.end - modulo(run.end, vector), 0);
+  s_.if_(whole > 0, [&] {
+    for_each_line([&](const Int& source, const Int& origin) {
+      for (const Int i : s_.range(0, whole, vector)) {
+        const Number word = from.load_vector(source + i + (unit * lanes), lanes);
+        to.store_vector(origin + i + (unit * lanes), cast(word, to.dtype()));
+      }
+    });
+  });
+  // The lines are the inner loop here, so that they share the masks.
+  for (const Int i : s_.range(whole, run.length, arithmetic_.units)) {
+    const Int own = i + unit;
+    for_each_line([&](const Int& source, const Int& origin) {
       Var<Number> element = s_.constant(0, from.dtype());
       s_.if_((own >= run.begin) & (own < run.end), [&] {
         const Int step = own - run.begin;
-        s_.if_(is_dense, [&] { element = from[run.subscript + step]; }).else_([&] {
-          element = from[run.subscript + (step * from.stride(-1))];
+        s_.if_(is_dense, [&] { element = from[source + step]; }).else_([&] {
+          element = from[source + (step * from.stride(-1))];
         });
       });
       s_.if_(own < run.length, [&] { to[origin + own] = cast(element.get(), to.dtype()); });
-    }
-  });
+    });
+  }
+}
+
+void Panel::copy_lines(const Work& work, const Lines& lines, const Int& first, const Int& count,
+                       const Shared<Number>& to, int pitch) const {
+  factor_.for_each_run(work, lines, first, count,
+                       [&](const Run& run) { copy_run(run, to, pitch); });
 }
 
 /// Two lines across k become one of words.
 void Panel::interleave(const Work& work, const Int& top, const Int& rows, const Int& first_k,
                        const Int& words) const {
   for (const Int word : s_.range(words)) {
-    for (const Int lane : s_.range(2)) {
-      copy_line(work, first_k + (2 * word) + lane, top, rows, staging_, lane * staging_pitch_);
-    }
+    copy_lines(work, {first_k + (2 * word), s_.constant(2, index_type)}, top, rows, staging_,
+               staging_pitch_);
     s_.barrier();
     for (const Int first : s_.range(0, rows, arithmetic_.units)) {
       const Int row = first + s_.unit_pos();
@@ -126,10 +144,8 @@ void Panel::transpose(const Work& work, const Int& top, const Int& rows, const I
   const Int unit = s_.unit_pos();
   const Int whole_words = pieces_in(words, units) * units;
   for (const Int first_row : s_.range(0, rows, units)) {
-    for (const Int line : s_.range(units)) {
-      copy_line(work, top + first_row + line, first_k, whole_words * lanes, staging_,
-                line * staging_pitch_);
-    }
+    copy_lines(work, {top + first_row, s_.constant(units, index_type)}, first_k,
+               whole_words * lanes, staging_, staging_pitch_);
     s_.barrier();
     for (const Int first_word : s_.range(0, whole_words, units)) {
       const Int from = (first_word + unit) * lanes;
@@ -152,13 +168,9 @@ void Panel::fill(const Work& work, const Int& top, const Int& rows, const Int& f
   if (factor_.order != order_) {
     transpose(work, top, rows, first_k, words);
   } else if (order_ == MatrixOrder::RowMajor) {
-    for (const Int row : s_.range(rows)) {
-      copy_line(work, top + row, first_k, words * arithmetic_.word_lanes, words_, row * pitch_);
-    }
+    copy_lines(work, {top, rows}, first_k, words * arithmetic_.word_lanes, words_, pitch_);
   } else if (arithmetic_.word_lanes == 1) {
-    for (const Int k : s_.range(words)) {
-      copy_line(work, first_k + k, top, rows, words_, k * pitch_);
-    }
+    copy_lines(work, {first_k, words}, top, rows, words_, pitch_);
   } else {
     interleave(work, top, rows, first_k, words);
   }

@@ -6,16 +6,26 @@
 
 namespace kiln::detail::matmul {
 
-/// A piece of a factor's line, whose elements lie along the last axis of a tensor.
+/// Some consecutive lines of a factor.
+struct Lines {
+  Int first;
+  Int count;
+};
+
+/// A piece of a factor's line, whose elements lie along the last axis of a tensor. Some of the
+/// following lines may have the same piece.
 struct Run {
+  /// Those lines, counted from the first that was asked for.
+  Lines lines;
   /// Where it starts in the stretch of the line that was asked for, and its elements.
   Int offset;
   Int length;
   /// Those from `begin` to before `end` are inside the tensor. Neither is negative.
   Int begin;
   Int end;
-  /// The subscript of the element at `begin`, if that is inside.
+  /// The subscript of the element at `begin`, if that is inside, and what each later line adds.
   Int subscript;
+  Int line_step;
 };
 
 /// An operand as lines, which go along k if it is row-major, and else across k.
@@ -24,9 +34,8 @@ struct PanelFactor {
 
   In<Number> tensor;
   MatrixOrder order;
-  /// Visits the runs that make up `count` elements of a line, from `first`.
-  std::function<void(const Work&, const Int& line, const Int& first, const Int& count,
-                     const Visit&)>
+  /// Visits the runs that make up `count` elements of each line, from `first`.
+  std::function<void(const Work&, const Lines&, const Int& first, const Int& count, const Visit&)>
       for_each_run;
 };
 
@@ -59,8 +68,9 @@ public:
   static std::int64_t bytes(const CpuArithmetic& arithmetic, int rows, int depth);
 
 private:
-  void copy_line(const Work& work, const Int& line, const Int& first, const Int& count,
-                 const Shared<Number>& to, const Int& start) const;
+  void copy_run(const Run& run, const Shared<Number>& to, int pitch) const;
+  void copy_lines(const Work& work, const Lines& lines, const Int& first, const Int& count,
+                  const Shared<Number>& to, int pitch) const;
   void interleave(const Work& work, const Int& top, const Int& rows, const Int& first_k,
                   const Int& words) const;
   void transpose(const Work& work, const Int& top, const Int& rows, const Int& first_k,
