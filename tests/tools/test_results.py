@@ -68,7 +68,8 @@ class Results(unittest.TestCase):
 
     def test_the_manuals_chart_has_each_speed_up_of_its_table(self):
         page = (ROOT / "docs/performance.md").read_text("utf-8").replace("\\*", "*")
-        rows = re.findall(r"(?m)^\| (.*) \| .* \| (.*) \| .* \| ([\d.]+) \| .*\|$", page)
+        first_table = re.search(r"(?m)(^\|.*\n)+", page)[0]
+        rows = re.findall(r"(?m)^\| (.*) \| .* \| (.*) \| .* \| ([\d.]+) \| .*\|$", first_table)
         chart = ElementTree.parse(ROOT / "docs/speed-ups.svg")
         texts = [text.text for text in chart.findall(".//{*}text")]
         bars = [(text, texts[i + 1]) for i, text in enumerate(texts) if ", over " in text]
