@@ -33,3 +33,5 @@ class FirstRelease(CommandTest):
         self.assert_refused(cause + remedy, *call, BUNDLE)
         self.succeed("dump", KIR, "--emit", "bundle", "-o", "new")
         self.assert_refused("no kernel of that name" + remedy, *call, "new")
+        self.succeed("dump", KIR, "--merge", BUNDLE, "--emit", "bundle", "-o", "mixed")
+        self.assert_refused("no kernel of that name" + remedy, *call, "mixed")

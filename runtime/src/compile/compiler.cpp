@@ -2,8 +2,6 @@
 #include "runtime/src/compile/compiler.hpp"
 
 #include "ir/src/fail.hpp"
-#include "runtime/src/store/release.hpp"
-#include "runtime/src/support/locks.hpp"
 #include "runtime/src/support/log.hpp"
 
 #include <kiln/ir/quote.hpp>
@@ -12,7 +10,6 @@
 #include <llvm/ADT/StringExtras.h>
 
 #include <cstring>
-#include <set>
 
 namespace kiln::detail {
 namespace {
@@ -69,38 +66,8 @@ std::string Compiler::explain_absence(const FunctionHeader& header) const {
   if (!toolchain_.info().has_ptx) {
     return "bundles hold kernels only for GPUs";
   }
-  BundleContents bundled;
-  for (const Bundle& bundle : bundles_) {
-    bundled.merge(bundle.contents());
-  }
-  std::set<std::string> architectures;
-  bool has_name = false;
-  const BundledKernel* of_other_release = nullptr;
-  for (const auto& [key, kernel] : bundled.kernels) {
-    architectures.insert(kernel.architecture);
-    if (kernel.architecture != header.target.name()) {
-      continue;
-    }
-    if (kernel.release == this_release()) {
-      has_name |= kernel.name == header.name;
-    } else {
-      of_other_release = &kernel;
-    }
-  }
-  if (!architectures.contains(header.target.name())) {
-    return architectures.empty() ? "the device has no bundle with any kernel"
-                                 : "the bundles are for " + llvm::join(architectures, ", ");
-  }
-  if (!has_name && of_other_release != nullptr) {
-    return fmt::format("the bundle {} was built by another release, Kiln {}, and this is Kiln {}, "
-                       "which may generate other code",
-                       of_other_release->path,
-                       of_other_release->release.value_or(std::string(unrecorded_release)),
-                       this_release());
-  }
-  return has_name
-             ? "the bundles have it only for other dtypes, options or plans, or from other code"
-             : "the bundles have no kernel of that name";
+  return catalog_.get([&] { return BundleCatalog(bundles_); })
+      .explain_absence(header.name, header.target.name());
 }
 
 std::shared_ptr<const Compiler> Compiler::open(const Toolchain& toolchain,

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "runtime/src/compile/toolchain.hpp"
-#include "runtime/src/store/bundle_contents.hpp"
+#include "runtime/src/store/bundle_catalog.hpp"
 #include "runtime/src/store/disk_cache.hpp"
+#include "runtime/src/support/locks.hpp"
 
 namespace kiln::detail {
 
@@ -64,6 +65,8 @@ private:
   std::vector<Bundle> bundles_;
   BundledWinners winners_;
   Mode mode_;
+  /// Made once, since each fall-back to a general plan starts as a miss.
+  mutable Lazy<BundleCatalog> catalog_;
 };
 
 } // namespace kiln::detail
