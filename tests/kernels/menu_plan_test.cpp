@@ -5,6 +5,7 @@
 #include <kiln/runtime/layout.hpp>
 
 #include <cmath>
+#include <functional>
 #include <random>
 
 namespace kiln::test {
@@ -48,11 +49,13 @@ Tensor sum_columns(const Stream& stream, const Tensor& x) {
 Tensor transpose(const Stream& stream, const Tensor& x) { return ops::transpose(stream, x); }
 
 /// Checks that `later` makes no kernel after a warm-up of the call at one size.
-void check_menu_serves(RowCall call, void (*later)(const Stream&, StorageType, RowCall)) {
+void check_menu_serves(RowCall call,
+                       const std::function<void(const Stream&, StorageType, RowCall)>& later,
+                       const Dims& first = {64, 1024}) {
   for (const StorageType dtype : {f32, bf16}) {
     const Device device = Device::open("dry:sm_90a");
     compile_in_background(device, [&](const Stream& on) {
-      return call(on, on.empty(dtype, {64, 1024}));
+      return call(on, on.empty(dtype, first));
     }).get();
     const std::size_t known = device.kernels().size();
     later(device.stream(), dtype, call);
@@ -95,6 +98,19 @@ void call_at_many_sizes(const Stream& stream, StorageType dtype, RowCall call) {
   }
 }
 
+/// Calls it for lengths from 2^17, with half to all of the rows that 2^30 elements allow.
+void call_at_largest_sizes(const Stream& stream, StorageType dtype, RowCall call) {
+  std::mt19937 dice(7);
+  for (int round = 0; round < 500; ++round) {
+    const std::int64_t drawn =
+        std::llround(std::exp2(std::uniform_real_distribution(17.0, 29.0)(dice)));
+    const std::int64_t length = round % 2 == 0 ? drawn : drawn / 8 * 8;
+    const std::int64_t most = (std::int64_t{1} << 30) / length;
+    call(stream,
+         stream.empty(dtype, {std::uniform_int_distribution(most / 2, most)(dice), length}));
+  }
+}
+
 TEST_CASE("a softmax or a row sum takes at most 32 kernels for all lengths") {
   for (const char* name : {"dry:sm_80", "dry:sm_90a"}) {
     for (const StorageType dtype : {f32, bf16}) {
@@ -110,6 +126,21 @@ TEST_CASE("a softmax or a row sum takes at most 32 kernels for all lengths") {
 TEST_CASE("after a warm-up at one size, no dense size of rows makes another kernel") {
   for (const RowCall call : {softmax_rows, sum_rows, scan_rows, norm_rows, map_rows}) {
     check_menu_serves(call, call_at_many_sizes);
+    check_menu_serves(call, call_at_largest_sizes);
+  }
+}
+
+TEST_CASE("a menu of columns serves any number of rows at the first call's width") {
+  for (const std::int64_t columns : {1, 3, 48, 1000}) {
+    const auto call_at_any_height = [&](const Stream& stream, StorageType dtype, RowCall call) {
+      for (std::int64_t rows = 1; rows * columns <= 1 << 30; rows += 1 + rows / 64) {
+        call(stream, stream.empty(dtype, {rows, columns}));
+      }
+    };
+    for (const RowCall call : {softmax_columns, scan_columns, sum_columns, transpose}) {
+      CAPTURE(columns);
+      check_menu_serves(call, call_at_any_height, {500, columns});
+    }
   }
 }
 

@@ -106,6 +106,7 @@ std::vector<Dims> menu_shapes(const Tensor& x, const Dims& axes) {
       for (const std::int64_t rows : menu_rows) {
         list.add({{outer, rows}, {along, length}});
       }
+      list.add({{outer, most_menu_elements / length}, {along, length}});
     }
     return list.shapes();
   }
@@ -113,7 +114,9 @@ std::vector<Dims> menu_shapes(const Tensor& x, const Dims& axes) {
   // Across memory, a row's length does not affect its alignment.
   std::erase_if(lengths, [](std::int64_t length) { return length > 8 && length % 4 != 0; });
   for (const std::int64_t columns : menu_widths(x.shape(static_cast<int>(*inner)))) {
-    for (const std::int64_t length : lengths) {
+    // A single column lies along memory.
+    for (const std::int64_t length :
+         columns == 1 ? menu_extents(1, longest_finely_divided) : lengths) {
       list.add({{outer, 1}, {along, length}, {inner, columns}});
       list.add({{outer, 2}, {along, length}, {inner, columns}});
     }
@@ -121,19 +124,25 @@ std::vector<Dims> menu_shapes(const Tensor& x, const Dims& axes) {
   return list.shapes();
 }
 
-std::vector<Dims> map_menu_shapes(const Tensor& result, std::optional<int> turned) {
+std::vector<Dims> map_menu_shapes(const Tensor& result, std::optional<int> transposed) {
   if (result.rank() == 0) {
     return {};
   }
   const Dims order = memory_order(result);
   const int inner = static_cast<int>(order[-1]);
   const std::set<std::int64_t> heights =
-      turned ? menu_widths(result.shape(*turned))
-             : std::set<std::int64_t>(menu_rows.begin(), menu_rows.end());
+      transposed ? menu_widths(result.shape(*transposed))
+                 : std::set<std::int64_t>(menu_rows.begin(), menu_rows.end());
   ShapeList list(result.shape());
-  for (const std::int64_t columns : turned ? menu_widths(result.shape(inner)) : menu_extents(1)) {
+  for (const std::int64_t columns :
+       transposed ? menu_widths(result.shape(inner)) : menu_extents(1)) {
     for (const std::int64_t rows : heights) {
-      list.add({{turned.value_or(order[0]), rows}, {inner, columns}});
+      list.add({{transposed.value_or(order[0]), rows}, {inner, columns}});
+    }
+  }
+  if (transposed) {
+    for (std::int64_t columns = 1; columns < least_menu_columns; ++columns) {
+      list.add({{transposed, result.shape(*transposed)}, {inner, columns}});
     }
   }
   return list.shapes();

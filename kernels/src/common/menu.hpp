@@ -11,8 +11,8 @@ namespace kiln::detail {
 /// The other shapes of `x`, for an operation along `axes`.
 std::vector<Dims> menu_shapes(const Tensor& x, const Dims& axes);
 
-/// The other shapes of a map's result, if an input has its neighbours along the axis `turned`.
-std::vector<Dims> map_menu_shapes(const Tensor& result, std::optional<int> turned);
+/// The other shapes of a map's result, if an input has its neighbours along the axis `transposed`.
+std::vector<Dims> map_menu_shapes(const Tensor& result, std::optional<int> transposed);
 
 /// Makes the tensors of a call over the shape `to`, from those of a call over `from`.
 class Resizer {

@@ -57,7 +57,7 @@ public:
       : origin_(std::move(origin)), lines_(lines), length_(length) {}
 
   /// The same tile, of views whose last two axes are swapped.
-  [[nodiscard]] TileWalk turned() const {
+  [[nodiscard]] TileWalk transposed() const {
     std::vector<Int> origin(origin_.begin(), origin_.end() - 2);
     origin.push_back(origin_.back());
     origin.push_back(origin_.end()[-2]);
@@ -91,7 +91,7 @@ private:
   int length_;
 };
 
-/// Loads a turned input's tile, a column at a time, into shared memory.
+/// Loads a transposed input's tile, a column at a time, into shared memory.
 View<Number> stage_tile(Scope& s, const Source& input, const TileWalk& walk, TileShape shape) {
   const In<Number>& tensor = input.memory();
   const int lanes = tensor.vector_size();
@@ -123,20 +123,20 @@ Number read_tile_row(const View<Number>& tile, const TileWalk::Step& step, int l
   return join(elements);
 }
 
-/// The traversal counts tiles, and a turned input has its last two axes swapped.
+/// The traversal counts tiles, and a transposed input has its last two axes swapped.
 void tiles_kernel(Scope& s, const BroadcastReader& inputs, const std::vector<Sink>& outputs,
                   const KeyedFunction& function, TileShape shape,
-                  const std::vector<bool>& are_turned) {
+                  const std::vector<bool>& are_transposed) {
   const std::vector<Int> place = unravel(s.cube_pos(Axis::X), inputs.traversal.extents);
   std::vector<Int> origin(place.begin(), place.end() - 2);
   origin.push_back(place.end()[-2] * shape.rows);
   origin.push_back(place.back() * shape.columns);
   const TileWalk walk(std::move(origin), shape.rows, shape.columns);
 
-  std::vector<std::optional<View<Number>>> tiles(are_turned.size());
+  std::vector<std::optional<View<Number>>> tiles(are_transposed.size());
   for (std::size_t i = 0; i < tiles.size(); ++i) {
-    if (are_turned[i]) {
-      tiles[i].emplace(stage_tile(s, inputs.sources[i], walk.turned(), shape));
+    if (are_transposed[i]) {
+      tiles[i].emplace(stage_tile(s, inputs.sources[i], walk.transposed(), shape));
     }
   }
   s.barrier();
@@ -163,15 +163,15 @@ struct TileArguments {
       order.push_back(axis == rank - 2 ? plan.row_axis : axis + (axis < plan.row_axis ? 0 : 1));
     }
     order.push_back(rank - 1);
-    Dims turned_order = order;
-    std::swap(turned_order[-1], turned_order[-2]);
+    Dims transposed_order = order;
+    std::swap(transposed_order[-1], transposed_order[-2]);
 
     auto& [sources, traversal] = inputs;
     for (const TensorOrScalar& input : layout.inputs()) {
-      are_turned.push_back(is_turned(input, plan.row_axis));
+      are_transposed.push_back(is_transposed(input, plan.row_axis));
       if (const auto* tensor = std::get_if<Tensor>(&input)) {
-        const Tensor view = tensor->permute(are_turned.back() ? turned_order : order);
-        const int lanes = are_turned.back() && !layout.is_strided()
+        const Tensor view = tensor->permute(are_transposed.back() ? transposed_order : order);
+        const int lanes = are_transposed.back() && !layout.is_strided()
                               ? std::min(widest_vector(view), plan.tile.rows)
                               : plan.lanes;
         sources.push_back(source_argument(view, transfer_in_rows(view, lanes), lanes));
@@ -191,7 +191,7 @@ struct TileArguments {
 
   Parameter<BroadcastReader>::Argument inputs;
   Parameter<std::vector<Sink>>::Argument outputs;
-  std::vector<bool> are_turned;
+  std::vector<bool> are_transposed;
 };
 
 } // namespace
@@ -209,7 +209,7 @@ void MapKernels::launch(const Stream& stream, const BroadcastLayout& layout, con
   }
   const TileArguments arguments(layout, plan);
   tiles_.launch(stream, grid, arguments.inputs, arguments.outputs, function, plan.tile,
-                arguments.are_turned);
+                arguments.are_transposed);
 }
 
 } // namespace kiln::detail

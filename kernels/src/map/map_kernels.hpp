@@ -24,7 +24,7 @@ private:
               bool has_tail)>
       flat_;
   Kernel<void(Scope&, const BroadcastReader&, Sinks, const KeyedFunction&, TileShape,
-              const std::vector<bool>& are_turned)>
+              const std::vector<bool>& are_transposed)>
       tiles_;
 };
 

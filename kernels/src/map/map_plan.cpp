@@ -23,7 +23,7 @@ constexpr std::int64_t most_usual_map_unroll = 4;
 /// The most vectors that a strategy may give a unit. The function is expanded once for each.
 constexpr std::int64_t most_map_steps = 64;
 
-/// The tiles of all the turned inputs. DRAM likes long sides, but a multiprocessor should still
+/// The tiles of all the transposed inputs. DRAM likes long sides, but a multiprocessor should still
 /// hold all the cubes that it has units for.
 constexpr std::int64_t usual_staged_bytes = 25000;
 /// Each vector of a tile takes an address and a predicate, and more would cost occupancy.
@@ -39,7 +39,7 @@ constexpr std::int64_t least_tile_elements = 256;
 std::optional<int> find_row_axis(const BroadcastLayout& layout) {
   for (const TensorOrScalar& input : layout.inputs()) {
     for (int axis = 0; axis < layout.shape().size() - 1; ++axis) {
-      if (is_turned(input, axis)) {
+      if (is_transposed(input, axis)) {
         return axis;
       }
     }
@@ -164,7 +164,7 @@ private:
   [[nodiscard]] std::int64_t staged_bytes(TileShape tile) const {
     std::int64_t bytes = 0;
     for (const TensorOrScalar& input : layout_.inputs()) {
-      if (is_turned(input, row_axis_.value_or(0))) {
+      if (is_transposed(input, row_axis_.value_or(0))) {
         const StorageType dtype = std::get<Tensor>(input).dtype();
         bytes += static_cast<std::int64_t>(
             llvm::alignTo(size_of(dtype) * tile.columns * tile.pitch(dtype), 16));
@@ -217,7 +217,7 @@ int TileShape::pitch(StorageType dtype) const {
   return rows + std::max(4 / static_cast<int>(size_of(dtype)), 1);
 }
 
-bool is_turned(const TensorOrScalar& input, int row_axis) {
+bool is_transposed(const TensorOrScalar& input, int row_axis) {
   const auto* view = std::get_if<Tensor>(&input);
   return view != nullptr && std::abs(view->strides()[row_axis]) == 1 &&
          std::abs(view->strides()[-1]) > 1;
@@ -234,7 +234,7 @@ std::vector<GeneralMap> general_maps(const BroadcastLayout& layout) {
   if (const std::optional<int> lanes = layout.dense_vector()) {
     rows.push_back({layout.with_tails(), fmt::format("flat,unroll=2,vector={}", *lanes)});
   }
-  // With more tensors, each choice of those that are turned would be a kernel.
+  // With more tensors, each choice of those that are transposed would be a kernel.
   if (const std::optional<int> axis = find_row_axis(layout);
       axis && shape.size() <= tiled_rank && tensors_among(layout.inputs()).size() == 1 &&
       std::min(shape[*axis], shape[-1]) >= least_tiled_columns) {
@@ -295,8 +295,9 @@ TuningKey map_tuning_key(const BroadcastLayout& layout) {
     return names.at(static_cast<std::size_t>(transfer));
   };
   for (const TensorOrScalar& input : layout.inputs()) {
-    key.layout +=
-        row_axis && is_turned(input, *row_axis) ? "turned " : name_for(std::get_if<Tensor>(&input));
+    key.layout += row_axis && is_transposed(input, *row_axis)
+                      ? "turned "
+                      : name_for(std::get_if<Tensor>(&input));
   }
   for (const Tensor& output : layout.outputs()) {
     key.dtypes.push_back(output.dtype());

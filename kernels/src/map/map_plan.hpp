@@ -10,7 +10,7 @@ namespace kiln::detail {
 /// In the order of their names in a strategy.
 enum class MapRoutine : std::uint8_t {
   Flat,  ///< Each unit takes a few vectors, in the order of the first output's memory.
-  Tiles, ///< Inputs that lie the other way are turned in shared memory, a tile at a time.
+  Tiles, ///< Inputs that lie the other way are transposed in shared memory, a tile at a time.
 };
 
 /// What a strategy forces.
@@ -51,7 +51,7 @@ struct MapPlan {
 };
 
 /// Whether an input's neighbours in memory are along `row_axis`, and not along the last axis.
-bool is_turned(const TensorOrScalar& input, int row_axis);
+bool is_transposed(const TensorOrScalar& input, int row_axis);
 
 /// Throws if the strategy does not fit.
 MapPlan plan_map(const BroadcastLayout& layout, const MapStrategy& strategy, const Target& target);

@@ -15,7 +15,7 @@ BroadcastLayout lay_out(std::span<const TensorOrScalar> operands, std::span<cons
 
 /// The result's axis along which an input has its neighbours, if the result has its own along
 /// another.
-std::optional<int> turned_axis(std::span<const TensorOrScalar> operands, const Tensor& result) {
+std::optional<int> transposed_axis(std::span<const TensorOrScalar> operands, const Tensor& result) {
   for (const Tensor& operand : tensors_among(operands)) {
     const Tensor view = operand.broadcast_to(result.shape());
     for (int axis = 0; axis < view.rank(); ++axis) {
@@ -59,7 +59,7 @@ void Mapper::menu(const Stream& stream, const ops::CallInfo& call,
                   const MapProblem& problem) const {
   if (call.strategy != ops::general) {
     const Tensor& first = call.outputs.front();
-    for (const Dims& shape : map_menu_shapes(first, turned_axis(problem.operands, first))) {
+    for (const Dims& shape : map_menu_shapes(first, transposed_axis(problem.operands, first))) {
       Resizer resize(stream, first.shape(), shape);
       const std::vector<Tensor> outputs = replaced(call.outputs, resize);
       launch(stream, call, problem, lay_out(replaced(problem.operands, resize), outputs),
@@ -69,9 +69,9 @@ void Mapper::menu(const Stream& stream, const ops::CallInfo& call,
   }
   // Between them, a dense copy and a transposition can take every general row.
   const auto square = [&](const Tensor& like) { return stream.empty(like.dtype(), {64, 64}); };
-  const auto turned = [&](const Tensor& like) { return square(like).transpose(); };
+  const auto transposed = [&](const Tensor& like) { return square(like).transpose(); };
   for (const auto& inputs :
-       {replaced(problem.operands, square), replaced(problem.operands, turned)}) {
+       {replaced(problem.operands, square), replaced(problem.operands, transposed)}) {
     for (const GeneralMap& row : general_maps(lay_out(inputs, replaced(call.outputs, square)))) {
       launch(stream, call, problem, row.layout, row.strategy);
     }

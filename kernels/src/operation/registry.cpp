@@ -16,7 +16,7 @@ namespace kiln {
 namespace detail {
 namespace {
 
-/// One of a list that only grows. It takes no lock, so a fork at any moment leaves it whole.
+/// A node of a list that only grows. It takes no lock, so a fork at any moment leaves it whole.
 struct RegistryEntry {
   const std::string name;
   /// Null once its Registration has ended.

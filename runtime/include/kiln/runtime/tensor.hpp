@@ -89,7 +89,7 @@ private:
   bool fits_32_bit_indices_;
   /// `vectorized` allows each power of two up to this, and need not check those again.
   std::uint8_t widest_power_ = 1;
-  /// Whether it, or a view that it comes from, reaches outside the view that it was made of.
+  /// Whether this view reaches outside its parent, or any of its ancestors outside theirs.
   bool has_strayed_ = false;
 };
 
