@@ -77,10 +77,12 @@ Summary WholeRow::reduce(const Monoid<Summary>& monoid, int levels,
   StructVar total(monoid.identity);
   walk([&](const Float& x, const Int&) { cascade.add(term(x)); },
        [&](const Float& x, const Int&) { total.set(monoid.combine(monoid.identity, term(x))); });
-  total.set(monoid.combine(cascade.finish(), total.get()));
+  const Summary of_whole_planes = cascade.finish();
+  total.set(monoid.combine(of_whole_planes, total.get()));
   // With the farthest partners first, each step needs only half of the registers of the last.
   for (int distance = s_.plane_size() / 2; distance > 0; distance /= 2) {
-    total.set(monoid.combine(total.get(), plane_shuffle_xor(total.get(), distance)));
+    const Summary own = total.get();
+    total.set(monoid.combine(own, plane_shuffle_xor(own, distance)));
   }
   return plane_broadcast(total.get(), 0);
 }
