@@ -220,27 +220,34 @@ private:
     const llvm::ArrayRef<ValueId> operands = instruction.operands;
     const Spread left = spread(operands.front());
     const Spread right = spread(operands.back());
-    const Instruction& other = function_[left.is_ramp() ? operands.back() : operands.front()];
-    const bool is_small = other.op == Op::Constant && other.attributes[0] >= 0 &&
-                          other.attributes[0] <= longest_stride;
-    const std::int64_t constant = is_small ? other.attributes[0] : -1;
+    const std::optional<std::int64_t> constant = small_constant(operands.back());
     switch (instruction.op) {
     case Op::Add:
     case Op::WrappingAdd: return ramp_of(left.stride + right.stride);
     case Op::Subtract:
     case Op::WrappingSubtract: return ramp_of(left.stride - right.stride);
     case Op::Multiply:
-    case Op::WrappingMultiply:
-      return is_small ? ramp_of((left.stride + right.stride) * constant) : varying;
+    case Op::WrappingMultiply: {
+      const auto factor = constant ? constant : small_constant(operands.front());
+      return factor ? ramp_of((left.stride + right.stride) * *factor) : varying;
+    }
     case Op::Cast: return converted(operands[0], instruction.type.dtype);
     case Op::ShiftRight:
-      if (is_small && constant < 16 && left.stride % (1 << constant) == 0 &&
+      if (constant && *constant < 16 && left.stride % (1 << *constant) == 0 &&
           cannot_wrap(operands[0])) {
-        return ramp_of(left.stride >> constant);
+        return ramp_of(left.stride >> *constant);
       }
       [[fallthrough]];
-    default: return left.is_aligned && is_small ? split(instruction.op, constant) : varying;
+    default: return left.is_aligned && constant ? split(instruction.op, *constant) : varying;
     }
+  }
+
+  /// Its value, if it is a constant from 0 to the longest stride.
+  [[nodiscard]] std::optional<std::int64_t> small_constant(ValueId id) const {
+    const Instruction& instruction = function_[id];
+    const bool is_small = instruction.op == Op::Constant && instruction.attributes[0] >= 0 &&
+                          instruction.attributes[0] <= longest_stride;
+    return is_small ? std::optional(instruction.attributes[0]) : std::nullopt;
   }
 
   /// Whether a ramp is aligned, or its active units' values lie a whole gang's length inside its
