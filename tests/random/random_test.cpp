@@ -233,8 +233,11 @@ TEST_CASE("the device agrees with the simulator, bit for bit" *
   };
   check_seeds(50, find_difference);
   if (device.target().is_cpu()) {
-    // LLVM 19 never ends on this one, unless the lowering steers round its fault.
-    CHECK(find_difference(3884).empty());
+    // Unless the lowering steers round its faults, LLVM 19 never ends on the first of these, and
+    // lets a masked store overrun in the second.
+    for (const std::uint64_t seed : {3884, 14306}) {
+      CHECK_MESSAGE(find_difference(seed).empty(), "seed ", seed);
+    }
     return;
   }
   for (const std::uint64_t seed : miscompiled_seeds) {

@@ -9,6 +9,8 @@
 #include "ir/src/ops/op_table.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
+#include <bit>
+
 namespace kiln::detail::native {
 namespace {
 
@@ -31,9 +33,14 @@ Value* each_subscript(Lowering& out, const MemoryAccess& access) {
                                     : out.ramp(access.subscript, access.spread.stride);
 }
 
+/// LLVM pads an access that fills no register, and its mask with zeros. LLVM 19 loses those zeros
+/// when it spills the mask, and the access then reaches past its elements.
 bool has_masked_form(const Lowering& out, const MemoryAccess& access) {
+  constexpr std::size_t narrowest_register = 16;
+  const std::size_t bytes = element_bytes(access.type) * out.gangs.size;
+  const bool fills_registers = bytes >= narrowest_register && std::has_single_bit(bytes);
   const int least = out.features.least_masked_bytes;
-  return least != 0 && info(access.type.dtype).bytes >= least;
+  return least != 0 && info(access.type.dtype).bytes >= least && fills_registers;
 }
 
 /// The first unit's subscript, and whether one access from there serves the gang.
