@@ -233,9 +233,9 @@ TEST_CASE("the device agrees with the simulator, bit for bit" *
   };
   check_seeds(50, find_difference);
   if (device.target().is_cpu()) {
-    // Unless the lowering steers round its faults, LLVM 19 never ends on the first of these, and
-    // lets a masked store overrun in the second.
-    for (const std::uint64_t seed : {3884, 14306}) {
+    // Unless the lowering steers round its faults, LLVM 19 never ends on the first two of these,
+    // and lets a masked store overrun in the last.
+    for (const std::uint64_t seed : {3884, 10727, 14306}) {
       CHECK_MESSAGE(find_difference(seed).empty(), "seed ", seed);
     }
     return;

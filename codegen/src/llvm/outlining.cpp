@@ -78,14 +78,16 @@ std::string shared_name(const Lowering& out, ValueId id, llvm::ArrayRef<Value**>
 }
 
 /// Defines an outlined function, which gives the mask of the units that fail, and then the
-/// instruction's result if there is one.
+/// instruction's result if there is one. Bools come as bytes: as bits, LLVM 19 returns a long
+/// vector lane by lane, and may never finish combining two of those.
 llvm::Function* define_shared(Lowering& out, ValueId id, const std::string& name,
                               llvm::ArrayRef<Value**> inputs, llvm::ArrayRef<Value*> arguments,
                               llvm::function_ref<void(Lowering&, ValueId)> lower) {
   Builder& b = out.b;
   llvm::SmallVector<llvm::Type*, 2> results{out.mask->getType()};
-  if (out.function[id].type.space == Space::Value) {
-    results.push_back(out.result_type(id));
+  const bool has_result = out.function[id].type.space == Space::Value;
+  if (has_result) {
+    results.push_back(out.in_memory(out.result_type(id)));
   }
   const auto types = llvm::map_to_vector(arguments, [](Value* value) { return value->getType(); });
   auto* shared =
@@ -105,7 +107,8 @@ llvm::Function* define_shared(Lowering& out, ValueId id, const std::string& name
     *input = &argument;
   }
   lower(out, id);
-  const std::array<Value*, 2> values{out.read_mask(out.faulted), out.value(id)};
+  const std::array<Value*, 2> values{out.read_mask(out.faulted),
+                                     has_result ? out.to_memory(out.value(id)) : nullptr};
   b.CreateAggregateRet(values.data(), static_cast<unsigned>(results.size()));
   for (const auto [input, argument] : llvm::zip(inputs, arguments.drop_front(fixed_arguments))) {
     *input = argument;
@@ -145,7 +148,7 @@ void lower_outlined(Lowering& out, ValueId id, llvm::function_ref<void(Lowering&
   call->setCallingConv(shared->getCallingConv());
   out.add_to_mask(out.faulted, out.b.CreateExtractValue(call, 0));
   if (out.function[id].type.space == Space::Value) {
-    out.define(id, out.b.CreateExtractValue(call, 1));
+    out.define(id, out.from_memory(out.b.CreateExtractValue(call, 1), out.result_type(id)));
   }
 }
 
