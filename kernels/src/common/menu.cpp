@@ -140,7 +140,7 @@ std::vector<Dims> map_menu_shapes(const Tensor& result, std::optional<int> trans
       list.add({{transposed.value_or(order[0]), rows}, {inner, columns}});
     }
   }
-  if (transposed) {
+  if (transposed) { // An input with few rows, at the call's own width.
     for (std::int64_t columns = 1; columns < least_menu_columns; ++columns) {
       list.add({{transposed, result.shape(*transposed)}, {inner, columns}});
     }
