@@ -1,25 +1,24 @@
-// From positions to coordinates and offsets. What an operand does not need is removed as dead code.
+// From positions to coordinates. What an operand does not need is removed as dead code.
 #include "kernels/src/map/broadcast_reader.hpp"
 
 #include <kiln/frontend/vectors.hpp>
 
 namespace kiln::detail {
 
-Int Cursor::offset(const Buffer<Number>& tensor, int lane) const {
-  const bool follows_first = coords_.size() == 1;
-  const std::vector<Int>& coords = coords_[follows_first ? 0 : lane];
-  std::vector<Int> sums{tensor.stride(-1) * (follows_first ? lane : 0)};
-  for (int axis = 0; axis < std::ssize(coords); ++axis) {
-    sums.push_back(sums.back() + (coords[axis] * tensor.stride(axis)));
+Place<Number> Cursor::element(const Buffer<Number>& tensor, int lane) const {
+  const View<Number> view(tensor);
+  if (coords_.size() > 1) {
+    return view[coords_[lane]];
   }
-  return sums.back();
+  std::vector<Int> coords(coords_[0].begin(), coords_[0].end() - 1);
+  coords.push_back(quotient(coords_[0].back() + lane, tensor.vector_size()));
+  return view[coords];
 }
 
-Int Cursor::subscript(const Buffer<Number>& tensor, Transfer transfer) const {
-  if (transfer == Transfer::Dense) {
-    return position_.value(); // NOLINT(bugprone-unchecked-optional-access): a Traversal set it.
-  }
-  return quotient(offset(tensor, 0), lanes_);
+Place<Number> Cursor::vector(const Buffer<Number>& tensor, Transfer transfer) const {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a Traversal set it.
+  return transfer == Transfer::Dense ? Out<Number>(tensor.value())[position_.value()]
+                                     : element(tensor, 0);
 }
 
 Number Cursor::read(const Source& source) const {
@@ -27,16 +26,13 @@ Number Cursor::read(const Source& source) const {
     return *source.scalar;
   }
   const In<Number>& tensor = is_in_tail_ && source.tail ? *source.tail : source.memory();
-  if (source.transfer == Transfer::Repeated) {
-    return tensor[offset(tensor, 0)];
-  }
   if (source.transfer != Transfer::Lanes) {
-    return tensor[subscript(tensor, source.transfer)];
+    return vector(tensor, source.transfer);
   }
   std::vector<Number> elements;
   elements.reserve(lanes_);
   for (int k = 0; k < lanes_; ++k) {
-    elements.push_back(tensor[offset(tensor, k)]);
+    elements.emplace_back(element(tensor, k));
   }
   return join(elements);
 }
@@ -55,11 +51,11 @@ void Cursor::write(const std::vector<Sink>& sinks, const std::vector<Number>& va
     const Sink& sink = sinks[i];
     const Out<Number>& tensor = is_in_tail_ && sink.tail ? *sink.tail : sink.tensor;
     if (sink.transfer != Transfer::Lanes) {
-      tensor[subscript(tensor, sink.transfer)] = lane_slice(values[i], 0, lanes_);
+      vector(tensor, sink.transfer) = lane_slice(values[i], 0, lanes_);
       continue;
     }
     for (int k = 0; k < lanes_; ++k) {
-      tensor[offset(tensor, k)] = lane(values[i], k);
+      element(tensor, k) = lane(values[i], k);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <kiln/frontend/buffers.hpp>
 #include <kiln/frontend/divisor.hpp>
 #include <kiln/frontend/scope.hpp>
+#include <kiln/frontend/views.hpp>
 
 #include <optional>
 #include <vector>
@@ -55,12 +56,12 @@ public:
 private:
   friend struct Traversal;
 
-  /// Of one lane, in elements.
-  [[nodiscard]] Int offset(const Buffer<Number>& tensor, int lane) const;
-  /// Of the whole vector, in a tensor that moves them whole.
-  [[nodiscard]] Int subscript(const Buffer<Number>& tensor, Transfer transfer) const;
+  /// The element that holds a lane. In a vectorized tensor, that is the whole vector.
+  [[nodiscard]] Place<Number> element(const Buffer<Number>& tensor, int lane) const;
+  /// The one element that holds every lane.
+  [[nodiscard]] Place<Number> vector(const Buffer<Number>& tensor, Transfer transfer) const;
 
-  /// Of each lane, or only of the first if the others follow it in its row.
+  /// The coordinates of each lane, or only of the first if the others follow it in its row.
   std::vector<std::vector<Int>> coords_;
   int lanes_;
   /// The subscript in a dense tensor, or in its tail.
