@@ -4,7 +4,8 @@ if(KILN_BUILD_CPU)
   list(APPEND devices cpu)
 endif()
 foreach(name IN ITEMS demo gelu transpose histogram rms_norm int4_matvec race pinning reference
-                      fusing reductions tuning bundling embedding serving hopper_matmul)
+                      fusing reductions tuning bundling embedding serving hopper_matmul
+                      tile_softmax tile_matmul tile_attention)
   add_executable(kiln_example_${name} ${name}.cpp)
   target_link_libraries(kiln_example_${name} PRIVATE kiln::kiln)
   # Optimising them would cost more time than it saves.

@@ -3,26 +3,16 @@
 
 #include "lesson.hpp"
 
-#include <numeric>
-
 using namespace kiln;
 
 bool multiplies(const Stream& stream, StorageType dtype, std::int64_t m, std::int64_t n,
                 std::int64_t k) {
   const std::vector<double> a = lesson::random_values(m * k, dtype);
   const std::vector<double> b = lesson::random_values(n * k, dtype);
-  std::vector<double> expected(m * n);
-  for (std::int64_t i = 0; i < m * n; ++i) {
-    const double* row = &a[i / n * k];
-    expected[i] = std::inner_product(row, row + k, &b[i % n * k], 0.0);
-  }
-
   const Tensor c = stream.empty(dtype, {m, n});
-  hopper::matmul(stream, ops::cast(stream, stream.upload(a, {m, k}), dtype),
-                 ops::cast(stream, stream.upload(b, {n, k}), dtype), c);
-  return lesson::expect(name_of(dtype), testing::all_close(stream, ops::cast(stream, c, f64),
-                                                           stream.upload(expected, {m, n}),
-                                                           {.relative = 0x1p-8, .absolute = 1e-4}));
+  hopper::matmul(stream, stream.upload_as(a, dtype, {m, k}), stream.upload_as(b, dtype, {n, k}), c);
+  return lesson::expect_close(stream, c, lesson::product(a, b, k),
+                              {.relative = 0x1p-8, .absolute = 1e-4});
 }
 
 bool passes(const Stream& stream) {

@@ -159,8 +159,9 @@ std::string spell_safe_cube(Writer& out, ValueId id) {
 std::string spell_tensor_check(Writer& out, ValueId id, std::size_t array) {
   const ValueId index = out.function[id].operands[array + 1];
   const ValueId tensor = out.function[id].operands[array];
+  const auto covered = static_cast<int>(subscripts_of(out.function, out.function[id]).back().vectors);
   return spell_test(out, Subject::Subscript, id, index,
-                    range_of_tensor(out, tensor, out.type_of(index).dtype), array);
+                    range_of_tensor(out, tensor, out.type_of(index).dtype, covered), array);
 }
 
 std::string spell_safe_coordinate(Writer& out, ValueId copy, ValueId coordinate) {

@@ -148,23 +148,35 @@ std::string spell_access(Writer& out, ValueId id) {
   for (std::size_t i = 2; i < access.operands.size(); ++i) {
     values += ", " + spell_converted(out.prelude, out.operand(id, i), element, array);
   }
+  const std::string assignment = values.empty() ? "" : " =" + values.substr(1);
   std::string text;
   const auto call = [&](const std::string& function) {
     return fmt::format("{}({} + {}{})", function, base, index, values);
   };
   if (is_atomic(access.op)) {
     text = call(define_atomic(out.prelude, access, array));
+  } else if (subscripts_of(out.function, access).front().is_aligned && covered > 1) {
+    const std::string vector =
+        fmt::format("({}*)({})", out.prelude.type(array), spell_aligned(base, index, covered));
+    text = has_hint(access)
+               ? fmt::format("{}({}{})", define_hinted(out, access, array), vector, values)
+               : fmt::format("*{}{}", vector, assignment);
   } else if (covered > 1) {
     text = call(define_vector_access(out, access, array));
   } else if (has_hint(access)) {
     text = call(define_hinted(out, access, array));
   } else {
-    text = fmt::format("{}[{}]{}", base, index, values.empty() ? "" : " =" + values.substr(1));
+    text = fmt::format("{}[{}]{}", base, index, assignment);
   }
   return is_plain_load(access.op) ? spell_converted(out.prelude, text, array, element) : text;
 }
 
 } // namespace
+
+std::string spell_aligned(std::string_view base, std::string_view index, std::int64_t lanes) {
+  return lanes == 1 ? fmt::format("{} + {}", base, index)
+                    : fmt::format("{} + ({} & -{})", base, index, lanes);
+}
 
 void emit_shared(Writer& out, ValueId id) {
   // Static arrays could not pass 48 KiB.

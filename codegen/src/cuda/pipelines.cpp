@@ -110,7 +110,7 @@ void emit_copy_async(Writer& out, ValueId id) {
         fmt::format("cp.async.{}.shared.global [%0], [%1], {}, %2;", bytes == 16 ? "cg" : "ca",
                     bytes),
         {{u32, spell_shared_address(out, id)},
-         in_register(out, u64, fmt::format("{} + {}", out.operand(id, 2), out.operand(id, 3))),
+         in_register(out, u64, spell_aligned(out.operand(id, 2), out.operand(id, 3), subscripts_of(out.function, copy).back().vectors)),
          {u32, fmt::format("{} ? {} : 0", reads, bytes)}});
 }
 

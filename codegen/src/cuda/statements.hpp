@@ -33,6 +33,8 @@ bool emit_packed(Writer& out, ValueId id);
 // memory.cpp
 void emit_shared(Writer& out, ValueId id);
 void emit_remote(Writer& out, ValueId id);
+/// The address of an aligned vector. A subscript between two rounds down, so it cannot trap.
+std::string spell_aligned(std::string_view base, std::string_view index, std::int64_t lanes);
 /// The 32-bit address of the element of shared memory that operand `array` and the next one name.
 std::string spell_shared_address(Writer& out, ValueId id, std::size_t array = 0);
 /// A load, a store or an atomic.

@@ -50,6 +50,8 @@ void expand_roles(const Scope& s, std::span<const WarpgroupRole> roles, const In
       s.builder().append(ir::Op::RegisterBudget, {}, {.attributes = {role.registers}});
     }
     const Int position = warpgroup - first;
+    const detail::TeamScope team(s.builder(),
+                                 {first * warpgroup_size, role.warpgroups * warpgroup_size});
     const Attribution users_own(s.builder(), {});
     role.body(position);
   };

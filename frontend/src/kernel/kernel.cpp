@@ -1,4 +1,5 @@
 // Expands a C++ function for a variant, and holds its parameters against the launch's arguments.
+#include "frontend/src/tile/context.hpp"
 #include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
@@ -69,24 +70,39 @@ public:
                                  KernelArguments& arguments, const Expand& expand) {
     return variants_.find(device, request, arguments.key, arguments.spaces.span(),
                           [&](detail::FunctionHeader header) {
-                            return expanded(std::move(header), arguments, expand, request.location);
+                            return expanded(std::move(header), request, arguments, expand);
                           });
   }
 
 private:
+  /// A kernel with tiles is expanded again until its settings suit what it does.
   [[nodiscard]] detail::Function expanded(detail::FunctionHeader header,
-                                          const KernelArguments& arguments, const Expand& expand,
-                                          Location at) const {
+                                          const detail::Request& request,
+                                          const KernelArguments& arguments, const Expand& expand) {
     const detail::DefaultFloatEnvironment environment; // For the constants that it computes.
     header.strict = options_.strict;
     header.checked = options_.checked;
-    const auto expansion = std::make_shared<detail::Expansion>(std::move(header));
-    const auto end = llvm::make_scope_exit([&] { expansion->abandon(); });
-    Declarer declarer(expansion->builder(), name(), options_.parameter_names, at);
-    expand(declarer);
-    detail::Function function = expansion->finish();
-    detail::match_parameters(function, arguments, at);
-    return function;
+    const auto read_form = [&] {
+      variants_.depend_on_form();
+      return detail::LaunchForm(request, arguments.spaces.span());
+    };
+    detail::TileSettings settings{.cube_dim = header.cube_dim,
+                                  .may_choose_units = request.grid.leaves_units()};
+    for (;;) {
+      header.cube_dim = settings.cube_dim;
+      const auto expansion = std::make_shared<detail::Expansion>(header);
+      const auto end = llvm::make_scope_exit([&] { expansion->abandon(); });
+      detail::TileContext tiles(*expansion, settings, read_form);
+      Declarer declarer(expansion->builder(), name(), options_.parameter_names, request.location);
+      expand(declarer);
+      if (std::optional<detail::TileSettings> better = tiles.finish()) {
+        settings = std::move(*better);
+        continue;
+      }
+      detail::Function function = expansion->finish();
+      detail::match_parameters(function, arguments, request.location);
+      return function;
+    }
   }
 
   KernelOptions options_;

@@ -84,6 +84,9 @@ void Expansion::check_placement(const Instruction& instruction) {
 
 ir::Value Expansion::append(Op op, const std::vector<ir::Value>& operands, ir::Details details,
                             Location at) {
+  if (watcher != nullptr && (is_jump(op) || op == Op::Yield)) {
+    watcher->before_exit(op == Op::Yield ? open_.size() : 0);
+  }
   at = attributed_to_.file != nullptr ? attributed_to_ : at;
   Instruction instruction{.op = op,
                           .type = details.type,
@@ -104,13 +107,25 @@ ir::Value Expansion::append(Op op, const std::vector<ir::Value>& operands, ir::D
 
   ir::Value result;
   result.expansion_ = shared_from_this();
-  result.id_ = static_cast<ValueId>(function_.instructions.size());
+  result.id_ = next_id();
   result.type_ = instruction.type;
   result.location_ = at;
   function_.instructions.push_back(std::move(instruction));
   is_visible_.push_back(!is_seen_inside(op));
   current_block().push_back(result.id_);
   return result;
+}
+
+ValueId Expansion::add_detached(Instruction instruction) {
+  const ValueId id = next_id();
+  function_.instructions.push_back(std::move(instruction));
+  is_visible_.push_back(false);
+  return id;
+}
+
+std::pair<UnitGroups, std::size_t> Expansion::teams() const {
+  return teams_.value_or(
+      std::pair{UnitGroups{.size = static_cast<int>(function_.header.cube_dim.count())}, 0});
 }
 
 void Expansion::enter(const ir::Value& owner, int block) {
@@ -159,6 +174,9 @@ void Expansion::leave(const ir::Value& owner) {
   }
   if (open_.back().owner != owner.id_) {
     report_unfinished_block();
+  }
+  if (watcher != nullptr) {
+    watcher->before_exit(open_.size());
   }
   const Instruction& instruction = function_[owner.id_];
   const Block& block = current_block();

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 namespace kiln::detail {
@@ -13,10 +14,37 @@ namespace kiln::detail {
 /// How deep blocks can nest. Passes and back ends recurse into them.
 inline constexpr std::size_t max_nesting = 256;
 
+/// Appends what must come before control leaves a block.
+class BlockWatcher {
+public:
+  /// Control is about to leave every open block that lies within `depth` others or more.
+  virtual void before_exit(std::size_t depth) = 0;
+
+protected:
+  ~BlockWatcher() = default;
+};
+
+/// The units that run some code: `count` teams of `size` neighbours, from the unit `first`.
+struct UnitGroups {
+  int first = 0;
+  int size = 0;
+  int count = 1;
+
+  friend auto operator<=>(const UnitGroups&, const UnitGroups&) = default;
+};
+
 /// Values share it, so that one which outlives its expansion gives an error and not a crash.
 class Expansion : public std::enable_shared_from_this<Expansion> {
 public:
+  struct OpenBlock {
+    ValueId owner;
+    std::size_t block;
+  };
+
   explicit Expansion(FunctionHeader header);
+
+  static Expansion& of(const ir::Builder& builder) { return *builder.expansion_; }
+  static ValueId id_of(const ir::Value& value) { return value.id_; }
 
   ir::Builder builder();
 
@@ -35,6 +63,23 @@ public:
   /// What has been appended so far.
   const Function& function() const { return function_; }
 
+  /// The id that the next instruction will get. Ids grow in the order of appending.
+  ValueId next_id() const { return static_cast<ValueId>(function_.instructions.size()); }
+  /// The outermost is first.
+  std::span<const OpenBlock> open_blocks() const { return open_; }
+
+  /// These three let a caller rearrange what has been appended. Only the verifier checks that.
+  Function& function() { return function_; }
+  Block& current_block();
+  /// Adds an instruction that is in no block yet.
+  ValueId add_detached(Instruction instruction);
+
+  /// Null, or it outlives the expansion's last instruction.
+  BlockWatcher* watcher = nullptr;
+
+  /// The teams that run the current block, and how many blocks were open when they were formed.
+  std::pair<UnitGroups, std::size_t> teams() const;
+
   void make_strict() { function_.header.strict = true; }
   /// Makes it the next result of a function that is no kernel.
   void add_result(const ir::Value& value, Location at);
@@ -42,19 +87,17 @@ public:
   /// Hands over the function. Nothing can be appended afterwards.
   Function finish();
   /// Ends an expansion that failed.
-  void abandon() { is_over_ = true; }
+  void abandon() {
+    is_over_ = true;
+    watcher = nullptr;
+  }
 
 private:
   friend class kiln::Attribution;
   friend class InlinedCode;
-
-  struct OpenBlock {
-    ValueId owner;
-    std::size_t block;
-  };
+  friend class TeamScope;
 
   ValueId resolve(const ir::Value& value, Location at) const;
-  Block& current_block();
   void check_placement(const Instruction& instruction);
   [[noreturn]] void report_unfinished_block() const;
 
@@ -68,8 +111,25 @@ private:
   Location attributed_to_;
   /// The names that the kernel has taken as suffixes.
   std::vector<std::string> callees_;
+  /// With none, the whole cube is one team.
+  std::optional<std::pair<UnitGroups, std::size_t>> teams_;
   bool is_in_named_call_ = false;
   bool is_over_ = false;
+};
+
+/// While it lives, these teams run what is appended.
+class TeamScope {
+public:
+  TeamScope(const ir::Builder& builder, UnitGroups teams)
+      : expansion_(Expansion::of(builder)),
+        outer_(std::exchange(expansion_.teams_, {{teams, expansion_.open_.size()}})) {}
+  TeamScope(const TeamScope&) = delete;
+  TeamScope& operator=(const TeamScope&) = delete;
+  ~TeamScope() { expansion_.teams_ = outer_; }
+
+private:
+  Expansion& expansion_;
+  std::optional<std::pair<UnitGroups, std::size_t>> outer_;
 };
 
 /// While it lives, a user's function is appended to a kernel. The kernel takes on its strictness,

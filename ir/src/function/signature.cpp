@@ -154,6 +154,10 @@ void place_tensor_facts(const Function& function, Signature& signature) {
         add_map(function, id, argument, signature);
       } else {
         use.is_subscripted = true;
+        if (const Subscript last = subscripts_of(function, user).back(); last.is_aligned) {
+          int& lanes = signature.tensors[argument].aligned_lanes;
+          lanes = std::max(lanes, static_cast<int>(last.vectors));
+        }
         use.is_checked = use.is_checked || is_checked(user);
       }
     }

@@ -31,6 +31,8 @@ struct TensorSlot {
   Layouts layouts = Layouts::Any;
   /// The axes whose strides the kernel reads.
   std::bitset<max_parameter_rank> strided_axes{};
+  /// The lanes of its widest `aligned` access. The tensor must allow such vectors.
+  int aligned_lanes = 1;
   /// If accesses to it are checked, the slots in `scalars` of its lowest subscript, unless that
   /// is always 0, and of the number of subscripts.
   std::optional<std::size_t> start{};

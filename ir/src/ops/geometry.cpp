@@ -94,11 +94,16 @@ llvm::SmallVector<Subscript, 2> subscripts_of(const Function& function,
   const auto box = [&] {
     return first(BoxGeometry(function, function[instruction.operands[TmaOperands::map]]).bytes());
   };
+  const auto lanes = [&](std::size_t i) { return function[instruction.operands[i]].type.lanes; };
   switch (instruction.op) {
   case Op::Tile: return {first(TileGeometry(instruction).bytes())};
-  case Op::LoadVector: return {Subscript{.vectors = instruction.type.lanes}};
-  case Op::StoreVector: return {Subscript{.vectors = function[instruction.operands[2]].type.lanes}};
-  case Op::CopyAsync: return {Subscript{}, Subscript{.array = 2}};
+  case Op::LoadVector:
+  case Op::StoreVector:
+    return {Subscript{.vectors = instruction.op == Op::LoadVector ? instruction.type.lanes : lanes(2),
+                      .is_aligned = instruction.attributes[1] != 0}};
+  case Op::CopyAsync:
+    return {Subscript{},
+            Subscript{.array = 2, .vectors = lanes(0) / lanes(2), .is_aligned = lanes(0) > lanes(2)}};
   case Op::TmaLoad: return {box(), Subscript{.array = TmaOperands::mbarriers}};
   case Op::TmaStore: return {box()};
   default: return {Subscript{}};

@@ -95,6 +95,8 @@ struct Subscript {
   std::size_t array = 0;
   /// How many of the array's vectors the instruction reaches from there.
   std::int64_t vectors = 1;
+  /// Whether the subscript must be a multiple of `vectors`, in a tensor that allows such vectors.
+  bool is_aligned = false;
 };
 
 /// The subscripts of an instruction that `is_checkable`, other than `bounded`.

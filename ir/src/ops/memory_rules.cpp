@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include <bit>
+
 namespace kiln::detail::rules {
 namespace {
 
@@ -197,7 +199,13 @@ Type vector_access(const Function& function, const Instruction& instruction) {
   if (!has_sign(function[instruction.operands[1]].type.dtype)) {
     refuse(function, instruction, "the index must be signed");
   }
-  if (instruction.op == Op::LoadVector) {
+  const bool is_load = instruction.op == Op::LoadVector;
+  const int lanes = is_load ? instruction.type.lanes : value_operand(function, instruction, 2).lanes;
+  if (instruction.attributes[1] != 0 &&
+      (!is_tensor(array) || !std::has_single_bit(static_cast<unsigned>(lanes)))) {
+    refuse(function, instruction, "an aligned vector lies in a tensor, and has 1, 2, 4, 8 or 16 lanes");
+  }
+  if (is_load) {
     return {.dtype = array.dtype, .lanes = instruction.type.lanes};
   }
   require_writable(function, instruction);

@@ -34,6 +34,7 @@ inline constexpr std::array axis{Attribute{"axis", axis_words}};
 inline constexpr std::array roughness{Attribute{"approx", answer_words, 0}};
 inline constexpr std::array check{Attribute{"checked", answer_words, 0}};
 inline constexpr std::array hint{Attribute{"cache", cache_words, 0}, check[0]};
+inline constexpr std::array alignment{hint[0], Attribute{"aligned", answer_words, 0}, check[0]};
 inline constexpr std::array scope{
     Attribute{"scope", scope_words, std::int64_t(MemoryScope::Device)}};
 inline constexpr std::array order{Attribute{"order", order_words, 0}, scope[0], check[0]};
@@ -193,9 +194,9 @@ inline constexpr auto table = std::to_array<OpInfo>({
   {Op::Load, "load", is::checkable, "load with", 2, load, Loads, with::hint},
   {Op::Store, "store", is::checkable, "store with", 3, store, Ordered, with::hint},
   {Op::LoadVector, "load_vector", is::checkable,
-   "load a vector with", 2, vector_access, Loads, with::hint},
+   "load a vector with", 2, vector_access, Loads, with::alignment},
   {Op::StoreVector, "store_vector", is::checkable,
-   "store a vector with", 3, vector_access, Ordered, with::hint},
+   "store a vector with", 3, vector_access, Ordered, with::alignment},
   {Op::AtomicLoad, "atomic_load", is::atomic, atomically, 2, atomic, Ordered, with::order},
   {Op::AtomicStore, "atomic_store", is::atomic, atomically, 3, atomic, Ordered, with::order},
   {Op::AtomicAdd, "atomic_add", is::atomic, atomically, 3, atomic, Ordered, with::order},

@@ -126,8 +126,9 @@ Type copy_async(const Function& function, const Instruction& instruction) {
   function.header.target.require(Feature::AsyncCopies, instruction.location);
   const Type to = shared_operand(function, instruction, 0);
   const Type from = function[instruction.operands[2]].type;
-  if (!is_tensor(from) || from.element() != to.element()) {
-    refuse(function, instruction, "it copies from a tensor with the array's dtype and vector size");
+  if (!is_tensor(from) || from.dtype != to.dtype || (from.lanes != to.lanes && from.lanes != 1)) {
+    refuse(function, instruction,
+           "it copies from a tensor with the array's dtype and vector size, or of single elements");
   }
   if (const std::int64_t bytes = vector_bytes(to); bytes != 4 && bytes != 8 && bytes != 16) {
     refuse(function, instruction, "it copies vectors of 4, 8 or 16 bytes");

@@ -6,5 +6,5 @@
 #include <kiln/frontend/im2col_map.hpp>
 #include <kiln/frontend/tensor_map.hpp>
 #include <kiln/kernels/bias_tiling_layout.hpp>
-#include <kiln/kernels/stage_memory.hpp>
-#include <kiln/kernels/tile_sum.hpp>
+#include <kiln/frontend/stage_memory.hpp>
+#include <kiln/frontend/tile_sum.hpp>

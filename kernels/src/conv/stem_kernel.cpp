@@ -4,8 +4,8 @@
 #include "kernels/src/matmul/loaders.hpp"
 
 #include <kiln/frontend/tensor_map.hpp>
-#include <kiln/kernels/stage_memory.hpp>
-#include <kiln/kernels/tile_sum.hpp>
+#include <kiln/frontend/stage_memory.hpp>
+#include <kiln/frontend/tile_sum.hpp>
 
 namespace kiln::detail::conv {
 namespace {

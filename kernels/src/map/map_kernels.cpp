@@ -92,7 +92,7 @@ private:
 };
 
 /// Loads a transposed input's tile, a column at a time, into shared memory.
-View<Number> stage_tile(Scope& s, const Source& input, const TileWalk& walk, TileShape shape) {
+View<Number> stage_tile(Scope& s, const Source& input, const TileWalk& walk, TransposedTile shape) {
   const In<Number>& tensor = input.memory();
   const int lanes = tensor.vector_size();
   View tile =
@@ -125,7 +125,7 @@ Number read_tile_row(const View<Number>& tile, const TileWalk::Step& step, int l
 
 /// The traversal counts tiles, and a transposed input has its last two axes swapped.
 void tiles_kernel(Scope& s, const BroadcastReader& inputs, const std::vector<Sink>& outputs,
-                  const KeyedFunction& function, TileShape shape,
+                  const KeyedFunction& function, TransposedTile shape,
                   const std::vector<bool>& are_transposed) {
   const std::vector<Int> place = unravel(s.cube_pos(Axis::X), inputs.traversal.extents);
   std::vector<Int> origin(place.begin(), place.end() - 2);

@@ -23,7 +23,7 @@ private:
   Kernel<void(Scope&, const BroadcastReader&, Sinks, const KeyedFunction&, int unroll,
               bool has_tail)>
       flat_;
-  Kernel<void(Scope&, const BroadcastReader&, Sinks, const KeyedFunction&, TileShape,
+  Kernel<void(Scope&, const BroadcastReader&, Sinks, const KeyedFunction&, TransposedTile,
               const std::vector<bool>& are_transposed)>
       tiles_;
 };

@@ -108,7 +108,7 @@ private:
     if (!row_axis_ || columns() < least_tiled_columns) {
       return false;
     }
-    const TileShape tile = tile_shape();
+    const TransposedTile tile = tile_shape();
     return tile.elements() >= least_tile_elements && fits_rows(tile, tile_lanes(tile));
   }
 
@@ -118,7 +118,7 @@ private:
       require(side == power_above(side) && side <= longest_tile_side,
               "a tile's rows and columns are powers of two up to 4096");
     }
-    const TileShape tile = tile_shape();
+    const TransposedTile tile = tile_shape();
     const int lanes = tile_lanes(tile);
     require(fits_rows(tile, lanes), "its vectors must divide the columns, also those of a tile");
     require(staged_bytes(tile) <= target_.max_shared_bytes, "its tiles overflow shared memory");
@@ -134,8 +134,8 @@ private:
   }
 
   /// It doubles a side at a time, and goes on with the other where the problem is thin.
-  [[nodiscard]] TileShape tile_shape() const {
-    TileShape tile{.rows = static_cast<int>(forced_.rows.value_or(1)),
+  [[nodiscard]] TransposedTile tile_shape() const {
+    TransposedTile tile{.rows = static_cast<int>(forced_.rows.value_or(1)),
                    .columns = static_cast<int>(forced_.columns.value_or(1))};
     const std::int64_t lanes = std::gcd(columns(), layout_.best_vector());
     // Ragged rows split a sector at each end of a tile, so their tiles are four times as wide as
@@ -151,7 +151,7 @@ private:
           !forced_.columns && tile.columns < std::min(columns(), longest_tile_side);
       const bool can_deepen = !forced_.rows && tile.rows < std::min(rows(), longest_tile_side);
       const bool is_narrow = tile.columns < tile.rows * (is_ragged ? 4 : 1);
-      TileShape larger = tile;
+      TransposedTile larger = tile;
       (can_widen && (is_narrow || !can_deepen) ? larger.columns : larger.rows) *= 2;
       if (!(can_widen || can_deepen) || larger.elements() > most_elements ||
           staged_bytes(larger) > usual_staged_bytes) {
@@ -161,7 +161,7 @@ private:
     }
   }
 
-  [[nodiscard]] std::int64_t staged_bytes(TileShape tile) const {
+  [[nodiscard]] std::int64_t staged_bytes(TransposedTile tile) const {
     std::int64_t bytes = 0;
     for (const TensorOrScalar& input : layout_.inputs()) {
       if (is_transposed(input, row_axis_.value_or(0))) {
@@ -173,7 +173,7 @@ private:
     return bytes;
   }
 
-  [[nodiscard]] int tile_lanes(TileShape tile) const {
+  [[nodiscard]] int tile_lanes(TransposedTile tile) const {
     // A CPU has its units in vectors already, and would have to take wider ones apart.
     int lanes = target_.is_cpu() ? 1 : std::min(layout_.best_vector(), tile.columns);
     while (!fits_rows(tile, lanes)) {
@@ -182,7 +182,7 @@ private:
     return static_cast<int>(forced_.vector.value_or(lanes));
   }
 
-  [[nodiscard]] bool fits_rows(TileShape tile, int lanes) const {
+  [[nodiscard]] bool fits_rows(TransposedTile tile, int lanes) const {
     return columns() % lanes == 0 && tile.columns % lanes == 0;
   }
 
@@ -213,7 +213,7 @@ MapStrategy::MapStrategy(std::string_view operation, std::string_view given,
   }
 }
 
-int TileShape::pitch(StorageType dtype) const {
+int TransposedTile::pitch(StorageType dtype) const {
   return rows + std::max(4 / static_cast<int>(size_of(dtype)), 1);
 }
 

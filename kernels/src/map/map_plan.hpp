@@ -28,7 +28,7 @@ struct MapStrategy {
 };
 
 /// Its columns lie along a layout's last axis. In elements.
-struct TileShape {
+struct TransposedTile {
   int rows = 0;
   int columns = 0;
 
@@ -46,7 +46,7 @@ struct MapPlan {
   /// For `Flat`: the vectors of each unit.
   int unroll = 1;
   /// For `Tiles`, with the layout's axis that their rows are counted along.
-  TileShape tile{};
+  TransposedTile tile{};
   int row_axis = 0;
 };
 

@@ -1,7 +1,6 @@
 // The loaders work in the stored operand's own terms: lines, and positions along them.
 #include "kernels/src/matmul/loaders.hpp"
 
-#include "kernels/src/tiles/tile_rules.hpp"
 
 #include <kiln/frontend/async_copy.hpp>
 #include <kiln/frontend/tensor_map.hpp>
@@ -26,9 +25,9 @@ void fill_lines(const FactorPart& from, const std::pair<Int, Int>& corner, const
                 DeferredCopies& deferred) {
   Scope& s = from.s;
   const int lanes = stage.vector_size();
-  const int per_line = tiles::line_length(stage.format()) / lanes;
+  const int per_line = stage.format().line_length() / lanes;
   const auto lines_at_once = static_cast<int>(s.cube_dim().count() / per_line);
-  const int rounds = tiles::line_count(stage.format()) / lines_at_once;
+  const int rounds = stage.format().line_count() / lines_at_once;
   const Int first_line = s.unit_pos() / per_line;
   const Int along = s.unit_pos() % per_line * lanes;
   // Whole patterns of the swizzle lie a constant apart, so they need no address of their own.

@@ -4,7 +4,7 @@
 #include "kernels/src/matmul/matrix.hpp"
 
 #include <kiln/frontend/barriers.hpp>
-#include <kiln/kernels/strided_tile.hpp>
+#include <kiln/frontend/strided_tile.hpp>
 
 namespace kiln::detail::matmul {
 

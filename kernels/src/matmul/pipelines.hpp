@@ -5,7 +5,7 @@
 #include "kernels/src/matmul/loaders.hpp"
 #include "kernels/src/matmul/products.hpp"
 
-#include <kiln/kernels/stage_memory.hpp>
+#include <kiln/frontend/stage_memory.hpp>
 
 namespace kiln::detail::matmul {
 

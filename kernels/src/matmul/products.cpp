@@ -2,7 +2,6 @@
 #include "kernels/src/matmul/products.hpp"
 
 #include "kernels/src/matmul/matrix.hpp"
-#include "kernels/src/tiles/tile_rules.hpp"
 
 namespace kiln::detail::matmul {
 namespace {
@@ -108,8 +107,8 @@ CubeProduct plane_product(Scope& s, const Tiling& tiling, StorageType a_dtype,
   // The tensor cores keep too few bits of a sum of fp8 to add up the steps.
   const bool has_parts = is_fp8(a_dtype);
   const TileSum part = has_parts ? new_sum() : sum;
-  const WaitingSlice left(s, height / tiles::block_rows, a_dtype, lanes_in_piece(a_dtype));
-  const WaitingSlice right(s, width / tiles::block_rows, b_dtype, lanes_in_piece(b_dtype));
+  const WaitingSlice left(s, height / TileSum::block_rows, a_dtype, lanes_in_piece(a_dtype));
+  const WaitingSlice right(s, width / TileSum::block_rows, b_dtype, lanes_in_piece(b_dtype));
 
   const auto clear = [=, &s] {
     sum.expand_clear(s);

@@ -4,7 +4,7 @@
 #include "kernels/src/matmul/epilogue.hpp"
 #include "kernels/src/matmul/loaders.hpp"
 
-#include <kiln/kernels/tile_sum.hpp>
+#include <kiln/frontend/tile_sum.hpp>
 
 namespace kiln::detail::matmul {
 

@@ -62,6 +62,13 @@ std::string name_tensor(const Program& program, std::size_t argument) {
 void check_layout(const Program& program, const Request& request, std::size_t argument) {
   const Tensor& tensor = *request.tensors[argument];
   const TensorSlot& slot = program.signature().tensors[argument];
+  if (slot.aligned_lanes > 1 && !allows_vector(tensor, slot.aligned_lanes)) {
+    fail(ErrorKind::InvalidLaunch, request.location,
+         "kernel {} moves its tensor {} in aligned vectors of {}, but it is {}; pass one whose "
+         "widest_vector is at least that",
+         quote(request.kernel), name_tensor(program, argument), slot.aligned_lanes,
+         describe(tensor));
+  }
   if (slot.layouts == Layouts::Strided) {
     if (const std::optional<int> axis = last_axis_not_dense(tensor, slot.strided_axes)) {
       fail(ErrorKind::InvalidLaunch, request.location,

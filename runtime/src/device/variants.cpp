@@ -18,7 +18,7 @@ struct VariantSetting {
   bool needs_64_bit_indices;
   bool is_overlapping;
   bool is_general;
-  std::uint8_t spare = 0;
+  bool leaves_units;
 };
 static_assert(std::has_unique_object_representations_v<VariantSetting>);
 
@@ -33,6 +33,13 @@ void finish_key(Key& key, const Request& request, const VariantSetting& setting)
   }
   for (const Scalar* scalar : request.scalars) {
     add_bytes(key, scalar->dtype());
+  }
+}
+
+void add_form(Key& key, const LaunchForm& form) {
+  add_bytes(key, std::array{form.has_even_cubes, form.has_many_cubes});
+  for (const LaunchForm::TensorForm tensor : form.tensors.span()) {
+    add_bytes(key, tensor);
   }
 }
 
@@ -58,20 +65,28 @@ Variants::Variant Variants::find(DeviceState& device, const Request& request, Ke
       .needs_64_bit_indices =
           is_general || device.options().force_64_bit_indices || !fits_32_bit_indices(request),
       .is_overlapping = is_general || has_overlapping_output(request.tensors, spaces),
-      .is_general = is_general};
+      .is_general = is_general,
+      .leaves_units = request.grid.leaves_units()};
   finish_key(key, request, setting);
+  const bool has_form = depends_on_form_.load(std::memory_order_relaxed);
+  if (has_form) {
+    add_form(key, {request, spaces});
+  }
   if (!compares_code(device)) {
     if (Variant found = table_->find(device, key_text(key)); found.program != nullptr) {
       return found;
     }
   }
-  return find_by_code(device, request, key,
-                      expand({.name = is_general ? name_ + "_general" : name_,
+  Function function = expand({.name = is_general ? name_ + "_general" : name_,
                               .target = device.backend().info().target,
                               .cube_dim = units,
                               .cluster_dim = cluster,
                               .index_dtype = setting.needs_64_bit_indices ? i64 : i32,
-                              .overlapping = setting.is_overlapping}));
+                              .overlapping = setting.is_overlapping});
+  if (!has_form && depends_on_form_.load(std::memory_order_relaxed)) {
+    add_form(key, {request, spaces});
+  }
+  return find_by_code(device, request, key, std::move(function));
 }
 
 Variants::Variant Variants::find_by_code(DeviceState& device, const Request& request, Key& key,

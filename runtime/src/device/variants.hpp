@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/src/device/launch.hpp"
+#include "runtime/src/device/launch_form.hpp"
 #include "runtime/src/device/variant_table.hpp"
 
 #include <kiln/runtime/inline_vector.hpp>
@@ -34,6 +35,9 @@ public:
   Variant find(DeviceState& device, const Request& request, Key& key, std::span<const Space> spaces,
                Expand expand);
 
+  /// Makes the `LaunchForm` part of every key from now on. An expansion calls it if it reads one.
+  void depend_on_form() { depends_on_form_.store(true, std::memory_order_relaxed); }
+
 private:
   /// Whether each launch expands the function, and what that gives matters.
   [[nodiscard]] bool compares_code(const DeviceState& device) const {
@@ -46,6 +50,7 @@ private:
   Options options_;
   std::shared_ptr<VariantTable> table_;
   std::atomic<bool> has_warned_ = false;
+  std::atomic<bool> depends_on_form_ = false;
 };
 
 } // namespace kiln::detail

@@ -18,52 +18,52 @@ KILN_API ir::Value expand_approx_dot(const Term& a, const Term& b, const Term& t
 namespace approx {
 
 /// 1 / x.
-template <Expression T> auto recip(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto recip(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::ApproxRecip, std::forward<T>(x), at);
 }
 
 /// The square root.
-template <Expression T> auto sqrt(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto sqrt(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::ApproxSqrt, std::forward<T>(x), at);
 }
 
 /// 1 / sqrt(x).
-template <Expression T> auto rsqrt(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto rsqrt(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::ApproxRsqrt, std::forward<T>(x), at);
 }
 
 /// 2 to the power x.
-template <Expression T> auto exp2(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto exp2(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::ApproxExp2, std::forward<T>(x), at);
 }
 
 /// The logarithm to base 2.
-template <Expression T> auto log2(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto log2(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::ApproxLog2, std::forward<T>(x), at);
 }
 
 /// The sine. Its error grows outside [-pi, pi].
-template <Expression T> auto sin(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto sin(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::ApproxSin, std::forward<T>(x), at);
 }
 
 /// The cosine. Its error grows outside [-pi, pi].
-template <Expression T> auto cos(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto cos(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::ApproxCos, std::forward<T>(x), at);
 }
 
 /// The hyperbolic tangent, to 11 bits.
-template <Expression T> auto tanh(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto tanh(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::ApproxTanh, std::forward<T>(x), at);
 }
 
 /// e to the power x.
-template <Expression T> auto exp(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto exp(T&& x, Location at = Location::current()) {
   return detail::unary(detail::expand_approx_exp, std::forward<T>(x), at);
 }
 
 /// The natural logarithm.
-template <Expression T> auto log(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto log(T&& x, Location at = Location::current()) {
   return detail::unary(detail::expand_approx_log, std::forward<T>(x), at);
 }
 

@@ -130,6 +130,9 @@ public:
   /// unrolling.
   [[nodiscard]] Range unroll(int factor) const;
 
+  /// The start, the stop and the step, for the Builder.
+  [[nodiscard]] const std::vector<ir::Value>& bounds() const { return bounds_; }
+
   /// Appends the loop, and enters its body.
   [[nodiscard]] Iterator begin() const;
   [[nodiscard]] static std::default_sentinel_t end() { return {}; }

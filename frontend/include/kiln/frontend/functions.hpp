@@ -4,6 +4,18 @@
 
 #include <kiln/frontend/handles.hpp>
 
+namespace kiln {
+
+/// A tile, or a variable that holds one. <kiln/tiles.hpp> has them.
+template <class T>
+concept Tiled = std::remove_cvref_t<T>::is_tiled;
+
+/// What an elementwise function takes: an expression or a tile.
+template <class T>
+concept ExpressionOrTile = Expression<T> || Tiled<T>;
+
+} // namespace kiln
+
 namespace kiln::detail {
 
 /// The kind of operands together. A literal follows the others.
@@ -18,45 +30,59 @@ template <class... T> constexpr Kind common_kind() {
   return common.value_or(Kind::Number);
 }
 
-template <class... T> using CommonHandle = Handle<common_kind<T...>()>;
-
-/// Operands of one kind, at least one of them an expression.
+/// Operands of one kind, at least one of them an expression. A tile's kind is checked during
+/// expansion.
 template <class... T>
-concept OneKind =
-    (Expression<T> || ...) && (std::convertible_to<T, Operand<common_kind<T...>()>> && ...);
+concept OneKind = (ExpressionOrTile<T> || ...) &&
+                  ((Tiled<T> || std::convertible_to<T, Operand<common_kind<T...>()>>) && ...);
 
 template <class B, class A>
 concept PairWith = OneKind<A, B>;
 
-/// Appends several instructions that together act as one elementwise operation.
-using Composite = ir::Value (*)(std::initializer_list<Term> terms);
-
-inline ir::Value apply(Composite composite, std::initializer_list<Term> terms) {
+/// A composite appends several instructions that together act as one elementwise operation.
+template <std::invocable<std::initializer_list<Term>> Composite>
+ir::Value apply(const Composite& composite, std::initializer_list<Term> terms) {
   return composite(terms);
 }
 
 template <class T> Term term(T&& source, Location at) {
-  return Operand<Kind::Number>(std::forward<T>(source), at);
+  if constexpr (std::derived_from<std::remove_cvref_t<T>, Term>) {
+    return source;
+  } else {
+    return Operand<Kind::Number>(std::forward<T>(source), at);
+  }
 }
 
-/// `op` is an `ir::Op` or a Composite.
-template <class T> HandleFor<T> unary(auto op, T&& x, Location at) {
-  return HandleFor<T>(apply(op, {term(std::forward<T>(x), at)}));
+/// Applies an `ir::Op` or a composite. It gives a tile if any operand is one, and else a `Handle<K>`.
+template <Kind K, class... T> auto elementwise(auto op, Location at, T&&... operands) {
+  if constexpr ((Tiled<T> || ...)) {
+    return apply_to_tiles(op, at, std::forward<T>(operands)...);
+  } else {
+    return Handle<K>(apply(op, {term(std::forward<T>(operands), at)...}), at);
+  }
 }
 
-template <class A, class B> CommonHandle<A, B> binary(auto op, A&& a, B&& b, Location at) {
-  return CommonHandle<A, B>(
-      apply(op, {term(std::forward<A>(a), at), term(std::forward<B>(b), at)}));
+template <class T> auto unary(auto op, T&& x, Location at) {
+  return elementwise<common_kind<T>()>(op, at, std::forward<T>(x));
 }
 
-template <class A, class B, class C>
-CommonHandle<A, B, C> ternary(auto op, A&& a, B&& b, C&& c, Location at) {
-  return CommonHandle<A, B, C>(
-      apply(op, {term(std::forward<A>(a), at), term(std::forward<B>(b), at),
-                 term(std::forward<C>(c), at)}));
+template <class A, class B> auto binary(auto op, A&& a, B&& b, Location at) {
+  return elementwise<common_kind<A, B>()>(op, at, std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class A, class B, class C> auto ternary(auto op, A&& a, B&& b, C&& c, Location at) {
+  return elementwise<common_kind<A, B, C>()>(op, at, std::forward<A>(a), std::forward<B>(b),
+                                             std::forward<C>(c));
 }
 
 /// `cast`, `reinterpret` or `splat`. One that would change nothing appends nothing.
 KILN_API ir::Value retype(ir::Op op, const ir::Value& x, ir::Type type, Location at);
+
+/// A `cast` or a `reinterpret`, as a composite.
+inline auto retyping(ir::Op op, StorageType dtype) {
+  return [=](std::initializer_list<Term> terms) {
+    return retype(op, *terms.begin()->value(), {.dtype = dtype}, terms.begin()->location());
+  };
+}
 
 } // namespace kiln::detail

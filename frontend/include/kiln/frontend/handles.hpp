@@ -79,6 +79,11 @@ public:
 
   template <detail::LiteralOf<K> T>
   Operand(T literal, Location at = Location::current()) : Term(Scalar(literal), at) {}
+
+  /// For the operators.
+  static ir::Value apply(ir::Op op, std::initializer_list<Term> terms) {
+    return detail::apply(op, terms);
+  }
 };
 
 namespace detail {
@@ -99,36 +104,35 @@ private:
   Location at_;
 };
 
-/// The operators of every expression of kind `K`. Only a lookup by their operands finds them.
-/// Those that a dtype lacks, such as `%` on floats, are refused during expansion.
-template <Kind K> class Operators {
-  using In = Operand<K>;
-  using Result = Handle<K>;
-  /// `Bool`, named so that it need not be complete yet.
-  using Test = Handle<K == Kind::Bool ? K : Kind::Bool>;
-  using enum ir::Op;
+/// The operators of handles and of tiles. Only a lookup by their operands finds them. Those that a
+/// dtype lacks, such as `&` on floats, are refused during expansion.
+template <class In, class Result, class Test> class OperatorSet {
+  using Op = ir::Op;
 
-  friend Result operator+(In a, In b) { return Result(apply(Add, {a, b})); }
-  friend Result operator-(In a, In b) { return Result(apply(Subtract, {a, b})); }
-  friend Result operator*(In a, In b) { return Result(apply(Multiply, {a, b})); }
-  friend Result operator/(In a, In b) { return Result(apply(Divide, {a, b})); }
-  friend Result operator%(In a, In b) { return Result(apply(Remainder, {a, b})); }
-  friend Result operator-(In a) { return Result(apply(Negate, {a})); }
+  friend Result operator+(In a, In b) { return Result(In::apply(Op::Add, {a, b})); }
+  friend Result operator-(In a, In b) { return Result(In::apply(Op::Subtract, {a, b})); }
+  friend Result operator*(In a, In b) { return Result(In::apply(Op::Multiply, {a, b})); }
+  friend Result operator/(In a, In b) { return Result(In::apply(Op::Divide, {a, b})); }
+  friend Result operator%(In a, In b) { return Result(In::apply(Op::Remainder, {a, b})); }
+  friend Result operator-(In a) { return Result(In::apply(Op::Negate, {a})); }
 
-  friend Result operator&(In a, In b) { return Result(apply(And, {a, b})); }
-  friend Result operator|(In a, In b) { return Result(apply(Or, {a, b})); }
-  friend Result operator^(In a, In b) { return Result(apply(Xor, {a, b})); }
-  friend Result operator~(In a) { return Result(apply(Not, {a})); }
-  friend Result operator<<(In a, In b) { return Result(apply(ShiftLeft, {a, b})); }
-  friend Result operator>>(In a, In b) { return Result(apply(ShiftRight, {a, b})); }
+  friend Result operator&(In a, In b) { return Result(In::apply(Op::And, {a, b})); }
+  friend Result operator|(In a, In b) { return Result(In::apply(Op::Or, {a, b})); }
+  friend Result operator^(In a, In b) { return Result(In::apply(Op::Xor, {a, b})); }
+  friend Result operator~(In a) { return Result(In::apply(Op::Not, {a})); }
+  friend Result operator<<(In a, In b) { return Result(In::apply(Op::ShiftLeft, {a, b})); }
+  friend Result operator>>(In a, In b) { return Result(In::apply(Op::ShiftRight, {a, b})); }
 
-  friend Test operator==(In a, In b) { return Test(apply(Equal, {a, b})); }
-  friend Test operator!=(In a, In b) { return Test(apply(NotEqual, {a, b})); }
-  friend Test operator<(In a, In b) { return Test(apply(Less, {a, b})); }
-  friend Test operator<=(In a, In b) { return Test(apply(LessEqual, {a, b})); }
-  friend Test operator>(In a, In b) { return Test(apply(Greater, {a, b})); }
-  friend Test operator>=(In a, In b) { return Test(apply(GreaterEqual, {a, b})); }
+  friend Test operator==(In a, In b) { return Test(In::apply(Op::Equal, {a, b})); }
+  friend Test operator!=(In a, In b) { return Test(In::apply(Op::NotEqual, {a, b})); }
+  friend Test operator<(In a, In b) { return Test(In::apply(Op::Less, {a, b})); }
+  friend Test operator<=(In a, In b) { return Test(In::apply(Op::LessEqual, {a, b})); }
+  friend Test operator>(In a, In b) { return Test(In::apply(Op::Greater, {a, b})); }
+  friend Test operator>=(In a, In b) { return Test(In::apply(Op::GreaterEqual, {a, b})); }
+};
 
+/// The operators of every expression of kind `K`.
+template <Kind K> class Operators : OperatorSet<Operand<K>, Handle<K>, Bool> {
 public:
   static constexpr Kind kind = K;
 };

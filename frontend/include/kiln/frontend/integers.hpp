@@ -63,22 +63,22 @@ auto multiply_high(A&& a, B&& b, Location at = Location::current()) {
 }
 
 /// The number of bits that are set.
-template <Expression T> auto popcount(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto popcount(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::PopCount, std::forward<T>(x), at);
 }
 
 /// The zeros above the highest set bit. For 0, that is the width.
-template <Expression T> auto leading_zeros(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto leading_zeros(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::LeadingZeros, std::forward<T>(x), at);
 }
 
 /// The zeros below the lowest set bit. For 0, that is the width.
-template <Expression T> auto trailing_zeros(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto trailing_zeros(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::TrailingZeros, std::forward<T>(x), at);
 }
 
 /// The bits in the opposite order.
-template <Expression T> auto reverse_bits(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto reverse_bits(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::ReverseBits, std::forward<T>(x), at);
 }
 

@@ -14,7 +14,7 @@ KILN_API ir::Value expand_recip(std::initializer_list<Term> terms);
 } // namespace detail
 
 /// The magnitude of a float or an integer.
-template <Expression T> auto abs(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto abs(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Abs, std::forward<T>(x), at);
 }
 
@@ -69,9 +69,8 @@ Handle<K> clamp(const Handle<K>& x, const Handle<K>& low, const Handle<K>& high,
 /// `a` where the condition holds, else `b`. Both are computed; `Scope::guard` computes only one.
 template <class A, detail::PairWith<A> B>
 auto select(Operand<Kind::Bool> condition, A&& a, B&& b, Location at = Location::current()) {
-  return detail::CommonHandle<A, B>(
-      detail::apply(ir::Op::Select, {condition, detail::term(std::forward<A>(a), at),
-                                     detail::term(std::forward<B>(b), at)}));
+  return detail::elementwise<detail::common_kind<A, B>()>(ir::Op::Select, at, condition,
+                                                          std::forward<A>(a), std::forward<B>(b));
 }
 
 /// `a * b + c` of floats, rounded once.
@@ -83,37 +82,37 @@ auto fma(A&& a, B&& b, C&& c, Location at = Location::current()) {
 }
 
 /// The square root.
-template <Expression T> auto sqrt(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto sqrt(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Sqrt, std::forward<T>(x), at);
 }
 
 /// 1 / x, of a float.
-template <Expression T> auto recip(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto recip(T&& x, Location at = Location::current()) {
   return detail::unary(detail::expand_recip, std::forward<T>(x), at);
 }
 
 /// Rounds a float down.
-template <Expression T> auto floor(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto floor(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Floor, std::forward<T>(x), at);
 }
 
 /// Rounds a float up.
-template <Expression T> auto ceil(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto ceil(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Ceil, std::forward<T>(x), at);
 }
 
 /// Rounds a float towards zero.
-template <Expression T> auto trunc(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto trunc(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Trunc, std::forward<T>(x), at);
 }
 
 /// Rounds a float to the nearest integer, and ties away from zero.
-template <Expression T> auto round(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto round(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Round, std::forward<T>(x), at);
 }
 
 /// Rounds a float to the nearest integer, and ties to even, as C's `rint` does.
-template <Expression T> auto round_even(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto round_even(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::RoundEven, std::forward<T>(x), at);
 }
 
@@ -124,13 +123,13 @@ auto copysign(A&& a, B&& b, Location at = Location::current()) {
 }
 
 /// Whether a float is a NaN.
-template <Expression T> Bool is_nan(T&& x, Location at = Location::current()) {
-  return Bool(detail::apply(ir::Op::IsNan, {detail::term(std::forward<T>(x), at)}));
+template <ExpressionOrTile T> auto is_nan(T&& x, Location at = Location::current()) {
+  return detail::elementwise<Kind::Bool>(ir::Op::IsNan, at, std::forward<T>(x));
 }
 
 /// Whether a float is infinite, of either sign.
-template <Expression T> Bool is_inf(T&& x, Location at = Location::current()) {
-  return Bool(detail::apply(ir::Op::IsInf, {detail::term(std::forward<T>(x), at)}));
+template <ExpressionOrTile T> auto is_inf(T&& x, Location at = Location::current()) {
+  return detail::elementwise<Kind::Bool>(ir::Op::IsInf, at, std::forward<T>(x));
 }
 
 } // namespace kiln

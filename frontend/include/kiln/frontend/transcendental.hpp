@@ -7,37 +7,37 @@
 namespace kiln {
 
 /// 1 / sqrt(x).
-template <Expression T> auto rsqrt(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto rsqrt(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Rsqrt, std::forward<T>(x), at);
 }
 
 /// e to the power x.
-template <Expression T> auto exp(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto exp(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Exp, std::forward<T>(x), at);
 }
 
 /// 2 to the power x.
-template <Expression T> auto exp2(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto exp2(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Exp2, std::forward<T>(x), at);
 }
 
 /// exp(x) - 1, accurate near 0.
-template <Expression T> auto expm1(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto expm1(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Expm1, std::forward<T>(x), at);
 }
 
 /// The natural logarithm.
-template <Expression T> auto log(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto log(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Log, std::forward<T>(x), at);
 }
 
 /// The logarithm to base 2.
-template <Expression T> auto log2(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto log2(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Log2, std::forward<T>(x), at);
 }
 
 /// log(1 + x), accurate near 0.
-template <Expression T> auto log1p(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto log1p(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Log1p, std::forward<T>(x), at);
 }
 
@@ -54,42 +54,42 @@ auto hypot(A&& a, B&& b, Location at = Location::current()) {
 }
 
 /// The error function.
-template <Expression T> auto erf(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto erf(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Erf, std::forward<T>(x), at);
 }
 
 /// 1 - erf(x), which keeps its digits where erf(x) rounds to 1.
-template <Expression T> auto erfc(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto erfc(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Erfc, std::forward<T>(x), at);
 }
 
 /// The sine.
-template <Expression T> auto sin(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto sin(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Sin, std::forward<T>(x), at);
 }
 
 /// The cosine.
-template <Expression T> auto cos(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto cos(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Cos, std::forward<T>(x), at);
 }
 
 /// The tangent.
-template <Expression T> auto tan(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto tan(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Tan, std::forward<T>(x), at);
 }
 
 /// The inverse sine.
-template <Expression T> auto asin(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto asin(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Asin, std::forward<T>(x), at);
 }
 
 /// The inverse cosine.
-template <Expression T> auto acos(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto acos(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Acos, std::forward<T>(x), at);
 }
 
 /// The inverse tangent.
-template <Expression T> auto atan(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto atan(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Atan, std::forward<T>(x), at);
 }
 
@@ -100,32 +100,32 @@ auto atan2(A&& y, B&& x, Location at = Location::current()) {
 }
 
 /// The hyperbolic sine.
-template <Expression T> auto sinh(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto sinh(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Sinh, std::forward<T>(x), at);
 }
 
 /// The hyperbolic cosine.
-template <Expression T> auto cosh(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto cosh(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Cosh, std::forward<T>(x), at);
 }
 
 /// The hyperbolic tangent.
-template <Expression T> auto tanh(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto tanh(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Tanh, std::forward<T>(x), at);
 }
 
 /// The inverse hyperbolic sine.
-template <Expression T> auto asinh(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto asinh(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Asinh, std::forward<T>(x), at);
 }
 
 /// The inverse hyperbolic cosine.
-template <Expression T> auto acosh(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto acosh(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Acosh, std::forward<T>(x), at);
 }
 
 /// The inverse hyperbolic tangent.
-template <Expression T> auto atanh(T&& x, Location at = Location::current()) {
+template <ExpressionOrTile T> auto atanh(T&& x, Location at = Location::current()) {
   return detail::unary(ir::Op::Atanh, std::forward<T>(x), at);
 }
 

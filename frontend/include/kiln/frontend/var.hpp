@@ -8,27 +8,37 @@
 namespace kiln {
 namespace detail {
 
-/// `+=` and its relatives, for whatever has `expand_read` and an assignment. `Self` is the
-/// reference through which it may be changed.
-template <class Self, Kind K> class Updates : public Logic<K> {
+/// `+=` and its relatives, for handles and for tiles. `Self` is the reference through which the
+/// left side may be changed, and `Updater::update` changes it.
+template <class Self, class In, class Updater> class AssignmentSet {
+  static void update(Self self, ir::Op op, const In& other) {
+    Updater::update(std::forward<Self>(self), op, other);
+  }
+  using Op = ir::Op;
+
+  friend void operator+=(Self a, In b) { update(std::forward<Self>(a), Op::Add, b); }
+  friend void operator-=(Self a, In b) { update(std::forward<Self>(a), Op::Subtract, b); }
+  friend void operator*=(Self a, In b) { update(std::forward<Self>(a), Op::Multiply, b); }
+  friend void operator/=(Self a, In b) { update(std::forward<Self>(a), Op::Divide, b); }
+  friend void operator%=(Self a, In b) { update(std::forward<Self>(a), Op::Remainder, b); }
+  friend void operator&=(Self a, In b) { update(std::forward<Self>(a), Op::And, b); }
+  friend void operator|=(Self a, In b) { update(std::forward<Self>(a), Op::Or, b); }
+  friend void operator^=(Self a, In b) { update(std::forward<Self>(a), Op::Xor, b); }
+  friend void operator<<=(Self a, In b) { update(std::forward<Self>(a), Op::ShiftLeft, b); }
+  friend void operator>>=(Self a, In b) { update(std::forward<Self>(a), Op::ShiftRight, b); }
+};
+
+/// Those assignments, for whatever has `expand_read` and a plain assignment.
+template <class Self, Kind K>
+class Updates : public Logic<K>, AssignmentSet<Self, Operand<K>, Updates<Self, K>> {
+  friend AssignmentSet<Self, Operand<K>, Updates>;
+
   static void update(Self self, ir::Op op, const Term& other) {
     const Location at = other.location();
     const Term old(std::forward<Self>(self).expand_read(at), at);
     // NOLINTNEXTLINE(bugprone-use-after-move): a read takes nothing from it.
     std::forward<Self>(self) = Operand<K>(Handle<K>(apply(op, {old, other})), at);
   }
-  using enum ir::Op;
-
-  friend void operator+=(Self a, Operand<K> b) { update(std::forward<Self>(a), Add, b); }
-  friend void operator-=(Self a, Operand<K> b) { update(std::forward<Self>(a), Subtract, b); }
-  friend void operator*=(Self a, Operand<K> b) { update(std::forward<Self>(a), Multiply, b); }
-  friend void operator/=(Self a, Operand<K> b) { update(std::forward<Self>(a), Divide, b); }
-  friend void operator%=(Self a, Operand<K> b) { update(std::forward<Self>(a), Remainder, b); }
-  friend void operator&=(Self a, Operand<K> b) { update(std::forward<Self>(a), And, b); }
-  friend void operator|=(Self a, Operand<K> b) { update(std::forward<Self>(a), Or, b); }
-  friend void operator^=(Self a, Operand<K> b) { update(std::forward<Self>(a), Xor, b); }
-  friend void operator<<=(Self a, Operand<K> b) { update(std::forward<Self>(a), ShiftLeft, b); }
-  friend void operator>>=(Self a, Operand<K> b) { update(std::forward<Self>(a), ShiftRight, b); }
 };
 
 } // namespace detail

@@ -29,6 +29,8 @@ public:
   /// stays outside whatever is added to it.
   [[nodiscard]] std::vector<Int> expand_origin(const ir::Builder& builder) const;
 
+  [[nodiscard]] std::size_t size() const { return terms_.size(); }
+
   /// The line that gave them.
   [[nodiscard]] Location location() const {
     return terms_.empty() ? Location{} : terms_.front().location();
@@ -142,6 +144,9 @@ public:
   [[nodiscard]] DType<H::kind> dtype() const { return {mapping_.array().type().dtype}; }
   [[nodiscard]] int vector_size() const { return mapping_.array().type().lanes; }
   [[nodiscard]] int rank() const { return static_cast<int>(mapping_.shape().size()); }
+
+  /// For what takes a view of any kind.
+  [[nodiscard]] const detail::Mapping& mapping() const { return mapping_; }
 
   /// A negative axis counts from the end.
   [[nodiscard]] Int shape(int axis, Location at = Location::current()) const {

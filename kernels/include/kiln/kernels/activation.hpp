@@ -1,7 +1,7 @@
 // The functions that a matmul can apply to its result by name.
 #pragma once
 
-#include <kiln/frontend/handles.hpp>
+#include <kiln/frontend/functions.hpp>
 
 namespace kiln::ops {
 
@@ -16,5 +16,14 @@ enum class Activation : std::uint8_t {
 
 /// In a kernel. Narrow floats are computed in f32, and only `Relu` takes integers.
 [[nodiscard]] KILN_API Number activate(const Number& x, Activation activation);
+
+/// Of each element of a tile.
+template <Tiled T>
+[[nodiscard]] auto activate(const T& x, Activation activation, Location at = Location::current()) {
+  const auto each = [=](std::initializer_list<kiln::detail::Term> run) {
+    return activate(Number(*run.begin()->value()), activation).value();
+  };
+  return kiln::detail::unary(each, x, at);
+}
 
 } // namespace kiln::ops

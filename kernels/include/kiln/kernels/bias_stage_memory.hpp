@@ -1,7 +1,7 @@
 // One row of bias in shared memory, and the reader that fills it.
 #pragma once
 
-#include <kiln/kernels/stage_memory.hpp>
+#include <kiln/frontend/stage_memory.hpp>
 
 #include <optional>
 #include <vector>

@@ -140,6 +140,9 @@ Targets locate(Registers& registers, ValueId access, Mask active, Subscript subs
       refuse(unit, "out of bounds",
              fmt::format("not in [{}, {}){}", array->begin, end, of_vector_starts(covered)));
     }
+    if (subscript.is_aligned && index % subscript.vectors != 0) {
+      refuse(unit, "misaligned memory", fmt::format("not a multiple of {}", subscript.vectors));
+    }
     if (const std::string_view gap = is_store ? gap_met(*array, index, covered) : "";
         !gap.empty()) {
       refuse(unit, "outside its view", gap);

@@ -71,10 +71,7 @@ void Traffic::count(const Code& code, ValueId access, const Targets& targets, Ma
   line.kernel = kernel;
   line.location = at;
 
-  const Instruction& instruction = code.function[access];
-  const int covered =
-      is_access(instruction.op) ? subscripts_covered(code.function, instruction) : 1;
-  const int lanes = type.lanes * covered;
+  const int lanes = type.lanes * static_cast<int>(subscripts_of(code.function, code.function[access])[array == 0 ? 0 : 1].vectors);
   std::size_t width = alignment_of(type.dtype, lanes);
   for_each_unit(active, [&](std::size_t unit) {
     width = address_of(targets[unit]) % width == 0 ? width : size_of(type.dtype);

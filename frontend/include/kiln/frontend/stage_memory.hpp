@@ -2,14 +2,21 @@
 // tiles.
 #pragma once
 
-#include <kiln/kernels/strided_tile.hpp>
+#include <kiln/frontend/strided_tile.hpp>
 
 #include <optional>
 
 namespace kiln {
 
+/// A configuration that a layout cannot serve. `what()` gives the rule that it breaks.
+class KILN_API InvalidConfigError : public Error {
+public:
+  explicit InvalidConfigError(const std::string& rule, Location location = {})
+      : Error(ErrorKind::InvalidArgument, rule, location) {}
+};
+
 /// A ring of stages for one matrix. Extents count elements.
-struct StageMemoryConfig {
+struct KILN_API StageMemoryConfig {
   StorageType dtype = f16;
   /// The extents of each stage.
   int rows = 0;
@@ -32,19 +39,15 @@ struct StageMemoryConfig {
     return vector_size == 0 ? 16 / static_cast<int>(size_of(dtype)) : vector_size;
   }
 
+  /// The rule that it breaks, if any, among those that every tiling layout has.
+  [[nodiscard]] std::optional<InvalidConfigError> check_extents() const;
+
   /// The size of the whole ring of a `StageMemory`. A `BiasStageMemory` takes only one of the rows.
   [[nodiscard]] std::int64_t bytes() const {
     const std::int64_t length = order == MatrixOrder::RowMajor ? columns : rows;
     return stages * ((std::int64_t{rows} * columns) + (padding * length)) *
            static_cast<std::int64_t>(size_of(dtype));
   }
-};
-
-/// A configuration that a layout cannot serve. `what()` gives the rule that it breaks.
-class KILN_API InvalidConfigError : public Error {
-public:
-  explicit InvalidConfigError(const std::string& rule, Location location = {})
-      : Error(ErrorKind::InvalidArgument, rule, location) {}
 };
 
 /// One stage of a ring.
@@ -101,6 +104,7 @@ public:
         memory_(detail::declare_stages(s, config, Layout::check(config), name, at)) {}
 
   [[nodiscard]] const StageMemoryConfig& config() const { return config_; }
+  [[nodiscard]] const Shared<Number>& memory() const { return memory_; }
 
   /// The tile at `position` in one of the stages.
   [[nodiscard]] StridedTile expand_get_tile(Scope& s, Operand<Kind::Int> stage,

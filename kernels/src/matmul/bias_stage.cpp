@@ -1,6 +1,5 @@
 // The stage of a bias, its reader and its layout.
 #include "kernels/src/common/throw_error.hpp"
-#include "kernels/src/tiles/tile_rules.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/vectors.hpp>
@@ -74,7 +73,7 @@ void BiasReader::expand_store(Scope& s, Location at) const {
 }
 
 std::optional<InvalidConfigError> BiasTilingLayout::check(const StageMemoryConfig& config) {
-  if (std::optional<InvalidConfigError> refusal = detail::tiles::check_extents(config)) {
+  if (std::optional<InvalidConfigError> refusal = config.check_extents()) {
     return refusal;
   }
   const int lanes = config.lanes();

@@ -1,6 +1,6 @@
 // How a TileSum's values leave it. Four neighbouring units hold one row of a block, a pair each.
-#include "kernels/src/common/throw_error.hpp"
-#include "kernels/src/tiles/tile_rules.hpp"
+#include "ir/src/fail.hpp"
+#include "frontend/src/hardware/tile_rules.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/fragments.hpp>
@@ -14,28 +14,13 @@ namespace {
 
 constexpr int units_in_row = 4;
 
-bool is_run_length(int lanes) { return lanes == 2 || lanes == 4 || lanes == block_columns; }
+bool is_run_length(int lanes) { return lanes == 2 || lanes == 4 || lanes == TileSum::block_columns; }
 
 void require_pair(const Number& finished, Location at) {
   if (finished.vector_size() != 2) {
-    throw_error(ErrorKind::InvalidKernel, at,
+    fail(ErrorKind::InvalidKernel, at,
                 "`finish` gave a vector of {} for a pair; give it 2 lanes", finished.vector_size());
   }
-}
-
-/// Neighbours in a row trade runs, so that the i-th of each `runs.size()` units ends with the i-th
-/// run of them all.
-Number gather(Scope& s, const std::vector<Number>& runs, int distance = 1) {
-  if (runs.size() == 1) {
-    return runs.front();
-  }
-  const Bool is_second = (s.unit_pos() & distance) != 0;
-  std::vector<Number> longer;
-  for (std::size_t i = 0; i < runs.size(); i += 2) {
-    const Number traded = plane_shuffle_xor(select(is_second, runs[i], runs[i + 1]), distance);
-    longer.push_back(select(is_second, join({traded, runs[i + 1]}), join({runs[i], traded})));
-  }
-  return gather(s, longer, 2 * distance);
 }
 
 /// What a user's function appends keeps its own lines.
@@ -47,11 +32,23 @@ Result call_users(Scope& s, const TileSum::RunFunction<Result>& function, const 
 }
 
 } // namespace
+
+Number trade_runs(const Scope& s, const std::vector<Number>& runs, int distance) {
+  if (runs.size() == 1) {
+    return runs.front();
+  }
+  const Bool is_second = (s.unit_pos() & distance) != 0;
+  std::vector<Number> longer;
+  for (std::size_t i = 0; i < runs.size(); i += 2) {
+    const Number traded = plane_shuffle_xor(select(is_second, runs[i], runs[i + 1]), distance);
+    longer.push_back(select(is_second, join({traded, runs[i + 1]}), join({runs[i], traded})));
+  }
+  return trade_runs(s, longer, 2 * distance);
+}
+
 } // namespace detail::tiles
 
 using detail::tiles::band_rows;
-using detail::tiles::block_columns;
-using detail::tiles::block_rows;
 using detail::tiles::call_users;
 using detail::tiles::is_run_length;
 using detail::tiles::units_in_row;
@@ -92,7 +89,7 @@ void TileSum::visit_runs(Scope& s, int left, int width, int lanes,
         for (std::size_t i = half; i < pairs.size(); i += 2) {
           in_row.push_back(pairs[i]);
         }
-        const Number run = detail::tiles::gather(s, in_row);
+        const Number run = detail::tiles::trade_runs(s, in_row);
         const Int row = first_row(s, band) + ((s.unit_pos() & 31) >> 2) + (8 * half);
         visit(run, row, offset + start);
       }
@@ -107,13 +104,13 @@ void TileSum::expand_for_each(Scope& s, const RunFunction<void>& visit, Location
 void TileSum::expand_for_each(Scope& s, int lanes, const RunFunction<Number>& finish,
                               const RunFunction<void>& visit, Location at) const {
   if (!is_run_length(lanes) || columns_ % (units_in_row * lanes) != 0) {
-    throw_error(ErrorKind::InvalidKernel, at,
+    fail(ErrorKind::InvalidKernel, at,
                 "cannot visit a sum of {}x{} in runs of {}; give them 2, 4 or 8 lanes, so that "
                 "four runs divide the columns",
                 rows_, columns_, lanes);
   }
   if (!visit) {
-    throw_error(ErrorKind::InvalidKernel, at, "`visit` is empty; give it a function");
+    fail(ErrorKind::InvalidKernel, at, "`visit` is empty; give it a function");
   }
   const Attribution attribution(s.builder(), at);
   visit_runs(
@@ -129,7 +126,7 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
   const TileFormat& format = to.format();
   const int lanes = to.vector_size();
   if (!is_run_length(lanes)) {
-    throw_error(ErrorKind::InvalidKernel, at,
+    fail(ErrorKind::InvalidKernel, at,
                 "cannot store a sum in vectors of {} {}; give the array 2, 4 or 8 lanes", lanes,
                 name_of(to.dtype()));
   }
@@ -139,7 +136,7 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
   if (format.order != MatrixOrder::RowMajor || format.rows != rows_ || first_column < 0 ||
       first_column > columns_ - format.columns || first_column % block_columns != 0 ||
       format.columns % width != 0) {
-    throw_error(ErrorKind::InvalidKernel, at,
+    fail(ErrorKind::InvalidKernel, at,
                 "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
                 "row-major, and take all the rows, and a multiple of {} of the columns from a "
                 "multiple of 8",

@@ -26,6 +26,11 @@ struct TileFormat {
   /// The elements from one line to the next: a panel's width, which is the default, or 0. With 0,
   /// every line is the same one, of any whole vectors. It has no swizzle, and no panels.
   std::optional<int> line_stride{};
+
+  /// A row-major tile's rows, or a column-major one's columns.
+  [[nodiscard]] int line_count() const { return order == MatrixOrder::RowMajor ? rows : columns; }
+  /// The elements in each of those.
+  [[nodiscard]] int line_length() const { return order == MatrixOrder::RowMajor ? columns : rows; }
 };
 
 /// A view of shared memory with a stride, an order and a swizzle.
@@ -40,6 +45,8 @@ public:
 
   [[nodiscard]] StorageType dtype() const { return memory_.dtype(); }
   [[nodiscard]] int vector_size() const { return memory_.vector_size(); }
+  /// The array that it lies in.
+  [[nodiscard]] const Shared<Number>& memory() const { return memory_; }
   /// The tile's format, with its strides filled in.
   [[nodiscard]] const TileFormat& format() const { return format_; }
 
@@ -48,6 +55,9 @@ public:
 
   /// A smaller tile of `rows` by `columns`. `position` counts in such tiles.
   [[nodiscard]] StridedTile part(const Coords2d& position, int rows, int columns) const;
+
+  /// The same memory, with rows and columns swapped.
+  [[nodiscard]] StridedTile transposed() const;
 
   /// The elements in a line of one panel.
   [[nodiscard]] int panel_width() const;

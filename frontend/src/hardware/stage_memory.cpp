@@ -1,5 +1,5 @@
 // The two tiling layouts, and their rules.
-#include "kernels/src/tiles/tile_rules.hpp"
+#include "frontend/src/hardware/tile_rules.hpp"
 
 #include <fmt/core.h>
 
@@ -14,7 +14,7 @@ constexpr int largest_extent = 1 << 16;
 
 TileFormat stage_format(const StageMemoryConfig& config) {
   TileFormat format{config.rows, config.columns, config.order, config.swizzle};
-  format.panel_stride = (std::int64_t{line_count(format)} + config.padding) *
+  format.panel_stride = (std::int64_t{format.line_count()} + config.padding) *
                         line_bytes(config.swizzle) /
                         static_cast<std::int64_t>(size_of(config.dtype));
   return format;
@@ -31,7 +31,7 @@ TileFormat tile_format(const StageMemoryConfig& config) {
 std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
                                                TileFormat (&format_of)(const StageMemoryConfig&),
                                                std::string_view subject) {
-  if (std::optional<InvalidConfigError> refusal = check_extents(config)) {
+  if (std::optional<InvalidConfigError> refusal = config.check_extents()) {
     return refusal;
   }
   if (config.lanes() * size_of(config.dtype) != swizzle_piece_bytes) {
@@ -48,7 +48,7 @@ std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
       !rule.empty()) {
     return InvalidConfigError(rule);
   }
-  const std::size_t bytes = line_length(format_of(config)) * size_of(config.dtype);
+  const std::size_t bytes = format_of(config).line_length() * size_of(config.dtype);
   if (bytes % line_bytes(config.swizzle) != 0) {
     return InvalidConfigError(
         fmt::format("each {} of {} has {} bytes, which must be a multiple of the swizzle's {}",
@@ -60,26 +60,27 @@ std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
 
 } // namespace
 
-std::optional<InvalidConfigError> check_extents(const StageMemoryConfig& config) {
+} // namespace detail::tiles
+
+std::optional<InvalidConfigError> StageMemoryConfig::check_extents() const {
+  using detail::tiles::largest_extent;
   const auto [least, most] = std::minmax(
-      {config.rows, config.columns, config.tile_rows, config.tile_columns, config.stages});
+      {rows, columns, tile_rows, tile_columns, stages});
   if (least < 1 || most > largest_extent) {
     return InvalidConfigError(
         fmt::format("the extents and the number of stages are from 1 to {}, not {}", largest_extent,
                     least < 1 ? least : most));
   }
-  if (config.dtype == index_type) {
+  if (dtype == index_type) {
     return InvalidConfigError("a stage cannot hold index; give it the dtype of a tensor");
   }
-  if (config.rows % config.tile_rows != 0 || config.columns % config.tile_columns != 0) {
+  if (rows % tile_rows != 0 || columns % tile_columns != 0) {
     return InvalidConfigError(
-        fmt::format("a stage of {}x{} cannot be cut into whole tiles of {}x{}", config.rows,
-                    config.columns, config.tile_rows, config.tile_columns));
+        fmt::format("a stage of {}x{} cannot be cut into whole tiles of {}x{}", rows,
+                    columns, tile_rows, tile_columns));
   }
   return std::nullopt;
 }
-
-} // namespace detail::tiles
 
 std::optional<InvalidConfigError> StridedTiling::check(const StageMemoryConfig& config) {
   return detail::tiles::check_tiling(config, detail::tiles::stage_format, "a stage");

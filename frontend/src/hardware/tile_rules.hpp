@@ -1,28 +1,15 @@
 // What a StridedTile's format must keep to, and how a TileSum lies in registers.
 #pragma once
 
-#include <kiln/kernels/stage_memory.hpp>
-#include <kiln/kernels/tile_sum.hpp>
+#include <kiln/frontend/stage_memory.hpp>
+#include <kiln/frontend/tile_sum.hpp>
 
 #include <string>
 
 namespace kiln::detail::tiles {
 
-/// A row-major tile's rows, or a column-major one's columns.
-inline int line_count(const TileFormat& format) {
-  return format.order == MatrixOrder::RowMajor ? format.rows : format.columns;
-}
-
-/// The elements in each of those.
-inline int line_length(const TileFormat& format) {
-  return format.order == MatrixOrder::RowMajor ? format.columns : format.rows;
-}
-
 /// The rule that the format breaks, or nothing. `subject` is "a tile" or "a stage".
 std::string broken_rule(const TileFormat& format, StorageType dtype, std::string_view subject);
-
-/// The rules that every tiling layout has.
-std::optional<InvalidConfigError> check_extents(const StageMemoryConfig& config);
 
 /// Holds the coordinates of one access to their extents, as a view does. In the array, one that is
 /// too large would reach another tile unseen.
@@ -41,12 +28,23 @@ private:
   std::optional<ir::Value> verdict_;
 };
 
-/// A plane and a warpgroup hold their sums alike: in blocks of this size, a vector for each.
-inline constexpr int block_rows = 16;
-inline constexpr int block_columns = 8;
-
 inline int band_rows(TileTeam team) {
-  return team == TileTeam::Plane ? block_rows : 4 * block_rows;
+  return (team == TileTeam::Plane ? 1 : 4) * TileSum::block_rows;
 }
+
+/// The columns of a factor that one instruction takes.
+inline int step_of(StorageType dtype) {
+  return wgmma_depth_bytes / static_cast<int>(size_of(dtype));
+}
+
+/// In which order the four quarters of a square of 16 rows and one step come.
+enum class Quarters : std::uint8_t { DownFirst, AlongFirst };
+
+/// A unit's fragment of such a square. A first factor's quarters come down first.
+Number load_square(const Scope& s, const StridedTile& square, Quarters quarters);
+
+/// Neighbours in a row of a sum trade runs, so that the i-th of each `runs.size()` units ends with
+/// the i-th run of them all.
+Number trade_runs(const Scope& s, const std::vector<Number>& runs, int distance = 1);
 
 } // namespace kiln::detail::tiles

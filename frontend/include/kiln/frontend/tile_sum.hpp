@@ -1,7 +1,7 @@
 // The tile multiply: products of tiles on the tensor cores, added up in registers.
 #pragma once
 
-#include <kiln/kernels/strided_tile.hpp>
+#include <kiln/frontend/strided_tile.hpp>
 
 #include <functional>
 #include <vector>
@@ -24,12 +24,20 @@ struct TileFragments {
 /// A matrix of f32 or i32. It starts with no values.
 class KILN_API TileSum {
 public:
+  /// A plane and a warpgroup hold their sums alike: in blocks of this size, a vector for each.
+  static constexpr int block_rows = 16;
+  static constexpr int block_columns = 8;
+
   /// Is given neighbours in a row, and the coordinates of the first in the sum.
   template <class Result>
   using RunFunction = std::function<Result(const Number& run, const Int& row, const Int& column)>;
 
   TileSum(const Scope& s, TileTeam team, StorageType dtype, int rows, int columns,
           Location at = Location::current());
+
+  /// A sum in arrays that exist already, each as a `WgmmaSum` describes. There is one for each 16
+  /// rows of a plane, or each 64 of a warpgroup.
+  TileSum(TileTeam team, std::vector<Local<Number>> bands);
 
   void expand_clear(Scope& s, Location at = Location::current()) const;
 

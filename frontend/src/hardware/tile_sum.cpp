@@ -1,24 +1,17 @@
 // A TileSum, and how products are added to it.
-#include "kernels/src/common/throw_error.hpp"
-#include "kernels/src/tiles/tile_rules.hpp"
+#include "ir/src/fail.hpp"
+#include "frontend/src/hardware/tile_rules.hpp"
 
 #include <kiln/frontend/fragments.hpp>
 #include <kiln/frontend/integers.hpp>
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/vectors.hpp>
-#include <kiln/kernels/tile_sum.hpp>
+#include <kiln/frontend/tile_sum.hpp>
 
 namespace kiln {
 namespace detail::tiles {
-namespace {
 
-/// The columns of a factor that one instruction takes.
-int step_of(StorageType dtype) { return wgmma_depth_bytes / static_cast<int>(size_of(dtype)); }
-
-/// In which order the four quarters of a square of 16 rows and one step come.
-enum class Quarters : std::uint8_t { DownFirst, AlongFirst };
-
-Number load_square(Scope& s, const StridedTile& square, Quarters quarters) {
+Number load_square(const Scope& s, const StridedTile& square, Quarters quarters) {
   const Int unit = s.unit_pos() & 31;
   const Int first = (unit >> 3) & 1;
   const Int second = unit >> 4;
@@ -30,14 +23,16 @@ Number load_square(Scope& s, const StridedTile& square, Quarters quarters) {
                        4, order);
 }
 
+namespace {
+
 /// The fragments of one step of a second factor.
 std::vector<Number> load_columns(Scope& s, const StridedTile& b) {
-  const int pairs = b.format().rows / block_rows;
+  const int pairs = b.format().rows / TileSum::block_rows;
   std::vector<Number> fragments;
   fragments.reserve(pairs);
   for (int pair = 0; pair < pairs; ++pair) {
     fragments.push_back(
-        load_square(s, b.part({pair, 0}, block_rows, b.format().columns), Quarters::AlongFirst));
+        load_square(s, b.part({pair, 0}, TileSum::block_rows, b.format().columns), Quarters::AlongFirst));
   }
   return fragments;
 }
@@ -60,8 +55,6 @@ Number add_step(Scope& s, const Number& a, const Number& b, const Number& sum) {
 } // namespace detail::tiles
 
 using detail::tiles::band_rows;
-using detail::tiles::block_columns;
-using detail::tiles::block_rows;
 using detail::tiles::half_of;
 using detail::tiles::step_of;
 
@@ -72,19 +65,23 @@ TileSum::TileSum(const Scope& s, TileTeam team, StorageType dtype, int rows, int
   const int multiple = team == TileTeam::Plane ? 2 * block_columns : block_columns;
   if (std::min(rows, columns) < 1 || std::max(rows, columns) > most ||
       rows % band_rows(team) != 0 || columns % multiple != 0) {
-    throw_error(ErrorKind::InvalidKernel, at,
+    fail(ErrorKind::InvalidKernel, at,
                 "this team cannot hold a sum of {}x{}; give it multiples of {} rows and {} "
                 "columns, up to {}",
                 rows, columns, band_rows(team), multiple, most);
   }
   if (dtype != f32 && dtype != i32) {
-    throw_error(ErrorKind::InvalidKernel, at, "a TileSum is of f32 or i32, not {}", name_of(dtype));
+    fail(ErrorKind::InvalidKernel, at, "a TileSum is of f32 or i32, not {}", name_of(dtype));
   }
   for (int row = 0; row < rows; row += band_rows(team)) {
     bands_.push_back(
         s.local(dtype, columns / block_columns, {.vector_size = 4, .name = "sum"}, at));
   }
 }
+
+TileSum::TileSum(TileTeam team, std::vector<Local<Number>> bands)
+    : team_(team), rows_(static_cast<int>(bands.size()) * band_rows(team)),
+      columns_(static_cast<int>(bands.at(0).len()) * block_columns), bands_(std::move(bands)) {}
 
 void TileSum::expand_clear(Scope& s, Location at) const {
   const Attribution attribution(s.builder(), at);
@@ -100,7 +97,7 @@ void TileSum::check_factors(const StridedTile& a, const StridedTile& b, Location
   const int step = step_of(a.dtype());
   if (a.format().rows != rows_ || b.format().rows != columns_ || b.format().columns != depth ||
       depth % step != 0) {
-    throw_error(ErrorKind::InvalidKernel, at,
+    fail(ErrorKind::InvalidKernel, at,
                 "a sum of {0}x{1} takes tiles of {0}xK and {1}xK, with K a multiple of {2}, not "
                 "{3}x{4} and {5}x{6}",
                 rows_, columns_, step, a.format().rows, depth, b.format().rows, b.format().columns);
@@ -139,7 +136,7 @@ void TileSum::expand_multiply(Scope& s, const std::vector<Number>& a, const Stri
   const auto steps = std::ssize(a) / bands;
   if (steps == 0 || std::ssize(a) % bands != 0 || b.format().rows != columns_ ||
       b.format().columns < steps * step) {
-    throw_error(ErrorKind::InvalidKernel, at,
+    fail(ErrorKind::InvalidKernel, at,
                 "this sum of {}x{} cannot multiply {} fragments by a tile of {}x{}; give it {} for "
                 "each {} columns, and a tile of {} rows",
                 rows_, columns_, a.size(), b.format().rows, b.format().columns, bands, step,
@@ -170,7 +167,7 @@ TileFragments TileSum::expand_load_factors(Scope& s, const StridedTile& a, const
   check_factors(a, b, at);
   const int step = step_of(a.dtype());
   if (team_ != TileTeam::Plane || a.format().columns != step) {
-    throw_error(ErrorKind::InvalidKernel, at,
+    fail(ErrorKind::InvalidKernel, at,
                 "only a plane's sum loads fragments, and from tiles of {} columns; take parts of "
                 "the tiles, or give them to expand_multiply",
                 step);
@@ -187,7 +184,7 @@ TileFragments TileSum::expand_load_factors(Scope& s, const StridedTile& a, const
 void TileSum::expand_multiply(Scope& s, const TileFragments& fragments, Location at) const {
   if (team_ != TileTeam::Plane || std::ssize(fragments.a) != rows_ / block_rows ||
       std::ssize(fragments.b) != columns_ / block_rows) {
-    throw_error(ErrorKind::InvalidKernel, at,
+    fail(ErrorKind::InvalidKernel, at,
                 "this sum of {}x{} cannot multiply {} and {} fragments; give it what its own "
                 "expand_load_factors gave",
                 rows_, columns_, fragments.a.size(), fragments.b.size());
@@ -215,7 +212,7 @@ void TileSum::expand_wait(Scope& s, int pending, Location at) const {
 void TileSum::expand_add(Scope& s, const TileSum& other, Location at) const {
   if (other.team_ != team_ || other.bands_[0].dtype() != bands_[0].dtype() ||
       other.rows_ != rows_ || other.columns_ != columns_) {
-    throw_error(ErrorKind::InvalidKernel, at,
+    fail(ErrorKind::InvalidKernel, at,
                 "cannot add a sum of {}x{} to one of {}x{}; give them one team, dtype and shape",
                 other.rows_, other.columns_, rows_, columns_);
   }

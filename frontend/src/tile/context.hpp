@@ -1,0 +1,78 @@
+// What the tile library keeps for the length of one expansion.
+#pragma once
+
+#include "frontend/src/tile/settings.hpp"
+
+#include <kiln/frontend/warpgroup.hpp>
+
+#include <llvm/ADT/STLFunctionalExtras.h>
+
+#include <map>
+
+namespace kiln::detail {
+
+class TileContext final : BlockWatcher {
+public:
+  /// `read_form` is called when the first tile is made.
+  TileContext(Expansion& expansion, const TileSettings& settings,
+              llvm::function_ref<LaunchForm()> read_form);
+  TileContext(const TileContext&) = delete;
+  TileContext& operator=(const TileContext&) = delete;
+  ~TileContext() = default;
+
+  /// Throws unless the builder is that of a kernel which is being expanded.
+  static TileContext& of(const ir::Builder& builder, Location at);
+
+  /// Completes the kernel, or gives the settings under which it must be expanded again.
+  std::optional<TileSettings> finish();
+
+  [[nodiscard]] Scope& scope() { return scope_; }
+  [[nodiscard]] Expansion& expansion() const { return expansion_; }
+  [[nodiscard]] const TileSettings& settings() const { return settings_; }
+  [[nodiscard]] TileSurvey& survey() { return survey_; }
+  [[nodiscard]] LaunchForm::TensorForm form_of(const ir::Value& tensor) const;
+
+  /// Throws if the current team's units plainly do not all reach `what`, such as "a reduction".
+  void require_whole_team(std::string_view what, Location at);
+  /// The first of `count` numbers for named barriers, which the same `user` always gets again.
+  int barrier_numbers(UnitGroups user, int count, Location at);
+
+  /// Notes that the warpgroup has committed a product into these arrays.
+  void start_product(const std::vector<Local<Number>>& sums);
+  /// Waits for the products into these arrays, and leaves later ones running.
+  void await_products(const std::vector<Local<Number>>& sums);
+
+  /// What `declare` appends goes before the loader parts from the other units, if there is one.
+  void set_up(llvm::function_ref<void()> declare);
+  /// What `load` appends is run by the loader's one unit alone, along with all that it needs.
+  void in_loader(llvm::function_ref<void()> load);
+
+private:
+  struct Product {
+    std::vector<Local<Number>> sums;
+    /// How many blocks were open when it started.
+    std::size_t depth;
+  };
+
+  void before_exit(std::size_t depth) override;
+  /// Waits for the first `count` products.
+  void await_first(std::size_t count);
+
+  Expansion& expansion_;
+  Scope scope_;
+  const TileSettings& settings_;
+  llvm::function_ref<LaunchForm()> read_form_;
+  /// There is none until the kernel uses tiles.
+  std::optional<LaunchForm> form_;
+  TileSurvey survey_;
+  DivergenceFinder divergence_;
+  std::map<UnitGroups, int> barrier_numbers_;
+  /// Tiles take the numbers from the last down, since users take them from the first up.
+  int least_barrier_number_ = 16;
+  /// Those in flight, the oldest first.
+  std::vector<Product> products_;
+  Block set_up_;
+  std::vector<IdRange> loading_;
+};
+
+} // namespace kiln::detail

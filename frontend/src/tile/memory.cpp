@@ -1,0 +1,177 @@
+// Loads, stores and atomics of whole tiles.
+#include "frontend/src/tile/box.hpp"
+#include "frontend/src/tile/exchange.hpp"
+#include "frontend/src/tile/tma_store.hpp"
+#include "ir/src/fail.hpp"
+
+#include <kiln/frontend/vectors.hpp>
+
+namespace kiln {
+namespace detail {
+namespace {
+
+/// Memory moves in sectors of this size, so a plane should write at least that much of a row.
+constexpr std::size_t sector_bytes = 32;
+/// A larger tile is stored as it lies, since its conversion might not fit beside a pipeline.
+constexpr std::size_t most_converted_bytes = std::size_t{32} << 10;
+
+Box box_at(const TilePlace& place, TileShape shape) {
+  return {place.corner, place.shape.value_or(shape), place.ends};
+}
+
+/// `row_of(position)` is the box's row for each of a unit's rows.
+Tile load_rows(const Holders& holders, const TileMemory& from, const Box& box,
+               const TileLayout& layout, const Term& fill, llvm::function_ref<Int(int)> row_of) {
+  holders.context.require_whole_team("a load of a tile", holders.at);
+  const BoxAccess access(holders, from, box);
+  holders.admit(layout, access.dtype());
+  const Number outside(fill.expand(holders.s.builder(), access.dtype()));
+  if (outside.value().type() != ir::Type{.dtype = access.dtype()}) {
+    fail(ErrorKind::InvalidKernel, holders.at,
+         "the fill of a load is one {}, not {}; convert it with cast", name_of(access.dtype()),
+         to_string(outside.value().type()));
+  }
+  std::vector<Number> runs;
+  for_each_run(layout, [&](int row, int column) {
+    const Bool is_element =
+        holders.is_element(layout.rows, row) & holders.is_element(layout.columns, column);
+    runs.push_back(access.read(row_of(row), holders.coordinate(layout.columns, column),
+                               layout.columns.run(), is_element, outside));
+  });
+  return make_tile(holders, box.shape, layout, runs);
+}
+
+Tile load_box(const Holders& holders, const TileMemory& from, const Box& box,
+              const TileLayout& layout, const Term& fill) {
+  return load_rows(holders, from, box, layout, fill,
+                   [&](int row) { return holders.coordinate(layout.rows, row); });
+}
+
+/// The neighbours in a row that one instruction of a plane stores.
+int stored_neighbours(const AxisLayout& columns) {
+  std::span digits = columns.digits();
+  int count = 1;
+  if (!digits.empty() && digits.front().is_register()) {
+    count = digits.front().size;
+    digits = digits.subspan(1);
+  }
+  return count * (!digits.empty() && digits.front().is_within_plane() ? digits.front().size : 1);
+}
+
+/// The tile in a layout that stores whole sectors, if that is cheap to get.
+Tile laid_out_for_store(const Holders& holders, const Tile& tile) {
+  const TileLayout layout = layout_of(holders, tile);
+  const TileShape shape = tile.shape();
+  const std::size_t bytes = size_of(tile.dtype());
+  const int neighbours = stored_neighbours(layout.columns);
+  if (neighbours * bytes >= sector_bytes || neighbours >= shape.columns) {
+    return tile;
+  }
+  if (layout.has_whole_sum_blocks()) {
+    return with_longer_runs(holders, tile);
+  }
+  const bool is_small = bytes * shape.rows * shape.columns <= most_converted_bytes;
+  return is_small ? converted(holders, tile, TileLayout::coalesced(shape, holders.teams.size))
+                  : tile;
+}
+
+/// The tile, broadcast to the box's shape. Throws unless the memory can take it.
+Tile filling(const Holders& holders, const TileMemory& to, const Box& box, const Tile& tile) {
+  holders.context.require_whole_team("a store of a tile", holders.at);
+  const TileOperand operand(tile, holders.at);
+  require_broadcast(holders, tile.shape(), box.shape, "box");
+  if (tile.dtype() != to.array.type().dtype) {
+    fail(ErrorKind::InvalidKernel, holders.at,
+         "cannot store a tile of {0} in memory of {1}; convert it with cast(x, {1})",
+         name_of(tile.dtype()), name_of(to.array.type().dtype));
+  }
+  const TileLayout layout = common_layout(holders, {&operand, 1}, box.shape);
+  return make_tile(holders, box.shape, layout, runs_in(holders, tile, layout));
+}
+
+/// Calls `write(row, column, run, is_wanted)` for each run. Of a run's copies, only one is wanted.
+template <class Write> void write_runs(const Holders& holders, const Tile& tile, const Write& write) {
+  const TileLayout layout = layout_of(holders, tile);
+  const Bool is_first = holders.is_first_copy(layout.unit_digits());
+  auto run = tile.data()->runs.begin();
+  for_each_run(layout, [&](int row, int column) {
+    const Bool is_wanted =
+        is_first & holders.is_element(layout.rows, row) & holders.is_element(layout.columns, column);
+    write(holders.coordinate(layout.rows, row), holders.coordinate(layout.columns, column), *run++,
+          is_wanted);
+  });
+}
+
+} // namespace
+
+void update_atomically(ir::Op op, const TileMemory& to, const TilePlace& place, const Tile& tile,
+                       Location at) {
+  const Holders holders = holders_of(tile, at);
+  const Box box = box_at(place, tile.shape());
+  const BoxAccess access(holders, to, box);
+  write_runs(holders, filling(holders, to, box, tile),
+             [&](const auto&... run) { access.update(op, run...); });
+}
+
+} // namespace detail
+
+using detail::Holders;
+using detail::TileLayout;
+
+Tile load(const detail::TileMemory& from, const Box& box, Operand<Kind::Number> fill) {
+  const Holders holders(from.array.builder(), fill.location());
+  return detail::load_box(holders, from, box, TileLayout::coalesced(box.shape, holders.teams.size), fill);
+}
+
+Tile load_like(const Tile& like, const detail::TileMemory& from, const detail::TilePlace& place,
+               Operand<Kind::Number> fill) {
+  const Holders holders(from.array.builder(), fill.location());
+  const Box box = detail::box_at(place, like.shape());
+  require_broadcast(holders, box.shape, like.shape(), "tile");
+  return detail::load_box(holders, from, box, layout_of(holders, like).of_operand(box.shape), fill);
+}
+
+Tile gather(const detail::TileMemory& from, const Box& box, const Tile& rows,
+            Operand<Kind::Number> fill) {
+  const Holders holders(from.array.builder(), fill.location());
+  const Tile column = rows.shape().rank == 1 ? rows.transposed(holders.at) : rows;
+  if (kind_of(rows.dtype()) != Kind::Int || box.corner.size() < 2 || box.shape.rank < 2 ||
+      column.shape() != TileShape{box.shape.rows, 1}) {
+    fail(ErrorKind::InvalidKernel, holders.at,
+         "gather takes a box of two axes, and a column of integers with one for each row, not {} "
+         "and {} of {}",
+         to_string(box.shape), to_string(rows.shape()), name_of(rows.dtype()));
+  }
+  const TileLayout layout = TileLayout::coalesced(box.shape, holders.teams.size);
+  holders.admit(layout, from.array.type().dtype);
+  const std::vector<Number> indices = runs_in(holders, column, layout.of_operand(column.shape()));
+  return detail::load_rows(holders, from, box, layout, fill, [&](int row) {
+    return Coords(indices[row].as<Int>()).expand_origin(holders.s.builder()).front();
+  });
+}
+
+void store(const detail::TileMemory& to, const detail::TilePlace& place, const Tile& tile,
+           Location at) {
+  const Holders holders = detail::holders_of(tile, at);
+  detail::TileContext& context = holders.context;
+  const detail::ValueId first = context.expansion().next_id();
+  const Box box = detail::box_at(place, tile.shape());
+  const detail::BoxAccess access(holders, to, box);
+  const Tile whole = detail::filling(holders, to, box, tile);
+  const TileLayout layout = layout_of(holders, whole);
+
+  const std::int64_t staging_bytes = tma_staging_bytes(holders, to.array, access, layout);
+  const std::size_t number = context.survey().stores.size();
+  const std::vector<bool>& by_tma = context.settings().tma_stores;
+  if (staging_bytes > 0 && number < by_tma.size() && by_tma[number]) {
+    store_by_tma(holders, to.array, access, layout, whole.data()->runs);
+  } else {
+    detail::write_runs(holders, detail::laid_out_for_store(holders, whole),
+               [&](const auto&... run) { access.write(run...); });
+  }
+  context.survey().stores.push_back({.tensor = detail::Expansion::id_of(to.array),
+                                     .instructions = {first, context.expansion().next_id()},
+                                     .staging_bytes = staging_bytes});
+}
+
+} // namespace kiln

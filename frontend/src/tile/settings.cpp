@@ -1,0 +1,210 @@
+// Chooses a kernel's units, and then its loader, its stages and what goes through TMA.
+#include "frontend/src/tile/settings.hpp"
+
+#include "ir/src/function/signature.hpp"
+#include "ir/src/function/slice.hpp"
+#include "ir/src/ops/geometry.hpp"
+#include "ir/src/ops/op_table.hpp"
+
+#include <llvm/Support/MathExtras.h>
+
+#include <bit>
+
+namespace kiln::detail {
+namespace {
+
+/// A unit's share of the largest tile, with no product. Less would spend more on reductions, and
+/// more would leave too few cubes resident to hide the loads.
+constexpr std::int64_t usual_elements_per_unit = 32;
+/// A small tile is spread as far as one vector for each unit of a warpgroup.
+constexpr std::int64_t least_elements_per_unit = 8;
+/// Half of a unit's registers.
+constexpr std::int64_t most_sums_per_unit = 128;
+/// With more, the register budgets leave too little for an accumulator.
+constexpr std::int64_t most_multiplying_units = 512;
+/// An array that TMA or `wgmma` uses starts at a multiple of this.
+constexpr std::int64_t stage_alignment = 1024;
+/// With this many stages, a store through TMA gains more than one more stage would.
+constexpr int enough_stages = 3;
+
+std::int64_t units_for(std::int64_t elements, std::int64_t each) {
+  return static_cast<std::int64_t>(std::bit_ceil(llvm::divideCeil(elements, each)));
+}
+
+std::int64_t suitable_units(const TileSurvey& survey, const Target& target) {
+  if (survey.largest_sum == 0) {
+    const std::int64_t spread = std::min<std::int64_t>(
+        units_for(survey.largest_tile, least_elements_per_unit), warpgroup_units);
+    return std::clamp<std::int64_t>(
+        std::max(spread, units_for(survey.largest_tile, usual_elements_per_unit)),
+        survey.feeds.empty() ? plane_units : warpgroup_units, target.max_units_per_cube);
+  }
+  // A warpgroup for each 64 rows, so that one multiplies while another does the rest.
+  const bool is_large = survey.largest_sum >= std::int64_t{128} * 128;
+  const int warpgroups = survey.sum_rows == 192 ? 3 : (survey.sum_rows >= 128 || is_large ? 2 : 1);
+  const std::int64_t needed = units_for(survey.largest_tile, most_sums_per_unit);
+  const std::int64_t usual = std::int64_t{warpgroups} * warpgroup_units;
+  return survey.largest_tile <= usual * most_sums_per_unit
+             ? usual
+             : std::min(needed, most_multiplying_units);
+}
+
+class SettingsChooser {
+public:
+  SettingsChooser(const TileSurvey& survey, const Function& function, const LaunchForm& form)
+      : survey_(survey), function_(function), header_(function.header), form_(form) {}
+
+  [[nodiscard]] TileSettings choose() const {
+    TileSettings settings{.cube_dim = header_.cube_dim, .is_survey = false};
+    settings.has_loader = allows_loader();
+    std::int64_t staging_bytes = 0;
+    for (const TileSurvey::Store& store : survey_.stores) {
+      settings.tma_stores.push_back(settings.has_loader && may_end_late(store));
+      staging_bytes += settings.tma_stores.back() ? store.staging_bytes : 0;
+    }
+    const std::int64_t room = room_for_stages();
+    std::vector<int> stages = stages_within(room, settings.has_loader);
+    const std::vector<int> fewer = stages_within(room - staging_bytes, settings.has_loader);
+    if (staging_bytes <= room && (fewer == stages || std::ranges::max(fewer) >= enough_stages)) {
+      stages = fewer;
+    } else {
+      settings.tma_stores.assign(survey_.stores.size(), false);
+    }
+    const bool has_pairs = settings.has_loader && allows_pairs();
+    for (std::size_t i = 0; i < stages.size(); ++i) {
+      settings.feeds.push_back({stages[i], has_pairs && is_same_in_pair(survey_.feeds[i])});
+    }
+    return settings;
+  }
+
+private:
+  [[nodiscard]] bool uses(std::initializer_list<Op> ops) const {
+    return has_op(function_, function_.body, ops);
+  }
+
+  /// Whether one unit that runs ahead of the others gets the same result from it.
+  [[nodiscard]] bool can_run_ahead(const Instruction& step) const {
+    if (is_plain_load(step.op)) {
+      return function_[step.operands[0]].type.space == Space::In && !header_.overlapping;
+    }
+    constexpr std::array others{Op::Parameter, Op::Constant, Op::CubePos, Op::CubeCount, Op::Var,
+                                Op::Get,       Op::Set,      Op::Bounded, Op::If,        Op::For,
+                                Op::While,     Op::Guard,    Op::Yield};
+    return is_elementwise(step.op) || is_across_lanes(step.op) || is_tensor_fact(step.op) ||
+           is_jump(step.op) || std::ranges::count(others, step.op) > 0;
+  }
+
+  template <class Test>
+  [[nodiscard]] bool holds_for_all(const std::vector<bool>& slice, const Test& holds) const {
+    for (std::size_t i = 0; i < slice.size(); ++i) {
+      if (slice[i] && !holds(function_.instructions[i])) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool allows_loader() const {
+    const std::int64_t units = header_.cube_dim.x;
+    Block coordinates;
+    for (const TileSurvey::Feed& feed : survey_.feeds) {
+      coordinates.insert(coordinates.end(), feed.coordinates.begin(), feed.coordinates.end());
+    }
+    return header_.target.has(Feature::Warpgroups) && units == header_.cube_dim.count() &&
+           units % warpgroup_units == 0 && units <= most_multiplying_units &&
+           header_.cluster_dim.count() == 1 &&
+           std::ranges::all_of(survey_.feeds, &TileSurvey::Feed::suits_tma) &&
+           !uses({Op::AbsolutePos, Op::ClusterBarrier, Op::Remote, Op::RegisterBudget,
+                  Op::Residency}) &&
+           holds_for_all(slice_of(function_, coordinates),
+                         [&](const Instruction& step) { return can_run_ahead(step); });
+  }
+
+  /// A cube must outlive its partner's arrivals, so no unit may leave early.
+  [[nodiscard]] bool allows_pairs() const {
+    return form_.has_even_cubes && header_.target.max_cubes_per_cluster >= 2 &&
+           survey_.walks.size() == 1 && survey_.walks.front().is_outermost && !uses({Op::Return});
+  }
+
+  /// Whether two cubes whose tiles lie one below the other fetch the same boxes.
+  [[nodiscard]] bool is_same_in_pair(const TileSurvey::Feed& feed) const {
+    const TileSurvey::Walk& walk = survey_.walks.front();
+    const auto is_in_walk = [&](ValueId id) { return walk.instructions.contains(id); };
+    const auto leaves_walk = [&](ValueId id) {
+      return is_in_walk(id) && (function_[id].op == Op::Break || function_[id].op == Op::Continue);
+    };
+    bool has_jump = false;
+    detail::walk(function_, function_.body, [&](ValueId id) { has_jump |= leaves_walk(id); });
+    const std::vector<bool> slice = slice_of(function_, feed.coordinates, walk.shared);
+    return !has_jump && !feed.coordinates.empty() &&
+           std::ranges::all_of(feed.coordinates, is_in_walk) && !slice[index_of(walk.row)] &&
+           holds_for_all(slice, [](const Instruction& step) { return step.op != Op::CubePos; });
+  }
+
+  /// Whether nothing in the kernel could tell that a store ends after the code that follows it.
+  [[nodiscard]] bool may_end_late(const TileSurvey::Store& store) const {
+    bool is_watched = false;
+    walk(function_, function_.body, [&](ValueId id) {
+      const Instruction& other = function_[id];
+      const bool has_tensor = std::ranges::count(other.operands, store.tensor) > 0;
+      is_watched = is_watched || is_atomic(other.op) || other.op == Op::Fence ||
+                   other.op == Op::Return ||
+                   (has_tensor && !is_tensor_fact(other.op) && !store.instructions.contains(id));
+    });
+    return store.staging_bytes > 0 && !is_watched;
+  }
+
+  /// What the survey's arrays leave of the shared memory, were none to share its room.
+  [[nodiscard]] std::int64_t room_for_stages() const {
+    std::int64_t room = header_.target.max_shared_bytes - stage_alignment; // For the mbarriers.
+    walk(function_, function_.body, [&](ValueId id) {
+      if (function_[id].op == Op::Shared) {
+        room -= static_cast<std::int64_t>(
+            llvm::alignTo(array_bytes(function_, function_[id]), stage_alignment));
+      }
+    });
+    return room;
+  }
+
+  /// Gives the feeds one more stage each, for as long as that fits.
+  [[nodiscard]] std::vector<int> stages_within(std::int64_t room, bool has_loader) const {
+    std::vector<int> stages(survey_.feeds.size(), 1);
+    for (;;) {
+      std::vector<int> more = stages;
+      for (std::size_t i = 0; i < more.size(); ++i) {
+        const TileSurvey::Feed& feed = survey_.feeds[i];
+        if (more[i] < feed.most_stages && (has_loader || feed.suits_async_copies)) {
+          ++more[i];
+          room -= static_cast<std::int64_t>(llvm::alignTo(feed.stage_bytes, stage_alignment));
+        }
+      }
+      if (room < 0 || more == stages) {
+        return stages;
+      }
+      stages = more;
+    }
+  }
+
+  const TileSurvey& survey_;
+  const Function& function_;
+  const FunctionHeader& header_;
+  const LaunchForm& form_;
+};
+
+} // namespace
+
+std::optional<TileSettings> next_settings(const TileSettings& current, const TileSurvey& survey,
+                                          const Function& function, const LaunchForm& form) {
+  if (current.may_choose_units) {
+    const Dim3 units = suitable_units(survey, function.header.target);
+    if (units != current.cube_dim) {
+      return TileSettings{.cube_dim = units};
+    }
+  }
+  if (!current.is_survey || survey.feeds.empty()) {
+    return std::nullopt;
+  }
+  return SettingsChooser(survey, function, form).choose();
+}
+
+} // namespace kiln::detail

@@ -1,0 +1,182 @@
+// A SharedTile is made of vectors of 16 bytes, as the tensor cores read them.
+#include "frontend/src/tile/shared_tile.hpp"
+
+#include "frontend/src/tile/exchange.hpp"
+#include "ir/src/fail.hpp"
+
+#include <kiln/frontend/divisor.hpp>
+#include <kiln/frontend/tensor_map.hpp>
+#include <kiln/frontend/tile_sum.hpp>
+#include <kiln/frontend/vectors.hpp>
+
+#include <llvm/Support/MathExtras.h>
+
+#include <bit>
+#include <numeric>
+
+namespace kiln {
+namespace detail {
+namespace {
+
+/// Writes a tile whose runs are whole vectors, and which has no padding in memory.
+void write_vectors(const Holders& holders, const Tile& tile, const StridedTile& to) {
+  const TileLayout layout = layout_of(holders, tile);
+  const int length = layout.columns.run();
+  const std::vector<Number> runs = runs_in(holders, tile, layout);
+  const Bool is_first = holders.is_first_copy(layout.unit_digits());
+  auto run = runs.begin();
+  for_each_run(layout, [&](int row, int column) {
+    const Number whole = splat(*run++, length);
+    holders.s.if_(
+        is_first & holders.is_element(layout.rows, row) & holders.is_element(layout.columns, column),
+        [&] {
+          for (int k = 0; k < length; k += to.vector_size()) {
+            to[{holders.clamped(layout.rows, row),
+                holders.clamped(layout.columns, column, length) + k}] =
+                length == to.vector_size() ? whole : lane_slice(whole, k, k + to.vector_size());
+          }
+        });
+  });
+}
+
+void write_through_exchange(const Holders& holders, const Tile& tile, const StridedTile& to) {
+  const TileShape shape = tile.shape();
+  const int lanes = std::gcd(shape.columns, to.vector_size());
+  const TileExchange exchange(holders, tile, lanes);
+  const Number zeros = holders.s.constant(0, tile.dtype(), lanes);
+  for_each_vector(holders, to, Unrolling::None, [&](const Int& row, const Int& first) {
+    std::vector<Number> parts;
+    for (int k = 0; k < to.vector_size(); k += lanes) {
+      const Int column = first + k;
+      parts.push_back(holders.s.guard((row < shape.rows) & (column < shape.columns), zeros,
+                                      [&] { return exchange.read(row, column, lanes); }));
+    }
+    to[{row, first}] = join(parts);
+  });
+}
+
+Tile read_in_layout(const Holders& holders, const SharedTile& from, const TileLayout& layout) {
+  holders.admit(layout, from.dtype());
+  const int length = layout.columns.run();
+  const int lanes = from.memory().format().order == MatrixOrder::RowMajor ? length : 1;
+  std::vector<Number> runs;
+  for_each_run(layout, [&](int row, int column) {
+    const Int down = holders.clamped(layout.rows, row);
+    const Int first = holders.clamped(layout.columns, column, length);
+    std::vector<Number> parts;
+    for (int k = 0; k < length; k += lanes) {
+      parts.push_back(read_shared(from.memory(), down, first + k, lanes));
+    }
+    runs.push_back(join(parts));
+  });
+  return make_tile(holders, from.shape(), layout, runs);
+}
+
+ir::Builder builder_of(const SharedTile& tile) { return tile.memory().memory().value().builder(); }
+
+} // namespace
+
+StageMemoryConfig padded_stages(TileShape shape, StorageType dtype, int stages, Location at) {
+  if (dtype == index_type) {
+    fail(ErrorKind::InvalidKernel, at, "a shared tile cannot hold index; cast it to i32 or i64");
+  }
+  const std::size_t bytes = llvm::alignTo(shape.columns * size_of(dtype), wgmma_depth_bytes);
+  const auto rows = static_cast<int>(llvm::alignTo(shape.rows, TileSum::block_rows));
+  const auto columns = static_cast<int>(bytes / size_of(dtype));
+  const std::size_t line = std::gcd(bytes, line_bytes(Swizzle::Bytes128));
+  return {.dtype = dtype,
+          .rows = rows,
+          .columns = columns,
+          .tile_rows = rows,
+          .tile_columns = columns,
+          .swizzle = static_cast<Swizzle>(std::countr_zero(line / swizzle_piece_bytes)),
+          .stages = stages};
+}
+
+void for_each_vector(const Holders& holders, const StridedTile& tile, Unrolling unrolling,
+                     llvm::function_ref<void(const Int& row, const Int& column)> visit) {
+  const int across = tile.format().columns / tile.vector_size();
+  const int count = tile.format().rows * across;
+  const int units = holders.teams.size;
+  const auto visit_at = [&](const Int& vector) {
+    const Int row = quotient(vector, across);
+    visit(row, modulo(vector, across) * tile.vector_size());
+  };
+  if (unrolling == Unrolling::None) {
+    for (const Int vector : holders.s.range(holders.member(), count, units).unroll(1)) {
+      visit_at(vector);
+    }
+    return;
+  }
+  for (int first = 0; first < count; first += units) {
+    const Int vector = holders.member() + first;
+    holders.s.if_(first + units <= count ? holders.s.constant(true, boolean) : vector < count,
+                  [&] { visit_at(vector); });
+  }
+}
+
+void publish_shared(const Holders& holders) {
+  if (holders.s.target().has(Feature::Warpgroups)) {
+    proxy_fence(holders.s);
+  }
+  holders.barrier();
+}
+
+Number read_shared(const StridedTile& tile, const Int& row, const Int& column, int lanes) {
+  const int size = tile.vector_size();
+  std::vector<Number> parts;
+  if (lanes >= size) {
+    for (int k = 0; k < lanes; k += size) {
+      parts.emplace_back(tile[{row, column + k}]);
+    }
+    return join(parts);
+  }
+  const Number vector = tile[{row, column}];
+  const Int along = modulo(tile.format().order == MatrixOrder::RowMajor ? column : row, size);
+  parts.push_back(lane_slice(vector, 0, lanes));
+  for (int k = lanes; k < size; k += lanes) {
+    const Number part = lane_slice(vector, k, k + lanes);
+    parts.push_back(select(along == k, part, parts.back()));
+  }
+  return parts.back();
+}
+
+} // namespace detail
+
+SharedTile share(const Tile& tile, Location at) {
+  const detail::Holders holders = detail::holders_of(tile, at);
+  holders.context.require_whole_team("a copy to shared memory", at);
+  const TileShape shape = tile.shape();
+  const StageMemoryConfig config =
+      detail::padded_stages(shape, tile.dtype(), holders.teams.count, at);
+  const StridedTile memory =
+      StageMemory(holders.s, config, "shared_tile").expand_get_tile(holders.s, holders.team_pos());
+  if (holders.s.builder().is_in_loop()) {
+    holders.barrier(); // Some units may still be reading the last lap's.
+  }
+  const bool is_whole = config.rows == shape.rows && config.columns == shape.columns;
+  const bool can_trade = is_whole && size_of(tile.dtype()) >= 2 &&
+                         layout_of(holders, tile).columns.run() < memory.vector_size();
+  const Tile longer = can_trade ? with_longer_runs(holders, tile) : tile;
+  if (is_whole && layout_of(holders, longer).columns.run() >= memory.vector_size()) {
+    detail::write_vectors(holders, longer, memory);
+  } else {
+    detail::write_through_exchange(holders, longer, memory);
+  }
+  publish_shared(holders);
+  return {memory, shape};
+}
+
+Tile load(const SharedTile& from, Location at) {
+  const detail::Holders holders(detail::builder_of(from), at);
+  return detail::read_in_layout(holders, from,
+                        detail::TileLayout::coalesced(from.shape(), holders.teams.size));
+}
+
+Tile load_like(const Tile& like, const SharedTile& from, Location at) {
+  const detail::Holders holders(detail::builder_of(from), at);
+  require_broadcast(holders, from.shape(), like.shape(), "tile");
+  return detail::read_in_layout(holders, from, layout_of(holders, like).of_operand(from.shape()));
+}
+
+} // namespace kiln

@@ -1,0 +1,288 @@
+// Elementwise work on tiles, formulas, and variables.
+#include "frontend/src/tile/tile_data.hpp"
+#include "ir/src/fail.hpp"
+
+#include <kiln/frontend/vectors.hpp>
+
+namespace kiln {
+namespace detail {
+namespace {
+
+/// Far beyond what a cube can hold, and small enough for the product of two to fit an integer.
+constexpr std::int64_t longest_tile_axis = 1 << 16;
+
+const TileOperand& first_tile(std::span<const TileOperand> operands) {
+  const auto found = std::ranges::find_if(operands, [](auto& each) { return each.data() != nullptr; });
+  if (found == operands.end()) {
+    fail(ErrorKind::InvalidKernel, operands.front().location(), "give at least one tile");
+  }
+  return *found;
+}
+
+/// The line that made the tile whose layout `common_layout` takes.
+Location owner_of(std::span<const TileOperand> operands, const TileLayout& layout) {
+  const auto found = std::ranges::find_if(operands, [&](const TileOperand& each) {
+    return each.data() != nullptr && each.data()->layout == layout;
+  });
+  return found == operands.end() ? Location{} : found->data()->at;
+}
+
+Tile formula_tile(const ir::Builder& builder, TileShape shape, TileData::Formula formula,
+                  Location at) {
+  const Holders holders(builder, at);
+  const Number first = formula(holders.constant(0), holders.constant(0)); // It shows any error now.
+  return Tile(std::make_shared<const TileData>(TileData{.builder = builder,
+                                                        .shape = shape,
+                                                        .dtype = first.dtype(),
+                                                        .at = at,
+                                                        .formula = std::move(formula)}));
+}
+
+Tile apply_to_formulas(const Holders& holders, const RunOperation& operation,
+                       const std::vector<TileOperand>& operands) {
+  const auto formula = [operation, operands, at = holders.at](const Int& row, const Int& columns) {
+    std::vector<Term> terms;
+    terms.reserve(operands.size());
+    for (const TileOperand& operand : operands) {
+      terms.push_back(operand.data() == nullptr
+                          ? operand.term()
+                          : Term(operand.data()->formula(row, columns).value(), at));
+    }
+    return Number(operation(terms));
+  };
+  return formula_tile(holders.s.builder(), common_shape(operands), formula, holders.at);
+}
+
+/// Calls `visit(is an element, its value in each operand)` for each register of their layout.
+TileLayout for_each_register(const Holders& holders, std::span<const TileOperand> operands,
+                             llvm::function_ref<void(const Bool&, const Fields&)> visit) {
+  TileLayout layout = common_layout(holders, operands, common_shape(operands));
+  std::vector<std::vector<Number>> values;
+  for (const TileOperand& operand : operands) {
+    const Tile tile = as_tile(holders, operand, operand.term().literal().dtype());
+    values.push_back(elements_in(holders, tile, layout, owner_of(operands, layout)));
+  }
+  const int width = layout.columns.registers();
+  for (int i = 0; i < layout.rows.registers() * width; ++i) {
+    Fields fields;
+    for (const std::vector<Number>& each : values) {
+      fields.push_back(each[i].value());
+    }
+    visit(holders.is_element(layout.rows, i / width) & holders.is_element(layout.columns, i % width),
+          fields);
+  }
+  return layout;
+}
+
+} // namespace
+
+Tile apply_to_runs(const RunOperation& operation, std::span<const TileOperand> operands) {
+  const Holders holders(first_tile(operands).data()->builder, operands.front().location());
+  const TileShape shape = common_shape(operands);
+  bool has_layout = false;
+  for (const TileOperand& operand : operands) {
+    has_layout = has_layout || (operand.data() != nullptr && operand.data()->layout);
+    if (operand.term().value() != nullptr) {
+      as_tile(holders, operand, {}); // It refuses a vector.
+    }
+  }
+  if (!has_layout) {
+    return apply_to_formulas(holders, operation, {operands.begin(), operands.end()});
+  }
+  const TileLayout layout = common_layout(holders, operands, shape);
+  std::vector<std::vector<Term>> terms(std::size_t{1} * layout.rows.registers() *
+                                       layout.runs_in_row());
+  for (const TileOperand& operand : operands) {
+    const std::vector<Number> runs =
+        operand.data() == nullptr
+            ? std::vector<Number>{}
+            : runs_in(holders, Tile(operand.data()), layout, owner_of(operands, layout));
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      terms[i].push_back(runs.empty() ? operand.term() : Term(runs[i].value(), holders.at));
+    }
+  }
+  std::vector<Number> results;
+  results.reserve(terms.size());
+  for (const std::vector<Term>& each : terms) {
+    results.emplace_back(operation(each));
+  }
+  return make_tile(holders, shape, layout, results);
+}
+
+Tile TileOperand::apply(ir::Op op, std::initializer_list<TileOperand> operands) {
+  const auto operation = [op](std::span<const Term> runs) {
+    switch (runs.size()) {
+    case 1: return detail::apply(op, {runs[0]});
+    case 2: return detail::apply(op, {runs[0], runs[1]});
+    default: return detail::apply(op, {runs[0], runs[1], runs[2]});
+    }
+  };
+  return apply_to_runs(operation, operands);
+}
+
+const TileOperand& TileOperand::as_bools() const {
+  if (data_ != nullptr && data_->dtype != boolean) {
+    fail(ErrorKind::InvalidKernel, location(), "!, && and || take bools, not {}; compare it with 0",
+         name_of(data_->dtype));
+  }
+  return *this;
+}
+
+Tile map_elements(std::span<const TileOperand> operands,
+                  const std::function<ir::Value(const Fields&)>& function) {
+  const Holders holders(first_tile(operands).data()->builder, operands.front().location());
+  const Scope& s = holders.s;
+  const auto call = [&](const Fields& elements) {
+    const Attribution own_lines(s.builder(), {});
+    return Number(function(elements));
+  };
+  std::vector<Number> results;
+  const TileLayout layout =
+      for_each_register(holders, operands, [&](const Bool& is_element, const Fields& elements) {
+        if (results.empty()) { // A branch that the passes remove shows the result's dtype.
+          StorageType dtype{};
+          s.if_(false, [&] { dtype = call(elements).dtype(); });
+          results.push_back(s.constant(0, dtype));
+        }
+        results.push_back(s.guard(is_element, results.front(), [&] { return call(elements); }));
+      });
+  return tile_of_elements(holders, common_shape(operands), layout,
+                          {results.begin() + 1, results.end()});
+}
+
+void visit_elements(std::span<const TileOperand> operands,
+                    const std::function<void(const Fields&)>& visit) {
+  const Holders holders(first_tile(operands).data()->builder, operands.front().location());
+  const Bool is_first =
+      holders.is_first_copy(common_layout(holders, operands, common_shape(operands)).unit_digits());
+  for_each_register(holders, operands, [&](const Bool& is_element, const Fields& elements) {
+    holders.s.if_(is_first & is_element, [&] {
+      const Attribution own_lines(holders.s.builder(), {});
+      visit(elements);
+    });
+  });
+}
+
+} // namespace detail
+
+using detail::Holders;
+using detail::holders_of;
+using detail::TileLayout;
+
+TileShape::TileShape(std::initializer_list<std::int64_t> extents, Location at)
+    : rank(static_cast<int>(extents.size())) {
+  if (rank < 1 || rank > 2) {
+    fail(ErrorKind::InvalidKernel, at, "a tile has 1 or 2 axes, not {}", rank);
+  }
+  for (const std::int64_t extent : extents) {
+    if (extent < 1 || extent > detail::longest_tile_axis) {
+      fail(ErrorKind::InvalidKernel, at,
+           "an axis of a tile has 1 to {} elements, not {}; loop over smaller tiles",
+           detail::longest_tile_axis, extent);
+    }
+    rows = std::exchange(columns, static_cast<int>(extent));
+  }
+}
+
+std::string to_string(const TileShape& shape) {
+  return shape.rank == 1 ? std::to_string(shape.columns)
+                         : fmt::format("{}x{}", shape.rows, shape.columns);
+}
+
+TileShape Tile::shape() const { return data_->shape; }
+
+StorageType Tile::dtype() const { return data_->dtype; }
+
+Tile Tile::transposed(Location at) const {
+  const TileShape swapped{shape().columns, shape().rows};
+  if (!data_->layout) {
+    const auto formula = [own = data_->formula](const Int& row, const Int& columns) {
+      std::vector<Number> elements;
+      elements.reserve(columns.vector_size());
+      for (int k = 0; k < columns.vector_size(); ++k) {
+        elements.push_back(own(lane(columns, k), row));
+      }
+      return join(elements);
+    };
+    return detail::formula_tile(data_->builder, swapped, formula, at);
+  }
+  const Holders holders = holders_of(*this, at);
+  const TileLayout layout = layout_of(holders, *this);
+  const std::vector<Number> elements = elements_in(holders, *this, layout);
+  std::vector<Number> by_column;
+  for (int column = 0; column < layout.columns.registers(); ++column) {
+    for (int row = 0; row < layout.rows.registers(); ++row) {
+      by_column.push_back(elements[(row * layout.columns.registers()) + column]);
+    }
+  }
+  return tile_of_elements(holders, swapped, layout.transposed(), by_column);
+}
+
+Number Tile::item(Location at) const {
+  if (shape().rows != 1 || shape().columns != 1) {
+    fail(ErrorKind::InvalidKernel, at,
+         "item takes a tile of one element, and this one is {}; reduce it first",
+         to_string(shape()));
+  }
+  const Holders holders = holders_of(*this, at);
+  return runs_in(holders, *this, TileLayout::coalesced(shape(), holders.teams.size)).front();
+}
+
+TileVar::TileVar(const Tile& initial, Location at) : initial_([&] {
+  const Holders holders = holders_of(initial, at);
+  const TileLayout layout = layout_of(holders, initial);
+  return make_tile(holders, initial.shape(), layout, runs_in(holders, initial, layout));
+}()) {
+  for (const Number& run : initial_.data()->runs) {
+    runs_.emplace_back(run, at);
+  }
+}
+
+void TileVar::set(const detail::TileOperand& value) {
+  const Holders holders = holders_of(initial_, value.location());
+  const Tile tile = as_tile(holders, value, dtype());
+  require_broadcast(holders, tile.shape(), shape(), "variable");
+  const std::vector<Number> runs = runs_in(holders, tile, layout_of(holders, initial_), initial_.data()->at);
+  if (runs.front().dtype() != dtype()) {
+    fail(ErrorKind::InvalidKernel, holders.at,
+         "a variable of {} cannot hold {}; convert the value with cast", name_of(dtype()),
+         name_of(runs.front().dtype()));
+  }
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    runs_[i] = runs[i];
+  }
+}
+
+Tile TileVar::get(Location at) const {
+  const Holders holders = holders_of(initial_, at);
+  return make_tile(holders, shape(), layout_of(holders, initial_), {runs_.begin(), runs_.end()});
+}
+
+Tile full(const Scope& s, TileShape shape, Scalar value, StorageType dtype, Location at) {
+  const Number number = s.constant(value, dtype, 1, at);
+  const auto formula = [=](const Int& /*row*/, const Int& /*columns*/) { return number; };
+  return detail::formula_tile(s.builder(), shape, formula, at);
+}
+
+// An axis of one element broadcasts, so its formula may be asked for any coordinate.
+
+Tile row_indices(const Scope& s, std::int64_t count, Location at) {
+  const auto formula = [=](const Int& row, const Int& /*columns*/) { return count == 1 ? row * 0 : row; };
+  return detail::formula_tile(s.builder(), TileShape({count, 1}, at), formula, at);
+}
+
+Tile column_indices(const Scope& s, std::int64_t count, Location at) {
+  const auto formula = [=](const Int& /*row*/, const Int& columns) {
+    return count == 1 ? columns * 0 : columns;
+  };
+  return detail::formula_tile(s.builder(), TileShape({count}, at), formula, at);
+}
+
+Tile full_like(const Tile& like, Operand<Kind::Number> value) {
+  const Holders holders = holders_of(like, value.location());
+  const TileLayout layout = layout_of(holders, like);
+  const Tile scalar = as_tile(holders, {value, holders.at}, like.dtype());
+  return make_tile(holders, like.shape(), layout, runs_in(holders, scalar, layout));
+}
+
+} // namespace kiln
