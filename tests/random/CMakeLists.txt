@@ -2,8 +2,9 @@
 add_executable(kiln_random_tests
                arithmetic.cpp control.cpp dice.cpp difference.cpp every_op_test.cpp
                expressions.cpp memory.cpp outcome.cpp random_kernel.cpp random_test.cpp reduce.cpp
-               writer.cpp)
-target_link_libraries(kiln_random_tests PRIVATE kiln_test_main kiln_ir kiln_codegen kiln_runtime)
+               seeds.cpp tile_kernel.cpp tile_loops.cpp tile_program.cpp tile_test.cpp writer.cpp)
+target_link_libraries(kiln_random_tests
+                      PRIVATE kiln_test_main kiln_ir kiln_codegen kiln_runtime kiln_frontend)
 
 kiln_add_test(random COMMAND kiln_random_tests ENVIRONMENT KILN_DEVICE=sim)
 kiln_add_test(random.cuda COMMAND kiln_random_tests "--test-suite=on the device"

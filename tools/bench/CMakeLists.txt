@@ -1,5 +1,5 @@
 # The C++ parts of the benchmarks, which `python3 tools/bench` drives.
-add_library(kiln_bench_bridge MODULE bridge.cpp fused.cpp matmul.cpp)
+add_library(kiln_bench_bridge MODULE bridge.cpp fused.cpp matmul.cpp tiles.cpp)
 target_include_directories(kiln_bench_bridge PRIVATE ${PROJECT_SOURCE_DIR}/docs/examples)
 target_link_libraries(kiln_bench_bridge PRIVATE kiln::kiln)
 

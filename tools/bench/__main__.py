@@ -48,6 +48,7 @@ GROUPS = {
     "fused": of_module("fused"),
     "matmul": of_module("matmul"),
     "matmul-compile": of_program(programs.matmul_compile_rows),
+    "tiles": of_module("tiles"),
     "conv": of_module("conv"),
     "resnet50": resnet.rows,
     "heuristic": of_module("heuristic"),

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-PEERS = ("CUB", "PyTorch", "torch.compile")
+PEERS = ("CUB", "PyTorch", "torch.compile", "Triton")
 
 
 @dataclass(frozen=True)

@@ -137,13 +137,13 @@ void BoxAccess::update(Op op, const Int& row, const Int& column, const Number& r
   }
 }
 
-void BoxAccess::copy_async(Place<Number>&& to, const Int& row, const Int& column,
+void BoxAccess::copy_async(const AnyPlace& to, const Int& row, const Int& column,
                            const Bool& is_wanted) const {
   const std::vector<Int> coords = coords_of(row, column);
-  const Bool is_read = is_inside(coords, is_wanted);
-  const Int first =
-      holders_.s.guard(is_read, holders_.constant(0), [&] { return subscript(coords); });
-  kiln::copy_async(std::move(to), Buffer<Number>(memory_.array), first, is_read);
+  holders_.s
+      .if_(is_inside(coords, is_wanted),
+           [&] { kiln::copy_async(to, Buffer<Number>(memory_.array), subscript(coords)); })
+      .else_([&] { to.store({0, holders_.at}); });
 }
 
 } // namespace kiln::detail

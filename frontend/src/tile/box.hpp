@@ -28,7 +28,7 @@ public:
   void update(Op op, const Int& row, const Int& column, const Number& run,
               const Bool& is_wanted) const;
   /// Starts to copy one vector of at most `lanes()` to shared memory, with zeros if it is outside.
-  void copy_async(Place<Number>&& to, const Int& row, const Int& column,
+  void copy_async(const AnyPlace& to, const Int& row, const Int& column,
                   const Bool& is_wanted) const;
 
 private:

@@ -6,7 +6,9 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 
+#include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/math.hpp>
+#include <kiln/frontend/plane.hpp>
 #include <kiln/frontend/tensor_map.hpp>
 
 namespace kiln::detail {
@@ -96,6 +98,14 @@ int TileContext::barrier_numbers(UnitGroups user, int count, Location at) {
          "these teams need more than the cube's 15 named barriers; use fewer or larger teams");
   }
   return found->second;
+}
+
+Int TileContext::warpgroup() {
+  const auto own = [&] { return cast(scope_.unit_pos(), u32) / warpgroup_size; };
+  if (settings_.has_loader && !warpgroup_) {
+    set_up([&] { warpgroup_.emplace(plane_broadcast(own())); });
+  }
+  return warpgroup_ ? *warpgroup_ : own();
 }
 
 void TileContext::start_product(const std::vector<Local<Number>>& sums) {

@@ -37,6 +37,17 @@ public:
   /// The first of `count` numbers for named barriers, which the same `user` always gets again.
   int barrier_numbers(UnitGroups user, int count, Location at);
 
+  /// The unit's warpgroup. With a loader, the assembler knows that a plane agrees in it, and so keeps
+  /// what follows from it in uniform registers.
+  [[nodiscard]] Int warpgroup();
+
+  /// Within the kernel's walk: whether cubes 2i and 2i + 1 always have tiles that lie one below the
+  /// other. Only then do they share the boxes of a multicast feed.
+  [[nodiscard]] const Bool& has_partner() const {
+    return has_partner_.value(); // NOLINT(bugprone-unchecked-optional-access)
+  }
+  void set_has_partner(const Bool& condition) { has_partner_.emplace(condition); }
+
   /// Notes that the warpgroup has committed a product into these arrays.
   void start_product(const std::vector<Local<Number>>& sums);
   /// Waits for the products into these arrays, and leaves later ones running.
@@ -71,6 +82,8 @@ private:
   int least_barrier_number_ = 16;
   /// Those in flight, the oldest first.
   std::vector<Product> products_;
+  std::optional<Int> warpgroup_;
+  std::optional<Bool> has_partner_;
   Block set_up_;
   std::vector<IdRange> loading_;
 };

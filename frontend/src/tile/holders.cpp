@@ -33,8 +33,10 @@ Int Holders::digit(Digit of) const {
   if (of.size == 1) {
     return constant(0);
   }
-  return cast(modulo(quotient(cast(s.unit_pos(), u32) - teams.first, of.pitch), of.size),
-              index_type);
+  const bool counts_warpgroups = of.pitch % warpgroup_units == 0 && teams.first == 0;
+  const Int rest = counts_warpgroups ? quotient(context.warpgroup(), of.pitch / warpgroup_units)
+                                     : quotient(cast(s.unit_pos(), u32) - teams.first, of.pitch);
+  return cast(modulo(rest, of.size), index_type);
 }
 
 Int Holders::number(std::span<const Digit> digits) const {

@@ -355,11 +355,7 @@ void Pipeline::expand_step(const Corners& corners, const detail::Consume& consum
 void Pipeline::expand_walk(const ir::Value& tensor, TileShape shape, const Visit& visit,
                            Location at) const {
   const detail::Holders holders(state_->builder, at);
-  const detail::PersistentWalk walk(holders, tensor, shape);
-  for (detail::FeedRing& ring : state_->rings) {
-    ring.pair_where(walk.has_pairs());
-  }
-  walk.expand(visit);
+  detail::PersistentWalk(holders, tensor, shape).expand(visit);
 }
 
 } // namespace kiln

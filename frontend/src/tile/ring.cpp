@@ -139,10 +139,10 @@ void FeedRing::request(const Holders& holders, const Corner& corner) const {
                     : signals_->map.load(place.panel(panel), at, full);
       }
     };
-    if (!is_paired_) {
+    if (!settings_.is_multicast) {
       return load(holders.constant(0), 1, false);
     }
-    s.if_(*is_paired_, [&] { load(s.cube_pos(Axis::X) & 1, cubes_in_pair, true); }).else_([&] {
+    s.if_(holders.context.has_partner(), [&] { load(s.cube_pos(Axis::X) & 1, cubes_in_pair, true); }).else_([&] {
       load(holders.constant(0), cubes_in_pair, false);
       load(holders.constant(1), cubes_in_pair, false);
     });
@@ -159,10 +159,10 @@ void FeedRing::release(const Holders& holders, int age) const {
   const Scope& s = holders.s;
   const Int unit = holders.digit({plane_units, 1});
   s.plane_barrier();
-  s.if_(unit < (is_paired_ ? cubes_in_pair : 1), [&] {
+  s.if_(unit < (settings_.is_multicast ? cubes_in_pair : 1), [&] {
     const Mbarrier empty = signals_->empty[stage_at(age)];
     // A cube with no partner arrives twice on its own.
-    is_paired_ ? empty.of_cube(select(*is_paired_, unit, s.cube_pos(Axis::X) & 1)).arrive()
+    settings_.is_multicast ? empty.of_cube(select(holders.context.has_partner(), unit, s.cube_pos(Axis::X) & 1)).arrive()
               : empty.arrive();
   });
 }

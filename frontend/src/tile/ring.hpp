@@ -32,13 +32,6 @@ public:
   void release(const Holders& holders, int age) const;
   void advance() const;
 
-  /// Gives a multicast feed the condition under which the cubes of this launch make pairs.
-  void pair_where(const Bool& condition) {
-    if (settings_.is_multicast) {
-      is_paired_.emplace(condition);
-    }
-  }
-
   /// Whether a step that has one of its tiles is being expanded.
   bool is_in_use = false;
 
@@ -61,7 +54,6 @@ private:
   TileSettings::Feed settings_;
   std::optional<StageMemory<>> memory_;
   std::unique_ptr<Signals> signals_;
-  std::optional<Bool> is_paired_;
 };
 
 } // namespace kiln::detail

@@ -51,6 +51,7 @@ void PersistentWalk::expand(const Visit& visit) const {
   std::vector<TileSurvey::Walk>& walks = holders_.context.survey().walks;
   const std::size_t number = walks.size();
   const bool is_outermost = expansion.open_blocks().empty();
+  holders_.context.set_has_partner((down_ & 1) == 0);
   const Int first = counted(s.cube_pos());
   for (const Int i : s.range(first, counts.back(), counted(s.cube_count())).unroll(1)) {
     Block shared{Expansion::id_of(i.value())};

@@ -12,9 +12,6 @@ public:
   /// Throws unless the tensor has two axes or more.
   PersistentWalk(const Holders& holders, const ir::Value& tensor, TileShape shape);
 
-  /// Whether cubes 2i and 2i + 1 always have tiles that lie one below the other, if the grid has an
-  /// even number of cubes.
-  [[nodiscard]] Bool has_pairs() const { return (down_ & 1) == 0; }
   /// Appends the loop, and adds it to the context's survey.
   void expand(const Visit& visit) const;
 

@@ -52,8 +52,45 @@ private:
       return false;
     }
     return std::ranges::all_of(subscripts_of(function_, instruction), [&](Subscript subscript) {
-      return is_inside(operands[subscript.array], operands[subscript.array + 1], subscript.vectors);
+      const ValueId place = operands[subscript.array];
+      const ValueId index = operands[subscript.array + 1];
+      return is_inside(place, index, subscript.vectors) || is_element(place, index, subscript);
     });
+  }
+
+  /// Whether the index is that of one of a tensor's elements: a sum with a term for each axis, in
+  /// order, which is a coordinate that is inside times its stride. An aligned vector lies within a
+  /// dense row, so its last term is a bare coordinate.
+  [[nodiscard]] bool is_element(ValueId tensor, ValueId index, Subscript subscript) const {
+    const Instruction& parameter = function_[tensor];
+    const bool is_in_dense_row = subscript.is_aligned && subscript.vectors > 1;
+    if (!is_tensor(parameter.type) || parameter.type.lanes != 1 || parameter.attributes[0] == 0 ||
+        (subscript.vectors > 1 && !is_in_dense_row)) {
+      return false;
+    }
+    const std::int64_t last = parameter.attributes[0] - 1;
+    for (std::int64_t axis = last; axis >= 0; --axis) {
+      const Instruction& sum = function_[index];
+      if (axis > 0 && sum.op != Op::Add) {
+        return false;
+      }
+      const ValueId term = axis > 0 ? sum.operands[1] : index;
+      if (axis == last && is_in_dense_row ? !known_.is_inside(term, {tensor, axis})
+                                          : !steps_inside(function_[term], tensor, axis)) {
+        return false;
+      }
+      index = axis > 0 ? sum.operands[0] : index;
+    }
+    return true;
+  }
+
+  [[nodiscard]] bool steps_inside(const Instruction& term, ValueId tensor, std::int64_t axis) const {
+    if (term.op != Op::Multiply) {
+      return false;
+    }
+    const Instruction& stride = function_[term.operands[1]];
+    return stride.op == Op::Stride && stride.operands[0] == tensor && stride.attributes[0] == axis &&
+           known_.is_inside(term.operands[0], {tensor, axis});
   }
 
   [[nodiscard]] bool is_inside(ValueId place, ValueId index, std::int64_t vectors) const {
