@@ -23,6 +23,12 @@ foreach(name IN ITEMS demo gelu transpose histogram rms_norm int4_matvec race pi
   endforeach()
 endforeach()
 
+# One source serves older GPUs too.
+foreach(name IN ITEMS tile_softmax tile_matmul tile_attention)
+  add_test(NAME example.${name}.sim.sm_80 COMMAND kiln_example_${name})
+  set_tests_properties(example.${name}.sim.sm_80 PROPERTIES ENVIRONMENT KILN_DEVICE=sim:sm_80)
+endforeach()
+
 list(TRANSFORM devices PREPEND example.demo. OUTPUT_VARIABLE demos)
 set_tests_properties(${demos} PROPERTIES PASS_REGULAR_EXPRESSION
                      "kir 1.*__global__.*registers.*y = 12 14 16 18 20 22 24 26")

@@ -29,7 +29,8 @@ bool attends(const Stream& stream, StorageType dtype, const Dims& shape) {
 
   const Tensor o = stream.empty(dtype, shape);
   tile_attention::attention(stream, stream.upload_as(q, dtype, shape),
-                            stream.upload_as(k, dtype, shape), stream.upload_as(v, dtype, shape), o);
+                            stream.upload_as(k, dtype, shape), stream.upload_as(v, dtype, shape),
+                            o);
   // The weights and the result are each rounded to the dtype.
   return lesson::expect_close(stream, o, expected, {.relative = 0x1p-8, .absolute = 0x1p-8});
 }

@@ -10,16 +10,18 @@ void axpy_kernel(Scope& s, Float a, In<Float> x, Out<Float> y) {
   s.if_(i < x.len(), [&] { y[i] += a * x[i]; });
 }
 
+struct Sizes {
+  int lanes;
+  int units;
+};
+
 void axpy(const Stream& stream, float a, const Tensor& x, const Tensor& y) {
   static const Kernel kernel{"axpy", axpy_kernel};
-  static const Autotuner tuner("axpy", {"1x256", "2x256", "4x128", "4x256", "4x1024"});
-  const auto launch = [&](const Stream& on, std::string_view candidate,
-                          std::span<const Tensor> outputs) {
-    const int lanes = candidate[0] - '0';
-    const int units = std::stoi(std::string(candidate.substr(2)));
+  static const ConfigTuner<Sizes> tuner("axpy", {{1, 256}, {2, 256}, {4, 128}, {4, 1024}});
+  const auto launch = [&](const Stream& on, Sizes sizes, std::span<const Tensor> outputs) {
     // vectorized throws if the candidate does not fit these tensors.
-    kernel.launch(on, Grid::covering(x.size() / lanes, units), a, x.vectorized(lanes),
-                  outputs[0].vectorized(lanes));
+    kernel.launch(on, Grid::covering(x.size() / sizes.lanes, sizes.units), a,
+                  x.vectorized(sizes.lanes), outputs[0].vectorized(sizes.lanes));
   };
   tuner.run(stream, {.dtypes = {x.dtype()}, .sizes = {x.size()}}, {&y, 1}, launch, Tuning::Always);
 }

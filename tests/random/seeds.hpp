@@ -1,5 +1,5 @@
-// Runs a check for many seeds. `KILN_RANDOM_KERNELS` says for how many, and `KILN_RANDOM_SEED` gives
-// the first.
+// Runs a check for many seeds. `KILN_RANDOM_KERNELS` says for how many, and `KILN_RANDOM_SEED`
+// gives the first.
 #pragma once
 
 #include <cstdint>

@@ -25,7 +25,8 @@ public:
       : s_(s), inputs_(inputs), number_(number) {}
 
   [[nodiscard]] Box box(const RandomBox& given, TileShape shape) const {
-    return {corner(given, s_.constant(0, index_type), s_.constant(0, index_type)), shape, ends(given)};
+    return {corner(given, s_.constant(0, index_type), s_.constant(0, index_type)), shape,
+            ends(given)};
   }
 
   /// `pipeline` is the step's own, if it has one.
@@ -44,7 +45,8 @@ public:
     case Wrap: return cast(clamp(x, -3, 3), step.dtype);
     case Centre: return x - x.max(axis);
     case Sum: return x.sum(axis);
-    case Best: return kiln::reduce<Least>({x, cast(axis == 0 ? rows : columns, i32)}, axis, lesser)[1];
+    case Best:
+      return kiln::reduce<Least>({x, cast(axis == 0 ? rows : columns, i32)}, axis, lesser)[1];
     case Cumsum: return x.cumsum(axis);
     case Carry:
       return x.scan(axis, [](const Number& a, const Number& b) { return select(b == 0, a, b); });
@@ -104,7 +106,8 @@ private:
     return total;
   }
 
-  [[nodiscard]] Tile pipelined(const TileStep& step, const Tile& x, const Pipeline& pipeline) const {
+  [[nodiscard]] Tile pipelined(const TileStep& step, const Tile& x,
+                               const Pipeline& pipeline) const {
     const StorageType factor = inputs_[step.second.input].dtype();
     const StorageType wide = factor == f64 ? f64 : f32;
     const Accumulator sum(s_, factor == i8 ? i32 : wide, step.shape, options(step));
@@ -148,8 +151,9 @@ void expand_program(Scope& s, const TileProgram& program, const std::vector<In<N
       if (step.kind >= TileStep::Kind::Pipeline) {
         feeds.emplace_back(inputs[step.second.input], TileInstance::right_shape(step));
       }
-      pipelines.push_back(feeds.empty() ? std::nullopt
-                                        : std::optional(Pipeline(s, {.stages = step.stages}, feeds)));
+      pipelines.push_back(feeds.empty()
+                              ? std::nullopt
+                              : std::optional(Pipeline(s, {.stages = step.stages}, feeds)));
     }
   };
   const auto run = [&](const Int& number) {

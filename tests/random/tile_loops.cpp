@@ -77,17 +77,20 @@ private:
     return position ? input.values[*position] : fill;
   }
 
-  [[nodiscard]] double product(const TileStep& step, const HostMatrix& x, int row, int column) const {
+  [[nodiscard]] double product(const TileStep& step, const HostMatrix& x, int row,
+                               int column) const {
     double sum = 0;
     for (int k = 0; k < step.number * step.depth; ++k) {
       const double left =
           step.kind == StepKind::Pipeline ? read(step.box, row, k) : x.at(row, k % step.depth);
-      sum += left * (step.is_transposed ? read(step.second, k, column) : read(step.second, column, k));
+      sum +=
+          left * (step.is_transposed ? read(step.second, k, column) : read(step.second, column, k));
     }
     return sum;
   }
 
-  [[nodiscard]] double element(const TileStep& step, const HostMatrix& x, int row, int column) const {
+  [[nodiscard]] double element(const TileStep& step, const HostMatrix& x, int row,
+                               int column) const {
     const auto line = [&](bool is_whole) { return x.line(step.number, row, column, is_whole); };
     const auto total = [](const std::vector<double>& terms) {
       return std::accumulate(terms.begin(), terms.end(), 0.0);
@@ -133,7 +136,8 @@ std::vector<double> run_with_loops(const TileProgram& program) {
       x = HostInstance(program, number).after(step, x);
     }
     for (int i = 0; i < x.rows * x.columns; ++i) {
-      if (const auto at = position_in(program.output, program.place, number, i / x.columns, i % x.columns)) {
+      if (const auto at =
+              position_in(program.output, program.place, number, i / x.columns, i % x.columns)) {
         output[*at] = x.values[i] + (program.adds_atomically ? output[*at] : 0);
       }
     }

@@ -37,7 +37,8 @@ public:
     program_.teams = program_.units == 256 || program_.units == 64 ? dice_.pick({1, 1, 2}) : 1;
     program_.cubes = dice_.pick({1, 2, 3});
     program_.walks = program_.teams == 1 && dice_.one_in(2);
-    program_.instances = program_.walks ? dice_.pick({1, 3, 4, 6}) : program_.cubes * program_.teams;
+    program_.instances =
+        program_.walks ? dice_.pick({1, 3, 4, 6}) : program_.cubes * program_.teams;
     program_.cubes = program_.walks ? 2 : program_.cubes;
     most_elements_ = program_.units == 0 ? 128 * 128 : program_.units / program_.teams * 48;
     dice_.one_in(2) ? start_with_pipeline() : start_with_load();
@@ -77,12 +78,16 @@ private:
     return {rows, extent_beside(rows)};
   }
 
-  StorageType factor_dtype() { return dice_.pick<StorageType>({f16, bf16, bf16, f32, f64, e4m3, e5m2, i8}); }
+  StorageType factor_dtype() {
+    return dice_.pick<StorageType>({f16, bf16, bf16, f32, f64, e4m3, e5m2, i8});
+  }
 
   /// A box of a new input, which may hang over any edge of that.
   RandomBox box(StorageType dtype, TileShape shape) {
     const int step = is_aligned_ ? 16 : 1;
-    const auto near = [&](int length) { return std::max(length + ((dice_.below(4) - 2) * step), step); };
+    const auto near = [&](int length) {
+      return std::max(length + ((dice_.below(4) - 2) * step), step);
+    };
     const int spare_rows = dice_.below(3);
     RandomInput input{.dtype = dtype,
                       .rows = near(shape.rows) + spare_rows,
@@ -180,8 +185,9 @@ private:
     case Kind::AddBox: {
       const double greatest = make_room([](double old) { return old + greatest_input; });
       const TileShape shape = dice_.one_in(2) ? reduced : shape_;
-      return add({.kind = kind, .shape = shape, .number = dice_.below(2), .box = box(dtype_, shape)},
-                 shape_, dtype_, greatest);
+      return add(
+          {.kind = kind, .shape = shape, .number = dice_.below(2), .box = box(dtype_, shape)},
+          shape_, dtype_, greatest);
     }
     case Kind::Mask: return add_plain(dice_.below(9) - 4, shape_, same);
     case Kind::Centre: return add_plain(axis, shape_, [](double greatest) { return 2 * greatest; });

@@ -32,23 +32,23 @@ struct RandomBox {
 /// Each step makes the next tile from the last, `x`.
 struct TileStep {
   enum class Kind : std::uint8_t {
-    Load,       ///< Starts afresh from a box, with `number` as its fill.
-    Gather,     ///< The same, with row i taken from row (5 i + 2) % 11 - 1.
-    AddBox,     ///< x + a box of `shape`, which broadcasts.
-    Mask,       ///< x where column - row <= `number`, and else -1.
-    Wrap,       ///< clamp(x, -3, 3), in `dtype`.
-    Centre,     ///< x - its maximum along the axis `number`.
-    Sum,        ///< The sum along the axis `number`.
-    Best,       ///< The first position of the least element along the axis `number`.
-    Cumsum,     ///< Along the axis `number`.
-    Carry,      ///< The last element so far that is not 0, along the axis `number`.
-    Transpose,  ///< The transpose.
-    Map,        ///< By unit-level code: x + row if x is positive.
-    Loop,       ///< `number` times: x = x + the lap.
-    Share,      ///< Through shared memory and back.
-    Dot,        ///< x times a box of `shape`, which is stored by columns if `is_transposed`.
-    Pipeline,   ///< Starts afresh from the products of `number` pairs of boxes of depth `depth`.
-    FedDot,     ///< The sum of x times each of `number` boxes of `shape` from a pipeline.
+    Load,      ///< Starts afresh from a box, with `number` as its fill.
+    Gather,    ///< The same, with row i taken from row (5 i + 2) % 11 - 1.
+    AddBox,    ///< x + a box of `shape`, which broadcasts.
+    Mask,      ///< x where column - row <= `number`, and else -1.
+    Wrap,      ///< clamp(x, -3, 3), in `dtype`.
+    Centre,    ///< x - its maximum along the axis `number`.
+    Sum,       ///< The sum along the axis `number`.
+    Best,      ///< The first position of the least element along the axis `number`.
+    Cumsum,    ///< Along the axis `number`.
+    Carry,     ///< The last element so far that is not 0, along the axis `number`.
+    Transpose, ///< The transpose.
+    Map,       ///< By unit-level code: x + row if x is positive.
+    Loop,      ///< `number` times: x = x + the lap.
+    Share,     ///< Through shared memory and back.
+    Dot,       ///< x times a box of `shape`, which is stored by columns if `is_transposed`.
+    Pipeline,  ///< Starts afresh from the products of `number` pairs of boxes of depth `depth`.
+    FedDot,    ///< The sum of x times each of `number` boxes of `shape` from a pipeline.
   };
 
   Kind kind{};

@@ -25,9 +25,10 @@ std::string find_tile_difference(const Device& device, std::uint64_t seed) {
       const std::vector<double> got = stream.download_as<double>(launch_program(program, stream));
       const std::vector<double> expected = run_with_loops(program);
       const auto [wrong, right] = std::ranges::mismatch(got, expected);
-      return wrong == got.end() ? ""
-                                : fmt::format("on {}, element {} of draw {} is {}, not {}",
-                                              device.name(), wrong - got.begin(), draw, *wrong, *right);
+      return wrong == got.end()
+                 ? ""
+                 : fmt::format("on {}, element {} of draw {} is {}, not {}", device.name(),
+                               wrong - got.begin(), draw, *wrong, *right);
     } catch (const Error& error) {
       if (!lacks_room(error)) {
         throw;
@@ -52,7 +53,7 @@ TEST_CASE("random tile programs agree with plain loops on each simulated target"
 
 TEST_CASE("random tile programs reach every way to fetch, multiply and store") {
   const Device device = Device::open("dry:sm_90a");
-  const std::array forms{"tma_load", "cluster=2", "tma_store",    "copy_async",  "wgmma ",
+  const std::array forms{"tma_load", "cluster=2", "tma_store",     "copy_async",  "wgmma ",
                          " mma ",    " dot ",     "named_barrier", "load_vector", "atomic_add"};
   std::array<int, forms.size()> counts{};
   for (std::uint64_t seed = 0; seed < 400; ++seed) {

@@ -35,6 +35,54 @@ TEST_CASE_FIXTURE(OnDevice, "a plan of placeholders runs on any tensors that are
   }
 }
 
+TEST_CASE_FIXTURE(OnDevice, "an operation follows what a closure in its plan holds now") {
+  float scale = 0;
+  const Kernel kernel{"scaled",
+                      [&](Scope& /*s*/, In<Float> x, Out<Float> y) { y[0] = x[0] * scale; }};
+  struct NoOptions {};
+  using Call = ops::Call<NoOptions>;
+  const ops::TypedOperation<NoOptions> scaled({
+      .name = "scaled",
+      .infer = [](const Call& /*call*/) { return std::vector{Tensor::placeholder(f32, {1})}; },
+      .plan =
+          [&](const Stream& on, const Call& call) {
+            kernel.launch(on, Grid(1, 1), call.operands[0], call.output());
+          },
+  });
+  const std::vector operands{upload({5}, f32)};
+  for (const float now : {2.0F, 3.0F}) {
+    scale = now;
+    check(scaled(stream, operands, {})[0], {5 * now});
+  }
+}
+
+/// Reports what it finds in its scratch, and leaves that dirty if `at` is out of range.
+void untidy_kernel(Scope& s, In<Int> at, Out<Int> scratch, Out<Int> found) {
+  found[0] = scratch[0];
+  scratch[0] = 7;
+  s.if_(at[at[0]] == 1, [&] { scratch[0] = 0; });
+}
+
+TEST_CASE_FIXTURE(OnDevice, "scratch is zero again after a fault, in a graph too") {
+  const Kernel kernel{"untidy", untidy_kernel};
+  const Tensor at = stream.empty(i32, {2});
+  const Tensor found = stream.empty(u64, {1});
+  const std::function launch = [&] {
+    kernel.launch(stream, Grid(1, 1), at, stream.scratch(1), found);
+  };
+  const Graph graph = stream.capture(launch);
+  for (const std::function<void()>& run : {launch, {[&] { stream.replay(graph); }}}) {
+    stream.upload_to(at, std::vector{9, 1});
+    check_error(ErrorKind::KernelFault, "index 9 of", [&] {
+      run();
+      stream.synchronize();
+    });
+    stream.upload_to(at, std::vector{1, 1});
+    run();
+    check(found, {0});
+  }
+}
+
 TEST_CASE_FIXTURE(OnDevice, "a plan can be printed and compared") {
   const Tensor x = Tensor::placeholder(f32, {300});
   const Plan plan = plan_two_steps(stream, x, Tensor::placeholder(f32, {300}));

@@ -5,7 +5,7 @@ import itertools
 import os
 import sys
 import unittest
-from ctypes import c_size_t
+from ctypes import CDLL, c_size_t
 
 import numpy as np
 
@@ -56,6 +56,12 @@ class CApi(unittest.TestCase):
         lent = kiln.Borrowed([bias])
         made = self.stream.run_new("matmul", [x, x.T], bias=lent._as_parameter_, activation=b"relu")
         np.testing.assert_allclose(np.asarray(made), np.maximum(x @ x.T + bias, 0), atol=1e-13)
+
+    def test_an_operation_that_a_library_registers_is_run_by_its_name(self):
+        CDLL(str(LIBRARIES / "libcount_above.so"))
+        for strategy in b"one_cube", b"split":
+            made = self.stream.run_new("count_above", [self.x], strategy=strategy)
+            self.assertEqual(np.asarray(made), (self.x > 0).sum())
 
     def test_an_empty_result_is_an_empty_array(self):
         made = self.stream.run_new("gelu", [np.zeros((0, 3), np.float32)])

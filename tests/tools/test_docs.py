@@ -21,7 +21,7 @@ class Manual(unittest.TestCase):
     def test_the_tutorial_and_the_reference_quote_the_examples(self):
         code = "\n".join(unindented(path.read_text()) for path in EXAMPLES.glob("*.[ch]pp"))
         names = "tutorial", "language", "tuning", "elementwise", "reductions", "bundles"
-        for name in (*names, "embedding", "batch", "hopper-matmul", "operations"):
+        for name in (*names, "embedding", "batch", "hopper-matmul", "operations", "tiles"):
             snippets = re.findall(r"(?s)```cpp\n(.*?)```", (ROOT / f"docs/{name}.md").read_text())
             self.assertTrue(snippets)
             self.assertEqual([text for text in snippets if unindented(text) not in code], [])

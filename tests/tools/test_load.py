@@ -61,6 +61,7 @@ class OwnOperation(CommandTest):
     def test_bad_options_are_named_with_the_choices(self):
         run = *self.load, "run", "count_above", "f32:4"
         self.assert_refused("takes no --axis; it takes --threshold", *run, "--axis", 0, status=2)
+        self.assert_refused("takes no --limit; it takes --threshold", *run, "--limit=3", status=2)
         self.assert_refused("--threshold takes a number", *run, "--threshold", "high", status=2)
         self.assert_refused("one of one_cube, split", *run, "--strategy", "fast")
         self.assert_refused("takes floats", *self.load, "run", "count_above", "i32:4")

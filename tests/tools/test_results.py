@@ -13,7 +13,8 @@ from command import ROOT
 sys.path.append(str(ROOT / "tools/bench"))
 import table
 
-PAGE = f"Before.\n\n{table.HEADING}| geometric mean | old |\n\nAfter.\n"
+OLD_SUMS = "| **[Whole-tensor sum](#whole-tensor-sum)** |  |  |  |  |  |\n| geometric mean | old |\n"
+PAGE = f"Before.\n\n{table.HEADING}{OLD_SUMS}\nAfter.\n"
 
 
 def row(group, workload, kiln_us, peer_us=None, peer="peer", **notes):
@@ -36,7 +37,7 @@ def page_of(*runs):
         paths = [Path(folder, f"{number}.json") for number in range(len(runs))]
         for path, rows in zip(paths, runs, strict=True):
             path.write_text(json.dumps({"version": 1, "rows": rows}))
-        return table.with_table(PAGE, table.read_parts(paths))
+        return table.with_parts(PAGE, table.read_parts(paths))
 
 
 class Results(unittest.TestCase):
@@ -54,9 +55,13 @@ class Results(unittest.TestCase):
     def test_the_least_loss_shows_as_a_loss(self):
         self.assertIn("| 0.999 |", page_of([*EVERY_GROUP, row("sum", "x", 100, 99.99)]))
 
-    def test_results_that_lack_a_group_are_refused(self):
-        with self.assertRaisesRegex(RuntimeError, "run --only sum$"):
-            page_of(EVERY_GROUP[1:])
+    def test_a_part_with_no_results_stays_as_it_was(self):
+        page = page_of([row("tiles", "x", 1)])
+        self.assertIn(f"{OLD_SUMS}| **[Tiles](#tiles)** |", page)
+
+    def test_results_that_lack_a_group_of_their_part_are_refused(self):
+        with self.assertRaisesRegex(RuntimeError, "run --only rows fused$"):
+            page_of([row("axis", "x", 1)])
 
     def test_results_that_lack_a_row_of_the_old_table_are_refused(self):
         with self.assertRaisesRegex(RuntimeError, "lack geometric mean; run those"):

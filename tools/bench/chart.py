@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from table import Parts, median_run, speed_up_text
+from table import Table
 
 GAIN = "#2166ac"
 LOSS = "#d6604d"
@@ -13,30 +13,31 @@ TICKS = 0.25, 0.5, 1, 2, 4, 8
 INCHES_PER_LINE = 0.19
 
 
-def draw(axes: Axes, parts: Parts) -> int:
+def draw(axes: Axes, table: Table) -> int:
     """Bars start from 1, on a scale where twice as fast is as long as half as fast."""
     line = 0
     left_of_axes = axes.get_yaxis_transform()
     label = {"x": -0.01, "ha": "right", "va": "center", "transform": left_of_axes}
-    for title, rows in parts.items():
-        compared = [(row, row.speed_up) for row in map(median_run, rows) if row.speed_up]
+    for title, rows in table.items():
+        compared = [(work, peer, ratio) for work, _, peer, _, ratio, _ in rows if ratio]
         if compared:
             axes.text(y=line + 1, s=title, weight="bold", **label)
             line += 2
-        for row, speed_up in compared:
-            axes.text(y=line, s=f"{row.workload}, over {row.peer}", **label)
+        for work, peer, ratio in compared:
+            speed_up = float(ratio)
+            axes.text(y=line, s=f"{work}, over {peer}".replace("\\*", "*"), **label)
             bar = axes.barh(line, speed_up - 1, left=1, color=GAIN if speed_up >= 1 else LOSS)
-            axes.bar_label(bar, [speed_up_text(row)], padding=3)
+            axes.bar_label(bar, [ratio], padding=3)
             line += 1
     return line
 
 
-def write_chart(parts: Parts, path: Path) -> None:
+def write_chart(table: Table, path: Path) -> None:
     """An SVG whose text is text, and whose bytes depend only on the figures."""
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "kiln", "font.size": 9})
     figure = Figure()
     axes = figure.add_subplot()
-    lines = draw(axes, parts)
+    lines = draw(axes, table)
     figure.set_size_inches(6, lines * INCHES_PER_LINE)
     axes.set(xscale="log", ylim=(lines, 0), yticks=[], xmargin=0.1)
     axes.use_sticky_edges = False

@@ -1,4 +1,4 @@
-"""Rewrites the table of docs/performance.md and its chart, from the results of some runs."""
+"""Rewrites the parts of the table in docs/performance.md that some runs have, and its chart."""
 
 import argparse
 import sys
@@ -6,17 +6,17 @@ from pathlib import Path
 
 from chart import write_chart
 from programs import ROOT
-from table import read_parts, with_table
+from table import read_parts, read_table, with_parts
 
 
 def main() -> None:
-    """Changes nothing unless the results are whole."""
+    """Changes nothing unless each of those parts is whole."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, nargs="+", help="files that tools/bench wrote")
     parts = read_parts(parser.parse_args().results)
     page = ROOT / "docs/performance.md"
-    text = with_table(page.read_text("utf-8"), parts)
-    write_chart(parts, page.with_name("speed-ups.svg"))
+    text = with_parts(page.read_text("utf-8"), parts)
+    write_chart(read_table(text), page.with_name("speed-ups.svg"))
     page.write_text(text, "utf-8")
 
 

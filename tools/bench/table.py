@@ -13,6 +13,7 @@ PARTS = {
     "Whole-tensor sum": ["sum"],
     "Axes, rows and fusion": ["axis", "rows", "fused"],
     "Matmul": ["matmul", "matmul-compile"],
+    "Tiles": ["tiles"],
     "Convolution": ["conv", "resnet50"],
     "The cpu device": ["cpu"],
     "Transfers and ReduceSum": ["batch"],
@@ -29,10 +30,13 @@ HEADING = "| Work | Kiln | Peer | Its time | Speed-up | Remarks |\n|---|---|---|
 # What each run measured of one workload beside one peer, the least speed-up first.
 Runs = Sequence[Row]
 Parts = Mapping[str, Sequence[Runs]]
+# The text of a row under each heading, and the rows under each title.
+Cells = list[str]
+Table = dict[str, list[Cells]]
 
 
 def read_parts(paths: Iterable[Path]) -> Parts:
-    """Throws if the files lack a group."""
+    """The parts of which the files have rows. Throws if they lack a group of such a part."""
     groups: dict[str, dict[tuple[str, str | None], list[Row]]] = defaultdict(dict)
     for path in paths:
         for each in json.loads(path.read_text())["rows"]:
@@ -43,7 +47,8 @@ def read_parts(paths: Iterable[Path]) -> Parts:
             peer = None if each["group"] in PARTS["Axes, rows and fusion"] else row.peer
             if each["group"] != "heuristic" or row.workload.startswith("geometric mean"):
                 groups[each["group"]].setdefault((row.workload, peer), []).append(row)
-    if missing := [name for names in PARTS.values() for name in names if name not in groups]:
+    found = {title: names for title, names in PARTS.items() if groups.keys() & names}
+    if missing := [name for names in found.values() for name in names if name not in groups]:
         raise RuntimeError(f"these results lack some groups; run --only {' '.join(missing)}")
     return {
         title: [
@@ -51,7 +56,7 @@ def read_parts(paths: Iterable[Path]) -> Parts:
             for name in names
             for runs in groups[name].values()
         ]
-        for title, names in PARTS.items()
+        for title, names in found.items()
     }
 
 
@@ -97,31 +102,50 @@ def remarks(runs: Runs) -> str:
     return "; ".join(found)
 
 
-def table_text(parts: Parts) -> str:
+def cells_of(runs: Runs) -> Cells:
+    """A row of the table."""
+    row = median_run(runs)
+    times = time_text(row.kiln_us), row.peer or "", time_text(row.peer_us)
+    return [row.workload.replace("*", r"\*"), *times, speed_up_text(row), remarks(runs)]
+
+
+def table_text(table: Table) -> str:
     """In Markdown. Each part's title links to the section that has its method."""
     lines = []
-    for title, rows in parts.items():
-        anchor = title.lower().replace(",", "").replace(" ", "-")
-        lines.append([f"**[{title}](#{anchor})**", *[""] * 5])
-        for runs in rows:
-            row = median_run(runs)
-            times = time_text(row.kiln_us), row.peer or "", time_text(row.peer_us)
-            lines.append([row.workload.replace("*", r"\*"), *times, speed_up_text(row)])
-            lines[-1].append(remarks(runs))
+    for title in PARTS:
+        if title in table:
+            anchor = title.lower().replace(",", "").replace(" ", "-")
+            lines += [[f"**[{title}](#{anchor})**", *[""] * 5], *table[title]]
     return HEADING + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def workloads(table: str) -> set[str]:
-    """The first cell of each line."""
-    return {line.split("|")[1].strip() for line in table.splitlines()}
-
-
-def with_table(page: str, parts: Parts) -> str:
-    """The page, with a new table in place of its old one. Throws if that would lose a row."""
-    old = re.search(re.escape(HEADING) + r"(\|.*\n)*", page)
-    if old is None:
+def find_table(page: str) -> re.Match[str]:
+    """Throws if the page has none."""
+    found = re.search(re.escape(HEADING) + r"((?:\|.*\n)*)", page)
+    if found is None:
         raise RuntimeError(f"the page has no table that starts with {HEADING.splitlines()[0]}")
-    new = table_text(parts)
-    if lost := sorted(workloads(old[0]) - workloads(new)):
-        raise RuntimeError(f"these results lack {'; '.join(lost)}; run those, or delete their rows")
-    return page[: old.start()] + new + page[old.end() :]
+    return found
+
+
+def read_table(page: str) -> Table:
+    """The reverse of `table_text`."""
+    table: Table = {}
+    rows: list[Cells] = []
+    for line in find_table(page)[1].splitlines():
+        if title := re.match(r"\| \*\*\[(.*)\]", line):
+            rows = table[title[1]] = []
+        else:
+            rows.append([cell.strip() for cell in line.split("|")[1:-1]])
+    return table
+
+
+def with_parts(page: str, parts: Parts) -> str:
+    """The page, with these parts of its table replaced. Throws if that would lose a row."""
+    table = read_table(page)
+    for title, rows in parts.items():
+        old, table[title] = table.get(title, []), [cells_of(runs) for runs in rows]
+        if lost := sorted({cells[0] for cells in old} - {cells[0] for cells in table[title]}):
+            names = "; ".join(lost)
+            raise RuntimeError(f"these results lack {names}; run those, or delete their rows")
+    start, end = find_table(page).span()
+    return page[:start] + table_text(table) + page[end:]

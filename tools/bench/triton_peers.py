@@ -115,7 +115,12 @@ def set_attention_boxes(arguments: dict[str, Any]) -> None:
 
 @triton.jit
 def take_keys(
-    state: tl.tuple, query: tl.tensor, key: tl.tensor, value: tl.tensor, scale: tl.tensor, mask: tl.tensor
+    state: tl.tuple,
+    query: tl.tensor,
+    key: tl.tensor,
+    value: tl.tensor,
+    scale: tl.tensor,
+    mask: tl.tensor,
 ) -> tl.tuple:
     """One step of the running softmax."""
     total, peak, weight = state

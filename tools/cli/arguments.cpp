@@ -258,6 +258,17 @@ void add_subcommands(CLI::App& app, Arguments& arguments, std::span<const std::s
       ->required();
 }
 
+/// If the words that were left over have an option, throws with those that the operation takes.
+void refuse_unknown_option(const std::vector<std::string>& words, const std::string& subject) {
+  const auto flag =
+      std::ranges::find_if(words, [](const std::string& word) { return word.starts_with("--"); });
+  for (const ops::Operation* operation : ops::operations()) {
+    if (flag != words.end() && operation->name() == subject) {
+      refuse_option(flag->substr(0, flag->find('=')), subject, operation->options());
+    }
+  }
+}
+
 } // namespace
 
 std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
@@ -276,6 +287,7 @@ std::optional<Arguments> parse_arguments(int argc, const char* const* argv) {
     print(text.str());
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
+    refuse_unknown_option(app.remaining(true), arguments.subject);
     throw UsageError(error.what());
   } catch (const Error& unknown_name) {
     throw UsageError(unknown_name.what());
@@ -302,6 +314,7 @@ Arguments parse_call(const std::string& line, Arguments defaults) {
   try {
     call.parse(line);
   } catch (const CLI::ParseError& error) {
+    refuse_unknown_option(call.remaining(), defaults.subject);
     throw UsageError(error.what());
   }
   return defaults;

@@ -35,15 +35,22 @@ void check_binary_destination(const Arguments& arguments, std::string_view what)
   }
 }
 
-std::string stats_line(const std::string& name, const KernelStats& stats, const Target& target) {
+std::string stats_lines(const CompiledKernel& kernel, const Target& target) {
+  const std::string& name = kernel.name();
+  const KernelStats stats = kernel.stats();
   if (target.is_cpu()) {
     return fmt::format("{}: {} shared bytes, origin {}, key {}\n", name, stats.shared_bytes,
                        origin_name(stats.origin), stats.key);
   }
+  std::string roles;
+  for (const RoleStats& role : kernel.roles()) {
+    roles += fmt::format("  a role with a budget of {}: {} registers, {} spill bytes\n",
+                         role.budget, role.registers, role.spill_bytes);
+  }
   return fmt::format(
-      "{}: {} registers, {} spill bytes, {} shared bytes, {} local bytes, origin {}, key {}\n{}",
+      "{}: {} registers, {} spill bytes, {} shared bytes, {} local bytes, origin {}, key {}\n{}{}",
       name, stats.registers, stats.spill_bytes, stats.shared_bytes, stats.local_bytes,
-      origin_name(stats.origin), stats.key, stats.notes.empty() ? "" : stats.notes + '\n');
+      origin_name(stats.origin), stats.key, roles, stats.notes.empty() ? "" : stats.notes + '\n');
 }
 
 std::string contents(const CompiledKernel& kernel, Stage stage, const Target& target) {
@@ -59,7 +66,7 @@ std::string contents(const CompiledKernel& kernel, Stage stage, const Target& ta
   case Stage::Stats:
   case Stage::Bundle: break;
   }
-  return stats_line(kernel.name(), kernel.stats(), target);
+  return stats_lines(kernel, target);
 }
 
 std::string as_json(const std::vector<CompiledKernel>& kernels, Stage stage, const Target& target) {
@@ -79,6 +86,15 @@ std::string as_json(const std::vector<CompiledKernel>& kernels, Stage stage, con
     json.attribute("local_bytes", assembled(stats.local_bytes));
     json.attribute("origin", llvm::StringRef(origin_name(stats.origin)));
     json.attribute("notes", json_text(stats.notes));
+    json.attributeArray("roles", [&] {
+      for (const RoleStats& role : kernel.roles()) {
+        json.object([&] {
+          json.attribute("budget", role.budget);
+          json.attribute("registers", role.registers);
+          json.attribute("spill_bytes", role.spill_bytes);
+        });
+      }
+    });
   });
 }
 

@@ -31,13 +31,18 @@ bool takes_tensors(const ops::OptionInfo& option) {
   return option.type == ops::OptionType::Tensor || option.type == ops::OptionType::Tensors;
 }
 
+void refuse_option(std::string_view flag, std::string_view subject,
+                   const std::vector<ops::OptionInfo>& table) {
+  throw UsageError(fmt::format(
+      "{} takes no {}; {}", subject, flag,
+      table.empty() ? "drop it" : fmt::format("it takes {}", fmt::join(flags_in(table), ", "))));
+}
+
 const ops::OptionInfo& checked_option(const GivenOption& given, std::string_view subject,
                                       const std::vector<ops::OptionInfo>& table) {
   const auto found = std::ranges::find(table, given.name, &ops::OptionInfo::name);
   if (found == table.end()) {
-    throw UsageError(fmt::format(
-        "{} takes no {}; {}", subject, flag_of(given.name),
-        table.empty() ? "drop it" : fmt::format("it takes {}", fmt::join(flags_in(table), ", "))));
+    refuse_option(flag_of(given.name), subject, table);
   }
   try {
     if (!takes_tensors(*found)) {

@@ -17,6 +17,10 @@ std::vector<std::string> flags_of(const ops::Operation& operation);
 
 bool takes_tensors(const ops::OptionInfo& option);
 
+/// Throws UsageError: the subject does not take this flag, but those of the table.
+[[noreturn]] void refuse_option(std::string_view flag, std::string_view subject,
+                                const std::vector<ops::OptionInfo>& table);
+
 /// The row of an option that was given. Throws UsageError if the table has none, or if the text is
 /// not of its type.
 const ops::OptionInfo& checked_option(const GivenOption& given, std::string_view subject,

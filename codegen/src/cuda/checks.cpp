@@ -54,7 +54,7 @@ StorageType subscript_dtype(const Function& function) {
     for (const Subscript subscript : subscripts_of(function, user)) {
       admit(user.operands[subscript.array + 1]);
     }
-    if (is_tma_copy(user.op)) {
+    if (is_box_copy(user.op)) {
       std::ranges::for_each(TmaOperands(function, user).coordinates, admit);
     }
   });
@@ -159,7 +159,8 @@ std::string spell_safe_cube(Writer& out, ValueId id) {
 std::string spell_tensor_check(Writer& out, ValueId id, std::size_t array) {
   const ValueId index = out.function[id].operands[array + 1];
   const ValueId tensor = out.function[id].operands[array];
-  const auto covered = static_cast<int>(subscripts_of(out.function, out.function[id]).back().vectors);
+  const auto covered =
+      static_cast<int>(subscripts_of(out.function, out.function[id]).back().vectors);
   return spell_test(out, Subject::Subscript, id, index,
                     range_of_tensor(out, tensor, out.type_of(index).dtype, covered), array);
 }

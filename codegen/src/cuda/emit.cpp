@@ -97,7 +97,10 @@ constexpr Emitter choose_emitter(const OpInfo& row) {
   case Op::MbarrierArrive:
   case Op::MbarrierWait: return emit_mbarrier;
   case Op::TmaLoad:
-  case Op::TmaStore: return emit_tma;
+  case Op::TmaStore:
+  case Op::TmaAdd: return emit_tma;
+  case Op::BulkLoad:
+  case Op::BulkStore: return emit_bulk_copy;
   case Op::Wgmma: return emit_wgmma;
   case Op::WgmmaFence:
   case Op::WgmmaWait: return emit_wgmma_ordering;

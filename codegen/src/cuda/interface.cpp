@@ -113,8 +113,11 @@ std::string declare_kernel(Prelude& prelude, const Function& function, const Sig
                                                                   cluster.x, cluster.y, cluster.z);
   const std::string residency =
       signature.resident_cubes == 0 ? "" : fmt::format(", {}", signature.resident_cubes);
-  return text + fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}{}({}) {{\n",
-                            function.header.cube_dim.count(), residency, clusters,
+  const std::string limits =
+      signature.register_limit != 0
+          ? fmt::format("__maxnreg__({})", signature.register_limit)
+          : fmt::format("__launch_bounds__({}{})", function.header.cube_dim.count(), residency);
+  return text + fmt::format("extern \"C\" __global__ void {} {}{}({}) {{\n", limits, clusters,
                             entry_name(function), llvm::join(parameters, ","));
 }
 

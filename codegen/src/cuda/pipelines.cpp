@@ -56,6 +56,17 @@ std::vector<Register> spell_coordinates(Writer& out, ValueId copy,
   return registers;
 }
 
+/// Issues a copy of TMA's, with its hint for L2 as a last operand.
+void issue_hinted(Writer& out, const Instruction& copy, std::string opcode, std::string arguments,
+                  std::vector<Register> inputs) {
+  if (const auto hint = static_cast<CacheHint>(copy.attributes[0]); hint != CacheHint::Default) {
+    opcode += ".L2::cache_hint";
+    arguments += fmt::format(", %{}", inputs.size());
+    inputs.push_back({u64, hint == CacheHint::Keep ? evict_last : evict_first});
+  }
+  issue(out, fmt::format("{} {};", opcode, arguments), std::move(inputs));
+}
+
 void emit_arrival(Writer& out, ValueId id) {
   const Instruction& arrival = out.function[id];
   const bool is_remote = out.type_of(arrival.operands[0]).space == Space::Cluster;
@@ -110,7 +121,9 @@ void emit_copy_async(Writer& out, ValueId id) {
         fmt::format("cp.async.{}.shared.global [%0], [%1], {}, %2;", bytes == 16 ? "cg" : "ca",
                     bytes),
         {{u32, spell_shared_address(out, id)},
-         in_register(out, u64, spell_aligned(out.operand(id, 2), out.operand(id, 3), subscripts_of(out.function, copy).back().vectors)),
+         in_register(out, u64,
+                     spell_aligned(out.operand(id, 2), out.operand(id, 3),
+                                   subscripts_of(out.function, copy).back().vectors)),
          {u32, fmt::format("{} ? {} : 0", reads, bytes)}});
 }
 
@@ -157,7 +170,8 @@ void emit_tma(Writer& out, ValueId id) {
     return fmt::format("%{}", inputs.size() - 1);
   };
 
-  std::string opcode = "global.shared::cta.bulk_group";
+  const bool adds = copy.op == Op::TmaAdd;
+  std::string opcode = fmt::format("global.shared::cta{}.bulk_group", adds ? ".add" : "");
   std::string arguments = box + ", [%0]";
   if (copy.op == Op::TmaLoad) {
     // On sm_120, a copy to the cluster's memory is a system call.
@@ -176,11 +190,37 @@ void emit_tma(Writer& out, ValueId id) {
     opcode += ".multicast::cluster";
     arguments += ", " + add(in_register(out, u16, out.name(*operands.cubes)));
   }
-  if (const auto hint = static_cast<CacheHint>(copy.attributes[0]); hint != CacheHint::Default) {
-    opcode += ".L2::cache_hint";
-    arguments += ", " + add({u64, hint == CacheHint::Keep ? evict_last : evict_first});
+  issue_hinted(out, copy,
+               fmt::format("cp{}.async.bulk.tensor.{}d.{}", adds ? ".reduce" : "", rank, opcode),
+               arguments, inputs);
+}
+
+void emit_bulk_copy(Writer& out, ValueId id) {
+  const Instruction& copy = out.function[id];
+  const std::int64_t bytes = copy.attributes[BulkOperands::length] * swizzle_piece_bytes;
+  const bool is_load = copy.op == Op::BulkLoad;
+  std::vector<Register> inputs{
+      {u32, spell_shared_address(out, id)},
+      in_register(out, u64,
+                  spell_aligned(out.operand(id, BulkOperands::tensor),
+                                out.operand(id, BulkOperands::tensor + 1), 1))};
+  if (is_load) {
+    inputs.push_back({u32, spell_shared_address(out, id, BulkOperands::mbarriers)});
   }
-  issue(out, fmt::format("cp.async.bulk.tensor.{}d.{} {};", rank, opcode, arguments), inputs);
+  if (is_checked(copy)) {
+    out.line("if ({})", spell_tensor_check(out, id, BulkOperands::tensor));
+  }
+  if (!is_load) {
+    return issue_hinted(out, copy, "cp.async.bulk.global.shared::cta.bulk_group",
+                        fmt::format("[%1], [%0], {}", bytes), inputs);
+  }
+  issue_hinted(out, copy, "cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes",
+               fmt::format("[%0], [%1], {}, [%2]", bytes), inputs);
+  if (is_checked(copy)) { // Whoever waits for the bytes of a skipped load must not wait for ever.
+    out.line("else");
+    issue(out, fmt::format("mbarrier.complete_tx.relaxed.cta.shared::cta.b64 [%0], {};", bytes),
+          {inputs.back()});
+  }
 }
 
 void emit_pacing(Writer& out, ValueId id) {

@@ -62,6 +62,7 @@ void emit_copy_async(Writer& out, ValueId id);
 void emit_mbarrier(Writer& out, ValueId id);
 void emit_tensor_map(Writer& out, ValueId id);
 void emit_tma(Writer& out, ValueId id);
+void emit_bulk_copy(Writer& out, ValueId id);
 /// Any other commit, wait, fence or budget.
 void emit_pacing(Writer& out, ValueId id);
 

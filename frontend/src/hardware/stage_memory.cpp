@@ -64,8 +64,7 @@ std::optional<InvalidConfigError> check_tiling(const StageMemoryConfig& config,
 
 std::optional<InvalidConfigError> StageMemoryConfig::check_extents() const {
   using detail::tiles::largest_extent;
-  const auto [least, most] = std::minmax(
-      {rows, columns, tile_rows, tile_columns, stages});
+  const auto [least, most] = std::minmax({rows, columns, tile_rows, tile_columns, stages});
   if (least < 1 || most > largest_extent) {
     return InvalidConfigError(
         fmt::format("the extents and the number of stages are from 1 to {}, not {}", largest_extent,
@@ -76,8 +75,8 @@ std::optional<InvalidConfigError> StageMemoryConfig::check_extents() const {
   }
   if (rows % tile_rows != 0 || columns % tile_columns != 0) {
     return InvalidConfigError(
-        fmt::format("a stage of {}x{} cannot be cut into whole tiles of {}x{}", rows,
-                    columns, tile_rows, tile_columns));
+        fmt::format("a stage of {}x{} cannot be cut into whole tiles of {}x{}", rows, columns,
+                    tile_rows, tile_columns));
   }
   return std::nullopt;
 }

@@ -1,7 +1,7 @@
 // All the divisors of panels are powers of two, and shifts spare the compiler the case of a
 // negative index.
-#include "ir/src/fail.hpp"
 #include "frontend/src/hardware/tile_rules.hpp"
+#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/math.hpp>
 
@@ -73,8 +73,8 @@ Int CoordinateChecks::below(int count, const Term& coordinate) {
   const std::optional<Scalar> known = builder_.constant_of(given, at);
   if (known && (known->as<std::int64_t>() < 0 || known->as<std::int64_t>() >= count)) {
     fail(ErrorKind::InvalidKernel, at,
-                "the coordinate {} is outside this tile, which has 0 to {} there",
-                known->as<std::int64_t>(), count - 1);
+         "the coordinate {} is outside this tile, which has 0 to {} there",
+         known->as<std::int64_t>(), count - 1);
   }
   const Int index = as_index(builder_, {given, at});
   if (!known) {
@@ -111,15 +111,15 @@ StridedTile::StridedTile(const Shared<Number>& memory, const detail::Term& start
   }
   if (format.line_stride.value_or(panel_width()) != panel_width()) {
     fail(ErrorKind::InvalidKernel, start.location(),
-                "the line stride of this tile is 0 or its panels' width of {}, not {}",
-                panel_width(), format.line_stride.value_or(0));
+         "the line stride of this tile is 0 or its panels' width of {}, not {}", panel_width(),
+         format.line_stride.value_or(0));
   }
   format_.line_stride = panel_width();
   if (const ir::Type type = memory.value().type();
       swizzle_piece_bytes % (size_of(type.dtype) * type.lanes) != 0) {
     fail(ErrorKind::InvalidKernel, start.location(),
-                "a tile cannot lie in {}; give the array vectors that divide 16 bytes",
-                to_string(memory.value().type()));
+         "a tile cannot lie in {}; give the array vectors that divide 16 bytes",
+         to_string(memory.value().type()));
   }
   if (const std::string rule = detail::tiles::broken_rule(format, dtype(), "a tile");
       !rule.empty()) {
@@ -133,7 +133,7 @@ StridedTile::StridedTile(const Shared<Number>& memory, const detail::Term& start
 void StridedTile::require_panels(Location at) const {
   if (repeats_line()) {
     fail(ErrorKind::InvalidKernel, at,
-                "a tile with a line stride of 0 has no panels for TMA or wgmma; subscript it");
+         "a tile with a line stride of 0 has no panels for TMA or wgmma; subscript it");
   }
 }
 
@@ -171,7 +171,7 @@ StridedTile StridedTile::part(const Coords2d& position, int rows, int columns) c
   const Location at = position.row.location();
   if (rows < 1 || columns < 1 || format_.rows % rows != 0 || format_.columns % columns != 0) {
     fail(ErrorKind::InvalidKernel, at, "a tile of {}x{} cannot be cut into parts of {}x{}",
-                format_.rows, format_.columns, rows, columns);
+         format_.rows, format_.columns, rows, columns);
   }
   const Attribution attribution(builder, at);
   TileFormat smaller = format_;
@@ -206,8 +206,8 @@ Place<Number> StridedTile::panel(Operand<Kind::Int> index) const {
   require_panels(index.location());
   if (format_.line_length() < panel_width()) {
     fail(ErrorKind::InvalidKernel, index.location(),
-                "this tile's lines have {} elements, so it is only part of a panel of {}",
-                format_.line_length(), panel_width());
+         "this tile's lines have {} elements, so it is only part of a panel of {}",
+         format_.line_length(), panel_width());
   }
   const Attribution attribution(builder, index.location());
   CoordinateChecks checks(builder);
@@ -221,8 +221,8 @@ WgmmaFactor StridedTile::factor(Location at) const {
   const auto size = static_cast<std::int64_t>(size_of(dtype()));
   if (format_.columns * size != wgmma_depth_bytes) {
     fail(ErrorKind::InvalidKernel, at,
-                "a factor has {} columns of {}, not {}; take a part of the tile",
-                wgmma_depth_bytes / size, name_of(dtype()), format_.columns);
+         "a factor has {} columns of {}, not {}; take a part of the tile", wgmma_depth_bytes / size,
+         name_of(dtype()), format_.columns);
   }
   const Attribution attribution(memory_.value().builder(), at);
   return {memory_[{start_ + skip_, at}],

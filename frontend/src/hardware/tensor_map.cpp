@@ -42,6 +42,10 @@ void TensorMap::store(const detail::AnyPlace& from, const Corner& corner, CacheH
   append(ir::Op::TmaStore, from, corner, nullptr, nullptr, hint);
 }
 
+void TensorMap::add(const detail::AnyPlace& from, const Corner& corner, CacheHint hint) const {
+  append(ir::Op::TmaAdd, from, corner, nullptr, nullptr, hint);
+}
+
 void TensorMap::append(ir::Op op, const detail::Element& place, const Corner& corner,
                        const Mbarrier* done, const detail::Term* cubes, CacheHint hint) const {
   if (corner.size() != rank_) { // The IR would take one more for the cubes.
@@ -66,6 +70,17 @@ void detail::append_tma_copy(ir::Op op, const ir::Value& map, const Element& pla
     operands.push_back(cubes->expand(builder, index_type));
   }
   builder.append(op, operands, {.attributes = {static_cast<std::int64_t>(hint)}}, place.location());
+}
+
+void detail::expand_bulk_copy(const Element& shared, const Element& tensor, std::int64_t count,
+                              const Mbarrier* done, CacheHint hint) {
+  std::vector operands{shared.array(), shared.index(), tensor.array(), tensor.index()};
+  if (done != nullptr) {
+    operands.insert(operands.end(), {done->element().array(), done->element().index()});
+  }
+  shared.array().builder().append(done != nullptr ? ir::Op::BulkLoad : ir::Op::BulkStore, operands,
+                                  {.attributes = {static_cast<std::int64_t>(hint), count}},
+                                  shared.location());
 }
 
 void commit_stores(const Scope& s, Location at) { s.builder().append(ir::Op::TmaCommit, {}, at); }

@@ -1,6 +1,6 @@
 // How a TileSum's values leave it. Four neighbouring units hold one row of a block, a pair each.
-#include "ir/src/fail.hpp"
 #include "frontend/src/hardware/tile_rules.hpp"
+#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/fragments.hpp>
@@ -14,12 +14,14 @@ namespace {
 
 constexpr int units_in_row = 4;
 
-bool is_run_length(int lanes) { return lanes == 2 || lanes == 4 || lanes == TileSum::block_columns; }
+bool is_run_length(int lanes) {
+  return lanes == 2 || lanes == 4 || lanes == TileSum::block_columns;
+}
 
 void require_pair(const Number& finished, Location at) {
   if (finished.vector_size() != 2) {
-    fail(ErrorKind::InvalidKernel, at,
-                "`finish` gave a vector of {} for a pair; give it 2 lanes", finished.vector_size());
+    fail(ErrorKind::InvalidKernel, at, "`finish` gave a vector of {} for a pair; give it 2 lanes",
+         finished.vector_size());
   }
 }
 
@@ -105,9 +107,9 @@ void TileSum::expand_for_each(Scope& s, int lanes, const RunFunction<Number>& fi
                               const RunFunction<void>& visit, Location at) const {
   if (!is_run_length(lanes) || columns_ % (units_in_row * lanes) != 0) {
     fail(ErrorKind::InvalidKernel, at,
-                "cannot visit a sum of {}x{} in runs of {}; give them 2, 4 or 8 lanes, so that "
-                "four runs divide the columns",
-                rows_, columns_, lanes);
+         "cannot visit a sum of {}x{} in runs of {}; give them 2, 4 or 8 lanes, so that "
+         "four runs divide the columns",
+         rows_, columns_, lanes);
   }
   if (!visit) {
     fail(ErrorKind::InvalidKernel, at, "`visit` is empty; give it a function");
@@ -127,8 +129,8 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
   const int lanes = to.vector_size();
   if (!is_run_length(lanes)) {
     fail(ErrorKind::InvalidKernel, at,
-                "cannot store a sum in vectors of {} {}; give the array 2, 4 or 8 lanes", lanes,
-                name_of(to.dtype()));
+         "cannot store a sum in vectors of {} {}; give the array 2, 4 or 8 lanes", lanes,
+         name_of(to.dtype()));
   }
   const bool has_matrix_stores =
       lanes == block_columns && size_of(to.dtype()) == 2 && s.target().has(Feature::Tma);
@@ -137,10 +139,10 @@ void TileSum::expand_store(Scope& s, const StridedTile& to, int first_column,
       first_column > columns_ - format.columns || first_column % block_columns != 0 ||
       format.columns % width != 0) {
     fail(ErrorKind::InvalidKernel, at,
-                "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
-                "row-major, and take all the rows, and a multiple of {} of the columns from a "
-                "multiple of 8",
-                rows_, columns_, first_column, format.rows, format.columns, width);
+         "cannot store a sum of {}x{} from column {} in this tile of {}x{}; it must be "
+         "row-major, and take all the rows, and a multiple of {} of the columns from a "
+         "multiple of 8",
+         rows_, columns_, first_column, format.rows, format.columns, width);
   }
   const auto narrowed = [&](const Number& pair, const Int& row, const Int& column) {
     const Number finished = finish ? finish(pair, row, column) : pair;

@@ -1,12 +1,12 @@
 // A TileSum, and how products are added to it.
-#include "ir/src/fail.hpp"
 #include "frontend/src/hardware/tile_rules.hpp"
+#include "ir/src/fail.hpp"
 
 #include <kiln/frontend/fragments.hpp>
 #include <kiln/frontend/integers.hpp>
 #include <kiln/frontend/math.hpp>
-#include <kiln/frontend/vectors.hpp>
 #include <kiln/frontend/tile_sum.hpp>
+#include <kiln/frontend/vectors.hpp>
 
 namespace kiln {
 namespace detail::tiles {
@@ -31,8 +31,8 @@ std::vector<Number> load_columns(Scope& s, const StridedTile& b) {
   std::vector<Number> fragments;
   fragments.reserve(pairs);
   for (int pair = 0; pair < pairs; ++pair) {
-    fragments.push_back(
-        load_square(s, b.part({pair, 0}, TileSum::block_rows, b.format().columns), Quarters::AlongFirst));
+    fragments.push_back(load_square(s, b.part({pair, 0}, TileSum::block_rows, b.format().columns),
+                                    Quarters::AlongFirst));
   }
   return fragments;
 }
@@ -66,9 +66,9 @@ TileSum::TileSum(const Scope& s, TileTeam team, StorageType dtype, int rows, int
   if (std::min(rows, columns) < 1 || std::max(rows, columns) > most ||
       rows % band_rows(team) != 0 || columns % multiple != 0) {
     fail(ErrorKind::InvalidKernel, at,
-                "this team cannot hold a sum of {}x{}; give it multiples of {} rows and {} "
-                "columns, up to {}",
-                rows, columns, band_rows(team), multiple, most);
+         "this team cannot hold a sum of {}x{}; give it multiples of {} rows and {} "
+         "columns, up to {}",
+         rows, columns, band_rows(team), multiple, most);
   }
   if (dtype != f32 && dtype != i32) {
     fail(ErrorKind::InvalidKernel, at, "a TileSum is of f32 or i32, not {}", name_of(dtype));
@@ -98,9 +98,9 @@ void TileSum::check_factors(const StridedTile& a, const StridedTile& b, Location
   if (a.format().rows != rows_ || b.format().rows != columns_ || b.format().columns != depth ||
       depth % step != 0) {
     fail(ErrorKind::InvalidKernel, at,
-                "a sum of {0}x{1} takes tiles of {0}xK and {1}xK, with K a multiple of {2}, not "
-                "{3}x{4} and {5}x{6}",
-                rows_, columns_, step, a.format().rows, depth, b.format().rows, b.format().columns);
+         "a sum of {0}x{1} takes tiles of {0}xK and {1}xK, with K a multiple of {2}, not "
+         "{3}x{4} and {5}x{6}",
+         rows_, columns_, step, a.format().rows, depth, b.format().rows, b.format().columns);
   }
 }
 
@@ -137,10 +137,9 @@ void TileSum::expand_multiply(Scope& s, const std::vector<Number>& a, const Stri
   if (steps == 0 || std::ssize(a) % bands != 0 || b.format().rows != columns_ ||
       b.format().columns < steps * step) {
     fail(ErrorKind::InvalidKernel, at,
-                "this sum of {}x{} cannot multiply {} fragments by a tile of {}x{}; give it {} for "
-                "each {} columns, and a tile of {} rows",
-                rows_, columns_, a.size(), b.format().rows, b.format().columns, bands, step,
-                columns_);
+         "this sum of {}x{} cannot multiply {} fragments by a tile of {}x{}; give it {} for "
+         "each {} columns, and a tile of {} rows",
+         rows_, columns_, a.size(), b.format().rows, b.format().columns, bands, step, columns_);
   }
   const Attribution attribution(s.builder(), at);
   if (team_ == TileTeam::Plane) {
@@ -168,9 +167,9 @@ TileFragments TileSum::expand_load_factors(Scope& s, const StridedTile& a, const
   const int step = step_of(a.dtype());
   if (team_ != TileTeam::Plane || a.format().columns != step) {
     fail(ErrorKind::InvalidKernel, at,
-                "only a plane's sum loads fragments, and from tiles of {} columns; take parts of "
-                "the tiles, or give them to expand_multiply",
-                step);
+         "only a plane's sum loads fragments, and from tiles of {} columns; take parts of "
+         "the tiles, or give them to expand_multiply",
+         step);
   }
   const Attribution attribution(s.builder(), at);
   TileFragments fragments;
@@ -185,9 +184,9 @@ void TileSum::expand_multiply(Scope& s, const TileFragments& fragments, Location
   if (team_ != TileTeam::Plane || std::ssize(fragments.a) != rows_ / block_rows ||
       std::ssize(fragments.b) != columns_ / block_rows) {
     fail(ErrorKind::InvalidKernel, at,
-                "this sum of {}x{} cannot multiply {} and {} fragments; give it what its own "
-                "expand_load_factors gave",
-                rows_, columns_, fragments.a.size(), fragments.b.size());
+         "this sum of {}x{} cannot multiply {} and {} fragments; give it what its own "
+         "expand_load_factors gave",
+         rows_, columns_, fragments.a.size(), fragments.b.size());
   }
   const Attribution attribution(s.builder(), at);
   for (int block = 0; block < columns_ / block_columns; ++block) {
@@ -213,8 +212,8 @@ void TileSum::expand_add(Scope& s, const TileSum& other, Location at) const {
   if (other.team_ != team_ || other.bands_[0].dtype() != bands_[0].dtype() ||
       other.rows_ != rows_ || other.columns_ != columns_) {
     fail(ErrorKind::InvalidKernel, at,
-                "cannot add a sum of {}x{} to one of {}x{}; give them one team, dtype and shape",
-                other.rows_, other.columns_, rows_, columns_);
+         "cannot add a sum of {}x{} to one of {}x{}; give them one team, dtype and shape",
+         other.rows_, other.columns_, rows_, columns_);
   }
   const Attribution attribution(s.builder(), at);
   for (std::size_t band = 0; band < bands_.size(); ++band) {

@@ -3,6 +3,7 @@
 #include "ir/src/default_float_environment.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/function/expansion.hpp"
+#include "runtime/src/device/state.hpp"
 #include "runtime/src/device/variants.hpp"
 #include "runtime/src/memory/access.hpp"
 
@@ -56,6 +57,7 @@ public:
                                     .warn_at_variants = options_.warn_at_variants}) {}
 
   [[nodiscard]] const std::string& name() const { return variants_.name(); }
+  [[nodiscard]] bool is_fixed() const { return options_.fixed; }
 
   [[nodiscard]] detail::Request request(const Grid& grid, const KernelArguments& arguments,
                                         Location at) const {
@@ -118,6 +120,10 @@ void ErasedKernel::launch(const Stream& stream, const Grid& grid, KernelArgument
                           const Expand& expand, Location at) const {
   detail::Request request = state_->request(grid, arguments, at);
   request.specialization = detail::Access::state(stream).specialization();
+  if (detail::PlanRecorder* const recorder = detail::Access::state(stream).recorder();
+      recorder != nullptr && !state_->is_fixed()) {
+    recorder->forbid_reuse();
+  }
   const detail::Variants::Variant variant =
       state_->find(detail::Access::state(stream.device()), request, arguments, expand);
   detail::launch(stream, *variant.program, request);

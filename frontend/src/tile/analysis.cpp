@@ -63,8 +63,9 @@ std::optional<ValueId> DivergenceFinder::find(const Expansion& expansion) {
     };
     const bool is_loop_body = branch.op == Op::While && block == 1;
     if (branch.op == Op::For ? varies(owner)
-        : is_loop_body       ? varies(branch.blocks[0].back())
-                             : (branch.op == Op::If || branch.op == Op::Guard) && varies(branch.operands[0])) {
+        : is_loop_body
+            ? varies(branch.blocks[0].back())
+            : (branch.op == Op::If || branch.op == Op::Guard) && varies(branch.operands[0])) {
       return owner;
     }
   }
@@ -102,17 +103,20 @@ DivergenceFinder::Finding DivergenceFinder::examine(const Function& function, Va
   }
   if (value.op == Op::UnitPos) {
     for (std::int64_t unit = 0; unit < cube.count(); ++unit) {
-      by_unit[unit] = std::array{unit % cube.x, unit / cube.x % cube.y, unit / cube.x / cube.y, unit}
-                          .at(value.attributes[0]);
+      by_unit[unit] =
+          std::array{unit % cube.x, unit / cube.x % cube.y, unit / cube.x / cube.y, unit}.at(
+              value.attributes[0]);
     }
     return from_values(std::move(by_unit));
   }
   if (value.op == Op::AbsolutePos || value.op == Op::Elect) {
     return {Agreement::Varying};
   }
-  const bool is_tensor_load = is_plain_load(value.op) && is_tensor(function[value.operands[0]].type);
+  const bool is_tensor_load =
+      is_plain_load(value.op) && is_tensor(function[value.operands[0]].type);
   if (!is_tensor_load && value.op != Op::For && value.op != Op::Parameter &&
-      value.op != Op::Bounded && !is_elementwise(value.op) && info(value.op).effect != Effect::None) {
+      value.op != Op::Bounded && !is_elementwise(value.op) &&
+      info(value.op).effect != Effect::None) {
     return {Agreement::Unknown};
   }
   Agreement agreement = value.op == Op::Guard ? Agreement::Unknown : Agreement::Uniform;

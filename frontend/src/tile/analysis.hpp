@@ -47,15 +47,15 @@ struct IdRange {
 template <class Test>
 std::optional<ValueId> find_in(const Function& function, const Block& block, const Test& holds) {
   std::optional<ValueId> found;
-  walk(function, block, [&](ValueId id) {
-    found = !found && holds(function[id]) ? id : found;
-  });
+  walk(function, block, [&](ValueId id) { found = !found && holds(function[id]) ? id : found; });
   return found;
 }
 
 /// Whether an instruction in or under the block has one of these operations.
 inline bool has_op(const Function& function, const Block& block, std::initializer_list<Op> ops) {
-  const auto is_listed = [&](const Instruction& own) { return std::ranges::count(ops, own.op) > 0; };
+  const auto is_listed = [&](const Instruction& own) {
+    return std::ranges::count(ops, own.op) > 0;
+  };
   return find_in(function, block, is_listed).has_value();
 }
 

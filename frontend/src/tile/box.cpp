@@ -38,9 +38,10 @@ BoxAccess::BoxAccess(const Holders& holders, const TileMemory& memory, const Box
     ends_.push_back(end);
   }
   if (!memory.view) {
-    lanes_ = std::min({int{holders.context.form_of(memory.array).lanes},
-                       known_multiple(corner_.back().value()), box.shape.columns & -box.shape.columns,
-                       ends_.size() == axes ? known_multiple(ends_.back().value()) : max_lanes});
+    lanes_ =
+        std::min({int{holders.context.form_of(memory.array).lanes},
+                  known_multiple(corner_.back().value()), box.shape.columns & -box.shape.columns,
+                  ends_.size() == axes ? known_multiple(ends_.back().value()) : max_lanes});
   }
 }
 
@@ -98,9 +99,10 @@ Number BoxAccess::read(const Int& row, const Int& column, int count, const Bool&
     const Bool is_read = is_inside(coords, is_wanted);
     parts.push_back(s.guard(is_read, splat(fill, lanes), [&] {
       const Element first = element(coords);
-      return Number(lanes == 1 ? first.load()
-                               : s.builder().append(Op::LoadVector, {first.array(), first.index()},
-                                                    {.type = {.lanes = lanes}, .attributes = {0, 1}}));
+      return Number(lanes == 1
+                        ? first.load()
+                        : s.builder().append(Op::LoadVector, {first.array(), first.index()},
+                                             {.type = {.lanes = lanes}, .attributes = {0, 1}}));
     }));
   }
   return join(parts);

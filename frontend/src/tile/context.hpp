@@ -37,8 +37,8 @@ public:
   /// The first of `count` numbers for named barriers, which the same `user` always gets again.
   int barrier_numbers(UnitGroups user, int count, Location at);
 
-  /// The unit's warpgroup. With a loader, the assembler knows that a plane agrees in it, and so keeps
-  /// what follows from it in uniform registers.
+  /// The unit's warpgroup. With a loader, the assembler knows that a plane agrees in it, and so
+  /// keeps what follows from it in uniform registers.
   [[nodiscard]] Int warpgroup();
 
   /// Within the kernel's walk: whether cubes 2i and 2i + 1 always have tiles that lie one below the

@@ -1,4 +1,5 @@
-// A conversion goes through shared memory, where a spare vector after each row avoids bank conflicts.
+// A conversion goes through shared memory, where a spare vector after each row avoids bank
+// conflicts.
 #include "frontend/src/tile/exchange.hpp"
 
 #include "frontend/src/hardware/tile_rules.hpp"
@@ -14,8 +15,8 @@ namespace {
 
 int exchanged_lanes(const Holders& holders, const Tile& tile, int lanes) {
   const std::size_t bytes = size_of(tile.dtype() == index_type ? i64 : tile.dtype());
-  return std::min({layout_of(holders, tile).columns.run(), lanes,
-                   static_cast<int>(widest_access / bytes)});
+  return std::min(
+      {layout_of(holders, tile).columns.run(), lanes, static_cast<int>(widest_access / bytes)});
 }
 
 } // namespace
@@ -33,15 +34,15 @@ TileExchange::TileExchange(const Holders& holders, const Tile& tile, int lanes)
   auto run = runs.begin();
   for_each_run(layout, [&](int row, int column) {
     const Number whole = splat(*run++, length);
-    holders.s.if_(
-        is_first & holders.is_element(layout.rows, row) & holders.is_element(layout.columns, column),
-        [&] {
-          for (int k = 0; k < length; k += lanes_) {
-            vector_at(holders.clamped(layout.rows, row),
-                      holders.clamped(layout.columns, column, length) + k) =
-                lanes_ == length ? whole : lane_slice(whole, k, k + lanes_);
-          }
-        });
+    holders.s.if_(is_first & holders.is_element(layout.rows, row) &
+                      holders.is_element(layout.columns, column),
+                  [&] {
+                    for (int k = 0; k < length; k += lanes_) {
+                      vector_at(holders.clamped(layout.rows, row),
+                                holders.clamped(layout.columns, column, length) + k) =
+                          lanes_ == length ? whole : lane_slice(whole, k, k + lanes_);
+                    }
+                  });
   });
   holders.barrier();
 }

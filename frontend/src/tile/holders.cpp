@@ -97,10 +97,10 @@ void Holders::admit(const TileLayout& layout, StorageType dtype) const {
   // Narrower elements are unpacked for most arithmetic.
   const std::int64_t needed = held * (dtype != index_type && size_of(dtype) > 4 ? 2 : 1);
   const bool is_in_role = teams.size * teams.count < s.cube_dim().count();
-  const int room = is_in_role ? most_tile_registers
-                              : std::min(starting_registers(context.expansion().header()) -
-                                             spare_registers,
-                                         most_tile_registers);
+  const int room =
+      is_in_role ? most_tile_registers
+                 : std::min(starting_registers(context.expansion().header()) - spare_registers,
+                            most_tile_registers);
   if (needed > room) {
     fail(ErrorKind::InvalidKernel, at,
          "a tile of {}x{} {} takes {} registers in each of {} units, and there is room for {}; "

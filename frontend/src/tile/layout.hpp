@@ -36,8 +36,8 @@ public:
   [[nodiscard]] int offset_of(int position) const;
   /// The greatest first coordinate of any unit.
   [[nodiscard]] int last_start() const;
-  /// How many neighbours a unit holds as one vector, if this is the last axis. It is a power of two,
-  /// and no such run is part padding.
+  /// How many neighbours a unit holds as one vector, if this is the last axis. It is a power of
+  /// two, and no such run is part padding.
   [[nodiscard]] int run() const;
 
   friend bool operator==(const AxisLayout&, const AxisLayout&) = default;

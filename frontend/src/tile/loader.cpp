@@ -111,7 +111,8 @@ void add_loader(const Scope& s, const LoaderParts& parts) {
   };
   const int warpgroups = units / warpgroup_size;
   const auto [few, many] = role_registers.at(warpgroups - 1);
-  split_roles(s, {{warpgroups, many, [&](const Int& /*warpgroup*/) { paste(own); }}, {1, few, load}});
+  split_roles(s,
+              {{warpgroups, many, [&](const Int& /*warpgroup*/) { paste(own); }}, {1, few, load}});
   if (parts.has_pairs) { // The other cube may still arrive on this one's mbarriers.
     s.cluster_barrier();
   }

@@ -90,13 +90,14 @@ Tile filling(const Holders& holders, const TileMemory& to, const Box& box, const
 }
 
 /// Calls `write(row, column, run, is_wanted)` for each run. Of a run's copies, only one is wanted.
-template <class Write> void write_runs(const Holders& holders, const Tile& tile, const Write& write) {
+template <class Write>
+void write_runs(const Holders& holders, const Tile& tile, const Write& write) {
   const TileLayout layout = layout_of(holders, tile);
   const Bool is_first = holders.is_first_copy(layout.unit_digits());
   auto run = tile.data()->runs.begin();
   for_each_run(layout, [&](int row, int column) {
-    const Bool is_wanted =
-        is_first & holders.is_element(layout.rows, row) & holders.is_element(layout.columns, column);
+    const Bool is_wanted = is_first & holders.is_element(layout.rows, row) &
+                           holders.is_element(layout.columns, column);
     write(holders.coordinate(layout.rows, row), holders.coordinate(layout.columns, column), *run++,
           is_wanted);
   });
@@ -120,7 +121,8 @@ using detail::TileLayout;
 
 Tile load(const detail::TileMemory& from, const Box& box, Operand<Kind::Number> fill) {
   const Holders holders(from.array.builder(), fill.location());
-  return detail::load_box(holders, from, box, TileLayout::coalesced(box.shape, holders.teams.size), fill);
+  return detail::load_box(holders, from, box, TileLayout::coalesced(box.shape, holders.teams.size),
+                          fill);
 }
 
 Tile load_like(const Tile& like, const detail::TileMemory& from, const detail::TilePlace& place,
@@ -167,7 +169,7 @@ void store(const detail::TileMemory& to, const detail::TilePlace& place, const T
     store_by_tma(holders, to.array, access, layout, whole.data()->runs);
   } else {
     detail::write_runs(holders, detail::laid_out_for_store(holders, whole),
-               [&](const auto&... run) { access.write(run...); });
+                       [&](const auto&... run) { access.write(run...); });
   }
   context.survey().stores.push_back({.tensor = detail::Expansion::id_of(to.array),
                                      .instructions = {first, context.expansion().next_id()},

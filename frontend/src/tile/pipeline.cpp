@@ -92,8 +92,9 @@ private:
     fetching_ = {first, expansion_.next_id()};
     rings_.clear();
     for (const Corner& corner : corners) {
-      const auto named = std::ranges::find(pipeline_.rings, corner.feed.get(),
-                                           [](const FeedRing& ring) -> const void* { return ring.feed().get(); });
+      const auto named =
+          std::ranges::find(pipeline_.rings, corner.feed.get(),
+                            [](const FeedRing& ring) -> const void* { return ring.feed().get(); });
       if (corner.feed ? named == pipeline_.rings.end() : corners.size() != pipeline_.rings.size()) {
         fail(ErrorKind::InvalidKernel, holders_.at,
              "give a corner for each of this pipeline's {} feeds, or name some of them with "
@@ -140,10 +141,11 @@ private:
                other.operands[0] == own.operands[0];
       };
       if (const auto writer = reads ? find_in(function, step, writes_there) : std::nullopt) {
-        fail(ErrorKind::InvalidKernel, own.location,
-             "a fetch runs ahead of its loop, so it cannot read what the loop writes at {}; compute "
-             "the corner from the counter, or use pipeline.fetch in a plain loop",
-             to_string(function[*writer].location));
+        fail(
+            ErrorKind::InvalidKernel, own.location,
+            "a fetch runs ahead of its loop, so it cannot read what the loop writes at {}; compute "
+            "the corner from the counter, or use pipeline.fetch in a plain loop",
+            to_string(function[*writer].location));
       }
       const bool is_own_state = own.op == Op::Var || own.op == Op::Assert || !own.blocks.empty() ||
                                 (own.op == Op::Set && fetching_.contains(own.operands[0]));
@@ -207,7 +209,7 @@ private:
   /// Whether a range has this counter, which is not before its start.
   [[nodiscard]] static Bool reaches(const Range& steps, const Int& counter) {
     const Int stop = cast(Int(steps.bounds()[1]), counter.dtype());
-    return select(Int(steps.bounds()[2]) > 0, counter < stop, counter > stop);
+    return select(Int(steps.bounds()[2]) > 0, counter<stop, counter> stop);
   }
 
   /// One barrier a step shows both that this step's stage has landed, and that the last one's is
@@ -330,7 +332,8 @@ Pipeline::Pipeline(const Scope& s, const PipelineOptions& options, const std::ve
   if (feeds.empty()) {
     fail(ErrorKind::InvalidKernel, "a pipeline needs a feed");
   }
-  state_ = std::make_shared<detail::PipelineState>(detail::PipelineState{s.builder(), holders.teams});
+  state_ =
+      std::make_shared<detail::PipelineState>(detail::PipelineState{s.builder(), holders.teams});
   for (const Feed& feed : feeds) {
     const int stages = std::min(options.stages, feed.fields()->stages.value_or(options.stages));
     if (stages < 1) {

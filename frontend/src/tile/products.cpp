@@ -69,7 +69,8 @@ public:
       return false;
     }
     const std::vector<Digit>& digits = own->columns.digits();
-    return digits.size() == 3 && std::ranges::equal(std::span(digits).first(2), sum_column_digits) &&
+    return digits.size() == 3 &&
+           std::ranges::equal(std::span(digits).first(2), sum_column_digits) &&
            digits[2].is_register();
   }
 
@@ -81,8 +82,8 @@ public:
     std::vector<Number> all;
     for (int step = 0; step < steps; ++step) {
       for (int row = 0; row < layout_.rows.registers(); row += 2) {
-        all.push_back(join({word(row, 2 * step), word(row + 1, 2 * step),
-                            word(row, (2 * step) + 1), word(row + 1, (2 * step) + 1)}));
+        all.push_back(join({word(row, 2 * step), word(row + 1, 2 * step), word(row, (2 * step) + 1),
+                            word(row + 1, (2 * step) + 1)}));
       }
     }
     return all;
@@ -173,8 +174,8 @@ private:
   void multiply_part(const std::vector<Local<Number>>& bands, int part, SumUpdate update) const {
     const int columns = static_cast<int>(bands.front().len()) * block_columns;
     const int width = b_.panel_width();
-    const bool has_whole_panels = b_.format().order == MatrixOrder::RowMajor ||
-                                  columns % width == 0 || width % columns == 0;
+    const bool has_whole_panels =
+        b_.format().order == MatrixOrder::RowMajor || columns % width == 0 || width % columns == 0;
     if (sum_.holder == TileTeam::Warpgroup && has_whole_panels) {
       const Int position = (holders_.digit(sum_.across) * (sum_.columns_each / columns)) + part;
       by_wgmma(bands, b_.part({position, 0}, columns, b_.format().columns), update);
@@ -250,7 +251,8 @@ void multiply_plainly(const Holders& holders, const SumRegisters& sum, const Sha
   const int depth = lie_along_k ? a.memory().vector_size() : 1;
   for (const Int k : s.range(0, a.shape().columns, depth).unroll(1)) {
     const auto read = [&](const SharedTile& factor, const Int& row) {
-      return cast(read_shared(factor.memory(), min(row, factor.shape().rows - 1), k, depth), sum.dtype);
+      return cast(read_shared(factor.memory(), min(row, factor.shape().rows - 1), k, depth),
+                  sum.dtype);
     };
     std::vector<Number> rows;
     rows.reserve(layout.rows.registers());
@@ -295,7 +297,8 @@ SumRegisters::SumRegisters(const Holders& holders, StorageType own_dtype, TileSh
     holder = kind;
     down = {holders_down, units};
     across = {holders_across, units * holders_down};
-    rows_each = blocks_for(shape.rows, tiles::band_rows(kind) * holders_down) * tiles::band_rows(kind);
+    rows_each =
+        blocks_for(shape.rows, tiles::band_rows(kind) * holders_down) * tiles::band_rows(kind);
     columns_each = blocks_for(squares, holders_across) * block_rows;
   };
   if (holders.s.target().has(Feature::Warpgroups) && dtype != f64 &&
@@ -324,17 +327,16 @@ SumRegisters::SumRegisters(const Holders& holders, StorageType own_dtype, TileSh
 
 TileLayout SumRegisters::layout() const {
   const int band_rows = tiles::band_rows(holder);
-  return {.rows = {shape.rows,
-                   {sum_row_digits[0],
-                    sum_row_digits[1],
-                    {band_rows / block_rows, plane_units},
-                    {rows_each / band_rows},
-                    down}},
-          .columns = {shape.columns,
-                      {sum_column_digits[0],
-                       sum_column_digits[1],
-                       {columns_each / block_columns},
-                       across}}};
+  return {
+      .rows = {shape.rows,
+               {sum_row_digits[0],
+                sum_row_digits[1],
+                {band_rows / block_rows, plane_units},
+                {rows_each / band_rows},
+                down}},
+      .columns = {
+          shape.columns,
+          {sum_column_digits[0], sum_column_digits[1], {columns_each / block_columns}, across}}};
 }
 
 StorageType sum_dtype_for(StorageType factor) {

@@ -24,7 +24,8 @@ int count_of(std::span<const Digit> digits) {
   return count;
 }
 
-template <class Test> std::vector<Digit> digits_where(std::vector<Digit> digits, const Test& holds) {
+template <class Test>
+std::vector<Digit> digits_where(std::vector<Digit> digits, const Test& holds) {
   std::erase_if(digits, [&](Digit digit) { return digit.is_register() || !holds(digit); });
   return digits;
 }
@@ -35,7 +36,8 @@ class PlaneExchange {
 public:
   PlaneExchange(const Holders& holders, std::span<const Fields> values,
                 const std::vector<Digit>& kept, const std::vector<Digit>& across)
-      : holders_(holders), planes_(count_of(across)), readers_(count_of(kept) * holders.teams.count),
+      : holders_(holders), planes_(count_of(across)),
+        readers_(count_of(kept) * holders.teams.count),
         own_((holders.team_pos() * count_of(kept)) + holders.number(kept)),
         memory_(holders.s, values.front(), std::ssize(values) * readers_ * planes_, "partials") {
     std::vector<Digit> both = kept;
@@ -181,7 +183,8 @@ private:
       const Bool has_b(b.back());
       a.pop_back();
       b.pop_back();
-      Fields result = combined_where(has_a & has_b, inner, a, expand_select(term(has_b, at), b, a), at);
+      Fields result =
+          combined_where(has_a & has_b, inner, a, expand_select(term(has_b, at), b, a), at);
       result.push_back((has_a | has_b).value());
       return result;
     };

@@ -55,11 +55,11 @@ FeedRing::FeedRing(const Holders& holders, const Feed& given, int most_stages)
     box.push_back(shape.rows / cubes);
     box.push_back(line_bytes(config.swizzle) / static_cast<int>(size_of(config.dtype)));
     // NOLINTNEXTLINE(modernize-make-unique): a Var cannot be moved.
-    signals_.reset(new Signals{
-        .map = {Buffer<Number>(tensor), box, config.swizzle},
-        .full = {s, stages(), 1, "full"},
-        .empty = {s, stages(), holders.teams.size / plane_units * cubes, "empty"},
-        .turn = s.constant(0, u32)});
+    signals_.reset(
+        new Signals{.map = {Buffer<Number>(tensor), box, config.swizzle},
+                    .full = {s, stages(), 1, "full"},
+                    .empty = {s, stages(), holders.teams.size / plane_units * cubes, "empty"},
+                    .turn = s.constant(0, u32)});
   });
 }
 
@@ -142,7 +142,9 @@ void FeedRing::request(const Holders& holders, const Corner& corner) const {
     if (!settings_.is_multicast) {
       return load(holders.constant(0), 1, false);
     }
-    s.if_(holders.context.has_partner(), [&] { load(s.cube_pos(Axis::X) & 1, cubes_in_pair, true); }).else_([&] {
+    s.if_(holders.context.has_partner(), [&] {
+       load(s.cube_pos(Axis::X) & 1, cubes_in_pair, true);
+     }).else_([&] {
       load(holders.constant(0), cubes_in_pair, false);
       load(holders.constant(1), cubes_in_pair, false);
     });
@@ -162,8 +164,10 @@ void FeedRing::release(const Holders& holders, int age) const {
   s.if_(unit < (settings_.is_multicast ? cubes_in_pair : 1), [&] {
     const Mbarrier empty = signals_->empty[stage_at(age)];
     // A cube with no partner arrives twice on its own.
-    settings_.is_multicast ? empty.of_cube(select(holders.context.has_partner(), unit, s.cube_pos(Axis::X) & 1)).arrive()
-              : empty.arrive();
+    settings_.is_multicast
+        ? empty.of_cube(select(holders.context.has_partner(), unit, s.cube_pos(Axis::X) & 1))
+              .arrive()
+        : empty.arrive();
   });
 }
 

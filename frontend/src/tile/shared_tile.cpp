@@ -27,15 +27,16 @@ void write_vectors(const Holders& holders, const Tile& tile, const StridedTile& 
   auto run = runs.begin();
   for_each_run(layout, [&](int row, int column) {
     const Number whole = splat(*run++, length);
-    holders.s.if_(
-        is_first & holders.is_element(layout.rows, row) & holders.is_element(layout.columns, column),
-        [&] {
-          for (int k = 0; k < length; k += to.vector_size()) {
-            to[{holders.clamped(layout.rows, row),
-                holders.clamped(layout.columns, column, length) + k}] =
-                length == to.vector_size() ? whole : lane_slice(whole, k, k + to.vector_size());
-          }
-        });
+    holders.s.if_(is_first & holders.is_element(layout.rows, row) &
+                      holders.is_element(layout.columns, column),
+                  [&] {
+                    for (int k = 0; k < length; k += to.vector_size()) {
+                      to[{holders.clamped(layout.rows, row),
+                          holders.clamped(layout.columns, column, length) + k}] =
+                          length == to.vector_size() ? whole
+                                                     : lane_slice(whole, k, k + to.vector_size());
+                    }
+                  });
   });
 }
 
@@ -170,7 +171,7 @@ SharedTile share(const Tile& tile, Location at) {
 Tile load(const SharedTile& from, Location at) {
   const detail::Holders holders(detail::builder_of(from), at);
   return detail::read_in_layout(holders, from,
-                        detail::TileLayout::coalesced(from.shape(), holders.teams.size));
+                                detail::TileLayout::coalesced(from.shape(), holders.teams.size));
 }
 
 Tile load_like(const Tile& like, const SharedTile& from, Location at) {

@@ -30,9 +30,10 @@ bool StepCode::has_only_products() const {
   const Block step = instructions();
   const auto is_harmless = [&](ValueId id) {
     const Instruction& own = function[id];
-    return own.op == Op::Wgmma ? function[own.operands[1]].op == Op::Tile
-                               : is_warpgroup_wide(own.op) ||
-                                     (own.blocks.empty() && info(own.op).effect <= Effect::MayFault);
+    return own.op == Op::Wgmma
+               ? function[own.operands[1]].op == Op::Tile
+               : is_warpgroup_wide(own.op) ||
+                     (own.blocks.empty() && info(own.op).effect <= Effect::MayFault);
   };
   const auto products =
       std::ranges::count(step, Op::WgmmaCommit, [&](ValueId id) { return function[id].op; });

@@ -12,7 +12,8 @@ namespace {
 constexpr std::int64_t longest_tile_axis = 1 << 16;
 
 const TileOperand& first_tile(std::span<const TileOperand> operands) {
-  const auto found = std::ranges::find_if(operands, [](auto& each) { return each.data() != nullptr; });
+  const auto found =
+      std::ranges::find_if(operands, [](auto& each) { return each.data() != nullptr; });
   if (found == operands.end()) {
     fail(ErrorKind::InvalidKernel, operands.front().location(), "give at least one tile");
   }
@@ -68,7 +69,8 @@ TileLayout for_each_register(const Holders& holders, std::span<const TileOperand
     for (const std::vector<Number>& each : values) {
       fields.push_back(each[i].value());
     }
-    visit(holders.is_element(layout.rows, i / width) & holders.is_element(layout.columns, i % width),
+    visit(holders.is_element(layout.rows, i / width) &
+              holders.is_element(layout.columns, i % width),
           fields);
   }
   return layout;
@@ -228,11 +230,12 @@ Number Tile::item(Location at) const {
   return runs_in(holders, *this, TileLayout::coalesced(shape(), holders.teams.size)).front();
 }
 
-TileVar::TileVar(const Tile& initial, Location at) : initial_([&] {
-  const Holders holders = holders_of(initial, at);
-  const TileLayout layout = layout_of(holders, initial);
-  return make_tile(holders, initial.shape(), layout, runs_in(holders, initial, layout));
-}()) {
+TileVar::TileVar(const Tile& initial, Location at)
+    : initial_([&] {
+        const Holders holders = holders_of(initial, at);
+        const TileLayout layout = layout_of(holders, initial);
+        return make_tile(holders, initial.shape(), layout, runs_in(holders, initial, layout));
+      }()) {
   for (const Number& run : initial_.data()->runs) {
     runs_.emplace_back(run, at);
   }
@@ -242,7 +245,8 @@ void TileVar::set(const detail::TileOperand& value) {
   const Holders holders = holders_of(initial_, value.location());
   const Tile tile = as_tile(holders, value, dtype());
   require_broadcast(holders, tile.shape(), shape(), "variable");
-  const std::vector<Number> runs = runs_in(holders, tile, layout_of(holders, initial_), initial_.data()->at);
+  const std::vector<Number> runs =
+      runs_in(holders, tile, layout_of(holders, initial_), initial_.data()->at);
   if (runs.front().dtype() != dtype()) {
     fail(ErrorKind::InvalidKernel, holders.at,
          "a variable of {} cannot hold {}; convert the value with cast", name_of(dtype()),
@@ -267,7 +271,9 @@ Tile full(const Scope& s, TileShape shape, Scalar value, StorageType dtype, Loca
 // An axis of one element broadcasts, so its formula may be asked for any coordinate.
 
 Tile row_indices(const Scope& s, std::int64_t count, Location at) {
-  const auto formula = [=](const Int& row, const Int& /*columns*/) { return count == 1 ? row * 0 : row; };
+  const auto formula = [=](const Int& row, const Int& /*columns*/) {
+    return count == 1 ? row * 0 : row;
+  };
   return detail::formula_tile(s.builder(), TileShape({count, 1}, at), formula, at);
 }
 

@@ -44,7 +44,8 @@ std::vector<Number> evaluate_formula(const Holders& holders, const TileData& til
 
 Tile make_tile(const Holders& holders, TileShape shape, const TileLayout& layout,
                const std::vector<Number>& runs) {
-  TileData data{holders.s.builder(), shape, runs.front().dtype(), holders.at, holders.teams, layout};
+  TileData data{holders.s.builder(), shape,         runs.front().dtype(),
+                holders.at,          holders.teams, layout};
   holders.admit(layout, data.dtype);
   const int lanes = layout.columns.run();
   for (const Number& run : runs) {

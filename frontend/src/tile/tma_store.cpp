@@ -63,8 +63,8 @@ void store_by_tma(const Holders& holders, const ir::Value& tensor, const BoxAcce
                   const TileLayout& layout, std::span<const Number> pairs) {
   const Scope& s = holders.s;
   const int columns = box_columns(layout, box.dtype());
-  const auto swizzle = static_cast<Swizzle>(
-      std::countr_zero(columns * size_of(box.dtype()) / swizzle_piece_bytes));
+  const auto swizzle =
+      static_cast<Swizzle>(std::countr_zero(columns * size_of(box.dtype()) / swizzle_piece_bytes));
   const TileFormat format{.rows = TileSum::block_rows, .columns = columns, .swizzle = swizzle};
   const int buffer_pairs = format.rows * columns / 2;
   const int planes = static_cast<int>(s.cube_dim().count()) / plane_units;
@@ -81,7 +81,8 @@ void store_by_tma(const Holders& holders, const ir::Value& tensor, const BoxAcce
   const Int plane = cast(cast(s.unit_pos(), u32) / plane_units % planes, index_type);
   const Int own_row = holders.digit(sum_row_digits[0]);
   const Int own_column = holders.digit(sum_column_digits[1]) * 2;
-  const Bool issues = (s.unit_pos() % plane_units == 0) & holders.is_first_copy(layout.unit_digits());
+  const Bool issues =
+      (s.unit_pos() % plane_units == 0) & holders.is_first_copy(layout.unit_digits());
   const int blocks = columns / TileSum::block_columns;
   const int boxes_across = layout.runs_in_row() / blocks;
   const int boxes = layout.rows.registers() / 2 * boxes_across;
@@ -89,7 +90,8 @@ void store_by_tma(const Holders& holders, const ir::Value& tensor, const BoxAcce
     const int top = i / boxes_across * 2;
     const int left = i % boxes_across * blocks;
     // NOLINTBEGIN(bugprone-unchecked-optional-access): set_up has made both.
-    const StridedTile buffer(*memory, ((plane * buffers_per_plane) + (i % 2)) * buffer_pairs, format);
+    const StridedTile buffer(*memory, ((plane * buffers_per_plane) + (i % 2)) * buffer_pairs,
+                             format);
     s.if_(issues, [&] {
       const bool follows_other_buffer = i > 0 || boxes % 2 == 0;
       wait_for_stores(s, StoreProgress::Read, follows_other_buffer ? 1 : 0);

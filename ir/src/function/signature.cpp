@@ -103,7 +103,7 @@ void note_launch_needs(const Instruction& user, Signature& signature) {
     signature.starts_early = true;
   } else if (user.op == Op::Residency || user.op == Op::RegisterBudget) {
     note_residency(user, signature);
-  } else if (user.op == Op::TmaStore) {
+  } else if (user.op == Op::TmaStore || user.op == Op::TmaAdd) {
     signature.maps[signature.position[index_of(user.operands[TmaOperands::map])]].is_stored = true;
   }
 }

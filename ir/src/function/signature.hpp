@@ -64,7 +64,7 @@ struct MapSlot {
   /// Empty for a `tensor_map`.
   std::vector<WindowAxis> window{};
   Swizzle swizzle{};
-  /// Whether a `tma_store` goes through it.
+  /// Whether a `tma_store` or a `tma_add` goes through it.
   bool is_stored = false;
 };
 
@@ -86,6 +86,9 @@ struct Signature {
   bool starts_early = false;
   /// The cubes that its registers must leave room for on a multiprocessor, or 0 for any number.
   std::int64_t resident_cubes = 0;
+  /// Unless 0, the registers that a unit may have, whatever the size of the cube. Only a role that
+  /// is compiled alone has such a limit.
+  std::int64_t register_limit = 0;
   /// By `index_of`: the slot that a parameter, a fact or a map has in `tensors`, `scalars` or
   /// `maps`, or the byte offset of a shared or a local array.
   std::vector<std::size_t> position{};

@@ -94,18 +94,27 @@ llvm::SmallVector<Subscript, 2> subscripts_of(const Function& function,
   const auto box = [&] {
     return first(BoxGeometry(function, function[instruction.operands[TmaOperands::map]]).bytes());
   };
+  const auto run = [&](std::size_t array) {
+    return Subscript{.array = array, .vectors = instruction.attributes[BulkOperands::length]};
+  };
   const auto lanes = [&](std::size_t i) { return function[instruction.operands[i]].type.lanes; };
   switch (instruction.op) {
   case Op::Tile: return {first(TileGeometry(instruction).bytes())};
   case Op::LoadVector:
   case Op::StoreVector:
-    return {Subscript{.vectors = instruction.op == Op::LoadVector ? instruction.type.lanes : lanes(2),
-                      .is_aligned = instruction.attributes[1] != 0}};
+    return {
+        Subscript{.vectors = instruction.op == Op::LoadVector ? instruction.type.lanes : lanes(2),
+                  .is_aligned = instruction.attributes[1] != 0}};
   case Op::CopyAsync:
-    return {Subscript{},
-            Subscript{.array = 2, .vectors = lanes(0) / lanes(2), .is_aligned = lanes(0) > lanes(2)}};
+    return {
+        Subscript{},
+        Subscript{.array = 2, .vectors = lanes(0) / lanes(2), .is_aligned = lanes(0) > lanes(2)}};
   case Op::TmaLoad: return {box(), Subscript{.array = TmaOperands::mbarriers}};
-  case Op::TmaStore: return {box()};
+  case Op::TmaStore:
+  case Op::TmaAdd: return {box()};
+  case Op::BulkLoad:
+    return {run(0), Subscript{.array = BulkOperands::mbarriers}, run(BulkOperands::tensor)};
+  case Op::BulkStore: return {run(0), run(BulkOperands::tensor)};
   default: return {Subscript{}};
   }
 }
@@ -122,7 +131,7 @@ std::vector<std::size_t> shared_alignments(const Function& function) {
   std::vector<std::size_t> alignments(function.instructions.size(), swizzle_piece_bytes);
   walk(function, function.body, [&](ValueId id) {
     const Instruction& user = function[id];
-    if (user.op == Op::Tile || is_tma_copy(user.op)) {
+    if (user.op == Op::Tile || is_box_copy(user.op)) {
       const Swizzle swizzle =
           user.op == Op::Tile
               ? TileGeometry(user).swizzle

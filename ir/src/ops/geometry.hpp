@@ -74,7 +74,7 @@ struct BoxGeometry {
 /// What the attributes of an `im2col_map` say of a spatial axis, even of one that it lacks.
 WindowAxis window_axis(const Instruction& map, std::size_t axis);
 
-/// Where the operands of a `tma_load` or a `tma_store` stand, after the array and its subscript.
+/// Where the operands of a copy of a box stand, after the array and its subscript.
 struct TmaOperands {
   static constexpr std::size_t map = 2;
   /// The position of a load's array of mbarriers. Their subscript follows it.
@@ -90,6 +90,14 @@ struct TmaOperands {
   std::optional<ValueId> cubes;
 };
 
+/// Where the operands of a `bulk_load` or a `bulk_store` stand. A subscript follows each.
+struct BulkOperands {
+  static constexpr std::size_t tensor = 2;
+  static constexpr std::size_t mbarriers = 4;
+  /// The attribute that counts the vectors.
+  static constexpr std::size_t length = 1;
+};
+
 /// An operand that is an array. The next operand subscripts it.
 struct Subscript {
   std::size_t array = 0;
@@ -99,7 +107,8 @@ struct Subscript {
   bool is_aligned = false;
 };
 
-/// The subscripts of an instruction that `is_checkable`, other than `bounded`.
+/// The subscripts of an instruction that `is_checkable`, other than `bounded`. Those of a copy are
+/// for its shared array, then for any mbarrier, and last for any tensor that it subscripts.
 llvm::SmallVector<Subscript, 2> subscripts_of(const Function& function,
                                               const Instruction& instruction);
 

@@ -200,10 +200,12 @@ Type vector_access(const Function& function, const Instruction& instruction) {
     refuse(function, instruction, "the index must be signed");
   }
   const bool is_load = instruction.op == Op::LoadVector;
-  const int lanes = is_load ? instruction.type.lanes : value_operand(function, instruction, 2).lanes;
+  const int lanes =
+      is_load ? instruction.type.lanes : value_operand(function, instruction, 2).lanes;
   if (instruction.attributes[1] != 0 &&
       (!is_tensor(array) || !std::has_single_bit(static_cast<unsigned>(lanes)))) {
-    refuse(function, instruction, "an aligned vector lies in a tensor, and has 1, 2, 4, 8 or 16 lanes");
+    refuse(function, instruction,
+           "an aligned vector lies in a tensor, and has 1, 2, 4, 8 or 16 lanes");
   }
   if (is_load) {
     return {.dtype = array.dtype, .lanes = instruction.type.lanes};

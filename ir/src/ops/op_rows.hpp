@@ -34,6 +34,7 @@ inline constexpr std::array axis{Attribute{"axis", axis_words}};
 inline constexpr std::array roughness{Attribute{"approx", answer_words, 0}};
 inline constexpr std::array check{Attribute{"checked", answer_words, 0}};
 inline constexpr std::array hint{Attribute{"cache", cache_words, 0}, check[0]};
+inline constexpr std::array run{hint[0], length[0], check[0]};
 inline constexpr std::array alignment{hint[0], Attribute{"aligned", answer_words, 0}, check[0]};
 inline constexpr std::array scope{
     Attribute{"scope", scope_words, std::int64_t(MemoryScope::Device)}};
@@ -237,10 +238,11 @@ inline constexpr auto table = std::to_array<OpInfo>({
   {Op::MbarrierInit, "mbarrier_init", is::mbarrier, {}, 2, mbarrier, Ordered, with::arrivals},
   {Op::MbarrierArrive, "mbarrier_arrive", is::mbarrier, {}, 2, mbarrier, Ordered, with::bytes},
   {Op::MbarrierWait, "mbarrier_wait", is::mbarrier, {}, 3, mbarrier, Ordered, with::check},
-  {Op::TmaLoad, "tma_load", is::gpu_pipelining | is::checkable,
-   {}, 6, tma, Ordered, with::hint, 0, variadic},
-  {Op::TmaStore, "tma_store", is::gpu_pipelining | is::checkable,
-   {}, 4, tma, Ordered, with::hint, 0, variadic},
+  {Op::TmaLoad, "tma_load", is::box_copy, {}, 6, tma, Ordered, with::hint, 0, variadic},
+  {Op::TmaStore, "tma_store", is::box_copy, {}, 4, tma, Ordered, with::hint, 0, variadic},
+  {Op::TmaAdd, "tma_add", is::box_copy, {}, 4, tma, Ordered, with::hint, 0, variadic},
+  {Op::BulkLoad, "bulk_load", is::tma_copy, {}, 6, bulk_copy, Ordered, with::run},
+  {Op::BulkStore, "bulk_store", is::tma_copy, {}, 4, bulk_copy, Ordered, with::run},
   {Op::TmaCommit, "tma_commit", is::gpu_pipelining, {}, 0, tma_group, Ordered},
   {Op::TmaWait, "tma_wait", is::gpu_pipelining, {}, 0, tma_group, Ordered, with::until},
   {Op::ProxyFence, "proxy_fence", is::gpu_pipelining, {}, 0, tma_group, Ordered},

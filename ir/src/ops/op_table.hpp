@@ -54,6 +54,10 @@ inline constexpr OpClasses gpu_pipelining = pipelining | gpu_only;
 inline constexpr OpClasses mbarrier = 1U << 12 | gpu_pipelining | checkable;
 /// The four planes of a warpgroup run it as one.
 inline constexpr OpClasses warpgroup_wide = 1U << 13 | gpu_pipelining;
+/// TMA carries it out, between the shared array that is its first operand and a tensor.
+inline constexpr OpClasses tma_copy = 1U << 14 | gpu_pipelining | checkable;
+/// Such a copy of a box, through a tensor's map.
+inline constexpr OpClasses box_copy = 1U << 15 | tma_copy;
 } // namespace is
 
 /// A host constant that an instruction carries.
@@ -123,6 +127,8 @@ inline bool is_jump(Op op) { return info(op).is_in(is::jump); }
 inline bool is_pipelining(Op op) { return info(op).is_in(is::pipelining); }
 inline bool is_mbarrier(Op op) { return info(op).is_in(is::mbarrier); }
 inline bool is_warpgroup_wide(Op op) { return info(op).is_in(is::warpgroup_wide); }
+inline bool is_tma_copy(Op op) { return info(op).is_in(is::tma_copy); }
+inline bool is_box_copy(Op op) { return info(op).is_in(is::box_copy); }
 
 constexpr bool is_plain_load(Op op) { return op == Op::Load || op == Op::LoadVector; }
 
@@ -135,7 +141,8 @@ constexpr bool is_loop(Op op) { return op == Op::For || op == Op::While; }
 
 constexpr bool is_ptx(Op op) { return op == Op::Ptx || op == Op::PurePtx; }
 
-constexpr bool is_tma_copy(Op op) { return op == Op::TmaLoad || op == Op::TmaStore; }
+/// Whether TMA fills shared memory for it, and counts the bytes on an mbarrier.
+constexpr bool is_tma_load(Op op) { return op == Op::TmaLoad || op == Op::BulkLoad; }
 
 /// Whether a GPU tests the instruction's subscript.
 inline bool is_checked(const Instruction& instruction) {

@@ -88,6 +88,13 @@ void check_coordinates(const Function& function, const Instruction& copy, const 
   }
 }
 
+void check_copy_hint(const Function& function, const Instruction& copy) {
+  const auto hint = static_cast<CacheHint>(copy.attributes[0]);
+  if (hint == CacheHint::L2Only || hint == CacheHint::NoAllocate) {
+    refuse(function, copy, "TMA never uses L1, so its hints are Streaming and Keep");
+  }
+}
+
 } // namespace
 
 Type shared_operand(const Function& function, const Instruction& instruction,
@@ -195,10 +202,32 @@ Type tma(const Function& function, const Instruction& instruction) {
     refuse(function, instruction,
            fmt::format("the box has {} bytes, and the array only {}", box.bytes(), bytes));
   }
-  const auto hint = static_cast<CacheHint>(instruction.attributes[0]);
-  if (hint == CacheHint::L2Only || hint == CacheHint::NoAllocate) {
-    refuse(function, instruction, "TMA never uses L1, so its hints are Streaming and Keep");
+  constexpr std::array<StorageType, 6> added{f16, bf16, f32, i32, u32, u64};
+  if (instruction.op == Op::TmaAdd && !llvm::is_contained(added, array.dtype)) {
+    refuse(function, instruction, "TMA adds f16, bf16, f32, i32, u32 and u64");
   }
+  check_copy_hint(function, instruction);
+  return nothing;
+}
+
+Type bulk_copy(const Function& function, const Instruction& instruction) {
+  require_tma(function, instruction);
+  const Type array = shared_operand(function, instruction, 0);
+  const Type tensor = function[instruction.operands[BulkOperands::tensor]].type;
+  if (!is_tensor(tensor) || tensor.element() != array.element() ||
+      vector_bytes(array) != swizzle_piece_bytes) {
+    refuse(function, instruction,
+           "it takes an array and a tensor of one dtype, both in vectors of 16 bytes");
+  }
+  require_integer(function, instruction, BulkOperands::tensor + 1, "the index");
+  if (instruction.op == Op::BulkLoad) {
+    check_mbarriers(function, instruction, BulkOperands::mbarriers);
+  } else if (tensor.space == Space::In) {
+    refuse(function, instruction, "an In cannot be written; make it an Out");
+  }
+  require_attribute(function, instruction, BulkOperands::length, 1,
+                    function[instruction.operands[0]].attributes[0]);
+  check_copy_hint(function, instruction);
   return nothing;
 }
 

@@ -29,7 +29,7 @@ Rule shuffle, ballot, election, cluster_wide, residency, printing, assertion, pt
 Rule mma, matrices, tile, wgmma, wgmma_group, register_budget;
 
 // The copies and barriers that feed them: pipeline_rules.cpp.
-Rule copy_async, copy_group, mbarrier, tensor_map, tma, tma_group, named_barrier;
+Rule copy_async, copy_group, mbarrier, tensor_map, tma, bulk_copy, tma_group, named_barrier;
 
 // Control: control_rules.cpp.
 Rule statement, branch, counter, guard;

@@ -47,7 +47,7 @@ private:
       return is_below(operands[1], known_[operands[2]].lowest);
     }
     const auto fits = [&](ValueId id) { return known_[id].is_within(all_values(i32)); };
-    if (is_tma_copy(instruction.op) &&
+    if (is_box_copy(instruction.op) &&
         !std::ranges::all_of(TmaOperands(function_, instruction).coordinates, fits)) {
       return false;
     }
@@ -84,13 +84,14 @@ private:
     return true;
   }
 
-  [[nodiscard]] bool steps_inside(const Instruction& term, ValueId tensor, std::int64_t axis) const {
+  [[nodiscard]] bool steps_inside(const Instruction& term, ValueId tensor,
+                                  std::int64_t axis) const {
     if (term.op != Op::Multiply) {
       return false;
     }
     const Instruction& stride = function_[term.operands[1]];
-    return stride.op == Op::Stride && stride.operands[0] == tensor && stride.attributes[0] == axis &&
-           known_.is_inside(term.operands[0], {tensor, axis});
+    return stride.op == Op::Stride && stride.operands[0] == tensor &&
+           stride.attributes[0] == axis && known_.is_inside(term.operands[0], {tensor, axis});
   }
 
   [[nodiscard]] bool is_inside(ValueId place, ValueId index, std::int64_t vectors) const {

@@ -1,6 +1,7 @@
 // The language, the runtime and the library. What few programs need has a header of its own.
 #pragma once
 
+#include <kiln/frontend/config_tuner.hpp>
 #include <kiln/frontend/kernel.hpp>
 #include <kiln/frontend/language.hpp>
 #include <kiln/kernels/conv.hpp>

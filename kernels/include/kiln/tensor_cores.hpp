@@ -4,7 +4,7 @@
 #include <kiln/frontend/async_copy.hpp>
 #include <kiln/frontend/fragments.hpp>
 #include <kiln/frontend/im2col_map.hpp>
-#include <kiln/frontend/tensor_map.hpp>
-#include <kiln/kernels/bias_tiling_layout.hpp>
 #include <kiln/frontend/stage_memory.hpp>
+#include <kiln/frontend/tensor_map.hpp>
 #include <kiln/frontend/tile_sum.hpp>
+#include <kiln/kernels/bias_tiling_layout.hpp>

@@ -3,8 +3,8 @@
 #include "kernels/src/conv/stem.hpp"
 #include "kernels/src/matmul/loaders.hpp"
 
-#include <kiln/frontend/tensor_map.hpp>
 #include <kiln/frontend/stage_memory.hpp>
+#include <kiln/frontend/tensor_map.hpp>
 #include <kiln/frontend/tile_sum.hpp>
 
 namespace kiln::detail::conv {

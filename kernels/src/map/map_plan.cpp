@@ -136,7 +136,7 @@ private:
   /// It doubles a side at a time, and goes on with the other where the problem is thin.
   [[nodiscard]] TransposedTile tile_shape() const {
     TransposedTile tile{.rows = static_cast<int>(forced_.rows.value_or(1)),
-                   .columns = static_cast<int>(forced_.columns.value_or(1))};
+                        .columns = static_cast<int>(forced_.columns.value_or(1))};
     const std::int64_t lanes = std::gcd(columns(), layout_.best_vector());
     // Ragged rows split a sector at each end of a tile, so their tiles are four times as wide as
     // deep. Elements narrower than a word lose more by the extra steps than they gain.

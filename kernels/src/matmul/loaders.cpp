@@ -1,7 +1,6 @@
 // The loaders work in the stored operand's own terms: lines, and positions along them.
 #include "kernels/src/matmul/loaders.hpp"
 
-
 #include <kiln/frontend/async_copy.hpp>
 #include <kiln/frontend/tensor_map.hpp>
 

@@ -50,13 +50,14 @@ public:
 
   /// If it has bundles, `key` is the job's `bundle_key`.
   [[nodiscard]] Compiled compile(const CompileJob& job, const std::string& key) const;
+  /// From the disk cache or the toolchain, whatever the bundles have.
+  [[nodiscard]] Compiled compile_unbundled(const CompileJob& job) const;
   /// The kernel's PTX, from the disk cache or the toolchain, whatever the bundles have.
   [[nodiscard]] std::string ptx_of(const CompileJob& job) const;
   /// Throws that the bundles lack this kernel.
   [[noreturn]] void refuse(const FunctionHeader& header, Location at = {}) const;
 
 private:
-  [[nodiscard]] Compiled compile_unbundled(const CompileJob& job) const;
   /// What is most likely wrong, if the bundles lack a kernel.
   [[nodiscard]] std::string explain_absence(const FunctionHeader& header) const;
 

@@ -5,6 +5,14 @@
 #include "runtime/src/memory/storage.hpp"
 
 namespace kiln::detail {
+
+void Recording::clear_scratch(Queue& queue) const {
+  for (const std::shared_ptr<Storage>& storage : storages) {
+    if (storage->is_scratch()) {
+      queue.fill(storage->address(), std::byte{0}, storage->bytes());
+    }
+  }
+}
 namespace {
 
 template <class Visit>

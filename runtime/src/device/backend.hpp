@@ -22,6 +22,9 @@ class Storage;
 
 /// Captured work.
 struct Recording : Opaque {
+  /// Queues zeros for the work's scratch memory, after a replay that may not have left them there.
+  void clear_scratch(Queue& queue) const;
+
   /// The memory that the work uses.
   std::set<std::shared_ptr<Storage>> storages;
 };

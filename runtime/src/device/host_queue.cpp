@@ -27,6 +27,8 @@ struct HostQueue::Steps final : Recording {
   std::vector<Step> steps;
   /// A graph has one set of scratch memory, whichever streams replay it.
   mutable LongMutex running;
+  /// `known_faults` at the last replay.
+  mutable std::uint32_t earlier_faults = 0;
 };
 
 void HostQueue::synchronize() {
@@ -59,12 +61,10 @@ std::shared_ptr<Recording> HostQueue::capture(const std::function<void()>& work)
 void HostQueue::replay(const Recording& recording) {
   const auto& recorded = static_cast<const Steps&>(recording);
   const std::scoped_lock lock(recorded.running);
-  if (recorded.running.take_interruption() && backend().info().has_memory) {
-    for (const std::shared_ptr<Storage>& storage : recorded.storages) {
-      if (storage->is_scratch()) {
-        std::memset(pointer_to(storage->address()), 0, storage->bytes());
-      }
-    }
+  const std::uint32_t faults = known_faults;
+  const bool follows_fault = std::exchange(recorded.earlier_faults, faults) != faults;
+  if (recorded.running.take_interruption() || follows_fault) {
+    recorded.clear_scratch(*this);
   }
   for (const Step& step : recorded.steps) {
     step(*this);

@@ -7,6 +7,8 @@
 #include "runtime/src/device/launch.hpp"
 #include "runtime/src/device/state.hpp"
 #include "runtime/src/memory/access.hpp"
+#include "runtime/src/memory/layout.hpp"
+#include "runtime/src/memory/storage.hpp"
 
 #include <kiln/runtime/allocator.hpp>
 
@@ -176,6 +178,11 @@ void PlanRecorder::note_inner_plan(const PlanData& inner, bool is_key_reusable) 
   plan_.awaits_tuning = plan_.awaits_tuning || inner.awaits_tuning;
   plan_.needs_distances = plan_.needs_distances || inner.needs_distances;
   plan_.is_reusable = plan_.is_reusable && inner.is_reusable && is_key_reusable;
+}
+
+void PlanRecorder::forbid_reuse() {
+  const auto lock = lock_while_open();
+  plan_.is_reusable = false;
 }
 
 void PlanRecorder::note_awaited_tuning() {

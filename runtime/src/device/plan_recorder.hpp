@@ -22,7 +22,7 @@ struct PlanData {
   bool awaits_tuning = false;
   /// Whether it has only the first launch of each kernel, and so must never run.
   bool lists_kernels = false;
-  /// False if its work made a call whose key forbids reuse.
+  /// False if its work launched a closure, or made a call whose key forbids reuse.
   bool is_reusable = true;
 };
 
@@ -67,6 +67,8 @@ public:
   void add_step(Program* program, const Launch& launch);
   /// Says that the work launches another plan, whose limits become this one's.
   void note_inner_plan(const PlanData& inner, bool is_key_reusable);
+  /// Says that the work launches a closure, which may compute something else next time.
+  void forbid_reuse();
   void note_awaited_tuning();
 
 private:

@@ -75,8 +75,8 @@ private:
   std::shared_ptr<PlanRecorder> recorder_;
   Mutex mutex_;
   std::optional<Tensor> scratch_;
-  /// The `fork_count` when it was made. A fork may have cut short a kernel that was using it.
-  std::uint32_t scratch_forks_ = 0;
+  /// The forks and the faults before it was made. A later one may have cut a kernel short.
+  std::uint32_t scratch_mishaps_ = 0;
   /// Empty while a Workspace has its memory, and null without a queue.
   std::shared_ptr<KeptMemory> workspace_;
 };

@@ -112,8 +112,9 @@ Tensor StreamState::scratch(std::int64_t words) {
   if (words > most_kept_words || queue_->is_capturing()) {
     return allocate(u64, {words}, Contents::Zeros);
   }
+  const std::uint32_t mishaps = fork_count() + known_faults;
   std::unique_lock lock(mutex_);
-  if (scratch_ && scratch_->size() >= words && scratch_forks_ == fork_count()) {
+  if (scratch_ && scratch_->size() >= words && scratch_mishaps_ == mishaps) {
     return *scratch_;
   }
   lock.unlock(); // Allocating and freeing may run the host program's code.
@@ -121,7 +122,7 @@ Tensor StreamState::scratch(std::int64_t words) {
   Tensor made = allocate(u64, {static_cast<std::int64_t>(kept)}, Contents::Zeros);
   lock.lock();
   const std::optional<Tensor> outgrown = std::exchange(scratch_, made);
-  scratch_forks_ = fork_count();
+  scratch_mishaps_ = mishaps;
   lock.unlock();
   return made;
 }

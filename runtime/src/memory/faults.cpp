@@ -191,6 +191,8 @@ void FaultTracker::collect(FaultSlot& slot) {
   if (!report) {
     return;
   }
+  ++known_faults;
+  slot.has_had_fault_ = true;
   const auto fault =
       std::make_shared<Fault>(Fault{.error = report->error, .serial = ++last_serial_});
   for (const std::shared_ptr<FaultSpan>& span : unsettled_) {

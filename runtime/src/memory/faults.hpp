@@ -26,6 +26,10 @@ struct FaultSpan;
 using StreamPosition = std::uint64_t;
 inline constexpr StreamPosition end_of_stream = std::numeric_limits<StreamPosition>::max();
 
+/// Counts the process's kernel faults as they become known. A faulty kernel may have skipped the
+/// code that leaves its scratch memory zero.
+inline std::atomic<std::uint32_t> known_faults = 0;
+
 /// Where running kernels leave a fault. It has room for one.
 class FaultSlot {
 public:
@@ -44,12 +48,17 @@ public:
   [[nodiscard]] bool is_in_use() const { return is_in_use_; }
   /// Gives the fault, if there is one, and makes room for the next.
   virtual std::optional<Report> take() = 0;
+  /// Whether a tracker has taken a fault from it since this was last asked.
+  [[nodiscard]] bool has_had_fault() { return has_had_fault_.exchange(false); }
 
 protected:
   void set_in_use() { is_in_use_.store(true, std::memory_order_relaxed); }
 
 private:
+  friend class FaultTracker;
+
   std::atomic<bool> is_in_use_ = false;
+  std::atomic<bool> has_had_fault_ = false;
 };
 
 /// The faults of one device, or of all the devices of one GPU. It is thread-safe.

@@ -197,6 +197,74 @@ TEST_CASE_FIXTURE(WithMaps, "a coordinate past 32 bits is a fault, and does not 
   });
 }
 
+/// Every cube adds the same box, which hangs over two edges.
+void add_box(Scope& s, In<Number> image, Out<Number> y) {
+  const TensorMap map(y, {4, 16});
+  const Shared staged = s.shared(y.dtype(), 64);
+  staged[s.unit_pos()] = image[s.unit_pos()];
+  proxy_fence(s);
+  s.barrier();
+  s.if_(s.unit_pos() == 0, [&] {
+    map.add(staged[0], {1, 8});
+    commit_stores(s);
+    wait_for_stores(s, StoreProgress::Read);
+  });
+}
+
+TEST_CASE_FIXTURE(OnDevice, "cubes add their boxes to one tensor with no race") {
+  if (lacks(Feature::Tma)) {
+    return;
+  }
+  const Kernel kernel{"add_box", add_box};
+  for (const StorageType dtype : std::array<StorageType, 6>{f16, bf16, f32, i32, u32, u64}) {
+    INFO(name(dtype));
+    const Tensor y = upload(Values(48, 2), dtype).reshape({3, 16});
+    kernel.launch(stream, Grid(5, 64), upload(tabulate(64, [](auto i) { return i; }), dtype), y);
+    check(y, tabulate(48, [](auto i) { return i >= 16 && i % 16 >= 8 ? 2 + (5 * (i - 24)) : 2; }));
+  }
+  check_error(ErrorKind::InvalidKernel, "TMA adds f16, bf16, f32", [&] {
+    kernel.launch(stream, Grid(1, 64), stream.zeros(f64, {64}), stream.zeros(f64, {3, 16}));
+  });
+}
+
+/// Doubles three vectors on their way from `x[from]` to `y[to]`.
+void double_run(Scope& s, In<Float> x, Int from, Out<Float> y, Int to) {
+  const Shared staged = s.shared(x.dtype(), 4, {.vector_size = x.vector_size()});
+  const Mbarriers full(s, 1, 1);
+  s.barrier();
+  s.if_(s.unit_pos() == 0, [&] {
+    full[0].arrive_expecting(48);
+    bulk_load(staged[1], x, from, 3, full[0], CacheHint::Streaming);
+  });
+  full[0].wait(0);
+  s.if_(s.unit_pos() < 3, [&] { staged[s.unit_pos() + 1] *= 2; });
+  proxy_fence(s);
+  s.barrier();
+  s.if_(s.unit_pos() == 0, [&] {
+    bulk_store(y, to, staged[1], 3);
+    commit_stores(s);
+    wait_for_stores(s, StoreProgress::Read);
+  });
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a bulk copy moves a run of vectors, and one past the end is a fault") {
+  if (lacks(Feature::Tma)) {
+    return;
+  }
+  const Kernel kernel{"double_run", double_run};
+  const Tensor x = upload(tabulate(20, [](auto i) { return i; }), f32);
+  const Tensor y = stream.zeros(f32, {20});
+  const auto run = [&](int from, int to, int lanes = 4) {
+    kernel.launch(stream, Grid(1, 32), x.vectorized(lanes), from, y.vectorized(lanes), to);
+    stream.synchronize();
+  };
+  run(2, 1);
+  check(y, tabulate(20, [](auto i) { return i >= 4 && i < 16 ? 2 * (i + 4) : 0; }));
+  check_error(ErrorKind::KernelFault, "index 3 of", [&] { run(3, 0); });
+  check_error(ErrorKind::KernelFault, "index -1 of", [&] { run(0, -1); });
+  check_error(ErrorKind::InvalidKernel, "vectors of 16 bytes", [&] { run(0, 0, 2); });
+}
+
 /// Each cube loads one row for itself and for the cube after it.
 void share_rows(Scope& s, In<Int> x, Out<Int> y) {
   const TensorMap map(x, {1, 32});

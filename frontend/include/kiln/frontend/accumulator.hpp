@@ -32,8 +32,8 @@ struct Factor {
 /// A tile variable of f32, f64 or i32 in the layout that the tensor cores add products to. It
 /// starts at zero. Copies name the same variable.
 ///
-/// A left factor in registers stays there if it was computed from an accumulator with the same rows.
-/// Any other factor in registers is first copied to shared memory.
+/// A left factor in registers stays there if it was computed from an accumulator with the same
+/// rows. Any other factor in registers is first copied to shared memory.
 class KILN_API Accumulator : public detail::TileUpdates<Accumulator> {
 public:
   Accumulator(const Scope& s, StorageType dtype, TileShape shape, DotOptions options = {},
@@ -68,8 +68,8 @@ private:
   std::shared_ptr<const detail::SumRegisters> sum_;
 };
 
-/// Starts a product into a new accumulator, as `add_dot_async` does. That is of i32 for integers, of
-/// f64 for f64, and else of f32.
+/// Starts a product into a new accumulator, as `add_dot_async` does. That is of i32 for integers,
+/// of f64 for f64, and else of f32.
 [[nodiscard]] KILN_API Accumulator dot_async(const detail::Factor& a, const detail::Factor& b,
                                              DotOptions options = {});
 

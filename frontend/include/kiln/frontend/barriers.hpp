@@ -14,7 +14,7 @@ public:
   /// Counts once for each unit that calls it. Whoever waits for the phase then sees what this unit
   /// wrote before. On another cube's mbarrier, it tells only that the unit's reads are over.
   void arrive(Location at = Location::current()) const { arrive_expecting(0, at); }
-  /// Arrives, and makes the phase also wait for this many bytes of `TensorMap::load`.
+  /// Arrives, and makes the phase also wait for this many bytes of TMA's loads.
   void arrive_expecting(std::int64_t bytes, Location at = Location::current()) const;
 
   /// Waits until that phase, counted from 0, is complete. Only its lowest bit matters, so it must

@@ -18,14 +18,16 @@ auto cast(T&& x, DType<K> dtype, Location at = Location::current()) {
 }
 
 /// Converts a value to a dtype whose kind C++ does not know.
-template <ExpressionOrTile T> auto cast(T&& x, StorageType dtype, Location at = Location::current()) {
+template <ExpressionOrTile T>
+auto cast(T&& x, StorageType dtype, Location at = Location::current()) {
   return cast(std::forward<T>(x), DType<Kind::Number>{dtype}, at);
 }
 
 /// Reads a value's bytes as another dtype, in as many lanes as they make: a u32 is an f16x2.
 template <ExpressionOrTile T, Kind K>
 auto reinterpret(T&& x, DType<K> dtype, Location at = Location::current()) {
-  return detail::elementwise<K>(detail::retyping(ir::Op::Reinterpret, dtype), at, std::forward<T>(x));
+  return detail::elementwise<K>(detail::retyping(ir::Op::Reinterpret, dtype), at,
+                                std::forward<T>(x));
 }
 
 /// Reads a value's bytes as a dtype whose kind C++ does not know.

@@ -53,7 +53,8 @@ template <class T> Term term(T&& source, Location at) {
   }
 }
 
-/// Applies an `ir::Op` or a composite. It gives a tile if any operand is one, and else a `Handle<K>`.
+/// Applies an `ir::Op` or a composite. It gives a tile if any operand is one, and else a
+/// `Handle<K>`.
 template <Kind K, class... T> auto elementwise(auto op, Location at, T&&... operands) {
   if constexpr ((Tiled<T> || ...)) {
     return apply_to_tiles(op, at, std::forward<T>(operands)...);

@@ -53,7 +53,8 @@ private:
 };
 
 struct PipelineOptions {
-  /// The most boxes of each feed that are in shared memory at once. A pipeline takes as many as fit.
+  /// The most boxes of each feed that are in shared memory at once. A pipeline takes as many as
+  /// fit.
   int stages = 3;
 };
 

@@ -1,5 +1,5 @@
-// TMA: one unit has a whole box of a tensor copied to or from shared memory. It needs
-// `Feature::Tma`.
+// TMA: one unit has a whole box of a tensor, or a run of its vectors, copied to or from shared
+// memory. It needs `Feature::Tma`.
 #pragma once
 
 #include <kiln/frontend/barriers.hpp>
@@ -41,6 +41,11 @@ public:
   void store(const detail::AnyPlace& from, const Corner& corner,
              CacheHint hint = CacheHint::Default) const;
 
+  /// A `store` that adds each element to the tensor's, as a relaxed atomic does. It takes f16,
+  /// bf16, f32, i32, u32 and u64.
+  void add(const detail::AnyPlace& from, const Corner& corner,
+           CacheHint hint = CacheHint::Default) const;
+
 private:
   TensorMap(const ir::Value& tensor, const std::vector<std::int64_t>& box, Swizzle swizzle,
             Location at);
@@ -52,6 +57,29 @@ private:
   std::size_t rank_;
   std::int64_t box_bytes_;
 };
+
+namespace detail {
+
+/// `done` is null for a store.
+KILN_API void expand_bulk_copy(const Element& shared, const Element& tensor, std::int64_t count,
+                               const Mbarrier* done, CacheHint hint);
+
+} // namespace detail
+
+/// Starts to copy `count` vectors of 16 bytes, from `from[index]` on, to `to` and the vectors after
+/// it. It needs no map. `done` counts the bytes.
+template <class H>
+void bulk_load(const detail::AnyPlace& to, const detail::Buffer<H>& from, Operand<Kind::Int> index,
+               std::int64_t count, const Mbarrier& done, CacheHint hint = CacheHint::Default) {
+  detail::expand_bulk_copy(to, detail::Element(from.value(), index), count, &done, hint);
+}
+
+/// Starts such a copy the other way. It is committed and awaited as the store of a box is.
+template <class H>
+void bulk_store(const Out<H>& to, Operand<Kind::Int> index, const detail::AnyPlace& from,
+                std::int64_t count, CacheHint hint = CacheHint::Default) {
+  detail::expand_bulk_copy(from, detail::Element(to.value(), index), count, nullptr, hint);
+}
 
 /// How far a store must have come.
 enum class StoreProgress : std::uint8_t {

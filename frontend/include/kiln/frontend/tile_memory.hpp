@@ -60,8 +60,8 @@ KILN_API void update_atomically(ir::Op op, const TileMemory& to, const TilePlace
 [[nodiscard]] KILN_API Tile gather(const detail::TileMemory& from, const Box& box, const Tile& rows,
                                    Operand<Kind::Number> fill = 0);
 
-/// Stores the elements that lie inside the tensor, each once. `place` is a corner, or a Box that the
-/// tile broadcasts to. Other units see them after a barrier.
+/// Stores the elements that lie inside the tensor, each once. `place` is a corner, or a Box that
+/// the tile broadcasts to. Other units see them after a barrier.
 KILN_API void store(const detail::TileMemory& to, const detail::TilePlace& place, const Tile& tile,
                     Location at = Location::current());
 

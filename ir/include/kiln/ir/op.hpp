@@ -72,7 +72,8 @@ enum class Op : std::uint8_t {
   Shuffle, ShuffleXor, ShuffleUp, ShuffleDown, Ballot, Elect,
 
   Mma, LoadMatrices, StoreMatrices, CopyAsync, CopyCommit, CopyWait,
-  MbarrierInit, MbarrierArrive, MbarrierWait, TmaLoad, TmaStore, TmaCommit, TmaWait, ProxyFence,
+  MbarrierInit, MbarrierArrive, MbarrierWait,
+  TmaLoad, TmaStore, TmaAdd, BulkLoad, BulkStore, TmaCommit, TmaWait, ProxyFence,
   Wgmma, WgmmaFence, WgmmaCommit, WgmmaWait, RegisterBudget, NamedBarrier, NamedArrive,
   AwaitPrevious, AllowNext,
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace kiln {
 namespace detail {
@@ -37,6 +38,15 @@ struct KernelStats {
   std::string notes{};
 };
 
+/// What the warpgroups with one register budget use.
+struct RoleStats {
+  int budget = 0;
+  /// The registers that the assembler gives the role's code, when it is compiled without the
+  /// others.
+  int registers = 0;
+  int spill_bytes = 0;
+};
+
 /// Each stage is made when it is first needed, so `ir` and `cuda` work without NVRTC.
 /// A kernel for the CPU has `llvm` in place of `cuda`, `ptx` and `cubin`. The others throw.
 /// What the functions return lives as long as any copy of this object, or a Kernel that holds the
@@ -58,6 +68,9 @@ public:
   [[nodiscard]] const std::string& llvm() const;
   /// What the kernel uses, from the assembler's report.
   [[nodiscard]] KernelStats stats() const;
+  /// One for each register budget, in the order of the code. For such a kernel, `stats` gives only
+  /// the registers that a unit starts with. Each role takes a compile.
+  [[nodiscard]] std::vector<RoleStats> roles() const;
 
 private:
   friend struct detail::Access;

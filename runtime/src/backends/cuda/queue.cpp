@@ -140,6 +140,9 @@ public:
     };
     if (graph.fault_slot()) {
       settle_last_replay(graph);
+      if (graph.fault_slot()->has_had_fault()) {
+        graph.clear_scratch(*this);
+      }
       faults()->with_graph_slot(graph.fault_slot(), start);
     } else {
       start();

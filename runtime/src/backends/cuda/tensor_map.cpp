@@ -20,9 +20,16 @@ template <class T> using ByAxis = std::array<T, BoxGeometry::max_rank>;
 constexpr ByAxis<cuuint32_t> unit_steps{1, 1, 1, 1, 1};
 constexpr CUtensorMapL2promotion promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
 
-/// TMA only moves bits, so their width is all that it needs. By the logarithm of the bytes.
-constexpr std::array map_types{CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                               CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
+/// A copy moves bits, so only their width matters. `tma_add` must know floats from integers.
+CUtensorMapDataType map_type(StorageType dtype) {
+  if (dtype == f16 || dtype == bf16) {
+    return dtype == f16 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16 : CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+  }
+  constexpr std::array by_width{CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                                CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
+  return dtype == f32 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32
+                      : by_width.at(std::countr_zero(size_of(dtype)));
+}
 
 /// In the order of Swizzle.
 constexpr std::array map_swizzles{CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B,
@@ -43,8 +50,7 @@ void mend_small_map(const Driver& driver, const Tensor& tensor, CUtensorMap& map
 /// What both kinds of map say of a tensor and of shared memory.
 struct MapBasis {
   MapBasis(const MapSlot& slot, const Tensor& tensor, Address address)
-      : type(map_types.at(std::countr_zero(size_of(tensor.dtype())))), rank(tensor.rank()),
-        data(pointer_to(address)),
+      : type(map_type(tensor.dtype())), rank(tensor.rank()), data(pointer_to(address)),
         swizzle(map_swizzles.at(static_cast<std::size_t>(slot.swizzle))) {
     std::ranges::reverse_copy(tensor.shape(), extents.begin());
     std::ranges::reverse_copy(mapped_strides(tensor), strides.begin());

@@ -46,7 +46,8 @@ public:
         covered_(subscripts_covered(registers.function(), instruction_)),
         lanes_(type_.lanes * covered_), touch_(touch_of(instruction_.op)),
         is_observer_(registers.code()[id].is_observer),
-        targets_(locate(registers, id, active, subscripts_of(registers.function(), instruction_)[0])) {
+        targets_(
+            locate(registers, id, active, subscripts_of(registers.function(), instruction_)[0])) {
     if (grid_.run.traffic != nullptr) {
       grid_.run.traffic->count(registers.code(), id, targets_, active);
     }

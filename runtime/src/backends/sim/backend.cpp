@@ -16,6 +16,7 @@
 
 #include <kiln/ir/quote.hpp>
 
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringRef.h>
 
 #include <cstring>
@@ -131,7 +132,9 @@ public:
     submit([&owner = device(), kept = program.shared_from_this(), &code,
             run = device().prepare(code.signature, launch)](HostQueue& /*queue*/) {
       const DefaultFloatEnvironment environment;
+      auto note_fault = llvm::make_scope_exit([] { ++known_faults; });
       owner.exclusively([&] { run_grid(code, run); });
+      note_fault.release();
     });
   }
 

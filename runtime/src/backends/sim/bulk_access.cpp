@@ -1,12 +1,23 @@
 // Checks each cell that a run of bytes covers.
 #include "runtime/src/backends/sim/bulk_access.hpp"
 
+#include "ir/src/ops/evaluate.hpp"
 #include "ir/src/types/dtype_table.hpp"
 #include "runtime/src/backends/sim/report.hpp"
 
 #include <cstring>
 
 namespace kiln::detail::sim {
+namespace {
+
+/// An element in memory, as a register holds it.
+std::uint64_t bits_at(const std::byte* element, StorageType dtype) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, element, size_of(dtype));
+  return extend(bits, info(dtype));
+}
+
+} // namespace
 
 BulkAccess::BulkAccess(Registers& registers, ValueId id, std::size_t unit, UnitId actor,
                        const Array& array)
@@ -15,8 +26,32 @@ BulkAccess::BulkAccess(Registers& registers, ValueId id, std::size_t unit, UnitI
 
 bool BulkAccess::read(std::int64_t offset, std::span<std::byte> to) const {
   check_order(offset, to.size(), Touch::Read);
-  const std::span<const std::byte> from(array_.data + offset, to.size());
-  std::ranges::copy(from, to.begin());
+  std::copy_n(array_.data + offset, to.size(), to.begin());
+  return is_written(offset, to.size());
+}
+
+void BulkAccess::write(std::int64_t offset, std::span<const std::byte> from) const {
+  check_order(offset, from.size(), Touch::Write);
+  put(offset, from);
+}
+
+bool BulkAccess::add(std::int64_t offset, std::span<const std::byte> from) const {
+  check_order(offset, from.size(), Touch::AtomicWrite);
+  const bool had_values = is_written(offset, from.size());
+  const StorageType dtype = registers_.type_of(array_.declaration).dtype;
+  const std::size_t size = size_of(dtype);
+  for (std::size_t at = 0; at < from.size(); at += size) {
+    const std::uint64_t old = bits_at(array_.data + offset + at, dtype);
+    const std::uint64_t addend = bits_at(&from[at], dtype);
+    std::uint64_t sum = 0;
+    evaluate(Op::Add, dtype, dtype, {.result = {&sum, 1}, .operands = {&old, &addend, &addend}});
+    put(offset + static_cast<std::int64_t>(at), std::as_bytes(std::span(&sum, 1)).first(size));
+  }
+  return had_values;
+}
+
+bool BulkAccess::is_written(std::int64_t offset, std::size_t bytes) const {
+  const std::span<const std::byte> from(array_.data + offset, bytes);
   if (array_.written->is_complete() || array_.written->has(from)) {
     return true;
   }
@@ -31,8 +66,7 @@ bool BulkAccess::read(std::int64_t offset, std::span<std::byte> to) const {
   return false;
 }
 
-void BulkAccess::write(std::int64_t offset, std::span<const std::byte> from) const {
-  check_order(offset, from.size(), Touch::Write);
+void BulkAccess::put(std::int64_t offset, std::span<const std::byte> from) const {
   const std::span<std::byte> to(array_.data + offset, from.size());
   registers_.grid().changes += std::ranges::equal(from, to) ? 0 : 1;
   std::ranges::copy(from, to.begin());
@@ -77,9 +111,7 @@ void unpack_lanes(Registers& registers, ValueId id, std::size_t unit,
   const Type type = registers.type_of(id);
   const std::size_t size = size_of(type.dtype);
   for (int lane = 0; lane < type.lanes; ++lane) {
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, &bytes[lane * size], size);
-    registers.row(id, lane)[unit] = extend(bits, info(type.dtype));
+    registers.row(id, lane)[unit] = bits_at(&bytes[lane * size], type.dtype);
   }
 }
 

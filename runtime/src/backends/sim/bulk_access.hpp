@@ -15,9 +15,14 @@ public:
   /// The offset is from the array's vector 0. False if nothing has written the bytes.
   [[nodiscard]] bool read(std::int64_t offset, std::span<std::byte> to) const;
   void write(std::int64_t offset, std::span<const std::byte> from) const;
+  /// Adds each element to the array's, as an atomic would. False if nothing had written one.
+  [[nodiscard]] bool add(std::int64_t offset, std::span<const std::byte> from) const;
 
 private:
   void check_order(std::int64_t offset, std::size_t bytes, Touch touch) const;
+  /// Whether something has written the bytes. If not, notes the fault.
+  [[nodiscard]] bool is_written(std::int64_t offset, std::size_t bytes) const;
+  void put(std::int64_t offset, std::span<const std::byte> from) const;
 
   Registers& registers_;
   Trace trace_;

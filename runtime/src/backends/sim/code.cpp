@@ -36,8 +36,9 @@ constexpr std::optional<Action> choose_action(const OpInfo& row) {
   case Op::WgmmaFence: case Op::WgmmaCommit: case Op::WgmmaWait: case Op::RegisterBudget:
     return Action::Meet;
   case Op::CopyAsync: case Op::CopyCommit: case Op::CopyWait: case Op::MbarrierInit:
-  case Op::MbarrierArrive: case Op::TmaLoad: case Op::TmaStore: case Op::TmaCommit:
-  case Op::TmaWait: case Op::ProxyFence: case Op::AwaitPrevious:
+  case Op::MbarrierArrive: case Op::TmaLoad: case Op::TmaStore: case Op::TmaAdd: case Op::BulkLoad:
+  case Op::BulkStore: case Op::TmaCommit: case Op::TmaWait: case Op::ProxyFence:
+  case Op::AwaitPrevious:
     return Action::Issue;
   case Op::MbarrierWait: return Action::Await;
   case Op::Return: return Action::End;
@@ -218,11 +219,10 @@ void note_touches(Code& code, ValueId id) {
     return;
   }
   slot(code.array_of(id)).touches.add(touch_of(op));
-  if (op == Op::CopyAsync) {
-    slot(instruction.operands[2]).touches.add(Touch::Read);
-  } else if (is_tma_copy(op)) {
-    const Instruction& map = function[instruction.operands[TmaOperands::map]];
-    slot(map.operands[0]).touches.add(opposite(touch_of(op)));
+  if (op == Op::CopyAsync || is_tma_copy(op)) {
+    const ValueId far_side = instruction.operands[2];
+    slot(is_box_copy(op) ? function[far_side].operands[0] : far_side)
+        .touches.add(tensor_touch_of(op));
   }
 }
 

@@ -14,7 +14,10 @@ namespace {
 bool run_copy(Registers& registers, ValueId id, Mask active) {
   const Mask reading = registers.where(registers.function()[id].operands[4], active);
   const Targets to = locate(registers, id, active);
-  const Targets from = reading == 0 ? Targets{} : locate(registers, id, reading, subscripts_of(registers.function(), registers.function()[id])[1]);
+  const Targets from =
+      reading == 0 ? Targets{}
+                   : locate(registers, id, reading,
+                            subscripts_of(registers.function(), registers.function()[id])[1]);
   if (Traffic* traffic = registers.grid().run.traffic) {
     traffic->count(registers.code(), id, to, active);
     traffic->count(registers.code(), id, from, reading, 2);
@@ -27,7 +30,8 @@ bool run_copy(Registers& registers, ValueId id, Mask active) {
     const std::span<std::byte> bytes = std::span(piece).first(size);
     if ((reading >> unit & 1U) != 0) {
       const BulkAccess source(registers, id, unit, agent, *from[unit].array);
-      is_written = source.read(from[unit].index * from[unit].array->vector_bytes, bytes) && is_written;
+      is_written =
+          source.read(from[unit].index * from[unit].array->vector_bytes, bytes) && is_written;
     }
     BulkAccess(registers, id, unit, agent, *to[unit].array).write(to[unit].index * size, bytes);
   });

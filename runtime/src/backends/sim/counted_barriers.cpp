@@ -141,7 +141,8 @@ void run_mbarrier(Registers& registers, ValueId id, Mask active) {
 
 MbarrierState& mbarrier_of_load(Registers& registers, ValueId id, std::size_t unit,
                                 CubeContext& host) {
-  const Targets targets = locate(registers, id, Mask{1} << unit, {.array = TmaOperands::mbarriers});
+  const Targets targets = locate(registers, id, Mask{1} << unit,
+                                 subscripts_of(registers.function(), registers.function()[id])[1]);
   return find_mbarrier(registers, id, unit, host, targets[unit]);
 }
 

@@ -19,7 +19,7 @@ namespace {
         grid, visit.instruction,
         fmt::format("cube {} ends while this {} may still be using {}; have it {} first",
                     host.position, info(op).name, array,
-                    op == Op::TmaLoad ? "wait on the mbarrier" : "commit and wait for the store"));
+                    is_tma_load(op) ? "wait on the mbarrier" : "commit and wait for the store"));
   }
   throw unit_fault(
       grid, visit.instruction, visit.unit,
@@ -126,8 +126,8 @@ Targets locate(Registers& registers, ValueId access, Mask active, Subscript subs
 
   const bool has_many_arrays = type.space == Space::Local || type.space == Space::Cluster;
   const bool is_signed = info(index_dtype).has_sign;
-  const bool is_store = is_tensor(type) && is_write(touch_of(instruction.op));
-  const std::int64_t covered = is_access(instruction.op) ? subscript.vectors : 1;
+  const bool is_store = is_tensor(type) && is_write(tensor_touch_of(instruction.op));
+  const std::int64_t covered = is_access(instruction.op) || is_tensor(type) ? subscript.vectors : 1;
   const Array* array = nullptr;
   Targets targets{};
   for_each_unit(active, [&](std::size_t unit) {

@@ -70,7 +70,10 @@ std::string_view ending_of(Op op) {
   case Op::CopyAsync:
     return "commit and wait for the copy, and pass a barrier if another unit made it";
   case Op::TmaLoad: return "wait on the tma_load's mbarrier, in the phase that counts its bytes";
+  case Op::BulkLoad: return "wait on the bulk_load's mbarrier, in the phase that counts its bytes";
   case Op::TmaStore:
+  case Op::TmaAdd:
+  case Op::BulkStore:
     return "commit and wait for the store, and pass a barrier if another unit made it";
   default: return "commit and wait for the wgmma before its stage is released";
   }
@@ -82,10 +85,8 @@ Error flight_fault(const GridContext& grid, const Probe& later, ArrayElement tou
   const Function& function = grid.code.function;
   const Op later_op = function[later.trace.instruction].op;
   const Op earlier_op = function[earlier.instruction].op;
-  const bool is_copy = earlier_op == Op::CopyAsync || is_tma_copy(earlier_op);
-  const Touch earlier_touch = is_copy && is_tensor(function[touched.array].type)
-                                  ? opposite(touch_of(earlier_op))
-                                  : touch_of(earlier_op);
+  const Touch earlier_touch =
+      is_tensor(function[touched.array].type) ? tensor_touch_of(earlier_op) : touch_of(earlier_op);
   const std::string line = to_string(function[earlier.instruction].location);
   const std::string other =
       is_agent(earlier.unit)

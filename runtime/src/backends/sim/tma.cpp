@@ -11,6 +11,35 @@
 namespace kiln::detail::sim {
 namespace {
 
+/// The cube must not end before the agent has finished with its shared memory.
+void note_visit(Registers& registers, ValueId copy, CubeContext& host, UnitId agent) {
+  host.visits.insert_or_assign(
+      agent, Trace{.unit = agent, .time = registers.grid().now, .instruction = copy});
+}
+
+bool run_bulk_copy(Registers& registers, ValueId id, std::size_t unit) {
+  const Instruction& copy = registers.function()[id];
+  const auto subscripts = subscripts_of(registers.function(), copy);
+  const Element shared = locate(registers, id, Mask{1} << unit, subscripts.front())[unit];
+  const Element tensor = locate(registers, id, Mask{1} << unit, subscripts.back())[unit];
+  std::vector<std::byte> bytes(subscripts.front().vectors * swizzle_piece_bytes);
+  const auto move = [&](const Element& from, UnitId reader, const Element& to, UnitId writer) {
+    const bool is_written = BulkAccess(registers, id, unit, reader, *from.array)
+                                .read(from.index * swizzle_piece_bytes, bytes);
+    BulkAccess(registers, id, unit, writer, *to.array).write(to.index * swizzle_piece_bytes, bytes);
+    note_visit(registers, id, registers.cube(), reader);
+    return is_written;
+  };
+  if (copy.op == Op::BulkStore) {
+    return move(shared, agent_of(Engine::StoreReads, registers.id_of(unit)), tensor,
+                agent_of(Engine::StoreWrites, registers.id_of(unit)));
+  }
+  MbarrierState& mbarrier = mbarrier_of_load(registers, id, unit, registers.cube());
+  const bool is_written = move(tensor, mbarrier.agent, shared, mbarrier.agent);
+  land_bytes(registers, id, unit, mbarrier, std::ssize(bytes));
+  return is_written;
+}
+
 class BoxCopy {
 public:
   BoxCopy(Registers& registers, ValueId id, std::size_t unit)
@@ -45,7 +74,7 @@ public:
           bulk_access(mbarrier.agent, host.shared[registers_.code()[copy_.operands[0]].place]);
       for_each_piece(
           [&](std::int64_t offset, std::span<std::byte> bytes) { to.write(offset, bytes); });
-      note_visit(host, mbarrier.agent);
+      note_visit(registers_, id_, host, mbarrier.agent);
       land_bytes(registers_, id_, unit_, mbarrier, box_.bytes());
     });
     return is_written;
@@ -58,10 +87,16 @@ public:
     for_each_piece([&](std::int64_t offset, std::span<std::byte> bytes) {
       is_written = from.read(offset, bytes) && is_written;
     });
-    note_visit(registers_.cube(), reader);
+    note_visit(registers_, id_, registers_.cube(), reader);
     const BulkAccess to =
         bulk_access(agent_of(Engine::StoreWrites, registers_.id_of(unit_)), tensor_);
-    for_each_row([&](std::int64_t offset, std::span<std::byte> bytes) { to.write(offset, bytes); });
+    for_each_row([&](std::int64_t offset, std::span<std::byte> bytes) {
+      if (copy_.op == Op::TmaAdd) {
+        is_written = to.add(offset, bytes) && is_written;
+      } else {
+        to.write(offset, bytes);
+      }
+    });
     return is_written;
   }
 
@@ -70,11 +105,6 @@ private:
 
   [[nodiscard]] BulkAccess bulk_access(UnitId agent, const Array& array) const {
     return {registers_, id_, unit_, agent, array};
-  }
-
-  void note_visit(CubeContext& host, UnitId agent) const {
-    host.visits.insert_or_assign(
-        agent, Trace{.unit = agent, .time = registers_.grid().now, .instruction = id_});
   }
 
   void check_start() const {
@@ -89,7 +119,7 @@ private:
   void read_corner() {
     for (const ValueId coordinate : operands_.coordinates) {
       const std::int64_t value = registers_.integer(coordinate, unit_);
-      if (!std::in_range<std::int32_t>(value) || (value < 0 && copy_.op == Op::TmaStore)) {
+      if (!std::in_range<std::int32_t>(value) || (value < 0 && copy_.op != Op::TmaLoad)) {
         fault(fmt::format(
             "starts a box at the coordinate {}; each must fit an i32, and those of a store "
             "cannot be negative",
@@ -225,6 +255,9 @@ private:
 } // namespace
 
 bool run_tma(Registers& registers, ValueId id, std::size_t unit) {
+  if (!is_box_copy(registers.function()[id].op)) {
+    return run_bulk_copy(registers, id, unit);
+  }
   BoxCopy copy(registers, id, unit);
   return registers.function()[id].op == Op::TmaLoad ? copy.load() : copy.store();
 }

@@ -71,7 +71,10 @@ void Traffic::count(const Code& code, ValueId access, const Targets& targets, Ma
   line.kernel = kernel;
   line.location = at;
 
-  const int lanes = type.lanes * static_cast<int>(subscripts_of(code.function, code.function[access])[array == 0 ? 0 : 1].vectors);
+  const int lanes =
+      type.lanes *
+      static_cast<int>(
+          subscripts_of(code.function, code.function[access])[array == 0 ? 0 : 1].vectors);
   std::size_t width = alignment_of(type.dtype, lanes);
   for_each_unit(active, [&](std::size_t unit) {
     width = address_of(targets[unit]) % width == 0 ? width : size_of(type.dtype);
