@@ -66,7 +66,7 @@ inline void attention(const Stream& stream, const Tensor& q, const Tensor& k, co
                       const Tensor& o) {
   static const Kernel kernel{"tile_attention", attention_kernel};
   const std::int64_t together = std::gcd(q.shape(0), 4);
-  const Grid grid({together, (q.shape(1) + block - 1) / block, q.shape(0) / together});
+  const Grid grid({together, ceil_div(q.shape(1), block), q.shape(0) / together});
   kernel.launch(stream, grid, q, k, v, o, q.shape(2));
 }
 

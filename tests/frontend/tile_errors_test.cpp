@@ -24,7 +24,7 @@ void expand_tiles(const std::function<void(T)>& body, const Grid& grid = Grid(1)
   kernel.launch(stream, grid, stream.empty(f16, {64, 64}), stream.empty(f32, {64, 64}));
 }
 
-/// For a body that fits on the line of the call.
+/// For a body of one line. If that is a line of its own, compilers differ in the line of the call.
 struct Refused {
   explicit Refused(std::function<void(T)> given, Grid own = Grid(1),
                    Location line = Location::current())
@@ -33,7 +33,8 @@ struct Refused {
   void says(const std::string& message) const {
     const Location blamed =
         check_error(ErrorKind::InvalidKernel, message, [&] { expand_tiles(body, grid); }, at);
-    CHECK(to_string(blamed) == to_string(at));
+    INFO("it blames ", to_string(blamed), " for the check at ", to_string(at));
+    CHECK((blamed.file == std::string_view(at.file) && std::abs(blamed.line - at.line) <= 1));
   }
 
   std::function<void(T)> body;

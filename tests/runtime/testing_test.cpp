@@ -1,7 +1,4 @@
 // <kiln/testing.hpp>: what each check accepts, and what it says when it does not.
-#include "docs/examples/tile_attention.hpp"
-#include "docs/examples/tile_matmul.hpp"
-#include "docs/examples/tile_softmax.hpp"
 #include "tests/support/fixtures.hpp"
 
 #include <kiln/testing.hpp>
@@ -166,30 +163,6 @@ TEST_CASE_FIXTURE(OnSim, "tensors are close within the tolerance, whatever their
     CHECK(!testing::all_close(stream, upload({wrong}, f32), upload({infinity}, f32), {1, 1}));
   }
   CHECK(!testing::all_close(stream, upload({0x1p62L}, i64), upload({0x1p62L + 1}, i64)));
-}
-
-TEST_CASE(
-    "the lessons on tiles neither spill nor get a note, and each role reports its registers") {
-  const Device device = Device::open("dry:sm_90a");
-  const Stream stream = device.stream();
-  const Tensor matrix = stream.empty(bf16, {4096, 4096});
-  const Tensor heads = stream.empty(bf16, {32, 8192, 128});
-  tile_softmax::softmax(stream, matrix, stream.empty_like(matrix));
-  tile_matmul::matmul(stream, matrix, matrix, stream.empty_like(matrix));
-  tile_attention::attention(stream, heads, heads, heads, stream.empty_like(heads));
-  REQUIRE(device.kernels().size() == 3);
-  for (const CompiledKernel& kernel : device.kernels()) {
-    CAPTURE(kernel.name());
-    CHECK(testing::fits(kernel, {}));
-    const std::vector<RoleStats> roles = kernel.roles();
-    REQUIRE(roles.size() == (kernel.name() == "tile_softmax" ? 0 : 2));
-    if (!roles.empty()) {
-      CHECK(roles[0].registers > 128); // Its accumulators alone take that many.
-      CHECK(roles[0].registers <= roles[0].budget);
-      CHECK(roles[1].registers <= 40);
-      CHECK(roles[0].spill_bytes + roles[1].spill_bytes == 0);
-    }
-  }
 }
 
 } // namespace

@@ -49,6 +49,7 @@ class Dump(CommandTest):
                         "local_bytes",
                         "origin",
                         "notes",
+                        "roles",
                     ],
                 )
                 self.assertGreater(stats["registers"], 0)

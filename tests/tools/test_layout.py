@@ -100,6 +100,7 @@ class Layout(unittest.TestCase):
 
     def test_public_headers_include_only_the_standard_library_and_each_other(self):
         public = {"/".join(path.parts[-3:]) for path in ROOT.glob("*/include/kiln/*/*.hpp")}
+        public.add("kiln/kiln.hpp")
         outside = r"[a-z_]+|std[a-z]+\.h|dlpack/dlpack\.h"
         found = includes("*/include")
         self.assert_all(found, lambda name: name in public or re.fullmatch(outside, name))

@@ -13,7 +13,9 @@ from command import ROOT
 sys.path.append(str(ROOT / "tools/bench"))
 import table
 
-OLD_SUMS = "| **[Whole-tensor sum](#whole-tensor-sum)** |  |  |  |  |  |\n| geometric mean | old |\n"
+OLD_SUMS = (
+    "| **[Whole-tensor sum](#whole-tensor-sum)** |  |  |  |  |  |\n| geometric mean | old |\n"
+)
 PAGE = f"Before.\n\n{table.HEADING}{OLD_SUMS}\nAfter.\n"
 
 

@@ -95,7 +95,9 @@ def remarks(runs: Runs) -> str:
         found.append(f"{float(notes['dry_over_launch']):.1f} launches on `dry`")
     if "extra_mib" in notes:
         found.append(f"{float(notes['extra_mib']):.0f} MiB beyond the tensors")
-    if "greatest" in notes:
+    if "least_at" in notes:
+        found.append(f"{float(notes['least']):.2f} at least")
+    elif "greatest" in notes:
         found.append(f"{float(notes['greatest']):.2f} at most")
     if speed_up_text(runs[0]) != speed_up_text(runs[-1]):
         found.append(f"{speed_up_text(runs[0])} to {speed_up_text(runs[-1])} in {len(runs)} runs")

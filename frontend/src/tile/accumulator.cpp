@@ -85,6 +85,12 @@ Accumulator::Accumulator(const Scope& s, StorageType dtype, TileShape shape, Dot
   TileSum(TileTeam::Plane, sum_->bands).expand_clear(holders.s);
 }
 
+Accumulator::Accumulator(const Tile& initial, DotOptions options, Location at)
+    : Accumulator(detail::holders_of(initial, at).s, initial.dtype(), initial.shape(), options,
+                  at) {
+  set({initial, at});
+}
+
 TileShape Accumulator::shape() const { return sum_->shape; }
 
 StorageType Accumulator::dtype() const { return sum_->dtype; }

@@ -54,6 +54,7 @@ std::optional<TileSettings> TileContext::finish() {
   if (std::optional<TileSettings> next = next_settings(settings_, survey_, function, *form_)) {
     return next;
   }
+  access_order_.remove_needless_barriers(expansion_.function());
   if (std::ranges::count(settings_.tma_stores, true) > 0) {
     wait_for_stores(scope_, StoreProgress::Read);
   }

@@ -1,6 +1,7 @@
 // What the tile library keeps for the length of one expansion.
 #pragma once
 
+#include "frontend/src/tile/access_order.hpp"
 #include "frontend/src/tile/settings.hpp"
 
 #include <kiln/frontend/warpgroup.hpp>
@@ -30,6 +31,7 @@ public:
   [[nodiscard]] Expansion& expansion() const { return expansion_; }
   [[nodiscard]] const TileSettings& settings() const { return settings_; }
   [[nodiscard]] TileSurvey& survey() { return survey_; }
+  [[nodiscard]] AccessOrder& access_order() { return access_order_; }
   [[nodiscard]] LaunchForm::TensorForm form_of(const ir::Value& tensor) const;
 
   /// Throws if the current team's units plainly do not all reach `what`, such as "a reduction".
@@ -76,6 +78,7 @@ private:
   /// There is none until the kernel uses tiles.
   std::optional<LaunchForm> form_;
   TileSurvey survey_;
+  AccessOrder access_order_;
   DivergenceFinder divergence_;
   std::map<UnitGroups, int> barrier_numbers_;
   /// Tiles take the numbers from the last down, since users take them from the first up.

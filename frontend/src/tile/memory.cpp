@@ -25,6 +25,7 @@ Tile load_rows(const Holders& holders, const TileMemory& from, const Box& box,
   holders.context.require_whole_team("a load of a tile", holders.at);
   const BoxAccess access(holders, from, box);
   holders.admit(layout, access.dtype());
+  holders.context.access_order().add(from.array, AccessOrder::Use::Load);
   const Number outside(fill.expand(holders.s.builder(), access.dtype()));
   if (outside.value().type() != ir::Type{.dtype = access.dtype()}) {
     fail(ErrorKind::InvalidKernel, holders.at,
@@ -103,6 +104,19 @@ void write_runs(const Holders& holders, const Tile& tile, const Write& write) {
   });
 }
 
+/// Expands a write so that it follows the team's earlier loads and stores, and precedes later ones.
+void in_order(const Holders& holders, const TileMemory& to, AccessOrder::Use use,
+              llvm::function_ref<void()> write) {
+  const auto add_barrier = [&] {
+    const ValueId first = holders.context.expansion().next_id();
+    holders.barrier();
+    return IdRange{first, holders.context.expansion().next_id()};
+  };
+  const IdRange before = add_barrier();
+  write();
+  holders.context.access_order().add(to.array, use, {before, add_barrier()});
+}
+
 } // namespace
 
 void update_atomically(ir::Op op, const TileMemory& to, const TilePlace& place, const Tile& tile,
@@ -110,8 +124,10 @@ void update_atomically(ir::Op op, const TileMemory& to, const TilePlace& place, 
   const Holders holders = holders_of(tile, at);
   const Box box = box_at(place, tile.shape());
   const BoxAccess access(holders, to, box);
-  write_runs(holders, filling(holders, to, box, tile),
-             [&](const auto&... run) { access.update(op, run...); });
+  const Tile whole = filling(holders, to, box, tile);
+  in_order(holders, to, AccessOrder::Use::Atomic, [&] {
+    write_runs(holders, whole, [&](const auto&... run) { access.update(op, run...); });
+  });
 }
 
 } // namespace detail
@@ -165,12 +181,14 @@ void store(const detail::TileMemory& to, const detail::TilePlace& place, const T
   const std::int64_t staging_bytes = tma_staging_bytes(holders, to.array, access, layout);
   const std::size_t number = context.survey().stores.size();
   const std::vector<bool>& by_tma = context.settings().tma_stores;
-  if (staging_bytes > 0 && number < by_tma.size() && by_tma[number]) {
-    store_by_tma(holders, to.array, access, layout, whole.data()->runs);
-  } else {
-    detail::write_runs(holders, detail::laid_out_for_store(holders, whole),
-                       [&](const auto&... run) { access.write(run...); });
-  }
+  detail::in_order(holders, to, detail::AccessOrder::Use::Store, [&] {
+    if (staging_bytes > 0 && number < by_tma.size() && by_tma[number]) {
+      store_by_tma(holders, to.array, access, layout, whole.data()->runs);
+    } else {
+      detail::write_runs(holders, detail::laid_out_for_store(holders, whole),
+                         [&](const auto&... run) { access.write(run...); });
+    }
+  });
   context.survey().stores.push_back({.tensor = detail::Expansion::id_of(to.array),
                                      .instructions = {first, context.expansion().next_id()},
                                      .staging_bytes = staging_bytes});

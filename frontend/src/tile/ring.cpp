@@ -16,6 +16,19 @@ namespace {
 constexpr int most_box_rows = 256;
 constexpr int cubes_in_pair = 2;
 
+std::string_view obstacle_to_tma(const Holders& holders, const Feed::Fields& feed,
+                                 const StageMemoryConfig& padded) {
+  if (padded.rows != feed.shape.rows || padded.columns != feed.shape.columns ||
+      feed.shape.rows > most_box_rows) {
+    return "has boxes that are not a multiple of 16 rows, up to 256, by a multiple of 32 bytes";
+  }
+  if (holders.s.builder().rank(feed.tensor) < 2 ||
+      !holders.context.form_of(feed.tensor).is_mappable) {
+    return "has a tensor that TMA cannot take, or that overlaps an output";
+  }
+  return holders.teams.size == holders.s.cube_dim().count() ? "" : "serves only part of the cube";
+}
+
 } // namespace
 
 // NOLINTBEGIN(bugprone-unchecked-optional-access): the constructor declares the memory.
@@ -36,13 +49,11 @@ FeedRing::FeedRing(const Holders& holders, const Feed& given, int most_stages)
   }
   const StageMemoryConfig config =
       padded_stages(shape, tensor.type().dtype, settings_.stages * holders.teams.count, feed_->at);
-  const bool is_whole = config.rows == shape.rows && config.columns == shape.columns;
   context.survey().feeds.push_back(
       {.most_stages = std::min(feed_->stages.value_or(most_stages), most_stages),
        .stage_bytes = config.bytes() / settings_.stages,
-       .suits_tma = is_whole && shape.rows <= most_box_rows && s.builder().rank(tensor) >= 2 &&
-                    context.form_of(tensor).is_mappable &&
-                    holders.teams.size == s.cube_dim().count(),
+       .at = feed_->at,
+       .obstacle_to_tma = obstacle_to_tma(holders, *feed_, config),
        .suits_async_copies = s.target().has(Feature::AsyncCopies)});
 
   context.set_up([&] {
@@ -76,7 +87,9 @@ bool FeedRing::fill(const Holders& holders, const Corner& corner, const Int& sta
   const bool is_async = holders.s.target().has(Feature::AsyncCopies) && box.lanes() == lanes;
 
   TileSurvey::Feed& surveyed = holders.context.survey().feeds[number_];
-  surveyed.suits_tma = surveyed.suits_tma && box.suits_tma();
+  if (surveyed.obstacle_to_tma.empty() && !box.suits_tma()) {
+    surveyed.obstacle_to_tma = "has ends, or a corner that may not be at a multiple of 16 bytes";
+  }
   surveyed.suits_async_copies = surveyed.suits_async_copies && is_async;
   for (const Int& coordinate : box.corner()) {
     // A copy that stands here, so that the slice has the loops and branches around the fetch.

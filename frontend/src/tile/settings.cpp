@@ -5,7 +5,11 @@
 #include "ir/src/function/slice.hpp"
 #include "ir/src/ops/geometry.hpp"
 #include "ir/src/ops/op_table.hpp"
+#include "runtime/src/support/log.hpp"
 
+#include <kiln/ir/quote.hpp>
+
+#include <fmt/format.h>
 #include <llvm/Support/MathExtras.h>
 
 #include <bit>
@@ -56,7 +60,8 @@ public:
 
   [[nodiscard]] TileSettings choose() const {
     TileSettings settings{.cube_dim = header_.cube_dim, .is_survey = false};
-    settings.has_loader = allows_loader();
+    const std::string obstacle = obstacle_to_loader();
+    settings.has_loader = obstacle.empty();
     std::int64_t staging_bytes = 0;
     for (const TileSurvey::Store& store : survey_.stores) {
       settings.tma_stores.push_back(settings.has_loader && may_end_late(store));
@@ -74,6 +79,9 @@ public:
     for (std::size_t i = 0; i < stages.size(); ++i) {
       settings.feeds.push_back({stages[i], has_pairs && is_same_in_pair(survey_.feeds[i])});
     }
+    log_event("kernel {} has {} units, and fetches into {} stages {}{}", quote(header_.name),
+              header_.cube_dim.count(), fmt::join(stages, ", "),
+              settings.has_loader ? "by TMA" : "without TMA, since ", obstacle);
     return settings;
   }
 
@@ -104,20 +112,32 @@ private:
     return true;
   }
 
-  [[nodiscard]] bool allows_loader() const {
+  /// Why the feeds cannot be left to a warpgroup with TMA, or nothing.
+  [[nodiscard]] std::string obstacle_to_loader() const {
     const std::int64_t units = header_.cube_dim.x;
+    if (!header_.target.has(Feature::Warpgroups)) {
+      return "the target is not sm_90a";
+    }
+    if (units != header_.cube_dim.count() || units % warpgroup_units != 0 ||
+        units > most_multiplying_units) {
+      return "the cube is not 1 to 4 warpgroups along x";
+    }
     Block coordinates;
     for (const TileSurvey::Feed& feed : survey_.feeds) {
+      if (!feed.obstacle_to_tma.empty()) {
+        return fmt::format("the feed made at {} {}", to_string(feed.at), feed.obstacle_to_tma);
+      }
       coordinates.insert(coordinates.end(), feed.coordinates.begin(), feed.coordinates.end());
     }
-    return header_.target.has(Feature::Warpgroups) && units == header_.cube_dim.count() &&
-           units % warpgroup_units == 0 && units <= most_multiplying_units &&
-           header_.cluster_dim.count() == 1 &&
-           std::ranges::all_of(survey_.feeds, &TileSurvey::Feed::suits_tma) &&
-           !uses({Op::AbsolutePos, Op::ClusterBarrier, Op::Remote, Op::RegisterBudget,
-                  Op::Residency}) &&
-           holds_for_all(slice_of(function_, coordinates),
-                         [&](const Instruction& step) { return can_run_ahead(step); });
+    if (header_.cluster_dim.count() > 1 || uses({Op::AbsolutePos, Op::ClusterBarrier, Op::Remote,
+                                                 Op::RegisterBudget, Op::Residency})) {
+      return "the kernel has an absolute_pos, a cluster, a role or a residency of its own";
+    }
+    const bool runs_ahead =
+        holds_for_all(slice_of(function_, coordinates),
+                      [&](const Instruction& step) { return can_run_ahead(step); });
+    return runs_ahead ? ""
+                      : "a corner depends on more than the cube's position, scalars and inputs";
   }
 
   /// A cube must outlive its partner's arrivals, so no unit may leave early.

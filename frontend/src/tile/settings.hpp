@@ -33,8 +33,9 @@ struct TileSurvey {
   struct Feed {
     int most_stages = 1;
     std::int64_t stage_bytes = 0;
-    /// Whether TMA can fetch each of its boxes, and the whole cube takes them.
-    bool suits_tma = true;
+    Location at{};
+    /// Why TMA cannot fetch each of its boxes for the whole cube, or nothing.
+    std::string_view obstacle_to_tma{};
     /// Whether units can copy each of them asynchronously.
     bool suits_async_copies = true;
     /// The coordinates of all its boxes.

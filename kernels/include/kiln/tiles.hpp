@@ -4,3 +4,4 @@
 #include <kiln/frontend/accumulator.hpp>
 #include <kiln/frontend/pipeline.hpp>
 #include <kiln/kiln.hpp>
+#include <kiln/runtime/layout.hpp>

@@ -192,11 +192,9 @@ TEST_CASE_FIXTURE(OnTileProducts,
                                              const Int& column) {
                           pipeline.fetch({{0, 0}}, [&](const SharedTile& ones) {
                             const Coords at{batch[0], batch[1], row, column};
-                            const Tile sum = dot(ones, ones);
+                            const Accumulator sum = dot(ones, ones);
                             store(c, at, sum);
-                            s.barrier();
                             const Tile stored = load(c, {at, {64, 64}});
-                            s.barrier();
                             store(c, at, stored + cast((batch[0] * 3) + batch[1], f32));
                           });
                         };

@@ -25,7 +25,8 @@ TEST_CASE_FIXTURE(OnDevice, "a function gives each element of a tile what it giv
     const auto bits = popcount(cast(count, u32) << 2) + (reinterpret(positive, u32) >> 30);
     return select(!(x > 1) || is_nan(x), ops::gelu(curve), clamp(x, 2, 3)) + cast(bits, f32);
   };
-  const Tensor x = upload(tabulate(35, [](auto i) { return Real(i - 17) / 4; }), f32).reshape({5, 7});
+  const Tensor x =
+      upload(tabulate(35, [](auto i) { return Real(i - 17) / 4; }), f32).reshape({5, 7});
   const Tensor by_tiles = stream.empty_like(x);
   const Tensor by_units = stream.empty_like(x);
   run_tiles(stream, Grid(1), x, by_tiles, [&](Scope& s, const auto& from, const auto& to) {
@@ -115,6 +116,32 @@ TEST_CASE_FIXTURE(OnDevice, "a tile that many units hold is added once, and visi
               for_each({x}, [&](const Int& element) { atomic_add(to[3], element); });
             });
   check(y, {2, 4, 6, 12});
+}
+
+TEST_CASE_FIXTURE(OnDevice, "loads and stores of one tensor take effect in the order of the code") {
+  const Kernel kernel{"in_place", [](Scope& s, Out<Float> y, Out<Float> z) {
+                        const Box row{{0, 0}, {1, 64}};
+                        for ([[maybe_unused]] const Int lap : s.range(3)) {
+                          const Tile more = load(y, row) + 1; // Each element is in many units.
+                          store(y, row, more);
+                          store(z, {0, 0}, load(z, {{0, 0}, {64, 64}}).transposed() + more);
+                        }
+                        atomic_add(y, {0, 1}, load(y, row));
+                      }};
+  const Tensor y = stream.zeros(f32, {1, 64});
+  const Tensor z = stream.zeros(f32, {64, 64});
+  kernel.launch(stream, Grid(1), y, z);
+  check(y, tabulate(64, [](auto i) { return i == 0 ? 3 : 6; }));
+  check(z, Values(z.size(), 6));
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a tile may be stored over the input that it came from") {
+  const Kernel kernel{"transpose", [](Scope& /*s*/, In<Float> x, Out<Float> y) {
+                        store(y, {0, 0}, load(x, {{0, 0}, {2, 2}}).transposed());
+                      }};
+  const Tensor x = upload({1, 2, 3, 4}, f32).reshape({2, 2});
+  kernel.launch(stream, Grid(1, 256), x, x);
+  check(x, {1, 3, 2, 4});
 }
 
 TEST_CASE_FIXTURE(OnDevice, "a gather takes rows by their indices, and fills those outside") {

@@ -30,7 +30,7 @@ struct Factor {
 } // namespace detail
 
 /// A tile variable of f32, f64 or i32 in the layout that the tensor cores add products to. It
-/// starts at zero. Copies name the same variable.
+/// starts at zero, unless it is given a tile. Copies name the same variable.
 ///
 /// A left factor in registers stays there if it was computed from an accumulator with the same
 /// rows. Any other factor in registers is first copied to shared memory.
@@ -38,6 +38,8 @@ class KILN_API Accumulator : public detail::TileUpdates<Accumulator> {
 public:
   Accumulator(const Scope& s, StorageType dtype, TileShape shape, DotOptions options = {},
               Location at = Location::current());
+  /// Starts at the value of a tile, such as a `dot`.
+  Accumulator(const Tile& initial, DotOptions options = {}, Location at = Location::current());
   Accumulator(const Accumulator&) = default;
   ~Accumulator() = default;
   Accumulator& operator=(const Accumulator&) = delete;

@@ -61,7 +61,8 @@ KILN_API void update_atomically(ir::Op op, const TileMemory& to, const TilePlace
                                    Operand<Kind::Number> fill = 0);
 
 /// Stores the elements that lie inside the tensor, each once. `place` is a corner, or a Box that
-/// the tile broadcasts to. Other units see them after a barrier.
+/// the tile broadcasts to. The team's later loads of tiles see them, and unit-level code does
+/// after a barrier.
 KILN_API void store(const detail::TileMemory& to, const detail::TilePlace& place, const Tile& tile,
                     Location at = Location::current());
 

@@ -132,11 +132,15 @@ std::string architecture_option(const Library& api, const Target& target) {
                                           : fmt::format("--gpu-architecture=compute_{}", later[-1]);
 }
 
-/// The number in front of `words` in ptxas's report, or 0.
+/// The number in front of `words` in ptxas's report, or 0. Its notes have such words too.
 int reported(llvm::StringRef log, llvm::StringRef words) {
-  const llvm::StringRef before = log.take_front(log.contains(words) ? log.find(words) : 0);
-  int number = 0;
-  return before.rsplit(' ').second.getAsInteger(10, number) ? 0 : number;
+  for (const llvm::StringRef before :
+       llvm::split(log.take_front(log.contains(words) ? log.rfind(words) : 0), words)) {
+    if (int number = 0; !before.rsplit(' ').second.getAsInteger(10, number)) {
+      return number;
+    }
+  }
+  return 0;
 }
 
 /// What ptxas says, under the codes from C7500, when it makes slower code than it was asked for.
