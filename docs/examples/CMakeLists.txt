@@ -25,8 +25,10 @@ endforeach()
 
 # One source serves older GPUs too.
 foreach(name IN ITEMS tile_softmax tile_matmul tile_attention)
-  add_test(NAME example.${name}.sim.sm_80 COMMAND kiln_example_${name})
-  set_tests_properties(example.${name}.sim.sm_80 PROPERTIES ENVIRONMENT KILN_DEVICE=sim:sm_80)
+  foreach(target IN ITEMS sm_75 sm_80)
+    add_test(NAME example.${name}.${target} COMMAND kiln_example_${name})
+    set_tests_properties(example.${name}.${target} PROPERTIES ENVIRONMENT KILN_DEVICE=sim:${target})
+  endforeach()
 endforeach()
 
 list(TRANSFORM devices PREPEND example.demo. OUTPUT_VARIABLE demos)

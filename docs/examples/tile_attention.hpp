@@ -11,12 +11,14 @@ namespace tile_attention {
 
 using namespace kiln;
 
-/// The queries of a cube, and the keys of a step.
-constexpr int block = 128;
 constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// The queries of a cube, and the keys of a step. Before sm_80, shared memory is small.
+inline int block_for(const Target& target) { return target.architecture == 75 ? 64 : 128; }
 
 inline void attention_kernel(Scope& s, In<Float> q, In<Float> k, In<Float> v, Out<Float> o,
                              std::int64_t width) {
+  const int block = block_for(s.target());
   const Feed queries(q, {block, width}, 1);
   const Feed keys(k, {block, width});
   const Feed values(v, {block, width});
@@ -66,7 +68,8 @@ inline void attention(const Stream& stream, const Tensor& q, const Tensor& k, co
                       const Tensor& o) {
   static const Kernel kernel{"tile_attention", attention_kernel};
   const std::int64_t together = std::gcd(q.shape(0), 4);
-  const Grid grid({together, ceil_div(q.shape(1), block), q.shape(0) / together});
+  const std::int64_t blocks = ceil_div(q.shape(1), block_for(stream.device().target()));
+  const Grid grid({together, blocks, q.shape(0) / together});
   kernel.launch(stream, grid, q, k, v, o, q.shape(2));
 }
 

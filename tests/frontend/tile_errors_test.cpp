@@ -101,9 +101,15 @@ TEST_CASE("a tile that is too large for the registers or for shared memory is re
   Refused([](T t) { std::ignore = t.loaded(65536, 65536); }).says("loop over smaller tiles");
   Refused([](T t) { std::ignore = t.loaded(4, 8); }, Grid(1, 48)).says("tiles need whole planes");
 
-  const std::string line = next_line();
-  const auto huge = [](T t) { Pipeline(t.s, {}, Feed{t.x, {256, 512}}).fetch({{0, 0}}, ignore); };
-  check_error(ErrorKind::InvalidLaunch, line + ": with this array, kernel \"faulty\" needs 262",
+  std::string line;
+  const auto huge = [&](T t) {
+    line = next_line();
+    const Feed first(t.x, {256, 256});
+    const Feed second(t.x, {256, 256});
+    Pipeline(t.s, {}, first, second).fetch({{0, 0}, {0, 0}}, [](auto&, auto&) {});
+  };
+  CHECK_THROWS(expand_tiles(huge));
+  check_error(ErrorKind::InvalidLaunch, line + ": with this array, kernel \"faulty\" needs 263",
               [&] { expand_tiles(huge); });
 }
 
@@ -150,6 +156,63 @@ TEST_CASE("a collective under a branch that not all of its team takes is refused
   Refused([](T t) {
     with_team(Team(t.s, 8), [] {});
   }).says("a team that holds tiles is whole planes");
+}
+
+TEST_CASE("a team that some units have left, or whose units name different boxes, is refused") {
+  const auto refuses = [](const std::string& part, const std::function<void(T)>& body) {
+    check_error(ErrorKind::InvalidKernel, part, [&] { expand_tiles(body, Grid(1, 128)); });
+  };
+  const auto load_one = [](T t) { std::ignore = t.loaded(4, 8); };
+  const std::string parted = "must reach a load of a tile, but the branch at";
+  refuses(parted, [&](T t) {
+    t.s.if_(t.s.unit_pos() >= 64, [&] { t.s.return_(); });
+    load_one(t);
+  });
+  refuses(parted, [&](T t) {
+    for ([[maybe_unused]] const Int lap : t.s.range(2)) {
+      t.s.if_(t.s.unit_pos() >= 64, [&] { t.s.continue_(); });
+      load_one(t);
+    }
+  });
+  refuses(parted, [&](T t) {
+    const Var unit = t.s.unit_pos();
+    t.s.if_(unit < 64, [&] { load_one(t); });
+  });
+  refuses(parted, [&](T t) {
+    t.s.if_(t.s.unit_pos() < 16, [&] { with_team(Team(t.s, 32), [&] { load_one(t); }); });
+  });
+  refuses("teams of 128 units do not divide the team of 64",
+          [](T t) { with_team(Team(t.s, 64), [&] { with_team(Team(t.s, 128), [] {}); }); });
+  refuses("corner or end depends on the unit",
+          [](T t) { std::ignore = load(t.x, {{t.s.unit_pos(), 0}, {8}}); });
+  refuses("corner or end depends on the unit",
+          [](T t) { t.pipeline().fetch({{t.s.unit_pos(), 0}}, ignore); });
+  refuses("has no box; use a shared array",
+          [](T t) { std::ignore = load(View(t.s.local(f32, 8)), {{0}, {8}}); });
+}
+
+TEST_CASE("a team that stays together is accepted, whatever the cube's other units do") {
+  const auto body = [](T t) {
+    for (const Int i : t.s.range(8)) {
+      t.s.if_(i == t.s.unit_pos(), [&] { t.s.break_(); });
+    }
+    const Int row = t.s.absolute_pos() / 32;
+    t.s.if_(row >= t.x.shape(0), [&] { t.s.return_(); });
+    with_team(Team(t.s, 32), [&] { std::ignore = load(t.x, {{row, 0}, {8}}); });
+  };
+  CHECK_NOTHROW(expand_tiles(body, Grid(1, 128)));
+}
+
+TEST_CASE("a feed that cannot fit is refused at once, and so is a tile that outlives its step") {
+  check_error(ErrorKind::InvalidLaunch, "fetch smaller boxes",
+              [] { expand_tiles([](T t) { Pipeline(t.s, {}, Feed{t.x, {65536, 65536}}); }); });
+  check_error(ErrorKind::InvalidKernel, "from a pipeline's step that is over", [] {
+    expand_tiles([](T t) {
+      std::optional<SharedTile> kept;
+      t.pipeline().fetch({{0, 0}}, [&](const SharedTile& tile) { kept.emplace(tile); });
+      std::ignore = dot(t.loaded(16, 16), kept.value().transposed());
+    });
+  });
 }
 
 TEST_CASE("a pipeline that cannot run ahead is refused") {

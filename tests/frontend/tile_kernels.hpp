@@ -14,7 +14,7 @@ inline void residual_norm(Scope& s, In<Float> x, Out<Float> residual, In<Float> 
   Tile sum = load(x, row) + load(residual, row);
   store(residual, row, sum);
   Tile values = widen(sum);
-  Tile normed = values * rsqrt((values * values).sum(1) / width + 1e-5) *
+  Tile normed = values * rsqrt(((values * values).sum(1) / width) + 1e-5) *
                 widen(load(weight, Box{{0}, {width}}));
   Tile scale = max(abs(normed).max(1) / 448, std::numeric_limits<float>::min());
   store(y, row, cast(normed * recip(scale), y.dtype()));

@@ -25,6 +25,7 @@ struct HostMatrix {
   [[nodiscard]] std::vector<double> line(int axis, int row, int column, bool is_whole) const {
     const int length = axis == 0 ? rows : columns;
     std::vector<double> elements;
+    elements.reserve(length);
     for (int i = 0; i < (is_whole ? length : (axis == 0 ? row : column) + 1); ++i) {
       elements.push_back(axis == 0 ? at(i, column) : at(row, i));
     }

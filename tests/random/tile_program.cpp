@@ -150,7 +150,7 @@ private:
     const StorageType dtype = factor_dtype();
     TileStep step{.kind = Kind::Pipeline, .shape = new_shape(), .number = dice_.below(7)};
     step.depth = is_aligned_ ? dice_.pick({32, 64}) : 1 + dice_.below(40);
-    step.box = box(dtype, {step.shape.rows, step.depth * std::max(step.number, 1)});
+    step.box = box(dtype, {step.shape.rows, std::int64_t{step.depth} * std::max(step.number, 1)});
     add_right_factor(step, dtype);
     add(step, step.shape, sum_dtype_of(dtype), 9.0 * step.depth * step.number);
   }

@@ -82,7 +82,7 @@ struct TileProgram {
 TileProgram random_tile_program(std::uint64_t seed);
 
 /// The row of its box that a gather takes for a row of its tile.
-template <class Index> auto gathered_row(const Index& row) { return ((5 * row) + 2) % 11 - 1; }
+template <class Index> auto gathered_row(const Index& row) { return (((5 * row) + 2) % 11) - 1; }
 
 /// The output, as plain loops compute it.
 std::vector<double> run_with_loops(const TileProgram& program);

@@ -1,5 +1,6 @@
 // Checks a product's factors, and moves values between an accumulator and tiles.
 #include "frontend/src/tile/products.hpp"
+#include "frontend/src/tile/shared_tile.hpp"
 #include "ir/src/fail.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
@@ -18,10 +19,18 @@ struct FactorType {
   StorageType dtype;
 };
 
+ir::Builder builder_of_factor(const Factor& factor) {
+  const auto* const shared = std::get_if<SharedTile>(&factor.tile);
+  return shared != nullptr ? builder_of(*shared, factor.at)
+                           : std::get<Tile>(factor.tile).data()->builder;
+}
+
 bool is_byte(StorageType dtype) { return dtype == i8 || dtype == u8; }
 
 /// Throws unless the factors make a product of this shape, which adds up in this dtype.
 void check_product(const Factor& a, const Factor& b, TileShape shape, StorageType dtype) {
+  builder_of_factor(a); // It refuses a shared tile that is stale.
+  builder_of_factor(b);
   const FactorType left(a);
   const FactorType right(b);
   if (left.shape.rows != shape.rows || right.shape.rows != shape.columns ||
@@ -42,7 +51,7 @@ void check_product(const Factor& a, const Factor& b, TileShape shape, StorageTyp
          "a product takes floats, i8 or u8, not {}; convert the factors with cast",
          name_of(left.dtype));
   }
-  if (dtype != sum_dtype_for(left.dtype) && !(dtype == f64 && kind_of(left.dtype) == Kind::Float)) {
+  if (dtype != sum_dtype_for(left.dtype) && (dtype != f64 || kind_of(left.dtype) != Kind::Float)) {
     fail(ErrorKind::InvalidKernel, a.at,
          "products of {} add up in {}, and this accumulator is of {}; give it that dtype",
          name_of(left.dtype), name_of(sum_dtype_for(left.dtype)), name_of(dtype));
@@ -61,12 +70,6 @@ public:
     }
   }
 };
-
-ir::Builder builder_of(const Factor& factor) {
-  const auto* const shared = std::get_if<SharedTile>(&factor.tile);
-  return shared != nullptr ? shared->memory().memory().value().builder()
-                           : std::get<Tile>(factor.tile).data()->builder;
-}
 
 } // namespace
 } // namespace detail
@@ -108,7 +111,7 @@ void Accumulator::add_dot(const detail::Factor& a, const detail::Factor& b) cons
 }
 
 Accumulator dot_async(const detail::Factor& a, const detail::Factor& b, DotOptions options) {
-  const detail::Holders holders(detail::builder_of(a), a.at);
+  const detail::Holders holders(detail::builder_of_factor(a), a.at);
   holders.context.require_whole_team("a product", a.at);
   const detail::FactorType left(a);
   const TileShape shape{left.shape.rows, detail::FactorType(b).shape.rows};

@@ -44,32 +44,70 @@ int zero_bits(const Function& function, ValueId id, int depth) {
   }
 }
 
+/// Whether no assignment to a variable was appended before this read of it.
+bool has_first_value(const Function& function, ValueId read) {
+  const ValueId variable = function[read].operands[0];
+  const auto first = function.instructions.begin();
+  return std::none_of(
+      first + static_cast<std::ptrdiff_t>(index_of(variable)),
+      first + static_cast<std::ptrdiff_t>(index_of(read)),
+      [&](const Instruction& each) { return each.op == Op::Set && each.operands[0] == variable; });
+}
+
 } // namespace
 
 int known_multiple(const ir::Value& integer) {
   return 1 << zero_bits(Expansion::of(integer.builder()).function(), Expansion::id_of(integer), 0);
 }
 
+void DivergenceFinder::note_jump(const Expansion& expansion, Op jump) {
+  const std::span<const Expansion::OpenBlock> open = expansion.open_blocks();
+  const auto loop = std::find_if(open.rbegin(), open.rend(), [&](Expansion::OpenBlock each) {
+    return is_loop(expansion.function()[each.owner].op);
+  });
+  const bool ends_lap = jump != Op::Return && loop != open.rend();
+  jumps_.push_back(
+      {ends_lap ? std::optional(loop->owner) : std::nullopt, {open.begin(), open.end()}});
+}
+
 std::optional<ValueId> DivergenceFinder::find(const Expansion& expansion) {
-  const auto [teams, depth] = expansion.teams();
-  if (std::exchange(teams_, teams) != teams) {
-    findings_.clear();
+  const std::span<const Expansion::OpenBlock> open = expansion.open_blocks();
+  const auto open_block_of = [&](ValueId owner) {
+    return std::ranges::find(open, owner, &Expansion::OpenBlock::owner);
+  };
+  const auto is_other_arm = [&](Expansion::OpenBlock each) {
+    const auto own = open_block_of(each.owner);
+    return own != open.end() && own->block != each.block;
+  };
+  std::optional<ValueId> found = find_among(expansion, open);
+  for (const Jump& jump : jumps_) {
+    if (!found && (!jump.loop || open_block_of(*jump.loop) != open.end()) &&
+        std::ranges::none_of(jump.blocks, is_other_arm)) {
+      found = find_among(expansion, jump.blocks);
+    }
   }
-  const Function& function = expansion.function();
-  for (const auto [owner, block] : expansion.open_blocks().subspan(depth)) {
-    const Instruction& branch = function[owner];
-    const auto varies = [&](ValueId id) {
-      return finding_of(function, id).agreement == Agreement::Varying;
-    };
-    const bool is_loop_body = branch.op == Op::While && block == 1;
-    if (branch.op == Op::For ? varies(owner)
-        : is_loop_body
-            ? varies(branch.blocks[0].back())
-            : (branch.op == Op::If || branch.op == Op::Guard) && varies(branch.operands[0])) {
+  return found;
+}
+
+std::optional<ValueId> DivergenceFinder::find_among(const Expansion& expansion,
+                                                    std::span<const Expansion::OpenBlock> blocks) {
+  for (const auto [owner, block] : blocks) {
+    const Instruction& branch = expansion.function()[owner];
+    const bool has_condition = branch.op == Op::If || branch.op == Op::Guard;
+    if ((branch.op == Op::For && varies(expansion, owner)) ||
+        (has_condition && varies(expansion, branch.operands[0])) ||
+        (branch.op == Op::While && block == 1 && varies(expansion, branch.blocks[0].back()))) {
       return owner;
     }
   }
   return std::nullopt;
+}
+
+bool DivergenceFinder::varies(const Expansion& expansion, ValueId id) {
+  if (std::exchange(teams_, expansion.teams()) != expansion.teams()) {
+    findings_.clear();
+  }
+  return finding_of(expansion.function(), id).agreement == Agreement::Varying;
 }
 
 const DivergenceFinder::Finding& DivergenceFinder::finding_of(const Function& function,
@@ -101,15 +139,17 @@ DivergenceFinder::Finding DivergenceFinder::examine(const Function& function, Va
     std::ranges::fill(by_unit, constant_value(value).bits());
     return from_values(std::move(by_unit));
   }
-  if (value.op == Op::UnitPos) {
+  if (value.op == Op::UnitPos || value.op == Op::AbsolutePos) {
     for (std::int64_t unit = 0; unit < cube.count(); ++unit) {
       by_unit[unit] =
           std::array{unit % cube.x, unit / cube.x % cube.y, unit / cube.x / cube.y, unit}.at(
               value.attributes[0]);
     }
-    return from_values(std::move(by_unit));
+    return from_values(std::move(by_unit), value.op == Op::AbsolutePos);
   }
-  if (value.op == Op::AbsolutePos || value.op == Op::Elect) {
+  if (value.op == Op::Elect ||
+      (value.op == Op::Get && has_first_value(function, id) &&
+       findings_.at(function[value.operands[0]].operands[0]).agreement == Agreement::Varying)) {
     return {Agreement::Varying};
   }
   const bool is_tensor_load =
@@ -121,11 +161,16 @@ DivergenceFinder::Finding DivergenceFinder::examine(const Function& function, Va
   }
   Agreement agreement = value.op == Op::Guard ? Agreement::Unknown : Agreement::Uniform;
   bool is_known = is_elementwise(value.op) && value.type.lanes == 1;
+  bool is_of_first_cube = false;
   for (const ValueId operand : value.operands) {
-    agreement = std::max(agreement, findings_.at(operand).agreement);
-    is_known = is_known && !findings_.at(operand).by_unit.empty();
+    const Finding& own = findings_.at(operand);
+    agreement = std::max(agreement, own.agreement);
+    is_known = is_known && !own.by_unit.empty();
+    is_of_first_cube = is_of_first_cube || own.is_of_first_cube;
   }
-  if (!is_known) {
+  // Of such values, only a quotient shows what other cubes get, as in `absolute_pos() / 32`.
+  const bool divides = value.op == Op::Divide || value.op == Op::ShiftRight || value.op == Op::Cast;
+  if (!is_known || (is_of_first_cube && !divides)) {
     return {agreement};
   }
   const auto operand = [&](std::size_t i) {
@@ -134,16 +179,18 @@ DivergenceFinder::Finding DivergenceFinder::examine(const Function& function, Va
   const auto exact = [](Type type) { return type.dtype == index_type ? i64 : type.dtype; };
   evaluate(value.op, exact(function[value.operands[0]].type), exact(value.type),
            {.result = by_unit, .operands = {operand(0), operand(1), operand(2)}});
-  return from_values(std::move(by_unit));
+  return from_values(std::move(by_unit), is_of_first_cube);
 }
 
-DivergenceFinder::Finding DivergenceFinder::from_values(std::vector<std::uint64_t> by_unit) const {
+DivergenceFinder::Finding DivergenceFinder::from_values(std::vector<std::uint64_t> by_unit,
+                                                        bool is_of_first_cube) const {
   bool is_uniform = true;
   for (int member = 0; member < teams_.size * teams_.count; ++member) {
     const int unit = teams_.first + member;
     is_uniform = is_uniform && by_unit[unit] == by_unit[unit - (member % teams_.size)];
   }
-  return {is_uniform ? Agreement::Uniform : Agreement::Varying, std::move(by_unit)};
+  return {is_uniform ? Agreement::Uniform : Agreement::Varying, std::move(by_unit),
+          is_of_first_cube};
 }
 
 } // namespace kiln::detail

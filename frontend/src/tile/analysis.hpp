@@ -10,12 +10,17 @@ namespace kiln::detail {
 /// The greatest power of two, up to 256, that an integer is sure to be a multiple of.
 int known_multiple(const ir::Value& integer);
 
-/// Finds conditions that plainly differ within a team. It accepts whatever it cannot follow, such
-/// as a variable or a shuffle, and leaves that to the simulator.
+/// Finds values and conditions that plainly differ within a team. It accepts whatever it cannot
+/// follow, such as a shuffle or a variable that has been assigned.
 class DivergenceFinder {
 public:
-  /// The branch or loop, among those open in the current team, whose units may part ways.
+  /// Says that a `break`, a `continue` or a `return` stands at the end of the current block.
+  void note_jump(const Expansion& expansion, Op jump);
+
+  /// A branch or a loop that keeps some of the current team's units from the current block: an open
+  /// one, or one around an earlier jump.
   std::optional<ValueId> find(const Expansion& expansion);
+  bool varies(const Expansion& expansion, ValueId id);
 
 private:
   /// In order of precedence.
@@ -25,13 +30,25 @@ private:
     Agreement agreement = Agreement::Uniform;
     /// Each unit's value, if that follows from its position and constants.
     std::vector<std::uint64_t> by_unit{};
+    /// Whether those are only the first cube's, as for an `absolute_pos`.
+    bool is_of_first_cube = false;
   };
 
+  struct Jump {
+    /// The loop whose lap it ends. A `return` has none.
+    std::optional<ValueId> loop;
+    std::vector<Expansion::OpenBlock> blocks;
+  };
+
+  std::optional<ValueId> find_among(const Expansion& expansion,
+                                    std::span<const Expansion::OpenBlock> blocks);
   const Finding& finding_of(const Function& function, ValueId id);
   Finding examine(const Function& function, ValueId id);
-  [[nodiscard]] Finding from_values(std::vector<std::uint64_t> by_unit) const;
+  [[nodiscard]] Finding from_values(std::vector<std::uint64_t> by_unit,
+                                    bool is_of_first_cube = false) const;
 
   UnitGroups teams_;
+  std::vector<Jump> jumps_;
   std::unordered_map<ValueId, Finding> findings_;
 };
 

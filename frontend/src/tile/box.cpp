@@ -7,6 +7,8 @@
 #include <kiln/frontend/async_copy.hpp>
 #include <kiln/frontend/vectors.hpp>
 
+#include <llvm/ADT/STLExtras.h>
+
 namespace kiln::detail {
 
 BoxAccess::BoxAccess(const Holders& holders, const TileMemory& memory, const Box& box)
@@ -17,6 +19,10 @@ BoxAccess::BoxAccess(const Holders& holders, const TileMemory& memory, const Box
   if (memory.array.type().lanes != 1) {
     fail(ErrorKind::InvalidKernel, holders.at,
          "tiles choose their own vectors; pass the tensor or the array with no vector size");
+  }
+  if (memory.array.type().space == Space::Local) {
+    fail(ErrorKind::InvalidKernel, holders.at,
+         "each unit has a local array of its own, so it has no box; use a shared array");
   }
   if (corner_.size() != rank) {
     fail(ErrorKind::InvalidKernel, holders.at,
@@ -36,6 +42,9 @@ BoxAccess::BoxAccess(const Holders& holders, const TileMemory& memory, const Box
   first_axis_ = rank - axes;
   for (const Int& end : box.ends.expand_origin(holders.s.builder())) {
     ends_.push_back(end);
+  }
+  for (const Int& coordinate : llvm::concat<const Int>(corner_, ends_)) {
+    holders.context.require_agreement(coordinate, holders.at);
   }
   if (!memory.view) {
     lanes_ =

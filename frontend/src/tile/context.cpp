@@ -61,7 +61,7 @@ std::optional<TileSettings> TileContext::finish() {
   if (settings_.has_loader) {
     add_loader(scope_, {.set_up = set_up_,
                         .loading = loading_,
-                        .barrier_number = barrier_numbers(expansion_.teams().first, 1, {}),
+                        .barrier_number = barrier_numbers(expansion_.teams(), 1, {}),
                         .has_pairs = settings_.has_pairs()});
   } else if (survey_.largest_sum >= sums_that_need_all_registers * settings_.cube_dim.count() &&
              !has_op(function, function.body, {Op::Residency, Op::RegisterBudget})) {
@@ -84,10 +84,19 @@ void TileContext::require_whole_team(std::string_view what, Location at) {
   if (const std::optional<ValueId> owner = divergence_.find(expansion_)) {
     const Instruction& branch = expansion_.function()[*owner];
     fail(ErrorKind::InvalidKernel, at,
-         "all {} units of a team must reach {}, but the {} at {} depends on the unit; move it out "
-         "of there, and choose elements with select",
-         expansion_.teams().first.size, what, is_loop(branch.op) ? "loop" : "branch",
+         "all {} units of a team must reach {}, but the {} at {} depends on the unit; let them all "
+         "come this way, and choose elements with select",
+         expansion_.teams().size, what, is_loop(branch.op) ? "loop" : "branch",
          to_string(branch.location));
+  }
+}
+
+void TileContext::require_agreement(const Int& coordinate, Location at) {
+  if (divergence_.varies(expansion_, Expansion::id_of(coordinate.value()))) {
+    fail(ErrorKind::InvalidKernel, at,
+         "all {} units of a team must name the same box, but this one's corner or end depends on "
+         "the unit; use the position of the cube or of the team",
+         expansion_.teams().size);
   }
 }
 
@@ -123,6 +132,11 @@ void TileContext::await_products(const std::vector<Local<Number>>& sums) {
 
 void TileContext::before_exit(std::size_t depth) {
   await_first(!products_.empty() && products_.back().depth >= depth ? products_.size() : 0);
+}
+
+void TileContext::before_jump(Op jump) {
+  before_exit(0);
+  divergence_.note_jump(expansion_, jump);
 }
 
 void TileContext::await_first(std::size_t count) {

@@ -36,6 +36,8 @@ public:
 
   /// Throws if the current team's units plainly do not all reach `what`, such as "a reduction".
   void require_whole_team(std::string_view what, Location at);
+  /// Throws if they plainly do not agree in a coordinate of a box.
+  void require_agreement(const Int& coordinate, Location at);
   /// The first of `count` numbers for named barriers, which the same `user` always gets again.
   int barrier_numbers(UnitGroups user, int count, Location at);
 
@@ -68,6 +70,7 @@ private:
   };
 
   void before_exit(std::size_t depth) override;
+  void before_jump(Op jump) override;
   /// Waits for the first `count` products.
   void await_first(std::size_t count);
 

@@ -20,7 +20,7 @@ constexpr int spare_registers = 16;
 
 Holders::Holders(const ir::Builder& builder, Location line)
     : context(TileContext::of(builder, line)), s(context.scope()),
-      teams(context.expansion().teams().first), at(line), attribution_(builder, line) {
+      teams(context.expansion().teams()), at(line), attribution_(builder, line) {
   if (teams.size % plane_units != 0) {
     fail(ErrorKind::InvalidKernel, at,
          "tiles need whole planes, and this cube has {} units; launch with Grid(cubes), or with a "
@@ -96,7 +96,7 @@ void Holders::admit(const TileLayout& layout, StorageType dtype) const {
   const std::int64_t held = std::int64_t{layout.rows.registers()} * layout.columns.registers();
   // Narrower elements are unpacked for most arithmetic.
   const std::int64_t needed = held * (dtype != index_type && size_of(dtype) > 4 ? 2 : 1);
-  const bool is_in_role = teams.size * teams.count < s.cube_dim().count();
+  const bool is_in_role = std::int64_t{teams.size} * teams.count < s.cube_dim().count();
   const int room =
       is_in_role ? most_tile_registers
                  : std::min(starting_registers(context.expansion().header()) - spare_registers,
@@ -121,6 +121,11 @@ void with_team(const Team& team, const std::function<void()>& body, Location at)
     fail(ErrorKind::InvalidKernel, at,
          "a team that holds tiles is whole planes; give it a multiple of {} units, at a pitch of 1",
          detail::plane_units);
+  }
+  if (const int outer = detail::Expansion::of(s.builder()).teams().size; outer % team.size() != 0) {
+    fail(ErrorKind::InvalidKernel, at,
+         "teams of {} units do not divide the team of {} that runs this; use smaller ones",
+         team.size(), outer);
   }
   const detail::TeamScope scope(s.builder(), {.size = team.size(), .count = team.per_cube()});
   body();

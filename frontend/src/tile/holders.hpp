@@ -10,7 +10,7 @@ namespace kiln::detail {
 class Holders {
 public:
   /// Throws unless the team is whole planes.
-  Holders(const ir::Builder& builder, Location at);
+  Holders(const ir::Builder& builder, Location line);
 
   TileContext& context;
   Scope& s;

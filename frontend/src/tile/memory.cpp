@@ -19,6 +19,15 @@ Box box_at(const TilePlace& place, TileShape shape) {
   return {place.corner, place.shape.value_or(shape), place.ends};
 }
 
+/// A row's number, such that adding a corner cannot overflow. One that is too far stays outside.
+Int within_reach(const Int& row) {
+  constexpr std::int64_t farthest = std::int64_t{1} << 60;
+  if (row.dtype() == u64) {
+    return min(row, farthest);
+  }
+  return row.dtype() == i64 ? clamp(row, -farthest, farthest) : row;
+}
+
 /// `row_of(position)` is the box's row for each of a unit's rows.
 Tile load_rows(const Holders& holders, const TileMemory& from, const Box& box,
                const TileLayout& layout, const Term& fill, llvm::function_ref<Int(int)> row_of) {
@@ -164,7 +173,9 @@ Tile gather(const detail::TileMemory& from, const Box& box, const Tile& rows,
   holders.admit(layout, from.array.type().dtype);
   const std::vector<Number> indices = runs_in(holders, column, layout.of_operand(column.shape()));
   return detail::load_rows(holders, from, box, layout, fill, [&](int row) {
-    return Coords(indices[row].as<Int>()).expand_origin(holders.s.builder()).front();
+    return Coords(detail::within_reach(indices[row].as<Int>()))
+        .expand_origin(holders.s.builder())
+        .front();
   });
 }
 

@@ -121,10 +121,17 @@ private:
     mark(true);
     const auto unmark = llvm::make_scope_exit([&] { mark(false); });
     const std::size_t depth = expansion_.open_blocks().size();
+    const auto is_over = std::make_shared<bool>(false);
+    std::vector<SharedTile> lent;
+    lent.reserve(tiles.size());
+    for (const SharedTile& tile : tiles) {
+      lent.emplace_back(tile.memory(), tile.shape(), is_over);
+    }
     {
       const Attribution own_lines(s_.builder(), {});
-      consume_(counter, tiles);
+      consume_(counter, lent);
     }
+    *is_over = true;
     expansion_.watcher->before_exit(depth);
   }
 
@@ -209,7 +216,7 @@ private:
   /// Whether a range has this counter, which is not before its start.
   [[nodiscard]] static Bool reaches(const Range& steps, const Int& counter) {
     const Int stop = cast(Int(steps.bounds()[1]), counter.dtype());
-    return select(Int(steps.bounds()[2]) > 0, counter<stop, counter> stop);
+    return select(Int(steps.bounds()[2]) > 0, (counter < stop), (counter > stop));
   }
 
   /// One barrier a step shows both that this step's stage has landed, and that the last one's is

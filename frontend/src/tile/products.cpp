@@ -33,7 +33,10 @@ bool has_tensor_cores_for(const Target& target, StorageType dtype, DotOptions op
     if (dtype == bf16 || dtype == i8 || dtype == u8 || (dtype == f32 && options.tf32)) {
       return 80;
     }
-    return dtype == f16 ? 75 : (is_fp8(dtype) ? 89 : std::numeric_limits<int>::max());
+    if (is_fp8(dtype)) {
+      return 89;
+    }
+    return dtype == f16 ? 75 : std::numeric_limits<int>::max();
   }();
   return target.architecture >= first_architecture;
 }

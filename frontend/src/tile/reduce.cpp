@@ -96,6 +96,7 @@ public:
     std::vector<Tile> results;
     for (std::size_t field = 0; field < values[0][0].size(); ++field) {
       std::vector<Number> elements;
+      elements.reserve(values.size() * values[0].size());
       for (std::size_t i = 0; i < values.size() * values[0].size(); ++i) {
         elements.emplace_back(register_at(i)[field]);
       }
@@ -155,6 +156,7 @@ public:
     const std::vector<Digit> in_plane =
         digits_where(along_.digits(), [](Digit digit) { return digit.is_within_plane(); });
     std::vector<Fields> totals;
+    totals.reserve(lines_.values.size());
     for (const std::vector<Fields>& line : lines_.values) {
       totals.push_back(in_pairs(line));
     }

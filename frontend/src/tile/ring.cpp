@@ -49,6 +49,13 @@ FeedRing::FeedRing(const Holders& holders, const Feed& given, int most_stages)
   }
   const StageMemoryConfig config =
       padded_stages(shape, tensor.type().dtype, settings_.stages * holders.teams.count, feed_->at);
+  if (const std::int64_t bytes = config.bytes() / settings_.stages;
+      bytes > s.target().max_shared_bytes) {
+    fail(ErrorKind::InvalidLaunch, feed_->at,
+         "one stage of this feed takes {} bytes of shared memory, and {} has {}; fetch smaller "
+         "boxes",
+         bytes, s.target().name(), s.target().max_shared_bytes);
+  }
   context.survey().feeds.push_back(
       {.most_stages = std::min(feed_->stages.value_or(most_stages), most_stages),
        .stage_bytes = config.bytes() / settings_.stages,
@@ -73,6 +80,8 @@ FeedRing::FeedRing(const Holders& holders, const Feed& given, int most_stages)
                     .turn = s.constant(0, u32)});
   });
 }
+
+ValueId FeedRing::array() const { return Expansion::id_of(memory_->memory().value()); }
 
 SharedTile FeedRing::tile(const Holders& holders, const Int& stage) const {
   return {memory_->expand_get_tile(holders.s, (holders.team_pos() * stages()) + stage),

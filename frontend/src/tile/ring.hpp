@@ -17,7 +17,7 @@ public:
   [[nodiscard]] const std::shared_ptr<const Feed::Fields>& feed() const { return feed_; }
   [[nodiscard]] int stages() const { return settings_.stages; }
   /// The declaration of the ring's memory.
-  [[nodiscard]] ValueId array() const { return Expansion::id_of(memory_->memory().value()); }
+  [[nodiscard]] ValueId array() const;
   [[nodiscard]] SharedTile tile(const Holders& holders, const Int& stage) const;
 
   /// Has the team's own units fill a stage. Gives whether they have started asynchronous copies.

@@ -45,7 +45,8 @@ std::int64_t suitable_units(const TileSurvey& survey, const Target& target) {
   }
   // A warpgroup for each 64 rows, so that one multiplies while another does the rest.
   const bool is_large = survey.largest_sum >= std::int64_t{128} * 128;
-  const int warpgroups = survey.sum_rows == 192 ? 3 : (survey.sum_rows >= 128 || is_large ? 2 : 1);
+  const int even_count = survey.sum_rows >= 128 || is_large ? 2 : 1;
+  const int warpgroups = survey.sum_rows == 192 ? 3 : even_count;
   const std::int64_t needed = units_for(survey.largest_tile, most_sums_per_unit);
   const std::int64_t usual = std::int64_t{warpgroups} * warpgroup_units;
   return survey.largest_tile <= usual * most_sums_per_unit

@@ -73,9 +73,11 @@ Tile read_in_layout(const Holders& holders, const SharedTile& from, const TileLa
   return make_tile(holders, from.shape(), layout, runs);
 }
 
-ir::Builder builder_of(const SharedTile& tile) { return tile.memory().memory().value().builder(); }
-
 } // namespace
+
+ir::Builder builder_of(const SharedTile& tile, Location at) {
+  return tile.memory(at).memory().value().builder();
+}
 
 StageMemoryConfig padded_stages(TileShape shape, StorageType dtype, int stages, Location at) {
   if (dtype == index_type) {
@@ -144,6 +146,15 @@ Number read_shared(const StridedTile& tile, const Int& row, const Int& column, i
 
 } // namespace detail
 
+const StridedTile& SharedTile::memory(Location at) const {
+  if (is_stale_ && *is_stale_) {
+    fail(ErrorKind::InvalidKernel, at,
+         "this tile is from a pipeline's step that is over; use it in that step, or keep a copy "
+         "with share(load(tile))");
+  }
+  return memory_;
+}
+
 SharedTile share(const Tile& tile, Location at) {
   const detail::Holders holders = detail::holders_of(tile, at);
   holders.context.require_whole_team("a copy to shared memory", at);
@@ -169,13 +180,13 @@ SharedTile share(const Tile& tile, Location at) {
 }
 
 Tile load(const SharedTile& from, Location at) {
-  const detail::Holders holders(detail::builder_of(from), at);
+  const detail::Holders holders(detail::builder_of(from, at), at);
   return detail::read_in_layout(holders, from,
                                 detail::TileLayout::coalesced(from.shape(), holders.teams.size));
 }
 
 Tile load_like(const Tile& like, const SharedTile& from, Location at) {
-  const detail::Holders holders(detail::builder_of(from), at);
+  const detail::Holders holders(detail::builder_of(from, at), at);
   require_broadcast(holders, from.shape(), like.shape(), "tile");
   return detail::read_in_layout(holders, from, layout_of(holders, like).of_operand(from.shape()));
 }

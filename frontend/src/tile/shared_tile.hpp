@@ -8,6 +8,9 @@
 
 namespace kiln::detail {
 
+/// Throws as `SharedTile::memory` does.
+ir::Builder builder_of(const SharedTile& tile, Location at);
+
 /// Some stages that each hold a tile of this shape, padded as a SharedTile is.
 StageMemoryConfig padded_stages(TileShape shape, StorageType dtype, int stages, Location at);
 

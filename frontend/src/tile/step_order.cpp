@@ -1,5 +1,5 @@
-// Only the step's own block is searched for waits, since a product that starts in an inner block
-// ends there.
+// Only the step's own block is searched for waits. A product that starts in an inner block ends
+// there, or, if that is a pipeline's loop, at the wait that follows it.
 #include "frontend/src/tile/step_order.hpp"
 
 #include "ir/src/ops/op_table.hpp"
@@ -74,7 +74,9 @@ std::size_t StepCode::end_of_use(ValueId array) const {
     ++position;
     if (find_in(function, {id}, reads)) {
       end = position;
-      groups = own.op == Op::Wgmma ? 0 : groups;
+      if (has_op(function, {id}, {Op::Wgmma})) {
+        groups = own.op == Op::Wgmma ? 0 : 1;
+      }
     } else if (groups && own.op == Op::WgmmaCommit) {
       ++*groups;
     } else if (groups && own.op == Op::WgmmaWait && own.attributes[0] < *groups) {

@@ -2,6 +2,7 @@
 #include "frontend/src/tile/tile_data.hpp"
 #include "ir/src/fail.hpp"
 
+#include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/vectors.hpp>
 
 namespace kiln {
@@ -28,30 +29,78 @@ Location owner_of(std::span<const TileOperand> operands, const TileLayout& layou
   return found == operands.end() ? Location{} : found->data()->at;
 }
 
-Tile formula_tile(const ir::Builder& builder, TileShape shape, TileData::Formula formula,
-                  Location at) {
-  const Holders holders(builder, at);
-  const Number first = formula(holders.constant(0), holders.constant(0)); // It shows any error now.
-  return Tile(std::make_shared<const TileData>(TileData{.builder = builder,
-                                                        .shape = shape,
-                                                        .dtype = first.dtype(),
-                                                        .at = at,
-                                                        .formula = std::move(formula)}));
+std::vector<Number> apply_in(RunFinder& finder, const RunOperation& operation,
+                             std::span<const TileOperand> operands, const TileLayout& layout) {
+  std::vector<std::vector<Term>> terms(std::size_t{1} * layout.rows.registers() *
+                                       layout.runs_in_row());
+  for (const TileOperand& operand : operands) {
+    const std::vector<Number> runs = operand.data() == nullptr
+                                         ? std::vector<Number>{}
+                                         : finder.runs_of(Tile(operand.data()), layout);
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      terms[i].push_back(runs.empty() ? operand.term() : Term(runs[i].value(), finder.holders.at));
+    }
+  }
+  std::vector<Number> results;
+  results.reserve(terms.size());
+  for (const std::vector<Term>& each : terms) {
+    results.emplace_back(operation(each));
+  }
+  return results;
 }
 
-Tile apply_to_formulas(const Holders& holders, const RunOperation& operation,
-                       const std::vector<TileOperand>& operands) {
-  const auto formula = [operation, operands, at = holders.at](const Int& row, const Int& columns) {
-    std::vector<Term> terms;
-    terms.reserve(operands.size());
-    for (const TileOperand& operand : operands) {
-      terms.push_back(operand.data() == nullptr
+/// For operands of which none has both a layout and the whole shape, such as a row and a column.
+Tile apply_later(const Holders& holders, const RunOperation& operation,
+                 const std::vector<TileOperand>& operands) {
+  std::vector<Term> samples; // They give the dtype, and show any error now.
+  samples.reserve(operands.size());
+  for (const TileOperand& operand : operands) {
+    const TileData* const tile = operand.data().get();
+    samples.push_back(tile == nullptr
                           ? operand.term()
-                          : Term(operand.data()->formula(row, columns).value(), at));
-    }
-    return Number(operation(terms));
+                          : Term(cast(holders.constant(1), tile->dtype).value(), holders.at));
+  }
+  const auto formula = [=](RunFinder& finder, const TileLayout& layout) {
+    return apply_in(finder, operation, operands, layout);
   };
-  return formula_tile(holders.s.builder(), common_shape(operands), formula, holders.at);
+  return formula_tile(holders.s.builder(), common_shape(operands),
+                      Number(operation(samples)).dtype(), formula, holders.at);
+}
+
+/// The runs of a layout, for the transpose of a tile.
+std::vector<Number> transposed_runs(RunFinder& finder, const Tile& tile, const TileLayout& layout) {
+  const TileLayout own = layout.transposed();
+  const std::vector<Number> elements = split_runs(finder.runs_of(tile, own), own);
+  std::vector<Number> by_column;
+  for (int column = 0; column < own.columns.registers(); ++column) {
+    for (int row = 0; row < own.rows.registers(); ++row) {
+      by_column.push_back(elements[(row * own.columns.registers()) + column]);
+    }
+  }
+  return join_runs(by_column, layout);
+}
+
+/// The coordinates along the only axis of `shape` that is longer than 1. Padding repeats an
+/// element, so that no arithmetic sees a coordinate outside the tile.
+Tile coordinates(const Scope& s, TileShape shape, Location at) {
+  const auto formula = [=](RunFinder& finder, const TileLayout& layout) {
+    const Holders& holders = finder.holders;
+    const int lanes = shape.columns > 1 ? layout.columns.run() : 1;
+    std::vector<Number> runs;
+    for_each_run(layout, [&](int row, int column) {
+      const Int first = shape.columns > 1 ? holders.clamped(layout.columns, column, lanes)
+                                          : holders.clamped(layout.rows, row);
+      std::vector<Int> run;
+      run.reserve(lanes);
+      for (int k = 0; k < lanes; ++k) {
+        run.push_back(first + k);
+      }
+      runs.emplace_back(join(run));
+    });
+    return runs;
+  };
+  return shape.rows == shape.columns ? full(s, shape, 0, index_type, at)
+                                     : formula_tile(s.builder(), shape, index_type, formula, at);
 }
 
 /// Calls `visit(is an element, its value in each operand)` for each register of their layout.
@@ -83,32 +132,19 @@ Tile apply_to_runs(const RunOperation& operation, std::span<const TileOperand> o
   const TileShape shape = common_shape(operands);
   bool has_layout = false;
   for (const TileOperand& operand : operands) {
-    has_layout = has_layout || (operand.data() != nullptr && operand.data()->layout);
+    const TileData* const tile = operand.data().get();
+    has_layout = has_layout || (tile != nullptr && tile->layout && tile->shape.rows == shape.rows &&
+                                tile->shape.columns == shape.columns);
     if (operand.term().value() != nullptr) {
       as_tile(holders, operand, {}); // It refuses a vector.
     }
   }
   if (!has_layout) {
-    return apply_to_formulas(holders, operation, {operands.begin(), operands.end()});
+    return apply_later(holders, operation, {operands.begin(), operands.end()});
   }
   const TileLayout layout = common_layout(holders, operands, shape);
-  std::vector<std::vector<Term>> terms(std::size_t{1} * layout.rows.registers() *
-                                       layout.runs_in_row());
-  for (const TileOperand& operand : operands) {
-    const std::vector<Number> runs =
-        operand.data() == nullptr
-            ? std::vector<Number>{}
-            : runs_in(holders, Tile(operand.data()), layout, owner_of(operands, layout));
-    for (std::size_t i = 0; i < terms.size(); ++i) {
-      terms[i].push_back(runs.empty() ? operand.term() : Term(runs[i].value(), holders.at));
-    }
-  }
-  std::vector<Number> results;
-  results.reserve(terms.size());
-  for (const std::vector<Term>& each : terms) {
-    results.emplace_back(operation(each));
-  }
-  return make_tile(holders, shape, layout, results);
+  RunFinder finder(holders, owner_of(operands, layout));
+  return make_tile(holders, shape, layout, apply_in(finder, operation, operands, layout));
 }
 
 Tile TileOperand::apply(ir::Op op, std::initializer_list<TileOperand> operands) {
@@ -198,26 +234,15 @@ StorageType Tile::dtype() const { return data_->dtype; }
 Tile Tile::transposed(Location at) const {
   const TileShape swapped{shape().columns, shape().rows};
   if (!data_->layout) {
-    const auto formula = [own = data_->formula](const Int& row, const Int& columns) {
-      std::vector<Number> elements;
-      elements.reserve(columns.vector_size());
-      for (int k = 0; k < columns.vector_size(); ++k) {
-        elements.push_back(own(lane(columns, k), row));
-      }
-      return join(elements);
+    const auto formula = [own = *this](detail::RunFinder& finder, const TileLayout& layout) {
+      return detail::transposed_runs(finder, own, layout);
     };
-    return detail::formula_tile(data_->builder, swapped, formula, at);
+    return detail::formula_tile(data_->builder, swapped, dtype(), formula, at);
   }
   const Holders holders = holders_of(*this, at);
-  const TileLayout layout = layout_of(holders, *this);
-  const std::vector<Number> elements = elements_in(holders, *this, layout);
-  std::vector<Number> by_column;
-  for (int column = 0; column < layout.columns.registers(); ++column) {
-    for (int row = 0; row < layout.rows.registers(); ++row) {
-      by_column.push_back(elements[(row * layout.columns.registers()) + column]);
-    }
-  }
-  return tile_of_elements(holders, swapped, layout.transposed(), by_column);
+  const TileLayout layout = layout_of(holders, *this).transposed();
+  detail::RunFinder finder(holders, {});
+  return make_tile(holders, swapped, layout, detail::transposed_runs(finder, *this, layout));
 }
 
 Number Tile::item(Location at) const {
@@ -263,25 +288,15 @@ Tile TileVar::get(Location at) const {
 }
 
 Tile full(const Scope& s, TileShape shape, Scalar value, StorageType dtype, Location at) {
-  const Number number = s.constant(value, dtype, 1, at);
-  const auto formula = [=](const Int& /*row*/, const Int& /*columns*/) { return number; };
-  return detail::formula_tile(s.builder(), shape, formula, at);
+  return detail::repeated(s.constant(value, dtype, 1, at), shape, at);
 }
 
-// An axis of one element broadcasts, so its formula may be asked for any coordinate.
-
 Tile row_indices(const Scope& s, std::int64_t count, Location at) {
-  const auto formula = [=](const Int& row, const Int& /*columns*/) {
-    return count == 1 ? row * 0 : row;
-  };
-  return detail::formula_tile(s.builder(), TileShape({count, 1}, at), formula, at);
+  return detail::coordinates(s, TileShape({count, 1}, at), at);
 }
 
 Tile column_indices(const Scope& s, std::int64_t count, Location at) {
-  const auto formula = [=](const Int& /*row*/, const Int& columns) {
-    return count == 1 ? columns * 0 : columns;
-  };
-  return detail::formula_tile(s.builder(), TileShape({count}, at), formula, at);
+  return detail::coordinates(s, TileShape({count}, at), at);
 }
 
 Tile full_like(const Tile& like, Operand<Kind::Number> value) {

@@ -23,23 +23,6 @@ void require_own_team(const Holders& holders, const TileData& tile) {
   }
 }
 
-/// Padding repeats an element, so that the formula never sees a coordinate outside the tile.
-std::vector<Number> evaluate_formula(const Holders& holders, const TileData& tile,
-                                     const TileLayout& layout) {
-  const int lanes = layout.columns.run();
-  std::vector<Number> runs;
-  for_each_run(layout, [&](int row, int column) {
-    const Int first = holders.clamped(layout.columns, column, lanes);
-    std::vector<Int> columns;
-    columns.reserve(lanes);
-    for (int k = 0; k < lanes; ++k) {
-      columns.push_back(first + k);
-    }
-    runs.push_back(tile.formula(holders.clamped(layout.rows, row), join(columns)));
-  });
-  return runs;
-}
-
 } // namespace
 
 Tile make_tile(const Holders& holders, TileShape shape, const TileLayout& layout,
@@ -61,11 +44,25 @@ Tile make_tile(const Holders& holders, TileShape shape, const TileLayout& layout
 
 Tile tile_of_elements(const Holders& holders, TileShape shape, const TileLayout& layout,
                       const std::vector<Number>& elements) {
+  return make_tile(holders, shape, layout, join_runs(elements, layout));
+}
+
+std::vector<Number> split_runs(const std::vector<Number>& runs, const TileLayout& layout) {
+  std::vector<Number> elements;
+  for (const Number& run : runs) {
+    for (int k = 0; k < layout.columns.run(); ++k) {
+      elements.push_back(run.vector_size() == 1 ? run : lane(run, k));
+    }
+  }
+  return elements;
+}
+
+std::vector<Number> join_runs(const std::vector<Number>& elements, const TileLayout& layout) {
   std::vector<Number> runs;
   for (auto first = elements.begin(); first != elements.end(); first += layout.columns.run()) {
     runs.push_back(join(std::vector(first, first + layout.columns.run())));
   }
-  return make_tile(holders, shape, layout, runs);
+  return runs;
 }
 
 TileShape common_shape(std::span<const TileOperand> operands) {
@@ -122,11 +119,24 @@ TileLayout common_layout(const Holders& holders, std::span<const TileOperand> op
   return layout;
 }
 
+std::vector<Number> RunFinder::runs_of(const Tile& tile, const TileLayout& layout) {
+  const TileData& data = *tile.data();
+  if (data.layout) {
+    return runs_in(holders, tile, layout, owner_);
+  }
+  for (auto [known, end] = expanded_.equal_range(&data); known != end; ++known) {
+    if (known->second.first == layout) {
+      return known->second.second;
+    }
+  }
+  return expanded_.emplace(&data, std::pair{layout, data.formula(*this, layout)})->second.second;
+}
+
 std::vector<Number> runs_in(const Holders& holders, const Tile& tile, const TileLayout& layout,
                             Location owner) {
   const TileData& data = *tile.data();
   if (!data.layout) {
-    return evaluate_formula(holders, data, layout);
+    return RunFinder(holders, owner).runs_of(tile, layout);
   }
   require_own_team(holders, data);
   const TileLayout wanted = layout.of_operand(data.shape);
@@ -158,13 +168,24 @@ std::vector<Number> runs_in(const Holders& holders, const Tile& tile, const Tile
 
 std::vector<Number> elements_in(const Holders& holders, const Tile& tile, const TileLayout& layout,
                                 Location owner) {
-  std::vector<Number> elements;
-  for (const Number& run : runs_in(holders, tile, layout, owner)) {
-    for (int k = 0; k < layout.columns.run(); ++k) {
-      elements.push_back(run.vector_size() == 1 ? run : lane(run, k));
-    }
-  }
-  return elements;
+  return split_runs(runs_in(holders, tile, layout, owner), layout);
+}
+
+Tile formula_tile(const ir::Builder& builder, TileShape shape, StorageType dtype,
+                  TileData::Formula formula, Location at) {
+  const Holders holders(builder, at);
+  return Tile(std::make_shared<const TileData>(TileData{.builder = builder,
+                                                        .shape = shape,
+                                                        .dtype = dtype,
+                                                        .at = at,
+                                                        .formula = std::move(formula)}));
+}
+
+Tile repeated(const Number& value, TileShape shape, Location at) {
+  const auto formula = [=](RunFinder& /*finder*/, const TileLayout& layout) {
+    return std::vector(std::size_t{1} * layout.rows.registers() * layout.runs_in_row(), value);
+  };
+  return formula_tile(value.value().builder(), shape, value.dtype(), formula, at);
 }
 
 Tile as_tile(const Holders& holders, const TileOperand& operand, StorageType dtype) {
@@ -177,12 +198,7 @@ Tile as_tile(const Holders& holders, const TileOperand& operand, StorageType dty
          "a tile goes with tiles and scalars, not with {}; take one lane of it",
          to_string(value.value().type()));
   }
-  return Tile(std::make_shared<const TileData>(
-      TileData{.builder = holders.s.builder(),
-               .shape = {1},
-               .dtype = value.dtype(),
-               .at = holders.at,
-               .formula = [=](const Int& /*row*/, const Int& /*columns*/) { return value; }}));
+  return repeated(value, {1}, holders.at);
 }
 
 } // namespace kiln::detail

@@ -5,10 +5,13 @@
 
 namespace kiln::detail {
 
-/// A tile has either a layout and runs, or a formula.
+class RunFinder;
+
+/// A tile has either a layout and runs, or a formula, which is expanded in the layout of each tile
+/// that it meets.
 struct TileData {
-  /// Gives the elements of a row in some columns, or one value for them all.
-  using Formula = std::function<Number(const Int& row, const Int& columns)>;
+  /// Gives the runs of a layout that the tile broadcasts to. A scalar stands for a whole run.
+  using Formula = std::function<std::vector<Number>(RunFinder&, const TileLayout&)>;
 
   ir::Builder builder;
   TileShape shape;
@@ -42,6 +45,24 @@ TileLayout layout_of(const Holders& holders, const Tile& tile);
 TileLayout common_layout(const Holders& holders, std::span<const TileOperand> operands,
                          TileShape shape);
 
+/// Does what `runs_in` does. It expands each formula once, however many others use it.
+class RunFinder {
+public:
+  RunFinder(const Holders& team, Location layouts_owner) : holders(team), owner_(layouts_owner) {}
+
+  std::vector<Number> runs_of(const Tile& tile, const TileLayout& layout);
+
+  const Holders& holders;
+
+private:
+  Location owner_;
+  std::multimap<const TileData*, std::pair<TileLayout, std::vector<Number>>> expanded_;
+};
+
+/// A value for each register of a layout, from one for each run, and the reverse.
+std::vector<Number> split_runs(const std::vector<Number>& runs, const TileLayout& layout);
+std::vector<Number> join_runs(const std::vector<Number>& elements, const TileLayout& layout);
+
 /// A tile's values for each run of a layout that it broadcasts to. A single row or column is
 /// converted if it needs that. For any other tile that needs it, this throws, and says that the
 /// layout is that of the tile made at `owner`.
@@ -50,6 +71,11 @@ std::vector<Number> runs_in(const Holders& holders, const Tile& tile, const Tile
 /// The same, with a value for each register of the layout.
 std::vector<Number> elements_in(const Holders& holders, const Tile& tile, const TileLayout& layout,
                                 Location owner = {});
+
+Tile formula_tile(const ir::Builder& builder, TileShape shape, StorageType dtype,
+                  TileData::Formula formula, Location at);
+/// The formula of one scalar in every element.
+Tile repeated(const Number& value, TileShape shape, Location at);
 
 /// The operand as a tile. A literal takes `dtype`.
 Tile as_tile(const Holders& holders, const TileOperand& operand, StorageType dtype);

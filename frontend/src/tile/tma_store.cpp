@@ -67,7 +67,7 @@ void store_by_tma(const Holders& holders, const ir::Value& tensor, const BoxAcce
       static_cast<Swizzle>(std::countr_zero(columns * size_of(box.dtype()) / swizzle_piece_bytes));
   const TileFormat format{.rows = TileSum::block_rows, .columns = columns, .swizzle = swizzle};
   const int buffer_pairs = format.rows * columns / 2;
-  const int planes = static_cast<int>(s.cube_dim().count()) / plane_units;
+  const std::int64_t planes = s.cube_dim().count() / plane_units;
   std::vector<std::int64_t> extents(box.corner().size() - 2, 1);
   extents.insert(extents.end(), {format.rows, columns});
   std::optional<TensorMap> map;
@@ -106,12 +106,11 @@ void store_by_tma(const Holders& holders, const ir::Value& tensor, const BoxAcce
     s.if_(issues, [&] {
       TensorMap::Corner corner;
       std::vector<Bool> tests{s.constant(true, boolean)};
+      std::vector<Int> offsets(extents.size() - 2, holders.constant(0));
+      offsets.push_back(holders.coordinate(layout.rows, top));
+      offsets.push_back(holders.coordinate(layout.columns, 2 * left));
       for (std::size_t axis = 0; axis < extents.size(); ++axis) {
-        const std::size_t from_end = extents.size() - axis;
-        const Int offset = from_end > 2    ? holders.constant(0)
-                           : from_end == 2 ? holders.coordinate(layout.rows, top)
-                                           : holders.coordinate(layout.columns, 2 * left);
-        const Int coordinate = tma_coordinate(box.corner()[axis] + offset);
+        const Int coordinate = tma_coordinate(box.corner()[axis] + offsets[axis]);
         corner.emplace_back(coordinate);
         tests.push_back(tests.back() & (coordinate >= 0));
       }

@@ -84,8 +84,10 @@ void Expansion::check_placement(const Instruction& instruction) {
 
 ir::Value Expansion::append(Op op, const std::vector<ir::Value>& operands, ir::Details details,
                             Location at) {
-  if (watcher != nullptr && (is_jump(op) || op == Op::Yield)) {
-    watcher->before_exit(op == Op::Yield ? open_.size() : 0);
+  if (watcher != nullptr && is_jump(op)) {
+    watcher->before_jump(op);
+  } else if (watcher != nullptr && op == Op::Yield) {
+    watcher->before_exit(open_.size());
   }
   at = attributed_to_.file != nullptr ? attributed_to_ : at;
   Instruction instruction{.op = op,
@@ -123,9 +125,8 @@ ValueId Expansion::add_detached(Instruction instruction) {
   return id;
 }
 
-std::pair<UnitGroups, std::size_t> Expansion::teams() const {
-  return teams_.value_or(
-      std::pair{UnitGroups{.size = static_cast<int>(function_.header.cube_dim.count())}, 0});
+UnitGroups Expansion::teams() const {
+  return teams_.value_or(UnitGroups{.size = static_cast<int>(header().cube_dim.count())});
 }
 
 void Expansion::enter(const ir::Value& owner, int block) {

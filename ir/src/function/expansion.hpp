@@ -19,6 +19,8 @@ class BlockWatcher {
 public:
   /// Control is about to leave every open block that lies within `depth` others or more.
   virtual void before_exit(std::size_t depth) = 0;
+  /// A `break`, a `continue` or a `return` is about to be appended.
+  virtual void before_jump(Op jump) = 0;
 
 protected:
   ~BlockWatcher() = default;
@@ -77,8 +79,8 @@ public:
   /// Null, or it outlives the expansion's last instruction.
   BlockWatcher* watcher = nullptr;
 
-  /// The teams that run the current block, and how many blocks were open when they were formed.
-  std::pair<UnitGroups, std::size_t> teams() const;
+  /// The teams that run the current block.
+  UnitGroups teams() const;
 
   void make_strict() { function_.header.strict = true; }
   /// Makes it the next result of a function that is no kernel.
@@ -112,7 +114,7 @@ private:
   /// The names that the kernel has taken as suffixes.
   std::vector<std::string> callees_;
   /// With none, the whole cube is one team.
-  std::optional<std::pair<UnitGroups, std::size_t>> teams_;
+  std::optional<UnitGroups> teams_;
   bool is_in_named_call_ = false;
   bool is_over_ = false;
 };
@@ -121,15 +123,14 @@ private:
 class TeamScope {
 public:
   TeamScope(const ir::Builder& builder, UnitGroups teams)
-      : expansion_(Expansion::of(builder)),
-        outer_(std::exchange(expansion_.teams_, {{teams, expansion_.open_.size()}})) {}
+      : expansion_(Expansion::of(builder)), outer_(std::exchange(expansion_.teams_, teams)) {}
   TeamScope(const TeamScope&) = delete;
   TeamScope& operator=(const TeamScope&) = delete;
   ~TeamScope() { expansion_.teams_ = outer_; }
 
 private:
   Expansion& expansion_;
-  std::optional<std::pair<UnitGroups, std::size_t>> outer_;
+  std::optional<UnitGroups> outer_;
 };
 
 /// While it lives, a user's function is appended to a kernel. The kernel takes on its strictness,

@@ -191,14 +191,14 @@ TEST_CASE_FIXTURE(OnDevice, "an optional argument may be given or left out") {
 
 enum class Sign : std::int8_t { Plus = 1, Minus = -1 };
 
-struct Tile {
+struct Patch {
   std::uint8_t rows;
   std::array<std::int64_t, 2> steps;
 };
 
 TEST_CASE_FIXTURE(OnDevice, "each value of a constant parameter gets its own code") {
   const Kernel kernel{"constants", [](Scope&, Out<Float> y, int count, Sign sign,
-                                      const std::string& word, Tile tile, Const<float> scale) {
+                                      const std::string& word, Patch tile, Const<float> scale) {
                         y[0] = count * static_cast<int>(sign);
                         y[1] = static_cast<int>(word.back());
                         y[2] = tile.rows * tile.steps[1];

@@ -97,7 +97,48 @@ TEST_SUITE("by architecture") {
     }
   }
 
+  TEST_CASE_FIXTURE(OnTileProducts,
+                    "an outer step's tile lasts until an inner loop's products end") {
+    const Kernel kernel{"nested", [](Scope& s, In<Float> a, In<Float> b, Out<Float> c) {
+                          const Feed outer(a, {64, 64}, 1);
+                          const Feed inner(b, {16, 64});
+                          const Pipeline pipeline(s, {}, outer, inner);
+                          for (const Int row : s.range(0, a.shape(0), 64)) {
+                            const Accumulator sum(s, f32, {64, 16});
+                            pipeline.fetch({outer.at({row, 0})}, [&](const SharedTile& left) {
+                              pipeline.for_each(
+                                  s.range(2),
+                                  [&](const Int& /*lap*/) { return Corners{inner.at({0, 0})}; },
+                                  [&](const SharedTile& right) { sum.add_dot(left, right); });
+                            });
+                            store(c, {row, 0}, sum);
+                          }
+                        }};
+    const Tensor c = stream.empty(f32, {256, 16});
+    kernel.launch(stream, Grid(1), factor(left_factor, f16, 256, 64),
+                  factor(right_factor, f16, 16, 64), c);
+    check(c, product(256, 16, 64, 2));
+  }
+
 } // TEST_SUITE
+
+TEST_CASE_FIXTURE(OnTileProducts, "a matrix of rows and columns takes the layout of a product") {
+  const Kernel kernel{
+      "masked", [](Scope& s, In<Float> a, In<Float> b, In<Int> lengths, Out<Float> c) {
+        const Tile length = load(lengths, {{0}, {64}});
+        const Tile is_kept = cast(column_indices(s, 64), i32) < length.transposed();
+        const Tile scales = cast(length.transposed() * length, f32);
+        const Tile sum = dot(load(a, {{0, 0}, {64, 16}}), load(b, {{0, 0}, {64, 16}}));
+        store(c, {0, 0}, select(is_kept, sum + scales, -1));
+      }};
+  const Tensor c = stream.empty(f32, {64, 64});
+  kernel.launch(stream, Grid(1), factor(left_factor, f16, 64, 16),
+                factor(right_factor, f16, 64, 16),
+                upload(tabulate(64, [](auto i) { return i; }), i32), c);
+  const Values sums = product(64, 64, 16);
+  check(c, tabulate(c.size(),
+                    [&](auto i) { return i % 64 < i / 64 ? sums[i] + (i / 64 * (i % 64)) : -1; }));
+}
 
 TEST_CASE_FIXTURE(OnTileProducts,
                   "tuning tries each configuration, and skips one that is too large") {

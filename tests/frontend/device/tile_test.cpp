@@ -144,6 +144,38 @@ TEST_CASE_FIXTURE(OnDevice, "a tile may be stored over the input that it came fr
   check(x, {1, 3, 2, 4});
 }
 
+TEST_CASE_FIXTURE(OnDevice, "a long chain of arithmetic on indices expands each step once") {
+  constexpr int steps = 60;
+  const Kernel kernel{"hash", [](Scope& s, Out<Int> y) {
+                        std::vector<Tile> chain{cast(column_indices(s, 64), u32)};
+                        for (int step = 0; step < steps; ++step) {
+                          chain.push_back((chain.back() * 5) ^ (chain.back() >> 7));
+                        }
+                        const Shared staged = s.shared(u32, 64);
+                        store(staged, {0}, chain.back());
+                        store(y, {0}, load(staged, {{0}, {64}}));
+                      }};
+  const Tensor y = stream.empty(u32, {64});
+  kernel.launch(stream, Grid(1), y);
+  check(y, tabulate(64, [](auto i) {
+          auto hash = static_cast<std::uint32_t>(i);
+          for (int step = 0; step < steps; ++step) {
+            hash = (hash * 5) ^ (hash >> 7);
+          }
+          return hash;
+        }));
+}
+
+TEST_CASE_FIXTURE(OnDevice, "a gather fills a row whose number is as far as can be") {
+  const Kernel kernel{"far", [](Scope& /*s*/, In<Float> x, In<Int> rows, Out<Float> y) {
+                        store(y, {0, 0}, gather(x, {{1, 0}, {2, 1}}, load(rows, {{0}, {2}}), 9));
+                      }};
+  const Tensor y = stream.empty(f32, {2, 1});
+  const std::vector<std::int64_t> rows{std::numeric_limits<std::int64_t>::max(), 0};
+  kernel.launch(stream, Grid(1), upload({1, 2}, f32).reshape({2, 1}), stream.upload(rows), y);
+  check(y, {9, 2});
+}
+
 TEST_CASE_FIXTURE(OnDevice, "a gather takes rows by their indices, and fills those outside") {
   const Tensor y = stream.empty(f32, {4, 8});
   const Kernel kernel{"rows", [](Scope&, In<Float> table, In<Int> indices, Out<Float> to) {
@@ -152,7 +184,7 @@ TEST_CASE_FIXTURE(OnDevice, "a gather takes rows by their indices, and fills tho
                       }};
   kernel.launch(stream, Grid(1), upload(iota(24), f32).reshape({3, 8}),
                 upload({2, 0x1p32, 0, -1}, i64), y);
-  check(y, tabulate(32, [](auto i) { return i / 8 % 2 == 1 ? -1 : (i < 8 ? 16 + i : i - 16); }));
+  check(y, tabulate(32, [](auto i) { return i / 8 % 2 == 1 ? -1 : i ^ 16; }));
 }
 
 TEST_CASE_FIXTURE(OnDevice, "narrow floats are summed in f32") {

@@ -30,7 +30,7 @@ struct Factor {
 } // namespace detail
 
 /// A tile variable of f32, f64 or i32 in the layout that the tensor cores add products to. It
-/// starts at zero, unless it is given a tile. Copies name the same variable.
+/// starts at zero, unless it is given a tile.
 ///
 /// A left factor in registers stays there if it was computed from an accumulator with the same
 /// rows. Any other factor in registers is first copied to shared memory.
@@ -40,7 +40,9 @@ public:
               Location at = Location::current());
   /// Starts at the value of a tile, such as a `dot`.
   Accumulator(const Tile& initial, DotOptions options = {}, Location at = Location::current());
-  Accumulator(const Accumulator&) = default;
+  /// A second one with the same value is `Accumulator(first.get())`.
+  Accumulator(const Accumulator&) = delete;
+  Accumulator(Accumulator&&) = default;
   ~Accumulator() = default;
   Accumulator& operator=(const Accumulator&) = delete;
 

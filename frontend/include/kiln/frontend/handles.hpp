@@ -106,6 +106,7 @@ private:
 
 /// The operators of handles and of tiles. Only a lookup by their operands finds them. Those that a
 /// dtype lacks, such as `&` on floats, are refused during expansion.
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): it has only friend functions.
 template <class In, class Result, class Test> class OperatorSet {
   using Op = ir::Op;
 

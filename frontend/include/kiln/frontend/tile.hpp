@@ -60,6 +60,7 @@ private:
 };
 
 /// The operators that only tiles of bools have. Both sides are always computed.
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): it has only friend functions.
 template <class In, class Result> class TileLogic {
   friend Result operator!(In a) { return In::apply(ir::Op::Not, {a.as_bools()}); }
   friend Result operator&&(In a, In b) {
@@ -181,6 +182,9 @@ template <class Variable>
 class TileUpdates : public TileOperators,
                     AssignmentSet<Variable&, TileOperand, TileUpdates<Variable>> {
   friend AssignmentSet<Variable&, TileOperand, TileUpdates>;
+  friend Variable;
+
+  TileUpdates() = default;
 
   static void update(Variable& variable, ir::Op op, const TileOperand& other) {
     const Location at = other.location();

@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-/// A part of a tensor or a view. It may hang over any edge.
+/// A part of a tensor or a view. It may hang over any edge. All of a team names the same box.
 struct Box {
   /// A coordinate for each axis of the tensor.
   Coords corner;
@@ -19,11 +19,12 @@ struct Box {
 
 namespace detail {
 
-/// A parameter that takes a tensor or a view, whatever its kind.
+/// A parameter that takes a tensor, a shared array or a view, whatever its kind.
 struct TileMemory {
   template <class H> TileMemory(const Buffer<H>& tensor) : array(tensor.value()) {}
   template <class H>
   TileMemory(const View<H>& given) : array(given.mapping().array()), view(given.mapping()) {}
+  template <class H> TileMemory(const Shared<H>& shared) : TileMemory(View<H>(shared)) {}
 
   ir::Value array;
   std::optional<Mapping> view;
@@ -97,20 +98,23 @@ inline void atomic_xor(const detail::TileMemory& to, const detail::TilePlace& pl
 class KILN_API SharedTile {
 public:
   /// `memory` is padded with zeros to whole blocks of 16 lines by 32 bytes.
-  SharedTile(StridedTile memory, TileShape shape) : memory_(std::move(memory)), shape_(shape) {}
+  /// If there is an `is_stale`, it says when the memory no longer holds the tile.
+  SharedTile(StridedTile memory, TileShape shape, std::shared_ptr<const bool> is_stale = {})
+      : memory_(std::move(memory)), shape_(shape), is_stale_(std::move(is_stale)) {}
 
   [[nodiscard]] TileShape shape() const { return shape_; }
   [[nodiscard]] StorageType dtype() const { return memory_.dtype(); }
   /// The same memory, with rows and columns swapped.
   [[nodiscard]] SharedTile transposed() const {
-    return {memory_.transposed(), {shape_.columns, shape_.rows}};
+    return {memory_.transposed(), {shape_.columns, shape_.rows}, is_stale_};
   }
-  /// For unit-level code.
-  [[nodiscard]] const StridedTile& memory() const { return memory_; }
+  /// For unit-level code. Throws if it is a pipeline's, and its step is over.
+  [[nodiscard]] const StridedTile& memory(Location at = Location::current()) const;
 
 private:
   StridedTile memory_;
   TileShape shape_;
+  std::shared_ptr<const bool> is_stale_;
 };
 
 /// Copies a tile to new shared memory.

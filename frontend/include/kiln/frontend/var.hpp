@@ -10,6 +10,7 @@ namespace detail {
 
 /// `+=` and its relatives, for handles and for tiles. `Self` is the reference through which the
 /// left side may be changed, and `Updater::update` changes it.
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): it has only friend functions.
 template <class Self, class In, class Updater> class AssignmentSet {
   static void update(Self self, ir::Op op, const In& other) {
     Updater::update(std::forward<Self>(self), op, other);

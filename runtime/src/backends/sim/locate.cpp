@@ -57,6 +57,11 @@ const Array& find_array(Registers& registers, ValueId access, ValueId array, std
   }
 }
 
+/// The subscripts that a report counts. A tile or a box in shared memory is known by its first.
+std::int64_t covered_by(Op op, Type array, Subscript subscript) {
+  return is_access(op) || is_tensor(array) ? subscript.vectors : 1;
+}
+
 /// How a store of so many subscripts meets a gap of its view, or nothing.
 std::string_view gap_met(const Array& array, std::int64_t index, std::int64_t covered) {
   for (std::int64_t k = 0; k < covered; ++k) {
@@ -127,7 +132,7 @@ Targets locate(Registers& registers, ValueId access, Mask active, Subscript subs
   const bool has_many_arrays = type.space == Space::Local || type.space == Space::Cluster;
   const bool is_signed = info(index_dtype).has_sign;
   const bool is_store = is_tensor(type) && is_write(tensor_touch_of(instruction.op));
-  const std::int64_t covered = is_access(instruction.op) || is_tensor(type) ? subscript.vectors : 1;
+  const std::int64_t covered = covered_by(instruction.op, type, subscript);
   const Array* array = nullptr;
   Targets targets{};
   for_each_unit(active, [&](std::size_t unit) {
