@@ -70,7 +70,7 @@ kiln_add_test(device.sim.sm_80 COMMAND kiln_device_tests "--source-file=*/tile_*
 
 # The simulator checks the plans for the cpu too.
 kiln_add_test(device.sim.cpu_plans COMMAND kiln_device_tests
-              "--source-file=*/matmul_*,*/conv_test*,*/reduce_test*,*/normalize_test*,*/cumsum_test*"
+              "--source-file=*/matmul_*,*/conv_test*,*/reduce_test*,*/normalize_test*,*/cumsum_test*,*/tile_*"
               ENVIRONMENT KILN_DEVICE=sim:cpu)
 if(KILN_BUILD_CPU)
   if(is_sanitized)

@@ -39,12 +39,13 @@ std::string find_tile_difference(const Device& device, std::uint64_t seed) {
 }
 
 TEST_CASE("random tile programs agree with plain loops on each simulated target") {
-  constexpr std::uint64_t seeds_for_each_compile = 16;
-  const std::array targets{"sim:sm_90a", "sim:sm_80", "sim:sm_90a", "sim:sm_75", "sim:sm_89"};
+  constexpr std::uint64_t seeds_for_each_compile = 17;
+  const std::array targets{"sim:sm_90a", "sim:sm_80", "sim:sm_90a",
+                           "sim:sm_75",  "sim:sm_89", "sim:cpu"};
   check_seeds(300, [&](std::uint64_t seed) {
     const Device device = Device::open(targets.at(seed % targets.size()));
     std::string difference = find_tile_difference(device, seed);
-    if (difference.empty() && seed % seeds_for_each_compile == 0) {
+    if (difference.empty() && !device.target().is_cpu() && seed % seeds_for_each_compile == 0) {
       return std::string(device.kernels().back().cubin().empty() ? "it has no cubin" : "");
     }
     return difference;

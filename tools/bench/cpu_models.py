@@ -19,7 +19,16 @@ from statistics import median
 from typing import Any
 
 import torch
-from model_shapes import CLASSES, Convolution, Problem, Product, RowWork, problems
+from model_shapes import (
+    CLASSES,
+    Convolution,
+    Problem,
+    Product,
+    RowWork,
+    TileAttention,
+    TileProduct,
+    problems,
+)
 from programs import ROUNDS
 from rows import Row, with_geometric_mean
 from torch.nn import functional
@@ -35,6 +44,7 @@ seed, build, pattern = int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
 os.environ["KILN_LIBRARY"] = str(build / "lib/libkiln.so")
 sys.path.append(str(Path(__file__).parents[2] / "docs/examples"))
 kiln: Any = import_module("kiln_ctypes")
+ctypes.CDLL(str(build / "lib/libkiln_bench_bridge.so"))  # It registers the kernels on tiles.
 stream = kiln.Stream(kiln.Device("cpu"))
 
 
@@ -63,6 +73,8 @@ def product_call(product: Product, dtype: torch.dtype) -> Call:
 
     a = factor(product.m, product.k, is_turned="KM" in product.stored)
     b = factor(product.k, product.n, is_turned="NK" in product.stored)
+    if isinstance(product, TileProduct):
+        return Call("tile_matmul", (a, b.mT), lambda left, right: left @ right.mT)
     return Call("matmul", (a, b), torch.matmul)
 
 
@@ -100,12 +112,21 @@ def row_call(work: RowWork, dtype: torch.dtype) -> Call:
     return Call(work.operation, (x,), lambda rows: function(rows, *axis))
 
 
+def attention_call(work: TileAttention, dtype: torch.dtype) -> Call:
+    """The peer's fused kernel needs an axis for the batch."""
+    operands = [torch.randn(work.heads, work.length, work.width).to(dtype) for _ in "qkv"]
+    attend = partial(functional.scaled_dot_product_attention, is_causal=True)
+    return Call("tile_attention", operands, lambda *each: attend(*(x[None] for x in each))[0])
+
+
 def call_for(problem: Problem, dtype: torch.dtype) -> Call:
     """With normal random operands."""
     if isinstance(problem, Product):
         return product_call(problem, dtype)
     if isinstance(problem, Convolution):
         return convolution_call(problem, dtype)
+    if isinstance(problem, TileAttention):
+        return attention_call(problem, dtype)
     return row_call(problem, dtype)
 
 

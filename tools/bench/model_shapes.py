@@ -83,7 +83,29 @@ class RowWork:
         return f"{self.operation} {self.rows}x{self.length}"
 
 
-Problem = Product | Convolution | RowWork
+@dataclass(frozen=True)
+class TileProduct(Product):
+    """By the tutorial's kernel on tiles."""
+
+
+@dataclass(frozen=True)
+class TileAttention:
+    """Causal, by the tutorial's kernel on tiles."""
+
+    heads: int
+    length: int
+    width: int
+
+    @property
+    def multiplications(self) -> int:
+        """The mask hides half of the two products."""
+        return self.heads * self.length**2 * self.width
+
+    def __str__(self) -> str:
+        return f"attention {shape_text((self.heads, self.length, self.width))}"
+
+
+Problem = Product | Convolution | RowWork | TileAttention
 
 
 def between(dice: Random, least: float, most: float) -> int:
@@ -103,6 +125,17 @@ def weight_gradient(dice: Random) -> Product:
     """It sums over the tokens."""
     forward = layer(dice, between(dice, 64, 2048))
     return Product(forward.n, forward.k, forward.m, stored="KM, KN")
+
+
+def tile_layer(dice: Random) -> TileProduct:
+    """With at least one tile's rows."""
+    product = layer(dice, between(dice, 128, 1024))
+    return TileProduct(product.m, product.n, product.k)
+
+
+def tile_attention(dice: Random) -> TileAttention:
+    """Over a whole prompt."""
+    return TileAttention(between(dice, 6, 32), between(dice, 128, 2048), dice.choice((64, 128)))
 
 
 def attention_product(dice: Random) -> Product:
@@ -198,6 +231,8 @@ CLASSES: dict[str, tuple[int, Draw]] = {
     "sound and volumes": (4, sound_or_volume_layer),
     "short rows": (16, lambda dice: row_work(dice, between(dice, 32, 600))),
     "long rows": (16, lambda dice: row_work(dice, dice.choice((*WIDTHS[3:], 4096, *VOCABULARIES)))),
+    "layers on tiles": (12, tile_layer),
+    "attention on tiles": (8, tile_attention),
 }
 
 

@@ -296,6 +296,9 @@ void lower_load(Lowering& out, ValueId id) {
   llvm::Type* type = out.result_type(id);
   Value* address =
       is_local(out, id) ? local_row(out, access) : address_at(out, access, access.subscript);
+  if (access.is_in_tensor && access.covered > 1) {
+    prefetch_along_row(out, address);
+  }
   define(out.choose(
       goes_ahead(out, access), [&] { return out.load(type, address); },
       [&] { return llvm::Constant::getNullValue(type); }));

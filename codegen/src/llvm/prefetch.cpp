@@ -12,6 +12,8 @@ constexpr std::uint64_t cache_line_bytes = 64;
 constexpr int most_prefetchers = 64;
 /// In a loop. Fewer would not cover the memory's latency, and more would overshoot short rows.
 constexpr std::uint64_t accesses_ahead = 8;
+/// The next step of a loop over tiles mostly lies this far along each row.
+constexpr std::uint64_t tile_row_bytes = 256;
 
 /// By LLVM's numbers for locality.
 enum class Cache : std::uint8_t { L2 = 2, L1 = 3 };
@@ -54,6 +56,12 @@ void prefetch_after(Lowering& out, Value* address, std::uint64_t bytes, Spread s
   Value* next = b.CreatePtrAdd(address, last_step(out, address));
   prefetch(b, next, bytes, Cache::L2);
   prefetch(b, b.CreatePtrAdd(next, b.getInt64(bytes - 1)), 1, Cache::L2); // It may not be aligned.
+}
+
+void prefetch_along_row(Lowering& out, Value* address) {
+  if (out.loop.end != nullptr && out.shared_site == nullptr) {
+    prefetch(out.b, out.b.CreatePtrAdd(address, out.b.getInt64(tile_row_bytes)), 1, Cache::L2);
+  }
 }
 
 } // namespace kiln::detail::native

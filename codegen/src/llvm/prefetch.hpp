@@ -9,4 +9,7 @@ namespace kiln::detail::native {
 /// have this spread.
 void prefetch_after(Lowering& out, llvm::Value* address, std::uint64_t bytes, Spread spread);
 
+/// The same for a vector that the whole gang reads, as when one unit copies the rows of a tile.
+void prefetch_along_row(Lowering& out, llvm::Value* address);
+
 } // namespace kiln::detail::native

@@ -62,9 +62,10 @@ int known_multiple(const ir::Value& integer) {
 
 void DivergenceFinder::note_jump(const Expansion& expansion, Op jump) {
   const std::span<const Expansion::OpenBlock> open = expansion.open_blocks();
-  const auto loop = std::find_if(open.rbegin(), open.rend(), [&](Expansion::OpenBlock each) {
-    return is_loop(expansion.function()[each.owner].op);
-  });
+  const auto loop =
+      std::ranges::find_if(open.rbegin(), open.rend(), [&](Expansion::OpenBlock each) {
+        return is_loop(expansion.function()[each.owner].op);
+      });
   const bool ends_lap = jump != Op::Return && loop != open.rend();
   jumps_.push_back(
       {ends_lap ? std::optional(loop->owner) : std::nullopt, {open.begin(), open.end()}});

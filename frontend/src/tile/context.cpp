@@ -54,6 +54,10 @@ std::optional<TileSettings> TileContext::finish() {
   if (std::optional<TileSettings> next = next_settings(settings_, survey_, function, *form_)) {
     return next;
   }
+  for (const auto& [key, array] : workspaces_) {
+    Block& body = expansion_.function().body;
+    body.insert(body.begin() + std::ssize(function.parameters()), Expansion::id_of(array.value()));
+  }
   access_order_.remove_needless_barriers(expansion_.function());
   if (std::ranges::count(settings_.tma_stores, true) > 0) {
     wait_for_stores(scope_, StoreProgress::Read);
@@ -157,6 +161,15 @@ void TileContext::await_first(std::size_t count) {
   }
   wgmma_wait(scope_, sums, static_cast<int>(products_.size() - count), {});
   products_ = std::move(running);
+}
+
+Shared<Number> TileContext::workspace(StorageType dtype, std::int64_t length) {
+  const std::tuple key{expansion_.teams(), dtype, length};
+  if (!workspaces_.contains(key)) {
+    workspaces_.emplace(key, scope_.shared(dtype, length, {.name = "workspace"}));
+    expansion_.current_block().pop_back(); // `finish` puts it at the start of the kernel.
+  }
+  return workspaces_.at(key);
 }
 
 void TileContext::set_up(llvm::function_ref<void()> declare) {

@@ -57,6 +57,9 @@ public:
   /// Waits for the products into these arrays, and leaves later ones running.
   void await_products(const std::vector<Local<Number>>& sums);
 
+  /// An array for the current teams, which every block may use. A like request gets it again.
+  [[nodiscard]] Shared<Number> workspace(StorageType dtype, std::int64_t length);
+
   /// What `declare` appends goes before the loader parts from the other units, if there is one.
   void set_up(llvm::function_ref<void()> declare);
   /// What `load` appends is run by the loader's one unit alone, along with all that it needs.
@@ -90,6 +93,7 @@ private:
   std::vector<Product> products_;
   std::optional<Int> warpgroup_;
   std::optional<Bool> has_partner_;
+  std::map<std::tuple<UnitGroups, StorageType, std::int64_t>, Shared<Number>> workspaces_;
   Block set_up_;
   std::vector<IdRange> loading_;
 };

@@ -1,8 +1,9 @@
-// Takes `wgmma` where the factors allow it, or else `mma`, or else plain arithmetic. All three
+// Takes `wgmma` where the factors allow it, or else `mma`, or else plain arithmetic. All
 // leave a sum in the same registers.
 #include "frontend/src/tile/products.hpp"
 
 #include "frontend/src/hardware/tile_rules.hpp"
+#include "frontend/src/tile/cpu_product.hpp"
 #include "frontend/src/tile/shared_tile.hpp"
 #include "ir/src/ops/geometry.hpp"
 #include "ir/src/types/dtype_table.hpp"
@@ -262,7 +263,7 @@ void multiply_plainly(const Holders& holders, const SumRegisters& sum, const Sha
     for (int row = 0; row < layout.rows.registers(); ++row) {
       rows.push_back(read(a, holders.coordinate(layout.rows, row)));
     }
-    const auto add_block = [&](const Int& block) {
+    const auto add_block = [&](int block) {
       const Int column = holders.coordinate(layout.columns, 0) + (block * block_columns);
       const std::array columns{read(b, column), read(b, column + 1)};
       for (std::size_t band = 0; band < sum.bands.size(); ++band) {
@@ -275,15 +276,8 @@ void multiply_plainly(const Holders& holders, const SumRegisters& sum, const Sha
         sum.bands[band][block] = join(sums);
       }
     };
-    const int blocks = sum.columns_each / block_columns;
-    if (s.target().is_cpu()) { // Its sums are in memory anyway, and a loop compiles faster.
-      for (const Int block : s.range(blocks)) {
-        add_block(block);
-      }
-      continue;
-    }
-    for (int block = 0; block < blocks; ++block) {
-      add_block(holders.constant(block));
+    for (int block = 0; block < sum.columns_each / block_columns; ++block) {
+      add_block(block);
     }
   }
 }
@@ -357,7 +351,9 @@ void multiply(const Holders& holders, const SumRegisters& sum, const Factor& a, 
     return TensorCoreProduct(holders, sum, a, b).multiply(update);
   }
   const SharedTile left = in_shared_memory(a);
-  multiply_plainly(holders, sum, left, in_shared_memory(b), update);
+  const auto without_tensor_cores =
+      holders.s.target().is_cpu() ? multiply_on_cpu : multiply_plainly;
+  without_tensor_cores(holders, sum, left, in_shared_memory(b), update);
 }
 
 } // namespace kiln::detail

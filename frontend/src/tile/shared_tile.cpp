@@ -105,6 +105,17 @@ void for_each_vector(const Holders& holders, const StridedTile& tile, Unrolling 
     const Int row = quotient(vector, across);
     visit(row, modulo(vector, across) * tile.vector_size());
   };
+  // On the CPU a gang would gather and scatter, where one unit moves whole vectors.
+  if (holders.s.target().is_cpu()) {
+    holders.s.if_(holders.member() == 0, [&] {
+      for (const Int row : holders.s.range(tile.format().rows)) {
+        for (const Int column : holders.s.range(0, tile.format().columns, tile.vector_size())) {
+          visit(row, column);
+        }
+      }
+    });
+    return;
+  }
   if (unrolling == Unrolling::None) {
     for (const Int vector : holders.s.range(holders.member(), count, units).unroll(1)) {
       visit_at(vector);

@@ -9,14 +9,7 @@ CpuArithmetic::CpuArithmetic(const Target& target, StorageType factors)
     : sums(sum_dtype(factors)), word_lanes(factors == bf16 && target.has_bf16_dot ? 2 : 1),
       word_dtype(word_lanes == 2 ? factors : sums),
       units(target.vector_bytes / static_cast<int>(size_of(sums))),
-      accumulators(std::max(target.vector_registers * 3 / 4, 1)) {}
-
-Number CpuArithmetic::add_product(const Number& total, const Number& a, const Number& b) const {
-  if (word_lanes == 1) {
-    return accumulated(total, scaled(a, b));
-  }
-  return approx::dot(a.as<Float>(), b.as<Float>(), total.as<Float>());
-}
+      accumulators(block_registers(target)) {}
 
 void write_sums(Scope& s, const TileEpilogue& finisher, const Shared<Number>& sums,
                 const Int& first, int pitch, const Int& top, const Int& rows, const Int& columns) {

@@ -4,18 +4,16 @@
 
 #include "kernels/src/matmul/epilogue.hpp"
 
+#include <kiln/frontend/register_block.hpp>
+
 namespace kiln::detail::matmul {
 
-/// How a CPU multiplies factors of one dtype. A *word* is what one multiplication takes of a
-/// factor: an element in the dtype of the sums, or two neighbours along k for an instruction of
-/// bf16.
+/// How a CPU multiplies factors of one dtype, in the words of a register block.
 struct CpuArithmetic {
   CpuArithmetic(const Target& target, StorageType factors);
 
   /// The elements in a word of each unit.
   [[nodiscard]] int vector_elements() const { return units * word_lanes; }
-  /// `total` plus the product of two words.
-  [[nodiscard]] Number add_product(const Number& total, const Number& a, const Number& b) const;
 
   StorageType sums;
   int word_lanes;

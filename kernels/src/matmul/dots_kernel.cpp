@@ -76,7 +76,7 @@ private:
       const Number column = word(b_, right_[j]);
       for (std::size_t i = 0; i < rows.size(); ++i) {
         Var<Number>& sum = sums_[(i * right_.size()) + j];
-        sum = arithmetic_.add_product(sum, rows[i], column);
+        sum = add_word_product(sum, rows[i], column);
       }
     }
   }

@@ -71,6 +71,13 @@ std::int64_t Panel::bytes(const CpuArithmetic& arithmetic, int rows, int depth) 
          static_cast<std::int64_t>(size_of(arithmetic.sums));
 }
 
+BlockFactor Panel::factor(const Int& first, int rows_apart) const {
+  const int lanes = arithmetic_.word_lanes;
+  const auto [row_step, word_step] =
+      order_ == MatrixOrder::RowMajor ? std::array{pitch_, lanes} : std::array{lanes, pitch_};
+  return {words_, first * row_step, lanes, rows_apart * row_step, word_step};
+}
+
 Int Panel::place(const Int& row, const Int& word) const {
   return order_ == MatrixOrder::RowMajor ? (row * pitch_) + (word * arithmetic_.word_lanes)
                                          : (word * pitch_) + (row * arithmetic_.word_lanes);

@@ -55,19 +55,15 @@ public:
   void fill(const Work& work, const Int& top, const Int& rows, const Int& first_k,
             const Int& words) const;
 
-  /// The subscript of a word, and the distance to that of the next row.
-  [[nodiscard]] Int place(const Int& row, const Int& word) const;
-  [[nodiscard]] int row_step() const {
-    return order_ == MatrixOrder::RowMajor ? pitch_ : arithmetic_.word_lanes;
-  }
-  [[nodiscard]] Number read(const Int& place) const {
-    return words_.load_vector(place, arithmetic_.word_lanes);
-  }
+  /// As a factor of a block that reads the `first` row, and those that are `rows_apart` from there.
+  [[nodiscard]] BlockFactor factor(const Int& first, int rows_apart) const;
 
   /// The shared memory of such a panel, or a little more.
   static std::int64_t bytes(const CpuArithmetic& arithmetic, int rows, int depth);
 
 private:
+  /// The subscript of a word.
+  [[nodiscard]] Int place(const Int& row, const Int& word) const;
   void copy_run(const Run& run, const Shared<Number>& to, int pitch) const;
   void copy_lines(const Work& work, const Lines& lines, const Int& first, const Int& count,
                   const Shared<Number>& to, int pitch) const;

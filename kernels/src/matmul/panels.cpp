@@ -23,15 +23,8 @@ struct PanelProduct {
         block[i] = sums[place_of(i)];
       }
     });
-    for (const Int word : s.range(words)) {
-      const Int first_left = left.place(top, word);
-      const Int first_right = right.place(first_column + s.unit_pos(), word);
-      for (int i = 0; i < count; ++i) {
-        const Number a = left.read(first_left + (i / vectors * left.row_step()));
-        const Number b = right.read(first_right + (i % vectors * arithmetic.vector_elements()));
-        block[i] = arithmetic.add_product(block[i], b, a);
-      }
-    }
+    add_block_product(block, vectors, left.factor(top, 1),
+                      right.factor(first_column + s.unit_pos(), arithmetic.units), words);
     for (int i = 0; i < count; ++i) {
       sums[place_of(i)] = block[i];
     }

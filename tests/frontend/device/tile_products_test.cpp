@@ -136,8 +136,10 @@ TEST_CASE_FIXTURE(OnTileProducts, "a matrix of rows and columns takes the layout
                 factor(right_factor, f16, 64, 16),
                 upload(tabulate(64, [](auto i) { return i; }), i32), c);
   const Values sums = product(64, 64, 16);
-  check(c, tabulate(c.size(),
-                    [&](auto i) { return i % 64 < i / 64 ? sums[i] + (i / 64 * (i % 64)) : -1; }));
+  check(c, tabulate(c.size(), [&](auto i) {
+          const auto [row, column] = std::div(i, std::int64_t{64});
+          return column < row ? sums[i] + (row * column) : -1;
+        }));
 }
 
 TEST_CASE_FIXTURE(OnTileProducts,

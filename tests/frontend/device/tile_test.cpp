@@ -45,7 +45,7 @@ TEST_CASE_FIXTURE(OnDevice, "a row and a column of any layout broadcast to a mat
               const Tile column = load(from, {{0}, {24}}).transposed();
               store(to, {0, 0}, (column * 100) + load(from, {{0}, {80}}));
             });
-  check(y, tabulate(24 * 80, [](auto i) { return (i / 80 * 100) + (i % 80); }));
+  check(y, tabulate(y.size(), [](auto i) { return (i / 80 * 100) + (i % 80); }));
 }
 
 TEST_CASE_FIXTURE(OnDevice, "the maximum of a ragged tile of negative numbers is not its padding") {
@@ -102,8 +102,7 @@ TEST_CASE_FIXTURE(OnDevice, "one kernel serves aligned and unaligned tensors in 
   for (const auto& [start, step] : {std::pair{0, 1}, {1, 1}, {0, 2}, {2, 1}, {0, 1}}) {
     const Tensor y = stream.empty(f32, {64});
     kernel.launch(stream, Grid(1), x.slice(0, start, start + (64 * step), step), y);
-    check(y,
-          tabulate(64, [start = start, step = step](auto i) { return 2 * (start + (i * step)); }));
+    check(y, tabulate(64, [&](auto i) { return 2 * (start + (i * step)); }));
   }
 }
 
