@@ -1,4 +1,4 @@
-// Threads claim runs of cubes from one counter. Each has a workspace, which holds a cube's shared
+// Threads claim runs of cubes from counters. Each thread has a workspace, which holds a cube's shared
 // memory and what its units keep across a barrier.
 #include "runtime/src/backends/cpu/run.hpp"
 
@@ -52,26 +52,49 @@ public:
                     .cubes = {arguments.cubes.x, arguments.cubes.y, arguments.cubes.z},
                     .report_fault = on_fault,
                     .print = on_print},
-        kernel_(kernel), faults_(faults), count_(arguments.cubes.count()) {}
-
-  /// One thread's part. A thread that gets no workspace leaves the cubes to the others.
-  void work() {
-    const DefaultFloatEnvironment environment;
-    kernel_.code.needs.polls != 0 ? take_turns() : run_through();
+        kernel_(kernel), faults_(faults), count_(arguments.cubes.count()),
+        shares_(polls() ? 1 : std::min<std::int64_t>(threads(), count_)) {
+    for (std::int64_t i = 0; Share& share : shares_) {
+      share.next = start_of_share(i);
+      share.end = start_of_share(++i);
+    }
   }
 
-  [[nodiscard]] bool is_complete() const { return next_ >= count_; }
+  /// One thread's part. A thread that gets no workspace leaves the cubes to the others.
+  void work(int thread) {
+    const DefaultFloatEnvironment environment;
+    polls() ? take_turns() : run_through(thread);
+  }
+
+  [[nodiscard]] bool is_complete() const {
+    return std::ranges::all_of(shares_, [](const Share& share) { return share.next >= share.end; });
+  }
 
 private:
-  [[nodiscard]] int threads() const { return kernel_.function.header.target.multiprocessors; }
+  /// Consecutive cubes. Cubes that may wait for each other must start in order, so they are one.
+  struct alignas(native::workspace_alignment) Share {
+    std::atomic<std::int64_t> next = 0;
+    std::int64_t end = 0;
+  };
 
-  void run_through() {
+  [[nodiscard]] int threads() const { return kernel_.function.header.target.multiprocessors; }
+  [[nodiscard]] bool polls() const { return kernel_.code.needs.polls != 0; }
+  [[nodiscard]] std::int64_t start_of_share(std::int64_t i) const {
+    const auto [each, extra] = std::div(count_, std::ssize(shares_));
+    return (i * each) + std::min(i, extra);
+  }
+
+  /// A thread starts with its own share, whose memory its cache may hold from the last launch. Then
+  /// it helps with the others.
+  void run_through(std::size_t thread) {
     const std::int64_t length = std::max<std::int64_t>(count_ / (threads() * claims_per_thread), 1);
     const CubeMemory workspace(kernel_);
-    for (std::int64_t first = 0;
-         workspace.get() != nullptr && (first = next_.fetch_add(length)) < count_;) {
-      kernel_.code.entry(this, workspace.get(), first, std::min(first + length, count_),
-                         Start::Afresh);
+    for (std::size_t i = 0; i < shares_.size() && workspace.get() != nullptr; ++i) {
+      Share& share = shares_[(thread + i) % shares_.size()];
+      for (std::int64_t first = 0; (first = share.next.fetch_add(length)) < share.end;) {
+        kernel_.code.entry(this, workspace.get(), first, std::min(first + length, share.end),
+                           Start::Afresh);
+      }
     }
   }
 
@@ -106,7 +129,7 @@ private:
 
   bool admit(std::list<Resident>& residents) {
     Resident& resident = residents.emplace_back(kernel_);
-    resident.cube = resident.workspace.get() == nullptr ? count_ : next_++;
+    resident.cube = resident.workspace.get() == nullptr ? count_ : shares_.front().next++;
     if (resident.cube < count_) {
       return true;
     }
@@ -144,7 +167,7 @@ private:
   const NativeKernel& kernel_;
   HostFaultSlot& faults_;
   std::int64_t count_;
-  std::atomic<std::int64_t> next_ = 0;
+  std::vector<Share> shares_;
 };
 
 } // namespace
@@ -164,9 +187,9 @@ void run_cubes(const NativeKernel& kernel, const Arguments& arguments, ThreadPoo
                HostFaultSlot& faults) {
   Run run(kernel, arguments, faults);
   if (arguments.cubes.count() == 1) {
-    run.work();
+    run.work(0);
   } else {
-    pool.share([&] { run.work(); });
+    pool.share([&](int thread) { run.work(thread); });
   }
   if (!run.is_complete()) {
     fail(ErrorKind::OutOfMemory,

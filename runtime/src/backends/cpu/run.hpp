@@ -22,7 +22,7 @@ struct Arguments {
   std::span<const std::byte> scalars;
 };
 
-/// Returns once every cube has ended. Cubes start in the order of their numbers.
+/// Returns once every cube has ended. Cubes that poll start in the order of their numbers.
 void run_cubes(const NativeKernel& kernel, const Arguments& arguments, ThreadPool& pool,
                HostFaultSlot& faults);
 

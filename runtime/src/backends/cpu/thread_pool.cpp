@@ -40,17 +40,17 @@ ThreadPool::~ThreadPool() {
   std::ranges::for_each(*helpers_, &std::thread::join);
 }
 
-void ThreadPool::share(llvm::function_ref<void()> job) {
+void ThreadPool::share(Job job) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) {
-    return job();
+    return job(0);
   }
   start_helpers();
   job_ = job;
   joined_ = is_open;
   ++news_;
   news_.notify_all();
-  job();
+  job(0);
   for (std::uint32_t working = joined_ &= ~is_open; working != 0;) {
     working = await_change(joined_, working);
   }
@@ -64,17 +64,17 @@ void ThreadPool::start_helpers() {
   forks_at_start_ = fork_count();
   try {
     for (int count = std::exchange(wanted_, 0); count > 0; --count) {
-      helpers_->emplace_back([this, seen = news_.load()] { help(seen); });
+      helpers_->emplace_back([this, count, seen = news_.load()] { help(count, seen); });
     }
   } catch (const std::system_error&) { // NOLINT(bugprone-empty-catch): fewer will do.
   }
 }
 
-void ThreadPool::help(std::uint32_t seen) {
+void ThreadPool::help(int thread, std::uint32_t seen) {
   while (!is_ending_) {
     seen = await_change(news_, seen);
     if (try_to_join()) {
-      job_();
+      job_(thread);
       --joined_;
       joined_.notify_one();
     }

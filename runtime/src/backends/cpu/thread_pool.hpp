@@ -16,6 +16,8 @@ namespace kiln::detail::cpu {
 /// with whatever threads there are: none, in a forked child.
 class ThreadPool {
 public:
+  using Job = llvm::function_ref<void(int thread)>;
+
   /// The helpers start at the first job.
   explicit ThreadPool(int helpers) : wanted_(helpers) {}
   ThreadPool(const ThreadPool&) = delete;
@@ -23,12 +25,13 @@ public:
   ~ThreadPool();
 
   /// Runs `job` here, and on each helper that gets to it before that ends. While the helpers are
-  /// with another caller, this one works alone. The job must not throw.
-  void share(llvm::function_ref<void()> job);
+  /// with another caller, this one works alone. The job must not throw. It is given 0 here,
+  /// and on a helper a number from 1, which is the same for every job.
+  void share(Job job);
 
 private:
   void start_helpers();
-  void help(std::uint32_t seen);
+  void help(int thread, std::uint32_t seen);
   bool try_to_join();
 
   int wanted_;
@@ -37,7 +40,7 @@ private:
   std::unique_ptr<std::vector<std::thread>> helpers_ = std::make_unique<std::vector<std::thread>>();
   /// The `fork_count` when they were started.
   std::uint32_t forks_at_start_ = 0;
-  llvm::function_ref<void()> job_;
+  Job job_;
   /// Counts the jobs, and the end.
   std::atomic<std::uint32_t> news_ = 0;
   /// The helpers in the job, and a bit that lets more in.
