@@ -50,6 +50,7 @@ GROUPS = {
     "matmul-compile": of_program(programs.matmul_compile_rows),
     "tiles": of_module("tiles"),
     "conv": of_module("conv"),
+    "models": of_module("gpu_models"),
     "resnet50": resnet.rows,
     "heuristic": of_module("heuristic"),
 }
@@ -64,7 +65,8 @@ def main() -> None:
         choices=GROUPS,
         default=list(GROUPS),
         metavar="GROUP",
-        help=f"some of: {', '.join(GROUPS)}; all but no-gpu, cpu and matmul-compile need a GPU",
+        help=f"some of: {', '.join(GROUPS)}; "
+        "all but no-gpu, cpu, cpu-models and matmul-compile need a GPU",
     )
     parser.add_argument(
         "--match",

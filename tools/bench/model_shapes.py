@@ -46,6 +46,7 @@ class Convolution:
     filter: int
     stride: int = 1
     groups: int = 1
+    has_bias: bool = True
 
     @property
     def padding(self) -> int:
