@@ -1,5 +1,5 @@
-// Threads claim runs of cubes from counters. Each thread has a workspace, which holds a cube's shared
-// memory and what its units keep across a barrier.
+// Threads claim runs of cubes from counters. Each thread has a workspace, which holds a cube's
+// shared memory and what its units keep across a barrier.
 #include "runtime/src/backends/cpu/run.hpp"
 
 #include "ir/src/default_float_environment.hpp"
@@ -54,7 +54,7 @@ public:
                     .print = on_print},
         kernel_(kernel), faults_(faults), count_(arguments.cubes.count()),
         shares_(polls() ? 1 : std::min<std::int64_t>(threads(), count_)) {
-    for (std::int64_t i = 0; Share& share : shares_) {
+    for (std::int64_t i = 0; Share & share : shares_) {
       share.next = start_of_share(i);
       share.end = start_of_share(++i);
     }
