@@ -96,12 +96,12 @@ private:
     return ((down * (columns_ / square_side)) + across) * (square_side * square_side);
   }
 
-  /// Copies `count` lines of `length` elements, which stay lines.
-  void copy_lines(const StridedTile& from, const Int& first_line, const Int& count,
-                  const Int& first, int length, const Int& to) const {
-    for (const Int line : s_.range(count)) {
+  /// Copies `lines` of `length` elements, from the line `top` and the element `left` of each.
+  void copy_lines(const StridedTile& from, const Int& top, const Int& lines, const Int& left,
+                  int length, const Int& to) const {
+    for (const Int line : s_.range(lines)) {
       for (const Int i : s_.range(0, length, from.vector_size())) {
-        const Number vector = cast(vector_of(from, first_line + line, first + i), sum_.dtype);
+        const Number vector = cast(vector_of(from, top + line, left + i), sum_.dtype);
         memory_.store_vector(to + (line * length) + i, vector);
       }
     }
@@ -156,7 +156,7 @@ private:
         const int rows_before = (across / square_side * square_side) + (sum / vectors);
         return first + ((rows_before * square_side) + (across % square_side));
       };
-      auto sums = vars(rows_in_block * vectors, s_.constant(0, sum_.dtype, lanes_));
+      auto sums = vars(std::size_t{rows_in_block} * vectors, s_.constant(0, sum_.dtype, lanes_));
       if (k_ > depth_) {
         s_.if_(first_k > 0, [&] {
           for (int i = 0; i < std::ssize(sums); ++i) {
