@@ -19,7 +19,7 @@ inline int block_for(const Target& target) { return target.architecture == 75 ? 
 inline void attention_kernel(Scope& s, In<Float> q, In<Float> k, In<Float> v, Out<Float> o,
                              std::int64_t width) {
   const int block = block_for(s.target());
-  const Feed queries(q, {block, width}, 1);
+  const Feed queries(q, {block, width}, {.stages = 1});
   const Feed keys(k, {block, width});
   const Feed values(v, {block, width});
   const Pipeline pipeline(s, {.stages = 2}, queries, keys, values);

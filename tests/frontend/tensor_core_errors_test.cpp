@@ -148,6 +148,8 @@ TEST_CASE("a residency that the GPU lacks, or a second one, is refused") {
 
 TEST_CASE("a box that TMA cannot copy is refused") {
   refusal([](K k) { TensorMap(k.y, {8}); }).on("sm_80").says("sm_80 has no TMA");
+  refusal([](K k) { TensorMap::remainder(k.y, {8}); })
+      .advises("a remainder takes a box of two axes or more");
   refusal([](K k) { TensorMap(k.y, {}); }).says("a box has 1 to 5 extents, not 0");
   refusal([](K k) { TensorMap(k.x, {8}); })
       .says("cannot map in<f32x4>; its rank is 2, so the box needs 2 extents");

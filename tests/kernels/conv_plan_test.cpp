@@ -159,7 +159,7 @@ TEST_CASE("a conv takes no more scratch memory than the manual says") {
   const Layer ragged{28, 100, 128, 3};
   CHECK_NOTHROW(run_with(64UL * 28 * 28 * 104 * 2, ragged));
   CHECK_NOTHROW(run_with(64UL * 28 * 28 * 104 * 2, {28, 100, 512, 1}, "dry:sm_80"));
-  CHECK_NOTHROW(run_with(64UL * 28 * 28 * 36 * 2, {28, 35, 128, 3, 1, 1, bf16}, "dry:sm_75"));
+  CHECK_NOTHROW(run_with(64UL * 28 * 28 * 40 * 2, {28, 35, 128, 3, 1, 1, bf16}, "dry:sm_75"));
   check_error(ErrorKind::OutOfMemory, "limit", [&] { run_with(0, ragged); });
 }
 

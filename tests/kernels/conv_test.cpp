@@ -44,6 +44,25 @@ TEST_CASE_FIXTURE(Convolving, "each group of a conv sums its own channels") {
         {3, 3, 3, 7, 7, 7});
 }
 
+TEST_CASE_FIXTURE(Convolving, "a filter that moves by its width leaves the last columns out") {
+  for (const std::int64_t channels : {3, 16}) {
+    agrees(Block::small_integers({2, 9, 14, channels}, 1),
+           Block::small_integers({20, 3, 4, channels}, 2), {.stride = {2, 4}, .padding = {1, 0}},
+           {"heuristic", "im2col", "im2col,splits=2"});
+  }
+}
+
+TEST_CASE_FIXTURE(Convolving, "a conv of tf32x3 keeps the low bits in each group") {
+  // One tap of one channel of each group is not 0.
+  const Tensor weights = upload(
+      tabulate(std::int64_t{384} * 72, [](auto i) { return i % 72 == 35 ? 1 + 0x1p-12 : 0; }), f32);
+  const Tensor x = upload(tabulate(48, [](auto i) { return i < 24 ? 1 : 1 + 0x1p-21; }), f32);
+  const Tensor y =
+      ops::conv(stream, x.broadcast_to({1, 194, 48}), weights.reshape({384, 3, 24}),
+                {.groups = 2, .layout = channels_last, .precision = ops::Precision::Tf32x3});
+  check(y, tabulate(y.size(), [](auto i) { return 1 + 0x1p-12 + (i % 384 < 192 ? 0 : 0x1p-21); }));
+}
+
 TEST_CASE_FIXTURE(Convolving, "each channel of a dilated conv gets its bias once") {
   for (const char* strategy : {"", "fma,splits=2"}) {
     const Tensor y = ops::conv(

@@ -23,7 +23,13 @@ TEST_CASE_FIXTURE(OnDry, "a matmul's plan starts with the strategy that forces i
   CHECK(!contains(starts("wgmma", bf16, {256, 65536}, {65536, 256}), "splits=1:"));
   starts("wgmma,m=128,n=256", bf16, {4096, 1, 4096}, {4096, 4096});
   starts("mma", f16, {50, 33}, {33, 50});
-  starts("fma", f32, {512, 512}, {512, 512});
+  starts("tma_fma", f32, {512, 512}, {512, 512});
+  starts("tma_mma", f64, {512, 512}, {512, 512});
+  starts("fma", f32, {50, 33}, {33, 50});
+  starts("mma,m=16,n=32,", f16, {1000, 9, 20}, {1000, 20, 31});
+  starts("mma,m=128,n=64,", f16, {100000, 16}, {16, 40});
+  // The last 8 rows would take a wave of their own.
+  CHECK(contains(starts("tma_fma", f32, {4232, 4096}, {4096, 4096}), ",rows=4224:"));
   starts("thin,m=1", f32, {4096, 4096}, {4096});
 }
 
@@ -37,15 +43,18 @@ TEST_CASE_FIXTURE(OnDry, "a forced matmul plan that does not fit is refused with
   refused("does not fit a matmul of f32 with m=64, n=64 and k=64 on sm_90a: wgmma takes no f64, "
           "and f32 only with tf32",
           f32, "wgmma");
-  refused("does not take that dtype", f64, "mma");
+  refused("does not take that dtype", f32, "mma");
+  refused("tma_mma takes only f64", f16, "tma_mma");
   refused("do not fit in registers", f16, "wgmma,m=256,n=256");
   refused("do not fit in registers", e4m3, "wgmma,m=128,n=256");
   refused("its n is a multiple of 16", f16, "wgmma,n=40");
-  refused("a multiple of 64 where the second factor lies across k", f16, "wgmma,n=48");
-  refused("do not fit in registers", e4m3, "mma,m=128,n=128");
-  refused("do not fit in registers", f64, "fma,n=128");
-  refused("its m is one of 64, 128", f32, "fma,m=32");
-  refused("has room for 4 of that tile", f16, "mma,m=128,n=256,stages=5");
+  refused("a multiple of 16 that leaves some over", f16, "wgmma,rows=64");
+  refused("a multiple of 16 that leaves some over", f16, "wgmma,rows=16,columns=16");
+  refused("only a routine with TMA takes rows", f16, "mma,rows=16");
+  refused("do not fit in registers", e4m3, "mma,m=128,n=256");
+  refused("do not fit in registers", f64, "fma,m=256,n=128");
+  refused("its m is one of 64, 128", f16, "wgmma,m=32");
+  refused("has room for 4 of that tile's stages", f16, "mma,m=128,n=256,stages=5");
   refused("only wgmma has clusters", f16, "mma,cluster=2");
   refused("thin takes only m and splits", f16, "thin,n=64");
 }
@@ -60,6 +69,22 @@ TEST_CASE_FIXTURE(OnDry, "the knobs that a matmul's strategy leaves out suit tho
   CHECK(plan(f16, "mma,stages=5").starts_with("mma,m=128,n=128,"));
   CHECK(plan(f16, "mma,stages=8").starts_with("mma,m=128,n=64,"));
   CHECK(plan(e4m3, "mma,n=128").starts_with("mma,m=64,n=128,"));
+}
+
+TEST_CASE("one shape of weights takes at most 12 kernels, for any m up to 4,096") {
+  for (const auto& [dtype, n, k] : {std::tuple<StorageType, int, int>{bf16, 4096, 4096},
+                                    {bf16, 768, 3072},
+                                    {bf16, 50304, 768},
+                                    {f64, 1024, 1024}}) {
+    const Stream stream = Device::open("dry").stream();
+    const Tensor weights = stream.empty(dtype, {n, k}).transpose();
+    const ops::MatmulOptions options{.bias = stream.empty(dtype, {n})};
+    for (std::int64_t m = 1; m <= 4096; m += 1 + (m / 16)) {
+      static_cast<void>(ops::matmul(stream, stream.empty(dtype, {m, k}), weights, options));
+    }
+    INFO(name(dtype), " ", n, "x", k);
+    CHECK(stream.device().kernels().size() <= 12);
+  }
 }
 
 TEST_CASE("a matmul takes no more scratch memory than the manual says") {
@@ -101,6 +126,11 @@ TEST_CASE("no default matmul plan spills, has a stack frame or draws a note from
                                             {"dry", f32, cube},
                                             {"dry", f32, cube, "MK KN", plain},
                                             {"dry", f64, {4, 4096, 4096}},
+                                            {"dry", f64, cube, "KM KN"},
+                                            {"dry", f32, {1, 4096, 4096}},
+                                            {"dry", f32, {24, 4096, 4096}},
+                                            {"dry", f32, {1 << 20, 48, 48}},
+                                            {"dry", f16, {1 << 20, 96, 32}},
                                             {"dry:sm_120", bf16, cube},
                                             {"dry:sm_100", bf16, cube},
                                             {"dry:sm_100", e4m3, cube},

@@ -140,15 +140,60 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the wgmma routine multiplies random problems")
   }
 }
 
+TEST_CASE_FIXTURE(RandomMatmuls, "the routines with TMA for f32 and f64 multiply random problems") {
+  if (!lacks(Feature::Warpgroups)) {
+    check_routine({f32}, {"tma_fma", "tma_fma,m=16,n=128", "tma_fma,m=96,n=256",
+                          "tma_fma,m=256,n=32", "tma_fma,m=128,n=192"});
+    check_routine({f64}, {"tma_mma", "tma_mma,m=16,n=128", "tma_mma,m=128,n=96"});
+  }
+}
+
+TEST_CASE_FIXTURE(RandomMatmuls, "a plan that is cut in two gives each part once") {
+  if (lacks(Feature::Warpgroups)) {
+    return;
+  }
+  for (const std::string knob : {",rows=64", ",columns=32"}) {
+    for (const auto& [dtype, routine] :
+         {std::pair<StorageType, const char*>{f16, "wgmma"}, {f32, "tma_fma"}}) {
+      const Tensor out = memory(f32, std::int64_t{65} * 40).reshape({1, 1, 65, 40});
+      INFO(std::string(routine), knob);
+      check_product(
+          view(dtype, {1, 1, 65, 70}), view(dtype, {1, 1, 70, 40}), out,
+          {.alpha = -2, .addend = out, .bias = memory(f32, 40), .strategy = routine + knob});
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(RandomMatmuls, "many tiny matrices are multiplied by small cubes") {
+  const std::int64_t count = std::int64_t{2} * device.target().multiprocessors;
+  for (const StorageType dtype : std::array<StorageType, 5>{f16, f32, f64, i8, e4m3}) {
+    const std::int64_t m = 1 + dice.below(32);
+    const std::int64_t n = 1 + dice.below(32);
+    const std::int64_t k = 1 + dice.below(40);
+    INFO(name(dtype), " ", m, "x", n, "x", k);
+    check_product(memory(dtype, count * m * k).reshape({1, count, m, k}),
+                  memory(dtype, count * k * n).reshape({1, count, k, n}),
+                  stream.zeros(sum_dtype(dtype), {1, count, m, n}), {});
+  }
+}
+
+TEST_CASE_FIXTURE(RandomMatmuls, "tf32x3 keeps the bound of full precision" *
+                                     doctest::test_suite("by architecture")) {
+  const Tensor a = view(f32, {1, 1, 200, 67});
+  const Tensor b = view(f32, {1, 1, 67, 196});
+  check_product(a, b, stream.zeros(f32, {1, 1, 200, 196}), {.precision = ops::Precision::Tf32x3});
+}
+
 TEST_CASE_FIXTURE(RandomMatmuls, "the mma routine multiplies random problems" *
                                      doctest::test_suite("by architecture")) {
   if (lacks(Feature::TensorCores)) {
     return;
   }
   const bool has_all = device.target().has(Feature::Fp8Instructions);
-  check_routine(has_all ? std::vector<StorageType>{bf16, f16, f32, e5m2, u8}
+  check_routine(has_all ? std::vector<StorageType>{bf16, f16, f32, e5m2, u8, f64}
                         : std::vector<StorageType>{f16},
-                {"mma", "mma,m=128,n=64", "mma,m=64,n=128,stages=2"});
+                {"mma", "mma,m=128,n=64", "mma,m=64,n=128,stages=2", "mma,m=48,n=80,stages=1",
+                 "mma,m=32,n=16"});
   if (has_all) {
     check_one(f16, "mma,m=128,n=256,stages=2");
     check_one(u8, "mma,m=256,n=64,stages=2");
@@ -156,7 +201,8 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the mma routine multiplies random problems" *
 }
 
 TEST_CASE_FIXTURE(RandomMatmuls, "the fma routine multiplies random problems") {
-  check_routine({f32, f64, f16, f32, i8, e4m3}, {"fma", "fma,m=128,n=64,stages=2"});
+  check_routine({f32, f64, f16, f32, i8, e4m3},
+                {"fma", "fma,m=128,n=64,stages=2", "fma,m=48,n=80", "fma,m=16,n=32"});
   check_one(f32, "fma,m=128,n=128");
 }
 

@@ -46,6 +46,55 @@ TEST_CASE_FIXTURE(Multiplying, "matmul keeps every bit of f32 unless tf32 is ask
   }
 }
 
+TEST_CASE_FIXTURE(Multiplying, "tf32x3 keeps f32's low bits, its infinities and its NaN") {
+  constexpr std::int64_t side = 192;
+  constexpr std::int64_t k = 64;
+  const Real largest = std::numeric_limits<float>::max();
+  // Each row and each column has one number that is not 1 or 0, at the first k.
+  const Values firsts{1 + 0x1p-20, -infinity, not_a_number, 0, 0x1p-149, largest, 1, -1};
+  const auto factor = [&](Real others) {
+    const auto element = [&](std::int64_t i) { return i % k == 0 ? firsts[i / k % 8] : others; };
+    return upload(tabulate(side * k, element), f32).reshape({side, k});
+  };
+  const Values got = download(
+      ops::matmul(stream, factor(1), factor(0).transpose(), {.precision = ops::Precision::Tf32x3}));
+  int wrong = 0;
+  for (std::int64_t i = 0; i < side * side; ++i) {
+    const Real x = firsts[i / side % 8];
+    const Real y = firsts[i % side % 8];
+    const Real product = x * y;
+    if (std::isnan(product)) {
+      wrong += std::isnan(got[i]) ? 0 : 1;
+    } else if (std::abs(product) > 2 * largest) {
+      wrong += got[i] == product * infinity ? 0 : 1;
+    } else if (std::abs(product) < 2 && x != 0x1p-149 && y != 0x1p-149) {
+      wrong += std::abs(got[i] - product) <= 0x1p-23 ? 0 : 1;
+    }
+  }
+  CHECK(wrong == 0);
+  refuses("both tf32 and a precision of tf32x3", factor(1), factor(1).transpose(),
+          {.tf32 = true, .precision = ops::Precision::Tf32x3});
+}
+
+TEST_CASE_FIXTURE(Multiplying, "TMA overwrites no stage that units still read") {
+  if (!is_gpu()) { // It takes a GPU's own timing, and a product that keeps shared memory busy.
+    return skip(Needs::Gpu);
+  }
+  if (lacks(Feature::Warpgroups)) {
+    return;
+  }
+  constexpr std::int64_t side = 4096;
+  const Tensor steps = upload(tabulate(side, [](auto i) { return i / 16 % 7; }), f64);
+  const Tensor b = ops::copy(stream, steps.reshape({side, 1}).broadcast_to({side, side}));
+  const Real sum = 16 * ((36 * 21) + 6); // 256 steps are 36 rounds of 0 to 6, and then 0 to 3.
+  for (int round = 0; round < 20; ++round) {
+    const Tensor c = ops::matmul(stream, filled({side, side}, 1, f64).transpose(), b,
+                                 {.strategy = "tma_mma,m=64,n=64,stages=2"});
+    check(ops::reduce(stream, ReduceOp::Min, c), {sum});
+    check(ops::reduce(stream, ReduceOp::Max, c), {sum});
+  }
+}
+
 TEST_CASE_FIXTURE(Multiplying, "matmul takes more batches than a grid's second axis could") {
   if (!is_native()) {
     skip(Needs::MachineCode); // Too large for the simulator.

@@ -135,7 +135,7 @@ bool Fixture::lacks(Feature feature) const {
 std::vector<std::string> Fixture::available(std::vector<std::string> strategies) const {
   std::erase_if(strategies, [&](const std::string& strategy) {
     const std::string routine = strategy.substr(0, strategy.find(','));
-    if (routine == "wgmma" || routine == "im2col") {
+    if (routine == "wgmma" || routine == "im2col" || routine.starts_with("tma_")) {
       return lacks(Feature::Warpgroups);
     }
     if (routine == "mma" || routine == "gather" || routine == "stem") {

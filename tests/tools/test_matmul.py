@@ -19,7 +19,8 @@ class Matmul(CommandTest):
         for strategy in self.text("list", "matmul").split():
             with self.subTest(strategy):
                 call = "matmul", *self.files, "--strategy", strategy, "--out-dtype", "f32"
-                result = self.result(*call, "--device", device_for(strategy))
+                dtype = {"tma_mma": "f64", "tma_fma": "f32"}.get(strategy, "f16")
+                result = self.result(*call, "--dtype", dtype, "--device", device_for(strategy))
                 np.testing.assert_allclose(result, self.product, atol=1e-3)
 
     def test_a_bias_and_an_activation_follow_the_product(self):

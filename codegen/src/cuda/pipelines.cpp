@@ -75,12 +75,24 @@ void emit_arrival(Writer& out, ValueId id) {
     address = call_instruction(out.prelude, "address_in_cube", "mapa.shared::cluster.u32", u32,
                                {{u32, address}, {u32, spell_safe_cube(out, id)}});
   }
+  const bool counts_at_run_time = arrival.operands.size() > 2;
+  const bool expects = counts_at_run_time || arrival.attributes[0] != 0;
+  // An arrival can overtake the plane's earlier loads, and TMA then overwrites what they would
+  // read.
+  if (out.signature.loads_from_boxes && !expects) {
+    issue(out, "fence.proxy.async.shared::cta;", {});
+  }
+  std::vector<Register> inputs{{u32, address}};
+  std::string bytes = expects ? fmt::format(", {}", arrival.attributes[0]) : "";
+  if (counts_at_run_time) {
+    inputs.push_back(in_register(out, u32, out.operand(id, 2)));
+    bytes = ", %1";
+  }
   // Its scope stays the cube's: the cluster's would make it wait for the unit's global writes.
-  const std::int64_t bytes = arrival.attributes[0];
   issue(out,
-        fmt::format("mbarrier.arrive{}.shared::{}.b64 _, [%0]{};", bytes == 0 ? "" : ".expect_tx",
-                    is_remote ? "cluster" : "cta", bytes == 0 ? "" : fmt::format(", {}", bytes)),
-        {{u32, address}});
+        fmt::format("mbarrier.arrive{}.shared::{}.b64 _, [%0]{};", expects ? ".expect_tx" : "",
+                    is_remote ? "cluster" : "cta", bytes),
+        inputs);
 }
 
 /// Empty for what the target does without.

@@ -26,6 +26,11 @@ void Mbarrier::arrive_expecting(std::int64_t bytes, Location at) const {
                                     {.attributes = {bytes}}, at);
 }
 
+void Mbarrier::arrive_expecting(const Int& bytes, Location at) const {
+  element_.array().builder().append(ir::Op::MbarrierArrive,
+                                    {element_.array(), element_.index(), bytes.value()}, at);
+}
+
 void Mbarrier::wait(Operand<Kind::Int> phase) const {
   const ir::Builder builder = element_.array().builder();
   builder.append(ir::Op::MbarrierWait,

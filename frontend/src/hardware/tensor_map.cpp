@@ -11,19 +11,22 @@ namespace kiln {
 namespace {
 
 ir::Value declare_map(const ir::Value& tensor, std::vector<std::int64_t> box, Swizzle swizzle,
-                      Location at) {
+                      std::int64_t remainder, Location at) {
   if (box.empty() || box.size() > detail::BoxGeometry::max_rank) {
     fail(ErrorKind::InvalidKernel, at, "a box has 1 to 5 extents, not {}", box.size());
   }
+  box.resize(detail::BoxGeometry::max_rank);
   box.insert(box.begin(), static_cast<std::int64_t>(swizzle));
+  box.push_back(remainder);
   return tensor.builder().append(ir::Op::TensorMap, {tensor}, {.attributes = std::move(box)}, at);
 }
 
 } // namespace
 
 TensorMap::TensorMap(const ir::Value& tensor, const std::vector<std::int64_t>& box, Swizzle swizzle,
-                     Location at)
-    : map_(declare_map(tensor, box, swizzle, at)), rank_(box.size()),
+                     Rows rows, Location at)
+    : map_(declare_map(tensor, box, swizzle, static_cast<std::int64_t>(rows), at)),
+      rank_(box.size()),
       box_bytes_(std::accumulate(box.begin(), box.end(),
                                  static_cast<std::int64_t>(size_of(map_.type().dtype)),
                                  std::multiplies{})) {}

@@ -124,22 +124,7 @@ Accumulator dot_async(const detail::Factor& a, const detail::Factor& b, DotOptio
 
 Tile Accumulator::get(Location at) const {
   const SumHolders holders(*sum_, at);
-  holders.context.await_products(sum_->bands);
-  std::vector<Number> elements;
-  for (const Local<Number>& band : sum_->bands) {
-    std::vector<Number> blocks;
-    blocks.reserve(band.len());
-    for (int block = 0; block < band.len(); ++block) {
-      blocks.emplace_back(band[block]);
-    }
-    for (const int upper : {0, 2}) {
-      for (const Number& block : blocks) {
-        elements.push_back(lane(block, upper));
-        elements.push_back(lane(block, upper + 1));
-      }
-    }
-  }
-  return tile_of_elements(holders, shape(), sum_->layout(), elements);
+  return tile_of_elements(holders, shape(), sum_->layout(), sum_->elements(holders));
 }
 
 void Accumulator::set(const detail::TileOperand& value) const {
@@ -151,16 +136,7 @@ void Accumulator::set(const detail::TileOperand& value) const {
          "an accumulator of {} cannot hold {}; convert the value with cast", name_of(dtype()),
          name_of(tile.dtype()));
   }
-  const detail::TileLayout layout = sum_->layout();
-  const std::vector<Number> elements = elements_in(holders, tile, layout, sum_->at);
-  holders.context.await_products(sum_->bands);
-  const int width = layout.columns.registers();
-  for (int band = 0; band < std::ssize(sum_->bands); ++band) {
-    for (int column = 0; column < width; column += 2) {
-      const auto upper = elements.begin() + ((2 * band * width) + column);
-      sum_->bands[band][column / 2] = join({upper[0], upper[1], upper[width], upper[width + 1]});
-    }
-  }
+  sum_->assign(holders, elements_in(holders, tile, sum_->layout(), sum_->at));
 }
 
 Tile Accumulator::per_row(Scalar value, Location at) const {

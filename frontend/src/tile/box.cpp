@@ -54,8 +54,13 @@ BoxAccess::BoxAccess(const Holders& holders, const TileMemory& memory, const Box
   }
 }
 
+LaunchForm::TensorForm BoxAccess::form() const {
+  return memory_.view ? LaunchForm::TensorForm{.lanes = 1}
+                      : holders_.context.form_of(memory_.array);
+}
+
 bool BoxAccess::suits_tma() const {
-  return !memory_.view && ends_.empty() && holders_.context.form_of(memory_.array).is_mappable &&
+  return ends_.empty() && form().is_mappable &&
          known_multiple(corner_.back().value()) * size_of(dtype()) >= swizzle_piece_bytes;
 }
 

@@ -16,6 +16,13 @@ public:
   [[nodiscard]] const std::vector<Int>& corner() const { return corner_; }
   /// The neighbours in a row that are sure to be aligned, and all inside or all outside.
   [[nodiscard]] int lanes() const { return lanes_; }
+  /// The same box with no vectors, whose code is the same for every alignment.
+  [[nodiscard]] BoxAccess by_element() const {
+    BoxAccess single = *this;
+    single.lanes_ = 1;
+    return single;
+  }
+  [[nodiscard]] LaunchForm::TensorForm form() const;
   /// Whether TMA can take the box, or any part of it that starts at a whole 16 bytes.
   [[nodiscard]] bool suits_tma() const;
 

@@ -6,6 +6,7 @@
 #include "ir/src/fail.hpp"
 #include "ir/src/ops/op_table.hpp"
 
+#include <kiln/frontend/barriers.hpp>
 #include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/math.hpp>
 #include <kiln/frontend/plane.hpp>
@@ -59,19 +60,27 @@ std::optional<TileSettings> TileContext::finish() {
     body.insert(body.begin() + std::ssize(function.parameters()), Expansion::id_of(array.value()));
   }
   access_order_.remove_needless_barriers(expansion_.function());
-  if (std::ranges::count(settings_.tma_stores, true) > 0) {
+  if (has_started_stores_) {
     wait_for_stores(scope_, StoreProgress::Read);
   }
   if (settings_.has_loader) {
+    expansion_.function().header.cluster_dim = cluster();
     add_loader(scope_, {.set_up = set_up_,
                         .loading = loading_,
-                        .barrier_number = barrier_numbers(expansion_.teams(), 1, {}),
-                        .has_pairs = settings_.has_pairs()});
+                        .barrier_number = barrier_numbers(expansion_.teams(), 1, {})});
   } else if (survey_.largest_sum >= sums_that_need_all_registers * settings_.cube_dim.count() &&
              !has_op(function, function.body, {Op::Residency, Op::RegisterBudget})) {
     scope_.set_residency(1);
   }
   return std::nullopt;
+}
+
+Dim3 TileContext::cluster() const {
+  return settings_.has_pairs ? Dim3(2) : expansion_.header().cluster_dim;
+}
+
+Int TileContext::own_cube() const {
+  return settings_.has_pairs ? scope_.cube_pos(Axis::X) & 1 : scope_.cube_pos_in_cluster();
 }
 
 LaunchForm::TensorForm TileContext::form_of(const ir::Value& tensor) const {
@@ -81,7 +90,7 @@ LaunchForm::TensorForm TileContext::form_of(const ir::Value& tensor) const {
   };
   const auto position = std::ranges::count_if(function.parameters(), is_earlier_tensor);
   const auto forms = form_->tensors.span(); // NOLINT(*-optional-access): `of` has read it.
-  return position < std::ssize(forms) ? forms[position] : LaunchForm::TensorForm{1, false};
+  return position < std::ssize(forms) ? forms[position] : LaunchForm::TensorForm{.lanes = 1};
 }
 
 void TileContext::require_whole_team(std::string_view what, Location at) {
@@ -180,6 +189,19 @@ void TileContext::set_up(llvm::function_ref<void()> declare) {
     set_up_.insert(set_up_.end(), block.begin() + first, block.end());
     block.resize(first);
   }
+}
+
+void TileContext::await_launch_in_loader() {
+  if (!has_started_loading_) {
+    set_up([&] { has_started_loading_.emplace(scope_.constant(false, boolean)); });
+  }
+  Var<Bool>& has_started = *has_started_loading_; // NOLINT(bugprone-unchecked-optional-access)
+  in_loader([&] {
+    scope_.if_(!has_started, [&] {
+      await_previous_launch(scope_);
+      has_started = true;
+    });
+  });
 }
 
 void TileContext::in_loader(llvm::function_ref<void()> load) {

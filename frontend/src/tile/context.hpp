@@ -45,6 +45,10 @@ public:
   /// keeps what follows from it in uniform registers.
   [[nodiscard]] Int warpgroup();
 
+  /// The cubes of a cluster, as the kernel will be launched.
+  [[nodiscard]] Dim3 cluster() const;
+  /// The cube's position in that.
+  [[nodiscard]] Int own_cube() const;
   /// Within the kernel's walk: whether cubes 2i and 2i + 1 always have tiles that lie one below the
   /// other. Only then do they share the boxes of a multicast feed.
   [[nodiscard]] const Bool& has_partner() const {
@@ -57,6 +61,9 @@ public:
   /// Waits for the products into these arrays, and leaves later ones running.
   void await_products(const std::vector<Local<Number>>& sums);
 
+  /// Notes that TMA has a store, for which the kernel must wait before it ends.
+  void start_store() { has_started_stores_ = true; }
+
   /// An array for the current teams, which every block may use. A like request gets it again.
   [[nodiscard]] Shared<Number> workspace(StorageType dtype, std::int64_t length);
 
@@ -64,6 +71,9 @@ public:
   void set_up(llvm::function_ref<void()> declare);
   /// What `load` appends is run by the loader's one unit alone, along with all that it needs.
   void in_loader(llvm::function_ref<void()> load);
+  /// Has the loader wait for the previous launch, if it has not yet. That comes as late as it can,
+  /// so that the first corner is ready by then.
+  void await_launch_in_loader();
 
 private:
   struct Product {
@@ -93,7 +103,9 @@ private:
   std::vector<Product> products_;
   std::optional<Int> warpgroup_;
   std::optional<Bool> has_partner_;
+  std::optional<Var<Bool>> has_started_loading_;
   std::map<std::tuple<UnitGroups, StorageType, std::int64_t>, Shared<Number>> workspaces_;
+  bool has_started_stores_ = false;
   Block set_up_;
   std::vector<IdRange> loading_;
 };

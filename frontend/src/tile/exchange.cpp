@@ -32,7 +32,7 @@ TileExchange::TileExchange(const Holders& holders, const Tile& tile, int lanes)
   const Bool is_first = holders.is_first_copy(layout.unit_digits());
   const int length = layout.columns.run();
   auto run = runs.begin();
-  for_each_run(layout, [&](int row, int column) {
+  walk_runs(layout, [&](int row, int column) {
     const Number whole = splat(*run++, length);
     holders.s.if_(is_first & holders.is_element(layout.rows, row) &
                       holders.is_element(layout.columns, column),
@@ -68,7 +68,7 @@ Tile converted(const Holders& holders, const Tile& tile, const TileLayout& layou
   const int lanes = layout.columns.run();
   const TileExchange exchange(holders, tile, lanes);
   std::vector<Number> runs;
-  for_each_run(layout, [&](int row, int column) {
+  walk_runs(layout, [&](int row, int column) {
     const Int down = holders.clamped(layout.rows, row);
     runs.push_back(exchange.read(down, holders.clamped(layout.columns, column, lanes), lanes));
   });

@@ -48,7 +48,7 @@ private:
 
 /// Calls `visit(row, column)` with the two register positions of each run, in the order of a tile's
 /// runs.
-template <class Visit> void for_each_run(const TileLayout& layout, const Visit& visit) {
+template <class Visit> void walk_runs(const TileLayout& layout, const Visit& visit) {
   for (int row = 0; row < layout.rows.registers(); ++row) {
     for (int column = 0; column < layout.columns.registers(); column += layout.columns.run()) {
       visit(row, column);

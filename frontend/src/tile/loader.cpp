@@ -95,25 +95,33 @@ void add_loader(const Scope& s, const LoaderParts& parts) {
 
   const auto units = static_cast<int>(function.header.cube_dim.x);
   function.header.cube_dim.x += warpgroup_size;
-  function.header.cluster_dim.x = parts.has_pairs ? 2 : 1;
+  const bool has_cluster = function.header.cluster_dim.count() > 1;
   paste(parts.set_up);
   const Int number = s.constant(parts.barrier_number, index_type);
   splitter.keep_own_code(own, {.op = Op::NamedBarrier,
                                .operands = {Expansion::id_of(number.value())},
                                .attributes = {units}});
-  parts.has_pairs ? s.cluster_barrier() : s.barrier();
-  await_previous_launch(s);
-  allow_next_launch(s);
+  has_cluster ? s.cluster_barrier() : s.barrier();
 
+  // The loader works out its first corner before it waits, unless that needs a tensor's elements.
+  const bool reads_tensors = has_op(function, loader, {Op::Load, Op::LoadVector});
   const auto load = [&](const Int& /*warpgroup*/) {
+    if (reads_tensors) {
+      await_previous_launch(s);
+    }
+    allow_next_launch(s);
     s.if_(s.plane_pos() == units / s.plane_size(),
           [&] { s.if_(s.plane_elect(), [&] { paste(loader); }); });
   };
+  const auto consume = [&](const Int& /*warpgroup*/) {
+    await_previous_launch(s);
+    allow_next_launch(s);
+    paste(own);
+  };
   const int warpgroups = units / warpgroup_size;
   const auto [few, many] = role_registers.at(warpgroups - 1);
-  split_roles(s,
-              {{warpgroups, many, [&](const Int& /*warpgroup*/) { paste(own); }}, {1, few, load}});
-  if (parts.has_pairs) { // The other cube may still arrive on this one's mbarriers.
+  split_roles(s, {{warpgroups, many, consume}, {1, few, load}});
+  if (has_cluster) { // Another cube may still arrive on this one's mbarriers.
     s.cluster_barrier();
   }
 }

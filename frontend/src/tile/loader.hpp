@@ -14,7 +14,6 @@ struct LoaderParts {
   std::span<const IdRange> loading;
   /// The named barrier that takes the place of the cube's.
   int barrier_number;
-  bool has_pairs;
 };
 
 /// Adds a warpgroup to the cube. One of its units runs the loading instructions, inside a copy of

@@ -1,7 +1,7 @@
 // Loads, stores and atomics of whole tiles.
 #include "frontend/src/tile/box.hpp"
 #include "frontend/src/tile/exchange.hpp"
-#include "frontend/src/tile/tma_store.hpp"
+#include "frontend/src/tile/staged_store.hpp"
 #include "ir/src/fail.hpp"
 
 #include <kiln/frontend/vectors.hpp>
@@ -42,7 +42,7 @@ Tile load_rows(const Holders& holders, const TileMemory& from, const Box& box,
          to_string(outside.value().type()));
   }
   std::vector<Number> runs;
-  for_each_run(layout, [&](int row, int column) {
+  walk_runs(layout, [&](int row, int column) {
     const Bool is_element =
         holders.is_element(layout.rows, row) & holders.is_element(layout.columns, column);
     runs.push_back(access.read(row_of(row), holders.coordinate(layout.columns, column),
@@ -105,7 +105,7 @@ void write_runs(const Holders& holders, const Tile& tile, const Write& write) {
   const TileLayout layout = layout_of(holders, tile);
   const Bool is_first = holders.is_first_copy(layout.unit_digits());
   auto run = tile.data()->runs.begin();
-  for_each_run(layout, [&](int row, int column) {
+  walk_runs(layout, [&](int row, int column) {
     const Bool is_wanted = is_first & holders.is_element(layout.rows, row) &
                            holders.is_element(layout.columns, column);
     write(holders.coordinate(layout.rows, row), holders.coordinate(layout.columns, column), *run++,
@@ -124,6 +124,56 @@ void in_order(const Holders& holders, const TileMemory& to, AccessOrder::Use use
   const IdRange before = add_barrier();
   write();
   holders.context.access_order().add(to.array, use, {before, add_barrier()});
+}
+
+/// Two stores of one place could land in either order, so only a walk over tiles may repeat it.
+bool runs_once_for_each_tile(const Holders& holders) {
+  const Expansion& expansion = holders.context.expansion();
+  const auto is_walk = [&](ValueId loop) {
+    return std::ranges::any_of(holders.context.survey().walks, [&](const TileSurvey::Walk& walk) {
+      return walk.shared.front() == loop;
+    });
+  };
+  return std::ranges::all_of(expansion.open_blocks(), [&](Expansion::OpenBlock open) {
+    const Op op = expansion.function()[open.owner].op;
+    return op == Op::If || is_walk(open.owner);
+  });
+}
+
+/// Only a final store says whether it `is_streamed`.
+void store_tile(const TileMemory& to, const TilePlace& place, const Tile& tile,
+                const std::optional<Bool>& is_streamed, Location at) {
+  const Holders holders = holders_of(tile, at);
+  TileContext& context = holders.context;
+  const ValueId first = context.expansion().next_id();
+  const Box box = box_at(place, tile.shape());
+  const BoxAccess access(holders, to, box);
+  const Tile whole = filling(holders, to, box, tile);
+  const TileLayout layout = layout_of(holders, whole);
+
+  const bool may_be_late =
+      is_streamed.has_value() || (!access.form().is_aliased && runs_once_for_each_tile(holders));
+  const std::int64_t for_tma = may_be_late ? tma_staging_bytes(holders, access, layout) : 0;
+  const std::size_t number = context.survey().stores.size();
+  const std::vector<bool>& staged = context.settings().staged_stores;
+  const bool is_staged = number < staged.size() && staged[number];
+  in_order(holders, to, AccessOrder::Use::Store, [&] {
+    if (is_staged && for_tma > 0) {
+      store_by_tma(holders, to.array, access, layout, whole.data()->runs,
+                   is_streamed.value_or(holders.s.constant(false, boolean)));
+    } else if (is_staged && row_staging_bytes(holders, access, layout) > 0) {
+      store_along_rows(holders, access.by_element(), layout, whole.data()->runs);
+    } else {
+      write_runs(holders, laid_out_for_store(holders, whole),
+                 [&](const auto&... run) { access.write(run...); });
+    }
+  });
+  context.survey().stores.push_back(
+      {.tensor = Expansion::id_of(to.array),
+       .instructions = {first, context.expansion().next_id()},
+       .staging_bytes = for_tma > 0 ? for_tma : row_staging_bytes(holders, access, layout),
+       .is_for_tma = for_tma > 0,
+       .is_final = is_streamed.has_value()});
 }
 
 } // namespace
@@ -181,28 +231,13 @@ Tile gather(const detail::TileMemory& from, const Box& box, const Tile& rows,
 
 void store(const detail::TileMemory& to, const detail::TilePlace& place, const Tile& tile,
            Location at) {
-  const Holders holders = detail::holders_of(tile, at);
-  detail::TileContext& context = holders.context;
-  const detail::ValueId first = context.expansion().next_id();
-  const Box box = detail::box_at(place, tile.shape());
-  const detail::BoxAccess access(holders, to, box);
-  const Tile whole = detail::filling(holders, to, box, tile);
-  const TileLayout layout = layout_of(holders, whole);
+  detail::store_tile(to, place, tile, std::nullopt, at);
+}
 
-  const std::int64_t staging_bytes = tma_staging_bytes(holders, to.array, access, layout);
-  const std::size_t number = context.survey().stores.size();
-  const std::vector<bool>& by_tma = context.settings().tma_stores;
-  detail::in_order(holders, to, detail::AccessOrder::Use::Store, [&] {
-    if (staging_bytes > 0 && number < by_tma.size() && by_tma[number]) {
-      store_by_tma(holders, to.array, access, layout, whole.data()->runs);
-    } else {
-      detail::write_runs(holders, detail::laid_out_for_store(holders, whole),
-                         [&](const auto&... run) { access.write(run...); });
-    }
-  });
-  context.survey().stores.push_back({.tensor = detail::Expansion::id_of(to.array),
-                                     .instructions = {first, context.expansion().next_id()},
-                                     .staging_bytes = staging_bytes});
+void store_final(const detail::TileMemory& to, const detail::TilePlace& place, const Tile& tile,
+                 Operand<Kind::Bool> is_streamed) {
+  detail::store_tile(to, place, tile, Bool(is_streamed.expand(tile.data()->builder, boolean)),
+                     is_streamed.location());
 }
 
 } // namespace kiln

@@ -12,6 +12,7 @@
 #include <kiln/frontend/async_copy.hpp>
 #include <kiln/frontend/casts.hpp>
 
+#include <llvm/ADT/STLExtras.h>
 #include <llvm/ADT/ScopeExit.h>
 
 #include <deque>
@@ -56,6 +57,7 @@ public:
   void expand_step() {
     const Int zero = holders_.constant(0);
     if (holders_.context.settings().has_loader) {
+      holders_.context.await_launch_in_loader();
       release_each(consume_from_loader(zero));
     } else {
       step_alone(zero);
@@ -109,6 +111,7 @@ private:
       }
       rings_.push_back(ring);
     }
+    holders_.context.survey().has_partial_steps |= rings_.size() < pipeline_.rings.size();
     return corners;
   }
 
@@ -181,13 +184,36 @@ private:
     }
   }
 
-  /// Gives whether any copy is asynchronous.
-  bool fill(const Int& counter, const Int& stage) {
-    bool is_async = false;
+  Fill start_fill(const Int& counter, const Int& stage, const Bool& is_wanted) {
+    Fill rest;
     for (std::size_t i = 0; const Corner& corner : fetched(counter)) {
-      is_async = rings_[i++]->fill(holders_, corner, stage) || is_async;
+      rings_[i++]->fill(holders_, corner, stage, is_wanted, rest);
     }
-    return is_async;
+    return rest;
+  }
+
+  static void run_pieces(std::span<const Fill::Piece> pieces) {
+    for (const Fill::Piece& piece : pieces) {
+      piece();
+    }
+  }
+
+  void commit() const {
+    if (s_.target().has(Feature::AsyncCopies)) {
+      commit_copies(s_);
+    }
+  }
+
+  void await_copies(int pending) const {
+    if (s_.target().has(Feature::AsyncCopies)) {
+      wait_for_copies(s_, pending);
+    }
+  }
+
+  /// Only `wgmma` and TMA need a fence, which takes long.
+  void publish_stage() const {
+    holders_.context.settings().reads_stages_by_proxy ? publish_shared(holders_)
+                                                      : holders_.barrier();
   }
 
   void consume_stage(const Int& counter, const Int& stage) const {
@@ -203,11 +229,14 @@ private:
   void step_alone(const Int& counter) {
     const Int stage = holders_.constant(0);
     holders_.barrier();
-    if (fill(counter, stage)) {
-      commit_copies(s_);
-      wait_for_copies(s_);
+    const Fill rest = start_fill(counter, stage, s_.constant(true, boolean));
+    run_pieces(rest.copies);
+    run_pieces(rest.stores);
+    if (!rest.copies.empty()) {
+      commit();
+      await_copies(0);
     }
-    publish_shared(holders_);
+    publish_stage();
     const std::size_t first = expansion_.position();
     consume_stage(counter, stage);
     check_independence(first);
@@ -223,31 +252,76 @@ private:
   /// free.
   void loop_ahead(const Range& steps, int stages) {
     const int ahead = stages - 1;
-    const auto start_fill = [&](const Int& from, const Int& distance, const Int& stage) {
+    // Past the last step it fills with zeros, since a branch would keep it apart from the products.
+    const auto fill_ahead = [&](const Int& from, const Int& distance, const Int& stage) {
       const Int stride = cast(Int(steps.bounds()[2]), index_type);
       const Int later = cast(from, index_type) + (distance * stride);
-      s_.if_(reaches(steps, later), [&] { fill(cast(later, from.dtype()), stage); });
-      commit_copies(s_);
+      const Bool exists = reaches(steps, later);
+      return start_fill(cast(select(exists, later, cast(from, index_type)), from.dtype()), stage,
+                        exists);
     };
+    const Int start(steps.bounds()[0]);
     holders_.barrier();
-    for (const Int stage : s_.range(ahead).unroll(1)) {
-      start_fill(Int(steps.bounds()[0]), stage, stage);
+    for (const Int stage :
+         s_.range(select(reaches(steps, start), holders_.constant(ahead), 0)).unroll(1)) {
+      const Fill rest = fill_ahead(start, stage, stage);
+      run_pieces(rest.copies);
+      run_pieces(rest.stores);
+      commit();
     }
     Var turn = s_.constant(0, u32);
     for (const Int i : steps.unroll(1)) {
-      wait_for_copies(s_, ahead - 1);
-      publish_shared(holders_);
-      start_fill(i, holders_.constant(ahead), cast((turn + ahead) % stages, index_type));
-      consume_stage(i, cast(turn % stages, index_type));
+      await_copies(ahead - 1);
+      publish_stage();
+      const Int freed = cast(select(turn == 0, ahead, turn - 1), index_type);
+      const Fill rest = fill_ahead(i, holders_.constant(ahead), freed);
+      const StepCode step(expansion_, expansion_.position());
+      consume_stage(i, cast(min(turn, ahead), index_type));
+      const std::vector<std::size_t> places = step.places_for_copies(rest.copies.size());
+      for (std::size_t copy = places.size(); copy-- > 0;) {
+        insert_at(expansion_, places[copy], rest.copies[copy]);
+      }
+      run_pieces(rest.stores);
+      commit();
       turn = select(turn == ahead, 0, turn + 1);
+    }
+    await_copies(0);
+  }
+
+  /// The step's rings, in groups that share their signals.
+  [[nodiscard]] std::vector<std::span<FeedRing* const>> signal_groups() const {
+    const std::size_t each = holders_.context.settings().has_joint_signals ? rings_.size() : 1;
+    std::vector<std::span<FeedRing* const>> groups;
+    for (std::size_t first = 0; first < rings_.size(); first += each) {
+      groups.push_back(std::span(rings_).subspan(first, each));
+    }
+    return groups;
+  }
+
+  void request(std::span<FeedRing* const> group, std::span<const Corner> corners) const {
+    const StageSignals& signals = group.front()->signals();
+    std::vector<std::vector<Int>> origins;
+    std::vector bytes{holders_.constant(0)};
+    for (const auto [ring, corner] : llvm::zip(group, corners)) {
+      origins.push_back(corner.coords.expand_origin(s_.builder()));
+      bytes.push_back(bytes.back() + ring->loads().bytes(holders_, origins.back()));
+    }
+    signals.reserve(bytes.back());
+    for (const auto [ring, origin] : llvm::zip(group, origins)) {
+      ring->loads().load(holders_, origin, ring->tile(holders_, signals.stage()).memory(),
+                         signals.full());
     }
   }
 
   StepCode consume_from_loader(const Int& counter) {
+    const Corners corners = fetched(counter);
     std::vector<SharedTile> tiles;
-    for (std::size_t i = 0; const Corner& corner : fetched(counter)) {
-      rings_[i]->request(holders_, corner);
-      tiles.push_back(rings_[i++]->take(holders_));
+    for (const auto group : signal_groups()) {
+      holders_.context.in_loader([&] { request(group, std::span(corners).subspan(tiles.size())); });
+      group.front()->signals().await_full();
+      for (const FeedRing* ring : group) {
+        tiles.push_back(ring->tile(holders_, ring->signals().stage()));
+      }
     }
     const std::size_t first = expansion_.position();
     call_consume(counter, tiles);
@@ -256,9 +330,12 @@ private:
 
   /// Frees each stage as soon as the step has read it.
   void release_each(const StepCode& step) const {
-    for (const FeedRing* ring : rings_) {
-      insert_at(expansion_, step.end_of_use(ring->array()), [&] { ring->release(holders_, 0); });
-      ring->advance();
+    for (const auto group : signal_groups()) {
+      const StageSignals& signals = group.front()->signals();
+      const std::size_t end =
+          group.size() == 1 ? step.end_of_use(group.front()->array()) : expansion_.position();
+      insert_at(expansion_, end, [&] { signals.release(holders_, 0); });
+      signals.advance();
     }
   }
 
@@ -269,8 +346,8 @@ private:
 
   void release_previous(const Bool& exists) const {
     s_.if_(exists, [&] {
-      for (const FeedRing* ring : rings_) {
-        ring->release(holders_, 1);
+      for (const auto group : signal_groups()) {
+        group.front()->signals().release(holders_, 1);
       }
     });
   }
@@ -287,6 +364,7 @@ private:
 
   void loop_with_loader(const Range& steps) {
     const Int start(steps.bounds()[0]);
+    holders_.context.await_launch_in_loader();
     const std::size_t before_loop = expansion_.position();
     std::optional<Instruction> last_wait;
     bool takes_turns = false;
@@ -298,7 +376,9 @@ private:
         last_wait = step.take_waits();
         append_wait(*last_wait);
         release_previous(i != start);
-        std::ranges::for_each(rings_, &FeedRing::advance);
+        for (const auto group : signal_groups()) {
+          group.front()->signals().advance();
+        }
         continue;
       }
       const auto products = step.products_to_alternate();
@@ -347,7 +427,8 @@ Pipeline::Pipeline(const Scope& s, const PipelineOptions& options, const std::ve
       fail(ErrorKind::InvalidKernel, feed.fields()->at, "a feed needs 1 stage or more, not {}",
            stages);
     }
-    state_->rings.emplace_back(holders, feed, std::min(stages, detail::most_pipeline_stages));
+    state_->rings.emplace_back(holders, feed, std::min(stages, detail::most_pipeline_stages),
+                               state_->rings.empty() ? nullptr : &state_->rings.back());
   }
 }
 

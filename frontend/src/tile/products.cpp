@@ -5,6 +5,7 @@
 #include "frontend/src/hardware/tile_rules.hpp"
 #include "frontend/src/tile/cpu_product.hpp"
 #include "frontend/src/tile/shared_tile.hpp"
+#include "frontend/src/tile/unit_products.hpp"
 #include "ir/src/ops/geometry.hpp"
 #include "ir/src/types/dtype_table.hpp"
 
@@ -24,14 +25,16 @@ constexpr int block_rows = TileSum::block_rows;
 constexpr int block_columns = TileSum::block_columns;
 constexpr int warpgroup_rows = 64;
 constexpr int most_wgmma_columns = 256;
-/// The registers for the partial sums of one product of fp8.
+/// The registers for the partial sums of one product of fp8. A lone accumulator leaves more.
 constexpr int most_partial_registers = 64;
+constexpr int most_lone_partial_registers = 96;
 
 int blocks_for(int count, int each) { return static_cast<int>(llvm::divideCeil(count, each)); }
 
 bool has_tensor_cores_for(const Target& target, StorageType dtype, DotOptions options) {
   const int first_architecture = [&] {
-    if (dtype == bf16 || dtype == i8 || dtype == u8 || (dtype == f32 && options.tf32)) {
+    if (dtype == bf16 || dtype == i8 || dtype == u8 || dtype == f64 ||
+        (dtype == f32 && options.tf32)) {
       return 80;
     }
     if (is_fp8(dtype)) {
@@ -39,7 +42,22 @@ bool has_tensor_cores_for(const Target& target, StorageType dtype, DotOptions op
     }
     return dtype == f16 ? 75 : std::numeric_limits<int>::max();
   }();
-  return target.architecture >= first_architecture;
+  return target.architecture >= first_architecture && options.fastest != DotInstruction::Fma;
+}
+
+/// How many of the planes go down a sum, so that each reads the least of the factors. The extents
+/// count squares of 16.
+int squarest_rows(int planes, int down, int across) {
+  const auto cost = [&](int along_rows) {
+    const int rows = blocks_for(down, along_rows);
+    const int columns = blocks_for(across, divisor_from(planes / along_rows, across));
+    return std::pair{rows * columns, rows + columns};
+  };
+  int best = 1;
+  for (int along_rows = 2; along_rows <= planes; ++along_rows) {
+    best = planes % along_rows == 0 && cost(along_rows) < cost(best) ? along_rows : best;
+  }
+  return best;
 }
 
 std::vector<Local<Number>> new_bands(const Scope& s, StorageType dtype, std::size_t count,
@@ -135,6 +153,28 @@ private:
   const std::vector<Number>& runs_;
 };
 
+/// Adds the slice that waits, and has the next one wait in its place.
+void add_waiting_slice(Scope& s, const SumRegisters& sum, const std::vector<Number>& next) {
+  TileFragments waited;
+  for (std::size_t i = 0; i < sum.waiting.size(); ++i) {
+    (i < sum.bands.size() ? waited.a : waited.b).emplace_back(sum.waiting[i][0]);
+    sum.waiting[i][0] = next[i];
+  }
+  TileSum(TileTeam::Plane, sum.bands).expand_multiply(s, waited);
+}
+
+void complete_products(const Holders& holders, const SumRegisters& sum) {
+  holders.context.await_products(sum.bands);
+  holders.context.survey().has_inner_uses |=
+      holders.context.expansion().open_blocks().size() > sum.depth;
+  if (!sum.waiting.empty()) {
+    const Local<Number>& like = sum.waiting.front();
+    add_waiting_slice(holders.s, sum,
+                      std::vector<Number>(sum.waiting.size(),
+                                          holders.s.constant(0, like.dtype(), like.vector_size())));
+  }
+}
+
 class TensorCoreProduct {
 public:
   TensorCoreProduct(const Holders& holders, const SumRegisters& sum, const Factor& a,
@@ -149,6 +189,17 @@ public:
     }
   }
 
+  /// A product in a loop gains from a waiting slice, if each is added straight to the sum.
+  [[nodiscard]] ProductForm form() const {
+    if (sum_.holder == TileTeam::Warpgroup) {
+      return {DotInstruction::Wgmma};
+    }
+    const bool may_wait = a_ && a_->dtype() == b_.dtype() && !is_fp8(b_.dtype()) &&
+                          holders_.context.expansion().open_blocks().size() > sum_.depth;
+    return {.instruction = DotInstruction::Mma,
+            .waiting = may_wait ? std::optional(b_.dtype()) : std::nullopt};
+  }
+
   void multiply(SumUpdate update) const {
     if (!is_fp8(b_.dtype()) || update == SumUpdate::Overwrite) {
       return multiply_part(sum_.bands, 0, update);
@@ -156,7 +207,10 @@ public:
     // The tensor cores keep only about 14 bits of a sum of fp8, so the units add up the products.
     const int squares = sum_.columns_each / block_rows;
     const int registers = sum_.columns_each / 2 * static_cast<int>(sum_.bands.size());
-    const int parts = divisor_from(squares, blocks_for(registers, most_partial_registers));
+    const bool has_room =
+        holders_.context.settings().lone_product && registers <= most_lone_partial_registers;
+    const int parts =
+        has_room ? 1 : divisor_from(squares, blocks_for(registers, most_partial_registers));
     for (int part = 0; part < parts; ++part) {
       const std::vector<Local<Number>> partial =
           new_bands(s_, sum_.dtype, sum_.bands.size(), sum_.columns_each / parts);
@@ -201,10 +255,13 @@ private:
     holders_.context.start_product(bands);
   }
 
-  /// The square of 16 rows that holds `row`. Padding past the factor's last takes that one again.
-  [[nodiscard]] Number fragment(const StridedTile& factor, const Int& row, int step,
-                                tiles::Quarters quarters) const {
-    const Int square = min(quotient(row, block_rows), (factor.format().rows / block_rows) - 1);
+  /// The unit's fragment for the 16 coordinates of an axis that hold one of its registers. Padding
+  /// past the factor's last square takes that one again.
+  [[nodiscard]] Number fragment(const StridedTile& factor, const AxisLayout& axis, int position,
+                                int step, tiles::Quarters quarters) const {
+    const Int own = quotient(holders_.coordinate(axis, 0), block_rows) +
+                    (axis.offset_of(position) / block_rows);
+    const Int square = axis.is_padded() ? min(own, (factor.format().rows / block_rows) - 1) : own;
     return tiles::load_square(s_, factor.part({square, step}, block_rows, step_), quarters);
   }
 
@@ -214,19 +271,24 @@ private:
     if (update == SumUpdate::Overwrite) {
       sum.expand_clear(s_);
     }
-    const Int left = (holders_.digit(sum_.across) * sum_.columns_each) + first_column;
     const int count = static_cast<int>(bands.size());
     for (int step = 0; step < steps(); ++step) {
       TileFragments fragments;
       for (int band = 0; band < count; ++band) {
-        fragments.a.push_back(a_ ? fragment(*a_, holders_.coordinate(layout_.rows, 2 * band), step,
-                                            tiles::Quarters::DownFirst)
-                                 : a_fragments_[(step * count) + band]);
+        fragments.a.push_back(
+            a_ ? fragment(*a_, layout_.rows, 2 * band, step, tiles::Quarters::DownFirst)
+               : a_fragments_[(step * count) + band]);
       }
       for (int column = 0; column < bands.front().len() * block_columns; column += block_rows) {
-        fragments.b.push_back(fragment(b_, left + column, step, tiles::Quarters::AlongFirst));
+        fragments.b.push_back(fragment(b_, layout_.columns, (first_column + column) / 4, step,
+                                       tiles::Quarters::AlongFirst));
       }
-      sum.expand_multiply(s_, fragments);
+      if (sum_.waiting.empty()) {
+        sum.expand_multiply(s_, fragments);
+      } else {
+        std::ranges::copy(fragments.b, std::back_inserter(fragments.a));
+        add_waiting_slice(s_, sum_, fragments.a);
+      }
     }
   }
 
@@ -240,47 +302,6 @@ private:
   std::optional<StridedTile> a_;
   std::vector<Number> a_fragments_;
 };
-
-/// Each unit takes the inner products for its own elements.
-void multiply_plainly(const Holders& holders, const SumRegisters& sum, const SharedTile& a,
-                      const SharedTile& b, SumUpdate update) {
-  Scope& s = holders.s;
-  holders.context.await_products(sum.bands);
-  if (update == SumUpdate::Overwrite) {
-    TileSum(TileTeam::Plane, sum.bands).expand_clear(s);
-  }
-  const TileLayout layout = sum.layout();
-  const bool lie_along_k = a.memory().format().order == MatrixOrder::RowMajor &&
-                           b.memory().format().order == MatrixOrder::RowMajor;
-  const int depth = lie_along_k ? a.memory().vector_size() : 1;
-  for (const Int k : s.range(0, a.shape().columns, depth).unroll(1)) {
-    const auto read = [&](const SharedTile& factor, const Int& row) {
-      return cast(read_shared(factor.memory(), min(row, factor.shape().rows - 1), k, depth),
-                  sum.dtype);
-    };
-    std::vector<Number> rows;
-    rows.reserve(layout.rows.registers());
-    for (int row = 0; row < layout.rows.registers(); ++row) {
-      rows.push_back(read(a, holders.coordinate(layout.rows, row)));
-    }
-    const auto add_block = [&](int block) {
-      const Int column = holders.coordinate(layout.columns, 0) + (block * block_columns);
-      const std::array columns{read(b, column), read(b, column + 1)};
-      for (std::size_t band = 0; band < sum.bands.size(); ++band) {
-        const Number old = sum.bands[band][block];
-        std::vector<Number> sums;
-        sums.reserve(4);
-        for (int i = 0; i < 4; ++i) {
-          sums.push_back(dot(rows[(2 * band) + (i / 2)], columns.at(i % 2), lane(old, i)));
-        }
-        sum.bands[band][block] = join(sums);
-      }
-    };
-    for (int block = 0; block < sum.columns_each / block_columns; ++block) {
-      add_block(block);
-    }
-  }
-}
 
 } // namespace
 
@@ -298,9 +319,13 @@ SumRegisters::SumRegisters(const Holders& holders, StorageType own_dtype, TileSh
         blocks_for(shape.rows, tiles::band_rows(kind) * holders_down) * tiles::band_rows(kind);
     columns_each = blocks_for(squares, holders_across) * block_rows;
   };
+  const std::optional<ProductForm> lone =
+      holders.s.target().is_cpu() ? std::nullopt : holders.context.settings().lone_product;
+  const DotInstruction instruction = lone ? lone->instruction : options.fastest;
   if (holders.s.target().has(Feature::Warpgroups) && dtype != f64 &&
-      teams.size % warpgroup_units == 0 && teams.first % warpgroup_units == 0 &&
-      shape.rows % warpgroup_rows == 0 && shape.columns % block_rows == 0) {
+      instruction == DotInstruction::Wgmma && teams.size % warpgroup_units == 0 &&
+      teams.first % warpgroup_units == 0 && shape.rows % warpgroup_rows == 0 &&
+      shape.columns % block_rows == 0) {
     const int warpgroups = teams.size / warpgroup_units;
     const int along_rows = std::gcd(warpgroups, shape.rows / warpgroup_rows);
     arrange(TileTeam::Warpgroup, warpgroup_units, along_rows,
@@ -308,13 +333,29 @@ SumRegisters::SumRegisters(const Holders& holders, StorageType own_dtype, TileSh
   }
   if (holder == TileTeam::Plane || columns_each > most_wgmma_columns) {
     const int planes = teams.size / plane_units;
-    const int along_rows = divisor_from(planes, blocks_for(shape.rows, block_rows));
+    const int bands_down = blocks_for(shape.rows, block_rows);
+    const int along_rows =
+        lone ? squarest_rows(planes, bands_down, squares) : divisor_from(planes, bands_down);
     arrange(TileTeam::Plane, plane_units, along_rows, divisor_from(planes / along_rows, squares));
   }
-  holders.admit(layout(), dtype);
-  bands = new_bands(holders.s, dtype, rows_each / tiles::band_rows(holder), columns_each);
+  if (lone && instruction == DotInstruction::Fma) {
+    plain_layout = layout_for_units(*this, *lone);
+  }
+  const TileLayout own = layout();
+  holders.admit(own, dtype);
+  const int held_rows =
+      plain_layout ? own.rows.registers() / 2 : rows_each / tiles::band_rows(holder);
+  bands = new_bands(holders.s, dtype, held_rows, own.columns.registers() / 2 * block_columns);
+
+  for (int i = 0; lone && lone->waiting && i < (rows_each + columns_each) / block_rows; ++i) {
+    const auto lanes = static_cast<int>(widest_access / size_of(*lone->waiting));
+    waiting.push_back(holders.s.local(*lone->waiting, 1, {.vector_size = lanes, .name = "slice"}));
+    waiting.back()[0] = 0;
+  }
+  depth = holders.context.expansion().open_blocks().size();
 
   TileSurvey& survey = holders.context.survey();
+  ++survey.sums;
   const std::int64_t elements = std::int64_t{shape.rows} * shape.columns * teams.count;
   if (elements > survey.largest_sum) {
     survey.largest_sum = elements;
@@ -323,6 +364,9 @@ SumRegisters::SumRegisters(const Holders& holders, StorageType own_dtype, TileSh
 }
 
 TileLayout SumRegisters::layout() const {
+  if (plain_layout) {
+    return *plain_layout;
+  }
   const int band_rows = tiles::band_rows(holder);
   return {
       .rows = {shape.rows,
@@ -336,6 +380,36 @@ TileLayout SumRegisters::layout() const {
           {sum_column_digits[0], sum_column_digits[1], {columns_each / block_columns}, across}}};
 }
 
+std::vector<Number> SumRegisters::elements(const Holders& holders) const {
+  complete_products(holders, *this);
+  std::vector<Number> elements;
+  for (const Local<Number>& band : bands) {
+    std::vector<Number> blocks;
+    blocks.reserve(band.len());
+    for (int block = 0; block < band.len(); ++block) {
+      blocks.emplace_back(band[block]);
+    }
+    for (const int upper : {0, 2}) {
+      for (const Number& block : blocks) {
+        elements.push_back(lane(block, upper));
+        elements.push_back(lane(block, upper + 1));
+      }
+    }
+  }
+  return elements;
+}
+
+void SumRegisters::assign(const Holders& holders, const std::vector<Number>& elements) const {
+  complete_products(holders, *this);
+  const int width = layout().columns.registers();
+  for (int band = 0; band < std::ssize(bands); ++band) {
+    for (int column = 0; column < width; column += 2) {
+      const auto upper = elements.begin() + ((2 * band * width) + column);
+      bands[band][column / 2] = join({upper[0], upper[1], upper[width], upper[width + 1]});
+    }
+  }
+}
+
 StorageType sum_dtype_for(StorageType factor) {
   if (kind_of(factor) == Kind::Int) {
     return i32;
@@ -346,14 +420,28 @@ StorageType sum_dtype_for(StorageType factor) {
 void multiply(const Holders& holders, const SumRegisters& sum, const Factor& a, const Factor& b,
               SumUpdate update) {
   const StorageType dtype = std::visit([](const auto& tile) { return tile.dtype(); }, a.tile);
-  if (sum.dtype == sum_dtype_for(dtype) &&
-      has_tensor_cores_for(holders.s.target(), dtype, sum.options)) {
-    return TensorCoreProduct(holders, sum, a, b).multiply(update);
+  const Target& target = holders.s.target();
+  const bool has_tensor_cores = sum.dtype == sum_dtype_for(dtype) && !sum.plain_layout &&
+                                has_tensor_cores_for(target, dtype, sum.options);
+  ++holders.context.survey().products;
+  std::optional<ProductForm>& form = holders.context.survey().last_product;
+  if (has_tensor_cores && dtype != f64) {
+    const TensorCoreProduct product(holders, sum, a, b);
+    form = product.form();
+    return product.multiply(update);
   }
   const SharedTile left = in_shared_memory(a);
-  const auto without_tensor_cores =
-      holders.s.target().is_cpu() ? multiply_on_cpu : multiply_plainly;
-  without_tensor_cores(holders, sum, left, in_shared_memory(b), update);
+  const SharedTile right = in_shared_memory(b);
+  form = {has_tensor_cores ? DotInstruction::Mma : DotInstruction::Fma,
+          left.memory().format().order, right.memory().format().order};
+  if (target.is_cpu()) {
+    return multiply_on_cpu(holders, sum, left, right, update);
+  }
+  holders.context.await_products(sum.bands);
+  if (update == SumUpdate::Overwrite) {
+    TileSum(TileTeam::Plane, sum.bands).expand_clear(holders.s);
+  }
+  (has_tensor_cores ? add_by_f64_mma : add_by_fma)(holders, sum, left, right);
 }
 
 } // namespace kiln::detail

@@ -25,10 +25,21 @@ struct SumRegisters {
   /// The extents of each holder's part, with any padding.
   int rows_each = 0;
   int columns_each = 0;
+  /// Without tensor cores, a lone accumulator's elements lie as suits its factors.
+  std::optional<TileLayout> plain_layout{};
   /// Each has a vector for each block of its 16 rows in this plane.
   std::vector<Local<Number>> bands{};
 
+  /// The fragments of the last product's last slice along k, a's and then b's, which are not yet in
+  /// the sum. Their `mma`s hide the next product's first reads. They start as zeros.
+  std::vector<Local<Number>> waiting{};
+  /// How many blocks were open when it was made.
+  std::size_t depth = 0;
+
   [[nodiscard]] TileLayout layout() const;
+  /// The unit's elements, row by row. Both complete every product first.
+  [[nodiscard]] std::vector<Number> elements(const Holders& holders) const;
+  void assign(const Holders& holders, const std::vector<Number>& elements) const;
 };
 
 /// Whether a product replaces what the registers hold.

@@ -1,18 +1,19 @@
 // One feed's stages, and the two ways to fill them.
 #pragma once
 
-#include "frontend/src/tile/box.hpp"
+#include "frontend/src/tile/box_loads.hpp"
+#include "frontend/src/tile/fill.hpp"
+#include "frontend/src/tile/signals.hpp"
 
-#include <kiln/frontend/pipeline.hpp>
 #include <kiln/frontend/stage_memory.hpp>
-#include <kiln/frontend/tensor_map.hpp>
 
 namespace kiln::detail {
 
 class FeedRing {
 public:
-  /// Declares the ring as the context's settings say, and adds the feed to its survey.
-  FeedRing(const Holders& holders, const Feed& given, int most_stages);
+  /// Declares the ring as the context's settings say, and adds the feed to its survey. `previous`
+  /// is the pipeline's ring before this one, if there is one.
+  FeedRing(const Holders& holders, const Feed& given, int most_stages, const FeedRing* previous);
 
   [[nodiscard]] const std::shared_ptr<const Feed::Fields>& feed() const { return feed_; }
   [[nodiscard]] int stages() const { return settings_.stages; }
@@ -20,40 +21,26 @@ public:
   [[nodiscard]] ValueId array() const;
   [[nodiscard]] SharedTile tile(const Holders& holders, const Int& stage) const;
 
-  /// Has the team's own units fill a stage. Gives whether they have started asynchronous copies.
-  bool fill(const Holders& holders, const Corner& corner, const Int& stage) const;
+  /// Has the team's own units start to fill a stage, as `FetchedBox::start` does.
+  void fill(const Holders& holders, const Corner& corner, const Int& stage, const Bool& is_wanted,
+            Fill& rest) const;
 
-  /// The rest is for a kernel with a loader, in which both roles go round the ring in step.
-  /// Has the loader fill the current stage, once that is free.
-  void request(const Holders& holders, const Corner& corner) const;
-  /// Waits until the current stage is full, and gives its tile.
-  [[nodiscard]] SharedTile take(const Holders& holders) const;
-  /// Frees the current stage, or with an `age` of 1 the one before, once this plane has read it.
-  void release(const Holders& holders, int age) const;
-  void advance() const;
+  /// Only a kernel with a loader has these two. Rings may share their signals.
+  [[nodiscard]] const BoxLoads& loads() const { return *loads_; }
+  [[nodiscard]] const StageSignals& signals() const { return *signals_; }
 
   /// Whether a step that has one of its tiles is being expanded.
   bool is_in_use = false;
 
 private:
-  /// What both roles use to stay in step.
-  struct Signals {
-    TensorMap map;
-    Mbarriers full;
-    Mbarriers empty;
-    /// It counts two laps of the ring, and starts again.
-    mutable Var<Int> turn;
-  };
-
-  [[nodiscard]] Int stage_at(int age) const;
-  [[nodiscard]] Int phase() const;
-
   std::shared_ptr<const Feed::Fields> feed_;
   /// Its position in the survey.
   std::size_t number_;
   TileSettings::Feed settings_;
-  std::optional<StageMemory<>> memory_;
-  std::unique_ptr<Signals> signals_;
+  StageMemoryConfig config_;
+  std::optional<Shared<Number>> memory_;
+  std::unique_ptr<const BoxLoads> loads_;
+  std::shared_ptr<const StageSignals> signals_;
 };
 
 } // namespace kiln::detail

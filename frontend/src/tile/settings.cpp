@@ -28,8 +28,10 @@ constexpr std::int64_t most_sums_per_unit = 128;
 constexpr std::int64_t most_multiplying_units = 512;
 /// An array that TMA or `wgmma` uses starts at a multiple of this.
 constexpr std::int64_t stage_alignment = 1024;
-/// With this many stages, a store through TMA gains more than one more stage would.
+/// With this many stages, a staged store gains more than one more stage would.
 constexpr int enough_stages = 3;
+/// The next step's boxes may wait in so many of a unit's registers, beside one accumulator.
+constexpr int most_waiting_registers = 48;
 
 std::int64_t units_for(std::int64_t elements, std::int64_t each) {
   return static_cast<std::int64_t>(std::bit_ceil(llvm::divideCeil(elements, each)));
@@ -63,10 +65,17 @@ public:
     TileSettings settings{.cube_dim = header_.cube_dim, .is_survey = false};
     const std::string obstacle = obstacle_to_loader();
     settings.has_loader = obstacle.empty();
+    settings.reads_stages_by_proxy = uses({Op::Wgmma, Op::TmaStore, Op::TmaAdd, Op::BulkStore});
+    settings.lone_product = survey_.sums == 1 ? survey_.last_product : std::nullopt;
+    if (settings.lone_product && (survey_.products > 1 || survey_.has_inner_uses)) {
+      settings.lone_product->waiting.reset();
+    }
     std::int64_t staging_bytes = 0;
     for (const TileSurvey::Store& store : survey_.stores) {
-      settings.tma_stores.push_back(settings.has_loader && may_end_late(store));
-      staging_bytes += settings.tma_stores.back() ? store.staging_bytes : 0;
+      settings.staged_stores.push_back(
+          store.staging_bytes > 0 &&
+          (!store.is_for_tma || (settings.has_loader && may_end_late(store))));
+      staging_bytes += settings.staged_stores.back() ? store.staging_bytes : 0;
     }
     const std::int64_t room = room_for_stages();
     std::vector<int> stages = stages_within(room, settings.has_loader);
@@ -74,11 +83,15 @@ public:
     if (staging_bytes <= room && (fewer == stages || std::ranges::max(fewer) >= enough_stages)) {
       stages = fewer;
     } else {
-      settings.tma_stores.assign(survey_.stores.size(), false);
+      settings.staged_stores.assign(survey_.stores.size(), false);
     }
-    const bool has_pairs = settings.has_loader && allows_pairs();
+    settings.has_joint_signals = survey_.sums == 1 && !survey_.has_partial_steps &&
+                                 std::ranges::min(stages) == std::ranges::max(stages);
     for (std::size_t i = 0; i < stages.size(); ++i) {
-      settings.feeds.push_back({stages[i], has_pairs && is_same_in_pair(survey_.feeds[i])});
+      const TileSurvey::Feed& feed = survey_.feeds[i];
+      const bool is_paired = settings.has_loader && allows_pairs() && is_same_in_pair(feed);
+      settings.has_pairs = settings.has_pairs || is_paired;
+      settings.feeds.push_back({stages[i], is_paired || feed.is_shared_in_cluster});
     }
     log_event("kernel {} has {} units, and fetches into {} stages {}{}", quote(header_.name),
               header_.cube_dim.count(), fmt::join(stages, ", "),
@@ -130,9 +143,14 @@ private:
       }
       coordinates.insert(coordinates.end(), feed.coordinates.begin(), feed.coordinates.end());
     }
-    if (header_.cluster_dim.count() > 1 || uses({Op::AbsolutePos, Op::ClusterBarrier, Op::Remote,
-                                                 Op::RegisterBudget, Op::Residency})) {
-      return "the kernel has an absolute_pos, a cluster, a role or a residency of its own";
+    // With more warpgroups, the roles' register budgets decide the residency.
+    if (uses({Op::AbsolutePos, Op::ClusterBarrier, Op::Remote, Op::RegisterBudget}) ||
+        (units > warpgroup_units && uses({Op::Residency}))) {
+      return "the kernel has an absolute_pos, a cluster's barrier, a role or a residency of its "
+             "own";
+    }
+    if (header_.cluster_dim.count() > 1 && uses({Op::Return})) {
+      return "a unit of a cluster may return early";
     }
     const bool runs_ahead =
         holds_for_all(slice_of(function_, coordinates),
@@ -143,8 +161,9 @@ private:
 
   /// A cube must outlive its partner's arrivals, so no unit may leave early.
   [[nodiscard]] bool allows_pairs() const {
-    return form_.has_even_cubes && header_.target.max_cubes_per_cluster >= 2 &&
-           survey_.walks.size() == 1 && survey_.walks.front().is_outermost && !uses({Op::Return});
+    return form_.has_even_cubes && header_.cluster_dim.count() == 1 &&
+           header_.target.max_cubes_per_cluster >= 2 && survey_.walks.size() == 1 &&
+           survey_.walks.front().is_outermost && !uses({Op::Return});
   }
 
   /// Whether two cubes whose tiles lie one below the other fetch the same boxes.
@@ -172,7 +191,7 @@ private:
                    other.op == Op::Return ||
                    (has_tensor && !is_tensor_fact(other.op) && !store.instructions.contains(id));
     });
-    return store.staging_bytes > 0 && !is_watched;
+    return store.is_final || !is_watched;
   }
 
   /// What the survey's arrays leave of the shared memory, were none to share its room.
@@ -187,6 +206,18 @@ private:
     return room;
   }
 
+  /// Boxes that pass through registers can be only one step ahead.
+  [[nodiscard]] int most_stages_without_tma(const TileSurvey::Feed& feed) const {
+    int held = 0;
+    for (const TileSurvey::Feed& each : survey_.feeds) {
+      held += each.held_registers;
+    }
+    const bool may_wait =
+        survey_.sums == 1 && held <= most_waiting_registers && !header_.target.is_cpu();
+    return feed.held_registers == 0 ? feed.most_stages
+                                    : std::min(feed.most_stages, may_wait ? 2 : 1);
+  }
+
   /// Gives the feeds one more stage each, for as long as that fits.
   [[nodiscard]] std::vector<int> stages_within(std::int64_t room, bool has_loader) const {
     std::vector<int> stages(survey_.feeds.size(), 1);
@@ -194,7 +225,7 @@ private:
       std::vector<int> more = stages;
       for (std::size_t i = 0; i < more.size(); ++i) {
         const TileSurvey::Feed& feed = survey_.feeds[i];
-        if (more[i] < feed.most_stages && (has_loader || feed.suits_async_copies)) {
+        if (more[i] < (has_loader ? feed.most_stages : most_stages_without_tma(feed))) {
           ++more[i];
           room -= static_cast<std::int64_t>(llvm::alignTo(feed.stage_bytes, stage_alignment));
         }

@@ -25,7 +25,7 @@ void write_vectors(const Holders& holders, const Tile& tile, const StridedTile& 
   const std::vector<Number> runs = runs_in(holders, tile, layout);
   const Bool is_first = holders.is_first_copy(layout.unit_digits());
   auto run = runs.begin();
-  for_each_run(layout, [&](int row, int column) {
+  walk_runs(layout, [&](int row, int column) {
     const Number whole = splat(*run++, length);
     holders.s.if_(is_first & holders.is_element(layout.rows, row) &
                       holders.is_element(layout.columns, column),
@@ -45,7 +45,7 @@ void write_through_exchange(const Holders& holders, const Tile& tile, const Stri
   const int lanes = std::gcd(shape.columns, to.vector_size());
   const TileExchange exchange(holders, tile, lanes);
   const Number zeros = holders.s.constant(0, tile.dtype(), lanes);
-  for_each_vector(holders, to, Unrolling::None, [&](const Int& row, const Int& first) {
+  for_each_vector(holders, to, [&](const Int& row, const Int& first) {
     std::vector<Number> parts;
     for (int k = 0; k < to.vector_size(); k += lanes) {
       const Int column = first + k;
@@ -61,7 +61,7 @@ Tile read_in_layout(const Holders& holders, const SharedTile& from, const TileLa
   const int length = layout.columns.run();
   const int lanes = from.memory().format().order == MatrixOrder::RowMajor ? length : 1;
   std::vector<Number> runs;
-  for_each_run(layout, [&](int row, int column) {
+  walk_runs(layout, [&](int row, int column) {
     const Int down = holders.clamped(layout.rows, row);
     const Int first = holders.clamped(layout.columns, column, length);
     std::vector<Number> parts;
@@ -96,15 +96,8 @@ StageMemoryConfig padded_stages(TileShape shape, StorageType dtype, int stages, 
           .stages = stages};
 }
 
-void for_each_vector(const Holders& holders, const StridedTile& tile, Unrolling unrolling,
+void for_each_vector(const Holders& holders, const StridedTile& tile,
                      llvm::function_ref<void(const Int& row, const Int& column)> visit) {
-  const int across = tile.format().columns / tile.vector_size();
-  const int count = tile.format().rows * across;
-  const int units = holders.teams.size;
-  const auto visit_at = [&](const Int& vector) {
-    const Int row = quotient(vector, across);
-    visit(row, modulo(vector, across) * tile.vector_size());
-  };
   // On the CPU a gang would gather and scatter, where one unit moves whole vectors.
   if (holders.s.target().is_cpu()) {
     holders.s.if_(holders.member() == 0, [&] {
@@ -116,17 +109,30 @@ void for_each_vector(const Holders& holders, const StridedTile& tile, Unrolling 
     });
     return;
   }
-  if (unrolling == Unrolling::None) {
-    for (const Int vector : holders.s.range(holders.member(), count, units).unroll(1)) {
-      visit_at(vector);
-    }
-    return;
+  const int across = tile.format().columns / tile.vector_size();
+  const int count = tile.format().rows * across;
+  for (const Int vector : holders.s.range(holders.member(), count, holders.teams.size).unroll(1)) {
+    visit(quotient(vector, across), modulo(vector, across) * tile.vector_size());
   }
+}
+
+std::vector<StageVector> unit_vectors(const Holders& holders, const StridedTile& tile) {
+  const int across = tile.format().columns / tile.vector_size();
+  const int count = tile.format().rows * across;
+  const int units = holders.teams.size;
+  std::vector<StageVector> vectors;
   for (int first = 0; first < count; first += units) {
-    const Int vector = holders.member() + first;
-    holders.s.if_(first + units <= count ? holders.s.constant(true, boolean) : vector < count,
-                  [&] { visit_at(vector); });
+    // Where rounds take whole rows, the compiler should see that they lie a constant apart.
+    const int above = units % across == 0 ? first / across : 0;
+    const Int vector = holders.member() + (first - (above * across));
+    const bool is_whole = first + units <= count;
+    const SplitCoordinate row(quotient(vector, across), above);
+    vectors.push_back(
+        {is_whole ? row : SplitCoordinate(min(row.whole(), tile.format().rows - 1)),
+         modulo(vector, across) * tile.vector_size(),
+         is_whole ? holders.s.constant(true, boolean) : row.whole() < tile.format().rows});
   }
+  return vectors;
 }
 
 void publish_shared(const Holders& holders) {
@@ -136,17 +142,34 @@ void publish_shared(const Holders& holders) {
   holders.barrier();
 }
 
-Number read_shared(const StridedTile& tile, const Int& row, const Int& column, int lanes) {
+// Whole patterns of the swizzle and whole panels lie a constant apart. That is added last, and so
+// becomes part of the instruction.
+Place<Number> vector_at(const StridedTile& tile, const SplitCoordinate& row,
+                        const SplitCoordinate& column) {
+  if (tile.format().order == MatrixOrder::ColumnMajor) {
+    return vector_at(tile.transposed(), column, row);
+  }
+  const int lines = row.offset % swizzle_pattern_lines;
+  const int width = tile.panel_width();
+  const Int near(tile[{row.base + lines, column.base + (column.offset % width)}].element().index());
+  const std::int64_t far = (std::int64_t{row.offset - lines} * width) +
+                           (column.offset / width * tile.format().panel_stride);
+  return tile.memory()[near + (far / tile.vector_size())];
+}
+
+Number read_shared(const StridedTile& tile, const SplitCoordinate& row,
+                   const SplitCoordinate& column, int lanes) {
   const int size = tile.vector_size();
   std::vector<Number> parts;
   if (lanes >= size) {
     for (int k = 0; k < lanes; k += size) {
-      parts.emplace_back(tile[{row, column + k}]);
+      parts.emplace_back(vector_at(tile, row, {column.base, column.offset + k}));
     }
     return join(parts);
   }
-  const Number vector = tile[{row, column}];
-  const Int along = modulo(tile.format().order == MatrixOrder::RowMajor ? column : row, size);
+  const Number vector = vector_at(tile, row, column);
+  const SplitCoordinate& in_line = tile.format().order == MatrixOrder::RowMajor ? column : row;
+  const Int along = modulo(in_line.base + (in_line.offset % size), size);
   parts.push_back(lane_slice(vector, 0, lanes));
   for (int k = lanes; k < size; k += lanes) {
     const Number part = lane_slice(vector, k, k + lanes);

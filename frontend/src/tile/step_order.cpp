@@ -99,6 +99,23 @@ std::optional<std::pair<std::size_t, std::size_t>> StepCode::products_to_alterna
   return started > 1 && !may_wait ? std::optional(std::pair{start, stop}) : std::nullopt;
 }
 
+std::vector<std::size_t> StepCode::places_for_copies(std::size_t count) const {
+  std::vector<std::size_t> products;
+  for (std::size_t position = first_; const ValueId id : instructions()) {
+    ++position;
+    if (expansion_.function()[id].op == Op::Mma) {
+      products.push_back(position);
+    }
+  }
+  // The assembler would leave the last quarter's share with no products to hide behind.
+  std::vector<std::size_t> places;
+  places.reserve(count);
+  for (std::size_t copy = 0; copy < count; ++copy) {
+    places.push_back(products.empty() ? first_ : products[copy * products.size() * 3 / 4 / count]);
+  }
+  return places;
+}
+
 void insert_at(Expansion& expansion, std::size_t position, llvm::function_ref<void()> append) {
   const auto old_size = static_cast<std::ptrdiff_t>(expansion.position());
   append();

@@ -25,6 +25,9 @@ public:
   /// products, and other work that another warpgroup's products could overlap.
   [[nodiscard]] std::optional<std::pair<std::size_t, std::size_t>> products_to_alternate() const;
 
+  /// A position for each of some asynchronous copies, which spreads them among the step's `mma`s.
+  [[nodiscard]] std::vector<std::size_t> places_for_copies(std::size_t count) const;
+
 private:
   [[nodiscard]] Block instructions() const;
   [[nodiscard]] std::size_t position_of(Op op) const;

@@ -12,23 +12,6 @@ namespace {
 /// Far beyond what a cube can hold, and small enough for the product of two to fit an integer.
 constexpr std::int64_t longest_tile_axis = 1 << 16;
 
-const TileOperand& first_tile(std::span<const TileOperand> operands) {
-  const auto found =
-      std::ranges::find_if(operands, [](auto& each) { return each.data() != nullptr; });
-  if (found == operands.end()) {
-    fail(ErrorKind::InvalidKernel, operands.front().location(), "give at least one tile");
-  }
-  return *found;
-}
-
-/// The line that made the tile whose layout `common_layout` takes.
-Location owner_of(std::span<const TileOperand> operands, const TileLayout& layout) {
-  const auto found = std::ranges::find_if(operands, [&](const TileOperand& each) {
-    return each.data() != nullptr && each.data()->layout == layout;
-  });
-  return found == operands.end() ? Location{} : found->data()->at;
-}
-
 std::vector<Number> apply_in(RunFinder& finder, const RunOperation& operation,
                              std::span<const TileOperand> operands, const TileLayout& layout) {
   std::vector<std::vector<Term>> terms(std::size_t{1} * layout.rows.registers() *
@@ -87,7 +70,7 @@ Tile coordinates(const Scope& s, TileShape shape, Location at) {
     const Holders& holders = finder.holders;
     const int lanes = shape.columns > 1 ? layout.columns.run() : 1;
     std::vector<Number> runs;
-    for_each_run(layout, [&](int row, int column) {
+    walk_runs(layout, [&](int row, int column) {
       const Int first = shape.columns > 1 ? holders.clamped(layout.columns, column, lanes)
                                           : holders.clamped(layout.rows, row);
       std::vector<Int> run;
@@ -101,28 +84,6 @@ Tile coordinates(const Scope& s, TileShape shape, Location at) {
   };
   return shape.rows == shape.columns ? full(s, shape, 0, index_type, at)
                                      : formula_tile(s.builder(), shape, index_type, formula, at);
-}
-
-/// Calls `visit(is an element, its value in each operand)` for each register of their layout.
-TileLayout for_each_register(const Holders& holders, std::span<const TileOperand> operands,
-                             llvm::function_ref<void(const Bool&, const Fields&)> visit) {
-  TileLayout layout = common_layout(holders, operands, common_shape(operands));
-  std::vector<std::vector<Number>> values;
-  for (const TileOperand& operand : operands) {
-    const Tile tile = as_tile(holders, operand, operand.term().literal().dtype());
-    values.push_back(elements_in(holders, tile, layout, owner_of(operands, layout)));
-  }
-  const int width = layout.columns.registers();
-  for (int i = 0; i < layout.rows.registers() * width; ++i) {
-    Fields fields;
-    for (const std::vector<Number>& each : values) {
-      fields.push_back(each[i].value());
-    }
-    visit(holders.is_element(layout.rows, i / width) &
-              holders.is_element(layout.columns, i % width),
-          fields);
-  }
-  return layout;
 }
 
 } // namespace
@@ -164,41 +125,6 @@ const TileOperand& TileOperand::as_bools() const {
          name_of(data_->dtype));
   }
   return *this;
-}
-
-Tile map_elements(std::span<const TileOperand> operands,
-                  const std::function<ir::Value(const Fields&)>& function) {
-  const Holders holders(first_tile(operands).data()->builder, operands.front().location());
-  const Scope& s = holders.s;
-  const auto call = [&](const Fields& elements) {
-    const Attribution own_lines(s.builder(), {});
-    return Number(function(elements));
-  };
-  std::vector<Number> results;
-  const TileLayout layout =
-      for_each_register(holders, operands, [&](const Bool& is_element, const Fields& elements) {
-        if (results.empty()) { // A branch that the passes remove shows the result's dtype.
-          StorageType dtype{};
-          s.if_(false, [&] { dtype = call(elements).dtype(); });
-          results.push_back(s.constant(0, dtype));
-        }
-        results.push_back(s.guard(is_element, results.front(), [&] { return call(elements); }));
-      });
-  return tile_of_elements(holders, common_shape(operands), layout,
-                          {results.begin() + 1, results.end()});
-}
-
-void visit_elements(std::span<const TileOperand> operands,
-                    const std::function<void(const Fields&)>& visit) {
-  const Holders holders(first_tile(operands).data()->builder, operands.front().location());
-  const Bool is_first =
-      holders.is_first_copy(common_layout(holders, operands, common_shape(operands)).unit_digits());
-  for_each_register(holders, operands, [&](const Bool& is_element, const Fields& elements) {
-    holders.s.if_(is_first & is_element, [&] {
-      const Attribution own_lines(holders.s.builder(), {});
-      visit(elements);
-    });
-  });
 }
 
 } // namespace detail

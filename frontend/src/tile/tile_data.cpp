@@ -119,6 +119,22 @@ TileLayout common_layout(const Holders& holders, std::span<const TileOperand> op
   return layout;
 }
 
+const TileOperand& first_tile(std::span<const TileOperand> operands) {
+  const auto found =
+      std::ranges::find_if(operands, [](auto& each) { return each.data() != nullptr; });
+  if (found == operands.end()) {
+    fail(ErrorKind::InvalidKernel, operands.front().location(), "give at least one tile");
+  }
+  return *found;
+}
+
+Location owner_of(std::span<const TileOperand> operands, const TileLayout& layout) {
+  const auto found = std::ranges::find_if(operands, [&](const TileOperand& each) {
+    return each.data() != nullptr && each.data()->layout == layout;
+  });
+  return found == operands.end() ? Location{} : found->data()->at;
+}
+
 std::vector<Number> RunFinder::runs_of(const Tile& tile, const TileLayout& layout) {
   const TileData& data = *tile.data();
   if (data.layout) {
@@ -152,7 +168,7 @@ std::vector<Number> runs_in(const Holders& holders, const Tile& tile, const Tile
   const bool has_rows = wanted.rows == layout.rows;
   const bool has_columns = wanted.columns == layout.columns;
   std::vector<Number> runs;
-  for_each_run(layout, [&](int row, int column) {
+  walk_runs(layout, [&](int row, int column) {
     const Number& run = data.runs[((has_rows ? row : 0) * wanted.runs_in_row()) +
                                   (has_columns ? column / wanted.columns.run() : 0)];
     // Padding may hold anything, and some integers make arithmetic fault.

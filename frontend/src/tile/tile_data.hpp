@@ -45,6 +45,11 @@ TileLayout layout_of(const Holders& holders, const Tile& tile);
 TileLayout common_layout(const Holders& holders, std::span<const TileOperand> operands,
                          TileShape shape);
 
+/// The line that made the tile whose layout `common_layout` takes.
+Location owner_of(std::span<const TileOperand> operands, const TileLayout& layout);
+/// Throws if all the operands are scalars.
+const TileOperand& first_tile(std::span<const TileOperand> operands);
+
 /// Does what `runs_in` does. It expands each formula once, however many others use it.
 class RunFinder {
 public:

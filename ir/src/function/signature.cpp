@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 
 namespace kiln::detail {
@@ -82,7 +83,8 @@ void add_map(const Function& function, ValueId id, std::size_t argument, Signatu
   signature.maps.push_back({.argument = argument,
                             .box = {box.extents.begin(), box.extents.end()},
                             .window = {box.window.begin(), box.window.end()},
-                            .swizzle = box.swizzle});
+                            .swizzle = box.swizzle,
+                            .is_remainder = box.is_remainder});
 }
 
 /// The assembler ignores a register budget unless it is told that one cube will do.
@@ -106,6 +108,20 @@ void note_launch_needs(const Instruction& user, Signature& signature) {
   } else if (user.op == Op::TmaStore || user.op == Op::TmaAdd) {
     signature.maps[signature.position[index_of(user.operands[TmaOperands::map])]].is_stored = true;
   }
+}
+
+bool loads_from_boxes(const Function& function) {
+  std::set<ValueId> filled;
+  std::set<ValueId> loaded;
+  walk(function, function.body, [&](ValueId id) {
+    const Instruction& user = function[id];
+    if (is_tma_load(user.op)) {
+      filled.insert(user.operands[0]);
+    } else if (is_plain_load(user.op) || user.op == Op::LoadMatrices) {
+      loaded.insert(user.operands[0]);
+    }
+  });
+  return std::ranges::any_of(filled, [&](ValueId array) { return loaded.contains(array); });
 }
 
 /// What a kernel does with one tensor.
@@ -260,6 +276,7 @@ Signature make_signature(const Function& function) {
   Signature signature{.position = std::vector<std::size_t>(function.instructions.size())};
   place_parameters(function, signature);
   place_tensor_facts(function, signature);
+  signature.loads_from_boxes = loads_from_boxes(function);
   pack_scalars(signature);
   place_shared_arrays(function, signature);
   place_local_arrays(function, signature);

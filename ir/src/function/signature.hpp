@@ -64,6 +64,7 @@ struct MapSlot {
   /// Empty for a `tensor_map`.
   std::vector<WindowAxis> window{};
   Swizzle swizzle{};
+  bool is_remainder = false;
   /// Whether a `tma_store` or a `tma_add` goes through it.
   bool is_stored = false;
 };
@@ -84,6 +85,8 @@ struct Signature {
   bool has_checks = false;
   /// Whether the kernel has an `await_previous`, and so may start before the previous one ends.
   bool starts_early = false;
+  /// Whether units load from a shared array that TMA fills.
+  bool loads_from_boxes = false;
   /// The cubes that its registers must leave room for on a multiprocessor, or 0 for any number.
   std::int64_t resident_cubes = 0;
   /// Unless 0, the registers that a unit may have, whatever the size of the cube. Only a role that

@@ -47,7 +47,8 @@ std::int64_t TileGeometry::bytes() const {
 
 BoxGeometry::BoxGeometry(const Function& function, const Instruction& map)
     : swizzle(static_cast<Swizzle>(map.attributes[0])),
-      element_bytes(static_cast<std::int64_t>(size_of(function[map.operands[0]].type.dtype))) {
+      element_bytes(static_cast<std::int64_t>(size_of(function[map.operands[0]].type.dtype))),
+      is_remainder(map.op == Op::TensorMap && map.attributes[1 + max_rank] != 0) {
   const auto axes = static_cast<std::size_t>(function[map.operands[0]].attributes[0]);
   extents = llvm::ArrayRef(map.attributes).slice(1, map.op == Op::Im2colMap ? 2 : axes);
   while (rank() < axes) {

@@ -67,9 +67,19 @@ struct BoxGeometry {
   /// channels.
   llvm::ArrayRef<std::int64_t> extents;
   std::int64_t element_bytes;
+  /// Whether a load brings only the box's first `remainder_rows`, and leaves anything in the rest.
+  bool is_remainder;
   /// For an `im2col_map`, the filter's geometry along each spatial axis.
   llvm::SmallVector<WindowAxis, 3> window;
 };
+
+/// The most arrivals, and the most bytes, of an mbarrier's phase.
+inline constexpr std::int64_t max_mbarrier_count = (1 << 20) - 1;
+
+/// The rows of the last box, where boxes of `box_rows` cover an axis.
+constexpr std::int64_t remainder_rows(std::int64_t extent, std::int64_t box_rows) {
+  return ((extent - 1) % box_rows) + 1;
+}
 
 /// What the attributes of an `im2col_map` say of a spatial axis, even of one that it lacks.
 WindowAxis window_axis(const Instruction& map, std::size_t axis);

@@ -51,7 +51,8 @@ inline constexpr std::array box{swizzle,
                                 Attribute{"box1", {}, 0},
                                 Attribute{"box2", {}, 0},
                                 Attribute{"box3", {}, 0},
-                                Attribute{"box4", {}, 0}};
+                                Attribute{"box4", {}, 0},
+                                Attribute{"remainder", answer_words, 0}};
 // clang-format off
 inline constexpr std::array window{
     swizzle, Attribute{"pixels"}, Attribute{"channels"},
@@ -236,7 +237,8 @@ inline constexpr auto table = std::to_array<OpInfo>({
   {Op::CopyCommit, "copy_commit", is::gpu_pipelining, {}, 0, copy_group, Ordered},
   {Op::CopyWait, "copy_wait", is::gpu_pipelining, {}, 0, copy_group, Ordered, with::pending},
   {Op::MbarrierInit, "mbarrier_init", is::mbarrier, {}, 2, mbarrier, Ordered, with::arrivals},
-  {Op::MbarrierArrive, "mbarrier_arrive", is::mbarrier, {}, 2, mbarrier, Ordered, with::bytes},
+  {Op::MbarrierArrive, "mbarrier_arrive", is::mbarrier, {}, 2, mbarrier, Ordered, with::bytes,
+   0, variadic},
   {Op::MbarrierWait, "mbarrier_wait", is::mbarrier, {}, 3, mbarrier, Ordered, with::check},
   {Op::TmaLoad, "tma_load", is::box_copy, {}, 6, tma, Ordered, with::hint, 0, variadic},
   {Op::TmaStore, "tma_store", is::box_copy, {}, 4, tma, Ordered, with::hint, 0, variadic},

@@ -9,8 +9,6 @@
 namespace kiln::detail::rules {
 namespace {
 
-/// An mbarrier has 20 bits for its arrivals, and as many for its bytes.
-constexpr std::int64_t max_mbarrier_count = (1 << 20) - 1;
 constexpr std::int64_t max_pending_groups = 63;
 constexpr std::int64_t max_box_extent = 256;
 constexpr std::int64_t max_box_pixels = 1024;
@@ -39,6 +37,10 @@ void check_extents(const Function& function, const Instruction& map, const BoxGe
              fmt::format("its rank is {0}, so the box needs {0} extents", box.extents.size()));
     }
     require_attribute(function, map, 1 + axis, axis < box.extents.size() ? 1 : 0, max_box_extent);
+  }
+  if (box.is_remainder &&
+      (box.rank() < 2 || box.bytes() != box.extents.end()[-2] * box.row_bytes())) {
+    refuse(function, map, "a remainder takes a box of two axes or more, which is one matrix");
   }
 }
 
@@ -160,6 +162,11 @@ Type mbarrier(const Function& function, const Instruction& instruction) {
   check_mbarriers(function, instruction, 0);
   if (instruction.op == Op::MbarrierWait) {
     require_integer(function, instruction, 2, "the phase");
+  } else if (instruction.operands.size() > 2) {
+    if (instruction.operands.size() > 3 || instruction.attributes[0] != 0) {
+      refuse(function, instruction, "it takes its bytes as one operand, or as an attribute");
+    }
+    require_integer(function, instruction, 2, "the count of bytes");
   } else {
     require_attribute(function, instruction, 0, instruction.op == Op::MbarrierInit ? 1 : 0,
                       max_mbarrier_count);
@@ -196,6 +203,9 @@ Type tma(const Function& function, const Instruction& instruction) {
     refuse(function, instruction, "an In cannot be written; make it an Out");
   }
   const BoxGeometry box(function, map);
+  if (box.is_remainder && instruction.op != Op::TmaLoad) {
+    refuse(function, instruction, "a remainder is only for loads; store through a whole box");
+  }
   check_coordinates(function, instruction, box);
   const std::int64_t bytes = function[instruction.operands[0]].attributes[0] * vector_bytes(array);
   if (bytes < box.bytes()) {

@@ -15,7 +15,6 @@ using ops::autotune;
 using ops::heuristic;
 using ops::Knob;
 using ops::largest_knob;
-using ops::may_share_elements;
 using ops::parse_strategy;
 using ops::refuse_strategy;
 

@@ -3,7 +3,7 @@
 #include "kernels/src/conv/channels.hpp"
 
 #include "kernels/src/matmul/cpu_products.hpp"
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/frontend/plane.hpp>
 
@@ -112,8 +112,8 @@ private:
   }
 
   /// Loads each pixel of a line once, and uses it for every tap that meets it.
-  void add_row_of_taps(std::deque<Var<Number>>& sums, const Patch& patch,
-                       const matmul::GuardedOffset& line, const Int& first_weight) const {
+  void add_row_of_taps(std::deque<Var<Number>>& sums, const Patch& patch, const GuardedOffset& line,
+                       const Int& first_weight) const {
     const WindowAxis& across = window_[2];
     std::map<std::int64_t, std::vector<std::pair<int, int>>> uses_by_distance;
     for (int pixel = 0; pixel < shape_.width; ++pixel) {

@@ -1,6 +1,7 @@
 // The convolution as an operation.
 #include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/conv/launch.hpp"
+#include "kernels/src/matmul/precision.hpp"
 #include "kernels/src/matmul/product_operation.hpp"
 
 #include <kiln/runtime/layout.hpp>
@@ -39,9 +40,10 @@ ops::MatmulOptions epilogue_options(const ops::ConvOptions& options, const Dims&
 class ConvCall {
 public:
   ConvCall(const ops::Call<ops::ConvOptions>& call, GapContents weight_gaps)
-      : x_(call.operands[0]), weights_(call.operands[1]), weight_gaps_(weight_gaps),
-        options_(call.options), constraints_{.tf32 = options_.tf32, .lanes = call.vector_size},
-        window_(window_of(weights_, options_)),
+      : target_(call.target), x_(call.operands[0]), weights_(call.operands[1]),
+        weight_gaps_(weight_gaps), options_(call.options),
+        precision_(matmul::precision_of("conv", options_.precision, options_.tf32)),
+        lanes_(call.vector_size), window_(window_of(weights_, options_)),
         shape_(result_shape(x_, weights_, window_, options_)),
         epilogue_(epilogue_options(options_, shape_)),
         spec_(call.target, {"conv", "residual", {"input", "weights"}}, x_.dtype(),
@@ -50,19 +52,30 @@ public:
   void check(const Tensor& out) const { spec_.check_output(out, x_, weights_); }
 
   void launch(const Stream& stream, const ops::CallInfo& call) const {
-    const Problem given = problem_for(&stream, call.output());
-    const bool is_general = call.strategy == ops::general;
-    const Problem problem = is_general ? given.padded() : given;
-    const Plan plan = is_general ? general_plan(problem)
-                                 : plan_conv(call.target, problem, constraints_, call.strategy);
+    if (call.output().size() > 0 && call.strategy == ops::general) {
+      const Problem problem = problem_for(&stream, call.output()).padded();
+      return launch_conv(stream, general_plan(target_, problem, plain_constraints()), problem,
+                         spec_);
+    }
+    const auto [problem, constraints] = to_plan(&stream, call.output());
+    const Plan plan = plan_conv(target_, problem, constraints, call.strategy);
     if (call.output().size() > 0) {
       launch_conv(stream, plan, problem, spec_);
     }
   }
 
+  void launch_menu(const Stream& stream, const Tensor& out) const {
+    if (out.size() > 0) {
+      const auto [problem, constraints] = to_plan(&stream, out);
+      for (const Plan& plan : conv_menu(target_, problem, constraints)) {
+        launch_conv(stream, plan, problem, spec_);
+      }
+    }
+  }
+
   [[nodiscard]] std::string describe(const ops::CallInfo& call) const {
-    const Problem problem = problem_for(nullptr, call.output());
-    return describe_plan(plan_conv(call.target, problem, constraints_, call.strategy), problem);
+    const auto [problem, constraints] = to_plan(nullptr, call.output());
+    return describe_plan(plan_conv(target_, problem, constraints, call.strategy), problem);
   }
 
   /// Where the input's strides leave its order open, that is the layout's.
@@ -77,7 +90,7 @@ public:
   }
 
   [[nodiscard]] TuningKey key(const Tensor& out) const {
-    const Problem problem = problem_for(nullptr, out);
+    const auto [problem, constraints] = to_plan(nullptr, out);
     const auto layout_of = [](const Tensor& tensor) {
       if (allows_tma_load(tensor)) {
         return "last";
@@ -88,7 +101,7 @@ public:
     for (const WindowAxis& along : window_) {
       layout += fmt::format(" {}/{}/{}", along.filter, along.stride, along.dilation);
     }
-    layout += constraints_.tf32 ? " tf32" : "";
+    layout += constraints.tf32 ? " tf32" : "";
     layout += options_.residual || options_.function ? " fused" : "";
     return {.dtypes = {problem.dtype(), problem.result.out.dtype()},
             .sizes = {problem.groups, problem.pixels(), problem.group_outputs(),
@@ -110,11 +123,32 @@ private:
             std::move(result)};
   }
 
+  [[nodiscard]] matmul::PlanConstraints plain_constraints() const {
+    return {.tf32 = precision_ == ops::Precision::Tf32, .lanes = lanes_};
+  }
+
+  /// The problem as the planner gets it. With no stream, its copies are placeholders.
+  [[nodiscard]] std::pair<Problem, matmul::PlanConstraints> to_plan(const Stream* stream,
+                                                                    const Tensor& out) const {
+    Problem problem = problem_for(stream, out);
+    if (precision_ != ops::Precision::Tf32x3 ||
+        !matmul::suits_three_products(target_, problem.dtype(),
+                                      problem.extents(problem.group_inputs()))) {
+      return {problem, plain_constraints()};
+    }
+    problem.x = in_three_parts(stream, problem.x, matmul::Side::Left, problem.groups);
+    problem.weights = in_three_parts(stream, problem.weights, matmul::Side::Right);
+    problem.weight_gaps = GapContents::Unknown;
+    return {problem, {.tf32 = true, .lanes = lanes_}};
+  }
+
+  const Target& target_;
   const Tensor& x_;
   const Tensor& weights_;
   GapContents weight_gaps_;
   const ops::ConvOptions& options_;
-  matmul::PlanConstraints constraints_;
+  ops::Precision precision_;
+  std::optional<int> lanes_;
   Window window_;
   /// The shape of the result, with its channels last.
   Dims shape_;

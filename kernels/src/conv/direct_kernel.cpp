@@ -1,14 +1,13 @@
 // With few channels in a group there is no product worth a tensor core, and memory sets the pace.
 // A unit loads each pixel that its patch needs once, and uses it for every tap that meets it.
 #include "kernels/src/conv/direct.hpp"
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 #include <map>
 
 namespace kiln::detail::conv {
 namespace {
 
-using matmul::GuardedOffset;
 using matmul::subscript_in;
 using matmul::TileEpilogue;
 

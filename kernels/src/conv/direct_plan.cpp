@@ -1,6 +1,6 @@
 // Gives each unit the largest patch whose pixels fit its registers.
 #include "kernels/src/conv/direct.hpp"
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -64,6 +64,11 @@ std::int64_t registers_of_sums(const Problem& problem, int height, int width, in
   return std::int64_t{height} * width * lanes * (problem.dtype() == f64 ? 2 : 1);
 }
 
+/// Whether a unit loops over the filter's rows, and so shares pixels only along a row of its patch.
+bool is_by_rows(const Problem& problem, const DirectTiling& tiling) {
+  return tiling.channels_adjoin && problem.window[1].filter > most_tap_rows;
+}
+
 void choose_patch(const Problem& problem, DirectTiling& tiling) {
   const auto size = static_cast<std::int64_t>(size_of(problem.dtype()));
   const std::int64_t loads = tiling.sources == Sources::Scattered ? tiling.lanes : 1;
@@ -83,7 +88,8 @@ void choose_patch(const Problem& problem, DirectTiling& tiling) {
     // Where neighbouring units take neighbouring patches, wide ones would scatter their loads.
     const bool may_widen = tiling.channels_adjoin || tiling.patch.width == 1;
     tiling.patch.width *= may_widen && fits(tiling.patch.height, 2 * tiling.patch.width) ? 2 : 1;
-    tiling.patch.height *= fits(2 * tiling.patch.height, tiling.patch.width) ? 2 : 1;
+    tiling.patch.height *=
+        !is_by_rows(problem, tiling) && fits(2 * tiling.patch.height, tiling.patch.width) ? 2 : 1;
   }
 }
 
@@ -117,7 +123,12 @@ DirectTiling plan_direct(const matmul::Planning& planning, const Problem& proble
   const std::int64_t room = most_staged_bytes / staged_bytes_per_channel(problem);
   const bool takes_four = tiling.channels_adjoin && room >= 4 && problem.weights.shape()[0] > 2 &&
                           problem.dtype() != f64 && sources_of(problem, 4) != Sources::Scattered;
-  tiling.lanes = planning.pick(knobs.lanes, "lanes", takes_four ? 4 : 2, {2, 4, 8});
+  const bool takes_eight = is_by_rows(problem, tiling) && room >= 8 &&
+                           size_of(problem.dtype()) == 2 && !planning.target.is_cpu() &&
+                           !knobs.height && !knobs.width && !planning.constraints.lanes &&
+                           sources_of(problem, 8) == Sources::SameVector;
+  const int fewer = takes_four ? 4 : 2;
+  tiling.lanes = planning.pick(knobs.lanes, "lanes", takes_eight ? 8 : fewer, {2, 4, 8});
   planning.require(tiling.lanes <= room, "there is no room for the weights of so many lanes");
   tiling.sources = sources_of(problem, tiling.lanes);
   tiling.patch.channels = choose_channels(problem, tiling);

@@ -1,13 +1,11 @@
-// The two factors that make a convolution of the unit pipeline. Each says only where an element
+// The two factors that make a convolution of the matmul's kernel. Each says only where an element
 // lies, and the compiler works out a row's part once for each tile, and a k's once for each step.
 #include "kernels/src/conv/kernels.hpp"
+#include "kernels/src/matmul/product_kernel.hpp"
 
 namespace kiln::detail::conv {
 namespace {
 
-using matmul::GatheredFactor;
-using matmul::GuardedOffset;
-using matmul::Locator;
 using matmul::Work;
 
 /// The tap's coordinates, and then the channel within the group.
@@ -44,27 +42,18 @@ GuardedOffset locate_weight(const In<Number>& weights, const Gathering& gatherin
           k < gathering.depth};
 }
 
-GatheredFactor factor_of(const In<Number>& tensor, const Gathering& gathering,
-                         decltype(locate_input)& locate) {
-  return {tensor, MatrixOrder::RowMajor, [&](const Work& work) -> Locator {
-            return [&, group = work.batch](const Int& row, const Int& k) {
-              return locate(tensor, gathering, group, row, k);
-            };
-          }};
-}
-
 } // namespace
 
-void gather_mma_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
-                       const Schedule& schedule, const Gathering& gathering, const Tiling& tiling) {
-  matmul::expand_mma(s, factor_of(x, gathering, locate_input),
-                     factor_of(weights, gathering, locate_weight), epilogue, schedule, tiling);
-}
-
-void gather_fma_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
-                       const Schedule& schedule, const Gathering& gathering, const Tiling& tiling) {
-  matmul::expand_fma(s, factor_of(x, gathering, locate_input),
-                     factor_of(weights, gathering, locate_weight), epilogue, schedule, tiling);
+void gather_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
+                   const Schedule& schedule, const Gathering& gathering, const Tiling& tiling) {
+  const auto factor = [&](const In<Number>& tensor, matmul::Side side, auto* locate) {
+    return gathered_factor({tensor, MatrixOrder::RowMajor}, side, tiling,
+                           [&, locate](const Work& work) -> Locator {
+                             return std::bind_front(locate, tensor, gathering, work.batch);
+                           });
+  };
+  multiply_tiles(s, factor(x, matmul::Side::Left, locate_input),
+                 factor(weights, matmul::Side::Right, locate_weight), epilogue, schedule, tiling);
 }
 
 } // namespace kiln::detail::conv

@@ -10,9 +10,18 @@ using matmul::Epilogue;
 using matmul::Schedule;
 using matmul::Tiling;
 
-/// The matmul's Hopper pipeline, whose first factor comes by im2col loads. The steps go through the
+/// A store of what has been loaded, which waits until that has had time to arrive.
+using DeferredCopy = std::function<void()>;
+
+inline void run_deferred(std::span<const DeferredCopy> stores) {
+  for (const DeferredCopy& store : stores) {
+    store();
+  }
+}
+
+/// The matmul's kernel, whose first factor comes by im2col loads. The steps go through the
 /// taps, and then on to the next channels. `weights` is as `weights_by_tap` gives it, `outputs` has
-/// the result's spatial extents, and `group_pitch` counts the channels of `x`.
+/// the result's spatial extents, and `group_pitch` counts a group's pieces of 16 bytes in `x`.
 void im2col_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
                    const Schedule& schedule, const std::vector<Divisor>& outputs, Int group_pitch,
                    const Tiling& tiling, const Window& window);
@@ -36,13 +45,10 @@ struct Gathering {
   Int group_outputs;
 };
 
-/// The matmul's other pipeline, whose units gather both factors. k counts the channels of a tap,
-/// and then the taps, with no gaps.
-using GatherKernel = void(Scope&, In<Number> x, In<Number> weights, const Epilogue&,
-                          const Schedule&, const Gathering&, const Tiling&);
-
-GatherKernel gather_mma_kernel;
-GatherKernel gather_fma_kernel;
+/// The matmul's kernel, whose units gather both factors. k counts the channels of a tap, and then
+/// the taps, with no gaps.
+void gather_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
+                   const Schedule& schedule, const Gathering& gathering, const Tiling& tiling);
 
 /// The pixels, along the result's last spatial axis, whose windows reach no padding there.
 struct ClearPixels {

@@ -6,8 +6,6 @@
 #include "kernels/src/conv/kernels.hpp"
 #include "kernels/src/matmul/launch.hpp"
 
-#include <map>
-
 namespace kiln::detail::conv {
 namespace {
 
@@ -62,21 +60,19 @@ void launch_im2col(const Stream& stream, const Grid& grid, const Plan& plan, con
   }
   kernel.launch(
       stream, grid, problem.x, *weights, epilogue, schedule, spatial_extents(problem.result.out),
-      as_index(problem.x.shape()[-1] / problem.groups), plan.product.tiling, problem.window);
+      as_index(problem.x.shape()[-1] / problem.groups / matmul::lanes_in_piece(problem.dtype())),
+      plan.product.tiling, problem.window);
 }
 
 void launch_gather(const Stream& stream, const Grid& grid, const Plan& plan, const Problem& problem,
                    const EpilogueArgument& epilogue, const ScheduleArgument& schedule) {
-  const auto named = [](const char* name, GatherKernel* function) {
-    return Kernel<GatherKernel>(
-        name, function,
-        library_options({"x", "weights", "epilogue", "schedule", "gathering", "tiling"}));
+  const auto named = [](const char* name) {
+    return Kernel(name, gather_kernel,
+                  library_options({"x", "weights", "epilogue", "schedule", "gathering", "tiling"}));
   };
-  static const auto& kernels = *new std::map<Routine, Kernel<GatherKernel>>{
-      {Routine::Gather, named("conv_gather", gather_mma_kernel)},
-      {Routine::Fma, named("conv_fma", gather_fma_kernel)}};
+  static const auto& kernels = *new std::array{named("conv_gather"), named("conv_fma")};
   const Tensor& weights = problem.weights;
-  kernels.at(plan.routine)
+  kernels.at(plan.routine == Routine::Gather ? 0 : 1)
       .launch(stream, grid, problem.x.vectorized(plan.product.a.lanes),
               weights.vectorized(plan.product.b.lanes), epilogue, schedule,
               {spatial_extents(problem.result.out), divisors(weights.shape(), 2, weights.rank()),
@@ -179,7 +175,7 @@ void launch_stem(const Stream& stream, const StemTiling& tiling, const Problem& 
 void launch_conv(const Stream& stream, const Plan& plan, const Problem& problem,
                  const matmul::EpilogueSpec& spec) {
   if (plan.routine == Routine::Matmul) {
-    return launch_matmul(stream, plan.product, problem.as_matmul(), spec);
+    return launch_matmul(stream, plan.product, problem.as_matmul(stream.device().target()), spec);
   }
   if (plan.routine == Routine::Direct) {
     return launch_direct(stream, plan.direct, problem.padded(), spec);
@@ -190,13 +186,16 @@ void launch_conv(const Stream& stream, const Plan& plan, const Problem& problem,
   if (plan.routine == Routine::Stem) {
     return launch_stem(stream, plan.stem, problem.padded(), spec);
   }
+  const Problem fed = plan.routine == Routine::Panels || plan.product.is_general
+                          ? problem
+                          : problem.with_wide_taps().value_or(problem);
   const auto by_units = plan.routine == Routine::Panels ? launch_panels : launch_gather;
   const auto launch = plan.routine == Routine::Im2col ? launch_im2col : by_units;
   launch_product(
       stream, plan.product, plan.extents, problem.dtype(),
       plan.product.is_general ? problem.in_batches(problem.groups) : problem.merged(problem.groups),
       spec, [&](const Grid& grid, const EpilogueArgument& epilogue, const auto& schedule) {
-        launch(stream, grid, plan, packed(stream, plan, problem), epilogue, schedule);
+        launch(stream, grid, plan, packed(stream, plan, fed), epilogue, schedule);
       });
 }
 

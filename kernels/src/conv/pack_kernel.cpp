@@ -37,7 +37,7 @@ void pack_kernel(Scope& s, In<Number> from, Out<Number> to, const PackWalk& walk
   for (const Int first : s.range((s.cube_pos() * (pack_rounds * units)) + s.unit_pos(), walk.count,
                                  s.cube_count() * (pack_rounds * units))
                              .unroll(1)) {
-    std::vector<matmul::DeferredCopy> stores;
+    std::vector<DeferredCopy> stores;
     for (int round = 0; round < pack_rounds; ++round) {
       const Int i = first + (round * units);
       const Int number = i / (block.pixels * block.vectors);
@@ -52,7 +52,7 @@ void pack_kernel(Scope& s, In<Number> from, Out<Number> to, const PackWalk& walk
               [&] { to[(pixel * vectors) + vector] = join(elements); });
       });
     }
-    matmul::run_deferred(stores);
+    run_deferred(stores);
   }
 }
 

@@ -6,9 +6,8 @@ namespace kiln::detail::conv {
 namespace {
 
 /// Where a run's line of the input starts. The subscript means nothing if that line is padding.
-matmul::GuardedOffset locate_line(const In<Number>& x, const Runs& runs,
-                                  const std::vector<Int>& pixel, const Int& run,
-                                  const Bool& is_real) {
+GuardedOffset locate_line(const In<Number>& x, const Runs& runs, const std::vector<Int>& pixel,
+                          const Int& run, const Bool& is_real) {
   const std::vector<Int> tap = unravel(select(is_real, run, 0), runs.inner_taps);
   std::vector<Bool> inside{is_real};
   std::vector<Int> starts{pixel.front() * x.stride(0)};

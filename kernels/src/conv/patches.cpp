@@ -36,7 +36,7 @@ Int Patch::row(const Int& down, const Int& across, const matmul::TileEpilogue& f
                 finisher.rows());
 }
 
-matmul::GuardedOffset offset_along(const In<Number>& x, int axis, const Int& coordinate) {
+GuardedOffset offset_along(const In<Number>& x, int axis, const Int& coordinate) {
   const Bool is_inside = (coordinate >= 0) & (coordinate < x.shape(axis + 1));
   return {select(is_inside, coordinate, 0) * x.stride(axis + 1), is_inside};
 }
@@ -58,7 +58,7 @@ matmul::TileEpilogue slice_epilogue(Scope& s, const matmul::Epilogue& epilogue,
   return {s,
           epilogue,
           {zero, zero, zero, first_channel(s, patches, shape), zero, zero},
-          {shape.height * shape.width, shape.channels}};
+          {std::int64_t{shape.height} * shape.width, shape.channels}};
 }
 
 } // namespace kiln::detail::conv

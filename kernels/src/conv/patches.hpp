@@ -61,7 +61,7 @@ private:
 };
 
 /// The elements that a coordinate along a spatial axis puts before a pixel of the input.
-matmul::GuardedOffset offset_along(const In<Number>& x, int axis, const Int& coordinate);
+GuardedOffset offset_along(const In<Number>& x, int axis, const Int& coordinate);
 
 /// The elements before a tap of the weights.
 Int tap_offset(const In<Number>& weights, const Window& window, const Int& tap);

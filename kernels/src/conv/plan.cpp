@@ -2,7 +2,7 @@
 #include "kernels/src/conv/plan.hpp"
 
 #include "kernels/src/common/library.hpp"
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -14,20 +14,12 @@
 namespace kiln::detail::conv {
 namespace {
 
+using matmul::line_step_bytes;
 using matmul::Planning;
+using matmul::shortest_step_bytes;
 
 constexpr auto routine_names = std::to_array<std::string_view>(
     {"im2col", "gather", "fma", "matmul", "stem", "direct", "panels", "channels"});
-
-/// The steps of wgmma.
-constexpr int shortest_step_bytes = 32;
-constexpr int longest_step_bytes = 128;
-/// For each line of a step. An im2col load works out each pixel's place, and the weights stay in
-/// L2. Sharing those in a cluster therefore gains nothing.
-constexpr double pixel_line_cycles = 3.6;
-constexpr double weight_line_cycles = 1;
-/// The most pixels that one im2col load takes.
-constexpr int most_pixels_in_box = 256;
 
 std::int64_t bytes_of(std::int64_t elements, StorageType dtype) {
   return elements * static_cast<std::int64_t>(size_of(dtype));
@@ -38,13 +30,9 @@ Planning with_extents(Planning planning, const matmul::Extents& extents) {
   return planning;
 }
 
-matmul::Extents extents_of(const Problem& problem, std::int64_t k_per_tap) {
-  return {problem.groups, problem.pixels(), problem.group_outputs(),
-          tap_count(problem.window) * k_per_tap};
-}
-
 std::string_view obstacle_to_im2col(const Planning& planning, const Problem& problem) {
-  if (const std::string_view obstacle = planning.obstacle_to_wgmma(); !obstacle.empty()) {
+  if (const std::string_view obstacle = planning.obstacle_to(matmul::Routine::Wgmma);
+      !obstacle.empty()) {
     return obstacle;
   }
   if (problem.x.size() == 0 && problem.pixels() > 0) {
@@ -74,7 +62,9 @@ std::int64_t pack_for_boxes(const Problem& problem, Plan& plan) {
   return plan.x.emplace(aligned_packing(problem.x, problem.groups, multiple)).channels;
 }
 
-Plan plan_im2col(const Planning& planning, const Problem& problem) {
+/// All but the product's plan, and what that takes.
+std::pair<Plan, matmul::BoxFeeds> im2col_feeds(const Planning& planning, const Problem& given) {
+  const Problem problem = given.with_wide_taps().value_or(given);
   const std::string_view obstacle = obstacle_to_im2col(planning, problem);
   planning.require(obstacle.empty(), obstacle);
   Plan plan{Routine::Im2col};
@@ -82,27 +72,26 @@ Plan plan_im2col(const Planning& planning, const Problem& problem) {
   const auto bytes = static_cast<std::uint64_t>(bytes_of(channels, problem.dtype()));
   const std::uint64_t step_bytes =
       problem.groups == 1
-          ? std::clamp<std::uint64_t>(std::bit_ceil(bytes), shortest_step_bytes, longest_step_bytes)
-          : std::gcd(bytes, longest_step_bytes);
+          ? std::clamp<std::uint64_t>(std::bit_ceil(bytes), shortest_step_bytes, line_step_bytes)
+          : std::gcd(bytes, line_step_bytes);
   const auto depth = static_cast<int>(step_bytes / size_of(problem.dtype()));
-  plan.extents = extents_of(problem, ceil_div(channels, depth) * depth);
+  plan.extents = problem.extents(ceil_div(channels, depth) * depth);
   const double overlap = static_cast<double>(plan.extents.batches * plan.extents.m) *
                          static_cast<double>(plan.extents.k) /
                          static_cast<double>(std::max<std::int64_t>(problem.x.size(), 1));
-  plan.product =
-      plan_wgmma(with_extents(planning, plan.extents), {.depth = depth,
-                                                        .tallest = most_pixels_in_box,
-                                                        .row_cycles = pixel_line_cycles,
-                                                        .column_cycles = weight_line_cycles,
-                                                        .overlap = std::max(overlap, 1.0),
-                                                        .may_cluster = false});
+  return {plan, {.depth = depth, .overlap = std::max(overlap, 1.0)}};
+}
+
+Plan plan_im2col(const Planning& planning, const Problem& problem) {
+  auto [plan, feeds] = im2col_feeds(planning, problem);
+  plan.product = plan_with_tma(with_extents(planning, plan.extents), matmul::Routine::Wgmma, feeds);
   return plan;
 }
 
-Plan plan_gather(const Planning& planning, const Problem& problem, Routine routine) {
+Plan plan_gather(const Planning& planning, const Problem& given, Routine routine) {
+  const Problem problem = given.with_wide_taps().value_or(given);
   const StorageType dtype = problem.dtype();
-  const int lanes =
-      matmul::lanes_in_piece(routine == Routine::Fma ? matmul::sum_dtype(dtype) : dtype);
+  const int lanes = matmul::gathered_lanes(dtype);
   const bool is_whole = problem.group_inputs() % lanes == 0;
   const bool may_repack =
       !planning.constraints.lanes && problem.x.size() > 0 &&
@@ -120,7 +109,7 @@ Plan plan_gather(const Planning& planning, const Problem& problem, Routine routi
   Plan plan{routine};
   const matmul::LoadMode a = load_mode(problem.x, problem.groups, plan.x);
   const matmul::LoadMode b = load_mode(problem.weights, 1, plan.weights);
-  plan.extents = extents_of(problem, plan.x ? plan.x->channels : problem.group_inputs());
+  plan.extents = problem.extents(plan.x ? plan.x->channels : problem.group_inputs());
   plan.product =
       plan_by_units(with_extents(planning, plan.extents),
                     routine == Routine::Fma ? matmul::Routine::Fma : matmul::Routine::Mma, a, b);
@@ -143,21 +132,25 @@ Plan plan_panels(const Planning& planning, const Problem& problem) {
 Plan plan_pointwise(const Planning& planning, const Problem& problem) {
   planning.require(is_pointwise(problem.window),
                    "matmul takes a filter of one tap, with a stride of 1 and no padding");
-  const matmul::Problem product = problem.as_matmul();
+  const matmul::Problem product = problem.as_matmul(planning.target);
   const Planning own{planning.target,      planning.dtype,    product,        product.extents(),
                      planning.constraints, planning.strategy, planning.knobs, planning.subject};
   return {Routine::Matmul, plan_stored(own, product, std::nullopt), own.extents};
 }
 
 /// Whether the matrices of a pointwise problem are whole, or long enough to waste little of a tile.
-bool suits_matmul(const Problem& problem) {
+bool suits_matmul(const Target& target, const Problem& problem) {
   constexpr std::int64_t enough_pixels = 512;
-  const std::int64_t matrices = problem.as_matmul().extents().batches / problem.groups;
+  const std::int64_t matrices = problem.as_matmul(target).extents().batches / problem.groups;
   return matrices <= 1 || problem.pixels() / matrices >= enough_pixels;
 }
 
 Routine choose_routine(const Planning& planning, const Problem& problem) {
-  const bool is_matmul = is_pointwise(problem.window) && suits_matmul(problem);
+  const bool is_matmul = is_pointwise(problem.window) && suits_matmul(planning.target, problem);
+  if (const std::optional<Problem> wide = problem.with_wide_taps();
+      wide && !planning.constraints.lanes && obstacle_to_im2col(planning, *wide).empty()) {
+    return Routine::Im2col;
+  }
   if (!is_matmul && planning.constraints.lanes.value_or(1) == 1) {
     const Problem padded = problem.padded();
     if (obstacle_to_stem(planning, padded).empty() && suits_stem(padded)) {
@@ -193,9 +186,10 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
                   const DirectKnobs& own) {
   const matmul::Knobs& knobs = planning.knobs;
   const bool has_patches = routine == Routine::Stem || routine == Routine::Direct;
-  planning.require((!has_patches && routine != Routine::Channels) ||
-                       !(knobs.m || knobs.n || knobs.stages || knobs.cluster || knobs.splits),
+  planning.require((!has_patches && routine != Routine::Channels) || knobs.are_free(),
                    "stem, direct and channels take none of the matmul's knobs");
+  planning.require(routine == Routine::Matmul || !(knobs.rows || knobs.columns),
+                   "only matmul takes rows and columns");
   planning.require(has_patches || !own.cubes, "only stem and direct take cubes");
   planning.require(routine == Routine::Direct || !(own.height || own.width || own.lanes),
                    "only direct takes height, width and lanes");
@@ -233,6 +227,8 @@ Plan plan_conv(const Target& target, const Problem& problem,
                                                            {"stages", &knobs.stages},
                                                            {"cluster", &knobs.cluster},
                                                            {"splits", &knobs.splits},
+                                                           {"rows", &knobs.rows},
+                                                           {"columns", &knobs.columns},
                                                            {"height", &patch.height},
                                                            {"width", &patch.width},
                                                            {"lanes", &patch.lanes},
@@ -245,7 +241,7 @@ Plan plan_conv(const Target& target, const Problem& problem,
                        taps, taps == 1 ? "" : "s");
   };
   const Planning planning{
-      target,      problem.dtype(), destination, extents_of(problem, problem.group_inputs()),
+      target,      problem.dtype(), destination, problem.extents(problem.group_inputs()),
       constraints, strategy,        knobs,       subject};
   const Routine routine = named ? static_cast<Routine>(*named) : choose_routine(planning, problem);
   Plan plan = plan_routine(planning, problem, routine, patch);
@@ -257,9 +253,35 @@ Plan plan_conv(const Target& target, const Problem& problem,
   return plan;
 }
 
-Plan general_plan(const Problem& problem) {
-  return {Routine::Fma, matmul::general_plan(problem.dtype()),
-          extents_of(problem, problem.group_inputs())};
+Plan general_plan(const Target& target, const Problem& problem,
+                  const matmul::PlanConstraints& constraints) {
+  const matmul::Plan product = matmul::general_plan(target, problem.dtype(), constraints);
+  return {product.routine == matmul::Routine::Mma ? Routine::Gather : Routine::Fma, product,
+          problem.extents(problem.group_inputs())};
+}
+
+std::vector<Plan> conv_menu(const Target& target, const Problem& problem,
+                            const matmul::PlanConstraints& constraints) {
+  Plan plan = plan_conv(target, problem, constraints, heuristic);
+  std::vector<matmul::Plan> products;
+  if (plan.routine == Routine::Matmul) {
+    products = menu_for(target, problem.as_matmul(target), constraints);
+  } else if (plan.routine == Routine::Im2col) {
+    const matmul::Destination destination = problem.merged(problem.groups);
+    const Planning planning{
+        target,      problem.dtype(), destination, plan.extents,
+        constraints, heuristic,       {},          [] { return std::string("a menu"); }};
+    products =
+        menu_with_tma(planning, matmul::Routine::Wgmma, im2col_feeds(planning, problem).second);
+  }
+  std::vector<Plan> plans;
+  for (const matmul::Plan& product : products) {
+    if (product.splits <= ceil_div(plan.extents.k, product.tiling.k)) { // None may be empty.
+      plan.product = product;
+      plans.push_back(plan);
+    }
+  }
+  return plans;
 }
 
 std::vector<std::string> conv_candidates() {
@@ -301,9 +323,8 @@ std::string describe_plan(const Plan& plan, const Problem& problem) {
   }
   const auto describe_loads = [&](bool is_repacked, const matmul::LoadMode& load_mode) {
     return fmt::format("{}by {}", is_repacked ? "repacked, then " : "",
-                       plan.product.routine == matmul::Routine::Wgmma
-                           ? "TMA"
-                           : fmt::format("vectors of {}", load_mode.lanes));
+                       plan.product.tiling.has_tma ? "TMA"
+                                                   : fmt::format("vectors of {}", load_mode.lanes));
   };
   const bool repacks_weights =
       plan.weights && !already_packed(problem.weights, problem.weight_gaps, *plan.weights);

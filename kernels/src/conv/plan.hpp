@@ -30,7 +30,12 @@ Plan plan_conv(const Target& target, const Problem& problem,
                const matmul::PlanConstraints& constraints, std::string_view strategy);
 
 /// The problem is padded to three spatial axes.
-Plan general_plan(const Problem& problem);
+Plan general_plan(const Target& target, const Problem& problem,
+                  const matmul::PlanConstraints& constraints);
+
+/// The plans with TMA that the heuristic may take for other numbers and sizes of images.
+std::vector<Plan> conv_menu(const Target& target, const Problem& problem,
+                            const matmul::PlanConstraints& constraints);
 
 /// What the autotuner tries.
 std::vector<std::string> conv_candidates();

@@ -92,6 +92,29 @@ std::optional<Tensor> Problem::weights_by_row() const {
                       {group_outputs() * pitch, pitch, row.empty() ? 1 : row.back().strides[0]});
 }
 
+std::optional<Problem> Problem::with_wide_taps() const {
+  const WindowAxis& last = window.back();
+  const auto is_dense = [](const Tensor& tensor) {
+    return tensor.size() > 0 && tensor.strides()[-2] == tensor.shape(-1) * tensor.strides()[-1];
+  };
+  if (last.filter == 1 || last != WindowAxis{.filter = last.filter, .stride = last.filter} ||
+      groups > 1 || !is_dense(x) || !is_dense(weights)) {
+    return std::nullopt;
+  }
+  Problem wide = *this;
+  for (Tensor* tensor : {&wide.x, &wide.weights}) {
+    Dims shape = tensor->shape();
+    Dims strides = tensor->strides();
+    shape[-2] /= last.filter;
+    shape[-1] *= last.filter;
+    strides[-2] *= last.filter;
+    *tensor = tensor->view(shape, strides);
+  }
+  wide.window.back() = {};
+  wide.weight_gaps = GapContents::Unknown;
+  return wide;
+}
+
 Problem Problem::padded() const {
   Problem longer = *this;
   llvm::SmallVector<Tensor*> tensors = longer.result.tensors();
@@ -105,7 +128,7 @@ Problem Problem::padded() const {
   return longer;
 }
 
-matmul::Problem Problem::as_matmul() const {
+matmul::Problem Problem::as_matmul(const Target& target) const {
   Tensor right = split_channels(weights.view({group_inputs(), weights.shape()[0]},
                                              {weights.strides()[-1], weights.strides()[0]}),
                                 groups);
@@ -117,7 +140,7 @@ matmul::Problem Problem::as_matmul() const {
   matmul::Problem product(split_channels(x, groups), right, std::move(destination));
   // With their zeros, prepared weights are what the matmul's own repacking would give.
   product.b = already_packed(product.b, weight_gaps, prepared_packing(weights)).value_or(product.b);
-  return oriented(product);
+  return oriented(target, product);
 }
 
 bool has_channels_innermost(const Tensor& tensor) {

@@ -20,6 +20,10 @@ struct Problem {
   [[nodiscard]] std::int64_t group_outputs() const { return weights.shape()[0] / groups; }
   /// The result's pixels, in all the images.
   [[nodiscard]] std::int64_t pixels() const;
+  /// Those of its product, where k counts so many elements for each tap.
+  [[nodiscard]] matmul::Extents extents(std::int64_t k_per_tap) const {
+    return {groups, pixels(), group_outputs(), tap_count(window) * k_per_tap};
+  }
 
   /// The result as [batches, pixels..., channels / batches], with an axis for each that it had.
   [[nodiscard]] matmul::Destination in_batches(std::int64_t batches) const;
@@ -32,10 +36,13 @@ struct Problem {
   /// The weights as [groups, outputs, taps and inputs], if their strides allow.
   [[nodiscard]] std::optional<Tensor> weights_by_row() const;
 
+  /// Where the filter moves by its whole width, as over an image's patches, a row of its taps can
+  /// count as one tap with more channels. This gives that problem, if the strides allow it.
+  [[nodiscard]] std::optional<Problem> with_wide_taps() const;
   /// This problem with three spatial axes.
   [[nodiscard]] Problem padded() const;
   /// This problem as a matmul. The window must be pointwise.
-  [[nodiscard]] matmul::Problem as_matmul() const;
+  [[nodiscard]] matmul::Problem as_matmul(const Target& target) const;
 
   /// [images, spatial..., channels].
   Tensor x;

@@ -1,7 +1,8 @@
 // The order of k is the kernel's own: each of the four units that share a row takes a whole slot,
 // with one load, and the weights are staged to match.
+#include "kernels/src/conv/kernels.hpp"
 #include "kernels/src/conv/stem.hpp"
-#include "kernels/src/matmul/loaders.hpp"
+#include "kernels/src/matmul/matrix.hpp"
 
 #include <kiln/frontend/stage_memory.hpp>
 #include <kiln/frontend/tensor_map.hpp>
@@ -10,8 +11,6 @@
 namespace kiln::detail::conv {
 namespace {
 
-using matmul::DeferredCopy;
-using matmul::GuardedOffset;
 using matmul::TileEpilogue;
 
 /// A plane holds the rows of a sum in bands of so many. Each unit has two, half a band apart.
@@ -38,13 +37,13 @@ public:
     const std::vector<DeferredCopy> first_stores = load_input(first, buffer);
     stage_weights();
     finisher.fill_stages();
-    matmul::run_deferred(first_stores);
+    run_deferred(first_stores);
     for (const Int number : s_.range(first, patches_.count, stride).unroll(1)) {
       s_.barrier();
       const std::vector<DeferredCopy> stores =
           load_input(min(number + stride, patches_.count - 1), buffer_slots - buffer);
       multiply(Patch(patches_, tiling_.patch, number), buffer, finisher);
-      matmul::run_deferred(stores);
+      run_deferred(stores);
       buffer = buffer_slots - buffer;
     }
   }

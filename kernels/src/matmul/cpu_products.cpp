@@ -1,7 +1,7 @@
 // Sizes everything by the target's registers.
 #include "kernels/src/matmul/cpu_products.hpp"
 
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 namespace kiln::detail::matmul {
 

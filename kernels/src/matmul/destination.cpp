@@ -30,8 +30,17 @@ epilogue_of(const Destination& destination, const EpilogueSpec& spec, const Tens
   }
   const std::vector<Divisor::Argument> inner_rows(out.shape().end() - destination.row_axes,
                                                   out.shape().end() - 1);
-  return {out,        inner_rows,        inputs,          scalars,      tensors,
-          spec.dtype, spec.result_dtype, spec.activation, spec.function};
+  constexpr std::size_t streamed_bytes = 32 << 20;
+  return {out,
+          out.size() * size_of(out.dtype()) >= streamed_bytes,
+          inner_rows,
+          inputs,
+          scalars,
+          tensors,
+          spec.dtype,
+          spec.result_dtype,
+          spec.activation,
+          spec.function};
 }
 
 } // namespace
@@ -52,7 +61,8 @@ VariesWith Destination::variation_of(const EpilogueOperand& operand) const {
     return VariesWith::HostScalar;
   }
   const Dims& strides = tensor->strides();
-  const bool by_row = std::any_of(strides.end() - 1 - row_axes, strides.end() - 1,
+  const bool by_row = (operand.has_rows && out.shape(-2) == 1) ||
+                      std::any_of(strides.end() - 1 - row_axes, strides.end() - 1,
                                   [](std::int64_t stride) { return stride != 0; });
   const bool by_column = strides[-1] != 0;
   if ((by_row && by_column) || may_overlap(*tensor, out)) {
@@ -91,9 +101,12 @@ Parameter<Epilogue>::Argument Destination::epilogue(const EpilogueSpec& spec, in
   return epilogue_of(*this, spec, in_runs, [&](const EpilogueOperand& operand) -> TensorInput {
     const VariesWith varies_with = variation_of(operand);
     const auto& tensor = std::get<Tensor>(operand.value);
-    return {varies_with, varies_with == VariesWith::Elements || varies_with == VariesWith::Columns
-                             ? in_pairs(tensor)
-                             : tensor};
+    // Tiles take every output that has no vectors of 16 bytes with one kernel.
+    const bool has_pairs = run > 1 || allows_vector(out, lanes_in_piece(out.dtype()));
+    return {varies_with,
+            has_pairs && (varies_with == VariesWith::Elements || varies_with == VariesWith::Columns)
+                ? in_pairs(tensor)
+                : tensor};
   });
 }
 

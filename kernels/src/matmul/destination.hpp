@@ -13,6 +13,8 @@ namespace kiln::detail::matmul {
 struct EpilogueOperand {
   InputRole role;
   TensorOrScalar value;
+  /// Whether it has the result's rows, even if that is only one, as a residual does.
+  bool has_rows = false;
 };
 
 /// What errors call an operation, its addend and its factors.
@@ -66,7 +68,8 @@ struct Destination {
   /// The size of the bias stages for so many columns.
   [[nodiscard]] std::int64_t staged_bytes(int columns) const;
 
-  /// The epilogue of a kernel whose units can store runs of this length.
+  /// The epilogue of a kernel whose units can store runs of this length. With 1, the output has no
+  /// vectors.
   [[nodiscard]] Parameter<Epilogue>::Argument epilogue(const EpilogueSpec& spec, int run) const;
   /// An epilogue whose kernel's source depends on no stride and no alignment.
   [[nodiscard]] Parameter<Epilogue>::Argument general_epilogue(const EpilogueSpec& spec) const;

@@ -2,7 +2,7 @@
 #include "kernels/src/matmul/epilogue.hpp"
 
 #include "kernels/src/map/activation.hpp"
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 namespace kiln::detail::matmul {
 namespace {
@@ -19,8 +19,7 @@ Number activated(const Number& pair, const Epilogue& epilogue) {
 
 } // namespace
 
-TileEpilogue::TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work,
-                           const EpilogueTeams& teams)
+TileEpilogue::TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work, TileShape shape)
     : s_(s), epilogue_(epilogue), work_(work),
       out_(epilogue.out, work.output_batch, epilogue.inner_rows) {
   const Int zero = s.constant(0, index_type);
@@ -35,17 +34,16 @@ TileEpilogue::TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work,
     } else if (input.varies_with == VariesWith::Columns) {
       const StageMemoryConfig config{.dtype =
                                          staged_dtype(input.role, tensor.dtype(), epilogue.dtype),
-                                     .rows = teams.rows,
-                                     .columns = teams.count * teams.columns,
-                                     .tile_rows = teams.rows,
-                                     .tile_columns = teams.columns,
+                                     .rows = shape.rows,
+                                     .columns = shape.columns,
+                                     .tile_rows = shape.rows,
+                                     .tile_columns = shape.columns,
                                      .vector_size = 2};
       const BiasStageMemory stage(s, config, "bias");
       const int lanes = tensor.vector_size();
       readers_.emplace_back(s, stage, tensor, work.left / lanes,
-                            BiasReaderOptions{matrices_.back().start_of(zero) / lanes, teams.team});
-      staged_.push_back(BiasTilingLayout::expand_get_tile(
-          s, stage, {0, teams.team ? teams.team->tile : zero}, config));
+                            BiasReaderOptions{matrices_.back().start_of(zero) / lanes});
+      staged_.push_back(BiasTilingLayout::expand_get_tile(s, stage, {0, 0}, config));
     }
   }
 }
@@ -176,14 +174,57 @@ void TileEpilogue::store(const Number& run, const Int& row, const Int& column) c
     }).else_(store_parts);
 }
 
+Number TileEpilogue::finish_run(std::span<const Number> runs, const Int& row,
+                                const Int& column) const {
+  std::vector<Number> finished;
+  for (int lane = 0; lane < runs.front().vector_size(); lane += 2) {
+    Pairs pairs;
+    for (const Number& input : runs.subspan(1)) {
+      pairs.push_back(lane_slice(input, lane, lane + 2));
+    }
+    finished.push_back(finish(lane_slice(runs.front(), lane, lane + 2), row, column + lane, pairs));
+  }
+  return join(finished);
+}
+
 void TileEpilogue::write(const Number& sums, const Int& row, const Int& column) const {
   for (int first = 0; first < sums.vector_size(); first += run_length()) {
-    std::vector<Number> pairs;
-    for (int lane = first; lane < first + run_length(); lane += 2) {
-      pairs.push_back(finish(lane_slice(sums, lane, lane + 2), row, column + lane));
-    }
-    store(join(pairs), row, column + first);
+    const Number run = lane_slice(sums, first, first + run_length());
+    store(finish_run({&run, 1}, row, column + first), row, column + first);
   }
+}
+
+std::vector<Tile> TileEpilogue::read_tiles(const Tile& like) const {
+  std::vector<Tile> tiles;
+  tiles.reserve(paired_.size());
+  for (const std::size_t tensor : paired_) {
+    tiles.push_back(map_runs({&like, 1}, [&](auto runs, const Int& row, const Int& column) {
+      return read_run(s_, epilogue_.tensors[tensor], matrices_[tensor], work_.top + row,
+                      work_.left + column, runs.front().vector_size());
+    }));
+  }
+  return tiles;
+}
+
+void TileEpilogue::write(const Tile& sums, const std::vector<Tile>& read_ahead) const {
+  if (has_stages()) {
+    s_.barrier();
+    fill_stages();
+    s_.barrier();
+  }
+  std::vector<Tile> tiles{sums};
+  std::ranges::copy(read_ahead, std::back_inserter(tiles));
+  if (!epilogue_.inner_rows.empty()) {
+    return for_each_run(tiles, [&](auto runs, const Int& row, const Int& column) {
+      store(finish_run(runs, row, column), row, column);
+    });
+  }
+  const Tile finished = map_runs(tiles, std::bind_front(&TileEpilogue::finish_run, this));
+  s_.plane_barrier(); // An input may be the output, and a unit may store what its neighbour read.
+  std::vector<Int> corner = batch_coordinates(epilogue_.out, work_.output_batch);
+  corner.push_back(work_.top);
+  corner.push_back(work_.left);
+  store_final(epilogue_.out, Coords(corner), finished, epilogue_.is_streamed);
 }
 
 } // namespace kiln::detail::matmul

@@ -35,6 +35,9 @@ inline StorageType staged_dtype(InputRole role, StorageType own, StorageType com
 /// the output's up to 8.
 struct Epilogue {
   Out<Number> out;
+  /// Whether it would leave L2 before the next kernel reads it, and so would only push out
+  /// operands.
+  Bool is_streamed;
   /// Where the rows count through several axes, the extents of all but the outermost.
   std::vector<Divisor> inner_rows;
   /// Each takes the next of the scalars or of the tensors.
@@ -50,22 +53,13 @@ struct Epilogue {
   std::optional<KeyedFunction> function;
 };
 
-/// The teams of units that finish a tile. Each has its own copy of the staged inputs.
-struct EpilogueTeams {
-  int rows;
-  int columns;
-  int count = 1;
-  /// This unit's team. Without one, the whole cube is a team.
-  std::optional<BiasTeam> team{};
-};
-
 /// The epilogue of one tile. Coordinates are within the tile.
 ///
 /// The bias, and any other input that varies only with the column, passes through a bias stage.
 class TileEpilogue {
 public:
   /// Starts to load the staged inputs.
-  TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work, const EpilogueTeams& teams);
+  TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work, TileShape shape);
 
   [[nodiscard]] bool has_stages() const { return !readers_.empty(); }
   /// Barriers must stand between the last tile's `finish`, this, and this tile's.
@@ -87,11 +81,20 @@ public:
   /// Finishes and stores some sums, whose count is a multiple of `run_length`.
   void write(const Number& sums, const Int& row, const Int& column) const;
 
+  /// Starts to load the `Pairs` for a whole tile, in its layout.
+  [[nodiscard]] std::vector<Tile> read_tiles(const Tile& like) const;
+  /// Fills the stages, and finishes and stores a whole tile. It reads the `Pairs`, unless it is
+  /// given what `read_tiles` gave.
+  void write(const Tile& sums, const std::vector<Tile>& read_ahead) const;
+
   /// The extents of the whole output.
   [[nodiscard]] Int rows() const { return out_.rows(); }
   [[nodiscard]] Int columns() const { return epilogue_.out.shape(-1); }
 
 private:
+  /// A run of any even length, with a run of each of the `Pairs` if there are any.
+  [[nodiscard]] Number finish_run(std::span<const Number> runs, const Int& row,
+                                  const Int& column) const;
   /// One value for each input.
   [[nodiscard]] std::vector<Number> read_inputs(const Int& row, const Int& column,
                                                 const Pairs& pairs) const;

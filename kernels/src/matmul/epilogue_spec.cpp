@@ -3,7 +3,7 @@
 #include "kernels/src/common/precision.hpp"
 #include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/matmul/destination.hpp"
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/kernels/map.hpp>
 #include <kiln/runtime/layout.hpp>
@@ -112,7 +112,8 @@ struct OperandList {
     if (role != InputRole::Argument && is_integral && exceeds_integers) {
       refuse_among_integers(fmt::format("{} as {}", describe(tensor), name));
     }
-    spec.operands.push_back({role, tensor.broadcast_to(shape)});
+    spec.operands.push_back(
+        {role, tensor.broadcast_to(shape), tensor.rank() >= 2 && tensor.shape(-2) == shape[-2]});
   }
 
   EpilogueSpec& spec;
@@ -136,6 +137,7 @@ void list_operands(const OperandList& list, const ops::MatmulOptions& options) {
   }
   if (options.bias) {
     list.add(InputRole::Shift, "the bias", *options.bias);
+    list.spec.operands.back().has_rows = false;
   }
   for (const TensorOrScalar& operand : options.operands) {
     if (const auto* tensor = std::get_if<Tensor>(&operand)) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/src/matmul/epilogue.hpp"
-#include "kernels/src/matmul/loaders.hpp"
 
 namespace kiln::detail::matmul {
 
@@ -10,17 +9,9 @@ namespace kiln::detail::matmul {
 using ProductKernel = void(Scope&, const StoredFactor& a, const StoredFactor& b, const Epilogue&,
                            const Schedule&, const Tiling&);
 
-ProductKernel wgmma_kernel;
-ProductKernel mma_kernel;
-ProductKernel fma_kernel;
+/// Every routine with stages.
+ProductKernel tiles_kernel;
 ProductKernel panels_kernel;
-
-/// The bodies of `mma_kernel` and `fma_kernel`, for factors that lie in any way.
-using GatheringBody = void(Scope&, const GatheredFactor& a, const GatheredFactor& b,
-                           const Epilogue&, const Schedule&, const Tiling&);
-
-GatheringBody expand_mma;
-GatheringBody expand_fma;
 
 /// Reads both operands straight into registers, for a tile of a few rows. `a` is row-major, and the
 /// units stand along the lines of `b`. Its cube has `thin_units`, and each of those two columns.
@@ -32,8 +23,8 @@ inline constexpr int thin_units = 256;
 ProductKernel dots_kernel;
 inline constexpr int dot_lines = 4;
 
-/// Adds the splits' partial sums in order. They are [splits * batches, m, pairs], in vectors of 2.
-/// Its cube has a unit for each pair of a tile.
+/// Adds the splits' partial sums in order. They are [splits * batches, m, n], in vectors of 16
+/// bytes. Its cube has a unit for each vector of a tile.
 void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue,
                    const Schedule& schedule, const Tiling& tiling, Int splits);
 

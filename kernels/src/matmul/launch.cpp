@@ -3,7 +3,7 @@
 
 #include "kernels/src/common/library_kernel.hpp"
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 namespace kiln::detail::matmul {
 namespace {
@@ -17,8 +17,9 @@ const Kernel<ProductKernel>& kernel_of(Routine routine) {
                                  library_options({"a", "b", "epilogue", "schedule", "tiling"}));
   };
   static const auto& kernels =
-      *new std::array{named("matmul_wgmma", wgmma_kernel),   named("matmul_mma", mma_kernel),
-                      named("matmul_fma", fma_kernel),       named("matmul_thin", thin_kernel),
+      *new std::array{named("matmul_wgmma", tiles_kernel),   named("matmul_tma_mma", tiles_kernel),
+                      named("matmul_tma_fma", tiles_kernel), named("matmul_mma", tiles_kernel),
+                      named("matmul_fma", tiles_kernel),     named("matmul_thin", thin_kernel),
                       named("matmul_panels", panels_kernel), named("matmul_dots", dots_kernel)};
   return kernels.at(static_cast<std::size_t>(routine));
 }
@@ -29,11 +30,8 @@ Tensor repacked(const Stream& stream, const Tensor& factor) {
   static const auto& kernel =
       *new Kernel("matmul_pack", pack_kernel, library_options({"from", "to", "order"}));
   const int lanes = lanes_in_piece(factor.dtype());
-  Dims own = factor.shape();
-  for (int axis = 0; axis < own.size() - 2; ++axis) {
-    own[axis] = factor.strides()[axis] == 0 ? 1 : own[axis];
-  }
-  const Tensor from = factor.view(own, factor.strides());
+  const Tensor from = without_repeats(factor, 2);
+  Dims own = from.shape();
   const int multiple = own[-1] > std::int64_t{64} * lanes ? 8 * lanes : lanes;
   own[-1] = ceil_div(own[-1], multiple) * multiple;
   const Tensor to = stream.empty(factor.dtype(), own);
@@ -45,23 +43,19 @@ Tensor repacked(const Stream& stream, const Tensor& factor) {
   return to.broadcast_to(whole);
 }
 
-Parameter<StoredFactor>::Argument fed(const Stream& stream, const Tensor& factor,
-                                      const LoadMode& load_mode) {
-  const Tensor source = load_mode.is_repacked ? repacked(stream, factor) : factor;
-  return {(load_mode.order == MatrixOrder::RowMajor ? source : swapped(source))
+Parameter<StoredFactor>::Argument stored(const Tensor& factor, const LoadMode& load_mode) {
+  return {(load_mode.order == MatrixOrder::RowMajor ? factor : swapped(factor))
               .vectorized(load_mode.lanes),
           load_mode.order};
 }
 
 /// The longest run that the plan's units can store at once.
-int longest_run(const Plan& plan, StorageType sums, const Destination& destination) {
+int longest_run(const Plan& plan, const Destination& destination) {
   if (plan.routine == Routine::Panels || plan.routine == Routine::Dots) {
     return 1; // A CPU stores pairs at any alignment.
   }
-  if (plan.splits == 1 && plan.routine == Routine::Fma) {
-    return std::min(lanes_in_piece(destination.out.dtype()), lanes_in_piece(sums));
-  }
-  return plan.splits == 1 && plan.routine == Routine::Mma ? destination.traded_run() : 2;
+  // Tiles choose their own vectors.
+  return plan.routine != Routine::Thin && plan.splits == 1 && destination.row_axes == 1 ? 1 : 2;
 }
 
 void add_up_splits(const Stream& stream, const Tensor& partials, const Extents& extents,
@@ -69,9 +63,9 @@ void add_up_splits(const Stream& stream, const Tensor& partials, const Extents& 
   static const auto& kernel =
       *new Kernel("matmul_finish", finish_kernel,
                   library_options({"partials", "epilogue", "schedule", "tiling", "splits"}));
-  // A single row is a matrix by a vector. Otherwise a plane takes part of one row.
-  const int rows = extents.m == 1 ? 1 : helper_units / 32;
-  const Tiling tiling{.m = rows, .n = 2 * helper_units / rows, .k = 1};
+  const Tiling tiling{.m = helper_units / 32,
+                      .n = 32 * partials.vector_size(),
+                      .k = 1}; // A plane takes part of one row.
   kernel.launch(stream, grid_over(stream, tile_count(extents, tiling) * helper_units), partials,
                 epilogue, schedule_for(extents, tiling, 1), tiling,
                 as_index(partials.shape()[0] / extents.batches));
@@ -90,30 +84,52 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
   const StorageType sums = sum_dtype(dtype);
   const Grid grid = grid_of(stream.device().target(), plan, extents, dtype);
   const auto schedule = schedule_for(extents, plan.tiling, plan.splits);
-  const EpilogueArgument whole =
-      plan.is_general ? destination.general_epilogue(spec)
-                      : destination.epilogue(spec, longest_run(plan, sums, destination));
+  const EpilogueArgument whole = plan.is_general
+                                     ? destination.general_epilogue(spec)
+                                     : destination.epilogue(spec, longest_run(plan, destination));
   if (plan.splits == 1) {
     return multiply(grid, whole, schedule);
   }
   // Its rows end at 16 bytes, for TMA.
   const Tensor partials =
-      stream.empty(sums, {plan.splits * extents.batches, extents.m, 4 * ceil_div(extents.n, 4)})
-          .vectorized(2);
-  multiply(grid, {partials, {}, {}, {}, {}, sums, sums, ops::Activation::None, std::nullopt},
+      stream.empty(sums, {plan.splits * extents.batches, extents.m, 4 * ceil_div(extents.n, 4)});
+  multiply(grid,
+           {partials.vectorized(plan.routine < Routine::Thin ? 1 : 2),
+            false,
+            {},
+            {},
+            {},
+            {},
+            sums,
+            sums,
+            ops::Activation::None,
+            std::nullopt},
            schedule);
-  add_up_splits(stream, partials, extents, whole);
+  add_up_splits(stream, partials.vectorized(lanes_in_piece(sums)), extents, whole);
 }
 
 void launch_matmul(const Stream& stream, const Plan& plan, const Problem& problem,
                    const EpilogueSpec& spec) {
-  launch_product(
-      stream, plan, problem.extents(), problem.a.dtype(), problem, spec,
-      [&](const Grid& grid, const EpilogueArgument& epilogue, const auto& schedule) {
-        const auto a = fed(stream, problem.a, plan.a);
-        const auto b = fed(stream, problem.b, plan.b);
-        kernel_of(plan.routine).launch(stream, grid, a, b, epilogue, schedule, plan.tiling);
-      });
+  const std::int64_t k = problem.extents().k; // A copy may be longer.
+  const auto launch = [&](const Plan& own, const Problem& part) {
+    Extents extents = part.extents();
+    extents.k = k;
+    launch_product(stream, own, extents, part.a.dtype(), part, spec,
+                   [&](const Grid& grid, const EpilogueArgument& epilogue, const auto& schedule) {
+                     kernel_of(own.routine)
+                         .launch(stream, grid, stored(part.a, own.a), stored(part.b, own.b),
+                                 epilogue, schedule, own.tiling);
+                   });
+  };
+  Problem packed = problem;
+  packed.a = plan.a.is_repacked ? repacked(stream, problem.a) : problem.a;
+  packed.b = plan.b.is_repacked ? repacked(stream, problem.b) : problem.b;
+  if (!plan.cut) {
+    return launch(plan, packed);
+  }
+  const auto& [side, at, rest] = *plan.cut;
+  launch(plan, packed.sliced(side, 0, at));
+  launch(*rest, packed.sliced(side, at, problem.out.shape(side == Side::Left ? -2 : -1)));
 }
 
 } // namespace kiln::detail::matmul

@@ -1,7 +1,7 @@
 // Chooses the routine for two stored factors, and how each of them reaches its kernel.
-#include "kernels/src/matmul/loaders.hpp"
+#include "kernels/src/matmul/matrix.hpp"
 #include "kernels/src/matmul/planning.hpp"
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -32,28 +32,36 @@ MatrixOrder order_of(const Tensor& factor) {
   return lies_along_k(factor) ? MatrixOrder::RowMajor : MatrixOrder::ColumnMajor;
 }
 
+/// The tensor cores transpose only numbers of 16 bits. Units read f64 for them.
+bool may_lie_across_k(StorageType dtype) { return size_of(dtype) == 2 || dtype == f64; }
+
 /// A factor is repacked if TMA cannot take it.
-LoadMode tma_load_mode(const Tensor& factor) {
+LoadMode tma_load_mode(const Tensor& factor, Routine routine) {
   if (allows_tma_load(factor)) {
     return {};
   }
-  if (size_of(factor.dtype()) == 2 && allows_tma_load(swapped(factor))) {
+  if ((routine == Routine::TmaFma || may_lie_across_k(factor.dtype())) &&
+      allows_tma_load(swapped(factor))) {
     return {.order = MatrixOrder::ColumnMajor};
   }
   return {.is_repacked = true};
 }
 
+BoxFeeds feeds_of(const Problem& problem, Routine routine) {
+  return {tma_load_mode(problem.a, routine), tma_load_mode(problem.b, routine)};
+}
+
 LoadMode mma_load_mode(const Planning& planning, const Tensor& factor, std::int64_t uses) {
-  const int lanes = lanes_in_piece(planning.dtype);
-  const MatrixOrder order = size_of(factor.dtype()) == 2 ? order_of(factor) : MatrixOrder::RowMajor;
+  const int lanes = gathered_lanes(planning.dtype);
+  const MatrixOrder order =
+      may_lie_across_k(factor.dtype()) ? order_of(factor) : MatrixOrder::RowMajor;
   const LoadMode direct = load_mode_in(planning, factor, order, lanes);
   const bool pays = uses >= uses_to_repack && !planning.constraints.lanes && factor.size() > 0;
-  return direct.lanes == 1 && pays ? LoadMode{.lanes = lanes, .is_repacked = true} : direct;
+  return direct.lanes < lanes && pays ? LoadMode{.lanes = lanes, .is_repacked = true} : direct;
 }
 
 LoadMode fma_load_mode(const Planning& planning, const Tensor& factor) {
-  return load_mode_in(planning, factor, order_of(factor),
-                      lanes_in_piece(sum_dtype(planning.dtype)));
+  return load_mode_in(planning, factor, order_of(factor), gathered_lanes(planning.dtype));
 }
 
 /// `dots` takes a factor whose elements are neighbours along k, or else a copy.
@@ -71,14 +79,18 @@ Plan plan_few_rows(const Planning& planning, const Problem& problem) {
   return plan_by_units(planning, Routine::Thin, {}, {.order = order});
 }
 
-Plan plan_boxes(const Planning& planning, const Problem& problem) {
-  const int line = line_elements(planning.dtype);
-  Plan plan = plan_wgmma(planning, {.depth = line});
-  plan.a = tma_load_mode(problem.a);
-  plan.b = tma_load_mode(problem.b);
-  planning.require(plan.b.order == MatrixOrder::RowMajor || plan.tiling.n % line == 0,
-                   "its n is a multiple of 64 where the second factor lies across k");
-  return plan;
+bool suits_tma(const Planning& planning, const Problem& problem) {
+  const Routine routine = planning.routine_with_tma();
+  if (!planning.obstacle_to(routine).empty() || planning.constraints.lanes) {
+    return false;
+  }
+  const Extents& extents = planning.extents;
+  const auto [a, b, depth, overlap] = feeds_of(problem, routine);
+  // Without wgmma, a tile of 16 rows takes longer over a few than memory does.
+  const bool is_thin =
+      routine != Routine::Wgmma && extents.m <= thin_rows && b.order == MatrixOrder::RowMajor;
+  return !is_thin && (extents.n >= uses_to_repack || !a.is_repacked) &&
+         (extents.m >= uses_to_repack || !b.is_repacked);
 }
 
 Routine choose_routine(const Planning& planning, const Problem& problem) {
@@ -90,22 +102,22 @@ Routine choose_routine(const Planning& planning, const Problem& problem) {
                ? Routine::Dots
                : Routine::Panels;
   }
-  if (planning.obstacle_to_wgmma().empty()) {
-    const bool a_pays = extents.n >= uses_to_repack || !tma_load_mode(problem.a).is_repacked;
-    const bool b_pays = extents.m >= uses_to_repack || !tma_load_mode(problem.b).is_repacked;
-    if (a_pays && b_pays && !planning.constraints.lanes) {
-      return Routine::Wgmma;
+  if (!suits_small_cubes(planning)) {
+    if (suits_tma(planning, problem)) {
+      return planning.routine_with_tma();
     }
-  }
-  if (extents.m <= (planning.has_tensor_cores() ? thin_rows : few_rows)) {
-    return Routine::Thin;
+    if (extents.m <= (planning.has_tensor_cores() ? thin_rows : few_rows)) {
+      return Routine::Thin;
+    }
   }
   return planning.has_tensor_cores() ? Routine::Mma : Routine::Fma;
 }
 
 Plan plan_routine(const Planning& planning, const Problem& problem, Routine routine) {
   switch (routine) {
-  case Routine::Wgmma: return plan_boxes(planning, problem);
+  case Routine::Wgmma:
+  case Routine::TmaMma:
+  case Routine::TmaFma: return plan_with_tma(planning, routine, feeds_of(problem, routine));
   case Routine::Mma:
     return plan_by_units(planning, routine, mma_load_mode(planning, problem.a, planning.extents.n),
                          mma_load_mode(planning, problem.b, planning.extents.m));
@@ -121,9 +133,18 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
 
 } // namespace
 
+std::vector<Plan> stored_menu(const Planning& planning, const Problem& problem) {
+  const Routine routine = planning.routine_with_tma();
+  return planning.obstacle_to(routine).empty()
+             ? menu_with_tma(planning, routine, feeds_of(problem, routine))
+             : std::vector<Plan>{};
+}
+
 Plan plan_stored(const Planning& planning, const Problem& problem, std::optional<Routine> routine) {
   const Plan plan =
       plan_routine(planning, problem, routine ? *routine : choose_routine(planning, problem));
+  planning.require(plan.tiling.has_tma || !(planning.knobs.rows || planning.knobs.columns),
+                   "only a routine with TMA takes rows and columns");
   if (const std::optional<int> lanes = planning.constraints.lanes) {
     planning.require(plan.a.lanes == lanes && plan.b.lanes == lanes,
                      fmt::format("it would load vectors of {} and {}, not {}", plan.a.lanes,

@@ -1,5 +1,7 @@
 // The matmul as an operation.
 #include "kernels/src/matmul/launch.hpp"
+#include "kernels/src/matmul/menu.hpp"
+#include "kernels/src/matmul/precision.hpp"
 #include "kernels/src/matmul/product_operation.hpp"
 
 #include <fmt/core.h>
@@ -12,8 +14,9 @@ namespace {
 class MatmulCall {
 public:
   explicit MatmulCall(const ops::Call<ops::MatmulOptions>& call)
-      : a_(call.operands[0]), b_(call.operands[1]),
-        constraints_{.tf32 = call.options.tf32, .lanes = call.vector_size},
+      : target_(call.target), a_(call.operands[0]), b_(call.operands[1]),
+        precision_(precision_of("matmul", call.options.precision, call.options.tf32)),
+        lanes_(call.vector_size),
         spec_(matmul_epilogue(call.target, a_, b_, call.options, given_dtype(call))) {}
 
   [[nodiscard]] Tensor result() const { return Tensor::placeholder(spec_.out_dtype, spec_.shape); }
@@ -21,23 +24,34 @@ public:
   void check(const Tensor& out) const { spec_.check_output(out, a_, b_); }
 
   void launch(const Stream& stream, const ops::CallInfo& call) const {
-    const Problem given = problem_for(&stream, call.output());
-    const bool is_general = call.strategy == ops::general;
-    const Problem problem = is_general ? given.padded() : oriented(given);
-    const Plan plan = is_general ? general_plan(given.a.dtype())
-                                 : plan_matmul(call.target, problem, constraints_, call.strategy);
+    if (call.output().size() > 0 && call.strategy == ops::general) {
+      const Problem problem = problem_for(&stream, call.output()).padded();
+      return launch_matmul(stream, general_plan(target_, problem.a.dtype(), plain_constraints()),
+                           problem, spec_);
+    }
+    const auto [problem, constraints] = to_plan(&stream, call.output());
+    const Plan plan = plan_matmul(target_, problem, constraints, call.strategy);
     if (call.output().size() > 0) {
       launch_matmul(stream, plan, problem, spec_);
     }
   }
 
+  void launch_menu(const Stream& stream, const Tensor& out) const {
+    const Problem problem = oriented(target_, problem_for(nullptr, out));
+    matmul::launch_menu(stream, problem, plain_constraints(), spec_);
+    if (precision_ == ops::Precision::Tf32x3) {
+      const auto [own, constraints] = to_plan(nullptr, out);
+      matmul::launch_menu(stream, own, constraints, spec_);
+    }
+  }
+
   [[nodiscard]] std::string describe(const ops::CallInfo& call) const {
-    const Problem problem = oriented(problem_for(nullptr, call.output()));
-    return describe_plan(plan_matmul(call.target, problem, constraints_, call.strategy));
+    const auto [problem, constraints] = to_plan(nullptr, call.output());
+    return describe_plan(plan_matmul(target_, problem, constraints, call.strategy));
   }
 
   [[nodiscard]] TuningKey key(const Tensor& out) const {
-    const Problem problem = oriented(problem_for(nullptr, out));
+    const auto [problem, constraints] = to_plan(nullptr, out);
     const auto layout_of = [](const Tensor& tensor) {
       if (allows_tma_load(tensor)) {
         return "rows";
@@ -50,7 +64,7 @@ public:
     return {.dtypes = {problem.a.dtype(), problem.out.dtype()},
             .sizes = {extents.batches, extents.m, extents.n, extents.k},
             .layout = fmt::format("{} {} {}{}{}", layout_of(problem.a), layout_of(problem.b),
-                                  layout_of(problem.out), constraints_.tf32 ? " tf32" : "",
+                                  layout_of(problem.out), constraints.tf32 ? " tf32" : "",
                                   is_fused ? " fused" : "")};
   }
 
@@ -61,9 +75,28 @@ private:
             {out, spec_.operands, spec_.dtype}};
   }
 
+  [[nodiscard]] PlanConstraints plain_constraints() const {
+    return {.tf32 = precision_ == ops::Precision::Tf32, .lanes = lanes_};
+  }
+
+  /// The problem as the planner gets it. With no stream, its copies are placeholders.
+  [[nodiscard]] std::pair<Problem, PlanConstraints> to_plan(const Stream* stream,
+                                                            const Tensor& out) const {
+    Problem problem = oriented(target_, problem_for(stream, out));
+    if (precision_ != ops::Precision::Tf32x3 ||
+        !suits_three_products(target_, problem.a.dtype(), problem.extents())) {
+      return {problem, plain_constraints()};
+    }
+    problem.a = in_three_parts(stream, problem.a, Side::Left);
+    problem.b = in_three_parts(stream, problem.b, Side::Right);
+    return {problem, {.tf32 = true, .lanes = lanes_}};
+  }
+
+  const Target& target_;
   const Tensor& a_;
   const Tensor& b_;
-  PlanConstraints constraints_;
+  ops::Precision precision_;
+  std::optional<int> lanes_;
   EpilogueSpec spec_;
 };
 
@@ -72,8 +105,8 @@ const ops::TypedOperation<ops::MatmulOptions>& matmul_operation() {
       {.name = "matmul",
        .summary = "the matrix product, with a bias and an activation",
        .options = {{"addend", &ops::MatmulOptions::addend, "What is added before the activation"}},
-       .strategies = {"wgmma", "wgmma,m=128,n=128,cluster=2", "mma", "mma,m=64,n=128,stages=2",
-                      "fma", "fma,splits=4", "thin", "panels", "dots"}},
+       .strategies = {"wgmma", "wgmma,m=128,n=128,cluster=2", "tma_mma", "tma_fma", "mma",
+                      "mma,m=64,n=128,stages=2", "fma", "fma,splits=4", "thin", "panels", "dots"}},
       product_tuner("matmul", matmul_candidates())));
   return operation;
 }

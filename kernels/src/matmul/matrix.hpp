@@ -3,20 +3,26 @@
 
 #include "kernels/src/matmul/schedule.hpp"
 
+#include <kiln/frontend/pipeline.hpp>
+
 namespace kiln::detail::matmul {
 
 /// The elements in the widest load or store.
 inline int lanes_in_piece(StorageType dtype) { return 16 / static_cast<int>(size_of(dtype)); }
 
-/// Where the vector that starts at some row and column lies.
-struct GuardedOffset {
-  /// The subscript means nothing if the vector is outside.
-  Int subscript;
-  Bool is_inside;
-};
+/// The elements in each load of a factor that the units gather. Its stage has f64 one by one.
+inline int gathered_lanes(StorageType dtype) { return dtype == f64 ? 1 : lanes_in_piece(dtype); }
 
-/// Any matrix whose elements lie somewhere in a tensor.
-using Locator = std::function<GuardedOffset(const Int& row, const Int& column)>;
+/// The elements in a line of the widest swizzle, which is the usual step along k.
+inline int line_elements(StorageType dtype) {
+  return line_bytes(Swizzle::Bytes128) / static_cast<int>(size_of(dtype));
+}
+
+/// An operand with its rows along k. If it is column-major, the tensor's last two axes are swapped.
+struct StoredFactor {
+  In<Number> tensor;
+  MatrixOrder order;
+};
 
 /// The axis, if any, along which every coordinate counts as inside, and the last elements repeat.
 enum class UncheckedAxis : std::uint8_t { None, Rows, Columns };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/src/matmul/cpu_products.hpp"
-#include "kernels/src/matmul/loaders.hpp"
+#include "kernels/src/matmul/matrix.hpp"
 
 namespace kiln::detail::matmul {
 

@@ -2,7 +2,6 @@
 #include "kernels/src/common/library.hpp"
 #include "kernels/src/matmul/cpu_products.hpp"
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/pipelines.hpp"
 #include "kernels/src/matmul/planning.hpp"
 
 #include <fmt/format.h>
@@ -10,8 +9,8 @@
 namespace kiln::detail::matmul {
 namespace {
 
-constexpr auto routine_names =
-    std::to_array<std::string_view>({"wgmma", "mma", "fma", "thin", "panels", "dots"});
+constexpr auto routine_names = std::to_array<std::string_view>(
+    {"wgmma", "tma_mma", "tma_fma", "mma", "fma", "thin", "panels", "dots"});
 
 /// The fewest clusters that finish in as many waves as `most` clusters. The idle multiprocessors
 /// leave their power and L2 to the rest.
@@ -29,7 +28,9 @@ Plan plan_matmul(const Target& target, const Problem& problem, const PlanConstra
                                                            {"n", &knobs.n},
                                                            {"stages", &knobs.stages},
                                                            {"cluster", &knobs.cluster},
-                                                           {"splits", &knobs.splits}});
+                                                           {"splits", &knobs.splits},
+                                                           {"rows", &knobs.rows},
+                                                           {"columns", &knobs.columns}});
   const Extents extents = problem.extents();
   const auto subject = [&] {
     return fmt::format("a matmul of {} with m={}, n={} and k={}", name_of(problem.a.dtype()),
@@ -40,9 +41,25 @@ Plan plan_matmul(const Target& target, const Problem& problem, const PlanConstra
       named ? std::optional(static_cast<Routine>(*named)) : std::nullopt);
 }
 
-Plan general_plan(StorageType dtype) {
-  return {.routine = Routine::Fma,
-          .tiling = {.m = 64, .n = 64, .k = unit_product_depth(sum_dtype(dtype)), .stages = 2},
+std::vector<Plan> menu_for(const Target& target, const Problem& problem,
+                           const PlanConstraints& constraints) {
+  const auto subject = [] { return std::string("a menu"); };
+  return stored_menu(
+      {target, problem.a.dtype(), problem, problem.extents(), constraints, heuristic, {}, subject},
+      problem);
+}
+
+Plan general_plan(const Target& target, StorageType dtype, const PlanConstraints& constraints) {
+  // The next step's boxes wait in registers, an element in each.
+  const bool takes_mma = has_tensor_cores(target, dtype, constraints);
+  const int depth = size_of(dtype) == 1 || (takes_mma && size_of(dtype) == 2) ? 32 : 16;
+  return {.routine = takes_mma ? Routine::Mma : Routine::Fma,
+          .tiling = {.m = 64,
+                     .n = 64,
+                     .k = depth,
+                     .stages = 2,
+                     .instruction = takes_mma ? DotInstruction::Mma : DotInstruction::Fma,
+                     .units = takes_mma || dtype == f64 ? 128 : 64},
           .is_general = true};
 }
 
@@ -50,23 +67,34 @@ Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, Sto
   const Tiling& tiling = plan.tiling;
   const std::int64_t work = tile_count(extents, tiling) * plan.splits;
   const std::int64_t cubes = std::min(work, target.max_cubes.x);
+  if (tiling.has_tma) { // Its cubes stay, so that each one's loader runs ahead of its stores.
+    const int clusters = std::max(target.multiprocessors * tiling.cubes / tiling.cluster, 1);
+    return {fewest_clusters(work, clusters) * tiling.cluster, tiling.units, tiling.cluster};
+  }
   switch (plan.routine) {
-  case Routine::Wgmma: // Its cubes stay, so that each one's loader runs ahead of its stores.
-    return {fewest_clusters(work, std::max(target.multiprocessors / tiling.cluster, 1)) *
-                tiling.cluster,
-            std::int64_t{warpgroup_size} * (1 + multiplying_warpgroups(tiling)), tiling.cluster};
-  case Routine::Mma: return {cubes, plane_product_units(tiling)};
-  case Routine::Fma: return {cubes, unit_product_units(tiling)};
+  case Routine::Mma:
+  case Routine::Fma: {
+    const std::int64_t resident = std::int64_t{target.multiprocessors} * tiling.cubes;
+    return {tiling.is_persistent && tiling.cubes > 1 ? std::min(cubes, resident) : cubes,
+            tiling.units};
+  }
   case Routine::Panels:
   case Routine::Dots: return {cubes, CpuArithmetic(target, dtype).units};
   default: return {cubes, thin_units};
   }
 }
 
-Problem oriented(const Problem& problem) {
+Problem oriented(const Target& target, const Problem& problem) {
   const Extents extents = problem.extents();
-  const bool turns = std::min(extents.m, extents.n) <= few_rows ? extents.n < extents.m
-                                                                : problem.out.strides()[-2] == 1;
+  const bool has_tma = target.has(Feature::Warpgroups);
+  // A box of wgmma's a has 64 rows or more. If they lie across k, TMA must fill them all.
+  constexpr int half_box = 32;
+  const bool wastes_boxes = has_tma && size_of(problem.a.dtype()) == 2 && extents.batches == 1 &&
+                            extents.m <= half_box && extents.m < extents.n &&
+                            !allows_tma_load(problem.a) && allows_tma_load(swapped(problem.a));
+  const bool turns = std::min(extents.m, extents.n) <= (has_tma ? thin_rows : few_rows)
+                         ? extents.n < extents.m
+                         : wastes_boxes || problem.out.strides()[-2] == 1;
   return turns ? problem.transposed() : problem;
 }
 
@@ -79,7 +107,8 @@ std::vector<std::string> matmul_candidates() {
     }
   }
   candidates.insert(candidates.end(),
-                    {"wgmma,m=192,n=128", "wgmma,m=64,n=112", "wgmma,m=64,n=64",
+                    {"wgmma,m=192,n=128", "wgmma,m=192,n=192", "wgmma,m=128,n=224",
+                     "wgmma,m=128,n=160", "wgmma,m=128,n=96", "wgmma,m=64,n=112", "wgmma,m=64,n=64",
                      "heuristic,splits=1", "heuristic,m=128,n=256", "heuristic,m=128,n=128",
                      "heuristic,m=128,n=128,stages=2", "heuristic,m=128,n=64",
                      "heuristic,m=64,n=64", "panels,m=192,n=256", "panels,m=96,n=256",
@@ -92,24 +121,28 @@ std::string describe_knobs(const Plan& plan) {
   if (plan.routine == Routine::Dots) {
     return fmt::format("splits={}", plan.splits);
   }
-  return fmt::format("m={}{}{}{},splits={}", tiling.m,
-                     plan.routine == Routine::Thin ? "" : fmt::format(",n={}", tiling.n),
-                     plan.routine >= Routine::Thin ? "" : fmt::format(",stages={}", tiling.stages),
-                     plan.routine == Routine::Wgmma ? fmt::format(",cluster={}", tiling.cluster)
-                                                    : "",
-                     plan.splits);
+  std::string knobs = fmt::format("m={}", tiling.m);
+  knobs += plan.routine == Routine::Thin ? "" : fmt::format(",n={}", tiling.n);
+  knobs += plan.routine >= Routine::Thin ? "" : fmt::format(",stages={}", tiling.stages);
+  knobs += plan.routine == Routine::Wgmma ? fmt::format(",cluster={}", tiling.cluster) : "";
+  knobs += fmt::format(",splits={}", plan.splits);
+  if (plan.cut) {
+    knobs += fmt::format(",{}={}", plan.cut->side == Side::Left ? "rows" : "columns", plan.cut->at);
+  }
+  return knobs;
 }
 
 std::string describe_plan(const Plan& plan) {
   const auto describe_loads = [&](const LoadMode& load_mode) {
     const std::string how =
-        plan.routine == Routine::Wgmma ? "TMA" : fmt::format("vectors of {}", load_mode.lanes);
+        plan.tiling.has_tma ? "TMA" : fmt::format("vectors of {}", load_mode.lanes);
     return fmt::format("{}by {} {} k", load_mode.is_repacked ? "repacked, then " : "", how,
                        load_mode.order == MatrixOrder::RowMajor ? "along" : "across");
   };
-  return fmt::format("{},{}: the first factor {}, the second {}",
+  return fmt::format("{},{}: the first factor {}, the second {}{}",
                      routine_names.at(static_cast<std::size_t>(plan.routine)), describe_knobs(plan),
-                     describe_loads(plan.a), describe_loads(plan.b));
+                     describe_loads(plan.a), describe_loads(plan.b),
+                     plan.cut ? "; the rest with " + describe_knobs(*plan.cut->rest) : "");
 }
 
 } // namespace kiln::detail::matmul

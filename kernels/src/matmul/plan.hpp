@@ -8,7 +8,7 @@
 namespace kiln::detail::matmul {
 
 /// In the order of their names in a strategy.
-enum class Routine : std::uint8_t { Wgmma, Mma, Fma, Thin, Panels, Dots };
+enum class Routine : std::uint8_t { Wgmma, TmaMma, TmaFma, Mma, Fma, Thin, Panels, Dots };
 
 /// How a factor reaches its kernel.
 struct LoadMode {
@@ -18,6 +18,15 @@ struct LoadMode {
   bool is_repacked = false;
 };
 
+struct Plan;
+
+/// Where a plan ends, so that its last wave of cubes is full. Another takes the rest of the result.
+struct Cut {
+  Side side;
+  std::int64_t at;
+  std::shared_ptr<const Plan> rest;
+};
+
 struct Plan {
   Routine routine;
   Tiling tiling;
@@ -25,6 +34,7 @@ struct Plan {
   LoadMode b{};
   /// With more than one, each writes partial sums, and a second kernel adds those up.
   std::int64_t splits = 1;
+  std::optional<Cut> cut{};
   /// Whether it is a general plan's, whose kernels must not depend on strides or alignment.
   bool is_general = false;
 };
@@ -37,7 +47,11 @@ struct PlanConstraints {
 
 /// The numbers that a strategy forces.
 struct Knobs {
-  std::optional<std::int64_t> m, n, stages, cluster, splits;
+  std::optional<std::int64_t> m, n, stages, cluster, splits, rows, columns;
+
+  [[nodiscard]] bool are_free() const {
+    return !(m || n || stages || cluster || splits || rows || columns);
+  }
 };
 
 /// Throws if `strategy` forces what does not fit.
@@ -45,13 +59,17 @@ Plan plan_matmul(const Target& target, const Problem& problem, const PlanConstra
                  std::string_view strategy);
 
 /// The general plan for factors of this dtype, in a padded problem.
-Plan general_plan(StorageType dtype);
+Plan general_plan(const Target& target, StorageType dtype, const PlanConstraints& constraints);
+
+/// The plans with TMA that the heuristic may take for other sizes of this problem.
+std::vector<Plan> menu_for(const Target& target, const Problem& problem,
+                           const PlanConstraints& constraints);
 
 /// `dtype` is that of the factors.
 Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, StorageType dtype);
 
 /// The problem, or the product of b and a if that suits the kernels better.
-Problem oriented(const Problem& problem);
+Problem oriented(const Target& target, const Problem& problem);
 
 /// What the autotuner tries.
 std::vector<std::string> matmul_candidates();

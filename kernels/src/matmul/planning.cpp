@@ -2,7 +2,7 @@
 #include "kernels/src/matmul/planning.hpp"
 
 #include "kernels/src/common/library.hpp"
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 #include <fmt/format.h>
 
@@ -26,22 +26,58 @@ std::int64_t Planning::splits_for(const Tiling& tiling, std::int64_t cubes, int 
   const std::int64_t steps = ceil_div(extents.k, tiling.k);
   const std::int64_t useful =
       std::min(cubes / std::max<std::int64_t>(tile_count(extents, tiling), 1), steps / least_steps);
-  const std::int64_t wanted = std::min(knobs.splits.value_or(useful), steps);
-  return wanted <= 1 ? 1 : ceil_div(steps, ceil_div(steps, wanted)); // So that none is empty.
+  return even_splits(steps, knobs.splits.value_or(useful));
 }
 
-void Planning::fit_stages(Tiling& tiling, int row_bytes, std::int64_t other_bytes, int most) const {
+int Planning::tile_extent(const std::optional<std::int64_t>& knob, std::string_view name,
+                          int otherwise) const {
+  if (knob && (*knob % 16 != 0 || *knob > 256)) {
+    require(false, fmt::format("its {} is a multiple of 16, up to 256", name));
+  }
+  return static_cast<int>(knob.value_or(otherwise));
+}
+
+void Planning::fit_stages(Tiling& tiling, const std::optional<std::int64_t>& knob,
+                          std::int64_t bytes, int most) const {
   constexpr int most_ever = 16;
-  const std::int64_t room = std::min<std::int64_t>(
-      (target.max_shared_bytes - other_bytes) / (tiling.m + tiling.n) / row_bytes, most_ever);
-  tiling.stages = static_cast<int>(knobs.stages.value_or(std::min<std::int64_t>(room, most)));
-  if (tiling.stages < 2 || tiling.stages > room) {
-    require(false,
-            fmt::format("it needs 2 stages or more, and has room for {} of that tile", room));
+  const auto stage_bytes =
+      static_cast<std::int64_t>(size_of(dtype)) * (tiling.m + tiling.n) * tiling.k;
+  const std::int64_t room = std::min<std::int64_t>(bytes / stage_bytes, most_ever);
+  tiling.stages = static_cast<int>(knob.value_or(std::clamp<std::int64_t>(room, 1, most)));
+  if (tiling.stages > room) {
+    require(false, fmt::format("it has room for {} of that tile's stages",
+                               std::max<std::int64_t>(room, 0)));
   }
 }
 
-bool Planning::has_tensor_cores() const {
+Routine Planning::routine_with_tma() const {
+  if (dtype == f64) {
+    return Routine::TmaMma;
+  }
+  return has_tensor_cores() ? Routine::Wgmma : Routine::TmaFma;
+}
+
+std::string_view Planning::obstacle_to(Routine routine) const {
+  constexpr int most_axes = 5;
+  if (!target.has(Feature::Warpgroups)) {
+    return routine == Routine::Wgmma ? "only sm_90a has wgmma"
+                                     : "only sm_90a has a loader with TMA";
+  }
+  if (routine == Routine::Wgmma && routine != routine_with_tma()) {
+    return "wgmma takes no f64, and f32 only with tf32";
+  }
+  if (routine != Routine::Wgmma && dtype != (routine == Routine::TmaMma ? StorageType(f64) : f32)) {
+    return "tma_mma takes only f64, and tma_fma only f32";
+  }
+  if (destination.out.rank() - destination.row_axes >= most_axes) {
+    return "TMA takes three batch axes, once neighbours are merged";
+  }
+  const bool is_short =
+      std::max({extents.batches, extents.m, extents.n, extents.k}) <= longest_mapped_axis;
+  return is_short && extents.k > 0 ? "" : "TMA takes extents from 1 to 2^30";
+}
+
+bool has_tensor_cores(const Target& target, StorageType dtype, const PlanConstraints& constraints) {
   constexpr int first_with_most_dtypes = 80;
   if (!target.has(Feature::TensorCores)) {
     return false;
@@ -49,8 +85,8 @@ bool Planning::has_tensor_cores() const {
   if (is_fp8(dtype)) {
     return target.has(Feature::Fp8Instructions);
   }
-  return dtype == f16 || (target.architecture >= first_with_most_dtypes && dtype != f64 &&
-                          (dtype != f32 || constraints.tf32));
+  return dtype == f16 ||
+         (target.architecture >= first_with_most_dtypes && (dtype != f32 || constraints.tf32));
 }
 
 } // namespace kiln::detail::matmul

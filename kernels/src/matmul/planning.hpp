@@ -15,6 +15,18 @@ inline constexpr int few_rows = 4 * thin_rows;
 /// Repacking a factor pays once each of its elements is used this often.
 inline constexpr int uses_to_repack = 128;
 
+/// The least and the usual step along k.
+inline constexpr int shortest_step_bytes = 32;
+inline constexpr int line_step_bytes = 128;
+
+/// Whether the tensor cores take a dtype, by `mma` at least.
+bool has_tensor_cores(const Target& target, StorageType dtype, const PlanConstraints& constraints);
+
+/// The most splits up to `wanted` with equal shares of the steps, of which none is empty.
+inline std::int64_t even_splits(std::int64_t steps, std::int64_t wanted) {
+  return std::min(wanted, steps) <= 1 ? 1 : ceil_div(steps, ceil_div(steps, wanted));
+}
+
 /// Any product, whichever way its factors reach the stages.
 struct Planning {
   /// Throws that the strategy does not fit, unless the condition holds.
@@ -22,17 +34,23 @@ struct Planning {
   /// The knob's value if it has one, which must be among those listed.
   [[nodiscard]] int pick(const std::optional<std::int64_t>& knob, std::string_view name,
                          int otherwise, std::initializer_list<int> allowed) const;
+  /// The same, for a multiple of 16 up to 256.
+  [[nodiscard]] int tile_extent(const std::optional<std::int64_t>& knob, std::string_view name,
+                                int otherwise) const;
   /// The split-k factor: the knob's, or enough to give `cubes` work of `least_steps` each.
   [[nodiscard]] std::int64_t splits_for(const Tiling& tiling, std::int64_t cubes,
                                         int least_steps) const;
-  /// Sets as many stages as were asked for, or as there is room for, up to `most`.
-  /// Each row of a tile takes `row_bytes` of each.
-  void fit_stages(Tiling& tiling, int row_bytes, std::int64_t other_bytes, int most) const;
+  /// Sets as many stages as the knob says, or as fit so many bytes, up to `most`.
+  void fit_stages(Tiling& tiling, const std::optional<std::int64_t>& knob, std::int64_t bytes,
+                  int most) const;
 
-  /// Whether the tensor cores take its dtype, by `mma` at least.
-  [[nodiscard]] bool has_tensor_cores() const;
-  /// The reason why `wgmma` cannot serve it, or nothing.
-  [[nodiscard]] std::string_view obstacle_to_wgmma() const;
+  [[nodiscard]] bool has_tensor_cores() const {
+    return matmul::has_tensor_cores(target, dtype, constraints);
+  }
+  /// The fastest of the routines with TMA that takes its dtype.
+  [[nodiscard]] Routine routine_with_tma() const;
+  /// The reason why such a routine cannot serve it, or nothing.
+  [[nodiscard]] std::string_view obstacle_to(Routine routine) const;
 
   const Target& target;
   /// The dtype of the factors.
@@ -46,28 +64,31 @@ struct Planning {
   std::function<std::string()> subject;
 };
 
-/// The tiles among which the planner of wgmma chooses, and what their loads cost.
-struct WgmmaTiles {
-  /// The elements of a step.
-  int depth;
-  int tallest = 192;
-  /// What it takes to load one line of a stage of each factor from L2.
-  double row_cycles = 8.0 / 3;
-  double column_cycles = 8.0 / 3;
-  /// How often each element of the first factor's tensor stands in that factor.
+/// How TMA brings the two factors, as far as that decides its time.
+struct BoxFeeds {
+  LoadMode a{};
+  LoadMode b{};
+  /// For a convolution: the elements of a step, and how often each element of the first factor's
+  /// tensor stands in that factor.
+  std::optional<int> depth{};
   double overlap = 1;
-  /// Whether the planner may choose clusters by itself.
-  bool may_cluster = true;
 };
 
-/// Plans the tile and the splits, and leaves the factors' load modes to the caller.
-Plan plan_wgmma(const Planning& planning, const WgmmaTiles& tiles);
+/// Plans a routine with TMA, and each plan of its menu.
+Plan plan_with_tma(const Planning& planning, Routine routine, const BoxFeeds& feeds);
+std::vector<Plan> menu_with_tma(const Planning& planning, Routine routine, const BoxFeeds& feeds);
 /// The orders are those in which the factors lie.
 Plan plan_panels(const Planning& planning, MatrixOrder a, MatrixOrder b);
 Plan plan_dots(const Planning& planning, const LoadMode& a, const LoadMode& b);
 /// Plans `mma`, `fma` or `thin`, in which every unit loads.
 Plan plan_by_units(const Planning& planning, Routine routine, const LoadMode& a, const LoadMode& b);
 
+/// Whether its tiles are best so small, or its k is so short, that many cubes should share a
+/// multiprocessor and load for themselves.
+bool suits_small_cubes(const Planning& planning);
+
+/// The menu for a product of two tensors.
+std::vector<Plan> stored_menu(const Planning& planning, const Problem& problem);
 /// Plans a product of two tensors, and their load modes. Without a routine, it chooses one.
 Plan plan_stored(const Planning& planning, const Problem& problem, std::optional<Routine> routine);
 

@@ -3,7 +3,7 @@
 #include "kernels/src/matmul/problem.hpp"
 
 #include "kernels/src/common/throw_error.hpp"
-#include "kernels/src/matmul/products.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -145,7 +145,24 @@ Problem Problem::transposed() const {
   for (Tensor* tensor : swapped_problem.tensors()) {
     *tensor = swapped(*tensor);
   }
+  for (EpilogueOperand& operand : swapped_problem.epilogue_operands) {
+    operand.has_rows = false;
+  }
   return swapped_problem;
+}
+
+Problem Problem::sliced(Side side, std::int64_t start, std::int64_t stop) const {
+  Problem part = *this;
+  Tensor& factor = side == Side::Left ? part.a : part.b;
+  factor = factor.slice(-2, start, stop);
+  for (Tensor* tensor : part.tensors()) {
+    *tensor = tensor->slice(side == Side::Left ? -2 : -1, start, stop);
+  }
+  for (auto [own, whole] : llvm::zip(part.epilogue_operands, epilogue_operands)) {
+    const VariesWith varies_with = variation_of(whole);
+    own.has_rows = varies_with == VariesWith::Rows || varies_with == VariesWith::Elements;
+  }
+  return part;
 }
 
 Problem Problem::padded() const {
@@ -164,6 +181,15 @@ Tensor with_axis(const Tensor& tensor, int position) {
   shape.insert(shape.begin() + position, 1);
   strides.insert(strides.begin() + position, 0);
   return tensor.view(shape, strides);
+}
+
+Tensor without_repeats(const Tensor& tensor, int kept) {
+  Dims shape = tensor.shape();
+  for (int axis = 0; axis < shape.size() - kept; ++axis) {
+    shape[axis] =
+        tensor.strides()[axis] == 0 ? std::min<std::int64_t>(shape[axis], 1) : shape[axis];
+  }
+  return tensor.view(shape, tensor.strides());
 }
 
 Tensor swapped(const Tensor& tensor) {

@@ -17,6 +17,8 @@ struct Problem : Destination {
   [[nodiscard]] Extents extents() const;
   /// This problem as the product of b and a.
   [[nodiscard]] Problem transposed() const;
+  /// The part with these rows, or these columns, of the result.
+  [[nodiscard]] Problem sliced(Side side, std::int64_t start, std::int64_t stop) const;
   /// This problem with as many batch axes as a tensor can have.
   [[nodiscard]] Problem padded() const;
 
@@ -27,6 +29,9 @@ struct Problem : Destination {
 
 /// The view with the last two axes swapped.
 Tensor swapped(const Tensor& tensor);
+
+/// The view in which each broadcast axis has one element, but for the last `kept` axes.
+Tensor without_repeats(const Tensor& tensor, int kept);
 
 /// The view with a new axis of one element, before the axis at `position`.
 Tensor with_axis(const Tensor& tensor, int position);

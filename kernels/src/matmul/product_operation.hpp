@@ -27,7 +27,8 @@ ops::TypedOperation<Options> product_operation(ops::Definition<Options> definiti
         &Options::activation,
         "What is applied last",
         {"none", "relu", "gelu", "gelu_tanh", "silu"}},
-       {"tf32", &Options::tf32, "Let the tensor cores cut f32 to 10 bits of fraction"},
+       {"precision", &Options::precision, "How f32 is multiplied", {"full", "tf32", "tf32x3"}},
+       {"tf32", &Options::tf32, "The same as a precision of tf32"},
        {"alpha", &Options::alpha, "The product's weight (1)"},
        {"scales", &Options::scales, "A factor of the product that lies on the device"},
        {"beta", &Options::beta, "The weight of the addend or the residual (1)"}});
@@ -37,8 +38,11 @@ ops::TypedOperation<Options> product_operation(ops::Definition<Options> definiti
   definition.infer = [of](const Call& call) { return std::vector{of(call).result()}; };
   definition.check = [of](const Call& call) { of(call).check(call.output()); };
   definition.plan = [of](const Stream& stream, const Call& call) { of(call).launch(stream, call); };
-  // The menu has only the general kernel, which is the call's own plan under that strategy.
-  definition.menu = [](const Stream& /*stream*/, const Call& /*call*/) {};
+  definition.menu = [of](const Stream& stream, const Call& call) {
+    if (call.strategy != ops::general) { // That has one kernel, which is in the call's own plan.
+      of(call).launch_menu(stream, call.output());
+    }
+  };
   definition.tuning = [of, tuner](const Call& call) {
     return ops::TuningProblem{tuner, of(call).key(call.output())};
   };

@@ -12,16 +12,20 @@ int band_height(const Tiling& tiling) { return 16 / tiling.cluster; }
 Work work_at(Scope& s, const Schedule& schedule, const Tiling& tiling, const Int& i) {
   const Int output_batch = i / schedule.tiles;
   const Int tile = i - (output_batch * schedule.tiles.get());
-  const Int band_top = tile / schedule.band_tiles * band_height(tiling);
-  const Int height = min(schedule.down - band_top, band_height(tiling));
-  const Int in_band = tile - (band_top * schedule.across);
-  const Int row =
-      ((band_top + (in_band % height)) * tiling.cluster) + (s.cube_pos(Axis::X) % tiling.cluster);
+  const Int band = tile / schedule.band_tiles;
+  const Int in_band = tile - (band * schedule.band_tiles.get());
+  const Bool is_whole = band < schedule.whole_bands;
+  const Int column =
+      select(is_whole, quotient(in_band, band_height(tiling)), in_band / schedule.last_height);
+  const Int down =
+      in_band - (column * select(is_whole, band_height(tiling), schedule.last_height.get()));
+  const Int row = (((band * band_height(tiling)) + down) * tiling.cluster) +
+                  (s.cube_pos(Axis::X) % tiling.cluster);
   const Int first_step = output_batch / schedule.batches * schedule.steps_per_split;
   return {.batch = output_batch % schedule.batches,
           .output_batch = output_batch,
           .top = row * tiling.m,
-          .left = in_band / height * tiling.n,
+          .left = column * tiling.n,
           .first_k = first_step * tiling.k,
           .steps = min(schedule.steps - first_step, schedule.steps_per_split)};
 }
@@ -39,10 +43,10 @@ Parameter<Schedule>::Argument schedule_for(const Extents& extents, const Tiling&
   const std::int64_t across = ceil_div(extents.n, tiling.n);
   const std::int64_t steps = ceil_div(extents.k, tiling.k);
   return {as_index(tile_count(extents, tiling) * splits),
-          as_index(down),
-          as_index(across),
           down * across,
           band_height(tiling) * across,
+          as_index(down / band_height(tiling)),
+          std::max<std::int64_t>(down % band_height(tiling), 1),
           extents.batches,
           as_index(steps),
           as_index(ceil_div(steps, splits))};

@@ -1,5 +1,7 @@
 // The tile scheduler: which part of a product each cube takes, and in what order.
 #pragma once
+
+#include <kiln/frontend/accumulator.hpp>
 #include <kiln/frontend/language.hpp>
 #include <kiln/frontend/parameters.hpp>
 #include <kiln/runtime/layout.hpp>
@@ -16,18 +18,23 @@ struct Tiling {
   int n = 0;
   int k = 0;
   int stages = 1;
-  /// The cubes of a cluster. Their tiles lie one below the other.
+  DotInstruction instruction = DotInstruction::Fma;
+  /// Whether TMA fills the stages, or else the units that multiply.
+  bool has_tma = false;
+  /// The units that multiply, and the cubes that share a multiprocessor.
+  int units = 0;
+  int cubes = 1;
+  /// The cubes of a cluster. Their tiles lie one below the other, and they share their boxes of b.
   int cluster = 1;
-  /// Whether the result leaves through shared memory and TMA.
-  bool stores_boxes = false;
-  /// Whether the stored boxes are the first to leave L2.
-  bool streams_boxes = false;
   /// Whether cubes are persistent, and take several tiles each. That costs registers, since the
   /// assembler then keeps whatever the tiles have in common.
   bool is_persistent = true;
   /// On a CPU, the rows whose sums are in registers at once. They divide the tile's.
   int block_rows = 0;
 };
+
+/// The first factor has the result's rows, and the second its columns.
+enum class Side : std::uint8_t { Left, Right };
 
 struct Extents {
   std::int64_t batches;
@@ -36,14 +43,14 @@ struct Extents {
   std::int64_t k;
 };
 
-/// The tiles and the splits of a product, as run-time arguments. `down` and `across` count the
-/// tiles of clusters.
+/// The tiles and the splits of a product, as run-time arguments. It counts the tiles of clusters.
 struct Schedule {
   Int count;
-  Int down;
-  Int across;
   Divisor tiles;
+  /// The tiles of a whole band, the bands that are whole, and the height of the one that is not.
   Divisor band_tiles;
+  Int whole_bands;
+  Divisor last_height;
   Divisor batches;
   Int steps;
   Int steps_per_split;

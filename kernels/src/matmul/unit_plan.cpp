@@ -1,7 +1,7 @@
 // Plans the routines whose units load for themselves.
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/pipelines.hpp"
 #include "kernels/src/matmul/planning.hpp"
+#include "kernels/src/matmul/sums.hpp"
 
 #include <bit>
 
@@ -12,7 +12,7 @@ namespace {
 constexpr int least_unit_steps = 8;
 /// A fourth gains nothing, and leaves the copies little of L1.
 constexpr int mma_stages = 3;
-/// The `fma` routine's loads wait in registers, not in stages.
+/// Its products take so long that one step hides the loads.
 constexpr int fma_stages = 2;
 
 /// The larger of two square tiles, if there are enough of those for every multiprocessor.
@@ -29,7 +29,7 @@ int widest_tile(const Planning& planning, int m) {
   const auto stages = std::max<std::int64_t>(planning.knobs.stages.value_or(mma_stages), 1);
   const std::int64_t bytes =
       planning.target.max_shared_bytes - planning.destination.staged_bytes(wide.n);
-  const std::int64_t room = (bytes / line_bytes(stage_swizzle) / stages) - m;
+  const std::int64_t room = (bytes / line_step_bytes / stages) - m;
   const bool adds_no_wave = 2 * ceil_div(tile_count(planning.extents, wide), cubes) <=
                             ceil_div(tile_count(planning.extents, {.m = m, .n = 128}), cubes);
   if (m <= 128 && room >= wide.n && adds_no_wave) {
@@ -43,45 +43,98 @@ bool widens_fp8(const Target& target) {
   return target.architecture >= 90 && target.architecture < 120;
 }
 
+/// A tile for each of many small matrices.
+constexpr int tiny_side = 32;
+
+bool has_tiny_matrices(const Planning& planning) {
+  const Extents& extents = planning.extents;
+  return std::max(extents.m, extents.n) <= tiny_side &&
+         extents.batches >= std::int64_t{2} * planning.target.multiprocessors;
+}
+
+/// So few steps that a loader would have nothing to run ahead of. Plain products take long enough
+/// for that to hold a little longer.
+bool has_short_k(const Planning& planning) {
+  const auto bytes = planning.extents.k * static_cast<std::int64_t>(size_of(planning.dtype));
+  return bytes <= (planning.has_tensor_cores() ? 64 : 192);
+}
+
+/// A tile's side, or less if the result's extent needs no more.
+int fitted(int side, std::int64_t extent) {
+  return static_cast<int>(std::clamp<std::int64_t>(ceil_div(extent, 16) * 16, 16, side));
+}
+
+/// Sets all that follows from the tile's extents. `most_sums` is for each unit.
+Plan plan_of_tile(const Planning& planning, Plan plan, int m, int n, int most_sums) {
+  Tiling& tiling = plan.tiling;
+  const bool is_mma = plan.routine == Routine::Mma;
+  tiling.m = planning.tile_extent(planning.knobs.m, "m", m);
+  tiling.n = planning.tile_extent(planning.knobs.n, "n", n);
+  tiling.instruction = is_mma ? DotInstruction::Mma : DotInstruction::Fma;
+  const int area = tiling.m * tiling.n;
+  const auto size = static_cast<int>(size_of(planning.dtype));
+  int step_bytes = line_step_bytes;
+  int stages = is_mma ? mma_stages : fma_stages;
+  if (std::max(tiling.m, tiling.n) <= tiny_side) { // Other cubes hide the loads.
+    tiling.units = is_mma || area == 16 * 16 ? 32 : 64;
+    tiling.cubes = planning.dtype == f64 ? 8 : 16;
+    step_bytes = fitted(tiny_side, planning.extents.k) * size;
+    stages = 1;
+  } else {
+    tiling.units = area > 128 * std::min(most_sums, 128) ? 256 : 128;
+    if (has_short_k(planning) && area <= 128 * most_sums * (is_mma ? 2 : 3) / 4) {
+      tiling.cubes = 3;
+      step_bytes = planning.extents.k * size <= shortest_step_bytes ? shortest_step_bytes : 64;
+      stages = 2;
+    }
+  }
+  tiling.k = std::clamp(step_bytes, shortest_step_bytes, line_step_bytes) / size;
+  planning.require(area <= tiling.units * most_sums,
+                   "the sums of that tile do not fit in registers");
+  planning.fit_stages(
+      tiling, planning.knobs.stages,
+      planning.target.max_shared_bytes - planning.destination.staged_bytes(tiling.n), stages);
+  return plan;
+}
+
+/// A short k takes a whole row of the result at once, if that is short too.
+std::pair<int, int> tile_within(const Planning& planning, int height, int width) {
+  const Extents& extents = planning.extents;
+  if (has_short_k(planning) && extents.n <= 128 && planning.dtype != f64 &&
+      !is_fp8(planning.dtype)) {
+    // A plane trades its pairs for whole sectors only in blocks of 32 columns.
+    const bool has_pairs = planning.has_tensor_cores() && extents.n > 16;
+    const int columns = fitted(128, has_pairs ? ceil_div(extents.n, 32) * 32 : extents.n);
+    return {fitted(columns <= (planning.has_tensor_cores() ? 64 : 96) ? 128 : 64, extents.m),
+            columns};
+  }
+  return {fitted(height, extents.m), fitted(width, extents.n)};
+}
+
 Plan plan_mma(const Planning& planning, const LoadMode& a, const LoadMode& b) {
   planning.require(planning.target.has(Feature::TensorCores), "the cpu has no tensor cores");
   planning.require(planning.has_tensor_cores(),
                    "this GPU's mma does not take that dtype, and f32 needs tf32");
-  Plan plan{
-      .routine = Routine::Mma, .tiling = {.k = line_elements(planning.dtype)}, .a = a, .b = b};
-  const bool has_two_sums = is_fp8(planning.dtype);
+  // Those of f64 take two registers each, and those of fp8 are held twice.
+  const bool has_large_sums = is_fp8(planning.dtype) || planning.dtype == f64;
   // Gathering a factor element by element, or widening it, takes the registers of a large tile.
-  const bool is_cramped =
-      std::min(plan.a.lanes, plan.b.lanes) == 1 || (has_two_sums && widens_fp8(planning.target));
+  const bool is_cramped = std::min(a.lanes, b.lanes) < gathered_lanes(planning.dtype) ||
+                          (is_fp8(planning.dtype) && widens_fp8(planning.target));
   const int side = is_cramped ? 64 : square_tile(planning);
-  // So do fp8's second sums, and holding the next stage where it cannot be copied asynchronously.
-  const int height = has_two_sums && planning.knobs.n > 64 ? 64 : side;
-  plan.tiling.m = planning.pick(planning.knobs.m, "m", height, {64, 128, 256});
-  const bool may_be_wide = planning.target.has(Feature::AsyncCopies) && !has_two_sums && side > 64;
-  const int width = may_be_wide ? widest_tile(planning, plan.tiling.m) : 64;
-  plan.tiling.n = planning.pick(planning.knobs.n, "n", width, {64, 128, 256});
-  planning.require(std::min(plan.tiling.m, plan.tiling.n) <= (has_two_sums ? 64 : 128),
-                   "the sums of that tile do not fit in registers");
-  planning.fit_stages(plan.tiling, line_bytes(stage_swizzle),
-                      planning.destination.staged_bytes(plan.tiling.n), mma_stages);
-  return plan;
+  // So does holding the next stage, where it cannot be copied asynchronously.
+  const bool may_be_wide =
+      planning.target.has(Feature::AsyncCopies) && !has_large_sums && side > 64;
+  const int height = has_large_sums && planning.knobs.n > 64 ? 64 : side;
+  const int width =
+      may_be_wide ? widest_tile(planning, planning.tile_extent(planning.knobs.m, "m", height)) : 64;
+  const auto [m, n] = tile_within(planning, height, width);
+  return plan_of_tile(planning, {Routine::Mma, {}, a, b}, m, n, has_large_sums ? 64 : 128);
 }
 
 Plan plan_fma(const Planning& planning, const LoadMode& a, const LoadMode& b) {
-  const StorageType sums = sum_dtype(planning.dtype);
-  const int side = sums == f64 ? 64 : square_tile(planning);
-  Plan plan{.routine = Routine::Fma,
-            .tiling = {.m = planning.pick(planning.knobs.m, "m", side, {64, 128}),
-                       .n = planning.pick(planning.knobs.n, "n", side, {64, 128}),
-                       .k = unit_product_depth(sums)},
-            .a = a,
-            .b = b};
-  planning.require(sums != f64 || plan.tiling.n == 64,
-                   "the sums of that tile do not fit in registers");
-  const int row_bytes = (plan.tiling.k + unit_product_padding) * static_cast<int>(size_of(sums));
-  planning.fit_stages(plan.tiling, row_bytes, planning.destination.staged_bytes(plan.tiling.n),
-                      fma_stages);
-  return plan;
+  const int side = size_of(planning.dtype) == 4 ? square_tile(planning) : 64;
+  const auto [m, n] = tile_within(planning, side, side);
+  return plan_of_tile(planning, {Routine::Fma, {}, a, b}, m, n, planning.dtype == f64 ? 64 : 128);
 }
 
 Plan plan_thin(const Planning& planning, const LoadMode& a, const LoadMode& b) {
@@ -104,23 +157,36 @@ std::int64_t busy_cubes(const Plan& plan) {
   constexpr int busy_units = 256;    // Two planes for each of its four schedulers.
   constexpr int busy_thin_cubes = 4; // They wait for each load, so they need more.
   switch (plan.routine) {
-  case Routine::Mma: return busy_units / plane_product_units(plan.tiling);
-  case Routine::Fma: return busy_units / unit_product_units(plan.tiling);
+  case Routine::Mma:
+  case Routine::Fma: return std::max(busy_units / plan.tiling.units, plan.tiling.cubes);
   default: return busy_thin_cubes;
   }
 }
 
 } // namespace
 
+bool suits_small_cubes(const Planning& planning) {
+  const Extents& extents = planning.extents;
+  // Wider rows leave too few registers. Plain products of the narrowest wait for their loads.
+  const bool is_narrow =
+      planning.has_tensor_cores() ? extents.n <= 64 : extents.n > 16 && extents.n <= 96;
+  const bool is_tall = extents.batches == 1 && is_narrow &&
+                       extents.m >= std::int64_t{128} * planning.target.multiprocessors;
+  return has_tiny_matrices(planning) || (is_tall && has_short_k(planning));
+}
+
 Plan plan_by_units(const Planning& planning, Routine routine, const LoadMode& a,
                    const LoadMode& b) {
-  constexpr std::array planners{plan_mma, plan_fma, plan_thin};
   planning.require(planning.knobs.cluster.value_or(1) == 1, "only wgmma has clusters");
-  Plan plan = planners.at(static_cast<std::size_t>(routine) - 1)(planning, a, b);
-  plan.splits = planning.splits_for(plan.tiling, busy_cubes(plan) * planning.target.multiprocessors,
+  const auto with_stages = routine == Routine::Mma ? plan_mma : plan_fma;
+  Plan plan = (routine == Routine::Thin ? plan_thin : with_stages)(planning, a, b);
+  Tiling& tiling = plan.tiling;
+  plan.splits = planning.splits_for(tiling, busy_cubes(plan) * planning.target.multiprocessors,
                                     least_unit_steps);
-  plan.tiling.is_persistent =
-      tile_count(planning.extents, plan.tiling) * plan.splits > planning.target.max_cubes.x;
+  // The smallest cubes would end as fast as the GPU can start them.
+  tiling.is_persistent =
+      (routine != Routine::Thin && tiling.m * tiling.n == 16 * 16) ||
+      tile_count(planning.extents, tiling) * plan.splits > planning.target.max_cubes.x;
   return plan;
 }
 

@@ -13,7 +13,8 @@ bool shares_written_memory(std::span<const Tensor* const> tensors, std::span<con
                            std::size_t i) {
   for (std::size_t j = 0; j < tensors.size(); ++j) {
     if (j != i && (spaces[i] == Space::Out || spaces[j] == Space::Out) &&
-        Access::addresses(*tensors[i]).meets(Access::addresses(*tensors[j]))) {
+        Access::addresses(*tensors[i]).meets(Access::addresses(*tensors[j])) &&
+        may_share_elements(*tensors[i], *tensors[j])) {
       return true;
     }
   }
@@ -30,13 +31,14 @@ LaunchForm::LaunchForm(const Request& request, std::span<const Space> spaces) {
   for (std::size_t i = 0; i < request.tensors.size(); ++i) {
     const Tensor& tensor = *request.tensors[i];
     if (is_general || tensor.size() == 0) {
-      tensors.push_back({.lanes = 1, .is_mappable = false});
+      tensors.push_back({.lanes = 1});
       continue;
     }
     tensors.push_back({.lanes = static_cast<std::uint8_t>(widest_vector(tensor)),
+                       .has_dense_rows = tensor.rank() > 0 && tensor.strides()[-1] == 1,
                        .is_mappable = allows_tma_load(tensor) &&
-                                      std::ranges::all_of(tensor.shape(), fits_32_bit_index) &&
-                                      !shares_written_memory(request.tensors, spaces, i)});
+                                      std::ranges::all_of(tensor.shape(), fits_32_bit_index),
+                       .is_aliased = shares_written_memory(request.tensors, spaces, i)});
   }
 }
 

@@ -12,8 +12,11 @@ struct LaunchForm {
   struct TensorForm {
     /// What `widest_vector` gives.
     std::uint8_t lanes;
-    /// Whether TMA can load it, and it shares no memory with another tensor that is written.
-    bool is_mappable;
+    bool has_dense_rows = false;
+    /// Whether TMA can load it.
+    bool is_mappable = false;
+    /// Whether it may share elements with another tensor, and one of the two is written.
+    bool is_aliased = false;
   };
 
   /// `spaces` are by tensor.

@@ -100,7 +100,7 @@ TEST_SUITE("by architecture") {
   TEST_CASE_FIXTURE(OnTileProducts,
                     "an outer step's tile lasts until an inner loop's products end") {
     const Kernel kernel{"nested", [](Scope& s, In<Float> a, In<Float> b, Out<Float> c) {
-                          const Feed outer(a, {64, 64}, 1);
+                          const Feed outer(a, {64, 64}, {.stages = 1});
                           const Feed inner(b, {16, 64});
                           const Pipeline pipeline(s, {}, outer, inner);
                           for (const Int row : s.range(0, a.shape(0), 64)) {

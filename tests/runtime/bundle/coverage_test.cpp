@@ -162,5 +162,56 @@ TEST_CASE_FIXTURE(Workshop,
   }
 }
 
+/// The names of the kernels that some calls take from the bundle, on a GPU of another size.
+std::set<std::string> kernels_taken(DeviceOptions strict,
+                                    const std::function<void(const Stream&)>& calls) {
+  strict.target = Target::named("sm_90a");
+  strict.target->multiprocessors = 114;
+  const Device device = Device::open("dry", strict);
+  calls(device.stream());
+  std::set<std::string> names;
+  for (const CompiledKernel& kernel : device.kernels()) {
+    names.insert(kernel.name());
+  }
+  return names;
+}
+
+TEST_CASE_FIXTURE(Workshop, "a bundle of one matmul has the default plan of any aligned size") {
+  const auto layer = [](const Stream& on, std::int64_t m, std::int64_t n, std::int64_t k) {
+    static_cast<void>(ops::matmul(on, on.empty(bf16, {m, k}), on.empty(bf16, {n, k}).transpose(),
+                                  {.addend = on.empty(bf16, {m, n}), .bias = on.empty(bf16, {n})}));
+  };
+  for (const std::int64_t first : {1, 100}) {
+    build([&](const Stream& on) { layer(on, first, 768, 768); });
+    const auto aligned = [&](const Stream& on) {
+      RandomViews dice(3);
+      for (int round = 0; round < 150; ++round) {
+        const auto extent = [&](int bits) { return 1 + dice.below(2 << dice.below(bits)); };
+        layer(on, round % 10 == 0 ? 1 : extent(13), 8 * extent(11), 8 * extent(11));
+      }
+    };
+    CHECK(kernels_taken(strict, aligned) == std::set<std::string>{"matmul_finish", "matmul_wgmma"});
+  }
+  CHECK(kernels_taken(strict, [&](const Stream& on) { layer(on, 999, 999, 999); }) ==
+        std::set<std::string>{"matmul_mma_general"});
+}
+
+TEST_CASE_FIXTURE(Workshop, "a bundle of one convolution has the default plan of other images") {
+  const auto layer = [](const Stream& on, std::int64_t images, std::int64_t side) {
+    static_cast<void>(ops::conv(on, on.empty(f16, {images, side, side, 64}),
+                                on.empty(f16, {128, 3, 3, 64}),
+                                {.padding = {1}, .layout = ops::ConvLayout::ChannelsLast}));
+  };
+  build([&](const Stream& on) { layer(on, 2, 28); });
+  const auto others = [&](const Stream& on) {
+    for (const std::int64_t images : {1, 3, 32, 200}) {
+      for (const std::int64_t side : {7, 20, 56}) {
+        layer(on, images, side);
+      }
+    }
+  };
+  CHECK(!kernels_taken(strict, others).contains("conv_gather_general"));
+}
+
 } // namespace
 } // namespace kiln::test

@@ -8,9 +8,14 @@
 
 namespace kiln {
 
+/// The instructions for a product, the fastest first.
+enum class DotInstruction : std::uint8_t { Wgmma, Mma, Fma };
+
 struct DotOptions {
   /// Whether the tensor cores may multiply f32, which they cut to 10 bits of fraction.
   bool tf32 = false;
+  /// A product takes the first that it can, from this one on.
+  DotInstruction fastest = DotInstruction::Wgmma;
 };
 
 namespace detail {

@@ -16,6 +16,8 @@ public:
   void arrive(Location at = Location::current()) const { arrive_expecting(0, at); }
   /// Arrives, and makes the phase also wait for this many bytes of TMA's loads.
   void arrive_expecting(std::int64_t bytes, Location at = Location::current()) const;
+  /// The same, for a count that is known only as the kernel runs.
+  void arrive_expecting(const Int& bytes, Location at = Location::current()) const;
 
   /// Waits until that phase, counted from 0, is complete. Only its lowest bit matters, so it must
   /// be the current phase or the one before. Phase -1 is complete from the start.

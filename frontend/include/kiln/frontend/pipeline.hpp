@@ -2,8 +2,20 @@
 #pragma once
 
 #include <kiln/frontend/tile_memory.hpp>
+#include <kiln/ir/window.hpp>
 
 namespace kiln {
+
+/// Where an element lies in a tensor.
+struct GuardedOffset {
+  /// It means nothing if the element is outside.
+  Int subscript;
+  Bool is_inside;
+};
+
+/// A matrix whose elements lie anywhere in a tensor. If the tensor has vectors, it is asked only
+/// for the columns at which one starts.
+using Locator = std::function<GuardedOffset(const Int& row, const Int& column)>;
 
 /// Where a feed's next box starts: a coordinate for each axis of its tensor.
 struct Corner {
@@ -12,24 +24,51 @@ struct Corner {
   Corner(Coords given, Coords bounds = {}, std::shared_ptr<const void> own_feed = {})
       : coords(std::move(given)), ends(std::move(bounds)), feed(std::move(own_feed)) {}
 
-  Coords coords;
+  /// A box whose elements the units gather, from where `locate` says. It is part of the fetch.
+  static Corner gathered(Locator locate) {
+    Corner corner{};
+    corner.locate = std::move(locate);
+    return corner;
+  }
+
+  Coords coords{};
   /// As those of a Box.
   Coords ends{};
   /// What `Feed::at` sets.
   std::shared_ptr<const void> feed{};
+  Locator locate{};
+
+private:
+  Corner() = default;
 };
 
 /// The boxes of one step.
 using Corners = std::vector<Corner>;
 
+struct FeedOptions {
+  /// Lowers the pipeline's for this feed, such as to 1 for a tile that is fetched once.
+  std::optional<int> stages{};
+  /// A promise that the cubes of a cluster take the same steps, and fetch the same boxes from this
+  /// feed. With TMA, each then loads a part for all of them.
+  bool is_shared_in_cluster = false;
+  /// Whether a box's rows past the tensor's last may hold anything, in place of zeros. That is
+  /// faster, and suits rows whose results are never stored.
+  bool skips_outer_rows = false;
+  /// With a window, the tensor is [images, spatial..., channels], and a box's rows are what one of
+  /// the filter's taps sees for consecutive output pixels, as those of an `Im2colMap` are. A corner
+  /// is then {image, output positions..., channel, tap...}.
+  std::vector<WindowAxis> window{};
+};
+
 /// A tensor that a pipeline fetches boxes of one shape from. What lies outside the tensor is zero.
 class Feed {
 public:
-  /// `stages` lowers the pipeline's for this feed, such as to 1 for a tile that is fetched once.
   template <class H>
-  Feed(const In<H>& tensor, TileShape shape, std::optional<int> stages = {},
+  Feed(const In<H>& tensor, TileShape shape, FeedOptions options = {},
        Location at = Location::current())
-      : fields_(std::make_shared<Fields>(tensor.value(), shape, stages, at)) {}
+      : fields_(std::make_shared<Fields>(Fields{std::move(options), tensor.value(), shape, at})) {}
+
+  [[nodiscard]] StorageType dtype() const { return fields_->tensor.type().dtype; }
 
   /// A corner that names this feed, for a step that fetches from only some of the feeds.
   [[nodiscard]] Corner at(Coords corner, Coords ends = {}) const {
@@ -37,13 +76,9 @@ public:
   }
 
   /// For the tile library.
-  struct Fields {
-    Fields(ir::Value given, TileShape extents, std::optional<int> most, Location line)
-        : tensor(std::move(given)), shape(extents), stages(most), at(line) {}
-
+  struct Fields : FeedOptions {
     ir::Value tensor;
     TileShape shape;
-    std::optional<int> stages;
     Location at;
   };
   [[nodiscard]] const std::shared_ptr<const Fields>& fields() const { return fields_; }

@@ -22,9 +22,18 @@ public:
   template <class H>
   TensorMap(const detail::Buffer<H>& tensor, const std::vector<std::int64_t>& box,
             Swizzle swizzle = Swizzle::None, Location at = Location::current())
-      : TensorMap(tensor.value(), box, swizzle, at) {}
+      : TensorMap(tensor.value(), box, swizzle, Rows::All, at) {}
 
-  /// What a load brings to its mbarrier, wherever its box lies.
+  /// A map for loading the last box, where such boxes cover the tensor's rows. A load brings only
+  /// the rows that this box has inside, `(rows - 1) % box_rows + 1`, and counts only their bytes.
+  /// The box's other rows may then hold anything. Zeros from outside cost L2 more than data does.
+  template <class H>
+  static TensorMap remainder(const detail::Buffer<H>& tensor, const std::vector<std::int64_t>& box,
+                             Swizzle swizzle = Swizzle::None, Location at = Location::current()) {
+    return {tensor.value(), box, swizzle, Rows::Remainder, at};
+  }
+
+  /// What the load of a whole box brings to its mbarrier, wherever that lies.
   [[nodiscard]] std::int64_t box_bytes() const { return box_bytes_; }
 
   /// Starts to copy a box to `to` and the vectors after it, with zeros for what is outside the
@@ -47,8 +56,10 @@ public:
            CacheHint hint = CacheHint::Default) const;
 
 private:
+  enum class Rows : std::uint8_t { All, Remainder };
+
   TensorMap(const ir::Value& tensor, const std::vector<std::int64_t>& box, Swizzle swizzle,
-            Location at);
+            Rows rows, Location at);
 
   void append(ir::Op op, const detail::Element& place, const Corner& corner, const Mbarrier* done,
               const detail::Term* cubes, CacheHint hint) const;

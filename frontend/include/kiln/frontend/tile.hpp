@@ -304,6 +304,19 @@ std::array<Tile, N> scan(const detail::TileOperand (&tiles)[N], int axis, const 
 
 // NOLINTEND(*-avoid-c-arrays)
 
+/// Is given a *run* of each tile, which is a vector of the neighbours in a row that one unit holds,
+/// and the coordinates of the first. An accumulator's runs have an even length.
+template <class Result>
+using RunFunction =
+    std::function<Result(std::span<const Number> runs, const Int& row, const Int& column)>;
+
+/// As `map` and `for_each`, a run at a time. `function` gives a run of the same length.
+[[nodiscard]] KILN_API Tile map_runs(std::span<const Tile> tiles,
+                                     const RunFunction<Number>& function,
+                                     Location at = Location::current());
+KILN_API void for_each_run(std::span<const Tile> tiles, const RunFunction<void>& visit,
+                           Location at = Location::current());
+
 /// Runs `body`, in which each team holds tiles of its own. A team is whole planes that are
 /// neighbours.
 KILN_API void with_team(const Team& team, const std::function<void()>& body,

@@ -67,6 +67,12 @@ KILN_API void update_atomically(ir::Op op, const TileMemory& to, const TilePlace
 KILN_API void store(const detail::TileMemory& to, const detail::TilePlace& place, const Tile& tile,
                     Location at = Location::current());
 
+/// A `store` with a promise: no unit of the kernel reads or writes these elements afterwards, nor
+/// tells another of them. It may then go through TMA, whatever else the kernel does. If it does,
+/// and `is_streamed`, they are the first to leave L2.
+KILN_API void store_final(const detail::TileMemory& to, const detail::TilePlace& place,
+                          const Tile& tile, Operand<Kind::Bool> is_streamed = false);
+
 /// Each of these updates the elements that `store` would write, with one relaxed atomic for each.
 inline void atomic_add(const detail::TileMemory& to, const detail::TilePlace& place,
                        const Tile& tile, Location at = Location::current()) {

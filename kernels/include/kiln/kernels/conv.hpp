@@ -4,6 +4,7 @@
 #include <kiln/kernels/activation.hpp>
 #include <kiln/kernels/conv_layout.hpp>
 #include <kiln/kernels/elementwise.hpp>
+#include <kiln/kernels/precision.hpp>
 #include <kiln/runtime/stream.hpp>
 
 #include <optional>
@@ -38,8 +39,9 @@ struct ConvOptions {
   std::vector<TensorOrScalar> operands{};
   /// The dtype of a new result. The default is the function's, else the input's.
   std::optional<StorageType> out_dtype{};
-  /// Whether f32 operands may be cut to 10 bits of fraction, for the tensor cores.
+  /// The same as a `precision` of `Tf32`.
   bool tf32 = false;
+  Precision precision = Precision::Full;
   /// "autotune", "heuristic", or a routine with knobs, as in "im2col,m=128,n=64". Empty for the
   /// default.
   std::string strategy{};

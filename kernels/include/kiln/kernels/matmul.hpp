@@ -3,6 +3,7 @@
 
 #include <kiln/kernels/activation.hpp>
 #include <kiln/kernels/elementwise.hpp>
+#include <kiln/kernels/precision.hpp>
 #include <kiln/runtime/stream.hpp>
 
 #include <optional>
@@ -29,8 +30,9 @@ struct MatmulOptions {
   /// The dtype of a new result. The default is the function's, else the operands' own, but bf16 for
   /// fp8, and for integers the dtype that a function would get.
   std::optional<StorageType> out_dtype{};
-  /// Whether f32 operands may be cut to 10 bits of fraction, for the tensor cores.
+  /// The same as a `precision` of `Tf32`.
   bool tf32 = false;
+  Precision precision = Precision::Full;
   /// "autotune", "heuristic", or a routine with knobs, as in "mma,m=128,splits=4". Empty for the
   /// default.
   std::string strategy{};

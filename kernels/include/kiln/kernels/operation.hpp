@@ -249,9 +249,6 @@ private:
   }
 };
 
-/// False if their addresses and strides show that no element is in both.
-KILN_API bool may_share_elements(const Tensor& first, const Tensor& second);
-
 /// Whether an output may be the very same view as an input.
 enum class InPlace : std::uint8_t { Refused, Allowed };
 

@@ -61,6 +61,9 @@ KILN_API bool allows_vector(const Tensor& tensor, int lanes);
 /// Whether the stretches of memory from each one's lowest element to its highest meet.
 KILN_API bool may_overlap(const Tensor& first, const Tensor& second);
 
+/// False if their addresses and strides show that no element is in both.
+KILN_API bool may_share_elements(const Tensor& first, const Tensor& second);
+
 /// False if the strides show that no two coordinates name the same element.
 KILN_API bool may_repeat_elements(const Tensor& tensor);
 

@@ -18,7 +18,7 @@ static_assert(sizeof(CUtensorMap) == tensor_map_bytes);
 template <class T> using ByAxis = std::array<T, BoxGeometry::max_rank>;
 
 constexpr ByAxis<cuuint32_t> unit_steps{1, 1, 1, 1, 1};
-constexpr CUtensorMapL2promotion promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
+constexpr CUtensorMapL2promotion promotion = CU_TENSOR_MAP_L2_PROMOTION_L2_128B;
 
 /// A copy moves bits, so only their width matters. `tma_add` must know floats from integers.
 CUtensorMapDataType map_type(StorageType dtype) {
@@ -68,6 +68,10 @@ CUresult encode_tiled(const Driver& driver, const MapSlot& slot, const MapBasis&
                       CUtensorMap& map) {
   ByAxis<cuuint32_t> box{};
   std::ranges::reverse_copy(slot.box, box.begin());
+  if (slot.is_remainder) {
+    box[1] = static_cast<cuuint32_t>(
+        remainder_rows(static_cast<std::int64_t>(basis.extents[1]), box[1]));
+  }
   return driver.encode_map(&map, basis.type, basis.rank, basis.data, basis.extents.data(),
                            &basis.strides[1], box.data(), unit_steps.data(),
                            CU_TENSOR_MAP_INTERLEAVE_NONE, basis.swizzle, promotion,

@@ -2,6 +2,7 @@
 // in the phase before, unless its unit knows that one to be complete: that is a fault.
 #include "runtime/src/backends/sim/counted_barriers.hpp"
 
+#include "ir/src/ops/geometry.hpp"
 #include "runtime/src/backends/sim/locate.hpp"
 #include "runtime/src/backends/sim/report.hpp"
 
@@ -101,7 +102,16 @@ void arrive(Registers& registers, ValueId id, std::size_t unit, Element element)
   const Past past = registers.cluster().ordering.release(registers.id_of(unit));
   mbarrier.gathered.join(&host == &registers.cube() ? past : past.weakened());
   ++mbarrier.current.arrivals;
-  if (const std::int64_t bytes = registers.function()[id].attributes[0]; bytes != 0) {
+  const Instruction& arrival = registers.function()[id];
+  const std::int64_t bytes = arrival.operands.size() > 2
+                                 ? registers.integer(arrival.operands[2], unit)
+                                 : arrival.attributes[0];
+  if (bytes < 0 || bytes > max_mbarrier_count) {
+    registers.fault(id, unit,
+                    fmt::format("expects {} bytes; an mbarrier counts from 0 to {}", bytes,
+                                max_mbarrier_count));
+  }
+  if (bytes != 0) {
     mbarrier.current.expected_bytes += bytes;
     mbarrier.current.expectation = id;
   }

@@ -59,6 +59,14 @@ public:
       check_first_pixel();
       read_tap();
     }
+    for (std::int64_t row = 0; row < box_.bytes() / box_.row_bytes(); ++row) {
+      if (is_brought(row)) {
+        brought_bytes_ += box_.row_bytes();
+      } else { // A NaN in every float dtype, so that a use of it shows.
+        std::ranges::fill(std::span(buffer_).subspan(row * box_.row_bytes(), box_.row_bytes()),
+                          std::byte{0xff});
+      }
+    }
   }
 
   bool load() {
@@ -75,7 +83,7 @@ public:
       for_each_piece(
           [&](std::int64_t offset, std::span<std::byte> bytes) { to.write(offset, bytes); });
       note_visit(registers_, id_, host, mbarrier.agent);
-      land_bytes(registers_, id_, unit_, mbarrier, box_.bytes());
+      land_bytes(registers_, id_, unit_, mbarrier, brought_bytes_);
     });
     return is_written;
   }
@@ -105,6 +113,10 @@ private:
 
   [[nodiscard]] BulkAccess bulk_access(UnitId agent, const Array& array) const {
     return {registers_, id_, unit_, agent, array};
+  }
+
+  [[nodiscard]] bool is_brought(std::int64_t row) const {
+    return !box_.is_remainder || row < remainder_rows(mapped_.shape[-2], box_.extents.end()[-2]);
   }
 
   void check_start() const {
@@ -215,7 +227,7 @@ private:
         std::min(corner_[-1] + box_.extents.back(), mapped_.shape[-1]) - first;
     for (std::int64_t row = 0; count > 0 && row < box_.bytes() / box_.row_bytes(); ++row) {
       std::int64_t offset = first * box_.element_bytes;
-      bool is_inside = true;
+      bool is_inside = is_brought(row);
       const Dims at = box_.window.empty() ? tiled_row(row) : im2col_row(row);
       for (int axis = 0; axis < at.size() - 1 && is_inside; ++axis) {
         is_inside = at[axis] >= 0 && at[axis] < mapped_.shape[axis];
@@ -250,6 +262,7 @@ private:
   Dims corner_;
   Dims tap_;
   std::vector<std::byte> buffer_;
+  std::int64_t brought_bytes_ = 0;
 };
 
 } // namespace

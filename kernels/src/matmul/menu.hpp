@@ -1,0 +1,12 @@
+// The kernels that a matmul may take at other sizes than its own.
+#pragma once
+
+#include "kernels/src/matmul/plan.hpp"
+
+namespace kiln::detail::matmul {
+
+/// Launches each of them on new tensors that lie as the problem's do.
+void launch_menu(const Stream& stream, const Problem& problem, const PlanConstraints& constraints,
+                 const EpilogueSpec& spec);
+
+} // namespace kiln::detail::matmul

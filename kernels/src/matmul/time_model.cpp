@@ -1,0 +1,119 @@
+// A multiprocessor's work, L2 and memory each bound the time. The constants are a least-squares fit
+// to timings of many tiles, on problems of the benchmark's generator.
+#include "kernels/src/matmul/time_model.hpp"
+
+#include "kernels/src/matmul/sums.hpp"
+
+#include <cmath>
+#include <numeric>
+
+namespace kiln::detail::matmul {
+namespace {
+
+// In cycles. A line is up to 128 bytes of a box.
+constexpr double launch = 3200;
+constexpr double cluster_start = 600;
+constexpr double first_step_line = 2.3;
+/// For a multiprocessor:
+constexpr double step_loads = 100;
+constexpr double loaded_line = 1.1;
+constexpr double im2col_line = 3.3;
+/// Each `wgmma` of a warpgroup waits for the one before, however narrow it is.
+constexpr double wgmma_line = 140;
+constexpr double tile_end = 435;
+constexpr double stored_byte = 0.035;
+/// For the whole GPU. Zeros from outside a tensor cost several times what data does.
+constexpr double l2_line = 0.0115;
+constexpr double l2_zero_line = 0.072;
+constexpr double memory_byte = 1.0 / 1650;
+constexpr double second_kernel = 2700;
+constexpr double partial_sum = 0.0034;
+
+/// Things that overlap take longer together than the longest does, if they are close.
+double overlapped(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times) {
+    sum += time * time * time * time;
+  }
+  return std::sqrt(std::sqrt(sum));
+}
+
+/// The products of one step. The reads of the factors weigh less on a larger tile.
+double product_cycles(const Tiling& tiling, double lines_deep) {
+  const double area = tiling.m * tiling.n;
+  const double sums = area / tiling.units;
+  const double plain = area * tiling.k * (tiling.cubes > 1 ? 1.15 : 1); // Each cube has a loader.
+  switch (tiling.instruction) {
+  case DotInstruction::Wgmma: {
+    const double shared = tiling.cluster > 1 ? 0.98 : 1; // Fewer loads leave more power.
+    const int bands = 2 * tiling.m / tiling.units;
+    return lines_deep * overlapped({shared * tiling.m * (tiling.n + 9) / 32.5, wgmma_line * bands});
+  }
+  case DotInstruction::Mma: return plain / 132 * (1 + (3 / sums));
+  default: return plain / 116 * (1 + (16 / sums));
+  }
+}
+
+} // namespace
+
+double modelled_cycles(const Planning& planning, const BoxFeeds& feeds, const Extents& extents,
+                       const Tiling& tiling, std::int64_t splits) {
+  const auto real = [](auto number) { return static_cast<double>(number); };
+  const int line = line_elements(planning.dtype);
+  const double lines_deep = real(tiling.k) / line;
+  const std::int64_t steps = ceil_div(extents.k, tiling.k);
+  const std::int64_t down = ceil_div(extents.m, tiling.m);
+  const std::int64_t across = ceil_div(extents.n, tiling.n);
+  const auto lines_of_step = [&](const LoadMode& mode, int rows, std::int64_t extent) {
+    return mode.order == MatrixOrder::RowMajor
+               ? real(std::min<std::int64_t>(rows, extent)) * std::max(lines_deep, 1.0)
+               : real(tiling.k * rows / std::gcd(rows, line));
+  };
+  const double a_lines = lines_of_step(feeds.a, tiling.m, feeds.depth ? tiling.m : extents.m);
+  const double b_lines = lines_of_step(feeds.b, tiling.n, extents.n);
+  const double step =
+      overlapped({product_cycles(tiling, lines_deep),
+                  step_loads + (a_lines * (feeds.depth ? im2col_line : loaded_line)) +
+                      (b_lines * loaded_line)});
+
+  const StorageType stored =
+      splits > 1 ? sum_dtype(planning.dtype) : planning.destination.out.dtype();
+  // A tile that is no whole number of lines is stored in narrower boxes, and so in more.
+  const double boxes =
+      std::sqrt(real(line_elements(stored)) / std::gcd(tiling.n, line_elements(stored)));
+  const double stores =
+      stored_byte * tiling.m * tiling.n * std::max(2.0, real(size_of(stored)) * 0.5) * boxes;
+  const std::int64_t work = tile_count(extents, tiling) * tiling.cluster * splits;
+  // A cube that is meant to share its multiprocessor cannot keep one busy.
+  const double waves =
+      std::max(real(ceil_div(work, planning.target.multiprocessors)), tiling.cubes > 1 ? 1.4 : 1);
+  const double in_multiprocessor =
+      waves * ((real(ceil_div(steps, splits)) * step) + tile_end + stores);
+
+  const double data_rows = (real(extents.m) / real(down)) + (real(extents.n) / real(across));
+  const auto boxed_rows = [&](const LoadMode& mode, int rows, std::int64_t extent,
+                              std::int64_t tiles) {
+    return mode.order == MatrixOrder::RowMajor ? real(extent) / real(tiles) : rows;
+  };
+  const double data = data_rows * real(extents.k) / line;
+  const double boxed = (boxed_rows(feeds.a, tiling.m, extents.m, down) +
+                        boxed_rows(feeds.b, tiling.n, extents.n, across)) *
+                       real(steps) * lines_deep;
+  const double in_l2 = real(extents.batches) * real(down) * real(across) *
+                       ((data * l2_line) + ((boxed - data) * l2_zero_line));
+
+  const double results = real(extents.batches) * real(extents.m) * real(extents.n);
+  const double factors = real(extents.batches) * real(extents.k) *
+                         ((real(extents.m) / feeds.overlap) + real(extents.n));
+  const double in_memory =
+      memory_byte * ((factors * real(size_of(planning.dtype))) +
+                     (results * real(size_of(planning.destination.out.dtype())) *
+                      (tiling.n > line_elements(stored) / 2 ? std::sqrt(boxes) : 1)));
+
+  return launch + (tiling.cluster > 1 ? cluster_start : 0) +
+         (first_step_line * (a_lines + b_lines)) +
+         overlapped({in_multiprocessor, in_l2, in_memory}) +
+         (splits > 1 ? second_kernel + (partial_sum * real(splits) * results) : 0);
+}
+
+} // namespace kiln::detail::matmul
