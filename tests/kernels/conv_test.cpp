@@ -52,6 +52,24 @@ TEST_CASE_FIXTURE(Convolving, "a filter that moves by its width leaves the last 
   }
 }
 
+TEST_CASE_FIXTURE(Convolving, "groups of 8 and 16 channels each sum their own" *
+                                  doctest::test_suite("by architecture")) {
+  if (lacks(Feature::AsyncCopies)) {
+    return;
+  }
+  agrees(Block::small_integers({2, 7, 35, 72}, 1), Block::small_integers({72, 3, 3, 8}, 2),
+         {.padding = {1}, .groups = 9}, {"groups"});
+  agrees(Block::small_integers({3, 18, 9, 80}, 1), Block::small_integers({80, 3, 2, 16}, 2),
+         {.padding = {2, 0}, .dilation = {1, 2}, .groups = 5}, {"groups"});
+  agrees(Block::small_integers({1, 1, 300, 16}, 1), Block::small_integers({16, 1, 5, 8}, 2),
+         {.stride = {1, 2}, .groups = 2}, {"groups"});
+  // The last slots of a round stand for no tap, and a NaN stays in its group and its windows.
+  const Tensor x = upload(tabulate(80, [](auto i) { return i == 72 ? not_a_number : 1; }), f16);
+  const Tensor y = ops::conv(stream, x.reshape({1, 5, 16}), filled({16, 3, 8}, 1, f16),
+                             {.groups = 2, .layout = channels_last, .strategy = "groups"});
+  check(y, tabulate(48, [](auto i) { return i >= 40 ? not_a_number : 24; }));
+}
+
 TEST_CASE_FIXTURE(Convolving, "a conv of tf32x3 keeps the low bits in each group") {
   // One tap of one channel of each group is not 0.
   const Tensor weights = upload(

@@ -39,14 +39,16 @@ class Conv(CommandTest):
 
     def test_every_listed_strategy_gives_the_convolution_where_it_fits(self):
         x, weights, points = self.normal((2, 8, 6, 7), (16, 8, 3, 2), (16, 8, 1, 1), dtype="f2")
-        last = [np.moveaxis(tensor, 1, -1).copy() for tensor in (x, weights[:8, :1])]
-        options = {"out_dtype": "f32", "layout": "nhwc", "groups": 8}
+        groups_for = {"channels": 8, "groups": 1}
         for strategy in self.text("list", "conv").split():
             with self.subTest(strategy):
                 chosen = {"strategy": strategy, "device": device_for(strategy)}
-                if strategy == "channels":
+                if groups := groups_for.get(strategy):
+                    taps = weights[:8, : 8 // groups]
+                    last = [np.moveaxis(tensor, 1, -1).copy() for tensor in (x, taps)]
+                    options = {"out_dtype": "f32", "layout": "nhwc", "groups": groups}
                     result = np.moveaxis(self.conv(*last, **options, **chosen), -1, 1)
-                    expected = convolve(x, weights[:8, :1], groups=8)
+                    expected = convolve(x, taps, groups=groups)
                 else:
                     taps = points if strategy.startswith("matmul") else weights
                     result = self.conv(x, taps, out_dtype="f32", **chosen)

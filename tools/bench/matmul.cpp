@@ -35,6 +35,7 @@ std::vector<Tensor> lesson_product(const Stream& stream, Operands operands, int 
 const std::array matmul_rows{product("product", {}),
                              product("product_gelu", {.activation = ops::Activation::GeluTanh}),
                              product("product_tf32", {.tf32 = true}),
+                             product("product_tf32x3", {.precision = ops::Precision::Tf32x3}),
                              product("product_mma", {.strategy = "mma"}),
                              product("product_mk_kn", {}, as_stored, as_stored),
                              product("product_km_nk", {}, turned, turned),

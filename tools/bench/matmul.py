@@ -55,7 +55,9 @@ class Product:
         """With normal operands, so the products' magnitudes add up to sqrt(K) times a result."""
         *batches, m, n, k = self.sizes
         bias = [(n,)] if self.function is product_gelu else []
-        dropped = TRUNCATION.get(self.dtype, 0) + k**0.5 * torch.finfo(torch.float32).eps
+        # The tensor cores truncate the sum after each 8 of k, and those errors do not cancel.
+        roundings = k / 8 if self.operation == "product_tf32x3" else k**0.5
+        dropped = TRUNCATION.get(self.dtype, 0) + roundings * torch.finfo(torch.float32).eps
         return Workload(
             f"{self.dtype} {shape_text(self.sizes)} {self.remark}".rstrip(),
             self.operation,
@@ -85,6 +87,7 @@ PRODUCTS = [
     Product("e4m3", (8192, 8192, 8192), function=product_fp8),
     Product("tf32", CUBE, operation="product_tf32"),
     Product("f32", CUBE),
+    Product("f32", CUBE, "by tf32x3", "product_tf32x3"),
     Product("f64", CUBE),
 ]
 

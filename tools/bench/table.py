@@ -15,6 +15,7 @@ PARTS = {
     "Matmul": ["matmul", "matmul-compile"],
     "Tiles": ["tiles"],
     "Convolution": ["conv", "resnet50"],
+    "Shapes of real models": ["models"],
     "The cpu device": ["cpu"],
     "Transfers and ReduceSum": ["batch"],
     "Launching and compiling": ["launch", "compile"],
@@ -25,6 +26,8 @@ PARTS = {
     "Tuning": ["heuristic"],
     "Host work": ["no-gpu"],
 }
+# The groups whose single rows are too many to show.
+ONLY_MEANS = "heuristic", "models"
 HEADING = "| Work | Kiln | Peer | Its time | Speed-up | Remarks |\n|---|---|---|---|---|---|\n"
 
 # What each run measured of one workload beside one peer, the least speed-up first.
@@ -45,7 +48,7 @@ def read_parts(paths: Iterable[Path]) -> Parts:
                 raise RuntimeError(f"{path} has no peer for {row.workload}; leave that run out")
             # Of two peers, the faster may change between runs.
             peer = None if each["group"] in PARTS["Axes, rows and fusion"] else row.peer
-            if each["group"] != "heuristic" or row.workload.startswith("geometric mean"):
+            if each["group"] not in ONLY_MEANS or row.workload.startswith("geometric mean"):
                 groups[each["group"]].setdefault((row.workload, peer), []).append(row)
     found = {title: names for title, names in PARTS.items() if groups.keys() & names}
     if missing := [name for names in found.values() for name in names if name not in groups]:
@@ -98,7 +101,7 @@ def remarks(runs: Runs) -> str:
     if "least_at" in notes:
         found.append(f"{float(notes['least']):.2f} at least")
     elif "greatest" in notes:
-        found.append(f"{float(notes['greatest']):.2f} at most")
+        found.append(f"from {float(notes['least']):.2f} to {float(notes['greatest']):.2f}")
     if speed_up_text(runs[0]) != speed_up_text(runs[-1]):
         found.append(f"{speed_up_text(runs[0])} to {speed_up_text(runs[-1])} in {len(runs)} runs")
     return "; ".join(found)

@@ -183,7 +183,7 @@ ConvOperation define_conv(const Autotuner& tuner, GapContents weight_gaps) {
                    {"residual", &Options::residual, "What is added before the activation"}},
        .strategies = {"im2col", "im2col,m=256,n=64,cluster=2", "stem", "gather",
                       "gather,m=64,n=64,splits=2", "fma", "matmul", "direct",
-                      "direct,height=2,width=2", "panels", "channels"}},
+                      "direct,height=2,width=2", "panels", "channels", "groups"}},
       tuner, weight_gaps);
 }
 

@@ -157,6 +157,19 @@ void launch_channels(const Stream& stream, const PatchShape& shape, const Proble
 }
 
 /// The problem is padded to three spatial axes.
+void launch_groups(const Stream& stream, const PatchShape& shape, const Problem& problem,
+                   const matmul::EpilogueSpec& spec) {
+  static const auto& kernel = *new Kernel("conv_groups", groups_kernel,
+                                          library_options({"x", "weights", "epilogue", "patches",
+                                                           "shape", "group_channels", "window"}));
+  const auto [grid, patches] =
+      patches_for(stream.device().target(), problem.result.out.shape(), shape, 1);
+  kernel.launch(stream, grid, problem.x.vectorized(group_lanes), problem.weights,
+                problem.merged(1).epilogue(spec, 2), patches, shape,
+                static_cast<int>(problem.group_inputs()), problem.window);
+}
+
+/// The problem is padded to three spatial axes.
 void launch_stem(const Stream& stream, const StemTiling& tiling, const Problem& problem,
                  const matmul::EpilogueSpec& spec) {
   static const auto& kernel =
@@ -181,7 +194,10 @@ void launch_conv(const Stream& stream, const Plan& plan, const Problem& problem,
     return launch_direct(stream, plan.direct, problem.padded(), spec);
   }
   if (plan.routine == Routine::Channels) {
-    return launch_channels(stream, plan.channels, problem.padded(), spec);
+    return launch_channels(stream, plan.patch, problem.padded(), spec);
+  }
+  if (plan.routine == Routine::Groups) {
+    return launch_groups(stream, plan.patch, problem.padded(), spec);
   }
   if (plan.routine == Routine::Stem) {
     return launch_stem(stream, plan.stem, problem.padded(), spec);

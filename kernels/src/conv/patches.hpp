@@ -9,7 +9,7 @@
 
 namespace kiln::detail::conv {
 
-/// The constants that `stem`, `direct` and `channels` share.
+/// The constants that these routines share.
 struct PatchShape {
   int height = 1;
   int width = 1;
@@ -19,7 +19,7 @@ struct PatchShape {
   int residency = 1;
 };
 
-/// The units in a cube of `stem` or `direct`.
+/// The units in a cube of any but `channels`.
 inline constexpr int patch_units = 256;
 
 /// How the result is cut into patches, as run-time arguments.

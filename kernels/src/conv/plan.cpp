@@ -19,7 +19,7 @@ using matmul::Planning;
 using matmul::shortest_step_bytes;
 
 constexpr auto routine_names = std::to_array<std::string_view>(
-    {"im2col", "gather", "fma", "matmul", "stem", "direct", "panels", "channels"});
+    {"im2col", "gather", "fma", "matmul", "stem", "direct", "panels", "channels", "groups"});
 
 std::int64_t bytes_of(std::int64_t elements, StorageType dtype) {
   return elements * static_cast<std::int64_t>(size_of(dtype));
@@ -153,6 +153,9 @@ Routine choose_routine(const Planning& planning, const Problem& problem) {
   }
   if (!is_matmul && planning.constraints.lanes.value_or(1) == 1) {
     const Problem padded = problem.padded();
+    if (!planning.constraints.lanes && obstacle_to_groups(planning.target, padded).empty()) {
+      return Routine::Groups;
+    }
     if (obstacle_to_stem(planning, padded).empty() && suits_stem(padded)) {
       return Routine::Stem;
     }
@@ -186,8 +189,8 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
                   const DirectKnobs& own) {
   const matmul::Knobs& knobs = planning.knobs;
   const bool has_patches = routine == Routine::Stem || routine == Routine::Direct;
-  planning.require((!has_patches && routine != Routine::Channels) || knobs.are_free(),
-                   "stem, direct and channels take none of the matmul's knobs");
+  planning.require((!has_patches && routine < Routine::Channels) || knobs.are_free(),
+                   "stem, direct, channels and groups take none of the matmul's knobs");
   planning.require(routine == Routine::Matmul || !(knobs.rows || knobs.columns),
                    "only matmul takes rows and columns");
   planning.require(has_patches || !own.cubes, "only stem and direct take cubes");
@@ -200,7 +203,12 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
   case Routine::Channels: {
     const std::string_view obstacle = obstacle_to_channels(planning.target, problem);
     planning.require(obstacle.empty(), obstacle);
-    return {.routine = routine, .channels = plan_channels(planning.target, problem.padded())};
+    return {.routine = routine, .patch = plan_channels(planning.target, problem.padded())};
+  }
+  case Routine::Groups: {
+    const std::string_view obstacle = obstacle_to_groups(planning.target, problem.padded());
+    planning.require(obstacle.empty(), obstacle);
+    return {.routine = routine, .patch = plan_groups(problem.padded())};
   }
   case Routine::Stem:
     return {.routine = routine, .stem = plan_stem(planning, problem.padded(), own.cubes)};
@@ -305,9 +313,9 @@ std::string describe_plan(const Plan& plan, const Problem& problem) {
     return fmt::format("{},cubes={}: {}x{} pixels and {} channels for each cube", name,
                        patch.residency, patch.height, patch.width, patch.channels);
   }
-  if (plan.routine == Routine::Channels) {
-    return fmt::format("{}: {} pixels across and {} channels at a time", name, plan.channels.width,
-                       plan.channels.channels);
+  if (plan.routine >= Routine::Channels) {
+    return fmt::format("{}: {} pixels across and {} channels at a time", name, plan.patch.width,
+                       plan.patch.channels);
   }
   if (plan.routine == Routine::Direct) {
     const PatchShape& patch = plan.direct.patch;

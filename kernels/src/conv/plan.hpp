@@ -3,23 +3,34 @@
 
 #include "kernels/src/conv/channels.hpp"
 #include "kernels/src/conv/direct.hpp"
+#include "kernels/src/conv/groups.hpp"
 #include "kernels/src/conv/packing.hpp"
 #include "kernels/src/conv/stem.hpp"
 
 namespace kiln::detail::conv {
 
 /// In the order of their names in a strategy.
-enum class Routine : std::uint8_t { Im2col, Gather, Fma, Matmul, Stem, Direct, Panels, Channels };
+enum class Routine : std::uint8_t {
+  Im2col,
+  Gather,
+  Fma,
+  Matmul,
+  Stem,
+  Direct,
+  Panels,
+  Channels,
+  Groups
+};
 
 struct Plan {
   Routine routine;
   /// For the routines that are a product of matrices.
   matmul::Plan product{};
   matmul::Extents extents{};
-  /// The tilings of `stem`, `direct` and `channels`.
+  /// The tilings of `stem` and `direct`, and the patch of `channels` or `groups`.
   StemTiling stem{};
   DirectTiling direct{};
-  PatchShape channels{};
+  PatchShape patch{};
   /// The packing in which the kernel takes each tensor, or nothing if the tensor is not repacked.
   std::optional<Packing> x{};
   std::optional<Packing> weights{};

@@ -153,8 +153,8 @@ Problem Problem::transposed() const {
 
 Problem Problem::sliced(Side side, std::int64_t start, std::int64_t stop) const {
   Problem part = *this;
-  Tensor& factor = side == Side::Left ? part.a : part.b;
-  factor = factor.slice(-2, start, stop);
+  part.a = side == Side::Left ? a.slice(-2, start, stop) : a;
+  part.b = side == Side::Right ? b.slice(-2, start, stop) : b;
   for (Tensor* tensor : part.tensors()) {
     *tensor = tensor->slice(side == Side::Left ? -2 : -1, start, stop);
   }
