@@ -81,6 +81,18 @@ TEST_CASE_FIXTURE(Convolving, "a conv of tf32x3 keeps the low bits in each group
   check(y, tabulate(y.size(), [](auto i) { return 1 + 0x1p-12 + (i % 384 < 192 ? 0 : 0x1p-21); }));
 }
 
+TEST_CASE_FIXTURE(Convolving, "a conv of tf32x3 takes groups of an odd number of channels") {
+  const Tensor y = ops::conv(stream, filled({1, 18, 200}), filled({384, 9, 8}),
+                             {.groups = 2, .precision = ops::Precision::Tf32x3});
+  check(y, Values(std::size_t{384} * 193, 72));
+}
+
+TEST_CASE_FIXTURE(Convolving, "a first layer in f64 keeps every bit") {
+  const Tensor y =
+      ops::conv(stream, filled({1, 3, 20, 20}, 1 + 0x1p-40, f64), filled({64, 3, 7, 7}, 1, f64));
+  check(y, Values(std::size_t{64} * 14 * 14, 147 * (1 + 0x1p-40)));
+}
+
 TEST_CASE_FIXTURE(Convolving, "each channel of a dilated conv gets its bias once") {
   for (const char* strategy : {"", "fma,splits=2"}) {
     const Tensor y = ops::conv(

@@ -196,6 +196,7 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the mma routine multiplies random problems" *
                  "mma,m=32,n=16"});
   if (has_all) {
     check_one(f16, "mma,m=128,n=256,stages=2");
+    check_one(f16, "mma,m=112,n=144,stages=2");
     check_one(u8, "mma,m=256,n=64,stages=2");
   }
 }

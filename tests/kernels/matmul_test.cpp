@@ -76,6 +76,18 @@ TEST_CASE_FIXTURE(Multiplying, "tf32x3 keeps f32's low bits, its infinities and 
           {.tf32 = true, .precision = ops::Precision::Tf32x3});
 }
 
+TEST_CASE_FIXTURE(Multiplying, "the largest tiles take a result and an addend of 64 bits" *
+                                   doctest::test_suite("by architecture")) {
+  const Tensor ones = filled({130, 32}, 1, f16);
+  for (const std::string& strategy :
+       available({"wgmma,m=128,n=256", "mma,m=128,n=128", "fma,m=128,n=128"})) {
+    const Tensor c = filled({130, 130}, 0x1p-40, f64);
+    check(ops::matmul(stream, ones, ones.transpose(),
+                      {.addend = c, .out_dtype = f64, .strategy = strategy}),
+          Values(c.size(), 32 + 0x1p-40));
+  }
+}
+
 TEST_CASE_FIXTURE(Multiplying, "TMA overwrites no stage that units still read") {
   if (!is_gpu()) { // It takes a GPU's own timing, and a product that keeps shared memory busy.
     return skip(Needs::Gpu);

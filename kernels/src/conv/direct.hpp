@@ -39,6 +39,8 @@ void direct_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epi
 /// The numbers that a strategy forces of it.
 struct DirectKnobs {
   std::optional<std::int64_t> height, width, lanes, cubes;
+
+  [[nodiscard]] bool are_free() const { return !(height || width || lanes || cubes); }
 };
 
 /// The reason why it cannot serve a problem, or nothing.

@@ -21,6 +21,11 @@ using matmul::shortest_step_bytes;
 constexpr auto routine_names = std::to_array<std::string_view>(
     {"im2col", "gather", "fma", "matmul", "stem", "direct", "panels", "channels", "groups"});
 
+/// Whether `Plan::patch` is all of its tiling.
+bool has_plain_patch(Routine routine) {
+  return routine == Routine::Channels || routine == Routine::Groups;
+}
+
 std::int64_t bytes_of(std::int64_t elements, StorageType dtype) {
   return elements * static_cast<std::int64_t>(size_of(dtype));
 }
@@ -145,15 +150,17 @@ bool suits_matmul(const Target& target, const Problem& problem) {
   return matrices <= 1 || problem.pixels() / matrices >= enough_pixels;
 }
 
-Routine choose_routine(const Planning& planning, const Problem& problem) {
+Routine choose_routine(const Planning& planning, const Problem& problem, const DirectKnobs& own) {
+  const bool is_free = !planning.constraints.lanes && own.are_free();
   const bool is_matmul = is_pointwise(problem.window) && suits_matmul(planning.target, problem);
   if (const std::optional<Problem> wide = problem.with_wide_taps();
-      wide && !planning.constraints.lanes && obstacle_to_im2col(planning, *wide).empty()) {
+      wide && is_free && obstacle_to_im2col(planning, *wide).empty()) {
     return Routine::Im2col;
   }
   if (!is_matmul && planning.constraints.lanes.value_or(1) == 1) {
     const Problem padded = problem.padded();
-    if (!planning.constraints.lanes && obstacle_to_groups(planning.target, padded).empty()) {
+    if (is_free && planning.knobs.are_free() &&
+        obstacle_to_groups(planning.target, padded).empty()) {
       return Routine::Groups;
     }
     if (obstacle_to_stem(planning, padded).empty() && suits_stem(padded)) {
@@ -189,7 +196,7 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
                   const DirectKnobs& own) {
   const matmul::Knobs& knobs = planning.knobs;
   const bool has_patches = routine == Routine::Stem || routine == Routine::Direct;
-  planning.require((!has_patches && routine < Routine::Channels) || knobs.are_free(),
+  planning.require((!has_patches && !has_plain_patch(routine)) || knobs.are_free(),
                    "stem, direct, channels and groups take none of the matmul's knobs");
   planning.require(routine == Routine::Matmul || !(knobs.rows || knobs.columns),
                    "only matmul takes rows and columns");
@@ -251,7 +258,8 @@ Plan plan_conv(const Target& target, const Problem& problem,
   const Planning planning{
       target,      problem.dtype(), destination, problem.extents(problem.group_inputs()),
       constraints, strategy,        knobs,       subject};
-  const Routine routine = named ? static_cast<Routine>(*named) : choose_routine(planning, problem);
+  const Routine routine =
+      named ? static_cast<Routine>(*named) : choose_routine(planning, problem, patch);
   Plan plan = plan_routine(planning, problem, routine, patch);
   if (constraints.lanes) {
     const int lanes = input_lanes(plan, problem);
@@ -313,7 +321,7 @@ std::string describe_plan(const Plan& plan, const Problem& problem) {
     return fmt::format("{},cubes={}: {}x{} pixels and {} channels for each cube", name,
                        patch.residency, patch.height, patch.width, patch.channels);
   }
-  if (plan.routine >= Routine::Channels) {
+  if (has_plain_patch(plan.routine)) {
     return fmt::format("{}: {} pixels across and {} channels at a time", name, plan.patch.width,
                        plan.patch.channels);
   }

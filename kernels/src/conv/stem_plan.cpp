@@ -48,6 +48,9 @@ std::string_view obstacle_to_stem(const matmul::Planning& planning, const Proble
   if (!planning.has_tensor_cores()) {
     return "this GPU's tensor cores do not take that dtype, and f32 needs tf32";
   }
+  if (problem.dtype() == f64) {
+    return "stem takes no f64";
+  }
   if (problem.groups > 1 || slots_of(problem) < 1 || slots_of(problem) > most_slots) {
     return "stem takes one group, with 1 to 32 bytes of channels";
   }

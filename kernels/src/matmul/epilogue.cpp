@@ -214,7 +214,8 @@ void TileEpilogue::write(const Tile& sums, const std::vector<Tile>& read_ahead) 
   }
   std::vector<Tile> tiles{sums};
   std::ranges::copy(read_ahead, std::back_inserter(tiles));
-  if (!epilogue_.inner_rows.empty()) {
+  // A tile of results that are wider than the sums may not fit in registers.
+  if (!epilogue_.inner_rows.empty() || size_of(epilogue_.out.dtype()) > size_of(sums.dtype())) {
     return for_each_run(tiles, [&](auto runs, const Int& row, const Int& column) {
       store(finish_run(runs, row, column), row, column);
     });

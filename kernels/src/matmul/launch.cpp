@@ -94,7 +94,7 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
   const Tensor partials =
       stream.empty(sums, {plan.splits * extents.batches, extents.m, 4 * ceil_div(extents.n, 4)});
   multiply(grid,
-           {partials.vectorized(plan.routine < Routine::Thin ? 1 : 2),
+           {partials.vectorized(plan.has_ring() ? 1 : 2),
             false,
             {},
             {},

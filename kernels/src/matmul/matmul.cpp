@@ -39,8 +39,11 @@ public:
   void launch_menu(const Stream& stream, const Tensor& out) const {
     const Problem problem = oriented(target_, problem_for(nullptr, out));
     matmul::launch_menu(stream, problem, plain_constraints(), spec_);
-    if (precision_ == ops::Precision::Tf32x3) {
-      const auto [own, constraints] = to_plan(nullptr, out);
+    const Extents extents = problem.extents();
+    if (precision_ == ops::Precision::Tf32x3 && out.size() > 0) {
+      const auto [own, constraints] =
+          at_precision(&stream, resized(stream, problem, least_split_uses, extents.n, extents.k));
+      launch_matmul(stream, plan_matmul(target_, own, constraints, heuristic), own, spec_);
       matmul::launch_menu(stream, own, constraints, spec_);
     }
   }
@@ -82,7 +85,11 @@ private:
   /// The problem as the planner gets it. With no stream, its copies are placeholders.
   [[nodiscard]] std::pair<Problem, PlanConstraints> to_plan(const Stream* stream,
                                                             const Tensor& out) const {
-    Problem problem = oriented(target_, problem_for(stream, out));
+    return at_precision(stream, oriented(target_, problem_for(stream, out)));
+  }
+
+  [[nodiscard]] std::pair<Problem, PlanConstraints> at_precision(const Stream* stream,
+                                                                 Problem problem) const {
     if (precision_ != ops::Precision::Tf32x3 ||
         !suits_three_products(target_, problem.a.dtype(), problem.extents())) {
       return {problem, plain_constraints()};

@@ -25,6 +25,8 @@ Tensor resized_like(const Stream& stream, const Tensor& like, std::array<std::in
   return (is_turned ? swapped(memory) : memory).broadcast_to(shape);
 }
 
+} // namespace
+
 Problem resized(const Stream& stream, const Problem& problem, std::int64_t m, std::int64_t n,
                 std::int64_t k) {
   Problem other = problem;
@@ -44,8 +46,6 @@ Problem resized(const Stream& stream, const Problem& problem, std::int64_t m, st
   }
   return other;
 }
-
-} // namespace
 
 void launch_menu(const Stream& stream, const Problem& problem, const PlanConstraints& constraints,
                  const EpilogueSpec& spec) {

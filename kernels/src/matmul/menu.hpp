@@ -5,6 +5,10 @@
 
 namespace kiln::detail::matmul {
 
+/// The problem with other extents, on new tensors that lie as its own do.
+Problem resized(const Stream& stream, const Problem& problem, std::int64_t m, std::int64_t n,
+                std::int64_t k);
+
 /// Launches each of them on new tensors that lie as the problem's do.
 void launch_menu(const Stream& stream, const Problem& problem, const PlanConstraints& constraints,
                  const EpilogueSpec& spec);

@@ -123,7 +123,7 @@ std::string describe_knobs(const Plan& plan) {
   }
   std::string knobs = fmt::format("m={}", tiling.m);
   knobs += plan.routine == Routine::Thin ? "" : fmt::format(",n={}", tiling.n);
-  knobs += plan.routine >= Routine::Thin ? "" : fmt::format(",stages={}", tiling.stages);
+  knobs += plan.has_ring() ? fmt::format(",stages={}", tiling.stages) : "";
   knobs += plan.routine == Routine::Wgmma ? fmt::format(",cluster={}", tiling.cluster) : "";
   knobs += fmt::format(",splits={}", plan.splits);
   if (plan.cut) {

@@ -7,7 +7,7 @@
 
 namespace kiln::detail::matmul {
 
-/// In the order of their names in a strategy.
+/// In the order of their names in a strategy. Those that have a ring of stages come first.
 enum class Routine : std::uint8_t { Wgmma, TmaMma, TmaFma, Mma, Fma, Thin, Panels, Dots };
 
 /// How a factor reaches its kernel.
@@ -37,6 +37,9 @@ struct Plan {
   std::optional<Cut> cut{};
   /// Whether it is a general plan's, whose kernels must not depend on strides or alignment.
   bool is_general = false;
+
+  /// Whether its kernel is the one that takes tiles from a ring of stages.
+  [[nodiscard]] bool has_ring() const { return routine < Routine::Thin; }
 };
 
 /// What a caller allows or forces, beside the strategy.

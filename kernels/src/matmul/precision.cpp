@@ -39,18 +39,18 @@ bool suits_three_products(const Target& target, StorageType dtype, const Extents
   constexpr int first_with_tf32 = 80;
   // The split loses up to 12 * 2^-23 of each term, which the bound allows only for a long sum.
   constexpr std::int64_t least_k = 64;
-  // The copies cost about as much as so many plain uses of each element.
-  constexpr std::int64_t least_uses = 192;
   return dtype == f32 && target.has(Feature::TensorCores) &&
          target.architecture >= first_with_tf32 && extents.batches > 0 && extents.k >= least_k &&
-         std::min(extents.m, extents.n) >= least_uses;
+         std::min(extents.m, extents.n) >= least_split_uses;
 }
 
 Tensor in_three_parts(const Stream* stream, const Tensor& factor, Side side, std::int64_t groups) {
   const Tensor own = without_repeats(factor, 2);
   const std::int64_t length = own.shape(-1) / groups;
   Dims shape = own.shape();
-  shape[-1] = ceil_div(3 * own.shape(-1), lanes_in_piece(f32)) * lanes_in_piece(f32);
+  // Padding aligns the rows. It would not align groups, whose parts must keep to one period.
+  const std::int64_t multiple = groups == 1 ? lanes_in_piece(f32) : 1;
+  shape[-1] = ceil_div(3 * own.shape(-1), multiple) * multiple;
   const Tensor memory =
       stream != nullptr ? stream->empty(f32, shape) : Tensor::placeholder(f32, shape);
   const Tensor tripled = memory.slice(-1, 0, 3 * own.shape(-1));

@@ -11,6 +11,9 @@
 
 namespace kiln::detail::matmul {
 
+/// The copies cost about as much as so many plain uses of each element.
+inline constexpr std::int64_t least_split_uses = 192;
+
 /// The one that the two options ask for. Throws if they disagree.
 ops::Precision precision_of(std::string_view operation, ops::Precision precision, bool tf32);
 

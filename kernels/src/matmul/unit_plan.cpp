@@ -72,6 +72,9 @@ Plan plan_of_tile(const Planning& planning, Plan plan, int m, int n, int most_su
   tiling.n = planning.tile_extent(planning.knobs.n, "n", n);
   tiling.instruction = is_mma ? DotInstruction::Mma : DotInstruction::Fma;
   const int area = tiling.m * tiling.n;
+  // Planes take equal shares, which may pad each side as far as a power of two.
+  const auto padded_area = static_cast<int>(std::bit_ceil(static_cast<unsigned>(tiling.m)) *
+                                            std::bit_ceil(static_cast<unsigned>(tiling.n)));
   const auto size = static_cast<int>(size_of(planning.dtype));
   int step_bytes = line_step_bytes;
   int stages = is_mma ? mma_stages : fma_stages;
@@ -81,19 +84,24 @@ Plan plan_of_tile(const Planning& planning, Plan plan, int m, int n, int most_su
     step_bytes = fitted(tiny_side, planning.extents.k) * size;
     stages = 1;
   } else {
-    tiling.units = area > 128 * std::min(most_sums, 128) ? 256 : 128;
+    tiling.units = padded_area > 128 * std::min(most_sums, 128) ? 256 : 128;
     if (has_short_k(planning) && area <= 128 * most_sums * (is_mma ? 2 : 3) / 4) {
       tiling.cubes = 3;
       step_bytes = planning.extents.k * size <= shortest_step_bytes ? shortest_step_bytes : 64;
       stages = 2;
     }
   }
+  const std::int64_t room =
+      planning.target.max_shared_bytes - planning.destination.staged_bytes(tiling.n);
+  // Plain products take a shorter step, if a strategy's stages need that.
+  while (!is_mma && step_bytes > shortest_step_bytes &&
+         planning.knobs.stages.value_or(0) > room / (tiling.m + tiling.n) / step_bytes) {
+    step_bytes /= 2;
+  }
   tiling.k = std::clamp(step_bytes, shortest_step_bytes, line_step_bytes) / size;
-  planning.require(area <= tiling.units * most_sums,
+  planning.require(padded_area <= tiling.units * most_sums,
                    "the sums of that tile do not fit in registers");
-  planning.fit_stages(
-      tiling, planning.knobs.stages,
-      planning.target.max_shared_bytes - planning.destination.staged_bytes(tiling.n), stages);
+  planning.fit_stages(tiling, planning.knobs.stages, room, stages);
   return plan;
 }
 

@@ -196,6 +196,16 @@ TEST_CASE_FIXTURE(Workshop, "a bundle of one matmul has the default plan of any 
         std::set<std::string>{"matmul_mma_general"});
 }
 
+TEST_CASE_FIXTURE(Workshop, "a bundle of tf32x3 for a few rows takes many on the tensor cores") {
+  const auto layer = [](const Stream& on, std::int64_t m) {
+    static_cast<void>(ops::matmul(on, on.empty(f32, {m, 256}),
+                                  on.empty(f32, {256, 256}).transpose(),
+                                  {.precision = ops::Precision::Tf32x3}));
+  };
+  build([&](const Stream& on) { layer(on, 8); });
+  CHECK(kernels_taken(strict, [&](const Stream& on) { layer(on, 1000); }).contains("matmul_wgmma"));
+}
+
 TEST_CASE_FIXTURE(Workshop, "a bundle of one convolution has the default plan of other images") {
   const auto layer = [](const Stream& on, std::int64_t images, std::int64_t side) {
     static_cast<void>(ops::conv(on, on.empty(f16, {images, side, side, 64}),
