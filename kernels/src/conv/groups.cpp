@@ -13,14 +13,12 @@ namespace kiln::detail::conv {
 namespace {
 
 constexpr int cube_vectors = patch_units / 32;
-/// A spare vector after each pixel spreads neighbours over the banks.
-constexpr int pixel_pitch = cube_vectors + 1;
 constexpr int patch_pixels = 128;
 constexpr int slots_in_round = 4;
 /// The weights of so many take 28 registers.
 constexpr int most_group_slots = 28;
 /// They leave room for two cubes on any GPU that has the instructions.
-constexpr std::int64_t most_staged_pixels = 320;
+constexpr std::int64_t most_staged_pixels = 304;
 
 /// The input's positions under so many outputs.
 std::int64_t positions_under(const WindowAxis& along, int outputs) {
@@ -57,6 +55,9 @@ void groups_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epi
   s.set_residency(shape.residency);
   await_previous_launch(s);
   allow_next_launch(s);
+  const int vectors = group_channels / group_lanes;
+  // A spare group after each pixel spreads neighbours over the banks.
+  const int pixel_pitch = cube_vectors + vectors;
   const std::int64_t columns = positions_under(window[2], shape.width);
   const std::int64_t pixels = positions_under(window[1], shape.height) * columns;
   const Shared<Number> input =
@@ -67,7 +68,6 @@ void groups_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epi
   const Int own_slot = s.unit_pos() % slots_in_round;
   const Int output = min(channel + (s.plane_pos() * group_lanes) + own_row, weights.shape(0) - 1);
 
-  const int vectors = group_channels / group_lanes;
   const std::int64_t slots = tap_count(window) * vectors;
   std::vector<Round> rounds;
   for (int first = 0; first < slots; first += slots_in_round) {
@@ -75,10 +75,9 @@ void groups_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epi
     const Int tap = slot / vectors;
     const Int start = (output * weights.stride(0)) + tap_offset(weights, window, tap);
     std::vector<Number> elements;
-    elements.reserve(group_lanes);
-    for (int lane = 0; lane < group_lanes; ++lane) {
-      elements.push_back(
-          weights[start + (((slot % vectors * group_lanes) + lane) * weights.stride(-1))]);
+    for (int lane = 0; lane < group_lanes; lane += weights.vector_size()) {
+      const Int input_channel = (slot % vectors * group_lanes) + lane;
+      elements.push_back(weights[matmul::subscript_in(weights, start, input_channel)]);
     }
     const Int pixel = (tap / window[2].filter * (window[1].dilation * columns)) +
                       (tap % window[2].filter * window[2].dilation);

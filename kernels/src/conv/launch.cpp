@@ -164,9 +164,10 @@ void launch_groups(const Stream& stream, const PatchShape& shape, const Problem&
                                                            "shape", "group_channels", "window"}));
   const auto [grid, patches] =
       patches_for(stream.device().target(), problem.result.out.shape(), shape, 1);
-  kernel.launch(stream, grid, problem.x.vectorized(group_lanes), problem.weights,
-                problem.merged(1).epilogue(spec, 2), patches, shape,
-                static_cast<int>(problem.group_inputs()), problem.window);
+  const int weight_lanes = allows_vector(problem.weights, group_lanes) ? group_lanes : 1;
+  kernel.launch(stream, grid, problem.x.vectorized(group_lanes),
+                problem.weights.vectorized(weight_lanes), problem.merged(1).epilogue(spec, 2),
+                patches, shape, static_cast<int>(problem.group_inputs()), problem.window);
 }
 
 /// The problem is padded to three spatial axes.

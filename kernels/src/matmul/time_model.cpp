@@ -18,6 +18,8 @@ constexpr double first_step_line = 2.3;
 constexpr double step_loads = 100;
 constexpr double loaded_line = 1.1;
 constexpr double im2col_line = 3.3;
+/// A step of a convolution with less than a line of channels takes this long, however few its rows.
+constexpr double short_im2col_step = 380;
 /// Each `wgmma` of a warpgroup waits for the one before, however narrow it is.
 constexpr double wgmma_line = 140;
 constexpr double tile_end = 435;
@@ -72,7 +74,7 @@ double modelled_cycles(const Planning& planning, const BoxFeeds& feeds, const Ex
   const double a_lines = lines_of_step(feeds.a, tiling.m, feeds.depth ? tiling.m : extents.m);
   const double b_lines = lines_of_step(feeds.b, tiling.n, extents.n);
   const double step =
-      overlapped({product_cycles(tiling, lines_deep),
+      overlapped({product_cycles(tiling, lines_deep), lines_deep < 1 ? short_im2col_step : 0,
                   step_loads + (a_lines * (feeds.depth ? im2col_line : loaded_line)) +
                       (b_lines * loaded_line)});
 
