@@ -108,7 +108,8 @@ void groups_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epi
     commit_copies(s);
     wait_for_copies(s);
     s.barrier();
-    for (const Int upper : s.range(own_row, patch_pixels, 16).unroll(2)) {
+    const int at_once = rounds.size() <= 3 ? 2 : 1; // More weights leave no registers for two.
+    for (const Int upper : s.range(own_row, patch_pixels, 16).unroll(at_once)) {
       const auto read = [&](const Int& pixel, const Round& round) {
         const Int first = (quotient(pixel, shape.width) * (window[1].stride * columns)) +
                           (modulo(pixel, shape.width) * window[2].stride);
