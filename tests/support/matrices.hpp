@@ -3,7 +3,7 @@
 
 #include "tests/support/numbers.hpp"
 
-#include <kiln/ir/op.hpp>
+#include <kiln/frontend/accumulator.hpp>
 
 namespace kiln::test {
 
@@ -40,14 +40,6 @@ inline constexpr std::array both_orders{MatrixOrder::RowMajor, MatrixOrder::Colu
 /// The elements in so many bytes.
 inline int elements_in(int bytes, StorageType dtype) {
   return bytes / static_cast<int>(size_of(dtype));
-}
-
-/// In which the tensor cores add up products of `dtype`.
-inline StorageType sum_dtype(StorageType dtype) {
-  if (kind_of(dtype) == Kind::Int) {
-    return i32;
-  }
-  return dtype == f64 ? f64 : f32;
 }
 
 } // namespace kiln::test

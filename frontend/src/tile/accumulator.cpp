@@ -51,10 +51,10 @@ void check_product(const Factor& a, const Factor& b, TileShape shape, StorageTyp
          "a product takes floats, i8 or u8, not {}; convert the factors with cast",
          name_of(left.dtype));
   }
-  if (dtype != sum_dtype_for(left.dtype) && (dtype != f64 || kind_of(left.dtype) != Kind::Float)) {
+  if (dtype != sum_dtype(left.dtype) && (dtype != f64 || kind_of(left.dtype) != Kind::Float)) {
     fail(ErrorKind::InvalidKernel, a.at,
          "products of {} add up in {}, and this accumulator is of {}; give it that dtype",
-         name_of(left.dtype), name_of(sum_dtype_for(left.dtype)), name_of(dtype));
+         name_of(left.dtype), name_of(sum_dtype(left.dtype)), name_of(dtype));
   }
 }
 
@@ -76,6 +76,27 @@ public:
 
 using detail::SumHolders;
 using detail::SumRegisters;
+
+bool has_tensor_cores(const Target& target, StorageType factors, DotOptions options) {
+  const int first_architecture = [&] {
+    if (factors == bf16 || detail::is_byte(factors) || factors == f64 ||
+        (factors == f32 && options.tf32)) {
+      return 80;
+    }
+    if (detail::is_fp8(factors)) {
+      return 89;
+    }
+    return factors == f16 ? 75 : std::numeric_limits<int>::max();
+  }();
+  return target.architecture >= first_architecture && options.fastest != DotInstruction::Fma;
+}
+
+StorageType sum_dtype(StorageType factors) {
+  if (kind_of(factors) == Kind::Int) {
+    return i32;
+  }
+  return factors == f64 ? f64 : f32;
+}
 
 Accumulator::Accumulator(const Scope& s, StorageType dtype, TileShape shape, DotOptions options,
                          Location at) {
@@ -115,7 +136,7 @@ Accumulator dot_async(const detail::Factor& a, const detail::Factor& b, DotOptio
   holders.context.require_whole_team("a product", a.at);
   const detail::FactorType left(a);
   const TileShape shape{left.shape.rows, detail::FactorType(b).shape.rows};
-  const StorageType dtype = detail::sum_dtype_for(left.dtype);
+  const StorageType dtype = sum_dtype(left.dtype);
   detail::check_product(a, b, shape, dtype);
   const auto sum = std::make_shared<const SumRegisters>(holders, dtype, shape, options);
   multiply(holders, *sum, a, b, detail::SumUpdate::Overwrite);

@@ -140,9 +140,13 @@ bool runs_once_for_each_tile(const Holders& holders) {
   });
 }
 
-/// Only a final store says whether it `is_streamed`.
+/// What a store that nothing in the kernel follows up says of itself.
+struct FinalStore {
+  Bool is_streamed;
+};
+
 void store_tile(const TileMemory& to, const TilePlace& place, const Tile& tile,
-                const std::optional<Bool>& is_streamed, Location at) {
+                const std::optional<FinalStore>& final, Location at) {
   const Holders holders = holders_of(tile, at);
   TileContext& context = holders.context;
   const ValueId first = context.expansion().next_id();
@@ -152,7 +156,7 @@ void store_tile(const TileMemory& to, const TilePlace& place, const Tile& tile,
   const TileLayout layout = layout_of(holders, whole);
 
   const bool may_be_late =
-      is_streamed.has_value() || (!access.form().is_aliased && runs_once_for_each_tile(holders));
+      final.has_value() || (!access.form().is_aliased && runs_once_for_each_tile(holders));
   const std::int64_t for_tma = may_be_late ? tma_staging_bytes(holders, access, layout) : 0;
   const std::size_t number = context.survey().stores.size();
   const std::vector<bool>& staged = context.settings().staged_stores;
@@ -160,7 +164,7 @@ void store_tile(const TileMemory& to, const TilePlace& place, const Tile& tile,
   in_order(holders, to, AccessOrder::Use::Store, [&] {
     if (is_staged && for_tma > 0) {
       store_by_tma(holders, to.array, access, layout, whole.data()->runs,
-                   is_streamed.value_or(holders.s.constant(false, boolean)));
+                   final ? final->is_streamed : holders.s.constant(false, boolean));
     } else if (is_staged && row_staging_bytes(holders, access, layout) > 0) {
       store_along_rows(holders, access.by_element(), layout, whole.data()->runs);
     } else {
@@ -173,7 +177,7 @@ void store_tile(const TileMemory& to, const TilePlace& place, const Tile& tile,
        .instructions = {first, context.expansion().next_id()},
        .staging_bytes = for_tma > 0 ? for_tma : row_staging_bytes(holders, access, layout),
        .is_for_tma = for_tma > 0,
-       .is_final = is_streamed.has_value()});
+       .is_final = final.has_value()});
 }
 
 } // namespace
@@ -236,7 +240,8 @@ void store(const detail::TileMemory& to, const detail::TilePlace& place, const T
 
 void store_final(const detail::TileMemory& to, const detail::TilePlace& place, const Tile& tile,
                  Operand<Kind::Bool> is_streamed) {
-  detail::store_tile(to, place, tile, Bool(is_streamed.expand(tile.data()->builder, boolean)),
+  detail::store_tile(to, place, tile,
+                     detail::FinalStore{Bool(is_streamed.expand(tile.data()->builder, boolean))},
                      is_streamed.location());
 }
 

@@ -31,20 +31,6 @@ constexpr int most_lone_partial_registers = 96;
 
 int blocks_for(int count, int each) { return static_cast<int>(llvm::divideCeil(count, each)); }
 
-bool has_tensor_cores_for(const Target& target, StorageType dtype, DotOptions options) {
-  const int first_architecture = [&] {
-    if (dtype == bf16 || dtype == i8 || dtype == u8 || dtype == f64 ||
-        (dtype == f32 && options.tf32)) {
-      return 80;
-    }
-    if (is_fp8(dtype)) {
-      return 89;
-    }
-    return dtype == f16 ? 75 : std::numeric_limits<int>::max();
-  }();
-  return target.architecture >= first_architecture && options.fastest != DotInstruction::Fma;
-}
-
 /// How many of the planes go down a sum, so that each reads the least of the factors. The extents
 /// count squares of 16.
 int squarest_rows(int planes, int down, int across) {
@@ -410,29 +396,22 @@ void SumRegisters::assign(const Holders& holders, const std::vector<Number>& ele
   }
 }
 
-StorageType sum_dtype_for(StorageType factor) {
-  if (kind_of(factor) == Kind::Int) {
-    return i32;
-  }
-  return factor == f64 ? f64 : f32;
-}
-
 void multiply(const Holders& holders, const SumRegisters& sum, const Factor& a, const Factor& b,
               SumUpdate update) {
   const StorageType dtype = std::visit([](const auto& tile) { return tile.dtype(); }, a.tile);
   const Target& target = holders.s.target();
-  const bool has_tensor_cores = sum.dtype == sum_dtype_for(dtype) && !sum.plain_layout &&
-                                has_tensor_cores_for(target, dtype, sum.options);
+  const bool takes_tensor_cores = sum.dtype == sum_dtype(dtype) && !sum.plain_layout &&
+                                  has_tensor_cores(target, dtype, sum.options);
   ++holders.context.survey().products;
   std::optional<ProductForm>& form = holders.context.survey().last_product;
-  if (has_tensor_cores && dtype != f64) {
+  if (takes_tensor_cores && dtype != f64) {
     const TensorCoreProduct product(holders, sum, a, b);
     form = product.form();
     return product.multiply(update);
   }
   const SharedTile left = in_shared_memory(a);
   const SharedTile right = in_shared_memory(b);
-  form = {has_tensor_cores ? DotInstruction::Mma : DotInstruction::Fma,
+  form = {takes_tensor_cores ? DotInstruction::Mma : DotInstruction::Fma,
           left.memory().format().order, right.memory().format().order};
   if (target.is_cpu()) {
     return multiply_on_cpu(holders, sum, left, right, update);
@@ -441,7 +420,7 @@ void multiply(const Holders& holders, const SumRegisters& sum, const Factor& a, 
   if (update == SumUpdate::Overwrite) {
     TileSum(TileTeam::Plane, sum.bands).expand_clear(holders.s);
   }
-  (has_tensor_cores ? add_by_f64_mma : add_by_fma)(holders, sum, left, right);
+  (takes_tensor_cores ? add_by_f64_mma : add_by_fma)(holders, sum, left, right);
 }
 
 } // namespace kiln::detail

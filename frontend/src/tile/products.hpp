@@ -45,9 +45,6 @@ struct SumRegisters {
 /// Whether a product replaces what the registers hold.
 enum class SumUpdate : std::uint8_t { Overwrite, Add };
 
-/// The dtype in which products of this one add up.
-StorageType sum_dtype_for(StorageType factor);
-
 /// Starts a product of factors whose shapes and dtypes have been checked. The context knows of it
 /// if it is still in flight.
 void multiply(const Holders& holders, const SumRegisters& sum, const Factor& a, const Factor& b,

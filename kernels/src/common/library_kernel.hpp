@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/frontend/kernel.hpp>
+#include <kiln/runtime/layout.hpp>
 
 namespace kiln::detail {
 
@@ -14,6 +15,14 @@ inline KernelOptions library_options(std::vector<std::string> parameter_names) {
           .warn_at_variants = far_more,
           .fixed = true,
           .bounded = true};
+}
+
+inline std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
+  return ceil_div(count, multiple) * multiple;
+}
+
+inline std::int64_t bytes_of(std::int64_t elements, StorageType dtype) {
+  return elements * static_cast<std::int64_t>(size_of(dtype));
 }
 
 /// An argument of the kernel's index type.

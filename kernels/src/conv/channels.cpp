@@ -24,7 +24,7 @@ constexpr int cubes_per_thread = 6;
 
 std::int64_t weight_bytes_per_channel(const Problem& problem) {
   return tap_count(problem.window) * problem.group_inputs() *
-         static_cast<std::int64_t>(size_of(matmul::sum_dtype(problem.dtype())));
+         static_cast<std::int64_t>(size_of(sum_dtype(problem.dtype())));
 }
 
 class ChannelsKernel {
@@ -34,8 +34,7 @@ public:
       : s_(s), x_(x), patches_(patches), shape_(shape), group_channels_(group_channels),
         window_(window), units_(static_cast<int>(s.cube_dim().x)),
         left_(first_channel(s, patches, shape)), columns_(min(x.shape(-1) - left_, shape.channels)),
-        weights_(s.shared(matmul::sum_dtype(x.dtype()),
-                          tap_count(window) * group_channels * shape.channels,
+        weights_(s.shared(sum_dtype(x.dtype()), tap_count(window) * group_channels * shape.channels,
                           {.name = "weights"})),
         sums_(s.shared(weights_.dtype(), std::int64_t{shape.width} * shape.channels,
                        {.name = "sums"})) {}
@@ -160,9 +159,9 @@ private:
 } // namespace
 
 void channels_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epilogue& epilogue,
-                     const Patches& patches, const PatchShape& shape, int group_channels,
-                     const Window& window) {
-  ChannelsKernel(s, x, patches, shape, group_channels, window).expand(weights, epilogue);
+                     const Patches& patches, const GroupTiling& tiling, const Window& window) {
+  ChannelsKernel(s, x, patches, tiling.patch, tiling.group_channels, window)
+      .expand(weights, epilogue);
 }
 
 int channel_units(const Target& target, StorageType dtype) {
@@ -186,16 +185,18 @@ std::string_view obstacle_to_channels(const Target& target, const Problem& probl
              : "";
 }
 
-PatchShape plan_channels(const Target& target, const Problem& problem) {
+GroupTiling plan_channels(const Target& target, const Problem& problem) {
   const std::int64_t pair = std::int64_t{2} * channel_units(target, problem.dtype());
   const std::int64_t room =
       std::clamp(usual_weight_bytes / weight_bytes_per_channel(problem), pair, most_slice_channels);
   const std::int64_t channels = problem.x.shape(-1);
   const std::int64_t slice = ceil_div(channels, ceil_div(channels, room / pair * pair));
   const std::int64_t width = std::max<std::int64_t>(problem.result.out.shape(-2), 1);
-  return {.width = static_cast<int>(ceil_div(width, ceil_div(width, widest_patch))),
-          .channels = static_cast<int>(ceil_div(slice, pair) * pair),
-          .residency = cubes_per_thread};
+  return {{.width = static_cast<int>(ceil_div(width, ceil_div(width, widest_patch))),
+           .channels = static_cast<int>(round_up(slice, pair)),
+           .residency = cubes_per_thread,
+           .units = channel_units(target, problem.dtype())},
+          static_cast<int>(problem.group_inputs())};
 }
 
 } // namespace kiln::detail::conv

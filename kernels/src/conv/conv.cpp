@@ -1,5 +1,4 @@
 // The convolution as an operation.
-#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/conv/launch.hpp"
 #include "kernels/src/matmul/precision.hpp"
 #include "kernels/src/matmul/product_operation.hpp"
@@ -42,8 +41,7 @@ public:
   ConvCall(const ops::Call<ops::ConvOptions>& call, GapContents weight_gaps)
       : target_(call.target), x_(call.operands[0]), weights_(call.operands[1]),
         weight_gaps_(weight_gaps), options_(call.options),
-        precision_(matmul::precision_of("conv", options_.precision, options_.tf32)),
-        lanes_(call.vector_size), window_(window_of(weights_, options_)),
+        constraints_(matmul::constraints_of("conv", call)), window_(window_of(weights_, options_)),
         shape_(result_shape(x_, weights_, window_, options_)),
         epilogue_(epilogue_options(options_, shape_)),
         spec_(call.target, {"conv", "residual", {"input", "weights"}}, x_.dtype(),
@@ -51,31 +49,24 @@ public:
 
   void check(const Tensor& out) const { spec_.check_output(out, x_, weights_); }
 
-  void launch(const Stream& stream, const ops::CallInfo& call) const {
-    if (call.output().size() > 0 && call.strategy == ops::general) {
-      const Problem problem = problem_for(&stream, call.output()).padded();
-      return launch_conv(stream, general_plan(target_, problem, plain_constraints()), problem,
-                         spec_);
-    }
-    const auto [problem, constraints] = to_plan(&stream, call.output());
-    const Plan plan = plan_conv(target_, problem, constraints, call.strategy);
-    if (call.output().size() > 0) {
-      launch_conv(stream, plan, problem, spec_);
-    }
+  [[nodiscard]] const matmul::EpilogueSpec& spec() const { return spec_; }
+
+  [[nodiscard]] Problem problem(const Stream* stream, const Tensor& out) const {
+    const Problem given = given_problem(stream, out);
+    return at_precision(stream, given, given.pixels());
+  }
+
+  void launch_general(const Stream& stream, const Tensor& out) const {
+    const Problem padded = given_problem(&stream, out).padded();
+    launch_plan(stream, general_plan(target_, padded), padded, spec_);
   }
 
   void launch_menu(const Stream& stream, const Tensor& out) const {
-    if (out.size() > 0) {
-      const auto [problem, constraints] = to_plan(&stream, out);
-      for (const Plan& plan : conv_menu(target_, problem, constraints)) {
-        launch_conv(stream, plan, problem, spec_);
-      }
+    const Problem own =
+        at_precision(&stream, given_problem(&stream, out), matmul::least_split_uses);
+    for (const Plan& plan : conv_menu(target_, own)) {
+      launch_plan(stream, plan, own, spec_);
     }
-  }
-
-  [[nodiscard]] std::string describe(const ops::CallInfo& call) const {
-    const auto [problem, constraints] = to_plan(nullptr, call.output());
-    return describe_plan(plan_conv(target_, problem, constraints, call.strategy), problem);
   }
 
   /// Where the input's strides leave its order open, that is the layout's.
@@ -90,7 +81,7 @@ public:
   }
 
   [[nodiscard]] TuningKey key(const Tensor& out) const {
-    const auto [problem, constraints] = to_plan(nullptr, out);
+    const Problem problem = this->problem(nullptr, out);
     const auto layout_of = [](const Tensor& tensor) {
       if (allows_tma_load(tensor)) {
         return "last";
@@ -101,7 +92,7 @@ public:
     for (const WindowAxis& along : window_) {
       layout += fmt::format(" {}/{}/{}", along.filter, along.stride, along.dilation);
     }
-    layout += constraints.tf32 ? " tf32" : "";
+    layout += problem.constraints.allows_tf32() ? " tf32" : "";
     layout += options_.residual || options_.function ? " fused" : "";
     return {.dtypes = {problem.dtype(), problem.result.out.dtype()},
             .sizes = {problem.groups, problem.pixels(), problem.group_outputs(),
@@ -110,7 +101,7 @@ public:
   }
 
 private:
-  [[nodiscard]] Problem problem_for(const Stream* stream, const Tensor& out) const {
+  [[nodiscard]] Problem given_problem(const Stream* stream, const Tensor& out) const {
     matmul::Destination result{out, spec_.operands, spec_.dtype};
     for (Tensor* tensor : result.tensors()) {
       *tensor = with_channels_last(*tensor, options_.layout);
@@ -120,26 +111,22 @@ private:
             spec_.sums_in_f64 ? GapContents::Unknown : weight_gaps_,
             window_,
             options_.groups,
-            std::move(result)};
+            std::move(result),
+            constraints_};
   }
 
-  [[nodiscard]] matmul::PlanConstraints plain_constraints() const {
-    return {.tf32 = precision_ == ops::Precision::Tf32, .lanes = lanes_};
-  }
-
-  /// The problem as the planner gets it. With no stream, its copies are placeholders.
-  [[nodiscard]] std::pair<Problem, matmul::PlanConstraints> to_plan(const Stream* stream,
-                                                                    const Tensor& out) const {
-    Problem problem = problem_for(stream, out);
-    if (precision_ != ops::Precision::Tf32x3 ||
-        !matmul::suits_three_products(target_, problem.dtype(),
-                                      problem.extents(problem.group_inputs()))) {
-      return {problem, plain_constraints()};
+  /// As it would be planned with so many pixels.
+  [[nodiscard]] Problem at_precision(const Stream* stream, Problem problem,
+                                     std::int64_t pixels) const {
+    matmul::Extents extents = problem.extents(problem.group_inputs());
+    extents.m = pixels;
+    if (takes_three_products(target_, problem.dtype(), extents, constraints_)) {
+      problem.x = in_three_parts(stream, problem.x, matmul::Side::Left, problem.groups);
+      problem.weights = in_three_parts(stream, problem.weights, matmul::Side::Right);
+      problem.weight_gaps = GapContents::Unknown;
+      problem.constraints.precision = ops::Precision::Tf32;
     }
-    problem.x = in_three_parts(stream, problem.x, matmul::Side::Left, problem.groups);
-    problem.weights = in_three_parts(stream, problem.weights, matmul::Side::Right);
-    problem.weight_gaps = GapContents::Unknown;
-    return {problem, {.tf32 = true, .lanes = lanes_}};
+    return problem;
   }
 
   const Target& target_;
@@ -147,8 +134,7 @@ private:
   const Tensor& weights_;
   GapContents weight_gaps_;
   const ops::ConvOptions& options_;
-  ops::Precision precision_;
-  std::optional<int> lanes_;
+  matmul::PlanConstraints constraints_;
   Window window_;
   /// The shape of the result, with its channels last.
   Dims shape_;
@@ -159,7 +145,7 @@ private:
 Tensor prepared(const Stream& stream, const Tensor& weights, ops::ConvLayout layout) {
   window_of(weights, {.layout = layout});
   const Tensor given = with_channels_last(weights, layout);
-  const Tensor packed = pack(stream, given, prepared_packing(given));
+  const Tensor packed = matmul::pack(stream, given, 1, aligned_packing(given).channels);
   return in_layout(packed.view(given.shape(), packed.strides()), layout);
 }
 

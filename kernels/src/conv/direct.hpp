@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernels/src/conv/patches.hpp"
-#include "kernels/src/conv/problem.hpp"
 #include "kernels/src/matmul/planning.hpp"
 
 namespace kiln::detail::conv {
@@ -18,8 +17,6 @@ enum class Sources : std::uint8_t {
 struct DirectTiling {
   /// Across a cube's channels.
   [[nodiscard]] int vectors() const { return patch.channels / lanes; }
-  /// The patches that a cube takes at a time. Any further units only help to stage.
-  [[nodiscard]] int patches_per_cube() const { return patch_units / vectors(); }
 
   PatchShape patch{};
   int lanes = 2;
@@ -28,13 +25,13 @@ struct DirectTiling {
   int tap_columns = 1;
   int group_inputs = 1;
   Sources sources = Sources::Scattered;
+  /// The vector size in which it loads the input.
+  int input_lanes = 1;
   /// Whether neighbouring units take neighbouring channels, or else neighbouring patches.
   bool channels_adjoin = true;
 };
 
-void direct_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epilogue& epilogue,
-                   const Patches& patches, const Divisor& group_outputs, const DirectTiling& tiling,
-                   const Window& window);
+PatchKernel<DirectTiling> direct_kernel;
 
 /// The numbers that a strategy forces of it.
 struct DirectKnobs {
@@ -52,8 +49,5 @@ bool suits_direct(const Problem& problem);
 /// The problem is padded to three spatial axes.
 DirectTiling plan_direct(const matmul::Planning& planning, const Problem& problem,
                          const DirectKnobs& knobs);
-
-/// The vector size in which that plan loads the input.
-int input_lanes(const Problem& problem, const DirectTiling& tiling);
 
 } // namespace kiln::detail::conv

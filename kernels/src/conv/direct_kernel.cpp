@@ -1,7 +1,6 @@
 // With few channels in a group there is no product worth a tensor core, and memory sets the pace.
 // A unit loads each pixel that its patch needs once, and uses it for every tap that meets it.
 #include "kernels/src/conv/direct.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 #include <map>
 
@@ -22,13 +21,12 @@ using Pixels = std::map<std::pair<std::int64_t, std::int64_t>, std::vector<Numbe
 class DirectKernel {
 public:
   DirectKernel(Scope& s, const In<Number>& x, const In<Number>& weights, const Patches& patches,
-               const Divisor& group_outputs, const DirectTiling& tiling, const Window& window)
-      : s_(s), x_(x), weights_(weights), patches_(patches), group_outputs_(group_outputs),
-        tiling_(tiling), shape_(tiling.patch), window_(window), vectors_(tiling.vectors()),
+               const DirectTiling& tiling, const Window& window)
+      : s_(s), x_(x), weights_(weights), patches_(patches), tiling_(tiling), shape_(tiling.patch),
+        window_(window), vectors_(tiling.vectors()),
         vector_(tiling.channels_adjoin ? s.unit_pos() % vectors_
-                                       : s.unit_pos() / tiling.patches_per_cube()),
-        staged_(s.shared(matmul::sum_dtype(x.dtype()),
-                         tap_count(window) * tiling.group_inputs * vectors_,
+                                       : s.unit_pos() / tiling.patch.at_once),
+        staged_(s.shared(sum_dtype(x.dtype()), tap_count(window) * tiling.group_inputs * vectors_,
                          {.vector_size = tiling.lanes, .name = "weights"})) {}
 
   void expand(const matmul::Epilogue& epilogue) const {
@@ -37,7 +35,7 @@ public:
     finisher.fill_stages();
     s_.barrier();
 
-    const int patches_per_cube = tiling_.patches_per_cube();
+    const int patches_per_cube = shape_.at_once;
     const Int patch_in_cube =
         tiling_.channels_adjoin ? s_.unit_pos() / vectors_ : s_.unit_pos() % patches_per_cube;
     const Int first = (s_.cube_pos() / patches_.slices * patches_per_cube) + patch_in_cube;
@@ -96,7 +94,8 @@ private:
     std::vector<Int> channels;
     channels.reserve(lanes);
     for (int lane = 0; lane < lanes; ++lane) {
-      channels.push_back((output(vector_, lane) / group_outputs_ * tiling_.group_inputs) + input);
+      channels.push_back((output(vector_, lane) / patches_.group_outputs * tiling_.group_inputs) +
+                         input);
     }
     return channels;
   }
@@ -153,7 +152,7 @@ private:
                                                distance(window_[2], i % shape_.width, across)}));
           const Number values =
               cast(inputs_at_once() == 1 ? pixel : lane(pixel, c), weight.dtype());
-          sums[i] = matmul::accumulated(sums[i], values * weight);
+          sums[i] = fma(values.as<Float>(), weight.as<Float>(), Number(sums[i]).as<Float>());
         }
       }
     }
@@ -174,7 +173,6 @@ private:
   const In<Number>& x_;
   const In<Number>& weights_;
   const Patches& patches_;
-  const Divisor& group_outputs_;
   const DirectTiling& tiling_;
   const PatchShape& shape_;
   const Window& window_;
@@ -187,12 +185,11 @@ private:
 } // namespace
 
 void direct_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epilogue& epilogue,
-                   const Patches& patches, const Divisor& group_outputs, const DirectTiling& tiling,
-                   const Window& window) {
+                   const Patches& patches, const DirectTiling& tiling, const Window& window) {
   s.set_residency(tiling.patch.residency);
   await_previous_launch(s);
   allow_next_launch(s);
-  DirectKernel(s, x, weights, patches, group_outputs, tiling, window).expand(epilogue);
+  DirectKernel(s, x, weights, patches, tiling, window).expand(epilogue);
 }
 
 } // namespace kiln::detail::conv

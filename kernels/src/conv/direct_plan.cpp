@@ -1,6 +1,5 @@
 // Gives each unit the largest patch whose pixels fit its registers.
 #include "kernels/src/conv/direct.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -23,8 +22,7 @@ constexpr std::int64_t most_tap_rows = 3;
 constexpr std::int64_t most_tap_columns = 7;
 
 std::int64_t staged_bytes_per_channel(const Problem& problem) {
-  return tap_count(problem.window) * problem.group_inputs() *
-         static_cast<std::int64_t>(size_of(matmul::sum_dtype(problem.dtype())));
+  return bytes_of(tap_count(problem.window) * problem.group_inputs(), sum_dtype(problem.dtype()));
 }
 
 /// The input's positions that so many outputs need of so many taps.
@@ -45,6 +43,16 @@ Sources sources_of(const Problem& problem, int lanes) {
                                                                      : Sources::Scattered;
 }
 
+int input_lanes(const Problem& problem, const DirectTiling& tiling) {
+  constexpr int most_inputs = 4; // More would unroll too many products.
+  switch (tiling.sources) {
+  case Sources::SameVector: return tiling.lanes;
+  case Sources::SameGroup:
+    return std::gcd(std::gcd(tiling.group_inputs, most_inputs), widest_vector(problem.x));
+  default: return 1;
+  }
+}
+
 /// The widest slice that has room and adds the least padding. Each starts at a whole sector.
 int choose_channels(const Problem& problem, const DirectTiling& tiling) {
   constexpr std::int64_t most = 256;
@@ -57,7 +65,7 @@ int choose_channels(const Problem& problem, const DirectTiling& tiling) {
   }
   const std::int64_t even = ceil_div(outputs, ceil_div(outputs, room));
   const std::int64_t multiple = even > sector ? sector : tiling.lanes;
-  return static_cast<int>(std::min(ceil_div(even, multiple) * multiple, room));
+  return static_cast<int>(std::min(round_up(even, multiple), room));
 }
 
 std::int64_t registers_of_sums(const Problem& problem, int height, int width, int lanes) {
@@ -70,9 +78,8 @@ bool is_by_rows(const Problem& problem, const DirectTiling& tiling) {
 }
 
 void choose_patch(const Problem& problem, DirectTiling& tiling) {
-  const auto size = static_cast<std::int64_t>(size_of(problem.dtype()));
   const std::int64_t loads = tiling.sources == Sources::Scattered ? tiling.lanes : 1;
-  const std::int64_t each = loads * ceil_div(input_lanes(problem, tiling) * size, 4);
+  const std::int64_t each = loads * ceil_div(bytes_of(tiling.input_lanes, problem.dtype()), 4);
   const auto fits = [&](int height, int width) {
     const Dims& shape = problem.result.out.shape();
     return height < 2 * shape[-3] && width < 2 * shape[-2] &&
@@ -111,8 +118,7 @@ bool suits_direct(const Problem& problem) {
 
 DirectTiling plan_direct(const matmul::Planning& planning, const Problem& problem,
                          const DirectKnobs& knobs) {
-  const std::string_view obstacle = obstacle_to_direct(problem);
-  planning.require(obstacle.empty(), obstacle);
+  planning.refuse_for(obstacle_to_direct(problem));
   const auto unrolled = [](const WindowAxis& along, std::int64_t most) {
     return static_cast<int>(along.filter <= most ? along.filter : 1);
   };
@@ -131,7 +137,9 @@ DirectTiling plan_direct(const matmul::Planning& planning, const Problem& proble
   tiling.lanes = planning.pick(knobs.lanes, "lanes", takes_eight ? 8 : fewer, {2, 4, 8});
   planning.require(tiling.lanes <= room, "there is no room for the weights of so many lanes");
   tiling.sources = sources_of(problem, tiling.lanes);
+  tiling.input_lanes = input_lanes(problem, tiling);
   tiling.patch.channels = choose_channels(problem, tiling);
+  tiling.patch.at_once = patch_units / tiling.vectors(); // Any further units only help to stage.
   choose_patch(problem, tiling);
   tiling.patch.height = planning.pick(knobs.height, "height", tiling.patch.height, {1, 2, 4, 8});
   tiling.patch.width = planning.pick(knobs.width, "width", tiling.patch.width, {1, 2, 4, 8});
@@ -141,16 +149,6 @@ DirectTiling plan_direct(const matmul::Planning& planning, const Problem& proble
   tiling.patch.residency =
       planning.pick(knobs.cubes, "cubes", tiling.channels_adjoin ? 2 : 3, {1, 2, 3, 4});
   return tiling;
-}
-
-int input_lanes(const Problem& problem, const DirectTiling& tiling) {
-  constexpr int most_inputs = 4; // More would unroll too many products.
-  switch (tiling.sources) {
-  case Sources::SameVector: return tiling.lanes;
-  case Sources::SameGroup:
-    return std::gcd(std::gcd(tiling.group_inputs, most_inputs), widest_vector(problem.x));
-  default: return 1;
-  }
 }
 
 } // namespace kiln::detail::conv

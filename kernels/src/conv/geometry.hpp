@@ -31,6 +31,11 @@ Dims result_shape(const Tensor& x, const Tensor& weights, const Window& window,
 /// The positions of the filter.
 std::int64_t tap_count(const Window& window);
 
+/// The input's positions from the first to the last that so many outputs see.
+inline std::int64_t positions_under(const WindowAxis& along, int outputs) {
+  return ((outputs - 1) * along.stride) + ((along.filter - 1) * along.dilation) + 1;
+}
+
 /// Whether each pixel of the result comes from the same pixel of the input alone.
 bool is_pointwise(const Window& window);
 

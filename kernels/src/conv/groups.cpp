@@ -20,11 +20,6 @@ constexpr int most_group_slots = 28;
 /// They leave room for two cubes on any GPU that has the instructions.
 constexpr std::int64_t most_staged_pixels = 304;
 
-/// The input's positions under so many outputs.
-std::int64_t positions_under(const WindowAxis& along, int outputs) {
-  return ((outputs - 1) * along.stride) + ((along.filter - 1) * along.dilation) + 1;
-}
-
 /// What a unit holds for one round.
 struct Round {
   /// From the first vector of a pixel's window in shared memory.
@@ -50,12 +45,12 @@ Number add_round(const Number& upper, const Number& lower, const Number& weights
 } // namespace
 
 void groups_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epilogue& epilogue,
-                   const Patches& patches, const PatchShape& shape, int group_channels,
-                   const Window& window) {
+                   const Patches& patches, const GroupTiling& tiling, const Window& window) {
+  const PatchShape& shape = tiling.patch;
   s.set_residency(shape.residency);
   await_previous_launch(s);
   allow_next_launch(s);
-  const int vectors = group_channels / group_lanes;
+  const int vectors = tiling.group_channels / group_lanes;
   // A spare group after each pixel spreads neighbours over the banks.
   const int pixel_pitch = cube_vectors + vectors;
   const std::int64_t columns = positions_under(window[2], shape.width);
@@ -132,14 +127,15 @@ void groups_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epi
   }
 }
 
-PatchShape plan_groups(const Problem& problem) {
+GroupTiling plan_groups(const Problem& problem) {
   const Dims& result = problem.result.out.shape();
   const auto columns = static_cast<std::uint64_t>(std::clamp<std::int64_t>(result[-2], 8, 32));
   const int width = result[-3] == 1 ? patch_pixels : static_cast<int>(std::bit_ceil(columns));
-  return {.height = patch_pixels / width,
-          .width = width,
-          .channels = cube_vectors * group_lanes,
-          .residency = 3};
+  return {{.height = patch_pixels / width,
+           .width = width,
+           .channels = cube_vectors * group_lanes,
+           .residency = 3},
+          static_cast<int>(problem.group_inputs())};
 }
 
 std::string_view obstacle_to_groups(const Target& target, const Problem& problem) {
@@ -151,7 +147,7 @@ std::string_view obstacle_to_groups(const Target& target, const Problem& problem
       !allows_vector(problem.x, group_lanes)) {
     return "groups takes 8 or 16 inputs and as many outputs in a group, last in memory and aligned";
   }
-  const PatchShape patch = plan_groups(problem);
+  const PatchShape patch = plan_groups(problem).patch;
   const Window& window = problem.window;
   const bool fits =
       window[0].filter == 1 &&

@@ -2,21 +2,18 @@
 #pragma once
 
 #include "kernels/src/conv/patches.hpp"
-#include "kernels/src/conv/problem.hpp"
 
 namespace kiln::detail::conv {
 
 /// The lanes of the input's vectors, and the output channels of a plane.
 inline constexpr int group_lanes = 8;
 
-void groups_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epilogue& epilogue,
-                   const Patches& patches, const PatchShape& shape, int group_channels,
-                   const Window& window);
+PatchKernel<GroupTiling> groups_kernel;
 
 /// The reason why it cannot serve a padded problem, or nothing.
 std::string_view obstacle_to_groups(const Target& target, const Problem& problem);
 
 /// The problem is padded to three spatial axes.
-PatchShape plan_groups(const Problem& problem);
+GroupTiling plan_groups(const Problem& problem);
 
 } // namespace kiln::detail::conv

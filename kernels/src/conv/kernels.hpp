@@ -10,15 +10,6 @@ using matmul::Epilogue;
 using matmul::Schedule;
 using matmul::Tiling;
 
-/// A store of what has been loaded, which waits until that has had time to arrive.
-using DeferredCopy = std::function<void()>;
-
-inline void run_deferred(std::span<const DeferredCopy> stores) {
-  for (const DeferredCopy& store : stores) {
-    store();
-  }
-}
-
 /// The matmul's kernel, whose first factor comes by im2col loads. The steps go through the
 /// taps, and then on to the next channels. `weights` is as `weights_by_tap` gives it, `outputs` has
 /// the result's spatial extents, and `group_pitch` counts a group's pieces of 16 bytes in `x`.
@@ -79,31 +70,5 @@ struct Runs {
 /// The CPU's routine. `weights` is [groups, outputs, k].
 void panels_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
                    const Schedule& schedule, const Runs& runs, const Tiling& tiling);
-
-/// What neighbouring units of the packing kernel take: some vectors of each of some pixels.
-struct PackBlock {
-  int pixels;
-  int vectors;
-};
-
-/// How that kernel finds each vector's elements.
-struct PackWalk {
-  /// The vectors in all the blocks.
-  Int count;
-  /// The blocks across a pixel.
-  Divisor across;
-  /// The packing's spatial extents.
-  std::vector<Divisor> inner_pixels;
-  /// The channels of a group, in the packing and in the tensor.
-  Divisor packed_channels;
-  Int channels;
-};
-
-/// The vectors that each of its units has in flight.
-inline constexpr int pack_rounds = 4;
-
-/// `to` is [pixels, channels].
-void pack_kernel(Scope& s, In<Number> from, Out<Number> to, const PackWalk& walk,
-                 const PackBlock& block);
 
 } // namespace kiln::detail::conv

@@ -1,7 +1,6 @@
 // A call is up to four kernels: a packing of each tensor, the product, and the sum of the splits.
 #include "kernels/src/conv/launch.hpp"
 
-#include "kernels/src/common/library_kernel.hpp"
 #include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/conv/kernels.hpp"
 #include "kernels/src/matmul/launch.hpp"
@@ -39,7 +38,7 @@ Problem packed(const Stream& stream, const Plan& plan, Problem problem) {
   const auto bring = [&](Tensor& tensor, GapContents gaps, const std::optional<Packing>& packing) {
     if (packing) {
       const std::optional<Tensor> ready = already_packed(tensor, gaps, *packing);
-      tensor = ready ? *ready : pack(stream, tensor, *packing);
+      tensor = ready ? *ready : matmul::pack(stream, tensor, packing->groups, packing->channels);
     }
   };
   bring(problem.weights, problem.weight_gaps, plan.weights);
@@ -129,83 +128,49 @@ void launch_panels(const Stream& stream, const Grid& grid, const Plan& plan, con
 }
 
 /// The problem is padded to three spatial axes.
-void launch_direct(const Stream& stream, const DirectTiling& tiling, const Problem& problem,
-                   const matmul::EpilogueSpec& spec) {
-  static const auto& kernel = *new Kernel("conv_direct", direct_kernel,
-                                          library_options({"x", "weights", "epilogue", "patches",
-                                                           "group_outputs", "tiling", "window"}));
-  const Tensor& out = problem.result.out;
-  const auto [grid, patches] =
-      patches_for(stream.device().target(), out.shape(), tiling.patch, tiling.patches_per_cube());
-  const int run = std::min(tiling.lanes, matmul::lanes_in_piece(out.dtype()));
-  kernel.launch(stream, grid, problem.x.vectorized(input_lanes(problem, tiling)), problem.weights,
-                problem.merged(1).epilogue(spec, run), patches, problem.group_outputs(), tiling,
-                problem.window);
-}
-
-/// The problem is padded to three spatial axes.
-void launch_channels(const Stream& stream, const PatchShape& shape, const Problem& problem,
-                     const matmul::EpilogueSpec& spec) {
-  static const auto& kernel = *new Kernel("conv_channels", channels_kernel,
-                                          library_options({"x", "weights", "epilogue", "patches",
-                                                           "shape", "group_channels", "window"}));
-  const Target& target = stream.device().target();
-  const auto [grid, patches] = patches_for(target, problem.result.out.shape(), shape, 1);
-  kernel.launch(stream, {grid.cubes(), channel_units(target, problem.dtype())}, problem.x,
-                problem.weights, problem.merged(1).epilogue(spec, 1), patches, shape,
-                static_cast<int>(problem.group_inputs()), problem.window);
-}
-
-/// The problem is padded to three spatial axes.
-void launch_groups(const Stream& stream, const PatchShape& shape, const Problem& problem,
-                   const matmul::EpilogueSpec& spec) {
-  static const auto& kernel = *new Kernel("conv_groups", groups_kernel,
-                                          library_options({"x", "weights", "epilogue", "patches",
-                                                           "shape", "group_channels", "window"}));
-  const auto [grid, patches] =
-      patches_for(stream.device().target(), problem.result.out.shape(), shape, 1);
-  const int weight_lanes = allows_vector(problem.weights, group_lanes) ? group_lanes : 1;
-  kernel.launch(stream, grid, problem.x.vectorized(group_lanes),
-                problem.weights.vectorized(weight_lanes), problem.merged(1).epilogue(spec, 2),
-                patches, shape, static_cast<int>(problem.group_inputs()), problem.window);
-}
-
-/// The problem is padded to three spatial axes.
-void launch_stem(const Stream& stream, const StemTiling& tiling, const Problem& problem,
-                 const matmul::EpilogueSpec& spec) {
-  static const auto& kernel =
-      *new Kernel("conv_stem", stem_kernel,
-                  library_options({"x", "weights", "epilogue", "patches", "tiling", "window"}));
-  const auto [grid, patches] =
-      patches_for(stream.device().target(), problem.result.out.shape(), tiling.patch, 1);
-  const matmul::Destination destination = problem.merged(1);
-  kernel.launch(stream, grid, problem.x, problem.weights,
-                destination.epilogue(spec, destination.traded_run()), patches, tiling,
-                problem.window);
+void launch_on_patches(const Stream& stream, const Plan& plan, const Problem& problem,
+                       const matmul::EpilogueSpec& spec) {
+  const auto named = [](const char* name, auto* function) {
+    return new Kernel(name, function,
+                      library_options({"x", "weights", "epilogue", "patches", "tiling", "window"}));
+  };
+  static const auto* const stem = named("conv_stem", stem_kernel);
+  static const auto* const direct = named("conv_direct", direct_kernel);
+  static const auto* const groups = named("conv_groups", groups_kernel);
+  static const auto* const channels = named("conv_channels", channels_kernel);
+  const matmul::Destination result = problem.merged(1);
+  const auto launch = [&](const auto* kernel, const auto& tiling, int input_lanes, int weight_lanes,
+                          int run) {
+    const auto [grid, patches] = patches_for(stream.device().target(), problem, tiling.patch);
+    kernel->launch(stream, grid, problem.x.vectorized(input_lanes),
+                   problem.weights.vectorized(weight_lanes), result.epilogue(spec, run), patches,
+                   tiling, problem.window);
+  };
+  switch (plan.routine) {
+  case Routine::Stem: return launch(stem, plan.stem, 1, 1, result.traded_run());
+  case Routine::Direct:
+    return launch(direct, plan.direct, plan.direct.input_lanes, 1,
+                  std::min(plan.direct.lanes, matmul::lanes_in_piece(result.out.dtype())));
+  case Routine::Groups:
+    return launch(groups, plan.groups, group_lanes,
+                  allows_vector(problem.weights, group_lanes) ? group_lanes : 1, 2);
+  default: return launch(channels, plan.groups, 1, 1, 1);
+  }
 }
 
 } // namespace
 
-void launch_conv(const Stream& stream, const Plan& plan, const Problem& problem,
+void launch_plan(const Stream& stream, const Plan& plan, const Problem& problem,
                  const matmul::EpilogueSpec& spec) {
   if (plan.routine == Routine::Matmul) {
-    return launch_matmul(stream, plan.product, problem.as_matmul(stream.device().target()), spec);
+    return launch_plan(stream, plan.product, problem.as_matmul(stream.device().target()), spec);
   }
-  if (plan.routine == Routine::Direct) {
-    return launch_direct(stream, plan.direct, problem.padded(), spec);
-  }
-  if (plan.routine == Routine::Channels) {
-    return launch_channels(stream, plan.patch, problem.padded(), spec);
-  }
-  if (plan.routine == Routine::Groups) {
-    return launch_groups(stream, plan.patch, problem.padded(), spec);
-  }
-  if (plan.routine == Routine::Stem) {
-    return launch_stem(stream, plan.stem, problem.padded(), spec);
+  if (is_on_patches(plan.routine)) {
+    return launch_on_patches(stream, plan, problem.padded(), spec);
   }
   const Problem fed = plan.routine == Routine::Panels || plan.product.is_general
                           ? problem
-                          : problem.with_wide_taps().value_or(problem);
+                          : problem.with_wide_taps();
   const auto by_units = plan.routine == Routine::Panels ? launch_panels : launch_gather;
   const auto launch = plan.routine == Routine::Im2col ? launch_im2col : by_units;
   launch_product(

@@ -6,7 +6,7 @@
 namespace kiln::detail::conv {
 
 /// The result has some elements.
-void launch_conv(const Stream& stream, const Plan& plan, const Problem& problem,
+void launch_plan(const Stream& stream, const Plan& plan, const Problem& problem,
                  const matmul::EpilogueSpec& spec);
 
 } // namespace kiln::detail::conv

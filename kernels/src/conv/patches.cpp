@@ -1,25 +1,25 @@
 // Patches go across an image, then down it, so that those in progress share their input in L2.
 #include "kernels/src/conv/patches.hpp"
 
-#include "kernels/src/common/library_kernel.hpp"
-
 namespace kiln::detail::conv {
 
-std::pair<Grid, Parameter<Patches>::Argument> patches_for(const Target& target, const Dims& result,
-                                                          const PatchShape& shape, int at_once) {
+std::pair<Grid, Parameter<Patches>::Argument>
+patches_for(const Target& target, const Problem& problem, const PatchShape& shape) {
+  const Dims& result = problem.result.out.shape();
   const std::int64_t down = ceil_div(result[2], shape.height);
   const std::int64_t across = ceil_div(result[3], shape.width);
   const std::int64_t count = result[0] * result[1] * down * across;
   const std::int64_t slices = ceil_div(result[4], shape.channels);
   const std::int64_t resident = std::int64_t{target.multiprocessors} * shape.residency;
   const std::int64_t per_slice =
-      std::clamp<std::int64_t>(resident / slices, 1, ceil_div(count, at_once));
-  return {Grid{slices * per_slice, patch_units},
+      std::clamp<std::int64_t>(resident / slices, 1, ceil_div(count, shape.at_once));
+  return {Grid{slices * per_slice, shape.units},
           {as_index(count),
            {result[1], down, across},
            as_index(result[2]),
            as_index(result[3]),
-           slices}};
+           slices,
+           problem.group_outputs()}};
 }
 
 Int Patch::origin(const Window& window, int axis) const {

@@ -2,12 +2,14 @@
 // Their problems have three spatial axes, and their epilogues one batch.
 #pragma once
 
-#include "kernels/src/conv/geometry.hpp"
-#include "kernels/src/matmul/epilogue.hpp"
+#include "kernels/src/conv/problem.hpp"
 
 #include <kiln/runtime/grid.hpp>
 
 namespace kiln::detail::conv {
+
+/// The units in a cube of any but `channels`.
+inline constexpr int patch_units = 256;
 
 /// The constants that these routines share.
 struct PatchShape {
@@ -17,10 +19,16 @@ struct PatchShape {
   int channels = 0;
   /// The cubes that are to share a multiprocessor.
   int residency = 1;
+  /// The units of a cube, and the patches that it takes at a time.
+  int units = patch_units;
+  int at_once = 1;
 };
 
-/// The units in a cube of any but `channels`.
-inline constexpr int patch_units = 256;
+/// The constants of a routine whose groups have as many outputs as inputs.
+struct GroupTiling {
+  PatchShape patch{};
+  int group_channels = 1;
+};
 
 /// How the result is cut into patches, as run-time arguments.
 struct Patches {
@@ -31,11 +39,17 @@ struct Patches {
   Int output_width;
   /// The slices into which the cubes cut the channels.
   Divisor slices;
+  Divisor group_outputs;
 };
 
-/// The cubes stay, so that each stages its weights once. They take `at_once` patches at a time.
-std::pair<Grid, Parameter<Patches>::Argument> patches_for(const Target& target, const Dims& result,
-                                                          const PatchShape& shape, int at_once);
+/// The signature of these routines' kernels.
+template <class Tiling>
+using PatchKernel = void(Scope&, In<Number> x, In<Number> weights, const matmul::Epilogue&,
+                         const Patches&, const Tiling&, const Window&);
+
+/// The cubes stay, so that each stages its weights once.
+std::pair<Grid, Parameter<Patches>::Argument>
+patches_for(const Target& target, const Problem& problem, const PatchShape& shape);
 
 /// One patch.
 class Patch {

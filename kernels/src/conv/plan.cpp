@@ -1,8 +1,7 @@
 // Chooses a routine, and how the tensors reach it. The matmul's planners choose the tiles.
 #include "kernels/src/conv/plan.hpp"
 
-#include "kernels/src/common/library.hpp"
-#include "kernels/src/matmul/sums.hpp"
+#include "kernels/src/matmul/menu.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -19,16 +18,7 @@ using matmul::Planning;
 using matmul::shortest_step_bytes;
 
 constexpr auto routine_names = std::to_array<std::string_view>(
-    {"im2col", "gather", "fma", "matmul", "stem", "direct", "panels", "channels", "groups"});
-
-/// Whether `Plan::patch` is all of its tiling.
-bool has_plain_patch(Routine routine) {
-  return routine == Routine::Channels || routine == Routine::Groups;
-}
-
-std::int64_t bytes_of(std::int64_t elements, StorageType dtype) {
-  return elements * static_cast<std::int64_t>(size_of(dtype));
-}
+    {"im2col", "gather", "fma", "matmul", "panels", "stem", "direct", "channels", "groups"});
 
 Planning with_extents(Planning planning, const matmul::Extents& extents) {
   planning.extents = extents;
@@ -55,7 +45,7 @@ std::string_view obstacle_to_im2col(const Planning& planning, const Problem& pro
 std::int64_t pack_for_boxes(const Problem& problem, Plan& plan) {
   if (const std::optional<Tensor> by_tap = problem.weights_by_tap();
       !by_tap || !allows_tma_load(*by_tap)) {
-    plan.weights = prepared_packing(problem.weights);
+    plan.weights = aligned_packing(problem.weights);
   }
   // A step that reached into the next group would meet zero weights, but might bring a NaN.
   const int multiple = problem.groups == 1 ? swizzle_piece_bytes : shortest_step_bytes;
@@ -69,9 +59,8 @@ std::int64_t pack_for_boxes(const Problem& problem, Plan& plan) {
 
 /// All but the product's plan, and what that takes.
 std::pair<Plan, matmul::BoxFeeds> im2col_feeds(const Planning& planning, const Problem& given) {
-  const Problem problem = given.with_wide_taps().value_or(given);
-  const std::string_view obstacle = obstacle_to_im2col(planning, problem);
-  planning.require(obstacle.empty(), obstacle);
+  const Problem problem = given.with_wide_taps();
+  planning.refuse_for(obstacle_to_im2col(planning, problem));
   Plan plan{Routine::Im2col};
   const std::int64_t channels = pack_for_boxes(problem, plan);
   const auto bytes = static_cast<std::uint64_t>(bytes_of(channels, problem.dtype()));
@@ -80,7 +69,7 @@ std::pair<Plan, matmul::BoxFeeds> im2col_feeds(const Planning& planning, const P
           ? std::clamp<std::uint64_t>(std::bit_ceil(bytes), shortest_step_bytes, line_step_bytes)
           : std::gcd(bytes, line_step_bytes);
   const auto depth = static_cast<int>(step_bytes / size_of(problem.dtype()));
-  plan.extents = problem.extents(ceil_div(channels, depth) * depth);
+  plan.extents = problem.extents(round_up(channels, depth));
   const double overlap = static_cast<double>(plan.extents.batches * plan.extents.m) *
                          static_cast<double>(plan.extents.k) /
                          static_cast<double>(std::max<std::int64_t>(problem.x.size(), 1));
@@ -94,7 +83,7 @@ Plan plan_im2col(const Planning& planning, const Problem& problem) {
 }
 
 Plan plan_gather(const Planning& planning, const Problem& given, Routine routine) {
-  const Problem problem = given.with_wide_taps().value_or(given);
+  const Problem problem = given.with_wide_taps();
   const StorageType dtype = problem.dtype();
   const int lanes = matmul::gathered_lanes(dtype);
   const bool is_whole = problem.group_inputs() % lanes == 0;
@@ -153,8 +142,8 @@ bool suits_matmul(const Target& target, const Problem& problem) {
 Routine choose_routine(const Planning& planning, const Problem& problem, const DirectKnobs& own) {
   const bool is_free = !planning.constraints.lanes && own.are_free();
   const bool is_matmul = is_pointwise(problem.window) && suits_matmul(planning.target, problem);
-  if (const std::optional<Problem> wide = problem.with_wide_taps();
-      wide && is_free && obstacle_to_im2col(planning, *wide).empty()) {
+  if (const Problem wide = problem.with_wide_taps();
+      wide.window != problem.window && is_free && obstacle_to_im2col(planning, wide).empty()) {
     return Routine::Im2col;
   }
   if (!is_matmul && planning.constraints.lanes.value_or(1) == 1) {
@@ -195,28 +184,24 @@ Routine choose_routine(const Planning& planning, const Problem& problem, const D
 Plan plan_routine(const Planning& planning, const Problem& problem, Routine routine,
                   const DirectKnobs& own) {
   const matmul::Knobs& knobs = planning.knobs;
-  const bool has_patches = routine == Routine::Stem || routine == Routine::Direct;
-  planning.require((!has_patches && !has_plain_patch(routine)) || knobs.are_free(),
+  planning.require(!is_on_patches(routine) || knobs.are_free(),
                    "stem, direct, channels and groups take none of the matmul's knobs");
   planning.require(routine == Routine::Matmul || !(knobs.rows || knobs.columns),
                    "only matmul takes rows and columns");
-  planning.require(has_patches || !own.cubes, "only stem and direct take cubes");
+  planning.require(routine == Routine::Stem || routine == Routine::Direct || !own.cubes,
+                   "only stem and direct take cubes");
   planning.require(routine == Routine::Direct || !(own.height || own.width || own.lanes),
                    "only direct takes height, width and lanes");
   switch (routine) {
   case Routine::Im2col: return plan_im2col(planning, problem);
   case Routine::Matmul: return plan_pointwise(planning, problem);
   case Routine::Panels: return plan_panels(planning, problem);
-  case Routine::Channels: {
-    const std::string_view obstacle = obstacle_to_channels(planning.target, problem);
-    planning.require(obstacle.empty(), obstacle);
-    return {.routine = routine, .patch = plan_channels(planning.target, problem.padded())};
-  }
-  case Routine::Groups: {
-    const std::string_view obstacle = obstacle_to_groups(planning.target, problem.padded());
-    planning.require(obstacle.empty(), obstacle);
-    return {.routine = routine, .patch = plan_groups(problem.padded())};
-  }
+  case Routine::Channels:
+    planning.refuse_for(obstacle_to_channels(planning.target, problem));
+    return {.routine = routine, .groups = plan_channels(planning.target, problem.padded())};
+  case Routine::Groups:
+    planning.refuse_for(obstacle_to_groups(planning.target, problem.padded()));
+    return {.routine = routine, .groups = plan_groups(problem.padded())};
   case Routine::Stem:
     return {.routine = routine, .stem = plan_stem(planning, problem.padded(), own.cubes)};
   case Routine::Direct:
@@ -225,75 +210,73 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
   }
 }
 
-/// The vector size with which units load the input.
-int input_lanes(const Plan& plan, const Problem& problem) {
-  return plan.routine == Routine::Direct ? input_lanes(problem, plan.direct) : plan.product.a.lanes;
-}
-
-} // namespace
-
-Plan plan_conv(const Target& target, const Problem& problem,
-               const matmul::PlanConstraints& constraints, std::string_view strategy) {
-  matmul::Knobs knobs;
-  DirectKnobs patch;
-  const std::optional<std::size_t> named = parse_strategy("conv", strategy, routine_names,
-                                                          {{"m", &knobs.m},
-                                                           {"n", &knobs.n},
-                                                           {"stages", &knobs.stages},
-                                                           {"cluster", &knobs.cluster},
-                                                           {"splits", &knobs.splits},
-                                                           {"rows", &knobs.rows},
-                                                           {"columns", &knobs.columns},
-                                                           {"height", &patch.height},
-                                                           {"width", &patch.width},
-                                                           {"lanes", &patch.lanes},
-                                                           {"cubes", &patch.cubes}});
-  const matmul::Destination destination = problem.merged(problem.groups);
+/// `result` is the problem's, merged.
+Planning planning_of(const Target& target, const Problem& problem,
+                     const matmul::Destination& result, std::string_view strategy) {
   const auto subject = [&] {
     const std::int64_t taps = tap_count(problem.window);
     return fmt::format("a conv of {} from {} to {} channels with {} tap{}",
                        name_of(problem.dtype()), problem.x.shape()[-1], problem.weights.shape()[0],
                        taps, taps == 1 ? "" : "s");
   };
-  const Planning planning{
-      target,      problem.dtype(), destination, problem.extents(problem.group_inputs()),
-      constraints, strategy,        knobs,       subject};
+  const matmul::Extents extents = problem.extents(problem.group_inputs());
+  return {target, problem.dtype(), result, extents, problem.constraints, strategy, {}, subject};
+}
+
+} // namespace
+
+Plan plan_for(const Target& target, const Problem& problem, std::string_view strategy) {
+  const matmul::Destination result = problem.merged(problem.groups);
+  Planning planning = planning_of(target, problem, result, strategy);
+  DirectKnobs patch;
+  std::vector<Knob> knobs = planning.knobs.by_name();
+  knobs.insert(knobs.end(), {{"height", &patch.height},
+                             {"width", &patch.width},
+                             {"lanes", &patch.lanes},
+                             {"cubes", &patch.cubes}});
+  const std::optional<std::size_t> named = parse_strategy("conv", strategy, routine_names, knobs);
   const Routine routine =
       named ? static_cast<Routine>(*named) : choose_routine(planning, problem, patch);
   Plan plan = plan_routine(planning, problem, routine, patch);
-  if (constraints.lanes) {
-    const int lanes = input_lanes(plan, problem);
-    planning.require(lanes == constraints.lanes,
-                     fmt::format("it would load vectors of {}, not {}", lanes, *constraints.lanes));
+  plan.are_weights_ready =
+      plan.weights && already_packed(problem.weights, problem.weight_gaps, *plan.weights);
+  if (const std::optional<int> forced = problem.constraints.lanes) {
+    const int lanes = routine == Routine::Direct ? plan.direct.input_lanes : plan.product.a.lanes;
+    planning.require(lanes == forced,
+                     fmt::format("it would load vectors of {}, not {}", lanes, *forced));
   }
   return plan;
 }
 
-Plan general_plan(const Target& target, const Problem& problem,
-                  const matmul::PlanConstraints& constraints) {
-  const matmul::Plan product = matmul::general_plan(target, problem.dtype(), constraints);
+Plan general_plan(const Target& target, const Problem& problem) {
+  const matmul::Plan product = matmul::general_plan(target, problem.dtype(), problem.constraints);
   return {product.routine == matmul::Routine::Mma ? Routine::Gather : Routine::Fma, product,
           problem.extents(problem.group_inputs())};
 }
 
-std::vector<Plan> conv_menu(const Target& target, const Problem& problem,
-                            const matmul::PlanConstraints& constraints) {
-  Plan plan = plan_conv(target, problem, constraints, heuristic);
+std::vector<Plan> conv_menu(const Target& target, const Problem& problem) {
+  Plan plan = plan_for(target, problem, heuristic);
+  const matmul::Destination result = problem.merged(problem.groups);
+  Planning planning = with_extents(planning_of(target, problem, result, heuristic), plan.extents);
   std::vector<matmul::Plan> products;
   if (plan.routine == Routine::Matmul) {
-    products = menu_for(target, problem.as_matmul(target), constraints);
+    products = menu_for(target, problem.as_matmul(target));
   } else if (plan.routine == Routine::Im2col) {
-    const matmul::Destination destination = problem.merged(problem.groups);
-    const Planning planning{
-        target,      problem.dtype(), destination, plan.extents,
-        constraints, heuristic,       {},          [] { return std::string("a menu"); }};
     products =
         menu_with_tma(planning, matmul::Routine::Wgmma, im2col_feeds(planning, problem).second);
+  } else if (plan.routine == Routine::Gather || plan.routine == Routine::Fma) {
+    for (const std::int64_t pixels : matmul::menu_heights(planning.extents)) {
+      planning.extents.m = pixels;
+      products.push_back(
+          plan_by_units(planning, plan.product.routine, plan.product.a, plan.product.b));
+    }
   }
   std::vector<Plan> plans;
   for (const matmul::Plan& product : products) {
     if (product.splits <= ceil_div(plan.extents.k, product.tiling.k)) { // None may be empty.
       plan.product = product;
+      plan.product.splits =
+          std::min<std::int64_t>(product.splits, 2); // More have the same kernels.
       plans.push_back(plan);
     }
   }
@@ -314,16 +297,16 @@ std::vector<std::string> conv_candidates() {
   return candidates;
 }
 
-std::string describe_plan(const Plan& plan, const Problem& problem) {
+std::string describe_plan(const Plan& plan) {
   const std::string_view name = routine_names.at(static_cast<std::size_t>(plan.routine));
   if (plan.routine == Routine::Stem) {
     const PatchShape& patch = plan.stem.patch;
     return fmt::format("{},cubes={}: {}x{} pixels and {} channels for each cube", name,
                        patch.residency, patch.height, patch.width, patch.channels);
   }
-  if (has_plain_patch(plan.routine)) {
-    return fmt::format("{}: {} pixels across and {} channels at a time", name, plan.patch.width,
-                       plan.patch.channels);
+  if (plan.routine == Routine::Channels || plan.routine == Routine::Groups) {
+    return fmt::format("{}: {} pixels across and {} channels at a time", name,
+                       plan.groups.patch.width, plan.groups.patch.channels);
   }
   if (plan.routine == Routine::Direct) {
     const PatchShape& patch = plan.direct.patch;
@@ -331,7 +314,7 @@ std::string describe_plan(const Plan& plan, const Problem& problem) {
         "{},height={},width={},lanes={},cubes={}: {} channels for each cube, and the "
         "input by vectors of {}",
         name, patch.height, patch.width, plan.direct.lanes, patch.residency, patch.channels,
-        input_lanes(plan, problem));
+        plan.direct.input_lanes);
   }
   const std::string knobs = describe_knobs(plan.product);
   if (plan.routine == Routine::Matmul) {
@@ -342,11 +325,9 @@ std::string describe_plan(const Plan& plan, const Problem& problem) {
                        plan.product.tiling.has_tma ? "TMA"
                                                    : fmt::format("vectors of {}", load_mode.lanes));
   };
-  const bool repacks_weights =
-      plan.weights && !already_packed(problem.weights, problem.weight_gaps, *plan.weights);
   return fmt::format("{},{}: the input {}, the weights {}", name, knobs,
                      describe_loads(plan.x.has_value(), plan.product.a),
-                     describe_loads(repacks_weights, plan.product.b));
+                     describe_loads(plan.weights && !plan.are_weights_ready, plan.product.b));
 }
 
 } // namespace kiln::detail::conv

@@ -4,7 +4,6 @@
 #include "kernels/src/conv/channels.hpp"
 #include "kernels/src/conv/direct.hpp"
 #include "kernels/src/conv/groups.hpp"
-#include "kernels/src/conv/packing.hpp"
 #include "kernels/src/conv/stem.hpp"
 
 namespace kiln::detail::conv {
@@ -15,43 +14,45 @@ enum class Routine : std::uint8_t {
   Gather,
   Fma,
   Matmul,
+  Panels,
   Stem,
   Direct,
-  Panels,
   Channels,
   Groups
 };
+
+/// The others are products of matrices.
+inline bool is_on_patches(Routine routine) { return routine >= Routine::Stem; }
 
 struct Plan {
   Routine routine;
   /// For the routines that are a product of matrices.
   matmul::Plan product{};
   matmul::Extents extents{};
-  /// The tilings of `stem` and `direct`, and the patch of `channels` or `groups`.
+  /// For those on patches. The last serves `channels` too.
   StemTiling stem{};
   DirectTiling direct{};
-  PatchShape patch{};
+  GroupTiling groups{};
   /// The packing in which the kernel takes each tensor, or nothing if the tensor is not repacked.
   std::optional<Packing> x{};
   std::optional<Packing> weights{};
+  /// Whether the weights have that packing already.
+  bool are_weights_ready = false;
 };
 
 /// Throws if `strategy` forces what does not fit.
-Plan plan_conv(const Target& target, const Problem& problem,
-               const matmul::PlanConstraints& constraints, std::string_view strategy);
+Plan plan_for(const Target& target, const Problem& problem, std::string_view strategy);
 
 /// The problem is padded to three spatial axes.
-Plan general_plan(const Target& target, const Problem& problem,
-                  const matmul::PlanConstraints& constraints);
+Plan general_plan(const Target& target, const Problem& problem);
 
-/// The plans with TMA that the heuristic may take for other numbers and sizes of images.
-std::vector<Plan> conv_menu(const Target& target, const Problem& problem,
-                            const matmul::PlanConstraints& constraints);
+/// The plans that the heuristic may take for other numbers and sizes of images.
+std::vector<Plan> conv_menu(const Target& target, const Problem& problem);
 
 /// What the autotuner tries.
 std::vector<std::string> conv_candidates();
 
 /// One line, which starts with the strategy that forces this plan.
-std::string describe_plan(const Plan& plan, const Problem& problem);
+std::string describe_plan(const Plan& plan);
 
 } // namespace kiln::detail::conv

@@ -1,7 +1,6 @@
 // The views of a convolution's tensors that its routines take.
 #include "kernels/src/conv/problem.hpp"
 
-#include "kernels/src/conv/packing.hpp"
 #include "kernels/src/matmul/plan.hpp"
 
 #include <kiln/runtime/layout.hpp>
@@ -32,6 +31,24 @@ SharedAxes coalesce_middle(const Dims& shape, std::span<const Dims> strides) {
 }
 
 } // namespace
+
+Packing aligned_packing(const Tensor& tensor, std::int64_t groups, int bytes) {
+  return {groups, round_up(tensor.shape(-1) / groups, bytes / bytes_of(1, tensor.dtype()))};
+}
+
+std::optional<Tensor> already_packed(const Tensor& tensor, GapContents gaps,
+                                     const Packing& packing) {
+  const std::int64_t prepared = aligned_packing(tensor).channels;
+  if (gaps != GapContents::Zeros || packing.channels > prepared ||
+      (packing.is_dense && packing.channels != prepared)) {
+    return std::nullopt;
+  }
+  Dims shape = tensor.shape();
+  Dims strides = tensor.strides();
+  shape[-1] = packing.groups * packing.channels;
+  strides[-1] = 1; // A view of one channel may have any.
+  return tensor.view(shape, strides);
+}
 
 std::int64_t Problem::pixels() const {
   std::int64_t count = 1;
@@ -92,14 +109,14 @@ std::optional<Tensor> Problem::weights_by_row() const {
                       {group_outputs() * pitch, pitch, row.empty() ? 1 : row.back().strides[0]});
 }
 
-std::optional<Problem> Problem::with_wide_taps() const {
+Problem Problem::with_wide_taps() const {
   const WindowAxis& last = window.back();
   const auto is_dense = [](const Tensor& tensor) {
     return tensor.size() > 0 && tensor.strides()[-2] == tensor.shape(-1) * tensor.strides()[-1];
   };
   if (last.filter == 1 || last != WindowAxis{.filter = last.filter, .stride = last.filter} ||
       groups > 1 || !is_dense(x) || !is_dense(weights)) {
-    return std::nullopt;
+    return *this;
   }
   Problem wide = *this;
   for (Tensor* tensor : {&wide.x, &wide.weights}) {
@@ -137,20 +154,10 @@ matmul::Problem Problem::as_matmul(const Target& target) const {
   }
   matmul::Destination destination = in_batches(groups);
   destination.row_axes = 1; // The others count as batch axes, until they are merged.
-  matmul::Problem product(split_channels(x, groups), right, std::move(destination));
+  matmul::Problem product(split_channels(x, groups), right, std::move(destination), constraints);
   // With their zeros, prepared weights are what the matmul's own repacking would give.
-  product.b = already_packed(product.b, weight_gaps, prepared_packing(weights)).value_or(product.b);
+  product.b = already_packed(product.b, weight_gaps, aligned_packing(weights)).value_or(product.b);
   return oriented(target, product);
-}
-
-bool has_channels_innermost(const Tensor& tensor) {
-  for (int axis = 0; axis < tensor.rank() - 1; ++axis) {
-    const std::int64_t distance = std::abs(tensor.strides()[axis]);
-    if (tensor.shape()[axis] > 1 && distance != 0 && distance < std::abs(tensor.strides()[-1])) {
-      return false;
-    }
-  }
-  return true;
 }
 
 } // namespace kiln::detail::conv

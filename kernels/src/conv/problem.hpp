@@ -5,12 +5,33 @@
 #pragma once
 
 #include "kernels/src/conv/geometry.hpp"
+#include "kernels/src/matmul/pack.hpp"
 #include "kernels/src/matmul/problem.hpp"
 
 namespace kiln::detail::conv {
 
+using matmul::has_channels_innermost;
+
 /// What lies between the elements of a tensor.
 enum class GapContents : std::uint8_t { Unknown, Zeros };
+
+/// A contiguous copy with its channels last, in which zeros fill up each group's.
+struct Packing {
+  std::int64_t groups;
+  /// The channels of each group.
+  std::int64_t channels;
+  /// Whether no gap may lie between one tap's channels and the next's.
+  bool is_dense = false;
+};
+
+/// A packing in which each group's channels take a multiple of so many bytes. Prepared weights have
+/// the default one, with zeros in their gaps.
+Packing aligned_packing(const Tensor& tensor, std::int64_t groups = 1,
+                        int bytes = swizzle_piece_bytes);
+
+/// A view with the packing's shape, if the tensor's own gaps have the zeros for it.
+std::optional<Tensor> already_packed(const Tensor& tensor, GapContents gaps,
+                                     const Packing& packing);
 
 /// Every tensor has its channels last.
 struct Problem {
@@ -37,8 +58,8 @@ struct Problem {
   [[nodiscard]] std::optional<Tensor> weights_by_row() const;
 
   /// Where the filter moves by its whole width, as over an image's patches, a row of its taps can
-  /// count as one tap with more channels. This gives that problem, if the strides allow it.
-  [[nodiscard]] std::optional<Problem> with_wide_taps() const;
+  /// count as one tap with more channels. This gives that problem, or else this one.
+  [[nodiscard]] Problem with_wide_taps() const;
   /// This problem with three spatial axes.
   [[nodiscard]] Problem padded() const;
   /// This problem as a matmul. The window must be pointwise.
@@ -53,9 +74,7 @@ struct Problem {
   std::int64_t groups;
   /// [images, spatial..., outputs].
   matmul::Destination result;
+  matmul::PlanConstraints constraints;
 };
-
-/// Whether no other axis has its elements closer together than the last.
-bool has_channels_innermost(const Tensor& tensor);
 
 } // namespace kiln::detail::conv

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "kernels/src/conv/patches.hpp"
-#include "kernels/src/conv/problem.hpp"
 #include "kernels/src/matmul/planning.hpp"
 
 namespace kiln::detail::conv {
@@ -28,8 +27,7 @@ struct StemTiling {
   int input_columns = 0;
 };
 
-void stem_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epilogue& epilogue,
-                 const Patches& patches, const StemTiling& tiling, const Window& window);
+PatchKernel<StemTiling> stem_kernel;
 
 /// The reason why it cannot serve a padded problem, or nothing.
 std::string_view obstacle_to_stem(const matmul::Planning& planning, const Problem& problem);

@@ -1,8 +1,6 @@
 // The order of k is the kernel's own: each of the four units that share a row takes a whole slot,
 // with one load, and the weights are staged to match.
-#include "kernels/src/conv/kernels.hpp"
 #include "kernels/src/conv/stem.hpp"
-#include "kernels/src/matmul/matrix.hpp"
 
 #include <kiln/frontend/stage_memory.hpp>
 #include <kiln/frontend/tensor_map.hpp>
@@ -12,6 +10,15 @@ namespace kiln::detail::conv {
 namespace {
 
 using matmul::TileEpilogue;
+
+/// A store of what has been loaded, which waits until that has had time to arrive.
+using DeferredCopy = std::function<void()>;
+
+void run_deferred(std::span<const DeferredCopy> stores) {
+  for (const DeferredCopy& store : stores) {
+    store();
+  }
+}
 
 /// A plane holds the rows of a sum in bands of so many. Each unit has two, half a band apart.
 constexpr int band_rows = 16;

@@ -17,16 +17,11 @@ constexpr std::int64_t input_registers = 36;
 constexpr std::int64_t most_steps_in_round = 5;
 
 std::int64_t slots_of(const Problem& problem) {
-  return ceil_div(problem.group_inputs() * static_cast<std::int64_t>(size_of(problem.dtype())),
-                  slot_bytes);
+  return ceil_div(bytes_of(problem.group_inputs(), problem.dtype()), slot_bytes);
 }
 
 std::int64_t steps_of(const Problem& problem) {
   return ceil_div(tap_count(problem.window) * slots_of(problem), slots_in_step);
-}
-
-std::int64_t span_of(const WindowAxis& along, int outputs) {
-  return ((outputs - 1) * along.stride) + ((along.filter - 1) * along.dilation) + 1;
 }
 
 /// As near to a square as the result's height allows, since that has the least input.
@@ -59,8 +54,8 @@ std::string_view obstacle_to_stem(const matmul::Planning& planning, const Proble
   }
   const PatchShape patch = patch_of(problem);
   const Window& window = problem.window;
-  const std::int64_t pixels =
-      window[0].filter * span_of(window[1], patch.height) * span_of(window[2], patch.width);
+  const std::int64_t pixels = window[0].filter * positions_under(window[1], patch.height) *
+                              positions_under(window[2], patch.width);
   // With the steps that may pad the last round.
   const std::int64_t weight_slots =
       (steps_of(problem) + most_steps_in_round) * slots_in_step * patch.channels;
@@ -76,7 +71,7 @@ bool suits_stem(const Problem& problem) {
   const Dims& shape = problem.result.out.shape();
   const PatchShape patch = patch_of(problem);
   const auto share = [](std::int64_t extent, std::int64_t part) {
-    return static_cast<double>(extent) / static_cast<double>(ceil_div(extent, part) * part);
+    return static_cast<double>(extent) / static_cast<double>(round_up(extent, part));
   };
   // A patch never spans images. The shorter the pixels, the more the other routines waste too.
   const double least_share = static_cast<double>(slots_of(problem)) / (2 * most_slots);
@@ -86,8 +81,7 @@ bool suits_stem(const Problem& problem) {
 
 StemTiling plan_stem(const matmul::Planning& planning, const Problem& problem,
                      const std::optional<std::int64_t>& cubes) {
-  const std::string_view obstacle = obstacle_to_stem(planning, problem);
-  planning.require(obstacle.empty(), obstacle);
+  planning.refuse_for(obstacle_to_stem(planning, problem));
   PatchShape patch = patch_of(problem);
   patch.residency = planning.pick(cubes, "cubes", 2, {1, 2, 3, 4});
   const std::int64_t steps = steps_of(problem);
@@ -96,8 +90,8 @@ StemTiling plan_stem(const matmul::Planning& planning, const Problem& problem,
           .slots = static_cast<int>(slots_of(problem)),
           .steps = static_cast<int>(steps),
           .steps_in_round = static_cast<int>(ceil_div(steps, ceil_div(steps, most_steps_in_round))),
-          .input_rows = static_cast<int>(span_of(problem.window[1], patch.height)),
-          .input_columns = static_cast<int>(span_of(problem.window[2], patch.width))};
+          .input_rows = static_cast<int>(positions_under(problem.window[1], patch.height)),
+          .input_columns = static_cast<int>(positions_under(problem.window[2], patch.width))};
 }
 
 } // namespace kiln::detail::conv

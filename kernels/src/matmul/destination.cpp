@@ -89,8 +89,7 @@ std::int64_t Destination::staged_bytes(int columns) const {
   for (const EpilogueOperand& operand : epilogue_operands) {
     if (variation_of(operand) == VariesWith::Columns) {
       const StorageType own = std::get<Tensor>(operand.value).dtype();
-      bytes +=
-          columns * static_cast<std::int64_t>(size_of(staged_dtype(operand.role, own, computed)));
+      bytes += bytes_of(columns, staged_dtype(operand.role, own, computed));
     }
   }
   return bytes;

@@ -1,4 +1,4 @@
-// The small kernels around a product, and the CPU's.
+// The kernel that adds up a product's splits, and the CPU's.
 #include "kernels/src/matmul/kernels.hpp"
 
 #include "kernels/src/matmul/panels.hpp"
@@ -37,22 +37,6 @@ void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue,
     }
     finisher.write(total, row, column);
   });
-}
-
-void pack_kernel(Scope& s, In<Number> from, Out<Number> to, MatrixOrder order) {
-  const int lanes = to.vector_size();
-  const Int rows = to.shape(-2);
-  const Int vectors = to.shape(-1) / lanes;
-  await_previous_launch(s);
-  allow_next_launch(s);
-  for (const Int i : s.range(s.absolute_pos(), to.len(), s.cube_count() * s.cube_dim().count())) {
-    const Int batch = i / (rows * vectors);
-    const Int rest = i - (batch * rows * vectors);
-    const Int row = order == MatrixOrder::RowMajor ? rest / vectors : rest % rows;
-    const Int vector = order == MatrixOrder::RowMajor ? rest % vectors : rest / rows;
-    const Number run = read_run(s, from, Matrix(from, batch), row, vector * lanes, lanes);
-    to[(((batch * rows) + row) * vectors) + vector] = run;
-  }
 }
 
 } // namespace kiln::detail::matmul

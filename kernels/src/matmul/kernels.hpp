@@ -28,8 +28,4 @@ inline constexpr int dot_lines = 4;
 void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue,
                    const Schedule& schedule, const Tiling& tiling, Int splits);
 
-/// Copies rows to a contiguous tensor of vectors, with zeros past their ends. Neighbouring units
-/// take what lies side by side if `from` has this order.
-void pack_kernel(Scope& s, In<Number> from, Out<Number> to, MatrixOrder order);
-
 } // namespace kiln::detail::matmul

@@ -1,9 +1,8 @@
 // A call is up to four kernels: a repacking of each factor, the product, and the sum of the splits.
 #include "kernels/src/matmul/launch.hpp"
 
-#include "kernels/src/common/library_kernel.hpp"
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/sums.hpp"
+#include "kernels/src/matmul/pack.hpp"
 
 namespace kiln::detail::matmul {
 namespace {
@@ -27,20 +26,10 @@ const Kernel<ProductKernel>& kernel_of(Routine routine) {
 /// A copy whose rows start at whole lines of the cache, unless they are short. What is broadcast
 /// is copied once.
 Tensor repacked(const Stream& stream, const Tensor& factor) {
-  static const auto& kernel =
-      *new Kernel("matmul_pack", pack_kernel, library_options({"from", "to", "order"}));
-  const int lanes = lanes_in_piece(factor.dtype());
-  const Tensor from = without_repeats(factor, 2);
-  Dims own = from.shape();
-  const int multiple = own[-1] > std::int64_t{64} * lanes ? 8 * lanes : lanes;
-  own[-1] = ceil_div(own[-1], multiple) * multiple;
-  const Tensor to = stream.empty(factor.dtype(), own);
-  const bool along_k = std::abs(factor.strides()[-1]) <= std::abs(factor.strides()[-2]);
-  kernel.launch(stream, grid_over(stream, to.size() / lanes), from, to.vectorized(lanes),
-                along_k ? MatrixOrder::RowMajor : MatrixOrder::ColumnMajor);
-  Dims whole = factor.shape();
-  whole[-1] = own[-1];
-  return to.broadcast_to(whole);
+  const std::int64_t lanes = lanes_in_piece(factor.dtype());
+  Dims shape = factor.shape();
+  shape[-1] = round_up(shape[-1], shape[-1] > 64 * lanes ? 8 * lanes : lanes);
+  return pack(stream, without_repeats(factor, 2), 1, shape[-1]).broadcast_to(shape);
 }
 
 Parameter<StoredFactor>::Argument stored(const Tensor& factor, const LoadMode& load_mode) {
@@ -108,8 +97,8 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
   add_up_splits(stream, partials.vectorized(lanes_in_piece(sums)), extents, whole);
 }
 
-void launch_matmul(const Stream& stream, const Plan& plan, const Problem& problem,
-                   const EpilogueSpec& spec) {
+void launch_plan(const Stream& stream, const Plan& plan, const Problem& problem,
+                 const EpilogueSpec& spec) {
   const std::int64_t k = problem.extents().k; // A copy may be longer.
   const auto launch = [&](const Plan& own, const Problem& part) {
     Extents extents = part.extents();

@@ -8,8 +8,8 @@
 namespace kiln::detail::matmul {
 
 /// The problem has some elements.
-void launch_matmul(const Stream& stream, const Plan& plan, const Problem& problem,
-                   const EpilogueSpec& spec);
+void launch_plan(const Stream& stream, const Plan& plan, const Problem& problem,
+                 const EpilogueSpec& spec);
 
 using EpilogueArgument = Parameter<Epilogue>::Argument;
 using ProductLauncher = llvm::function_ref<void(const Grid&, const EpilogueArgument&,

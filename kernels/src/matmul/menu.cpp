@@ -1,7 +1,6 @@
 // A kernel depends on how its tensors lie and are aligned, and not on their sizes.
 #include "kernels/src/matmul/menu.hpp"
 
-#include "kernels/src/common/library.hpp"
 #include "kernels/src/matmul/launch.hpp"
 
 namespace kiln::detail::matmul {
@@ -47,21 +46,27 @@ Problem resized(const Stream& stream, const Problem& problem, std::int64_t m, st
   return other;
 }
 
-void launch_menu(const Stream& stream, const Problem& problem, const PlanConstraints& constraints,
-                 const EpilogueSpec& spec) {
+std::vector<std::int64_t> menu_heights(const Extents& extents) {
+  constexpr std::int64_t most_elements = std::int64_t{1} << 27;
+  const std::int64_t most = most_elements / std::max({extents.n, extents.k, std::int64_t{1}});
+  std::vector<std::int64_t> heights;
+  for (std::int64_t m = 1; m <= most; m += std::max(std::min<std::int64_t>(m, 16), m / 4)) {
+    heights.push_back(m);
+  }
+  return heights;
+}
+
+void launch_menu(const Stream& stream, const Problem& problem, const EpilogueSpec& spec) {
   const Target& target = stream.device().target();
   const Extents extents = problem.extents();
-  if (problem.out.size() == 0 || extents.k == 0) {
+  if (extents.k == 0) {
     return;
   }
-  // Whatever serves these weights: a few rows, each tile's height, and very many.
-  constexpr std::int64_t most_elements = std::int64_t{1} << 27;
-  const std::int64_t most_rows = most_elements / std::max(extents.n, extents.k);
-  for (std::int64_t m = 1; m <= most_rows; m += std::max(std::min<std::int64_t>(m, 16), m / 4)) {
+  for (const std::int64_t m : menu_heights(extents)) {
     const Problem other = resized(stream, problem, m, extents.n, extents.k);
-    const Plan plan = plan_matmul(target, other, constraints, heuristic);
+    const Plan plan = plan_for(target, other, heuristic);
     if (!plan.tiling.has_tma) {
-      launch_matmul(stream, plan, other, spec);
+      launch_plan(stream, plan, other, spec);
     }
   }
   // Every tile with TMA, with rows that are aligned as these are, and with rows that all are.
@@ -69,8 +74,8 @@ void launch_menu(const Stream& stream, const Problem& problem, const PlanConstra
   for (const auto& [n, k] :
        {std::pair{side + (extents.n % 16), side + (extents.k % 16)}, {side, side}}) {
     const Problem other = resized(stream, problem, side, n, k);
-    for (const Plan& plan : menu_for(target, other, constraints)) {
-      launch_matmul(stream, plan, other, spec);
+    for (const Plan& plan : menu_for(target, other)) {
+      launch_plan(stream, plan, other, spec);
     }
   }
 }

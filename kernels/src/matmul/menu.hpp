@@ -9,8 +9,10 @@ namespace kiln::detail::matmul {
 Problem resized(const Stream& stream, const Problem& problem, std::int64_t m, std::int64_t n,
                 std::int64_t k);
 
+/// Values of m that meet whatever serves these weights: a few rows, each tile's height, and many.
+std::vector<std::int64_t> menu_heights(const Extents& extents);
+
 /// Launches each of them on new tensors that lie as the problem's do.
-void launch_menu(const Stream& stream, const Problem& problem, const PlanConstraints& constraints,
-                 const EpilogueSpec& spec);
+void launch_menu(const Stream& stream, const Problem& problem, const EpilogueSpec& spec);
 
 } // namespace kiln::detail::matmul

@@ -1,5 +1,4 @@
 // Reads a matmul's strategy, and says what a plan launches.
-#include "kernels/src/common/library.hpp"
 #include "kernels/src/matmul/cpu_products.hpp"
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/planning.hpp"
@@ -18,40 +17,36 @@ std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
   return work <= most ? work : ceil_div(work, ceil_div(work, most));
 }
 
-} // namespace
-
-Plan plan_matmul(const Target& target, const Problem& problem, const PlanConstraints& constraints,
-                 std::string_view strategy) {
-  Knobs knobs;
-  const std::optional<std::size_t> named = parse_strategy("matmul", strategy, routine_names,
-                                                          {{"m", &knobs.m},
-                                                           {"n", &knobs.n},
-                                                           {"stages", &knobs.stages},
-                                                           {"cluster", &knobs.cluster},
-                                                           {"splits", &knobs.splits},
-                                                           {"rows", &knobs.rows},
-                                                           {"columns", &knobs.columns}});
+Planning planning_of(const Target& target, const Problem& problem, std::string_view strategy) {
   const Extents extents = problem.extents();
-  const auto subject = [&] {
-    return fmt::format("a matmul of {} with m={}, n={} and k={}", name_of(problem.a.dtype()),
-                       extents.m, extents.n, extents.k);
+  const auto subject = [extents, dtype = problem.a.dtype()] {
+    return fmt::format("a matmul of {} with m={}, n={} and k={}", name_of(dtype), extents.m,
+                       extents.n, extents.k);
   };
-  return plan_stored(
-      {target, problem.a.dtype(), problem, extents, constraints, strategy, knobs, subject}, problem,
-      named ? std::optional(static_cast<Routine>(*named)) : std::nullopt);
+  return {target, problem.a.dtype(), problem, extents, problem.constraints, strategy, {}, subject};
 }
 
-std::vector<Plan> menu_for(const Target& target, const Problem& problem,
-                           const PlanConstraints& constraints) {
-  const auto subject = [] { return std::string("a menu"); };
-  return stored_menu(
-      {target, problem.a.dtype(), problem, problem.extents(), constraints, heuristic, {}, subject},
-      problem);
+} // namespace
+
+std::vector<Knob> Knobs::by_name() {
+  return {{"m", &m},           {"n", &n},       {"stages", &stages},  {"cluster", &cluster},
+          {"splits", &splits}, {"rows", &rows}, {"columns", &columns}};
+}
+
+Plan plan_for(const Target& target, const Problem& problem, std::string_view strategy) {
+  Planning planning = planning_of(target, problem, strategy);
+  const auto named = parse_strategy("matmul", strategy, routine_names, planning.knobs.by_name());
+  return plan_stored(planning, problem,
+                     named ? std::optional(static_cast<Routine>(*named)) : std::nullopt);
+}
+
+std::vector<Plan> menu_for(const Target& target, const Problem& problem) {
+  return stored_menu(planning_of(target, problem, heuristic), problem);
 }
 
 Plan general_plan(const Target& target, StorageType dtype, const PlanConstraints& constraints) {
   // The next step's boxes wait in registers, an element in each.
-  const bool takes_mma = has_tensor_cores(target, dtype, constraints);
+  const bool takes_mma = has_tensor_cores(target, dtype, {.tf32 = constraints.allows_tf32()});
   const int depth = size_of(dtype) == 1 || (takes_mma && size_of(dtype) == 2) ? 32 : 16;
   return {.routine = takes_mma ? Routine::Mma : Routine::Fma,
           .tiling = {.m = 64,

@@ -1,6 +1,7 @@
 // Plans a matmul. Pure host code: a problem and a target in, a plan out.
 #pragma once
 
+#include "kernels/src/common/library.hpp"
 #include "kernels/src/matmul/problem.hpp"
 
 #include <kiln/runtime/grid.hpp>
@@ -42,31 +43,25 @@ struct Plan {
   [[nodiscard]] bool has_ring() const { return routine < Routine::Thin; }
 };
 
-/// What a caller allows or forces, beside the strategy.
-struct PlanConstraints {
-  bool tf32 = false;
-  std::optional<int> lanes{};
-};
-
 /// The numbers that a strategy forces.
 struct Knobs {
   std::optional<std::int64_t> m, n, stages, cluster, splits, rows, columns;
 
+  /// For `parse_strategy`.
+  [[nodiscard]] std::vector<Knob> by_name();
   [[nodiscard]] bool are_free() const {
     return !(m || n || stages || cluster || splits || rows || columns);
   }
 };
 
 /// Throws if `strategy` forces what does not fit.
-Plan plan_matmul(const Target& target, const Problem& problem, const PlanConstraints& constraints,
-                 std::string_view strategy);
+Plan plan_for(const Target& target, const Problem& problem, std::string_view strategy);
 
 /// The general plan for factors of this dtype, in a padded problem.
 Plan general_plan(const Target& target, StorageType dtype, const PlanConstraints& constraints);
 
 /// The plans with TMA that the heuristic may take for other sizes of this problem.
-std::vector<Plan> menu_for(const Target& target, const Problem& problem,
-                           const PlanConstraints& constraints);
+std::vector<Plan> menu_for(const Target& target, const Problem& problem);
 
 /// `dtype` is that of the factors.
 Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, StorageType dtype);

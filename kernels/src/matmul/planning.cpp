@@ -1,9 +1,6 @@
 // Holds a strategy's knobs against what a routine allows.
 #include "kernels/src/matmul/planning.hpp"
 
-#include "kernels/src/common/library.hpp"
-#include "kernels/src/matmul/sums.hpp"
-
 #include <fmt/format.h>
 
 namespace kiln::detail::matmul {
@@ -40,8 +37,7 @@ int Planning::tile_extent(const std::optional<std::int64_t>& knob, std::string_v
 void Planning::fit_stages(Tiling& tiling, const std::optional<std::int64_t>& knob,
                           std::int64_t bytes, int most) const {
   constexpr int most_ever = 16;
-  const auto stage_bytes =
-      static_cast<std::int64_t>(size_of(dtype)) * (tiling.m + tiling.n) * tiling.k;
+  const auto stage_bytes = bytes_of(tiling.k, dtype) * (tiling.m + tiling.n);
   const std::int64_t room = std::min<std::int64_t>(bytes / stage_bytes, most_ever);
   tiling.stages = static_cast<int>(knob.value_or(std::clamp<std::int64_t>(room, 1, most)));
   if (tiling.stages > room) {
@@ -75,18 +71,6 @@ std::string_view Planning::obstacle_to(Routine routine) const {
   const bool is_short =
       std::max({extents.batches, extents.m, extents.n, extents.k}) <= longest_mapped_axis;
   return is_short && extents.k > 0 ? "" : "TMA takes extents from 1 to 2^30";
-}
-
-bool has_tensor_cores(const Target& target, StorageType dtype, const PlanConstraints& constraints) {
-  constexpr int first_with_most_dtypes = 80;
-  if (!target.has(Feature::TensorCores)) {
-    return false;
-  }
-  if (is_fp8(dtype)) {
-    return target.has(Feature::Fp8Instructions);
-  }
-  return dtype == f16 ||
-         (target.architecture >= first_with_most_dtypes && (dtype != f32 || constraints.tf32));
 }
 
 } // namespace kiln::detail::matmul

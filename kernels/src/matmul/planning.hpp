@@ -19,9 +19,6 @@ inline constexpr int uses_to_repack = 128;
 inline constexpr int shortest_step_bytes = 32;
 inline constexpr int line_step_bytes = 128;
 
-/// Whether the tensor cores take a dtype, by `mma` at least.
-bool has_tensor_cores(const Target& target, StorageType dtype, const PlanConstraints& constraints);
-
 /// The most splits up to `wanted` with equal shares of the steps, of which none is empty.
 inline std::int64_t even_splits(std::int64_t steps, std::int64_t wanted) {
   return std::min(wanted, steps) <= 1 ? 1 : ceil_div(steps, ceil_div(steps, wanted));
@@ -31,6 +28,8 @@ inline std::int64_t even_splits(std::int64_t steps, std::int64_t wanted) {
 struct Planning {
   /// Throws that the strategy does not fit, unless the condition holds.
   void require(bool condition, std::string_view reason) const;
+  /// The same, unless the obstacle is empty.
+  void refuse_for(std::string_view obstacle) const { require(obstacle.empty(), obstacle); }
   /// The knob's value if it has one, which must be among those listed.
   [[nodiscard]] int pick(const std::optional<std::int64_t>& knob, std::string_view name,
                          int otherwise, std::initializer_list<int> allowed) const;
@@ -45,7 +44,7 @@ struct Planning {
                   int most) const;
 
   [[nodiscard]] bool has_tensor_cores() const {
-    return matmul::has_tensor_cores(target, dtype, constraints);
+    return kiln::has_tensor_cores(target, dtype, {.tf32 = constraints.allows_tf32()});
   }
   /// The fastest of the routines with TMA that takes its dtype.
   [[nodiscard]] Routine routine_with_tma() const;

@@ -1,9 +1,6 @@
 // The split is a map with three results.
 #include "kernels/src/matmul/precision.hpp"
 
-#include "kernels/src/common/throw_error.hpp"
-#include "kernels/src/matmul/problem.hpp"
-
 #include <kiln/kernels/map.hpp>
 
 namespace kiln::detail::matmul {
@@ -27,21 +24,13 @@ std::vector<Number> split_in_halves(Scope& /*s*/, const std::vector<Number>& ope
 
 } // namespace
 
-ops::Precision precision_of(std::string_view operation, ops::Precision precision, bool tf32) {
-  if (tf32 && precision == ops::Precision::Tf32x3) {
-    throw_error(ErrorKind::InvalidArgument,
-                "{} cannot take both tf32 and a precision of tf32x3; leave one out", operation);
-  }
-  return tf32 ? ops::Precision::Tf32 : precision;
-}
-
-bool suits_three_products(const Target& target, StorageType dtype, const Extents& extents) {
-  constexpr int first_with_tf32 = 80;
+bool takes_three_products(const Target& target, StorageType dtype, const Extents& extents,
+                          const PlanConstraints& constraints) {
   // The split loses up to 12 * 2^-23 of each term, which the bound allows only for a long sum.
   constexpr std::int64_t least_k = 64;
-  return dtype == f32 && target.has(Feature::TensorCores) &&
-         target.architecture >= first_with_tf32 && extents.batches > 0 && extents.k >= least_k &&
-         std::min(extents.m, extents.n) >= least_split_uses;
+  return constraints.precision == ops::Precision::Tf32x3 && dtype == f32 &&
+         has_tensor_cores(target, f32, {.tf32 = true}) && extents.batches > 0 &&
+         extents.k >= least_k && std::min(extents.m, extents.n) >= least_split_uses;
 }
 
 Tensor in_three_parts(const Stream* stream, const Tensor& factor, Side side, std::int64_t groups) {

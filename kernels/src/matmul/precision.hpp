@@ -5,20 +5,16 @@
 // low * low. The small terms come first, so that their sum is not rounded against the large ones.
 #pragma once
 
-#include "kernels/src/matmul/schedule.hpp"
-
-#include <kiln/kernels/precision.hpp>
+#include "kernels/src/matmul/problem.hpp"
 
 namespace kiln::detail::matmul {
 
 /// The copies cost about as much as so many plain uses of each element.
 inline constexpr std::int64_t least_split_uses = 192;
 
-/// The one that the two options ask for. Throws if they disagree.
-ops::Precision precision_of(std::string_view operation, ops::Precision precision, bool tf32);
-
-/// Whether three products are within the bound of `Full`, and faster.
-bool suits_three_products(const Target& target, StorageType dtype, const Extents& extents);
+/// Whether `Tf32x3` is asked for, is within the bound of `Full`, and is faster.
+bool takes_three_products(const Target& target, StorageType dtype, const Extents& extents,
+                          const PlanConstraints& constraints);
 
 /// The factor with each of `groups` equal parts of its last axis made three times as long. With no
 /// stream, it is a placeholder.

@@ -125,8 +125,9 @@ EpilogueSpec matmul_epilogue(const Target& target, const Tensor& a, const Tensor
   return {target, labels, a.dtype(), shape, options, given, greatest_integer_sum(a, b)};
 }
 
-Problem::Problem(Tensor left, Tensor right, Destination destination)
-    : Destination(std::move(destination)), a(std::move(left)), b(std::move(right)) {
+Problem::Problem(Tensor left, Tensor right, Destination destination, const PlanConstraints& given)
+    : Destination(std::move(destination)), a(std::move(left)), b(std::move(right)),
+      constraints(given) {
   make_matrices(*this);
   merge_axes(*this);
 }

@@ -9,10 +9,18 @@ namespace kiln::detail::matmul {
 EpilogueSpec matmul_epilogue(const Target& target, const Tensor& a, const Tensor& b,
                              const ops::MatmulOptions& options, std::optional<StorageType> given);
 
+/// What a caller allows or forces, beside the strategy.
+struct PlanConstraints {
+  ops::Precision precision = ops::Precision::Full;
+  std::optional<int> lanes{};
+
+  [[nodiscard]] bool allows_tf32() const { return precision == ops::Precision::Tf32; }
+};
+
 /// Every tensor has the same batch axes, one or more, and two others.
 struct Problem : Destination {
   /// `left @ right`. The destination's tensors have the shape of that.
-  Problem(Tensor left, Tensor right, Destination destination);
+  Problem(Tensor left, Tensor right, Destination destination, const PlanConstraints& given);
 
   [[nodiscard]] Extents extents() const;
   /// This problem as the product of b and a.
@@ -25,6 +33,7 @@ struct Problem : Destination {
   /// [m, k] and [n, k].
   Tensor a;
   Tensor b;
+  PlanConstraints constraints;
 };
 
 /// The view with the last two axes swapped.

@@ -1,7 +1,8 @@
 // What the matmul and the convolution share as operations.
 #pragma once
 
-#include "kernels/src/common/library.hpp"
+#include "kernels/src/common/throw_error.hpp"
+#include "kernels/src/matmul/launch.hpp"
 
 #include <kiln/kernels/activation.hpp>
 
@@ -13,7 +14,19 @@ inline Autotuner product_tuner(const std::string& name, std::vector<std::string>
   return library_tuner(name, name, std::move(candidates), {.least_gain = 0.02});
 }
 
-/// Adds the options of the epilogue, and the functions of `Product`, which is made from a call.
+/// Throws if the options ask for two precisions.
+template <class Options>
+PlanConstraints constraints_of(std::string_view operation, const ops::Call<Options>& call) {
+  const Options& options = call.options;
+  if (options.tf32 && options.precision == ops::Precision::Tf32x3) {
+    throw_error(ErrorKind::InvalidArgument,
+                "{} cannot take both tf32 and a precision of tf32x3; leave one out", operation);
+  }
+  return {options.tf32 ? ops::Precision::Tf32 : options.precision, call.vector_size};
+}
+
+/// Adds the options of the epilogue, and the functions of `Product`, which is made from a call. Its
+/// `problem` is what the planner gets, and with no stream, has placeholders for copies.
 template <class Product, class Options, class... Extra>
 ops::TypedOperation<Options> product_operation(ops::Definition<Options> definition,
                                                const Autotuner& tuner, Extra... extra) {
@@ -37,16 +50,30 @@ ops::TypedOperation<Options> product_operation(ops::Definition<Options> definiti
   };
   definition.infer = [of](const Call& call) { return std::vector{of(call).result()}; };
   definition.check = [of](const Call& call) { of(call).check(call.output()); };
-  definition.plan = [of](const Stream& stream, const Call& call) { of(call).launch(stream, call); };
+  definition.plan = [of](const Stream& stream, const Call& call) {
+    const bool has_work = call.output().size() > 0;
+    if (has_work && call.strategy == ops::general) {
+      return of(call).launch_general(stream, call.output());
+    }
+    const auto problem = of(call).problem(&stream, call.output());
+    const auto plan = plan_for(call.target, problem, call.strategy);
+    if (has_work) {
+      launch_plan(stream, plan, problem, of(call).spec());
+    }
+  };
   definition.menu = [of](const Stream& stream, const Call& call) {
-    if (call.strategy != ops::general) { // That has one kernel, which is in the call's own plan.
+    // A general plan has one kernel, which is in the call's own plan.
+    if (call.output().size() > 0 && call.strategy != ops::general) {
       of(call).launch_menu(stream, call.output());
     }
   };
   definition.tuning = [of, tuner](const Call& call) {
     return ops::TuningProblem{tuner, of(call).key(call.output())};
   };
-  definition.describe = [of](const Call& call) { return of(call).describe(call); };
+  definition.describe = [of](const Call& call) {
+    return describe_plan(
+        plan_for(call.target, of(call).problem(nullptr, call.output()), call.strategy));
+  };
   return ops::TypedOperation<Options>(definition);
 }
 

@@ -1,8 +1,6 @@
 // Tiles go down a band before they go across, so that those in progress share their operands in L2.
 #include "kernels/src/matmul/schedule.hpp"
 
-#include "kernels/src/common/library_kernel.hpp"
-
 namespace kiln::detail::matmul {
 namespace {
 

@@ -1,10 +1,11 @@
 // The tile scheduler: which part of a product each cube takes, and in what order.
 #pragma once
 
+#include "kernels/src/common/library_kernel.hpp"
+
 #include <kiln/frontend/accumulator.hpp>
 #include <kiln/frontend/language.hpp>
 #include <kiln/frontend/parameters.hpp>
-#include <kiln/runtime/layout.hpp>
 
 #include <functional>
 #include <vector>

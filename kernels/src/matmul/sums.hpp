@@ -1,4 +1,4 @@
-// The dtype in which products add up, and arithmetic in that.
+// Arithmetic in the dtype in which products add up.
 #pragma once
 
 #include <kiln/frontend/language.hpp>
@@ -6,14 +6,6 @@
 namespace kiln::detail::matmul {
 
 inline bool is_byte(StorageType dtype) { return dtype == i8 || dtype == u8; }
-
-/// The accumulator's dtype, for factors of this one.
-inline StorageType sum_dtype(StorageType operand) {
-  if (kind_of(operand) == Kind::Int) {
-    return i32;
-  }
-  return operand == f64 ? f64 : f32;
-}
 
 /// `total` plus a term. Integers wrap, as the tensor cores' do.
 inline Number accumulated(const Number& total, const Number& term) {

@@ -305,8 +305,7 @@ private:
 } // namespace
 
 Plan plan_with_tma(const Planning& planning, Routine routine, const BoxFeeds& feeds) {
-  const std::string_view obstacle = planning.obstacle_to(routine);
-  planning.require(obstacle.empty(), obstacle);
+  planning.refuse_for(planning.obstacle_to(routine));
   planning.require(!planning.constraints.lanes, "it loads by TMA, so it takes no vector size");
   const Knobs& knobs = planning.knobs;
   if (routine == Routine::Wgmma) {

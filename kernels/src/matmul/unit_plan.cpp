@@ -61,7 +61,7 @@ bool has_short_k(const Planning& planning) {
 
 /// A tile's side, or less if the result's extent needs no more.
 int fitted(int side, std::int64_t extent) {
-  return static_cast<int>(std::clamp<std::int64_t>(ceil_div(extent, 16) * 16, 16, side));
+  return static_cast<int>(std::clamp<std::int64_t>(round_up(extent, 16), 16, side));
 }
 
 /// Sets all that follows from the tile's extents. `most_sums` is for each unit.
@@ -112,7 +112,7 @@ std::pair<int, int> tile_within(const Planning& planning, int height, int width)
       !is_fp8(planning.dtype)) {
     // A plane trades its pairs for whole sectors only in blocks of 32 columns.
     const bool has_pairs = planning.has_tensor_cores() && extents.n > 16;
-    const int columns = fitted(128, has_pairs ? ceil_div(extents.n, 32) * 32 : extents.n);
+    const int columns = fitted(128, has_pairs ? round_up(extents.n, 32) : extents.n);
     return {fitted(columns <= (planning.has_tensor_cores() ? 64 : 96) ? 128 : 64, extents.m),
             columns};
   }

@@ -14,9 +14,9 @@ namespace kiln::ops {
 namespace {
 
 /// Whether `setting` is "KNOB=N", for a knob that has no value yet.
-bool set_knob(llvm::StringRef setting, std::initializer_list<Knob> knobs) {
+bool set_knob(llvm::StringRef setting, const std::vector<Knob>& knobs) {
   const auto [name, digits] = setting.split('=');
-  const auto* knob = std::ranges::find(knobs, std::string_view(name.trim()), &Knob::name);
+  const auto knob = std::ranges::find(knobs, std::string_view(name.trim()), &Knob::name);
   std::int64_t number = 0;
   if (knob == knobs.end() || knob->value->has_value() || digits.trim().getAsInteger(10, number) ||
       number < 1 || number > largest_knob) {
@@ -30,7 +30,7 @@ bool set_knob(llvm::StringRef setting, std::initializer_list<Knob> knobs) {
 
 std::optional<std::size_t> parse_strategy(std::string_view operation, std::string_view text,
                                           std::span<const std::string_view> routines,
-                                          std::initializer_list<Knob> knobs) {
+                                          const std::vector<Knob>& knobs) {
   llvm::SmallVector<llvm::StringRef, 8> parts;
   llvm::StringRef(text).split(parts, ',');
   const std::string_view name = parts.front().trim();

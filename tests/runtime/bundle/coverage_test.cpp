@@ -223,5 +223,18 @@ TEST_CASE_FIXTURE(Workshop, "a bundle of one convolution has the default plan of
   CHECK(!kernels_taken(strict, others).contains("conv_gather_general"));
 }
 
+TEST_CASE_FIXTURE(Workshop, "a bundle of one small convolution of f32 keeps its routine") {
+  for (const auto& [precision, routine] :
+       {std::pair{ops::Precision::Full, "conv_fma"}, {ops::Precision::Tf32x3, "conv_im2col"}}) {
+    const auto layer = [&](const Stream& on, std::int64_t images) {
+      static_cast<void>(ops::conv(
+          on, on.empty(f32, {images, 7, 7, 32}), on.empty(f32, {192, 3, 3, 32}),
+          {.padding = {1}, .layout = ops::ConvLayout::ChannelsLast, .precision = precision}));
+    };
+    build([&](const Stream& on) { layer(on, 1); });
+    CHECK(kernels_taken(strict, [&](const Stream& on) { layer(on, 500); }).contains(routine));
+  }
+}
+
 } // namespace
 } // namespace kiln::test

@@ -18,6 +18,13 @@ struct DotOptions {
   DotInstruction fastest = DotInstruction::Wgmma;
 };
 
+/// Whether the target's tensor cores multiply factors of this dtype.
+[[nodiscard]] KILN_API bool has_tensor_cores(const Target& target, StorageType factors,
+                                             DotOptions options = {});
+
+/// The dtype in which products of this one add up: f32, f64 or i32.
+[[nodiscard]] KILN_API StorageType sum_dtype(StorageType factors);
+
 namespace detail {
 
 struct SumRegisters;

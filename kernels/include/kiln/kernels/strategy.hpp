@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace kiln::ops {
 
@@ -27,10 +28,10 @@ struct Knob {
 KILN_API std::optional<std::size_t> parse_strategy(std::string_view operation,
                                                    std::string_view text,
                                                    std::span<const std::string_view> routines,
-                                                   std::initializer_list<Knob> knobs);
+                                                   const std::vector<Knob>& knobs);
 inline std::optional<std::size_t> parse_strategy(std::string_view operation, std::string_view text,
                                                  std::initializer_list<std::string_view> routines,
-                                                 std::initializer_list<Knob> knobs) {
+                                                 const std::vector<Knob>& knobs) {
   return parse_strategy(operation, text, std::span(routines), knobs);
 }
 
