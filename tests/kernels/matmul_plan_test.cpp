@@ -53,7 +53,10 @@ TEST_CASE_FIXTURE(OnDry, "a forced matmul plan that does not fit is refused with
   refused("only a routine with TMA takes rows", f16, "mma,rows=16");
   refused("do not fit in registers", e4m3, "mma,m=128,n=256");
   refused("do not fit in registers", f64, "fma,m=256,n=128");
-  refused("its m is one of 64, 128", f16, "wgmma,m=32");
+  refused("do not fit in registers", f64, "tma_mma,m=144,n=112");
+  refused("do not fit in registers", f32, "tma_fma,m=144,n=224");
+  refused("needs an n that is one", f16, "wgmma,m=32,n=32");
+  refused("rows of 16-bit results", i8, "wgmma,m=32");
   refused("has room for 4 of that tile's stages", f16, "mma,m=128,n=256,stages=5");
   refused("only wgmma has clusters", f16, "mma,cluster=2");
   refused("thin takes only m and splits", f16, "thin,n=64");

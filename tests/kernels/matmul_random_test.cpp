@@ -140,6 +140,26 @@ TEST_CASE_FIXTURE(RandomMatmuls, "the wgmma routine multiplies random problems")
   }
 }
 
+TEST_CASE_FIXTURE(RandomMatmuls, "wgmma swaps its factors for a tile of other rows") {
+  if (lacks(Feature::Warpgroups)) {
+    return;
+  }
+  for (const auto& [dtype, tile] : {std::pair<StorageType, std::string>{bf16, "m=144,n=256"},
+                                    {f16, "m=16,n=64,splits=2"},
+                                    {f16, "m=80,n=192,cluster=2"},
+                                    {bf16, "m=240,n=128"},
+                                    {f32, "m=48,n=64"},
+                                    {e4m3, "m=96,n=128"}}) {
+    const std::int64_t m = extent(300);
+    const std::int64_t n = 8 * extent(40);
+    const std::int64_t k = extent(150);
+    INFO(name(dtype), " ", m, "x", n, "x", k, " by ", tile);
+    check_product(view(dtype, {1, 2, m, k}), view(dtype, {1, 2, k, n}),
+                  stream.zeros(f16, {1, 2, m, n}),
+                  {.alpha = -2, .bias = memory(f16, n), .tf32 = true, .strategy = "wgmma," + tile});
+  }
+}
+
 TEST_CASE_FIXTURE(RandomMatmuls, "the routines with TMA for f32 and f64 multiply random problems") {
   if (!lacks(Feature::Warpgroups)) {
     check_routine({f32}, {"tma_fma", "tma_fma,m=16,n=128", "tma_fma,m=96,n=256",

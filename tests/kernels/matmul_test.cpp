@@ -191,6 +191,24 @@ TEST_CASE_FIXTURE(Multiplying, "a matmul's function never sees the padding of a 
   }
 }
 
+TEST_CASE_FIXTURE(Multiplying, "transposed sums meet the inputs of their own row and column") {
+  if (lacks(Feature::Warpgroups)) {
+    return;
+  }
+  const Values by_row = tabulate(19, [](auto i) { return i + 1; });
+  const Values by_column = tabulate(72, [](auto i) { return i % 5; });
+  // Each sum is 8, so the function would divide by zero in the padding.
+  const auto function = [](const Float& x, const Float& shift) {
+    return cast((cast(x, i32) * cast(x, i32) / cast(x, i32)) + cast(shift, i32), f16);
+  };
+  check(ops::matmul(stream, filled({19, 8}, 1, f16), filled({8, 72}, 1, f16),
+                    {.scales = {upload(by_row, f32).reshape({19, 1})},
+                     .function = function,
+                     .operands = {upload(by_column, f16)},
+                     .strategy = "wgmma,m=32,n=128"}),
+        tabulate(19L * 72, [&](auto i) { return (8 * by_row[i / 72]) + by_column[i % 72]; }));
+}
+
 TEST_CASE_FIXTURE(Multiplying, "the epilogue of integers wraps in an i32 that was asked for") {
   const Tensor x = filled({2, 2}, 1, i8);
   const Tensor large = filled({1}, INT32_MAX, i32);

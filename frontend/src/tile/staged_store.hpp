@@ -1,4 +1,4 @@
-// Stores an accumulator's tile through shared memory, in boxes that each plane stages for itself.
+// Stores an accumulator's tile, or its transpose, through shared memory.
 #pragma once
 
 #include "frontend/src/tile/box.hpp"
@@ -12,7 +12,7 @@ std::int64_t tma_staging_bytes(const Holders& holders, const BoxAccess& box,
 /// Starts such a store, so that the units can go on at once. The kernel waits for it before it
 /// ends.
 void store_by_tma(const Holders& holders, const ir::Value& tensor, const BoxAccess& box,
-                  const TileLayout& layout, std::span<const Number> pairs, const Bool& is_streamed);
+                  const TileLayout& layout, std::span<const Number> runs, const Bool& is_streamed);
 
 /// The shared memory that a store along the rows needs, or 0 if that would gain nothing.
 std::int64_t row_staging_bytes(const Holders& holders, const BoxAccess& box,

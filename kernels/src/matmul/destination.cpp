@@ -14,7 +14,7 @@ using TensorInput = std::pair<VariesWith, Tensor>;
 
 Parameter<Epilogue>::Argument
 epilogue_of(const Destination& destination, const EpilogueSpec& spec, const Tensor& out,
-            const std::function<TensorInput(const EpilogueOperand&)>& pass) {
+            MatrixOrder sums, const std::function<TensorInput(const EpilogueOperand&)>& pass) {
   std::vector<EpilogueInput> inputs;
   std::vector<Scalar> scalars;
   std::vector<Tensor> tensors;
@@ -40,7 +40,8 @@ epilogue_of(const Destination& destination, const EpilogueSpec& spec, const Tens
           spec.dtype,
           spec.result_dtype,
           spec.activation,
-          spec.function};
+          spec.function,
+          sums};
 }
 
 } // namespace
@@ -84,6 +85,14 @@ int Destination::traded_run() const {
   return reads_out ? 2 : std::min(lanes_in_piece(out.dtype()), longest);
 }
 
+bool Destination::takes_transposed_sums() const {
+  const auto is_whole = [&](const EpilogueOperand& operand) {
+    return variation_of(operand) == VariesWith::Elements;
+  };
+  return row_axes == 1 && size_of(out.dtype()) == 2 && allows_tma_store(out) &&
+         std::ranges::none_of(epilogue_operands, is_whole);
+}
+
 std::int64_t Destination::staged_bytes(int columns) const {
   std::int64_t bytes = 0;
   for (const EpilogueOperand& operand : epilogue_operands) {
@@ -95,24 +104,32 @@ std::int64_t Destination::staged_bytes(int columns) const {
   return bytes;
 }
 
-Parameter<Epilogue>::Argument Destination::epilogue(const EpilogueSpec& spec, int run) const {
+Parameter<Epilogue>::Argument Destination::epilogue(const EpilogueSpec& spec, int run,
+                                                    MatrixOrder sums) const {
   const Tensor in_runs = allows_vector(out, run) ? out.vectorized(run) : in_pairs(out);
-  return epilogue_of(*this, spec, in_runs, [&](const EpilogueOperand& operand) -> TensorInput {
-    const VariesWith varies_with = variation_of(operand);
-    const auto& tensor = std::get<Tensor>(operand.value);
-    // Tiles take every output that has no vectors of 16 bytes with one kernel.
-    const bool has_pairs = run > 1 || allows_vector(out, lanes_in_piece(out.dtype()));
-    return {varies_with,
-            has_pairs && (varies_with == VariesWith::Elements || varies_with == VariesWith::Columns)
-                ? in_pairs(tensor)
-                : tensor};
-  });
+  return epilogue_of(
+      *this, spec, in_runs, sums, [&](const EpilogueOperand& operand) -> TensorInput {
+        const VariesWith varies_with = variation_of(operand);
+        const auto& tensor = std::get<Tensor>(operand.value);
+        // Tiles take every output that has no vectors of 16 bytes with one kernel.
+        const bool has_pairs = sums == MatrixOrder::RowMajor &&
+                               (run > 1 || allows_vector(out, lanes_in_piece(out.dtype())));
+        return {varies_with, has_pairs && (varies_with == VariesWith::Elements ||
+                                           varies_with == VariesWith::Columns)
+                                 ? in_pairs(tensor)
+                                 : tensor};
+      });
 }
 
 Parameter<Epilogue>::Argument Destination::general_epilogue(const EpilogueSpec& spec) const {
-  return epilogue_of(*this, spec, out, [](const EpilogueOperand& operand) -> TensorInput {
-    return {VariesWith::Elements, std::get<Tensor>(operand.value)};
-  });
+  return epilogue_of(*this, spec, out, MatrixOrder::RowMajor,
+                     [](const EpilogueOperand& operand) -> TensorInput {
+                       return {VariesWith::Elements, std::get<Tensor>(operand.value)};
+                     });
+}
+
+Parameter<Epilogue>::Argument plain_epilogue(const Tensor& out, MatrixOrder sums) {
+  return {out, false, {}, {}, {}, {}, out.dtype(), out.dtype(), ops::Activation::None, {}, sums};
 }
 
 } // namespace kiln::detail::matmul

@@ -65,12 +65,15 @@ struct Destination {
   /// The longest run that units can store by shuffling their sums. They may not shuffle if the
   /// epilogue reads the output.
   [[nodiscard]] int traded_run() const;
+  /// Whether TMA can store it from transposed sums, and no input needs those in its own order.
+  [[nodiscard]] bool takes_transposed_sums() const;
   /// The size of the bias stages for so many columns.
   [[nodiscard]] std::int64_t staged_bytes(int columns) const;
 
   /// The epilogue of a kernel whose units can store runs of this length. With 1, the output has no
   /// vectors.
-  [[nodiscard]] Parameter<Epilogue>::Argument epilogue(const EpilogueSpec& spec, int run) const;
+  [[nodiscard]] Parameter<Epilogue>::Argument
+  epilogue(const EpilogueSpec& spec, int run, MatrixOrder sums = MatrixOrder::RowMajor) const;
   /// An epilogue whose kernel's source depends on no stride and no alignment.
   [[nodiscard]] Parameter<Epilogue>::Argument general_epilogue(const EpilogueSpec& spec) const;
 
@@ -80,5 +83,8 @@ struct Destination {
   StorageType computed;
   int row_axes = 1;
 };
+
+/// An epilogue that stores the sums as they are.
+Parameter<Epilogue>::Argument plain_epilogue(const Tensor& out, MatrixOrder sums);
 
 } // namespace kiln::detail::matmul

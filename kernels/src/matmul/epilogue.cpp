@@ -38,7 +38,7 @@ TileEpilogue::TileEpilogue(Scope& s, const Epilogue& epilogue, const Work& work,
                                      .columns = shape.columns,
                                      .tile_rows = shape.rows,
                                      .tile_columns = shape.columns,
-                                     .vector_size = 2};
+                                     .vector_size = is_transposed() ? 1 : 2};
       const BiasStageMemory stage(s, config, "bias");
       const int lanes = tensor.vector_size();
       readers_.emplace_back(s, stage, tensor, work.left / lanes,
@@ -92,8 +92,11 @@ std::vector<Number> TileEpilogue::read_inputs(const Int& row, const Int& column,
       values.push_back(*pair++);
     } else {
       const Int zero = s_.constant(0, index_type);
-      const Int own = input.varies_with == VariesWith::Rows ? work_.top + row : zero;
-      values.emplace_back(epilogue_.tensors[tensor][matrices_[tensor].nearest(own, zero)]);
+      const auto read = [&](int k) -> Number {
+        const Int own = input.varies_with == VariesWith::Rows ? work_.top + row + k : zero;
+        return epilogue_.tensors[tensor][matrices_[tensor].nearest(own, zero)];
+      };
+      values.push_back(is_transposed() ? join({read(0), read(1)}) : read(0));
     }
     ++tensor;
   }
@@ -129,10 +132,13 @@ Number TileEpilogue::finish(const Number& sums, const Int& row, const Int& colum
                             : cast(operands.front(), epilogue_.out.dtype());
 }
 
+Bool TileEpilogue::has_lane(const Int& row, const Int& column, int k) const {
+  return out_.contains(work_.top + row + (is_transposed() ? k : 0),
+                       work_.left + column + (is_transposed() ? 0 : k));
+}
+
 void TileEpilogue::check_narrowing(const Bool& fits, const Int& row, const Int& column) const {
-  const auto is_sound = [&](int k) {
-    return lane(fits, k) | !out_.contains(work_.top + row, work_.left + column + k);
-  };
+  const auto is_sound = [&](int k) { return lane(fits, k) | !has_lane(row, column, k); };
   s_.assert_(is_sound(0) & is_sound(1),
              "the product plus its bias or addend fits i32; for more, pass out_dtype = i64, or "
              "with a function, an i64 bias");
@@ -141,13 +147,13 @@ void TileEpilogue::check_narrowing(const Bool& fits, const Int& row, const Int& 
 Number TileEpilogue::apply(const KeyedFunction& function, const std::vector<Number>& operands,
                            const Int& row, const Int& column) const {
   const StorageType dtype = epilogue_.out.dtype();
-  const Bool has_second = out_.contains(work_.top + row, work_.left + column + 1);
+  const Bool has_second = has_lane(row, column, 1);
   std::vector<Number> inside;
   for (const Number& x : operands) {
     const bool may_be_half_outside = x.vector_size() == 2 && epilogue_.out.vector_size() == 1;
     inside.push_back(may_be_half_outside ? select(has_second, x, lane(x, 0)) : x);
   }
-  return s_.guard(out_.contains(work_.top + row, work_.left + column), s_.constant(0, dtype, 2),
+  return s_.guard(has_lane(row, column, 0), s_.constant(0, dtype, 2),
                   [&] { return cast(function.expand(s_, inside).front(), dtype); });
 }
 
@@ -220,12 +226,15 @@ void TileEpilogue::write(const Tile& sums, const std::vector<Tile>& read_ahead) 
       store(finish_run(runs, row, column), row, column);
     });
   }
-  const Tile finished = map_runs(tiles, std::bind_front(&TileEpilogue::finish_run, this));
+  const Tile finished = map_runs(tiles, [&](auto runs, const Int& line, const Int& along) {
+    return is_transposed() ? finish(runs.front(), along, line) : finish_run(runs, line, along);
+  });
   s_.plane_barrier(); // An input may be the output, and a unit may store what its neighbour read.
   std::vector<Int> corner = batch_coordinates(epilogue_.out, work_.output_batch);
   corner.push_back(work_.top);
   corner.push_back(work_.left);
-  store_final(epilogue_.out, Coords(corner), finished, epilogue_.is_streamed);
+  store_final(epilogue_.out, Coords(corner), is_transposed() ? finished.transposed() : finished,
+              epilogue_.is_streamed);
 }
 
 } // namespace kiln::detail::matmul

@@ -51,6 +51,9 @@ struct Epilogue {
   StorageType result_dtype;
   ops::Activation activation;
   std::optional<KeyedFunction> function;
+  /// If column-major, the sums come transposed, and each pair lies in one column. No input then has
+  /// vectors, or varies with both the row and the column.
+  MatrixOrder sums_order;
 };
 
 /// The epilogue of one tile. Coordinates are within the tile.
@@ -92,6 +95,11 @@ public:
   [[nodiscard]] Int columns() const { return epilogue_.out.shape(-1); }
 
 private:
+  [[nodiscard]] bool is_transposed() const {
+    return epilogue_.sums_order == MatrixOrder::ColumnMajor;
+  }
+  /// Whether a lane of a pair is inside the output.
+  [[nodiscard]] Bool has_lane(const Int& row, const Int& column, int k) const;
   /// A run of any even length, with a run of each of the `Pairs` if there are any.
   [[nodiscard]] Number finish_run(std::span<const Number> runs, const Int& row,
                                   const Int& column) const;

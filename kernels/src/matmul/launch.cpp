@@ -73,27 +73,19 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
   const StorageType sums = sum_dtype(dtype);
   const Grid grid = grid_of(stream.device().target(), plan, extents, dtype);
   const auto schedule = schedule_for(extents, plan.tiling, plan.splits);
-  const EpilogueArgument whole = plan.is_general
-                                     ? destination.general_epilogue(spec)
-                                     : destination.epilogue(spec, longest_run(plan, destination));
+  const MatrixOrder order =
+      plan.tiling.is_swapped() ? MatrixOrder::ColumnMajor : MatrixOrder::RowMajor;
+  const EpilogueArgument whole =
+      plan.is_general ? destination.general_epilogue(spec)
+                      : destination.epilogue(spec, longest_run(plan, destination),
+                                             plan.splits == 1 ? order : MatrixOrder::RowMajor);
   if (plan.splits == 1) {
     return multiply(grid, whole, schedule);
   }
   // Its rows end at 16 bytes, for TMA.
   const Tensor partials =
-      stream.empty(sums, {plan.splits * extents.batches, extents.m, 4 * ceil_div(extents.n, 4)});
-  multiply(grid,
-           {partials.vectorized(plan.has_ring() ? 1 : 2),
-            false,
-            {},
-            {},
-            {},
-            {},
-            sums,
-            sums,
-            ops::Activation::None,
-            std::nullopt},
-           schedule);
+      stream.empty(sums, {plan.splits * extents.batches, extents.m, round_up(extents.n, 4)});
+  multiply(grid, plain_epilogue(partials.vectorized(plan.has_ring() ? 1 : 2), order), schedule);
   add_up_splits(stream, partials.vectorized(lanes_in_piece(sums)), extents, whole);
 }
 

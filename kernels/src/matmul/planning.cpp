@@ -3,7 +3,23 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+
 namespace kiln::detail::matmul {
+
+bool fits_registers(const Tiling& tiling, StorageType factors) {
+  const bool is_wgmma = tiling.instruction == DotInstruction::Wgmma;
+  // Planes take equal shares, which may pad each side as far as a power of two.
+  const auto held = [&](unsigned side) { return is_wgmma ? side : std::bit_ceil(side); };
+  // The sums of f64 take two registers each, and the tensor cores' sums of fp8 are held twice.
+  const bool are_double =
+      factors == f64 || (is_fp8(factors) && tiling.instruction != DotInstruction::Fma);
+  // Of a unit's 232, or 160 with three warpgroups. Without wgmma, the factors need some too.
+  const int for_two_warpgroups = are_double ? 192 : 160;
+  const int for_wgmma = tiling.units > 2 * warpgroup_size ? 96 : for_two_warpgroups;
+  return std::cmp_less_equal(held(tiling.m) * held(tiling.n) * (are_double ? 2 : 1),
+                             tiling.units * (is_wgmma ? for_wgmma : 128));
+}
 
 void Planning::require(bool condition, std::string_view reason) const {
   if (!condition) {

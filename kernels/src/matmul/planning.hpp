@@ -19,6 +19,9 @@ inline constexpr int uses_to_repack = 128;
 inline constexpr int shortest_step_bytes = 32;
 inline constexpr int line_step_bytes = 128;
 
+/// Whether the units have room for their shares of the tile's sums.
+bool fits_registers(const Tiling& tiling, StorageType factors);
+
 /// The most splits up to `wanted` with equal shares of the steps, of which none is empty.
 inline std::int64_t even_splits(std::int64_t steps, std::int64_t wanted) {
   return std::min(wanted, steps) <= 1 ? 1 : ceil_div(steps, ceil_div(steps, wanted));

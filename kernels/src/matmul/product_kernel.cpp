@@ -55,9 +55,11 @@ void multiply_tiles(Scope& s, const Factor& a, const Factor& b, const Epilogue& 
     allow_next_launch(s);
   }
   for_each_work(s, schedule, tiling, [&](const Work& work) {
-    Accumulator sum(s, sum_dtype(factors), {tiling.m, tiling.n},
+    Accumulator sum(s, sum_dtype(factors),
+                    tiling.is_swapped() ? TileShape{tiling.n, tiling.m}
+                                        : TileShape{tiling.m, tiling.n},
                     {.tf32 = true, .fastest = tiling.instruction});
-    const TileEpilogue finisher(s, epilogue, work, sum.shape());
+    const TileEpilogue finisher(s, epilogue, work, {tiling.m, tiling.n});
     const std::vector<Tile> residuals =
         reads_ahead(tiling, factors, finisher) ? finisher.read_tiles(sum) : std::vector<Tile>{};
     pipeline.for_each(
@@ -67,7 +69,8 @@ void multiply_tiles(Scope& s, const Factor& a, const Factor& b, const Epilogue& 
           return Corners{a.corner(work, k), b.corner(work, k)};
         },
         [&](const SharedTile& left, const SharedTile& right) {
-          sum.add_dot(along_k(left, a), along_k(right, b));
+          tiling.is_swapped() ? sum.add_dot(along_k(right, b), along_k(left, a))
+                              : sum.add_dot(along_k(left, a), along_k(right, b));
         });
     // Adding 0 parts the sums' registers from those of the vectors that are stored. The assembler
     // can then choose their banks to suit the products.

@@ -32,6 +32,12 @@ struct Tiling {
   bool is_persistent = true;
   /// On a CPU, the rows whose sums are in registers at once. They divide the tile's.
   int block_rows = 0;
+
+  /// The rows of a `wgmma` come in 64s, and its columns in 8s. So for a tile with other rows, the
+  /// factors swap places, and the sums are transposed.
+  [[nodiscard]] bool is_swapped() const {
+    return instruction == DotInstruction::Wgmma && m % 64 != 0;
+  }
 };
 
 /// The first factor has the result's rows, and the second its columns.

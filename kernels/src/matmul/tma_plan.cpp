@@ -28,6 +28,12 @@ struct MenuRow {
   int n;
   bool is_split = false;
   int cluster = 1;
+
+  /// With what the knobs force of it.
+  [[nodiscard]] MenuRow with(const Knobs& knobs) const {
+    return {static_cast<int>(knobs.m.value_or(m)), static_cast<int>(knobs.n.value_or(n)), is_split,
+            static_cast<int>(knobs.cluster.value_or(cluster))};
+  }
 };
 
 constexpr bool with_splits = true;
@@ -79,7 +85,9 @@ public:
         has_weights ? shortlist() : candidates({}, planning_.extents.k);
     const std::vector<Candidate> own =
         knobs_.are_free() ? usual : candidates(knobs_, planning_.extents.k);
-    planning_.require(!own.empty(), "the sums of that tile do not fit in registers");
+    if (own.empty()) {
+      planning_.refuse_for(obstacle_to(tiling_of(MenuRow{64, 64}.with(knobs_), 1)));
+    }
     if (knobs_.rows || knobs_.columns) {
       const Side side = knobs_.rows ? Side::Left : Side::Right;
       const std::int64_t at = knobs_.rows.value_or(knobs_.columns.value_or(0));
@@ -128,8 +136,9 @@ private:
     bool is_deep = false;
     if (routine_ == Routine::Wgmma) {
       tiling.instruction = DotInstruction::Wgmma;
-      tiling.units = warpgroup_size * (row.m == 256 ? 2 : row.m / 64);
-      is_deep = row.m == 64 && row.n <= 64 && k >= std::int64_t{8} * line;
+      const int banded = tiling.is_swapped() ? row.n : row.m;
+      tiling.units = warpgroup_size * (banded == 256 ? 2 : std::max(banded / 64, 1));
+      is_deep = row.m + row.n <= 128 && k >= std::int64_t{8} * line;
     } else {
       const bool is_f64 = routine_ == Routine::TmaMma;
       tiling.instruction = is_f64 ? DotInstruction::Mma : DotInstruction::Fma;
@@ -141,14 +150,17 @@ private:
     return tiling;
   }
 
-  /// Of a unit's 232 registers, or 160 with three warpgroups. With fp8 it holds its sums twice.
-  [[nodiscard]] bool fits_registers(const Tiling& tiling) const {
-    const auto words = static_cast<int>(size_of(sum_dtype(planning_.dtype)) / 4);
-    const int sums = tiling.m * tiling.n / tiling.units * words;
-    if (tiling.units > 2 * warpgroup_size) {
-      return sums <= (is_fp8(planning_.dtype) ? 48 : 96);
+  /// The reason why the kernel cannot have this tile, or nothing.
+  [[nodiscard]] std::string_view obstacle_to(const Tiling& tiling) const {
+    if (tiling.is_swapped() &&
+        (tiling.n % 64 != 0 || !planning_.destination.takes_transposed_sums())) {
+      return "an m that is no multiple of 64 needs an n that is one, aligned rows of 16-bit "
+             "results, "
+             "and no operand of the result's shape";
     }
-    return sums <= (is_fp8(planning_.dtype) ? 96 : 128);
+    return fits_registers(tiling, planning_.dtype)
+               ? ""
+               : "the sums of that tile do not fit in registers";
   }
 
   /// The menu's rows, with what the knobs force of them, but none that is twice as wide as needed.
@@ -156,14 +168,11 @@ private:
     const std::int64_t n = planning_.extents.n;
     std::vector<Candidate> all;
     for (const MenuRow& row : menu_of(routine_)) {
-      const Tiling tiling =
-          tiling_of({.m = static_cast<int>(knobs.m.value_or(row.m)),
-                     .n = static_cast<int>(knobs.n.value_or(row.n)),
-                     .cluster = static_cast<int>(knobs.cluster.value_or(row.cluster))},
-                    k);
+      const Tiling tiling = tiling_of(row.with(knobs), k);
       // A convolution's weights stay in L2, so a cluster gains it nothing.
-      if (fits_registers(tiling) && (!feeds_.depth || row.cluster == 1) &&
-          (knobs.n || row.n < 2 * n || row.n <= (routine_ == Routine::Wgmma ? 32 : 64))) {
+      if (obstacle_to(tiling).empty() && (!feeds_.depth || row.cluster == 1) &&
+          (knobs.n || row.n < 2 * n ||
+           row.n <= (routine_ == Routine::Wgmma && !tiling.is_swapped() ? 32 : 64))) {
         all.push_back({tiling, row.is_split});
       }
     }
@@ -287,7 +296,9 @@ private:
   [[nodiscard]] Plan plan_of(const Tiling& tiling, std::int64_t splits, const Knobs& knobs) const {
     constexpr std::int64_t reserved_bytes = 1024;
     const std::int64_t others = reserved_bytes +
-                                (knobs.stages ? 0 : std::int64_t{tiling.units} * line_step_bytes) +
+                                (knobs.stages ? 0
+                                              : std::int64_t{tiling.units} * line_step_bytes /
+                                                    (tiling.is_swapped() ? 2 : 1)) +
                                 (splits == 1 ? planning_.destination.staged_bytes(tiling.n) : 0);
     const std::int64_t own =
         ((planning_.target.max_shared_bytes + reserved_bytes) / tiling.cubes) - reserved_bytes;
@@ -309,7 +320,6 @@ Plan plan_with_tma(const Planning& planning, Routine routine, const BoxFeeds& fe
   planning.require(!planning.constraints.lanes, "it loads by TMA, so it takes no vector size");
   const Knobs& knobs = planning.knobs;
   if (routine == Routine::Wgmma) {
-    static_cast<void>(planning.pick(knobs.m, "m", 0, {64, 128, 192, 256}));
     static_cast<void>(planning.pick(knobs.cluster, "cluster", 0, {1, 2}));
   } else {
     planning.require(knobs.cluster.value_or(1) == 1, "only wgmma has clusters");

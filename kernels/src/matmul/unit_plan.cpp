@@ -14,6 +14,13 @@ constexpr int least_unit_steps = 8;
 constexpr int mma_stages = 3;
 /// Its products take so long that one step hides the loads.
 constexpr int fma_stages = 2;
+/// A tile for each of many small matrices, and how many such cubes share a multiprocessor.
+constexpr int tiny_side = 32;
+constexpr int tiny_cubes = 16;
+/// With a short k, so many cubes share one, if a unit's sums take no more registers than these.
+constexpr int short_cubes = 3;
+constexpr int short_mma_sums = 64;
+constexpr int short_fma_sums = 96;
 
 /// The larger of two square tiles, if there are enough of those for every multiprocessor.
 int square_tile(const Planning& planning) {
@@ -43,8 +50,10 @@ bool widens_fp8(const Target& target) {
   return target.architecture >= 90 && target.architecture < 120;
 }
 
-/// A tile for each of many small matrices.
-constexpr int tiny_side = 32;
+/// Whether each sum takes two registers.
+bool has_large_sums(const Planning& planning, Routine routine) {
+  return planning.dtype == f64 || (is_fp8(planning.dtype) && routine == Routine::Mma);
+}
 
 bool has_tiny_matrices(const Planning& planning) {
   const Extents& extents = planning.extents;
@@ -64,30 +73,30 @@ int fitted(int side, std::int64_t extent) {
   return static_cast<int>(std::clamp<std::int64_t>(round_up(extent, 16), 16, side));
 }
 
-/// Sets all that follows from the tile's extents. `most_sums` is for each unit.
-Plan plan_of_tile(const Planning& planning, Plan plan, int m, int n, int most_sums) {
+/// Sets all that follows from the tile's extents.
+Plan plan_of_tile(const Planning& planning, Plan plan, std::pair<int, int> tile) {
   Tiling& tiling = plan.tiling;
   const bool is_mma = plan.routine == Routine::Mma;
-  tiling.m = planning.tile_extent(planning.knobs.m, "m", m);
-  tiling.n = planning.tile_extent(planning.knobs.n, "n", n);
+  tiling.m = planning.tile_extent(planning.knobs.m, "m", tile.first);
+  tiling.n = planning.tile_extent(planning.knobs.n, "n", tile.second);
   tiling.instruction = is_mma ? DotInstruction::Mma : DotInstruction::Fma;
   const int area = tiling.m * tiling.n;
-  // Planes take equal shares, which may pad each side as far as a power of two.
-  const auto padded_area = static_cast<int>(std::bit_ceil(static_cast<unsigned>(tiling.m)) *
-                                            std::bit_ceil(static_cast<unsigned>(tiling.n)));
   const auto size = static_cast<int>(size_of(planning.dtype));
   int step_bytes = line_step_bytes;
   int stages = is_mma ? mma_stages : fma_stages;
   if (std::max(tiling.m, tiling.n) <= tiny_side) { // Other cubes hide the loads.
     tiling.units = is_mma || area == 16 * 16 ? 32 : 64;
-    tiling.cubes = planning.dtype == f64 ? 8 : 16;
+    tiling.cubes = planning.dtype == f64 ? tiny_cubes / 2 : tiny_cubes;
     step_bytes = fitted(tiny_side, planning.extents.k) * size;
     stages = 1;
   } else {
-    tiling.units = padded_area > 128 * std::min(most_sums, 128) ? 256 : 128;
-    if (has_short_k(planning) && area <= 128 * most_sums * (is_mma ? 2 : 3) / 4) {
-      tiling.cubes = 3;
-      step_bytes = planning.extents.k * size <= shortest_step_bytes ? shortest_step_bytes : 64;
+    tiling.units = warpgroup_size;
+    tiling.units *= fits_registers(tiling, planning.dtype) ? 1 : 2;
+    const int sums = area / warpgroup_size * (has_large_sums(planning, plan.routine) ? 2 : 1);
+    if (has_short_k(planning) && sums <= (is_mma ? short_mma_sums : short_fma_sums)) {
+      tiling.cubes = short_cubes;
+      step_bytes = planning.extents.k * size <= shortest_step_bytes ? shortest_step_bytes
+                                                                    : line_step_bytes / 2;
       stages = 2;
     }
   }
@@ -99,7 +108,7 @@ Plan plan_of_tile(const Planning& planning, Plan plan, int m, int n, int most_su
     step_bytes /= 2;
   }
   tiling.k = std::clamp(step_bytes, shortest_step_bytes, line_step_bytes) / size;
-  planning.require(padded_area <= tiling.units * most_sums,
+  planning.require(fits_registers(tiling, planning.dtype),
                    "the sums of that tile do not fit in registers");
   planning.fit_stages(tiling, planning.knobs.stages, room, stages);
   return plan;
@@ -123,26 +132,22 @@ Plan plan_mma(const Planning& planning, const LoadMode& a, const LoadMode& b) {
   planning.require(planning.target.has(Feature::TensorCores), "the cpu has no tensor cores");
   planning.require(planning.has_tensor_cores(),
                    "this GPU's mma does not take that dtype, and f32 needs tf32");
-  // Those of f64 take two registers each, and those of fp8 are held twice.
-  const bool has_large_sums = is_fp8(planning.dtype) || planning.dtype == f64;
+  const bool is_large = has_large_sums(planning, Routine::Mma);
   // Gathering a factor element by element, or widening it, takes the registers of a large tile.
   const bool is_cramped = std::min(a.lanes, b.lanes) < gathered_lanes(planning.dtype) ||
                           (is_fp8(planning.dtype) && widens_fp8(planning.target));
   const int side = is_cramped ? 64 : square_tile(planning);
   // So does holding the next stage, where it cannot be copied asynchronously.
-  const bool may_be_wide =
-      planning.target.has(Feature::AsyncCopies) && !has_large_sums && side > 64;
-  const int height = has_large_sums && planning.knobs.n > 64 ? 64 : side;
+  const bool may_be_wide = planning.target.has(Feature::AsyncCopies) && !is_large && side > 64;
+  const int height = is_large && planning.knobs.n > 64 ? 64 : side;
   const int width =
       may_be_wide ? widest_tile(planning, planning.tile_extent(planning.knobs.m, "m", height)) : 64;
-  const auto [m, n] = tile_within(planning, height, width);
-  return plan_of_tile(planning, {Routine::Mma, {}, a, b}, m, n, has_large_sums ? 64 : 128);
+  return plan_of_tile(planning, {Routine::Mma, {}, a, b}, tile_within(planning, height, width));
 }
 
 Plan plan_fma(const Planning& planning, const LoadMode& a, const LoadMode& b) {
   const int side = size_of(planning.dtype) == 4 ? square_tile(planning) : 64;
-  const auto [m, n] = tile_within(planning, side, side);
-  return plan_of_tile(planning, {Routine::Fma, {}, a, b}, m, n, planning.dtype == f64 ? 64 : 128);
+  return plan_of_tile(planning, {Routine::Fma, {}, a, b}, tile_within(planning, side, side));
 }
 
 Plan plan_thin(const Planning& planning, const LoadMode& a, const LoadMode& b) {

@@ -74,6 +74,28 @@ TEST_SUITE("by architecture") {
     }
   }
 
+  TEST_CASE_FIXTURE(OnTileProducts, "a transposed sum is stored tile after tile") {
+    const Kernel kernel{
+        "swapped", [](Scope& s, In<Float> a, In<Float> b, Out<Float> c, int rows) {
+          const Pipeline pipeline(s, {}, Feed{a, {rows, 32}}, Feed{b, {128, 32}});
+          pipeline.for_each_tile(c, {rows, 128}, [&](const Int& row, const Int& column) {
+            pipeline.fetch(
+                {{row, 0}, {column, 0}}, [&](const SharedTile& left, const SharedTile& right) {
+                  store(c, {row, column}, cast(dot(right, left), c.dtype()).transposed());
+                });
+          });
+        }};
+    for (const int rows : {16, 48, 80}) {
+      for (const StorageType dtype : {f16, f32}) {
+        INFO(rows, " rows of ", name(dtype));
+        const Tensor c = stream.empty(dtype, {100, 200});
+        kernel.launch(stream, Grid(1), factor(left_factor, f16, 100, 32),
+                      factor(right_factor, f16, 200, 32), c, rows);
+        check(c, product(100, 200, 32));
+      }
+    }
+  }
+
   TEST_CASE_FIXTURE(OnTileProducts, "two products go into one accumulator, in every dtype") {
     const Kernel kernel{"twice", [](Scope& s, In<Number> a, In<Number> b, Out<Number> c) {
                           const Accumulator sum(s, c.dtype(), {64, 16}, {.tf32 = true});
