@@ -26,9 +26,9 @@ def of_program(rows: Callable[[Path], Iterator[Row]]) -> Group:
     return lambda settings: (row for row in rows(settings.build) if settings.wants(row.workload))
 
 
-def of_module(name: str) -> Group:
+def of_module(name: str, function: str = "rows") -> Group:
     """A group that needs PyTorch, which is imported only if the group runs."""
-    return lambda settings: iter(importlib.import_module(name).rows(settings))
+    return lambda settings: iter(getattr(importlib.import_module(name), function)(settings))
 
 
 GROUPS = {
@@ -51,6 +51,7 @@ GROUPS = {
     "tiles": of_module("tiles"),
     "conv": of_module("conv"),
     "models": of_module("gpu_models"),
+    "models-tuned": of_module("gpu_models", "tuned_rows"),
     "resnet50": resnet.rows,
     "heuristic": of_module("heuristic"),
 }

@@ -14,8 +14,22 @@ namespace {
 using namespace kiln;
 using namespace kiln::bench;
 
-/// Its second tensor has an element for each column.
-using Call = Tensor (*)(const Stream&, const Tensor& x, const Tensor& row);
+/// The matmul's weights, as those of a linear layer.
+constexpr std::int64_t layer_inputs = 1024;
+constexpr std::int64_t layer_outputs = 4096;
+constexpr std::int64_t weight_count = layer_inputs * layer_outputs;
+
+/// It takes what it needs of `weight_count` weights.
+using Call = Tensor (*)(const Stream&, const Tensor& x, const Tensor& weights);
+
+Tensor layer_norm(const Stream& stream, const Tensor& x, const Tensor& weights) {
+  const Tensor row = weights.slice(0, 0, x.shape()[1]);
+  return ops::layer_norm(stream, x, row, row);
+}
+
+Tensor linear_layer(const Stream& stream, const Tensor& x, const Tensor& weights) {
+  return ops::matmul(stream, x, weights.reshape({layer_outputs, layer_inputs}).transpose());
+}
 
 Call call_named(const std::string& name) {
   using S = const Stream&;
@@ -28,7 +42,8 @@ Call call_named(const std::string& name) {
       {"column-sum", [](S s, T x, T) { return ops::sum(s, x, {.axes = {0}}); }},
       {"softmax", [](S s, T x, T) { return ops::softmax(s, x); }},
       {"column-softmax", [](S s, T x, T) { return ops::softmax(s, x, {.axis = 0}); }},
-      {"layer-norm", [](S s, T x, T row) { return ops::layer_norm(s, x, row, row); }},
+      {"layer-norm", layer_norm},
+      {"matmul", linear_layer},
       {"row-cumsum", [](S s, T x, T) { return ops::cumsum(s, x, {.axis = 1}); }},
       {"cumsum", [](S s, T x, T) { return ops::cumsum(s, x); }}};
   require(calls.contains(name), "finding the call " + name);
@@ -42,6 +57,11 @@ Dims random_shape(std::mt19937& dice) {
   const std::int64_t multiple = dice() % 2 == 0 ? 8 : 1;
   return {std::llround(std::exp2(size - length)),
           std::llround(std::ceil(std::exp2(length) / double(multiple))) * multiple};
+}
+
+/// From 1 to 4,096 tokens.
+Dims random_tokens(std::mt19937& dice) {
+  return {std::llround(std::exp2(std::uniform_real_distribution(0.0, 12.0)(dice))), layer_inputs};
 }
 
 /// Random numbers on one device, which are more than any cache holds.
@@ -58,15 +78,15 @@ struct Side {
   Side(const Pool& pool, Call call, const Dims& shape) : name(pool.name), stream(pool.stream) {
     constexpr std::size_t most_calls = 16;
     const std::int64_t size = shape[0] * shape[1];
-    const Tensor row = pool.numbers.slice(0, 0, shape[1]);
+    const Tensor weights = pool.numbers.slice(0, 0, weight_count);
     for (std::int64_t start = 0; inputs.size() < most_calls && start + size <= Pool::elements;
          start += ((size / 256) + 1) * 256) {
       inputs.push_back(pool.numbers.slice(0, start, start + size).reshape(shape));
     }
-    result = stream.download_as<double>(call(stream, inputs.front(), row));
+    result = stream.download_as<double>(call(stream, inputs.front(), weights));
     graph = stream.capture([&] {
       for (const Tensor& x : inputs) {
-        outputs.push_back(call(stream, x, row));
+        outputs.push_back(call(stream, x, weights));
       }
     });
   }
@@ -102,7 +122,7 @@ Stream strict_stream(const std::string& device, const Target& target, Call call,
                      StorageType dtype) {
   const BundleBuilder builder;
   const Stream dry = builder.device(target).stream();
-  call(dry, dry.empty(dtype, {4096, 1024}), dry.empty(dtype, {1024}));
+  call(dry, dry.empty(dtype, {4096, layer_inputs}), dry.empty(dtype, {weight_count}));
   const std::string path = "menus.kbundle";
   builder.save(path);
   return Device::open(device, {.bundles = std::vector{path}, .strict_bundles = true}).stream();
@@ -125,7 +145,7 @@ void time_sizes(std::span<char*> words) {
     add_pool("bundle", strict_stream(words[1], usual.target(), call, dtype));
   }
   for (int count = std::stoi(words[5]); count > 0; --count) {
-    const Dims shape = random_shape(dice);
+    const Dims shape = call == linear_layer ? random_tokens(dice) : random_shape(dice);
     std::vector<Side> sides;
     for (const Pool& pool : pools) {
       sides.emplace_back(pool, call, shape);

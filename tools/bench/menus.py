@@ -20,6 +20,7 @@ CALLS = [
     "layer-norm",
     "row-cumsum",
     "cumsum",
+    "matmul",
 ]
 SIZES = 40
 

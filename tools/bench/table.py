@@ -15,7 +15,7 @@ PARTS = {
     "Matmul": ["matmul", "matmul-compile"],
     "Tiles": ["tiles"],
     "Convolution": ["conv", "resnet50"],
-    "Shapes of real models": ["models"],
+    "Shapes of real models": ["models", "models-tuned"],
     "The cpu device": ["cpu"],
     "Transfers and ReduceSum": ["batch"],
     "Launching and compiling": ["launch", "compile"],
@@ -27,7 +27,7 @@ PARTS = {
     "Host work": ["no-gpu"],
 }
 # The groups whose single rows are too many to show.
-ONLY_MEANS = "heuristic", "models"
+ONLY_MEANS = "heuristic", "models", "models-tuned"
 HEADING = "| Work | Kiln | Peer | Its time | Speed-up | Remarks |\n|---|---|---|---|---|---|\n"
 
 # What each run measured of one workload beside one peer, the least speed-up first.

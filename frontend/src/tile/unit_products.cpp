@@ -144,7 +144,8 @@ void add_by_fma(const Holders& holders, const SumRegisters& sum, const SharedTil
   const int blocks = layout.columns.registers() / 2;
   const int depth = std::min(a.memory().vector_size(), b.memory().vector_size());
   // A longer lap takes longer to compile, and gains only where the reads of `b` all come first.
-  const int unrolled_k = std::gcd(std::max(depth, lies_along_k(b) ? 4 : 8), a.memory().format().columns);
+  const int unrolled_k =
+      std::gcd(std::max(depth, lies_along_k(b) ? 4 : 8), a.memory().format().columns);
   // The blocks of columns whose vectors are in registers at once.
   const int at_once = lies_along_k(b) ? std::gcd(2, blocks) : blocks;
   for (const Int first_k : holders.s.range(0, a.shape().columns, unrolled_k).unroll(1)) {
