@@ -1,9 +1,7 @@
 // A vector of channels holds whole groups, so a shuffle brings each unit any input of its own
 // group.
-#include "kernels/src/conv/channels.hpp"
-
+#include "kernels/src/conv/groups.hpp"
 #include "kernels/src/matmul/cpu_products.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/frontend/plane.hpp>
 

@@ -24,12 +24,6 @@ struct PatchShape {
   int at_once = 1;
 };
 
-/// The constants of a routine whose groups have as many outputs as inputs.
-struct GroupTiling {
-  PatchShape patch{};
-  int group_channels = 1;
-};
-
 /// How the result is cut into patches, as run-time arguments.
 struct Patches {
   Int count;

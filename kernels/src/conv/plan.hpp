@@ -1,7 +1,6 @@
-// Plans a convolution. Pure host code: a problem and a target in, a plan out.
+// A convolution's plan. Planning is pure host code: a problem and a target in, a plan out.
 #pragma once
 
-#include "kernels/src/conv/channels.hpp"
 #include "kernels/src/conv/direct.hpp"
 #include "kernels/src/conv/groups.hpp"
 #include "kernels/src/conv/stem.hpp"
@@ -54,5 +53,9 @@ std::vector<std::string> conv_candidates();
 
 /// One line, which starts with the strategy that forces this plan.
 std::string describe_plan(const Plan& plan);
+
+/// Queues the plan's kernels. The result has some elements.
+void launch_plan(const Stream& stream, const Plan& plan, const Problem& problem,
+                 const matmul::EpilogueSpec& spec);
 
 } // namespace kiln::detail::conv

@@ -1,6 +1,5 @@
 // Shapes the stem's patch, and sees whether its input and its weights have room.
 #include "kernels/src/conv/stem.hpp"
-#include "kernels/src/matmul/schedule.hpp"
 
 #include <bit>
 

@@ -1,8 +1,6 @@
 // Sizes everything by the target's registers.
 #include "kernels/src/matmul/cpu_products.hpp"
 
-#include "kernels/src/matmul/sums.hpp"
-
 namespace kiln::detail::matmul {
 
 CpuArithmetic::CpuArithmetic(const Target& target, StorageType factors)

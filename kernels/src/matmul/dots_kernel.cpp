@@ -2,7 +2,6 @@
 // units stand along k, so nothing is copied, and each line of that factor streams through once.
 #include "kernels/src/matmul/cpu_products.hpp"
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/frontend/plane.hpp>
 

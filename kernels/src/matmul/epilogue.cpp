@@ -2,7 +2,6 @@
 #include "kernels/src/matmul/epilogue.hpp"
 
 #include "kernels/src/map/activation.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 namespace kiln::detail::matmul {
 namespace {

@@ -3,7 +3,6 @@
 #include "kernels/src/common/precision.hpp"
 #include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/matmul/destination.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/kernels/map.hpp>
 #include <kiln/runtime/layout.hpp>

@@ -4,6 +4,8 @@
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/pack.hpp"
 
+#include <kiln/frontend/barriers.hpp>
+
 namespace kiln::detail::matmul {
 namespace {
 
@@ -45,6 +47,33 @@ int longest_run(const Plan& plan, const Destination& destination) {
   }
   // Tiles choose their own vectors.
   return plan.routine != Routine::Thin && plan.splits == 1 && destination.row_axes == 1 ? 1 : 2;
+}
+
+/// Adds the splits' partial sums in order. They are [splits * batches, m, n], in vectors of 16
+/// bytes. Its cube has a unit for each vector of a tile.
+void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue,
+                   const Schedule& schedule, const Tiling& tiling, Int splits) {
+  constexpr int loads_in_flight = 8;
+  const int lanes = partials.vector_size();
+  const Int row = s.unit_pos() / (tiling.n / lanes);
+  const Int column = s.unit_pos() % (tiling.n / lanes) * lanes;
+  const Int per_split = partials.len() / splits;
+  await_previous_launch(s);
+  allow_next_launch(s);
+  for_each_work(s, schedule, tiling, [&](const Work& work) {
+    const TileEpilogue finisher(s, epilogue, work, {tiling.m, tiling.n});
+    const Int first = Matrix(partials, work.batch).nearest(work.top + row, work.left + column);
+    Var total = s.constant(0, partials.dtype(), lanes);
+    for (const Int split : s.range(splits).unroll(loads_in_flight)) {
+      total = accumulated(total, partials[first + (split * per_split)]);
+    }
+    if (finisher.has_stages()) {
+      s.barrier();
+      finisher.fill_stages();
+      s.barrier();
+    }
+    finisher.write(total, row, column);
+  });
 }
 
 void add_up_splits(const Stream& stream, const Tensor& partials, const Extents& extents,

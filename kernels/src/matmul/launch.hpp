@@ -1,4 +1,4 @@
-// Queues the kernels of a plan.
+// Queues the kernels of a plan, or of a whole menu.
 #pragma once
 
 #include "kernels/src/matmul/plan.hpp"
@@ -23,5 +23,16 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
 
 /// For a kernel that strides over so many pieces of work, one for each unit.
 Grid grid_over(const Stream& stream, std::int64_t count);
+
+/// The problem with other extents, on new tensors that lie as its own do.
+Problem resized(const Stream& stream, const Problem& problem, std::int64_t m, std::int64_t n,
+                std::int64_t k);
+
+/// Values of m that meet whatever serves these weights: a few rows, each tile's height, and many.
+std::vector<std::int64_t> menu_heights(const Extents& extents);
+
+/// Launches each kernel that the matmul may take at other sizes, on new tensors that lie as the
+/// problem's do.
+void launch_menu(const Stream& stream, const Problem& problem, const EpilogueSpec& spec);
 
 } // namespace kiln::detail::matmul

@@ -1,7 +1,6 @@
 // Chooses the routine for two stored factors, and how each of them reaches its kernel.
 #include "kernels/src/matmul/matrix.hpp"
 #include "kernels/src/matmul/planning.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/runtime/layout.hpp>
 

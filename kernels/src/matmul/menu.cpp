@@ -1,5 +1,4 @@
 // A kernel depends on how its tensors lie and are aligned, and not on their sizes.
-#include "kernels/src/matmul/menu.hpp"
 
 #include "kernels/src/matmul/launch.hpp"
 

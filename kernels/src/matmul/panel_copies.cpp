@@ -1,6 +1,6 @@
 // Only `copy_run` touches the factor, so it alone deals with strides, dtypes and edges. Whatever
 // else a panel needs is done on whole vectors, from a few lines that stay in L1.
-#include "kernels/src/matmul/panel_copies.hpp"
+#include "kernels/src/matmul/panels.hpp"
 
 #include <kiln/frontend/plane.hpp>
 

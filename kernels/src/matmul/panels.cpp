@@ -2,6 +2,8 @@
 // small one pays for no padding beyond a block.
 #include "kernels/src/matmul/panels.hpp"
 
+#include "kernels/src/matmul/kernels.hpp"
+
 namespace kiln::detail::matmul {
 namespace {
 
@@ -90,6 +92,12 @@ void expand_panels(Scope& s, const PanelFactor& a, const PanelFactor& b, const I
       s.barrier();
     }
   });
+}
+
+void panels_kernel(Scope& s, const StoredFactor& a, const StoredFactor& b, const Epilogue& epilogue,
+                   const Schedule& schedule, const Tiling& tiling) {
+  const Int depth = a.tensor.shape(a.order == MatrixOrder::RowMajor ? -1 : -2);
+  expand_panels(s, in_runs(a), in_runs(b), depth, epilogue, schedule, tiling);
 }
 
 } // namespace kiln::detail::matmul

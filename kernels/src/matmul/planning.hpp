@@ -94,4 +94,8 @@ std::vector<Plan> stored_menu(const Planning& planning, const Problem& problem);
 /// Plans a product of two tensors, and their load modes. Without a routine, it chooses one.
 Plan plan_stored(const Planning& planning, const Problem& problem, std::optional<Routine> routine);
 
+/// For a product of these extents, in cycles from one kernel's start to the next one's.
+double modelled_cycles(const Planning& planning, const BoxFeeds& feeds, const Extents& extents,
+                       const Tiling& tiling, std::int64_t splits);
+
 } // namespace kiln::detail::matmul

@@ -3,7 +3,6 @@
 #include "kernels/src/matmul/problem.hpp"
 
 #include "kernels/src/common/throw_error.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/runtime/layout.hpp>
 

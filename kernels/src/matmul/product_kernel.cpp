@@ -1,8 +1,6 @@
 // The tile library chooses the roles, the barriers and the fragments, as it does for the tutorial.
-#include "kernels/src/matmul/product_kernel.hpp"
 
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/frontend/barriers.hpp>
 

@@ -1,6 +1,5 @@
 // With few rows, no element of b is used often enough to be worth a place in shared memory.
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 #include <kiln/frontend/barriers.hpp>
 

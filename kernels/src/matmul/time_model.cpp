@@ -1,8 +1,6 @@
 // A multiprocessor's work, L2 and memory each bound the time. The constants are a least-squares fit
 // to timings of many tiles, on problems of the benchmark's generator.
-#include "kernels/src/matmul/time_model.hpp"
-
-#include "kernels/src/matmul/sums.hpp"
+#include "kernels/src/matmul/planning.hpp"
 
 #include <cmath>
 #include <numeric>

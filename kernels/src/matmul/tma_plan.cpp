@@ -1,6 +1,5 @@
 // Chooses among the tiles of a routine with TMA, by a model of their time.
-#include "kernels/src/matmul/sums.hpp"
-#include "kernels/src/matmul/time_model.hpp"
+#include "kernels/src/matmul/planning.hpp"
 
 #include <kiln/frontend/tile_sum.hpp>
 

@@ -1,7 +1,6 @@
 // Plans the routines whose units load for themselves.
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/planning.hpp"
-#include "kernels/src/matmul/sums.hpp"
 
 #include <bit>
 

@@ -1,12 +1,10 @@
 // The two factors that make a convolution of the matmul's kernel, with TMA.
-#include "kernels/src/conv/kernels.hpp"
-#include "kernels/src/matmul/product_kernel.hpp"
+#include "kernels/src/conv/products.hpp"
 
 namespace kiln::detail::conv {
 namespace {
 
 using matmul::Factor;
-using matmul::Work;
 
 /// What one step along k takes.
 struct Step {
@@ -48,13 +46,29 @@ Factor tap_factor(const In<Number>& weights, const Tiling& tiling, const Window&
   return factor;
 }
 
-} // namespace
-
+/// `weights` is as `weights_by_tap` gives it, `outputs` has the result's spatial extents, and
+/// `group_pitch` counts a group's pieces of 16 bytes in `x`.
 void im2col_kernel(Scope& s, In<Number> x, In<Number> weights, const Epilogue& epilogue,
                    const Schedule& schedule, const std::vector<Divisor>& outputs, Int group_pitch,
                    const Tiling& tiling, const Window& window) {
   multiply_tiles(s, pixel_factor(x, outputs, group_pitch, tiling, window),
                  tap_factor(weights, tiling, window), epilogue, schedule, tiling);
+}
+
+} // namespace
+
+void launch_im2col(const ProductLaunch& launch) {
+  const auto& [stream, grid, plan, problem, epilogue, schedule] = launch;
+  static const auto& kernel =
+      *new Kernel("conv_im2col", im2col_kernel,
+                  library_options({"x", "weights", "epilogue", "schedule", "outputs", "group_pitch",
+                                   "tiling", "window"}));
+  // NOLINTNEXTLINE(*-optional-access): the plan has packed any others.
+  const Tensor weights = problem.weights_by_tap().value();
+  kernel.launch(
+      stream, grid, problem.x, weights, epilogue, schedule, divisors(problem.result.out.shape()),
+      as_index(problem.x.shape()[-1] / problem.groups / matmul::lanes_in_piece(problem.dtype())),
+      plan.product.tiling, problem.window);
 }
 
 } // namespace kiln::detail::conv
