@@ -69,7 +69,7 @@ public:
 
   /// What `declare` appends goes before the loader parts from the other units, if there is one.
   void set_up(llvm::function_ref<void()> declare);
-  /// What `load` appends is run by the loader's one unit alone, along with all that it needs.
+  /// What `load` appends is run by the loading units alone, along with all that it needs.
   void in_loader(llvm::function_ref<void()> load);
   /// Has the loader wait for the previous launch, if it has not yet. That comes as late as it can,
   /// so that the first corner is ready by then.

@@ -110,8 +110,7 @@ void add_loader(const Scope& s, const LoaderParts& parts) {
       await_previous_launch(s);
     }
     allow_next_launch(s);
-    s.if_(s.plane_pos() == units / s.plane_size(),
-          [&] { s.if_(s.plane_elect(), [&] { paste(loader); }); });
+    s.if_(s.plane_elect(), [&] { paste(loader); });
   };
   const auto consume = [&](const Int& /*warpgroup*/) {
     await_previous_launch(s);

@@ -16,8 +16,9 @@ struct LoaderParts {
   int barrier_number;
 };
 
-/// Adds a warpgroup to the cube. One of its units runs the loading instructions, inside a copy of
-/// the loops, branches and arithmetic that they need. The kernel's own units run all the rest.
+/// Adds a warpgroup to the cube. One unit of each plane runs the loading instructions, inside a
+/// copy of the loops, branches and arithmetic that they need. The kernel's own units run all the
+/// rest.
 void add_loader(const Scope& s, const LoaderParts& parts);
 
 } // namespace kiln::detail

@@ -317,7 +317,10 @@ private:
     const Corners corners = fetched(counter);
     std::vector<SharedTile> tiles;
     for (const auto group : signal_groups()) {
-      holders_.context.in_loader([&] { request(group, std::span(corners).subspan(tiles.size())); });
+      holders_.context.in_loader([&] {
+        s_.if_(group.front()->signals().is_own_to_fill(holders_),
+               [&] { request(group, std::span(corners).subspan(tiles.size())); });
+      });
       group.front()->signals().await_full();
       for (const FeedRing* ring : group) {
         tiles.push_back(ring->tile(holders_, ring->signals().stage()));
@@ -334,7 +337,7 @@ private:
       const StageSignals& signals = group.front()->signals();
       const std::size_t end =
           group.size() == 1 ? step.end_of_use(group.front()->array()) : expansion_.position();
-      insert_at(expansion_, end, [&] { signals.release(holders_, 0); });
+      insert_at(expansion_, end, [&] { signals.release(holders_, 0, s_.constant(true, boolean)); });
       signals.advance();
     }
   }
@@ -345,11 +348,9 @@ private:
   }
 
   void release_previous(const Bool& exists) const {
-    s_.if_(exists, [&] {
-      for (const auto group : signal_groups()) {
-        group.front()->signals().release(holders_, 1);
-      }
-    });
+    for (const auto group : signal_groups()) {
+      group.front()->signals().release(holders_, 1, exists);
+    }
   }
 
   /// Two warpgroups take turns to start their products, so that one's arithmetic overlaps the

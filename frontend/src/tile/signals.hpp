@@ -17,11 +17,15 @@ public:
   [[nodiscard]] Int stage(int age = 0) const;
   [[nodiscard]] Mbarrier full() const { return full_[stage()]; }
 
-  /// For the loader: waits until the current stage is free, and says how many bytes will fill it.
+  /// For the loader: whether this plane fills the current stage. One plane takes longer to ask for
+  /// a small step than the tensor cores take to use it. Each has stages of its own, since a wait
+  /// cannot tell apart phases that lie two laps apart.
+  [[nodiscard]] Bool is_own_to_fill(const Holders& holders) const;
+  /// For that plane: waits until the current stage is free, and says how many bytes will fill it.
   void reserve(const Int& bytes) const;
   void await_full() const { full().wait(phase()); }
-  /// Frees a stage, once this plane has read it.
-  void release(const Holders& holders, int age) const;
+  /// Frees a stage if it exists, once this plane has read it.
+  void release(const Holders& holders, int age, const Bool& exists) const;
   void advance() const;
 
 private:
@@ -31,8 +35,11 @@ private:
   int cubes_;
   Mbarriers full_;
   Mbarriers empty_;
-  /// It counts two laps of the ring, and starts again.
-  mutable Var<Int> turn_;
+  /// Each has its own variable, since a step of a small tile takes as long as its scalar
+  /// arithmetic.
+  mutable Var<Int> stage_;
+  mutable Var<Int> previous_;
+  mutable Var<Int> phase_;
 };
 
 } // namespace kiln::detail
