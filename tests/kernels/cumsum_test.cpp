@@ -47,13 +47,15 @@ TEST_CASE_FIXTURE(Scanning, "cumsum gives the same sums with any team and any ti
   for (const char* strategy :
        {"serial,units=1,vectors=3", "serial,units=8,vectors=2", "serial,units=64,vectors=1",
         "tree,units=32,vectors=2", "tree,units=64,vectors=1", "tree,units=32,vectors=1,stages=2",
-        "tree,units=256"}) {
+        "tree,units=256", "serial,units=8,vectors=1,cubes=5",
+        "serial,units=64,vectors=1,cubes=2"}) {
     INFO(strategy);
     check_cumsum(x, {.axis = 1, .strategy = strategy});
   }
   for (const char* strategy :
-       {"heuristic", "serial,units=1,width=32", "serial,units=16,width=8,vectors=2",
-        "tree,units=2,width=16,vectors=3", "tree,units=16,width=4,vectors=1,stages=2"}) {
+       {"heuristic", "serial,units=1,width=32", "serial,units=2,width=4,vectors=1,cubes=4",
+        "serial,units=16,width=8,vectors=2", "tree,units=2,width=16,vectors=3",
+        "tree,units=16,width=4,vectors=1,stages=2"}) {
     INFO(strategy);
     check_cumsum(x.reshape({3, 35, 20}), {.axis = 1, .strategy = strategy});
   }
@@ -80,7 +82,8 @@ TEST_CASE_FIXTURE(Scanning, "a tree of totals works at any height, and leaves it
 TEST_CASE_FIXTURE(Scanning, "cumsum of an odd length still moves whole vectors") {
   const Tensor x = input(f32, {5, 203});
   CHECK(contains(plan_of(device, "cumsum", {x}), "vectors of 4 along the ragged rows"));
-  for (const char* strategy : {"serial,units=4,vectors=2", "tree,units=32,vectors=1"}) {
+  for (const char* strategy : {"serial,units=4,vectors=2", "serial,units=4,vectors=2,cubes=3",
+                               "tree,units=32,vectors=1"}) {
     check_cumsum(x, {.strategy = strategy});
     check_cumsum(x, {.axis = -1, .strategy = strategy});
   }
@@ -109,6 +112,22 @@ TEST_CASE_FIXTURE(Scanning, "in a cumsum, an infinity or a NaN reaches only what
   values[200] = -infinity;
   check(ops::cumsum(stream, upload(values, f32), {.strategy = "tree,units=32,vectors=2"}),
         running_sums(values));
+}
+
+TEST_CASE_FIXTURE(Scanning, "a cube's total may overflow where the running sums do not") {
+  Values values(384, 0);
+  values[0] = -0x1.8p127;
+  values[130] = values[140] = 0x1.8p127;
+  values[300] = -0x1p127;
+  const Tensor x = upload(values, f32);
+  ops::cumsum(stream, x, x, {.strategy = "serial,units=32,vectors=1,cubes=3"});
+  check(x, running_sums(values));
+}
+
+TEST_CASE("on the cpu, every thread takes part of a long row") {
+  const Device device = Device::open("dry:cpu");
+  const std::string plan = plan_of(device, "cumsum", {device.stream().empty(i32, {1 << 26})});
+  CHECK(contains(plan, ",cubes=" + std::to_string(device.target().multiprocessors) + ","));
 }
 
 TEST_CASE_FIXTURE(Scanning, "cumsum writes in place, or to a view of another dtype") {

@@ -240,8 +240,8 @@ TEST_CASE_FIXTURE(AtExtremes, "a running sum keeps its ordinary terms through an
       return mapped(row, [&](Real sum) { return sum > highest(dtype) ? infinity : sum; });
     });
     for (const Tensor& x : layouts_of(rows, dtype)) {
-      for (const char* strategy :
-           {"serial,units=32,vectors=1", "tree,units=32,vectors=1,stages=1"}) {
+      for (const char* strategy : {"serial,units=32,vectors=1", "serial,units=32,vectors=1,cubes=3",
+                                   "tree,units=32,vectors=1,stages=1"}) {
         INFO(name(dtype), " under ", std::string(strategy));
         check(ops::cumsum(stream, x, {.axis = 1, .strategy = strategy}), sums);
       }

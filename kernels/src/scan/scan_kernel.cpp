@@ -51,11 +51,15 @@ public:
                             is_along_ ? 1 : rows.lanes)) {}
 
   /// The tiles with huge elements have a total of their own, so the others never touch a twin.
-  void scan_serially() const {
+  void scan_serially(const Range& tiles, const std::optional<Fields>& before = {}) const {
     Cascade usual(s_, sums_like(nothing_), rows_.tiling.levels);
     Cascade<Fields> huge(s_, {with_twin(nothing_), add_fields}, rows_.tiling.levels);
     Var of_huge = nothing_;
-    for (const Int tile : s_.range(rows_.tiles).unroll(1)) {
+    if (before) {
+      huge.add(*before);
+      of_huge = value_of(*before);
+    }
+    for (const Int tile : tiles.unroll(1)) {
       const Int batch = row_.batch_of(tile);
       const ScannedBatch scanned = scan_batch(marked_if_huge(widened(row_.load(batch, empty_sum))));
       const Scanned planes = scan_planes(scanned.total);
@@ -72,6 +76,34 @@ public:
         of_huge = value_of(huge.get());
       });
     }
+  }
+
+  /// The first launch of a split scan. `totals` is [splits, teams].
+  void post_total(const Range& tiles, const Out<Number>& totals, const Int& split) const {
+    Cascade own(s_, sums_like(joined(with_twin(nothing_))), rows_.tiling.levels);
+    for (const Int tile : tiles.unroll(1)) {
+      const std::vector<Number> batch = widened(row_.load(row_.batch_of(tile), empty_sum));
+      std::vector<Number> sums{sum_of(batch)};
+      if (has_twins_) {
+        std::vector<Number> shrunk;
+        for (const Number& vector : batch) {
+          shrunk.push_back(vector * shrinkage);
+        }
+        sums.push_back(sum_of(shrunk));
+      }
+      own.add(plane_.sum(join(sums))); // Huge neighbours that cancel then swallow no later tile.
+    }
+    const Number total = scan_planes(own.get()).total;
+    s_.if_(team_.member() == 0, [&] { totals[place_of(totals, split)] = total; });
+  }
+
+  /// The total of the earlier splits.
+  [[nodiscard]] Fields sum_before(const In<Number>& totals, const Int& split) const {
+    Var sum = joined(with_twin(nothing_));
+    for (const Int earlier : s_.range(split)) {
+      sum += totals[place_of(totals, earlier)];
+    }
+    return parted(sum);
   }
 
   /// The tile waits in shared memory, which holds more than registers would.
@@ -120,6 +152,10 @@ private:
   /// Gives this unit's `k`th vector of a batch. The way of huge elements takes them one at a time,
   /// so that it needs no more registers than the usual way.
   using Fetch = std::function<Number(const Int& k)>;
+
+  [[nodiscard]] Int place_of(const Buffer<Number>& totals, const Int& split) const {
+    return (split * (totals.len() / totals.shape(0))) + (group_ * team_.per_cube()) + team_.pos();
+  }
 
   [[nodiscard]] Fields with_twin(const Number& sum) const {
     return has_twins_ ? Fields{sum.value(), (sum * shrinkage).value()} : Fields{sum.value()};
@@ -289,7 +325,46 @@ private:
 };
 
 void serial_kernel(Scope& s, const rows::Rows& rows, StorageType accumulator) {
-  Scanner(s, rows, s.cube_pos(Axis::X), accumulator).scan_serially();
+  Scanner(s, rows, s.cube_pos(Axis::X), accumulator).scan_serially(s.range(rows.tiles));
+}
+
+/// A cube's share of a split scan.
+struct Split {
+  Split(const Scope& s, const rows::Rows& rows, const Buffer<Number>& totals)
+      : number(s.cube_pos(Axis::X) % totals.shape(0)),
+        each((rows.tiles + totals.shape(0) - 1) / totals.shape(0)),
+        scanner(s, rows, s.cube_pos(Axis::X) / totals.shape(0), totals.dtype()),
+        tiles(s.range(number * each, min((number + 1) * each, rows.tiles))) {}
+
+  Int number;
+  Int each;
+  Scanner scanner;
+  Range tiles;
+};
+
+void totals_kernel(Scope& s, const rows::Rows& rows, Out<Number> totals) {
+  const Split split(s, rows, totals);
+  split.scanner.post_total(split.tiles, totals, split.number);
+}
+
+void split_kernel(Scope& s, const rows::Rows& rows, In<Number> totals) {
+  const Split split(s, rows, totals);
+  split.scanner.scan_serially(split.tiles, split.scanner.sum_before(totals, split.number));
+}
+
+void launch_splits(const Stream& stream, const ScanPlan& plan,
+                   const Parameter<rows::Rows>::Argument& rows, StorageType stored) {
+  static const auto& first =
+      *new Kernel("cumsum_totals", totals_kernel, library_options({"rows", "totals"}));
+  static const auto& second =
+      *new Kernel("cumsum_split", split_kernel, library_options({"rows", "totals"}));
+  const int lanes = (plan.tiling.direction == rows::Direction::Along ? 1 : plan.layout.lanes) *
+                    (may_overflow(stored, plan.accumulator) ? 2 : 1);
+  const std::int64_t teams = plan.groups * plan.grid.units().count() / plan.tiling.units;
+  const Tensor totals =
+      stream.empty(plan.accumulator, {plan.splits, teams * lanes}).vectorized(lanes);
+  first.launch(stream, plan.grid, rows, totals);
+  second.launch(stream, plan.grid, rows, totals);
 }
 
 /// All the groups' first tiles start first, so a cube waits only for cubes before it.
@@ -313,6 +388,8 @@ void launch_scan(const Stream& stream, const ScanPlan& plan, const rows::RowProb
   if (plan.scratch_words) {
     tree.launch(stream, plan.grid, rows, stream.scratch(*plan.scratch_words), plan.groups,
                 plan.accumulator);
+  } else if (plan.splits > 1) {
+    launch_splits(stream, plan, rows, problem.x.dtype());
   } else {
     serial.launch(stream, plan.grid, rows, plan.accumulator);
   }

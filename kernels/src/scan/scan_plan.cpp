@@ -43,6 +43,11 @@ constexpr std::int64_t roomy_units = 768;
 /// The input is at least this many times the size of the tree.
 constexpr std::int64_t input_per_scratch = 60;
 
+/// On a CPU, a shorter part of a row does not pay for a second launch.
+constexpr std::int64_t least_split_positions = 1 << 14;
+/// Each split adds up the totals of all those before it.
+constexpr std::int64_t most_splits = 1024;
+
 /// Integers of either sign add up in u64, which wraps as NumPy's sums do.
 StorageType accumulator_of(const rows::RowProblem& problem) {
   const StorageType total = total_dtype(problem.x.dtype(), problem.y.dtype());
@@ -59,7 +64,8 @@ public:
                               {{"units", &forced_.units},
                                {"vectors", &forced_.vectors},
                                {"width", &forced_.width},
-                               {"stages", &stages_}});
+                               {"stages", &stages_},
+                               {"cubes", &splits_}});
     if (row.is_split) {
       routine_ = *row.is_split ? tree_routine : serial_routine;
       stages_ = *row.is_split ? general_stages : stages_;
@@ -68,7 +74,7 @@ public:
     if (const auto reason = misfit_of(forced_, layout_, target)) {
       refuse(*reason);
     }
-    // A tree polls, which on a CPU costs more than its other threads could gain.
+    // A tree polls, which on a CPU costs more than a second launch.
     if (target.is_cpu() && !routine_ && !stages_) {
       routine_ = serial_routine;
       forced_.vectors = forced_.vectors.value_or(1);
@@ -127,8 +133,8 @@ private:
   }
 
   [[nodiscard]] bool suits_serial() const {
-    if (stages_) {
-      return false;
+    if (stages_ || splits_) {
+      return !stages_;
     }
     const rows::Tiling tiling = serial_tiling();
     return actual_.count * tiling.units >= target_.multiprocessors * serial_units ||
@@ -144,14 +150,25 @@ private:
     tiling.levels = accumulator_ == u64 ? 1 : cascade_levels(tiles_of(layout_, tiling));
     // Planes that meet at barriers must take the same branches, so they must have the same rows.
     const std::int64_t team_units = std::int64_t{tiling.units} * tiling.width;
-    const std::int64_t cube_units =
-        team_units > target_.plane_size ? team_units : rows::least_cube_units;
+    // On a CPU, a plane with no row takes as long as one with a row.
+    const std::int64_t least_units = target_.is_cpu() ? target_.plane_size : rows::least_cube_units;
+    const std::int64_t cube_units = team_units > target_.plane_size ? team_units : least_units;
     const std::int64_t groups = ceil_div(actual_.count, cube_units / tiling.units);
-    return {actual_, tiling, accumulator_, groups, std::nullopt, {groups, cube_units}};
+    const std::int64_t for_threads =
+        std::min(target_.multiprocessors / std::max<std::int64_t>(groups, 1),
+                 actual_.positions / least_split_positions);
+    const std::int64_t splits = std::clamp<std::int64_t>(
+        splits_.value_or(target_.is_cpu() ? for_threads : 1), 1,
+        std::clamp<std::int64_t>(tiles_of(actual_, tiling), 1, most_splits));
+    return {actual_, tiling, accumulator_, groups, std::nullopt, {groups * splits, cube_units},
+            splits};
   }
 
   /// A narrower tile is longer, so it has fewer totals for its size.
   [[nodiscard]] ScanPlan plan_tree() const {
+    if (splits_) {
+      refuse("only serial takes cubes");
+    }
     const std::int64_t widest =
         layout_.positions >= tall_tree_length ? widest_in_a_tall_tree : target_.plane_size / 2;
     const auto input = problem_.x.size() * static_cast<std::int64_t>(size_of(stored()));
@@ -245,6 +262,7 @@ private:
   rows::ForcedTiling forced_;
   std::optional<std::size_t> routine_;
   std::optional<std::int64_t> stages_;
+  std::optional<std::int64_t> splits_;
   std::optional<int> residency_;
 };
 
@@ -274,8 +292,10 @@ std::vector<std::string> scan_candidates() {
 std::string describe_plan(const ScanPlan& plan) {
   const std::string knobs = knobs_of(plan.tiling);
   const std::string launch = describe_launch(plan.layout, plan.grid);
-  return plan.scratch_words ? fmt::format("tree{},stages={}, {}", knobs, plan.tiling.stages, launch)
-                            : fmt::format("serial{}, {}", knobs, launch);
+  return plan.scratch_words
+             ? fmt::format("tree{},stages={}, {}", knobs, plan.tiling.stages, launch)
+             : fmt::format("serial{}{}, {}", knobs,
+                           plan.splits > 1 ? fmt::format(",cubes={}", plan.splits) : "", launch);
 }
 
 } // namespace kiln::detail::scan

@@ -15,6 +15,8 @@ struct ScanPlan {
   /// cube, and their totals meet in a tree of this many words: the routine "tree".
   std::optional<std::int64_t> scratch_words;
   Grid grid;
+  /// For "serial": the cubes that share each row. With several, a first launch finds their totals.
+  std::int64_t splits = 1;
 };
 
 /// Throws if `strategy` forces what does not fit.
