@@ -1,6 +1,7 @@
-"""Checks the logits of the resnet50 example against PyTorch's in f64, and times both in f16.
+"""Checks the logits of the resnet50 example against PyTorch's in f64, and times both.
 
-Every timed side has its batch norms folded and its channels last, and runs as one CUDA graph.
+Every timed side has its batch norms folded and its channels last. On a GPU, each is one CUDA graph
+in f16. On the CPU, PyTorch gets f32, in which it is far faster.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -93,7 +95,9 @@ def run_kiln(arguments: argparse.Namespace) -> tuple[float, torch.Tensor]:
         command = [arguments.program, "--logits", file.name, *["--tune"] * arguments.tune]
         for name in ("batch", "size", "width"):
             command += [f"--{name}", str(getattr(arguments, name))]
-        output = subprocess.check_output(command, env=os.environ | {"KILN_DEVICE": "cuda"})
+        output = subprocess.check_output(
+            command, env=os.environ | {"KILN_DEVICE": arguments.device}
+        )
         logits = np.fromfile(file.name, np.float32).reshape(arguments.batch, draws.CLASSES)
     return float(output.split()[0]), torch.from_numpy(logits)
 
@@ -114,12 +118,25 @@ def run_as_graph(forward: Forward, images: torch.Tensor) -> tuple[float, torch.T
     return median(times[-REPLAYS:]), logits.cpu()
 
 
-def peers(model: nn.Module, compile_mode: str) -> Iterator[tuple[str, Forward]]:
+def run_on_host(forward: Forward, images: torch.Tensor) -> tuple[float, torch.Tensor]:
+    """The same on the CPU."""
+    ends = []
+    for _ in range(WARM_UPS + REPLAYS):
+        logits = forward(images)
+        ends.append(1000 * time.perf_counter())
+    return median([end - start for start, end in pairwise(ends)][-REPLAYS:]), logits
+
+
+def peers(
+    model: nn.Module, images: torch.Tensor, compile_mode: str
+) -> Iterator[tuple[str, Forward]]:
     """Each is to be timed before the next is asked for, since they share the model."""
     for layer in layers_of(model):
         layer.fold()
-    model.to(torch.float16, memory_format=torch.channels_last)
+    model.to(images.dtype, memory_format=torch.channels_last)
     yield "PyTorch eager", model
+    if not images.is_cuda:
+        return
     if compile_mode != "none":
         yield (
             "torch.compile",
@@ -134,6 +151,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     built = Path(__file__).resolve().parents[3] / "build/bin/examples/resnet50"
     parser.add_argument("--program", type=Path, default=built, help="the built example")
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--size", type=int, default=224, help="an image's height and width")
     parser.add_argument("--width", type=int, default=64, help="the stem's channels")
@@ -149,30 +167,34 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    if not torch.cuda.is_available():
+    is_on_gpu = arguments.device == "cuda"
+    if is_on_gpu and not torch.cuda.is_available():
         sys.exit("Skipped: PyTorch finds no GPU")
     kiln_time, kiln_logits = run_kiln(arguments)
 
     torch.set_grad_enabled(False)
-    torch.cuda.set_stream(torch.cuda.Stream())  # The default one cannot be captured.
+    if is_on_gpu:
+        torch.cuda.set_stream(torch.cuda.Stream())  # The default one cannot be captured.
     source = draws.Draws()
-    model = build(source.network(arguments.width)).to("cuda", torch.float64)
-    images = torch.from_numpy(source.images(arguments.batch, arguments.size)).to("cuda")
+    model = build(source.network(arguments.width)).to(arguments.device, torch.float64)
+    images = torch.from_numpy(source.images(arguments.batch, arguments.size))
+    images = images.to(arguments.device, torch.float16 if is_on_gpu else torch.float32)
     torch.backends.cudnn.enabled = False
     wanted = model(images.double()).cpu()
     torch.backends.cudnn.enabled = torch.backends.cudnn.benchmark = True
 
-    def report(side: str, time: float, logits: torch.Tensor) -> bool:
+    def report(side: str, ms: float, logits: torch.Tensor) -> bool:
         error = float(((logits.double() - wanted).norm(dim=1) / wanted.norm(dim=1)).max())
-        print(f"{side:<22}{time:8.3f} ms{time / kiln_time:17.3f}{error:12.2e}", flush=True)
+        print(f"{side:<22}{ms:8.3f} ms{ms / kiln_time:17.3f}{error:12.2e}", flush=True)
         return error <= TOLERANCE
 
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, batch {arguments.batch}")
-    print("Each side is one CUDA graph in f16, with channels last and the batch norms folded.")
+    device = torch.cuda.get_device_name() if is_on_gpu else f"{torch.get_num_threads()} threads"
+    print(f"{device}, PyTorch {torch.__version__}, batch {arguments.batch}")
     print(f"{'':<22}{'time':>11}{'over Kiln':>17}{'error':>12}")
     are_right = [report("Kiln, tuned" if arguments.tune else "Kiln", kiln_time, kiln_logits)]
-    for side, forward in peers(model, arguments.compile):
-        are_right.append(report(side, *run_as_graph(forward, images)))
+    run = run_as_graph if is_on_gpu else run_on_host
+    for side, forward in peers(model, images, arguments.compile):
+        are_right.append(report(side, *run(forward, images)))
     if not all(are_right):
         sys.exit(f"An error is over {TOLERANCE}.")
 
