@@ -11,7 +11,7 @@ namespace kiln::detail::conv {
 namespace {
 
 /// A row of taps is unrolled over a patch, and over a group's inputs.
-constexpr std::int64_t most_row_products = 40;
+constexpr std::int64_t most_row_products = 48;
 constexpr int widest_patch = 8;
 /// The weights of a cube's channels should stay in L1.
 constexpr std::int64_t usual_weight_bytes = 24 << 10;
