@@ -129,9 +129,10 @@ void emit_copy_async(Writer& out, ValueId id) {
     reads += " && " + spell_tensor_check(out, id, 2);
   }
   // Only copies of 16 bytes can go past L1. What is not read is filled with zeros.
+  const bool skips_l1 =
+      bytes == 16 && static_cast<CacheHint>(copy.attributes[0]) != CacheHint::Keep;
   issue(out,
-        fmt::format("cp.async.{}.shared.global [%0], [%1], {}, %2;", bytes == 16 ? "cg" : "ca",
-                    bytes),
+        fmt::format("cp.async.{}.shared.global [%0], [%1], {}, %2;", skips_l1 ? "cg" : "ca", bytes),
         {{u32, spell_shared_address(out, id)},
          in_register(out, u64,
                      spell_aligned(out.operand(id, 2), out.operand(id, 3),

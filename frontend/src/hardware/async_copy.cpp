@@ -3,12 +3,13 @@
 
 namespace kiln {
 
-void detail::expand_copy_async(const Element& to, const Element& from, const Term& reads) {
+void detail::expand_copy_async(const Element& to, const Element& from, const Term& reads,
+                               CacheHint hint) {
   const ir::Builder builder = to.array().builder();
   builder.append(
       ir::Op::CopyAsync,
       {to.array(), to.index(), from.array(), from.index(), reads.expand(builder, boolean)},
-      to.location());
+      {.attributes = {static_cast<std::int64_t>(hint)}}, to.location());
 }
 
 void commit_copies(const Scope& s, Location at) { s.builder().append(ir::Op::CopyCommit, {}, at); }

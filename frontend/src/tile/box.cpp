@@ -154,11 +154,13 @@ void BoxAccess::update(Op op, const Int& row, const Int& column, const Number& r
 }
 
 void BoxAccess::copy_async(const AnyPlace& to, const Int& row, const Int& column,
-                           const Bool& is_wanted) const {
+                           const Bool& is_wanted, CacheHint hint) const {
   const std::vector<Int> coords = coords_of(row, column);
   holders_.s
       .if_(is_inside(coords, is_wanted),
-           [&] { kiln::copy_async(to, Buffer<Number>(memory_.array), subscript(coords)); })
+           [&] {
+             kiln::copy_async(to, Buffer<Number>(memory_.array), subscript(coords), true, hint);
+           })
       .else_([&] { to.store({0, holders_.at}); });
 }
 

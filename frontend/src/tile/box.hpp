@@ -35,8 +35,8 @@ public:
   void update(Op op, const Int& row, const Int& column, const Number& run,
               const Bool& is_wanted) const;
   /// Starts to copy one vector of at most `lanes()` to shared memory, with zeros if it is outside.
-  void copy_async(const AnyPlace& to, const Int& row, const Int& column,
-                  const Bool& is_wanted) const;
+  void copy_async(const AnyPlace& to, const Int& row, const Int& column, const Bool& is_wanted,
+                  CacheHint hint) const;
 
 private:
   [[nodiscard]] std::vector<Int> coords_of(const Int& row, const Int& column) const;

@@ -134,10 +134,11 @@ Number FetchedBox::read(const Int& row, const Int& first, int lanes, const Bool&
 void FetchedBox::copy_async(const AnyPlace& to, const Int& row, const Int& first,
                             const Bool& is_wanted) const {
   if (box_) {
-    return box_->copy_async(to, row, first, is_wanted & is_in_box(row, first));
+    return box_->copy_async(to, row, first, is_wanted & is_in_box(row, first), feed_.hint);
   }
   const GuardedOffset found = located(row, first);
-  kiln::copy_async(to, Buffer<Number>(feed_.tensor), found.subscript, is_wanted & found.is_inside);
+  kiln::copy_async(to, Buffer<Number>(feed_.tensor), found.subscript, is_wanted & found.is_inside,
+                   feed_.hint);
 }
 
 void FetchedBox::start(const StridedTile& stage, const Bool& is_wanted, Fill& rest) const {

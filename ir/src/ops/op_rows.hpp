@@ -233,7 +233,7 @@ inline constexpr auto table = std::to_array<OpInfo>({
   {Op::StoreMatrices, "store_matrices", is::gpu_pipelining | is::checkable,
    {}, 3, matrices, Ordered, with::matrices},
   {Op::CopyAsync, "copy_async", is::gpu_pipelining | is::checkable,
-   {}, 5, copy_async, Ordered, with::check},
+   {}, 5, copy_async, Ordered, with::hint},
   {Op::CopyCommit, "copy_commit", is::gpu_pipelining, {}, 0, copy_group, Ordered},
   {Op::CopyWait, "copy_wait", is::gpu_pipelining, {}, 0, copy_group, Ordered, with::pending},
   {Op::MbarrierInit, "mbarrier_init", is::mbarrier, {}, 2, mbarrier, Ordered, with::arrivals},

@@ -18,7 +18,8 @@ Feed feed_of(const StoredFactor& stored, Side side, const Tiling& tiling) {
   return {stored.tensor,
           {lines, length},
           {.is_shared_in_cluster = side == Side::Right,
-           .skips_outer_rows = stored.order == MatrixOrder::RowMajor}};
+           .skips_outer_rows = stored.order == MatrixOrder::RowMajor,
+           .hint = side == Side::Right && tiling.keeps_b ? CacheHint::Keep : CacheHint::Default}};
 }
 
 std::pair<Int, Int> start_of_box(MatrixOrder order, Side side, const Work& work, const Int& k) {

@@ -30,6 +30,8 @@ struct Tiling {
   /// Whether cubes are persistent, and take several tiles each. That costs registers, since the
   /// assembler then keeps whatever the tiles have in common.
   bool is_persistent = true;
+  /// Whether b is so small that the units copy it through L1.
+  bool keeps_b = false;
   /// On a CPU, the rows whose sums are in registers at once. They divide the tile's.
   int block_rows = 0;
 

@@ -18,8 +18,14 @@ constexpr double loaded_line = 1.1;
 constexpr double im2col_line = 3.3;
 /// A step of a convolution with less than a line of channels takes this long, however few its rows.
 constexpr double short_im2col_step = 380;
+/// The sums that `wgmma` adds a line to in a cycle, and the columns that each costs beyond its own.
+constexpr double wgmma_rate = 32.5;
+constexpr double wgmma_edge = 9;
 /// Each `wgmma` of a warpgroup waits for the one before, however narrow it is.
 constexpr double wgmma_line = 140;
+/// The tensor cores are held back by power, so idle multiprocessors speed up the others. A step's
+/// time goes with this power of the share that is busy.
+constexpr double busy_power = 0.12;
 constexpr double tile_end = 435;
 constexpr double stored_byte = 0.035;
 /// For the whole GPU. Zeros from outside a tensor cost several times what data does.
@@ -39,15 +45,18 @@ double overlapped(std::initializer_list<double> times) {
 }
 
 /// The products of one step. The reads of the factors weigh less on a larger tile.
-double product_cycles(const Tiling& tiling, double lines_deep) {
+double product_cycles(const Tiling& tiling, double lines_deep, double busy) {
   const double area = tiling.m * tiling.n;
   const double sums = area / tiling.units;
   const double plain = area * tiling.k * (tiling.cubes > 1 ? 1.15 : 1); // Each cube has a loader.
   switch (tiling.instruction) {
   case DotInstruction::Wgmma: {
     const double shared = tiling.cluster > 1 ? 0.98 : 1; // Fewer loads leave more power.
-    const int bands = 2 * tiling.m / tiling.units;
-    return lines_deep * overlapped({shared * tiling.m * (tiling.n + 9) / 32.5, wgmma_line * bands});
+    const int rows = tiling.is_swapped() ? tiling.n : tiling.m;
+    const int bands = 2 * rows / tiling.units;
+    return lines_deep * overlapped({shared * std::pow(busy, busy_power) *
+                                        (area + (wgmma_edge * rows)) / wgmma_rate,
+                                    wgmma_line * bands});
   }
   case DotInstruction::Mma: return plain / 132 * (1 + (3 / sums));
   default: return plain / 116 * (1 + (16 / sums));
@@ -71,8 +80,13 @@ double modelled_cycles(const Planning& planning, const BoxFeeds& feeds, const Ex
   };
   const double a_lines = lines_of_step(feeds.a, tiling.m, feeds.depth ? tiling.m : extents.m);
   const double b_lines = lines_of_step(feeds.b, tiling.n, extents.n);
+  const std::int64_t work = tile_count(extents, tiling) * tiling.cluster * splits;
+  // A cube that is meant to share its multiprocessor cannot keep one busy.
+  const double waves =
+      std::max(real(ceil_div(work, planning.target.multiprocessors)), tiling.cubes > 1 ? 1.4 : 1);
+  const double busy = real(work) / waves / planning.target.multiprocessors;
   const double step =
-      overlapped({product_cycles(tiling, lines_deep), lines_deep < 1 ? short_im2col_step : 0,
+      overlapped({product_cycles(tiling, lines_deep, busy), lines_deep < 1 ? short_im2col_step : 0,
                   step_loads + (a_lines * (feeds.depth ? im2col_line : loaded_line)) +
                       (b_lines * loaded_line)});
 
@@ -83,10 +97,6 @@ double modelled_cycles(const Planning& planning, const BoxFeeds& feeds, const Ex
       std::sqrt(real(line_elements(stored)) / std::gcd(tiling.n, line_elements(stored)));
   const double stores =
       stored_byte * tiling.m * tiling.n * std::max(2.0, real(size_of(stored)) * 0.5) * boxes;
-  const std::int64_t work = tile_count(extents, tiling) * tiling.cluster * splits;
-  // A cube that is meant to share its multiprocessor cannot keep one busy.
-  const double waves =
-      std::max(real(ceil_div(work, planning.target.multiprocessors)), tiling.cubes > 1 ? 1.4 : 1);
   const double in_multiprocessor =
       waves * ((real(ceil_div(steps, splits)) * step) + tile_end + stores);
 

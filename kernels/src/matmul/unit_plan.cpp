@@ -20,6 +20,8 @@ constexpr int tiny_cubes = 16;
 constexpr int short_cubes = 3;
 constexpr int short_mma_sums = 64;
 constexpr int short_fma_sums = 96;
+/// So much of b stays in L1 beside the stages.
+constexpr std::int64_t most_kept_bytes = 32 << 10;
 
 /// The larger of two square tiles, if there are enough of those for every multiprocessor.
 int square_tile(const Planning& planning) {
@@ -110,6 +112,8 @@ Plan plan_of_tile(const Planning& planning, Plan plan, std::pair<int, int> tile)
   planning.require(fits_registers(tiling, planning.dtype),
                    "the sums of that tile do not fit in registers");
   planning.fit_stages(tiling, planning.knobs.stages, room, stages);
+  const Extents& extents = planning.extents;
+  tiling.keeps_b = extents.batches == 1 && extents.n * extents.k <= most_kept_bytes / size;
   return plan;
 }
 

@@ -54,6 +54,9 @@ struct FeedOptions {
   /// Whether a box's rows past the tensor's last may hold anything, in place of zeros. That is
   /// faster, and suits rows whose results are never stored.
   bool skips_outer_rows = false;
+  /// For the units' own copies. Give `Keep` for a small tensor that every cube fetches: all their
+  /// requests would else queue at a few lines of L2.
+  CacheHint hint = CacheHint::Default;
   /// With a window, the tensor is [images, spatial..., channels], and a box's rows are what one of
   /// the filter's taps sees for consecutive output pixels, as those of an `Im2colMap` are. A corner
   /// is then {image, output positions..., channel, tap...}.
