@@ -209,6 +209,17 @@ TEST_CASE("the first unit is elected, and its TMA load names its own cube's memo
   }
 }
 
+TEST_CASE_FIXTURE(OnDry, "a copy of 16 bytes goes through L1 only if it is to be kept") {
+  const Kernel kernel{"copy", [](Scope& s, In<Float> x, CacheHint hint) {
+                        copy_async(s.shared(f32, 1, {.vector_size = 4})[0], x, 0, true, hint);
+                        commit_copies(s);
+                        wait_for_copies(s);
+                      }};
+  const Tensor x = stream.empty(f32, {4}).vectorized(4);
+  CHECK(contains(kernel.compile(device, Grid(1, 1), x, CacheHint::Default).ptx(), "cp.async.cg"));
+  CHECK(contains(kernel.compile(device, Grid(1, 1), x, CacheHint::Keep).ptx(), "cp.async.ca"));
+}
+
 void add_window(Scope& s, In<Int> x, Out<Int> y, int taps, int passes) {
   const Int i = s.absolute_pos();
   for (int step = 0; step < taps * passes; ++step) {

@@ -197,6 +197,21 @@ TEST_CASE_FIXTURE(RandomMatmuls, "many tiny matrices are multiplied by small cub
   }
 }
 
+TEST_CASE_FIXTURE(RandomMatmuls, "a narrow result with a short k is multiplied by small cubes") {
+  if (lacks(Feature::TensorCores)) {
+    return;
+  }
+  // On a GPU, it is tall enough for the heuristic to choose them.
+  const std::int64_t m = is_gpu() ? (std::int64_t{128} * device.target().multiprocessors) + 3 : 131;
+  for (const auto& [n, k] : {std::pair{8, 120}, {24, 72}, {48, 24}, {56, 40}, {88, 8}}) {
+    INFO(n, "x", k);
+    check_product(
+        memory(f16, m * k).reshape({1, 1, m, k}), view(f16, {1, 1, k, n}),
+        stream.zeros(f16, {1, 1, m, n}),
+        {.alpha = -2, .bias = memory(f16, n), .strategy = is_gpu() ? "heuristic" : "mma"});
+  }
+}
+
 TEST_CASE_FIXTURE(RandomMatmuls, "tf32x3 keeps the bound of full precision" *
                                      doctest::test_suite("by architecture")) {
   const Tensor a = view(f32, {1, 1, 200, 67});

@@ -55,7 +55,10 @@ int input_lanes(const Problem& problem, const DirectTiling& tiling) {
 
 /// The widest slice that has room and adds the least padding. Each starts at a whole sector.
 int choose_channels(const Problem& problem, const DirectTiling& tiling) {
-  constexpr std::int64_t most = 256;
+  // Each cube first stages its slice's weights, and a small image has few patches to repay that.
+  constexpr std::int64_t small_image_pixels = 256;
+  const Dims& shape = problem.result.out.shape();
+  const std::int64_t most = shape[-3] * shape[-2] <= small_image_pixels ? 32 : 64;
   constexpr std::int64_t sector = 16;
   const std::int64_t room = std::min(most_staged_bytes / staged_bytes_per_channel(problem), most) /
                             tiling.lanes * tiling.lanes;

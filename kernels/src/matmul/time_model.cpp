@@ -10,7 +10,7 @@ namespace {
 
 // In cycles. A line is up to 128 bytes of a box.
 constexpr double launch = 3200;
-constexpr double cluster_start = 600;
+constexpr double cluster_start = 1800;
 constexpr double first_step_line = 2.3;
 /// For a multiprocessor:
 constexpr double step_loads = 100;
@@ -19,19 +19,25 @@ constexpr double im2col_line = 3.3;
 /// A step of a convolution with less than a line of channels takes this long, however few its rows.
 constexpr double short_im2col_step = 380;
 /// The sums that `wgmma` adds a line to in a cycle, and the columns that each costs beyond its own.
-constexpr double wgmma_rate = 32.5;
-constexpr double wgmma_edge = 9;
+constexpr double wgmma_rate = 30.5;
+constexpr double wgmma_edge = 12.5;
 /// Each `wgmma` of a warpgroup waits for the one before, however narrow it is.
-constexpr double wgmma_line = 140;
+constexpr double wgmma_line = 100;
 /// The tensor cores are held back by power, so idle multiprocessors speed up the others. A step's
 /// time goes with this power of the share that is busy.
-constexpr double busy_power = 0.12;
+constexpr double busy_power = 0.19;
 constexpr double tile_end = 435;
 constexpr double stored_byte = 0.035;
+/// Transposed sums take twice as long to store.
+constexpr double swapped_stores = 2;
 /// For the whole GPU. Zeros from outside a tensor cost several times what data does.
-constexpr double l2_line = 0.0115;
+constexpr double l2_line = 0.0138;
 constexpr double l2_zero_line = 0.072;
-constexpr double memory_byte = 1.0 / 1650;
+/// A box across k whose rows are shorter than a line takes more requests than it has lines.
+constexpr double l2_further_request = 0.01;
+constexpr double memory_byte = 1.0 / 1680;
+/// Cubes that share a box do not all find it in L2. This grows with the logarithm of their number.
+constexpr double missed_share = 0.055;
 constexpr double second_kernel = 2700;
 constexpr double partial_sum = 0.0034;
 
@@ -51,7 +57,7 @@ double product_cycles(const Tiling& tiling, double lines_deep, double busy) {
   const double plain = area * tiling.k * (tiling.cubes > 1 ? 1.15 : 1); // Each cube has a loader.
   switch (tiling.instruction) {
   case DotInstruction::Wgmma: {
-    const double shared = tiling.cluster > 1 ? 0.98 : 1; // Fewer loads leave more power.
+    const double shared = tiling.cluster > 1 ? 0.975 : 1; // Fewer loads leave more power.
     const int rows = tiling.is_swapped() ? tiling.n : tiling.m;
     const int bands = 2 * rows / tiling.units;
     return lines_deep * overlapped({shared * std::pow(busy, busy_power) *
@@ -95,8 +101,9 @@ double modelled_cycles(const Planning& planning, const BoxFeeds& feeds, const Ex
   // A tile that is no whole number of lines is stored in narrower boxes, and so in more.
   const double boxes =
       std::sqrt(real(line_elements(stored)) / std::gcd(tiling.n, line_elements(stored)));
-  const double stores =
-      stored_byte * tiling.m * tiling.n * std::max(2.0, real(size_of(stored)) * 0.5) * boxes;
+  const double stores = stored_byte * tiling.m * tiling.n *
+                        std::max(2.0, real(size_of(stored)) * 0.5) * boxes *
+                        (tiling.is_swapped() ? swapped_stores : 1);
   const double in_multiprocessor =
       waves * ((real(ceil_div(steps, splits)) * step) + tile_end + stores);
 
@@ -109,16 +116,24 @@ double modelled_cycles(const Planning& planning, const BoxFeeds& feeds, const Ex
   const double boxed = (boxed_rows(feeds.a, tiling.m, extents.m, down) +
                         boxed_rows(feeds.b, tiling.n, extents.n, across)) *
                        real(steps) * lines_deep;
-  const double in_l2 = real(extents.batches) * real(down) * real(across) *
-                       ((data * l2_line) + ((boxed - data) * l2_zero_line));
+  const auto further_requests = [&](const LoadMode& mode, int rows) {
+    return mode.order == MatrixOrder::RowMajor ? 0 : rows * ((line / std::gcd(rows, line)) - 1);
+  };
+  const double further =
+      (further_requests(feeds.a, tiling.m) + further_requests(feeds.b, tiling.n)) * real(steps) *
+      lines_deep;
+  const double in_l2 =
+      real(extents.batches) * real(down) * real(across) *
+      ((data * l2_line) + ((boxed - data) * l2_zero_line) + (further * l2_further_request));
 
   const double results = real(extents.batches) * real(extents.m) * real(extents.n);
   const double factors = real(extents.batches) * real(extents.k) *
                          ((real(extents.m) / feeds.overlap) + real(extents.n));
-  const double in_memory =
-      memory_byte * ((factors * real(size_of(planning.dtype))) +
-                     (results * real(size_of(planning.destination.out.dtype())) *
-                      (tiling.n > line_elements(stored) / 2 ? std::sqrt(boxes) : 1)));
+  const double sharers = std::max(std::min(real(down) / tiling.cluster, real(across)), 1.0);
+  const double in_memory = memory_byte * (1 + (missed_share * std::log(sharers))) *
+                           ((factors * real(size_of(planning.dtype))) +
+                            (results * real(size_of(planning.destination.out.dtype())) *
+                             (tiling.n > line_elements(stored) / 2 ? std::sqrt(boxes) : 1)));
 
   return launch + (tiling.cluster > 1 ? cluster_start : 0) +
          (first_step_line * (a_lines + b_lines)) +

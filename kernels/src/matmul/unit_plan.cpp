@@ -20,6 +20,9 @@ constexpr int tiny_cubes = 16;
 constexpr int short_cubes = 3;
 constexpr int short_mma_sums = 64;
 constexpr int short_fma_sums = 96;
+/// A k of up to so many bytes is short. Plain products take long enough for a longer one.
+constexpr std::int64_t short_mma_bytes = 64;
+constexpr std::int64_t short_fma_bytes = 192;
 /// So much of b stays in L1 beside the stages.
 constexpr std::int64_t most_kept_bytes = 32 << 10;
 
@@ -62,11 +65,27 @@ bool has_tiny_matrices(const Planning& planning) {
          extents.batches >= std::int64_t{2} * planning.target.multiprocessors;
 }
 
-/// So few steps that a loader would have nothing to run ahead of. Plain products take long enough
-/// for that to hold a little longer.
+std::int64_t bytes_along_k(const Planning& planning) {
+  return planning.extents.k * static_cast<std::int64_t>(size_of(planning.dtype));
+}
+
+/// So few steps that a loader would have nothing to run ahead of. The few sums of a narrow result
+/// of 16 bits leave room for a fourth cube, and so many hide the loads of a longer k.
 bool has_short_k(const Planning& planning) {
-  const auto bytes = planning.extents.k * static_cast<std::int64_t>(size_of(planning.dtype));
-  return bytes <= (planning.has_tensor_cores() ? 64 : 192);
+  const std::int64_t bytes = bytes_along_k(planning);
+  if (!planning.has_tensor_cores()) {
+    return bytes <= short_fma_bytes;
+  }
+  const std::int64_t n = planning.extents.n;
+  const bool is_narrow =
+      n <= 32 ? bytes <= 2 * std::int64_t{line_step_bytes} : n <= 64 && bytes < line_step_bytes;
+  return bytes <= short_mma_bytes || (size_of(planning.dtype) == 2 && is_narrow);
+}
+
+/// Whether it is short only since the result is narrow.
+bool takes_fourth_cube(const Planning& planning) {
+  return planning.has_tensor_cores() && has_short_k(planning) &&
+         bytes_along_k(planning) > short_mma_bytes;
 }
 
 /// A tile's side, or less if the result's extent needs no more.
@@ -95,9 +114,12 @@ Plan plan_of_tile(const Planning& planning, Plan plan, std::pair<int, int> tile)
     tiling.units *= fits_registers(tiling, planning.dtype) ? 1 : 2;
     const int sums = area / warpgroup_size * (has_large_sums(planning, plan.routine) ? 2 : 1);
     if (has_short_k(planning) && sums <= (is_mma ? short_mma_sums : short_fma_sums)) {
-      tiling.cubes = short_cubes;
-      step_bytes = planning.extents.k * size <= shortest_step_bytes ? shortest_step_bytes
+      const bool has_four = is_mma && takes_fourth_cube(planning) && area <= 64 * 64;
+      tiling.cubes = has_four ? short_cubes + 1 : short_cubes;
+      if (!has_four) {
+        step_bytes = bytes_along_k(planning) <= shortest_step_bytes ? shortest_step_bytes
                                                                     : line_step_bytes / 2;
+      }
       stages = 2;
     }
   }
@@ -122,11 +144,14 @@ std::pair<int, int> tile_within(const Planning& planning, int height, int width)
   const Extents& extents = planning.extents;
   if (has_short_k(planning) && extents.n <= 128 && planning.dtype != f64 &&
       !is_fp8(planning.dtype)) {
-    // A plane trades its pairs for whole sectors only in blocks of 32 columns.
-    const bool has_pairs = planning.has_tensor_cores() && extents.n > 16;
-    const int columns = fitted(128, has_pairs ? round_up(extents.n, 32) : extents.n);
-    return {fitted(columns <= (planning.has_tensor_cores() ? 64 : 96) ? 128 : 64, extents.m),
-            columns};
+    if (!planning.has_tensor_cores()) {
+      return {fitted(extents.n <= 96 ? 128 : 64, extents.m), fitted(128, extents.n)};
+    }
+    // A plane trades its pairs for whole sectors only in blocks of 32 columns, and a tile of 96 is
+    // slower than one of 128.
+    const auto columns =
+        static_cast<int>(std::bit_ceil(static_cast<unsigned>(fitted(128, extents.n))));
+    return {fitted(columns <= 64 && !takes_fourth_cube(planning) ? 128 : 64, extents.m), columns};
   }
   return {fitted(height, extents.m), fitted(width, extents.n)};
 }
@@ -183,9 +208,12 @@ std::int64_t busy_cubes(const Plan& plan) {
 
 bool suits_small_cubes(const Planning& planning) {
   const Extents& extents = planning.extents;
-  // Wider rows leave too few registers. Plain products of the narrowest wait for their loads.
-  const bool is_narrow =
-      planning.has_tensor_cores() ? extents.n <= 64 : extents.n > 16 && extents.n <= 96;
+  // Wider rows leave too few registers, unless k is under two of the shortest steps. Plain products
+  // of the narrowest wait for their loads.
+  const bool may_be_wide =
+      size_of(planning.dtype) == 2 && bytes_along_k(planning) < short_mma_bytes;
+  const bool is_narrow = planning.has_tensor_cores() ? extents.n <= (may_be_wide ? 128 : 64)
+                                                     : extents.n > 16 && extents.n <= 96;
   const bool is_tall = extents.batches == 1 && is_narrow &&
                        extents.m >= std::int64_t{128} * planning.target.multiprocessors;
   return has_tiny_matrices(planning) || (is_tall && has_short_k(planning));

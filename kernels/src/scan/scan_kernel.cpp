@@ -86,6 +86,7 @@ public:
       std::vector<Number> sums{sum_of(batch)};
       if (has_twins_) {
         std::vector<Number> shrunk;
+        shrunk.reserve(batch.size());
         for (const Number& vector : batch) {
           shrunk.push_back(vector * shrinkage);
         }
