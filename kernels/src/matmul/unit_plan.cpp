@@ -93,6 +93,37 @@ int fitted(int side, std::int64_t extent) {
   return static_cast<int>(std::clamp<std::int64_t>(round_up(extent, 16), 16, side));
 }
 
+/// The steps along k that a cube has in shared memory.
+struct Ring {
+  int step_bytes;
+  int stages;
+};
+
+/// Sets the tile's units, and the cubes that share a multiprocessor. The more of those there are to
+/// hide a cube's loads, the less it holds.
+Ring share_multiprocessor(const Planning& planning, Routine routine, Tiling& tiling) {
+  const bool is_mma = routine == Routine::Mma;
+  const int area = tiling.m * tiling.n;
+  if (std::max(tiling.m, tiling.n) <= tiny_side) {
+    tiling.units = is_mma || area == 16 * 16 ? 32 : 64;
+    tiling.cubes = planning.dtype == f64 ? tiny_cubes / 2 : tiny_cubes;
+    return {fitted(tiny_side, planning.extents.k) * static_cast<int>(size_of(planning.dtype)), 1};
+  }
+  tiling.units = warpgroup_size;
+  tiling.units *= fits_registers(tiling, planning.dtype) ? 1 : 2;
+  const int sums = area / warpgroup_size * (has_large_sums(planning, routine) ? 2 : 1);
+  if (!has_short_k(planning) || sums > (is_mma ? short_mma_sums : short_fma_sums)) {
+    return {line_step_bytes, is_mma ? mma_stages : fma_stages};
+  }
+  if (is_mma && takes_fourth_cube(planning) && area <= 64 * 64) {
+    tiling.cubes = short_cubes + 1;
+    return {line_step_bytes, 2};
+  }
+  tiling.cubes = short_cubes;
+  const bool is_shortest = bytes_along_k(planning) <= shortest_step_bytes;
+  return {is_shortest ? shortest_step_bytes : line_step_bytes / 2, 2};
+}
+
 /// Sets all that follows from the tile's extents.
 Plan plan_of_tile(const Planning& planning, Plan plan, std::pair<int, int> tile) {
   Tiling& tiling = plan.tiling;
@@ -100,29 +131,8 @@ Plan plan_of_tile(const Planning& planning, Plan plan, std::pair<int, int> tile)
   tiling.m = planning.tile_extent(planning.knobs.m, "m", tile.first);
   tiling.n = planning.tile_extent(planning.knobs.n, "n", tile.second);
   tiling.instruction = is_mma ? DotInstruction::Mma : DotInstruction::Fma;
-  const int area = tiling.m * tiling.n;
   const auto size = static_cast<int>(size_of(planning.dtype));
-  int step_bytes = line_step_bytes;
-  int stages = is_mma ? mma_stages : fma_stages;
-  if (std::max(tiling.m, tiling.n) <= tiny_side) { // Other cubes hide the loads.
-    tiling.units = is_mma || area == 16 * 16 ? 32 : 64;
-    tiling.cubes = planning.dtype == f64 ? tiny_cubes / 2 : tiny_cubes;
-    step_bytes = fitted(tiny_side, planning.extents.k) * size;
-    stages = 1;
-  } else {
-    tiling.units = warpgroup_size;
-    tiling.units *= fits_registers(tiling, planning.dtype) ? 1 : 2;
-    const int sums = area / warpgroup_size * (has_large_sums(planning, plan.routine) ? 2 : 1);
-    if (has_short_k(planning) && sums <= (is_mma ? short_mma_sums : short_fma_sums)) {
-      const bool has_four = is_mma && takes_fourth_cube(planning) && area <= 64 * 64;
-      tiling.cubes = has_four ? short_cubes + 1 : short_cubes;
-      if (!has_four) {
-        step_bytes = bytes_along_k(planning) <= shortest_step_bytes ? shortest_step_bytes
-                                                                    : line_step_bytes / 2;
-      }
-      stages = 2;
-    }
-  }
+  auto [step_bytes, stages] = share_multiprocessor(planning, plan.routine, tiling);
   const std::int64_t room =
       planning.target.max_shared_bytes - planning.destination.staged_bytes(tiling.n);
   // Plain products take a shorter step, if a strategy's stages need that.
