@@ -12,13 +12,14 @@ CpuArithmetic::CpuArithmetic(const Target& target, StorageType factors)
 void write_sums(Scope& s, const TileEpilogue& finisher, const Shared<Number>& sums,
                 const Int& first, int pitch, const Int& top, const Int& rows, const Int& columns) {
   s.barrier();
-  for (const Int row : s.range(rows)) {
-    for (const Int left : s.range(0, columns, 2 * s.cube_dim().x)) {
-      const Int column = left + (2 * s.unit_pos());
-      s.if_(column < columns, [&] {
+  // The rows are the inner loop, so that they share what depends on the column.
+  for (const Int left : s.range(0, columns, 2 * s.cube_dim().x)) {
+    const Int column = left + (2 * s.unit_pos());
+    s.if_(column < columns, [&] {
+      for (const Int row : s.range(rows)) {
         finisher.write(sums.load_vector(first + (row * pitch) + column, 2), top + row, column);
-      });
-    }
+      }
+    });
   }
   s.barrier();
 }

@@ -9,8 +9,6 @@
 namespace kiln::detail::matmul {
 namespace {
 
-/// With a shorter k, adding across the units takes `dots` longer than its products do.
-constexpr std::int64_t least_dots_depth = 128;
 /// With more rows, `panels` uses each copied element often enough.
 constexpr std::int64_t most_dots_rows = 20;
 

@@ -38,14 +38,17 @@ PanelFactor in_runs(const StoredFactor& factor) {
             const Matrix matrix(tensor, work.batch);
             const Int zero = s.constant(0, index_type);
             const Int left = max(tensor.shape(-1) - first, 0);
-            for (const Int line : s.range(lines.count)) {
-              visit({.lines = {line, zero + 1},
+            const Int inside = clamp(matrix.rows() - lines.first, 0, lines.count);
+            for (const Int part : s.range(2)) {
+              const Bool is_inside = part == 0;
+              visit({.lines = {select(is_inside, 0, inside),
+                               select(is_inside, inside, lines.count - inside)},
                      .offset = zero,
                      .length = count,
                      .begin = zero,
-                     .end = select(lines.first + line < matrix.rows(), min(left, count), 0),
-                     .subscript = matrix.nearest(lines.first + line, first),
-                     .line_step = zero});
+                     .end = select(is_inside, min(left, count), 0),
+                     .subscript = matrix.nearest(lines.first, first),
+                     .line_step = select(is_inside, tensor.stride(-2), 0)});
             }
           }};
 }
@@ -61,8 +64,7 @@ Panel::Panel(Scope& s, const PanelFactor& factor, MatrixOrder order, int rows, i
                           (order == MatrixOrder::RowMajor ? rows : depth / arithmetic_.word_lanes),
                       {.name = name})),
       staging_(s.shared(arithmetic_.word_dtype,
-                        std::int64_t{staging_pitch_} *
-                            (factor.order == order ? arithmetic_.word_lanes : arithmetic_.units),
+                        std::int64_t{staging_pitch_} * arithmetic_.units,
                         {.name = name + "_lines"})) {}
 
 std::int64_t Panel::bytes(const CpuArithmetic& arithmetic, int rows, int depth) {
@@ -106,15 +108,18 @@ void Panel::copy_run(const Run& run, const Shared<Number>& to, int pitch) const 
   // The lines are the inner loop here, so that they share the masks.
   for (const Int i : s_.range(whole, run.length, arithmetic_.units)) {
     const Int own = i + unit;
-    for_each_line([&](const Int& source, const Int& origin) {
-      Var<Number> element = s_.constant(0, from.dtype());
-      s_.if_((own >= run.begin) & (own < run.end), [&] {
-        const Int step = own - run.begin;
-        s_.if_(is_dense, [&] { element = from[source + step]; }).else_([&] {
-          element = from[source + (step * from.stride(-1))];
-        });
+    const Int step = own - run.begin;
+    const Bool is_inside = (step >= 0) & (own < run.end);
+    const auto copy = [&](const Int& along) {
+      for_each_line([&](const Int& source, const Int& origin) {
+        to[origin + own] = cast(from[source + along], to.dtype());
       });
-      s_.if_(own < run.length, [&] { to[origin + own] = cast(element.get(), to.dtype()); });
+    };
+    s_.if_(is_inside, [&] {
+      s_.if_(is_dense, [&] { copy(step); }).else_([&] { copy(step * from.stride(-1)); });
+    });
+    s_.if_((own < run.length) & !is_inside, [&] {
+      for_each_line([&](const Int&, const Int& origin) { to[origin + own] = 0; });
     });
   }
 }
@@ -128,16 +133,21 @@ void Panel::copy_lines(const Work& work, const Lines& lines, const Int& first, c
 /// Two lines across k become one of words.
 void Panel::interleave(const Work& work, const Int& top, const Int& rows, const Int& first_k,
                        const Int& words) const {
-  for (const Int word : s_.range(words)) {
-    copy_lines(work, {first_k + (2 * word), s_.constant(2, index_type)}, top, rows, staging_,
-               staging_pitch_);
+  const int staged_words = arithmetic_.units / 2;
+  for (const Int first_word : s_.range(0, words, staged_words)) {
+    const Int count = min(words - first_word, staged_words);
+    copy_lines(work, {first_k + (2 * first_word), 2 * count}, top, rows, staging_, staging_pitch_);
     s_.barrier();
-    for (const Int first : s_.range(0, rows, arithmetic_.units)) {
-      const Int row = first + s_.unit_pos();
-      s_.if_(row < rows, [&] {
-        words_.store_vector(place(row, word),
-                            join({Number(staging_[row]), Number(staging_[row + staging_pitch_])}));
-      });
+    for (const Int word : s_.range(count)) {
+      for (const Int first : s_.range(0, rows, arithmetic_.units)) {
+        const Int row = first + s_.unit_pos();
+        const Int from = (word * (2 * staging_pitch_)) + row;
+        s_.if_(row < rows, [&] {
+          words_.store_vector(
+              place(row, first_word + word),
+              join({Number(staging_[from]), Number(staging_[from + staging_pitch_])}));
+        });
+      }
     }
     s_.barrier();
   }

@@ -39,7 +39,7 @@ struct PanelFactor {
       for_each_run;
 };
 
-/// Each line is one run.
+/// The lines inside the tensor are one run, and those beyond it another.
 PanelFactor in_runs(const StoredFactor& factor);
 
 /// A step of one factor, as a shared array of words with zeros for what is outside: up to `rows` of

@@ -87,7 +87,9 @@ Problem oriented(const Target& target, const Problem& problem) {
   const bool wastes_boxes = has_tma && size_of(problem.a.dtype()) == 2 && extents.batches == 1 &&
                             extents.m <= half_box && extents.m < extents.n &&
                             !allows_tma_load(problem.a) && allows_tma_load(swapped(problem.a));
-  const bool turns = std::min(extents.m, extents.n) <= (has_tma ? thin_rows : few_rows)
+  // With a short k, the CPU would spend longer scattering the results than it saves.
+  const bool pads_columns = has_tma || (target.is_cpu() && extents.k < least_dots_depth);
+  const bool turns = std::min(extents.m, extents.n) <= (pads_columns ? thin_rows : few_rows)
                          ? extents.n < extents.m
                          : wastes_boxes || problem.out.strides()[-2] == 1;
   return turns ? problem.transposed() : problem;

@@ -12,6 +12,8 @@ inline constexpr std::int64_t longest_mapped_axis = std::int64_t{1} << 30;
 inline constexpr int thin_rows = 4;
 /// With no more rows than this, a square tile would be mostly padding.
 inline constexpr int few_rows = 4 * thin_rows;
+/// With a shorter k, adding across the units takes `dots` longer than its products do.
+inline constexpr std::int64_t least_dots_depth = 128;
 /// Repacking a factor pays once each of its elements is used this often.
 inline constexpr int uses_to_repack = 128;
 

@@ -16,17 +16,23 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <memory>
 
 namespace kiln::detail::cpu {
 namespace {
 
 constexpr int most_threads = 1024;
 
-/// A large tensor's first touch is several times quicker in pages of this size.
-constexpr std::size_t huge_page_bytes = std::size_t{2} << 20;
+/// Aligned to a huge page, a large tensor would be mapped afresh by each allocation, and never reuse
+/// the last one's memory.
+constexpr std::align_val_t tensor_alignment{Allocator::alignment};
 
-std::align_val_t alignment_for(std::size_t bytes) {
-  return std::align_val_t{bytes >= 2 * huge_page_bytes ? huge_page_bytes : Allocator::alignment};
+/// Asks for huge pages wherever the memory covers one, since its first touch is then much quicker.
+void prefer_huge_pages(void* memory, std::size_t bytes) {
+  constexpr std::size_t page_bytes = std::size_t{2} << 20;
+  if (memory != nullptr && std::align(page_bytes, page_bytes, memory, bytes) != nullptr) {
+    madvise(memory, bytes - (bytes % page_bytes), MADV_HUGEPAGE);
+  }
 }
 
 int thread_count(const DeviceOptions& options) {
@@ -84,10 +90,8 @@ public:
       if (Allocator* const allocator = device().allocator()) {
         return allocate_from(*allocator, bytes, nullptr);
       }
-      void* const memory = operator new(bytes, alignment_for(bytes), std::nothrow);
-      if (memory != nullptr && alignment_for(bytes) == std::align_val_t{huge_page_bytes}) {
-        madvise(memory, bytes, MADV_HUGEPAGE);
-      }
+      void* const memory = operator new(bytes, tensor_alignment, std::nothrow);
+      prefer_huge_pages(memory, bytes);
       return reinterpret_cast<Address>(memory);
     });
     if (contents == Contents::Zeros) {
@@ -100,7 +104,7 @@ public:
     if (Allocator* const allocator = device().allocator()) {
       allocator->deallocate(pointer_to(memory.address), memory.bytes, nullptr);
     } else {
-      operator delete(pointer_to(memory.address), alignment_for(memory.bytes));
+      operator delete(pointer_to(memory.address), tensor_alignment);
     }
   }
 
