@@ -63,8 +63,7 @@ Panel::Panel(Scope& s, const PanelFactor& factor, MatrixOrder order, int rows, i
                       std::int64_t{pitch_} *
                           (order == MatrixOrder::RowMajor ? rows : depth / arithmetic_.word_lanes),
                       {.name = name})),
-      staging_(s.shared(arithmetic_.word_dtype,
-                        std::int64_t{staging_pitch_} * arithmetic_.units,
+      staging_(s.shared(arithmetic_.word_dtype, std::int64_t{staging_pitch_} * arithmetic_.units,
                         {.name = name + "_lines"})) {}
 
 std::int64_t Panel::bytes(const CpuArithmetic& arithmetic, int rows, int depth) {
@@ -118,9 +117,8 @@ void Panel::copy_run(const Run& run, const Shared<Number>& to, int pitch) const 
     s_.if_(is_inside, [&] {
       s_.if_(is_dense, [&] { copy(step); }).else_([&] { copy(step * from.stride(-1)); });
     });
-    s_.if_((own < run.length) & !is_inside, [&] {
-      for_each_line([&](const Int&, const Int& origin) { to[origin + own] = 0; });
-    });
+    s_.if_((own < run.length) & !is_inside,
+           [&] { for_each_line([&](const Int&, const Int& origin) { to[origin + own] = 0; }); });
   }
 }
 

@@ -23,8 +23,8 @@ namespace {
 
 constexpr int most_threads = 1024;
 
-/// Aligned to a huge page, a large tensor would be mapped afresh by each allocation, and never reuse
-/// the last one's memory.
+/// Aligned to a huge page, a large tensor would be mapped afresh by each allocation, and never
+/// reuse the last one's memory.
 constexpr std::align_val_t tensor_alignment{Allocator::alignment};
 
 /// Asks for huge pages wherever the memory covers one, since its first touch is then much quicker.
