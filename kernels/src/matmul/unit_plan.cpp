@@ -69,8 +69,8 @@ std::int64_t bytes_along_k(const Planning& planning) {
   return planning.extents.k * static_cast<std::int64_t>(size_of(planning.dtype));
 }
 
-/// So few steps that a loader would have nothing to run ahead of. The few sums of a narrow result
-/// of 16 bits leave room for a fourth cube, and so many hide the loads of a longer k.
+/// So few steps that a loader would have nothing to run ahead of. A narrow result of 16 bits has so
+/// few sums that four cubes fit a multiprocessor, and four can hide the loads of a longer k.
 bool has_short_k(const Planning& planning) {
   const std::int64_t bytes = bytes_along_k(planning);
   if (!planning.has_tensor_cores()) {
@@ -82,7 +82,7 @@ bool has_short_k(const Planning& planning) {
   return bytes <= short_mma_bytes || (size_of(planning.dtype) == 2 && is_narrow);
 }
 
-/// Whether it is short only since the result is narrow.
+/// Whether k counts as short only because the result is narrow.
 bool takes_fourth_cube(const Planning& planning) {
   return planning.has_tensor_cores() && has_short_k(planning) &&
          bytes_along_k(planning) > short_mma_bytes;
@@ -94,14 +94,14 @@ int fitted(int side, std::int64_t extent) {
 }
 
 /// The steps along k that a cube has in shared memory.
-struct Ring {
+struct StepsHeld {
   int step_bytes;
   int stages;
 };
 
 /// Sets the tile's units, and the cubes that share a multiprocessor. The more of those there are to
 /// hide a cube's loads, the less it holds.
-Ring share_multiprocessor(const Planning& planning, Routine routine, Tiling& tiling) {
+StepsHeld share_multiprocessor(const Planning& planning, Routine routine, Tiling& tiling) {
   const bool is_mma = routine == Routine::Mma;
   const int area = tiling.m * tiling.n;
   if (std::max(tiling.m, tiling.n) <= tiny_side) {
