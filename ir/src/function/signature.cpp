@@ -124,6 +124,18 @@ bool loads_from_boxes(const Function& function) {
   return std::ranges::any_of(filled, [&](ValueId array) { return loaded.contains(array); });
 }
 
+bool may_be_grouped(const Function& function) {
+  bool loads_boxes = false;
+  bool sees_cluster = function.header.cluster_dim.count() > 1;
+  walk(function, function.body, [&](ValueId id) {
+    const Instruction& user = function[id];
+    loads_boxes |= user.op == Op::TmaLoad;
+    sees_cluster |= user.op == Op::ClusterBarrier || user.op == Op::Remote || user.op == Op::Ptx ||
+                    (user.op == Op::TmaLoad && TmaOperands(function, user).cubes);
+  });
+  return loads_boxes && !sees_cluster;
+}
+
 /// What a kernel does with one tensor.
 struct TensorUse {
   bool is_subscripted = false;
@@ -277,6 +289,7 @@ Signature make_signature(const Function& function) {
   place_parameters(function, signature);
   place_tensor_facts(function, signature);
   signature.loads_from_boxes = loads_from_boxes(function);
+  signature.may_be_grouped = may_be_grouped(function);
   pack_scalars(signature);
   place_shared_arrays(function, signature);
   place_local_arrays(function, signature);

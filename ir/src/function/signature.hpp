@@ -87,6 +87,8 @@ struct Signature {
   bool starts_early = false;
   /// Whether units load from a shared array that TMA fills.
   bool loads_from_boxes = false;
+  /// Whether it loads by TMA, and would do the same in clusters of any size.
+  bool may_be_grouped = false;
   /// The cubes that its registers must leave room for on a multiprocessor, or 0 for any number.
   std::int64_t resident_cubes = 0;
   /// Unless 0, the registers that a unit may have, whatever the size of the cube. Only a role that

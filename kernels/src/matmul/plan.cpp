@@ -5,16 +5,34 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
 namespace kiln::detail::matmul {
 namespace {
 
 constexpr auto routine_names = std::to_array<std::string_view>(
     {"wgmma", "tma_mma", "tma_fma", "mma", "fma", "thin", "panels", "dots"});
 
-/// The fewest clusters that finish in as many waves as `most` clusters. The idle multiprocessors
-/// leave their power and L2 to the rest.
-std::int64_t fewest_clusters(std::int64_t work, std::int64_t most) {
-  return work <= most ? work : ceil_div(work, ceil_div(work, most));
+/// The persistent clusters of a routine with TMA.
+std::int64_t persistent_clusters(const Target& target, const Plan& plan, const Extents& extents) {
+  const Tiling& tiling = plan.tiling;
+  const std::int64_t most = std::max(target.multiprocessors * tiling.cubes / tiling.cluster, 1);
+  const std::int64_t tiles = tile_count(extents, tiling);
+  const std::int64_t work = tiles * plan.splits;
+  // As few as finish in as many waves. The idle multiprocessors leave power and L2 to the rest.
+  const std::int64_t fewest = work <= most ? work : ceil_div(work, ceil_div(work, most));
+  if (extents.batches > 1 && work > most) {
+    // With a common factor, some cubes would get only the small tiles at the matrices' edges.
+    const std::int64_t waves = ceil_div(work, most);
+    for (std::int64_t clusters = most; ceil_div(work, clusters) <= waves + (waves / 16);
+         --clusters) {
+      if (std::gcd(clusters, tiles / extents.batches) == 1) {
+        return clusters;
+      }
+    }
+  }
+  // A launch keeps neighbours together only in whole fours or pairs.
+  return std::min(round_up(fewest, tiling.cluster > 1 ? 1 : 4), most);
 }
 
 Planning planning_of(const Target& target, const Problem& problem, std::string_view strategy) {
@@ -62,9 +80,9 @@ Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, Sto
   const Tiling& tiling = plan.tiling;
   const std::int64_t work = tile_count(extents, tiling) * plan.splits;
   const std::int64_t cubes = std::min(work, target.max_cubes.x);
-  if (tiling.has_tma) { // Its cubes stay, so that each one's loader runs ahead of its stores.
-    const int clusters = std::max(target.multiprocessors * tiling.cubes / tiling.cluster, 1);
-    return {fewest_clusters(work, clusters) * tiling.cluster, tiling.units, tiling.cluster};
+  if (tiling.has_tma) { // Its cubes are persistent, so that a loader runs ahead of the stores.
+    return {persistent_clusters(target, plan, extents) * tiling.cluster, tiling.units,
+            tiling.cluster};
   }
   switch (plan.routine) {
   case Routine::Mma:

@@ -18,6 +18,17 @@ constexpr const char* empty_kernel = R"(// The driver compiles this for any GPU 
 
 } // namespace
 
+int resident_cubes(Gpu& gpu, CUfunction function, int cluster, Dim3 units, unsigned shared_bytes) {
+  CUlaunchAttribute size = clusters_of(cluster);
+  CUlaunchConfig config = launch_config(cluster, units, shared_bytes, gpu.side_stream());
+  config.attrs = &size;
+  config.numAttrs = 1;
+  int clusters = 0;
+  gpu.check(gpu.driver().resident_clusters(&clusters, function, &config),
+            "query the room for clusters");
+  return clusters * cluster;
+}
+
 int allow_large_clusters(Gpu& gpu, CUfunction function, Dim3 cubes, Dim3 units,
                          unsigned shared_bytes) {
   gpu.check(gpu.driver().set_function_attribute(

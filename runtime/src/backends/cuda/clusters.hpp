@@ -16,7 +16,18 @@ inline CUlaunchConfig launch_config(Dim3 cubes, Dim3 units, unsigned shared_byte
           narrow(units.z), shared_bytes,    stream,          nullptr,         0};
 }
 
-/// Lets a function have more than the portable size, and gives the most that fit. For both of
+/// A launch's request for clusters of so many cubes along x.
+inline CUlaunchAttribute clusters_of(int cubes) {
+  CUlaunchAttribute attribute{};
+  attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+  attribute.value.clusterDim = {static_cast<unsigned>(cubes), 1, 1};
+  return attribute;
+}
+
+/// How many of a function's cubes the GPU holds at once, in clusters of this size.
+int resident_cubes(Gpu& gpu, CUfunction function, int cluster, Dim3 units, unsigned shared_bytes);
+
+/// Lets a function have more than the portable size, and gives the most that fit. For all of
 /// these, the context is current, and capture relaxed.
 int allow_large_clusters(Gpu& gpu, CUfunction function, Dim3 cubes, Dim3 units,
                          unsigned shared_bytes);

@@ -63,6 +63,7 @@ public:
   KILN_SYMBOL(kernel_function, cuKernelGetFunction, 12000);
   KILN_SYMBOL(set_function_attribute, cuFuncSetAttribute, 9000);
   KILN_SYMBOL(largest_cluster, cuOccupancyMaxPotentialClusterSize, 11070);
+  KILN_SYMBOL(resident_clusters, cuOccupancyMaxActiveClusters, 11070);
   KILN_SYMBOL(launch, cuLaunchKernel, 4000);
   KILN_SYMBOL(launch_with_attributes, cuLaunchKernelEx, 11060);
   KILN_SYMBOL(encode_map, cuTensorMapEncodeTiled, 12000);

@@ -29,6 +29,13 @@ LoadedKernel::LoadedKernel(Gpu& gpu, Program& program)
                                                   static_cast<int>(shared_bytes_)),
              "reserve a kernel's shared memory");
   require_room_for_cluster(program.function().header);
+  if (program.signature().may_be_grouped && gpu.target().max_cubes_per_cluster > 1) {
+    for (auto& [cluster, most_cubes] : groupings_) {
+      const int room = resident_cubes(gpu_, library_.function, cluster, units_, shared_bytes_);
+      // Cubes that can share a multiprocessor might crowd some, and leave others idle.
+      most_cubes = room <= gpu.target().multiprocessors ? room : 0;
+    }
+  }
   if (!source.checks.empty()) {
     library_.fault_number = gpu_.faults().add_kernel(program.function(), source.checks);
   }
@@ -76,16 +83,25 @@ void LoadedKernel::launch(CUstream stream, const Launch& launch, FaultSlot* slot
 CUresult LoadedKernel::start(CUstream stream, Dim3 cubes, void** parameters) const {
   auto* const function = reinterpret_cast<CUfunction>(library_.kernel);
   CUlaunchConfig config = launch_config(cubes, units_, shared_bytes_, stream);
-  if (!starts_early_) {
+  llvm::SmallVector<CUlaunchAttribute, 2> attributes;
+  if (starts_early_) {
+    attributes.push_back({});
+    attributes.back().id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attributes.back().value.programmaticStreamSerializationAllowed = 1;
+  }
+  const auto* const grouping = std::ranges::find_if(groupings_, [&](const Grouping& each) {
+    return cubes.count() <= each.most_cubes && cubes.x % each.cluster == 0;
+  });
+  if (grouping != groupings_.end()) {
+    attributes.push_back(clusters_of(grouping->cluster));
+  }
+  if (attributes.empty()) {
     return gpu_.driver().launch(function, config.gridDimX, config.gridDimY, config.gridDimZ,
                                 config.blockDimX, config.blockDimY, config.blockDimZ, shared_bytes_,
                                 stream, parameters, nullptr);
   }
-  CUlaunchAttribute early{};
-  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  early.value.programmaticStreamSerializationAllowed = 1;
-  config.attrs = &early;
-  config.numAttrs = 1;
+  config.attrs = attributes.data();
+  config.numAttrs = static_cast<unsigned>(attributes.size());
   return gpu_.driver().launch_with_attributes(&config, function, parameters, nullptr);
 }
 

@@ -20,6 +20,14 @@ public:
               StreamPosition offset = 0) const;
 
 private:
+  /// The driver spreads consecutive cubes all over the GPU, but keeps a cluster together, and then
+  /// the boxes that its cubes have in common cost L2 less. So a grid that is resident all at once
+  /// is launched in clusters, if the kernel cannot tell.
+  struct Grouping {
+    int cluster;
+    int most_cubes = 0;
+  };
+
   void require_room_for_cluster(const FunctionHeader& header) const;
   CUresult start(CUstream stream, Dim3 cubes, void** parameters) const;
 
@@ -30,6 +38,7 @@ private:
   unsigned shared_bytes_;
   /// Whether it may start before the previous kernel of its stream has ended.
   bool starts_early_;
+  std::array<Grouping, 2> groupings_{{{4}, {2}}};
 };
 
 } // namespace kiln::detail::cuda

@@ -139,6 +139,11 @@ void largest_cluster(int* cubes, CUfunction function, const CUlaunchConfig* /*co
   *cubes = has_quirk("slice") ? 8 : 16;
 }
 
+void resident_clusters(int* clusters, CUfunction function, const CUlaunchConfig* config) {
+  library_of(function);
+  *clusters = config->attrs[0].value.clusterDim.x == 2 ? 66 : 30;
+}
+
 void launch(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned /*units_x*/,
             unsigned /*units_y*/, unsigned /*units_z*/, unsigned /*shared_bytes*/, CUstream stream,
             void** parameters, void** /*extra*/) {
@@ -153,6 +158,11 @@ void launch(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned /*
 
 void launch_with_attributes(const CUlaunchConfig* config, CUfunction function, void** parameters,
                             void** extra) {
+  for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
+    require(attribute.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION ||
+                config->gridDimX % attribute.value.clusterDim.x == 0,
+            "the grid is no whole number of clusters");
+  }
   launch(function, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
          config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream, parameters,
          extra);

@@ -43,6 +43,7 @@ std::list<EntryPoint> make_entry_points() {
   KILN_ENTRY(cuLibraryGetKernel, 12000, library_kernel)();
   KILN_ENTRY(cuKernelGetFunction, 12000, kernel_function)();
   KILN_ENTRY(cuFuncSetAttribute, 9000, set_function_attribute)();
+  KILN_ENTRY(cuOccupancyMaxActiveClusters, 11070, resident_clusters)();
   KILN_ENTRY(cuOccupancyMaxPotentialClusterSize, 11070, largest_cluster)();
   KILN_ENTRY(cuLaunchKernel, 4000, launch)();
   KILN_ENTRY(cuLaunchKernelEx, 11060, launch_with_attributes)();

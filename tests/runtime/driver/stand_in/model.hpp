@@ -36,6 +36,7 @@ void library_kernel(CUkernel* kernel, CUlibrary library, const char* name);
 void kernel_function(CUfunction* function, CUkernel kernel);
 void set_function_attribute(CUfunction function, CUfunction_attribute attribute, int value);
 void largest_cluster(int* cubes, CUfunction function, const CUlaunchConfig* config);
+void resident_clusters(int* clusters, CUfunction function, const CUlaunchConfig* config);
 void launch(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned units_x,
             unsigned units_y, unsigned units_z, unsigned shared_bytes, CUstream stream,
             void** parameters, void** extra);
