@@ -1,5 +1,5 @@
-// A multiprocessor's work, L2 and memory each bound the time. The constants are a least-squares fit
-// to timings of many tiles, on problems of the benchmark's generator.
+// A multiprocessor's work, L2 and memory each bound the time. The constants are fitted to timings
+// of many tiles, on problems of the benchmark's generator.
 #include "kernels/src/matmul/planning.hpp"
 
 #include <cmath>
@@ -9,37 +9,44 @@ namespace kiln::detail::matmul {
 namespace {
 
 // In cycles. A line is up to 128 bytes of a box.
-constexpr double launch = 3200;
-constexpr double cluster_start = 1800;
-constexpr double first_step_line = 2.3;
+constexpr double launch = 2700;
+constexpr double cluster_start = 1700;
+constexpr double first_step_line = 2.5;
 /// For a multiprocessor:
-constexpr double step_loads = 100;
-constexpr double loaded_line = 1.1;
-constexpr double im2col_line = 3.3;
+constexpr double step_loads = 118;
+constexpr double loaded_line = 0.8;
+constexpr double im2col_line = 2.6;
 /// A step of a convolution with less than a line of channels takes this long, however few its rows.
-constexpr double short_im2col_step = 380;
+constexpr double short_im2col_step = 325;
 /// The sums that `wgmma` adds a line to in a cycle, and the columns that each costs beyond its own.
-constexpr double wgmma_rate = 30.5;
-constexpr double wgmma_edge = 12.5;
+constexpr double wgmma_rate = 29.8;
+constexpr double wgmma_edge = 14;
 /// Each `wgmma` of a warpgroup waits for the one before, however narrow it is.
-constexpr double wgmma_line = 100;
+constexpr double wgmma_line = 77;
 /// The tensor cores are held back by power, so idle multiprocessors speed up the others. A step's
 /// time goes with this power of the share that is busy.
-constexpr double busy_power = 0.19;
-constexpr double tile_end = 435;
-constexpr double stored_byte = 0.035;
+constexpr double busy_power = 0.1;
+/// Cubes that share their loads wait for each other.
+constexpr double multicast_step = 1.07;
+constexpr double tile_end = 620;
+constexpr double stored_byte = 0.041;
 /// Transposed sums take twice as long to store.
-constexpr double swapped_stores = 2;
+constexpr double swapped_stores = 2.2;
+/// Nothing hides the stores of the last tile. For each of its sums:
+constexpr double last_store = 0.07;
 /// For the whole GPU. Zeros from outside a tensor cost several times what data does.
-constexpr double l2_line = 0.0138;
-constexpr double l2_zero_line = 0.072;
+constexpr double l2_line = 0.0126;
+constexpr double l2_zero_line = 0.097;
 /// A box across k whose rows are shorter than a line takes more requests than it has lines.
-constexpr double l2_further_request = 0.01;
-constexpr double memory_byte = 1.0 / 1680;
+constexpr double l2_further_request = 0.009;
+/// When all cubes load one box of b, and k ends inside it, they take turns. A multicast does not.
+constexpr double contended_box = 5.8;
+constexpr double contended_line = 0.1;
+constexpr double memory_byte = 1.0 / 1780;
 /// Cubes that share a box do not all find it in L2. This grows with the logarithm of their number.
-constexpr double missed_share = 0.055;
-constexpr double second_kernel = 2700;
-constexpr double partial_sum = 0.0034;
+constexpr double missed_share = 0.037;
+constexpr double second_kernel = 3560;
+constexpr double partial_sum = 0.0042;
 
 /// Things that overlap take longer together than the longest does, if they are close.
 double overlapped(std::initializer_list<double> times) {
@@ -57,7 +64,7 @@ double product_cycles(const Tiling& tiling, double lines_deep, double busy) {
   const double plain = area * tiling.k * (tiling.cubes > 1 ? 1.15 : 1); // Each cube has a loader.
   switch (tiling.instruction) {
   case DotInstruction::Wgmma: {
-    const double shared = tiling.cluster > 1 ? 0.975 : 1; // Fewer loads leave more power.
+    const double shared = tiling.cluster > 1 ? multicast_step : 1;
     const int rows = tiling.is_swapped() ? tiling.n : tiling.m;
     const int bands = 2 * rows / tiling.units;
     return lines_deep * overlapped({shared * std::pow(busy, busy_power) *
@@ -135,8 +142,16 @@ double modelled_cycles(const Planning& planning, const BoxFeeds& feeds, const Ex
                             (results * real(size_of(planning.destination.out.dtype())) *
                              (tiling.n > line_elements(stored) / 2 ? std::sqrt(boxes) : 1)));
 
-  return launch + (tiling.cluster > 1 ? cluster_start : 0) +
-         (first_step_line * (a_lines + b_lines)) +
+  const bool is_contended = tiling.instruction == DotInstruction::Wgmma && tiling.cluster == 1 &&
+                            !feeds.depth && feeds.b.order == MatrixOrder::RowMajor &&
+                            extents.k % tiling.k != 0;
+  const double contention = real(work) / real(steps * splits) *
+                            std::min(real(down) / planning.target.multiprocessors, 1.0) *
+                            (contended_box + (contended_line * real(extents.n) / real(across)));
+
+  return launch + (is_contended ? contention : 0) +
+         (last_store * results * real(splits) / real(work)) +
+         (tiling.cluster > 1 ? cluster_start : 0) + (first_step_line * (a_lines + b_lines)) +
          overlapped({in_multiprocessor, in_l2, in_memory}) +
          (splits > 1 ? second_kernel + (partial_sum * real(splits) * results) : 0);
 }

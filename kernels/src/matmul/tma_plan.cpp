@@ -11,7 +11,8 @@
 namespace kiln::detail::matmul {
 namespace {
 
-/// With fewer in each split, filling the ring and writing the sums take longer than the products.
+/// With fewer steps in each split, filling the ring and writing the sums take longer than the
+/// products.
 constexpr int least_split_steps = 3;
 /// More hide no further latency.
 constexpr int most_stages = 8;
@@ -36,14 +37,15 @@ struct MenuRow {
 };
 
 constexpr bool with_splits = true;
+constexpr MenuRow in_pairs(int m, int n) { return {.m = m, .n = n, .cluster = 2}; }
 // clang-format off
 constexpr auto wgmma_menu = std::to_array<MenuRow>({
-    {64, 16}, {64, 32}, {64, 48}, {64, 64}, {64, 96}, {64, 128}, {64, 192}, {64, 256},
+    {64, 16}, {64, 32}, {64, 48}, {64, 64}, {64, 80}, {64, 96}, {64, 128}, {64, 192}, {64, 256},
     {128, 16}, {128, 32}, {128, 64}, {128, 96}, {128, 128}, {128, 160}, {128, 192}, {128, 224},
     {128, 256}, {192, 64}, {192, 128}, {192, 160}, {192, 192},
-    {256, 16}, {256, 32}, {256, 64}, {256, 128},
-    {96, 128}, {160, 128}, {176, 128}, {208, 128}, {144, 192}, {144, 256}, {160, 256},
-    {.m = 128, .n = 192, .cluster = 2}, {.m = 128, .n = 256, .cluster = 2},
+    {256, 16}, {256, 32}, {256, 64}, {256, 128}, {256, 160},
+    {96, 128}, {160, 128}, {176, 128}, {208, 128}, {112, 256}, {144, 256}, {160, 256},
+    in_pairs(256, 32), in_pairs(256, 64), in_pairs(256, 128),
     {64, 16, with_splits}, {64, 32, with_splits}, {64, 64, with_splits}, {64, 128, with_splits},
     {128, 128, with_splits}, {192, 128, with_splits}, {256, 128, with_splits}});
 constexpr auto f64_menu = std::to_array<MenuRow>({

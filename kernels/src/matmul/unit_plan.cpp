@@ -7,23 +7,25 @@
 namespace kiln::detail::matmul {
 namespace {
 
-/// With fewer in each split, filling the ring and writing the sums take longer than the products.
+/// With fewer steps in each split, filling the ring and writing the sums take longer than the
+/// products.
 constexpr int least_unit_steps = 8;
-/// A fourth gains nothing, and leaves the copies little of L1.
+/// A fourth stage gains nothing, and leaves the copies little of L1.
 constexpr int mma_stages = 3;
-/// Its products take so long that one step hides the loads.
+/// Plain products take so long that one step hides the loads.
 constexpr int fma_stages = 2;
 /// A tile for each of many small matrices, and how many such cubes share a multiprocessor.
 constexpr int tiny_side = 32;
 constexpr int tiny_cubes = 16;
-/// With a short k, so many cubes share one, if a unit's sums take no more registers than these.
+/// With a short k, three cubes share a multiprocessor, if a unit's sums take no more registers than
+/// these.
 constexpr int short_cubes = 3;
 constexpr int short_mma_sums = 64;
 constexpr int short_fma_sums = 96;
 /// A k of up to so many bytes is short. Plain products take long enough for a longer one.
 constexpr std::int64_t short_mma_bytes = 64;
 constexpr std::int64_t short_fma_bytes = 192;
-/// So much of b stays in L1 beside the stages.
+/// The largest b that stays in L1 beside the stages.
 constexpr std::int64_t most_kept_bytes = 32 << 10;
 
 /// The larger of two square tiles, if there are enough of those for every multiprocessor.
@@ -203,7 +205,7 @@ Plan plan_thin(const Planning& planning, const LoadMode& a, const LoadMode& b) {
   return plan;
 }
 
-/// How many keep a multiprocessor busy.
+/// The cubes that keep a multiprocessor busy.
 std::int64_t busy_cubes(const Plan& plan) {
   constexpr int busy_units = 256;    // Two planes for each of its four schedulers.
   constexpr int busy_thin_cubes = 4; // They wait for each load, so they need more.
