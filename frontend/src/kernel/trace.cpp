@@ -141,6 +141,21 @@ int TracedFunction::vector_size() const { return state_->lanes; }
 
 const Fingerprint& TracedFunction::fingerprint() const { return state_->fingerprint; }
 
+void Elementwise::add_to(CallKey& key) const {
+  key.add_value(kept_.has_value());
+  if (kept_) {
+    return key.add_value(kept_->fingerprint());
+  }
+  if (options_.key.empty()) {
+    return key.forbid_reuse();
+  }
+  key.add_value(options_.strict);
+  for (const std::string* text : {&options_.name, &options_.key}) {
+    key.add_value(text->size());
+    key.add_values(std::span<const char>(*text));
+  }
+}
+
 std::vector<Number> Elementwise::expand(Scope& s, const std::vector<Number>& operands) const {
   if (kept_) {
     return inline_call(s, *kept_, operands, {});

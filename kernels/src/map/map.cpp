@@ -2,7 +2,7 @@
 #include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/map/mapper.hpp"
 
-#include <kiln/kernels/map.hpp>
+#include <kiln/kernels/fused_args.hpp>
 
 namespace kiln {
 namespace detail {
@@ -83,13 +83,27 @@ void check_map(const MapCall& call) {
 const ops::TypedOperation<MapArguments>& user_map() {
   static const auto& mapper = *new Mapper(UserMap::name);
   static const auto& operation = *new auto(mapper.complete<MapArguments>(
-      {.name = UserMap::name, .operands = 0, .infer = infer_map, .check = check_map},
+      {.name = UserMap::name,
+       .summary = "any function of each element, in one kernel",
+       .optional_operands = 1,
+       .infer = infer_map,
+       .check = check_map,
+       .fusion = {.reads = true},
+       .fuse =
+           [](MapArguments& arguments, const FusedArgs& args) {
+             if (!args.read) {
+               throw_error(ErrorKind::InvalidArgument, "map needs a read");
+             }
+             arguments = {&*args.read, args.inputs};
+           }},
       [](const MapCall& call) { return call.once<UserMap>(call).problem(); }));
   return operation;
 }
 
 } // namespace
 } // namespace detail
+
+const ops::Operation& ops::map_operation() { return detail::user_map(); }
 
 Tensor ops::map(const Stream& stream, const Elementwise& function,
                 const ListOf<TensorOrScalar>& operands, const MapOptions& options) {

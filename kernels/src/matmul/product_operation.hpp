@@ -5,6 +5,7 @@
 #include "kernels/src/matmul/launch.hpp"
 
 #include <kiln/kernels/activation.hpp>
+#include <kiln/kernels/fused_args.hpp>
 
 namespace kiln::detail::matmul {
 
@@ -73,6 +74,11 @@ ops::TypedOperation<Options> product_operation(ops::Definition<Options> definiti
   definition.describe = [of](const Call& call) {
     return describe_plan(
         plan_for(call.target, of(call).problem(nullptr, call.output()), call.strategy));
+  };
+  definition.fusion = {.writes = true};
+  definition.fuse = [](Options& options, const FusedArgs& args) {
+    options.function = args.write;
+    options.operands = args.extras;
   };
   return ops::TypedOperation<Options>(definition);
 }

@@ -8,7 +8,8 @@ namespace kiln::detail {
 /// What the copies of an Operation share.
 class OperationState {
 public:
-  using MakeOptions = std::function<void(const std::function<void(void*)>&, const UseOptions&)>;
+  using MakeOptions =
+      std::function<void(const std::function<void(void*)>&, const FusedArgs*, const UseOptions&)>;
 
   OperationState(ops::Definition<AnyOptions> given, std::vector<ops::OptionInfo> table,
                  MakeOptions make);

@@ -17,6 +17,7 @@ struct NamedCall {
   ops::Overrides overrides;
   OptionSpelling spelling;
   llvm::function_ref<std::vector<ops::NamedOption>()> make_options;
+  const FusedArgs* fused = nullptr;
 };
 
 /// As `Operation::run_all` or `run_into`. The key has the operands, and then all that the options

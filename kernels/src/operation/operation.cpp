@@ -4,6 +4,7 @@
 #include "kernels/src/operation/named_call.hpp"
 
 #include <kiln/ir/quote.hpp>
+#include <kiln/kernels/fused_args.hpp>
 #include <kiln/kernels/map.hpp>
 #include <kiln/runtime/profile.hpp>
 
@@ -35,7 +36,7 @@ const OptionInfo& find_option(const OperationState& operation, const std::string
   return *found;
 }
 
-void with_named_options(const OperationState& operation, NamedOptions named,
+void with_named_options(const OperationState& operation, NamedOptions named, const FusedArgs* fused,
                         const detail::UseOptions& use) {
   const auto store = [&](void* options) {
     std::set<std::string_view> seen;
@@ -54,14 +55,28 @@ void with_named_options(const OperationState& operation, NamedOptions named,
                 "{} is a bare function, with no infer and no plan; define it as a TypedOperation",
                 operation.definition.name);
   }
-  operation.make_options(store, use);
+  operation.make_options(store, fused, use);
 }
 
 CallKey key_for(Tensors operands, const Choices& choices) {
   CallKey key;
   add_to_key(key, operands);
   add_to_key(key, choices.options);
+  add_to_key(key, choices.fused);
   return key;
+}
+
+/// Throws unless the operation takes so many operands, and these functions.
+void check_arguments(const Operation& operation, Tensors operands, const FusedArgs* fused) {
+  const bool has_inputs = fused != nullptr && !fused->inputs.empty();
+  const Fusion fusion = operation.fusion();
+  if (fused != nullptr && (has_inputs != fusion.reads || (fused->read && !fusion.reads) ||
+                           (fused->write && !fusion.writes))) {
+    throw_error(ErrorKind::InvalidArgument, "{} fuses {} and {}", operation.name(),
+                fusion.reads ? "a read of some inputs" : "no read",
+                fusion.writes ? "a write" : "no write");
+  }
+  operation.check_operand_count(operands.size() + (has_inputs ? 1 : 0));
 }
 
 /// Allocates a plan's last arguments, from the `first`.
@@ -151,7 +166,8 @@ std::vector<Tensor> run_chosen(const Operation& operation, const Stream& stream,
                             .outputs = outputs,
                             .overrides = {choices.strategy, choices.vector_size},
                             .spelling = OptionSpelling::Choices,
-                            .make_options = [&] { return choices.options; }});
+                            .make_options = [&] { return choices.options; },
+                            .fused = choices.fused});
 }
 
 /// Gives `use` the driver of a call, and the plan that it chooses.
@@ -159,7 +175,7 @@ void plan_named(const OperationState& operation, const Device& device, Tensors o
                 const Choices& choices, llvm::function_ref<void(const Driver&, const Plan&)> use) {
   const CallKey key = key_for(operands, choices);
   const Stream stream = device.stream();
-  with_named_options(operation, choices.options, [&](AnyOptions options) {
+  with_named_options(operation, choices.options, choices.fused, [&](AnyOptions options) {
     Driver driver(operation, stream, key, operands, std::nullopt, options,
                   {choices.strategy, choices.vector_size});
     use(driver, driver.choose(Driver::Contests::Never));
@@ -189,9 +205,12 @@ const std::string& Operation::summary() const { return state_->definition.summar
 
 std::size_t Operation::operand_count() const { return state_->definition.operands; }
 
+std::size_t Operation::optional_operands() const { return state_->definition.optional_operands; }
 const std::vector<OptionInfo>& Operation::options() const { return state_->options; }
 
 const std::vector<std::string>& Operation::strategies() const { return state_->strategies; }
+
+Fusion Operation::fusion() const { return state_->definition.fusion; }
 
 void Operation::check_operand_count(std::size_t count) const {
   const std::size_t most = operand_count();
@@ -204,9 +223,9 @@ void Operation::check_operand_count(std::size_t count) const {
 }
 
 std::vector<Tensor> Operation::infer(Tensors operands, const Choices& choices) const {
-  check_operand_count(operands.size());
+  check_arguments(*this, operands, choices.fused);
   std::vector<Tensor> results;
-  with_named_options(*state_, choices.options, [&](AnyOptions options) {
+  with_named_options(*state_, choices.options, choices.fused, [&](AnyOptions options) {
     std::any analysis;
     results = state_->definition.infer({{.operation = name(),
                                          .target = Target::named("sm_90a"),
@@ -222,7 +241,7 @@ std::vector<Tensor> Operation::infer(Tensors operands, const Choices& choices) c
 }
 
 Plan Operation::plan(const Device& device, Tensors operands, const Choices& choices) const {
-  check_operand_count(operands.size());
+  check_arguments(*this, operands, choices.fused);
   std::unique_ptr<Plan> plan;
   plan_named(*state_, device, operands, choices, [&](const Driver& /*driver*/, const Plan& chosen) {
     plan = std::make_unique<Plan>(chosen);
@@ -232,7 +251,7 @@ Plan Operation::plan(const Device& device, Tensors operands, const Choices& choi
 
 std::string Operation::describe(const Device& device, Tensors operands,
                                 const Choices& choices) const {
-  check_operand_count(operands.size());
+  check_arguments(*this, operands, choices.fused);
   if (state_->launcher) {
     return fmt::format("vectors of {}", vector_size_for(*state_, operands, choices.options,
                                                         {choices.strategy, choices.vector_size}));
@@ -276,13 +295,15 @@ std::vector<Tensor> Operation::launch(const Stream& stream, CallKey& key, Tensor
 std::vector<kiln::Tensor> kiln::detail::run_named(const ops::Operation& operation,
                                                   const Stream& stream, CallKey& key,
                                                   const NamedCall& call) {
-  operation.check_operand_count(call.operands.size());
+  ops::check_arguments(operation, call.operands, call.fused);
   const OperationState& state = OperationState::of(operation);
   if (state.launcher) {
     return ops::run_bare(state, stream, call);
   }
   return ops::run_call(
       state, stream, key, call.operands, call.outputs, call.spelling,
-      [&](const UseOptions& use) { ops::with_named_options(state, call.make_options(), use); },
+      [&](const UseOptions& use) {
+        ops::with_named_options(state, call.make_options(), call.fused, use);
+      },
       call.overrides);
 }

@@ -284,7 +284,9 @@ ReductionOperations define_reduction(const ReductionTraits& traits) {
       .menu = launch_menu,
       .tuning = [tuner = library_tuner("reduce", name, reduce_candidates())](
                     const Call& call) { return call.once<Reducer>(call).tuning(tuner); },
-      .describe = [](const Call& call) { return call.once<Reducer>(call).describe(call); }};
+      .describe = [](const Call& call) { return call.once<Reducer>(call).describe(call); },
+      .fusion = {.reads = true, .writes = true},
+      .fuse = [](ReduceArguments& options, const FusedArgs& args) { options.fused = &args; }};
   definition.strategies.emplace_back("heuristic,units=256");
   if (name == "sum") {
     definition.strategies.insert(definition.strategies.begin(),

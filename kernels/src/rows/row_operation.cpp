@@ -64,6 +64,8 @@ ops::Definition<RowOptions> RowOperation::complete(ops::Definition<RowOptions> d
     key.layout += problem.fused ? problem.fused->hash() : "";
     return ops::TuningProblem{tuner_, key};
   };
+  definition.fusion = {.reads = true, .writes = true};
+  definition.fuse = [](RowOptions& options, const FusedArgs& args) { options.fused = &args; };
   definition.describe = [this](const RowCall& call) { return describe_plan(call, analyse(call)); };
   return definition;
 }

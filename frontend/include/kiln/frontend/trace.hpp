@@ -25,6 +25,9 @@ struct FunctionOptions {
   std::string name{};
   /// Whether `a * b + c` rounds twice, in that whole kernel.
   bool strict = false;
+  /// Unless it is empty, a promise that lambdas with this key compute the same. An operation then
+  /// uses its last plan for the key again, and does not call the lambda.
+  std::string key{};
 };
 
 /// A function in IR, which `trace` makes. It never changes, its copies share it, and it is
@@ -82,10 +85,9 @@ public:
 
   /// The traced function that it was made from, or null.
   [[nodiscard]] const TracedFunction* kept() const { return kept_ ? &*kept_ : nullptr; }
-  /// What a lambda computes is known only once it has run, so no plan with one is used again.
-  void add_to(CallKey& key) const {
-    kept_ ? key.add_value(kept_->fingerprint()) : key.forbid_reuse();
-  }
+  /// What a lambda computes is known only once it has run, so no plan with one is used again,
+  /// unless it has a key.
+  void add_to(CallKey& key) const;
 
   /// Appends it to a kernel, with its checks even if that is unchecked. Throws if it does not take
   /// these operands, or gives no result.

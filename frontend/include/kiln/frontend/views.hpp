@@ -15,6 +15,8 @@ namespace kiln {
 class KILN_API Coords {
 public:
   Coords(std::initializer_list<Operand<Kind::Int>> coords) : terms_(coords.begin(), coords.end()) {}
+  explicit Coords(std::span<const Operand<Kind::Int>> coords)
+      : terms_(coords.begin(), coords.end()) {}
   Coords(const std::vector<Int>& coords, Location at = Location::current());
 
   /// For one axis, the braces may be left out.

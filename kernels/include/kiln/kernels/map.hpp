@@ -57,6 +57,12 @@ KILN_API void map(const Stream& stream, const Elementwise& function,
                   const ListOf<TensorOrScalar>& operands, const ListOf<Tensor>& outputs,
                   const MapOptions& options = {});
 
+class Operation;
+
+/// The map as a value. Its function and its operands are the `read` and the inputs of a
+/// `FusedArgs`.
+KILN_API const Operation& map_operation();
+
 /// The same elements in a new tensor.
 [[nodiscard]] KILN_API Tensor copy(const Stream& stream, const Tensor& x,
                                    const MapOptions& options = {});

@@ -10,6 +10,10 @@
 #include <span>
 #include <string_view>
 
+namespace kiln {
+struct FusedArgs;
+} // namespace kiln
+
 namespace kiln::ops {
 
 /// The strategies that every operation has.
@@ -25,11 +29,20 @@ struct Overrides {
   std::optional<int> vector_size{};
 };
 
-/// The same with the options, for a caller that knows them only by name.
+/// Which functions of a `FusedArgs` an operation takes. The inputs of a `read` stand in for the
+/// first operand.
+struct Fusion {
+  bool reads = false;
+  bool writes = false;
+};
+
+/// The overrides with the options, for a caller that knows them only by name.
 struct Choices {
   std::string strategy{};
   std::optional<int> vector_size{};
   std::vector<NamedOption> options{};
+  /// The functions to fuse, if any. They must outlive the call.
+  const FusedArgs* fused = nullptr;
 };
 
 /// What an operation's functions are told, besides its options.
@@ -105,6 +118,9 @@ template <class Options> struct Definition {
   std::function<TuningProblem(const Call<Options>&)> tuning{};
   /// The plan in one line for people. By default, the strategy and the kernels' names.
   std::function<std::string(const Call<Options>&)> describe{};
+  /// The functions that `Choices` may have, and what puts them into the options.
+  Fusion fusion{};
+  std::function<void(Options&, const FusedArgs&)> fuse{};
 };
 
 } // namespace kiln::ops
@@ -129,10 +145,13 @@ public:
   [[nodiscard]] const std::string& summary() const;
   /// The most that it takes.
   [[nodiscard]] std::size_t operand_count() const;
+  /// How many of the last may be left out.
+  [[nodiscard]] std::size_t optional_operands() const;
   [[nodiscard]] const std::vector<OptionInfo>& options() const;
   /// Those that every operation has, and then its own.
   [[nodiscard]] const std::vector<std::string>& strategies() const;
 
+  [[nodiscard]] Fusion fusion() const;
   /// Throws unless it takes so many.
   void check_operand_count(std::size_t count) const;
 
@@ -158,9 +177,9 @@ public:
                 std::span<const Tensor> outputs, const Choices& choices = {}) const;
 
 protected:
-  /// Makes default options, has `store` change them, and gives them to `use`.
-  using MakeOptions =
-      std::function<void(const std::function<void(void*)>& store, const detail::UseOptions& use)>;
+  /// Makes default options, has `store` change them, adds any functions, and gives them to `use`.
+  using MakeOptions = std::function<void(const std::function<void(void*)>& store,
+                                         const FusedArgs* fused, const detail::UseOptions& use)>;
 
   Operation(Definition<detail::AnyOptions> definition, std::vector<OptionInfo> options,
             MakeOptions make_options);
@@ -183,23 +202,28 @@ private:
 template <class Options = NoOptions> class TypedOperation : public Operation {
 public:
   explicit TypedOperation(const Definition<Options>& definition)
-      : Operation({.name = definition.name,
-                   .summary = definition.summary,
-                   .operands = definition.operands,
-                   .optional_operands = definition.optional_operands,
-                   .strategies = definition.strategies,
-                   .infer = erased(definition.infer),
-                   .plan = erased(definition.plan),
-                   .check = erased(definition.check),
-                   .menu = erased(definition.menu),
-                   .tuning = erased(definition.tuning),
-                   .describe = erased(definition.describe)},
-                  {definition.options.begin(), definition.options.end()},
-                  [](const auto& store, const auto& use) {
-                    Options options{};
-                    store(&options);
-                    use(&options);
-                  }) {}
+      : Operation(
+            {.name = definition.name,
+             .summary = definition.summary,
+             .operands = definition.operands,
+             .optional_operands = definition.optional_operands,
+             .strategies = definition.strategies,
+             .infer = erased(definition.infer),
+             .plan = erased(definition.plan),
+             .check = erased(definition.check),
+             .menu = erased(definition.menu),
+             .tuning = erased(definition.tuning),
+             .describe = erased(definition.describe),
+             .fusion = definition.fusion},
+            {definition.options.begin(), definition.options.end()},
+            [fuse = definition.fuse](const auto& store, const FusedArgs* fused, const auto& use) {
+              Options options{};
+              store(&options);
+              if (fused != nullptr) {
+                fuse(options, *fused);
+              }
+              use(&options);
+            }) {}
 
   /// Queues it, and gives its new results.
   [[nodiscard]] std::vector<Tensor> operator()(const Stream& stream,
