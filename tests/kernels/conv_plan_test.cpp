@@ -61,6 +61,15 @@ TEST_CASE(
   starts("fma", {28, 128, 128, 3, 1, 1, f32});
 }
 
+TEST_CASE_FIXTURE(OnDry, "the heuristic chooses a routine that takes the knobs which are forced") {
+  for (const Layer& layer : {first_layer, depthwise_layer, Layer{56, 128, 128, 3, 1, 16}}) {
+    CHECK(layer.plan(device, "heuristic,splits=1").starts_with("im2col"));
+    CHECK(layer.plan(Device::open("dry:sm_80"), "heuristic,m=64").starts_with("gather,m=64"));
+    CHECK(layer.plan(device, "heuristic,height=2").starts_with("direct,height=2"));
+  }
+  CHECK(first_layer.plan(device, "heuristic,cubes=3").starts_with("stem,cubes=3"));
+}
+
 TEST_CASE_FIXTURE(OnDry, "a forced conv plan that does not fit is refused with the reason") {
   const auto refused = [&](const std::string& part, const Layer& layer,
                            const std::string& strategy) {

@@ -62,6 +62,26 @@ TEST_CASE_FIXTURE(OnDry, "a forced matmul plan that does not fit is refused with
   refused("thin takes only m and splits", f16, "thin,n=64");
 }
 
+TEST_CASE_FIXTURE(OnDry, "tf32x3 splits its operands only for a routine on the tensor cores") {
+  const auto run = [&](std::int64_t m, std::int64_t k, const std::string& strategy) {
+    const Tensor a = stream.empty(f32, {m, k});
+    const Tensor b = stream.empty(f32, {256, k}).transpose();
+    const Tensor out = stream.empty(f32, {m, 256});
+    ops::matmul(stream, a, b, out, {.precision = ops::Precision::Tf32x3, .strategy = strategy});
+  };
+  for (const char* strategy : {"wgmma", "mma"}) {
+    CHECK_NOTHROW(run(100, 256, strategy));
+    CHECK_NOTHROW(run(0, 256, strategy));
+    check_error(ErrorKind::InvalidArgument, "a k of 64 or more", [&] { run(256, 32, strategy); });
+  }
+  // There is room for the three tensors, and for no copy.
+  device.set_memory_limit(device.bytes_in_use() + (3UL * 256 * 256 * 4));
+  for (const char* strategy : {"fma,splits=1", "tma_fma,splits=1", "thin,splits=1"}) {
+    CHECK_NOTHROW(run(256, 256, strategy));
+  }
+  check_error(ErrorKind::OutOfMemory, "limit", [&] { run(256, 256, "wgmma,splits=1"); });
+}
+
 TEST_CASE_FIXTURE(OnDry, "the knobs that a matmul's strategy leaves out suit those that it has") {
   const auto plan = [&](StorageType dtype, const std::string& strategy) {
     const Tensor x = stream.empty(dtype, {4096, 4096});

@@ -3,7 +3,8 @@
 #include "kernels/src/matmul/precision.hpp"
 #include "kernels/src/matmul/product_operation.hpp"
 
-#include <kiln/runtime/layout.hpp>
+#include <numeric>
+#include <set>
 
 namespace kiln {
 namespace detail::conv {
@@ -35,6 +36,40 @@ ops::MatmulOptions epilogue_options(const ops::ConvOptions& options, const Dims&
   return epilogue;
 }
 
+/// Shapes of the input that meet every plan: its own images and square ones, at each alignment, in
+/// batches of several sizes. A spatial axis with one element keeps it.
+std::vector<Dims> menu_inputs(const Problem& problem) {
+  std::vector<Dims> images{problem.x.shape()};
+  for (std::int64_t side = 2; side <= matmul::most_resized_elements;
+       side += std::max<std::int64_t>(power_below(side) / 2, 1)) {
+    for (const int spare : {0, 1, 2}) {
+      Dims shape = problem.x.shape();
+      for (int axis = 1; const WindowAxis& along : problem.window) {
+        const std::int64_t margin =
+            positions_under(along, 1) - 1 - along.padding_before - along.padding_after;
+        const std::int64_t extent = ((side + spare) * along.stride) + std::max(margin, 0L);
+        shape[axis] = shape[axis] == 1 ? 1 : extent;
+        ++axis;
+      }
+      if (std::ranges::count(images, shape) == 0) {
+        images.push_back(shape);
+      }
+    }
+  }
+  std::vector<Dims> shapes;
+  for (Dims shape : images) {
+    auto elements = static_cast<double>(std::max(shape[-1], problem.weights.shape(0)));
+    for (int axis = 1; const WindowAxis& along : problem.window) {
+      elements *= static_cast<double>(shape[axis++] + along.padding_before + along.padding_after);
+    }
+    for (shape[0] = 1; elements * static_cast<double>(shape[0]) <= matmul::most_resized_elements;
+         shape[0] *= shape[0] == 1 ? 2 : 4) {
+      shapes.push_back(shape);
+    }
+  }
+  return shapes;
+}
+
 /// One call, whose operands have been checked. It refers to them, and to the options.
 class ConvCall {
 public:
@@ -51,9 +86,9 @@ public:
 
   [[nodiscard]] const matmul::EpilogueSpec& spec() const { return spec_; }
 
-  [[nodiscard]] Problem problem(const Stream* stream, const Tensor& out) const {
-    const Problem given = given_problem(stream, out);
-    return at_precision(stream, given, given.pixels());
+  [[nodiscard]] Problem problem(const Stream* stream, const Tensor& out,
+                                std::string_view strategy) const {
+    return at_precision(stream, given_problem(stream, out), strategy);
   }
 
   void launch_general(const Stream& stream, const Tensor& out) const {
@@ -61,11 +96,22 @@ public:
     launch_plan(stream, general_plan(target_, padded), padded, spec_);
   }
 
+  /// Each size's own plan, and every tile with TMA for each way in which the tensors can lie.
   void launch_menu(const Stream& stream, const Tensor& out) const {
-    const Problem own =
-        at_precision(&stream, given_problem(&stream, out), matmul::least_split_uses);
-    for (const Plan& plan : conv_menu(target_, own)) {
-      launch_plan(stream, plan, own, spec_);
+    const Problem given = given_problem(&stream, out);
+    std::set<std::tuple<std::string, std::size_t, bool, std::int64_t>> layouts;
+    for (const Dims& shape : menu_inputs(given)) {
+      const Problem other = at_precision(&stream, given.resized(stream, shape), heuristic);
+      const Plan own = plan_for(target_, other, heuristic);
+      launch_plan(stream, own, other, spec_);
+      const std::vector<Plan> plans = with_other_tiles(target_, other, own);
+      const std::int64_t alignment = std::gcd(other.pixels() / shape[0], 8);
+      if (!plans.empty() &&
+          layouts.emplace(describe_plan(plans[0]), plans.size(), shape[0] > 1, alignment).second) {
+        for (const Plan& plan : plans) {
+          launch_plan(stream, plan, other, spec_);
+        }
+      }
     }
   }
 
@@ -81,7 +127,7 @@ public:
   }
 
   [[nodiscard]] TuningKey key(const Tensor& out) const {
-    const Problem problem = this->problem(nullptr, out);
+    const Problem problem = this->problem(nullptr, out, heuristic);
     const auto layout_of = [](const Tensor& tensor) {
       if (allows_tma_load(tensor)) {
         return "last";
@@ -92,7 +138,7 @@ public:
     for (const WindowAxis& along : window_) {
       layout += fmt::format(" {}/{}/{}", along.filter, along.stride, along.dilation);
     }
-    layout += problem.constraints.allows_tf32() ? " tf32" : "";
+    layout += problem.constraints.in_key();
     layout += options_.residual || options_.function ? " fused" : "";
     return {.dtypes = {problem.dtype(), problem.result.out.dtype()},
             .sizes = {problem.groups, problem.pixels(), problem.group_outputs(),
@@ -102,7 +148,7 @@ public:
 
 private:
   [[nodiscard]] Problem given_problem(const Stream* stream, const Tensor& out) const {
-    matmul::Destination result{out, spec_.operands, spec_.dtype};
+    matmul::Destination result{out, spec_.operands, spec_.dtype, out.rank() - 2};
     for (Tensor* tensor : result.tensors()) {
       *tensor = with_channels_last(*tensor, options_.layout);
     }
@@ -115,12 +161,10 @@ private:
             constraints_};
   }
 
-  /// As it would be planned with so many pixels.
   [[nodiscard]] Problem at_precision(const Stream* stream, Problem problem,
-                                     std::int64_t pixels) const {
-    matmul::Extents extents = problem.extents(problem.group_inputs());
-    extents.m = pixels;
-    if (takes_three_products(target_, problem.dtype(), extents, constraints_)) {
+                                     std::string_view strategy) const {
+    const matmul::Extents extents = problem.extents(problem.group_inputs());
+    if (takes_three_products(target_, problem.dtype(), extents, constraints_, strategy)) {
       problem.x = in_three_parts(stream, problem.x, matmul::Side::Left, problem.groups);
       problem.weights = in_three_parts(stream, problem.weights, matmul::Side::Right);
       problem.weight_gaps = GapContents::Unknown;

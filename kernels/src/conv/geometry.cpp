@@ -16,18 +16,6 @@ constexpr ErrorKind bad_argument = ErrorKind::InvalidArgument;
 /// The largest stride, padding or dilation. With no more, no coordinate overflows a 32-bit index.
 constexpr std::int64_t largest_step = std::int64_t{1} << 20;
 
-/// Moves the number at one position to another.
-Dims moved(const Dims& dims, int from, int to) {
-  std::vector<std::int64_t> values(dims.begin(), dims.end());
-  values.erase(values.begin() + from);
-  values.insert(values.begin() + to, dims[from]);
-  return values;
-}
-
-Dims channels_last(const Dims& dims, ops::ConvLayout layout) {
-  return layout == ops::ConvLayout::ChannelsLast ? dims : moved(dims, 1, dims.size() - 1);
-}
-
 std::int64_t setting(std::string_view name, const Dims& values, int axis, int axes,
                      std::int64_t least) {
   if (values.size() != 1 && values.size() != axes) {
@@ -73,22 +61,6 @@ std::string_view place_of_channels(ops::ConvLayout layout) {
   return layout == ops::ConvLayout::ChannelsLast ? "last" : "first";
 }
 
-Tensor with_channels_last(const Tensor& tensor, ops::ConvLayout layout) {
-  return tensor.view(channels_last(tensor.shape(), layout),
-                     channels_last(tensor.strides(), layout));
-}
-
-Dims in_layout(const Dims& channels_last, ops::ConvLayout layout) {
-  return layout == ops::ConvLayout::ChannelsLast
-             ? channels_last
-             : moved(channels_last, channels_last.size() - 1, 1);
-}
-
-Tensor in_layout(const Tensor& channels_last, ops::ConvLayout layout) {
-  return channels_last.view(in_layout(channels_last.shape(), layout),
-                            in_layout(channels_last.strides(), layout));
-}
-
 Window window_of(const Tensor& weights, const ops::ConvOptions& options) {
   if (options.layout != ops::ConvLayout::ChannelsFirst &&
       options.layout != ops::ConvLayout::ChannelsLast) {
@@ -96,7 +68,7 @@ Window window_of(const Tensor& weights, const ops::ConvOptions& options) {
                 static_cast<int>(options.layout));
   }
   check_weights(weights, options.groups);
-  const Dims shape = channels_last(weights.shape(), options.layout);
+  const Dims shape = with_channels_last(weights.shape(), options.layout);
   const int axes = shape.size() - 2;
   Window window;
   for (int axis = 0; axis < axes; ++axis) {
@@ -128,12 +100,12 @@ Dims result_shape(const Tensor& x, const Tensor& weights, const Window& window,
   if (x.rank() != weights.rank()) {
     refuse(fmt::format("the input needs {} axes too, and the first is the batch", weights.rank()));
   }
-  Dims shape = channels_last(x.shape(), options.layout);
+  Dims shape = with_channels_last(x.shape(), options.layout);
   if (shape[-1] % options.groups != 0) {
     refuse(fmt::format("{} groups do not divide the input's {} channels; make those a multiple",
                        options.groups, shape[-1]));
   }
-  if (const std::int64_t taken = channels_last(weights.shape(), options.layout)[-1];
+  if (const std::int64_t taken = with_channels_last(weights.shape(), options.layout)[-1];
       shape[-1] / options.groups != taken) {
     refuse(fmt::format("the weights take {} channels, and the input has {}{}; make them agree",
                        taken, shape[-1] / options.groups,
@@ -149,7 +121,8 @@ Dims result_shape(const Tensor& x, const Tensor& weights, const Window& window,
                       "along spatial axis {}; pad it more",
                       along.filter, along.dilation, padded, axis - 1));
     }
-    shape[axis++] = ((padded - 1 - ((along.filter - 1) * along.dilation)) / along.stride) + 1;
+    shape[axis] = outputs_over(along, shape[axis]);
+    ++axis;
   }
   shape[-1] = weights.shape()[0];
   return shape;

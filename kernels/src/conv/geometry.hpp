@@ -1,6 +1,8 @@
 // A convolution's shapes and window, once they have been checked.
 #pragma once
 
+#include "kernels/src/matmul/problem.hpp"
+
 #include <kiln/frontend/im2col_map.hpp>
 #include <kiln/kernels/conv.hpp>
 
@@ -15,11 +17,14 @@ inline constexpr int most_axes = 3;
 /// "first" or "last", for errors.
 std::string_view place_of_channels(ops::ConvLayout layout);
 
-/// The view whose last axis is the channels.
-Tensor with_channels_last(const Tensor& tensor, ops::ConvLayout layout);
+/// The view of a tensor, or the shape, whose last axis is the channels.
+template <class T> T with_channels_last(const T& given, ops::ConvLayout layout) {
+  return layout == ops::ConvLayout::ChannelsLast ? given : matmul::moved(given, 1, -1);
+}
 /// The way back.
-Tensor in_layout(const Tensor& channels_last, ops::ConvLayout layout);
-Dims in_layout(const Dims& channels_last, ops::ConvLayout layout);
+template <class T> T in_layout(const T& given, ops::ConvLayout layout) {
+  return layout == ops::ConvLayout::ChannelsLast ? given : matmul::moved(given, -1, 1);
+}
 
 /// Throws unless the weights and the options suit each other.
 Window window_of(const Tensor& weights, const ops::ConvOptions& options);
@@ -34,6 +39,13 @@ std::int64_t tap_count(const Window& window);
 /// The input's positions from the first to the last that so many outputs see.
 inline std::int64_t positions_under(const WindowAxis& along, int outputs) {
   return ((outputs - 1) * along.stride) + ((along.filter - 1) * along.dilation) + 1;
+}
+
+/// The outputs over so many of the input's positions, which the filter must fit once they are
+/// padded.
+inline std::int64_t outputs_over(const WindowAxis& along, std::int64_t positions) {
+  const std::int64_t padded = positions + along.padding_before + along.padding_after;
+  return ((padded - positions_under(along, 1)) / along.stride) + 1;
 }
 
 /// Whether each pixel of the result comes from the same pixel of the input alone.

@@ -139,34 +139,40 @@ bool suits_matmul(const Target& target, const Problem& problem) {
   return matrices <= 1 || problem.pixels() / matrices >= enough_pixels;
 }
 
+/// It passes over a routine that does not take the knobs which the strategy forces.
 Routine choose_routine(const Planning& planning, const Problem& problem, const DirectKnobs& own) {
+  const Target& target = planning.target;
   const bool is_free = !planning.constraints.lanes && own.are_free();
-  const bool is_matmul = is_pointwise(problem.window) && suits_matmul(planning.target, problem);
+  const bool may_take_patches = planning.knobs.are_free();
+  const bool may_load_singly = planning.constraints.lanes.value_or(1) == 1;
+  const bool is_matmul = is_pointwise(problem.window) && suits_matmul(target, problem);
+  if (planning.knobs.rows || planning.knobs.columns) {
+    return Routine::Matmul;
+  }
   if (const Problem wide = problem.with_wide_taps();
       wide.window != problem.window && is_free && obstacle_to_im2col(planning, wide).empty()) {
     return Routine::Im2col;
   }
-  if (!is_matmul && planning.constraints.lanes.value_or(1) == 1) {
+  if (!is_matmul && may_load_singly && may_take_patches &&
+      !(own.height || own.width || own.lanes)) {
     const Problem padded = problem.padded();
-    if (is_free && planning.knobs.are_free() &&
-        obstacle_to_groups(planning.target, padded).empty()) {
+    if (is_free && obstacle_to_groups(target, padded).empty()) {
       return Routine::Groups;
     }
     if (obstacle_to_stem(planning, padded).empty() && suits_stem(padded)) {
       return Routine::Stem;
     }
   }
-  const bool takes_cpu_routine =
-      planning.target.is_cpu() && planning.constraints.lanes.value_or(1) == 1;
-  if (takes_cpu_routine && problem.groups > 1 &&
-      obstacle_to_channels(planning.target, problem).empty()) {
+  const bool takes_cpu_routine = target.is_cpu() && may_load_singly;
+  if (takes_cpu_routine && may_take_patches && own.are_free() && problem.groups > 1 &&
+      obstacle_to_channels(target, problem).empty()) {
     return Routine::Channels;
   }
   // On a CPU, `panels` gains once a group's outputs fill half of a vector.
-  const bool fills_vectors =
-      takes_cpu_routine && problem.group_inputs() > 1 &&
-      2 * problem.group_outputs() >= channel_units(planning.target, problem.dtype());
-  if (suits_direct(problem) && obstacle_to_direct(problem).empty() && !fills_vectors) {
+  const bool fills_vectors = takes_cpu_routine && problem.group_inputs() > 1 &&
+                             2 * problem.group_outputs() >= channel_units(target, problem.dtype());
+  if (may_take_patches && obstacle_to_direct(problem).empty() &&
+      (!own.are_free() || (suits_direct(problem) && !fills_vectors))) {
     return Routine::Direct;
   }
   if (is_matmul) {
@@ -254,29 +260,21 @@ Plan general_plan(const Target& target, const Problem& problem) {
           problem.extents(problem.group_inputs())};
 }
 
-std::vector<Plan> conv_menu(const Target& target, const Problem& problem) {
-  Plan plan = plan_for(target, problem, heuristic);
-  const matmul::Destination result = problem.merged(problem.groups);
-  Planning planning = with_extents(planning_of(target, problem, result, heuristic), plan.extents);
-  std::vector<matmul::Plan> products;
-  if (plan.routine == Routine::Matmul) {
-    products = menu_for(target, problem.as_matmul(target));
-  } else if (plan.routine == Routine::Im2col) {
-    products =
-        menu_with_tma(planning, matmul::Routine::Wgmma, im2col_feeds(planning, problem).second);
-  } else if (plan.routine == Routine::Gather || plan.routine == Routine::Fma) {
-    for (const std::int64_t pixels : matmul::menu_heights(planning.extents)) {
-      planning.extents.m = pixels;
-      products.push_back(
-          plan_by_units(planning, plan.product.routine, plan.product.a, plan.product.b));
-    }
+std::vector<Plan> with_other_tiles(const Target& target, const Problem& problem, Plan plan) {
+  if (!plan.product.tiling.has_tma) {
+    return {};
   }
+  const matmul::Destination result = problem.merged(problem.groups);
+  const Planning planning =
+      with_extents(planning_of(target, problem, result, heuristic), plan.extents);
+  const std::vector<matmul::Plan> products =
+      plan.routine == Routine::Matmul
+          ? menu_for(target, problem.as_matmul(target))
+          : menu_with_tma(planning, matmul::Routine::Wgmma, im2col_feeds(planning, problem).second);
   std::vector<Plan> plans;
   for (const matmul::Plan& product : products) {
     if (product.splits <= ceil_div(plan.extents.k, product.tiling.k)) { // None may be empty.
       plan.product = product;
-      plan.product.splits =
-          std::min<std::int64_t>(product.splits, 2); // More have the same kernels.
       plans.push_back(plan);
     }
   }
@@ -285,13 +283,20 @@ std::vector<Plan> conv_menu(const Target& target, const Problem& problem) {
 
 std::vector<std::string> conv_candidates() {
   std::vector<std::string> candidates{std::string(heuristic)};
-  for (const char* tile : {"m=128,n=256", "m=256,n=128", "m=192,n=128", "m=128,n=128", "m=64,n=256",
-                           "m=256,n=64", "m=192,n=64", "m=128,n=64", "m=64,n=128", "m=64,n=64"}) {
+  const auto add = [&](const char* tile) {
     candidates.push_back(fmt::format("heuristic,{},cluster=1", tile));
-  }
+  };
+  std::ranges::for_each(matmul::tuned_tiles, add);
+  // Layers have fewer channels than a matmul has columns. The last three tiles are swapped.
+  std::ranges::for_each(std::array{"m=64,n=256", "m=256,n=64", "m=192,n=64", "m=128,n=48",
+                                   "m=256,n=32", "m=128,n=32", "m=256,n=16", "m=96,n=128",
+                                   "m=160,n=128", "m=144,n=256"},
+                        add);
   candidates.insert(candidates.end(),
                     {"heuristic,cluster=2", "heuristic,splits=1", "im2col", "gather", "matmul",
-                     "stem", "direct", "direct,height=2,width=2,cubes=3", "direct,height=4,width=2",
+                     "stem", "stem,cubes=1", "stem,cubes=3", "direct",
+                     "direct,height=2,width=2,cubes=3", "direct,height=4,width=2",
+                     "direct,height=2,width=4", "direct,height=1,width=8",
                      "direct,height=2,width=2,lanes=8", "panels,m=192,n=128", "panels,m=96,n=256",
                      "panels,m=96,n=64", "panels", "channels"});
   return candidates;

@@ -45,8 +45,9 @@ Plan plan_for(const Target& target, const Problem& problem, std::string_view str
 /// The problem is padded to three spatial axes.
 Plan general_plan(const Target& target, const Problem& problem);
 
-/// The plans that the heuristic may take for other numbers and sizes of images.
-std::vector<Plan> conv_menu(const Target& target, const Problem& problem);
+/// If the problem's plan has TMA, each that the heuristic may take for tensors that lie the same
+/// way.
+std::vector<Plan> with_other_tiles(const Target& target, const Problem& problem, Plan plan);
 
 /// What the autotuner tries.
 std::vector<std::string> conv_candidates();

@@ -1,7 +1,7 @@
 // The views of a convolution's tensors that its routines take.
 #include "kernels/src/conv/problem.hpp"
 
-#include "kernels/src/matmul/plan.hpp"
+#include "kernels/src/matmul/launch.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -130,6 +130,17 @@ Problem Problem::with_wide_taps() const {
   wide.window.back() = {};
   wide.weight_gaps = GapContents::Unknown;
   return wide;
+}
+
+Problem Problem::resized(const Stream& stream, Dims shape) const {
+  Problem other = *this;
+  other.x = matmul::resized(stream, x, shape, result.row_axes);
+  for (int axis = 1; axis <= result.row_axes; ++axis) {
+    shape[axis] = outputs_over(window[axis - 1], shape[axis]);
+  }
+  shape[-1] = weights.shape(0);
+  other.result = matmul::resized(stream, result, shape);
+  return other;
 }
 
 Problem Problem::padded() const {

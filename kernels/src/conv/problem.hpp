@@ -60,6 +60,8 @@ struct Problem {
   /// Where the filter moves by its whole width, as over an image's patches, a row of its taps can
   /// count as one tap with more channels. This gives that problem, or else this one.
   [[nodiscard]] Problem with_wide_taps() const;
+  /// This problem for an input of another shape, on new tensors that lie as its own do.
+  [[nodiscard]] Problem resized(const Stream& stream, Dims shape) const;
   /// This problem with three spatial axes.
   [[nodiscard]] Problem padded() const;
   /// This problem as a matmul. The window must be pointwise.

@@ -24,12 +24,18 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
 /// For a kernel that strides over so many pieces of work, one for each unit.
 Grid grid_over(const Stream& stream, std::int64_t count);
 
-/// The problem with other extents, on new tensors that lie as its own do.
-Problem resized(const Stream& stream, const Problem& problem, std::int64_t m, std::int64_t n,
-                std::int64_t k);
+/// Larger problems than this take the same kernels, until they need 64-bit indices.
+inline constexpr std::int64_t most_resized_elements = std::int64_t{1} << 27;
 
-/// Values of m that meet whatever serves these weights: a few rows, each tile's height, and many.
-std::vector<std::int64_t> menu_heights(const Extents& extents);
+/// A new dense tensor that is broadcast where `like` is. Its last axis lies inside or outside the
+/// `row_axes` before it, as `like`'s does. An axis of one element grows if it is one of
+/// `varies_with`.
+Tensor resized(const Stream& stream, const Tensor& like, const Dims& shape, int row_axes,
+               VariesWith varies_with = VariesWith::Elements);
+/// The same for each tensor of a destination, and of a problem, which keeps two of its batches.
+Destination resized(const Stream& stream, const Destination& like, const Dims& shape);
+Problem resized(const Stream& stream, Problem problem, std::int64_t m, std::int64_t n,
+                std::int64_t k);
 
 /// Launches each kernel that the matmul may take at other sizes, on new tensors that lie as the
 /// problem's do.

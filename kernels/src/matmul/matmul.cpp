@@ -23,8 +23,9 @@ public:
 
   [[nodiscard]] const EpilogueSpec& spec() const { return spec_; }
 
-  [[nodiscard]] Problem problem(const Stream* stream, const Tensor& out) const {
-    return at_precision(stream, oriented(target_, given_problem(stream, out)));
+  [[nodiscard]] Problem problem(const Stream* stream, const Tensor& out,
+                                std::string_view strategy) const {
+    return at_precision(stream, oriented(target_, given_problem(stream, out)), strategy);
   }
 
   void launch_general(const Stream& stream, const Tensor& out) const {
@@ -37,15 +38,15 @@ public:
     matmul::launch_menu(stream, plain, spec_);
     if (constraints_.precision == ops::Precision::Tf32x3) {
       const Extents extents = plain.extents();
-      const Problem split =
-          at_precision(&stream, resized(stream, plain, least_split_uses, extents.n, extents.k));
+      const Problem split = at_precision(
+          &stream, resized(stream, plain, least_split_uses, extents.n, extents.k), heuristic);
       launch_plan(stream, plan_for(target_, split, heuristic), split, spec_);
       matmul::launch_menu(stream, split, spec_);
     }
   }
 
   [[nodiscard]] TuningKey key(const Tensor& out) const {
-    const Problem problem = this->problem(nullptr, out);
+    const Problem problem = this->problem(nullptr, out, heuristic);
     const auto layout_of = [](const Tensor& tensor) {
       if (allows_tma_load(tensor)) {
         return "rows";
@@ -57,9 +58,9 @@ public:
                           spec_.activation != ops::Activation::None || spec_.function;
     return {.dtypes = {problem.a.dtype(), problem.out.dtype()},
             .sizes = {extents.batches, extents.m, extents.n, extents.k},
-            .layout = fmt::format(
-                "{} {} {}{}{}", layout_of(problem.a), layout_of(problem.b), layout_of(problem.out),
-                problem.constraints.allows_tf32() ? " tf32" : "", is_fused ? " fused" : "")};
+            .layout = fmt::format("{} {} {}{}{}", layout_of(problem.a), layout_of(problem.b),
+                                  layout_of(problem.out), problem.constraints.in_key(),
+                                  is_fused ? " fused" : "")};
   }
 
 private:
@@ -70,8 +71,10 @@ private:
             constraints_};
   }
 
-  [[nodiscard]] Problem at_precision(const Stream* stream, Problem problem) const {
-    if (takes_three_products(target_, problem.a.dtype(), problem.extents(), constraints_)) {
+  [[nodiscard]] Problem at_precision(const Stream* stream, Problem problem,
+                                     std::string_view strategy) const {
+    if (takes_three_products(target_, problem.a.dtype(), problem.extents(), constraints_,
+                             strategy)) {
       problem.a = in_three_parts(stream, problem.a, Side::Left);
       problem.b = in_three_parts(stream, problem.b, Side::Right);
       problem.constraints.precision = ops::Precision::Tf32;

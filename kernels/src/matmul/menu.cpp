@@ -1,58 +1,50 @@
-// A kernel depends on how its tensors lie and are aligned, and not on their sizes.
-
+// Lists a product's menu by planning it again at other sizes. A kernel depends on how its tensors
+// lie and are aligned, and not on their sizes.
 #include "kernels/src/matmul/launch.hpp"
+#include "kernels/src/matmul/pack.hpp"
 
 namespace kiln::detail::matmul {
-namespace {
 
-/// A dense tensor with the order of `like`'s last two axes, and two matrices along each other axis
-/// that has more than one. Where `like` is broadcast, so is it.
-Tensor resized_like(const Stream& stream, const Tensor& like, std::array<std::int64_t, 2> extents,
-                    std::array<bool, 2> varies = {true, true}) {
-  Dims shape = like.shape();
-  for (int axis = 0; axis < shape.size() - 2; ++axis) {
-    shape[axis] = std::min<std::int64_t>(shape[axis], 2);
+Tensor resized(const Stream& stream, const Tensor& like, const Dims& shape, int row_axes,
+               VariesWith varies_with) {
+  Dims stored = shape;
+  for (int axis = -shape.size(); axis < 0; ++axis) {
+    const bool grows = varies_with == VariesWith::Elements ||
+                       varies_with == (axis == -1 ? VariesWith::Columns : VariesWith::Rows);
+    stored[axis] = (like.shape(axis) > 1 ? like.strides()[axis] != 0 : grows) ? shape[axis] : 1;
   }
-  Dims own = shape;
-  shape[-2] = extents[0];
-  shape[-1] = extents[1];
-  const bool is_turned = like.strides()[-2] == 1 && like.strides()[-1] > 1 && like.shape(-2) > 1;
-  own[is_turned ? -1 : -2] = varies[0] ? extents[0] : 1;
-  own[is_turned ? -2 : -1] = varies[1] ? extents[1] : 1;
-  const Tensor memory = stream.empty(like.dtype(), own);
-  return (is_turned ? swapped(memory) : memory).broadcast_to(shape);
+  const int place = has_channels_innermost(like) ? -1 : -1 - row_axes;
+  return moved(stream.empty(like.dtype(), moved(stored, -1, place)), place, -1).broadcast_to(shape);
 }
 
-} // namespace
-
-Problem resized(const Stream& stream, const Problem& problem, std::int64_t m, std::int64_t n,
-                std::int64_t k) {
-  Problem other = problem;
-  other.a = resized_like(stream, problem.a, {m, k});
-  other.b = resized_like(stream, problem.b, {n, k});
-  other.out = resized_like(stream, problem.out, {m, n});
+Destination resized(const Stream& stream, const Destination& like, const Dims& shape) {
+  Destination other = like;
+  other.out = resized(stream, like.out, shape, like.row_axes);
   for (EpilogueOperand& operand : other.epilogue_operands) {
     if (auto* const tensor = std::get_if<Tensor>(&operand.value)) {
-      const VariesWith with = problem.variation_of(operand);
-      const bool is_whole = with == VariesWith::Elements;
-      *tensor = may_share_elements(*tensor, problem.out)
+      *tensor = may_share_elements(*tensor, like.out)
                     ? other.out
-                    : resized_like(stream, *tensor, {m, n},
-                                   {is_whole || with == VariesWith::Rows,
-                                    is_whole || with == VariesWith::Columns});
+                    : resized(stream, *tensor, shape, like.row_axes, like.variation_of(operand));
     }
   }
   return other;
 }
 
-std::vector<std::int64_t> menu_heights(const Extents& extents) {
-  constexpr std::int64_t most_elements = std::int64_t{1} << 27;
-  const std::int64_t most = most_elements / std::max({extents.n, extents.k, std::int64_t{1}});
-  std::vector<std::int64_t> heights;
-  for (std::int64_t m = 1; m <= most; m += std::max(std::min<std::int64_t>(m, 16), m / 4)) {
-    heights.push_back(m);
-  }
-  return heights;
+Problem resized(const Stream& stream, Problem problem, std::int64_t m, std::int64_t n,
+                std::int64_t k) {
+  const auto matrices = [shape = problem.out.shape()](std::int64_t rows, std::int64_t columns) {
+    Dims own;
+    for (int axis = 0; axis < shape.size() - 2; ++axis) {
+      own.push_back(std::min<std::int64_t>(shape[axis], 2));
+    }
+    own.push_back(rows);
+    own.push_back(columns);
+    return own;
+  };
+  problem.a = resized(stream, problem.a, matrices(m, k), 1);
+  problem.b = resized(stream, problem.b, matrices(n, k), 1);
+  static_cast<Destination&>(problem) = resized(stream, problem, matrices(m, n));
+  return problem;
 }
 
 void launch_menu(const Stream& stream, const Problem& problem, const EpilogueSpec& spec) {
@@ -61,7 +53,9 @@ void launch_menu(const Stream& stream, const Problem& problem, const EpilogueSpe
   if (extents.k == 0) {
     return;
   }
-  for (const std::int64_t m : menu_heights(extents)) {
+  // A few rows, each tile's height, and many.
+  const std::int64_t most = most_resized_elements / std::max(extents.n, extents.k);
+  for (std::int64_t m = 1; m <= most; m += std::max(std::min<std::int64_t>(m, 16), m / 4)) {
     const Problem other = resized(stream, problem, m, extents.n, extents.k);
     const Plan plan = plan_for(target, other, heuristic);
     if (!plan.tiling.has_tma) {

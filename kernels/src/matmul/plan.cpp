@@ -115,16 +115,14 @@ Problem oriented(const Target& target, const Problem& problem) {
 
 std::vector<std::string> matmul_candidates() {
   std::vector<std::string> candidates{std::string(heuristic)};
-  for (const char* tile :
-       {"m=128,n=256", "m=256,n=128", "m=128,n=192", "m=128,n=128", "m=128,n=64", "m=64,n=128"}) {
-    for (const int cluster : {1, 2}) {
-      candidates.push_back(fmt::format("wgmma,{},cluster={}", tile, cluster));
-    }
+  for (const char* tile : tuned_tiles) {
+    candidates.push_back(fmt::format("wgmma,{},cluster=1", tile));
+  }
+  for (const char* tile : std::span(tuned_tiles).first(6)) {
+    candidates.push_back(fmt::format("wgmma,{},cluster=2", tile));
   }
   candidates.insert(candidates.end(),
-                    {"wgmma,m=192,n=128", "wgmma,m=192,n=192", "wgmma,m=128,n=224",
-                     "wgmma,m=128,n=160", "wgmma,m=128,n=96", "wgmma,m=64,n=112", "wgmma,m=64,n=64",
-                     "heuristic,splits=1", "heuristic,m=128,n=256", "heuristic,m=128,n=128",
+                    {"heuristic,splits=1", "heuristic,m=128,n=256", "heuristic,m=128,n=128",
                      "heuristic,m=128,n=128,stages=2", "heuristic,m=128,n=64",
                      "heuristic,m=64,n=64", "panels,m=192,n=256", "panels,m=96,n=256",
                      "panels,m=96,n=128", "panels,m=48,n=64", "panels", "dots"});

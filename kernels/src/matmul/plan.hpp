@@ -69,6 +69,13 @@ Grid grid_of(const Target& target, const Plan& plan, const Extents& extents, Sto
 /// The problem, or the product of b and a if that suits the kernels better.
 Problem oriented(const Target& target, const Problem& problem);
 
+/// The tiles that the tuners of both products try. The matmul's tries the first six in clusters
+/// too.
+inline constexpr std::array tuned_tiles{"m=128,n=256", "m=256,n=128", "m=128,n=192", "m=128,n=128",
+                                        "m=128,n=64",  "m=64,n=128",  "m=192,n=128", "m=192,n=192",
+                                        "m=128,n=224", "m=128,n=160", "m=128,n=96",  "m=64,n=112",
+                                        "m=64,n=64"};
+
 /// What the autotuner tries.
 std::vector<std::string> matmul_candidates();
 

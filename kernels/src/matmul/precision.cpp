@@ -1,7 +1,11 @@
 // The split is a map with three results.
 #include "kernels/src/matmul/precision.hpp"
 
+#include "kernels/src/common/library.hpp"
+
 #include <kiln/kernels/map.hpp>
+
+#include <fmt/core.h>
 
 namespace kiln::detail::matmul {
 namespace {
@@ -25,12 +29,24 @@ std::vector<Number> split_in_halves(Scope& /*s*/, const std::vector<Number>& ope
 } // namespace
 
 bool takes_three_products(const Target& target, StorageType dtype, const Extents& extents,
-                          const PlanConstraints& constraints) {
+                          const PlanConstraints& constraints, std::string_view strategy) {
   // The split loses up to 12 * 2^-23 of each term, which the bound allows only for a long sum.
   constexpr std::int64_t least_k = 64;
-  return constraints.precision == ops::Precision::Tf32x3 && dtype == f32 &&
-         has_tensor_cores(target, f32, {.tf32 = true}) && extents.batches > 0 &&
-         extents.k >= least_k && std::min(extents.m, extents.n) >= least_split_uses;
+  const auto names = [&](std::initializer_list<std::string_view> routines) {
+    return std::ranges::count(routines, strategy.substr(0, strategy.find(','))) > 0;
+  };
+  if (constraints.precision != ops::Precision::Tf32x3 || dtype != f32 ||
+      !has_tensor_cores(target, f32, {.tf32 = true}) ||
+      names({"tma_fma", "fma", "thin", "direct"})) {
+    return false;
+  }
+  const bool is_forced = names({"wgmma", "mma", "im2col", "gather", "stem"});
+  if (is_forced && extents.k < least_k) {
+    refuse_strategy(strategy, fmt::format("a product of tf32x3 with k={}", extents.k),
+                    "on the tensor cores, it keeps its error bound only with a k of 64 or more");
+  }
+  return is_forced || (extents.batches > 0 && extents.k >= least_k &&
+                       std::min(extents.m, extents.n) >= least_split_uses);
 }
 
 Tensor in_three_parts(const Stream* stream, const Tensor& factor, Side side, std::int64_t groups) {

@@ -12,9 +12,10 @@ namespace kiln::detail::matmul {
 /// The copies cost about as much as so many plain uses of each element.
 inline constexpr std::int64_t least_split_uses = 192;
 
-/// Whether `Tf32x3` is asked for, is within the bound of `Full`, and is faster.
+/// Whether `Tf32x3` is asked for, is within the bound of `Full`, and is faster or is what the
+/// strategy's routine needs. Throws if that needs it beyond the bound.
 bool takes_three_products(const Target& target, StorageType dtype, const Extents& extents,
-                          const PlanConstraints& constraints);
+                          const PlanConstraints& constraints, std::string_view strategy);
 
 /// The factor with each of `groups` equal parts of its last axis made three times as long. With no
 /// stream, it is a placeholder.

@@ -3,6 +3,7 @@
 #include "kernels/src/matmul/problem.hpp"
 
 #include "kernels/src/common/throw_error.hpp"
+#include "kernels/src/map/broadcast_layout.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -168,19 +169,24 @@ Problem Problem::sliced(Side side, std::int64_t start, std::int64_t stop) const 
 Problem Problem::padded() const {
   Problem longer = *this;
   for (Tensor* tensor : all_tensors(longer)) {
-    while (tensor->rank() < max_rank) {
-      *tensor = with_axis(*tensor, 0);
-    }
+    *tensor = with_rank(*tensor, max_rank);
   }
   return longer;
 }
 
+Dims moved(const Dims& dims, int from, int to) {
+  std::vector<std::int64_t> values(dims.begin(), dims.end());
+  values.erase((from < 0 ? values.end() : values.begin()) + from);
+  values.insert(to < 0 ? values.end() + (to + 1) : values.begin() + to, dims[from]);
+  return values;
+}
+
+Tensor moved(const Tensor& tensor, int from, int to) {
+  return tensor.view(moved(tensor.shape(), from, to), moved(tensor.strides(), from, to));
+}
+
 Tensor with_axis(const Tensor& tensor, int position) {
-  std::vector<std::int64_t> shape(tensor.shape().begin(), tensor.shape().end());
-  std::vector<std::int64_t> strides(tensor.strides().begin(), tensor.strides().end());
-  shape.insert(shape.begin() + position, 1);
-  strides.insert(strides.begin() + position, 0);
-  return tensor.view(shape, strides);
+  return moved(with_rank(tensor, tensor.rank() + 1), 0, position);
 }
 
 Tensor without_repeats(const Tensor& tensor, int kept) {
@@ -192,12 +198,6 @@ Tensor without_repeats(const Tensor& tensor, int kept) {
   return tensor.view(shape, tensor.strides());
 }
 
-Tensor swapped(const Tensor& tensor) {
-  Dims shape = tensor.shape();
-  Dims strides = tensor.strides();
-  std::swap(shape[-2], shape[-1]);
-  std::swap(strides[-2], strides[-1]);
-  return tensor.view(shape, strides);
-}
+Tensor swapped(const Tensor& tensor) { return moved(tensor, -1, -2); }
 
 } // namespace kiln::detail::matmul

@@ -15,6 +15,11 @@ struct PlanConstraints {
   std::optional<int> lanes{};
 
   [[nodiscard]] bool allows_tf32() const { return precision == ops::Precision::Tf32; }
+  /// What the precision adds to a tuning key.
+  [[nodiscard]] const char* in_key() const {
+    const char* const others = allows_tf32() ? " tf32" : "";
+    return precision == ops::Precision::Tf32x3 ? " tf32x3" : others;
+  }
 };
 
 /// Every tensor has the same batch axes, one or more, and two others.
@@ -36,13 +41,17 @@ struct Problem : Destination {
   PlanConstraints constraints;
 };
 
+/// Moves an axis to another position. Negative positions count from the end.
+Dims moved(const Dims& dims, int from, int to);
+Tensor moved(const Tensor& tensor, int from, int to);
+
 /// The view with the last two axes swapped.
 Tensor swapped(const Tensor& tensor);
 
 /// The view in which each broadcast axis has one element, but for the last `kept` axes.
 Tensor without_repeats(const Tensor& tensor, int kept);
 
-/// The view with a new axis of one element, before the axis at `position`.
+/// The view with a new axis of one element and a stride of 0, before the axis at `position`.
 Tensor with_axis(const Tensor& tensor, int position);
 
 } // namespace kiln::detail::matmul

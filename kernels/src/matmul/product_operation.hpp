@@ -55,7 +55,7 @@ ops::TypedOperation<Options> product_operation(ops::Definition<Options> definiti
     if (has_work && call.strategy == ops::general) {
       return of(call).launch_general(stream, call.output());
     }
-    const auto problem = of(call).problem(&stream, call.output());
+    const auto problem = of(call).problem(&stream, call.output(), call.strategy);
     const auto plan = plan_for(call.target, problem, call.strategy);
     if (has_work) {
       launch_plan(stream, plan, problem, of(call).spec());
@@ -71,8 +71,8 @@ ops::TypedOperation<Options> product_operation(ops::Definition<Options> definiti
     return ops::TuningProblem{tuner, of(call).key(call.output())};
   };
   definition.describe = [of](const Call& call) {
-    return describe_plan(
-        plan_for(call.target, of(call).problem(nullptr, call.output()), call.strategy));
+    return describe_plan(plan_for(
+        call.target, of(call).problem(nullptr, call.output(), call.strategy), call.strategy));
   };
   return ops::TypedOperation<Options>(definition);
 }

@@ -206,21 +206,69 @@ TEST_CASE_FIXTURE(Workshop, "a bundle of tf32x3 for a few rows takes many on the
   CHECK(kernels_taken(strict, [&](const Stream& on) { layer(on, 1000); }).contains("matmul_wgmma"));
 }
 
-TEST_CASE_FIXTURE(Workshop, "a bundle of one convolution has the default plan of other images") {
-  const auto layer = [](const Stream& on, std::int64_t images, std::int64_t side) {
-    static_cast<void>(ops::conv(on, on.empty(f16, {images, side, side, 64}),
-                                on.empty(f16, {128, 3, 3, 64}),
-                                {.padding = {1}, .layout = ops::ConvLayout::ChannelsLast}));
-  };
-  build([&](const Stream& on) { layer(on, 2, 28); });
-  const auto others = [&](const Stream& on) {
-    for (const std::int64_t images : {1, 3, 32, 200}) {
-      for (const std::int64_t side : {7, 20, 56}) {
-        layer(on, images, side);
-      }
+/// A convolution whose padding keeps the size of its images.
+struct ConvLayer {
+  void operator()(const Stream& on, std::int64_t images, std::int64_t height,
+                  std::int64_t width) const {
+    const auto tensor = [&](std::int64_t count, std::int64_t rows, std::int64_t columns,
+                            std::int64_t channels) {
+      return on.empty(dtype, layout == ops::ConvLayout::ChannelsLast
+                                 ? Dims{count, rows, columns, channels}
+                                 : Dims{count, channels, rows, columns});
+    };
+    ops::ConvOptions options{
+        .padding = {filter / 2}, .groups = groups, .layout = layout, .precision = precision};
+    if (is_fused) {
+      options.bias = on.empty(dtype, {outputs});
+      options.scales = {on.empty(f32, {outputs})};
+      options.residual = tensor(images, height, width, outputs);
     }
-  };
-  CHECK(!kernels_taken(strict, others).contains("conv_gather_general"));
+    static_cast<void>(ops::conv(on, tensor(images, height, width, inputs),
+                                tensor(outputs, filter, filter, inputs / groups), options));
+  }
+
+  std::int64_t inputs;
+  std::int64_t outputs;
+  std::int64_t filter;
+  ops::ConvLayout layout = ops::ConvLayout::ChannelsLast;
+  std::int64_t groups = 1;
+  bool is_fused = false;
+  StorageType dtype = f16;
+  ops::Precision precision = ops::Precision::Full;
+};
+
+TEST_CASE_FIXTURE(Workshop, "a bundle of one convolution has the default plan of other images") {
+  using enum ops::ConvLayout;
+  const std::vector<ConvLayer> layers{
+      {64, 128, 3},
+      {64, 64, 3, ChannelsFirst},
+      {64, 64, 3, ChannelsFirst, 1, true},
+      {32, 32, 1},
+      {64, 64, 1, ChannelsFirst},
+      {3, 32, 3},
+      {64, 64, 3, ChannelsLast, 64, true},
+      {64, 64, 3, ChannelsFirst, 64},
+      {128, 128, 3, ChannelsLast, 16},
+      {32, 256, 3, ChannelsLast, 1, false, f32},
+      {32, 256, 3, ChannelsLast, 1, false, f32, ops::Precision::Tf32x3}};
+  RandomViews dice(4);
+  for (int number = 0; const ConvLayer& layer : layers) {
+    INFO("layer ", number++);
+    build([&](const Stream& on) { layer(on, number % 3 == 0 ? 8 : 1, 28, 28); });
+    const auto others = [&](const Stream& on) {
+      for (const std::int64_t images : {1, 3, 8, 200}) {
+        for (const std::int64_t side : {2, 7, 14, 56}) {
+          layer(on, images, side, side);
+        }
+        for (int round = 0; round < 10; ++round) {
+          layer(on, images, 5 + dice.below(100), 5 + dice.below(100));
+        }
+      }
+    };
+    for (const std::string& name : kernels_taken(strict, others)) {
+      CHECK_MESSAGE(!name.ends_with("_general"), name);
+    }
+  }
 }
 
 TEST_CASE_FIXTURE(Workshop, "a bundle of one small convolution of f32 keeps its routine") {
