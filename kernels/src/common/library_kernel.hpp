@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/frontend/kernel.hpp>
+#include <kiln/frontend/language.hpp>
 #include <kiln/runtime/layout.hpp>
 
 namespace kiln::detail {
@@ -21,11 +22,25 @@ inline std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
   return ceil_div(count, multiple) * multiple;
 }
 
+/// The least size that cuts a count into as few parts as `most` does. Both are positive.
+inline std::int64_t even_part(std::int64_t count, std::int64_t most) {
+  return ceil_div(count, ceil_div(count, most));
+}
+
 inline std::int64_t bytes_of(std::int64_t elements, StorageType dtype) {
   return elements * static_cast<std::int64_t>(size_of(dtype));
 }
 
 /// An argument of the kernel's index type.
 inline Scalar as_index(std::int64_t value) { return {value, index_type}; }
+
+/// A sum and a product of any dtype. Integers wrap, as the tensor cores' do.
+inline Number add_wrapping(const Number& a, const Number& b) {
+  return kind_of(a.dtype()) == Kind::Float ? a + b : Number(wrapping_add(a.as<Int>(), b.as<Int>()));
+}
+inline Number multiply_wrapping(const Number& a, const Number& b) {
+  return kind_of(a.dtype()) == Kind::Float ? a * b
+                                           : Number(wrapping_multiply(a.as<Int>(), b.as<Int>()));
+}
 
 } // namespace kiln::detail

@@ -1,6 +1,5 @@
 // The convolution as an operation.
 #include "kernels/src/conv/plan.hpp"
-#include "kernels/src/matmul/precision.hpp"
 #include "kernels/src/matmul/product_operation.hpp"
 
 #include <numeric>

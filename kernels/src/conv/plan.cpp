@@ -1,7 +1,7 @@
 // Chooses a routine, and how the tensors reach it. The matmul's planners choose the tiles.
 #include "kernels/src/conv/plan.hpp"
 
-#include "kernels/src/matmul/launch.hpp"
+#include "kernels/src/matmul/panels.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -169,8 +169,9 @@ Routine choose_routine(const Planning& planning, const Problem& problem, const D
     return Routine::Channels;
   }
   // On a CPU, `panels` gains once a group's outputs fill half of a vector.
-  const bool fills_vectors = takes_cpu_routine && problem.group_inputs() > 1 &&
-                             2 * problem.group_outputs() >= channel_units(target, problem.dtype());
+  const bool fills_vectors =
+      takes_cpu_routine && problem.group_inputs() > 1 &&
+      2 * problem.group_outputs() >= matmul::CpuArithmetic(target, problem.dtype()).units;
   if (may_take_patches && obstacle_to_direct(problem).empty() &&
       (!own.are_free() || (suits_direct(problem) && !fills_vectors))) {
     return Routine::Direct;
@@ -204,14 +205,14 @@ Plan plan_routine(const Planning& planning, const Problem& problem, Routine rout
   case Routine::Panels: return plan_panels(planning, problem);
   case Routine::Channels:
     planning.refuse_for(obstacle_to_channels(planning.target, problem));
-    return {.routine = routine, .groups = plan_channels(planning.target, problem.padded())};
+    return {.routine = routine, .patch = plan_channels(planning.target, problem.padded())};
   case Routine::Groups:
     planning.refuse_for(obstacle_to_groups(planning.target, problem.padded()));
-    return {.routine = routine, .groups = plan_groups(problem.padded())};
+    return {.routine = routine, .patch = plan_groups(problem.padded())};
   case Routine::Stem:
-    return {.routine = routine, .stem = plan_stem(planning, problem.padded(), own.cubes)};
+    return {.routine = routine, .patch = plan_stem(planning, problem.padded(), own.cubes)};
   case Routine::Direct:
-    return {.routine = routine, .direct = plan_direct(planning, problem.padded(), own)};
+    return {.routine = routine, .patch = plan_direct(planning, problem.padded(), own)};
   default: return plan_gather(planning, problem, routine);
   }
 }
@@ -247,7 +248,8 @@ Plan plan_for(const Target& target, const Problem& problem, std::string_view str
   plan.are_weights_ready =
       plan.weights && already_packed(problem.weights, problem.weight_gaps, *plan.weights);
   if (const std::optional<int> forced = problem.constraints.lanes) {
-    const int lanes = routine == Routine::Direct ? plan.direct.input_lanes : plan.product.a.lanes;
+    const int lanes =
+        routine == Routine::Direct ? plan.patch.direct.input_lanes : plan.product.a.lanes;
     planning.require(lanes == forced,
                      fmt::format("it would load vectors of {}, not {}", lanes, *forced));
   }
@@ -304,35 +306,30 @@ std::vector<std::string> conv_candidates() {
 
 std::string describe_plan(const Plan& plan) {
   const std::string_view name = routine_names.at(static_cast<std::size_t>(plan.routine));
+  const PatchTiling& patch = plan.patch;
   if (plan.routine == Routine::Stem) {
-    const PatchShape& patch = plan.stem.patch;
     return fmt::format("{},cubes={}: {}x{} pixels and {} channels for each cube", name,
                        patch.residency, patch.height, patch.width, patch.channels);
   }
   if (plan.routine == Routine::Channels || plan.routine == Routine::Groups) {
-    return fmt::format("{}: {} pixels across and {} channels at a time", name,
-                       plan.groups.patch.width, plan.groups.patch.channels);
+    return fmt::format("{}: {} pixels across and {} channels at a time", name, patch.width,
+                       patch.channels);
   }
   if (plan.routine == Routine::Direct) {
-    const PatchShape& patch = plan.direct.patch;
     return fmt::format(
         "{},height={},width={},lanes={},cubes={}: {} channels for each cube, and the "
         "input by vectors of {}",
-        name, patch.height, patch.width, plan.direct.lanes, patch.residency, patch.channels,
-        plan.direct.input_lanes);
+        name, patch.height, patch.width, patch.direct.lanes, patch.residency, patch.channels,
+        patch.direct.input_lanes);
   }
   const std::string knobs = describe_knobs(plan.product);
   if (plan.routine == Routine::Matmul) {
     return fmt::format("{},{}: as {}", name, knobs, matmul::describe_plan(plan.product));
   }
-  const auto describe_loads = [&](bool is_repacked, const matmul::LoadMode& load_mode) {
-    return fmt::format("{}by {}", is_repacked ? "repacked, then " : "",
-                       plan.product.tiling.has_tma ? "TMA"
-                                                   : fmt::format("vectors of {}", load_mode.lanes));
-  };
-  return fmt::format("{},{}: the input {}, the weights {}", name, knobs,
-                     describe_loads(plan.x.has_value(), plan.product.a),
-                     describe_loads(plan.weights && !plan.are_weights_ready, plan.product.b));
+  return fmt::format(
+      "{},{}: the input {}, the weights {}", name, knobs,
+      describe_loads(plan.product, plan.product.a, plan.x.has_value()),
+      describe_loads(plan.product, plan.product.b, plan.weights && !plan.are_weights_ready));
 }
 
 } // namespace kiln::detail::conv

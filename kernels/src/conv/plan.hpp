@@ -1,9 +1,7 @@
 // A convolution's plan. Planning is pure host code: a problem and a target in, a plan out.
 #pragma once
 
-#include "kernels/src/conv/direct.hpp"
-#include "kernels/src/conv/groups.hpp"
-#include "kernels/src/conv/stem.hpp"
+#include "kernels/src/conv/patches.hpp"
 
 namespace kiln::detail::conv {
 
@@ -28,10 +26,8 @@ struct Plan {
   /// For the routines that are a product of matrices.
   matmul::Plan product{};
   matmul::Extents extents{};
-  /// For those on patches. The last serves `channels` too.
-  StemTiling stem{};
-  DirectTiling direct{};
-  GroupTiling groups{};
+  /// For those on patches.
+  PatchTiling patch{};
   /// The packing in which the kernel takes each tensor, or nothing if the tensor is not repacked.
   std::optional<Packing> x{};
   std::optional<Packing> weights{};
@@ -58,5 +54,8 @@ std::string describe_plan(const Plan& plan);
 /// Queues the plan's kernels. The result has some elements.
 void launch_plan(const Stream& stream, const Plan& plan, const Problem& problem,
                  const matmul::EpilogueSpec& spec);
+/// The same, for a routine on patches and a problem that is padded to three spatial axes.
+void launch_on_patches(const Stream& stream, const Plan& plan, const Problem& problem,
+                       const matmul::EpilogueSpec& spec);
 
 } // namespace kiln::detail::conv

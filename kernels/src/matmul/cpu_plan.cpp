@@ -33,7 +33,7 @@ constexpr int dots_width = 64;
 
 /// The fewest rows that cover `m` in as many blocks as `most` rows would.
 int even_block_rows(std::int64_t m, int most) {
-  return m < 1 ? 1 : static_cast<int>(ceil_div(m, ceil_div(m, most)));
+  return m < 1 ? 1 : static_cast<int>(even_part(m, most));
 }
 
 class PanelPlanner {
@@ -76,7 +76,7 @@ private:
     }
     const int step = panel_step_bytes / word_bytes_ * arithmetic_.word_lanes;
     const std::int64_t deep_bytes =
-        Panel::bytes(arithmetic_, m, 2 * step) + Panel::bytes(arithmetic_, n, 2 * step) +
+        panel_bytes(arithmetic_, m, 2 * step) + panel_bytes(arithmetic_, n, 2 * step) +
         (std::int64_t{m} * n * word_bytes_) + planning_.destination.staged_bytes(n);
     const bool is_deep = deep_bytes <= planning_.target.max_shared_bytes;
     return {.m = m, .n = n, .k = is_deep ? 2 * step : step, .block_rows = rows};

@@ -9,6 +9,8 @@
 
 namespace kiln::detail::matmul {
 
+using EpilogueArgument = Parameter<Epilogue>::Argument;
+
 /// A scale, an addend, a bias or an operand of the function, on the host.
 struct EpilogueOperand {
   InputRole role;
@@ -71,11 +73,9 @@ struct Destination {
   [[nodiscard]] std::int64_t staged_bytes(int columns) const;
 
   /// The epilogue of a kernel whose units can store runs of this length. With 1, the output has no
-  /// vectors.
-  [[nodiscard]] Parameter<Epilogue>::Argument
-  epilogue(const EpilogueSpec& spec, int run, MatrixOrder sums = MatrixOrder::RowMajor) const;
-  /// An epilogue whose kernel's source depends on no stride and no alignment.
-  [[nodiscard]] Parameter<Epilogue>::Argument general_epilogue(const EpilogueSpec& spec) const;
+  /// vectors. With none, the kernel's source depends on no stride and no alignment.
+  [[nodiscard]] EpilogueArgument epilogue(const EpilogueSpec& spec, std::optional<int> run,
+                                          MatrixOrder sums = MatrixOrder::RowMajor) const;
 
   Tensor out;
   std::vector<EpilogueOperand> epilogue_operands;
@@ -85,6 +85,6 @@ struct Destination {
 };
 
 /// An epilogue that stores the sums as they are.
-Parameter<Epilogue>::Argument plain_epilogue(const Tensor& out, MatrixOrder sums);
+EpilogueArgument plain_epilogue(const Tensor& out, MatrixOrder sums);
 
 } // namespace kiln::detail::matmul

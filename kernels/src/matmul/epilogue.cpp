@@ -112,11 +112,12 @@ Number TileEpilogue::finish(const Number& sums, const Int& row, const Int& colum
   for (; i < inputs.size() && epilogue_.inputs[i].role != InputRole::Argument; ++i) {
     const InputRole role = epilogue_.inputs[i].role;
     if (role == InputRole::Weight) {
-      values.push_back(accumulated(values.back(), scaled(computed(i), computed(i + 1))));
+      values.push_back(
+          add_wrapping(values.back(), multiply_wrapping(computed(i), computed(i + 1))));
       ++i;
     } else {
-      values.push_back(role == InputRole::Scale ? scaled(values.back(), computed(i))
-                                                : accumulated(values.back(), computed(i)));
+      values.push_back(role == InputRole::Scale ? multiply_wrapping(values.back(), computed(i))
+                                                : add_wrapping(values.back(), computed(i)));
     }
   }
   const Number result = activated(values.back(), epilogue_);

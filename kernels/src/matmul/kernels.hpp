@@ -19,7 +19,7 @@ ProductKernel thin_kernel;
 inline constexpr int thin_units = 256;
 
 /// The CPU's routine for a few rows. In both factors, neighbours along k are neighbours in memory.
-/// It takes so many lines of `b` at once, or as many as it has units.
+/// The units stand along k. It takes so many lines of `b` at once, or as many as it has units.
 ProductKernel dots_kernel;
 inline constexpr int dot_lines = 4;
 

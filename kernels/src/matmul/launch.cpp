@@ -2,7 +2,7 @@
 #include "kernels/src/matmul/launch.hpp"
 
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/pack.hpp"
+#include "kernels/src/matmul/launch.hpp"
 
 #include <kiln/frontend/barriers.hpp>
 
@@ -65,7 +65,7 @@ void finish_kernel(Scope& s, In<Number> partials, const Epilogue& epilogue,
     const Int first = Matrix(partials, work.batch).nearest(work.top + row, work.left + column);
     Var total = s.constant(0, partials.dtype(), lanes);
     for (const Int split : s.range(splits).unroll(loads_in_flight)) {
-      total = accumulated(total, partials[first + (split * per_split)]);
+      total = add_wrapping(total, partials[first + (split * per_split)]);
     }
     if (finisher.has_stages()) {
       s.barrier();
@@ -104,10 +104,9 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
   const auto schedule = schedule_for(extents, plan.tiling, plan.splits);
   const MatrixOrder order =
       plan.tiling.is_swapped() ? MatrixOrder::ColumnMajor : MatrixOrder::RowMajor;
-  const EpilogueArgument whole =
-      plan.is_general ? destination.general_epilogue(spec)
-                      : destination.epilogue(spec, longest_run(plan, destination),
-                                             plan.splits == 1 ? order : MatrixOrder::RowMajor);
+  const EpilogueArgument whole = destination.epilogue(
+      spec, plan.is_general ? std::nullopt : std::optional(longest_run(plan, destination)),
+      plan.splits == 1 ? order : MatrixOrder::RowMajor);
   if (plan.splits == 1) {
     return multiply(grid, whole, schedule);
   }

@@ -1,6 +1,5 @@
 // The matmul as an operation.
 #include "kernels/src/matmul/launch.hpp"
-#include "kernels/src/matmul/precision.hpp"
 #include "kernels/src/matmul/product_operation.hpp"
 
 #include <fmt/core.h>

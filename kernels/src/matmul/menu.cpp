@@ -1,7 +1,6 @@
 // Lists a product's menu by planning it again at other sizes. A kernel depends on how its tensors
 // lie and are aligned, and not on their sizes.
 #include "kernels/src/matmul/launch.hpp"
-#include "kernels/src/matmul/pack.hpp"
 
 namespace kiln::detail::matmul {
 

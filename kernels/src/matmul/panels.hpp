@@ -1,10 +1,35 @@
-// The CPU's usual routine. It copies a step of each factor to a panel that stays in the cache, and
-// goes over the two with a block of sums that fills the vector registers.
+// The CPU's usual routine, and what its others share with that. A cube is one gang, whose units
+// fill a vector register with sums. Its barriers therefore cost nothing.
 #pragma once
 
-#include "kernels/src/matmul/cpu_products.hpp"
+#include "kernels/src/matmul/epilogue.hpp"
+
+#include <kiln/frontend/register_block.hpp>
 
 namespace kiln::detail::matmul {
+
+/// How a CPU multiplies factors of one dtype, in the words of a register block.
+struct CpuArithmetic {
+  CpuArithmetic(const Target& target, StorageType factors);
+
+  /// The elements in a word of each unit.
+  [[nodiscard]] int vector_elements() const { return units * word_lanes; }
+
+  StorageType sums;
+  int word_lanes;
+  StorageType word_dtype;
+  int units;
+  /// The registers for sums, which leave room for the factors.
+  int accumulators;
+};
+
+/// Finishes and stores some rows of a tile, from its row `top`. Their sums are in an array from
+/// `first`, with `pitch` to a row.
+void write_sums(Scope& s, const TileEpilogue& finisher, const Shared<Number>& sums,
+                const Int& first, int pitch, const Int& top, const Int& rows, const Int& columns);
+
+/// How many pieces of `each` cover an extent.
+inline Int pieces_in(const Int& extent, int each) { return (extent + (each - 1)) / each; }
 
 /// Some consecutive lines of a factor.
 struct Lines {
@@ -42,48 +67,8 @@ struct PanelFactor {
 /// The lines inside the tensor are one run, and those beyond it another.
 PanelFactor in_runs(const StoredFactor& factor);
 
-/// A step of one factor, as a shared array of words with zeros for what is outside: up to `rows` of
-/// the tile's rows or columns, by the tile's k.
-class Panel {
-public:
-  /// The panel's lines go along k if `order` is row-major. That must be the factor's own order, or
-  /// else be column-major.
-  Panel(Scope& s, const PanelFactor& factor, MatrixOrder order, int rows, int depth,
-        const std::string& name);
-
-  /// Copies `rows` from the factor's row `top`, and `words` along k from its element `first_k`. To
-  /// change the order, the rows must be a multiple of the units.
-  void fill(const Work& work, const Int& top, const Int& rows, const Int& first_k,
-            const Int& words) const;
-
-  /// As a factor of a block that reads the `first` row, and those that are `rows_apart` from there.
-  [[nodiscard]] BlockFactor factor(const Int& first, int rows_apart) const;
-
-  /// The shared memory of such a panel, or a little more.
-  static std::int64_t bytes(const CpuArithmetic& arithmetic, int rows, int depth);
-
-private:
-  /// The subscript of a word.
-  [[nodiscard]] Int place(const Int& row, const Int& word) const;
-  void copy_run(const Run& run, const Shared<Number>& to, int pitch) const;
-  void copy_lines(const Work& work, const Lines& lines, const Int& first, const Int& count,
-                  const Shared<Number>& to, int pitch) const;
-  void interleave(const Work& work, const Int& top, const Int& rows, const Int& first_k,
-                  const Int& words) const;
-  void transpose(const Work& work, const Int& top, const Int& rows, const Int& first_k,
-                 const Int& words) const;
-
-  Scope& s_;
-  const PanelFactor& factor_;
-  MatrixOrder order_;
-  CpuArithmetic arithmetic_;
-  /// The elements of a line of `words_`, and of `staging_`.
-  int pitch_;
-  int staging_pitch_;
-  Shared<Number> words_;
-  /// A few of the factor's own lines, on their way to another arrangement.
-  Shared<Number> staging_;
-};
+/// The shared memory of a panel of so many rows and so much of k, or a little more.
+std::int64_t panel_bytes(const CpuArithmetic& arithmetic, int rows, int depth);
 
 /// The vectors across a block, in a tile that is `n` wide. Each unit has one column of each.
 int block_vectors(const CpuArithmetic& arithmetic, int n);

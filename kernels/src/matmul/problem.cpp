@@ -86,11 +86,7 @@ void make_matrices(Problem& problem) {
 /// Leaves at least one batch axis. Batches that share `b` become more rows of one product.
 void merge_axes(Problem& problem) {
   const llvm::SmallVector<Tensor*> tensors = all_tensors(problem);
-  std::vector<Dims> strides;
-  strides.reserve(tensors.size());
-  for (const Tensor* tensor : tensors) {
-    strides.push_back(tensor->strides());
-  }
+  std::vector<Dims> strides = all_strides(tensors);
   strides.back()[-2] = 0; // Every row takes all of `b`.
   SharedAxes axes = shared_axes(problem.out.shape(), strides);
   axes.pop_back();
@@ -172,6 +168,12 @@ Problem Problem::padded() const {
     *tensor = with_rank(*tensor, max_rank);
   }
   return longer;
+}
+
+std::vector<Dims> all_strides(std::span<Tensor* const> tensors) {
+  std::vector<Dims> strides(tensors.size());
+  std::ranges::transform(tensors, strides.begin(), &Tensor::strides);
+  return strides;
 }
 
 Dims moved(const Dims& dims, int from, int to) {

@@ -41,6 +41,9 @@ struct Problem : Destination {
   PlanConstraints constraints;
 };
 
+/// The strides of each tensor, for `shared_axes`.
+std::vector<Dims> all_strides(std::span<Tensor* const> tensors);
+
 /// Moves an axis to another position. Negative positions count from the end.
 Dims moved(const Dims& dims, int from, int to);
 Tensor moved(const Tensor& tensor, int from, int to);

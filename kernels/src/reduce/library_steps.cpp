@@ -1,4 +1,5 @@
 // The library's reductions, written as a user's own would be.
+#include "kernels/src/common/library_kernel.hpp"
 #include "kernels/src/common/precision.hpp"
 #include "kernels/src/common/statistics.hpp"
 #include "kernels/src/reduce/steps.hpp"
@@ -33,14 +34,6 @@ ReduceSteps<Number> plain_steps(Scalar identity, StorageType dtype,
           .prepare = [=](const Number& x, const Int&) { return cast(x, dtype); },
           .combine = std::move(combine),
           .finish = [](const Number& total, const Int&) { return total; }};
-}
-
-Number add_wrapping(const Number& a, const Number& b) {
-  return is_float_dtype(a.dtype()) ? a + b : Number(wrapping_add(a.as<Int>(), b.as<Int>()));
-}
-
-Number multiply_wrapping(const Number& a, const Number& b) {
-  return is_float_dtype(a.dtype()) ? a * b : Number(wrapping_multiply(a.as<Int>(), b.as<Int>()));
 }
 
 CompleteSteps sum_steps(StorageType input, StorageType total) {
