@@ -1,8 +1,7 @@
-// The CPU's routine for small groups. A cube is one gang, whose units stand along the channels, and
-// a patch is one pixel high. A vector holds whole groups, so a shuffle brings a unit any of its
-// inputs.
+// The CPU's routine for small groups. A cube's units stand along the channels of a row of pixels. A
+// vector holds whole groups, so a shuffle brings each unit any input of its own group.
 #include "kernels/src/conv/patches.hpp"
-#include "kernels/src/matmul/panels.hpp"
+#include "kernels/src/matmul/kernels.hpp"
 
 #include <kiln/frontend/plane.hpp>
 

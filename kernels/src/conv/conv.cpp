@@ -1,6 +1,8 @@
-// The convolution as an operation.
+// The convolution as an operation. It refuses what PyTorch refuses, with the caller's own shapes.
 #include "kernels/src/conv/plan.hpp"
 #include "kernels/src/matmul/product_operation.hpp"
+
+#include <kiln/ir/quote.hpp>
 
 #include <numeric>
 #include <set>
@@ -8,6 +10,133 @@
 namespace kiln {
 namespace detail::conv {
 namespace {
+
+constexpr ErrorKind bad_argument = ErrorKind::InvalidArgument;
+
+/// The largest stride, padding or dilation. With no more, no coordinate overflows a 32-bit index.
+constexpr std::int64_t largest_step = std::int64_t{1} << 20;
+
+std::int64_t setting(std::string_view name, const Dims& values, int axis, int axes,
+                     std::int64_t least) {
+  if (values.size() != 1 && values.size() != axes) {
+    throw_error(bad_argument,
+                "conv cannot take a {} of {} for {} spatial {}; give one number, or one for each",
+                name, to_string(values), axes, axes == 1 ? "axis" : "axes");
+  }
+  const std::int64_t value = values[values.size() == 1 ? 0 : axis];
+  if (value < least || value > largest_step) {
+    throw_error(bad_argument, "conv cannot take a {} of {}; make each number from {} to {}", name,
+                to_string(values), least, largest_step);
+  }
+  return value;
+}
+
+void check_weights(const Tensor& weights, std::int64_t groups) {
+  if (weights.rank() < 3 || weights.rank() > 2 + most_axes) {
+    throw_error(
+        bad_argument,
+        "conv cannot take the weights {}; give them 1 to 3 spatial axes, and two for channels",
+        describe(weights));
+  }
+  const StorageType dtype = weights.dtype();
+  if (dtype != f16 && dtype != bf16 && dtype != f32 && dtype != f64) {
+    throw_error(bad_argument, "conv cannot take the weights {}; give them f16, bf16, f32 or f64",
+                describe(weights));
+  }
+  if (groups < 1) {
+    throw_error(bad_argument, "conv cannot take {} groups; give it 1 or more", groups);
+  }
+  if (weights.shape()[0] % groups != 0) {
+    throw_error(
+        bad_argument,
+        "conv cannot split the {} output channels of the weights {} into {} groups; make them a "
+        "multiple of the groups",
+        weights.shape()[0], describe(weights), groups);
+  }
+}
+
+/// The view of a tensor, or the shape, whose last axis is the channels.
+template <class T> T with_channels_last(const T& given, ops::ConvLayout layout) {
+  return layout == ops::ConvLayout::ChannelsLast ? given : matmul::moved(given, 1, -1);
+}
+/// The way back.
+template <class T> T in_layout(const T& given, ops::ConvLayout layout) {
+  return layout == ops::ConvLayout::ChannelsLast ? given : matmul::moved(given, -1, 1);
+}
+
+/// "first" or "last", for errors.
+std::string_view place_of_channels(ops::ConvLayout layout) {
+  return layout == ops::ConvLayout::ChannelsLast ? "last" : "first";
+}
+
+/// Throws unless the weights and the options suit each other.
+Window window_of(const Tensor& weights, const ops::ConvOptions& options) {
+  if (options.layout != ops::ConvLayout::ChannelsFirst &&
+      options.layout != ops::ConvLayout::ChannelsLast) {
+    throw_error(bad_argument, "conv has no layout {}; give it ChannelsFirst or ChannelsLast",
+                static_cast<int>(options.layout));
+  }
+  check_weights(weights, options.groups);
+  const Dims shape = with_channels_last(weights.shape(), options.layout);
+  const int axes = shape.size() - 2;
+  Window window;
+  for (int axis = 0; axis < axes; ++axis) {
+    if (shape[axis + 1] == 0) {
+      throw_error(bad_argument,
+                  "conv cannot take the weights {}, whose filter is empty; give it a tap",
+                  describe(weights));
+    }
+    window.push_back(
+        {.filter = shape[axis + 1],
+         .stride = setting("stride", options.stride, axis, axes, 1),
+         .dilation = setting("dilation", options.dilation, axis, axes, 1),
+         .padding_before = setting("padding", options.padding, axis, axes, 0),
+         .padding_after = setting("padding_after", options.padding_after.value_or(options.padding),
+                                  axis, axes, 0)});
+  }
+  return window;
+}
+
+/// The shape of the result, with its channels last. Throws unless the input suits the rest.
+Dims result_shape(const Tensor& x, const Tensor& weights, const Window& window,
+                  const ops::ConvOptions& options) {
+  const auto refuse = [&](const std::string& reason) {
+    throw_error(bad_argument, "conv cannot apply the weights {} to {}, with channels {}: {}",
+                describe(weights), describe(x), place_of_channels(options.layout), reason);
+  };
+  if (x.dtype() != weights.dtype()) {
+    refuse("their dtypes differ; cast one of them");
+  }
+  if (x.rank() != weights.rank()) {
+    refuse(fmt::format("the input needs {} axes too, and the first is the batch", weights.rank()));
+  }
+  Dims shape = with_channels_last(x.shape(), options.layout);
+  if (shape[-1] % options.groups != 0) {
+    refuse(fmt::format("{} groups do not divide the input's {} channels; make those a multiple",
+                       options.groups, shape[-1]));
+  }
+  if (const std::int64_t taken = with_channels_last(weights.shape(), options.layout)[-1];
+      shape[-1] / options.groups != taken) {
+    refuse(fmt::format("the weights take {} channels, and the input has {}{}; make them agree",
+                       taken, shape[-1] / options.groups,
+                       options.groups == 1 ? ""
+                                           : fmt::format(" in each of {} groups", options.groups)));
+  }
+  int axis = 1;
+  for (const WindowAxis& along : window) {
+    const std::int64_t padded = shape[axis] + along.padding_before + along.padding_after;
+    if (padded == 0 || along.filter - 1 > (padded - 1) / along.dilation) {
+      refuse(
+          fmt::format("a filter of {} with a dilation of {} is larger than the padded input's {} "
+                      "along spatial axis {}; pad it more",
+                      along.filter, along.dilation, padded, axis - 1));
+    }
+    shape[axis] = outputs_over(along, shape[axis]);
+    ++axis;
+  }
+  shape[-1] = weights.shape()[0];
+  return shape;
+}
 
 /// The options of the epilogue, whose tensors all broadcast to a result of this shape.
 ops::MatmulOptions epilogue_options(const ops::ConvOptions& options, const Dims& channels_last) {
@@ -35,40 +164,6 @@ ops::MatmulOptions epilogue_options(const ops::ConvOptions& options, const Dims&
   return epilogue;
 }
 
-/// Shapes of the input that meet every plan: its own images and square ones, at each alignment, in
-/// batches of several sizes. A spatial axis with one element keeps it.
-std::vector<Dims> menu_inputs(const Problem& problem) {
-  std::vector<Dims> images{problem.x.shape()};
-  for (std::int64_t side = 2; side <= matmul::most_resized_elements;
-       side += std::max<std::int64_t>(power_below(side) / 2, 1)) {
-    for (const int spare : {0, 1, 2}) {
-      Dims shape = problem.x.shape();
-      for (int axis = 1; const WindowAxis& along : problem.window) {
-        const std::int64_t margin =
-            positions_under(along, 1) - 1 - along.padding_before - along.padding_after;
-        const std::int64_t extent = ((side + spare) * along.stride) + std::max(margin, 0L);
-        shape[axis] = shape[axis] == 1 ? 1 : extent;
-        ++axis;
-      }
-      if (std::ranges::count(images, shape) == 0) {
-        images.push_back(shape);
-      }
-    }
-  }
-  std::vector<Dims> shapes;
-  for (Dims shape : images) {
-    auto elements = static_cast<double>(std::max(shape[-1], problem.weights.shape(0)));
-    for (int axis = 1; const WindowAxis& along : problem.window) {
-      elements *= static_cast<double>(shape[axis++] + along.padding_before + along.padding_after);
-    }
-    for (shape[0] = 1; elements * static_cast<double>(shape[0]) <= matmul::most_resized_elements;
-         shape[0] *= shape[0] == 1 ? 2 : 4) {
-      shapes.push_back(shape);
-    }
-  }
-  return shapes;
-}
-
 /// One call, whose operands have been checked. It refers to them, and to the options.
 class ConvCall {
 public:
@@ -80,8 +175,6 @@ public:
         epilogue_(epilogue_options(options_, shape_)),
         spec_(call.target, {"conv", "residual", {"input", "weights"}}, x_.dtype(),
               in_layout(shape_, options_.layout), epilogue_, matmul::given_dtype(call)) {}
-
-  void check(const Tensor& out) const { spec_.check_output(out, x_, weights_); }
 
   [[nodiscard]] const matmul::EpilogueSpec& spec() const { return spec_; }
 
@@ -97,21 +190,21 @@ public:
 
   /// Each size's own plan, and every tile with TMA for each way in which the tensors can lie.
   void launch_menu(const Stream& stream, const Tensor& out) const {
-    const Problem given = given_problem(&stream, out);
     std::set<std::tuple<std::string, std::size_t, bool, std::int64_t>> layouts;
-    for (const Dims& shape : menu_inputs(given)) {
-      const Problem other = at_precision(&stream, given.resized(stream, shape), heuristic);
+    given_problem(&stream, out).for_each_size(stream, [&](const Problem& resized) {
+      const Problem other = at_precision(&stream, resized, heuristic);
+      const std::int64_t images = other.x.shape(0);
       const Plan own = plan_for(target_, other, heuristic);
       launch_plan(stream, own, other, spec_);
       const std::vector<Plan> plans = with_other_tiles(target_, other, own);
-      const std::int64_t alignment = std::gcd(other.pixels() / shape[0], 8);
+      const std::int64_t alignment = std::gcd(other.pixels() / images, 8);
       if (!plans.empty() &&
-          layouts.emplace(describe_plan(plans[0]), plans.size(), shape[0] > 1, alignment).second) {
+          layouts.emplace(describe_plan(plans[0]), plans.size(), images > 1, alignment).second) {
         for (const Plan& plan : plans) {
           launch_plan(stream, plan, other, spec_);
         }
       }
-    }
+    });
   }
 
   /// Where the input's strides leave its order open, that is the layout's.

@@ -1,6 +1,5 @@
-// The direct routine, for groups so small that no product is worth a tensor core, and memory sets
-// the pace. A unit loads each pixel that its patch needs once, and uses it for every tap that meets
-// it.
+// The direct routine, for groups too small for the tensor cores, where memory sets the pace. A unit
+// loads each pixel that its patch needs once, and uses it for every tap that meets it.
 #include "kernels/src/conv/patches.hpp"
 
 #include <numeric>
@@ -302,9 +301,6 @@ PatchTiling plan_direct(const matmul::Planning& planning, const Problem& problem
   return tiling;
 }
 
-void expand_direct(const PatchCube& cube) {
-  cube.start();
-  DirectKernel(cube).expand();
-}
+void expand_direct(const PatchCube& cube) { DirectKernel(cube).expand(); }
 
 } // namespace kiln::detail::conv

@@ -144,10 +144,7 @@ private:
 
 } // namespace
 
-void expand_groups(const PatchCube& cube) {
-  cube.start();
-  GroupsKernel(cube).expand();
-}
+void expand_groups(const PatchCube& cube) { GroupsKernel(cube).expand(); }
 
 PatchTiling plan_groups(const Problem& problem) {
   const Dims& result = problem.result.out.shape();

@@ -10,6 +10,9 @@ namespace {
 template <void (*Expand)(const PatchCube&)>
 void patch_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epilogue& epilogue,
                   const Patches& patches, const PatchTiling& tiling, const Window& window) {
+  s.set_residency(tiling.residency);
+  await_previous_launch(s);
+  allow_next_launch(s);
   Expand({s, x, weights, epilogue, patches, tiling, window});
 }
 
@@ -34,12 +37,6 @@ patches_for(const Target& target, const Problem& problem, const PatchTiling& til
 }
 
 } // namespace
-
-void PatchCube::start() const {
-  s.set_residency(tiling.residency);
-  await_previous_launch(s);
-  allow_next_launch(s);
-}
 
 TileEpilogue PatchCube::slice_epilogue() const {
   const Int zero = s.constant(0, index_type);

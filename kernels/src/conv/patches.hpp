@@ -10,7 +10,7 @@ namespace kiln::detail::conv {
 
 using matmul::TileEpilogue;
 
-/// The units in a cube of any but `channels`.
+/// The units in a cube of `stem`, `direct` or `groups`.
 inline constexpr int patch_units = 256;
 /// The lanes of the input's vectors in `groups`, and the output channels of each of its planes.
 inline constexpr int group_lanes = 8;
@@ -64,8 +64,6 @@ struct Patches {
 
 /// A kernel's arguments, as one of its cubes sees them.
 struct PatchCube {
-  /// Sets a GPU's residency, and lets the launch overlap its neighbours.
-  void start() const;
   /// The first channel of the cube's slice.
   [[nodiscard]] Int first_channel() const {
     return s.cube_pos() % patches.slices * tiling.channels;

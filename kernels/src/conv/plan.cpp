@@ -1,7 +1,7 @@
 // Chooses a routine, and how the tensors reach it. The matmul's planners choose the tiles.
 #include "kernels/src/conv/plan.hpp"
 
-#include "kernels/src/matmul/panels.hpp"
+#include "kernels/src/matmul/kernels.hpp"
 
 #include <kiln/runtime/layout.hpp>
 

@@ -1,61 +1,14 @@
-// Checks a convolution's shapes as PyTorch does, and makes the views that its routines take.
+// The views of a convolution's tensors that its routines take, and its other sizes.
 #include "kernels/src/conv/problem.hpp"
 
-#include "kernels/src/common/throw_error.hpp"
-
-#include <kiln/ir/quote.hpp>
 #include <kiln/runtime/layout.hpp>
 
 #include <llvm/ADT/STLExtras.h>
 
-#include <algorithm>
+#include <numeric>
 
 namespace kiln::detail::conv {
 namespace {
-
-constexpr ErrorKind bad_argument = ErrorKind::InvalidArgument;
-
-/// The largest stride, padding or dilation. With no more, no coordinate overflows a 32-bit index.
-constexpr std::int64_t largest_step = std::int64_t{1} << 20;
-
-std::int64_t setting(std::string_view name, const Dims& values, int axis, int axes,
-                     std::int64_t least) {
-  if (values.size() != 1 && values.size() != axes) {
-    throw_error(bad_argument,
-                "conv cannot take a {} of {} for {} spatial {}; give one number, or one for each",
-                name, to_string(values), axes, axes == 1 ? "axis" : "axes");
-  }
-  const std::int64_t value = values[values.size() == 1 ? 0 : axis];
-  if (value < least || value > largest_step) {
-    throw_error(bad_argument, "conv cannot take a {} of {}; make each number from {} to {}", name,
-                to_string(values), least, largest_step);
-  }
-  return value;
-}
-
-void check_weights(const Tensor& weights, std::int64_t groups) {
-  if (weights.rank() < 3 || weights.rank() > 2 + most_axes) {
-    throw_error(
-        bad_argument,
-        "conv cannot take the weights {}; give them 1 to 3 spatial axes, and two for channels",
-        describe(weights));
-  }
-  const StorageType dtype = weights.dtype();
-  if (dtype != f16 && dtype != bf16 && dtype != f32 && dtype != f64) {
-    throw_error(bad_argument, "conv cannot take the weights {}; give them f16, bf16, f32 or f64",
-                describe(weights));
-  }
-  if (groups < 1) {
-    throw_error(bad_argument, "conv cannot take {} groups; give it 1 or more", groups);
-  }
-  if (weights.shape()[0] % groups != 0) {
-    throw_error(
-        bad_argument,
-        "conv cannot split the {} output channels of the weights {} into {} groups; make them a "
-        "multiple of the groups",
-        weights.shape()[0], describe(weights), groups);
-  }
-}
 
 /// Cuts the last axis into so many parts, which a new first axis counts.
 Tensor split_channels(const Tensor& tensor, std::int64_t parts) {
@@ -78,77 +31,6 @@ SharedAxes coalesce_middle(const Dims& shape, std::span<const Dims> strides) {
 }
 
 } // namespace
-
-std::string_view place_of_channels(ops::ConvLayout layout) {
-  return layout == ops::ConvLayout::ChannelsLast ? "last" : "first";
-}
-
-Window window_of(const Tensor& weights, const ops::ConvOptions& options) {
-  if (options.layout != ops::ConvLayout::ChannelsFirst &&
-      options.layout != ops::ConvLayout::ChannelsLast) {
-    throw_error(bad_argument, "conv has no layout {}; give it ChannelsFirst or ChannelsLast",
-                static_cast<int>(options.layout));
-  }
-  check_weights(weights, options.groups);
-  const Dims shape = with_channels_last(weights.shape(), options.layout);
-  const int axes = shape.size() - 2;
-  Window window;
-  for (int axis = 0; axis < axes; ++axis) {
-    if (shape[axis + 1] == 0) {
-      throw_error(bad_argument,
-                  "conv cannot take the weights {}, whose filter is empty; give it a tap",
-                  describe(weights));
-    }
-    window.push_back(
-        {.filter = shape[axis + 1],
-         .stride = setting("stride", options.stride, axis, axes, 1),
-         .dilation = setting("dilation", options.dilation, axis, axes, 1),
-         .padding_before = setting("padding", options.padding, axis, axes, 0),
-         .padding_after = setting("padding_after", options.padding_after.value_or(options.padding),
-                                  axis, axes, 0)});
-  }
-  return window;
-}
-
-Dims result_shape(const Tensor& x, const Tensor& weights, const Window& window,
-                  const ops::ConvOptions& options) {
-  const auto refuse = [&](const std::string& reason) {
-    throw_error(bad_argument, "conv cannot apply the weights {} to {}, with channels {}: {}",
-                describe(weights), describe(x), place_of_channels(options.layout), reason);
-  };
-  if (x.dtype() != weights.dtype()) {
-    refuse("their dtypes differ; cast one of them");
-  }
-  if (x.rank() != weights.rank()) {
-    refuse(fmt::format("the input needs {} axes too, and the first is the batch", weights.rank()));
-  }
-  Dims shape = with_channels_last(x.shape(), options.layout);
-  if (shape[-1] % options.groups != 0) {
-    refuse(fmt::format("{} groups do not divide the input's {} channels; make those a multiple",
-                       options.groups, shape[-1]));
-  }
-  if (const std::int64_t taken = with_channels_last(weights.shape(), options.layout)[-1];
-      shape[-1] / options.groups != taken) {
-    refuse(fmt::format("the weights take {} channels, and the input has {}{}; make them agree",
-                       taken, shape[-1] / options.groups,
-                       options.groups == 1 ? ""
-                                           : fmt::format(" in each of {} groups", options.groups)));
-  }
-  int axis = 1;
-  for (const WindowAxis& along : window) {
-    const std::int64_t padded = shape[axis] + along.padding_before + along.padding_after;
-    if (padded == 0 || along.filter - 1 > (padded - 1) / along.dilation) {
-      refuse(
-          fmt::format("a filter of {} with a dilation of {} is larger than the padded input's {} "
-                      "along spatial axis {}; pad it more",
-                      along.filter, along.dilation, padded, axis - 1));
-    }
-    shape[axis] = outputs_over(along, shape[axis]);
-    ++axis;
-  }
-  shape[-1] = weights.shape()[0];
-  return shape;
-}
 
 std::int64_t tap_count(const Window& window) {
   std::int64_t taps = 1;
@@ -183,11 +65,8 @@ std::optional<Tensor> already_packed(const Tensor& tensor, GapContents gaps,
 }
 
 std::int64_t Problem::pixels() const {
-  std::int64_t count = 1;
-  for (int axis = 0; axis < result.out.rank() - 1; ++axis) {
-    count *= result.out.shape()[axis];
-  }
-  return count;
+  const Dims& shape = result.out.shape();
+  return std::accumulate(shape.begin(), shape.end() - 1, std::int64_t{1}, std::multiplies{});
 }
 
 matmul::Destination Problem::in_batches(std::int64_t batches) const {
@@ -259,15 +138,42 @@ Problem Problem::with_wide_taps() const {
   return wide;
 }
 
-Problem Problem::resized(const Stream& stream, Dims shape) const {
-  Problem other = *this;
-  other.x = matmul::resized(stream, x, shape, result.row_axes);
-  for (int axis = 1; axis <= result.row_axes; ++axis) {
-    shape[axis] = outputs_over(window[axis - 1], shape[axis]);
+void Problem::for_each_size(const Stream& stream,
+                            llvm::function_ref<void(const Problem&)> visit) const {
+  const auto in_batches_of = [&](Dims input) {
+    Dims output = input;
+    output[-1] = weights.shape(0);
+    auto elements = static_cast<double>(std::max(input[-1], output[-1]));
+    for (int axis = 1; axis <= result.row_axes; ++axis) {
+      output[axis] = outputs_over(window[axis - 1], input[axis]);
+      elements *= static_cast<double>(std::max(input[axis], output[axis]));
+    }
+    Problem other = *this;
+    for (std::int64_t images = 1;
+         elements * static_cast<double>(images) <= matmul::most_resized_elements;
+         images *= images == 1 ? 2 : 4) {
+      input[0] = output[0] = images;
+      other.x = matmul::resized(stream, x, input, result.row_axes);
+      other.result = matmul::resized(stream, result, output);
+      visit(other);
+    }
+  };
+  in_batches_of(x.shape());
+  Dims previous = x.shape();
+  // Two sides for each power of two, and the next two after each, for the lesser alignments.
+  for (std::int64_t side = 2; side <= matmul::most_resized_elements;
+       side += side < 8 || side % 4 < 2 ? 1 : (power_below(side) / 2) - 2) {
+    Dims input = x.shape();
+    for (int axis = 1; axis <= result.row_axes; ++axis) {
+      const WindowAxis& along = window[axis - 1];
+      const std::int64_t margin =
+          positions_under(along, 1) - 1 - along.padding_before - along.padding_after;
+      input[axis] = input[axis] == 1 ? 1 : (side * along.stride) + std::max(margin, 0L);
+    }
+    if (std::exchange(previous, input) != input) {
+      in_batches_of(input);
+    }
   }
-  shape[-1] = weights.shape(0);
-  other.result = matmul::resized(stream, result, shape);
-  return other;
 }
 
 Problem Problem::padded() const {

@@ -17,25 +17,6 @@ using Window = std::vector<WindowAxis>;
 /// The most spatial axes.
 inline constexpr int most_axes = 3;
 
-/// "first" or "last", for errors.
-std::string_view place_of_channels(ops::ConvLayout layout);
-
-/// The view of a tensor, or the shape, whose last axis is the channels.
-template <class T> T with_channels_last(const T& given, ops::ConvLayout layout) {
-  return layout == ops::ConvLayout::ChannelsLast ? given : matmul::moved(given, 1, -1);
-}
-/// The way back.
-template <class T> T in_layout(const T& given, ops::ConvLayout layout) {
-  return layout == ops::ConvLayout::ChannelsLast ? given : matmul::moved(given, -1, 1);
-}
-
-/// Throws unless the weights and the options suit each other.
-Window window_of(const Tensor& weights, const ops::ConvOptions& options);
-
-/// The shape of the result, with its channels last. Throws unless the input suits the rest.
-Dims result_shape(const Tensor& x, const Tensor& weights, const Window& window,
-                  const ops::ConvOptions& options);
-
 /// The positions of the filter.
 std::int64_t tap_count(const Window& window);
 
@@ -104,8 +85,9 @@ struct Problem {
   /// Where the filter moves by its whole width, as over an image's patches, a row of its taps can
   /// count as one tap with more channels. This gives that problem, or else this one.
   [[nodiscard]] Problem with_wide_taps() const;
-  /// This problem for an input of another shape, on new tensors that lie as its own do.
-  [[nodiscard]] Problem resized(const Stream& stream, Dims shape) const;
+  /// Visits problems that meet each of its plans, on new tensors that lie as its own do: its own
+  /// images and square ones, in batches of several sizes. A spatial axis of one element stays one.
+  void for_each_size(const Stream& stream, llvm::function_ref<void(const Problem&)> visit) const;
   /// This problem with three spatial axes.
   [[nodiscard]] Problem padded() const;
   /// This problem as a matmul. The window must be pointwise.

@@ -3,7 +3,6 @@
 // the sum of the splits.
 #include "kernels/src/conv/plan.hpp"
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/panels.hpp"
 
 namespace kiln::detail::conv {
 namespace {
@@ -172,12 +171,9 @@ GuardedOffset locate_input(const In<Number>& x, const Gathering& gathering, cons
 GuardedOffset locate_weight(const In<Number>& weights, const Gathering& gathering, const Int& group,
                             const Int& row, const Int& k) {
   const std::vector<Int> tap = tap_and_channel(gathering, k);
-  std::vector<Int> starts{tap.front() * weights.stride(1)};
-  for (int axis = 1; axis < std::ssize(gathering.slides); ++axis) {
-    starts.push_back(starts.back() + (tap[axis] * weights.stride(axis + 1)));
-  }
+  const Int start = matmul::offset_of(weights, std::span(tap).first(gathering.slides.size()), 1);
   const Int output = (group * gathering.group_outputs) + min(row, gathering.group_outputs - 1);
-  return {matmul::subscript_in(weights, (output * weights.stride(0)) + starts.back(), tap.back()),
+  return {matmul::subscript_in(weights, (output * weights.stride(0)) + start, tap.back()),
           k < gathering.depth};
 }
 

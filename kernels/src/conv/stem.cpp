@@ -313,9 +313,6 @@ PatchTiling plan_stem(const matmul::Planning& planning, const Problem& problem,
   return patch;
 }
 
-void expand_stem(const PatchCube& cube) {
-  cube.start();
-  StemKernel(cube).expand();
-}
+void expand_stem(const PatchCube& cube) { StemKernel(cube).expand(); }
 
 } // namespace kiln::detail::conv

@@ -1,9 +1,8 @@
 // Checks the options of a product, and turns them into its kernel's epilogue.
-#include "kernels/src/matmul/destination.hpp"
-
 #include "kernels/src/common/library.hpp"
 #include "kernels/src/common/precision.hpp"
 #include "kernels/src/common/throw_error.hpp"
+#include "kernels/src/matmul/problem.hpp"
 
 #include <kiln/kernels/map.hpp>
 #include <kiln/runtime/layout.hpp>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/src/map/keyed_function.hpp"
-#include "kernels/src/matmul/matrix.hpp"
+#include "kernels/src/matmul/schedule.hpp"
 
 #include <kiln/kernels/activation.hpp>
 #include <kiln/kernels/bias_tiling_layout.hpp>

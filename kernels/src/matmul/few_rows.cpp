@@ -1,7 +1,6 @@
 // The kernels for a few rows: `thin`, and the CPU's `dots`. No element of b is used often enough to
 // be worth a copy, so each of its lines streams through the registers once.
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/panels.hpp"
 
 #include <kiln/frontend/barriers.hpp>
 #include <kiln/frontend/plane.hpp>

@@ -1,7 +1,9 @@
-// The kernels of a matmul.
+// The kernels of a matmul, and how another product gives them its factors.
 #pragma once
 
 #include "kernels/src/matmul/epilogue.hpp"
+
+#include <kiln/frontend/register_block.hpp>
 
 namespace kiln::detail::matmul {
 
@@ -42,5 +44,75 @@ Factor gathered_factor(const StoredFactor& stored, Side side, const Tiling& tili
 
 void multiply_tiles(Scope& s, const Factor& a, const Factor& b, const Epilogue& epilogue,
                     const Schedule& schedule, const Tiling& tiling);
+
+/// How a CPU multiplies factors of one dtype, in the words of a register block. A cube is one gang,
+/// whose units fill a vector register with sums. Its barriers therefore cost nothing.
+struct CpuArithmetic {
+  CpuArithmetic(const Target& target, StorageType factors);
+
+  /// The elements in a word of each unit.
+  [[nodiscard]] int vector_elements() const { return units * word_lanes; }
+
+  StorageType sums;
+  int word_lanes;
+  StorageType word_dtype;
+  int units;
+  /// The registers for sums, which leave room for the factors.
+  int accumulators;
+};
+
+/// Finishes and stores some rows of a tile, from its row `top`. Their sums are in an array from
+/// `first`, with `pitch` to a row.
+void write_sums(Scope& s, const TileEpilogue& finisher, const Shared<Number>& sums,
+                const Int& first, int pitch, const Int& top, const Int& rows, const Int& columns);
+
+/// How many pieces of `each` cover an extent.
+inline Int pieces_in(const Int& extent, int each) { return (extent + (each - 1)) / each; }
+
+/// Some consecutive lines of a factor.
+struct Lines {
+  Int first;
+  Int count;
+};
+
+/// A piece of a factor's line, whose elements lie along the last axis of a tensor. Some of the
+/// following lines may have the same piece.
+struct Run {
+  /// Those lines, counted from the first that was asked for.
+  Lines lines;
+  /// Where it starts in the stretch of the line that was asked for, and its elements.
+  Int offset;
+  Int length;
+  /// Those from `begin` to before `end` are inside the tensor. Neither is negative.
+  Int begin;
+  Int end;
+  /// The subscript of the element at `begin`, if that is inside, and what each later line adds.
+  Int subscript;
+  Int line_step;
+};
+
+/// An operand as lines, which go along k if it is row-major, and else across k.
+struct PanelFactor {
+  using Visit = std::function<void(const Run&)>;
+
+  In<Number> tensor;
+  MatrixOrder order;
+  /// Visits the runs that make up `count` elements of each line, from `first`.
+  std::function<void(const Work&, const Lines&, const Int& first, const Int& count, const Visit&)>
+      for_each_run;
+};
+
+/// The lines inside the tensor are one run, and those beyond it another.
+PanelFactor in_runs(const StoredFactor& factor);
+
+/// The shared memory of a panel of so many rows and so much of k, or a little more.
+std::int64_t panel_bytes(const CpuArithmetic& arithmetic, int rows, int depth);
+
+/// The vectors across a block, in a tile that is `n` wide. Each unit has one column of each.
+int block_vectors(const CpuArithmetic& arithmetic, int n);
+
+/// `depth` is the extent of k. The tile's step is whole vectors of words.
+void expand_panels(Scope& s, const PanelFactor& a, const PanelFactor& b, const Int& depth,
+                   const Epilogue& epilogue, const Schedule& schedule, const Tiling& tiling);
 
 } // namespace kiln::detail::matmul

@@ -1,9 +1,6 @@
-// Copies a step of each factor to a panel that stays in the cache, and goes over the two with a
-// block of sums that fills the vector registers. Between steps, a tile's sums wait in shared
-// memory. Loops stop at the edges of the problem, so a small one pays for no padding beyond a
-// block.
-#include "kernels/src/matmul/panels.hpp"
-
+// The CPU's usual routine. It copies a step of each factor to a panel that stays in the cache, and
+// goes over the two with a block of sums that fills the vector registers. Between steps, the sums
+// wait in shared memory. Loops stop at the problem's edges, so it pads to no more than a block.
 #include "kernels/src/matmul/kernels.hpp"
 
 #include <kiln/frontend/plane.hpp>

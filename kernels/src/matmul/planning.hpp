@@ -175,8 +175,6 @@ Plan plan_by_units(const Planning& planning, Routine routine, const LoadMode& a,
 /// multiprocessor and load for themselves.
 bool suits_small_cubes(const Planning& planning);
 
-/// The menu for a product of two tensors.
-std::vector<Plan> stored_menu(const Planning& planning, const Problem& problem);
 /// Plans a product of two tensors, and their load modes. Without a routine, it chooses one.
 Plan plan_stored(const Planning& planning, const Problem& problem, std::optional<Routine> routine);
 

@@ -1,8 +1,6 @@
-// The rows count as one more batch axis, along which b stays the same. So batches that share one b
-// merge with them, and make one tall product.
+// Gives a matmul's tensors the same merged batch axes, and makes the views that its plans take.
 #include "kernels/src/matmul/problem.hpp"
 
-#include "kernels/src/common/throw_error.hpp"
 #include "kernels/src/map/broadcast_layout.hpp"
 
 #include <kiln/runtime/layout.hpp>
@@ -11,55 +9,6 @@
 
 namespace kiln::detail::matmul {
 namespace {
-
-void check_factor_dtypes(const Tensor& a, const Tensor& b) {
-  const bool are_floats = a.dtype() == b.dtype() && kind_of(a.dtype()) == Kind::Float;
-  if (!are_floats && !(is_fp8(a.dtype()) && is_fp8(b.dtype())) &&
-      !(is_byte(a.dtype()) && is_byte(b.dtype()))) {
-    throw_error(
-        ErrorKind::InvalidArgument,
-        "matmul cannot multiply {} by {}; give both one of f16, bf16, f32 and f64, or both fp8, "
-        "or both 8-bit integers",
-        describe(a), describe(b));
-  }
-}
-
-Dims product_shape(const Tensor& a, const Tensor& b) {
-  const auto refuse = [&](const std::string& reason) {
-    throw_error(ErrorKind::InvalidArgument, "matmul cannot multiply {} by {}: {}", describe(a),
-                describe(b), reason);
-  };
-  if (a.rank() == 0 || b.rank() == 0) {
-    refuse("each needs an axis; scale with ops::map");
-  }
-  if (const std::int64_t rows = b.shape()[b.rank() == 1 ? -1 : -2]; a.shape()[-1] != rows) {
-    refuse(fmt::format("the first has {} columns, and the second {} rows; make them agree",
-                       a.shape()[-1], rows));
-  }
-  Dims shape;
-  for (int axis = -std::max(a.rank(), b.rank()); axis < -2; ++axis) {
-    const std::int64_t first = -axis > a.rank() ? 1 : a.shape()[axis];
-    const std::int64_t second = -axis > b.rank() ? 1 : b.shape()[axis];
-    if (first != second && first != 1 && second != 1) {
-      refuse(fmt::format("batches of {} and {} do not broadcast; make them agree, or one of them 1",
-                         first, second));
-    }
-    shape.push_back(first == 1 ? second : first);
-  }
-  if (a.rank() > 1) {
-    shape.push_back(a.shape()[-2]);
-  }
-  if (b.rank() > 1) {
-    shape.push_back(b.shape()[-1]);
-  }
-  return shape;
-}
-
-/// The greatest magnitude that a product's elements can have, if the factors are 8-bit integers.
-double greatest_integer_sum(const Tensor& a, const Tensor& b) {
-  const auto greatest = [](const Tensor& factor) { return factor.dtype() == u8 ? 255 : 128; };
-  return static_cast<double>(a.shape()[-1]) * greatest(a) * greatest(b);
-}
 
 /// The last one is `b`.
 llvm::SmallVector<Tensor*> all_tensors(Problem& problem) {
@@ -83,7 +32,8 @@ void make_matrices(Problem& problem) {
   problem.b = (lacks_columns ? problem.b : swapped(problem.b)).broadcast_to(shape);
 }
 
-/// Leaves at least one batch axis. Batches that share `b` become more rows of one product.
+/// Leaves at least one batch axis. The rows count as one more, along which `b` stays the same. So
+/// batches that share `b` merge with them, and make one tall product.
 void merge_axes(Problem& problem) {
   const llvm::SmallVector<Tensor*> tensors = all_tensors(problem);
   std::vector<Dims> strides = all_strides(tensors);
@@ -112,14 +62,6 @@ void merge_axes(Problem& problem) {
 }
 
 } // namespace
-
-EpilogueSpec matmul_epilogue(const Target& target, const Tensor& a, const Tensor& b,
-                             const ops::MatmulOptions& options, std::optional<StorageType> given) {
-  const Dims shape = product_shape(a, b);
-  check_factor_dtypes(a, b);
-  const ErrorLabels labels{"matmul", "addend", {"factor", "factor"}};
-  return {target, labels, a.dtype(), shape, options, given, greatest_integer_sum(a, b)};
-}
 
 Problem::Problem(Tensor left, Tensor right, Destination destination, const PlanConstraints& given)
     : Destination(std::move(destination)), a(std::move(left)), b(std::move(right)),
@@ -201,5 +143,40 @@ Tensor without_repeats(const Tensor& tensor, int kept) {
 }
 
 Tensor swapped(const Tensor& tensor) { return moved(tensor, -1, -2); }
+
+bool has_channels_innermost(const Tensor& tensor) {
+  for (int axis = 0; axis < tensor.rank() - 1; ++axis) {
+    const std::int64_t distance = std::abs(tensor.strides()[axis]);
+    if (tensor.shape()[axis] > 1 && distance != 0 && distance < std::abs(tensor.strides()[-1])) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Tensor resized(const Stream& stream, const Tensor& like, const Dims& shape, int row_axes,
+               VariesWith varies_with) {
+  Dims stored = shape;
+  for (int axis = -shape.size(); axis < 0; ++axis) {
+    const bool grows = varies_with == VariesWith::Elements ||
+                       varies_with == (axis == -1 ? VariesWith::Columns : VariesWith::Rows);
+    stored[axis] = (like.shape(axis) > 1 ? like.strides()[axis] != 0 : grows) ? shape[axis] : 1;
+  }
+  const int place = has_channels_innermost(like) ? -1 : -1 - row_axes;
+  return moved(stream.empty(like.dtype(), moved(stored, -1, place)), place, -1).broadcast_to(shape);
+}
+
+Destination resized(const Stream& stream, const Destination& like, const Dims& shape) {
+  Destination other = like;
+  other.out = resized(stream, like.out, shape, like.row_axes);
+  for (EpilogueOperand& operand : other.epilogue_operands) {
+    if (auto* const tensor = std::get_if<Tensor>(&operand.value)) {
+      *tensor = may_share_elements(*tensor, like.out)
+                    ? other.out
+                    : resized(stream, *tensor, shape, like.row_axes, like.variation_of(operand));
+    }
+  }
+  return other;
+}
 
 } // namespace kiln::detail::matmul

@@ -95,7 +95,7 @@ Factor stored_factor(const StoredFactor& stored, Side side, const Tiling& tiling
     const UncheckedAxis unchecked =
         stored.order == MatrixOrder::RowMajor ? UncheckedAxis::Rows : UncheckedAxis::Columns;
     return gathered_factor(stored, side, tiling, [=](const Work& work) -> Locator {
-      return Matrix(stored.tensor, work.batch, unchecked);
+      return Matrix(stored.tensor, work.batch, {}, unchecked);
     });
   }
   return {feed_of(stored, side, tiling), stored.order, [=](const Work& work, const Int& k) {

@@ -49,7 +49,9 @@ ops::TypedOperation<Options> product_operation(ops::Definition<Options> definiti
     return call.template once<Product>(call, extra...);
   };
   definition.infer = [of](const Call& call) { return std::vector{of(call).result()}; };
-  definition.check = [of](const Call& call) { of(call).check(call.output()); };
+  definition.check = [of](const Call& call) {
+    of(call).spec().check_output(call.output(), call.operands[0], call.operands[1]);
+  };
   definition.plan = [of](const Stream& stream, const Call& call) {
     const bool has_work = call.output().size() > 0;
     if (has_work && call.strategy == ops::general) {

@@ -1,4 +1,4 @@
-// Tiles go down a band before they go across, so that those in progress share their operands in L2.
+// Finds a cube's tiles, and the addresses of their elements.
 #include "kernels/src/matmul/schedule.hpp"
 
 namespace kiln::detail::matmul {
@@ -7,6 +7,8 @@ namespace {
 /// In tiles of clusters. With 2,048 rows, a wave of an H100's largest tiles is about square.
 int band_height(const Tiling& tiling) { return 16 / tiling.cluster; }
 
+/// Tiles go down a band before they go across, so that those in progress share their operands in
+/// L2.
 Work work_at(Scope& s, const Schedule& schedule, const Tiling& tiling, const Int& i) {
   const Int output_batch = i / schedule.tiles;
   const Int tile = i - (output_batch * schedule.tiles.get());
@@ -74,13 +76,57 @@ std::vector<Int> batch_coordinates(const Buffer<Number>& tensor, const Int& batc
   return {inner_first.rbegin(), inner_first.rend()};
 }
 
-Int batch_offset(const Buffer<Number>& tensor, const Int& batch, int matrix_axes) {
-  std::vector<Int> sums;
-  for (const Int& coordinate : batch_coordinates(tensor, batch, matrix_axes)) {
-    const Int term = coordinate * tensor.stride(static_cast<int>(sums.size()));
-    sums.push_back(sums.empty() ? term : sums.back() + term);
+Int offset_of(const Buffer<Number>& tensor, std::span<const Int> coordinates, int first_axis,
+              const std::optional<Int>& start) {
+  const Int term = coordinates.front() * tensor.stride(first_axis);
+  const Int sum = start ? *start + term : term;
+  return coordinates.size() == 1 ? sum
+                                 : offset_of(tensor, coordinates.subspan(1), first_axis + 1, sum);
+}
+
+Int Matrix::rows() const {
+  std::vector<Int> products{tensor_.shape(-2 - static_cast<int>(inner_rows_.size()))};
+  for (const Divisor& extent : inner_rows_) {
+    products.push_back(products.back() * extent.get());
   }
-  return sums.back();
+  return products.back();
+}
+
+Bool Matrix::contains(const Int& row, const Int& column) const {
+  switch (unchecked_) {
+  case UncheckedAxis::Rows: return column < tensor_.shape(-1);
+  case UncheckedAxis::Columns: return row < rows();
+  default: return (row < rows()) & (column < tensor_.shape(-1));
+  }
+}
+
+Int Matrix::start_of(const Int& row) const {
+  // The row is clamped before it meets a stride, so that no offset overflows.
+  return offset_of(tensor_, unravel(min(row, rows() - 1), inner_rows_),
+                   -2 - static_cast<int>(inner_rows_.size()), start_);
+}
+
+Int Matrix::nearest(const Int& row, const Int& column) const {
+  return subscript_in(tensor_, start_of(row),
+                      min(column, tensor_.shape(-1) - tensor_.vector_size()));
+}
+
+Int subscript_in(const Buffer<Number>& tensor, const Int& row_start, const Int& column) {
+  const int lanes = tensor.vector_size();
+  // The shift comes last, or the assembler would hold a 64-bit address for each row, and spill.
+  return lanes == 1 ? row_start + (column * tensor.stride(-1))
+                    : quotient(row_start + column, lanes);
+}
+
+Number read_run(Scope& s, const In<Number>& tensor, const Locator& locate, const Int& row,
+                const Int& column, int lanes) {
+  const Number zero = s.constant(0, tensor.dtype(), tensor.vector_size());
+  std::vector<Number> parts;
+  for (int lane = 0; lane < lanes; lane += tensor.vector_size()) {
+    const GuardedOffset guarded = locate(row, column + lane);
+    parts.push_back(s.guard(guarded.is_inside, zero, [&] { return tensor[guarded.subscript]; }));
+  }
+  return join(parts);
 }
 
 } // namespace kiln::detail::matmul
