@@ -22,9 +22,9 @@ inline std::int64_t round_up(std::int64_t count, std::int64_t multiple) {
   return ceil_div(count, multiple) * multiple;
 }
 
-/// The least size that cuts a count into as few parts as `most` does. Both are positive.
+/// The least positive size that cuts a count into as few parts as a size of `most` does.
 inline std::int64_t even_part(std::int64_t count, std::int64_t most) {
-  return ceil_div(count, ceil_div(count, most));
+  return count < 1 ? 1 : ceil_div(count, ceil_div(count, most));
 }
 
 inline std::int64_t bytes_of(std::int64_t elements, StorageType dtype) {

@@ -1,6 +1,6 @@
 // The CPU's routine for small groups. A cube's units stand along the channels of a row of pixels. A
 // vector holds whole groups, so a shuffle brings each unit any input of its own group.
-#include "kernels/src/conv/patches.hpp"
+#include "kernels/src/conv/plan.hpp"
 #include "kernels/src/matmul/kernels.hpp"
 
 #include <kiln/frontend/plane.hpp>
@@ -158,8 +158,7 @@ PatchTiling plan_channels(const Target& target, const Problem& problem) {
   const std::int64_t room =
       std::clamp(usual_weight_bytes / staged_bytes_per_channel(problem), pair, most_slice_channels);
   const std::int64_t slice = even_part(problem.x.shape(-1), room / pair * pair);
-  const std::int64_t width = std::max<std::int64_t>(problem.result.out.shape(-2), 1);
-  return {.width = static_cast<int>(even_part(width, widest_patch)),
+  return {.width = static_cast<int>(even_part(problem.result.out.shape(-2), widest_patch)),
           .channels = static_cast<int>(round_up(slice, pair)),
           .group_inputs = static_cast<int>(problem.group_inputs()),
           .residency = cubes_per_thread,

@@ -1,6 +1,6 @@
 // The convolution as an operation. It refuses what PyTorch refuses, with the caller's own shapes.
 #include "kernels/src/conv/plan.hpp"
-#include "kernels/src/matmul/product_operation.hpp"
+#include "kernels/src/matmul/launch.hpp"
 
 #include <kiln/ir/quote.hpp>
 
@@ -178,14 +178,23 @@ public:
 
   [[nodiscard]] const matmul::EpilogueSpec& spec() const { return spec_; }
 
+  [[nodiscard]] Problem given_problem(const Stream* stream, const Tensor& out) const {
+    matmul::Destination result{out, spec_.operands, spec_.dtype, out.rank() - 2};
+    for (Tensor* tensor : result.tensors()) {
+      *tensor = with_channels_last(*tensor, options_.layout);
+    }
+    return {spec_.multiplied(stream, with_channels_last(x_, options_.layout)),
+            spec_.multiplied(stream, with_channels_last(weights_, options_.layout)),
+            spec_.sums_in_f64 ? GapContents::Unknown : weight_gaps_,
+            window_,
+            options_.groups,
+            std::move(result),
+            constraints_};
+  }
+
   [[nodiscard]] Problem problem(const Stream* stream, const Tensor& out,
                                 std::string_view strategy) const {
     return at_precision(stream, given_problem(stream, out), strategy);
-  }
-
-  void launch_general(const Stream& stream, const Tensor& out) const {
-    const Problem padded = given_problem(&stream, out).padded();
-    launch_plan(stream, general_plan(target_, padded), padded, spec_);
   }
 
   /// Each size's own plan, and every tile with TMA for each way in which the tensors can lie.
@@ -239,20 +248,6 @@ public:
   }
 
 private:
-  [[nodiscard]] Problem given_problem(const Stream* stream, const Tensor& out) const {
-    matmul::Destination result{out, spec_.operands, spec_.dtype, out.rank() - 2};
-    for (Tensor* tensor : result.tensors()) {
-      *tensor = with_channels_last(*tensor, options_.layout);
-    }
-    return {spec_.multiplied(stream, with_channels_last(x_, options_.layout)),
-            spec_.multiplied(stream, with_channels_last(weights_, options_.layout)),
-            spec_.sums_in_f64 ? GapContents::Unknown : weight_gaps_,
-            window_,
-            options_.groups,
-            std::move(result),
-            constraints_};
-  }
-
   [[nodiscard]] Problem at_precision(const Stream* stream, Problem problem,
                                      std::string_view strategy) const {
     const matmul::Extents extents = problem.extents(problem.group_inputs());

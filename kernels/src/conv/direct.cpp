@@ -1,6 +1,6 @@
 // The direct routine, for groups too small for the tensor cores, where memory sets the pace. A unit
 // loads each pixel that its patch needs once, and uses it for every tap that meets it.
-#include "kernels/src/conv/patches.hpp"
+#include "kernels/src/conv/plan.hpp"
 
 #include <numeric>
 
@@ -48,11 +48,10 @@ int choose_channels(const Problem& problem, const DirectTiling& own) {
   constexpr std::int64_t sector = 16;
   const std::int64_t room =
       std::min(most_staged_bytes / staged_bytes_per_channel(problem), most) / own.lanes * own.lanes;
-  const std::int64_t outputs = std::max<std::int64_t>(problem.weights.shape()[0], 1);
   if (!own.channels_adjoin) {
     return own.lanes;
   }
-  const std::int64_t even = even_part(outputs, room);
+  const std::int64_t even = even_part(problem.weights.shape(0), room);
   const std::int64_t multiple = even > sector ? sector : own.lanes;
   return static_cast<int>(std::min(round_up(even, multiple), room));
 }

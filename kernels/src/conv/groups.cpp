@@ -1,7 +1,7 @@
 // The routine for groups of 8 or 16 channels, each multiplied by itself on the tensor cores. A cube
 // stages the input under a patch, for 64 channels. Each plane keeps the weights of 8 outputs in
 // registers. Its k counts *slots*: the vectors of its group in each tap, four to a round.
-#include "kernels/src/conv/patches.hpp"
+#include "kernels/src/conv/plan.hpp"
 
 #include <kiln/frontend/async_copy.hpp>
 #include <kiln/frontend/fragments.hpp>

@@ -10,30 +10,12 @@ namespace {
 template <void (*Expand)(const PatchCube&)>
 void patch_kernel(Scope& s, In<Number> x, In<Number> weights, const matmul::Epilogue& epilogue,
                   const Patches& patches, const PatchTiling& tiling, const Window& window) {
-  s.set_residency(tiling.residency);
-  await_previous_launch(s);
-  allow_next_launch(s);
+  if (Expand != expand_channels) { // That one is only for the CPU.
+    s.set_residency(tiling.residency);
+    await_previous_launch(s);
+    allow_next_launch(s);
+  }
   Expand({s, x, weights, epilogue, patches, tiling, window});
-}
-
-/// The cubes stay, so that each stages its weights once.
-std::pair<Grid, Parameter<Patches>::Argument>
-patches_for(const Target& target, const Problem& problem, const PatchTiling& tiling) {
-  const Dims& result = problem.result.out.shape();
-  const std::int64_t down = ceil_div(result[2], tiling.height);
-  const std::int64_t across = ceil_div(result[3], tiling.width);
-  const std::int64_t count = result[0] * result[1] * down * across;
-  const std::int64_t slices = ceil_div(result[4], tiling.channels);
-  const std::int64_t resident = std::int64_t{target.multiprocessors} * tiling.residency;
-  const std::int64_t per_slice =
-      std::clamp<std::int64_t>(resident / slices, 1, ceil_div(count, tiling.at_once));
-  return {Grid{slices * per_slice, tiling.units},
-          {as_index(count),
-           {result[1], down, across},
-           as_index(result[2]),
-           as_index(result[3]),
-           slices,
-           problem.group_outputs()}};
 }
 
 } // namespace
@@ -93,19 +75,32 @@ void launch_on_patches(const Stream& stream, const Plan& plan, const Problem& pr
                       named("conv_direct", patch_kernel<expand_direct>),
                       named("conv_channels", patch_kernel<expand_channels>),
                       named("conv_groups", patch_kernel<expand_groups>)};
+  const PatchTiling& tiling = plan.patch;
+  const Dims& shape = problem.result.out.shape();
+  const std::int64_t down = ceil_div(shape[2], tiling.height);
+  const std::int64_t across = ceil_div(shape[3], tiling.width);
+  const std::int64_t count = shape[0] * shape[1] * down * across;
+  const std::int64_t slices = ceil_div(shape[4], tiling.channels);
+  // The cubes stay, so that each stages its weights once.
+  const std::int64_t resident =
+      std::int64_t{stream.device().target().multiprocessors} * tiling.residency;
+  const std::int64_t per_slice =
+      std::clamp<std::int64_t>(resident / slices, 1, ceil_div(count, tiling.at_once));
+  const Parameter<Patches>::Argument patches{
+      as_index(count), {shape[1], down, across}, as_index(shape[2]), as_index(shape[3]),
+      slices,          problem.group_outputs()};
   const matmul::Destination result = problem.merged(1);
   const auto launch = [&](int input_lanes, int weight_lanes, int run) {
-    const auto [grid, patches] = patches_for(stream.device().target(), problem, plan.patch);
     kernels.at(static_cast<int>(plan.routine) - static_cast<int>(Routine::Stem))
-        .launch(stream, grid, problem.x.vectorized(input_lanes),
+        .launch(stream, Grid{slices * per_slice, tiling.units}, problem.x.vectorized(input_lanes),
                 problem.weights.vectorized(weight_lanes), result.epilogue(spec, run), patches,
-                plan.patch, problem.window);
+                tiling, problem.window);
   };
   switch (plan.routine) {
   case Routine::Stem: return launch(1, 1, result.traded_run());
   case Routine::Direct:
-    return launch(plan.patch.direct.input_lanes, 1,
-                  std::min(plan.patch.direct.lanes, matmul::lanes_in_piece(result.out.dtype())));
+    return launch(tiling.direct.input_lanes, 1,
+                  std::min(tiling.direct.lanes, matmul::lanes_in_piece(result.out.dtype())));
   case Routine::Groups:
     return launch(group_lanes, allows_vector(problem.weights, group_lanes) ? group_lanes : 1, 2);
   default: return launch(1, 1, 1);

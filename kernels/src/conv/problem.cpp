@@ -1,7 +1,7 @@
 // The views of a convolution's tensors that its routines take, and its other sizes.
 #include "kernels/src/conv/problem.hpp"
 
-#include <kiln/runtime/layout.hpp>
+#include "kernels/src/map/broadcast_layout.hpp"
 
 #include <llvm/ADT/STLExtras.h>
 
@@ -33,11 +33,8 @@ SharedAxes coalesce_middle(const Dims& shape, std::span<const Dims> strides) {
 } // namespace
 
 std::int64_t tap_count(const Window& window) {
-  std::int64_t taps = 1;
-  for (const WindowAxis& along : window) {
-    taps *= along.filter;
-  }
-  return taps;
+  return std::transform_reduce(window.begin(), window.end(), std::int64_t{1}, std::multiplies{},
+                               std::mem_fn(&WindowAxis::filter));
 }
 
 bool is_pointwise(const Window& window) {
@@ -190,12 +187,9 @@ Problem Problem::padded() const {
 }
 
 matmul::Problem Problem::as_matmul(const Target& target) const {
-  Tensor right = split_channels(weights.view({group_inputs(), weights.shape()[0]},
-                                             {weights.strides()[-1], weights.strides()[0]}),
-                                groups);
-  while (right.rank() <= x.rank()) {
-    right = matmul::with_axis(right, 1);
-  }
+  const Tensor matrix = weights.view({group_inputs(), weights.shape()[0]},
+                                     {weights.strides()[-1], weights.strides()[0]});
+  const Tensor right = split_channels(with_rank(matrix, x.rank()), groups);
   matmul::Destination destination = in_batches(groups);
   destination.row_axes = 1; // The others count as batch axes, until they are merged.
   matmul::Problem product(split_channels(x, groups), right, std::move(destination), constraints);

@@ -4,7 +4,7 @@
 // column. Its k counts the taps and the input's channels.
 #pragma once
 
-#include "kernels/src/matmul/launch.hpp"
+#include "kernels/src/matmul/planning.hpp"
 
 #include <kiln/frontend/im2col_map.hpp>
 #include <kiln/kernels/conv.hpp>

@@ -1,6 +1,6 @@
 // The stem routine: a first layer, whose pixels are too short for any wide load. A cube stages the
 // input under a patch once, and its units pick their fragments from there.
-#include "kernels/src/conv/patches.hpp"
+#include "kernels/src/conv/plan.hpp"
 
 #include <kiln/frontend/stage_memory.hpp>
 #include <kiln/frontend/tensor_map.hpp>

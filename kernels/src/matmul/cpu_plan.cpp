@@ -30,11 +30,6 @@ constexpr double tile_cost = 500;
 constexpr int dots_height = 48;
 constexpr int dots_width = 64;
 
-/// The fewest rows that cover `m` in as many blocks as `most` rows would.
-int even_block_rows(std::int64_t m, int most) {
-  return m < 1 ? 1 : static_cast<int>(even_part(m, most));
-}
-
 class PanelPlanner {
 public:
   PanelPlanner(const Planning& planning, MatrixOrder b_order)
@@ -69,7 +64,8 @@ private:
   [[nodiscard]] Tiling tiling_of(int m, int n) const {
     const int most =
         std::min(arithmetic_.accumulators / block_vectors(arithmetic_, n), most_block_rows);
-    int rows = extents_.m <= std::min(panel_heights) ? even_block_rows(extents_.m, most) : most;
+    int rows = extents_.m <= std::min(panel_heights) ? static_cast<int>(even_part(extents_.m, most))
+                                                     : most;
     while (m % rows != 0) {
       ++rows;
     }
@@ -146,11 +142,11 @@ Plan plan_dots(const Planning& planning, const LoadMode& a, const LoadMode& b) {
   const CpuArithmetic arithmetic(planning.target, planning.dtype);
   // The block's words of the first factor take registers too.
   const int most_rows = std::clamp(arithmetic.accumulators / (dot_lines + 1), 1, dot_lines);
+  const std::int64_t rows = std::min<std::int64_t>(planning.extents.m, dots_height);
   const Tiling tiling{.m = dots_height,
                       .n = dots_width,
                       .k = panel_step_bytes / static_cast<int>(size_of(planning.dtype)),
-                      .block_rows = even_block_rows(
-                          std::min<std::int64_t>(planning.extents.m, dots_height), most_rows)};
+                      .block_rows = static_cast<int>(even_part(rows, most_rows))};
   return {.routine = Routine::Dots,
           .tiling = tiling,
           .a = a,

@@ -324,8 +324,4 @@ EpilogueArgument Destination::epilogue(const EpilogueSpec& spec, std::optional<i
           spec.dtype, spec.result_dtype, spec.activation, spec.function, sums};
 }
 
-EpilogueArgument plain_epilogue(const Tensor& out, MatrixOrder sums) {
-  return {out, false, {}, {}, {}, {}, out.dtype(), out.dtype(), ops::Activation::None, {}, sums};
-}
-
 } // namespace kiln::detail::matmul

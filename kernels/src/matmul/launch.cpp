@@ -36,13 +36,23 @@ const Kernel<ProductKernel>& kernel_of(Routine routine) {
   return kernels.at(static_cast<std::size_t>(routine));
 }
 
+/// The view in which each broadcast batch axis has one element.
+Tensor without_repeats(const Tensor& tensor) {
+  Dims shape = tensor.shape();
+  for (int axis = 0; axis < shape.size() - 2; ++axis) {
+    shape[axis] =
+        tensor.strides()[axis] == 0 ? std::min<std::int64_t>(shape[axis], 1) : shape[axis];
+  }
+  return tensor.view(shape, tensor.strides());
+}
+
 /// A copy whose rows start at whole lines of the cache, unless they are short. What is broadcast
 /// is copied once.
 Tensor repacked(const Stream& stream, const Tensor& factor) {
   const std::int64_t lanes = lanes_in_piece(factor.dtype());
   Dims shape = factor.shape();
   shape[-1] = round_up(shape[-1], shape[-1] > 64 * lanes ? 8 * lanes : lanes);
-  return pack(stream, without_repeats(factor, 2), 1, shape[-1]).broadcast_to(shape);
+  return pack(stream, without_repeats(factor), 1, shape[-1]).broadcast_to(shape);
 }
 
 Parameter<StoredFactor>::Argument stored(const Tensor& factor, const LoadMode& load_mode) {
@@ -202,10 +212,12 @@ void launch_product(const Stream& stream, const Plan& plan, const Extents& exten
   if (plan.splits == 1) {
     return multiply(grid, whole, schedule);
   }
-  // Its rows end at 16 bytes, for TMA.
+  // The splits store their sums as they are, in rows that end at 16 bytes for TMA.
   const Tensor partials =
       stream.empty(sums, {plan.splits * extents.batches, extents.m, round_up(extents.n, 4)});
-  multiply(grid, plain_epilogue(partials.vectorized(plan.has_ring() ? 1 : 2), order), schedule);
+  const Tensor stored = partials.vectorized(plan.has_ring() ? 1 : 2);
+  multiply(grid, {stored, false, {}, {}, {}, {}, sums, sums, ops::Activation::None, {}, order},
+           schedule);
   add_up_splits(stream, partials.vectorized(lanes_in_piece(sums)), extents, whole);
 }
 
@@ -283,7 +295,7 @@ bool takes_three_products(const Target& target, StorageType dtype, const Extents
 }
 
 Tensor in_three_parts(const Stream* stream, const Tensor& factor, Side side, std::int64_t groups) {
-  const Tensor own = without_repeats(factor, 2);
+  const Tensor own = without_repeats(factor);
   const std::int64_t length = own.shape(-1) / groups;
   Dims shape = own.shape();
   // Padding aligns the rows. It would not align groups, whose parts must keep to one period.

@@ -1,5 +1,5 @@
 // The matmul as an operation: its checks, its menu and its tuning key.
-#include "kernels/src/matmul/product_operation.hpp"
+#include "kernels/src/matmul/launch.hpp"
 
 #include <fmt/core.h>
 
@@ -122,14 +122,16 @@ public:
 
   [[nodiscard]] const EpilogueSpec& spec() const { return spec_; }
 
+  [[nodiscard]] Problem given_problem(const Stream* stream, const Tensor& out) const {
+    return {spec_.multiplied(stream, a_),
+            spec_.multiplied(stream, b_),
+            {out, spec_.operands, spec_.dtype},
+            constraints_};
+  }
+
   [[nodiscard]] Problem problem(const Stream* stream, const Tensor& out,
                                 std::string_view strategy) const {
     return at_precision(stream, oriented(target_, given_problem(stream, out)), strategy);
-  }
-
-  void launch_general(const Stream& stream, const Tensor& out) const {
-    const Problem padded = given_problem(&stream, out).padded();
-    launch_plan(stream, general_plan(target_, padded.a.dtype(), constraints_), padded, spec_);
   }
 
   void launch_menu(const Stream& stream, const Tensor& out) const {
@@ -163,13 +165,6 @@ public:
   }
 
 private:
-  [[nodiscard]] Problem given_problem(const Stream* stream, const Tensor& out) const {
-    return {spec_.multiplied(stream, a_),
-            spec_.multiplied(stream, b_),
-            {out, spec_.operands, spec_.dtype},
-            constraints_};
-  }
-
   [[nodiscard]] Problem at_precision(const Stream* stream, Problem problem,
                                      std::string_view strategy) const {
     if (takes_three_products(target_, problem.a.dtype(), problem.extents(), constraints_,

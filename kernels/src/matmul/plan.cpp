@@ -2,7 +2,6 @@
 // chooses the routine, how each factor reaches it, and the grid.
 #include "kernels/src/matmul/kernels.hpp"
 #include "kernels/src/matmul/planning.hpp"
-#include "kernels/src/matmul/schedule.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
@@ -51,11 +50,6 @@ Planning planning_of(const Target& target, const Problem& problem, std::string_v
 /// With more rows, `panels` uses each copied element often enough.
 constexpr std::int64_t most_dots_rows = 20;
 
-bool lies_along_k(const Tensor& factor) {
-  return factor.shape()[-2] == 1 || (factor.shape()[-1] > 1 && std::abs(factor.strides()[-1]) <=
-                                                                   std::abs(factor.strides()[-2]));
-}
-
 LoadMode load_mode_in(const Planning& planning, const Tensor& factor, MatrixOrder order,
                       int lanes) {
   const bool has_vectors =
@@ -65,7 +59,11 @@ LoadMode load_mode_in(const Planning& planning, const Tensor& factor, MatrixOrde
 }
 
 MatrixOrder order_of(const Tensor& factor) {
-  return lies_along_k(factor) ? MatrixOrder::RowMajor : MatrixOrder::ColumnMajor;
+  const Dims& strides = factor.strides();
+  const bool lies_along_k =
+      factor.shape(-2) == 1 ||
+      (factor.shape(-1) > 1 && std::abs(strides[-1]) <= std::abs(strides[-2]));
+  return lies_along_k ? MatrixOrder::RowMajor : MatrixOrder::ColumnMajor;
 }
 
 /// The tensor cores transpose only numbers of 16 bits. Units read f64 for them.

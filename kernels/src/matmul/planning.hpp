@@ -60,6 +60,9 @@ Plan plan_for(const Target& target, const Problem& problem, std::string_view str
 
 /// The general plan for factors of this dtype, in a padded problem.
 Plan general_plan(const Target& target, StorageType dtype, const PlanConstraints& constraints);
+inline Plan general_plan(const Target& target, const Problem& problem) {
+  return general_plan(target, problem.a.dtype(), problem.constraints);
+}
 
 /// The plans with TMA that the heuristic may take for other sizes of this problem.
 std::vector<Plan> menu_for(const Target& target, const Problem& problem);

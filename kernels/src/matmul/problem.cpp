@@ -133,15 +133,6 @@ Tensor with_axis(const Tensor& tensor, int position) {
   return moved(with_rank(tensor, tensor.rank() + 1), 0, position);
 }
 
-Tensor without_repeats(const Tensor& tensor, int kept) {
-  Dims shape = tensor.shape();
-  for (int axis = 0; axis < shape.size() - kept; ++axis) {
-    shape[axis] =
-        tensor.strides()[axis] == 0 ? std::min<std::int64_t>(shape[axis], 1) : shape[axis];
-  }
-  return tensor.view(shape, tensor.strides());
-}
-
 Tensor swapped(const Tensor& tensor) { return moved(tensor, -1, -2); }
 
 bool has_channels_innermost(const Tensor& tensor) {

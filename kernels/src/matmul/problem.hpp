@@ -85,9 +85,6 @@ struct Destination {
   int row_axes = 1;
 };
 
-/// An epilogue that stores the sums as they are.
-EpilogueArgument plain_epilogue(const Tensor& out, MatrixOrder sums);
-
 /// What a caller allows or forces, beside the strategy.
 struct PlanConstraints {
   ops::Precision precision = ops::Precision::Full;
@@ -129,9 +126,6 @@ Tensor moved(const Tensor& tensor, int from, int to);
 
 /// The view with the last two axes swapped.
 Tensor swapped(const Tensor& tensor);
-
-/// The view in which each broadcast axis has one element, but for the last `kept` axes.
-Tensor without_repeats(const Tensor& tensor, int kept);
 
 /// The view with a new axis of one element and a stride of 0, before the axis at `position`.
 Tensor with_axis(const Tensor& tensor, int position);
