@@ -1,6 +1,6 @@
 // The convolution as an operation. It refuses what PyTorch refuses, with the caller's own shapes.
 #include "kernels/src/conv/plan.hpp"
-#include "kernels/src/matmul/launch.hpp"
+#include "kernels/src/matmul/product_operation.hpp"
 
 #include <kiln/ir/quote.hpp>
 
@@ -192,16 +192,23 @@ public:
             constraints_};
   }
 
-  [[nodiscard]] Problem problem(const Stream* stream, const Tensor& out,
-                                std::string_view strategy) const {
-    return at_precision(stream, given_problem(stream, out), strategy);
+  [[nodiscard]] Problem as_planned(const Stream* stream, Problem problem,
+                                   std::string_view strategy) const {
+    const matmul::Extents extents = problem.extents(problem.group_inputs());
+    if (takes_three_products(target_, problem.dtype(), extents, constraints_, strategy)) {
+      problem.x = in_three_parts(stream, problem.x, matmul::Side::Left, problem.groups);
+      problem.weights = in_three_parts(stream, problem.weights, matmul::Side::Right);
+      problem.weight_gaps = GapContents::Unknown;
+      problem.constraints.precision = ops::Precision::Tf32;
+    }
+    return problem;
   }
 
   /// Each size's own plan, and every tile with TMA for each way in which the tensors can lie.
   void launch_menu(const Stream& stream, const Tensor& out) const {
     std::set<std::tuple<std::string, std::size_t, bool, std::int64_t>> layouts;
     given_problem(&stream, out).for_each_size(stream, [&](const Problem& resized) {
-      const Problem other = at_precision(&stream, resized, heuristic);
+      const Problem other = as_planned(&stream, resized, heuristic);
       const std::int64_t images = other.x.shape(0);
       const Plan own = plan_for(target_, other, heuristic);
       launch_plan(stream, own, other, spec_);
@@ -228,7 +235,7 @@ public:
   }
 
   [[nodiscard]] TuningKey key(const Tensor& out) const {
-    const Problem problem = this->problem(nullptr, out, heuristic);
+    const Problem problem = as_planned(nullptr, given_problem(nullptr, out), heuristic);
     const auto layout_of = [](const Tensor& tensor) {
       if (allows_tma_load(tensor)) {
         return "last";
@@ -248,18 +255,6 @@ public:
   }
 
 private:
-  [[nodiscard]] Problem at_precision(const Stream* stream, Problem problem,
-                                     std::string_view strategy) const {
-    const matmul::Extents extents = problem.extents(problem.group_inputs());
-    if (takes_three_products(target_, problem.dtype(), extents, constraints_, strategy)) {
-      problem.x = in_three_parts(stream, problem.x, matmul::Side::Left, problem.groups);
-      problem.weights = in_three_parts(stream, problem.weights, matmul::Side::Right);
-      problem.weight_gaps = GapContents::Unknown;
-      problem.constraints.precision = ops::Precision::Tf32;
-    }
-    return problem;
-  }
-
   const Target& target_;
   const Tensor& x_;
   const Tensor& weights_;

@@ -3,7 +3,6 @@
 // the sum of the splits.
 #include "kernels/src/conv/plan.hpp"
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/launch.hpp"
 
 namespace kiln::detail::conv {
 namespace {

@@ -1,6 +1,5 @@
 // Plans the CPU's routines. The tile of `panels` is the one that a small model says ends first.
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/planning.hpp"
 
 #include <limits>
 

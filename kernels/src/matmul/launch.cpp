@@ -1,7 +1,5 @@
 // Queues a product with its helpers: the kernels that copy a factor before it, and the one that
 // adds up splits after it.
-#include "kernels/src/matmul/launch.hpp"
-
 #include "kernels/src/matmul/kernels.hpp"
 
 #include <kiln/frontend/barriers.hpp>

@@ -1,5 +1,5 @@
 // The matmul as an operation: its checks, its menu and its tuning key.
-#include "kernels/src/matmul/launch.hpp"
+#include "kernels/src/matmul/product_operation.hpp"
 
 #include <fmt/core.h>
 
@@ -129,9 +129,16 @@ public:
             constraints_};
   }
 
-  [[nodiscard]] Problem problem(const Stream* stream, const Tensor& out,
-                                std::string_view strategy) const {
-    return at_precision(stream, oriented(target_, given_problem(stream, out)), strategy);
+  [[nodiscard]] Problem as_planned(const Stream* stream, Problem problem,
+                                   std::string_view strategy) const {
+    problem = oriented(target_, problem);
+    if (takes_three_products(target_, problem.a.dtype(), problem.extents(), constraints_,
+                             strategy)) {
+      problem.a = in_three_parts(stream, problem.a, Side::Left);
+      problem.b = in_three_parts(stream, problem.b, Side::Right);
+      problem.constraints.precision = ops::Precision::Tf32;
+    }
+    return problem;
   }
 
   void launch_menu(const Stream& stream, const Tensor& out) const {
@@ -139,7 +146,7 @@ public:
     launch_other_sizes(stream, plain, spec_);
     if (constraints_.precision == ops::Precision::Tf32x3) {
       const Extents extents = plain.extents();
-      const Problem split = at_precision(
+      const Problem split = as_planned(
           &stream, with_extents(stream, plain, least_split_uses, extents.n, extents.k), heuristic);
       launch_plan(stream, plan_for(target_, split, heuristic), split, spec_);
       launch_other_sizes(stream, split, spec_);
@@ -147,7 +154,7 @@ public:
   }
 
   [[nodiscard]] TuningKey key(const Tensor& out) const {
-    const Problem problem = this->problem(nullptr, out, heuristic);
+    const Problem problem = as_planned(nullptr, given_problem(nullptr, out), heuristic);
     const auto layout_of = [](const Tensor& tensor) {
       if (allows_tma_load(tensor)) {
         return "rows";
@@ -165,17 +172,6 @@ public:
   }
 
 private:
-  [[nodiscard]] Problem at_precision(const Stream* stream, Problem problem,
-                                     std::string_view strategy) const {
-    if (takes_three_products(target_, problem.a.dtype(), problem.extents(), constraints_,
-                             strategy)) {
-      problem.a = in_three_parts(stream, problem.a, Side::Left);
-      problem.b = in_three_parts(stream, problem.b, Side::Right);
-      problem.constraints.precision = ops::Precision::Tf32;
-    }
-    return problem;
-  }
-
   const Target& target_;
   const Tensor& a_;
   const Tensor& b_;

@@ -1,7 +1,6 @@
 // Plans a matmul, but for its tile: holds a strategy's knobs against what a routine allows, and
 // chooses the routine, how each factor reaches it, and the grid.
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/planning.hpp"
 
 #include <kiln/runtime/layout.hpp>
 

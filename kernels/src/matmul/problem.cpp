@@ -7,6 +7,8 @@
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <numeric>
+
 namespace kiln::detail::matmul {
 namespace {
 
@@ -71,11 +73,9 @@ Problem::Problem(Tensor left, Tensor right, Destination destination, const PlanC
 }
 
 Extents Problem::extents() const {
-  Extents extents{.batches = 1, .m = out.shape()[-2], .n = out.shape()[-1], .k = a.shape()[-1]};
-  for (int axis = 0; axis < out.rank() - 2; ++axis) {
-    extents.batches *= out.shape()[axis];
-  }
-  return extents;
+  const Dims& shape = out.shape();
+  return {std::accumulate(shape.begin(), shape.end() - 2, std::int64_t{1}, std::multiplies{}),
+          shape[-2], shape[-1], a.shape(-1)};
 }
 
 Problem Problem::transposed() const {
