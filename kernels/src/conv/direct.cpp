@@ -1,6 +1,7 @@
 // The direct routine, for groups too small for the tensor cores, where memory sets the pace. A unit
 // loads each pixel that its patch needs once, and uses it for every tap that meets it.
 #include "kernels/src/conv/plan.hpp"
+#include "kernels/src/matmul/kernels.hpp"
 
 #include <numeric>
 
@@ -260,9 +261,14 @@ std::string_view obstacle_to_direct(const Problem& problem) {
              : "direct has no room for the weights of so large a filter";
 }
 
-bool suits_direct(const Problem& problem) {
-  return problem.group_outputs() <= most_group_channels ||
-         (problem.group_inputs() == 1 && problem.groups > 1);
+bool suits_direct(const matmul::Planning& planning, const Problem& problem) {
+  // On a CPU, `panels` gains once a group's outputs fill half of a vector.
+  const bool fills_vectors =
+      planning.target.is_cpu() && planning.constraints.lanes.value_or(1) == 1 &&
+      problem.group_inputs() > 1 &&
+      2 * problem.group_outputs() >= matmul::CpuArithmetic(planning.target, problem.dtype()).units;
+  return !fills_vectors && (problem.group_outputs() <= most_group_channels ||
+                            (problem.group_inputs() == 1 && problem.groups > 1));
 }
 
 PatchTiling plan_direct(const matmul::Planning& planning, const Problem& problem,

@@ -1,8 +1,6 @@
 // Chooses a routine, and how the tensors reach it. The matmul's planners choose the tiles.
 #include "kernels/src/conv/plan.hpp"
 
-#include "kernels/src/matmul/kernels.hpp"
-
 #include <kiln/runtime/layout.hpp>
 
 #include <fmt/format.h>
@@ -132,9 +130,12 @@ Plan plan_pointwise(const Planning& planning, const Problem& problem) {
   return {Routine::Matmul, plan_stored(own, product, std::nullopt), own.extents};
 }
 
-/// Whether the matrices of a pointwise problem are whole, or long enough to waste little of a tile.
+/// Whether it is pointwise, and its matrices are whole or long enough to waste little of a tile.
 bool suits_matmul(const Target& target, const Problem& problem) {
   constexpr std::int64_t enough_pixels = 512;
+  if (!is_pointwise(problem.window)) {
+    return false;
+  }
   const std::int64_t matrices = problem.as_matmul(target).extents().batches / problem.groups;
   return matrices <= 1 || problem.pixels() / matrices >= enough_pixels;
 }
@@ -145,10 +146,8 @@ Routine choose_routine(const Planning& planning, const Problem& problem, const D
   const bool is_free = !planning.constraints.lanes && own.are_free();
   const bool may_take_patches = planning.knobs.are_free();
   const bool may_load_singly = planning.constraints.lanes.value_or(1) == 1;
-  const bool is_matmul = is_pointwise(problem.window) && suits_matmul(target, problem);
-  if (planning.knobs.rows || planning.knobs.columns) {
-    return Routine::Matmul;
-  }
+  const bool is_matmul =
+      planning.knobs.rows || planning.knobs.columns || suits_matmul(target, problem);
   if (const Problem wide = problem.with_wide_taps();
       wide.window != problem.window && is_free && obstacle_to_im2col(planning, wide).empty()) {
     return Routine::Im2col;
@@ -168,12 +167,8 @@ Routine choose_routine(const Planning& planning, const Problem& problem, const D
       obstacle_to_channels(target, problem).empty()) {
     return Routine::Channels;
   }
-  // On a CPU, `panels` gains once a group's outputs fill half of a vector.
-  const bool fills_vectors =
-      takes_cpu_routine && problem.group_inputs() > 1 &&
-      2 * problem.group_outputs() >= matmul::CpuArithmetic(target, problem.dtype()).units;
   if (may_take_patches && obstacle_to_direct(problem).empty() &&
-      (!own.are_free() || (suits_direct(problem) && !fills_vectors))) {
+      (!own.are_free() || suits_direct(planning, problem))) {
     return Routine::Direct;
   }
   if (is_matmul) {

@@ -142,8 +142,8 @@ struct DirectKnobs {
 
 void expand_direct(const PatchCube& cube);
 std::string_view obstacle_to_direct(const Problem& problem);
-/// Whether a problem's groups are too small for the tensor cores to do better than `direct`.
-bool suits_direct(const Problem& problem);
+/// Whether a problem's groups are too small for a product of matrices to do better than `direct`.
+bool suits_direct(const matmul::Planning& planning, const Problem& problem);
 PatchTiling plan_direct(const matmul::Planning& planning, const Problem& problem,
                         const DirectKnobs& knobs);
 

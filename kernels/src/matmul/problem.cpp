@@ -151,7 +151,8 @@ Tensor resized(const Stream& stream, const Tensor& like, const Dims& shape, int 
   for (int axis = -shape.size(); axis < 0; ++axis) {
     const bool grows = varies_with == VariesWith::Elements ||
                        varies_with == (axis == -1 ? VariesWith::Columns : VariesWith::Rows);
-    stored[axis] = (like.shape(axis) > 1 ? like.strides()[axis] != 0 : grows) ? shape[axis] : 1;
+    const bool varies = like.shape(axis) > 1 ? like.strides()[axis] != 0 : grows;
+    stored[axis] = varies ? shape[axis] : 1;
   }
   const int place = has_channels_innermost(like) ? -1 : -1 - row_axes;
   return moved(stream.empty(like.dtype(), moved(stored, -1, place)), place, -1).broadcast_to(shape);
