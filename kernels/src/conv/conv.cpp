@@ -1,13 +1,142 @@
-// The convolution as an operation.
+// The convolution as an operation. It refuses what PyTorch refuses, with the caller's own shapes.
 #include "kernels/src/conv/plan.hpp"
-#include "kernels/src/matmul/precision.hpp"
 #include "kernels/src/matmul/product_operation.hpp"
 
-#include <kiln/runtime/layout.hpp>
+#include <kiln/ir/quote.hpp>
+
+#include <numeric>
+#include <set>
 
 namespace kiln {
 namespace detail::conv {
 namespace {
+
+constexpr ErrorKind bad_argument = ErrorKind::InvalidArgument;
+
+/// The largest stride, padding or dilation. With no more, no coordinate overflows a 32-bit index.
+constexpr std::int64_t largest_step = std::int64_t{1} << 20;
+
+std::int64_t setting(std::string_view name, const Dims& values, int axis, int axes,
+                     std::int64_t least) {
+  if (values.size() != 1 && values.size() != axes) {
+    throw_error(bad_argument,
+                "conv cannot take a {} of {} for {} spatial {}; give one number, or one for each",
+                name, to_string(values), axes, axes == 1 ? "axis" : "axes");
+  }
+  const std::int64_t value = values[values.size() == 1 ? 0 : axis];
+  if (value < least || value > largest_step) {
+    throw_error(bad_argument, "conv cannot take a {} of {}; make each number from {} to {}", name,
+                to_string(values), least, largest_step);
+  }
+  return value;
+}
+
+void check_weights(const Tensor& weights, std::int64_t groups) {
+  if (weights.rank() < 3 || weights.rank() > 2 + most_axes) {
+    throw_error(
+        bad_argument,
+        "conv cannot take the weights {}; give them 1 to 3 spatial axes, and two for channels",
+        describe(weights));
+  }
+  const StorageType dtype = weights.dtype();
+  if (dtype != f16 && dtype != bf16 && dtype != f32 && dtype != f64) {
+    throw_error(bad_argument, "conv cannot take the weights {}; give them f16, bf16, f32 or f64",
+                describe(weights));
+  }
+  if (groups < 1) {
+    throw_error(bad_argument, "conv cannot take {} groups; give it 1 or more", groups);
+  }
+  if (weights.shape()[0] % groups != 0) {
+    throw_error(
+        bad_argument,
+        "conv cannot split the {} output channels of the weights {} into {} groups; make them a "
+        "multiple of the groups",
+        weights.shape()[0], describe(weights), groups);
+  }
+}
+
+/// The view of a tensor, or the shape, whose last axis is the channels.
+template <class T> T with_channels_last(const T& given, ops::ConvLayout layout) {
+  return layout == ops::ConvLayout::ChannelsLast ? given : matmul::moved(given, 1, -1);
+}
+/// The way back.
+template <class T> T in_layout(const T& given, ops::ConvLayout layout) {
+  return layout == ops::ConvLayout::ChannelsLast ? given : matmul::moved(given, -1, 1);
+}
+
+/// "first" or "last", for errors.
+std::string_view place_of_channels(ops::ConvLayout layout) {
+  return layout == ops::ConvLayout::ChannelsLast ? "last" : "first";
+}
+
+/// Throws unless the weights and the options suit each other.
+Window window_of(const Tensor& weights, const ops::ConvOptions& options) {
+  if (options.layout != ops::ConvLayout::ChannelsFirst &&
+      options.layout != ops::ConvLayout::ChannelsLast) {
+    throw_error(bad_argument, "conv has no layout {}; give it ChannelsFirst or ChannelsLast",
+                static_cast<int>(options.layout));
+  }
+  check_weights(weights, options.groups);
+  const Dims shape = with_channels_last(weights.shape(), options.layout);
+  const int axes = shape.size() - 2;
+  Window window;
+  for (int axis = 0; axis < axes; ++axis) {
+    if (shape[axis + 1] == 0) {
+      throw_error(bad_argument,
+                  "conv cannot take the weights {}, whose filter is empty; give it a tap",
+                  describe(weights));
+    }
+    window.push_back(
+        {.filter = shape[axis + 1],
+         .stride = setting("stride", options.stride, axis, axes, 1),
+         .dilation = setting("dilation", options.dilation, axis, axes, 1),
+         .padding_before = setting("padding", options.padding, axis, axes, 0),
+         .padding_after = setting("padding_after", options.padding_after.value_or(options.padding),
+                                  axis, axes, 0)});
+  }
+  return window;
+}
+
+/// The shape of the result, with its channels last. Throws unless the input suits the rest.
+Dims result_shape(const Tensor& x, const Tensor& weights, const Window& window,
+                  const ops::ConvOptions& options) {
+  const auto refuse = [&](const std::string& reason) {
+    throw_error(bad_argument, "conv cannot apply the weights {} to {}, with channels {}: {}",
+                describe(weights), describe(x), place_of_channels(options.layout), reason);
+  };
+  if (x.dtype() != weights.dtype()) {
+    refuse("their dtypes differ; cast one of them");
+  }
+  if (x.rank() != weights.rank()) {
+    refuse(fmt::format("the input needs {} axes too, and the first is the batch", weights.rank()));
+  }
+  Dims shape = with_channels_last(x.shape(), options.layout);
+  if (shape[-1] % options.groups != 0) {
+    refuse(fmt::format("{} groups do not divide the input's {} channels; make those a multiple",
+                       options.groups, shape[-1]));
+  }
+  if (const std::int64_t taken = with_channels_last(weights.shape(), options.layout)[-1];
+      shape[-1] / options.groups != taken) {
+    refuse(fmt::format("the weights take {} channels, and the input has {}{}; make them agree",
+                       taken, shape[-1] / options.groups,
+                       options.groups == 1 ? ""
+                                           : fmt::format(" in each of {} groups", options.groups)));
+  }
+  int axis = 1;
+  for (const WindowAxis& along : window) {
+    const std::int64_t padded = shape[axis] + along.padding_before + along.padding_after;
+    if (padded == 0 || along.filter - 1 > (padded - 1) / along.dilation) {
+      refuse(
+          fmt::format("a filter of {} with a dilation of {} is larger than the padded input's {} "
+                      "along spatial axis {}; pad it more",
+                      along.filter, along.dilation, padded, axis - 1));
+    }
+    shape[axis] = outputs_over(along, shape[axis]);
+    ++axis;
+  }
+  shape[-1] = weights.shape()[0];
+  return shape;
+}
 
 /// The options of the epilogue, whose tensors all broadcast to a result of this shape.
 ops::MatmulOptions epilogue_options(const ops::ConvOptions& options, const Dims& channels_last) {
@@ -47,26 +176,51 @@ public:
         spec_(call.target, {"conv", "residual", {"input", "weights"}}, x_.dtype(),
               in_layout(shape_, options_.layout), epilogue_, matmul::given_dtype(call)) {}
 
-  void check(const Tensor& out) const { spec_.check_output(out, x_, weights_); }
-
   [[nodiscard]] const matmul::EpilogueSpec& spec() const { return spec_; }
 
-  [[nodiscard]] Problem problem(const Stream* stream, const Tensor& out) const {
-    const Problem given = given_problem(stream, out);
-    return at_precision(stream, given, given.pixels());
-  }
-
-  void launch_general(const Stream& stream, const Tensor& out) const {
-    const Problem padded = given_problem(&stream, out).padded();
-    launch_plan(stream, general_plan(target_, padded), padded, spec_);
-  }
-
-  void launch_menu(const Stream& stream, const Tensor& out) const {
-    const Problem own =
-        at_precision(&stream, given_problem(&stream, out), matmul::least_split_uses);
-    for (const Plan& plan : conv_menu(target_, own)) {
-      launch_plan(stream, plan, own, spec_);
+  [[nodiscard]] Problem given_problem(const Stream* stream, const Tensor& out) const {
+    matmul::Destination result{out, spec_.operands, spec_.dtype, out.rank() - 2};
+    for (Tensor* tensor : result.tensors()) {
+      *tensor = with_channels_last(*tensor, options_.layout);
     }
+    return {spec_.multiplied(stream, with_channels_last(x_, options_.layout)),
+            spec_.multiplied(stream, with_channels_last(weights_, options_.layout)),
+            spec_.sums_in_f64 ? GapContents::Unknown : weight_gaps_,
+            window_,
+            options_.groups,
+            std::move(result),
+            constraints_};
+  }
+
+  [[nodiscard]] Problem as_planned(const Stream* stream, Problem problem,
+                                   std::string_view strategy) const {
+    const matmul::Extents extents = problem.extents(problem.group_inputs());
+    if (takes_three_products(target_, problem.dtype(), extents, constraints_, strategy)) {
+      problem.x = in_three_parts(stream, problem.x, matmul::Side::Left, problem.groups);
+      problem.weights = in_three_parts(stream, problem.weights, matmul::Side::Right);
+      problem.weight_gaps = GapContents::Unknown;
+      problem.constraints.precision = ops::Precision::Tf32;
+    }
+    return problem;
+  }
+
+  /// Each size's own plan, and every tile with TMA for each way in which the tensors can lie.
+  void launch_menu(const Stream& stream, const Tensor& out) const {
+    std::set<std::tuple<std::string, std::size_t, bool, std::int64_t>> layouts;
+    given_problem(&stream, out).for_each_size(stream, [&](const Problem& resized) {
+      const Problem other = as_planned(&stream, resized, heuristic);
+      const std::int64_t images = other.x.shape(0);
+      const Plan own = plan_for(target_, other, heuristic);
+      launch_plan(stream, own, other, spec_);
+      const std::vector<Plan> plans = with_other_tiles(target_, other, own);
+      const std::int64_t alignment = std::gcd(other.pixels() / images, 8);
+      if (!plans.empty() &&
+          layouts.emplace(describe_plan(plans[0]), plans.size(), images > 1, alignment).second) {
+        for (const Plan& plan : plans) {
+          launch_plan(stream, plan, other, spec_);
+        }
+      }
+    });
   }
 
   /// Where the input's strides leave its order open, that is the layout's.
@@ -81,7 +235,7 @@ public:
   }
 
   [[nodiscard]] TuningKey key(const Tensor& out) const {
-    const Problem problem = this->problem(nullptr, out);
+    const Problem problem = as_planned(nullptr, given_problem(nullptr, out), heuristic);
     const auto layout_of = [](const Tensor& tensor) {
       if (allows_tma_load(tensor)) {
         return "last";
@@ -92,7 +246,7 @@ public:
     for (const WindowAxis& along : window_) {
       layout += fmt::format(" {}/{}/{}", along.filter, along.stride, along.dilation);
     }
-    layout += problem.constraints.allows_tf32() ? " tf32" : "";
+    layout += problem.constraints.in_key();
     layout += options_.residual || options_.function ? " fused" : "";
     return {.dtypes = {problem.dtype(), problem.result.out.dtype()},
             .sizes = {problem.groups, problem.pixels(), problem.group_outputs(),
@@ -101,34 +255,6 @@ public:
   }
 
 private:
-  [[nodiscard]] Problem given_problem(const Stream* stream, const Tensor& out) const {
-    matmul::Destination result{out, spec_.operands, spec_.dtype};
-    for (Tensor* tensor : result.tensors()) {
-      *tensor = with_channels_last(*tensor, options_.layout);
-    }
-    return {spec_.multiplied(stream, with_channels_last(x_, options_.layout)),
-            spec_.multiplied(stream, with_channels_last(weights_, options_.layout)),
-            spec_.sums_in_f64 ? GapContents::Unknown : weight_gaps_,
-            window_,
-            options_.groups,
-            std::move(result),
-            constraints_};
-  }
-
-  /// As it would be planned with so many pixels.
-  [[nodiscard]] Problem at_precision(const Stream* stream, Problem problem,
-                                     std::int64_t pixels) const {
-    matmul::Extents extents = problem.extents(problem.group_inputs());
-    extents.m = pixels;
-    if (takes_three_products(target_, problem.dtype(), extents, constraints_)) {
-      problem.x = in_three_parts(stream, problem.x, matmul::Side::Left, problem.groups);
-      problem.weights = in_three_parts(stream, problem.weights, matmul::Side::Right);
-      problem.weight_gaps = GapContents::Unknown;
-      problem.constraints.precision = ops::Precision::Tf32;
-    }
-    return problem;
-  }
-
   const Target& target_;
   const Tensor& x_;
   const Tensor& weights_;

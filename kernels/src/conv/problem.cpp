@@ -1,11 +1,11 @@
-// The views of a convolution's tensors that its routines take.
+// The views of a convolution's tensors that its routines take, and its other sizes.
 #include "kernels/src/conv/problem.hpp"
 
-#include "kernels/src/matmul/plan.hpp"
-
-#include <kiln/runtime/layout.hpp>
+#include "kernels/src/map/broadcast_layout.hpp"
 
 #include <llvm/ADT/STLExtras.h>
+
+#include <numeric>
 
 namespace kiln::detail::conv {
 namespace {
@@ -32,6 +32,17 @@ SharedAxes coalesce_middle(const Dims& shape, std::span<const Dims> strides) {
 
 } // namespace
 
+std::int64_t tap_count(const Window& window) {
+  return std::transform_reduce(window.begin(), window.end(), std::int64_t{1}, std::multiplies{},
+                               std::mem_fn(&WindowAxis::filter));
+}
+
+bool is_pointwise(const Window& window) {
+  return std::ranges::all_of(window, [](const WindowAxis& along) {
+    return along == WindowAxis{.dilation = along.dilation};
+  });
+}
+
 Packing aligned_packing(const Tensor& tensor, std::int64_t groups, int bytes) {
   return {groups, round_up(tensor.shape(-1) / groups, bytes / bytes_of(1, tensor.dtype()))};
 }
@@ -51,11 +62,8 @@ std::optional<Tensor> already_packed(const Tensor& tensor, GapContents gaps,
 }
 
 std::int64_t Problem::pixels() const {
-  std::int64_t count = 1;
-  for (int axis = 0; axis < result.out.rank() - 1; ++axis) {
-    count *= result.out.shape()[axis];
-  }
-  return count;
+  const Dims& shape = result.out.shape();
+  return std::accumulate(shape.begin(), shape.end() - 1, std::int64_t{1}, std::multiplies{});
 }
 
 matmul::Destination Problem::in_batches(std::int64_t batches) const {
@@ -70,12 +78,7 @@ matmul::Destination Problem::in_batches(std::int64_t batches) const {
 matmul::Destination Problem::merged(std::int64_t batches) const {
   matmul::Destination destination = in_batches(batches);
   const llvm::SmallVector<Tensor*> tensors = destination.tensors();
-  std::vector<Dims> strides;
-  strides.reserve(tensors.size());
-  for (const Tensor* tensor : tensors) {
-    strides.push_back(tensor->strides());
-  }
-  const SharedAxes axes = coalesce_middle(destination.out.shape(), strides);
+  const SharedAxes axes = coalesce_middle(destination.out.shape(), matmul::all_strides(tensors));
   destination.row_axes = static_cast<int>(axes.size()) - 2;
   for (const auto [i, tensor] : llvm::enumerate(tensors)) {
     *tensor = tensor->view(shape_of(axes), strides_of(axes, i));
@@ -132,6 +135,44 @@ Problem Problem::with_wide_taps() const {
   return wide;
 }
 
+void Problem::for_each_size(const Stream& stream,
+                            llvm::function_ref<void(const Problem&)> visit) const {
+  const auto in_batches_of = [&](Dims input) {
+    Dims output = input;
+    output[-1] = weights.shape(0);
+    auto elements = static_cast<double>(std::max(input[-1], output[-1]));
+    for (int axis = 1; axis <= result.row_axes; ++axis) {
+      output[axis] = outputs_over(window[axis - 1], input[axis]);
+      elements *= static_cast<double>(std::max(input[axis], output[axis]));
+    }
+    Problem other = *this;
+    for (std::int64_t images = 1;
+         elements * static_cast<double>(images) <= matmul::most_resized_elements;
+         images *= images == 1 ? 2 : 4) {
+      input[0] = output[0] = images;
+      other.x = matmul::resized(stream, x, input, result.row_axes);
+      other.result = matmul::resized(stream, result, output);
+      visit(other);
+    }
+  };
+  in_batches_of(x.shape());
+  Dims previous = x.shape();
+  // Two sides for each power of two, and the next two after each, for the lesser alignments.
+  for (std::int64_t side = 2; side <= matmul::most_resized_elements;
+       side += side < 8 || side % 4 < 2 ? 1 : (power_below(side) / 2) - 2) {
+    Dims input = x.shape();
+    for (int axis = 1; axis <= result.row_axes; ++axis) {
+      const WindowAxis& along = window[axis - 1];
+      const std::int64_t margin =
+          positions_under(along, 1) - 1 - along.padding_before - along.padding_after;
+      input[axis] = input[axis] == 1 ? 1 : (side * along.stride) + std::max(margin, 0L);
+    }
+    if (std::exchange(previous, input) != input) {
+      in_batches_of(input);
+    }
+  }
+}
+
 Problem Problem::padded() const {
   Problem longer = *this;
   llvm::SmallVector<Tensor*> tensors = longer.result.tensors();
@@ -146,12 +187,9 @@ Problem Problem::padded() const {
 }
 
 matmul::Problem Problem::as_matmul(const Target& target) const {
-  Tensor right = split_channels(weights.view({group_inputs(), weights.shape()[0]},
-                                             {weights.strides()[-1], weights.strides()[0]}),
-                                groups);
-  while (right.rank() <= x.rank()) {
-    right = matmul::with_axis(right, 1);
-  }
+  const Tensor matrix = weights.view({group_inputs(), weights.shape()[0]},
+                                     {weights.strides()[-1], weights.strides()[0]});
+  const Tensor right = split_channels(with_rank(matrix, x.rank()), groups);
   matmul::Destination destination = in_batches(groups);
   destination.row_axes = 1; // The others count as batch axes, until they are merged.
   matmul::Problem product(split_channels(x, groups), right, std::move(destination), constraints);

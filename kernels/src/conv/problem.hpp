@@ -4,11 +4,36 @@
 // column. Its k counts the taps and the input's channels.
 #pragma once
 
-#include "kernels/src/conv/geometry.hpp"
-#include "kernels/src/matmul/pack.hpp"
-#include "kernels/src/matmul/problem.hpp"
+#include "kernels/src/matmul/planning.hpp"
+
+#include <kiln/frontend/im2col_map.hpp>
+#include <kiln/kernels/conv.hpp>
 
 namespace kiln::detail::conv {
+
+/// The filter's geometry along each spatial axis, outermost first.
+using Window = std::vector<WindowAxis>;
+
+/// The most spatial axes.
+inline constexpr int most_axes = 3;
+
+/// The positions of the filter.
+std::int64_t tap_count(const Window& window);
+
+/// The input's positions from the first to the last that so many outputs see.
+inline std::int64_t positions_under(const WindowAxis& along, int outputs) {
+  return ((outputs - 1) * along.stride) + ((along.filter - 1) * along.dilation) + 1;
+}
+
+/// The outputs over so many of the input's positions, which the filter must fit once they are
+/// padded.
+inline std::int64_t outputs_over(const WindowAxis& along, std::int64_t positions) {
+  const std::int64_t padded = positions + along.padding_before + along.padding_after;
+  return ((padded - positions_under(along, 1)) / along.stride) + 1;
+}
+
+/// Whether each pixel of the result comes from the same pixel of the input alone.
+bool is_pointwise(const Window& window);
 
 using matmul::has_channels_innermost;
 
@@ -60,6 +85,9 @@ struct Problem {
   /// Where the filter moves by its whole width, as over an image's patches, a row of its taps can
   /// count as one tap with more channels. This gives that problem, or else this one.
   [[nodiscard]] Problem with_wide_taps() const;
+  /// Visits problems that meet each of its plans, on new tensors that lie as its own do: its own
+  /// images and square ones, in batches of several sizes. A spatial axis of one element stays one.
+  void for_each_size(const Stream& stream, llvm::function_ref<void(const Problem&)> visit) const;
   /// This problem with three spatial axes.
   [[nodiscard]] Problem padded() const;
   /// This problem as a matmul. The window must be pointwise.

@@ -1,7 +1,5 @@
 // Plans the CPU's routines. The tile of `panels` is the one that a small model says ends first.
 #include "kernels/src/matmul/kernels.hpp"
-#include "kernels/src/matmul/panels.hpp"
-#include "kernels/src/matmul/planning.hpp"
 
 #include <limits>
 
@@ -30,11 +28,6 @@ constexpr double tile_cost = 500;
 /// The rows of `dots`' tile, which each block's divide, and its columns.
 constexpr int dots_height = 48;
 constexpr int dots_width = 64;
-
-/// The fewest rows that cover `m` in as many blocks as `most` rows would.
-int even_block_rows(std::int64_t m, int most) {
-  return m < 1 ? 1 : static_cast<int>(ceil_div(m, ceil_div(m, most)));
-}
 
 class PanelPlanner {
 public:
@@ -70,13 +63,14 @@ private:
   [[nodiscard]] Tiling tiling_of(int m, int n) const {
     const int most =
         std::min(arithmetic_.accumulators / block_vectors(arithmetic_, n), most_block_rows);
-    int rows = extents_.m <= std::min(panel_heights) ? even_block_rows(extents_.m, most) : most;
+    int rows = extents_.m <= std::min(panel_heights) ? static_cast<int>(even_part(extents_.m, most))
+                                                     : most;
     while (m % rows != 0) {
       ++rows;
     }
     const int step = panel_step_bytes / word_bytes_ * arithmetic_.word_lanes;
     const std::int64_t deep_bytes =
-        Panel::bytes(arithmetic_, m, 2 * step) + Panel::bytes(arithmetic_, n, 2 * step) +
+        panel_bytes(arithmetic_, m, 2 * step) + panel_bytes(arithmetic_, n, 2 * step) +
         (std::int64_t{m} * n * word_bytes_) + planning_.destination.staged_bytes(n);
     const bool is_deep = deep_bytes <= planning_.target.max_shared_bytes;
     return {.m = m, .n = n, .k = is_deep ? 2 * step : step, .block_rows = rows};
@@ -147,11 +141,11 @@ Plan plan_dots(const Planning& planning, const LoadMode& a, const LoadMode& b) {
   const CpuArithmetic arithmetic(planning.target, planning.dtype);
   // The block's words of the first factor take registers too.
   const int most_rows = std::clamp(arithmetic.accumulators / (dot_lines + 1), 1, dot_lines);
+  const std::int64_t rows = std::min<std::int64_t>(planning.extents.m, dots_height);
   const Tiling tiling{.m = dots_height,
                       .n = dots_width,
                       .k = panel_step_bytes / static_cast<int>(size_of(planning.dtype)),
-                      .block_rows = even_block_rows(
-                          std::min<std::int64_t>(planning.extents.m, dots_height), most_rows)};
+                      .block_rows = static_cast<int>(even_part(rows, most_rows))};
   return {.routine = Routine::Dots,
           .tiling = tiling,
           .a = a,

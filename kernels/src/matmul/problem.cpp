@@ -1,64 +1,16 @@
-// The rows count as one more batch axis, along which b stays the same. So batches that share one b
-// merge with them, and make one tall product.
+// Gives a matmul's tensors the same merged batch axes, and makes the views that its plans take.
 #include "kernels/src/matmul/problem.hpp"
 
-#include "kernels/src/common/throw_error.hpp"
+#include "kernels/src/map/broadcast_layout.hpp"
 
 #include <kiln/runtime/layout.hpp>
 
 #include <llvm/ADT/STLExtras.h>
 
+#include <numeric>
+
 namespace kiln::detail::matmul {
 namespace {
-
-void check_factor_dtypes(const Tensor& a, const Tensor& b) {
-  const bool are_floats = a.dtype() == b.dtype() && kind_of(a.dtype()) == Kind::Float;
-  if (!are_floats && !(is_fp8(a.dtype()) && is_fp8(b.dtype())) &&
-      !(is_byte(a.dtype()) && is_byte(b.dtype()))) {
-    throw_error(
-        ErrorKind::InvalidArgument,
-        "matmul cannot multiply {} by {}; give both one of f16, bf16, f32 and f64, or both fp8, "
-        "or both 8-bit integers",
-        describe(a), describe(b));
-  }
-}
-
-Dims product_shape(const Tensor& a, const Tensor& b) {
-  const auto refuse = [&](const std::string& reason) {
-    throw_error(ErrorKind::InvalidArgument, "matmul cannot multiply {} by {}: {}", describe(a),
-                describe(b), reason);
-  };
-  if (a.rank() == 0 || b.rank() == 0) {
-    refuse("each needs an axis; scale with ops::map");
-  }
-  if (const std::int64_t rows = b.shape()[b.rank() == 1 ? -1 : -2]; a.shape()[-1] != rows) {
-    refuse(fmt::format("the first has {} columns, and the second {} rows; make them agree",
-                       a.shape()[-1], rows));
-  }
-  Dims shape;
-  for (int axis = -std::max(a.rank(), b.rank()); axis < -2; ++axis) {
-    const std::int64_t first = -axis > a.rank() ? 1 : a.shape()[axis];
-    const std::int64_t second = -axis > b.rank() ? 1 : b.shape()[axis];
-    if (first != second && first != 1 && second != 1) {
-      refuse(fmt::format("batches of {} and {} do not broadcast; make them agree, or one of them 1",
-                         first, second));
-    }
-    shape.push_back(first == 1 ? second : first);
-  }
-  if (a.rank() > 1) {
-    shape.push_back(a.shape()[-2]);
-  }
-  if (b.rank() > 1) {
-    shape.push_back(b.shape()[-1]);
-  }
-  return shape;
-}
-
-/// The greatest magnitude that a product's elements can have, if the factors are 8-bit integers.
-double greatest_integer_sum(const Tensor& a, const Tensor& b) {
-  const auto greatest = [](const Tensor& factor) { return factor.dtype() == u8 ? 255 : 128; };
-  return static_cast<double>(a.shape()[-1]) * greatest(a) * greatest(b);
-}
 
 /// The last one is `b`.
 llvm::SmallVector<Tensor*> all_tensors(Problem& problem) {
@@ -82,14 +34,11 @@ void make_matrices(Problem& problem) {
   problem.b = (lacks_columns ? problem.b : swapped(problem.b)).broadcast_to(shape);
 }
 
-/// Leaves at least one batch axis. Batches that share `b` become more rows of one product.
+/// Leaves at least one batch axis. The rows count as one more, along which `b` stays the same. So
+/// batches that share `b` merge with them, and make one tall product.
 void merge_axes(Problem& problem) {
   const llvm::SmallVector<Tensor*> tensors = all_tensors(problem);
-  std::vector<Dims> strides;
-  strides.reserve(tensors.size());
-  for (const Tensor* tensor : tensors) {
-    strides.push_back(tensor->strides());
-  }
+  std::vector<Dims> strides = all_strides(tensors);
   strides.back()[-2] = 0; // Every row takes all of `b`.
   SharedAxes axes = shared_axes(problem.out.shape(), strides);
   axes.pop_back();
@@ -116,14 +65,6 @@ void merge_axes(Problem& problem) {
 
 } // namespace
 
-EpilogueSpec matmul_epilogue(const Target& target, const Tensor& a, const Tensor& b,
-                             const ops::MatmulOptions& options, std::optional<StorageType> given) {
-  const Dims shape = product_shape(a, b);
-  check_factor_dtypes(a, b);
-  const ErrorLabels labels{"matmul", "addend", {"factor", "factor"}};
-  return {target, labels, a.dtype(), shape, options, given, greatest_integer_sum(a, b)};
-}
-
 Problem::Problem(Tensor left, Tensor right, Destination destination, const PlanConstraints& given)
     : Destination(std::move(destination)), a(std::move(left)), b(std::move(right)),
       constraints(given) {
@@ -132,11 +73,9 @@ Problem::Problem(Tensor left, Tensor right, Destination destination, const PlanC
 }
 
 Extents Problem::extents() const {
-  Extents extents{.batches = 1, .m = out.shape()[-2], .n = out.shape()[-1], .k = a.shape()[-1]};
-  for (int axis = 0; axis < out.rank() - 2; ++axis) {
-    extents.batches *= out.shape()[axis];
-  }
-  return extents;
+  const Dims& shape = out.shape();
+  return {std::accumulate(shape.begin(), shape.end() - 2, std::int64_t{1}, std::multiplies{}),
+          shape[-2], shape[-1], a.shape(-1)};
 }
 
 Problem Problem::transposed() const {
@@ -168,36 +107,68 @@ Problem Problem::sliced(Side side, std::int64_t start, std::int64_t stop) const 
 Problem Problem::padded() const {
   Problem longer = *this;
   for (Tensor* tensor : all_tensors(longer)) {
-    while (tensor->rank() < max_rank) {
-      *tensor = with_axis(*tensor, 0);
-    }
+    *tensor = with_rank(*tensor, max_rank);
   }
   return longer;
 }
 
+std::vector<Dims> all_strides(std::span<Tensor* const> tensors) {
+  std::vector<Dims> strides(tensors.size());
+  std::ranges::transform(tensors, strides.begin(), &Tensor::strides);
+  return strides;
+}
+
+Dims moved(const Dims& dims, int from, int to) {
+  std::vector<std::int64_t> values(dims.begin(), dims.end());
+  values.erase((from < 0 ? values.end() : values.begin()) + from);
+  values.insert(to < 0 ? values.end() + (to + 1) : values.begin() + to, dims[from]);
+  return values;
+}
+
+Tensor moved(const Tensor& tensor, int from, int to) {
+  return tensor.view(moved(tensor.shape(), from, to), moved(tensor.strides(), from, to));
+}
+
 Tensor with_axis(const Tensor& tensor, int position) {
-  std::vector<std::int64_t> shape(tensor.shape().begin(), tensor.shape().end());
-  std::vector<std::int64_t> strides(tensor.strides().begin(), tensor.strides().end());
-  shape.insert(shape.begin() + position, 1);
-  strides.insert(strides.begin() + position, 0);
-  return tensor.view(shape, strides);
+  return moved(with_rank(tensor, tensor.rank() + 1), 0, position);
 }
 
-Tensor without_repeats(const Tensor& tensor, int kept) {
-  Dims shape = tensor.shape();
-  for (int axis = 0; axis < shape.size() - kept; ++axis) {
-    shape[axis] =
-        tensor.strides()[axis] == 0 ? std::min<std::int64_t>(shape[axis], 1) : shape[axis];
+Tensor swapped(const Tensor& tensor) { return moved(tensor, -1, -2); }
+
+bool has_channels_innermost(const Tensor& tensor) {
+  for (int axis = 0; axis < tensor.rank() - 1; ++axis) {
+    const std::int64_t distance = std::abs(tensor.strides()[axis]);
+    if (tensor.shape()[axis] > 1 && distance != 0 && distance < std::abs(tensor.strides()[-1])) {
+      return false;
+    }
   }
-  return tensor.view(shape, tensor.strides());
+  return true;
 }
 
-Tensor swapped(const Tensor& tensor) {
-  Dims shape = tensor.shape();
-  Dims strides = tensor.strides();
-  std::swap(shape[-2], shape[-1]);
-  std::swap(strides[-2], strides[-1]);
-  return tensor.view(shape, strides);
+Tensor resized(const Stream& stream, const Tensor& like, const Dims& shape, int row_axes,
+               VariesWith varies_with) {
+  Dims stored = shape;
+  for (int axis = -shape.size(); axis < 0; ++axis) {
+    const bool grows = varies_with == VariesWith::Elements ||
+                       varies_with == (axis == -1 ? VariesWith::Columns : VariesWith::Rows);
+    const bool varies = like.shape(axis) > 1 ? like.strides()[axis] != 0 : grows;
+    stored[axis] = varies ? shape[axis] : 1;
+  }
+  const int place = has_channels_innermost(like) ? -1 : -1 - row_axes;
+  return moved(stream.empty(like.dtype(), moved(stored, -1, place)), place, -1).broadcast_to(shape);
+}
+
+Destination resized(const Stream& stream, const Destination& like, const Dims& shape) {
+  Destination other = like;
+  other.out = resized(stream, like.out, shape, like.row_axes);
+  for (EpilogueOperand& operand : other.epilogue_operands) {
+    if (auto* const tensor = std::get_if<Tensor>(&operand.value)) {
+      *tensor = may_share_elements(*tensor, like.out)
+                    ? other.out
+                    : resized(stream, *tensor, shape, like.row_axes, like.variation_of(operand));
+    }
+  }
+  return other;
 }
 
 } // namespace kiln::detail::matmul

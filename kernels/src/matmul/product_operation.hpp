@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/src/common/throw_error.hpp"
-#include "kernels/src/matmul/launch.hpp"
+#include "kernels/src/matmul/kernels.hpp"
 
 #include <kiln/kernels/activation.hpp>
 #include <kiln/kernels/fused_args.hpp>
@@ -27,7 +27,8 @@ PlanConstraints constraints_of(std::string_view operation, const ops::Call<Optio
 }
 
 /// Adds the options of the epilogue, and the functions of `Product`, which is made from a call. Its
-/// `problem` is what the planner gets, and with no stream, has placeholders for copies.
+/// `as_planned` makes what the planner gets from `given_problem`. With no stream, copies are
+/// placeholders.
 template <class Product, class Options, class... Extra>
 ops::TypedOperation<Options> product_operation(ops::Definition<Options> definition,
                                                const Autotuner& tuner, Extra... extra) {
@@ -50,13 +51,17 @@ ops::TypedOperation<Options> product_operation(ops::Definition<Options> definiti
     return call.template once<Product>(call, extra...);
   };
   definition.infer = [of](const Call& call) { return std::vector{of(call).result()}; };
-  definition.check = [of](const Call& call) { of(call).check(call.output()); };
+  definition.check = [of](const Call& call) {
+    of(call).spec().check_output(call.output(), call.operands[0], call.operands[1]);
+  };
   definition.plan = [of](const Stream& stream, const Call& call) {
     const bool has_work = call.output().size() > 0;
+    const auto given = of(call).given_problem(&stream, call.output());
     if (has_work && call.strategy == ops::general) {
-      return of(call).launch_general(stream, call.output());
+      const auto padded = given.padded();
+      return launch_plan(stream, general_plan(call.target, padded), padded, of(call).spec());
     }
-    const auto problem = of(call).problem(&stream, call.output());
+    const auto problem = of(call).as_planned(&stream, given, call.strategy);
     const auto plan = plan_for(call.target, problem, call.strategy);
     if (has_work) {
       launch_plan(stream, plan, problem, of(call).spec());
@@ -72,8 +77,9 @@ ops::TypedOperation<Options> product_operation(ops::Definition<Options> definiti
     return ops::TuningProblem{tuner, of(call).key(call.output())};
   };
   definition.describe = [of](const Call& call) {
-    return describe_plan(
-        plan_for(call.target, of(call).problem(nullptr, call.output()), call.strategy));
+    const auto problem =
+        of(call).as_planned(nullptr, of(call).given_problem(nullptr, call.output()), call.strategy);
+    return describe_plan(plan_for(call.target, problem, call.strategy));
   };
   definition.fusion = {.writes = true};
   definition.fuse = [](Options& options, const FusedArgs& args) {
