@@ -5,6 +5,7 @@ project(kiln VERSION 0.2.0 DESCRIPTION "A C++20 JIT kernel compiler" LANGUAGES C
 option(KILN_BUILD_CPU "Build the module behind the cpu device" ON)
 option(KILN_BUILD_TOOLS "Build the command and the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(KILN_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(KILN_INSTALL "Add Kiln to what `cmake --install` installs" ${PROJECT_IS_TOP_LEVEL})
 
 include(tools/cmake/Settings.cmake)

@@ -17,7 +17,7 @@ TEST_CASE_FIXTURE(OnDry, "a matmul's plan starts with the strategy that forces i
     return plan;
   };
   CHECK(!contains(
-      starts("wgmma,m=128,n=256,stages=4,cluster=2,splits=1:", bf16, {4096, 4096}, {4096, 4096}),
+      starts("wgmma,m=128,n=256,stages=4,cluster=1,splits=1:", bf16, {4096, 4096}, {4096, 4096}),
       "repacked"));
   CHECK(contains(starts("wgmma", bf16, {4097, 4093}, {4093, 4095}), "repacked"));
   CHECK(!contains(starts("wgmma", bf16, {256, 65536}, {65536, 256}), "splits=1:"));

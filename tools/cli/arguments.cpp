@@ -132,7 +132,9 @@ void add_operation_options(CLI::App& command, Arguments& arguments,
 }
 
 void add_call(CLI::App& command, Arguments& arguments) {
-  command.add_option("OP", arguments.subject, "One that `kiln list` prints, or a .kir file")
+  command
+      .add_option("OP", arguments.subject,
+                  "One that `kiln list` prints, a .kir file, or FILE.py:NAME")
       ->required();
   command.add_option("OPERAND", arguments.operands,
                      "A .npy file, - for standard input, random data such as f16:4096x512, or a "

@@ -1,36 +1,23 @@
-// The kiln command: runs a subcommand, and turns its failure into a message and an exit status.
-#include "arguments.hpp"
+// The kiln command. It leaves a Python function to the Python package, which runs the same code.
+#include "command.hpp"
 
-#include <csignal>
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdio>
-#include <new>
-
-namespace {
-
-constexpr int failure = 1;
-constexpr int bad_usage = 2;
-
-int report(int status, const char* message) {
-  std::fprintf(stderr, "kiln: error: %s%s\n", message,
-               status == bad_usage ? " (see kiln --help)" : "");
-  return status;
-}
-
-} // namespace
+#include <string>
+#include <vector>
 
 int main(int argc, char** argv) {
-  // A limit on file size then fails the write, and the half-written file gets removed.
-  std::signal(SIGXFSZ, SIG_IGN);
-  try {
-    if (const auto arguments = kiln::cli::parse_arguments(argc, argv)) {
-      arguments->subcommand(*arguments);
-    }
-    return 0;
-  } catch (const kiln::cli::UsageError& error) {
-    return report(bad_usage, error.what());
-  } catch (const std::bad_alloc&) {
-    return report(failure, "the host is out of memory; use smaller operands");
-  } catch (const std::exception& error) {
-    return report(failure, error.what());
+  const std::span words(argv, argc);
+  if (std::ranges::none_of(words, [](std::string_view word) {
+        return word.find(".py:") != std::string_view::npos;
+      })) {
+    return kiln::cli::run_command(words);
   }
+  std::vector<const char*> python{"python3", "-P", "-m", "kiln"};
+  python.insert(python.end(), argv + 1, argv + argc + 1);
+  execvp(python.front(), const_cast<char**>(python.data()));
+  std::perror("kiln: error: a Python function needs python3 with kiln-jit");
+  return 1;
 }

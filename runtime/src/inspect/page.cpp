@@ -30,7 +30,8 @@ std::string html_text(llvm::StringRef text) {
 
 class Article {
 public:
-  explicit Article(const CompiledKernel& kernel) : program_(Access::program(kernel)) {
+  Article(const CompiledKernel& kernel, const ReadSource& read_source)
+      : program_(Access::program(kernel)) {
     const Function& function = program_.function();
     walk(function, function.body, [&](ValueId id) {
       const Location at = function[id].location;
@@ -42,7 +43,7 @@ public:
     html_ += "<main>\n";
     add_pane("Source", [&] {
       for (const auto& [file, lines] : used_lines_) {
-        add_source(file, lines);
+        add_source(file, read_source ? read_source(file.str()) : read_file(file.str()), lines);
       }
     });
     add_pane("IR", [&] { add_listing(list_ir(function)); });
@@ -97,8 +98,8 @@ private:
     }
   }
 
-  void add_source(llvm::StringRef file, const std::set<int>& used) {
-    const std::optional<std::string> text = read_file(file.str());
+  void add_source(llvm::StringRef file, const std::optional<std::string>& text,
+                  const std::set<int>& used) {
     const std::vector<std::string_view> lines = lines_of(text ? *text : std::string_view());
     html_ += fmt::format("<h3 title=\"{}\">{}{}</h3>\n", html_text(file),
                          html_text(file.substr(file.rfind('/') + 1)),
@@ -131,12 +132,12 @@ private:
 } // namespace
 } // namespace kiln::detail
 
-std::string kiln::to_html(std::span<const CompiledKernel> kernels) {
+std::string kiln::to_html(std::span<const CompiledKernel> kernels, const ReadSource& read_source) {
   std::string page(detail::page_start);
   page += fmt::format("<title>{}</title>\n",
                       kernels.empty() ? "No kernels" : detail::html_text(kernels[0].name()));
   for (const CompiledKernel& kernel : kernels) {
-    page += detail::Article(kernel).html();
+    page += detail::Article(kernel, read_source).html();
   }
   return page.append(detail::page_end);
 }

@@ -5,7 +5,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -79,9 +81,13 @@ private:
   std::shared_ptr<detail::Program> program_;
 };
 
+/// Gives the text of a source file, for one that may not be on disk, as a notebook's cell is not.
+using ReadSource = std::function<std::optional<std::string>(const std::string& file)>;
+
 /// One self-contained web page. For each kernel, it has the C++ lines, the IR after the passes, the
 /// CUDA and the PTX side by side, and pointing at a line lights up its counterparts. A kernel
 /// for the CPU has its LLVM IR instead of the last two, and that is not linked.
-KILN_API std::string to_html(std::span<const CompiledKernel> kernels);
+KILN_API std::string to_html(std::span<const CompiledKernel> kernels,
+                             const ReadSource& read_source = {});
 
 } // namespace kiln

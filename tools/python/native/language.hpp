@@ -1,0 +1,109 @@
+// How Python's values become the parameters of the language's functions. Python has one class for
+// a kernel's values, so their kinds are checked during expansion.
+#pragma once
+
+#include "conversions.hpp"
+
+#include <kiln/tiles.hpp>
+
+namespace kiln::python {
+
+using Value = Number;
+using Index = Operand<Kind::Int>;
+using Condition = Operand<Kind::Bool>;
+using AnyOperand = Operand<Kind::Number>;
+
+/// A value or a literal.
+template <Kind K> struct From<Operand<K>> {
+  static constexpr auto name = nb::detail::const_name("Value | float");
+  static Operand<K> convert(nb::handle given) {
+    if (nb::isinstance<Value>(given)) {
+      return {Handle<K>(nb::cast<const Value&>(given).value(), here()), here()};
+    }
+    const std::optional<Scalar> literal = literal_in(given);
+    if (!literal) {
+      refuse(given, "a kernel's value or a number");
+    }
+    return {*literal, here()};
+  }
+};
+
+/// A value. A literal becomes a bool, an index or an f32.
+Value value_of(nb::handle given);
+
+template <Kind K>
+  requires(K != Kind::Number)
+struct From<Handle<K>> {
+  static constexpr auto name = nb::detail::const_name("Value");
+  static Handle<K> convert(nb::handle given) { return Handle<K>(value_of(given).value(), here()); }
+};
+
+KILN_CONVERSION(Coords, "Value | int | collections.abc.Sequence[Value | int]");
+KILN_CONVERSION(TileShape, "int | collections.abc.Sequence[int]");
+KILN_CONVERSION(detail::TileOperand, "Tile | Accumulator | Value | float");
+KILN_CONVERSION(detail::TileMemory, "Array | View");
+KILN_CONVERSION(detail::TilePlace, "Box | collections.abc.Sequence[Value | int]");
+
+/// A value, or a tuple of values that is exchanged and combined as one.
+struct Record {
+  explicit Record(nb::handle given);
+  /// The same structure, with other values.
+  [[nodiscard]] nb::object with(const detail::Fields& others) const;
+  /// The function joins two such records.
+  [[nodiscard]] detail::Combine combining(nb::handle function) const;
+
+  nb::handle like;
+  detail::Fields fields;
+};
+
+/// Whether it is a tile or an accumulator.
+bool is_tile(nb::handle given);
+Tile tile_of(nb::handle given);
+
+/// A tensor, an array or a view, as a view.
+View<Number> view_of(nb::handle memory);
+/// A subscript, or a tuple of coordinates.
+detail::Element element_of(nb::handle memory, nb::handle index);
+
+/// The scope that this thread is expanding a function in. Throws if there is none.
+Scope& current_scope();
+
+/// Makes a scope the current one for as long as it lives.
+class EnteredScope {
+public:
+  explicit EnteredScope(Scope& s);
+  EnteredScope(const EnteredScope&) = delete;
+  EnteredScope& operator=(const EnteredScope&) = delete;
+  ~EnteredScope();
+
+private:
+  Scope* outer_;
+};
+
+/// Calls a user's function for code that the device may run any number of times.
+template <class... Arguments> nb::object call_back(nb::handle function, Arguments&&... arguments) {
+  return from_package("_flow", "call_back")(function, std::forward<Arguments>(arguments)...);
+}
+
+/// Gives `expand(lessons)`, after repeating it for as long as it learns of variables to carry.
+template <class Expand> auto until_learnt(const Expand& expand) {
+  for (nb::object lessons;;) {
+    try {
+      return expand(lessons);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(from_package("_slots", "Retry"))) {
+        throw;
+      }
+    }
+  }
+}
+
+/// Gives `function(*arguments)`, with Python's control flow on the device. It makes the lessons if
+/// they are null.
+nb::object expand_function(nb::handle function, Scope& s, const nb::list& arguments,
+                           nb::object& lessons, bool is_kernel);
+
+/// Binds each operator, for a class of values or of tiles.
+void bind_operators(nb::handle type);
+
+} // namespace kiln::python

@@ -1,0 +1,277 @@
+// A kernel's values, and the operators and the functions that work on them and on tiles.
+#include "language.hpp"
+
+namespace kiln::python {
+namespace {
+
+using detail::Term;
+using detail::TileOperand;
+using ir::Op;
+
+/// One instruction, or several that act as one.
+using Operation = std::variant<Op, std::function<ir::Value(std::initializer_list<Term>)>>;
+
+template <class T, class Apply> auto with_list(std::span<const T> all, const Apply& apply) {
+  return all.size() == 1   ? apply({all[0]})
+         : all.size() == 2 ? apply({all[0], all[1]})
+                           : apply({all[0], all[1], all[2]});
+}
+
+nb::object elementwise(const Operation& operation, const std::vector<nb::handle>& given) {
+  const auto on_terms = [&](std::span<const Term> terms) {
+    return with_list(terms, [&](std::initializer_list<Term> list) {
+      return std::visit([&](const auto& own) { return detail::apply(own, list); }, operation);
+    });
+  };
+  if (std::ranges::any_of(given, is_tile)) {
+    std::vector<TileOperand> tiles;
+    std::ranges::transform(given, std::back_inserter(tiles), from<TileOperand>);
+    if (const Op* const op = std::get_if<Op>(&operation)) {
+      return nb::cast(with_list<TileOperand>(tiles, [&](std::initializer_list<TileOperand> list) {
+        return TileOperand::apply(*op, list);
+      }));
+    }
+    return nb::cast(detail::apply_to_runs(on_terms, tiles));
+  }
+  std::vector<Term> terms;
+  std::ranges::transform(given, std::back_inserter(terms), from<AnyOperand>);
+  // Literals take their dtype from a value, which a select's condition cannot give them.
+  const std::size_t first =
+      std::holds_alternative<Op>(operation) && get<Op>(operation) == Op::Select;
+  if (std::ranges::none_of(std::span(terms).subspan(first), &Term::value)) {
+    const auto floats =
+        std::ranges::find_if(given, [](nb::handle x) { return PyFloat_Check(x.ptr()); });
+    const std::size_t typed = floats == given.end() ? first : floats - given.begin();
+    terms[typed] = {value_of(given[typed]).value(), here()};
+  }
+  return nb::cast(Value(on_terms(terms), here()));
+}
+
+bool is_operand(nb::handle given) {
+  return nb::isinstance<Value>(given) || is_tile(given) || literal_in(given).has_value();
+}
+
+ir::Value true_divide(std::initializer_list<Term> terms) {
+  const ir::Value result = detail::apply(Op::Divide, terms);
+  if (kind_of(result.type().dtype) != Kind::Float) {
+    throw Error(ErrorKind::InvalidKernel,
+                "/ takes floats; write // for integers, or convert them with kiln.cast", here());
+  }
+  return result;
+}
+
+ir::Value gelu_of(std::initializer_list<Term> terms) {
+  return ops::gelu(Float(*terms.begin()->value(), here())).value();
+}
+
+struct Function {
+  const char* name;
+  int operands;
+  Operation operation;
+};
+
+// clang-format off
+std::vector<Function> functions() {
+  using enum Op;
+  using namespace detail;
+  return {
+      {"abs", 1, Abs}, {"min", 2, Min}, {"max", 2, Max}, {"minimum", 2, expand_minimum},
+      {"maximum", 2, expand_maximum}, {"clamp", 3, expand_clamp}, {"select", 3, Select},
+      {"fma", 3, Fma}, {"sqrt", 1, Sqrt}, {"recip", 1, expand_recip}, {"floor", 1, Floor},
+      {"ceil", 1, Ceil}, {"trunc", 1, Trunc}, {"round", 1, Round}, {"round_even", 1, RoundEven},
+      {"copysign", 2, CopySign}, {"is_nan", 1, IsNan}, {"is_inf", 1, IsInf},
+      {"widen", 1, expand_widen}, {"trunc_divide", 2, Divide}, {"fmod", 2, Remainder},
+
+      {"rsqrt", 1, Rsqrt}, {"exp", 1, Exp}, {"exp2", 1, Exp2}, {"expm1", 1, Expm1},
+      {"log", 1, Log}, {"log2", 1, Log2}, {"log1p", 1, Log1p}, {"pow", 2, Pow},
+      {"hypot", 2, Hypot}, {"erf", 1, Erf}, {"erfc", 1, Erfc}, {"sin", 1, Sin}, {"cos", 1, Cos},
+      {"tan", 1, Tan}, {"asin", 1, Asin}, {"acos", 1, Acos}, {"atan", 1, Atan},
+      {"atan2", 2, Atan2}, {"sinh", 1, Sinh}, {"cosh", 1, Cosh}, {"tanh", 1, Tanh},
+      {"asinh", 1, Asinh}, {"acosh", 1, Acosh}, {"atanh", 1, Atanh}, {"gelu", 1, gelu_of},
+
+      {"wrapping_add", 2, WrappingAdd}, {"wrapping_subtract", 2, WrappingSubtract},
+      {"wrapping_multiply", 2, WrappingMultiply}, {"saturating_add", 2, SaturatingAdd},
+      {"saturating_subtract", 2, SaturatingSubtract}, {"multiply_high", 2, MultiplyHigh},
+      {"popcount", 1, PopCount}, {"leading_zeros", 1, LeadingZeros},
+      {"trailing_zeros", 1, TrailingZeros}, {"reverse_bits", 1, ReverseBits},
+      {"rotate_left", 2, expand_rotate_left}, {"rotate_right", 2, expand_rotate_right},
+      {"permute_bytes", 3, PermuteBytes}};
+}
+
+std::vector<Function> approximations() {
+  using enum Op;
+  using namespace detail;
+  return {
+      {"recip", 1, ApproxRecip}, {"sqrt", 1, ApproxSqrt}, {"rsqrt", 1, ApproxRsqrt},
+      {"exp2", 1, ApproxExp2}, {"log2", 1, ApproxLog2}, {"sin", 1, ApproxSin},
+      {"cos", 1, ApproxCos}, {"tanh", 1, ApproxTanh}, {"exp", 1, expand_approx_exp},
+      {"log", 1, expand_approx_log}, {"pow", 2, expand_approx_pow},
+      {"divide", 2, expand_approx_divide}};
+}
+
+/// `/`, `//` and `%` mean what they do in Python.
+std::vector<Function> operators() {
+  using enum Op;
+  return {
+      {"add", 2, Add}, {"sub", 2, Subtract}, {"mul", 2, Multiply}, {"truediv", 2, true_divide},
+      {"floordiv", 2, detail::expand_floor_divide}, {"mod", 2, detail::expand_floor_remainder},
+      {"pow", 2, Pow}, {"and", 2, And}, {"or", 2, Or}, {"xor", 2, Xor}, {"lshift", 2, ShiftLeft},
+      {"rshift", 2, ShiftRight}, {"neg", 1, Negate}, {"invert", 1, Not}, {"abs", 1, Abs},
+      {"eq", 2, Equal}, {"ne", 2, NotEqual}, {"lt", 2, Less}, {"le", 2, LessEqual},
+      {"gt", 2, Greater}, {"ge", 2, GreaterEqual}};
+}
+// clang-format on
+
+/// A signature that a function can point to for the life of the process.
+nb::sig signature(const std::string& text) { return nb::sig((new std::string(text))->c_str()); }
+
+void bind_functions(nb::module_& module, const std::vector<Function>& table) {
+  constexpr std::array parameters{"x: object", "a: object, b: object",
+                                  "a: object, b: object, c: object"};
+  for (const auto& [name, count, operation] : table) {
+    module.def(
+        name,
+        [=](const nb::args& given) {
+          if (std::cmp_not_equal(given.size(), count)) {
+            const std::string text = fmt::format("{}: {} takes {} arguments, not {}",
+                                                 to_string(here()), name, count, given.size());
+            throw nb::type_error(text.c_str());
+          }
+          return elementwise(operation, nb::cast<std::vector<nb::handle>>(given));
+        },
+        signature(fmt::format("def {}({}, /) -> typing.Any", name, parameters.at(count - 1))));
+  }
+}
+
+void bind_vectors(nb::module_& module) {
+  using Self = const Value&;
+  const auto retyping = [](Op op) {
+    return [op](nb::handle x, AnyDType dtype) {
+      const bool is_literal = !nb::isinstance<Value>(x) && !is_tile(x);
+      const nb::object own =
+          is_literal ? nb::cast(current_scope().constant(from<Scalar>(x), from<Scalar>(x).dtype()))
+                     : nb::borrow(x);
+      return elementwise(detail::retyping(op, dtype.value), {own});
+    };
+  };
+  module.def("cast", retyping(Op::Cast), "x"_a, "dtype"_a,
+             nb::sig("def cast(x: object, dtype: object) -> typing.Any"));
+  module.def("reinterpret", retyping(Op::Reinterpret), "x"_a, "dtype"_a,
+             nb::sig("def reinterpret(x: object, dtype: object) -> typing.Any"));
+  module.def("splat", [](Self x, int lanes) { return splat(x, lanes, here()); }, "x"_a, "lanes"_a);
+  module.def(
+      "join",
+      [](nb::handle parts) { return Value(detail::expand_join(Record(parts).fields, here())); },
+      "parts"_a);
+  module.def("lane", [](Self x, Index k) { return lane(x, k); }, "x"_a, "k"_a);
+  module.def(
+      "with_lane", [](Self x, Index k, AnyOperand value) { return with_lane(x, k, value); }, "x"_a,
+      "k"_a, "value"_a);
+  module.def(
+      "lane_slice", [](Self x, int start, int stop) { return lane_slice(x, start, stop, here()); },
+      "x"_a, "start"_a, "stop"_a);
+  for (const auto& [name, op] : {std::pair{"lane_sum", Op::Add},
+                                 {"lane_min", Op::Min},
+                                 {"lane_max", Op::Max},
+                                 {"lane_all", Op::And},
+                                 {"lane_any", Op::Or}}) {
+    module.def(
+        name, [op](Self x) { return Value(detail::expand_lane_reduce(op, x.value(), here())); },
+        "x"_a);
+  }
+  module.def(
+      "lane_dot", [](AnyOperand a, AnyOperand b, Self total) { return dot(a, b, total); }, "a"_a,
+      "b"_a, "total"_a, "`total` plus the product of each pair of lanes.");
+}
+
+void bind_integers(nb::module_& module) {
+  const auto drawing = [](auto draw) {
+    return
+        [draw](Index seed, Int position, Index sequence) { return draw(seed, position, sequence); };
+  };
+  module.def("random_bits", drawing(random_bits), "seed"_a, "position"_a, "sequence"_a = 0);
+  module.def("random_uniform", drawing(random_uniform), "seed"_a, "position"_a, "sequence"_a = 0);
+  module.def("random_normal", drawing(random_normal), "seed"_a, "position"_a, "sequence"_a = 0);
+  module.def(
+      "philox", [](Int counter, Int key) { return philox(counter, key, here()); }, "counter"_a,
+      "key"_a);
+  module.def(
+      "quotient", [](Int n, int divisor) { return quotient(n, divisor, here()); }, "n"_a,
+      "divisor"_a);
+  module.def(
+      "modulo", [](Int n, int divisor) { return modulo(n, divisor, here()); }, "n"_a, "divisor"_a);
+  nb::class_<Divisor>(module, "Divisor",
+                      "A positive parameter that `//` and `%` are quick with.\n\nThe dividend must "
+                      "not be negative.")
+      .def("get", [](const Divisor& self) { return self.get(); })
+      .def("__rfloordiv__", [](const Divisor& self, Index n) { return n / self; })
+      .def("__rmod__", [](const Divisor& self, Index n) { return n % self; });
+}
+
+} // namespace
+
+Value value_of(nb::handle given) {
+  if (nb::isinstance<Value>(given)) {
+    return nb::cast<Value>(given);
+  }
+  const Scalar literal = from<AnyOperand>(given).literal();
+  const StorageType dtype = PyLong_CheckExact(given.ptr())    ? StorageType(index_type)
+                            : PyFloat_CheckExact(given.ptr()) ? StorageType(f32)
+                                                              : literal.dtype();
+  return current_scope().constant(literal, dtype, 1, here());
+}
+
+void bind_operators(nb::handle type) {
+  for (const auto& [name, count, operation] : operators()) {
+    const auto define = [&](const char* prefix, const char* parameters, const auto& function) {
+      const std::string method = fmt::format("__{}{}__", prefix, name);
+      nb::cpp_function_def(function, nb::scope(type), nb::name(method.c_str()), nb::is_method(),
+                           signature(fmt::format("def {}({}) -> typing.Any", method, parameters)));
+    };
+    const auto in_order = [operation](nb::handle a, nb::handle b) {
+      return is_operand(a) && is_operand(b) ? elementwise(operation, {a, b})
+                                            : nb::borrow(Py_NotImplemented);
+    };
+    if (count == 1) {
+      define("", "self", [operation](nb::handle x) { return elementwise(operation, {x}); });
+      continue;
+    }
+    define("", "self, other: object, /", in_order);
+    const Op* const op = std::get_if<Op>(&operation);
+    if (op == nullptr || *op < Op::Equal || *op > Op::GreaterEqual) {
+      define("r", "self, other: object, /",
+             [=](nb::handle b, nb::handle a) { return in_order(a, b); });
+    }
+  }
+  for (const char* method : {"__bool__", "__index__", "__float__"}) {
+    nb::cpp_function_def(
+        [](nb::handle /*self*/) {
+          const std::string text =
+              to_string(here()) +
+              ": a device value is used as a host one, but has no number until the kernel runs; "
+              "use "
+              "Kiln's functions on it, or pass what the host needs as a constant parameter";
+          throw nb::type_error(text.c_str());
+        },
+        nb::scope(type), nb::name(method), nb::is_method());
+  }
+  type.attr("__hash__") = nb::none();
+  type.attr("__array_ufunc__") = nb::none(); // So NumPy's numbers leave their operators to these.
+}
+
+void bind_values(nb::module_& module) {
+  auto value = nb::class_<Value>(module, "Value", "A scalar or a vector that each unit holds.");
+  value.def_prop_ro("dtype", [](const Value& self) { return StorageType(self.dtype()); })
+      .def_prop_ro("vector_size", &Value::vector_size)
+      .def("__repr__", [](const Value& self) {
+        return fmt::format("<kiln.Value {}>", to_string(self.value().type()));
+      });
+  bind_operators(value);
+  bind_functions(module, functions());
+  nb::module_ approx = module.def_submodule("approx", "Fast and rough functions.");
+  bind_functions(approx, approximations());
+  bind_vectors(module);
+  bind_integers(module);
+}
+
+} // namespace kiln::python
