@@ -6,7 +6,7 @@ On host values each does what Python does. On device values it appends a branch 
 import builtins
 import functools
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -258,10 +258,10 @@ class Frame:
         laps = on_device if is_native else by_library if isinstance(items, Walk) else on_host
         self._loop(is_native, laps, otherwise)
 
-    def while_(self, site: Hashable, test: Body, body: Body, otherwise: Body | None = None) -> None:
+    def while_(self, test: Body, body: Body, otherwise: Body | None = None) -> None:
         """A `while` statement. It is the host's until the device has a say in when it ends."""
         expansion = current()
-        key = expansion.key(site)
+        key = expansion.key("while")
 
         def on_device(loop: _Loop) -> None:
             loop.is_native = True
@@ -272,11 +272,11 @@ class Frame:
             while (goes_on := and_(not_(self._has_left(loop)), test)) is True:
                 self._flagged_lap(loop, body)
             if is_device(goes_on):
-                expansion.lessons.device_loops.add(key)
+                expansion.notes.device_loops.add(key)
                 expansion.has_learnt = True
                 on_device(loop)
 
-        is_native = key in expansion.lessons.device_loops
+        is_native = key in expansion.notes.device_loops
         self._loop(is_native, on_device if is_native else on_host, otherwise)
 
 

@@ -187,7 +187,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _comprehension(self, node: Any) -> ast.AST:
         first = self.visit(node.generators[0].iter)
-        node.generators[0].iter = ast.Constant(None)
+        node.generators[0].iter = _at(node, ast.Constant(None))
         targets = [part for loop in node.generators for part in ast.walk(loop.target)]
         with self._with_slots(self._slots - {x.id for x in targets if isinstance(x, ast.Name)}):
             self.generic_visit(node)
@@ -195,9 +195,6 @@ class _Rewriter(ast.NodeTransformer):
         return node  # type: ignore[no-any-return]
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
-
-    def visit_Constant(self, node: ast.Constant) -> ast.Constant:
-        return node
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if node.id in self._slots:
@@ -277,8 +274,7 @@ class _Rewriter(ast.NodeTransformer):
         return self._compound(_call(_FLOW, "if_", self._test(node.test)), node.body, node.orelse)
 
     def visit_While(self, node: ast.While) -> Statements:
-        site = ast.Constant(f"{self._file}:{node.lineno}")
-        call = _call(_FRAME, "while_", site, _later(self._test(node.test)))
+        call = _call(_FRAME, "while_", _later(self._test(node.test)))
         return self._compound(call, node.body, node.orelse)
 
     def visit_For(self, node: ast.For) -> Statements:

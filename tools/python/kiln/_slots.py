@@ -5,12 +5,11 @@ name changed by a device's branch or loop, and then read, learns that it needs a
 device. It goes on with a stand-in, and is then repeated with what it has learnt.
 """
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from . import _native
 from ._errors import Error
@@ -18,7 +17,7 @@ from ._native import Accumulator, DType, Tile, Value, Var
 
 Result = TypeVar("Result")
 
-_MOST_EXPANSIONS = 100
+_MOST_RETRIES = 100
 _UNSET: Any = object()
 # The dtypes of Python's own numbers. A later one can hold an earlier one.
 _GUESSES = {bool: DType.boolean, int: DType.index_type, float: DType.f32}
@@ -98,12 +97,39 @@ class _Lesson(NamedTuple):
 
 
 @dataclass
-class Lessons:
-    """What the expansions of one variant have learnt so far."""
-
+class _Notes:
     variables: dict[Hashable, _Lesson] = field(default_factory=dict)
     device_loops: set[Hashable] = field(default_factory=set)
-    expansions: int = 0
+    # The variables that have been learnt anew once already.
+    doubted: set[Hashable] = field(default_factory=set)
+
+
+class Lessons:
+    """What the expansions of one variant have learnt so far.
+
+    The tile library expands a kernel with several settings in turn, and starts again from the first
+    after a Retry. Each has notes of its own, which begin as those of the one before.
+    """
+
+    def __init__(self) -> None:
+        self._notes: list[_Notes] = []
+        self._position = 0
+        self._retries = 0
+
+    def next_notes(self) -> _Notes:
+        """For the expansion that is starting."""
+        if self._position == len(self._notes):
+            last = self._notes[-1] if self._notes else _Notes()
+            self._notes.append(_Notes(dict(last.variables), set(last.device_loops)))
+        self._position += 1
+        return self._notes[self._position - 1]
+
+    def retry(self) -> NoReturn:
+        """Ends an expansion."""
+        self._position, self._retries = 0, self._retries + 1
+        if self._retries == _MOST_RETRIES:
+            raise fail("the kernel's variables do not settle; have it do the same each time")
+        raise Retry
 
 
 @dataclass(eq=False)
@@ -133,7 +159,8 @@ class Expansion:
     """One run of a kernel's function."""
 
     def __init__(self, lessons: Lessons) -> None:
-        self.lessons = lessons
+        self._lessons = lessons
+        self.notes = lessons.next_notes()
         self.block = Block(None)
         self.has_learnt = False
         # Whether the next function to start is the kernel's own.
@@ -142,7 +169,6 @@ class Expansion:
 
     def run(self, expand: Callable[[], Result]) -> Result:
         """Raises Retry if the result must not be used."""
-        self.lessons.expansions += 1
         entered = _current.set(self)
         try:
             result = expand()
@@ -151,14 +177,13 @@ class Expansion:
                 raise
         finally:
             _current.reset(entered)
-        if not self.has_learnt:
-            return result
-        if self.lessons.expansions >= _MOST_EXPANSIONS:
-            raise fail("the kernel's variables do not settle; have it do the same each time")
-        raise Retry
+        if self.has_learnt:
+            self._lessons.retry()
+        return result
 
-    def key(self, site: Hashable) -> Hashable:
-        """Names this visit to a place in the source, in a way that the next expansion repeats."""
+    def key(self, name: str) -> Hashable:
+        """Names this visit to the user's line, in a way that the next expansion repeats."""
+        site = name, _native._line()
         self._counts[site] += 1
         return site, self._counts[site]
 
@@ -175,6 +200,8 @@ class _Binding:
     block: Block
     key: Hashable
     variables: list[Var] | None = None
+    # The nested tuples that those make up.
+    like: object = None
     is_set: bool = False
     # What inner blocks gave the name instead.
     changes: list[tuple[Any, Block]] = field(default_factory=list)
@@ -201,8 +228,7 @@ class Slot:
         here = self._expansion.block
         loops = [block for block in here.up_to(top.block) if block.repeats]
         if top.variables is not None and (loops or top.is_set):
-            like = self._expansion.lessons.variables[top.key].like
-            return rebuilt(like, (variable.get() for variable in top.variables))
+            return rebuilt(top.like, (variable.get() for variable in top.variables))
         top.reader = loops[-1] if loops else top.reader
         if any(loops or not here.excludes(block) for _, block in top.changes):
             like, types = self._learn(top)
@@ -251,33 +277,43 @@ class Slot:
         return self._bindings[-1]
 
     def _bind(self, value: Any) -> _Binding:
-        caller = sys._getframe(2)
-        key = self._expansion.key((self._name, caller.f_code.co_filename, caller.f_lineno))
-        binding = _Binding(value, self._expansion.block, key)
-        lesson = self._expansion.lessons.variables.get(key)
+        binding = _Binding(value, self._expansion.block, self._expansion.key(self._name))
+        lesson = self._expansion.notes.variables.get(binding.key)
         if lesson and value is _UNSET:
             binding.variables = [Var(own.holding()) for own in lesson.types]
             binding.is_set = True
-        elif lesson and _outline(value) == _outline(lesson.like):
+        elif lesson and (lesson := self._revised(binding, value)):
             binding.variables = [Var(x) for x in map(_Type.holding, lesson.types, leaves(value))]
+        binding.like = lesson and lesson.like
         return binding
 
     def _set(self, binding: _Binding, variables: list[Var], new: Any) -> None:
-        known = self._expansion.lessons.variables[binding.key]
-        if self._merged(known, new).types != known.types:
-            self._expansion.lessons.variables[binding.key] = self._merged(known, new)
+        known = self._expansion.notes.variables.get(binding.key)
+        if known is None or self._revised(binding, new) != known:
             self._expansion.has_learnt = True
             return
         for variable, leaf in zip(variables, leaves(new), strict=True):
             variable.set(leaf)
         binding.is_set = True
 
+    def _revised(self, binding: _Binding, value: Any) -> _Lesson | None:
+        """A lesson that does not fit may be about another visit to the line, so it is dropped once."""
+        notes = self._expansion.notes
+        try:
+            notes.variables[binding.key] = self._merged(notes.variables[binding.key], value)
+        except Error:
+            if binding.key in notes.doubted:
+                raise
+            notes.doubted.add(binding.key)
+            del notes.variables[binding.key]
+        return notes.variables.get(binding.key)
+
     def _learn(self, binding: _Binding) -> _Lesson:
         lesson = None
         for value in (binding.value, *(new for new, _ in binding.changes)):
             lesson = lesson if value is _UNSET else self._merged(lesson, value)
         assert lesson is not None
-        self._expansion.lessons.variables[binding.key] = lesson
+        self._expansion.notes.variables[binding.key] = lesson
         self._expansion.has_learnt = True
         return lesson
 
