@@ -22,6 +22,7 @@ if(KILN_BUILD_CPU)
   add_dependencies(kiln kiln_cpu)
 endif()
 
+set(kiln_python_path ${PROJECT_BINARY_DIR}/python) # The PYTHONPATH of a build tree.
 if(KILN_BUILD_TOOLS OR KILN_BUILD_TESTS)
   add_subdirectory(tools)
 endif()

@@ -8,7 +8,6 @@ if(NOT CMAKE_UNITY_BUILD)
 endif()
 
 set(skip_code 77)
-string(REGEX MATCH "-fsanitize=[a-z]+" is_sanitized "${CMAKE_CXX_FLAGS}")
 set(test_cache KILN_CACHE_DIR=${KILN_TEST_CACHE})
 
 # What every test program is compiled with. Optimising them would cost more time than it saves.
@@ -165,6 +164,7 @@ add_subdirectory(runtime/sim)
 add_subdirectory(runtime/tune)
 add_subdirectory(random)
 add_subdirectory(tools)
+add_subdirectory(python)
 add_subdirectory(pins)
 add_subdirectory(lit)
 add_subdirectory(fuzz)

@@ -1,6 +1,4 @@
 # The kiln command. It sees the library's public headers only.
-find_package(CLI11 2 REQUIRED)
-
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX /main.cpp$)
 add_library(kiln_command STATIC ${sources})

@@ -2,7 +2,16 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-install(TARGETS kiln EXPORT kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(SKBUILD)
+  # A wheel would hold a copy for each link, so the library is one file, named by its soname.
+  set_property(TARGET kiln PROPERTY VERSION)
+  set(namelink NAMELINK_SKIP)
+  # Where NVIDIA's wheel puts NVRTC. See tools/python for why this is not a RUNPATH.
+  set_target_properties(kiln PROPERTIES INSTALL_RPATH $ORIGIN/../../nvidia/cu13/lib)
+  target_link_options(kiln PRIVATE LINKER:--disable-new-dtags)
+endif()
+install(TARGETS kiln EXPORT kiln LIBRARY ${namelink}
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(TARGET kiln_cpu)
   install(TARGETS kiln_cpu LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
@@ -23,6 +32,10 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
 install(EXPORT kiln NAMESPACE kiln:: FILE kilnConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(package/kilnConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/package/kilnConfigVersion.cmake DESTINATION ${package_folder})
+
+if(SKBUILD) # pkg-config's -lkiln needs the link.
+  return()
+endif()
 
 file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(${CMAKE_CURRENT_LIST_DIR}/kiln.pc.in package/kiln.pc @ONLY)

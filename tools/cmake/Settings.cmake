@@ -14,6 +14,8 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
 endif()
 
+string(REGEX MATCH "-fsanitize=[a-z]+" is_sanitized "${CMAKE_CXX_FLAGS}")
+
 # The simulator's arithmetic must not depend on whether the host can fuse a multiply and an add.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                     -ffp-contract=off)

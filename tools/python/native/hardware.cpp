@@ -21,7 +21,7 @@ namespace {
 
 using Buffer = detail::Buffer<Number>;
 using detail::AnyPlace;
-using In = const Scope&;
+using ScopeRef = const Scope&;
 
 void bind_barriers(nb::module_& module) {
   using Self = const Mbarrier&;
@@ -40,7 +40,7 @@ void bind_barriers(nb::module_& module) {
   nb::class_<Mbarriers>(module, "Mbarriers", "Some mbarriers. Pass a barrier before using them.")
       .def(
           "__init__",
-          [](Mbarriers* self, In s, int count, int arrivals, const std::string& name) {
+          [](Mbarriers* self, ScopeRef s, int count, int arrivals, const std::string& name) {
             new (self) Mbarriers(s, count, arrivals, name, here());
           },
           "s"_a, "count"_a, "arrivals"_a, "name"_a = "")
@@ -53,7 +53,7 @@ void bind_barriers(nb::module_& module) {
                                         {"commit_stores", &commit_stores},
                                         {"proxy_fence", &proxy_fence},
                                         {"wgmma_commit", &wgmma_commit}}) {
-    module.def(name, [statement](In s) { statement(s, here()); }, "s"_a);
+    module.def(name, [statement](ScopeRef s) { statement(s, here()); }, "s"_a);
   }
 }
 
@@ -63,8 +63,8 @@ void bind_copies(nb::module_& module) {
   module.def("copy_async", copy_async<Number>, "to"_a, "tensor"_a, "index"_a, "reads"_a = true,
              hint);
   module.def(
-      "wait_for_copies", [](In s, int pending) { wait_for_copies(s, pending, here()); }, "s"_a,
-      "pending"_a = 0);
+      "wait_for_copies", [](ScopeRef s, int pending) { wait_for_copies(s, pending, here()); },
+      "s"_a, "pending"_a = 0);
   module.def("bulk_load", bulk_load<Number>, "to"_a, "tensor"_a, "index"_a, "count"_a, "done"_a,
              hint);
   module.def("bulk_store", bulk_store<Number>, "tensor"_a, "index"_a, "source"_a, "count"_a, hint);
@@ -73,7 +73,9 @@ void bind_copies(nb::module_& module) {
       .value("READ", StoreProgress::Read);
   module.def(
       "wait_for_stores",
-      [](In s, StoreProgress until, int pending) { wait_for_stores(s, until, pending, here()); },
+      [](ScopeRef s, StoreProgress until, int pending) {
+        wait_for_stores(s, until, pending, here());
+      },
       "s"_a, "until"_a, "pending"_a = 0);
 
   using Corner = const List<Index>&;
@@ -191,17 +193,18 @@ void bind_products(nb::module_& module) {
       },
       "sum"_a, "a"_a, "b"_a, "adds"_a = true);
   module.def(
-      "wgmma_fence", [](In s, Sums sums) { wgmma_fence(s, {sums.begin(), sums.end()}, here()); },
-      "s"_a, "sums"_a);
+      "wgmma_fence",
+      [](ScopeRef s, Sums sums) { wgmma_fence(s, {sums.begin(), sums.end()}, here()); }, "s"_a,
+      "sums"_a);
   module.def(
       "wgmma_wait",
-      [](In s, Sums sums, int pending) {
+      [](ScopeRef s, Sums sums, int pending) {
         wgmma_wait(s, {sums.begin(), sums.end()}, pending, here());
       },
       "s"_a, "sums"_a, "pending"_a = 0);
   module.def(
       "split_roles",
-      [](In s, const std::vector<std::tuple<int, int, nb::callable>>& given) {
+      [](ScopeRef s, const std::vector<std::tuple<int, int, nb::callable>>& given) {
         std::vector<WarpgroupRole> roles;
         roles.reserve(given.size());
         for (const auto& [warpgroups, registers, body] : given) {

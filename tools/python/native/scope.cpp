@@ -9,7 +9,8 @@ namespace {
 
 thread_local Scope* entered_scope = nullptr;
 
-using Self = const Scope&;
+using ScopeRef = const Scope&;
+using Array = detail::Array<Number>;
 using Body = std::function<void()>;
 
 /// A `Var` or a `TileVar`.
@@ -43,7 +44,7 @@ private:
 
 /// An array with one length, or a view with a shape.
 template <class Kind>
-nb::object declare_array(Self s, ir::Op op, AnyDType dtype, nb::handle shape, int vector_size,
+nb::object declare_array(ScopeRef s, ir::Op op, AnyDType dtype, nb::handle shape, int vector_size,
                          const std::string& name) {
   const Dims extents = from<Dims>(shape);
   const std::int64_t length = Tensor::placeholder(u8, extents).size();
@@ -56,12 +57,11 @@ nb::object declare_array(Self s, ir::Op op, AnyDType dtype, nb::handle shape, in
                         : nb::cast(Kind(array, length));
 }
 
-nb::object inline_ptx(Self s, const std::string& text, const std::vector<nb::handle>& operands,
+nb::object inline_ptx(ScopeRef s, const std::string& text, const std::vector<nb::handle>& operands,
                       nb::handle dtype, int vector_size, const std::string& needs, bool pure,
                       nb::handle portable) {
   InlinePtx code{.text = text, .vector_size = vector_size, .needs = needs, .pure = pure};
   for (const nb::handle operand : operands) {
-    using Array = detail::Array<Number>;
     code.operands.push_back(nb::isinstance<Array>(operand)
                                 ? PtxOperand(nb::cast<const Array&>(operand))
                                 : PtxOperand(value_of(operand)));
@@ -84,15 +84,15 @@ void bind_positions(nb::class_<Scope>& scope) {
                                        {"cluster_pos", &Scope::cluster_pos},
                                        {"cube_pos_in_cluster", &Scope::cube_pos_in_cluster}}) {
     scope.def(
-        name, [position](Self s, Axis axis) { return (s.*position)(axis, here()); },
+        name, [position](ScopeRef s, Axis axis) { return (s.*position)(axis, here()); },
         "axis"_a = Axis::All);
   }
-  scope.def("plane_pos", [](Self s) { return s.plane_pos(here()); })
-      .def("unit_pos_in_plane", [](Self s) { return s.unit_pos_in_plane(here()); })
-      .def("plane_elect", [](Self s) { return s.plane_elect(here()); })
-      .def_prop_ro("target", [](Self s) { return s.target(); })
-      .def_prop_ro("cube_dim", [](Self s) { return to_tuple(s.cube_dim()); })
-      .def_prop_ro("cluster_dim", [](Self s) { return to_tuple(s.cluster_dim()); })
+  scope.def("plane_pos", [](ScopeRef s) { return s.plane_pos(here()); })
+      .def("unit_pos_in_plane", [](ScopeRef s) { return s.unit_pos_in_plane(here()); })
+      .def("plane_elect", [](ScopeRef s) { return s.plane_elect(here()); })
+      .def_prop_ro("target", [](ScopeRef s) { return s.target(); })
+      .def_prop_ro("cube_dim", [](ScopeRef s) { return to_tuple(s.cube_dim()); })
+      .def_prop_ro("cluster_dim", [](ScopeRef s) { return to_tuple(s.cluster_dim()); })
       .def_prop_ro("plane_size", &Scope::plane_size);
 }
 
@@ -104,12 +104,12 @@ void bind_control(nb::class_<Scope>& scope) {
                                         {"_break", &Scope::break_},
                                         {"_continue", &Scope::continue_},
                                         {"_return", &Scope::return_}}) {
-    scope.def(name, [statement](Self s) { (s.*statement)(here()); });
+    scope.def(name, [statement](ScopeRef s) { (s.*statement)(here()); });
   }
   scope
       .def(
           "range",
-          [](Self s, Index first, nb::handle stop, Index step, int unroll) {
+          [](ScopeRef s, Index first, nb::handle stop, Index step, int unroll) {
             const Range range = stop.is_none() ? s.range(Index(0, here()), first, step)
                                                : s.range(first, from<Index>(stop), step);
             return unroll == 0 ? range : range.unroll(unroll);
@@ -118,7 +118,8 @@ void bind_control(nb::class_<Scope>& scope) {
           "A loop on the device, even if its bounds are the host's.")
       .def(
           "_if",
-          [](Self s, Condition condition, const Body& then, const std::optional<Body>& otherwise) {
+          [](ScopeRef s, Condition condition, const Body& then,
+             const std::optional<Body>& otherwise) {
             const Branch branch = s.if_(condition, then);
             if (otherwise) {
               branch.else_(*otherwise, here());
@@ -126,11 +127,11 @@ void bind_control(nb::class_<Scope>& scope) {
           },
           "condition"_a, "then"_a, "otherwise"_a.none())
       .def("_while",
-           [](Self s, const std::function<nb::object()>& test, const Body& body) {
+           [](ScopeRef s, const std::function<nb::object()>& test, const Body& body) {
              s.while_([&] { return from<Bool>(test()); }, body, here());
            })
       .def("_short_circuit",
-           [](Self s, bool is_and, Bool left, const std::function<nb::object()>& compute) {
+           [](ScopeRef s, bool is_and, Bool left, const std::function<nb::object()>& compute) {
              const std::size_t position = s.builder().position();
              const Bool right = from<Bool>(compute());
              return Value(s.builder().short_circuit(is_and ? ir::Op::And : ir::Op::Or, left.value(),
@@ -187,9 +188,8 @@ void bind_scope(nb::module_& module) {
   const auto array = [&](const char* name, ir::Op op, auto declare) {
     scope.def(
         name,
-        [=](Self s, AnyDType dtype, nb::handle shape, int vector_size, const std::string& label) {
-          return declare(s, op, dtype, shape, vector_size, label);
-        },
+        [=](ScopeRef s, AnyDType dtype, nb::handle shape, int vector_size,
+            const std::string& label) { return declare(s, op, dtype, shape, vector_size, label); },
         "dtype"_a, "shape"_a, nb::kw_only(), "vector_size"_a = 1, "name"_a = "",
         "An array of this length, or with a tuple, a view.");
   };
@@ -198,18 +198,18 @@ void bind_scope(nb::module_& module) {
   scope
       .def(
           "constant",
-          [](Self s, Scalar value, AnyDType dtype, int lanes) {
+          [](ScopeRef s, Scalar value, AnyDType dtype, int lanes) {
             return s.constant(value, dtype.value, lanes, here());
           },
           "value"_a, "dtype"_a, "lanes"_a = 1)
       .def(
-          "fence", [](Self s, MemoryScope among) { s.fence(among, here()); },
+          "fence", [](ScopeRef s, MemoryScope among) { s.fence(among, here()); },
           "scope"_a = MemoryScope::Device)
       .def(
-          "set_residency", [](Self s, int cubes) { s.set_residency(cubes, here()); }, "cubes"_a)
+          "set_residency", [](ScopeRef s, int cubes) { s.set_residency(cubes, here()); }, "cubes"_a)
       .def(
           "print",
-          [](Self s, const std::string& text, const nb::args& values) {
+          [](ScopeRef s, const std::string& text, const nb::args& values) {
             s.builder().append(ir::Op::Print, Record(values).fields, {.name = text}, here());
           },
           "text"_a, "values"_a, "Has each unit print a line, with a value for each {}.")

@@ -37,7 +37,8 @@ template <> struct From<Corners> {
 namespace {
 
 using detail::Factor;
-using In = const Scope&;
+using Buffer = detail::Buffer<Number>;
+using ScopeRef = const Scope&;
 
 nb::tuple extents_of(TileShape shape) {
   return shape.rank == 1 ? nb::make_tuple(shape.columns)
@@ -103,7 +104,7 @@ void bind_tile(nb::module_& module) {
   module.def("share", [](nb::handle x) { return share(tile_of(x), here()); }, "tile"_a);
   module.def(
       "full",
-      [](In s, TileShape shape, Scalar value, AnyDType dtype) {
+      [](ScopeRef s, TileShape shape, Scalar value, AnyDType dtype) {
         return full(s, shape, value, dtype.value, here());
       },
       "s"_a, "shape"_a, "value"_a, "dtype"_a);
@@ -112,11 +113,12 @@ void bind_tile(nb::module_& module) {
       [](nb::handle like, AnyOperand value) { return full_like(tile_of(like), value); }, "like"_a,
       "value"_a);
   module.def(
-      "row_indices", [](In s, std::int64_t count) { return row_indices(s, count, here()); }, "s"_a,
-      "count"_a);
-  module.def(
-      "column_indices", [](In s, std::int64_t count) { return column_indices(s, count, here()); },
+      "row_indices", [](ScopeRef s, std::int64_t count) { return row_indices(s, count, here()); },
       "s"_a, "count"_a);
+  module.def(
+      "column_indices",
+      [](ScopeRef s, std::int64_t count) { return column_indices(s, count, here()); }, "s"_a,
+      "count"_a);
   module.def(
       "convert",
       [](nb::handle x, nb::handle like) { return convert(tile_of(x), tile_of(like), here()); },
@@ -192,7 +194,7 @@ void bind_accumulator(nb::module_& module) {
   }
   sum.def(
          "__init__",
-         [](Accumulator* self, In s, AnyDType dtype, TileShape shape, bool cuts) {
+         [](Accumulator* self, ScopeRef s, AnyDType dtype, TileShape shape, bool cuts) {
            new (self) Accumulator(s, dtype.value, shape, {.tf32 = cuts}, here());
          },
          "s"_a, "dtype"_a, "shape"_a, nb::kw_only(), tf32)
@@ -244,7 +246,7 @@ void bind_pipeline(nb::module_& module) {
     };
   };
   nb::class_<Pipeline>(module, "_Pipeline")
-      .def("__init__", [](Pipeline* self, In s, const std::vector<Feed>& feeds,
+      .def("__init__", [](Pipeline* self, ScopeRef s, const std::vector<Feed>& feeds,
                           int stages) { new (self) Pipeline(s, {stages}, feeds); })
       .def("steps",
            [consuming](Self self, const Range& steps, const nb::callable& fetch,
@@ -296,7 +298,6 @@ TileOperand From<TileOperand>::convert(nb::handle given) {
 }
 
 TileMemory From<TileMemory>::convert(nb::handle given) {
-  using Buffer = detail::Buffer<Number>;
   return nb::isinstance<Buffer>(given) ? TileMemory(nb::cast<const Buffer&>(given))
                                        : TileMemory(view_of(given));
 }
