@@ -1,4 +1,7 @@
-"""The C API through ctypes, for anything that has DLPack: PyTorch's tensors, or NumPy's arrays."""
+"""How another language binds the C API, shown with ctypes on NumPy's arrays.
+
+A Python program is better served by the `kiln` package.
+"""
 
 import ctypes
 import os
@@ -6,9 +9,10 @@ import re
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_double, c_int32, c_int64, c_size_t, c_void_p
-from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 library = ctypes.CDLL(os.environ.get("KILN_LIBRARY", "libkiln.so"))
 library.kiln_last_error.restype = c_char_p
@@ -86,12 +90,8 @@ class RunOptions(ctypes.Structure):
             self.eps = ctypes.pointer(c_double(eps))
 
 
-def is_read_only(tensor: Any) -> bool:
-    return hasattr(tensor, "__array_interface__") and bool(tensor.__array_interface__["data"][1])
-
-
-def require_writable(tensor: Any) -> None:
-    if is_read_only(tensor):
+def require_writable(array: Any) -> None:
+    if not array.flags.writeable:
         raise ValueError("an output is a read-only array; write to a copy of it")
 
 
@@ -106,17 +106,15 @@ class Borrowed:
 
     @staticmethod
     def capsule(tensor: Any) -> object:
-        if is_read_only(tensor):
+        if not tensor.flags.writeable:
             # NumPy exports no such array, but it does export another view of its memory.
             interface = tensor.__array_interface__
             alias = SimpleNamespace(
                 __array_interface__={**interface, "data": (interface["data"][0], False)},
                 owner=tensor,
             )
-            tensor = import_module("numpy").asarray(alias)
-        # Kiln works on the producer's own stream, so -1 asks for no synchronisation.
-        is_on_host = tensor.__dlpack_device__()[0] == 1
-        return tensor.__dlpack__() if is_on_host else tensor.__dlpack__(stream=-1)
+            tensor = np.asarray(alias)
+        return tensor.__dlpack__()
 
 
 class Handle:
@@ -134,9 +132,6 @@ class Device(Handle):
     def __init__(self, name: str) -> None:
         super().__init__(library.kiln_device_open, library.kiln_device_release, name.encode(), None)
 
-    def check(self) -> None:
-        check(library.kiln_device_check(self))
-
 
 class Kernel(Handle):
     def __init__(self, device: Device, text: bytes, name: str) -> None:
@@ -147,28 +142,25 @@ class Kernel(Handle):
 
 
 class Result:
-    """A tensor that Kiln allocated. NumPy or PyTorch can view it with no copy."""
+    """A tensor that Kiln allocated. NumPy can view it with no copy."""
 
     def __init__(self, pointer: Any) -> None:
         weakref.finalize(self, library.kiln_result_release, pointer)
         view = pointer.contents
         kind = {0: "i", 1: "u", 2: "f", 6: "b"}.get(view.code, "V")
-        interface = {
-            # For an empty array, NumPy refuses a null address, and CUDA's interface wants one.
-            "data": (view.data or (ctypes.addressof(view) if view.device_type == 1 else 0), False),
+        self.__array_interface__ = {
+            # NumPy refuses a null address, even for an empty array.
+            "data": (view.data or ctypes.addressof(view), False),
             "shape": tuple(view.shape[: view.ndim]),
             "strides": tuple(stride * view.bits // 8 for stride in view.strides[: view.ndim]),
             "typestr": f"<{kind}{view.bits // 8}",
             "version": 3,
         }
-        name = "__array_interface__" if view.device_type == 1 else "__cuda_array_interface__"
-        setattr(self, name, interface)
 
 
 class Stream(Handle):
-    def __init__(self, device: Device, native: int = 0) -> None:
-        arguments = device, c_void_p(native)
-        super().__init__(library.kiln_stream_wrap, library.kiln_stream_release, *arguments)
+    def __init__(self, device: Device) -> None:
+        super().__init__(library.kiln_stream_wrap, library.kiln_stream_release, device, None)
 
     def run(self, operation: str, operands: Sequence[Any], out: Any, **options: Any) -> None:
         require_writable(out)

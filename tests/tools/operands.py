@@ -1,16 +1,12 @@
-"""Views of any dtype on any device, for the random tests that go through the C API."""
+"""Views of any dtype on any device, for the random tests."""
 
 import os
-import sys
-from ctypes import c_int64
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from command import EXAMPLES, LIBRARIES
-
-os.environ["KILN_LIBRARY"] = str(LIBRARIES / "libkiln.so")
-sys.path.append(str(EXAMPLES))
-import kiln_ctypes as kiln
+import kiln
+import torch
 
 SEED = int(os.environ.get("KILN_RANDOM_SEED", "1"))
 
@@ -20,7 +16,7 @@ class DType:
     """One that NumPy lacks is held as the upper bits of a wider float."""
 
     name: str
-    dlpack_code: int
+    in_torch: torch.dtype
     held: Any
     fraction_bits: int = 0
 
@@ -45,39 +41,43 @@ class DType:
         return held.astype("f8")
 
 
-F16, BF16 = DType("f16", 2, "f2", 10), DType("bf16", 4, "u2", 7)
-F32, F64 = DType("f32", 2, "f4", 23), DType("f64", 2, "f8", 52)
-E4M3, E5M2 = DType("e4m3", 10, "u1", 3), DType("e5m2", 12, "u1", 2)
-I8, U8, I32 = DType("i8", 0, "i1"), DType("u8", 1, "u1"), DType("i32", 0, "i4")
+F16, BF16 = DType("f16", torch.float16, "f2", 10), DType("bf16", torch.bfloat16, "u2", 7)
+F32, F64 = DType("f32", torch.float32, "f4", 23), DType("f64", torch.float64, "f8", 52)
+E4M3 = DType("e4m3", torch.float8_e4m3fn, "u1", 3)
+E5M2 = DType("e5m2", torch.float8_e5m2, "u1", 2)
+I8, U8 = DType("i8", torch.int8, "i1"), DType("u8", torch.uint8, "u1")
+I32 = DType("i32", torch.int32, "i4")
+
+
+@cache
+def stream_on(device):
+    return kiln.Device(device).stream
 
 
 class View:
-    """The part of some draws that `view_of` picks. On a GPU, PyTorch holds their memory."""
+    """The part of some draws that `view_of` picks. PyTorch holds their memory."""
 
     def __init__(self, device, dtype, draws, view_of):
         self.dtype, self.view_of = dtype, view_of
         self.host = dtype.encode(draws)
         view = view_of(self.host)
         self.values = dtype.decode(view)
-        self.memory = None
-        place = self.host.ctypes.data, 1, 0
+        self.memory = torch.from_numpy(self.host.reshape(-1).view("u1"))
         if device.startswith("cuda"):
-            import torch
-
-            self.memory = torch.from_numpy(self.host.view("u1")).to(device)
-            place = self.memory.data_ptr(), 2, self.memory.device.index
-        extents = c_int64 * view.ndim
-        self.tensor = kiln.DLTensor(
-            *(*place, view.ndim, dtype.dlpack_code, 8 * view.itemsize, 1),
-            extents(*view.shape),
-            extents(*(stride // view.itemsize for stride in view.strides)),
-            view.ctypes.data - self.host.ctypes.data,
+            self.memory = self.memory.to(device)
+        with stream_on(device):
+            whole = kiln.from_dlpack(self.memory.view(dtype.in_torch))
+        # The view is Kiln's, since PyTorch has no negative strides.
+        self.tensor = whole.view(
+            view.shape,
+            [stride // view.itemsize for stride in view.strides],
+            (view.ctypes.data - self.host.ctypes.data) // view.itemsize,
         )
 
     def download(self):
         """All its memory, gaps too."""
-        held = self.host if self.memory is None else self.memory.cpu().numpy().view(self.host.dtype)
-        return self.dtype.decode(held)
+        held = self.memory.cpu().numpy().view(self.host.dtype)
+        return self.dtype.decode(held.reshape(self.host.shape))
 
 
 def error_share(dtype, sums, k, is_on_tensor_cores):

@@ -1,24 +1,23 @@
-"""Each of the convolution's plans on random problems, through the C API, against f64.
+"""Each of the convolution's plans on random problems, against f64.
 
 On a GPU the oracle is PyTorch, and elsewhere it is NumPy. KILN_RANDOM_PROBLEMS=17:18 picks the
 problems by their numbers.
 """
 
-import importlib.util
 import math
 import os
 import sys
 import time
 import unittest
-from ctypes import byref, c_size_t, pointer
-from functools import cache
 
+import kiln
 import numpy as np
+import torch
 
 from command import CPU_MODULES
 from conv_problems import draw_problem
 from convolution import convolve
-from operands import BF16, F16, F32, F64, View, after_rounding, error_share, kiln
+from operands import BF16, F16, F32, F64, View, after_rounding, error_share, stream_on
 from workers import Workers
 
 MOST_ATTEMPTS = 30
@@ -36,18 +35,11 @@ ACTIVATION_EPSILONS = 8
 
 
 def convolve_in_pytorch(x, weights, groups, stride, padding, padding_after, dilation):
-    import torch
-
     torch.set_num_threads(1)
     padded = np.pad(x, [(0, 0), (0, 0), *zip(padding, padding_after, strict=True)])
     operands = (torch.from_numpy(each.flatten()).view(each.shape) for each in (padded, weights))
     function = getattr(torch.nn.functional, f"conv{len(stride)}d")
     return function(*operands, stride=stride, dilation=dilation, groups=groups).numpy()
-
-
-@cache
-def stream_on(device):
-    return kiln.Stream(kiln.Device(device))
 
 
 class Trial:
@@ -86,20 +78,21 @@ class Trial:
         return np.moveaxis(array, -1, 1) if self.is_turned(array) else array
 
     def run(self):
-        kind, stream = self.kind, stream_on(self.device)
-        options = kiln.RunOptions(
-            strategy=kind.strategy.encode(),
-            tf32=kind.dtype == "tf32",
-            activation=kind.activation.encode(),
-            groups=kind.groups,
-            layout=self.problem.layout.encode(),
-            bias=self.bias and pointer(self.bias.tensor),
-            residual=self.residual and pointer(self.residual.tensor),
-            **kind.window.options(),
-        )
-        operands = (kiln.DLTensor * 2)(self.x.tensor, self.weights.tensor)
-        tensors = operands, c_size_t(2), byref(self.out.tensor), c_size_t(1)
-        kiln.check(kiln.library.kiln_run(stream, b"conv", *tensors, byref(options)))
+        kind = self.kind
+        with stream_on(self.device) as stream:
+            kiln.ops.conv(
+                self.x.tensor,
+                self.weights.tensor,
+                out=self.out.tensor,
+                strategy=kind.strategy,
+                tf32=kind.dtype == "tf32",
+                activation=kind.activation,
+                groups=kind.groups,
+                layout=self.problem.layout,
+                bias=self.bias and self.bias.tensor,
+                residual=self.residual and self.residual.tensor,
+                **kind.window.options(),
+            )
         stream.synchronize()
 
     def expect(self, oracle):
@@ -147,7 +140,7 @@ def judge(device, oracle, problem):
     trial = Trial(device, problem)
     try:
         trial.run()
-    except kiln.KilnError as error:
+    except kiln.Error as error:
         if UNFIT in str(error):
             return UNFIT
         raise
@@ -160,7 +153,7 @@ class RandomProblems:
     @classmethod
     def setUpClass(cls):
         processes = min(len(os.sched_getaffinity(0)), cls.problems, 16)
-        cls.workers = Workers(processes, ["numpy", "torch"] if cls.device == "cuda" else ["numpy"])
+        cls.workers = Workers(processes, ["kiln", "numpy", "torch"])
         cls.addClassCleanup(cls.workers.stop)
 
     def check_one(self, plan, number):
@@ -242,10 +235,7 @@ class OnGpu(EachPlan, unittest.TestCase):
     def setUpClass(cls):
         try:
             kiln.Device(cls.device)
-            lack = None if importlib.util.find_spec("torch") else "there is no PyTorch"
-        except kiln.KilnError as error:
-            lack = str(error)
-        if lack:
-            sys.stderr.write(f"Skipping the problems for a GPU: {lack}\n")
-            raise unittest.SkipTest(lack)
+        except kiln.Error as error:
+            sys.stderr.write(f"Skipping the problems for a GPU: {error}\n")
+            raise unittest.SkipTest(str(error)) from None
         super().setUpClass()

@@ -1,15 +1,13 @@
-"""Each of the matmul's plans on random problems, through the C API, against NumPy in f64.
+"""Each of the matmul's plans on random problems, against NumPy in f64.
 
-It takes a few small ones on the simulator. With KILN_DEVICE=cuda it takes 200 for each plan, and
-needs PyTorch to hold their memory.
+It takes a few small ones on the simulator. With KILN_DEVICE=cuda it takes 200 for each plan.
 """
 
-import importlib.util
 import os
 import unittest
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import byref, c_size_t, pointer
 
+import kiln
 import numpy as np
 
 from operands import (
@@ -26,7 +24,7 @@ from operands import (
     View,
     after_rounding,
     error_share,
-    kiln,
+    stream_on,
 )
 
 DEVICE = os.environ.get("KILN_DEVICE", "sim")
@@ -80,11 +78,7 @@ def extent(random, most):
     return int(size if random.integers(2) else -(-size // 16) * 16)
 
 
-@unittest.skipIf(IS_GPU and not importlib.util.find_spec("torch"), "on a GPU, it needs PyTorch")
 class RandomMatmuls(unittest.TestCase):
-    def setUp(self):
-        self.stream = kiln.Stream(kiln.Device(DEVICE))
-
     def check_one(self, random, routine, splits):
         dtypes, tiles, large_tiles = ROUTINES[routine]
         first, second = dtypes[random.integers(len(dtypes))]
@@ -103,19 +97,12 @@ class RandomMatmuls(unittest.TestCase):
         out = Operand(random, out_dtype, (*batches, m, n))
         bias = Operand(random, out_dtype, (n,)) if random.integers(2) else None
         is_on_tensor_cores = routine.endswith("mma")
-        options = kiln.RunOptions(strategy=strategy.encode(), tf32=is_on_tensor_cores)
-        if bias:
-            options.bias = pointer(bias.tensor)
+        options = {"strategy": strategy, "tf32": is_on_tensor_cores, "bias": bias and bias.tensor}
 
         before = out.download()
-        tensors = (
-            (kiln.DLTensor * 2)(a.tensor, b.tensor),
-            c_size_t(2),
-            byref(out.tensor),
-            c_size_t(1),
-        )
-        kiln.check(kiln.library.kiln_run(self.stream, b"matmul", *tensors, byref(options)))
-        self.stream.synchronize()
+        with stream_on(DEVICE) as stream:
+            kiln.ops.matmul(a.tensor, b.tensor, out=out.tensor, **options)
+        stream.synchronize()
         after = out.download()
 
         shift = bias.values if bias else 0

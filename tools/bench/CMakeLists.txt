@@ -1,7 +1,7 @@
 # The C++ parts of the benchmarks, which `python3 tools/bench` drives.
-add_library(kiln_bench_bridge MODULE bridge.cpp fused.cpp matmul.cpp tiles.cpp)
-target_include_directories(kiln_bench_bridge PRIVATE ${PROJECT_SOURCE_DIR}/docs/examples)
-target_link_libraries(kiln_bench_bridge PRIVATE kiln::kiln)
+add_library(kiln_bench_operations MODULE matmul.cpp tiles.cpp)
+target_include_directories(kiln_bench_operations PRIVATE ${PROJECT_SOURCE_DIR}/docs/examples)
+target_link_libraries(kiln_bench_operations PRIVATE kiln::kiln)
 
 add_library(kiln_bench_cpu MODULE cpu_work.cpp)
 target_link_libraries(kiln_bench_cpu PRIVATE kiln::kiln)

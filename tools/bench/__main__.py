@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import json
+import os
 import re
 import subprocess
 import sys
@@ -26,9 +27,25 @@ def of_program(rows: Callable[[Path], Iterator[Row]]) -> Group:
     return lambda settings: (row for row in rows(settings.build) if settings.wants(row.workload))
 
 
+def with_package(group: Group) -> Group:
+    """A group that imports the build's `kiln`, in this process or in those that it starts."""
+
+    def rows(settings: Settings) -> Iterator[Row]:
+        folder = settings.build / "python"
+        if not (folder / "kiln").is_dir():
+            raise RuntimeError(f"{folder} has no kiln; build with -DKILN_BUILD_PYTHON=ON")
+        if sys.path[0] != str(folder):
+            sys.path.insert(0, str(folder))
+            paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
+            os.environ["PYTHONPATH"] = os.pathsep.join(paths)
+        return group(settings)
+
+    return rows
+
+
 def of_module(name: str, function: str = "rows") -> Group:
     """A group that needs PyTorch, which is imported only if the group runs."""
-    return lambda settings: iter(getattr(importlib.import_module(name), function)(settings))
+    return with_package(lambda settings: getattr(importlib.import_module(name), function)(settings))
 
 
 GROUPS = {
@@ -39,7 +56,7 @@ GROUPS = {
     "batch": of_program(programs.batch_rows),
     "no-gpu": of_program(programs.no_gpu_rows),
     "cpu": cpu.rows,
-    "cpu-models": cpu.model_rows,
+    "cpu-models": with_package(cpu.model_rows),
     "bundle": bundles.rows,
     "menus": menus.rows,
     "sum": of_module("sums"),
@@ -54,6 +71,7 @@ GROUPS = {
     "models-tuned": of_module("gpu_models", "tuned_rows"),
     "resnet50": resnet.rows,
     "heuristic": of_module("heuristic"),
+    "python": of_module("python_calls"),
 }
 
 

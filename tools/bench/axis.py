@@ -22,7 +22,7 @@ ARGMAX = Workload(
     "bf16",
     [(1024, 131072)],
     lambda x: x.argmax(1),
-    axes=[1],
+    {"axis": 1},
     is_normal=True,
 )
 
@@ -30,7 +30,7 @@ ARGMAX = Workload(
 def axis_sum(shape: tuple[int, ...], axis: int) -> Workload:
     """In f32."""
     name = f"sum f32 {shape_text(shape)}, axis {axis}"
-    return Workload(name, "sum", "f32", [shape], lambda x: x.sum(axis), axes=[axis])
+    return Workload(name, "sum", "f32", [shape], lambda x: x.sum(axis), {"axis": axis})
 
 
 def rows(settings: Settings) -> Iterator[Row]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
-from bridge import Window, open_kiln
 from measure import Function, Workload, measure
 from rows import Notes, Row, with_geometric_mean
 from settings import Settings
@@ -129,9 +128,16 @@ class Convolution:
                 (layer.outputs,),
             ],
             without_cudnn(self.eager),
+            {
+                "activation": "relu",
+                "stride": layer.stride,
+                "padding": layer.padding,
+                "groups": layer.groups,
+                "layout": self.layout,
+            },
             is_normal=True,
             cancellation_error=2 * (layer.depth + 4) * torch.finfo(torch.float32).eps,
-            window=Window(layer.stride, layer.padding, layer.groups, self.layout == "nhwc"),
+            has_bias=True,
             partial_references={} if layer.groups == 1 else {"cuDNN": without_cudnn(self.bare)},
         )
 
@@ -140,7 +146,7 @@ def row_of(settings: Settings, convolution: Convolution) -> Row:
     """Kiln gets the same plain weights as its peers, so any repacking is in its time."""
     workload = convolution.workload()
     peers = convolution.peers() if "PyTorch" in settings.peers else {}
-    found = measure(open_kiln(settings), workload, peers)
+    found = measure(settings, workload, peers)
     time, peer = found.times["Kiln"], next(iter(peers), None)
     notes: Notes = {f"{other}_us": round(found.times[other], 2) for other in peers if other != peer}
     if peer in workload.partial_references:

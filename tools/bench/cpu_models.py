@@ -14,10 +14,11 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
+import kiln
 import torch
-from model_calls import DTYPES, KilnCall, call_for, load_c_api
+from model_calls import DTYPES, call_for, in_torch
 from model_shapes import CLASSES, problems
-from programs import ROUNDS
+from programs import ROUNDS, load_lessons
 from rows import Row, with_geometric_mean
 
 BURST_SECONDS = 0.02
@@ -25,8 +26,7 @@ BURST_SECONDS = 0.02
 REST_SECONDS = 0.02
 
 seed, build, pattern = int(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]
-kiln = load_c_api(build)
-stream = kiln.Stream(kiln.Device("cpu"))
+load_lessons(build)
 
 
 def time_burst(run: Callable[[], object]) -> float:
@@ -46,16 +46,15 @@ def measure(title: str) -> Iterator[Row]:
         if not re.search(pattern, f"{title}: {dtype} {problem}"):
             continue
         call = call_for(problem, DTYPES[dtype])
-        own, peer = KilnCall(kiln, stream, call), partial(call.peer, *call.tensors())
-        own.check(own.run_into(torch.empty_like(peer())))
-        stream.synchronize()
-        rounds = [(time_burst(own.run_and_drop), time_burst(peer)) for _ in range(ROUNDS)]
+        own, peer = call.in_kiln(), partial(call.peer, *call.tensors())
+        call.check(in_torch(own()))
+        rounds = [(time_burst(own), time_burst(peer)) for _ in range(ROUNDS)]
         times = [median(side) for side in zip(*rounds, strict=True)]
         yield Row(f"cpu {dtype} {problem}", times[0], "PyTorch", times[1])
 
 
 torch.manual_seed(seed)
-with torch.inference_mode():
+with kiln.Device("cpu"), torch.inference_mode():
     for title in CLASSES:
         for row in with_geometric_mean(title, measure(title)):
             print(json.dumps(asdict(row)), flush=True)

@@ -1,23 +1,36 @@
-"""The fused computations that fused.cpp registers, and the transposition, beside PyTorch."""
+"""Two fused computations and the transposition, beside PyTorch."""
 
 from collections.abc import Iterator
+from typing import Any
 
+import kiln
 import torch
 from measure import Workload, against_pytorch
 from rows import Row
 from settings import Settings
 
+
+def squared_difference(a: kiln.Float, b: kiln.Float) -> Any:
+    """Of one element of each."""
+    return (a - b) * (a - b)
+
+
+def gelu_of_affine(a: kiln.Float, b: kiln.Float, row: kiln.Float) -> Any:
+    """Only its result is rounded."""
+    return kiln.cast(kiln.gelu(kiln.widen(a) * kiln.widen(b) + kiln.widen(row)), a.dtype)
+
+
 WORKLOADS = [
     Workload(
         "sum((a-b)^2) f32 2^26",
-        "squared_distance",
+        lambda *pair: kiln.ops.sum(pair, read=squared_difference, strategy="autotune"),
         "f32",
         [(1 << 26,), (1 << 26,)],
         lambda a, b: ((a - b) ** 2).sum(),
     ),
     Workload(
         "gelu(a*b + row) bf16 32768x4096",
-        "gelu_of_affine",
+        lambda *operands: kiln.ops.map(gelu_of_affine, *operands, strategy="autotune"),
         "bf16",
         [(32768, 4096), (32768, 4096), (4096,)],
         lambda a, b, row: torch.nn.functional.gelu(a * b + row),

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from random import Random
 
 import torch
-from bridge import open_kiln
 from measure import Workload, measure
 from rows import Row, geometric_mean, shape_text
 from settings import Settings
@@ -40,7 +39,9 @@ def random_workload(dice: Random) -> Workload:
     count = 1 if operation == "argmax" or dice.random() < 0.6 else dice.randint(1, len(shape))
     axes = sorted(dice.sample(range(len(shape)), count))
     name = f"{operation} {dtype} {shape_text(shape)}, axis {','.join(map(str, axes))}"
-    return Workload(name, operation, dtype, [shape], lambda x: REDUCTIONS[operation](x, axes), axes)
+    return Workload(
+        name, operation, dtype, [shape], lambda x: REDUCTIONS[operation](x, axes), {"axis": axes}
+    )
 
 
 def rows(settings: Settings) -> Iterator[Row]:
@@ -49,7 +50,7 @@ def rows(settings: Settings) -> Iterator[Row]:
     measured = []
     for workload in (random_workload(dice) for _ in range(COUNT)):
         if settings.wants(workload.name):
-            found = measure(open_kiln(settings), workload, {})
+            found = measure(settings, workload, {})
             del found.notes["heuristic_us"]
             tuned, untuned = found.times["Kiln"], found.times["heuristic"]
             measured.append(Row(workload.name, tuned, "heuristic", untuned, found.notes))

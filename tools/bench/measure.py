@@ -1,12 +1,18 @@
-"""Tunes, times and checks one operation of the registry, beside peers that read the same memory."""
+"""Tunes, times and checks one of Kiln's operations, beside peers that read the same memory."""
 
+import os
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from statistics import median
+from typing import Any
 
+import kiln
 import torch
-from bridge import Call, Kiln, Tensor, Window, open_kiln
+from model_calls import DTYPES, in_torch
+from programs import load_lessons
 from rows import Notes, Row
 from settings import Settings
 from timing import Captured, input_sets, race
@@ -23,24 +29,29 @@ PEER_ERRORS = {torch.float64: 1e-12, torch.float32: 1e-3, torch.float16: 1e-2, t
 
 @dataclass(frozen=True)
 class Workload:
-    """An operation of the registry, and the same in PyTorch, which in f64 is the reference."""
+    """An operation of Kiln's, and the same in PyTorch, which in f64 is the reference."""
 
     name: str
-    operation: str
+    # A name in `kiln.ops`, or a function that calls one with a strategy of its own.
+    operation: str | Function
     dtype: str
     shapes: Sequence[Sequence[int]]
     function: Function
-    axes: Sequence[int] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
     # Normal, or else uniform in [0, 1).
     is_normal: bool = False
     cancellation_error: float = CANCELLATION_ERROR
-    window: Window | None = None
+    # Whether Kiln takes the last operand as its `bias`.
+    has_bias: bool = False
     # The reference of each peer that does only a part of the work.
     partial_references: Mapping[str, Function] = field(default_factory=dict)
 
-    def call(self, operands: Sequence[Tensor], strategy: str) -> Call:
-        """As the bridge takes it."""
-        return Call(self.operation, operands, self.axes, strategy, self.window)
+    def call(self, callee: Function, operands: Sequence[torch.Tensor], strategy: str | None) -> Any:
+        """Gives the operands and the options to the operation, or to its `describe`."""
+        options = {**self.options, **({"strategy": strategy} if strategy else {})}
+        if self.has_bias:
+            return callee(*operands[:-1], bias=operands[-1], **options)
+        return callee(*operands, **options)
 
 
 @dataclass
@@ -53,16 +64,27 @@ class Measurement:
     error: float
 
 
-def make_inputs(kiln: Kiln, workload: Workload) -> list[list[Tensor]]:
-    """Sets of random operands."""
+@cache
+def prepare(settings: Settings) -> object:
+    """Sets up the process for every side. Gives the empty cache folder, which `@cache` keeps."""
+    # With an empty cache, every key is tuned in this run, and its time is a first time.
+    empty = tempfile.TemporaryDirectory()
+    os.environ["KILN_CACHE_DIR"] = str(settings.cache or empty.name)
+    load_lessons(settings.build)
+    # The default stream cannot be captured.
+    torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call, unused-ignore]
+    kiln.ops.gelu(torch.zeros(1, device="cuda"))  # Loads NVRTC.
+    return empty
 
-    def one_set() -> list[Tensor]:
-        operands = [kiln.empty(workload.dtype, shape) for shape in workload.shapes]
-        for operand in operands:
-            draw = torch.randn if workload.is_normal else torch.rand
-            wide = torch.float32 if workload.dtype == "e4m3" else operand.dtype
-            operand.view().copy_(draw(operand.shape, dtype=wide, device="cuda"))
-        return operands
+
+def make_inputs(workload: Workload) -> list[list[torch.Tensor]]:
+    """Sets of random operands."""
+    draw = torch.randn if workload.is_normal else torch.rand
+    dtype = DTYPES[workload.dtype]
+    wide = torch.float32 if workload.dtype == "e4m3" else dtype
+
+    def one_set() -> list[torch.Tensor]:
+        return [draw(shape, dtype=wide, device="cuda").to(dtype) for shape in workload.shapes]
 
     first = one_set()
     return [first] + [one_set() for _ in range(input_sets(sum(x.nbytes for x in first)) - 1)]
@@ -107,40 +129,48 @@ def check(
     return worst
 
 
-def capture(kiln: Kiln, calls: Sequence[Call]) -> tuple[Captured[Tensor], int]:
-    """The graph, and the bytes that one call in it holds beside its result."""
-    extras = []
+def capture(call: Callable[[int], Any], sets: int) -> tuple[Captured[Any], int]:
+    """The graph, and the bytes of Kiln's that one call in it holds beside its result."""
+    device = kiln.Device("cuda")
+    growths = []
 
-    def run(index: int) -> Tensor:
-        before = kiln.bytes_in_use()
-        result = kiln.run(calls[index])
-        extras.append(kiln.bytes_in_use() - before - result.nbytes)
+    def run(index: int) -> Any:
+        before = device.bytes_in_use
+        result = call(index)
+        growths.append(device.bytes_in_use - before)
         return result
 
-    return Captured(run, len(calls)), round(median(extras))
+    graph = Captured(run, sets)
+    result = graph.results[0]
+    own_bytes = in_torch(result).nbytes if isinstance(result, kiln.Tensor) else 0
+    return graph, round(median(growths)) - own_bytes
 
 
-def measure(kiln: Kiln, workload: Workload, peers: Mapping[str, Function]) -> Measurement:
+def measure(settings: Settings, workload: Workload, peers: Mapping[str, Function]) -> Measurement:
     """Throws if any side gives a wrong result."""
-    inputs = make_inputs(kiln, workload)
-    views = [[x.view() for x in operands] for operands in inputs]
-    is_tuned = kiln.has_strategies(workload.operation)
-    strategies = {"Kiln": "autotune", "heuristic": "heuristic"} if is_tuned else {"Kiln": ""}
-    calls = {
-        side: [workload.call(operands, strategy) for operands in inputs]
-        for side, strategy in strategies.items()
-    }
+    prepare(settings)
+    inputs = make_inputs(workload)
+    given = workload.operation
+    operation: Any = getattr(kiln.ops, given) if isinstance(given, str) else given
+    is_tuned = isinstance(given, str) and bool(operation.strategies)
+    strategies: Mapping[str, str | None] = (
+        {"Kiln": "autotune", "heuristic": "heuristic"} if is_tuned else {"Kiln": None}
+    )
+
+    def calls_of(side: str) -> Callable[[int], Any]:
+        return lambda index: workload.call(operation, inputs[index], strategies[side])
+
+    def capture_peer(function: Function) -> Captured[torch.Tensor]:
+        return Captured(lambda index: function(*inputs[index]), len(inputs))
 
     torch.cuda.synchronize()
     start = time.perf_counter()
-    moved = kiln.run(calls["Kiln"][0]).nbytes + sum(x.nbytes for x in inputs[0])
+    first = calls_of("Kiln")(0)
     torch.cuda.synchronize()
     first_call = time.perf_counter() - start
+    moved = in_torch(first).nbytes + sum(x.nbytes for x in inputs[0])
 
-    def capture_peer(function: Function) -> Captured[torch.Tensor]:
-        return Captured(lambda index: function(*views[index]), len(views))
-
-    captured = {side: capture(kiln, each) for side, each in calls.items()}
+    captured = {side: capture(calls_of(side), len(inputs)) for side in strategies}
     ours = {side: graph for side, (graph, _) in captured.items()}
     theirs = {side: capture_peer(function) for side, function in peers.items()}
     times = race(
@@ -149,8 +179,8 @@ def measure(kiln: Kiln, workload: Workload, peers: Mapping[str, Function]) -> Me
     )
     error = check(
         workload,
-        views,
-        {side: [result.view() for result in graph.results] for side, graph in ours.items()},
+        inputs,
+        {side: [in_torch(result) for result in graph.results] for side, graph in ours.items()},
         {side: graph.results for side, graph in theirs.items()},
     )
 
@@ -158,13 +188,13 @@ def measure(kiln: Kiln, workload: Workload, peers: Mapping[str, Function]) -> Me
         "GB/s": round(moved / times["Kiln"] / 1000),
         "scratch_bytes": captured["Kiln"][1],
         "tuning_s" if is_tuned else "first_call_s": round(first_call, 3),
-        "plan": kiln.plan(calls["Kiln"][0]),
     }
+    if isinstance(given, str):
+        notes["plan"] = workload.call(operation.describe, inputs[0], strategies["Kiln"])
     if is_tuned:
         notes["heuristic_us"] = round(times["heuristic"], 2)
-        if (plan := kiln.plan(calls["heuristic"][0])) != notes["plan"]:
+        if (plan := workload.call(operation.describe, inputs[0], "heuristic")) != notes["plan"]:
             notes["heuristic_plan"] = plan
-    kiln.release()
     return Measurement(times, notes, error)
 
 
@@ -177,7 +207,7 @@ def against_pytorch(settings: Settings, workloads: Iterable[Workload]) -> Iterat
         if "torch.compile" in settings.peers:
             torch.compiler.reset()  # Or a function that has met many shapes would run eagerly.
             peers["torch.compile"] = torch.compile(workload.function, dynamic=False, fullgraph=True)
-        found = measure(open_kiln(settings), workload, peers)
+        found = measure(settings, workload, peers)
         faster = min(peers, key=found.times.__getitem__, default=None)
         slower: Notes = {f"{p}_us": round(found.times[p], 2) for p in peers if p != faster}
         peer_time = None if faster is None else found.times[faster]

@@ -1,21 +1,23 @@
-"""A problem of model_shapes.py as a call of PyTorch, and as one of Kiln's C API."""
+"""A problem of model_shapes.py as a call of PyTorch, and as one of Kiln."""
 
-import ctypes
-import os
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
+import kiln
 import torch
 from model_shapes import Convolution, Problem, Product, RowWork, TileAttention, TileProduct
-from programs import ROOT
 from torch.nn import functional
+from torch.utils.dlpack import from_dlpack
 
-DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
+DTYPES = {
+    "e4m3": torch.float8_e4m3fn,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "f32": torch.float32,
+    "f64": torch.float64,
+}
 # Relative to the largest element. That of 16 bits is the rounding of the result.
 ERRORS = {
     torch.float16: 2**-11 + 2e-5,
@@ -25,13 +27,9 @@ ERRORS = {
 }
 
 
-def load_c_api(build: Path) -> Any:
-    """The module kiln_ctypes, on that build's library, which then has the kernels on tiles too."""
-    os.environ["KILN_LIBRARY"] = str(build / "lib/libkiln.so")
-    sys.path.append(str(ROOT / "docs/examples"))
-    module = import_module("kiln_ctypes")
-    ctypes.CDLL(str(build / "lib/libkiln_bench_bridge.so"))
-    return module
+def in_torch(result: Any) -> torch.Tensor:
+    """A view of it. A lesson in C++ allocates its own result, which is thus a `kiln.Tensor`."""
+    return from_dlpack(result) if isinstance(result, kiln.Tensor) else result
 
 
 @dataclass
@@ -47,6 +45,17 @@ class Call:
     def tensors(self) -> list[torch.Tensor]:
         """The peer's arguments."""
         return [*self.operands, *([] if self.bias is None else [self.bias])]
+
+    def in_kiln(self) -> Callable[..., Any]:
+        """Kiln's call, which may be given more options."""
+        bias = {} if self.bias is None else {"bias": self.bias}
+        return partial(getattr(kiln.ops, self.operation), *self.operands, **self.options, **bias)
+
+    def check(self, result: torch.Tensor) -> None:
+        """Throws unless Kiln's result is close to the peer's in f64."""
+        expected = self.peer(*(tensor.double() for tensor in self.tensors()))
+        if not (result - expected).abs().max() <= ERRORS[result.dtype] * expected.abs().max():
+            raise RuntimeError(f"Kiln's {self.operation} is wrong")
 
 
 def product_call(product: Product, dtype: torch.dtype) -> Call:
@@ -114,36 +123,3 @@ def call_for(problem: Problem, dtype: torch.dtype) -> Call:
     if isinstance(problem, TileAttention):
         return attention_call(problem, dtype)
     return row_call(problem, dtype)
-
-
-class KilnCall:
-    """A call whose arguments are ready for the C API."""
-
-    def __init__(self, kiln: Any, stream: Any, call: Call) -> None:
-        self._kiln, self._call = kiln, call
-        inputs = kiln.Borrowed(call.tensors())
-        options = kiln.RunOptions(**call.options)
-        if call.bias is not None:
-            options.bias = ctypes.pointer(inputs._as_parameter_[-1])
-        self._inputs = stream, call.operation.encode(), inputs, ctypes.c_size_t(len(call.operands))
-        self._options = ctypes.byref(options)
-        self._result = ctypes.POINTER(kiln.DLTensor)()
-        self._new_result = ctypes.byref(self._result), ctypes.c_size_t(1), self._options
-
-    def run_into(self, out: torch.Tensor) -> torch.Tensor:
-        """Gives `out`."""
-        outputs = self._kiln.Borrowed([out])
-        library = self._kiln.library
-        self._kiln.check(library.kiln_run(*self._inputs, outputs, outputs.count, self._options))
-        return out
-
-    def run_and_drop(self) -> None:
-        """Kiln allocates the result, as the peer does."""
-        self._kiln.check(self._kiln.library.kiln_run_new(*self._inputs, *self._new_result))
-        self._kiln.library.kiln_result_release(self._result)
-
-    def check(self, result: torch.Tensor) -> None:
-        """Throws unless it is close to the peer's in f64."""
-        expected = self._call.peer(*(tensor.double() for tensor in self._call.tensors()))
-        if not (result - expected).abs().max() <= ERRORS[result.dtype] * expected.abs().max():
-            raise RuntimeError(f"Kiln's {self._call.operation} is wrong")

@@ -1,5 +1,6 @@
 """The rows that the C++ programs time: launching, compiling, checks, and work without a GPU."""
 
+import ctypes
 import os
 import subprocess
 import tempfile
@@ -13,6 +14,11 @@ from rows import Notes, Row
 
 ROOT = Path(__file__).resolve().parents[2]
 ROUNDS = 5
+
+
+def load_lessons(build: Path) -> None:
+    """Adds the C++ lessons of matmul.cpp and tiles.cpp to `kiln.ops`. Import `kiln` first."""
+    ctypes.CDLL(str(build / "lib/libkiln_bench_operations.so"))
 
 
 def sample(build: Path, program: str, *arguments: str) -> dict[str, float]:

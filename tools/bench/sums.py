@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from bridge import open_kiln
-from measure import Function, Workload, measure
+from measure import Function, Workload, measure, prepare
 from rows import Row, geometric_mean
 from settings import Settings
 
@@ -44,7 +43,7 @@ class Cub:
 
 def rows(settings: Settings) -> Iterator[Row]:
     """One for each size and peer, and the geometric mean against CUB."""
-    kiln = open_kiln(settings)
+    prepare(settings)  # CUB's scratch memory belongs to the stream that this chooses.
     cub = Cub(settings.build) if "CUB" in settings.peers else None
     against_cub = []
     for dtype, power in WORKLOADS:
@@ -54,7 +53,7 @@ def rows(settings: Settings) -> Iterator[Row]:
         peers: dict[str, Function] = {"CUB": cub.sum} if cub and dtype == "f32" else {}
         if "PyTorch" in settings.peers:
             peers["PyTorch"] = torch.sum
-        found = measure(kiln, workload, peers)
+        found = measure(settings, workload, peers)
         notes = {"relative_error": float(f"{found.error:.2g}")} | found.notes
         for peer in list(peers) or [""]:
             row = Row(

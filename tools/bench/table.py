@@ -20,6 +20,7 @@ PARTS = {
     "Transfers and ReduceSum": ["batch"],
     "Launching and compiling": ["launch", "compile"],
     "Calls of operations": ["calls"],
+    "Python": ["python"],
     "Menus": ["menus"],
     "The cost of checks": ["checks"],
     "Bundles": ["bundle"],
@@ -94,6 +95,8 @@ def remarks(runs: Runs) -> str:
         found.append(f"`{re.split('[ ,]', str(notes['plan']))[0]}`")
     if "open_us" in notes:
         found.append(f"{time_text(float(notes['open_us']))} to open")
+    if "import_us" in notes:
+        found.append(f"{time_text(float(notes['import_us']))} to import")
     if "dry_over_launch" in notes:
         found.append(f"{float(notes['dry_over_launch']):.1f} launches on `dry`")
     if "extra_mib" in notes:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
-from bridge import open_kiln
 from matmul import Product, product
 from measure import Function, Workload, measure
 from rows import Notes, Row, shape_text
@@ -90,8 +89,9 @@ def rows(settings: Settings) -> Iterator[Row]:
             continue
         peers = {lesson.peer: workload.function} if "PyTorch" in settings.peers else {}
         if "Triton" in settings.peers:
-            peers["Triton"] = getattr(importlib.import_module("triton_peers"), workload.operation)
-        found = measure(open_kiln(settings), workload, peers)
+            triton_peers = importlib.import_module("triton_peers")
+            peers["Triton"] = getattr(triton_peers, str(workload.operation))
+        found = measure(settings, workload, peers)
         time = found.times["Kiln"]
         notes: Notes = {name: found.notes[name] for name in ("GB/s", "first_call_s")}
         notes["error"] = f"{found.error:.2g}"

@@ -33,7 +33,7 @@ class Captured(Generic[Result]):
 
     def microseconds(self) -> float:
         """For one call: the median of the replays."""
-        events = [torch.cuda.Event(enable_timing=True) for _ in range(REPLAYS + 1)]
+        events = [torch.cuda.Event(enable_timing=True) for _ in range(REPLAYS + 1)]  # type: ignore[no-untyped-call, unused-ignore]
         self._graph.replay()
         events[0].record()
         for event in events[1:]:
