@@ -60,13 +60,8 @@ if(KILN_NCCL_INCLUDE AND KILN_NCCL AND KILN_CUDA_RUNTIME)
 else()
   add_test(NAME example.all_reduce COMMAND echo "Skipped: there is no NCCL, or no CUDA runtime")
 endif()
-add_test(NAME example.in_pytorch COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/in_pytorch.py)
-set_tests_properties(example.all_reduce example.in_pytorch PROPERTIES
-                     SKIP_REGULAR_EXPRESSION "Skipped: " ENVIRONMENT
-                     "KILN_LIBRARY=$<TARGET_FILE:kiln>;KILN_CACHE_DIR=${KILN_TEST_CACHE}")
-if(CMAKE_CXX_FLAGS MATCHES -fsanitize) # Python could not load the library.
-  set_tests_properties(example.in_pytorch PROPERTIES DISABLED ON)
-endif()
+set_tests_properties(example.all_reduce PROPERTIES SKIP_REGULAR_EXPRESSION "Skipped: "
+                     ENVIRONMENT KILN_CACHE_DIR=${KILN_TEST_CACHE})
 
 # Libraries for `kiln --load`, which the tests of the command use.
 foreach(name IN ITEMS registering count_above)

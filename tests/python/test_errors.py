@@ -43,7 +43,10 @@ def test_a_mistake_in_a_kernel_names_its_line(device, load, body, line, kind, wo
 
 def test_the_simulator_names_both_lines_of_a_race(load):
     module = load(HEAD + "  t = s.shared(x.dtype, 64)\n  t[s.unit_pos()] = 1\n  y[0] = t[63]\n")
-    with kiln.Device("sim"), pytest.raises(kiln.Error, match=r"module\.py:5.*race.*module\.py:6") as raised:
+    with (
+        kiln.Device("sim"),
+        pytest.raises(kiln.Error, match=r"module\.py:5.*race.*module\.py:6") as raised,
+    ):
         module.wrong[Grid(1, 64)](np.ones(4), np.ones(4))
     assert raised.value.kind == kiln.ErrorKind.KERNEL_FAULT
 
@@ -94,6 +97,8 @@ EXPANDED = np.lib.stride_tricks.as_strided(X, (4,), (0,))
         (lambda: kiln.ops.sum(X, dim=0), TypeError, "takes no 'dim'; it takes axis"),
         (lambda: kiln.ops.sum(X, axis=1.5), ValueError, "axis of sum takes"),
         (lambda: kiln.ops.sum(X, axis=object()), TypeError, "as axis"),
+        (lambda: kiln.ops.sum(X, axis=()), TypeError, "one number or more"),
+        (lambda: kiln.ops.softmax(X, -1), TypeError, "options go by keyword"),
         (lambda: kiln.ops.sum(X, X), ValueError, "takes 1 operand"),
         (lambda: kiln.ops.sum(X, out_dtype="f3"), ValueError, "dtype"),
         (lambda: kiln.ops.sum([1, 2]), TypeError, "a tensor of"),

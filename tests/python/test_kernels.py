@@ -259,7 +259,9 @@ def test_tma_and_wgmma_by_hand():
 def test_tiles_reduce_together_and_map(device):
     @kiln.kernel
     def argmax(s, x: In, y: Out):
-        values = kiln.map_elements(lambda v: v if v < 90 else 0, kiln.load(x, kiln.Box((0, 0), (4, 25))))
+        values = kiln.map_elements(
+            lambda v: v if v < 90 else 0, kiln.load(x, kiln.Box((0, 0), (4, 25)))
+        )
         pair = values, kiln.column_indices(s, 25)
         _, where = kiln.reduce(pair, 1, lambda a, b: a if a[0] > b[0] else b)
         kiln.store(y, (0, 0), kiln.cast(where, y.dtype))
@@ -272,7 +274,9 @@ def test_tiles_reduce_together_and_map(device):
 
 @pytest.mark.parametrize("saved", [lambda s: s.replace("\n", "\r\n"), lambda s: "\ufeff" + s])
 def test_a_file_works_however_it_was_saved(load, saved):
-    source = "import kiln\n@kiln.kernel\ndef größe(s, ÿ: kiln.Out):\n\tif s.unit_pos() == 0: ÿ[0] = 7"
+    source = (
+        "import kiln\n@kiln.kernel\ndef größe(s, ÿ: kiln.Out):\n\tif s.unit_pos() == 0: ÿ[0] = 7"
+    )
     y = np.zeros(1)
     load(saved(source)).größe[1](y)
     assert y[0] == 7

@@ -32,7 +32,7 @@ def test_a_result_is_of_the_operands_library(device):
     assert type(ops.gelu(X)) is np.ndarray
     own = ops.cast(kiln.upload(X), out_dtype=kiln.bf16)
     assert (own.dtype, own.shape, own.device) == (kiln.bf16, X.shape, device)
-    np.testing.assert_allclose(own.numpy(), X, 2**-8)
+    np.testing.assert_allclose(np.asarray(own), X, 2**-8)
     assert ops.cast(X, out_dtype="bfloat16").dtype == kiln.bf16  # NumPy has none.
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import kiln
 import torch
+
+import kiln
 
 SEED = int(os.environ.get("KILN_RANDOM_SEED", "1"))
 

@@ -10,10 +10,10 @@ import sys
 import time
 import unittest
 
-import kiln
 import numpy as np
 import torch
 
+import kiln
 from command import CPU_MODULES
 from conv_problems import draw_problem
 from convolution import convolve

@@ -7,9 +7,9 @@ import os
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 
-import kiln
 import numpy as np
 
+import kiln
 from operands import (
     BF16,
     E4M3,

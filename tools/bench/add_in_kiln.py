@@ -1,7 +1,8 @@
 """The kernel whose launch python_calls.py times. add_in_triton.py has the same one."""
 
-import kiln
 import torch
+
+import kiln
 
 
 @kiln.kernel

@@ -14,12 +14,13 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-import kiln
 import torch
 from model_calls import DTYPES, call_for, in_torch
 from model_shapes import CLASSES, problems
 from programs import ROUNDS, load_lessons
 from rows import Row, with_geometric_mean
+
+import kiln
 
 BURST_SECONDS = 0.02
 # Each side's threads spin for a while after a call, and would slow the other side.

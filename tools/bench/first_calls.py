@@ -54,8 +54,9 @@ def first_kernel(side: str) -> dict[str, float]:
 
 def first_lessons(language: str, build: str) -> dict[str, float]:
     """Each lesson's import and first call, and the norm of its result."""
-    import kiln
     import numpy as np
+
+    import kiln
 
     load_lessons(Path(build))
     sys.path.append(str(ROOT / "docs/examples/python"))

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-import kiln
 import torch
 from measure import Workload, against_pytorch
 from rows import Row
 from settings import Settings
+
+import kiln
 
 
 def squared_difference(a: kiln.Float, b: kiln.Float) -> Any:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-import kiln
 import torch
 from measure import Function, Workload, measure
 from rows import Row, shape_text
 from settings import Settings
+
+import kiln
 
 CUBE = 4096, 4096, 4096
 # How much of each product the tensor cores may drop of these inputs, beyond what an f32 does.

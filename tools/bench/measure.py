@@ -9,13 +9,14 @@ from functools import cache
 from statistics import median
 from typing import Any
 
-import kiln
 import torch
 from model_calls import DTYPES, in_torch
 from programs import load_lessons
 from rows import Notes, Row
 from settings import Settings
 from timing import Captured, input_sets, race
+
+import kiln
 
 Function = Callable[..., torch.Tensor]
 

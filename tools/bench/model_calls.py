@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import kiln
 import torch
 from model_shapes import Convolution, Problem, Product, RowWork, TileAttention, TileProduct
 from torch.nn import functional
 from torch.utils.dlpack import from_dlpack
+
+import kiln
 
 DTYPES = {
     "e4m3": torch.float8_e4m3fn,

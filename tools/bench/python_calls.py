@@ -14,13 +14,14 @@ from importlib import import_module
 from pathlib import Path
 from statistics import median
 
-import kiln
 import torch
 from measure import Function, prepare
 from model_calls import Call
 from rows import Notes, Row
 from settings import Settings
 from torch.nn import functional
+
+import kiln
 
 BURSTS = 101
 # Few enough that the driver's queue never fills, even if each call launches several kernels.

@@ -43,7 +43,7 @@ def keywords(operation: Operation) -> list[Keyword]:
     return [
         *found,
         Keyword("out", "Any", "The tensor to write to, or a tuple of them"),
-        Keyword("strategy", "str", f"Such as {', '.join(operation.strategies[:4])}"),
+        Keyword("strategy", "str", f"How to run it: {', '.join(operation.strategies[:4])}"),
     ]
 
 

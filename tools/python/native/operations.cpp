@@ -46,6 +46,9 @@ ops::OptionValue plain_value(const OptionInfo& option, nb::handle given) {
   if (option.type == OptionType::DType) {
     return from<AnyDType>(given).value;
   }
+  if (is_list(given) && nb::len(given) == 0) { // An empty axis would stand for all of them.
+    refuse(given, fmt::format("one number or more as {}", option.name));
+  }
   if (is_list(given)) {
     return from<Dims>(given);
   }
@@ -81,7 +84,8 @@ public:
       if (i == 0 && has_functions && operation.fusion().reads) {
         add_each(fused_.inputs, args[0], "an input");
       } else {
-        operands.push_back(read(args[i], "an operand"));
+        operands.push_back(read(
+            args[i], is_tensor(args[i]) ? "an operand" : "an operand (options go by keyword)"));
       }
     }
     for (const auto [name, value] : kwargs) {

@@ -110,6 +110,8 @@ void bind_tensor(nb::module_& module) {
           nb::sig("def numpy(self) -> typing.Any"), "A copy on the host. bf16 and fp8 become f32.")
       .def("__dlpack__", export_tensor, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__array__", [](nb::handle self, const nb::args& /*dtype*/,
+                           const nb::kwargs& /*copy*/) { return self.attr("numpy")(); })
       .def("__dlpack_device__", place_of)
       .def("__repr__", [](Self self) {
         return fmt::format("<kiln.Tensor {} {} {}>", name_of(self.tensor.dtype()),
