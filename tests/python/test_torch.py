@@ -1,7 +1,11 @@
 """PyTorch's tensors and operators. They are on the GPU if there is one."""
 
+import re
+import runpy
+
 import pytest
 import torch
+from conftest import EXAMPLES
 from torch.nn import functional
 from torch.testing import assert_close
 
@@ -145,3 +149,11 @@ def test_cupy_and_jax_share_their_memory():
     assert isinstance(product, jax.Array) and product.sum().item() == 512
     with pytest.raises(ValueError, match="read-only"):
         scale[1](ones, ones, 2)
+
+
+def test_the_manuals_code_runs():
+    code = (EXAMPLES / "tutorial.py").read_text() + (EXAMPLES / "tile_matmul.py").read_text()
+    for page in "README.md", "docs/python.md":
+        snippets = re.findall(r"(?s)```python\n(.*?)```", (EXAMPLES.parents[2] / page).read_text())
+        assert snippets and [text for text in snippets if text not in code] == []
+    runpy.run_path(str(EXAMPLES / "tutorial.py"))

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdio>
 #include <set>
+#include <span>
 
 namespace kiln::test::stand_in::model {
 namespace {
