@@ -12,6 +12,7 @@ import kiln
 from kiln import Grid, In, Out
 
 SCALE = 2
+SEED = np.uint64(2**63 + 1)
 SETTINGS = types.SimpleNamespace(offsets=[0])
 
 
@@ -56,7 +57,7 @@ def test_each_kind_of_parameter_arrives(device):
         y: Out,
         scale: kiln.Float,
         period: kiln.Divisor,
-        seed: kiln.Int = np.uint64(2**63 + 1),
+        seed: kiln.Int = SEED,
         *,
         negates: kiln.Bool = False,
         repeats=1,

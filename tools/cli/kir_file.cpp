@@ -154,6 +154,9 @@ private:
 } // namespace
 
 bool is_kir_file(const std::string& subject) {
+  if (subject.find(".py:") != std::string::npos) {
+    return false; // The Python package has registered it as an operation.
+  }
   return subject == "-" || llvm::StringRef(subject).ends_with_insensitive(".kir") ||
          llvm::StringRef(subject).contains('/');
 }

@@ -24,4 +24,4 @@ from ._tuning import autotune as autotune
 
 def cmake_dir() -> str:
     """The folder to give CMake as `kiln_DIR`, for a C++ program that links this Kiln."""
-    return f"{__path__[0]}/lib/cmake/kiln"
+    return f"{__file__.rpartition('/')[0]}/lib/cmake/kiln"

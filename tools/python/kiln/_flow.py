@@ -17,6 +17,7 @@ from ._slots import Block, Expansion, Lessons, Slot, current, fail, is_device
 
 Body = Callable[[], Any]
 Lap = Callable[[Any], None]
+_Memory = _native.Buffer | _native.FixedArray | _native.View
 
 # Each lap of a host's loop after a device's `break` costs a branch.
 _MOST_GUARDED_LAPS = 4096
@@ -309,7 +310,7 @@ class _Unchanging:
 
 def target(root: Slot, value: Any) -> Any:
     """The object of an assignment to an item or an attribute, which was reached from `root`."""
-    is_memory = isinstance(value, _native.Array | _native.View | _native.StridedTile)
+    is_memory = isinstance(value, _Memory | _native.StridedTile)
     return value if is_memory or root.is_local() else _Unchanging(value)
 
 
@@ -327,8 +328,9 @@ def _range(*bounds: Any) -> Any:
     return _native.scope().range(*bounds) if any(map(is_device, bounds)) else range(*bounds)
 
 
-def _len(sized: Any) -> Any:
-    return sized.len() if isinstance(sized, _native.Array | _native.View) else len(sized)
+def _len(*given: Any) -> Any:
+    (sized,) = given
+    return sized.len() if isinstance(sized, _Memory) else len(sized)
 
 
 _BUILT_INS: dict[int, Callable[..., Any]] = {

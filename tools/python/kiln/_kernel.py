@@ -8,7 +8,8 @@ from typing import Annotated, Any, NoReturn, overload
 
 from . import _native, _rewrite
 from ._native import Value
-from ._native import _Role as Role
+
+Role = _native._Role
 
 # As annotations of a kernel's parameters, these ask for a run-time argument of that kind.
 Float = Annotated[Value, Role.FLOAT]
@@ -16,7 +17,7 @@ Int = Annotated[Value, Role.INT]
 Bool = Annotated[Value, Role.BOOL]
 Number = Annotated[Value, Role.NUMBER]
 
-_ROLES = {
+_ROLES: dict[object, Role] = {
     _native.In: Role.IN,
     _native.Out: Role.OUT,
     _native.Divisor: Role.DIVISOR,
@@ -49,10 +50,10 @@ class Kernel(_native._Kernel):
             raise TypeError(f"a kernel is made from a def, and not from {function!r}")
         _rewrite.rewritten(function)  # Its source may change later.
         signature = inspect.signature(function, follow_wrapped=False, eval_str=True)
-        scope, *others = list(signature.parameters.values()) or [None]
-        self.parameters = [each for each in others if each]
+        every = list(signature.parameters.values())
+        self.parameters = every[1:]
         self.roles = [_role_of(each.annotation) for each in self.parameters]
-        if scope is None or _role_of(scope.annotation) != Role.CONSTANT:
+        if not every or _role_of(every[0].annotation) != Role.CONSTANT:
             raise TypeError(f"{_place(function)}: a kernel's first parameter is its scope; add s")
         if function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
             raise TypeError(f"{_place(function)}: a kernel has no * or ** parameter; take a list")

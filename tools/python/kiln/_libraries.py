@@ -163,7 +163,7 @@ def upload(array: Any, dtype: object = None, stream: Stream | None = None) -> Te
 
     host = numpy.asarray(array)
     tensor = _native._upload(host.tobytes(), host.shape, dtype_of(host.dtype), stream)
-    return tensor if dtype is None else ops.cast(tensor, out_dtype=dtype)  # type: ignore[no-any-return]
+    return tensor if dtype is None else ops.cast(tensor, out_dtype=dtype)
 
 
 def empty_like(tensor: Any, shape: Sequence[int] | None = None, dtype: object = None) -> Any:

@@ -39,7 +39,7 @@ class Pipeline:
 
         return Walk(lambda lap: self._own.steps(steps, corners, lambda i, x: lap(item(i, x))))
 
-    def fetch(self, *corners: object) -> Walk:
+    def fetch(self, *corners: Any) -> Walk:
         """One step, for a `with` statement."""
         return Walk(lambda lap: self._own.step(corners, lambda _, tiles: lap(_unpacked(tiles))))
 

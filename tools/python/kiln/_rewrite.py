@@ -130,7 +130,7 @@ class _Rewriter(ast.NodeTransformer):
     def _body(self, statements: Sequence[ast.stmt], *parameters: str) -> ast.FunctionDef:
         name = f"_kiln_body_{next(self._numbers)}"
         body = self._statements(statements)
-        return ast.FunctionDef(name, _parameters(*parameters), body, [])  # type: ignore[call-overload,no-any-return]
+        return ast.FunctionDef(name, _parameters(*parameters), body, [])
 
     def _compound(
         self, call: ast.Call, *bodies: Sequence[ast.stmt], parameters: Sequence[str] = ()
@@ -326,7 +326,7 @@ def _compiled(function: FunctionType) -> CodeType:
     else:
         inner = ast.Expr(rewriter.visit(node))
     # Within this function, the names of the closure stay free.
-    outer = ast.FunctionDef("outer", _parameters(_FLOW, *code.co_freevars), [inner], [])  # type: ignore[call-overload]
+    outer = ast.FunctionDef("outer", _parameters(_FLOW, *code.co_freevars), [inner], [])
     module = compile(
         ast.Module([_at(node, outer)], []), code.co_filename, "exec", dont_inherit=True
     )

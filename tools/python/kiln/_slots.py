@@ -245,11 +245,11 @@ class Slot:
         top = self._top()
         here = self._expansion.block
         for outer in self._bindings:
-            if outer.block is not here and outer.variables is None:
-                if not _is_same(outer.value, new):
-                    outer.changes.append((new, here))
-                    if outer.reader is not None and outer.reader.is_open:
-                        self._learn(outer)
+            if outer.block is here or outer.variables is not None or _is_same(outer.value, new):
+                continue
+            outer.changes.append((new, here))
+            if outer.reader is not None and outer.reader.is_open:
+                self._learn(outer)
         if top.block is here:
             self._bindings[-1] = self._bind(new)
         elif top.variables is None:
@@ -297,7 +297,7 @@ class Slot:
         binding.is_set = True
 
     def _revised(self, binding: _Binding, value: Any) -> _Lesson | None:
-        """A lesson that does not fit may be about another visit to the line, so it is dropped once."""
+        """A lesson that does not fit may be about another visit, so it is dropped once."""
         notes = self._expansion.notes
         try:
             notes.variables[binding.key] = self._merged(notes.variables[binding.key], value)

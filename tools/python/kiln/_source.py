@@ -29,7 +29,7 @@ def _defines(node: Definition, code: CodeType) -> bool:
     body = node.body
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     return (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno) and all(
-        start <= (line, column) and (last_line, last_column) <= end  # type: ignore[operator]
+        start <= (line, column) and (last_line, last_column) <= end
         for line, last_line, column, last_column in code.co_positions()
         if last_column
     )

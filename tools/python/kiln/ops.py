@@ -20,7 +20,7 @@ class Operation(_native._Operation):
 
     def infer(self, *operands: Any, **options: Any) -> list[_native.Tensor]:
         """A placeholder with the dtype, the shape and the strides of each result."""
-        return self._infer(*operands, **options)  # type: ignore[no-any-return]
+        return self._infer(*operands, **options)
 
     def __repr__(self) -> str:
         return f"<kiln.ops.{self.name}>"

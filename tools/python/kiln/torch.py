@@ -33,7 +33,7 @@ def _dense_strides(shape: Sequence[Any], like: Sequence[int]) -> list[Any]:
     """For a tensor with no gaps, whose axes lie in the order of the strides `like`."""
     strides: list[Any] = [1] * len(shape)
     step = 1
-    for axis in sorted(reversed(range(len(shape))), key=like.__getitem__):
+    for axis in sorted(range(len(shape) - 1, -1, -1), key=like.__getitem__):
         strides[axis], step = step, step * torch.sym_max(shape[axis], 1)
     return strides
 

@@ -103,6 +103,9 @@ template <class Expand> auto until_learnt(const Expand& expand) {
 nb::object expand_function(nb::handle function, Scope& s, const nb::list& arguments,
                            nb::object& lessons, bool is_kernel);
 
+/// A signature that a function can point to for the life of the process.
+nb::sig signature(const std::string& text);
+
 /// Binds each operator, for a class of values or of tiles.
 void bind_operators(nb::handle type);
 

@@ -40,11 +40,11 @@ Elementwise elementwise_of(nb::handle function, PythonKey& call_key) {
 }
 
 ops::OptionValue plain_value(const OptionInfo& option, nb::handle given) {
-  if (nb::isinstance<nb::str>(given)) {
-    return nb::cast<std::string>(given);
-  }
   if (option.type == OptionType::DType) {
     return from<AnyDType>(given).value;
+  }
+  if (nb::isinstance<nb::str>(given)) {
+    return nb::cast<std::string>(given);
   }
   if (is_list(given) && nb::len(given) == 0) { // An empty axis would stand for all of them.
     refuse(given, fmt::format("one number or more as {}", option.name));

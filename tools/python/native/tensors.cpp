@@ -58,14 +58,14 @@ nb::object export_tensor(const TensorObject& self, std::optional<std::intptr_t> 
   return Exported<DLManagedTensor>::capsule(view, {});
 }
 
-nb::object download(const TensorObject& self) {
+nb::bytes download(const TensorObject& self) {
   std::string bytes(self.tensor.size() * size_of(self.tensor.dtype()), '\0');
   const Stream& stream = stream_of(self);
   {
     const nb::gil_scoped_release unlocked;
     stream.download(self.tensor, std::as_writable_bytes(std::span(bytes)));
   }
-  return nb::bytes(bytes.data(), bytes.size());
+  return nb::bytes(static_cast<const void*>(bytes.data()), bytes.size());
 }
 
 /// A method that gives a view.

@@ -186,11 +186,13 @@ void bind_accumulator(nb::module_& module) {
                               "A tile variable that the tensor cores add to.");
   bind_tile_methods(sum);
   for (const char* name : {"add", "sub", "mul", "truediv"}) {
-    sum.def(fmt::format("__i{}__", name).c_str(),
-            [plain = fmt::format("__{}__", name)](nb::handle self, nb::handle other) {
-              nb::cast<Self>(self).set(from<TileOperand>(self.attr(plain.c_str())(other)));
-              return nb::borrow(self);
-            });
+    sum.def(
+        fmt::format("__i{}__", name).c_str(),
+        [plain = fmt::format("__{}__", name)](nb::handle self, nb::handle other) {
+          nb::cast<Self>(self).set(from<TileOperand>(self.attr(plain.c_str())(other)));
+          return nb::borrow(self);
+        },
+        signature(fmt::format("def __i{}__(self, other: object, /) -> Accumulator", name)));
   }
   sum.def(
          "__init__",

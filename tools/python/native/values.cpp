@@ -122,9 +122,6 @@ std::vector<Function> operators() {
 }
 // clang-format on
 
-/// A signature that a function can point to for the life of the process.
-nb::sig signature(const std::string& text) { return nb::sig((new std::string(text))->c_str()); }
-
 void bind_functions(nb::module_& module, const std::vector<Function>& table) {
   constexpr std::array parameters{"x: object", "a: object, b: object",
                                   "a: object, b: object, c: object"};
@@ -209,6 +206,8 @@ void bind_integers(nb::module_& module) {
 }
 
 } // namespace
+
+nb::sig signature(const std::string& text) { return nb::sig((new std::string(text))->c_str()); }
 
 Value value_of(nb::handle given) {
   if (nb::isinstance<Value>(given)) {
