@@ -44,7 +44,7 @@ def _launcher(kernel: Kernel, words: list[str], first: int) -> tuple[Run, int]:
     roles = kernel.roles[: len(given)]
     if len(given) > len(roles):
         raise _UsageError(f"{kernel.__name__} takes {len(roles)} operands, not {len(given)}")
-    numbers: dict[int, object] = {}
+    numbers: dict[int, Any] = {}
     for i, word in enumerate(given):
         try:
             numbers |= {} if roles[i] in (Role.IN, Role.OUT) else {i: ast.literal_eval(word)}

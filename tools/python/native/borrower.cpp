@@ -4,6 +4,7 @@
 
 #include <llvm/ADT/DenseMap.h>
 
+#include <bit>
 #include <cstdlib>
 #include <map>
 
@@ -187,9 +188,8 @@ void Borrower::choose_stream() {
   nb::object owner;
   if (library_->table == nullptr) {
     owner = library_->adapter.attr("current_stream")(place.device_id);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    handle = owner.is_none() ? nullptr
-                             : reinterpret_cast<void*>(nb::cast<std::uintptr_t>(owner.attr("ptr")));
+    const auto address = owner.is_none() ? 0 : nb::cast<std::uintptr_t>(owner.attr("ptr"));
+    handle = std::bit_cast<void*>(address);
   } else if (library_->table->current_stream(kDLCUDA, place.device_id, &handle) != 0) {
     throw nb::python_error();
   }
@@ -251,8 +251,8 @@ TensorObject Borrower::through_capsule(nb::handle argument, const Library& libra
     view = {managed, &managed->dl_tensor};
     flags = managed->flags;
   }
-  const bool outlives_call =
-      use == Use::Kept || (is_on_gpu && !(is_librarys_stream_ && &library == library_));
+  const bool is_on_own_stream = is_librarys_stream_ && &library == library_;
+  const bool outlives_call = use == Use::Kept || (is_on_gpu && !is_on_own_stream);
   loans_.push_back(view);
   return {from_dlpack(stream(), *view, outlives_call ? view : nullptr), stream(),
           nb::borrow(argument),

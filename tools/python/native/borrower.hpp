@@ -65,7 +65,7 @@ public:
 
 private:
   void choose_stream();
-  void check_autograd(nb::handle argument, std::string_view label);
+  static void check_autograd(nb::handle argument, std::string_view label);
   Tensor through_table(nb::handle argument);
   TensorObject through_capsule(nb::handle argument, const Library& library, Use use);
 

@@ -43,7 +43,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     const nb::handle type =
         error.kind() == ErrorKind::InvalidArgument ? argument_error_class : error_class;
-    const std::string_view text = error.what();
+    const std::string text = error.what();
     const nb::object raised =
         type(nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace")));
     raised.attr("kind") = error.kind();
@@ -148,9 +148,10 @@ void bind_host_values(nb::module_& module) {
   auto dtypes = nb::enum_<StorageType>(module, "DType", "The type of one element.");
   for (int i = 0; i <= static_cast<int>(StorageType::Index); ++i) {
     const auto dtype = static_cast<StorageType>(i);
-    const std::string name(dtype == boolean      ? "boolean"
-                           : dtype == index_type ? "index_type"
-                                                 : name_of(dtype));
+    std::string name(dtype == boolean ? "boolean" : name_of(dtype));
+    if (dtype == index_type) {
+      name = "index_type";
+    }
     dtypes.value(name.c_str(), dtype);
   }
   dtypes.export_values()

@@ -90,23 +90,26 @@ void bind_copies(nb::module_& module) {
       .def_prop_ro("box_bytes", &TensorMap::box_bytes)
       .def(
           "load",
-          [](Map self, AnyPlace to, Corner at, const Mbarrier& done, CacheHint how) {
+          [](Map self, const AnyPlace& to, Corner at, const Mbarrier& done, CacheHint how) {
             self.load(to, at, done, how);
           },
           "to"_a, "corner"_a, "done"_a, hint)
       .def(
           "multicast",
-          [](Map self, AnyPlace to, Corner at, const Mbarrier& done, Index cubes, CacheHint how) {
-            self.multicast(to, at, done, cubes, how);
-          },
+          [](Map self, const AnyPlace& to, Corner at, const Mbarrier& done, Index cubes,
+             CacheHint how) { self.multicast(to, at, done, cubes, how); },
           "to"_a, "corner"_a, "done"_a, "cubes"_a, hint)
       .def(
           "store",
-          [](Map self, AnyPlace source, Corner at, CacheHint how) { self.store(source, at, how); },
+          [](Map self, const AnyPlace& source, Corner at, CacheHint how) {
+            self.store(source, at, how);
+          },
           "source"_a, "corner"_a, hint)
       .def(
           "add",
-          [](Map self, AnyPlace source, Corner at, CacheHint how) { self.add(source, at, how); },
+          [](Map self, const AnyPlace& source, Corner at, CacheHint how) {
+            self.add(source, at, how);
+          },
           "source"_a, "corner"_a, hint);
 
   using std::int64_t;
@@ -123,8 +126,8 @@ void bind_copies(nb::module_& module) {
       .def_prop_ro("box_bytes", &Im2colMap::box_bytes)
       .def(
           "load",
-          [](const Im2colMap& self, AnyPlace to, Corner first, Corner tap, const Mbarrier& done,
-             CacheHint how) { self.load(to, first, tap, done, how); },
+          [](const Im2colMap& self, const AnyPlace& to, Corner first, Corner tap,
+             const Mbarrier& done, CacheHint how) { self.load(to, first, tap, done, how); },
           "to"_a, "first"_a, "tap"_a, "done"_a, hint);
 }
 
@@ -177,7 +180,7 @@ void bind_products(nb::module_& module) {
       "a"_a, "b"_a, "sum"_a);
   module.def(
       "load_matrices",
-      [](AnyPlace row, int count, MatrixOrder own) {
+      [](const AnyPlace& row, int count, MatrixOrder own) {
         return load_matrices(Place<Number>(row), count, own);
       },
       "row"_a, "count"_a, order);

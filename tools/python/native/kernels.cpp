@@ -23,7 +23,7 @@ using Given = llvm::SmallVector<nb::handle, 12>;
 
 /// Python's numbers have no dtype, so they take the role's usual one.
 Scalar scalar_for(const Parameter& parameter, nb::handle given) {
-  const Scalar literal = from<Scalar>(given);
+  const auto literal = from<Scalar>(given);
   const bool is_integer = PyLong_CheckExact(given.ptr());
   if (!is_integer && !PyFloat_CheckExact(given.ptr())) {
     return literal;
@@ -200,7 +200,7 @@ private:
     while (given.size() < parameters_.size()) {
       const Parameter& parameter = parameters_[given.size()];
       const nb::handle value =
-          kwargs.size() == 0 ? nullptr : PyDict_GetItemString(kwargs.ptr(), parameter.name.c_str());
+          kwargs.empty() ? nullptr : PyDict_GetItemString(kwargs.ptr(), parameter.name.c_str());
       named += value.is_valid() ? 1 : 0;
       given.push_back(value.is_valid() ? value : parameter.default_value);
     }

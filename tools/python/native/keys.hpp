@@ -15,7 +15,7 @@ public:
 
   template <class T> void add_bytes(const T& value) {
     const auto* const first = reinterpret_cast<const char*>(&value);
-    bytes_.append(first, first + sizeof value);
+    bytes_.append(first, first + sizeof(T));
   }
 
   /// False if it met something whose state it cannot see, such as an array, or too many objects.

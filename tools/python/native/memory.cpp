@@ -130,13 +130,13 @@ void bind_view(nb::module_& module) {
       .def("of_cube", &Own::of_cube, "cube"_a)
       .def(
           "strided",
-          [](Self self, Coords shape, Coords strides) {
+          [](Self self, const Coords& shape, const Coords& strides) {
             return self.through(Layout::strided(shape, strides));
           },
           "shape"_a, "strides"_a)
       .def(
           "through",
-          [](Self self, Coords shape, const nb::callable& function) {
+          [](Self self, const Coords& shape, const nb::callable& function) {
             return self.through({shape, [function](const std::vector<Int>& at) {
                                    return from<Coords>(call_back(function, *nb::cast(at)));
                                  }});

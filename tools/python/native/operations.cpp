@@ -74,8 +74,7 @@ public:
       borrower.note(is_list(value) || is_tensor(value) ? value : nb::none());
     }
     key_.add_bytes(borrower.library());
-    const bool has_functions =
-        kwargs.size() > 0 && (gives(kwargs, "read") || gives(kwargs, "write"));
+    const bool has_functions = !kwargs.empty() && (gives(kwargs, "read") || gives(kwargs, "write"));
     std::size_t count = args.size();
     while (count > 0 && args[count - 1].is_none()) {
       --count;
@@ -209,7 +208,7 @@ nb::object one_or_all(const nb::list& results) {
 
 class PythonOperation {
 public:
-  explicit PythonOperation(const ops::Operation& given) : operation(given) {}
+  explicit PythonOperation(ops::Operation given) : operation(std::move(given)) {}
 
   nb::object call(const nb::args& args, const nb::kwargs& kwargs) {
     Call own(operation, args, kwargs);

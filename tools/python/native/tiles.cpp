@@ -156,24 +156,24 @@ void bind_tile_memory(nb::module_& module) {
       .def(nb::init<Coords, TileShape, Coords>(), "corner"_a, "shape"_a, "ends"_a = nb::tuple());
   module.def(
       "load",
-      [](TileMemory from, const Box& box, AnyOperand fill) { return load(from, box, fill); },
+      [](const TileMemory& from, const Box& box, AnyOperand fill) { return load(from, box, fill); },
       "memory"_a, "box"_a, "fill"_a = 0);
   module.def(
       "load_like",
-      [](nb::handle like, TileMemory from, TilePlace place, AnyOperand fill) {
+      [](nb::handle like, const TileMemory& from, const TilePlace& place, AnyOperand fill) {
         return load_like(tile_of(like), from, place, fill);
       },
       "like"_a, "memory"_a, "place"_a, "fill"_a = 0);
   module.def("gather", gather, "memory"_a, "box"_a, "rows"_a, "fill"_a = 0);
   module.def(
       "store",
-      [](TileMemory to, TilePlace place, nb::handle tile) {
+      [](const TileMemory& to, const TilePlace& place, nb::handle tile) {
         store(to, place, tile_of(tile), here());
       },
       "memory"_a, "place"_a, "tile"_a);
   module.def(
       "store_final",
-      [](TileMemory to, TilePlace place, nb::handle tile, Condition is_streamed) {
+      [](const TileMemory& to, const TilePlace& place, nb::handle tile, Condition is_streamed) {
         store_final(to, place, tile_of(tile), is_streamed);
       },
       "memory"_a, "place"_a, "tile"_a, "is_streamed"_a = false);
@@ -209,10 +209,11 @@ void bind_accumulator(nb::module_& module) {
           "per_row", [](Self self, Scalar value) { return self.per_row(value, here()); },
           "value"_a);
   module.def(
-      "dot", [](Factor a, Factor b, bool cuts) { return dot(a, b, {.tf32 = cuts}); }, "a"_a, "b"_a,
-      nb::kw_only(), tf32);
+      "dot", [](const Factor& a, const Factor& b, bool cuts) { return dot(a, b, {.tf32 = cuts}); },
+      "a"_a, "b"_a, nb::kw_only(), tf32);
   module.def(
-      "dot_async", [](Factor a, Factor b, bool cuts) { return dot_async(a, b, {.tf32 = cuts}); },
+      "dot_async",
+      [](const Factor& a, const Factor& b, bool cuts) { return dot_async(a, b, {.tf32 = cuts}); },
       "a"_a, "b"_a, nb::kw_only(), tf32);
 }
 

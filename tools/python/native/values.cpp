@@ -12,9 +12,10 @@ using ir::Op;
 using Operation = std::variant<Op, std::function<ir::Value(std::initializer_list<Term>)>>;
 
 template <class T, class Apply> auto with_list(std::span<const T> all, const Apply& apply) {
-  return all.size() == 1   ? apply({all[0]})
-         : all.size() == 2 ? apply({all[0], all[1]})
-                           : apply({all[0], all[1], all[2]});
+  if (all.size() == 1) {
+    return apply({all[0]});
+  }
+  return all.size() == 2 ? apply({all[0], all[1]}) : apply({all[0], all[1], all[2]});
 }
 
 nb::object elementwise(const Operation& operation, const std::vector<nb::handle>& given) {
@@ -37,7 +38,7 @@ nb::object elementwise(const Operation& operation, const std::vector<nb::handle>
   std::ranges::transform(given, std::back_inserter(terms), from<AnyOperand>);
   // Literals take their dtype from a value, which a select's condition cannot give them.
   const std::size_t first =
-      std::holds_alternative<Op>(operation) && get<Op>(operation) == Op::Select;
+      std::holds_alternative<Op>(operation) && get<Op>(operation) == Op::Select ? 1 : 0;
   if (std::ranges::none_of(std::span(terms).subspan(first), &Term::value)) {
     const auto floats =
         std::ranges::find_if(given, [](nb::handle x) { return PyFloat_Check(x.ptr()); });
@@ -207,7 +208,7 @@ void bind_integers(nb::module_& module) {
 
 } // namespace
 
-nb::sig signature(const std::string& text) { return nb::sig((new std::string(text))->c_str()); }
+nb::sig signature(const std::string& text) { return {(new std::string(text))->c_str()}; }
 
 Value value_of(nb::handle given) {
   if (nb::isinstance<Value>(given)) {
