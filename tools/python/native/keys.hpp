@@ -15,6 +15,7 @@ public:
 
   template <class T> void add_bytes(const T& value) {
     const auto* const first = reinterpret_cast<const char*>(&value);
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): a pointer is keyed by its address.
     bytes_.append(first, first + sizeof(T));
   }
 
