@@ -37,13 +37,16 @@ void bind_combinations(nb::module_& module, const std::string& group, auto reduc
   module.def((group + "_exclusive_scan").c_str(),
              [=](nb::handle x, nb::handle identity, const nb::callable& combine) {
                const Record record(x);
-               return record.with(exclusive_scan(record.fields, Record(identity).fields,
+               return record.with(exclusive_scan(record.fields, record.fields_of(identity),
                                                  record.combining(combine), here()));
              },
              "x"_a, "identity"_a, "combine"_a);
 }
 
 void bind_team(nb::module_& module) {
+  nb::enum_<Unrolling>(module, "Unrolling", "A scan that is not unrolled takes fewer registers.")
+      .value("FULL", Unrolling::Full)
+      .value("NONE", Unrolling::None);
   using Self = const Team&;
   nb::class_<Team>(module, "Team",
                    "A unit's team, when the cube is divided into teams of one size.")
@@ -75,21 +78,100 @@ void bind_team(nb::module_& module) {
           "x"_a, "combine"_a, "Only member 0 gets the result.")
       .def(
           "all_reduce",
-          [](Self self, nb::handle x, const nb::callable& combine) {
+          [](Self self, nb::handle x, const nb::callable& combine,
+             const std::optional<nb::callable>& in_plane) {
             const Record record(x);
-            return record.with(self.all_reduce(record.fields, record.combining(combine), here()));
+            const detail::Combine join = record.combining(combine);
+            if (!in_plane) {
+              return record.with(self.all_reduce(record.fields, join, here()));
+            }
+            const auto stage = [&](Team part, const Fields& own) {
+              return record.fields_of(call_back(*in_plane, std::move(part), record.with(own)));
+            };
+            return record.with(self.all_reduce(record.fields, join, stage, here()));
           },
-          "x"_a, "combine"_a)
+          "x"_a, "combine"_a, "in_plane"_a = nb::none(),
+          "`in_plane(team, x)` does each stage within a plane.")
       .def(
           "scan",
-          [](Self self, nb::handle x, nb::handle identity, const nb::callable& combine) {
+          [](Self self, nb::handle x, nb::handle identity, const nb::callable& combine,
+             Unrolling unrolling) {
             const Record record(x);
             const auto [before, total] = self.scan<Fields>(
-                record.fields, {Record(identity).fields, record.combining(combine)},
-                Unrolling::Full, here());
+                record.fields, {record.fields_of(identity), record.combining(combine)}, unrolling,
+                here());
             return nb::make_tuple(record.with(before), record.with(total));
           },
-          "x"_a, "identity"_a, "combine"_a, "The total of the earlier members, and of them all.");
+          "x"_a, "identity"_a, "combine"_a, "unrolling"_a = Unrolling::Full,
+          "The total of the earlier members, and of them all.");
+}
+
+/// A `PlaneTotals` of records, with the Python objects that its monoid points to.
+class RecordTotals {
+public:
+  RecordTotals(const Team& team, nb::object identity, nb::callable combine, int slots)
+      : identity_(std::move(identity)), combine_(std::move(combine)), record_(identity_),
+        totals_(team, {record_.fields, joining()}, slots) {}
+  RecordTotals(const RecordTotals&) = delete;
+  RecordTotals& operator=(const RecordTotals&) = delete;
+  ~RecordTotals() = default;
+
+  void post(const Int& slot, nb::handle total) const {
+    const Attribution attribution(current_scope().builder(), here());
+    totals_.post(slot, record_.fields_of(total));
+  }
+  [[nodiscard]] nb::tuple scan(const Int& slot, Unrolling unrolling) const {
+    const Attribution attribution(current_scope().builder(), here());
+    return pair_of(totals_.scan(slot, unrolling));
+  }
+  [[nodiscard]] nb::tuple exchange(nb::handle total, Unrolling unrolling) const {
+    const Attribution attribution(current_scope().builder(), here());
+    return pair_of(totals_.exchange(record_.fields_of(total), unrolling));
+  }
+
+private:
+  [[nodiscard]] detail::Combine joining() const {
+    return [join = record_.combining(combine_)](const Fields& earlier, const Fields& later) {
+      const Attribution own_lines(current_scope().builder(), {});
+      return join(earlier, later);
+    };
+  }
+  [[nodiscard]] nb::tuple pair_of(const Scanned<Fields>& scanned) const {
+    return nb::make_tuple(record_.with(scanned.before), record_.with(scanned.total));
+  }
+
+  nb::object identity_;
+  nb::callable combine_;
+  Record record_;
+  PlaneTotals<Fields> totals_;
+};
+
+void bind_plane_totals(nb::module_& module) {
+  const auto unrolling = "unrolling"_a = Unrolling::Full;
+  nb::class_<RecordTotals>(module, "PlaneTotals", "The half of a team's scan that crosses planes.")
+      .def(
+          "__init__",
+          [](RecordTotals* self, const Team& team, nb::object identity, nb::callable combine,
+             int slots) {
+            const Attribution attribution(current_scope().builder(), here());
+            new (self) RecordTotals(team, std::move(identity), std::move(combine), slots);
+          },
+          "team"_a, "identity"_a, "combine"_a, "slots"_a = 1)
+      .def(
+          "post",
+          [](const RecordTotals& self, nb::handle slot, nb::handle total) {
+            self.post(from<Int>(slot), total);
+          },
+          "slot"_a, "total"_a, "Stores the value of each plane's first member.")
+      .def(
+          "scan",
+          [](const RecordTotals& self, nb::handle slot, Unrolling how) {
+            return self.scan(from<Int>(slot), how);
+          },
+          "slot"_a, unrolling,
+          "The total of the earlier planes, and of them all. A barrier must follow the posts.")
+      .def("exchange", &RecordTotals::exchange, "total"_a, unrolling,
+           "Posts to slot 0 and scans it, with the barriers that this needs.");
 }
 
 } // namespace
@@ -100,9 +182,17 @@ Record::Record(nb::handle given) : like(given) {
   }
 }
 
-nb::object Record::with(const Fields& others) const {
-  return from_package("_slots", "rebuilt")(
-      like, nb::iter(nb::cast(std::vector<Value>(others.begin(), others.end()))));
+nb::any Record::with(const Fields& others) const {
+  return nb::borrow<nb::any>(from_package("_slots", "rebuilt")(
+      like, nb::iter(nb::cast(std::vector<Value>(others.begin(), others.end())))));
+}
+
+Fields Record::fields_of(nb::handle other) const {
+  Fields own = Record(other).fields;
+  if (own.size() != fields.size()) {
+    refuse(other, fmt::format("{} values, like the others", fields.size()));
+  }
+  return own;
 }
 
 detail::Combine Record::combining(nb::handle function) const {
@@ -140,6 +230,7 @@ void bind_collectives(nb::module_& module) {
   module.def("plane_all", [](Bool test) { return plane_all(test, here()); }, "condition"_a);
   module.def("plane_any", [](Bool test) { return plane_any(test, here()); }, "condition"_a);
   bind_team(module);
+  bind_plane_totals(module);
 }
 
 } // namespace kiln::python

@@ -1,4 +1,5 @@
 // The instructions under the tiles: copies, barriers, fragments and warpgroups.
+#include "borrower.hpp"
 #include "language.hpp"
 
 #include <kiln/tensor_cores.hpp>
@@ -87,6 +88,13 @@ void bind_copies(nb::module_& module) {
           [](TensorMap* self, const Buffer& tensor, const std::vector<std::int64_t>& box,
              Swizzle own) { new (self) TensorMap(tensor, box, own, here()); },
           "tensor"_a, "box"_a, swizzle)
+      .def_static(
+          "remainder",
+          [](const Buffer& tensor, const std::vector<std::int64_t>& box, Swizzle own) {
+            return TensorMap::remainder(tensor, box, own, here());
+          },
+          "tensor"_a, "box"_a, swizzle,
+          "A map that loads only the rows which the last box has inside.")
       .def_prop_ro("box_bytes", &TensorMap::box_bytes)
       .def(
           "load",
@@ -111,8 +119,16 @@ void bind_copies(nb::module_& module) {
             self.add(source, at, how);
           },
           "source"_a, "corner"_a, hint);
+  for (const auto& [name, allows] :
+       {std::pair{"allows_tma_load", &allows_tma_load}, {"allows_tma_store", &allows_tma_store}}) {
+    module.def(name, [allows](const TensorObject& x) { return allows(x.tensor); }, "tensor"_a);
+  }
+}
 
+void bind_windows(nb::module_& module) {
   using std::int64_t;
+  using Corner = const List<Index>&;
+  const auto hint = "hint"_a = CacheHint::Default;
   nb::class_<WindowAxis>(module, "WindowAxis", "How a filter slides along one axis.")
       .def(nb::init<int64_t, int64_t, int64_t, int64_t, int64_t>(), "filter"_a = 1, "stride"_a = 1,
            "dilation"_a = 1, "padding_before"_a = 0, "padding_after"_a = 0);
@@ -122,51 +138,62 @@ void bind_copies(nb::module_& module) {
           [](Im2colMap* self, const Buffer& tensor, const std::vector<WindowAxis>& window,
              int64_t pixels, int64_t channels,
              Swizzle own) { new (self) Im2colMap(tensor, window, pixels, channels, own, here()); },
-          "tensor"_a, "window"_a, "pixels"_a, "channels"_a, swizzle)
+          "tensor"_a, "window"_a, "pixels"_a, "channels"_a, "swizzle"_a = Swizzle::None)
       .def_prop_ro("box_bytes", &Im2colMap::box_bytes)
       .def(
           "load",
           [](const Im2colMap& self, const AnyPlace& to, Corner first, Corner tap,
              const Mbarrier& done, CacheHint how) { self.load(to, first, tap, done, how); },
-          "to"_a, "first"_a, "tap"_a, "done"_a, hint);
+          "to"_a, "first"_a, "tap"_a, "done"_a, hint)
+      .def(
+          "multicast",
+          [](const Im2colMap& self, const AnyPlace& to, Corner first, Corner tap,
+             const Mbarrier& done, Index cubes,
+             CacheHint how) { self.multicast(to, first, tap, done, cubes, how); },
+          "to"_a, "first"_a, "tap"_a, "done"_a, "cubes"_a, hint);
+  module.def(
+      "allows_im2col", [](const std::vector<WindowAxis>& window) { return allows_im2col(window); },
+      "window"_a);
 }
 
 void bind_strided_tile(nb::module_& module) {
   using Self = const StridedTile&;
-  const auto pair = [](const List<Index>& at) -> Coords2d {
-    if (at.size() != 2) {
-      throw Error(ErrorKind::InvalidKernel, "give a row and a column", here());
-    }
-    return {at[0], at[1]};
-  };
-  const auto element = [pair](Self self, const List<Index>& at) {
-    return self[pair(at)].element();
-  };
-  const nb::class_<WgmmaFactor> factor(module, "WgmmaFactor");
+  using At = const Coords2d&;
+  const auto order = "order"_a = MatrixOrder::RowMajor;
+  const auto swizzle = "swizzle"_a = Swizzle::Bytes128;
+  nb::class_<WgmmaFactor>(module, "WgmmaFactor", "32 bytes along k of a matrix in shared memory.")
+      .def(
+          "__init__",
+          [](WgmmaFactor* self, const AnyPlace& first, int rows, MatrixOrder lines, Swizzle own,
+             std::int64_t panel_stride_bytes) {
+            new (self) WgmmaFactor(first, {rows, lines, own, panel_stride_bytes});
+          },
+          "first"_a, "rows"_a = 64, order, swizzle, "panel_stride_bytes"_a = 0);
   nb::class_<StridedTile>(module, "StridedTile", "A matrix in shared memory, with a swizzle.")
       .def(
           "__init__",
           [](StridedTile* self, const Shared<Number>& memory, Index start, int rows, int columns,
-             MatrixOrder order, Swizzle swizzle) {
-            new (self) StridedTile(memory, start, {rows, columns, order, swizzle});
+             MatrixOrder lines, Swizzle own, std::int64_t panel_stride,
+             std::optional<int> line_stride) {
+            new (self)
+                StridedTile(memory, start, {rows, columns, lines, own, panel_stride, line_stride});
           },
-          "memory"_a, "start"_a, "rows"_a, "columns"_a, "order"_a = MatrixOrder::RowMajor,
-          "swizzle"_a = Swizzle::Bytes128)
+          "memory"_a, "start"_a, "rows"_a, "columns"_a, order, swizzle, "panel_stride"_a = 0,
+          "line_stride"_a = nb::none())
+      .def_prop_ro(
+          "shape",
+          [](Self self) { return nb::make_tuple(self.format().rows, self.format().columns); })
       .def_prop_ro("dtype", &StridedTile::dtype)
       .def_prop_ro("vector_size", &StridedTile::vector_size)
       .def_prop_ro("panel_width", &StridedTile::panel_width)
       .def_prop_ro("T", &StridedTile::transposed)
-      .def("at", element, "element"_a)
-      .def("__getitem__",
-           [element](Self self, const List<Index>& at) { return Value(element(self, at).load()); })
-      .def("__setitem__", [element](Self self, const List<Index>& at,
-                                    AnyOperand value) { element(self, at).store(value); })
+      .def("memory", [](Self self) { return self.memory(); })
       .def(
-          "part",
-          [pair](Self self, const List<Index>& at, int rows, int columns) {
-            return self.part(pair(at), rows, columns);
-          },
-          "position"_a, "rows"_a, "columns"_a)
+          "at", [](Self self, At at) { return self[at].element(); }, "element"_a)
+      .def("__getitem__", [](Self self, At at) { return Value(self[at].element().load()); })
+      .def("__setitem__",
+           [](Self self, At at, AnyOperand value) { self[at].element().store(value); })
+      .def("part", &StridedTile::part, "position"_a, "rows"_a, "columns"_a)
       .def(
           "panel", [](Self self, Index index) { return self.panel(index).element(); }, "index"_a)
       .def("factor", [](Self self) { return self.factor(here()); });
@@ -232,8 +259,10 @@ void bind_hardware(nb::module_& module) {
       .value("BYTES_128", Swizzle::Bytes128);
   bind_barriers(module);
   bind_copies(module);
+  bind_windows(module);
   bind_strided_tile(module);
   bind_products(module);
+  bind_stages(module);
 }
 
 } // namespace kiln::python

@@ -6,6 +6,8 @@
 
 #include <kiln/tiles.hpp>
 
+#include <nanobind/typing.h>
+
 namespace kiln::python {
 
 using Value = Number;
@@ -39,6 +41,7 @@ struct From<Handle<K>> {
 };
 
 KILN_CONVERSION(Coords, "Value | int | collections.abc.Sequence[Value | int]");
+KILN_CONVERSION(Coords2d, "collections.abc.Sequence[Value | int]");
 KILN_CONVERSION(TileShape, "int | collections.abc.Sequence[int]");
 KILN_CONVERSION(detail::TileOperand, "Tile | Accumulator | Value | float");
 KILN_CONVERSION(detail::TileMemory, "Array | View");
@@ -48,7 +51,9 @@ KILN_CONVERSION(detail::TilePlace, "Box | collections.abc.Sequence[Value | int]"
 struct Record {
   explicit Record(nb::handle given);
   /// The same structure, with other values.
-  [[nodiscard]] nb::object with(const detail::Fields& others) const;
+  [[nodiscard]] nb::any with(const detail::Fields& others) const;
+  /// The values of another record. Throws unless it has as many as this one.
+  [[nodiscard]] detail::Fields fields_of(nb::handle other) const;
   /// The function joins two such records.
   [[nodiscard]] detail::Combine combining(nb::handle function) const;
 
@@ -108,5 +113,7 @@ nb::sig signature(const std::string& text);
 
 /// Binds each operator, for a class of values or of tiles.
 void bind_operators(nb::handle type);
+
+void bind_stages(nb::module_& module);
 
 } // namespace kiln::python

@@ -202,6 +202,14 @@ Coords From<Coords>::convert(nb::handle given) {
                         : Coords{from<Index>(given)};
 }
 
+Coords2d From<Coords2d>::convert(nb::handle given) {
+  const auto at = from<List<Index>>(given);
+  if (at.size() != 2) {
+    throw Error(ErrorKind::InvalidKernel, "give a row and a column", here());
+  }
+  return {at[0], at[1]};
+}
+
 View<Number> view_of(nb::handle memory) {
   if (nb::isinstance<Buffer>(memory)) {
     return {nb::cast<const Buffer&>(memory), here()};

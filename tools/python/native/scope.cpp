@@ -198,6 +198,16 @@ void bind_scope(nb::module_& module) {
   scope
       .def(
           "constant",
+          [](ScopeRef s, const nb::typed<nb::sequence, float>& lanes, AnyDType dtype) {
+            detail::Fields parts;
+            for (const Scalar& lane : from<List<Scalar>>(lanes)) {
+              parts.push_back(s.constant(lane, dtype.value, 1, here()).value());
+            }
+            return Value(detail::expand_join(parts, here()));
+          },
+          "lanes"_a, "dtype"_a)
+      .def(
+          "constant",
           [](ScopeRef s, Scalar value, AnyDType dtype, int lanes) {
             return s.constant(value, dtype.value, lanes, here());
           },

@@ -47,9 +47,9 @@ nb::tuple extents_of(TileShape shape) {
 
 /// A reduction or a scan of a tile, or of a tuple of them together.
 auto combining(auto expand) {
-  return [expand](nb::handle tiles, int axis, const nb::callable& combine) -> nb::object {
+  return [expand](nb::handle tiles, int axis, const nb::callable& combine) {
     const auto packed = [&](const auto& all) {
-      return from_package("_slots", "rebuilt")(tiles, nb::iter(nb::cast(all)));
+      return nb::borrow<nb::any>(from_package("_slots", "rebuilt")(tiles, nb::iter(nb::cast(all))));
     };
     const auto join = [&](const detail::Fields& earlier, const detail::Fields& later) {
       const auto values = [&](const detail::Fields& own) {
@@ -151,6 +151,37 @@ void bind_tile(nb::module_& module) {
       "team"_a, "body"_a);
 }
 
+void bind_runs(nb::module_& module) {
+  const auto tiles_of = [](const nb::args& given) {
+    std::vector<Tile> tiles;
+    for (const nb::handle one : given) {
+      tiles.push_back(tile_of(one));
+    }
+    return tiles;
+  };
+  const auto on_runs = [](nb::handle function, std::span<const Value> runs, const Int& row,
+                          const Int& column) {
+    return call_back(function, nb::tuple(nb::cast(std::vector(runs.begin(), runs.end()))), row,
+                     column);
+  };
+  module.def(
+      "map_runs",
+      [=](const nb::callable& function, const nb::args& tiles) {
+        return map_runs(
+            tiles_of(tiles),
+            [&](const auto&... all) { return value_of(on_runs(function, all...)); }, here());
+      },
+      "function"_a, "tiles"_a,
+      "The tile of `function(runs, row, column)`, with a run of each tile.");
+  module.def(
+      "for_each_run",
+      [=](const nb::callable& function, const nb::args& tiles) {
+        for_each_run(
+            tiles_of(tiles), [&](const auto&... all) { on_runs(function, all...); }, here());
+      },
+      "function"_a, "tiles"_a, "Has one unit run `function(runs, row, column)` for each run.");
+}
+
 void bind_tile_memory(nb::module_& module) {
   nb::class_<Box>(module, "Box", "A part of a tensor, which may hang over any edge.")
       .def(nb::init<Coords, TileShape, Coords>(), "corner"_a, "shape"_a, "ends"_a = nb::tuple());
@@ -181,7 +212,13 @@ void bind_tile_memory(nb::module_& module) {
 
 void bind_accumulator(nb::module_& module) {
   using Self = const Accumulator&;
+  nb::enum_<DotInstruction>(module, "DotInstruction",
+                            "A product's instructions, the fastest first.")
+      .value("WGMMA", DotInstruction::Wgmma)
+      .value("MMA", DotInstruction::Mma)
+      .value("FMA", DotInstruction::Fma);
   const auto tf32 = "tf32"_a = false;
+  const auto fastest = "fastest"_a = DotInstruction::Wgmma;
   nb::class_<Accumulator> sum(module, "Accumulator",
                               "A tile variable that the tensor cores add to.");
   bind_tile_methods(sum);
@@ -196,10 +233,17 @@ void bind_accumulator(nb::module_& module) {
   }
   sum.def(
          "__init__",
-         [](Accumulator* self, ScopeRef s, AnyDType dtype, TileShape shape, bool cuts) {
-           new (self) Accumulator(s, dtype.value, shape, {.tf32 = cuts}, here());
+         [](Accumulator* self, ScopeRef s, AnyDType dtype, TileShape shape, bool cuts,
+            DotInstruction first) {
+           new (self) Accumulator(s, dtype.value, shape, {cuts, first}, here());
          },
-         "s"_a, "dtype"_a, "shape"_a, nb::kw_only(), tf32)
+         "s"_a, "dtype"_a, "shape"_a, nb::kw_only(), tf32, fastest)
+      .def(
+          "__init__",
+          [](Accumulator* self, const Tile& initial, bool cuts, DotInstruction first) {
+            new (self) Accumulator(initial, {cuts, first}, here());
+          },
+          "initial"_a, nb::kw_only(), tf32, fastest)
       .def("add_dot", &Accumulator::add_dot, "a"_a, "b"_a,
            "Adds a [m, k] times b [n, k] transposed.")
       .def("add_dot_async", &Accumulator::add_dot_async, "a"_a, "b"_a)
@@ -209,12 +253,24 @@ void bind_accumulator(nb::module_& module) {
           "per_row", [](Self self, Scalar value) { return self.per_row(value, here()); },
           "value"_a);
   module.def(
-      "dot", [](const Factor& a, const Factor& b, bool cuts) { return dot(a, b, {.tf32 = cuts}); },
-      "a"_a, "b"_a, nb::kw_only(), tf32);
+      "dot",
+      [](const Factor& a, const Factor& b, bool cuts, DotInstruction first) {
+        return dot(a, b, {cuts, first});
+      },
+      "a"_a, "b"_a, nb::kw_only(), tf32, fastest);
   module.def(
       "dot_async",
-      [](const Factor& a, const Factor& b, bool cuts) { return dot_async(a, b, {.tf32 = cuts}); },
-      "a"_a, "b"_a, nb::kw_only(), tf32);
+      [](const Factor& a, const Factor& b, bool cuts, DotInstruction first) {
+        return dot_async(a, b, {cuts, first});
+      },
+      "a"_a, "b"_a, nb::kw_only(), tf32, fastest);
+  module.def(
+      "has_tensor_cores",
+      [](const Target& target, AnyDType factors, bool cuts, DotInstruction first) {
+        return has_tensor_cores(target, factors.value, {cuts, first});
+      },
+      "target"_a, "factors"_a, nb::kw_only(), tf32, fastest);
+  module.def("sum_dtype", [](AnyDType factors) { return sum_dtype(factors.value); }, "factors"_a);
 }
 
 void bind_pipeline(nb::module_& module) {
@@ -312,6 +368,7 @@ TilePlace From<TilePlace>::convert(nb::handle given) {
 
 void bind_tiles(nb::module_& module) {
   bind_tile(module);
+  bind_runs(module);
   bind_tile_memory(module);
   bind_accumulator(module);
   bind_pipeline(module);

@@ -123,9 +123,29 @@ std::vector<Function> operators() {
 }
 // clang-format on
 
+// Types for the stubs. They have their module's name, since `approx` has stubs of its own.
+constexpr const char* unit_types = "kiln._native.Value | kiln._native.Scalar | float";
+constexpr const char* tile_types = "kiln._native.Tile | kiln._native.Accumulator";
+
+/// Overloads which say that a function gives a tile if any operand is one, and else a value.
+nb::sig elementwise_signature(std::string_view name, int count, std::string_view rest = "/") {
+  std::string text;
+  for (int first_tile = 0; first_tile <= count; ++first_tile) {
+    text += fmt::format("@overload\ndef {}(", name);
+    for (int i = 0; i < count; ++i) {
+      std::string type = i < first_tile ? unit_types : tile_types;
+      if (i > first_tile) {
+        type += fmt::format(" | {}", unit_types);
+      }
+      text += fmt::format("{}: {}, ", count == 1 ? 'x' : static_cast<char>('a' + i), type);
+    }
+    text +=
+        fmt::format("{}) -> kiln._native.{}", rest, first_tile < count ? "Tile: ...\n" : "Value");
+  }
+  return signature(text);
+}
+
 void bind_functions(nb::module_& module, const std::vector<Function>& table) {
-  constexpr std::array parameters{"x: object", "a: object, b: object",
-                                  "a: object, b: object, c: object"};
   for (const auto& [name, count, operation] : table) {
     module.def(
         name,
@@ -137,8 +157,26 @@ void bind_functions(nb::module_& module, const std::vector<Function>& table) {
           }
           return elementwise(operation, nb::cast<std::vector<nb::handle>>(given));
         },
-        signature(fmt::format("def {}({}, /) -> typing.Any", name, parameters.at(count - 1))));
+        elementwise_signature(name, count));
   }
+}
+
+void bind_activations(nb::module_& module) {
+  using ops::Activation;
+  nb::enum_<Activation>(module, "Activation")
+      .value("NONE", Activation::None)
+      .value("RELU", Activation::Relu)
+      .value("GELU", Activation::Gelu)
+      .value("GELU_TANH", Activation::GeluTanh)
+      .value("SILU", Activation::Silu);
+  module.def(
+      "activate",
+      [](nb::handle x, Activation activation) {
+        const Attribution attribution(current_scope().builder(), here());
+        return is_tile(x) ? nb::cast(ops::activate(tile_of(x), activation, here()))
+                          : nb::cast(ops::activate(value_of(x), activation));
+      },
+      "x"_a, "activation"_a, elementwise_signature("activate", 1, "activation: Activation"));
 }
 
 void bind_vectors(nb::module_& module) {
@@ -153,9 +191,9 @@ void bind_vectors(nb::module_& module) {
     };
   };
   module.def("cast", retyping(Op::Cast), "x"_a, "dtype"_a,
-             nb::sig("def cast(x: object, dtype: object) -> typing.Any"));
+             elementwise_signature("cast", 1, "dtype: object"));
   module.def("reinterpret", retyping(Op::Reinterpret), "x"_a, "dtype"_a,
-             nb::sig("def reinterpret(x: object, dtype: object) -> typing.Any"));
+             elementwise_signature("reinterpret", 1, "dtype: object"));
   module.def("splat", [](Self x, int lanes) { return splat(x, lanes, here()); }, "x"_a, "lanes"_a);
   module.def(
       "join",
@@ -204,6 +242,12 @@ void bind_integers(nb::module_& module) {
       .def("get", [](const Divisor& self) { return self.get(); })
       .def("__rfloordiv__", [](const Divisor& self, Index n) { return n / self; })
       .def("__rmod__", [](const Divisor& self, Index n) { return n % self; });
+  module.def(
+      "unravel",
+      [](Int position, const std::vector<Divisor>& inner) {
+        return unravel(position, inner, here());
+      },
+      "position"_a, "inner_extents"_a, "The coordinates of a position in a row-major shape.");
 }
 
 } // namespace
@@ -222,11 +266,17 @@ Value value_of(nb::handle given) {
 }
 
 void bind_operators(nb::handle type) {
+  // A value's stubs take no tile, so a type checker goes on to the tile's reflected operator.
+  const bool is_value = type.is(nb::type<Value>());
+  const char* const result = is_value ? "Value" : "Tile";
+  const std::string binary = is_value
+                                 ? fmt::format("self, other: {}, /", unit_types)
+                                 : fmt::format("self, other: {} | {}, /", tile_types, unit_types);
   for (const auto& [name, count, operation] : operators()) {
-    const auto define = [&](const char* prefix, const char* parameters, const auto& function) {
+    const auto define = [&](const char* prefix, std::string_view parameters, const auto& function) {
       const std::string method = fmt::format("__{}{}__", prefix, name);
       nb::cpp_function_def(function, nb::scope(type), nb::name(method.c_str()), nb::is_method(),
-                           signature(fmt::format("def {}({}) -> typing.Any", method, parameters)));
+                           signature(fmt::format("def {}({}) -> {}", method, parameters, result)));
     };
     const auto in_order = [operation](nb::handle a, nb::handle b) {
       return is_operand(a) && is_operand(b) ? elementwise(operation, {a, b})
@@ -236,24 +286,24 @@ void bind_operators(nb::handle type) {
       define("", "self", [operation](nb::handle x) { return elementwise(operation, {x}); });
       continue;
     }
-    define("", "self, other: object, /", in_order);
+    define("", binary, in_order);
     const Op* const op = std::get_if<Op>(&operation);
     if (op == nullptr || *op < Op::Equal || *op > Op::GreaterEqual) {
-      define("r", "self, other: object, /",
-             [=](nb::handle b, nb::handle a) { return in_order(a, b); });
+      define("r", binary, [=](nb::handle b, nb::handle a) { return in_order(a, b); });
     }
   }
-  for (const char* method : {"__bool__", "__index__", "__float__"}) {
+  for (const auto& [method, host] :
+       {std::pair{"__bool__", "bool"}, {"__index__", "int"}, {"__float__", "float"}}) {
     nb::cpp_function_def(
         [](nb::handle /*self*/) {
           const std::string text =
               to_string(here()) +
               ": a device value is used as a host one, but has no number until the kernel runs; "
-              "use "
-              "Kiln's functions on it, or pass what the host needs as a constant parameter";
+              "use Kiln's functions on it, or pass what the host needs as a constant parameter";
           throw nb::type_error(text.c_str());
         },
-        nb::scope(type), nb::name(method), nb::is_method());
+        nb::scope(type), nb::name(method), nb::is_method(),
+        signature(fmt::format("def {}(self) -> {}", method, host)));
   }
   type.attr("__hash__") = nb::none();
   type.attr("__array_ufunc__") = nb::none(); // So NumPy's numbers leave their operators to these.
@@ -270,6 +320,14 @@ void bind_values(nb::module_& module) {
   bind_functions(module, functions());
   nb::module_ approx = module.def_submodule("approx", "Fast and rough functions.");
   bind_functions(approx, approximations());
+  using Real = Operand<Kind::Float>;
+  approx.def(
+      "dot", [](Real a, Real b, Real total) { return approx::dot(a, b, total); }, "a"_a, "b"_a,
+      "total"_a,
+      signature(
+          fmt::format("def dot(a: {0}, b: {0}, total: {0}) -> kiln._native.Value", unit_types)),
+      "`lane_dot` into an f32, with its lanes in any order.");
+  bind_activations(module);
   bind_vectors(module);
   bind_integers(module);
 }
