@@ -37,6 +37,13 @@ set_tests_properties(${demos} PROPERTIES PASS_REGULAR_EXPRESSION
 
 add_subdirectory(resnet50)
 
+# It runs what python/shipping.py saves, so its test is among the Python package's.
+add_executable(kiln_example_shipped shipped.cpp)
+target_link_libraries(kiln_example_shipped PRIVATE kiln::kiln)
+target_compile_options(kiln_example_shipped PRIVATE -O0)
+set_target_properties(kiln_example_shipped PROPERTIES OUTPUT_NAME shipped
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/examples)
+
 add_executable(kiln_example_from_c from_c.c)
 target_link_libraries(kiln_example_from_c PRIVATE kiln::kiln)
 set_target_properties(kiln_example_from_c PROPERTIES OUTPUT_NAME from_c C_STANDARD 99

@@ -152,7 +152,7 @@ def test_cupy_and_jax_share_their_memory():
 
 
 def test_the_manuals_code_runs():
-    code = (EXAMPLES / "tutorial.py").read_text() + (EXAMPLES / "tile_matmul.py").read_text()
+    code = "".join(path.read_text() for path in EXAMPLES.glob("*.py"))
     for page in "README.md", "docs/python.md":
         snippets = re.findall(r"(?s)```python\n(.*?)```", (EXAMPLES.parents[2] / page).read_text())
         assert snippets and [text for text in snippets if text not in code] == []
