@@ -320,7 +320,7 @@ void bind_values(nb::module_& module) {
   bind_functions(module, functions());
   nb::module_ approx = module.def_submodule("approx", "Fast and rough functions.");
   bind_functions(approx, approximations());
-  using Real = Operand<Kind::Float>;
+  using Real = const Operand<Kind::Float>&;
   approx.def(
       "dot", [](Real a, Real b, Real total) { return approx::dot(a, b, total); }, "a"_a, "b"_a,
       "total"_a,
