@@ -10,7 +10,7 @@ endif()
 
 set(package ${kiln_python_path}/kiln)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(kiln_python STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(kiln_python STABLE_ABI NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(kiln_python PRIVATE kiln_command kiln_llvm kiln_fmt dlpack::dlpack)
 target_compile_definitions(kiln_python PRIVATE KILN_VERSION="${PROJECT_VERSION}")
 # With a RUNPATH, it would load the system's libstdc++ in place of a conda environment's newer one.

@@ -47,7 +47,7 @@ def typed_number(given: Any) -> _native.Scalar | None:
 class Library:
     """Any library with `__dlpack__`. Kiln allocates its results."""
 
-    has_gradients = False
+    records_gradients: Callable[[], bool] | None = None
     is_immutable = False
 
     def export(self, tensor: Any, stream: int | None) -> object:
@@ -113,8 +113,6 @@ class _Jax(Library):
 
 
 class _Torch(Library):
-    has_gradients = True
-
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
         self.records_gradients = self._torch.is_grad_enabled

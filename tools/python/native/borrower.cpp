@@ -27,12 +27,12 @@ namespace {
 const Library* library_of(nb::handle object) {
   static auto& libraries = *new llvm::DenseMap<PyObject*, const Library*>;
   const nb::handle type = object.type();
-  if (const Library* const found = libraries.lookup(type.ptr())) {
-    return found;
+  if (const auto found = libraries.find(type.ptr()); found != libraries.end()) {
+    return found->second;
   }
   nb::object adapter = from_package("_libraries", "library_of")(type);
   if (adapter.is_none()) {
-    return nullptr;
+    return libraries[type.inc_ref().ptr()] = nullptr;
   }
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   const auto* table =
@@ -44,7 +44,7 @@ const Library* library_of(nb::handle object) {
   }
   const auto* const library = new Library{
       adapter.inc_ref(), table != nullptr && table->lend != nullptr ? table : nullptr,
-      nb::cast<bool>(adapter.attr("has_gradients")), nb::cast<bool>(adapter.attr("is_immutable"))};
+      nb::getattr(adapter, "records_gradients").release(), nb::cast<bool>(adapter.attr("is_immutable"))};
   return libraries[type.inc_ref().ptr()] = library;
 }
 
@@ -117,7 +117,8 @@ bool repeats_elements(const Tensor& tensor) {
 }
 
 const TensorObject* own_tensor(nb::handle argument) {
-  return nb::isinstance<TensorObject>(argument) ? nb::cast<const TensorObject*>(argument) : nullptr;
+  static const nb::handle type = nb::type<TensorObject>(); // It is final.
+  return argument.type().is(type) ? nb::cast<const TensorObject*>(argument) : nullptr;
 }
 
 } // namespace
@@ -174,7 +175,8 @@ void Borrower::choose_stream() {
   }
   DLDevice place{};
   if (library_->table != nullptr) {
-    place = lent(*library_, leader_).device;
+    leaders_view_ = lent(*library_, leader_);
+    place = leaders_view_->device;
   } else {
     const Dims given = from<Dims>(leader_.attr("__dlpack_device__")());
     const bool is_on_gpu = given[0] == kDLCUDA || given[0] == kDLCUDAManaged;
@@ -198,16 +200,24 @@ void Borrower::choose_stream() {
   stream_ = host_->stream;
 }
 
-bool Borrower::allocates_in_library() {
-  const std::string& device = stream().device().name();
-  return is_librarys_stream_ || device == "cpu" || device.starts_with("sim");
+bool Borrower::is_on_gpu() {
+  const Device& device = stream().device();
+  return host_ != nullptr || device.name().starts_with("cuda");
 }
 
-void Borrower::check_autograd(nb::handle argument, std::string_view label) {
+bool Borrower::allocates_in_library() {
+  const Device& device = stream().device();
+  return is_librarys_stream_ || device.name() == "cpu" || device.name().starts_with("sim");
+}
+
+void Borrower::check_autograd(nb::handle argument, const Library& library, std::string_view label) {
   static const nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
   static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
+  if (library.records_gradients.is_none()) {
+    return;
+  }
   if (nb::getattr(argument, requires_grad).ptr() == Py_True &&
-      nb::cast<bool>(library_of(argument)->adapter.attr("records_gradients")())) {
+      nb::cast<bool>(library.records_gradients())) {
     refuse_argument(label, "requires a gradient, which this call would lose; detach it, use "
                            "torch.no_grad(), or make an operator with kiln.torch");
   }
@@ -217,7 +227,7 @@ void Borrower::check_autograd(nb::handle argument, std::string_view label) {
 }
 
 Tensor Borrower::through_table(nb::handle argument) {
-  const DLTensor given = lent(*library_, argument);
+  const DLTensor given = leaders_view_ && argument.is(leader_) ? *leaders_view_ : lent(*library_, argument);
   if (host_ == nullptr || given.device.device_type != kDLCUDA) {
     return from_dlpack(stream(), given);
   }
@@ -232,11 +242,10 @@ Tensor Borrower::through_table(nb::handle argument) {
 }
 
 TensorObject Borrower::through_capsule(nb::handle argument, const Library& library, Use use) {
-  const bool is_on_gpu = stream().device().name().starts_with("cuda");
   const auto handle = reinterpret_cast<std::uintptr_t>(stream().native_handle());
   // The protocol calls CUDA's default stream 1.
   const nb::object capsule = library.adapter.attr("export")(
-      argument, is_on_gpu ? nb::cast(std::max<std::uintptr_t>(handle, 1)) : nb::none());
+      argument, is_on_gpu() ? nb::cast(std::max<std::uintptr_t>(handle, 1)) : nb::none());
   std::shared_ptr<DLTensor> view;
   std::uint64_t flags = 0;
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor") != 0) {
@@ -252,7 +261,7 @@ TensorObject Borrower::through_capsule(nb::handle argument, const Library& libra
     flags = managed->flags;
   }
   const bool is_on_own_stream = is_librarys_stream_ && &library == library_;
-  const bool outlives_call = use == Use::Kept || (is_on_gpu && !is_on_own_stream);
+  const bool outlives_call = use == Use::Kept || (is_on_gpu() && !is_on_own_stream);
   loans_.push_back(view);
   return {from_dlpack(stream(), *view, outlives_call ? view : nullptr), stream(),
           nb::borrow(argument),
@@ -279,13 +288,12 @@ Tensor Borrower::borrow(nb::handle argument, Use use, std::string_view label) {
   if (library == nullptr) {
     refuse(argument, fmt::format("a tensor of PyTorch, CuPy, JAX, NumPy or Kiln as {}", label));
   }
-  if (library->has_gradients) {
-    check_autograd(argument, label);
+  if (use != Use::Made) {
+    check_autograd(argument, *library, label);
   }
   // The table orders no work, so it serves only on the library's own stream, or on the host.
-  const bool is_on_host = !stream().device().name().starts_with("cuda");
-  if (library->table != nullptr && library_ != nullptr && library->table == library_->table &&
-      (is_librarys_stream_ || is_on_host)) {
+  if ((!is_on_gpu() || is_librarys_stream_) && library->table != nullptr && library_ != nullptr &&
+      library->table == library_->table) {
     return checked(through_table(argument), library->is_immutable);
   }
   const TensorObject view = through_capsule(argument, *library, use);
@@ -300,9 +308,7 @@ TensorObject Borrower::keep(nb::handle argument) {
   if (library == nullptr) {
     refuse(argument, "a tensor of PyTorch, CuPy, JAX, NumPy or Kiln");
   }
-  if (library->has_gradients) {
-    check_autograd(argument, "the tensor");
-  }
+  check_autograd(argument, *library, "the tensor");
   return through_capsule(argument, *library, Use::Kept);
 }
 

@@ -27,7 +27,8 @@ struct Library {
   /// A `_libraries.Library`.
   nb::handle adapter;
   const exchange::Table* table;
-  bool has_gradients;
+  /// A function that says whether autograd is on, or None.
+  nb::handle records_gradients;
   bool is_immutable;
 };
 
@@ -43,7 +44,8 @@ Stream default_stream();
 /// Another library's `CUstream` on that GPU.
 Stream host_stream(int ordinal, void* handle);
 
-enum class Use : std::uint8_t { Read, Written, Kept };
+/// A result that Kiln has just allocated is `Made`, and needs no checks.
+enum class Use : std::uint8_t { Read, Written, Made, Kept };
 
 class Borrower {
 public:
@@ -65,11 +67,13 @@ public:
 
 private:
   void choose_stream();
-  static void check_autograd(nb::handle argument, std::string_view label);
+  [[nodiscard]] bool is_on_gpu();
+  static void check_autograd(nb::handle argument, const Library& library, std::string_view label);
   Tensor through_table(nb::handle argument);
   TensorObject through_capsule(nb::handle argument, const Library& library, Use use);
 
   nb::handle leader_;
+  std::optional<DLTensor> leaders_view_;
   const Library* library_ = nullptr;
   const TensorObject* own_ = nullptr;
   std::optional<Stream> stream_;

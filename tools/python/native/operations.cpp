@@ -213,13 +213,13 @@ public:
   nb::object call(const nb::args& args, const nb::kwargs& kwargs) {
     Call own(operation, args, kwargs);
     if (own.out.is_valid()) {
-      run_into(own, own.out);
+      run_into(own, own.out, Use::Written);
       return nb::borrow(own.out);
     }
     const nb::object allocate = allocator_for(own);
     if (!allocate.is_none()) {
       nb::object results = allocate(own.borrower.leader());
-      run_into(own, results);
+      run_into(own, results, Use::Made);
       return results;
     }
     const Stream& stream = own.borrower.stream();
@@ -245,10 +245,10 @@ private:
     return results;
   }
 
-  void run_into(Call& own, nb::handle results) {
+  void run_into(Call& own, nb::handle results, Use use) {
     Tensors outputs;
     const auto add = [&](nb::handle one) {
-      outputs.push_back(own.borrower.borrow(one, Use::Written, "out"));
+      outputs.push_back(own.borrower.borrow(one, use, "out"));
     };
     is_list(results) ? static_cast<void>(std::ranges::for_each(results, add)) : add(results);
     const Stream& stream = own.borrower.stream();

@@ -77,7 +77,7 @@ template <class... Parameters> auto view(Tensor (Tensor::*method)(Parameters...)
 
 void bind_tensor(nb::module_& module) {
   using Self = const TensorObject&;
-  nb::class_<TensorObject>(module, "Tensor", "A typed, strided view of a device's memory.")
+  nb::class_<TensorObject>(module, "Tensor", "A typed, strided view of a device's memory.", nb::is_final())
       .def_prop_ro("dtype", [](Self self) { return self.tensor.dtype(); })
       .def_prop_ro("shape", [](Self self) { return to_tuple(self.tensor.shape()); })
       .def_prop_ro(
