@@ -6,7 +6,10 @@ add_executable(kiln_random_tests
 target_link_libraries(kiln_random_tests
                       PRIVATE kiln_test_main kiln_ir kiln_codegen kiln_runtime kiln_frontend)
 
-kiln_add_test(random COMMAND kiln_random_tests ENVIRONMENT KILN_DEVICE=sim)
+if(is_sanitized)
+  set(sample KILN_RANDOM_KERNELS=10)
+endif()
+kiln_add_test(random COMMAND kiln_random_tests ENVIRONMENT KILN_DEVICE=sim ${sample})
 kiln_add_test(random.cuda COMMAND kiln_random_tests "--test-suite=on the device"
               ENVIRONMENT KILN_DEVICE=cuda)
 
@@ -17,7 +20,7 @@ if(KILN_BUILD_CPU)
                      ../lib/$<TARGET_FILE_NAME:kiln_cpu>
                      $<TARGET_FILE_DIR:kiln_random_tests>/$<TARGET_FILE_NAME:kiln_cpu>)
   kiln_add_test(random.cpu COMMAND kiln_random_tests "--test-suite=on the device"
-                ENVIRONMENT KILN_DEVICE=cpu)
+                ENVIRONMENT KILN_DEVICE=cpu ${sample})
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     # Most CPUs have no masks for narrow elements, and no scatter.
     kiln_add_test(random.cpu.narrow COMMAND kiln_random_tests "--test-suite=on the device"

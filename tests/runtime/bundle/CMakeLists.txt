@@ -12,7 +12,10 @@ target_link_libraries(kiln_bundle_tests PRIVATE kiln_test_main kiln_stand_in_nvr
                                                 kiln_codegen kiln_runtime kiln_frontend kiln_kernels)
 
 set(stand_in KILN_NVRTC=$<TARGET_FILE:kiln_stand_in_nvrtc>)
-kiln_add_test(bundle COMMAND kiln_bundle_tests ENVIRONMENT ${stand_in})
+if(is_sanitized) # These plan thousands of problems.
+  set(sample "--test-case-exclude=a bundle of one*convolution*,the general plans cover*")
+endif()
+kiln_add_test(bundle COMMAND kiln_bundle_tests ${sample} ENVIRONMENT ${stand_in})
 # NVRTC is looked for and loaded once in a process, so these each have their own.
 kiln_add_test(bundle.nvrtc_faults ENVIRONMENT ${stand_in}
               COMMAND kiln_bundle_tests --no-skip --test-suite=nvrtc_faults)

@@ -47,7 +47,8 @@ def typed_number(given: Any) -> _native.Scalar | None:
 class Library:
     """Any library with `__dlpack__`. Kiln allocates its results."""
 
-    records_gradients: Callable[[], bool] | None = None
+    requires_grad: Callable[[Any], bool] | None = None
+    is_neg: Callable[[Any], bool] | None = None
     is_immutable = False
 
     def export(self, tensor: Any, stream: int | None) -> object:
@@ -116,6 +117,8 @@ class _Torch(Library):
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
         self.records_gradients = self._torch.is_grad_enabled
+        self.requires_grad = self._torch.Tensor.requires_grad.__get__
+        self.is_neg = self._torch.Tensor.is_neg
 
     def export(self, tensor: Any, stream: int | None) -> object:
         return super().export(tensor.detach(), stream if tensor.is_cuda else None)
@@ -126,13 +129,14 @@ class _Torch(Library):
         return stream
 
     def allocator_of(self, first: Any, result: Tensor) -> Allocator | None:
-        """The simpler the call, the quicker PyTorch is."""
+        shape, strides = result.shape, result.strides
         dtype = getattr(self._torch, NAMES[result.dtype])
-        if dtype != first.dtype or not result.is_contiguous:
-            return methodcaller("new_empty_strided", result.shape, result.strides, dtype=dtype)
-        if first.shape == result.shape and first.stride() == result.strides:
-            return self._torch.empty_like  # type: ignore[no-any-return]
-        return methodcaller("new_empty", result.shape)
+        if first.is_cuda and self._torch.cuda.device_count() > 1:
+            return methodcaller("new_empty_strided", shape, strides, dtype=dtype)
+        # torch.compile's own allocator takes half as long, but knows only the current GPU.
+        guards = self._torch._C._dynamo.guards
+        empty = guards._empty_strided_cuda if first.is_cuda else guards._empty_strided_cpu
+        return lambda like: empty(shape, strides, dtype)
 
 
 _LIBRARIES = {"numpy": _NumPy, "cupy": _CuPy, "jax": _Jax, "jaxlib": _Jax, "torch": _Torch}

@@ -42,9 +42,10 @@ const Library* library_of(nb::handle object) {
   while (table != nullptr && table->version.major != 1) {
     table = table->older;
   }
+  const auto kept = [&](const char* name) { return nb::getattr(adapter, name).release(); };
   const auto* const library = new Library{
       adapter.inc_ref(), table != nullptr && table->lend != nullptr ? table : nullptr,
-      nb::getattr(adapter, "records_gradients").release(), nb::cast<bool>(adapter.attr("is_immutable"))};
+      kept("requires_grad"), kept("is_neg"), nb::cast<bool>(adapter.attr("is_immutable"))};
   return libraries[type.inc_ref().ptr()] = library;
 }
 
@@ -211,23 +212,22 @@ bool Borrower::allocates_in_library() {
 }
 
 void Borrower::check_autograd(nb::handle argument, const Library& library, std::string_view label) {
-  static const nb::handle requires_grad = PyUnicode_InternFromString("requires_grad");
-  static const nb::handle is_neg = PyUnicode_InternFromString("is_neg");
-  if (library.records_gradients.is_none()) {
+  if (library.requires_grad.is_none()) {
     return;
   }
-  if (nb::getattr(argument, requires_grad).ptr() == Py_True &&
-      nb::cast<bool>(library.records_gradients())) {
+  if (library.requires_grad(argument).ptr() == Py_True &&
+      nb::cast<bool>(library.adapter.attr("records_gradients")())) {
     refuse_argument(label, "requires a gradient, which this call would lose; detach it, use "
                            "torch.no_grad(), or make an operator with kiln.torch");
   }
-  if (argument.attr(is_neg)().ptr() == Py_True) {
+  if (library.is_neg(argument).ptr() == Py_True) {
     refuse_argument(label, "is negated lazily, so its memory has other values; call resolve_neg()");
   }
 }
 
 Tensor Borrower::through_table(nb::handle argument) {
-  const DLTensor given = leaders_view_ && argument.is(leader_) ? *leaders_view_ : lent(*library_, argument);
+  const DLTensor given =
+      leaders_view_ && argument.is(leader_) ? *leaders_view_ : lent(*library_, argument);
   if (host_ == nullptr || given.device.device_type != kDLCUDA) {
     return from_dlpack(stream(), given);
   }

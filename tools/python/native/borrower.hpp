@@ -27,8 +27,9 @@ struct Library {
   /// A `_libraries.Library`.
   nb::handle adapter;
   const exchange::Table* table;
-  /// A function that says whether autograd is on, or None.
-  nb::handle records_gradients;
+  /// For PyTorch, functions from a tensor to a bool. They are None for other libraries.
+  nb::handle requires_grad;
+  nb::handle is_neg;
   bool is_immutable;
 };
 
@@ -54,6 +55,7 @@ public:
   void note(nb::handle argument);
 
   [[nodiscard]] const Stream& stream();
+  [[nodiscard]] bool is_on_gpu();
   /// Null if all the tensors are Kiln's own.
   [[nodiscard]] const Library* library() const { return library_; }
   [[nodiscard]] nb::handle leader() const { return leader_; }
@@ -67,7 +69,6 @@ public:
 
 private:
   void choose_stream();
-  [[nodiscard]] bool is_on_gpu();
   static void check_autograd(nb::handle argument, const Library& library, std::string_view label);
   Tensor through_table(nb::handle argument);
   TensorObject through_capsule(nb::handle argument, const Library& library, Use use);

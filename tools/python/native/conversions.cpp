@@ -144,6 +144,14 @@ void rethrow_in_cpp(nb::python_error& error) {
   throw Error(nb::cast<ErrorKind>(error.value().attr("kind")), nb::str(error.value()).c_str());
 }
 
+void raise_current_exception() noexcept {
+  try {
+    nb::cpp_function([thrown = std::current_exception()] { std::rethrow_exception(thrown); })();
+  } catch (nb::python_error& translated) {
+    translated.restore();
+  }
+}
+
 void bind_host_values(nb::module_& module) {
   auto dtypes = nb::enum_<StorageType>(module, "DType", "The type of one element.");
   for (int i = 0; i <= static_cast<int>(StorageType::Index); ++i) {

@@ -78,6 +78,28 @@ void bind_host_values(nb::module_& module);
 /// Throws a `kiln.Error` as the C++ one that it was, and any other exception as it is.
 [[noreturn]] void rethrow_in_cpp(nb::python_error& error);
 
+/// Sets the Python exception for the one that is being handled, as a bound function would.
+void raise_current_exception() noexcept;
+
+/// The slot that makes objects of `Self` callable. It takes far less time than a `__call__`.
+template <class Self, auto Call> PyType_Slot call_slot() {
+  const ternaryfunc call = [](PyObject* self, PyObject* args, PyObject* kwargs) -> PyObject* {
+    try {
+      if (!nb::inst_ready(self)) {
+        throw nb::type_error("this object has not been initialized");
+      }
+      return std::invoke(Call, *nb::inst_ptr<Self>(self), nb::borrow<nb::args>(args),
+                         kwargs == nullptr ? nb::kwargs() : nb::borrow<nb::kwargs>(kwargs))
+          .release()
+          .ptr();
+    } catch (...) {
+      raise_current_exception();
+      return nullptr;
+    }
+  };
+  return {Py_tp_call, reinterpret_cast<void*>(call)};
+}
+
 /// Has Ctrl-C stop any tuning on the device.
 void allow_interruption(const Device& device);
 

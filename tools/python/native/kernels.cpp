@@ -226,7 +226,7 @@ struct Launch {
   [[nodiscard]] const PythonKernel& own() const { return *nb::inst_ptr<PythonKernel>(kernel); }
 };
 
-void launch(const Launch& self, const nb::args& args, const nb::kwargs& kwargs) {
+nb::object launch(const Launch& self, const nb::args& args, const nb::kwargs& kwargs) {
   self.own().with_call(args, kwargs,
                        [&](const ErasedKernel& kernel, const Stream& stream,
                            KernelArguments&& arguments, const ErasedKernel::Expand& expand,
@@ -234,6 +234,7 @@ void launch(const Launch& self, const nb::args& args, const nb::kwargs& kwargs) 
                          kernel.launch(stream, self.grid, std::move(arguments), expand, at);
                          stream.device().check();
                        });
+  return nb::none();
 }
 
 CompiledKernel compile(const Launch& self, const nb::args& args, const nb::kwargs& kwargs) {
@@ -303,8 +304,11 @@ void bind_kernels(nb::module_& module) {
       .value("NUMBER", Role::Number)
       .value("DIVISOR", Role::Divisor)
       .value("CONSTANT", Role::Constant);
-  nb::class_<Launch>(module, "Launch", "A kernel with its grid.")
-      .def("__call__", launch, "Queues the kernel. The first launch of each variant compiles it.")
+  static const std::array launch_slots{call_slot<const Launch, launch>(), PyType_Slot{}};
+  nb::class_<Launch>(
+      module, "Launch",
+      "A kernel with its grid. Calling it queues the kernel, and first compiles it if need be.",
+      nb::type_slots(launch_slots.data()))
       .def("compile", compile, "The variant that such a launch would use. It launches nothing.");
   static std::array slots{
       PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(PythonKernel::traverse)}, PyType_Slot{}};

@@ -84,9 +84,7 @@ void PythonKey::add(nb::handle value) {
     add_bytes(Tag::Same);
     add_bytes(object);
   } else if (std::string_view text; PyUnicode_CheckExact(object) && nb::try_cast(value, text)) {
-    add_bytes(Tag::Text);
-    add_bytes(text.size());
-    bytes_.append(text);
+    add_text(text);
   } else if (PyTuple_CheckExact(object) || PyList_CheckExact(object)) {
     add_bytes(PyTuple_CheckExact(object) ? Tag::Tuple : Tag::List);
     add_bytes(nb::len(value));
@@ -96,6 +94,12 @@ void PythonKey::add(nb::handle value) {
   } else {
     add_object(value);
   }
+}
+
+void PythonKey::add_text(std::string_view text) {
+  add_bytes(Tag::Text);
+  add_bytes(text.size());
+  bytes_.append(text);
 }
 
 void PythonKey::add_object(nb::handle value) {

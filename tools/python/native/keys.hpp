@@ -12,6 +12,7 @@ namespace kiln::python {
 class PythonKey {
 public:
   void add(nb::handle value);
+  void add_text(std::string_view text);
 
   template <class T> void add_bytes(const T& value) {
     const auto* const first = reinterpret_cast<const char*>(&value);

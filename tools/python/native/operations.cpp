@@ -70,11 +70,16 @@ public:
       : operation_(operation) {
     key_.add_bytes(&operation);
     std::ranges::for_each(args, [&](nb::handle given) { borrower.note(given); });
-    for (const auto [name, value] : kwargs) {
-      borrower.note(is_list(value) || is_tensor(value) ? value : nb::none());
+    llvm::SmallVector<std::pair<std::string_view, nb::handle>> keywords;
+    bool has_functions = false;
+    for (const auto [key, value] : kwargs) {
+      if (!value.is_none()) {
+        const auto name = keywords.emplace_back(nb::cast<std::string_view>(key), value).first;
+        has_functions = has_functions || name == "read" || name == "write";
+        borrower.note(value);
+      }
     }
     key_.add_bytes(borrower.library());
-    const bool has_functions = !kwargs.empty() && (gives(kwargs, "read") || gives(kwargs, "write"));
     std::size_t count = args.size();
     while (count > 0 && args[count - 1].is_none()) {
       --count;
@@ -87,12 +92,11 @@ public:
             args[i], is_tensor(args[i]) ? "an operand" : "an operand (options go by keyword)"));
       }
     }
-    for (const auto [name, value] : kwargs) {
-      if (!value.is_none()) {
-        key_.add(name);
-        add_keyword(nb::cast<std::string_view>(name), value);
-      }
+    for (const auto& [name, value] : keywords) {
+      key_.add_text(name);
+      add_keyword(name, value);
     }
+    key_.add_bytes(borrower.library() != nullptr && borrower.is_on_gpu());
     choices.fused = has_functions || !fused_.extras.empty() ? &fused_ : nullptr;
   }
   Call(const Call&) = delete;
@@ -109,11 +113,6 @@ public:
   nb::handle out;
 
 private:
-  static bool gives(const nb::kwargs& kwargs, const char* name) {
-    PyObject* const value = PyDict_GetItemString(kwargs.ptr(), name);
-    return value != nullptr && value != Py_None;
-  }
-
   Tensor read(nb::handle given, std::string_view label) {
     Tensor tensor = borrower.borrow(given, Use::Read, label);
     key_.add_bytes(tensor.rank() << 8 | static_cast<int>(tensor.dtype()));
@@ -313,25 +312,25 @@ void bind_option(nb::module_& module) {
 void bind_operations(nb::module_& module) {
   bind_option(module);
   using Self = const PythonOperation&;
-  nb::class_<PythonOperation>(module, "_Operation")
+  static const std::array slots{call_slot<PythonOperation, &PythonOperation::call>(),
+                                PyType_Slot{}};
+  nb::class_<PythonOperation>(module, "_Operation", nb::type_slots(slots.data()))
       .def("__init__",
            [](PythonOperation* self, std::string_view name) {
              new (self)
                  PythonOperation(name == "map" ? ops::map_operation() : ops::find_operation(name));
            })
-      .def("__call__", &PythonOperation::call,
-           nb::sig("def __call__(self, *args: object, **kwargs: object) -> typing.Any"))
       .def("_infer",
            [](Self self, const nb::args& args, const nb::kwargs& kwargs) {
-             const Call call(self.operation, args, kwargs);
-             return as_objects(self.operation.infer(call.operands, call.choices), std::nullopt);
+             const Call own(self.operation, args, kwargs);
+             return as_objects(self.operation.infer(own.operands, own.choices), std::nullopt);
            })
       .def(
           "describe",
           [](Self self, const nb::args& args, const nb::kwargs& kwargs) {
-            Call call(self.operation, args, kwargs);
-            return self.operation.describe(call.borrower.stream().device(), call.operands,
-                                           call.choices);
+            Call own(self.operation, args, kwargs);
+            return self.operation.describe(own.borrower.stream().device(), own.operands,
+                                           own.choices);
           },
           "The plan that such a call would take, in one line.")
       .def_prop_ro("name", [](Self self) { return self.operation.name(); })

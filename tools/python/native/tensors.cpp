@@ -77,7 +77,8 @@ template <class... Parameters> auto view(Tensor (Tensor::*method)(Parameters...)
 
 void bind_tensor(nb::module_& module) {
   using Self = const TensorObject&;
-  nb::class_<TensorObject>(module, "Tensor", "A typed, strided view of a device's memory.", nb::is_final())
+  nb::class_<TensorObject>(module, "Tensor", "A typed, strided view of a device's memory.",
+                           nb::is_final())
       .def_prop_ro("dtype", [](Self self) { return self.tensor.dtype(); })
       .def_prop_ro("shape", [](Self self) { return to_tuple(self.tensor.shape()); })
       .def_prop_ro(
@@ -104,6 +105,9 @@ void bind_tensor(nb::module_& module) {
       .def("flip", view(&Tensor::flip), "axis"_a)
       .def("broadcast_to", view(&Tensor::broadcast_to), "shape"_a)
       .def_prop_ro("T", view(&Tensor::transpose), "The axes in reverse order.")
+      .def(
+          "data_ptr", [](Self self) { return self.tensor.address(); },
+          "The address of its first element.")
       .def("tobytes", download, "Waits for its stream, and gives the elements in row-major order.")
       .def(
           "numpy", [](nb::handle self) { return from_package("_libraries", "to_numpy")(self); },
