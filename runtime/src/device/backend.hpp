@@ -47,7 +47,7 @@ struct Launch {
   Dim3 cubes;
   std::span<const PlacedTensor> tensors;
   std::span<const std::byte> scalars;
-  /// What the queue's `is_capturing` has just said.
+  /// What the queue's `captures_launches` has just said.
   bool is_captured = false;
 };
 

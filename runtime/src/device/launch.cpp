@@ -232,7 +232,7 @@ void submit(StreamState& stream, Program* program, Launch launch) {
     return recorder->add_step(program, launch);
   }
   Queue& queue = stream.queue();
-  launch.is_captured = queue.is_capturing();
+  launch.is_captured = queue.captures_launches();
   if (launch.is_captured) {
     for (const PlacedTensor& tensor : launch.tensors) {
       queue.keep_with_capture(tensor.storage());

@@ -93,6 +93,8 @@ public:
 
   /// Whether work is being captured, by `Queue::capture` or by the host program.
   virtual bool is_capturing() = 0;
+  /// The same for a launch. It need not ask about a stream that cannot be captured.
+  virtual bool captures_launches() { return is_capturing(); }
   /// Not 0, and the same, for queues that the host program has forked within one capture.
   virtual std::uint64_t capture_id() { return 0; }
   /// Makes later work wait for what such a queue has been given so far.

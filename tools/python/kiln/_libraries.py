@@ -6,14 +6,14 @@ No library is imported here before one of its tensors has been seen.
 import importlib
 import sys
 from collections.abc import Callable, Sequence
-from operator import methodcaller
+from functools import partial
 from typing import Any
 
 from . import _native, ops
 from ._errors import ArgumentError
 from ._native import DType, Stream, Tensor
 
-Allocator = Callable[[Any], Any]
+Allocator = Callable[[], Any]
 
 NAMES = {
     DType.boolean: "bool",
@@ -67,11 +67,11 @@ class Library:
         return results
 
     def allocator(self, first: Any, results: Sequence[Tensor]) -> Allocator | None:
-        """A function from a call's first tensor to new results that are like these."""
+        """A function that makes results like these, on the device of a call's first tensor."""
         each = [made for result in results if (made := self.allocator_of(first, result))]
         if len(each) < len(results):
             return None
-        return each[0] if len(each) == 1 else lambda like: tuple(one(like) for one in each)
+        return each[0] if len(each) == 1 else lambda: tuple(one() for one in each)
 
     def allocator_of(self, first: Any, result: Tensor) -> Allocator | None:
         """The same, for one result."""
@@ -89,10 +89,10 @@ class _NumPy(Library):
         shape = [result.shape[axis] for axis in order]
         axes = [order.index(axis) for axis in range(result.ndim)]
         name = NAMES[result.dtype]
-        return lambda like: self.made_beside(like, lambda: empty(shape, name).transpose(axes))
+        return self.beside(first, lambda: empty(shape, name).transpose(axes))
 
-    def made_beside(self, like: Any, make: Callable[[], Any]) -> Any:
-        return make()
+    def beside(self, first: Any, allocate: Allocator) -> Allocator:
+        return allocate
 
 
 class _CuPy(_NumPy):
@@ -101,9 +101,14 @@ class _CuPy(_NumPy):
     def current_stream(self, ordinal: int) -> Any:
         return sys.modules["cupy"].cuda.get_current_stream(ordinal)
 
-    def made_beside(self, like: Any, make: Callable[[], Any]) -> Any:
-        with like.device:
-            return make()
+    def beside(self, first: Any, allocate: Allocator) -> Allocator:
+        device = first.device.id
+
+        def allocate_there() -> Any:
+            with sys.modules["cupy"].cuda.Device(device):
+                return allocate()
+
+        return allocate_there
 
 
 class _Jax(Library):
@@ -132,11 +137,11 @@ class _Torch(Library):
         shape, strides = result.shape, result.strides
         dtype = getattr(self._torch, NAMES[result.dtype])
         if first.is_cuda and self._torch.cuda.device_count() > 1:
-            return methodcaller("new_empty_strided", shape, strides, dtype=dtype)
+            return partial(self._torch.empty_strided, shape, strides, dtype=dtype, device=first.device)
         # torch.compile's own allocator takes half as long, but knows only the current GPU.
         guards = self._torch._C._dynamo.guards
         empty = guards._empty_strided_cuda if first.is_cuda else guards._empty_strided_cpu
-        return lambda like: empty(shape, strides, dtype)
+        return partial(empty, shape, strides, dtype)
 
 
 _LIBRARIES = {"numpy": _NumPy, "cupy": _CuPy, "jax": _Jax, "jaxlib": _Jax, "torch": _Torch}
@@ -175,5 +180,5 @@ def empty_like(tensor: Any, shape: Sequence[int] | None = None, dtype: object = 
     library = None if isinstance(tensor, Tensor) else library_of(type(tensor))
     allocate = library and library.allocator_of(tensor, like)
     if allocate:
-        return allocate(tensor)
+        return allocate()
     return _native.empty(like.shape, like.dtype, _native.stream_of(tensor))

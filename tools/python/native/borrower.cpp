@@ -197,6 +197,7 @@ void Borrower::choose_stream() {
     throw nb::python_error();
   }
   is_librarys_stream_ = !owner.is_valid() || !owner.is_none();
+  ordinal_ = place.device_id;
   host_ = find_host_stream(place.device_id, handle, owner);
   stream_ = host_->stream;
 }

@@ -55,9 +55,10 @@ public:
   void note(nb::handle argument);
 
   [[nodiscard]] const Stream& stream();
-  [[nodiscard]] bool is_on_gpu();
   /// Null if all the tensors are Kiln's own.
   [[nodiscard]] const Library* library() const { return library_; }
+  /// The GPU whose memory led to the stream, or -1.
+  [[nodiscard]] int ordinal() const { return ordinal_; }
   [[nodiscard]] nb::handle leader() const { return leader_; }
 
   /// Whether the library's own allocator can make memory for work on the stream.
@@ -69,6 +70,7 @@ public:
 
 private:
   void choose_stream();
+  [[nodiscard]] bool is_on_gpu();
   static void check_autograd(nb::handle argument, const Library& library, std::string_view label);
   Tensor through_table(nb::handle argument);
   TensorObject through_capsule(nb::handle argument, const Library& library, Use use);
@@ -78,6 +80,7 @@ private:
   const Library* library_ = nullptr;
   const TensorObject* own_ = nullptr;
   std::optional<Stream> stream_;
+  int ordinal_ = -1;
   /// Whether the leader's library orders its own work and frees its memory on that stream.
   bool is_librarys_stream_ = false;
   std::shared_ptr<HostStream> host_;

@@ -96,7 +96,7 @@ public:
       key_.add_text(name);
       add_keyword(name, value);
     }
-    key_.add_bytes(borrower.library() != nullptr && borrower.is_on_gpu());
+    key_.add_bytes(borrower.ordinal());
     choices.fused = has_functions || !fused_.extras.empty() ? &fused_ : nullptr;
   }
   Call(const Call&) = delete;
@@ -217,7 +217,7 @@ public:
     }
     const nb::object allocate = allocator_for(own);
     if (!allocate.is_none()) {
-      nb::object results = allocate(own.borrower.leader());
+      nb::object results = allocate();
       run_into(own, results, Use::Made);
       return results;
     }
@@ -257,7 +257,7 @@ private:
     });
   }
 
-  /// A function that makes the results from the first tensor, or None if Kiln is to make them.
+  /// A function that makes the results, or None if Kiln is to make them.
   nb::object allocator_for(Call& own) {
     constexpr std::size_t most_signatures = 1024;
     const Library* const library = own.borrower.library();

@@ -81,7 +81,9 @@ void LoadedKernel::launch(CUstream stream, const Launch& launch, FaultSlot* slot
 }
 
 CUresult LoadedKernel::start(CUstream stream, Dim3 cubes, void** parameters) const {
-  auto* const function = reinterpret_cast<CUfunction>(library_.kernel);
+  // A kernel's handle needs no current context, but the driver must look up its function.
+  auto* const function =
+      is_default_stream(stream) ? library_.function : reinterpret_cast<CUfunction>(library_.kernel);
   CUlaunchConfig config = launch_config(cubes, units_, shared_bytes_, stream);
   llvm::SmallVector<CUlaunchAttribute, 2> attributes;
   if (starts_early_) {

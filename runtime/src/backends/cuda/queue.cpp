@@ -154,6 +154,8 @@ public:
 
   bool is_capturing() override { return stream_.is_capturing(); }
 
+  bool captures_launches() override { return !is_legacy() && is_capturing(); }
+
   std::uint64_t capture_id() override {
     const std::scoped_lock lock(mutex_);
     return is_capturing() ? active_capture(gpu_, stream_.get()).id : 0;
@@ -185,6 +187,10 @@ public:
   }
 
 private:
+  [[nodiscard]] bool is_legacy() const {
+    return stream_.get() == nullptr || stream_.get() == CU_STREAM_LEGACY;
+  }
+
   /// Has the graph keep the kernel loaded, and gives the slot for its faults.
   FaultSlot* add_to_capture(Program& program, const LoadedKernel& kernel, const Launch& launch) {
     const std::vector<std::shared_ptr<Storage>> outputs = outputs_of(program, launch);
@@ -224,7 +230,7 @@ private:
   }
 
   void begin_capture(Capture& capture) {
-    if (stream_.get() == nullptr || stream_.get() == CU_STREAM_LEGACY) {
+    if (is_legacy()) {
       fail(ErrorKind::InvalidArgument,
            "CUDA's default stream cannot be captured; capture another, such as new_stream()");
     }
