@@ -127,12 +127,43 @@ def keeps_a_constant_until_the_branch(x):
     return sum(parts) + n
 
 
-def sees_the_first_lap(x):
+def sees_the_first_iteration(x):
     is_first, total = True, 0
     for k in range(x):
         total += 1000 if is_first else k
         is_first = False
     return total
+
+
+def returns_on_every_path(x, mode=1):
+    if mode == 1:
+        if x > 9:
+            return 1
+        elif x > 5:
+            return 2
+        for k in (1, 2):
+            if x == k:
+                continue
+            if x < 0:
+                return -k
+            break
+        while True:
+            x += 4
+            if x > 10:
+                return x
+    elif mode == 2:
+        return 0
+
+
+class Private:
+    def __init__(self):
+        self.__weight = 3
+
+    def __scaled(self, x, *, __by=2):
+        return x * __by if x > 0 else x
+
+    def __call__(self, x):
+        return (lambda: self.__scaled(x) * self.__weight)()
 
 
 class Polynomial:
@@ -166,7 +197,10 @@ class Polynomial:
         carries_a_tuple,
         assigns_through_nonlocal,
         keeps_a_constant_until_the_branch,
-        sees_the_first_lap,
+        sees_the_first_iteration,
+        returns_on_every_path,
+        Private(),
+        lambda x: sum(divmod(x, 4)) + round(x),
         Polynomial(2, 0, 3, 1),
         lambda x: x if x > 3 else (lambda y: -y if y < 0 else y * 2)(x),
     ],

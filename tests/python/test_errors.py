@@ -31,6 +31,21 @@ HEAD = "import math, kiln\n@kiln.kernel\ndef wrong(s, x: kiln.In, y: kiln.Out):\
         ("v = [0]\nfor i in range(x.len()):\n  v[0] += 1", 3, kiln.Error, "list cannot change"),
         ("for i in range(x.len()):\n  y[0] = v\n  v = 1", 2, UnboundLocalError, "v is read before"),
         ("if x[0] > 0:\n  return 1", 2, kiln.Error, "returns no value"),
+        ("if kiln.Var(x[0]):\n  pass", 1, TypeError, r"Var has no value.*\.get\(\)"),
+        ("y[0] = x[0] == kiln.Var(x[0])", 1, TypeError, r"Var has no value.*\.get\(\)"),
+        ("if x != 0:\n  pass", 1, TypeError, "In has no value.*read an element"),
+        ("y[0] = 1 if s.local(kiln.f32, 2) else 0", 1, TypeError, "Local has no value"),
+        ("if x.shape == y.shape:\n  pass", 1, TypeError, r"x\.shape\[0\]"),
+        ("if (x[0] > 0) is True:\n  pass", 1, kiln.Error, "test the value itself"),
+        ("def f():\n  if x[0] > 0:\n    return 1\nf()", 1, kiln.Error, "None on another"),
+        ("def f():\n  if x[0] > 0:\n    return\n  return 1\nf()", 3, kiln.Error, "None on another"),
+        ("def f():\n  for i in range(x.len()):\n    return i\nf()", 1, kiln.Error, "None on"),
+        ("if x[0] > 9:\n  raise ValueError('big')", 2, kiln.Error, "big.*write assert"),
+        ("def f(n):\n  return n if n < 1 else f(n - 1)\nf(x[0])", 2, kiln.Error, "write a loop"),
+        ("for i in reversed(range(x.len())):\n  pass", 1, TypeError, "a negative step"),
+        ("y[0] = 1 if 2 in range(x.len()) else 0", 1, TypeError, "start <= i < stop"),
+        ("y[0] = round(x[0], 2)", 1, kiln.Error, "scale the value"),
+        ("v = x if x[0] > 0 else y", 1, kiln.Error, "conditional expression depends on the device"),
         ("y[0] = 1\ny[9] = 1", 2, kiln.Error, "out of"),
         ("y[0] = 1\nassert x[0] > 5", 2, kiln.Error, r"x\[0\] > 5"),
     ],
@@ -39,6 +54,34 @@ def test_a_mistake_in_a_kernel_names_its_line(device, load, body, line, kind, wo
     with pytest.raises(kind, match=rf"module\.py:{line + 3}: .*{words}"):
         module = load(HEAD + textwrap.indent(body, "  "))
         module.wrong[Grid(1, 1)](np.ones(4, "float32"), np.ones(4, "float32"))
+
+
+def test_a_raise_that_the_host_decides_keeps_its_exception(load):
+    module = load(HEAD + "  if x[0] > 0:\n    if x.rank != 2:\n      raise KeyError('rank')\n")
+    with pytest.raises(KeyError, match="rank"):
+        module.wrong[1](np.ones(4), np.ones(4))
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("def f(v):\n  try: return v if v > 0 else 0\n  finally: pass", "py:2: .*cannot hold try"),
+        ("f = eval('lambda v: v if v > 0 else 0')", "cannot be read; define it in a file"),
+        ("class f:\n  def __init__(self, v): self.v = v or 1", "__init__ .*constructors"),
+    ],
+)
+def test_a_helper_that_is_not_rewritten_says_why_it_cannot_branch(load, source, words):
+    with pytest.raises(TypeError, match=words):
+        kiln.ops.map(load(source).f, np.ones(1))
+
+
+def test_a_divisor_is_not_compared_on_the_host():
+    @kiln.kernel
+    def compare(s, y: Out, divisor: kiln.Divisor):
+        y[0] = 1 if divisor == 1 else 2
+
+    with pytest.raises(TypeError, match=r"Divisor has no value.*\.get\(\)"):
+        compare[1](np.ones(1), 1)
 
 
 def test_the_simulator_names_both_lines_of_a_race(load):
@@ -87,6 +130,10 @@ EXPANDED = np.lib.stride_tricks.as_strided(X, (4,), (0,))
         (lambda: copy[1](X, 3), TypeError, "a tensor of .* as y, and not int"),
         (lambda: copy[1](X, X, "2"), TypeError, "a host number"),
         (lambda: copy[1](X, X, 1, X), TypeError, "annotate it as kiln.In"),
+        (lambda: copy[1](X, X, 1e300), ValueError, r"test_errors\.py:\d+: 1e\+300 is out of range"),
+        (lambda: copy[1](np.ma.array(X), X), ValueError, "mask; give x.filled"),
+        (lambda: kiln.ops.sum(np.ma.array(X)), ValueError, "mask; give x.filled"),
+        (lambda: kiln.upload(np.ma.array(X)), ValueError, "mask; give x.filled"),
         (lambda: copy[1.5](X, X), TypeError, "a host integer"),
         (lambda: copy[1, 1, 1, 1](X, X), ValueError, "1 to 3 extents"),
         (lambda: copy[Grid(1, 5000)](X, X), kiln.Error, "5000"),

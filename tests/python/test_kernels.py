@@ -1,8 +1,11 @@
 """Parameters, variants, and the language's functions."""
 
 import dataclasses
+import enum
 import functools
 import math
+import os
+import sys
 import types
 
 import numpy as np
@@ -121,6 +124,37 @@ def test_a_launch_follows_whatever_its_function_reads(device, monkeypatch):
     assert result(read_array) == 9
 
 
+class Mode(enum.Enum):
+    SCALED = 1
+
+    def factor(self):
+        return SCALE
+
+
+class Table(dict):
+    factor = None
+
+
+def test_a_launch_follows_libraries_enums_and_attributes_of_containers(monkeypatch):
+    def of(holder):
+        return holder.factor() if callable(holder.factor) else holder.factor
+
+    table, limit = Table(), sys.getrecursionlimit()
+    functions = [
+        lambda x: x * float(os.getenv("KILN_TEST_FACTOR")),
+        lambda x: x * (sys.getrecursionlimit() - limit),
+        lambda x: x * of(Mode.SCALED),
+        lambda x: x * of(table),
+    ]
+    for factor in 2, 3:
+        monkeypatch.setenv("KILN_TEST_FACTOR", str(factor))
+        monkeypatch.setitem(globals(), "SCALE", factor)
+        sys.setrecursionlimit(limit + factor)
+        table.factor = factor
+        assert [kiln.ops.map(f, np.ones(1))[0] for f in functions] == [factor] * 4
+    sys.setrecursionlimit(limit)
+
+
 @dataclasses.dataclass
 class Affine:
     scale: float
@@ -153,7 +187,10 @@ def test_a_repeated_launch_runs_no_python(capsys):
     @kiln.kernel
     def noisy(s, y: Out, function):
         print("expanding")
-        y[0] = function(kiln.exp(y[0])) * SCALE
+        y[0] = function(kiln.exp(y[0])) * SCALE * math.sqrt(np.float32(2))
+        y[0] = affine(y[0]) + mode.factor() + functools.reduce(max, [1, 2])
+
+    affine, mode = Affine(2), Mode.SCALED
 
     with kiln.Device("cpu"):
         for _ in range(3):

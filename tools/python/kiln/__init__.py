@@ -5,6 +5,8 @@
 [3.0, 3.0]
 """
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from . import ops as ops
 from ._errors import ArgumentError as ArgumentError
 from ._errors import Error as Error
@@ -20,6 +22,17 @@ from ._native import *  # noqa: F403
 from ._native import __version__ as __version__
 from ._pipeline import Pipeline as Pipeline
 from ._tuning import autotune as autotune
+
+if _TYPE_CHECKING:
+    from . import testing as testing
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "testing":
+            raise AttributeError(f"module 'kiln' has no attribute {name!r}")
+        import kiln.testing
+
+        return kiln.testing
 
 
 def cmake_dir() -> str:

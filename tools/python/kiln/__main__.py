@@ -16,6 +16,7 @@ from ._errors import Error
 from ._kernel import Kernel, Role
 from ._native import Grid, Stream, Tensor
 from ._slots import leaves
+from ._tuning import TunedKernel
 
 Run = Callable[[list[Tensor]], Any]
 
@@ -35,27 +36,33 @@ def _take_extents(words: list[str], flag: str) -> list[int] | None:
     return None
 
 
-def _launcher(kernel: Kernel, words: list[str], first: int) -> tuple[Run, int]:
+def _launcher(subject: Kernel | TunedKernel, words: list[str], first: int) -> tuple[Run, int]:
     """Takes the grid and the numbers from the words, and leaves the tensors to the command."""
+    kernel, tuned = (
+        (subject, set()) if isinstance(subject, Kernel) else (subject.kernel, subject.tuned)
+    )
     cubes, units = _take_extents(words, "--grid"), _take_extents(words, "--units")
     if cubes is None:
         raise _UsageError(f"{kernel.__name__} needs its cubes; give --grid, and perhaps --units")
     given = list(takewhile(lambda word: not re.match(r"--?[a-z]", word), words[first:]))
-    roles = kernel.roles[: len(given)]
-    if len(given) > len(roles):
-        raise _UsageError(f"{kernel.__name__} takes {len(roles)} operands, not {len(given)}")
+    every = [x for x in zip(kernel.parameters, kernel.roles, strict=True) if x[0].name not in tuned]
+    if len(given) > len(every) or any(x.default is x.empty for x, _ in every[len(given) :]):
+        listed = ", ".join(parameter.name for parameter, _ in every)
+        raise _UsageError(f"{kernel.__name__} takes the operands {listed}, but got {len(given)}")
+    names = [parameter.name for parameter, _ in every[: len(given)]]
+    roles = [role for _, role in every[: len(given)]]
     numbers: dict[int, Any] = {}
     for i, word in enumerate(given):
         try:
             numbers |= {} if roles[i] in (Role.IN, Role.OUT) else {i: ast.literal_eval(word)}
         except (ValueError, SyntaxError):
-            raise _UsageError(f"{kernel.parameters[i].name} takes a number, not {word!r}") from None
+            raise _UsageError(f"{names[i]} takes a number, not {word!r}") from None
     words[first : first + len(given)] = [word for i, word in enumerate(given) if i not in numbers]
 
     def run(tensors: list[Tensor]) -> list[Tensor]:
         rest = iter(tensors)
         arguments = [numbers[i] if i in numbers else next(rest) for i in range(len(given))]
-        kernel[Grid(cubes, units)](*arguments)
+        subject[Grid(cubes, units)](**dict(zip(names, arguments, strict=True)))
         return [x for x, role in zip(arguments, roles, strict=True) if role == Role.OUT]
 
     return run, len(given) - len(numbers)
@@ -69,7 +76,7 @@ def _subject(words: list[str], position: int) -> tuple[Run, int]:
     path = os.path.abspath(path)
     sys.path.insert(0, os.path.dirname(path))
     found = runpy.run_path(path).get(name)
-    if isinstance(found, Kernel):
+    if isinstance(found, Kernel | TunedKernel):
         return _launcher(found, words, position + 1)
     if not callable(found):
         raise _UsageError(f"{path} has no kernel or function {name}")

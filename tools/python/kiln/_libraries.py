@@ -137,7 +137,9 @@ class _Torch(Library):
         shape, strides = result.shape, result.strides
         dtype = getattr(self._torch, NAMES[result.dtype])
         if first.is_cuda and self._torch.cuda.device_count() > 1:
-            return partial(self._torch.empty_strided, shape, strides, dtype=dtype, device=first.device)
+            return partial(
+                self._torch.empty_strided, shape, strides, dtype=dtype, device=first.device
+            )
         # torch.compile's own allocator takes half as long, but knows only the current GPU.
         guards = self._torch._C._dynamo.guards
         empty = guards._empty_strided_cuda if first.is_cuda else guards._empty_strided_cpu
@@ -147,10 +149,18 @@ class _Torch(Library):
 _LIBRARIES = {"numpy": _NumPy, "cupy": _CuPy, "jax": _Jax, "jaxlib": _Jax, "torch": _Torch}
 
 
+def _refuse_masks(kind: type) -> None:
+    if issubclass(kind, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise ArgumentError(
+            f"{_native._line()}: Kiln would ignore a masked array's mask; give x.filled(value)"
+        )
+
+
 def library_of(kind: type) -> Library | None:
     """None unless that is a type of tensors."""
     if not hasattr(kind, "__dlpack__"):
         return None
+    _refuse_masks(kind)
     packages = (base.__module__.partition(".")[0] for base in kind.__mro__)
     return next((_LIBRARIES[name] for name in packages if name in _LIBRARIES), Library)()
 
@@ -168,6 +178,7 @@ def upload(array: Any, dtype: object = None, stream: Stream | None = None) -> Te
     """A copy of a NumPy array, or of whatever makes one, on a device. A dtype converts it there."""
     import numpy
 
+    _refuse_masks(type(array))
     host = numpy.asarray(array)
     tensor = _native._upload(host.tobytes(), host.shape, dtype_of(host.dtype), stream)
     return tensor if dtype is None else ops.cast(tensor, out_dtype=dtype)

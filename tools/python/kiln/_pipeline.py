@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _native
-from ._flow import Walk
+from ._branches import LibraryLoop
 
 
 def _unpacked(tiles: tuple[Any, ...]) -> Any:
@@ -25,7 +25,7 @@ class Pipeline:
         steps: _native.Range,
         corners: Callable[[Any], Sequence[object]],
         counted: bool = False,
-    ) -> Walk:
+    ) -> LibraryLoop:
         """A loop that gives a `SharedTile` for each of `corners(counter)`.
 
         `corners` runs ahead of the loop, so it may read nothing that the loop changes. If
@@ -37,12 +37,18 @@ class Pipeline:
         def item(counter: object, tiles: tuple[Any, ...]) -> Any:
             return (counter, *tiles) if counted else _unpacked(tiles)
 
-        return Walk(lambda lap: self._own.steps(steps, corners, lambda i, x: lap(item(i, x))))
+        return LibraryLoop(
+            lambda body: self._own.steps(steps, corners, lambda i, x: body(item(i, x)))
+        )
 
-    def fetch(self, *corners: Any) -> Walk:
+    def fetch(self, *corners: Any) -> LibraryLoop:
         """One step, for a `with` statement."""
-        return Walk(lambda lap: self._own.step(corners, lambda _, tiles: lap(_unpacked(tiles))))
+        return LibraryLoop(
+            lambda body: self._own.step(corners, lambda _, tiles: body(_unpacked(tiles)))
+        )
 
-    def tiles(self, tensor: _native.Buffer, shape: Sequence[int]) -> Walk:
+    def tiles(self, tensor: _native.Buffer, shape: Sequence[int]) -> LibraryLoop:
         """A loop over this cube's share of a tensor's tiles, which gives each one's corner."""
-        return Walk(lambda lap: self._own.tiles(tensor, shape, lambda b, *at: lap((*b, *at))))
+        return LibraryLoop(
+            lambda body: self._own.tiles(tensor, shape, lambda b, *at: body((*b, *at)))
+        )

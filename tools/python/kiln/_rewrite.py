@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from types import CellType, CodeType, FunctionType
 from typing import Any, NoReturn, TypeVar
 
-from ._source import Definition, definition_of, nested_code
+from ._source import Definition, class_around, definition_of, nested_code
 from ._source import Unsuitable as Unsuitable
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -60,6 +60,13 @@ def _parameters(*names: str) -> ast.arguments:
 
 def _later(value: ast.expr) -> ast.Lambda:
     return ast.Lambda(_parameters(), value)
+
+
+def _compared(left: ast.expr, op: ast.cmpop, right: ast.expr) -> ast.expr:
+    if not isinstance(op, ast.Is | ast.IsNot):
+        return ast.Compare(left, [op], [right])
+    same = _call(_FLOW, "is_", left, right)
+    return same if isinstance(op, ast.Is) else ast.UnaryOp(ast.Not(), same)
 
 
 def _parameter_names(node: Definition) -> list[str]:
@@ -262,8 +269,8 @@ class _Rewriter(ast.NodeTransformer):
     def _chained(self, left: ast.expr, ops: list[ast.cmpop], others: list[ast.expr]) -> ast.expr:
         """`a < b < c`, which computes b once."""
         if len(ops) == 1:
-            return ast.Compare(left, ops, others)
-        first = ast.Compare(_name("_kiln_left"), ops[:1], [_name("_kiln_right")])
+            return _compared(left, ops[0], others[0])
+        first = _compared(_name("_kiln_left"), ops[0], _name("_kiln_right"))
         rest = _later(self._chained(_name("_kiln_right"), ops[1:], others[1:]))
         both = ast.Lambda(
             _parameters("_kiln_left", "_kiln_right"), _call(_FLOW, "and_", first, rest)
@@ -293,6 +300,11 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Assert(self, node: ast.Assert) -> ast.stmt:
         message = self.visit(node.msg) if node.msg else ast.Constant(ast.unparse(node.test))
         return ast.Expr(_call(_FLOW, "assert_", self._test(node.test), _later(message)))
+
+    def visit_Raise(self, node: ast.Raise) -> ast.stmt:
+        self.generic_visit(node)
+        node.exc = node.exc and _call(_FLOW, "raised", node.exc)
+        return node
 
     def visit_Return(self, node: ast.Return) -> ast.stmt:
         value = self.visit(node.value) if node.value else ast.Constant(None)
@@ -327,14 +339,21 @@ def _compiled(function: FunctionType) -> CodeType:
         inner = ast.Expr(rewriter.visit(node))
     # Within this function, the names of the closure stay free.
     outer = ast.FunctionDef("outer", _parameters(_FLOW, *code.co_freevars), [inner], [])
+    # Within a class of the same name, private names are mangled as they were. "_" mangles none.
+    owner = ast.ClassDef(class_around(code) or "_", [], [], [outer], [])
     module = compile(
-        ast.Module([_at(node, outer)], []), code.co_filename, "exec", dont_inherit=True
+        ast.Module([_at(node, owner)], []), code.co_filename, "exec", dont_inherit=True
     )
-    return _renamed(list(nested_code(module))[2], code.co_name)
+    return _renamed(list(nested_code(module))[3], code.co_name)
 
 
 # By code and file, since equal code may come from two files. Rewritten code maps to itself.
 _known: dict[tuple[CodeType, str], CodeType | Unsuitable] = {}
+
+
+def outcome(code: CodeType) -> CodeType | Unsuitable | None:
+    """Its rewritten form or the reason that it has none, if `rewritten` has met it."""
+    return _known.get((code, code.co_filename))
 
 
 def rewritten(function: FunctionType) -> FunctionType:

@@ -1,30 +1,23 @@
 """Python's variables within a kernel.
 
 A name holds a plain value for as long as that gives the right result. An expansion that finds a
-name changed by a device's branch or loop, and then read, learns that it needs a variable on the
-device. It goes on with a stand-in, and is then repeated with what it has learnt.
+name changed by a device's branch or loop, and then read, records that it needs a variable on the
+device. It goes on with a stand-in, and is then repeated with that variable.
 """
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
-from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from . import _native
 from ._errors import Error
+from ._expansion import Block, current, fail
 from ._native import Accumulator, DType, Tile, Value, Var
+from ._snapshot import Holder, Snapshot, is_same
 
-Result = TypeVar("Result")
-
-_MOST_RETRIES = 100
 _UNSET: Any = object()
 # The dtypes of Python's own numbers. A later one can hold an earlier one.
 _GUESSES = {bool: DType.boolean, int: DType.index_type, float: DType.f32}
-
-
-class Retry(BaseException):
-    """Ends an expansion that has learnt something."""
 
 
 def is_device(value: object) -> bool:
@@ -51,9 +44,28 @@ def _outline(tree: object) -> object:
     return [_outline(part) for part in tree] if isinstance(tree, tuple | list) else None
 
 
-def fail(message: str) -> Error:
-    """An error that names the user's line."""
-    return Error(f"{_native._line()}: {message}")
+def _lists(tree: object) -> list[list[Any]]:
+    """The lists among nested tuples and lists."""
+    if not isinstance(tree, tuple | list):
+        return []
+    inner = [found for part in tree for found in _lists(part)]
+    return [tree, *inner] if isinstance(tree, list) else inner
+
+
+class Conditional(_native._WeakValue):
+    """The number at the position of the first test that holds, or else the last number."""
+
+    def __init__(self, tests: Sequence[Value], numbers: Sequence[float]) -> None:
+        self.tests, self.numbers = tests, numbers
+        has_float = any(isinstance(number, float) for number in numbers)
+        super().__init__(self.typed(_GUESSES[float if has_float else int]))
+
+    def typed(self, dtype: DType) -> Value:
+        """Each number is rounded to that dtype directly."""
+        *firsts, value = (_native.scope().constant(number, dtype) for number in self.numbers)
+        for test, first in zip(reversed(self.tests), reversed(firsts), strict=True):
+            value = _native.select(test, first, value)
+        return value
 
 
 @dataclass(frozen=True)
@@ -66,7 +78,7 @@ class _Type:
     @staticmethod
     def of(leaf: Any) -> "_Type | None":
         if isinstance(leaf, Value):
-            return _Type(leaf.dtype, leaf.vector_size)
+            return _Type(leaf.dtype, leaf.vector_size, is_guess=isinstance(leaf, Conditional))
         if is_device(leaf):
             return _Type(leaf.dtype, shape=leaf.shape)
         guess = next((_GUESSES[kind] for kind in _GUESSES if isinstance(leaf, kind)), None)
@@ -82,114 +94,21 @@ class _Type:
         """A value of this type, from a leaf that fits it."""
         s = _native.scope()
         if is_device(leaf):
-            return leaf if _Type.of(leaf) == self else self.holding() + leaf
+            leaf = leaf.typed(self.dtype) if isinstance(leaf, Conditional) else leaf
+            return (
+                leaf if _Type.of(leaf) == replace(self, is_guess=False) else self.holding() + leaf
+            )
         number = int(leaf) if isinstance(leaf, bool) and self.dtype != DType.boolean else leaf
         if self.shape:
             return _native.full(s, self.shape, number, self.dtype)
         return s.constant(number, self.dtype, self.lanes)
 
 
-class _Lesson(NamedTuple):
+class Carried(NamedTuple):
     """The nested tuples that a variable holds, and the type of each leaf."""
 
     like: object
     types: list[_Type]
-
-
-@dataclass
-class _Notes:
-    variables: dict[Hashable, _Lesson] = field(default_factory=dict)
-    device_loops: set[Hashable] = field(default_factory=set)
-    # The variables that have been learnt anew once already.
-    doubted: set[Hashable] = field(default_factory=set)
-
-
-class Lessons:
-    """What the expansions of one variant have learnt so far.
-
-    The tile library expands a kernel with several settings in turn, and starts again from the first
-    after a Retry. Each has notes of its own, which begin as those of the one before.
-    """
-
-    def __init__(self) -> None:
-        self._notes: list[_Notes] = []
-        self._position = 0
-        self._retries = 0
-
-    def next_notes(self) -> _Notes:
-        """For the expansion that is starting."""
-        if self._position == len(self._notes):
-            last = self._notes[-1] if self._notes else _Notes()
-            self._notes.append(_Notes(dict(last.variables), set(last.device_loops)))
-        self._position += 1
-        return self._notes[self._position - 1]
-
-    def retry(self) -> NoReturn:
-        """Ends an expansion."""
-        self._position, self._retries = 0, self._retries + 1
-        if self._retries == _MOST_RETRIES:
-            raise fail("the kernel's variables do not settle; have it do the same each time")
-        raise Retry
-
-
-@dataclass(eq=False)
-class Block:
-    """Code that the device may skip or repeat."""
-
-    parent: "Block | None"
-    repeats: bool = False
-    # What the two sides of one branch share.
-    branch: object = None
-    is_open: bool = True
-
-    def up_to(self, outer: "Block | None") -> Iterator["Block"]:
-        """This block and those around it, within `outer`."""
-        block: Block | None = self
-        while block is not None and block is not outer:
-            yield block
-            block = block.parent
-
-    def excludes(self, other: "Block") -> bool:
-        """Whether they lie on different sides of a branch."""
-        sides = {block.branch: block for block in other.up_to(None) if block.branch}
-        return any(sides.get(block.branch, block) is not block for block in self.up_to(None))
-
-
-class Expansion:
-    """One run of a kernel's function."""
-
-    def __init__(self, lessons: Lessons) -> None:
-        self._lessons = lessons
-        self.notes = lessons.next_notes()
-        self.block = Block(None)
-        self.has_learnt = False
-        # Whether the next function to start is the kernel's own.
-        self.awaits_kernel = False
-        self._counts: Counter[Hashable] = Counter()
-
-    def run(self, expand: Callable[[], Result]) -> Result:
-        """Raises Retry if the result must not be used."""
-        entered = _current.set(self)
-        try:
-            result = expand()
-        except Exception:
-            if not self.has_learnt:  # Otherwise a stand-in may have caused it.
-                raise
-        finally:
-            _current.reset(entered)
-        if self.has_learnt:
-            self._lessons.retry()
-        return result
-
-    def key(self, name: str) -> Hashable:
-        """Names this visit to the user's line, in a way that the next expansion repeats."""
-        site = name, _native._line()
-        self._counts[site] += 1
-        return site, self._counts[site]
-
-
-_current: ContextVar[Expansion] = ContextVar("expansion")
-current = _current.get
 
 
 @dataclass(eq=False)
@@ -207,14 +126,11 @@ class _Binding:
     changes: list[tuple[Any, Block]] = field(default_factory=list)
     # The outermost loop within `block` that has read it.
     reader: Block | None = None
+    # The lists that the variables were set from.
+    lists: list[list[Any]] = field(default_factory=list)
 
 
-def _is_same(a: Any, b: Any) -> bool:
-    is_plain = type(a) is type(b) and type(a) in (int, float, str)
-    return a is b or (is_plain and repr(a) == repr(b))
-
-
-class Slot:
+class Slot(Holder):
     """A local name of a rewritten function, which reads and assigns `value` in its place."""
 
     def __init__(self, name: str, initial: Any = _UNSET) -> None:
@@ -228,15 +144,21 @@ class Slot:
         here = self._expansion.block
         loops = [block for block in here.up_to(top.block) if block.repeats]
         if top.variables is not None and (loops or top.is_set):
-            return rebuilt(top.like, (variable.get() for variable in top.variables))
+            return self._read(top, rebuilt(top.like, (x.get() for x in top.variables)))
         top.reader = loops[-1] if loops else top.reader
         if any(loops or not here.excludes(block) for _, block in top.changes):
-            like, types = self._learn(top)
+            like, types = self._carry(top)
             olds = leaves(top.value) if top.value is not _UNSET else [False] * len(types)
-            return rebuilt(like, map(_Type.holding, types, olds))
+            return self._read(top, rebuilt(like, map(_Type.holding, types, olds)))
         if top.value is _UNSET:
             raise UnboundLocalError(
                 f"{_native._line()}: {self._name} is read before it has a value"
+            )
+        copied = self._expansion.copies.get(id(top.value))
+        if copied and copied[1].changed() is not None:
+            raise fail(
+                f"{self._name} may be the list that was changed through another name, as only the "
+                "device knows; give that name a copy of the list from the start"
             )
         return top.value
 
@@ -245,11 +167,11 @@ class Slot:
         top = self._top()
         here = self._expansion.block
         for outer in self._bindings:
-            if outer.block is here or outer.variables is not None or _is_same(outer.value, new):
+            if outer.block is here or outer.variables is not None or is_same(outer.value, new):
                 continue
             outer.changes.append((new, here))
             if outer.reader is not None and outer.reader.is_open:
-                self._learn(outer)
+                self._carry(outer)
         if top.block is here:
             self._bindings[-1] = self._bind(new)
         elif top.variables is None:
@@ -271,6 +193,30 @@ class Slot:
         """Whether the current block gave it its value."""
         return self._top().block is self._expansion.block
 
+    def held(self) -> object:
+        return self._top().value
+
+    def _read(self, binding: _Binding, value: Any) -> Any:
+        """A list that is read from variables is a new one. The name keeps it if it can."""
+        if lists := _lists(value):
+            if binding.block is not self._expansion.block:
+                self._freeze(value)
+                return value
+            copy = Snapshot(lists)
+            self._expansion.copies |= {id(old): (old, copy) for old in binding.lists}
+            self._bindings[-1] = self._bind(value)
+        return value
+
+    def _freeze(self, value: Any) -> list[list[Any]]:
+        """Forbids changes to its lists, which the variables would miss."""
+        if lists := _lists(value):
+            message = (
+                f"{_native._line()}: {self._name} is assigned under a device's branch or loop, so "
+                "this list cannot change in place; assign a new list, or use a list of kiln.Var"
+            )
+            self._expansion.frozen.append((Snapshot(lists), message))
+        return lists
+
     def _top(self) -> _Binding:
         while len(self._bindings) > 1 and not self._bindings[-1].block.is_open:
             self._bindings.pop()
@@ -278,63 +224,85 @@ class Slot:
 
     def _bind(self, value: Any) -> _Binding:
         binding = _Binding(value, self._expansion.block, self._expansion.key(self._name))
-        lesson = self._expansion.notes.variables.get(binding.key)
-        if lesson and value is _UNSET:
-            binding.variables = [Var(own.holding()) for own in lesson.types]
+        carried = self._expansion.findings.variables.get(binding.key)
+        if carried and value is _UNSET:
+            binding.variables = [Var(own.holding()) for own in carried.types]
             binding.is_set = True
-        elif lesson and (lesson := self._revised(binding, value)):
-            binding.variables = [Var(x) for x in map(_Type.holding, lesson.types, leaves(value))]
-        binding.like = lesson and lesson.like
+        elif carried and (carried := self._revised(binding, value)):
+            binding.variables = [Var(x) for x in map(_Type.holding, carried.types, leaves(value))]
+            binding.lists = self._freeze(value)
+        binding.like = carried and carried.like
+        if binding.variables is None and (lists := _lists(value)):
+            self._watch(binding, Snapshot(lists))
         return binding
 
+    def _watch(self, binding: _Binding, snapshot: Snapshot) -> None:
+        """If its lists change, bind it anew, so that variables start from their new items."""
+
+        def rebind() -> None:
+            if binding is not self._top() or binding.changes:
+                return
+            if snapshot.changed() is None:
+                self._watch(binding, snapshot)
+            else:
+                self._bindings[-1] = self._bind(binding.value)
+
+        binding.block.before_inner.append(rebind)
+
     def _set(self, binding: _Binding, variables: list[Var], new: Any) -> None:
-        known = self._expansion.notes.variables.get(binding.key)
+        known = self._expansion.findings.variables.get(binding.key)
         if known is None or self._revised(binding, new) != known:
-            self._expansion.has_learnt = True
+            self._expansion.must_repeat = True
             return
         for variable, leaf in zip(variables, leaves(new), strict=True):
             variable.set(leaf)
+        binding.lists += self._freeze(new)
         binding.is_set = True
 
-    def _revised(self, binding: _Binding, value: Any) -> _Lesson | None:
-        """A lesson that does not fit may be about another visit, so it is dropped once."""
-        notes = self._expansion.notes
+    def _revised(self, binding: _Binding, value: Any) -> Carried | None:
+        """Types that do not fit may be those of another visit, so they are dropped once."""
+        findings = self._expansion.findings
         try:
-            notes.variables[binding.key] = self._merged(notes.variables[binding.key], value)
+            findings.variables[binding.key] = self._merged(findings.variables[binding.key], value)
         except Error:
-            if binding.key in notes.doubted:
+            if binding.key in findings.dropped:
                 raise
-            notes.doubted.add(binding.key)
-            del notes.variables[binding.key]
-        return notes.variables.get(binding.key)
+            findings.dropped.add(binding.key)
+            del findings.variables[binding.key]
+        return findings.variables.get(binding.key)
 
-    def _learn(self, binding: _Binding) -> _Lesson:
-        lesson = None
+    def _carry(self, binding: _Binding) -> Carried:
+        carried = None
         for value in (binding.value, *(new for new, _ in binding.changes)):
-            lesson = lesson if value is _UNSET else self._merged(lesson, value)
-        assert lesson is not None
-        self._expansion.notes.variables[binding.key] = lesson
-        self._expansion.has_learnt = True
-        return lesson
+            carried = carried if value is _UNSET else self._merged(carried, value)
+        assert carried is not None
+        self._expansion.findings.variables[binding.key] = carried
+        self._expansion.must_repeat = True
+        return carried
 
-    def _merged(self, lesson: _Lesson | None, value: Any) -> _Lesson:
+    def _merged(self, carried: Carried | None, value: Any) -> Carried:
         """The variable that can hold this value too."""
-        cause = f"{self._name} is assigned under a device's branch or loop"
+        is_name = self._name.isidentifier()
+        how = "is assigned under a device's branch or loop" if is_name else "depends on the device"
+        cause, other = f"{self._name} {how}", ", or use two names" * is_name
         types = [own for leaf in leaves(value) if (own := _Type.of(leaf))]
         if len(types) < len(leaves(value)):
             raise fail(
                 f"{cause}, so it can hold only numbers, device values and tuples of them, and not "
-                f"{value!r}; give it such a value from the start, or use two names"
+                f"{value!r}; give it such a value on every path{other}"
             )
-        if lesson is None:
-            return _Lesson(rebuilt(value, iter(types)), types)
-        if _outline(lesson.like) != _outline(value):
-            raise fail(f"{cause}, so it must keep its number of values; use two names")
-        pairs = list(zip(lesson.types, types, strict=True))
+        if carried is None:
+            return Carried(rebuilt(value, iter(types)), types)
+        if _outline(carried.like) != _outline(value):
+            raise fail(
+                f"{cause}, so it must keep its number of values; give it as many on every path, "
+                f"from where it is first assigned{other}"
+            )
+        pairs = list(zip(carried.types, types, strict=True))
         for old, new in pairs:
             if old.dtype != new.dtype and not (old.is_guess or new.is_guess):
                 raise fail(
                     f"{cause}, so it cannot change from {old.dtype} to {new.dtype}; convert one of "
-                    "them with kiln.cast, or use two names"
+                    f"them with kiln.cast{other}"
                 )
-        return _Lesson(lesson.like, [max(pair, key=_Type.rank) for pair in pairs])
+        return Carried(carried.like, [max(pair, key=_Type.rank) for pair in pairs])

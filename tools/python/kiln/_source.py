@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import itertools
 import linecache
 import os
 import time
@@ -54,6 +55,13 @@ def _is_outdated(code: CodeType, text: str) -> bool:
     )
 
 
+def class_around(code: CodeType) -> str | None:
+    """The name of the innermost class that its definition lies in."""
+    pairs = itertools.pairwise(code.co_qualname.split("."))
+    classes = [name for name, inner in pairs if name.isidentifier() and inner != "<locals>"]
+    return classes[-1] if classes else None
+
+
 def text_of(file: str) -> str | None:
     """Of a file, or of a notebook's cell."""
     return "".join(linecache.getlines(file)) or None
@@ -68,9 +76,14 @@ def definition_of(function: FunctionType) -> Definition:
         found = [node for node in _definitions(text) if _defines(node, code)]
     except SyntaxError:
         found = []
+    place = f"{code.co_filename}:{code.co_firstlineno}"
+    if len(found) > 1 and all(column is None for *_, column in code.co_positions()):
+        raise Unsuitable(
+            f"{place}: under -X no_debug_ranges, the lambdas of one line cannot be told apart; "
+            "give each a line of its own"
+        )
     if found and not _is_outdated(code, text):
         return found[-1]  # Of nested lambdas, the innermost.
     remedy = "reload its module" if text else "define it in a file or a notebook's cell"
     cause = "has changed since it was loaded" if text else "cannot be read"
-    place = f"{code.co_filename}:{code.co_firstlineno}"
     raise Unsuitable(f"{place}: the source of {code.co_name} {cause}; {remedy}")

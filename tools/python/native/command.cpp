@@ -12,7 +12,7 @@ void bind_command(nb::module_& module) {
          nb::handle function) {
         const auto launch = [function](const Stream& stream, std::span<const Tensor> tensors,
                                        int /*vector_size*/) {
-          const nb::gil_scoped_acquire locked;
+          const WithGil locked;
           std::vector<TensorObject> given;
           std::ranges::transform(tensors, std::back_inserter(given), [&](const Tensor& tensor) {
             return TensorObject{tensor, stream};
@@ -33,7 +33,7 @@ void bind_command(nb::module_& module) {
         std::vector<char*> pointers;
         std::ranges::transform(words, std::back_inserter(pointers),
                                [](std::string& word) { return word.data(); });
-        const nb::gil_scoped_release unlocked;
+        const WithoutGil unlocked;
         return cli::run_command(pointers);
       },
       "words"_a, "name"_a, "operands"_a, "function"_a.none());

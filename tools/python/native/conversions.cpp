@@ -38,6 +38,9 @@ std::int64_t integer_in(nb::handle given) {
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  if (!thrown) { // It is no C++ exception, but Python's way to end a thread.
+    sleep_until_exit();
+  }
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
@@ -68,10 +71,12 @@ nb::object from_package(const char* module, const char* name) {
   return nb::module_::import_(fmt::format("kiln.{}", module).c_str()).attr(name);
 }
 
+void raise_type_error(std::string_view text) {
+  throw nb::type_error(fmt::format("{}: {}", to_string(here()), text).c_str());
+}
+
 void refuse(nb::handle given, std::string_view wanted) {
-  const std::string message = fmt::format("{}: this takes {}, and not {}", to_string(here()),
-                                          wanted, nb::inst_name(given).c_str());
-  throw nb::type_error(message.c_str());
+  raise_type_error(fmt::format("this takes {}, and not {}", wanted, nb::inst_name(given).c_str()));
 }
 
 bool is_list(nb::handle given) {

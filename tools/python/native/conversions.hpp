@@ -1,6 +1,8 @@
 // How Python's values become the C++ API's parameters, and which Python line is running.
 #pragma once
 
+#include "gil.hpp"
+
 #include <kiln/kiln.hpp>
 
 #include <fmt/format.h>
@@ -23,6 +25,9 @@ nb::object from_package(const char* module, const char* name);
 
 /// Raises a TypeError that says what was wanted, and what came.
 [[noreturn]] void refuse(nb::handle given, std::string_view wanted);
+
+/// Raises a TypeError that names the user's line.
+[[noreturn]] void raise_type_error(std::string_view text);
 
 /// Whether it is a tuple or a list.
 bool is_list(nb::handle given);
@@ -92,6 +97,8 @@ template <class Self, auto Call> PyType_Slot call_slot() {
                          kwargs == nullptr ? nb::kwargs() : nb::borrow<nb::kwargs>(kwargs))
           .release()
           .ptr();
+    } catch (const abi::__forced_unwind&) {
+      sleep_until_exit();
     } catch (...) {
       raise_current_exception();
       return nullptr;
@@ -114,6 +121,8 @@ void bind_tiles(nb::module_& module);
 void bind_kernels(nb::module_& module);
 void bind_operations(nb::module_& module);
 void bind_command(nb::module_& module);
+/// Makes `==` and truth errors for the device's objects, where Python's defaults would mislead.
+void bind_host_refusals(nb::module_& module);
 
 } // namespace kiln::python
 

@@ -28,7 +28,12 @@ Scalar scalar_for(const Parameter& parameter, nb::handle given) {
   if (!is_integer && !PyFloat_CheckExact(given.ptr())) {
     return literal;
   }
-  return {literal, is_integer && parameter.role != Role::Float ? StorageType(index_type) : f32};
+  const auto dtype = is_integer && parameter.role != Role::Float ? StorageType(index_type) : f32;
+  try {
+    return {literal, dtype};
+  } catch (const Error&) {
+    return {literal, dtype, here()}; // Finding the line is slow, so only an error does that.
+  }
 }
 
 /// The arguments of one launch, in the order of the parameters.
@@ -168,14 +173,14 @@ public:
     const Stream& stream = arguments.borrower.stream();
     arguments.convert();
     const Location at = here();
-    return until_learnt([&](nb::object& lessons) {
+    return until_types_settle([&](nb::object& carried) {
       const auto expand = [&](Declarer& declarer) {
-        const nb::gil_scoped_acquire locked;
+        const WithGil locked;
         const nb::list declared = arguments.declare(declarer);
         Scope s(declarer.builder());
-        expand_function(function_, s, declared, lessons, true);
+        expand_function(function_, s, declared, carried, true);
       };
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       return use(arguments.is_key_whole() ? keyed_ : retraced_, stream, arguments.collected(),
                  std::cref(expand), at);
     });
@@ -260,7 +265,7 @@ void construct(PythonKernel* self, const std::string& name, nb::object function,
 
 /// Lets Ctrl-C stop a tuning between its stages.
 void check_signals(const TuningProgress& /*progress*/) {
-  const nb::gil_scoped_acquire locked;
+  const WithGil locked;
   if (PyErr_CheckSignals() != 0) {
     throw nb::python_error();
   }
@@ -274,18 +279,18 @@ std::optional<std::string> tune(const Autotuner& self, const Stream& stream,
   std::ranges::transform(outputs, std::back_inserter(tensors), &TensorObject::tensor);
   const auto launcher = [&](const Stream& on, std::string_view candidate,
                             std::span<const Tensor> to) {
-    const nb::gil_scoped_acquire locked;
+    const WithGil locked;
     std::vector<TensorObject> objects;
     std::ranges::transform(to, std::back_inserter(objects),
                            [&](const Tensor& tensor) { return TensorObject{tensor, on}; });
     try {
-      launch(on, candidate, std::move(objects));
+      call_python(launch, on, candidate, std::move(objects));
     } catch (nb::python_error& error) {
       rethrow_in_cpp(error); // The tuner skips a candidate that does not fit.
     }
   };
   allow_interruption(stream.device());
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   return std::optional<std::string>(
       self.tune(stream, {dtypes, sizes, layout}, tensors, launcher, Tuning::Always));
 }

@@ -33,6 +33,15 @@ template <Kind K> struct From<Operand<K>> {
 /// A value. A literal becomes a bool, an index or an f32.
 Value value_of(nb::handle given);
 
+/// A conditional expression between Python's numbers. Like those, it takes the dtype of what it
+/// meets.
+struct WeakValue : Value {
+  explicit WeakValue(const Value& usual) : Value(usual) {}
+};
+
+/// A `WeakValue` in that dtype, and anything else as it is.
+nb::object adapted(nb::handle given, StorageType dtype);
+
 template <Kind K>
   requires(K != Kind::Number)
 struct From<Handle<K>> {
@@ -87,26 +96,27 @@ private:
 
 /// Calls a user's function for code that the device may run any number of times.
 template <class... Arguments> nb::object call_back(nb::handle function, Arguments&&... arguments) {
-  return from_package("_flow", "call_back")(function, std::forward<Arguments>(arguments)...);
+  return call_python(from_package("_flow", "call_back"), function,
+                     std::forward<Arguments>(arguments)...);
 }
 
-/// Gives `expand(lessons)`, after repeating it for as long as it learns of variables to carry.
-template <class Expand> auto until_learnt(const Expand& expand) {
-  for (nb::object lessons;;) {
+/// Gives `expand(carried)`, after repeating it for as long as it finds new variables to carry.
+template <class Expand> auto until_types_settle(const Expand& expand) {
+  for (nb::object carried;;) {
     try {
-      return expand(lessons);
+      return expand(carried);
     } catch (const nb::python_error& error) {
-      if (!error.matches(from_package("_slots", "Retry"))) {
+      if (!error.matches(from_package("_expansion", "Retry"))) {
         throw;
       }
     }
   }
 }
 
-/// Gives `function(*arguments)`, with Python's control flow on the device. It makes the lessons if
-/// they are null.
+/// Gives `function(*arguments)`, with Python's control flow on the device. It makes `carried`, the
+/// types of the variables found so far, if that is null.
 nb::object expand_function(nb::handle function, Scope& s, const nb::list& arguments,
-                           nb::object& lessons, bool is_kernel);
+                           nb::object& carried, bool is_kernel);
 
 /// A signature that a function can point to for the life of the process.
 nb::sig signature(const std::string& text);

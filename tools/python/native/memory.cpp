@@ -10,6 +10,35 @@ using Array = detail::Array<Number>;
 using Buffer = detail::Buffer<Number>;
 using FixedArray = detail::FixedArray<Number>;
 
+/// `x.shape`, which gives an extent both when called and when subscripted.
+struct Axes {
+  std::function<Value(int)> extent;
+  /// Reading a tensor's rank makes a variant for each, so it waits until it is needed.
+  std::function<int()> rank;
+};
+
+void bind_axes(nb::module_& module) {
+  const auto extent = [](const Axes& self, int axis) { return self.extent(axis); };
+  nb::class_<Axes>(module, "Axes",
+                   "The extents of a tensor or a view: `x.shape[0]` or `x.shape(0)`.")
+      .def("__call__", extent, "axis"_a)
+      .def("__getitem__", extent)
+      .def("__len__", [](const Axes& self) { return self.rank(); })
+      .def("__iter__", [](const Axes& self) {
+        nb::list extents;
+        for (int axis = 0; axis < self.rank(); ++axis) {
+          extents.append(self.extent(axis));
+        }
+        return nb::typed<nb::iterator, Value>(nb::iter(extents));
+      });
+}
+
+AnyOperand stored_in(nb::handle memory, nb::handle value) {
+  return from<AnyOperand>(nb::isinstance<WeakValue>(value)
+                              ? adapted(value, nb::cast<StorageType>(memory.attr("dtype")))
+                              : nb::borrow(value));
+}
+
 void bind_enums(nb::module_& module) {
   nb::enum_<Axis>(module, "Axis", "A direction in a grid or a cube.")
       .value("X", Axis::X)
@@ -40,8 +69,12 @@ template <class Class> void bind_subscripts(Class& type) {
       .def_prop_ro("vector_size", [](Self self) { return self.vector_size(); })
       .def("__getitem__",
            [](nb::handle self, nb::handle index) { return Value(element_of(self, index).load()); })
-      .def("__setitem__", [](nb::handle self, nb::handle index,
-                             AnyOperand value) { element_of(self, index).store(value); })
+      .def(
+          "__setitem__",
+          [](nb::handle self, nb::handle index, nb::handle value) {
+            element_of(self, index).store(stored_in(self, value));
+          },
+          nb::sig("def __setitem__(self, index: object, value: Value | float, /) -> None"))
       .def("at", element_of, "index"_a, "The place of an element, for what copies to or from it.")
       .def(
           "load",
@@ -51,13 +84,14 @@ template <class Class> void bind_subscripts(Class& type) {
           "index"_a, "hint"_a = CacheHint::Default)
       .def(
           "store",
-          [](nb::handle self, nb::handle index, AnyOperand value, CacheHint hint) {
-            element_of(self, index).store(value, hint);
+          [](nb::handle self, nb::handle index, nb::handle value, CacheHint hint) {
+            element_of(self, index).store(stored_in(self, value), hint);
           },
           "index"_a, "value"_a, "hint"_a = CacheHint::Default)
       // Python would else iterate through subscripts for ever.
-      .def("__iter__", [](nb::handle self) {
-        refuse(self, "a host's sequence; for memory, loop over s.range(x.len())");
+      .def("__iter__", [](nb::handle /*self*/) {
+        raise_type_error(
+            "Python cannot iterate over a device's memory; loop over s.range(x.len())");
       });
 }
 
@@ -87,8 +121,11 @@ void bind_arrays(nb::module_& module) {
           "len", [](Self self) { return self.len(here()); }, "Its vectors.")
       .def("buffer_len", [](Self self) { return self.buffer_len(here()); })
       .def("buffer_start", [](Self self) { return self.buffer_start(here()); })
-      .def(
-          "shape", [](Self self, int axis) { return self.shape(axis, here()); }, "axis"_a)
+      .def_prop_ro("shape",
+                   [](Self self) {
+                     return Axes{[self](int axis) { return Value(self.shape(axis, here())); },
+                                 [self] { return self.rank(here()); }};
+                   })
       .def("stride", [](Self self, int axis) { return self.stride(axis, here()); }, "axis"_a);
   const nb::class_<In<Number>, Buffer> in(module, "In", "A tensor that the kernel reads.");
   const nb::class_<Out<Number>, Buffer> out(module, "Out", "A tensor that it may write too.");
@@ -108,8 +145,11 @@ void bind_view(nb::module_& module) {
           "__init__", [](Own* self, nb::handle memory) { new (self) Own(view_of(memory)); },
           "memory"_a)
       .def_prop_ro("rank", &Own::rank)
-      .def(
-          "shape", [](Self self, int axis) { return self.shape(axis, here()); }, "axis"_a)
+      .def_prop_ro("shape",
+                   [](Self self) {
+                     return Axes{[self](int axis) { return Value(self.shape(axis, here())); },
+                                 [self] { return self.rank(); }};
+                   })
       .def("len", [](Self self) { return self.len(here()); })
       .def(
           "coords_of",
@@ -167,7 +207,7 @@ void bind_atomics(nb::module_& module) {
             return std::nullopt;
           }
           const ir::Value old =
-              element_of(memory, index).atomic(op, {from<AnyOperand>(value)}, how, among);
+              element_of(memory, index).atomic(op, {stored_in(memory, value)}, how, among);
           return op == Op::AtomicStore ? std::nullopt : std::optional(Value(old));
         },
         "memory"_a, "index"_a, "value"_a, order, scope);
@@ -232,6 +272,7 @@ Element element_of(nb::handle memory, nb::handle index) {
 
 void bind_memory(nb::module_& module) {
   bind_enums(module);
+  bind_axes(module);
   bind_arrays(module);
   bind_view(module);
   bind_atomics(module);

@@ -14,6 +14,7 @@ NB_MODULE(_native, module) {
   bind_collectives(module);
   bind_hardware(module);
   bind_tiles(module);
+  bind_host_refusals(module);
   bind_kernels(module);
   bind_operations(module);
   bind_command(module);

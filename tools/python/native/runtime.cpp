@@ -11,7 +11,7 @@
 namespace kiln::python {
 namespace {
 
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+using Unlocked = nb::call_guard<WithoutGil>;
 using Path = std::filesystem::path;
 
 void bind_target(nb::module_& module) {
@@ -58,7 +58,7 @@ void bind_target(nb::module_& module) {
 
 std::string page_of(const CompiledKernel& kernel) {
   const auto read_source = nb::cast<ReadSource>(from_package("_source", "text_of"));
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   return to_html({&kernel, 1}, read_source);
 }
 

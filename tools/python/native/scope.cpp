@@ -1,7 +1,6 @@
 // A kernel's first parameter, and the blocks and variables that Python's control flow is built on.
 #include "language.hpp"
 
-#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
 
 namespace kiln::python {
@@ -11,7 +10,6 @@ thread_local Scope* entered_scope = nullptr;
 
 using ScopeRef = const Scope&;
 using Array = detail::Array<Number>;
-using Body = std::function<void()>;
 
 /// A `Var` or a `TileVar`.
 class Variable {
@@ -19,8 +17,11 @@ public:
   explicit Variable(nb::handle initial) {
     if (is_tile(initial)) {
       tile_.emplace(tile_of(initial), here());
+      dtype_ = nb::cast<StorageType>(initial.attr("dtype"));
     } else {
-      value_.emplace(value_of(initial), here());
+      const Value value = value_of(initial);
+      value_.emplace(value, here());
+      dtype_ = value.dtype();
     }
   }
 
@@ -30,9 +31,9 @@ public:
   }
   void set(nb::handle value) {
     if (tile_) {
-      tile_->set(from<detail::TileOperand>(value));
+      tile_->set(from<detail::TileOperand>(adapted(value, dtype_)));
     } else {
-      *value_ = from<AnyOperand>(value);
+      *value_ = from<AnyOperand>(adapted(value, dtype_));
     }
   }
   // NOLINTEND(bugprone-unchecked-optional-access)
@@ -40,6 +41,7 @@ public:
 private:
   std::optional<Var<Number>> value_;
   std::optional<TileVar> tile_;
+  StorageType dtype_{};
 };
 
 /// An array with one length, or a view with a shape.
@@ -118,22 +120,23 @@ void bind_control(nb::class_<Scope>& scope) {
           "A loop on the device, even if its bounds are the host's.")
       .def(
           "_if",
-          [](ScopeRef s, Condition condition, const Body& then,
-             const std::optional<Body>& otherwise) {
-            const Branch branch = s.if_(condition, then);
+          [](ScopeRef s, Condition condition, const nb::callable& then,
+             const std::optional<nb::callable>& otherwise) {
+            const Branch branch = s.if_(condition, [&] { call_python(then); });
             if (otherwise) {
-              branch.else_(*otherwise, here());
+              branch.else_([&] { call_python(*otherwise); }, here());
             }
           },
           "condition"_a, "then"_a, "otherwise"_a.none())
       .def("_while",
-           [](ScopeRef s, const std::function<nb::object()>& test, const Body& body) {
-             s.while_([&] { return from<Bool>(test()); }, body, here());
+           [](ScopeRef s, const nb::callable& test, const nb::callable& body) {
+             s.while_([&] { return from<Bool>(call_python(test)); }, [&] { call_python(body); },
+                      here());
            })
       .def("_short_circuit",
-           [](ScopeRef s, bool is_and, Bool left, const std::function<nb::object()>& compute) {
+           [](ScopeRef s, bool is_and, Bool left, const nb::callable& compute) {
              const std::size_t position = s.builder().position();
-             const Bool right = from<Bool>(compute());
+             const Bool right = from<Bool>(call_python(compute));
              return Value(s.builder().short_circuit(is_and ? ir::Op::And : ir::Op::Or, left.value(),
                                                     position, right.value(), here()));
            })
@@ -154,29 +157,72 @@ EnteredScope::EnteredScope(Scope& s) : outer_(std::exchange(entered_scope, &s)) 
 EnteredScope::~EnteredScope() { entered_scope = outer_; }
 
 nb::object expand_function(nb::handle function, Scope& s, const nb::list& arguments,
-                           nb::object& lessons, bool is_kernel) {
-  if (!lessons.is_valid()) {
-    lessons = from_package("_slots", "Lessons")();
+                           nb::object& carried, bool is_kernel) {
+  if (!carried.is_valid()) {
+    carried = from_package("_expansion", "CarriedTypes")();
   }
   const EnteredScope entered(s);
-  return from_package("_flow", is_kernel ? "expand_kernel" : "expand_function")(function, lessons,
-                                                                                arguments);
+  return call_python(from_package("_flow", is_kernel ? "expand_kernel" : "expand_function"),
+                     function, carried, arguments);
+}
+
+void bind_host_refusals(nb::module_& module) {
+  const auto bind = [&](std::initializer_list<const char*> classes, const char* remedy) {
+    const auto refuse_use = [remedy](nb::handle self) {
+      raise_type_error(fmt::format("kiln.{} has no value that Python can test or compare; {}",
+                                   nb::str(self.type().attr("__name__")).c_str(), remedy));
+    };
+    const auto compare = [refuse_use](nb::handle self, nb::handle other) {
+      if (!other.is_none()) {
+        refuse_use(self);
+      }
+      return nb::borrow(Py_NotImplemented);
+    };
+    for (const char* const name : classes) {
+      const nb::object type = module.attr(name);
+      nb::cpp_function_def(refuse_use, nb::scope(type), nb::name("__bool__"), nb::is_method(),
+                           nb::sig("def __bool__(self) -> bool"));
+      for (const char* const method : {"__eq__", "__ne__"}) {
+        nb::cpp_function_def(
+            compare, nb::scope(type), nb::name(method), nb::is_method(), nb::arg().none(),
+            signature(fmt::format("def {}(self, other: object, /) -> bool", method)));
+      }
+    }
+  };
+  bind({"Var", "Divisor"}, "read it with .get()");
+  bind({"Array", "View", "Place", "StridedTile"},
+       "read an element, as in x[i], or write `is None` or `is not None`");
+  bind({"Axes"}, "take one axis, as in x.shape[0]");
+  bind({"Range", "Box", "Corner", "SharedTile", "TileSum", "PlaneTotals", "WgmmaFactor", "Mbarrier",
+        "Mbarriers", "TensorMap", "Im2colMap", "Feed", "StageMemory", "BiasStageMemory",
+        "BiasReader"},
+       "test the values that it was made from, or write `is None` or `is not None`");
 }
 
 void bind_scope(nb::module_& module) {
   nb::class_<Range>(module, "Range", "The bounds of a loop on the device.")
       .def("_expand",
-           [](const Range& self, const std::function<void(Value)>& body) {
+           [](const Range& self, const nb::callable& body) {
              for (const Int i : self) {
-               body(i);
+               call_python(body, Value(i));
              }
            })
       .def(
           "__iter__",
-          [](nb::handle self) {
-            refuse(self, "a host's sequence; a loop on the device must be a for statement");
+          [](nb::handle /*self*/) {
+            raise_type_error(
+                "a loop on the device must be a for statement, directly over its range; "
+                "write one in place of the comprehension or the call");
           },
-          nb::sig("def __iter__(self) -> collections.abc.Iterator[Value]"));
+          nb::sig("def __iter__(self) -> collections.abc.Iterator[Value]"))
+      .def("__contains__",
+           [](nb::handle /*self*/, nb::handle /*value*/) {
+             raise_type_error("`in` cannot search a range on the device; write start <= i < stop");
+           })
+      .def("__reversed__", [](nb::handle /*self*/) {
+        raise_type_error("a loop on the device cannot be reversed; give it a negative step, as in "
+                         "range(n - 1, -1, -1)");
+      });
   nb::class_<Variable>(module, "Var", "A variable that is set explicitly, as in a list.")
       .def(nb::init<nb::handle>(), "initial"_a)
       .def("get", &Variable::get, nb::sig("def get(self) -> typing.Any"))

@@ -62,7 +62,7 @@ nb::bytes download(const TensorObject& self) {
   std::string bytes(self.tensor.size() * size_of(self.tensor.dtype()), '\0');
   const Stream& stream = stream_of(self);
   {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     stream.download(self.tensor, std::as_writable_bytes(std::span(bytes)));
   }
   return nb::bytes(static_cast<const void*>(bytes.data()), bytes.size());

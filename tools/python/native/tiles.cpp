@@ -301,7 +301,7 @@ void bind_pipeline(nb::module_& module) {
   using Self = const Pipeline&;
   const auto consuming = [](nb::handle body) {
     return [body](const Int& counter, const auto&... tiles) {
-      body(counter, nb::make_tuple(tiles...));
+      call_python(body, counter, nb::make_tuple(tiles...));
     };
   };
   nb::class_<Pipeline>(module, "_Pipeline")
@@ -323,7 +323,7 @@ void bind_pipeline(nb::module_& module) {
         self.for_each_tile(
             tensor, shape,
             [&](const std::vector<Int>& batch, const Int& row, const Int& column) {
-              body(batch, row, column);
+              call_python(body, batch, row, column);
             },
             here());
       });

@@ -18,7 +18,33 @@ template <class T, class Apply> auto with_list(std::span<const T> all, const App
   return all.size() == 2 ? apply({all[0], all[1]}) : apply({all[0], all[1], all[2]});
 }
 
-nb::object elementwise(const Operation& operation, const std::vector<nb::handle>& given) {
+/// The dtype that the weak values among some operands take: that of a tile or another value, else
+/// f32 beside a float.
+std::optional<StorageType> dtype_for_weak(std::span<const nb::handle> operands) {
+  std::optional<StorageType> found;
+  for (const nb::handle one : operands) {
+    if (nb::isinstance<WeakValue>(one) ? nb::cast<const Value&>(one).dtype() == f32
+                                       : PyFloat_Check(one.ptr())) {
+      found = f32;
+    } else if (!nb::isinstance<WeakValue>(one) && (nb::isinstance<Value>(one) || is_tile(one))) {
+      return nb::cast<StorageType>(one.attr("dtype"));
+    }
+  }
+  return found;
+}
+
+nb::object elementwise(const Operation& operation, std::vector<nb::handle> given) {
+  // Literals take their dtype from a value, which a select's condition cannot give them.
+  const std::size_t first =
+      std::holds_alternative<Op>(operation) && get<Op>(operation) == Op::Select ? 1 : 0;
+  std::vector<nb::object> kept;
+  for (nb::handle& one : std::span(given).subspan(first)) {
+    if (const auto dtype = nb::isinstance<WeakValue>(one)
+                               ? dtype_for_weak(std::span(given).subspan(first))
+                               : std::nullopt) {
+      one = kept.emplace_back(adapted(one, *dtype));
+    }
+  }
   const auto on_terms = [&](std::span<const Term> terms) {
     return with_list(terms, [&](std::initializer_list<Term> list) {
       return std::visit([&](const auto& own) { return detail::apply(own, list); }, operation);
@@ -36,9 +62,6 @@ nb::object elementwise(const Operation& operation, const std::vector<nb::handle>
   }
   std::vector<Term> terms;
   std::ranges::transform(given, std::back_inserter(terms), from<AnyOperand>);
-  // Literals take their dtype from a value, which a select's condition cannot give them.
-  const std::size_t first =
-      std::holds_alternative<Op>(operation) && get<Op>(operation) == Op::Select ? 1 : 0;
   if (std::ranges::none_of(std::span(terms).subspan(first), &Term::value)) {
     const auto floats =
         std::ranges::find_if(given, [](nb::handle x) { return PyFloat_Check(x.ptr()); });
@@ -59,6 +82,41 @@ ir::Value true_divide(std::initializer_list<Term> terms) {
                 "/ takes floats; write // for integers, or convert them with kiln.cast", here());
   }
   return result;
+}
+
+/// Python's `divmod` of floats. As in NumPy, a zero divisor gives `a / b` and NaN.
+std::pair<ir::Value, ir::Value> float_divmod(std::initializer_list<Term> terms) {
+  const Value truncated(detail::apply(Op::Remainder, terms), here());
+  const auto wide = [&](const Term& term) {
+    return widen(
+        term.value()
+            ? Float(*term.value(), here())
+            : Float(current_scope().constant(term.literal(), truncated.dtype()).value(), here()));
+  };
+  const Float a = wide(terms.begin()[0]);
+  const Float b = wide(terms.begin()[1]);
+  const Float rest = widen(Float(truncated.value(), here()));
+  const Bool was_rounded_up = (rest != 0) & ((rest < 0) != (b < 0));
+  const Float remainder = copysign(select(was_rounded_up, rest + b, rest), b);
+  // The division is exact but for its rounding, so the nearest integer is the quotient.
+  const Float whole = round_even((a - rest) / b);
+  const Float quotient = copysign(select(was_rounded_up, whole - 1, whole), a / b);
+  return {cast(select(b == 0, a / b, quotient), truncated.dtype()).value(),
+          cast(remainder, truncated.dtype()).value()};
+}
+
+bool has_float(std::initializer_list<Term> terms) {
+  return std::ranges::any_of(terms, [](const Term& term) {
+    return term.value() && kind_of(term.value()->type().dtype) == Kind::Float;
+  });
+}
+
+ir::Value floor_quotient(std::initializer_list<Term> terms) {
+  return has_float(terms) ? float_divmod(terms).first : detail::expand_floor_divide(terms);
+}
+
+ir::Value floor_modulo(std::initializer_list<Term> terms) {
+  return has_float(terms) ? float_divmod(terms).second : detail::expand_floor_remainder(terms);
 }
 
 ir::Value gelu_of(std::initializer_list<Term> terms) {
@@ -115,7 +173,7 @@ std::vector<Function> operators() {
   using enum Op;
   return {
       {"add", 2, Add}, {"sub", 2, Subtract}, {"mul", 2, Multiply}, {"truediv", 2, true_divide},
-      {"floordiv", 2, detail::expand_floor_divide}, {"mod", 2, detail::expand_floor_remainder},
+      {"floordiv", 2, floor_quotient}, {"mod", 2, floor_modulo},
       {"pow", 2, Pow}, {"and", 2, And}, {"or", 2, Or}, {"xor", 2, Xor}, {"lshift", 2, ShiftLeft},
       {"rshift", 2, ShiftRight}, {"neg", 1, Negate}, {"invert", 1, Not}, {"abs", 1, Abs},
       {"eq", 2, Equal}, {"ne", 2, NotEqual}, {"lt", 2, Less}, {"le", 2, LessEqual},
@@ -151,9 +209,8 @@ void bind_functions(nb::module_& module, const std::vector<Function>& table) {
         name,
         [=](const nb::args& given) {
           if (std::cmp_not_equal(given.size(), count)) {
-            const std::string text = fmt::format("{}: {} takes {} arguments, not {}",
-                                                 to_string(here()), name, count, given.size());
-            throw nb::type_error(text.c_str());
+            raise_type_error(
+                fmt::format("{} takes {} arguments, not {}", name, count, given.size()));
           }
           return elementwise(operation, nb::cast<std::vector<nb::handle>>(given));
         },
@@ -187,7 +244,9 @@ void bind_vectors(nb::module_& module) {
       const nb::object own =
           is_literal ? nb::cast(current_scope().constant(from<Scalar>(x), from<Scalar>(x).dtype()))
                      : nb::borrow(x);
-      return elementwise(detail::retyping(op, dtype.value), {own});
+      const bool is_exact = op == Op::Cast && kind_of(dtype.value) == Kind::Float;
+      return elementwise(detail::retyping(op, dtype.value),
+                         {is_exact ? adapted(own, dtype.value) : own});
     };
   };
   module.def("cast", retyping(Op::Cast), "x"_a, "dtype"_a,
@@ -265,6 +324,10 @@ Value value_of(nb::handle given) {
   return current_scope().constant(literal, dtype, 1, here());
 }
 
+nb::object adapted(nb::handle given, StorageType dtype) {
+  return nb::isinstance<WeakValue>(given) ? given.attr("typed")(dtype) : nb::borrow(given);
+}
+
 void bind_operators(nb::handle type) {
   // A value's stubs take no tile, so a type checker goes on to the tile's reflected operator.
   const bool is_value = type.is(nb::type<Value>());
@@ -273,9 +336,11 @@ void bind_operators(nb::handle type) {
                                  ? fmt::format("self, other: {}, /", unit_types)
                                  : fmt::format("self, other: {} | {}, /", tile_types, unit_types);
   for (const auto& [name, count, operation] : operators()) {
-    const auto define = [&](const char* prefix, std::string_view parameters, const auto& function) {
+    const auto define = [&](const char* prefix, std::string_view parameters, const auto& function,
+                            const auto&... extra) {
       const std::string method = fmt::format("__{}{}__", prefix, name);
       nb::cpp_function_def(function, nb::scope(type), nb::name(method.c_str()), nb::is_method(),
+                           extra...,
                            signature(fmt::format("def {}({}) -> {}", method, parameters, result)));
     };
     const auto in_order = [operation](nb::handle a, nb::handle b) {
@@ -286,7 +351,7 @@ void bind_operators(nb::handle type) {
       define("", "self", [operation](nb::handle x) { return elementwise(operation, {x}); });
       continue;
     }
-    define("", binary, in_order);
+    define("", binary, in_order, nb::arg().none());
     const Op* const op = std::get_if<Op>(&operation);
     if (op == nullptr || *op < Op::Equal || *op > Op::GreaterEqual) {
       define("r", binary, [=](nb::handle b, nb::handle a) { return in_order(a, b); });
@@ -295,12 +360,8 @@ void bind_operators(nb::handle type) {
   for (const auto& [method, host] :
        {std::pair{"__bool__", "bool"}, {"__index__", "int"}, {"__float__", "float"}}) {
     nb::cpp_function_def(
-        [](nb::handle /*self*/) {
-          const std::string text =
-              to_string(here()) +
-              ": a device value is used as a host one, but has no number until the kernel runs; "
-              "use Kiln's functions on it, or pass what the host needs as a constant parameter";
-          throw nb::type_error(text.c_str());
+        [host](nb::handle /*self*/) {
+          raise_type_error(nb::str(from_package("_calls", "explain_host_use")(host)).c_str());
         },
         nb::scope(type), nb::name(method), nb::is_method(),
         signature(fmt::format("def {}(self) -> {}", method, host)));
@@ -317,6 +378,7 @@ void bind_values(nb::module_& module) {
         return fmt::format("<kiln.Value {}>", to_string(self.value().type()));
       });
   bind_operators(value);
+  nb::class_<WeakValue, Value>(module, "_WeakValue").def(nb::init<const Value&>());
   bind_functions(module, functions());
   nb::module_ approx = module.def_submodule("approx", "Fast and rough functions.");
   bind_functions(approx, approximations());
