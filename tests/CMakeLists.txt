@@ -122,7 +122,7 @@ add_executable(kiln_unit_tests
                frontend/misuse_test.cpp frontend/names_test.cpp frontend/refused_parameter.cpp
                frontend/tensor_core_errors_test.cpp frontend/tile_code_test.cpp
                frontend/tile_errors_test.cpp kernels/matmul_plan_test.cpp
-               kernels/conv_plan_test.cpp kernels/menu_plan_test.cpp
+               kernels/attention_plan_test.cpp kernels/conv_plan_test.cpp kernels/menu_plan_test.cpp
                kernels/c_api_test.cpp kernels/registry_test.cpp runtime/device_test.cpp
                runtime/dlpack_test.cpp runtime/log_test.cpp runtime/scalars_test.cpp
                runtime/tensor_test.cpp runtime/testing_test.cpp support/heap.cpp

@@ -78,6 +78,8 @@ def test_each_operation_describes_itself():
     for name in dir(ops):
         assert "out" in inspect.signature(getattr(ops, name)).parameters
     assert "keepdims: Keep the reduced axes" in ops.sum.__doc__
+    assert "kiln.ops.matmul(x, y, keyword=value, ...)" in ops.matmul.__doc__
+    assert f"{len(ops.matmul.strategies) - 4} more in" in ops.matmul.__doc__
     assert ops.matmul.infer(kiln.placeholder((3, 4)), kiln.placeholder((4, 5)))[0].shape == (3, 5)
     with kiln.Device("dry:sm_90a"):
         square = kiln.empty((512, 512), kiln.bf16)

@@ -6,6 +6,7 @@ import runpy
 import pytest
 import torch
 from conftest import EXAMPLES
+from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.testing import assert_close
 
@@ -46,6 +47,25 @@ def test_a_gradient_is_never_lost():
         assert_close(kiln.ops.gelu(x), functional.gelu(x))
     with pytest.raises(RuntimeError, match="no autograd formula"):
         kiln.torch.softmax(x).sum().backward()
+
+
+def test_a_tangent_is_never_lost():
+    with forward_ad.dual_level():
+        with pytest.raises(ValueError, match="has a tangent"):
+            kiln.ops.sum(forward_ad.make_dual(randn(4), randn(4)))
+        assert kiln.ops.sum(torch.ones(4, device=DEVICE)).item() == 4
+
+
+def test_a_kernel_follows_the_attributes_of_its_helpers():
+    def helper():
+        pass
+
+    def factor_of(function):
+        return function.factor
+
+    for helper.factor in 2, 3:
+        tripled = kiln.ops.map(lambda v: v * factor_of(helper), torch.ones(1, device=DEVICE))
+        assert tripled.item() == helper.factor
 
 
 def test_tensors_that_cannot_be_used_as_they_lie_are_refused():
@@ -107,6 +127,23 @@ def test_operators_compile_whole_and_once_for_any_number_of_rows():
         assert_close(layer(x), ((x @ weights).relu() * 3).softmax(-1) + 1)
         torch.compiler.set_stance("fail_on_recompile")
     torch.compiler.set_stance("default")
+
+
+def test_an_operator_compiles_for_a_size_that_depends_on_data():
+    x = randn(20)
+    compiled = torch.compile(
+        lambda x: kiln.torch.gelu(x[x > 0]), fullgraph=True, backend="aot_eager"
+    )
+    assert_close(compiled(x), functional.gelu(x[x > 0]))
+
+
+@pytest.mark.parametrize("log_sum_exp", [False, True])
+def test_an_operator_with_several_results_gives_a_list(log_sum_exp):
+    operands = [randn(2, 3, 5, 8) for _ in "qkv"]
+    torch.library.opcheck(kiln.torch.attention, operands, {"log_sum_exp": log_sum_exp})
+    results = kiln.torch.attention(*operands, log_sum_exp=log_sum_exp)
+    assert len(results) == 1 + log_sum_exp
+    assert_close(results[0], functional.scaled_dot_product_attention(*operands))
 
 
 @needs_gpu

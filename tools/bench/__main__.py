@@ -67,6 +67,8 @@ GROUPS = {
     "matmul-compile": of_program(programs.matmul_compile_rows),
     "tiles": of_module("tiles"),
     "conv": of_module("conv"),
+    "attention": of_module("attention"),
+    "attention-drawn": of_module("attention", "drawn_rows"),
     "models": of_module("gpu_models"),
     "models-tuned": of_module("gpu_models", "tuned_rows"),
     "resnet50": resnet.rows,

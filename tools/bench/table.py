@@ -15,6 +15,7 @@ PARTS = {
     "Matmul": ["matmul", "matmul-compile"],
     "Tiles": ["tiles"],
     "Convolution": ["conv", "resnet50"],
+    "Attention": ["attention", "attention-drawn"],
     "Shapes of real models": ["models", "models-tuned"],
     "The cpu device": ["cpu"],
     "Transfers and ReduceSum": ["batch"],
@@ -28,7 +29,7 @@ PARTS = {
     "Host work": ["no-gpu"],
 }
 # The groups whose single rows are too many to show.
-ONLY_MEANS = "heuristic", "models", "models-tuned"
+ONLY_MEANS = "heuristic", "models", "models-tuned", "attention-drawn"
 HEADING = "| Work | Kiln | Peer | Its time | Speed-up | Remarks |\n|---|---|---|---|---|---|\n"
 
 # What each run measured of one workload beside one peer, the least speed-up first.

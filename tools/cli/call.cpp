@@ -6,6 +6,7 @@
 #include "operation_options.hpp"
 
 #include <fmt/core.h>
+#include <llvm/ADT/STLExtras.h>
 
 namespace kiln::cli {
 namespace {
@@ -24,7 +25,11 @@ public:
           fmt::format("{} chooses its own grid; --grid is for a .kir file", operation_.name()));
     }
     for (const GivenOption& option : arguments.options) {
-      checked_option(option, operation_.name(), operation_.options());
+      const bool is_file = checked_option(option, operation_.name(), operation_.options()).type ==
+                           ops::OptionType::Function;
+      values_.push_back(is_file ? ops::OptionValue(Elementwise(TracedFunction::parse(
+                                      read_kir_text(option.text), option.text)))
+                                : option.text);
     }
   }
 
@@ -71,15 +76,16 @@ private:
   [[nodiscard]] ops::Choices choices_with(std::span<const Tensor> tensors) const {
     ops::Choices choices = arguments_.choices;
     std::size_t next = arguments_.operands.size();
-    for (const GivenOption& option : arguments_.options) {
-      choices.options.push_back(
-          {option.name, is_tensor(option) ? ops::OptionValue(tensors[next++]) : option.text});
+    for (const auto [option, value] : llvm::zip(arguments_.options, values_)) {
+      choices.options.push_back({option.name, is_tensor(option) ? tensors[next++] : value});
     }
     return choices;
   }
 
   const Arguments& arguments_;
   const ops::Operation& operation_;
+  /// For each option, its text, or the function in the file that it names.
+  std::vector<ops::OptionValue> values_;
 };
 
 } // namespace

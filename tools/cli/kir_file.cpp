@@ -161,15 +161,18 @@ bool is_kir_file(const std::string& subject) {
          llvm::StringRef(subject).contains('/');
 }
 
-IrKernel read_kir(const std::string& path) {
-  std::vector<std::byte> text;
+std::string read_kir_text(const std::string& path) {
   try {
     // One byte more than the limit is enough for the parser to refuse it.
-    text = Input(path, "name a .kir file").read_up_to(IrKernel::max_text_bytes + 1);
+    return std::string(
+        as_text(Input(path, "name a .kir file").read_up_to(IrKernel::max_text_bytes + 1)));
   } catch (const Error& error) {
     fail("cannot read {}: {}", path, error.what());
   }
-  return IrKernel::parse(as_text(text), path == "-" ? "<stdin>" : path);
+}
+
+IrKernel read_kir(const std::string& path) {
+  return IrKernel::parse(read_kir_text(path), path == "-" ? "<stdin>" : path);
 }
 
 void refuse_kir_choices(const Arguments& arguments) {

@@ -11,6 +11,7 @@ namespace kiln::cli {
 bool is_kir_file(const std::string& subject);
 
 /// The path "-" is standard input.
+std::string read_kir_text(const std::string& path);
 IrKernel read_kir(const std::string& path);
 
 /// Throws UsageError if the arguments choose anything that a .kir file fixes.

@@ -45,7 +45,7 @@ const ops::OptionInfo& checked_option(const GivenOption& given, std::string_view
     refuse_option(flag_of(given.name), subject, table);
   }
   try {
-    if (!takes_tensors(*found)) {
+    if (!takes_tensors(*found) && found->type != ops::OptionType::Function) {
       static_cast<void>(found->convert(given.text, flag_of(given.name)));
     }
   } catch (const Error& error) {

@@ -4,6 +4,7 @@
 #include <kiln/frontend/config_tuner.hpp>
 #include <kiln/frontend/kernel.hpp>
 #include <kiln/frontend/language.hpp>
+#include <kiln/kernels/attention.hpp>
 #include <kiln/kernels/conv.hpp>
 #include <kiln/kernels/cumsum.hpp>
 #include <kiln/kernels/fused_args.hpp>

@@ -43,6 +43,7 @@ Autotuner library_tuner(std::string_view family, std::string operation,
                         std::vector<std::string> candidates, AutotunerOptions options = {});
 
 /// The registry's entries. Each function is defined beside its operations.
+std::vector<ops::Operation> attention_operations();
 std::vector<ops::Operation> conv_operations();
 std::vector<ops::Operation> elementwise_operations();
 std::vector<ops::Operation> matmul_operations();

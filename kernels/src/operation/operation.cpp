@@ -206,6 +206,9 @@ const std::string& Operation::summary() const { return state_->definition.summar
 std::size_t Operation::operand_count() const { return state_->definition.operands; }
 
 std::size_t Operation::optional_operands() const { return state_->definition.optional_operands; }
+
+std::size_t Operation::result_count() const { return state_->definition.results; }
+
 const std::vector<OptionInfo>& Operation::options() const { return state_->options; }
 
 const std::vector<std::string>& Operation::strategies() const { return state_->strategies; }

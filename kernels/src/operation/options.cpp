@@ -104,6 +104,11 @@ Converted converted(const OptionInfo& option, const OptionValue& value) {
     return found == option.words.end() ? std::nullopt : Converted(found - option.words.begin());
   }
   case OptionType::Text: return given_text != nullptr ? Converted(value) : std::nullopt;
+  case OptionType::Function:
+    if (given_text != nullptr) {
+      return Elementwise(TracedFunction::parse(*given_text, option.name));
+    }
+    return std::holds_alternative<Elementwise>(value) ? Converted(value) : std::nullopt;
   case OptionType::Tensor:
   case OptionType::Tensors: break;
   }
@@ -115,6 +120,7 @@ struct ValueText {
   std::string operator()(StorageType dtype) const { return std::string(name_of(dtype)); }
   std::string operator()(const std::string& text) const { return quote(text); }
   std::string operator()(const Tensor& tensor) const { return describe(tensor); }
+  std::string operator()(const Elementwise& /*function*/) const { return "a function"; }
   std::string operator()(auto number) const { return fmt::format("{}", number); }
 };
 
@@ -137,6 +143,7 @@ std::string OptionInfo::expected() const {
   case OptionType::DType: return "a tensor's dtype, such as f32, bf16, i64 or bool";
   case OptionType::Word: return fmt::format("one of {}", fmt::join(words, ", "));
   case OptionType::Text: return "text";
+  case OptionType::Function: return "a function";
   case OptionType::Tensor:
   case OptionType::Tensors: break;
   }

@@ -42,8 +42,9 @@ void add_entry(RegistryLists& lists, const ops::Operation& operation) {
 RegistryLists& registry() {
   static RegistryLists& lists = *[] {
     auto* const made = new RegistryLists{};
-    for (const auto family : {conv_operations, elementwise_operations, matmul_operations,
-                              normalize_operations, reduce_operations, scan_operations}) {
+    for (const auto family :
+         {attention_operations, conv_operations, elementwise_operations, matmul_operations,
+          normalize_operations, reduce_operations, scan_operations}) {
       for (const ops::Operation& operation : family()) {
         add_entry(*made, *new ops::Operation(operation));
       }

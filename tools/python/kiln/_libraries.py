@@ -49,6 +49,7 @@ class Library:
 
     requires_grad: Callable[[Any], bool] | None = None
     is_neg: Callable[[Any], bool] | None = None
+    forward_mode: dict[str, Any] | None = None
     is_immutable = False
 
     def export(self, tensor: Any, stream: int | None) -> object:
@@ -124,6 +125,10 @@ class _Torch(Library):
         self.records_gradients = self._torch.is_grad_enabled
         self.requires_grad = self._torch.Tensor.requires_grad.__get__
         self.is_neg = self._torch.Tensor.is_neg
+        self.forward_mode = vars(self._torch.autograd.forward_ad)
+
+    def has_tangent(self, tensor: Any) -> bool:
+        return self._torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
 
     def export(self, tensor: Any, stream: int | None) -> object:
         return super().export(tensor.detach(), stream if tensor.is_cuda else None)

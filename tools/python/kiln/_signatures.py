@@ -16,6 +16,7 @@ _TYPES = {
     OptionType.TEXT: "str",
     OptionType.TENSOR: "Any",
     OptionType.TENSORS: "Sequence[Any]",
+    OptionType.FUNCTION: "Callable[..., Any]",
 }
 
 
@@ -25,6 +26,12 @@ class Keyword(NamedTuple):
     name: str
     annotation: str
     summary: str
+
+
+def _some_strategies(operation: Operation) -> str:
+    shown, hidden = operation.strategies[:4], len(operation.strategies[4:])
+    more = f", and {hidden} more in `kiln.ops.{operation.name}.strategies`" if hidden else ""
+    return ", ".join(shown) + more
 
 
 def keywords(operation: Operation) -> list[Keyword]:
@@ -43,7 +50,7 @@ def keywords(operation: Operation) -> list[Keyword]:
     return [
         *found,
         Keyword("out", "Any", "The tensor to write to, or a tuple of them"),
-        Keyword("strategy", "str", f"How to run it: {', '.join(operation.strategies[:4])}"),
+        Keyword("strategy", "str", f"How to run it: {_some_strategies(operation)}"),
     ]
 
 
@@ -68,9 +75,12 @@ def signature(operation: Operation) -> inspect.Signature:
 
 
 def docstring(operation: Operation) -> str:
-    """Its summary, and a line for each keyword."""
+    """Its summary, the form of a call, and a line for each keyword."""
+    every = signature(operation).parameters.values()
+    operands = [each.name for each in every if each.default is each.empty]
+    usage = f"    kiln.ops.{operation.name}({', '.join([*operands, 'keyword=value', '...'])})"
     lines = [f"{name}: {summary}" for name, _, summary in keywords(operation)]
-    return f"Gives {operation.summary}.\n\n" + "\n".join(lines)
+    return f"Gives {operation.summary}.\n\n{usage}\n\n" + "\n".join(lines)
 
 
 def _stub(operation: Operation) -> str:

@@ -26,6 +26,7 @@ _SCHEMA_TYPES = {
     OptionType.TEXT: "str?",
     OptionType.TENSOR: "Tensor?",
     OptionType.TENSORS: "Tensor[]?",
+    OptionType.FUNCTION: "str?",  # An operator takes no Python function, but the text of a traced one.
 }
 
 
@@ -40,7 +41,10 @@ def _dense_strides(shape: Sequence[Any], like: Sequence[int]) -> list[Any]:
 
 def _hint(size: Any) -> int:
     """A symbolic size's value in the call that is being traced. It adds no guard."""
-    return size if isinstance(size, int) else int(size.node.hint)
+    if isinstance(size, int):
+        return size
+    # One that depends on data has none. Any number serves that no other size is likely to have.
+    return 7919 + 2 * (hash(str(size)) % 9973) if size.node.hint is None else int(size.node.hint)
 
 
 class _Inference:
@@ -55,7 +59,7 @@ class _Inference:
     ) -> None:
         self._infer, self._arguments = infer, arguments
 
-    def _with_sizes(self, replaced: dict[int, int]) -> _native.Tensor:
+    def _with_sizes(self, replaced: dict[int, int]) -> list[_native.Tensor]:
         def placeholder(x: Any) -> Any:
             if not isinstance(x, torch.Tensor):
                 return [placeholder(each) for each in x] if isinstance(x, list) else x
@@ -64,22 +68,24 @@ class _Inference:
             own = _dense_strides(shape, strides) if replaced else strides
             return _native._strided_placeholder(shape, own, dtype_of(x.dtype))
 
-        return self._infer(*map(placeholder, self._arguments))[0]
+        return self._infer(*map(placeholder, self._arguments))
 
-    def _axes_that_copy(self, size: int, shape: Sequence[int]) -> list[int] | None:
+    def _axes_that_copy(self, size: int, position: int, shape: Sequence[int]) -> list[int] | None:
         """None unless the result's other axes do not depend on that size."""
         others = size + 1, 2 * size + 5
         try:
-            shapes = [self._with_sizes({size: other}).shape for other in others]
+            shapes = [self._with_sizes({size: other})[position].shape for other in others]
         except Error:
             return None
         seen = list(zip(shape, *shapes, strict=True))
         axes = [axis for axis, sizes in enumerate(seen) if len(set(sizes)) > 1]
         return axes if all(seen[axis] == (size, *others) for axis in axes) else None
 
-    def result(self) -> torch.Tensor:
-        """A new tensor like the operation's."""
-        like = self._with_sizes({})
+    def results(self) -> list[torch.Tensor]:
+        """New tensors like the operation's."""
+        return [self._result(*each) for each in enumerate(self._with_sizes({}))]
+
+    def _result(self, position: int, like: _native.Tensor) -> torch.Tensor:
         shape: list[Any] = list(like.shape)
         tensors = [
             x for x in torch.utils._pytree.tree_leaves(self._arguments) if torch.is_tensor(x)
@@ -87,7 +93,7 @@ class _Inference:
         symbols = [n for x in tensors for n in x.shape if not isinstance(n, int)]
         for size in {_hint(symbol) for symbol in symbols}:
             first, *others = (symbol for symbol in symbols if _hint(symbol) == size)
-            axes = self._axes_that_copy(size, like.shape)
+            axes = self._axes_that_copy(size, position, like.shape)
             for other in others if axes is not None else [size, *others]:
                 torch._check(first == other)
             for axis in axes or ():
@@ -109,13 +115,24 @@ def _define(operation: ops.Operation) -> Any:
             *given[:count], **dict(zip(names, given[count:], strict=False))
         )
 
+    is_single = operation.result_count == 1
+
+    def run(*given: Any) -> Any:
+        results = calling(operation)(*given)
+        return results if is_single else list(results) if isinstance(results, tuple) else [results]
+
+    def fake(*given: Any) -> Any:
+        results = _Inference(calling(operation.infer), given).results()
+        return results[0] if is_single else results
+
+    returned = "Tensor" if is_single else "Tensor[]"
     own = torch.library.custom_op(
         f"kiln::{operation.name}",
-        calling(operation),
+        run,
         mutates_args=(),
-        schema=f"({', '.join(parameters)}, str? strategy=None) -> Tensor",
+        schema=f"({', '.join(parameters)}, str? strategy=None) -> {returned}",
     )
-    own.register_fake(lambda *given: _Inference(calling(operation.infer), given).result())
+    own.register_fake(fake)
     own.__doc__ = operation.__doc__
     return own
 

@@ -44,8 +44,9 @@ const Library* library_of(nb::handle object) {
   }
   const auto kept = [&](const char* name) { return nb::getattr(adapter, name).release(); };
   const auto* const library = new Library{
-      adapter.inc_ref(), table != nullptr && table->lend != nullptr ? table : nullptr,
-      kept("requires_grad"), kept("is_neg"), nb::cast<bool>(adapter.attr("is_immutable"))};
+      adapter.inc_ref(),     table != nullptr && table->lend != nullptr ? table : nullptr,
+      kept("requires_grad"), kept("is_neg"),
+      kept("forward_mode"),  nb::cast<bool>(adapter.attr("is_immutable"))};
   return libraries[type.inc_ref().ptr()] = library;
 }
 
@@ -220,6 +221,11 @@ void Borrower::check_autograd(nb::handle argument, const Library& library, std::
       nb::cast<bool>(library.adapter.attr("records_gradients")())) {
     refuse_argument(label, "requires a gradient, which this call would lose; detach it, use "
                            "torch.no_grad(), or make an operator with kiln.torch");
+  }
+  static const nb::handle level = PyUnicode_InternFromString("_current_level");
+  if (PyLong_AsLong(PyDict_GetItem(library.forward_mode.ptr(), level.ptr())) >= 0 &&
+      nb::cast<bool>(library.adapter.attr("has_tangent")(argument))) {
+    refuse_argument(label, "has a tangent, which this call would lose; take its primal");
   }
   if (library.is_neg(argument).ptr() == Py_True) {
     refuse_argument(label, "is negated lazily, so its memory has other values; call resolve_neg()");

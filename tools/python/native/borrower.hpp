@@ -30,6 +30,8 @@ struct Library {
   /// For PyTorch, functions from a tensor to a bool. They are None for other libraries.
   nb::handle requires_grad;
   nb::handle is_neg;
+  /// The globals of its module for forward differentiation, which say whether that is on.
+  nb::handle forward_mode;
   bool is_immutable;
 };
 

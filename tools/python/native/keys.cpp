@@ -31,6 +31,7 @@ struct Known {
   nb::handle closure = PyUnicode_InternFromString("__closure__");
   nb::handle defaults = PyUnicode_InternFromString("__defaults__");
   nb::handle keyword_defaults = PyUnicode_InternFromString("__kwdefaults__");
+  nb::handle attributes = PyUnicode_InternFromString("__dict__");
   nb::handle contents = PyUnicode_InternFromString("cell_contents");
 };
 
@@ -135,6 +136,10 @@ void PythonKey::add_function(nb::handle function) {
   add_bytes(code.ptr());
   add(nb::getattr(function, names.defaults));
   add(nb::getattr(function, names.keyword_defaults));
+  if (const nb::object attributes = nb::getattr(function, names.attributes);
+      nb::len(attributes) > 0) {
+    add(attributes);
+  }
   const nb::object globals = nb::getattr(function, names.globals);
   for (const Read& read : *reads) {
     nb::object value = read.global.is_valid()

@@ -21,13 +21,13 @@ Elementwise elementwise_of(nb::handle function, PythonKey& call_key) {
   key.add(function);
   call_key.add(function);
   const Elementwise::Function expand = [function](Scope& s, const std::vector<Number>& operands) {
-    const nb::gil_scoped_acquire locked;
+    const WithGil locked;
     std::vector<StorageType> dtypes;
     std::ranges::transform(operands, std::back_inserter(dtypes), &Number::dtype);
-    const TracedFunction traced = until_learnt([&](nb::object& lessons) {
+    const TracedFunction traced = until_types_settle([&](nb::object& carried) {
       const Elementwise::Function on_scalars = [&](Scope& own, const std::vector<Number>& values) {
         const nb::object results =
-            expand_function(function, own, nb::list(nb::cast(values)), lessons, false);
+            expand_function(function, own, nb::list(nb::cast(values)), carried, false);
         const EnteredScope entered(own); // For a result that is a literal.
         const detail::Fields fields = Record(results).fields;
         return std::vector<Number>(fields.begin(), fields.end());
@@ -97,7 +97,11 @@ public:
       add_keyword(name, value);
     }
     key_.add_bytes(borrower.ordinal());
-    choices.fused = has_functions || !fused_.extras.empty() ? &fused_ : nullptr;
+    if (!fused_.extras.empty() && !fused_.write) {
+      throw Error(ErrorKind::InvalidArgument, "extras are operands of write; give that too",
+                  here());
+    }
+    choices.fused = has_functions ? &fused_ : nullptr;
   }
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
@@ -179,6 +183,8 @@ private:
       }
     } else if (option.type == OptionType::Tensor || option.type == OptionType::Tensors) {
       choices.options.push_back({option.name, read(value, option.name)});
+    } else if (option.type == OptionType::Function && !nb::isinstance<nb::str>(value)) {
+      choices.options.push_back({option.name, elementwise_of(value, key_)});
     } else {
       choices.options.push_back({option.name, plain_value(option, value)});
       key_.add(value);
@@ -238,7 +244,7 @@ private:
     if (watched_ != device) {
       allow_interruption(watched_.emplace(device));
     }
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     auto results = run();
     device.check();
     return results;
@@ -299,7 +305,8 @@ void bind_option(nb::module_& module) {
       .value("WORD", Word)
       .value("TEXT", Text)
       .value("TENSOR", Tensor)
-      .value("TENSORS", Tensors);
+      .value("TENSORS", Tensors)
+      .value("FUNCTION", Function);
   nb::class_<OptionInfo>(module, "Option", "One row of an operation's table of options.")
       .def_ro("name", &OptionInfo::name)
       .def_ro("summary", &OptionInfo::summary)
@@ -340,6 +347,7 @@ void bind_operations(nb::module_& module) {
       .def_prop_ro("operand_count", [](Self self) { return self.operation.operand_count(); })
       .def_prop_ro("optional_operands",
                    [](Self self) { return self.operation.optional_operands(); })
+      .def_prop_ro("result_count", [](Self self) { return self.operation.result_count(); })
       .def_prop_ro("fuses_read", [](Self self) { return self.operation.fusion().reads; })
       .def_prop_ro("fuses_write", [](Self self) { return self.operation.fusion().writes; });
   module.def("_operation_names", [] {

@@ -97,6 +97,8 @@ template <class Options> struct Definition {
   std::size_t operands = 1;
   /// How many of the last operands may be left out.
   std::size_t optional_operands = 0;
+  /// The most results that `infer` gives, for a framework that must know before any call.
+  std::size_t results = 1;
   /// The fields that can be set by name.
   std::vector<Option<Options>> options{};
   /// Its own. If one has knobs after a comma or a colon, they are examples, and `plan` reads them.
@@ -147,6 +149,8 @@ public:
   [[nodiscard]] std::size_t operand_count() const;
   /// How many of the last may be left out.
   [[nodiscard]] std::size_t optional_operands() const;
+  /// The most that it gives with no fused function.
+  [[nodiscard]] std::size_t result_count() const;
   [[nodiscard]] const std::vector<OptionInfo>& options() const;
   /// Those that every operation has, and then its own.
   [[nodiscard]] const std::vector<std::string>& strategies() const;
@@ -207,6 +211,7 @@ public:
              .summary = definition.summary,
              .operands = definition.operands,
              .optional_operands = definition.optional_operands,
+             .results = definition.results,
              .strategies = definition.strategies,
              .infer = erased(definition.infer),
              .plan = erased(definition.plan),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <kiln/frontend/constants.hpp>
+#include <kiln/frontend/trace.hpp>
 #include <kiln/runtime/plan.hpp>
 
 #include <algorithm>
@@ -26,11 +27,13 @@ enum class OptionType : std::uint8_t {
   Text,     ///< `std::string`
   Tensor,   ///< `Tensor`
   Tensors,  ///< `std::vector<Tensor>`, which gains an element each time the option is named
+  Function, ///< `Elementwise`
 };
 
-/// Text stands for any type but a tensor, as in "2,1", "1e-5", "f16" or "relu".
+/// Text stands for any type but a tensor, as in "2,1", "1e-5", "f16" or "relu". For a function,
+/// it is that of a `.kir` file.
 using OptionValue =
-    std::variant<bool, std::int64_t, double, Dims, StorageType, std::string, Tensor>;
+    std::variant<bool, std::int64_t, double, Dims, StorageType, std::string, Tensor, Elementwise>;
 
 /// An option that is given by name.
 struct NamedOption {
@@ -74,7 +77,8 @@ template <class T> constexpr ops::OptionType option_type() {
                                std::is_enum_v<T>,
                                std::same_as<T, std::string>,
                                std::same_as<T, Tensor>,
-                               std::same_as<T, std::vector<Tensor>>}; // In the enum's order.
+                               std::same_as<T, std::vector<Tensor>>,
+                               std::same_as<T, Elementwise>}; // In the enum's order.
   constexpr auto position = std::find(matches.begin(), matches.end(), true) - matches.begin();
   static_assert(position < std::ssize(matches),
                 "an option's field has one of the types that OptionType lists");

@@ -1,0 +1,211 @@
+// Chooses attention's routine, its tiles and its cubes.
+#include "kernels/src/attention/plan.hpp"
+
+#include "kernels/src/common/library_kernel.hpp"
+
+#include <kiln/frontend/accumulator.hpp>
+
+#include <fmt/format.h>
+
+namespace kiln::detail::attention {
+namespace {
+
+/// The rows of one `mma`. More rows of `Split` take more cubes, which read the keys again from L2.
+constexpr int split_rows = 16;
+/// Beyond these rows, or these queries, `Blocks` wastes less.
+constexpr std::int64_t most_split_rows = 64;
+constexpr std::int64_t most_split_queries = 16;
+/// With three stages, a multiprocessor's shared memory holds steps with this much of the keys, and
+/// as much of the values, among all its cubes of `Split`.
+constexpr std::int64_t split_step_bytes = 32768;
+/// The keys and values of the heads that are sorted together take this much of L2.
+constexpr std::int64_t bytes_together = std::int64_t{16} << 20;
+
+/// A step of `Blocks` costs as much as this many more keys.
+constexpr std::int64_t keys_of_step = 8;
+
+struct Knobs {
+  std::optional<std::int64_t> rows, keys, stages, cubes, heads, parts;
+};
+
+Tiling widths_of(const Problem& problem) {
+  return {.width = static_cast<int>(round_up(problem.q.shape(3), 16)),
+          .value_width = static_cast<int>(round_up(problem.v.shape(3), 16))};
+}
+
+/// For one stage, with the copies that a product may need of the weights and the values.
+std::int64_t least_shared_bytes(const Tiling& tiling, StorageType dtype) {
+  return bytes_of((tiling.rows * (tiling.width + tiling.keys)) +
+                      (tiling.keys * (tiling.width + (2 * tiling.value_width))),
+                  dtype);
+}
+
+/// The keys of a step that overlaps its softmax. A unit's registers hold two blocks of weights
+/// beside its sums, and shared memory two stages.
+std::vector<int> overlapped_steps(const Problem& problem) {
+  const Tiling widths = widths_of(problem);
+  const ops::AttentionOptions& options = problem.options;
+  const bool is_plain = !options.soft_cap && !options.bias && !options.score &&
+                        !problem.has_own_mask() && !problem.is_packed();
+  if (std::max(widths.width, widths.value_width) > 128) {
+    return {is_plain ? 80 : 64};
+  }
+  if (!is_plain || options.causal) {
+    return {128};
+  }
+  return widths.value_width == 128 ? std::vector{128, 112, 176} : std::vector{128, 112};
+}
+
+bool overlaps(const Target& target, const Problem& problem) {
+  return target.has(Feature::Warpgroups) && problem.q.dtype() != f32;
+}
+
+Tiling tiling_for_blocks(const Target& target, const Problem& problem) {
+  const StorageType dtype = problem.q.dtype();
+  Tiling tiling = widths_of(problem);
+  const bool is_wide = std::max(tiling.width, tiling.value_width) > 128;
+  tiling.stages = 2;
+  if (target.is_cpu()) {
+    tiling.rows = tiling.keys = 64;
+    return tiling;
+  }
+  tiling.overlaps = overlaps(target, problem);
+  if (tiling.overlaps) {
+    tiling.rows = 128;
+    tiling.keys = std::ranges::min(overlapped_steps(problem), {}, [&](int keys) {
+      return ceil_div(problem.keys(), keys) * (keys + keys_of_step);
+    });
+    return tiling;
+  }
+  tiling.rows = has_tensor_cores(target, dtype) && !is_wide ? 128 : 64;
+  tiling.keys = has_tensor_cores(target, dtype) ? 64 : 32;
+  while (least_shared_bytes(tiling, dtype) > target.max_shared_bytes * 7 / 8) {
+    (tiling.rows > tiling.keys ? tiling.rows : tiling.keys) /= 2;
+  }
+  return tiling;
+}
+
+Plan plan_blocks(const Target& target, const Problem& problem, const Knobs& knobs) {
+  Plan plan{Routine::Blocks, tiling_for_blocks(target, problem)};
+  const ops::AttentionOptions& options = problem.options;
+  const std::int64_t seen = std::min(problem.keys(), options.window.value_or(problem.keys()));
+  const bool is_triangle = options.causal && seen == problem.keys();
+  const bool is_unknown =
+      problem.has_own_mask() || options.key_lengths || options.query_lengths || problem.is_packed();
+  // A cube that stays fetches its next block while it stores the last. But only the GPU can even
+  // out work that the host does not know, by starting each cube where there is room.
+  const bool stays = plan.tiling.overlaps && !is_unknown;
+  plan.cubes = knobs.cubes.value_or(stays ? target.multiprocessors : largest_knob);
+  const std::int64_t all_heads = problem.batch() * problem.heads();
+  if (knobs.heads || (!is_triangle && !is_unknown)) {
+    plan.heads_together = knobs.heads.value_or(1);
+  } else if (plan.cubes < largest_knob) {
+    // Pairs keep a head's keys in L2, but their last round may leave cubes idle.
+    const std::int64_t pairs = all_heads * ceil_div(problem.queries(), 2 * plan.tiling.rows);
+    plan.heads_together = round_up(pairs, plan.cubes) * 8 <= pairs * 9 ? 0 : all_heads;
+  } else {
+    const std::int64_t head_bytes =
+        bytes_of(problem.keys() * (problem.k.shape(3) + problem.v.shape(3)), problem.k.dtype());
+    plan.heads_together =
+        std::max<std::int64_t>(bytes_together / (head_bytes + 1), 1) * problem.group();
+  }
+  return plan;
+}
+
+Plan plan_split(const Target& target, const Problem& problem, const Knobs& knobs) {
+  Plan plan{Routine::Split, widths_of(problem)};
+  Tiling& tiling = plan.tiling;
+  const bool has_lengths = problem.options.key_lengths.has_value();
+  // TMA needs a warpgroup, and corners that no plane has to work out together.
+  const bool has_tma = overlaps(target, problem) && !has_lengths;
+  // Single planes hide each other's waits. Those that convert fp8 have more to hide.
+  const std::int64_t planes = is_fp8(problem.k.dtype()) ? 8 : 4;
+  tiling.rows = static_cast<int>(knobs.rows.value_or(has_tma ? most_split_rows : split_rows));
+  tiling.stages = 3;
+
+  const std::int64_t cubes_of_part =
+      problem.shared_heads() * ceil_div(problem.group() * problem.queries(), tiling.rows);
+  const std::int64_t room =
+      target.multiprocessors * (has_tma ? 1 : planes) / std::max<std::int64_t>(cubes_of_part, 1);
+  // Lengths on the device may differ widely, so a long one is cut even in a large batch.
+  const bool is_cut = has_lengths || room >= 2 * problem.batch();
+  plan.parts = knobs.parts.value_or(is_cut ? std::max(room, problem.batch()) : 1);
+
+  // With several waves, one cube starts while its neighbour works.
+  const std::int64_t with_tma = plan.parts > 1 ? 1 : 2;
+  const std::int64_t step_bytes = split_step_bytes / (has_tma ? with_tma : planes);
+  const std::int64_t row_bytes =
+      bytes_of(std::max(tiling.width, tiling.value_width), problem.q.dtype());
+  tiling.keys = static_cast<int>(
+      std::clamp<std::int64_t>(power_below(step_bytes / row_bytes), 16, has_tma ? 128 : 64));
+  return plan;
+}
+
+} // namespace
+
+Plan plan_attention(const Target& target, const Problem& problem, std::string_view strategy) {
+  Knobs knobs;
+  const std::optional<std::size_t> forced =
+      parse_strategy("attention", strategy, {"blocks", "split"},
+                     {{"rows", &knobs.rows},
+                      {"keys", &knobs.keys},
+                      {"stages", &knobs.stages},
+                      {"cubes", &knobs.cubes},
+                      {"heads", &knobs.heads},
+                      {"parts", &knobs.parts}});
+  const bool has_few_queries = problem.queries() <= most_split_queries &&
+                               problem.queries() * problem.group() <= most_split_rows;
+  const bool splits =
+      forced ? *forced == 1 : problem.table || (has_few_queries && !problem.is_packed());
+  const auto require = [&](bool holds, std::string_view reason) {
+    if (!holds) {
+      refuse_strategy(strategy, "this attention", reason);
+    }
+  };
+  require(splits || !problem.table, "only split reads pages");
+  require(!splits || !problem.is_packed(), "only blocks takes packed sequences");
+  require(splits ? !knobs.cubes && !knobs.heads : !knobs.parts,
+          "cubes and heads are knobs of blocks, and parts of split");
+  Plan plan = (splits ? plan_split : plan_blocks)(target, problem, knobs);
+  for (const auto& [knob, field] :
+       {std::pair(knobs.rows, &plan.tiling.rows), {knobs.keys, &plan.tiling.keys}}) {
+    require(!knob || (*knob % 16 == 0 && *knob <= 256),
+            "rows and keys are multiples of 16, up to 256");
+    *field = static_cast<int>(knob.value_or(*field));
+  }
+  plan.tiling.stages = static_cast<int>(knobs.stages.value_or(plan.tiling.stages));
+  return plan;
+}
+
+std::string describe_plan(const Plan& plan) {
+  const Tiling& tiling = plan.tiling;
+  const std::string tiles =
+      fmt::format("rows={},keys={},stages={}", tiling.rows, tiling.keys, tiling.stages);
+  if (plan.routine == Routine::Split) {
+    return fmt::format("split,{},parts={}", tiles, plan.parts);
+  }
+  return fmt::format(
+      "blocks,{}{}{}", tiles, plan.cubes < largest_knob ? fmt::format(",cubes={}", plan.cubes) : "",
+      plan.heads_together > 0 ? fmt::format(",heads={}", plan.heads_together) : ", in pairs");
+}
+
+std::vector<std::string> menu_of(const Target& target, const Problem& problem) {
+  std::vector<std::string> strategies;
+  if (!problem.is_packed()) {
+    strategies = {"split,parts=1", "split,parts=2"};
+  }
+  if (!problem.table && !overlaps(target, problem)) {
+    strategies.emplace_back("blocks");
+  } else if (!problem.table) {
+    for (const int keys : overlapped_steps(problem)) {
+      strategies.push_back(fmt::format("blocks,keys={}", keys));
+    }
+  }
+  return strategies;
+}
+
+Tensor for_gathering(const Tensor& x) {
+  return x.vectorized(std::min(widest_vector(x), static_cast<int>(16 / size_of(x.dtype()))));
+}
+
+} // namespace kiln::detail::attention

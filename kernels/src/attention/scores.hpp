@@ -1,0 +1,172 @@
+// What every attention kernel shares: where a sequence lies, which keys a query sees, and the
+// softmax that takes its scores a block at a time.
+#pragma once
+
+#include "kernels/src/attention/problem.hpp"
+#include "kernels/src/common/library_kernel.hpp"
+#include "kernels/src/map/keyed_function.hpp"
+
+#include <kiln/frontend/barriers.hpp>
+#include <kiln/tiles.hpp>
+
+namespace kiln::detail::attention {
+
+inline constexpr float infinity = std::numeric_limits<float>::infinity();
+
+/// Lets this kernel be launched while the last one runs, and the next while this one does.
+inline void start_early(Scope& s) {
+  await_previous_launch(s);
+  allow_next_launch(s);
+}
+
+/// One sequence's place in the tensors. Its queries and keys are counted from its own first.
+struct Sequence {
+  Int number;
+  Int batch;
+  Int query_start;
+  Int queries;
+  Int key_start;
+  Int keys;
+
+  [[nodiscard]] Int position_of(const Int& query) const { return query + keys - queries; }
+};
+
+/// A kernel's parameter. A length or an end that is out of range is clamped, and `check` reports
+/// it.
+struct Sequences {
+  Int most_queries;
+  Int most_keys;
+  std::optional<In<Int>> query_lengths;
+  std::optional<In<Int>> key_lengths;
+  std::optional<In<Int>> query_ends;
+  std::optional<In<Int>> key_ends;
+
+  [[nodiscard]] bool are_packed() const { return query_ends.has_value(); }
+  /// What follows the last packed sequence counts as one more, which has no keys.
+  [[nodiscard]] Sequence at(Scope& s, const Int& number) const;
+  /// The first cube faults if any is out of range.
+  void check(Scope& s) const;
+};
+
+/// The queries whose results a cube holds. The tiles have an element for each of its rows.
+struct QueryRows {
+  Sequence sequence;
+  Tile heads;
+  Tile queries;
+  /// The least and the greatest of those.
+  Int first;
+  Int last;
+};
+
+/// What one score belongs to. Its query and its key may lie outside the sequence.
+struct ScorePlace {
+  const Sequence& sequence;
+  Int head;
+  Int query;
+  Int key;
+};
+
+/// A tensor with those axes of [batch, heads, queries, keys] whose bits are set.
+struct ScoreTensor {
+  In<Number> tensor;
+  int axes;
+
+  [[nodiscard]] Number read(const ScorePlace& place) const;
+};
+
+/// The keys from `low` up to `high`.
+struct KeyRange {
+  Int low;
+  Int high;
+};
+
+/// A kernel's parameter, which says what keys a query sees.
+struct Visibility {
+  /// A query at p sees no key but those from p - behind + 1 to p + ahead.
+  Int behind;
+  Int ahead;
+  std::optional<ScoreTensor> mask;
+  std::optional<KeyedFunction> function;
+  std::vector<ScoreTensor> extras;
+
+  [[nodiscard]] bool has_own_mask() const { return mask || function; }
+  /// No row sees a key outside it.
+  [[nodiscard]] KeyRange range_of(const QueryRows& rows) const;
+  /// Whether `behind`, `ahead` or the sequence's start hides one of `count` keys from some row.
+  [[nodiscard]] Bool cuts(const QueryRows& rows, const Int& first_key, int count) const;
+  /// Bools in the layout of `like`, for keys that do not lie past the sequence's end.
+  [[nodiscard]] Tile sees(Scope& s, const QueryRows& rows, const Int& first_key,
+                          const Tile& like) const;
+  /// What a user's function takes, after any score.
+  [[nodiscard]] std::vector<Number> operands_at(const ScorePlace& place) const;
+};
+
+/// How products become the powers of two that the softmax takes.
+enum class ScoreForm : std::uint8_t {
+  /// Nothing changes them but a positive scale, which joins the exponent's own multiplication.
+  Scaled,
+  Changed,
+  /// The peak is subtracted before that multiplication, so any finite score gives a right weight.
+  Exact,
+};
+
+/// A kernel's parameter, which says how a product becomes a score.
+struct Scoring {
+  Float scale;
+  std::optional<Float> soft_cap;
+  std::optional<ScoreTensor> bias;
+  std::optional<KeyedFunction> function;
+  Visibility visibility;
+  ScoreForm form;
+};
+
+/// The softmax of some rows, and the sum of the values that it has weighed so far.
+class Softmax {
+public:
+  /// `factor` scales the products too.
+  Softmax(Scope& s, const Scoring& scoring, const QueryRows& rows, int value_width,
+          std::optional<Float> factor = {});
+
+  /// Takes in a block of products, and gives their weights. If they raise a row's peak, it scales
+  /// down what came before. The block is masked only if `is_cut`.
+  [[nodiscard]] Tile weigh(const Tile& products, const Int& first_key, const Bool& is_cut);
+
+  /// Zeros for a row that has seen no key, or that lies past its sequence's end.
+  [[nodiscard]] Tile result() const;
+  [[nodiscard]] Tile log_sum_exp() const;
+
+  /// The caller adds each block's weights times its values.
+  Accumulator sum;
+
+private:
+  [[nodiscard]] Tile scores_of(const Tile& products, const Int& first_key) const;
+  [[nodiscard]] Tile is_empty() const;
+
+  Scope& s_;
+  const Scoring& scoring_;
+  const QueryRows& rows_;
+  Float scale_;
+  TileVar peak_;
+  TileVar total_;
+};
+
+/// Where a row of a box lies in a tensor of four axes. It is zeros unless it `exists`.
+struct RowPlace {
+  Int batch;
+  Int head;
+  Int token;
+  Bool exists;
+};
+
+/// A box of the feed whose rows lie where `locate` says. `x` is the feed's tensor.
+Corner gathered_rows(const Feed& feed, const In<Float>& x,
+                     std::function<RowPlace(const Int&)> locate);
+
+// A problem's arguments for these parameters.
+Parameter<Sequences>::Argument sequences_of(const Problem& problem);
+Parameter<Visibility>::Argument visibility_of(const Problem& problem, const Target& target);
+/// It has the exact form if `least` is that.
+Parameter<Scoring>::Argument scoring_of(const Problem& problem, const Target& target,
+                                        ScoreForm least);
+
+} // namespace kiln::detail::attention

@@ -1,0 +1,199 @@
+"""Attention and paged attention. The devices with no GPU take a few small problems."""
+
+import contextlib
+import math
+import os
+
+import numpy as np
+import pytest
+import torch
+from attention_problems import Drawer, Problem, Sequence, check, whole
+
+import kiln
+
+GPU = pytest.param(
+    "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+)
+# For each device: its seeds, its longest sequence and its widths.
+DRAWS = {
+    "sim": ("0:30", 160, (8, 24, 64)),
+    "sim:sm_80": ("30:42", 100, (8, 128, 256)),
+    "sim:sm_75": ("42:46", 80, (8, 256)),
+    "cpu": ("50:62", 300, (8, 80)),
+    "cuda": ("0:300", 900, (8, 40, 64, 128, 192, 256)),
+}
+
+
+@contextlib.contextmanager
+def on(device):
+    """Tensors are made where that device takes them."""
+    with torch.device("cuda") if device == "cuda" else kiln.Device(device):
+        yield
+
+
+@pytest.fixture(params=["sim", GPU])
+def hopper(request):
+    with on(request.param):
+        yield
+
+
+def randn(*shape, dtype=torch.bfloat16):
+    return torch.randn(shape).to(dtype)
+
+
+def operands(queries, keys, heads=2, shared_heads=2, batch=1, width=16):
+    cached = [randn(batch, shared_heads, keys, width) for _ in "kv"]
+    return randn(batch, heads, queries, width), *cached
+
+
+def ints(*values):
+    return torch.tensor(values, dtype=torch.int32)
+
+
+def finish(x):
+    kiln.stream_of(x).synchronize()
+
+
+@pytest.mark.parametrize("device", [*list(DRAWS)[:-1], GPU])
+def test_random_problems_agree_with_plain_products(device):
+    seeds, longest, widths = DRAWS[device]
+    first, stop = map(int, os.environ.get("KILN_RANDOM_PROBLEMS", seeds).split(":"))
+    with on(device):
+        for seed in range(first, stop):
+            check(Drawer(seed, "cuda" if device == "cuda" else "cpu", longest, widths).problem())
+
+
+def test_a_causal_query_is_level_with_the_last_key(hopper):
+    q, k = torch.zeros(1, 1, 2, 8), torch.zeros(1, 1, 4, 8)
+    v = torch.tensor([1.0, 2, 6, 11])[:, None].expand(1, 1, 4, 8)
+    for options, means in [
+        ({"causal": True}, [3, 5]),
+        ({"window": 2}, [19 / 3, 8.5]),
+        ({"window": 2, "causal": True}, [4, 8.5]),
+    ]:
+        np.testing.assert_allclose(
+            kiln.ops.attention(q, k, v, **options)[0, 0, :, 0].cpu(), means, 1e-6
+        )
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        "blocks,cubes=9",
+        "blocks,cubes=4,heads=2",
+        "blocks,rows=64,keys=48,stages=1",
+        "split,parts=5",
+        "split,rows=32,parts=1",
+        "general",
+        "autotune",
+    ],
+)
+def test_each_strategy_gives_the_same_bits_on_every_run(hopper, strategy):
+    problem = whole(*operands(300, 310, heads=3, shared_heads=1), causal=True)
+    check(problem, strategy=strategy)
+    assert torch.equal(problem.run(strategy=strategy)[0], problem.run(strategy=strategy)[0])
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_queries_that_see_no_key_give_zeros(hopper, queries):
+    q, k, v = operands(queries, 50)
+    for hiding in {"mask": torch.zeros(1, dtype=torch.bool)}, {"key_lengths": ints(0)}:
+        result, logs = kiln.ops.attention(q, k, v * math.nan, log_sum_exp=True, **hiding)
+        assert not result.any() and (logs == -math.inf).all()
+    assert not kiln.ops.attention(q, k[:, :, :0], v[:, :, :0], bias=torch.zeros(0)).any()
+    assert kiln.ops.attention(q[:, :, :0], k, v).shape == (1, 2, 0, 16)
+
+
+@pytest.mark.parametrize("queries", [1, 40])
+def test_huge_scores_and_biases_give_right_weights(hopper, queries):
+    q, k, v = operands(queries, 200, width=8)
+    k[..., 1:], k[..., 0], q[..., 0] = 0, torch.randn(200).sign() * 100, 100
+    means = [v[0, h, k[0, h, :, 0] > 0].float().mean(0) for h in range(2)]
+    result = kiln.ops.attention(q, k, v, scale=1).float()
+    torch.testing.assert_close(result[0, :, -1], torch.stack(means), rtol=0.01, atol=0.002)
+    lowest = torch.full((1,), torch.finfo(torch.float32).min)
+    result = kiln.ops.attention(q, k, v, bias=lowest).float()
+    torch.testing.assert_close(result[:, :, -1], v.float().mean(2), rtol=0.01, atol=0.002)
+
+
+def test_a_nan_reaches_only_its_own_query_or_sequence(hopper):
+    q, k, v = operands(150, 150)
+    q[:, :, 100] = k[:, :, 40:70] = v[:, :, 40:70] = math.nan
+    ends = ints(40, 70, 150)
+    result = kiln.ops.attention(q, k, v, query_ends=ends, key_ends=ends)
+    assert result.isnan().any(3)[0, 1].nonzero().flatten().tolist() == [*range(40, 70), 100]
+
+
+def test_blocks_that_a_mask_hides_are_never_read(hopper):
+    q, k, v = operands(130, 512)
+    problem = whole(q, k, v, visible=lambda b, h, i, j: (j < 100) | (j >= 400))
+    check(problem)
+    wanted = problem.run()[0]
+    v[:, :, 128:384] = math.nan
+    assert torch.equal(problem.run()[0], wanted)
+
+
+def test_a_long_sequence_among_short_ones_is_cut_into_parts(hopper):
+    q, k, v = operands(2, 700, heads=4, batch=3)
+    lengths = [3, 700, 0]
+    sequences = [Sequence(b, slice(0, 2), slice(0, n)) for b, n in enumerate(lengths)]
+    check(Problem(q, k, v, sequences, {"key_lengths": ints(*lengths), "causal": True}))
+
+
+def test_pages_before_the_window_may_be_gone(hopper):
+    q, k, v = operands(1, 64, shared_heads=1)
+    cache = [x.view(4, 1, 16, 16) for x in (k, v)] + [ints(-1, -1, 2, 3)[None], ints(64)]
+    check(Problem(q, k, v, [Sequence(0, slice(0, 1), slice(0, 64))], {"window": 30}, tuple(cache)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"key_lengths": [41]}, "length of a sequence"),
+        ({"query_lengths": [-1]}, "length of a sequence"),
+        ({"query_ends": [30, 20], "key_ends": [20, 40]}, "ends of the sequences"),
+        ({"query_ends": [20, 40], "key_ends": [20, 2**31 - 1]}, "ends of the sequences"),
+    ],
+)
+def test_a_length_out_of_range_is_a_fault_that_the_device_survives(hopper, options, message):
+    q, k, v = operands(40, 40)
+    with pytest.raises(kiln.Error, match=message):
+        finish(kiln.ops.attention(q, k, v, **{name: ints(*x) for name, x in options.items()}))
+    check(whole(q, k, v))
+
+
+@pytest.mark.parametrize("page", [-1, 4, 2**31 - 1])
+def test_a_page_out_of_range_is_a_fault(hopper, page):
+    pool = randn(4, 1, 16, 16)
+    with pytest.raises(kiln.Error, match="names a page of the cache"):
+        finish(
+            kiln.ops.paged_attention(randn(1, 2, 1, 16), pool, pool, ints(1, page)[None], ints(17))
+        )
+
+
+WRONG_CALLS = {
+    r"heads divide.*\[1, 3, 4, 16\]": lambda q, k, v: (randn(1, 3, 4, 16), k, v, {}),
+    r"one width.*\[1, 2, 4, 8\]": lambda q, k, v: (q[..., :8], k, v, {}),
+    "multiples of 8": lambda q, k, v: (q, k, v[..., :12], {}),
+    "one dtype.*f16": lambda q, k, v: (q, k.half(), v.half(), {}),
+    "f16, bf16 or f32": lambda q, k, v: (q.double(), k.double(), v.double(), {}),
+    "differ only in their width": lambda q, k, v: (q, k, v[:, :, :3], {}),
+    r"\[batch, heads, length, width\]": lambda q, k, v: (q[0], k[0], v[0], {}),
+    r"broadcasts to \[1, 2, 4, 5\]": lambda q, k, v: (q, k, v, {"bias": randn(4, 4)}),
+    "give floats as the bias": lambda q, k, v: (q, k, v, {"mask": randn(5)}),
+    "window.*from 1": lambda q, k, v: (q, k, v, {"window": 0}),
+    "positive soft_cap": lambda q, k, v: (q, k, v, {"soft_cap": 0}),
+    "finite scale": lambda q, k, v: (q, k, v, {"scale": math.inf}),
+    r"key_lengths.*\[1\]": lambda q, k, v: (q, k, v, {"key_lengths": ints(1, 2)}),
+    "together": lambda q, k, v: (q, k, v, {"query_ends": ints(4)}),
+    "gives one f32, and not i32": lambda q, k, v: (q, k, v, {"score": lambda s, b, h, i, j: j}),
+    "overlap": lambda q, k, v: (q, k, v, {"out": q}),
+    "multiples of 16": lambda q, k, v: (q, k, v, {"strategy": "blocks,keys=20"}),
+}
+
+
+@pytest.mark.parametrize("message", WRONG_CALLS)
+def test_a_wrong_call_is_refused_with_its_values(message):
+    *given, options = WRONG_CALLS[message](*operands(4, 5))
+    with pytest.raises(ValueError, match=message):
+        kiln.ops.attention(*given, **options)
