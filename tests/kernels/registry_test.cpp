@@ -46,9 +46,12 @@ TEST_CASE_FIXTURE(OnSim, "each of the library's operations writes to a given out
   const Tensor row = upload({2, 3, 4}, f32);
   const std::vector all{x, row, row};
   const std::vector image_and_filter{x.reshape({2, 1, 3}), row.reshape({1, 1, 3})};
+  const Tensor tokens = x.reshape({1, 1, 6, 1}).broadcast_to({1, 1, 6, 8});
+  const std::vector cache{tokens, tokens, tokens, stream.zeros(i32, {1, 1}), upload({5}, i32)};
   for (const ops::Operation* operation : ops::operations()) {
     INFO(std::string(operation->name()));
-    const std::span operands = std::span(operation->name() == "conv" ? image_and_filter : all)
+    const std::vector<Tensor>& dense = operation->name() == "conv" ? image_and_filter : all;
+    const std::span operands = std::span(operation->name().ends_with("attention") ? cache : dense)
                                    .first(operation->operand_count());
     const Tensor made = operation->run(stream, operands, {});
     const std::vector out{stream.empty_like(made)};

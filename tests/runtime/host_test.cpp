@@ -302,6 +302,10 @@ TEST_CASE_FIXTURE(WithHost, "every operation under every strategy can be capture
     operands.front() = x;
     if (operation->name() == "conv") {
       operands = {x.reshape({3, 8, 8}), row.reshape({8, 8, 1})};
+    } else if (operation->name().ends_with("attention")) {
+      operands = {x.reshape({1, 1, 24, 8}), row.reshape({1, 1, 8, 8}), row.reshape({1, 1, 8, 8}),
+                  on.zeros(i32, {1, 1}), on.upload(std::vector{5})};
+      operands.resize(operation->operand_count(), row);
     }
     std::vector<std::string> strategies = operation->strategies();
     strategies.emplace_back();

@@ -18,6 +18,8 @@ constexpr std::int64_t most_split_queries = 16;
 /// With three stages, a multiprocessor's shared memory holds steps with this much of the keys, and
 /// as much of the values, among all its cubes of `Split`.
 constexpr std::int64_t split_step_bytes = 32768;
+/// With fewer, the merge would take longer than the parts save.
+constexpr std::int64_t least_keys_to_cut = 256;
 /// The keys and values of the heads that are sorted together take this much of L2.
 constexpr std::int64_t bytes_together = std::int64_t{16} << 20;
 
@@ -128,7 +130,8 @@ Plan plan_split(const Target& target, const Problem& problem, const Knobs& knobs
   const std::int64_t room =
       target.multiprocessors * (has_tma ? 1 : planes) / std::max<std::int64_t>(cubes_of_part, 1);
   // Lengths on the device may differ widely, so a long one is cut even in a large batch.
-  const bool is_cut = has_lengths || room >= 2 * problem.batch();
+  const bool is_cut =
+      problem.keys() >= least_keys_to_cut && (has_lengths || room >= 2 * problem.batch());
   plan.parts = knobs.parts.value_or(is_cut ? std::max(room, problem.batch()) : 1);
 
   // With several waves, one cube starts while its neighbour works.
