@@ -34,7 +34,7 @@ TEST_CASE("attention takes a few kernels for all lengths") {
       for (const std::int64_t keys : {1, 33, 197, 1024, 8192}) {
         const Plan plan = attention_plan(device, batch, queries, keys);
         for (const Plan::Step& step : plan.steps()) {
-          kernels.insert(step.kernel.value().cuda());
+          kernels.insert(step.kernel ? step.kernel->cuda() : "");
         }
       }
     }

@@ -106,14 +106,30 @@ def test_queries_that_see_no_key_give_zeros(hopper, queries):
 
 @pytest.mark.parametrize("queries", [1, 40])
 def test_huge_scores_and_biases_give_right_weights(hopper, queries):
-    q, k, v = operands(queries, 200, width=8)
-    k[..., 1:], k[..., 0], q[..., 0] = 0, torch.randn(200).sign() * 100, 100
+    q, k, v = operands(queries, 600, width=8)
+    k[..., 1:], k[..., 0], q[..., 0] = 0, torch.randn(600).sign() * 100, 100
     means = [v[0, h, k[0, h, :, 0] > 0].float().mean(0) for h in range(2)]
     result = kiln.ops.attention(q, k, v, scale=1).float()
     torch.testing.assert_close(result[0, :, -1], torch.stack(means), rtol=0.01, atol=0.002)
     lowest = torch.full((1,), torch.finfo(torch.float32).min)
-    result = kiln.ops.attention(q, k, v, bias=lowest).float()
-    torch.testing.assert_close(result[:, :, -1], v.float().mean(2), rtol=0.01, atol=0.002)
+    v[:, :, :88] += 5
+    for options in {"bias": lowest}, {"score": lambda s, b, h, i, j: s - 3e38}:
+        result = kiln.ops.attention(q, k, v, **options).float()
+        torch.testing.assert_close(result[:, :, -1], v.float().mean(2), rtol=0.01, atol=0.002)
+
+
+def test_a_function_sees_no_query_past_its_sequence(hopper):
+    def score(s, b, h, i, j):
+        return s + kiln.cast(1 // (i - 200), kiln.f32)
+
+    q, k, v = operands(300, 4)
+    finish(result := kiln.ops.attention(q, k, v, query_lengths=ints(4), score=score))
+    assert result[:, :, :4].any() and not result[:, :, 4:].any()
+
+
+def test_a_page_may_be_huge(hopper):
+    pool = torch.ones(8).expand(1, 1, 2**26, 8)
+    assert (kiln.ops.paged_attention(pool[:, :, :1], pool, pool, ints(0)[None], ints(5)) == 1).all()
 
 
 def test_a_nan_reaches_only_its_own_query_or_sequence(hopper):

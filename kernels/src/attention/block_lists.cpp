@@ -65,6 +65,7 @@ bool uses_operand(const TracedFunction& function, std::size_t position) {
   const auto traced_with = [&](std::size_t chosen) {
     const Elementwise::Function call = [&](Scope& s, const std::vector<Number>& given) {
       std::vector<Number> operands;
+      operands.reserve(count);
       for (std::size_t i = 0; i < count; ++i) {
         operands.push_back(given[i == position ? count + chosen : i]);
       }

@@ -103,7 +103,8 @@ Plan plan_blocks(const Target& target, const Problem& problem, const Knobs& knob
     plan.heads_together = knobs.heads.value_or(1);
   } else if (plan.cubes < largest_knob) {
     // Pairs keep a head's keys in L2, but their last round may leave cubes idle.
-    const std::int64_t pairs = all_heads * ceil_div(problem.queries(), 2 * plan.tiling.rows);
+    const std::int64_t pairs =
+        all_heads * ceil_div(problem.queries(), std::int64_t{2} * plan.tiling.rows);
     plan.heads_together = round_up(pairs, plan.cubes) * 8 <= pairs * 9 ? 0 : all_heads;
   } else {
     const std::int64_t head_bytes =

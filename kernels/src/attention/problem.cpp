@@ -67,7 +67,7 @@ public:
     require(options.query_ends && options.key_ends, "query_ends and key_ends together");
     require(!options.query_lengths && !options.key_lengths, "ends or lengths, and not both");
     require(problem.batch() == 1, "packed sequences in a batch of 1, and not {}", problem.batch());
-    const std::int64_t sequences = options.query_ends.value().size();
+    const std::int64_t sequences = options.query_ends ? options.query_ends->size() : 0;
     check_counts("query_ends", options.query_ends, sequences);
     check_counts("key_ends", options.key_ends, sequences);
   }
@@ -155,7 +155,8 @@ Problem::Problem(const Call& call)
   checker.require(std::isfinite(scale()) && is_in_range_of_f32(scale() * 2),
                   "a finite scale in the range of f32, and not {}", scale());
   const double cap = options.soft_cap.value_or(1);
-  checker.require(cap > 0 && std::isfinite(cap) && is_in_range_of_f32(cap),
+  checker.require(cap > 0 && std::isfinite(cap) && is_in_range_of_f32(cap) &&
+                      is_in_range_of_f32(scale() / cap),
                   "a positive soft_cap in the range of f32, and not {}", cap);
   settle_tensors(checker, *this);
   std::vector<StorageType> dtypes = position_dtypes();

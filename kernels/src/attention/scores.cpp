@@ -19,18 +19,19 @@ Int start_of(Scope& s, const In<Int>& ends, const Int& number) {
   return s.guard(number > 0, s.constant(0, i64), [&] { return element_at(ends, number - 1); });
 }
 
-std::optional<Parameter<ScoreTensor>::Argument> score_tensor(const std::optional<Tensor>& given) {
-  if (!given) {
-    return std::nullopt;
-  }
-  std::vector parts{*given};
+Parameter<ScoreTensor>::Argument varying_part(const Tensor& given) {
+  std::vector parts{given};
   int axes = 0;
-  for (int axis = given->rank() - 1; axis >= 0; --axis) {
-    const bool varies = given->stride(axis) != 0;
+  for (int axis = given.rank() - 1; axis >= 0; --axis) {
+    const bool varies = given.stride(axis) != 0;
     axes |= varies ? 1 << axis : 0;
     parts.push_back(varies ? parts.back() : parts.back().select(axis, 0));
   }
-  return {{parts.back(), axes}};
+  return {parts.back(), axes};
+}
+
+std::optional<Parameter<ScoreTensor>::Argument> score_tensor(const std::optional<Tensor>& given) {
+  return given ? std::optional(varying_part(*given)) : std::nullopt;
 }
 
 std::optional<KeyedFunction> keyed(const std::optional<Elementwise>& traced, const Target& target) {
@@ -128,7 +129,8 @@ Tile Visibility::sees(Scope& s, const QueryRows& rows, const Int& first_key,
 std::vector<Number> Visibility::operands_at(const ScorePlace& place) const {
   std::vector<Number> operands;
   for (const Int& position :
-       {place.sequence.number, place.head, place.sequence.position_of(place.query), place.key}) {
+       {place.sequence.number, place.head,
+        place.sequence.position_of(min(place.query, place.sequence.queries - 1)), place.key}) {
     operands.emplace_back(cast(position, i32));
   }
   for (const ScoreTensor& extra : extras) {
@@ -181,11 +183,11 @@ Tile Softmax::weigh(const Tile& products, const Int& first_key, const Bool& is_c
   const auto like_peak = [&](const Tile& x) { return is_exact ? x : x * factor; };
   const auto weight_of = [&](const Tile& x) { return approx::exp2(is_exact ? x * factor : x); };
 
-  const Tile peak = max(peak_, like_peak(scores.get().max(1)));
-  const Tile shift = select(peak == -infinity, 0, peak);
+  const Tile raised = max(peak_, like_peak(scores.get().max(1)));
+  const Tile shift = select(raised == -infinity, 0, raised);
   const Tile decay = weight_of(peak_ - shift);
   const Tile weights = weight_of(like_peak(scores) - shift);
-  peak_ = peak;
+  peak_ = raised;
   total_ = total_ * decay + weights.sum(1);
   sum *= decay;
   return weights;
@@ -195,10 +197,14 @@ Tile Softmax::is_empty() const { return total_ == 0 || rows_.queries >= rows_.se
 
 Tile Softmax::result() const { return select(is_empty(), 0, sum * recip(total_)); }
 
-Tile Softmax::log_sum_exp() const {
+Tile Softmax::log_sum_exp() const { return peak() + log(total()); }
+
+Tile Softmax::peak() const {
   const double unit = scoring_.form == ScoreForm::Exact ? 1 : std::numbers::ln2;
-  return select(is_empty(), -infinity, peak_ * unit + log(total_));
+  return select(is_empty(), -infinity, peak_ * unit);
 }
+
+Tile Softmax::total() const { return select(is_empty(), 0, total_); }
 
 Corner gathered_rows(const Feed& feed, const In<Float>& x,
                      std::function<RowPlace(const Int&)> locate) {
@@ -228,9 +234,7 @@ Parameter<Visibility>::Argument visibility_of(const Problem& problem, const Targ
   // A block's rows go past the last query, and its position may be as low as -queries.
   const std::int64_t beyond = std::max(problem.queries(), problem.keys()) + 1024;
   std::vector<Parameter<ScoreTensor>::Argument> extras;
-  for (const Tensor& extra : options.extras) {
-    extras.push_back(score_tensor(extra).value());
-  }
+  std::ranges::transform(options.extras, std::back_inserter(extras), varying_part);
   return {as_index(std::min(options.window.value_or(beyond), beyond)),
           as_index(options.causal ? 0 : beyond), score_tensor(options.mask),
           keyed(options.visible, target), extras};
@@ -239,9 +243,9 @@ Parameter<Visibility>::Argument visibility_of(const Problem& problem, const Targ
 Parameter<Scoring>::Argument scoring_of(const Problem& problem, const Target& target,
                                         ScoreForm least) {
   const ops::AttentionOptions& options = problem.options;
-  const bool is_changed = options.soft_cap || options.score || problem.scale() <= 0;
-  // A bias often hides keys with the lowest finite number.
-  const bool is_exact = options.bias || problem.q.dtype() == f32;
+  const bool is_changed = options.soft_cap || problem.scale() <= 0;
+  // A bias or a user's function often hides keys with the lowest finite number.
+  const bool is_exact = options.bias || options.score || problem.q.dtype() == f32;
   const ScoreForm inexact = is_changed ? ScoreForm::Changed : ScoreForm::Scaled;
   return {Scalar(problem.scale(), f32),
           options.soft_cap ? std::optional(Scalar(*options.soft_cap, f32)) : std::nullopt,

@@ -134,6 +134,9 @@ public:
   /// Zeros for a row that has seen no key, or that lies past its sequence's end.
   [[nodiscard]] Tile result() const;
   [[nodiscard]] Tile log_sum_exp() const;
+  /// Its two parts: each row's greatest score, and its sum of weights.
+  [[nodiscard]] Tile peak() const;
+  [[nodiscard]] Tile total() const;
 
   /// The caller adds each block's weights times its values.
   Accumulator sum;

@@ -26,6 +26,10 @@ struct Cutting {
   Int parts;
   /// [batch, 2]: each sequence's first slot, and its end.
   Out<Int> slots;
+  /// Each part's greatest score, and its sum of weights. One logarithm would lose a sum beside a
+  /// huge score.
+  Out<Float> peaks;
+  Out<Float> totals;
 };
 
 /// One of `count` even parts of a sequence's keys. If there is no such sequence, there is no work.
@@ -87,11 +91,10 @@ Int page_of(const Pages& pages, const Sequence& sequence, const Int& key) {
 
 void check_pages(Scope& s, const Pages& pages, const Sequence& sequence, const KeyRange& range,
                  const Int& count) {
-  const Int tokens = pages.tokens.get();
-  const Int first = (range.low / pages.tokens) + s.unit_pos();
-  for (const Int key : s.range(first * tokens, select(range.low < range.high, range.high, 0),
-                               tokens * s.cube_dim().count())) {
-    const Int page = page_of(pages, sequence, key);
+  const Int stop = select(range.low < range.high, ((range.high - 1) / pages.tokens) + 1, 0);
+  for (const Int place :
+       s.range((range.low / pages.tokens) + s.unit_pos(), stop, s.cube_dim().count())) {
+    const Int page = page_of(pages, sequence, place * pages.tokens.get());
     s.assert_((page >= 0) & (page < cast(count, i64)), "the table names a page of the cache");
   }
 }
@@ -177,6 +180,8 @@ void split_kernel(Scope& s, In<Float> q, In<Float> k, In<Float> v,
     check_pages(s, *pages, sequence, range, k.shape(0));
   }
   if (cutting) {
+    store(cutting->peaks, corner, softmax.peak());
+    store(cutting->totals, corner, softmax.total());
     s.if_((part.number == 0) & (shared_head == 0) & (top == 0) & (s.unit_pos() < 2), [&] {
       View(cutting->slots)[{part.sequence, s.unit_pos()}] =
           cast(slot + (s.unit_pos() * part.count), i32);
@@ -185,8 +190,8 @@ void split_kernel(Scope& s, In<Float> q, In<Float> k, In<Float> v,
 }
 
 /// A cube for each query of each head. The parts' tensors are [heads, queries, slots, ...].
-void merge_kernel(Scope& s, In<Float> parts, In<Float> part_logs, In<Int> slots, Out<Float> o,
-                  const std::optional<Out<Float>>& log_sum_exp, int width) {
+void merge_kernel(Scope& s, In<Float> parts, In<Float> peaks, In<Float> totals, In<Int> slots,
+                  Out<Float> o, const std::optional<Out<Float>>& log_sum_exp, int width) {
   start_early(s);
   const Int query = s.cube_pos() % o.shape(2);
   const Int head = s.cube_pos() / o.shape(2) % o.shape(1);
@@ -199,11 +204,13 @@ void merge_kernel(Scope& s, In<Float> parts, In<Float> part_logs, In<Int> slots,
        s.range(cast(Int(View(slots)[{batch, 0}]), index_type), end, parts_per_step)) {
     const Coords corner{head, query, first, 0};
     const Tile values = load(parts, {corner, {parts_per_step, width}, {end}});
-    const Tile logs = load(part_logs, {corner, {parts_per_step, 1}, {end}}, -infinity);
-    const Float new_peak = max(peak, logs.max(0).item().as<Float>());
+    const Box column{corner, {parts_per_step, 1}, {end}};
+    const Tile own_peaks = load(peaks, column, -infinity);
+    const Tile own_totals = load(totals, column);
+    const Float new_peak = max(peak, own_peaks.max(0).item().as<Float>());
     const Float shift = select(new_peak == -infinity, 0, new_peak);
     const Float decay = exp(peak - shift);
-    const Tile weights = exp(logs - shift);
+    const Tile weights = own_totals * exp(own_peaks - shift);
     peak = new_peak;
     total = (total * decay) + weights.sum(0).item().as<Float>();
     sum = sum * decay + (values * weights).sum(0);
@@ -238,7 +245,7 @@ void launch_split(const Stream& stream, const Plan& plan, const Problem& problem
                        "cutting", "group", "tiling"})};
   static const Kernel merge{
       "attention_merge", merge_kernel,
-      library_options({"parts", "part_logs", "slots", "o", "log_sum_exp", "width"})};
+      library_options({"parts", "peaks", "totals", "slots", "o", "log_sum_exp", "width"})};
   const Target& target = stream.device().target();
   const std::int64_t group = problem.group();
   const Tensor q =
@@ -256,12 +263,12 @@ void launch_split(const Stream& stream, const Plan& plan, const Problem& problem
                problem.options.key_scale, problem.options.value_scale};
     }
     // Each plane has rows of its own, so a softmax needs no barrier.
-    split.launch(stream, target.is_cpu() ? Grid(cubes) : Grid(cubes, 2 * plan.tiling.rows),
-                 in_groups(q, group), pages ? for_gathering(problem.k) : problem.k,
-                 pages ? for_gathering(problem.v) : problem.v, pages, in_groups(o, group),
-                 logs ? std::optional(in_groups(*logs, group)) : std::nullopt,
-                 sequences_of(problem), scoring_of(problem, target, ScoreForm::Exact), cutting,
-                 as_index(group), plan.tiling);
+    split.launch(
+        stream, target.is_cpu() ? Grid(cubes) : Grid(cubes, std::int64_t{2} * plan.tiling.rows),
+        in_groups(q, group), pages ? for_gathering(problem.k) : problem.k,
+        pages ? for_gathering(problem.v) : problem.v, pages, in_groups(o, group),
+        logs ? std::optional(in_groups(*logs, group)) : std::nullopt, sequences_of(problem),
+        scoring_of(problem, target, ScoreForm::Exact), cutting, as_index(group), plan.tiling);
   };
   const std::optional<Tensor> logs =
       outputs.size() > 1 ? std::optional(outputs[1].unsqueeze(3)) : std::nullopt;
@@ -273,12 +280,15 @@ void launch_split(const Stream& stream, const Plan& plan, const Problem& problem
                                                          : std::max(plan.parts, problem.batch());
   const Tensor parts =
       stream.empty(f32, {count, problem.heads(), problem.queries(), problem.v.shape(3)});
-  const Tensor part_logs = stream.empty(f32, {count, problem.heads(), problem.queries(), 1});
+  const Tensor peaks = stream.empty(f32, {count, problem.heads(), problem.queries(), 1});
+  const Tensor totals = stream.empty_like(peaks);
   const Tensor slots = stream.empty(i32, {problem.batch(), 2});
-  launch(parts, part_logs, {{as_index(problem.batch()), as_index(plan.parts), slots}});
+  launch(parts, std::nullopt,
+         {{as_index(problem.batch()), as_index(plan.parts), slots, in_groups(peaks, group),
+           in_groups(totals, group)}});
   merge.launch(stream, Grid(problem.batch() * problem.heads() * problem.queries()),
-               parts.permute({1, 2, 0, 3}), part_logs.permute({1, 2, 0, 3}), slots, outputs[0],
-               logs, plan.tiling.value_width);
+               parts.permute({1, 2, 0, 3}), peaks.permute({1, 2, 0, 3}),
+               totals.permute({1, 2, 0, 3}), slots, outputs[0], logs, plan.tiling.value_width);
 }
 
 } // namespace kiln::detail::attention

@@ -77,6 +77,13 @@ Converted as_dtype(llvm::StringRef text) {
   }
 }
 
+Converted as_function(const OptionInfo& option, const OptionValue& value) {
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    return Elementwise(TracedFunction::parse(*text, option.name));
+  }
+  return std::holds_alternative<Elementwise>(value) ? Converted(value) : std::nullopt;
+}
+
 Converted converted(const OptionInfo& option, const OptionValue& value) {
   const auto* given_text = std::get_if<std::string>(&value);
   const llvm::StringRef text = given_text == nullptr ? "" : llvm::StringRef(*given_text);
@@ -104,11 +111,7 @@ Converted converted(const OptionInfo& option, const OptionValue& value) {
     return found == option.words.end() ? std::nullopt : Converted(found - option.words.begin());
   }
   case OptionType::Text: return given_text != nullptr ? Converted(value) : std::nullopt;
-  case OptionType::Function:
-    if (given_text != nullptr) {
-      return Elementwise(TracedFunction::parse(*given_text, option.name));
-    }
-    return std::holds_alternative<Elementwise>(value) ? Converted(value) : std::nullopt;
+  case OptionType::Function: return as_function(option, value);
   case OptionType::Tensor:
   case OptionType::Tensors: break;
   }

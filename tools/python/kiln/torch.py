@@ -26,7 +26,7 @@ _SCHEMA_TYPES = {
     OptionType.TEXT: "str?",
     OptionType.TENSOR: "Tensor?",
     OptionType.TENSORS: "Tensor[]?",
-    OptionType.FUNCTION: "str?",  # An operator takes no Python function, but the text of a traced one.
+    OptionType.FUNCTION: "str?",  # The text of a traced function.
 }
 
 

@@ -24,7 +24,7 @@ std::optional<StorageType> dtype_for_weak(std::span<const nb::handle> operands) 
   std::optional<StorageType> found;
   for (const nb::handle one : operands) {
     if (nb::isinstance<WeakValue>(one) ? nb::cast<const Value&>(one).dtype() == f32
-                                       : PyFloat_Check(one.ptr())) {
+                                       : PyFloat_Check(one.ptr()) != 0) {
       found = f32;
     } else if (!nb::isinstance<WeakValue>(one) && (nb::isinstance<Value>(one) || is_tile(one))) {
       return nb::cast<StorageType>(one.attr("dtype"));
