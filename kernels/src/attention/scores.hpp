@@ -168,7 +168,7 @@ Corner gathered_rows(const Feed& feed, const In<Float>& x,
 // A problem's arguments for these parameters.
 Parameter<Sequences>::Argument sequences_of(const Problem& problem);
 Parameter<Visibility>::Argument visibility_of(const Problem& problem, const Target& target);
-/// It has the exact form if `least` is that.
+/// Its form is `least`, or a later one if the options need that.
 Parameter<Scoring>::Argument scoring_of(const Problem& problem, const Target& target,
                                         ScoreForm least);
 
