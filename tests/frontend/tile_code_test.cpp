@@ -86,6 +86,19 @@ TEST_CASE_FIXTURE(OnDry, "the log says how a pipeline fetches, and why not by TM
                  "has a tensor that TMA cannot take"));
 }
 
+TEST_CASE_FIXTURE(OnDry, "an accumulator is added through TMA, unless the kernel could tell") {
+  const Tensor x = stream.empty(f16, {200, 16});
+  const Tensor y = stream.empty(f32, {64, 64});
+  const Kernel signalling{"signalling",
+                          [](Scope& s, In<Float> from, Out<Float> to, Out<Int> count) {
+                            add_products(s, from, to);
+                            atomic_add(count[0], 1);
+                          }};
+  CHECK(contains(Kernel{"adding", add_products}.compile(device, Grid(1), x, y).ir(), "tma_add"));
+  CHECK(
+      !contains(signalling.compile(device, Grid(1), x, y, stream.empty(i32, {1})).ir(), "tma_add"));
+}
+
 TEST_CASE_FIXTURE(OnDry, "a store has barriers only if other tiles use its memory") {
   const Kernel kernel{
       "copy", [](Scope& /*s*/, In<Float> x, Out<Float> y) { store(y, {0}, load(x, {{0}, {64}})); }};

@@ -83,6 +83,9 @@ TEST_CASE("boxes that do not suit their memory are refused") {
     std::ignore = load(t.x, {{0}, {8}});
   }).says("1 coordinates, for memory of rank 2");
   Refused([](T t) { std::ignore = load(t.x, {{0, 0}, {8}, {1, 1}}); }).says("has 2 ends");
+  Refused([](T t) {
+    std::ignore = load_row(t.loaded(4, 8), share(t.loaded(4, 8)), 4);
+  }).says("4x8 has no row 4");
   Refused([](T t) { store(t.y, {0, 0}, t.loaded(4, 8)); }).says("convert it with cast(x, f32)");
   Refused([](T t) { store(t.x, {0, 0}, t.loaded(4, 8)); }).says("an In cannot be written");
   Refused([](T t) { store(t.y, Box{{0, 0}, {8}}, widen(t.loaded(4, 8))); }).says("this box of 8");

@@ -60,4 +60,14 @@ inline void linear_attention(Scope& s, In<Float> q, In<Float> k, In<Float> v, Ou
       });
 }
 
+/// Each cube adds each block of 64 rows of `x`, times the transpose of the first, to `y`.
+inline void add_products(Scope& s, In<Float> x, Out<Float> y) {
+  const Pipeline pipeline(s, {}, Feed{x, {64, 16}}, Feed{x, {64, 16}});
+  pipeline.for_each(
+      s.range(0, x.shape(0), 64), [](const Int& top) { return Corners{{top, 0}, {0, 0}}; },
+      [&](const SharedTile& rows, const SharedTile& first) {
+        atomic_add(y, {0, 0}, dot(rows, first));
+      });
+}
+
 } // namespace kiln::test

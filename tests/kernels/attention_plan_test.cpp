@@ -57,5 +57,34 @@ TEST_CASE_FIXTURE(OnSim, "attention from C++ takes a score function and a cache 
   check(out, Values(8, 5));
 }
 
+TEST_CASE_FIXTURE(OnSim, "the backward pass from C++ gives each of the three gradients") {
+  // Each of the two keys weighs a half, and their pulls are 8 and 24.
+  const auto rows = [&](const Values& each) {
+    return upload(each, f32).reshape({1, 1, -1, 1}).broadcast_to({1, 1, std::ssize(each), 8});
+  };
+  const Tensor q = rows({0});
+  const Tensor k = rows({1, 2});
+  const Tensor v = rows({1, 3});
+  const ops::AttentionOptions options{.scale = 1, .log_sum_exp = true};
+  const std::vector<Tensor> results = ops::attention(stream, q, k, v, options);
+  const std::vector<Tensor> gradients =
+      ops::attention_backward(stream, q, k, v, {results[0], results[1], rows({1})}, options);
+  check(gradients[0], Values(8, 4));
+  check(gradients[1], Values(16, 0));
+  check(gradients[2], Values(16, 0.5));
+}
+
+TEST_CASE("the backward pass's temporary memory grows only with the length") {
+  const Device device = Device::open("dry:sm_90a");
+  constexpr std::int64_t length = 1 << 18;
+  const Tensor x = device.stream().empty(bf16, {1, 1, length, 128});
+  const std::array operands{x, x, x, x, device.stream().empty(f32, {1, 1, length}), x};
+  for (const bool unordered : {false, true}) {
+    const Plan plan = ops::find_operation("attention_backward")
+                          .plan(device, operands, {.options = {{"unordered", unordered}}});
+    CHECK(std::cmp_less_equal(plan.temporary_bytes(), length * (unordered ? 32 + 512 : 32)));
+  }
+}
+
 } // namespace
 } // namespace kiln::test

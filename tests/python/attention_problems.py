@@ -1,4 +1,4 @@
-"""Random problems of attention, and their results by plain products in f64."""
+"""Problems of attention, and random ones."""
 
 import math
 import random
@@ -17,6 +17,14 @@ class Sequence:
     queries: slice
     keys: slice
 
+    @property
+    def rows(self):
+        return self.batch, slice(None), self.queries
+
+    @property
+    def cached(self):
+        return self.batch, slice(None), self.keys
+
 
 @dataclass
 class Problem:
@@ -34,6 +42,20 @@ class Problem:
             return kiln.ops.paged_attention(self.q, *self.cache, log_sum_exp=True, **options)
         return kiln.ops.attention(self.q, self.k, self.v, log_sum_exp=True, **options)
 
+    def run_backward(self, gradient, **more):
+        results = self.run()
+        if "score" in self.options:
+            more["score_derivative"] = DERIVATIVES[self.options["score"]]
+        operands = self.q, self.k, self.v, *results, gradient
+        return kiln.ops.attention_backward(*operands, **self.options | more)
+
+    def draw_gradient(self):
+        """It is NaN where no sequence has a query."""
+        gradient = self.q.new_full((*self.q.shape[:3], self.v.shape[3]), math.nan)
+        for sequence in self.sequences:
+            gradient[sequence.rows].normal_()
+        return gradient
+
     def __str__(self):
         def shown(x):
             return f"{x.dtype} {tuple(x.shape)} {x.stride()}" if torch.is_tensor(x) else x
@@ -49,64 +71,6 @@ def whole(q, k, v, **options):
     return Problem(q, k, v, [Sequence(b, *spans) for b in range(q.shape[0])], options)
 
 
-def scores_of(problem, number, sequence):
-    """One sequence's [heads, queries, keys], with -inf where a key is hidden."""
-    options, (_, heads, _, width) = problem.options, problem.q.shape
-    q = problem.q[sequence.batch, :, sequence.queries].double()
-    k = problem.k[sequence.batch, :, sequence.keys].double()
-    queries, keys = q.shape[1], k.shape[1]
-
-    def own(x):
-        every = x.expand(*problem.q.shape[:3], problem.k.shape[2])
-        return every[sequence.batch, :, sequence.queries, sequence.keys]
-
-    def indices(count):
-        return torch.arange(count, device=q.device)
-
-    p, key = indices(queries)[:, None] + keys - queries, indices(keys)
-    place = number, indices(heads)[:, None, None], p, key, *map(own, options.get("extras", []))
-    scores = q @ k.repeat_interleave(heads // k.shape[0], 0).mT * options.get("scale", width**-0.5)
-    if cap := options.get("soft_cap"):
-        scores = cap * torch.tanh(scores / cap)
-    if "bias" in options:
-        scores = scores + own(options["bias"]).double()
-    if "score" in options:
-        scores = options["score"](scores, *place)
-    seen = key > p - options.get("window", queries + keys)
-    seen = seen & (key <= p) if options.get("causal") else seen
-    seen = seen & own(options["mask"]) if "mask" in options else seen
-    seen = seen & options["visible"](*place) if "visible" in options else seen
-    return scores.masked_fill(~seen, -math.inf)
-
-
-def expected(problem):
-    """The result, the log-sum-exp, and the result for the values' magnitudes."""
-    q, v = problem.q, problem.v
-    result, size = (q.new_zeros(*q.shape[:3], v.shape[3], dtype=torch.float64) for _ in "rs")
-    logs = q.new_full(q.shape[:3], -math.inf, dtype=torch.float64)
-    for number, sequence in enumerate(problem.sequences):
-        scores = scores_of(problem, number, sequence)
-        values = v[sequence.batch, :, sequence.keys].double()
-        values = values.repeat_interleave(q.shape[1] // v.shape[1], 0)
-        rows = sequence.batch, slice(None), sequence.queries
-        logs[rows] = scores.logsumexp(-1)
-        weights = scores.softmax(-1).masked_fill(logs[rows][..., None] == -math.inf, 0)
-        result[rows], size[rows] = weights @ values, weights @ values.abs()
-    return result, logs, size
-
-
-def check(problem, **more):
-    """The weights and the result are each rounded once, and a score's own error adds a little."""
-    result, logs = problem.run(**more)
-    wanted, wanted_logs, size = expected(problem)
-    # The fast tanh of 16-bit dtypes is within 2^-11.
-    is_rough = problem.q.dtype != torch.float32
-    slack = 2e-5 + is_rough * problem.options.get("soft_cap", 0) * 2**-11
-    bound = (torch.finfo(problem.q.dtype).eps + 2 * slack) * size + 1e-6
-    assert ((result.double() - wanted).abs() <= bound).all(), problem
-    torch.testing.assert_close(logs.double(), wanted_logs, rtol=1e-5, atol=slack, msg=str(problem))
-
-
 def like(x, y):
     """`x` in the dtype of `y`, for tensors and for a kernel's values."""
     return x.to(y.dtype) if torch.is_tensor(x) else kiln.cast(x, y.dtype)
@@ -114,6 +78,16 @@ def like(x, y):
 
 def alibi(score, sequence, head, query, key, slope, *others):
     return score - like(slope, score) * like(abs(query - key), score)
+
+
+def softened(score, *place):
+    return alibi(score / (1 + abs(score)), *place)
+
+
+DERIVATIVES = {
+    alibi: lambda score, *place: score * 0 + 1,
+    softened: lambda score, *place: 1 / ((1 + abs(score)) * (1 + abs(score))),
+}
 
 
 def sinks_and_window(sequence, head, query, key, *extras):
@@ -234,7 +208,7 @@ class Drawer:
             "soft_cap": (6, lambda: self.pick(2.0, 30.0)),
             "bias": (6, lambda: over_scores().to(self.pick(self.dtype, torch.float32))),
             "mask": (6, lambda: over_scores() > self.pick(-4, 0, 2)),
-            "score": (6, lambda: alibi),
+            "score": (6, lambda: self.pick(alibi, softened)),
             "visible": (5, lambda: self.pick(sinks_and_window, stripes)),
         }
         problem.options |= {name: make() for name, (n, make) in makers.items() if self.chance(n)}

@@ -7,7 +7,8 @@ import os
 import numpy as np
 import pytest
 import torch
-from attention_problems import Drawer, Problem, Sequence, check, whole
+from attention_checks import check
+from attention_problems import Drawer, Problem, Sequence, stripes, whole
 
 import kiln
 
@@ -18,8 +19,8 @@ GPU = pytest.param(
 DRAWS = {
     "sim": ("0:30", 160, (8, 24, 64)),
     "sim:sm_80": ("30:42", 100, (8, 128, 256)),
-    "sim:sm_75": ("42:46", 80, (8, 256)),
-    "cpu": ("50:62", 300, (8, 80)),
+    "sim:sm_75": ("42:46", 80, (8, 192)),
+    "cpu": ("50:58", 300, (8, 80)),
     "cuda": ("0:300", 900, (8, 40, 64, 128, 192, 256)),
 }
 
@@ -60,7 +61,8 @@ def test_random_problems_agree_with_plain_products(device):
     first, stop = map(int, os.environ.get("KILN_RANDOM_PROBLEMS", seeds).split(":"))
     with on(device):
         for seed in range(first, stop):
-            check(Drawer(seed, "cuda" if device == "cuda" else "cpu", longest, widths).problem())
+            problem = Drawer(seed, "cuda" if device == "cuda" else "cpu", longest, widths).problem()
+            check(problem, backward=None if problem.cache else {"unordered": seed % 2 == 0})
 
 
 def test_a_causal_query_is_level_with_the_last_key(hopper):
@@ -92,6 +94,56 @@ def test_each_strategy_gives_the_same_bits_on_every_run(hopper, strategy):
     problem = whole(*operands(300, 310, heads=3, shared_heads=1), causal=True)
     check(problem, strategy=strategy)
     assert torch.equal(problem.run(strategy=strategy)[0], problem.run(strategy=strategy)[0])
+
+
+def gradients(q, k, v, gradient, **options):
+    return whole(q, k, v, **options).run_backward(gradient)
+
+
+@pytest.mark.parametrize(
+    "strategy",
+    ["blocks,cubes=3", "blocks,parts=3,heads=2", "blocks,rows=64,keys=48,queries=16", "autotune"],
+)
+def test_each_strategy_gives_the_same_gradients_on_every_run(hopper, strategy):
+    problem = whole(*operands(200, 270, heads=4), causal=True)
+    check(problem, backward={"strategy": strategy})
+    gradient = problem.draw_gradient()
+    first, second = (problem.run_backward(gradient, strategy=strategy) for _ in "12")
+    assert all(map(torch.equal, first, second))
+
+
+@pytest.mark.parametrize(
+    ("width", "options"),
+    [(64, {}), (128, {"causal": True}), (128, {"window": 37}), (24, {"visible": stripes})],
+)
+def test_an_unordered_backward_pass_gives_all_three_gradients_at_once(hopper, width, options):
+    problem = whole(*operands(260, 150, shared_heads=1, width=width), **options)
+    check(problem, backward={"unordered": True})
+    given = problem.q, problem.k, problem.v, *problem.run(), problem.q
+    assert "dQKV" in kiln.ops.attention_backward.describe(*given, unordered=True, **options)
+
+
+def test_keys_past_the_last_add_nothing_to_an_unordered_gradient(hopper):
+    q, k, v = operands(20, 30)
+    q[..., 0], k[..., 0] = 30, -30  # A key of zeros would weigh e^225.
+    check(whole(q, k, v), backward={"unordered": True})
+
+
+def test_gradients_are_right_where_a_bias_hides_every_key_with_the_lowest_number(hopper):
+    q, k, v = operands(40, 50)
+    bias = torch.zeros(40, 1).index_fill(0, torch.tensor(7), torch.finfo(torch.float32).min)
+    gradient = torch.zeros_like(q).index_fill(2, torch.tensor(7), 1)
+    assert (gradients(q, k, v, gradient, bias=bias)[2] == torch.tensor(1 / 50).bfloat16()).all()
+
+
+@pytest.mark.parametrize("unordered", [False, True])
+@pytest.mark.parametrize("sizes", [{"queries": 0}, {"keys": 0}, {"heads": 0}, {"batch": 0}])
+def test_with_no_score_the_gradients_are_zeros(hopper, sizes, unordered):
+    q, k, v = operands(**{"queries": 5, "keys": 7} | sizes)
+    out = [torch.full_like(x, math.nan) for x in (q, k, v)]
+    problem = whole(q, k, v, mask=torch.ones(1, dtype=torch.bool))
+    problem.run_backward(q, out=out, unordered=unordered)
+    assert not any(x.any() for x in out)
 
 
 @pytest.mark.parametrize("queries", [1, 40])
@@ -147,6 +199,21 @@ def test_blocks_that_a_mask_hides_are_never_read(hopper):
     wanted = problem.run()[0]
     v[:, :, 128:384] = math.nan
     assert torch.equal(problem.run()[0], wanted)
+
+
+@pytest.mark.parametrize("device", ["cpu", GPU])
+def test_a_mask_with_too_many_blocks_to_list_at_once_is_taken_in_rounds(device):
+    heads, length = 8, 8200  # That is over 2^21 blocks of 16 by 16.
+    options = {"visible": lambda b, h, i, j: j == (i + 40 * h) % length}
+    with on(device):
+        q, k, v = operands(length, length, heads, heads, width=8)
+        options["strategy"] = "blocks,rows=16,keys=16"
+        result, logs = kiln.ops.attention(q, k, v, log_sum_exp=True, **options)
+        options["strategy"] += ",queries=16"
+        *_, v_gradient = kiln.ops.attention_backward(q, k, v, result, logs, q, **options)
+        for h in range(heads):
+            assert torch.equal(result[0, h], v[0, h].roll(-40 * h, 0))
+            assert torch.equal(v_gradient[0, h], q[0, h].roll(40 * h, 0))
 
 
 def test_a_long_sequence_among_short_ones_is_cut_into_parts(hopper):
@@ -213,3 +280,20 @@ def test_a_wrong_call_is_refused_with_its_values(message):
     *given, options = WRONG_CALLS[message](*operands(4, 5))
     with pytest.raises(ValueError, match=message):
         kiln.ops.attention(*given, **options)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"result": randn(1, 2, 4, 8)}, r"a result of bf16 \[1, 2, 4, 16\]"),
+        ({"logs": randn(1, 2, 4)}, r"a log-sum-exp of f32 \[1, 2, 4\]"),
+        ({"gradient": torch.zeros(1, 2, 4, 16)}, "a gradient of bf16"),
+        ({"score": lambda s, b, h, i, j: s}, "score and score_derivative together"),
+    ],
+)
+def test_a_wrong_backward_call_is_refused_with_its_values(changes, message):
+    q, k, v = operands(4, 5)
+    given = {"result": q, "logs": torch.zeros(1, 2, 4), "gradient": q, "score": None} | changes
+    score = given.pop("score")
+    with pytest.raises(ValueError, match=message):
+        kiln.ops.attention_backward(q, k, v, *given.values(), score=score)

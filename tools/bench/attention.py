@@ -14,8 +14,9 @@ from rows import Notes, Row, with_geometric_mean
 from settings import Settings
 from timing import Captured, input_sets, race
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._pytree import tree_leaves
 
-import kiln
+import kiln.torch
 
 Attend = Callable[..., Any]
 # The norm of a result's difference from the peer's, over that of the peer's. Each rounds to bf16.
@@ -92,18 +93,20 @@ def drawn_shapes(seed: int) -> Iterator[Shape]:
         yield Shape(batch, heads, heads // group, queries, keys, width, causal)
 
 
-def graph_of(attend: Attend, inputs: list[list[torch.Tensor]]) -> Captured[torch.Tensor]:
+def graph_of(attend: Attend, inputs: list[list[torch.Tensor]]) -> Captured[Any]:
     """Its calls go round the sets."""
     return Captured(lambda i: attend(*inputs[i]), len(inputs))
 
 
-def compared(name: str, sides: Mapping[str, Captured[torch.Tensor]], notes: Notes) -> Row:
+def compared(name: str, sides: Mapping[str, Captured[Any]], notes: Notes) -> Row:
     """The first side beside the second. Throws if their results differ."""
     times = race({side: graph.microseconds for side, graph in sides.items()})
     own, peer = sides
-    got, wanted = (graph.results[0].float() for graph in sides.values())
-    if not (got - wanted).norm() <= MOST_DIFFERENCE * wanted.norm():
-        raise RuntimeError(f"{name}: the results of Kiln and {peer} differ")
+    for got, wanted in zip(
+        *(tree_leaves(graph.results[0]) for graph in sides.values()), strict=True
+    ):
+        if not (got - wanted).float().norm() <= MOST_DIFFERENCE * wanted.float().norm():
+            raise RuntimeError(f"{name}: the results of Kiln and {peer} differ")
     return Row(name, times[own], peer, times[peer], notes)
 
 
@@ -118,6 +121,29 @@ def beside_cudnn(name: str, shape: Shape) -> Row:
     else:
         row.notes["TFLOP/s"] = round((2 if shape.causal else 4) * products / row.kiln_us / 1e6)
     return row
+
+
+def with_backward(attend: Attend, q: Any, k: Any, v: Any, gradient: torch.Tensor) -> Any:
+    """The three gradients, through PyTorch's autograd."""
+    operands = [x.detach().requires_grad_() for x in (q, k, v)]
+    with torch.enable_grad():
+        return torch.autograd.grad(attend(*operands), operands, gradient)
+
+
+def training_rows(settings: Settings, kind: str) -> Iterator[Row]:
+    """A forward pass and a backward pass."""
+    for shape in FORWARD:
+        if settings.wants(name := f"with backward, {kind}, {shape}"):
+            inputs = [[*each, torch.randn_like(each[0])] for each in shape.inputs()]
+            attend = partial(
+                kiln.torch.scaled_dot_product_attention,
+                is_causal=shape.causal,
+                enable_gqa=True,
+                unordered=kind == "unordered",
+            )
+            own = graph_of(partial(with_backward, attend), inputs)
+            peer = graph_of(partial(with_backward, shape.by_cudnn), inputs)
+            yield compared(name, {"Kiln": own, "cuDNN": peer}, {})
 
 
 def in_pages(operands: list[torch.Tensor], dtype: torch.dtype) -> list[torch.Tensor]:
@@ -193,6 +219,8 @@ def rows(settings: Settings) -> Iterator[Row]:
     """The fixed shapes."""
     with on_gpu(settings):
         yield from with_geometric_mean("attentions", cudnn_rows(settings, "attention", FORWARD))
+        for kind in "repeatable", "unordered":
+            yield from with_geometric_mean(f"{kind} passes", training_rows(settings, kind))
         yield from cudnn_rows(settings, "decode", DECODE)
         yield from paged_rows(settings)
         yield from with_geometric_mean("variants", function_rows(settings))

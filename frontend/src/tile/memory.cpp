@@ -145,6 +145,13 @@ struct FinalStore {
   Bool is_streamed;
 };
 
+/// Whether the settings send the kernel's next store through shared memory.
+bool is_next_staged(TileContext& context) {
+  const std::size_t number = context.survey().stores.size();
+  const std::vector<bool>& staged = context.settings().staged_stores;
+  return number < staged.size() && staged[number];
+}
+
 void store_tile(const TileMemory& to, const TilePlace& place, const Tile& tile,
                 const std::optional<FinalStore>& final, Location at) {
   const Holders holders = holders_of(tile, at);
@@ -158,13 +165,13 @@ void store_tile(const TileMemory& to, const TilePlace& place, const Tile& tile,
   const bool may_be_late =
       final.has_value() || (!access.form().is_aliased && runs_once_for_each_tile(holders));
   const std::int64_t for_tma = may_be_late ? tma_staging_bytes(holders, access, layout) : 0;
-  const std::size_t number = context.survey().stores.size();
-  const std::vector<bool>& staged = context.settings().staged_stores;
-  const bool is_staged = number < staged.size() && staged[number];
+  const bool is_staged = is_next_staged(context);
   in_order(holders, to, AccessOrder::Use::Store, [&] {
     if (is_staged && for_tma > 0) {
-      store_by_tma(holders, to.array, access, layout, whole.data()->runs,
-                   final ? final->is_streamed : holders.s.constant(false, boolean));
+      store_by_tma(
+          holders, to.array, access, layout, whole.data()->runs,
+          {.adds = false,
+           .is_streamed = final ? final->is_streamed : holders.s.constant(false, boolean)});
     } else if (is_staged && row_staging_bytes(holders, access, layout) > 0) {
       store_along_rows(holders, access.by_element(), layout, whole.data()->runs);
     } else {
@@ -185,12 +192,27 @@ void store_tile(const TileMemory& to, const TilePlace& place, const Tile& tile,
 void update_atomically(ir::Op op, const TileMemory& to, const TilePlace& place, const Tile& tile,
                        Location at) {
   const Holders holders = holders_of(tile, at);
+  TileContext& context = holders.context;
+  const ValueId first = context.expansion().next_id();
   const Box box = box_at(place, tile.shape());
   const BoxAccess access(holders, to, box);
   const Tile whole = filling(holders, to, box, tile);
+  const TileLayout layout = layout_of(holders, whole);
+  // Additions may land in any order, so even a loop may leave them to TMA.
+  const bool may_be_late = op == Op::AtomicAdd && tile.dtype() == f32 && !access.form().is_aliased;
+  const std::int64_t for_tma = may_be_late ? tma_staging_bytes(holders, access, layout) : 0;
   in_order(holders, to, AccessOrder::Use::Atomic, [&] {
-    write_runs(holders, whole, [&](const auto&... run) { access.update(op, run...); });
+    if (is_next_staged(context) && for_tma > 0) {
+      store_by_tma(holders, to.array, access, layout, whole.data()->runs,
+                   {.adds = true, .is_streamed = holders.s.constant(false, boolean)});
+    } else {
+      write_runs(holders, whole, [&](const auto&... run) { access.update(op, run...); });
+    }
   });
+  context.survey().stores.push_back({.tensor = Expansion::id_of(to.array),
+                                     .instructions = {first, context.expansion().next_id()},
+                                     .staging_bytes = for_tma,
+                                     .is_for_tma = true});
 }
 
 } // namespace detail

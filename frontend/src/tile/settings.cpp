@@ -70,20 +70,18 @@ public:
     if (settings.lone_product && (survey_.products > 1 || survey_.has_inner_uses)) {
       settings.lone_product->waiting.reset();
     }
-    std::int64_t staging_bytes = 0;
-    for (const TileSurvey::Store& store : survey_.stores) {
-      settings.staged_stores.push_back(
-          store.staging_bytes > 0 &&
-          (!store.is_for_tma || (settings.has_loader && may_end_late(store))));
-      staging_bytes += settings.staged_stores.back() ? store.staging_bytes : 0;
-    }
-    const std::int64_t room = room_for_stages();
+    std::int64_t room = room_for_stages();
     std::vector<int> stages = stages_within(room, settings.has_loader);
-    const std::vector<int> fewer = stages_within(room - staging_bytes, settings.has_loader);
-    if (staging_bytes <= room && (fewer == stages || std::ranges::max(fewer) >= enough_stages)) {
-      stages = fewer;
-    } else {
-      settings.staged_stores.assign(survey_.stores.size(), false);
+    for (const TileSurvey::Store& store : survey_.stores) {
+      const std::vector<int> fewer = stages_within(room - store.staging_bytes, settings.has_loader);
+      settings.staged_stores.push_back(
+          store.staging_bytes > 0 && store.staging_bytes <= room &&
+          (fewer == stages || std::ranges::max(fewer) >= enough_stages) &&
+          (!store.is_for_tma || (settings.has_loader && may_end_late(store))));
+      if (settings.staged_stores.back()) {
+        room -= store.staging_bytes;
+        stages = fewer;
+      }
     }
     settings.has_joint_signals = survey_.sums == 1 && !survey_.has_partial_steps &&
                                  std::ranges::min(stages) == std::ranges::max(stages);
@@ -187,9 +185,9 @@ private:
     walk(function_, function_.body, [&](ValueId id) {
       const Instruction& other = function_[id];
       const bool has_tensor = std::ranges::count(other.operands, store.tensor) > 0;
-      is_watched = is_watched || is_atomic(other.op) || other.op == Op::Fence ||
-                   other.op == Op::Return ||
-                   (has_tensor && !is_tensor_fact(other.op) && !store.instructions.contains(id));
+      const bool may_tell = is_atomic(other.op) || other.op == Op::Fence ||
+                            other.op == Op::Return || (has_tensor && !is_tensor_fact(other.op));
+      is_watched = is_watched || (may_tell && !store.instructions.contains(id));
     });
     return store.is_final || !is_watched;
   }

@@ -5,6 +5,7 @@
 #include "ir/src/fail.hpp"
 
 #include <kiln/frontend/divisor.hpp>
+#include <kiln/frontend/fragments.hpp>
 #include <kiln/frontend/tensor_map.hpp>
 #include <kiln/frontend/tile_sum.hpp>
 #include <kiln/frontend/vectors.hpp>
@@ -40,6 +41,34 @@ void write_vectors(const Holders& holders, const Tile& tile, const StridedTile& 
   });
 }
 
+/// Writes a sum of 16-bit numbers. Each instruction takes a plane's 16 rows of 16 columns.
+void write_matrices(const Holders& holders, const Tile& tile, const StridedTile& to) {
+  const TileLayout layout = layout_of(holders, tile);
+  const std::vector<Number> pairs = runs_in(holders, tile, layout);
+  const int across = layout.runs_in_row();
+  const Int top = holders.coordinate(layout.rows, 0) - holders.digit(sum_row_digits[0]) +
+                  holders.digit({TileSum::block_rows, 1});
+  const Int left = holders.coordinate(layout.columns, 0) -
+                   (holders.digit(sum_column_digits[1]) * 2) +
+                   (holders.digit({2, TileSum::block_rows}) * TileSum::block_columns);
+  holders.s.if_(holders.is_first_copy(layout.unit_digits()), [&] {
+    for (int row = 0; row < layout.rows.registers(); row += 2) {
+      for (int block = 0; block < across; block += 2) {
+        const auto upper = pairs.begin() + ((row * across) + block);
+        store_matrices(vector_at(to, {top, layout.rows.offset_of(row)},
+                                 {left, layout.columns.offset_of(2 * block)}),
+                       join({upper[0], upper[across], upper[1], upper[across + 1]}));
+      }
+    }
+  });
+}
+
+bool suits_matrices(const Holders& holders, const Tile& tile) {
+  const TileLayout layout = layout_of(holders, tile);
+  return holders.s.target().has(Feature::Tma) && size_of(tile.dtype()) == 2 &&
+         layout.has_whole_sum_blocks() && layout.columns.digits()[2].size % 2 == 0;
+}
+
 void write_through_exchange(const Holders& holders, const Tile& tile, const StridedTile& to) {
   const TileShape shape = tile.shape();
   const int lanes = std::gcd(shape.columns, to.vector_size());
@@ -56,21 +85,30 @@ void write_through_exchange(const Holders& holders, const Tile& tile, const Stri
   });
 }
 
-Tile read_in_layout(const Holders& holders, const SharedTile& from, const TileLayout& layout) {
+SplitCoordinate coordinate_in(const Holders& holders, const AxisLayout& axis, int position,
+                              int lanes) {
+  return axis.is_padded() ? SplitCoordinate(holders.clamped(axis, position, lanes))
+                          : SplitCoordinate(holders.coordinate(axis, 0), axis.offset_of(position));
+}
+
+/// A tile of this shape, from the row `top` on.
+Tile read_in_layout(const Holders& holders, const SharedTile& from, TileShape shape,
+                    const TileLayout& layout, int top = 0) {
   holders.admit(layout, from.dtype());
   const int length = layout.columns.run();
   const int lanes = from.memory().format().order == MatrixOrder::RowMajor ? length : 1;
   std::vector<Number> runs;
   walk_runs(layout, [&](int row, int column) {
-    const Int down = holders.clamped(layout.rows, row);
-    const Int first = holders.clamped(layout.columns, column, length);
+    const SplitCoordinate down = coordinate_in(holders, layout.rows, row, 1);
+    const SplitCoordinate first = coordinate_in(holders, layout.columns, column, length);
     std::vector<Number> parts;
     for (int k = 0; k < length; k += lanes) {
-      parts.push_back(read_shared(from.memory(), down, first + k, lanes));
+      parts.push_back(read_shared(from.memory(), {down.base, down.offset + top},
+                                  {first.base, first.offset + k}, lanes));
     }
     runs.push_back(join(parts));
   });
-  return make_tile(holders, from.shape(), layout, runs);
+  return make_tile(holders, shape, layout, runs);
 }
 
 } // namespace
@@ -201,10 +239,13 @@ SharedTile share(const Tile& tile, Location at) {
     holders.barrier(); // Some units may still be reading the last lap's.
   }
   const bool is_whole = config.rows == shape.rows && config.columns == shape.columns;
-  const bool can_trade = is_whole && size_of(tile.dtype()) >= 2 &&
+  const bool by_matrices = is_whole && detail::suits_matrices(holders, tile);
+  const bool can_trade = is_whole && !by_matrices && size_of(tile.dtype()) >= 2 &&
                          layout_of(holders, tile).columns.run() < memory.vector_size();
   const Tile longer = can_trade ? with_longer_runs(holders, tile) : tile;
-  if (is_whole && layout_of(holders, longer).columns.run() >= memory.vector_size()) {
+  if (by_matrices) {
+    detail::write_matrices(holders, tile, memory);
+  } else if (is_whole && layout_of(holders, longer).columns.run() >= memory.vector_size()) {
     detail::write_vectors(holders, longer, memory);
   } else {
     detail::write_through_exchange(holders, longer, memory);
@@ -215,14 +256,27 @@ SharedTile share(const Tile& tile, Location at) {
 
 Tile load(const SharedTile& from, Location at) {
   const detail::Holders holders(detail::builder_of(from, at), at);
-  return detail::read_in_layout(holders, from,
+  return detail::read_in_layout(holders, from, from.shape(),
                                 detail::TileLayout::coalesced(from.shape(), holders.teams.size));
 }
 
 Tile load_like(const Tile& like, const SharedTile& from, Location at) {
   const detail::Holders holders(detail::builder_of(from, at), at);
   require_broadcast(holders, from.shape(), like.shape(), "tile");
-  return detail::read_in_layout(holders, from, layout_of(holders, like).of_operand(from.shape()));
+  return detail::read_in_layout(holders, from, from.shape(),
+                                layout_of(holders, like).of_operand(from.shape()));
+}
+
+Tile load_row(const Tile& like, const SharedTile& from, int row, Location at) {
+  const detail::Holders holders(detail::builder_of(from, at), at);
+  if (row < 0 || row >= from.shape().rows) {
+    fail(ErrorKind::InvalidKernel, at, "a shared tile of {} has no row {}", to_string(from.shape()),
+         row);
+  }
+  const TileShape shape{1, from.shape().columns};
+  require_broadcast(holders, shape, like.shape(), "tile");
+  return detail::read_in_layout(holders, from, shape, layout_of(holders, like).of_operand(shape),
+                                row);
 }
 
 } // namespace kiln

@@ -2,6 +2,7 @@
 // only 16 columns of a transposed sum, so a whole warpgroup stages that.
 #include "frontend/src/tile/staged_store.hpp"
 
+#include "frontend/src/tile/shared_tile.hpp"
 #include "ir/src/ops/geometry.hpp"
 
 #include <kiln/frontend/barriers.hpp>
@@ -71,7 +72,7 @@ public:
     const std::vector<Number> pairs = pairs_in(box, runs);
     if (buffer.vector_size() == 2) {
       for (int k = 0; k < std::ssize(pairs); ++k) {
-        buffer[{own_row() + (k % 2 * 8), own_column() + (k / 2 * TileSum::block_columns)}] =
+        vector_at(buffer, {own_row(), k % 2 * 8}, {own_column(), k / 2 * TileSum::block_columns}) =
             pairs[k];
       }
       return;
@@ -182,7 +183,7 @@ template <class Boxes> std::int64_t staging_bytes(const Boxes& boxes, const BoxA
 
 /// Starts to store 16 staged rows, unless they lie outside the tensor.
 void store_rows(Scope& s, const TensorMap& map, const Buffer<Number>& tensor,
-                const std::vector<Int>& coords, const StridedTile& rows, const Bool& is_streamed) {
+                const std::vector<Int>& coords, const StridedTile& rows, const TmaWrite& write) {
   TensorMap::Corner corner;
   std::vector<Bool> tests{s.constant(true, boolean)};
   for (int axis = 0; axis < std::ssize(coords); ++axis) {
@@ -191,15 +192,17 @@ void store_rows(Scope& s, const TensorMap& map, const Buffer<Number>& tensor,
     tests.push_back(tests.back() & (coordinate >= 0) &
                     (cast(coordinate, index_type) < tensor.shape(axis)));
   }
-  s.if_(tests.back() & is_streamed,
-        [&] { map.store(rows.panel(0), corner, CacheHint::Streaming); });
-  s.if_(tests.back() & !is_streamed, [&] { map.store(rows.panel(0), corner); });
+  const auto copy = write.adds ? &TensorMap::add : &TensorMap::store;
+  s.if_(tests.back() & write.is_streamed,
+        [&] { (map.*copy)(rows.panel(0), corner, CacheHint::Streaming); });
+  s.if_(tests.back() & !write.is_streamed,
+        [&] { (map.*copy)(rows.panel(0), corner, CacheHint::Default); });
 }
 
 template <class Boxes>
 void store_boxes(const Holders& holders, const Boxes& boxes, const Buffer<Number>& tensor,
                  const BoxAccess& box, const TileLayout& layout, std::span<const Number> runs,
-                 const Bool& is_streamed) {
+                 const TmaWrite& write) {
   Scope& s = holders.s;
   const auto swizzle = static_cast<Swizzle>(
       std::countr_zero(boxes.columns * size_of(box.dtype()) / swizzle_piece_bytes));
@@ -237,7 +240,7 @@ void store_boxes(const Holders& holders, const Boxes& boxes, const Buffer<Number
         coords.push_back(box.corner().end()[-2] + (boxes.row(i) + (part * staged_rows)));
         coords.push_back(box.corner().back() + boxes.column(i));
         store_rows(s, *map, tensor, coords, buffer.part({part, 0}, staged_rows, boxes.columns),
-                   is_streamed);
+                   write);
       }
       commit_stores(s);
     });
@@ -266,9 +269,9 @@ std::int64_t tma_staging_bytes(const Holders& holders, const BoxAccess& box,
 }
 
 void store_by_tma(const Holders& holders, const ir::Value& tensor, const BoxAccess& box,
-                  const TileLayout& layout, std::span<const Number> runs, const Bool& is_streamed) {
+                  const TileLayout& layout, std::span<const Number> runs, const TmaWrite& write) {
   const auto store_in = [&](const auto& boxes) {
-    store_boxes(holders, boxes, Buffer<Number>(tensor), box, layout, runs, is_streamed);
+    store_boxes(holders, boxes, Buffer<Number>(tensor), box, layout, runs, write);
   };
   layout.has_whole_sum_blocks() ? store_in(PlaneBoxes(holders, layout, box.dtype()))
                                 : store_in(WarpgroupBoxes(holders, layout));

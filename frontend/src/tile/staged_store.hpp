@@ -9,10 +9,17 @@ namespace kiln::detail {
 std::int64_t tma_staging_bytes(const Holders& holders, const BoxAccess& box,
                                const TileLayout& layout);
 
+/// How TMA writes a box.
+struct TmaWrite {
+  /// Whether it adds to the tensor's elements.
+  bool adds;
+  Bool is_streamed;
+};
+
 /// Starts such a store, so that the units can go on at once. The kernel waits for it before it
 /// ends.
 void store_by_tma(const Holders& holders, const ir::Value& tensor, const BoxAccess& box,
-                  const TileLayout& layout, std::span<const Number> runs, const Bool& is_streamed);
+                  const TileLayout& layout, std::span<const Number> runs, const TmaWrite& write);
 
 /// The shared memory that a store along the rows needs, or 0 if that would gain nothing.
 std::int64_t row_staging_bytes(const Holders& holders, const BoxAccess& box,

@@ -1,4 +1,4 @@
-// Attention and paged attention as operations.
+// Attention, paged attention and the backward pass, as operations.
 #include "kernels/src/attention/plan.hpp"
 
 #include <fmt/format.h>
@@ -13,15 +13,22 @@ using Table = std::vector<ops::Option<Options>>;
 
 const Problem& problem_of(const Call& call) { return call.once<Problem>(call); }
 
-Plan plan_of(const Call& call) {
-  return plan_attention(call.target, problem_of(call), call.strategy);
+std::string describe_call(const Call& call) {
+  const Problem& problem = problem_of(call);
+  return problem.forward ? describe_passes(plan_gradients(call.target, problem, call.strategy))
+                         : describe_plan(plan_attention(call.target, problem, call.strategy));
 }
 
 void launch_with(const Stream& stream, const Call& call, std::string_view strategy) {
-  const Plan plan = plan_attention(call.target, problem_of(call), strategy);
+  const Problem& problem = problem_of(call);
+  if (problem.forward) {
+    return launch_gradients(stream, plan_gradients(call.target, problem, strategy), problem,
+                            call.outputs);
+  }
+  const Plan plan = plan_attention(call.target, problem, strategy);
   if (call.outputs.front().size() > 0) {
     const auto launch = plan.routine == Routine::Blocks ? launch_blocks : launch_split;
-    launch(stream, plan, problem_of(call), call.outputs);
+    launch(stream, plan, problem, call.outputs);
   }
 }
 
@@ -40,7 +47,8 @@ ops::TuningProblem tuning_of(const Autotuner& tuner, const Call& call) {
                            options.score.has_value(),
                            problem.has_own_mask(),
                            problem.is_packed(),
-                           options.key_lengths.has_value()};
+                           options.key_lengths.has_value(),
+                           options.unordered};
   return {
       tuner,
       {.dtypes = {problem.q.dtype(), problem.k.dtype()},
@@ -66,9 +74,12 @@ ops::TypedOperation<Options> define(std::string name, std::string summary, std::
        "A function of (score, sequence, head, query, key, extras) that gives a new score"},
       {"visible", &Options::visible,
        "A function of (sequence, head, query, key, extras) that says if the query sees the key"},
-      {"extras", &Options::extras, "A tensor of which those functions get an element"},
-      {"log_sum_exp", &Options::log_sum_exp,
-       "Also give the logarithm of each softmax's denominator"}};
+      {"extras", &Options::extras, "A tensor of which those functions get an element"}};
+  const bool is_backward = operands == 6;
+  if (!is_backward) {
+    table.emplace_back("log_sum_exp", &Options::log_sum_exp,
+                       "Also give the logarithm of each softmax's denominator");
+  }
   llvm::append_range(table, own);
   std::vector<std::string> candidates{std::string(heuristic)};
   llvm::append_range(candidates, strategies);
@@ -76,24 +87,28 @@ ops::TypedOperation<Options> define(std::string name, std::string summary, std::
       {.name = name,
        .summary = std::move(summary),
        .operands = operands,
-       .results = 2,
+       .results = is_backward ? 3U : 2U,
        .options = table,
        .strategies = strategies,
        .infer = [](const Call& call) { return problem_of(call).results(); },
        .plan = [](const Stream& on, const Call& call) { launch_with(on, call, call.strategy); },
        .menu = launch_menu,
        .tuning = std::bind_front(tuning_of, library_tuner("attention", name, candidates)),
-       .describe = [](const Call& call) { return describe_plan(plan_of(call)); }});
+       .describe = describe_call});
+}
+
+Table sequence_options() {
+  return {{"query_lengths", &Options::query_lengths, "How many queries each padded sequence has"},
+          {"key_lengths", &Options::key_lengths, "How many keys each padded sequence has"},
+          {"query_ends", &Options::query_ends, "Where each packed sequence's queries end"},
+          {"key_ends", &Options::key_ends, "Where each packed sequence's keys end"}};
 }
 
 const ops::TypedOperation<Options>& dense() {
-  static const auto& operation = *new ops::TypedOperation<Options>(define(
-      "attention", "softmax(Q K^T) V, for Q, K and V of [batch, heads, length, width]", 3,
-      {{"query_lengths", &Options::query_lengths, "How many queries each padded sequence has"},
-       {"key_lengths", &Options::key_lengths, "How many keys each padded sequence has"},
-       {"query_ends", &Options::query_ends, "Where each packed sequence's queries end"},
-       {"key_ends", &Options::key_ends, "Where each packed sequence's keys end"}},
-      {"blocks", "blocks,keys=64", "blocks,rows=64", "split", "split,stages=2"}));
+  static const auto& operation = *new ops::TypedOperation<Options>(
+      define("attention", "softmax(Q K^T) V, for Q, K and V of [batch, heads, length, width]", 3,
+             sequence_options(),
+             {"blocks", "blocks,keys=64", "blocks,rows=64", "split", "split,stages=2"}));
   return operation;
 }
 
@@ -107,13 +122,32 @@ const ops::TypedOperation<Options>& paged() {
   return operation;
 }
 
+const ops::TypedOperation<Options>& backward() {
+  static const auto& operation = *new ops::TypedOperation<Options>([] {
+    Table own = sequence_options();
+    own.emplace_back("score_derivative", &Options::score_derivative,
+                     "The derivative of the score function by its score, with the same parameters");
+    own.emplace_back(
+        "unordered", &Options::unordered,
+        "Let the gradient of Q add up in any order, which is faster and not repeatable");
+    return define("attention_backward",
+                  "the gradients of Q, K and V, from attention's RESULT and LOG_SUM_EXP and the "
+                  "result's GRADIENT",
+                  6, own, {"blocks,keys=64,queries=64", "blocks,stages=3", "blocks,parts=2"});
+  }());
+  return operation;
+}
+
 } // namespace
 } // namespace detail::attention
 
+using detail::attention::backward;
 using detail::attention::dense;
 using detail::attention::paged;
 
-std::vector<ops::Operation> detail::attention_operations() { return {dense(), paged()}; }
+std::vector<ops::Operation> detail::attention_operations() {
+  return {dense(), backward(), paged()};
+}
 
 std::vector<Tensor> ops::attention(const Stream& stream, const Tensor& q, const Tensor& k,
                                    const Tensor& v, const AttentionOptions& options) {
@@ -123,6 +157,22 @@ std::vector<Tensor> ops::attention(const Stream& stream, const Tensor& q, const 
 void ops::attention(const Stream& stream, const Tensor& q, const Tensor& k, const Tensor& v,
                     const ListOf<Tensor>& outputs, const AttentionOptions& options) {
   dense().into(stream, std::array{q, k, v}, outputs.elements(), options, {options.strategy});
+}
+
+std::vector<Tensor> ops::attention_backward(const Stream& stream, const Tensor& q, const Tensor& k,
+                                            const Tensor& v, const AttentionResults& forward,
+                                            const AttentionOptions& options) {
+  return backward()(stream,
+                    std::array{q, k, v, forward.result, forward.log_sum_exp, forward.gradient},
+                    options, {options.strategy});
+}
+
+void ops::attention_backward(const Stream& stream, const Tensor& q, const Tensor& k,
+                             const Tensor& v, const AttentionResults& forward,
+                             const ListOf<Tensor>& outputs, const AttentionOptions& options) {
+  backward().into(stream,
+                  std::array{q, k, v, forward.result, forward.log_sum_exp, forward.gradient},
+                  outputs.elements(), options, {options.strategy});
 }
 
 std::vector<Tensor> ops::paged_attention(const Stream& stream, const Tensor& q,

@@ -26,8 +26,15 @@ constexpr std::int64_t bytes_together = std::int64_t{16} << 20;
 /// A step of `Blocks` costs as much as this many more keys.
 constexpr std::int64_t keys_of_step = 8;
 
+/// In a backward pass on Hopper, the words of a row that leave its units enough other registers,
+/// and the shared memory for the blocks of the operands.
+constexpr int most_row_words = 448;
+constexpr std::int64_t most_pass_bytes = 200 << 10;
+/// A part of a block's queries has at least this many steps.
+constexpr std::int64_t least_steps_of_part = 8;
+
 struct Knobs {
-  std::optional<std::int64_t> rows, keys, stages, cubes, heads, parts;
+  std::optional<std::int64_t> rows, keys, queries, stages, cubes, heads, parts;
 };
 
 Tiling widths_of(const Problem& problem) {
@@ -47,8 +54,8 @@ std::int64_t least_shared_bytes(const Tiling& tiling, StorageType dtype) {
 std::vector<int> overlapped_steps(const Problem& problem) {
   const Tiling widths = widths_of(problem);
   const ops::AttentionOptions& options = problem.options;
-  const bool is_plain = !options.soft_cap && !options.bias && !options.score &&
-                        !problem.has_own_mask() && !problem.is_packed();
+  const bool is_plain =
+      problem.has_plain_scores() && !problem.has_own_mask() && !problem.is_packed();
   if (std::max(widths.width, widths.value_width) > 128) {
     return {is_plain ? 80 : 64};
   }
@@ -87,8 +94,10 @@ Tiling tiling_for_blocks(const Target& target, const Problem& problem) {
   return tiling;
 }
 
-Plan plan_blocks(const Target& target, const Problem& problem, const Knobs& knobs) {
-  Plan plan{Routine::Blocks, tiling_for_blocks(target, problem)};
+/// Shares the blocks of so many heads of each sequence among the cubes.
+Plan scheduled(const Target& target, const Problem& problem, const Knobs& knobs,
+               const Tiling& tiling, std::int64_t heads) {
+  Plan plan{Routine::Blocks, tiling};
   const ops::AttentionOptions& options = problem.options;
   const std::int64_t seen = std::min(problem.keys(), options.window.value_or(problem.keys()));
   const bool is_triangle = options.causal && seen == problem.keys();
@@ -98,7 +107,7 @@ Plan plan_blocks(const Target& target, const Problem& problem, const Knobs& knob
   // out work that the host does not know, by starting each cube where there is room.
   const bool stays = plan.tiling.overlaps && !is_unknown;
   plan.cubes = knobs.cubes.value_or(stays ? target.multiprocessors : largest_knob);
-  const std::int64_t all_heads = problem.batch() * problem.heads();
+  const std::int64_t all_heads = problem.batch() * heads;
   if (knobs.heads || (!is_triangle && !is_unknown)) {
     plan.heads_together = knobs.heads.value_or(1);
   } else if (plan.cubes < largest_knob) {
@@ -109,10 +118,14 @@ Plan plan_blocks(const Target& target, const Problem& problem, const Knobs& knob
   } else {
     const std::int64_t head_bytes =
         bytes_of(problem.keys() * (problem.k.shape(3) + problem.v.shape(3)), problem.k.dtype());
-    plan.heads_together =
-        std::max<std::int64_t>(bytes_together / (head_bytes + 1), 1) * problem.group();
+    plan.heads_together = std::max<std::int64_t>(bytes_together / (head_bytes + 1), 1) *
+                          (heads / std::max<std::int64_t>(problem.shared_heads(), 1));
   }
   return plan;
+}
+
+Plan plan_blocks(const Target& target, const Problem& problem, const Knobs& knobs) {
+  return scheduled(target, problem, knobs, tiling_for_blocks(target, problem), problem.heads());
 }
 
 Plan plan_split(const Target& target, const Problem& problem, const Knobs& knobs) {
@@ -145,6 +158,61 @@ Plan plan_split(const Target& target, const Problem& problem, const Knobs& knobs
   return plan;
 }
 
+/// `step` is the knob for the tiling's `keys`.
+void force_tiling(Tiling& tiling, const Knobs& knobs, const std::optional<std::int64_t>& step,
+                  std::string_view strategy) {
+  for (const auto& [knob, field] : {std::pair(knobs.rows, &tiling.rows), {step, &tiling.keys}}) {
+    if (knob && (*knob % 16 != 0 || *knob > 256)) {
+      refuse_strategy(strategy, "this attention", "a block's sides are multiples of 16, up to 256");
+    }
+    *field = static_cast<int>(knob.value_or(*field));
+  }
+  tiling.stages = static_cast<int>(knobs.stages.value_or(tiling.stages));
+}
+
+Tiling tiling_for_pass(const Target& target, const Problem& problem, const Pass& pass) {
+  Tiling tiling = widths_of(problem);
+  tiling.stages = 2;
+  tiling.overlaps = overlaps(target, problem);
+  tiling.rows = tiling.overlaps ? 128 : 64;
+  const int widths = tiling.width + tiling.value_width;
+  // The values' gradient alone needs no pulls.
+  const bool has_pulls = pass.gives_k || !pass.gives_v;
+  const int held = has_pulls ? widths : tiling.width;
+  if (!tiling.overlaps) {
+    tiling.keys = target.is_cpu() ? 64 : 32;
+    while (!target.is_cpu() && tiling.rows > 16 &&
+           bytes_of((tiling.rows * (held + (3 * tiling.keys))) + (tiling.keys * widths),
+                    problem.q.dtype()) > target.max_shared_bytes * 7 / 8) {
+      (tiling.rows > tiling.keys ? tiling.rows : tiling.keys) /= 2;
+    }
+    return tiling;
+  }
+  // Each of a unit's two rows has its sums, products, pulls and packed factors in registers.
+  const int sums = (pass.gives_v ? tiling.value_width : 0) + (has_pulls ? tiling.width : 0);
+  const auto fits = [&](int step) {
+    return sums + (step * (has_pulls ? 5 : 3) / 2) <= most_row_words &&
+           bytes_of((tiling.rows * held) + (tiling.stages * step * widths), problem.q.dtype()) <=
+               most_pass_bytes;
+  };
+  for (tiling.keys = 128; !fits(tiling.keys);) {
+    tiling.keys /= 2;
+  }
+  return tiling;
+}
+
+/// Whether the pass over the keys can add up the queries' gradient too.
+bool suits_one_pass(const Target& target, const Problem& problem) {
+  const ops::AttentionOptions& options = problem.options;
+  const Tiling widths = widths_of(problem);
+  // Two warpgroups must be able to halve a block of that gradient, and no key may lie outside its
+  // sequence.
+  const bool is_even = std::max(widths.width, widths.value_width) <= 64 ||
+                       (widths.width == 128 && widths.value_width <= 128);
+  return options.unordered && overlaps(target, problem) && is_even && problem.has_plain_scores() &&
+         !options.query_lengths && !options.key_lengths && !problem.is_packed();
+}
+
 } // namespace
 
 Plan plan_attention(const Target& target, const Problem& problem, std::string_view strategy) {
@@ -171,13 +239,7 @@ Plan plan_attention(const Target& target, const Problem& problem, std::string_vi
   require(splits ? !knobs.cubes && !knobs.heads : !knobs.parts,
           "cubes and heads are knobs of blocks, and parts of split");
   Plan plan = (splits ? plan_split : plan_blocks)(target, problem, knobs);
-  for (const auto& [knob, field] :
-       {std::pair(knobs.rows, &plan.tiling.rows), {knobs.keys, &plan.tiling.keys}}) {
-    require(!knob || (*knob % 16 == 0 && *knob <= 256),
-            "rows and keys are multiples of 16, up to 256");
-    *field = static_cast<int>(knob.value_or(*field));
-  }
-  plan.tiling.stages = static_cast<int>(knobs.stages.value_or(plan.tiling.stages));
+  force_tiling(plan.tiling, knobs, knobs.keys, strategy);
   return plan;
 }
 
@@ -194,6 +256,9 @@ std::string describe_plan(const Plan& plan) {
 }
 
 std::vector<std::string> menu_of(const Target& target, const Problem& problem) {
+  if (problem.forward) {
+    return {"blocks,parts=1", "blocks,parts=2"};
+  }
   std::vector<std::string> strategies;
   if (!problem.is_packed()) {
     strategies = {"split,parts=1", "split,parts=2"};
@@ -206,6 +271,56 @@ std::vector<std::string> menu_of(const Target& target, const Problem& problem) {
     }
   }
   return strategies;
+}
+
+std::vector<Pass> plan_gradients(const Target& target, const Problem& problem,
+                                 std::string_view strategy) {
+  Knobs knobs;
+  parse_strategy("attention_backward", strategy, {"blocks"},
+                 {{"rows", &knobs.rows},
+                  {"keys", &knobs.keys},
+                  {"queries", &knobs.queries},
+                  {"stages", &knobs.stages},
+                  {"cubes", &knobs.cubes},
+                  {"heads", &knobs.heads},
+                  {"parts", &knobs.parts}});
+  std::vector<Pass> passes{{}, {.gives_k = true, .gives_v = true}};
+  if (suits_one_pass(target, problem)) {
+    passes.erase(passes.begin());
+  } else if (!target.is_cpu() && problem.q.shape(3) + problem.v.shape(3) > 256) { // Too many sums.
+    passes = {{}, {.gives_k = true}, {.gives_v = true}};
+  }
+  const Problem turned = problem.transposed();
+  for (Pass& pass : passes) {
+    const bool is_over_keys = pass.gives_k || pass.gives_v;
+    Tiling tiling = tiling_for_pass(target, problem, pass);
+    force_tiling(tiling, knobs, is_over_keys ? knobs.queries : knobs.keys, strategy);
+    if (!is_over_keys) {
+      pass.plan = scheduled(target, problem, knobs, tiling, problem.heads());
+      continue;
+    }
+    const std::int64_t blocks = std::max<std::int64_t>(
+        problem.batch() * problem.shared_heads() * ceil_div(problem.keys(), tiling.rows), 1);
+    const std::int64_t steps = ceil_div(problem.queries(), tiling.keys);
+    const std::int64_t useful = std::min(steps, steps * problem.group() / least_steps_of_part);
+    const std::int64_t room = target.multiprocessors * (problem.options.causal ? 2 : 1) / blocks;
+    const std::int64_t parts =
+        knobs.parts.value_or(std::max<std::int64_t>(std::min(room, useful), 1));
+    pass.plan = scheduled(target, turned, knobs, tiling, problem.shared_heads() * parts);
+    pass.plan.parts = parts;
+  }
+  return passes;
+}
+
+std::string describe_passes(std::span<const Pass> passes) {
+  std::vector<std::string> texts;
+  for (const auto& [plan, gives_k, gives_v] : passes) {
+    texts.push_back(
+        fmt::format("d{}{}{} by {}x{}{}", passes.size() == 1 || (!gives_k && !gives_v) ? "Q" : "",
+                    gives_k ? "K" : "", gives_v ? "V" : "", plan.tiling.rows, plan.tiling.keys,
+                    plan.parts > 1 ? fmt::format(" in {} parts", plan.parts) : ""));
+  }
+  return fmt::format("blocks: {}", fmt::join(texts, ", "));
 }
 
 Tensor for_gathering(const Tensor& x) {

@@ -29,7 +29,7 @@ public:
   }
 
   void check_operands(const Problem& problem) const {
-    const auto& [q, k, v, table, options] = problem;
+    const auto& [q, k, v, table] = std::tie(problem.q, problem.k, problem.v, problem.table);
     const std::string given =
         fmt::format("and not {}, {} and {}", describe(q), describe(k), describe(v));
     require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4,
@@ -70,6 +70,20 @@ public:
     const std::int64_t sequences = options.query_ends ? options.query_ends->size() : 0;
     check_counts("query_ends", options.query_ends, sequences);
     check_counts("key_ends", options.key_ends, sequences);
+  }
+
+  void check_forward(const Problem& problem, const ops::AttentionResults& forward) const {
+    const auto check = [&](std::string_view name, const Tensor& x, StorageType dtype,
+                           const Dims& shape) {
+      require(x.dtype() == dtype && x.shape() == shape, "{} of {} {}, and not {}", name,
+              name_of(dtype), to_string(shape), describe(x));
+    };
+    const Dims shape = problem.result_shape();
+    check("a result", forward.result, problem.q.dtype(), shape);
+    check("a log-sum-exp", forward.log_sum_exp, f32, {shape[0], shape[1], shape[2]});
+    check("a gradient", forward.gradient, problem.q.dtype(), shape);
+    require(problem.options.score.has_value() == problem.options.score_derivative.has_value(),
+            "score and score_derivative together");
   }
 
   [[nodiscard]] Tensor broadcast(std::string_view name, const Tensor& x, const Dims& shape) const {
@@ -138,12 +152,26 @@ void settle_tensors(const Checker& checker, Problem& problem) {
   }
 }
 
+/// A placeholder with dense rows, whose other axes lie in memory as those of `like` do.
+Tensor laid_out_like(const Tensor& like, const Dims& shape) {
+  Dims strides{0, 0, 0, 1};
+  std::int64_t size = shape[3];
+  const Dims order = memory_order(like);
+  for (const std::int64_t axis : llvm::reverse(order)) {
+    if (axis < 3) {
+      strides[static_cast<int>(axis)] = size;
+      size *= std::max<std::int64_t>(shape[static_cast<int>(axis)], 1);
+    }
+  }
+  return Tensor::placeholder(like.dtype(), {element_count(shape)}).view(shape, strides);
+}
+
 } // namespace
 
 Problem::Problem(const Call& call)
     : q(call.operands[0]), k(call.operands[1]), v(call.operands[2]), options(call.options) {
   const Checker checker(call.operation);
-  if (call.operands.size() > 3) {
+  if (call.operands.size() == 5) {
     checker.require(!options.query_lengths && !options.key_lengths && !is_packed() &&
                         !options.key_ends,
                     "no lengths or ends but those of its cache");
@@ -152,6 +180,12 @@ Problem::Problem(const Call& call)
   }
   checker.check_operands(*this);
   checker.check_sequences(*this);
+  if (call.operands.size() == 6) {
+    checker.check_forward(*this, forward.emplace(ops::AttentionResults{
+                                     call.operands[3], call.operands[4], call.operands[5]}));
+  } else {
+    options.score_derivative.reset();
+  }
   checker.require(std::isfinite(scale()) && is_in_range_of_f32(scale() * 2),
                   "a finite scale in the range of f32, and not {}", scale());
   const double cap = options.soft_cap.value_or(1);
@@ -167,9 +201,13 @@ Problem::Problem(const Call& call)
     dtypes.insert(dtypes.begin(), f32);
     options.score = checker.traced("score", *options.score, dtypes, f32, call.target);
   }
-  if (keys() == 0) { // There is no score, and these may have no element to read.
+  if (options.score_derivative) {
+    options.score_derivative =
+        checker.traced("score_derivative", *options.score_derivative, dtypes, f32, call.target);
+  }
+  if (keys() == 0 || q.size() == 0) { // There is no score, and these may have no element to read.
     options.bias = options.mask = std::nullopt;
-    options.score = options.visible = std::nullopt;
+    options.score = options.score_derivative = options.visible = std::nullopt;
     options.extras.clear();
   }
 }
@@ -185,21 +223,28 @@ std::vector<StorageType> Problem::position_dtypes() const {
 }
 
 std::vector<Tensor> Problem::results() const {
-  const Dims shape{batch(), heads(), queries(), v.shape(3)};
-  Dims strides{0, 0, 0, 1};
-  std::int64_t size = shape[3];
-  const Dims order = memory_order(q);
-  for (const std::int64_t axis : llvm::reverse(order)) {
-    if (axis < 3) {
-      strides[static_cast<int>(axis)] = size;
-      size *= std::max<std::int64_t>(shape[static_cast<int>(axis)], 1);
-    }
+  if (forward) {
+    return {laid_out_like(q, q.shape()), laid_out_like(k, k.shape()), laid_out_like(v, v.shape())};
   }
-  std::vector all{Tensor::placeholder(q.dtype(), {element_count(shape)}).view(shape, strides)};
+  const Tensor result = laid_out_like(q, result_shape());
   if (options.log_sum_exp) {
-    all.push_back(Tensor::placeholder(f32, {batch(), heads(), queries()}));
+    return {result, Tensor::placeholder(f32, {batch(), heads(), queries()})};
   }
-  return all;
+  return {result};
+}
+
+Problem Problem::transposed() const {
+  Problem other = *this;
+  other.is_transposed = !is_transposed;
+  ops::AttentionOptions& own = other.options;
+  std::swap(own.query_lengths, own.key_lengths);
+  std::swap(own.query_ends, own.key_ends);
+  const auto turned = [](const Tensor& x) { return x.permute({0, 1, 3, 2}); };
+  for (std::optional<Tensor>* x : {&own.bias, &own.mask}) {
+    *x = *x ? std::optional(turned(**x)) : std::nullopt;
+  }
+  std::ranges::transform(own.extras, own.extras.begin(), turned);
+  return other;
 }
 
 } // namespace kiln::detail::attention

@@ -10,7 +10,8 @@ namespace kiln::detail::attention {
 using Call = ops::Call<ops::AttentionOptions>;
 
 struct Problem {
-  /// Throws if the call is wrong. With five operands, the keys and the values lie in pages.
+  /// Throws if the call is wrong. With five operands, the keys and the values lie in pages. With
+  /// six, it asks for gradients.
   explicit Problem(const Call& call);
 
   [[nodiscard]] std::int64_t batch() const { return q.shape(0); }
@@ -20,17 +21,27 @@ struct Problem {
   [[nodiscard]] std::int64_t group() const {
     return heads() / std::max<std::int64_t>(shared_heads(), 1);
   }
-  [[nodiscard]] std::int64_t queries() const { return q.shape(2); }
+  [[nodiscard]] std::int64_t queries() const { return (is_transposed ? k : q).shape(2); }
   /// The most that a sequence can have.
-  [[nodiscard]] std::int64_t keys() const { return k.shape(2) * (table ? table->shape(1) : 1); }
+  [[nodiscard]] std::int64_t keys() const {
+    return (is_transposed ? q : k).shape(2) * (table ? table->shape(1) : 1);
+  }
   [[nodiscard]] bool is_packed() const { return options.query_ends.has_value(); }
   [[nodiscard]] bool has_own_mask() const { return options.mask || options.visible; }
   [[nodiscard]] double scale() const;
+  /// Whether a score is its product times a positive scale, for a dtype of 16 bits.
+  [[nodiscard]] bool has_plain_scores() const {
+    return !options.soft_cap && !options.bias && !options.score && scale() > 0 && q.dtype() != f32;
+  }
 
   /// The dtypes of what the `visible` function takes. `score` takes an f32 before those.
   [[nodiscard]] std::vector<StorageType> position_dtypes() const;
+  [[nodiscard]] Dims result_shape() const { return {batch(), heads(), queries(), v.shape(3)}; }
   /// Placeholders.
   [[nodiscard]] std::vector<Tensor> results() const;
+  /// The problem of the transposed scores. Whatever else speaks of its queries means the true keys,
+  /// and the reverse. Only the operands keep their names.
+  [[nodiscard]] Problem transposed() const;
 
   Tensor q;
   Tensor k;
@@ -38,6 +49,8 @@ struct Problem {
   std::optional<Tensor> table;
   /// Its tensors are broadcast, its functions are traced, and a cache's lengths are `key_lengths`.
   ops::AttentionOptions options;
+  std::optional<ops::AttentionResults> forward;
+  bool is_transposed = false;
 };
 
 } // namespace kiln::detail::attention

@@ -1,23 +1,10 @@
-// The code that the attention kernels share, and its arguments.
+// The masks, the scores and the softmax that the attention kernels share, and their arguments.
 #include "kernels/src/attention/scores.hpp"
 
 #include <numbers>
 
 namespace kiln::detail::attention {
 namespace {
-
-Int element_at(const In<Int>& counts, const Int& position) {
-  return cast(Int(View(counts)[{position}]), i64);
-}
-
-Int clamped(const Int& count, const Int& least, const Int& most) {
-  return cast(clamp(count, cast(least, i64), cast(most, i64)), index_type);
-}
-
-/// The end of the sequence before `number`.
-Int start_of(Scope& s, const In<Int>& ends, const Int& number) {
-  return s.guard(number > 0, s.constant(0, i64), [&] { return element_at(ends, number - 1); });
-}
 
 Parameter<ScoreTensor>::Argument varying_part(const Tensor& given) {
   std::vector parts{given};
@@ -42,44 +29,6 @@ std::optional<KeyedFunction> keyed(const std::optional<Elementwise>& traced, con
 }
 
 } // namespace
-
-Sequence Sequences::at(Scope& s, const Int& number) const {
-  const Int zero = s.constant(0, index_type);
-  if (!query_ends || !key_ends) {
-    const auto length = [&](const std::optional<In<Int>>& lengths, const Int& most) {
-      return lengths ? clamped(element_at(*lengths, number), zero, most) : most;
-    };
-    const Int queries = length(query_lengths, most_queries);
-    return {number, number, zero, queries, zero, length(key_lengths, most_keys)};
-  }
-  const auto span = [&](const In<Int>& ends, const Int& most, const Int& last_end) {
-    const Int start = clamped(start_of(s, ends, number), zero, most);
-    const Int end = s.guard(number < ends.shape(0), cast(last_end, i64),
-                            [&] { return element_at(ends, number); });
-    return std::pair(start, Int(clamped(end, start, most) - start));
-  };
-  const auto [query_start, queries] = span(*query_ends, most_queries, most_queries);
-  const auto [key_start, keys] = span(*key_ends, most_keys, zero);
-  return {number, zero, query_start, queries, key_start, keys};
-}
-
-void Sequences::check(Scope& s) const {
-  const auto check_each = [&](const std::optional<In<Int>>& counts, const Int& most) {
-    if (!counts) {
-      return;
-    }
-    const Int stop = select(s.cube_pos() == 0, counts->shape(0), 0);
-    for (const Int i : s.range(s.unit_pos(), stop, s.cube_dim().count())) {
-      const Int least = are_packed() ? start_of(s, *counts, i) : s.constant(0, i64);
-      const Int count = element_at(*counts, i);
-      s.assert_((least <= count) & (count <= cast(most, i64)),
-                are_packed() ? "the ends of the sequences never fall, and lie within the tensor"
-                             : "the length of a sequence is from 0 to what its tensor holds");
-    }
-  };
-  check_each(are_packed() ? query_ends : query_lengths, most_queries);
-  check_each(are_packed() ? key_ends : key_lengths, most_keys);
-}
 
 Number ScoreTensor::read(const ScorePlace& place) const {
   const Sequence& sequence = place.sequence;
@@ -127,10 +76,13 @@ Tile Visibility::sees(Scope& s, const QueryRows& rows, const Int& first_key,
 }
 
 std::vector<Number> Visibility::operands_at(const ScorePlace& place) const {
+  const Sequence& sequence = place.sequence;
+  const Int row = min(place.query, sequence.queries - 1);
   std::vector<Number> operands;
-  for (const Int& position :
-       {place.sequence.number, place.head,
-        place.sequence.position_of(min(place.query, place.sequence.queries - 1)), place.key}) {
+  for (const Int& position : {sequence.number, place.head,
+                              is_transposed ? max(place.key, 0) + sequence.queries - sequence.keys
+                                            : sequence.position_of(row),
+                              is_transposed ? row : place.key}) {
     operands.emplace_back(cast(position, i32));
   }
   for (const ScoreTensor& extra : extras) {
@@ -139,40 +91,43 @@ std::vector<Number> Visibility::operands_at(const ScorePlace& place) const {
   return operands;
 }
 
+Tile Scoring::capped(const Tile& products, const Float& factor) const {
+  if (!soft_cap) {
+    return products * factor;
+  }
+  const Tile ratios = products * (factor / *soft_cap);
+  return (form == ScoreForm::Exact ? tanh(ratios) : approx::tanh(ratios)) * *soft_cap;
+}
+
+Tile Scoring::changed(Scope& s, const QueryRows& rows, const Int& first_key, const Tile& capped,
+                      const std::optional<KeyedFunction>& last) const {
+  if (!bias && !last) {
+    return capped;
+  }
+  const auto change = [&](const Float& score, const Int& head, const Int& query, const Int& key) {
+    const ScorePlace place{rows.sequence, head, query, key};
+    std::vector<Number> operands{bias ? score + cast(bias->read(place), f32).as<Float>() : score};
+    if (!last) {
+      return operands.front();
+    }
+    std::ranges::copy(visibility.operands_at(place), std::back_inserter(operands));
+    return last->expand(s, operands).front();
+  };
+  const Tile keys = column_indices(s, capped.shape().columns) + first_key;
+  return map({capped, rows.heads, rows.queries, keys}, change);
+}
+
 Softmax::Softmax(Scope& s, const Scoring& scoring, const QueryRows& rows, int value_width,
                  std::optional<Float> factor)
     : sum(s, f32, {rows.queries.shape().rows, value_width}), s_(s), scoring_(scoring), rows_(rows),
       scale_(factor ? scoring.scale * *factor : scoring.scale), peak_(sum.per_row(-infinity)),
       total_(sum.per_row(0)) {}
 
-Tile Softmax::scores_of(const Tile& products, const Int& first_key) const {
-  if (scoring_.form == ScoreForm::Scaled) {
-    return products;
-  }
-  const auto capped = [&](const Float& cap) {
-    const Tile ratios = products * (scale_ / cap);
-    return (scoring_.form == ScoreForm::Exact ? tanh(ratios) : approx::tanh(ratios)) * cap;
-  };
-  const Tile scaled = scoring_.soft_cap ? capped(*scoring_.soft_cap) : products * scale_;
-  if (!scoring_.bias && !scoring_.function) {
-    return scaled;
-  }
-  const auto change = [&](const Float& score, const Int& head, const Int& query, const Int& key) {
-    const ScorePlace place{rows_.sequence, head, query, key};
-    std::vector<Number> operands{
-        scoring_.bias ? score + cast(scoring_.bias->read(place), f32).as<Float>() : score};
-    if (!scoring_.function) {
-      return operands.front();
-    }
-    std::ranges::copy(scoring_.visibility.operands_at(place), std::back_inserter(operands));
-    return scoring_.function->expand(s_, operands).front();
-  };
-  const Tile keys = column_indices(s_, products.shape().columns) + first_key;
-  return map({scaled, rows_.heads, rows_.queries, keys}, change);
-}
-
 Tile Softmax::weigh(const Tile& products, const Int& first_key, const Bool& is_cut) {
-  TileVar scores = scores_of(products, first_key);
+  TileVar scores = scoring_.form == ScoreForm::Scaled
+                       ? products
+                       : scoring_.changed(s_, rows_, first_key, scoring_.capped(products, scale_),
+                                          scoring_.function);
   s_.if_(is_cut, [&] {
     scores = select(scoring_.visibility.sees(s_, rows_, first_key, scores), scores, -infinity);
   });
@@ -206,38 +161,20 @@ Tile Softmax::peak() const {
 
 Tile Softmax::total() const { return select(is_empty(), 0, total_); }
 
-Corner gathered_rows(const Feed& feed, const In<Float>& x,
-                     std::function<RowPlace(const Int&)> locate) {
-  Corner corner = feed.at({});
-  corner.locate = [x, locate = std::move(locate)](const Int& row,
-                                                  const Int& column) -> GuardedOffset {
-    const auto [batch, head, token, exists] = locate(row);
-    const auto step = [&](const Int& coordinate, int axis) {
-      return select(exists, coordinate, 0) * x.stride(axis);
-    };
-    const Int start = step(batch, 0) + step(head, 1) + step(token, 2);
-    return {x.vector_size() == 1 ? start + (column * x.stride(3))
-                                 : quotient(start + column, x.vector_size()),
-            exists & (column < x.shape(3))};
-  };
-  return corner;
-}
-
-Parameter<Sequences>::Argument sequences_of(const Problem& problem) {
-  const ops::AttentionOptions& options = problem.options;
-  return {as_index(problem.queries()), as_index(problem.keys()), options.query_lengths,
-          options.key_lengths,         options.query_ends,       options.key_ends};
-}
-
 Parameter<Visibility>::Argument visibility_of(const Problem& problem, const Target& target) {
   const ops::AttentionOptions& options = problem.options;
   // A block's rows go past the last query, and its position may be as low as -queries.
   const std::int64_t beyond = std::max(problem.queries(), problem.keys()) + 1024;
   std::vector<Parameter<ScoreTensor>::Argument> extras;
   std::ranges::transform(options.extras, std::back_inserter(extras), varying_part);
-  return {as_index(std::min(options.window.value_or(beyond), beyond)),
-          as_index(options.causal ? 0 : beyond), score_tensor(options.mask),
-          keyed(options.visible, target), extras};
+  const std::int64_t behind = std::min(options.window.value_or(beyond), beyond);
+  const std::int64_t ahead = options.causal ? 0 : beyond;
+  return {as_index(problem.is_transposed ? ahead + 1 : behind),
+          as_index(problem.is_transposed ? behind - 1 : ahead),
+          score_tensor(options.mask),
+          keyed(options.visible, target),
+          extras,
+          problem.is_transposed};
 }
 
 Parameter<Scoring>::Argument scoring_of(const Problem& problem, const Target& target,
@@ -251,6 +188,7 @@ Parameter<Scoring>::Argument scoring_of(const Problem& problem, const Target& ta
           options.soft_cap ? std::optional(Scalar(*options.soft_cap, f32)) : std::nullopt,
           score_tensor(options.bias),
           keyed(options.score, target),
+          keyed(options.score_derivative, target),
           visibility_of(problem, target),
           std::max(least, is_exact ? ScoreForm::Exact : inexact)};
 }

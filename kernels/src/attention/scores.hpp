@@ -1,62 +1,13 @@
-// What every attention kernel shares: where a sequence lies, which keys a query sees, and the
-// softmax that takes its scores a block at a time.
+// Which keys a query sees, how products become scores, and the softmax that takes its scores a
+// block at a time.
 #pragma once
 
-#include "kernels/src/attention/problem.hpp"
-#include "kernels/src/common/library_kernel.hpp"
+#include "kernels/src/attention/sequences.hpp"
 #include "kernels/src/map/keyed_function.hpp"
-
-#include <kiln/frontend/barriers.hpp>
-#include <kiln/tiles.hpp>
 
 namespace kiln::detail::attention {
 
 inline constexpr float infinity = std::numeric_limits<float>::infinity();
-
-/// Lets this kernel be launched while the last one runs, and the next while this one does.
-inline void start_early(Scope& s) {
-  await_previous_launch(s);
-  allow_next_launch(s);
-}
-
-/// One sequence's place in the tensors. Its queries and keys are counted from its own first.
-struct Sequence {
-  Int number;
-  Int batch;
-  Int query_start;
-  Int queries;
-  Int key_start;
-  Int keys;
-
-  [[nodiscard]] Int position_of(const Int& query) const { return query + keys - queries; }
-};
-
-/// A kernel's parameter. A length or an end that is out of range is clamped, and `check` reports
-/// it.
-struct Sequences {
-  Int most_queries;
-  Int most_keys;
-  std::optional<In<Int>> query_lengths;
-  std::optional<In<Int>> key_lengths;
-  std::optional<In<Int>> query_ends;
-  std::optional<In<Int>> key_ends;
-
-  [[nodiscard]] bool are_packed() const { return query_ends.has_value(); }
-  /// What follows the last packed sequence counts as one more, which has no keys.
-  [[nodiscard]] Sequence at(Scope& s, const Int& number) const;
-  /// The first cube faults if any is out of range.
-  void check(Scope& s) const;
-};
-
-/// The queries whose results a cube holds. The tiles have an element for each of its rows.
-struct QueryRows {
-  Sequence sequence;
-  Tile heads;
-  Tile queries;
-  /// The least and the greatest of those.
-  Int first;
-  Int last;
-};
 
 /// What one score belongs to. Its query and its key may lie outside the sequence.
 struct ScorePlace {
@@ -88,6 +39,8 @@ struct Visibility {
   std::optional<ScoreTensor> mask;
   std::optional<KeyedFunction> function;
   std::vector<ScoreTensor> extras;
+  /// As the problem's. A user's function gets the true query and key.
+  bool is_transposed;
 
   [[nodiscard]] bool has_own_mask() const { return mask || function; }
   /// No row sees a key outside it.
@@ -116,8 +69,15 @@ struct Scoring {
   std::optional<Float> soft_cap;
   std::optional<ScoreTensor> bias;
   std::optional<KeyedFunction> function;
+  std::optional<KeyedFunction> derivative;
   Visibility visibility;
   ScoreForm form;
+
+  /// The products times `factor`, under any soft cap.
+  [[nodiscard]] Tile capped(const Tile& products, const Float& factor) const;
+  /// What `last`, if there is one, gives for those with their bias.
+  [[nodiscard]] Tile changed(Scope& s, const QueryRows& rows, const Int& first_key,
+                             const Tile& capped, const std::optional<KeyedFunction>& last) const;
 };
 
 /// The softmax of some rows, and the sum of the values that it has weighed so far.
@@ -142,7 +102,6 @@ public:
   Accumulator sum;
 
 private:
-  [[nodiscard]] Tile scores_of(const Tile& products, const Int& first_key) const;
   [[nodiscard]] Tile is_empty() const;
 
   Scope& s_;
@@ -153,20 +112,7 @@ private:
   TileVar total_;
 };
 
-/// Where a row of a box lies in a tensor of four axes. It is zeros unless it `exists`.
-struct RowPlace {
-  Int batch;
-  Int head;
-  Int token;
-  Bool exists;
-};
-
-/// A box of the feed whose rows lie where `locate` says. `x` is the feed's tensor.
-Corner gathered_rows(const Feed& feed, const In<Float>& x,
-                     std::function<RowPlace(const Int&)> locate);
-
 // A problem's arguments for these parameters.
-Parameter<Sequences>::Argument sequences_of(const Problem& problem);
 Parameter<Visibility>::Argument visibility_of(const Problem& problem, const Target& target);
 /// Its form is `least`, or a later one if the options need that.
 Parameter<Scoring>::Argument scoring_of(const Problem& problem, const Target& target,

@@ -1,4 +1,5 @@
 // The kinds of feed, and unit-level code on a tile's runs.
+#include "tests/frontend/tile_kernels.hpp"
 #include "tests/support/fixtures.hpp"
 
 #include <kiln/runtime/layout.hpp>
@@ -37,6 +38,32 @@ TEST_SUITE("by architecture") {
       check(y, tabulate(y.size(),
                         [](auto i) { return i < 480 ? ((29 - (i / 16)) * 16) + (i % 16) : 0; }));
     }
+  }
+
+  TEST_CASE_FIXTURE(OnFeeds, "each step of each cube adds its product to the elements inside") {
+    const Tensor x = upload(tabulate(200 * 16, [](auto i) { return i / 16 % 5; }), f16);
+    const Tensor y = upload(Values(std::size_t{50} * 60, 1), f32).reshape({50, 60});
+    Kernel{"adding", add_products}.launch(stream, Grid(3), x.reshape({200, 16}), y);
+    check(y, tabulate(y.size(), [](std::int64_t i) {
+            std::int64_t sum = 1;
+            for (std::int64_t row = i / 60; row < 200; row += 64) {
+              sum += (row % 5) * (i % 5) * 16 * 3;
+            }
+            return sum;
+          }));
+  }
+
+  TEST_CASE_FIXTURE(OnFeeds, "a row of a shared tile meets each row of an accumulator") {
+    const Kernel kernel{"rows", [](Scope& s, In<Float> x, Out<Float> y) {
+                          const SharedTile all = share(load(x, {{0, 0}, {40, 40}}));
+                          const Accumulator like(s, f32, {16, 40});
+                          store(y, {0, 0}, like + load_row(like, all, 13));
+                          store(y, {16, 0}, like + load_row(like, all.transposed(), 13));
+                        }};
+    const Tensor y = stream.empty(f32, {32, 40});
+    kernel.launch(stream, Grid(1), counting(f32, {40, 40}), y);
+    check(y,
+          tabulate(y.size(), [](auto i) { return i < 640 ? 520 + (i % 40) : (i % 40 * 40) + 13; }));
   }
 
   TEST_CASE_FIXTURE(OnFeeds, "a feed with a window gives what a tap sees") {

@@ -28,12 +28,26 @@ _DTYPES = {name: dtype for dtype, long in NAMES.items() for name in (long, str(d
 _NOT_IN_NUMPY = (DType.bf16, DType.e4m3, DType.e5m2)
 
 
+def _name_of(dtype: Any) -> str:
+    return getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+
+
 def dtype_of(given: Any) -> DType:
     """For a name, or another library's dtype."""
-    name = getattr(given, "__name__", str(given)).removeprefix("torch.")
+    name = _name_of(given)
     if name not in _DTYPES:
         raise ArgumentError(f"Kiln has no dtype {given!r}; give one such as kiln.f32 or 'bfloat16'")
     return _DTYPES[name]
+
+
+def _is_same_dtype(own: DType, other: object) -> bool:
+    """`x.dtype == numpy.float32` must not be false for f32."""
+    if isinstance(other, DType):
+        return own is other
+    return _DTYPES.get(_name_of(other)) is own
+
+
+DType.__eq__ = _is_same_dtype  # type: ignore[method-assign, assignment]
 
 
 def typed_number(given: Any) -> _native.Scalar | None:

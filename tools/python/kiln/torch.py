@@ -12,6 +12,8 @@ from typing import Any
 import torch
 
 from . import _native, ops
+from ._attention import differentiable_attention as differentiable_attention
+from ._attention import scaled_dot_product_attention as scaled_dot_product_attention
 from ._errors import Error
 from ._libraries import NAMES, dtype_of
 from ._native import OptionType

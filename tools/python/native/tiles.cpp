@@ -100,6 +100,12 @@ void bind_tile(nb::module_& module) {
             return like.is_none() ? load(self, here()) : load_like(tile_of(like), self, here());
           },
           "like"_a = nb::none(), "A copy in registers.")
+      .def(
+          "load_row",
+          [](const SharedTile& self, nb::handle like, int row) {
+            return load_row(tile_of(like), self, row, here());
+          },
+          "like"_a, "row"_a, "One row, in the layout of each row of `like`.")
       .def("memory", [](const SharedTile& self) { return self.memory(here()); });
   module.def("share", [](nb::handle x) { return share(tile_of(x), here()); }, "tile"_a);
   module.def(

@@ -131,5 +131,8 @@ private:
 /// The same, into the layout of a tile of its shape.
 [[nodiscard]] KILN_API Tile load_like(const Tile& like, const SharedTile& from,
                                       Location at = Location::current());
+/// One of its rows, in the layout of each row of `like`.
+[[nodiscard]] KILN_API Tile load_row(const Tile& like, const SharedTile& from, int row,
+                                     Location at = Location::current());
 
 } // namespace kiln

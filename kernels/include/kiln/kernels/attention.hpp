@@ -47,6 +47,12 @@ struct AttentionOptions {
   std::optional<Tensor> key_scale{};
   std::optional<Tensor> value_scale{};
 
+  /// For `attention_backward`: the derivative of `score` by its first argument, with its arguments.
+  std::optional<Elementwise> score_derivative{};
+  /// For `attention_backward`: lets the queries' gradient add up in any order. That is faster, and
+  /// its last bits then differ from run to run.
+  bool unordered = false;
+
   /// Adds a second result: the f32 [batch, heads, queries] logarithm of each softmax's denominator.
   bool log_sum_exp = false;
   /// "autotune", "heuristic", or a routine with knobs, as in "blocks,keys=64". Empty for the
@@ -64,6 +70,24 @@ struct AttentionOptions {
 /// Into `outputs`, which may overlap no input.
 KILN_API void attention(const Stream& stream, const Tensor& q, const Tensor& k, const Tensor& v,
                         const ListOf<Tensor>& outputs, const AttentionOptions& options = {});
+
+/// What `attention` gave with `log_sum_exp`, and the gradient of a loss by its first result.
+struct AttentionResults {
+  Tensor result;
+  Tensor log_sum_exp;
+  Tensor gradient;
+};
+
+/// The gradients of that loss by `q`, `k` and `v`, each with its axes in the order of its
+/// operand's. The options are those that `attention` had.
+[[nodiscard]] KILN_API std::vector<Tensor> attention_backward(const Stream& stream, const Tensor& q,
+                                                              const Tensor& k, const Tensor& v,
+                                                              const AttentionResults& forward,
+                                                              const AttentionOptions& options = {});
+KILN_API void attention_backward(const Stream& stream, const Tensor& q, const Tensor& k,
+                                 const Tensor& v, const AttentionResults& forward,
+                                 const ListOf<Tensor>& outputs,
+                                 const AttentionOptions& options = {});
 
 /// Keys and values that lie in pages. All of it stays on the device.
 struct PagedCache {
