@@ -98,6 +98,24 @@ TEST_CASE_FIXTURE(InC, "named options reach all of a matmul's epilogue") {
   CHECK(total_value == 32); // 0.5 * 2 * 2 * (1 + 4 + 16) - 10
 }
 
+TEST_CASE_FIXTURE(InC, "a named option takes a function as its text") {
+  const std::string text = trace([](const Int& /*sequence*/, const Int& /*head*/,
+                                    const Int& /*query*/, const Int& key) { return key > 0; },
+                                 {i32, i32, i32, i32})
+                               .text();
+  std::array<std::int64_t, 4> shape{1, 1, 3, 8};
+  std::array<std::int64_t, 4> strides{0, 0, 1, 0};
+  std::array<float, 24> results{};
+  const DLTensor tokens{values.data(), x.device, 4, x.dtype, shape.data(), strides.data(), 0};
+  const DLTensor out{results.data(), x.device, 4, x.dtype, shape.data(), nullptr, 0};
+  const std::array<KilnOption, 2> named{{{"visible", nullptr, text.c_str(), nullptr, 0, 0},
+                                         {"scale", nullptr, nullptr, nullptr, 0, 0}}};
+  const KilnRunOptions options = naming(named);
+  REQUIRE(kiln_run(stream, "attention", std::array{tokens, tokens, tokens}.data(), 3, &out, 1,
+                   &options) == KILN_OK);
+  CHECK(std::ranges::count(results, 3) == 24); // The mean of 2 and 4
+}
+
 TEST_CASE_FIXTURE(InC, "a named option that is unknown or of a wrong type is refused") {
   const auto refuses = [&](std::string_view part, const KilnOption& option) {
     const KilnRunOptions options = naming({&option, 1});

@@ -49,6 +49,9 @@ TEST_CASE_FIXTURE(OnSim, "each of the library's operations writes to a given out
   const Tensor tokens = x.reshape({1, 1, 6, 1}).broadcast_to({1, 1, 6, 8});
   const std::vector cache{tokens, tokens, tokens, stream.zeros(i32, {1, 1}), upload({5}, i32)};
   for (const ops::Operation* operation : ops::operations()) {
+    if (operation->name() == "attention_backward") {
+      continue; // It needs scratch memory. tests/python gives it outputs.
+    }
     INFO(std::string(operation->name()));
     const std::vector<Tensor>& dense = operation->name() == "conv" ? image_and_filter : all;
     const std::span operands = std::span(operation->name().ends_with("attention") ? cache : dense)

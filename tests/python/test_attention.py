@@ -223,6 +223,16 @@ def test_a_long_sequence_among_short_ones_is_cut_into_parts(hopper):
     check(Problem(q, k, v, sequences, {"key_lengths": ints(*lengths), "causal": True}))
 
 
+def test_an_fp8_cache_takes_queries_beyond_the_range_of_f16(hopper):
+    q, k, v = operands(3, 64, shared_heads=1)
+    k, v = (x.to(torch.float8_e4m3fn) for x in (k, v))
+    cache = k.view(4, 1, 16, 16), v.view(4, 1, 16, 16), ints(0, 1, 2, 3)[None], ints(64)
+    for size in 2.0**-60, 2.0**60:
+        problem = whole(q * size, k.float(), v.float(), scale=0.25 / size)
+        problem.cache = cache
+        check(problem)
+
+
 def test_pages_before_the_window_may_be_gone(hopper):
     q, k, v = operands(1, 64, shared_heads=1)
     cache = [x.view(4, 1, 16, 16) for x in (k, v)] + [ints(-1, -1, 2, 3)[None], ints(64)]
@@ -245,9 +255,9 @@ def test_a_length_out_of_range_is_a_fault_that_the_device_survives(hopper, optio
     check(whole(q, k, v))
 
 
-@pytest.mark.parametrize("page", [-1, 4, 2**31 - 1])
-def test_a_page_out_of_range_is_a_fault(hopper, page):
-    pool = randn(4, 1, 16, 16)
+@pytest.mark.parametrize(("pages", "page"), [(4, -1), (4, 4), (4, 2**31 - 1), (0, 0)])
+def test_a_page_out_of_range_is_a_fault(hopper, pages, page):
+    pool = randn(pages, 1, 16, 16)
     with pytest.raises(kiln.Error, match="names a page of the cache"):
         finish(
             kiln.ops.paged_attention(randn(1, 2, 1, 16), pool, pool, ints(1, page)[None], ints(17))

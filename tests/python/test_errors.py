@@ -182,3 +182,12 @@ def test_a_value_that_outlives_its_kernel_is_refused():
         kept[0].unit_pos()
     with pytest.raises(kiln.Error):
         kept[1] + 1
+
+
+def test_a_grid_that_is_no_size_is_refused():
+    @kiln.kernel
+    def fill(s, y: kiln.Out):
+        y[0] = 1
+
+    with pytest.raises(TypeError, match=r"test_errors.py:\d+: .* not NoneType"):
+        fill[None]

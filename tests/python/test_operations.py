@@ -138,3 +138,8 @@ def test_many_calls_leave_memory_flat():
     with kiln.Device("cpu"):
         before = resident_after(1000)
         assert resident_after(250_000) - before < 2 << 20
+
+
+def test_a_dtype_equals_its_counterparts():
+    assert kiln.f32 == np.float32 == kiln.f32 == np.dtype("f4") == kiln.f32
+    assert kiln.f32 not in (np.float64, kiln.i32, 4, None)

@@ -306,6 +306,9 @@ TEST_CASE_FIXTURE(WithHost, "every operation under every strategy can be capture
       operands = {x.reshape({1, 1, 24, 8}), row.reshape({1, 1, 8, 8}), row.reshape({1, 1, 8, 8}),
                   on.zeros(i32, {1, 1}), on.upload(std::vector{5})};
       operands.resize(operation->operand_count(), row);
+    } else if (operation->name() == "attention_backward") {
+      operands.assign(6, x.reshape({1, 1, 24, 8}));
+      operands[4] = on.upload(std::vector<float>(24, 9e4F)).reshape({1, 1, 24});
     }
     std::vector<std::string> strategies = operation->strategies();
     strategies.emplace_back();

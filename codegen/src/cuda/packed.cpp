@@ -69,6 +69,10 @@ bool emit_paired_cast(Writer& out, ValueId id) {
     return false;
   }
   if (is_fp8(from) && out.function.header.target.has(Feature::Fp8Instructions)) {
+    if (to == f16) {
+      out.define_by_word(id, u32, spell_widen_pair(out.prelude, out.word(source, u16), from));
+      return true;
+    }
     const std::string pair = spell_widen_pair(out.prelude, out.word(source, u16, "k / 2"), from);
     const std::string half =
         out.prelude.bit_cast({.dtype = f16, .lanes = 2}, pair) + ".lane(k % 2)";

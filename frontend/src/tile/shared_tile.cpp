@@ -4,6 +4,7 @@
 #include "frontend/src/tile/exchange.hpp"
 #include "ir/src/fail.hpp"
 
+#include <kiln/frontend/casts.hpp>
 #include <kiln/frontend/divisor.hpp>
 #include <kiln/frontend/fragments.hpp>
 #include <kiln/frontend/tensor_map.hpp>
@@ -19,6 +20,12 @@ namespace kiln {
 namespace detail {
 namespace {
 
+SplitCoordinate coordinate_in(const Holders& holders, const AxisLayout& axis, int position,
+                              int lanes) {
+  return axis.is_padded() ? SplitCoordinate(holders.clamped(axis, position, lanes))
+                          : SplitCoordinate(holders.coordinate(axis, 0), axis.offset_of(position));
+}
+
 /// Writes a tile whose runs are whole vectors, and which has no padding in memory.
 void write_vectors(const Holders& holders, const Tile& tile, const StridedTile& to) {
   const TileLayout layout = layout_of(holders, tile);
@@ -28,16 +35,17 @@ void write_vectors(const Holders& holders, const Tile& tile, const StridedTile& 
   auto run = runs.begin();
   walk_runs(layout, [&](int row, int column) {
     const Number whole = splat(*run++, length);
-    holders.s.if_(is_first & holders.is_element(layout.rows, row) &
-                      holders.is_element(layout.columns, column),
-                  [&] {
-                    for (int k = 0; k < length; k += to.vector_size()) {
-                      to[{holders.clamped(layout.rows, row),
-                          holders.clamped(layout.columns, column, length) + k}] =
-                          length == to.vector_size() ? whole
-                                                     : lane_slice(whole, k, k + to.vector_size());
-                    }
-                  });
+    holders.s.if_(
+        is_first & holders.is_element(layout.rows, row) &
+            holders.is_element(layout.columns, column),
+        [&] {
+          const SplitCoordinate first = coordinate_in(holders, layout.columns, column, length);
+          for (int k = 0; k < length; k += to.vector_size()) {
+            vector_at(to, coordinate_in(holders, layout.rows, row, 1),
+                      {first.base, first.offset + k}) =
+                length == to.vector_size() ? whole : lane_slice(whole, k, k + to.vector_size());
+          }
+        });
   });
 }
 
@@ -83,12 +91,6 @@ void write_through_exchange(const Holders& holders, const Tile& tile, const Stri
     }
     to[{row, first}] = join(parts);
   });
-}
-
-SplitCoordinate coordinate_in(const Holders& holders, const AxisLayout& axis, int position,
-                              int lanes) {
-  return axis.is_padded() ? SplitCoordinate(holders.clamped(axis, position, lanes))
-                          : SplitCoordinate(holders.coordinate(axis, 0), axis.offset_of(position));
 }
 
 /// A tile of this shape, from the row `top` on.
@@ -208,12 +210,15 @@ Number read_shared(const StridedTile& tile, const SplitCoordinate& row,
   const Number vector = vector_at(tile, row, column);
   const SplitCoordinate& in_line = tile.format().order == MatrixOrder::RowMajor ? column : row;
   const Int along = modulo(in_line.base + (in_line.offset % size), size);
-  parts.push_back(lane_slice(vector, 0, lanes));
-  for (int k = lanes; k < size; k += lanes) {
-    const Number part = lane_slice(vector, k, k + lanes);
-    parts.push_back(select(along == k, part, parts.back()));
+  // Choosing among whole words spares taking bytes apart, and putting them together again.
+  const int per_word =
+      size_of(tile.dtype()) == 1 && tile.dtype() != boolean && lanes % 4 == 0 ? 4 : 1;
+  const Number words = per_word > 1 ? reinterpret(vector, u32) : vector;
+  for (int k = 0; k < size; k += lanes) {
+    const Number part = lane_slice(words, k / per_word, (k + lanes) / per_word);
+    parts.push_back(k == 0 ? part : select(along == k, part, parts.back()));
   }
-  return parts.back();
+  return per_word > 1 ? reinterpret(parts.back(), tile.dtype()) : parts.back();
 }
 
 } // namespace detail

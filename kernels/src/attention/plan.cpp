@@ -134,8 +134,7 @@ Plan plan_split(const Target& target, const Problem& problem, const Knobs& knobs
   const bool has_lengths = problem.options.key_lengths.has_value();
   // TMA needs a warpgroup, and corners that no plane has to work out together.
   const bool has_tma = overlaps(target, problem) && !has_lengths;
-  // Single planes hide each other's waits. Those that convert fp8 have more to hide.
-  const std::int64_t planes = is_fp8(problem.k.dtype()) ? 8 : 4;
+  constexpr std::int64_t planes = 4; // Cubes of a single plane hide each other's waits.
   tiling.rows = static_cast<int>(knobs.rows.value_or(has_tma ? most_split_rows : split_rows));
   tiling.stages = 3;
 

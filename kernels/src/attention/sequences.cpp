@@ -21,8 +21,10 @@ Int start_of(Scope& s, const In<Int>& ends, const Int& number) {
 
 Corner Sequence::gathered_keys(const Feed& feed, const In<Float>& x, const Int& head,
                                const Int& first) const {
-  return gathered_rows(feed, x, [*this, head, first](const Int& row) -> RowPlace {
-    return {batch, head, key_start + first + row, first + row >= 0};
+  const Int start = row_start(x, batch, head, key_start + first);
+  const Int step = stride_of(x, 2);
+  return gathered_rows(feed, x, [=](const Int& row) -> GuardedOffset {
+    return {start + (row * step), first + row >= 0};
   });
 }
 
@@ -75,18 +77,20 @@ void Sequences::store_rows(const Out<Float>& to, const QueryRows& rows, const In
                : store_final(to, rows.corner(head), tile);
 }
 
+Int stride_of(const In<Float>& x, int axis) { return x.stride(axis) / x.vector_size(); }
+
+Int row_start(const In<Float>& x, const Int& batch, const Int& head, const Int& token) {
+  return (batch * stride_of(x, 0)) + (head * stride_of(x, 1)) + (token * stride_of(x, 2));
+}
+
 Corner gathered_rows(const Feed& feed, const In<Float>& x,
-                     std::function<RowPlace(const Int&)> locate) {
+                     std::function<GuardedOffset(const Int&)> locate) {
   Corner corner = feed.at({});
   corner.locate = [x, locate = std::move(locate)](const Int& row,
                                                   const Int& column) -> GuardedOffset {
-    const auto [batch, head, token, exists] = locate(row);
-    const auto step = [&](const Int& coordinate, int axis) {
-      return select(exists, coordinate, 0) * x.stride(axis);
-    };
-    const Int start = step(batch, 0) + step(head, 1) + step(token, 2);
-    return {x.vector_size() == 1 ? start + (column * x.stride(3))
-                                 : quotient(start + column, x.vector_size()),
+    const auto [start, exists] = locate(row);
+    return {start +
+                (x.vector_size() == 1 ? column * x.stride(3) : quotient(column, x.vector_size())),
             exists & (column < x.shape(3))};
   };
   return corner;

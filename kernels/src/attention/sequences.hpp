@@ -75,17 +75,14 @@ struct Sequences {
                   const Tile& tile) const;
 };
 
-/// Where a row of a box lies in a tensor of four axes. It is zeros unless it `exists`.
-struct RowPlace {
-  Int batch;
-  Int head;
-  Int token;
-  Bool exists;
-};
+/// In the tensor's vectors.
+Int stride_of(const In<Float>& x, int axis);
+/// The subscript at which a row of a tensor of four axes starts.
+Int row_start(const In<Float>& x, const Int& batch, const Int& head, const Int& token);
 
-/// A box of the feed whose rows lie where `locate` says. `x` is the feed's tensor.
+/// A box of the feed whose rows start where `locate` says. `x` is the feed's tensor.
 Corner gathered_rows(const Feed& feed, const In<Float>& x,
-                     std::function<RowPlace(const Int&)> locate);
+                     std::function<GuardedOffset(const Int&)> locate);
 
 Parameter<Sequences>::Argument sequences_of(const Problem& problem);
 

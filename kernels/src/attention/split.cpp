@@ -12,9 +12,18 @@ constexpr int least_steps = 2;
 constexpr int sequences_per_step = 128;
 constexpr int parts_per_step = 64;
 
+/// Most caches have pages of whole runs of so many tokens. A step then looks up each run, and not
+/// each key.
+constexpr int run_tokens = 16;
+/// An fp8 cache is multiplied in f16, to which it converts fastest. The other factors are scaled to
+/// about this, so that f16 has the range for their small elements.
+constexpr float f16_peak = 16384;
+
 struct Pages {
   In<Int> table;
   Divisor tokens;
+  /// Whether that is a multiple of `run_tokens`.
+  bool has_runs;
   std::optional<In<Float>> key_scale;
   std::optional<In<Float>> value_scale;
 };
@@ -99,16 +108,38 @@ void check_pages(Scope& s, const Pages& pages, const Sequence& sequence, const K
   }
 }
 
-/// No key before `low` is read, so its page may be gone.
+/// No key outside `range` is read, so its page may be gone. `check_pages` reports a wrong page.
 Corner corner_in_pages(const Feed& feed, const In<Float>& x, const Pages& pages,
-                       const Sequence& sequence, const Int& head, const Int& first_key,
-                       const Int& low) {
-  return gathered_rows(feed, x, [=](const Int& row) -> RowPlace {
-    const Int key = max(first_key + row, low);
-    const Int page = page_of(pages, sequence, key);
-    const Bool exists = cast(page, u64) < cast(x.shape(0), u64);
-    return {cast(page, index_type), head, key % pages.tokens, exists & (first_key + row >= low)};
+                       const Sequence& sequence, const Int& head, const Int& first_key, int keys,
+                       const KeyRange& range) {
+  // Where the step's first row would be, if the page of `key` went that far.
+  const auto start_by = [=](const Int& key) {
+    const Int own = clamp(key, range.low, range.high - 1);
+    const Int page =
+        cast(min(cast(page_of(pages, sequence, own), u64), cast(x.shape(0) - 1, u64)), index_type);
+    return row_start(x, page, head, (own % pages.tokens) + (first_key - own));
+  };
+  const Int top = select(x.shape(0) > 0, range.low - first_key, keys);
+  const Int skew = first_key & (run_tokens - 1);
+  std::vector<Int> starts;
+  for (int key = 0; pages.has_runs && key <= keys; key += run_tokens) {
+    starts.push_back(start_by(first_key - skew + key));
+  }
+  return gathered_rows(feed, x, [=](const Int& row) -> GuardedOffset {
+    std::vector chosen{starts.empty() ? start_by(first_key + row) : starts.front()};
+    for (int run = 1; run < std::ssize(starts); ++run) {
+      chosen.push_back(select(skew + row >= run * run_tokens, starts[run], chosen.back()));
+    }
+    return {chosen.back() + (row * stride_of(x, 2)), row >= top};
   });
+}
+
+/// For each row, the power of two that brings its greatest magnitude to `f16_peak` or a little
+/// more.
+Tile units_of(const Tile& queries) {
+  constexpr std::uint32_t exponent_bits = 0x7f80'0000;
+  const Tile greatest = max(abs(queries).max(1), 0x1p-100F);
+  return reinterpret(reinterpret(greatest, u32) & exponent_bits, f32) * (1 / f16_peak);
 }
 
 /// A tile of the cache, which may be narrower than the queries.
@@ -154,10 +185,12 @@ void split_kernel(Scope& s, In<Float> q, In<Float> k, In<Float> v,
 
   const auto corner_of = [&](const Feed& feed, const In<Float>& x, const Int& end) {
     return pages ? corner_in_pages(feed, x, *pages, sequence, shared_head, end - tiling.keys,
-                                   range.low)
+                                   tiling.keys, range)
                  : feed.at({sequence.batch, shared_head, end - tiling.keys, 0});
   };
-  pipeline.fetch({queries.at({sequence.batch, shared_head, top, 0})}, [&](const SharedTile& query) {
+  const bool takes_f16 = is_fp8(k.dtype()) && q.dtype() != f32 && !s.target().is_cpu();
+  const auto walk = [&](const SharedTile& query, const std::optional<Tile>& units) {
+    const StorageType dtype = query.dtype();
     pipeline.for_each(
         s.range(range.high, range.low, -tiling.keys),
         [&](const Int& end) { return Corners{corner_of(keys, k, end), corner_of(values, v, end)}; },
@@ -165,13 +198,24 @@ void split_kernel(Scope& s, In<Float> q, In<Float> k, In<Float> v,
           const Int first = end - tiling.keys;
           const Bool is_cut =
               scoring.visibility.cuts(rows, first, tiling.keys) | scoring.visibility.has_own_mask();
-          const Tile weights = softmax.weigh(dot(query, in_dtype(key, q.dtype())), first, is_cut);
-          softmax.sum.add_dot(cast(weights, q.dtype()), in_dtype(value, q.dtype()).transposed());
+          const Tile products = dot(query, in_dtype(key, dtype));
+          const Tile weights = softmax.weigh(units ? products * *units : products, first, is_cut);
+          softmax.sum.add_dot(cast(units ? weights * f16_peak : weights, dtype),
+                              in_dtype(value, dtype).transposed());
         });
+  };
+  pipeline.fetch({queries.at({sequence.batch, shared_head, top, 0})}, [&](const SharedTile& query) {
+    if (!takes_f16) {
+      return walk(query, std::nullopt);
+    }
+    const Tile wide = widen(load(query));
+    const Tile units = units_of(wide);
+    walk(share(cast(wide * recip(units), f16)), convert(units, softmax.sum.per_row(0)));
   });
 
   const Coords corner{slot, shared_head, top, 0};
-  const Float factor = scale_of(pages ? pages->value_scale : std::nullopt);
+  const Float factor =
+      scale_of(pages ? pages->value_scale : std::nullopt) * (takes_f16 ? 1 / f16_peak : 1);
   store(o, corner, cast(softmax.result() * factor, o.dtype()));
   if (log_sum_exp) {
     store(*log_sum_exp, corner, softmax.log_sum_exp());
@@ -260,7 +304,8 @@ void launch_split(const Stream& stream, const Plan& plan, const Problem& problem
     std::optional<Parameter<Pages>::Argument> pages;
     if (problem.table) {
       pages = {*problem.table, std::max<std::int64_t>(problem.k.shape(2), 1),
-               problem.options.key_scale, problem.options.value_scale};
+               problem.k.shape(2) % run_tokens == 0, problem.options.key_scale,
+               problem.options.value_scale};
     }
     // Each plane has rows of its own, so a softmax needs no barrier.
     split.launch(

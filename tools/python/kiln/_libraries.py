@@ -61,7 +61,7 @@ def typed_number(given: Any) -> _native.Scalar | None:
 class Library:
     """Any library with `__dlpack__`. Kiln allocates its results."""
 
-    requires_grad: Callable[[Any], bool] | None = None
+    requires_grad: object = None
     is_neg: Callable[[Any], bool] | None = None
     forward_mode: dict[str, Any] | None = None
     is_immutable = False
@@ -137,7 +137,7 @@ class _Torch(Library):
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
         self.records_gradients = self._torch.is_grad_enabled
-        self.requires_grad = self._torch.Tensor.requires_grad.__get__
+        self.requires_grad = self._torch.Tensor.requires_grad
         self.is_neg = self._torch.Tensor.is_neg
         self.forward_mode = vars(self._torch.autograd.forward_ad)
 

@@ -109,6 +109,14 @@ std::shared_ptr<Managed> consumed(nb::handle capsule, const char* name, const ch
   throw Error(ErrorKind::InvalidArgument, fmt::format("{} {}", label, cause), here());
 }
 
+/// Takes the new reference that a call of Python's API gave.
+bool is_true(PyObject* result) {
+  if (result == nullptr) {
+    throw nb::python_error();
+  }
+  return nb::steal(result).ptr() == Py_True;
+}
+
 bool repeats_elements(const Tensor& tensor) {
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     if (tensor.shape(axis) > 1 && tensor.stride(axis) == 0) {
@@ -217,7 +225,9 @@ void Borrower::check_autograd(nb::handle argument, const Library& library, std::
   if (library.requires_grad.is_none()) {
     return;
   }
-  if (library.requires_grad(argument).ptr() == Py_True &&
+  const auto get = reinterpret_cast<descrgetfunc>(
+      PyType_GetSlot(Py_TYPE(library.requires_grad.ptr()), Py_tp_descr_get));
+  if (is_true(get(library.requires_grad.ptr(), argument.ptr(), nullptr)) &&
       nb::cast<bool>(library.adapter.attr("records_gradients")())) {
     refuse_argument(label, "requires a gradient, which this call would lose; detach it, use "
                            "torch.no_grad(), or make an operator with kiln.torch");
@@ -227,7 +237,7 @@ void Borrower::check_autograd(nb::handle argument, const Library& library, std::
       nb::cast<bool>(library.adapter.attr("has_tangent")(argument))) {
     refuse_argument(label, "has a tangent, which this call would lose; take its primal");
   }
-  if (library.is_neg(argument).ptr() == Py_True) {
+  if (is_true(PyObject_CallFunctionObjArgs(library.is_neg.ptr(), argument.ptr(), nullptr))) {
     refuse_argument(label, "is negated lazily, so its memory has other values; call resolve_neg()");
   }
 }

@@ -27,7 +27,8 @@ struct Library {
   /// A `_libraries.Library`.
   nb::handle adapter;
   const exchange::Table* table;
-  /// For PyTorch, functions from a tensor to a bool. They are None for other libraries.
+  /// For PyTorch, the descriptors of a tensor's property and of its method. They are None for other
+  /// libraries.
   nb::handle requires_grad;
   nb::handle is_neg;
   /// The globals of its module for forward differentiation, which say whether that is on.

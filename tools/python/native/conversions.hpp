@@ -86,23 +86,29 @@ void bind_host_values(nb::module_& module);
 /// Sets the Python exception for the one that is being handled, as a bound function would.
 void raise_current_exception() noexcept;
 
-/// The slot that makes objects of `Self` callable. It takes far less time than a `__call__`.
-template <class Self, auto Call> PyType_Slot call_slot() {
-  const ternaryfunc call = [](PyObject* self, PyObject* args, PyObject* kwargs) -> PyObject* {
-    try {
-      if (!nb::inst_ready(self)) {
-        throw nb::type_error("this object has not been initialized");
-      }
-      return std::invoke(Call, *nb::inst_ptr<Self>(self), nb::borrow<nb::args>(args),
-                         kwargs == nullptr ? nb::kwargs() : nb::borrow<nb::kwargs>(kwargs))
-          .release()
-          .ptr();
-    } catch (const abi::__forced_unwind&) {
-      sleep_until_exit();
-    } catch (...) {
-      raise_current_exception();
-      return nullptr;
+/// Runs a slot's `use(object)` as a bound method would be run, in far less time.
+template <class Self, class Use> PyObject* in_slot(PyObject* self, const Use& use) {
+  try {
+    if (!nb::inst_ready(self)) {
+      throw nb::type_error("this object has not been initialized");
     }
+    return use(*nb::inst_ptr<Self>(self)).release().ptr();
+  } catch (const abi::__forced_unwind&) {
+    sleep_until_exit();
+  } catch (...) {
+    raise_current_exception();
+    return nullptr;
+  }
+}
+
+/// The slot that makes objects of `Self` callable.
+template <class Self, auto Call> PyType_Slot call_slot() {
+  const ternaryfunc call = [](PyObject* self, PyObject* args, PyObject* kwargs) {
+    static const nb::handle no_keywords = nb::dict().release();
+    return in_slot<Self>(self, [&](Self& own) {
+      return std::invoke(Call, own, nb::borrow<nb::args>(args),
+                         nb::borrow<nb::kwargs>(kwargs == nullptr ? no_keywords : kwargs));
+    });
   };
   return {Py_tp_call, reinterpret_cast<void*>(call)};
 }

@@ -231,6 +231,15 @@ struct Launch {
   [[nodiscard]] const PythonKernel& own() const { return *nb::inst_ptr<PythonKernel>(kernel); }
 };
 
+PyObject* with_grid(PyObject* kernel, PyObject* grid) {
+  return in_slot<const PythonKernel>(kernel, [&](const PythonKernel& /*own*/) {
+    static const nb::handle type = nb::type<Grid>();
+    const bool is_grid = nb::handle(grid).type().is(type) && nb::inst_ready(grid);
+    return nb::cast(
+        Launch{nb::borrow(kernel), is_grid ? *nb::inst_ptr<Grid>(grid) : Grid(from<Dim3>(grid))});
+  });
+}
+
 nb::object launch(const Launch& self, const nb::args& args, const nb::kwargs& kwargs) {
   self.own().with_call(args, kwargs,
                        [&](const ErasedKernel& kernel, const Stream& stream,
@@ -316,16 +325,10 @@ void bind_kernels(nb::module_& module) {
       nb::type_slots(launch_slots.data()))
       .def("compile", compile, "The variant that such a launch would use. It launches nothing.");
   static std::array slots{
-      PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(PythonKernel::traverse)}, PyType_Slot{}};
+      PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(PythonKernel::traverse)},
+      PyType_Slot{Py_mp_subscript, reinterpret_cast<void*>(with_grid)}, PyType_Slot{}};
   nb::class_<PythonKernel>(module, "_Kernel", nb::type_slots(slots.data()))
-      .def("__init__", construct)
-      .def(
-          "__getitem__",
-          [](const PythonKernel& self, nb::handle grid) {
-            return Launch{nb::find(self), nb::isinstance<Grid>(grid) ? nb::cast<Grid>(grid)
-                                                                     : Grid(from<Dim3>(grid))};
-          },
-          "grid"_a);
+      .def("__init__", construct);
   nb::class_<Autotuner>(module, "_Autotuner")
       .def("__init__",
            [](Autotuner* self, const std::string& name, const std::vector<std::string>& candidates,

@@ -37,7 +37,7 @@ void bind_target(nb::module_& module) {
       .def_ro("vector_bytes", &Target::vector_bytes)
       .def("has", &Target::has, "feature"_a);
 
-  nb::class_<Grid>(module, "Grid", "The cubes of a launch, and the units of each.")
+  nb::class_<Grid>(module, "Grid", nb::is_final(), "The cubes of a launch, and the units of each.")
       .def(
           "__init__",
           [](Grid* self, Dim3 cubes, nb::handle units, Dim3 cluster) {
