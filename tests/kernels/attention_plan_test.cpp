@@ -58,7 +58,7 @@ TEST_CASE_FIXTURE(OnSim, "attention from C++ takes a score function and a cache 
 }
 
 TEST_CASE_FIXTURE(OnSim, "the backward pass from C++ gives each of the three gradients") {
-  // Each of the two keys weighs a half, and their pulls are 8 and 24.
+  // Each of the two keys weighs a half, and the gradients of those weights are 8 and 24.
   const auto rows = [&](const Values& each) {
     return upload(each, f32)
         .reshape({1, 1, std::ssize(each), 1})

@@ -1,6 +1,5 @@
 """Attention and paged attention. The devices with no GPU take a few small problems."""
 
-import contextlib
 import math
 import os
 
@@ -9,12 +8,10 @@ import pytest
 import torch
 from attention_checks import check
 from attention_problems import Drawer, Problem, Sequence, stripes, whole
+from devices import GPU, finish, on
 
 import kiln
 
-GPU = pytest.param(
-    "cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-)
 # For each device: its seeds, its longest sequence and its widths.
 DRAWS = {
     "sim": ("0:30", 160, (8, 24, 64)),
@@ -23,13 +20,6 @@ DRAWS = {
     "cpu": ("50:58", 300, (8, 80)),
     "cuda": ("0:300", 900, (8, 40, 64, 128, 192, 256)),
 }
-
-
-@contextlib.contextmanager
-def on(device):
-    """Tensors are made where that device takes them."""
-    with torch.device("cuda") if device == "cuda" else kiln.Device(device):
-        yield
 
 
 @pytest.fixture(params=["sim", GPU])
@@ -49,10 +39,6 @@ def operands(queries, keys, heads=2, shared_heads=2, batch=1, width=16):
 
 def ints(*values):
     return torch.tensor(values, dtype=torch.int32)
-
-
-def finish(x):
-    kiln.stream_of(x).synchronize()
 
 
 @pytest.mark.parametrize("device", [*list(DRAWS)[:-1], GPU])
@@ -134,6 +120,21 @@ def test_gradients_are_right_where_a_bias_hides_every_key_with_the_lowest_number
     bias = torch.zeros(40, 1).index_fill(0, torch.tensor(7), torch.finfo(torch.float32).min)
     gradient = torch.zeros_like(q).index_fill(2, torch.tensor(7), 1)
     assert (gradients(q, k, v, gradient, bias=bias)[2] == torch.tensor(1 / 50).bfloat16()).all()
+
+
+@pytest.mark.parametrize("device", ["cpu", GPU])
+def test_huge_scores_are_rounded_alike_in_both_passes(device):
+    with on(device):
+        q, k, v = (x.float() for x in operands(40, 40, width=72))
+        best = (q.double() @ k.double().mT).argmax(3)
+        wanted = torch.zeros_like(v).scatter_add(2, best[..., None].expand_as(v), v)
+        torch.testing.assert_close(gradients(q * 2**16, k * 2**16, v, v)[2], wanted)
+
+
+def test_widths_that_an_old_gpu_has_no_room_for_are_refused():
+    q = torch.zeros(1, 1, 4, 256)
+    with on("sim:sm_75"), pytest.raises(ValueError, match="widths of 256 and 256"):
+        gradients(q, q, q, q)
 
 
 @pytest.mark.parametrize("unordered", [False, True])

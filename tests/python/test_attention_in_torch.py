@@ -33,6 +33,7 @@ CALLS = {
     "fewer queries": ([(2, 2, 5, 8), (2, 2, 9, 8), (2, 2, 9, 8)], {"is_causal": True}),
     "more queries": ([(2, 2, 9, 8), (2, 2, 5, 8), (2, 2, 5, 8)], {"is_causal": True}),
     "shared heads": ([(1, 4, 20, 8), (1, 2, 9, 8), (1, 2, 9, 8)], {"enable_gqa": True, "scale": 2}),
+    "unlike heads": ([(1, 6, 5, 8), (1, 2, 9, 8), (1, 3, 9, 8)], {"enable_gqa": True}),
     "odd widths": ([(1, 2, 5, 3), (1, 2, 9, 3), (1, 2, 9, 5)], {}),
     "matrices": ([(5, 8), (9, 8), (9, 8)], {}),
     "broadcast": ([(2, 3, 1, 5, 8), (3, 2, 9, 8), (9, 8)], {}),
@@ -78,6 +79,12 @@ def test_it_follows_autocast():
     torch.testing.assert_close(v.grad.sum(2), torch.full((1, 1, 8), 5.0), rtol=0.02, atol=0)
 
 
+def test_autocast_leaves_f64_to_be_refused():
+    q = torch.zeros(5, 8, dtype=torch.float64)
+    with torch.autocast(q.device.type, torch.bfloat16), pytest.raises(ValueError, match="f64"):
+        attend(q, q, q)
+
+
 def test_a_gradient_passes_through_a_users_function():
     slope = torch.tensor([0.1])
     options = {"score": softened, "score_derivative": DERIVATIVES[softened], "extras": [slope]}
@@ -104,6 +111,7 @@ def test_a_mask_that_changed_before_the_backward_pass_is_an_error():
         ("no dropout", lambda: {"dropout_p": 0.1}),
         ("not both", lambda: {"is_causal": True, "attn_mask": torch.zeros(5, 5)}),
         ("no gradient for a bias", lambda: {"attn_mask": torch.zeros(5, 5, requires_grad=True)}),
+        ("does not broadcast", lambda: {"attn_mask": torch.zeros(3, 1, 5, 5)}),
         ("enable_gqa", lambda: {"enable_gqa": False}),
     ],
 )

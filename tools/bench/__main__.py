@@ -69,6 +69,8 @@ GROUPS = {
     "conv": of_module("conv"),
     "attention": of_module("attention"),
     "attention-drawn": of_module("attention", "drawn_rows"),
+    "selection": of_module("selection"),
+    "selection-drawn": of_module("selection", "drawn_rows"),
     "models": of_module("gpu_models"),
     "models-tuned": of_module("gpu_models", "tuned_rows"),
     "resnet50": resnet.rows,

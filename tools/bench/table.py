@@ -16,6 +16,7 @@ PARTS = {
     "Tiles": ["tiles"],
     "Convolution": ["conv", "resnet50"],
     "Attention": ["attention", "attention-drawn"],
+    "Selection and indexing": ["selection", "selection-drawn"],
     "Shapes of real models": ["models", "models-tuned"],
     "The cpu device": ["cpu"],
     "Transfers and ReduceSum": ["batch"],
@@ -29,7 +30,7 @@ PARTS = {
     "Host work": ["no-gpu"],
 }
 # The groups whose single rows are too many to show.
-ONLY_MEANS = "heuristic", "models", "models-tuned", "attention-drawn"
+ONLY_MEANS = "heuristic", "models", "models-tuned", "attention-drawn", "selection-drawn"
 HEADING = "| Work | Kiln | Peer | Its time | Speed-up | Remarks |\n|---|---|---|---|---|---|\n"
 
 # What each run measured of one workload beside one peer, the least speed-up first.

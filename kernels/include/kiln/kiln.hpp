@@ -9,10 +9,12 @@
 #include <kiln/kernels/cumsum.hpp>
 #include <kiln/kernels/fused_args.hpp>
 #include <kiln/kernels/gelu.hpp>
+#include <kiln/kernels/index.hpp>
 #include <kiln/kernels/map.hpp>
 #include <kiln/kernels/matmul.hpp>
 #include <kiln/kernels/normalize.hpp>
 #include <kiln/kernels/registry.hpp>
+#include <kiln/kernels/select.hpp>
 #include <kiln/kernels/strategy.hpp>
 #include <kiln/kernels/sum.hpp>
 #include <kiln/kernels/tensor_args.hpp>

@@ -58,7 +58,7 @@ ops::TuningProblem tuning_of(const Autotuner& tuner, const Call& call) {
                              fmt::join(variant, ""))}};
 }
 
-ops::TypedOperation<Options> define(std::string name, std::string summary, std::size_t operands,
+ops::TypedOperation<Options> define(std::string name, std::string summary, Form form,
                                     const Table& own, const std::vector<std::string>& strategies) {
   Table table{
       {"scale", &Options::scale, "What each score is multiplied by (1 / sqrt(width))"},
@@ -75,7 +75,7 @@ ops::TypedOperation<Options> define(std::string name, std::string summary, std::
       {"visible", &Options::visible,
        "A function of (sequence, head, query, key, extras) that says if the query sees the key"},
       {"extras", &Options::extras, "A tensor of which those functions get an element"}};
-  const bool is_backward = operands == 6;
+  const bool is_backward = form == backward_form;
   if (!is_backward) {
     table.emplace_back("log_sum_exp", &Options::log_sum_exp,
                        "Also give the logarithm of each softmax's denominator");
@@ -86,7 +86,7 @@ ops::TypedOperation<Options> define(std::string name, std::string summary, std::
   return ops::TypedOperation<Options>(
       {.name = name,
        .summary = std::move(summary),
-       .operands = operands,
+       .operands = form,
        .results = is_backward ? 3U : 2U,
        .options = table,
        .strategies = strategies,
@@ -106,7 +106,7 @@ Table sequence_options() {
 
 const ops::TypedOperation<Options>& dense() {
   static const auto& operation = *new ops::TypedOperation<Options>(
-      define("attention", "softmax(Q K^T) V, for Q, K and V of [batch, heads, length, width]", 3,
+      define("attention", "softmax(Q K^T) V, for Q, K and V of [batch, heads, length, width]", dense_form,
              sequence_options(),
              {"blocks", "blocks,keys=64", "blocks,rows=64", "split", "split,stages=2"}));
   return operation;
@@ -114,7 +114,7 @@ const ops::TypedOperation<Options>& dense() {
 
 const ops::TypedOperation<Options>& paged() {
   static const auto& operation = *new ops::TypedOperation<Options>(define(
-      "paged_attention", "attention of Q over K and V in pages, with their TABLE and LENGTHS", 5,
+      "paged_attention", "attention of Q over K and V in pages, with their TABLE and LENGTHS", paged_form,
       {{"key_scale", &Options::key_scale, "The factor of the cache's keys, or one for each head"},
        {"value_scale", &Options::value_scale,
         "The factor of the cache's values, or one for each head"}},
@@ -132,8 +132,7 @@ const ops::TypedOperation<Options>& backward() {
         "Let the gradient of Q add up in any order, which is faster and not repeatable");
     return define("attention_backward",
                   "the gradients of Q, K and V, from attention's RESULT and LOG_SUM_EXP and the "
-                  "result's GRADIENT",
-                  6, own, {"blocks,keys=64,queries=64", "blocks,stages=3", "blocks,parts=2"});
+                  "result's GRADIENT", backward_form, own, {"blocks,keys=64,queries=64", "blocks,stages=3", "blocks,parts=2"});
   }());
   return operation;
 }

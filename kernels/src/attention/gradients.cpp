@@ -101,21 +101,22 @@ Weights Weigher::weigh(const Int& step, const Tile& products, const Tile& shifts
     return {weights, weights};
   }
   const Tile capped = scoring_.capped(products, scoring_.scale);
-  const Tile powers =
-      approx::exp(scoring_.changed(s_, rows_, first, capped, scoring_.function) - shifts);
+  // Adding 0 rounds each score as the forward pass did. Else its last product could fuse with the shift.
+  const Tile scores = scoring_.changed(s_, rows_, first, capped, scoring_.function) + 0;
+  const Tile powers = approx::exp(scores - shifts);
   const Tile weights = masked(step, normalizers ? powers * *normalizers : powers);
   if (!scoring_.soft_cap && !scoring_.derivative) {
     return {weights, weights};
   }
-  TileVar gains = weights;
+  TileVar with_slopes = weights;
   if (scoring_.soft_cap) {
     const Tile ratios = capped * recip(*scoring_.soft_cap);
-    gains *= 1 - ratios * ratios;
+    with_slopes *= 1 - ratios * ratios;
   }
   if (scoring_.derivative) {
-    gains *= scoring_.changed(s_, rows_, first, capped, scoring_.derivative);
+    with_slopes *= scoring_.changed(s_, rows_, first, capped, scoring_.derivative);
   }
-  return {weights, select(weights == 0, 0, gains)};
+  return {weights, select(weights == 0, 0, with_slopes)};
 }
 
 Tile Weigher::masked(const Int& step, const Tile& given) const {

@@ -1,8 +1,8 @@
 // What the kernels of the backward pass share. They compute each block of weights again, from the
 // log-sum-exp.
 //
-// The result's gradient has a *pull* on each weight: its product with that key's values. A score's
-// gradient is its weight, times how far its pull exceeds the row's weighted mean of them.
+// A weight's gradient, dP, is the product of the result's gradient with that key's values. A score's
+// gradient is its weight, times dP less *delta*, which is the row's weighted mean of dP.
 #pragma once
 
 #include "kernels/src/attention/schedule.hpp"
@@ -18,14 +18,14 @@ enum Statistic : std::uint8_t {
   normalizer = 1,
   /// It has a vector of its own. Else it would be loaded with the shift, and hold registers till
   /// its use.
-  mean_pull = 4,
+  delta = 4,
   statistics_width = 8,
 };
 
 /// A lone pass adds to the queries' gradient through TMA, whose boxes start at such multiples.
 inline constexpr int added_rows = 16;
 
-/// A kernel's parameter: the factors of the products, and of the pulls.
+/// A kernel's parameter: the factors of the products, and of dP.
 struct Operands {
   In<Float> q;
   In<Float> k;
@@ -36,7 +36,7 @@ struct Operands {
 struct Weights {
   Tile values;
   /// Each weight, times the derivative of its score by its scaled product.
-  Tile gains;
+  Tile with_slopes;
 };
 
 /// Gives the weights of the blocks that some rows go through.

@@ -73,7 +73,7 @@ private:
     return all;
   }
 
-  /// `held` has the keys, and the values if the pass needs the pulls.
+  /// `held` has the keys, and the values if the pass needs dP.
   void walk_head(const Block& block, const Int& head, const std::vector<SharedTile>& held) const {
     const QueryRows rows = block.rows.in_head(s_, head);
     const Sequence& sequence = rows.sequence;
@@ -92,27 +92,27 @@ private:
         [&](const Int& step, const SharedTile& query, const SharedTile& gradient,
             const SharedTile& statistics) {
           const Accumulator products = dot_async(held.front(), query);
-          const auto pulls =
+          const auto dp =
               block.k_sum ? std::optional(dot_async(held.back(), gradient)) : std::nullopt;
           const auto read = [&](Statistic which) {
             return load_row(products, statistics.transposed(), which);
           };
-          const auto [weights, gains] = weigher.weigh(
+          const auto [weights, with_slopes] = weigher.weigh(
               step, products, read(shift),
               scoring_.form == ScoreForm::Exact ? std::optional(read(normalizer)) : std::nullopt);
           if (block.v_sum) {
             block.v_sum->add_dot_async(cast(weights, query.dtype()), gradient.transposed());
           }
-          if (!block.k_sum || !pulls) {
+          if (!block.k_sum || !dp) {
             return;
           }
-          const Tile changes = cast(gains * (*pulls - read(mean_pull)), query.dtype());
+          const Tile ds = cast(with_slopes * (*dp - read(delta)), query.dtype());
           if (!out_.q_sums) {
-            return block.k_sum->add_dot(changes, query.transposed());
+            return block.k_sum->add_dot(ds, query.transposed());
           }
           const Accumulator terms =
-              dot_async(share(changes).transposed(), held.front().transposed());
-          block.k_sum->add_dot_async(changes, query.transposed());
+              dot_async(share(ds).transposed(), held.front().transposed());
+          block.k_sum->add_dot_async(ds, query.transposed());
           const Int row = steps.first_key(step) + (out_.q_sums->shape(2) - sequence.keys);
           atomic_add(*out_.q_sums, {sequence.batch, head, row / added_rows * added_rows, 0}, terms);
         });

@@ -175,9 +175,9 @@ Tiling tiling_for_pass(const Target& target, const Problem& problem, const Pass&
   tiling.overlaps = overlaps(target, problem);
   tiling.rows = tiling.overlaps ? 128 : 64;
   const int widths = tiling.width + tiling.value_width;
-  // The values' gradient alone needs no pulls.
-  const bool has_pulls = pass.gives_k || !pass.gives_v;
-  const int held = has_pulls ? widths : tiling.width;
+  // The values' gradient alone needs no dP.
+  const bool has_dp = pass.gives_k || !pass.gives_v;
+  const int held = has_dp ? widths : tiling.width;
   if (!tiling.overlaps) {
     tiling.keys = target.is_cpu() ? 64 : 32;
     while (!target.is_cpu() && tiling.rows > 16 &&
@@ -187,10 +187,10 @@ Tiling tiling_for_pass(const Target& target, const Problem& problem, const Pass&
     }
     return tiling;
   }
-  // Each of a unit's two rows has its sums, products, pulls and packed factors in registers.
-  const int sums = (pass.gives_v ? tiling.value_width : 0) + (has_pulls ? tiling.width : 0);
+  // Each of a unit's two rows has its sums, products, dP and packed factors in registers.
+  const int sums = (pass.gives_v ? tiling.value_width : 0) + (has_dp ? tiling.width : 0);
   const auto fits = [&](int step) {
-    return sums + (step * (has_pulls ? 5 : 3) / 2) <= most_row_words &&
+    return sums + (step * (has_dp ? 5 : 3) / 2) <= most_row_words &&
            bytes_of((tiling.rows * held) + (tiling.stages * step * widths), problem.q.dtype()) <=
                most_pass_bytes;
   };
@@ -294,6 +294,12 @@ std::vector<Pass> plan_gradients(const Target& target, const Problem& problem,
     const bool is_over_keys = pass.gives_k || pass.gives_v;
     Tiling tiling = tiling_for_pass(target, problem, pass);
     force_tiling(tiling, knobs, is_over_keys ? knobs.queries : knobs.keys, strategy);
+    // Not even the operands' smallest blocks fit.
+    if (bytes_of(32 * std::int64_t{tiling.width + tiling.value_width} + 1024, problem.q.dtype()) > target.max_shared_bytes) {
+      throw Error(ErrorKind::InvalidArgument,
+                  fmt::format("attention_backward of {} with widths of {} and {} needs more shared memory than {} has; use 16 bits",
+                              name_of(problem.q.dtype()), problem.q.shape(3), problem.v.shape(3), target.name()));
+    }
     if (!is_over_keys) {
       pass.plan = scheduled(target, problem, knobs, tiling, problem.heads());
       continue;

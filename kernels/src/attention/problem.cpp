@@ -171,7 +171,7 @@ Tensor laid_out_like(const Tensor& like, const Dims& shape) {
 Problem::Problem(const Call& call)
     : q(call.operands[0]), k(call.operands[1]), v(call.operands[2]), options(call.options) {
   const Checker checker(call.operation);
-  if (call.operands.size() == 5) {
+  if (call.operands.size() == paged_form) {
     checker.require(!options.query_lengths && !options.key_lengths && !is_packed() &&
                         !options.key_ends,
                     "no lengths or ends but those of its cache");
@@ -180,7 +180,7 @@ Problem::Problem(const Call& call)
   }
   checker.check_operands(*this);
   checker.check_sequences(*this);
-  if (call.operands.size() == 6) {
+  if (call.operands.size() == backward_form) {
     checker.check_forward(*this, forward.emplace(ops::AttentionResults{
                                      call.operands[3], call.operands[4], call.operands[5]}));
   } else {

@@ -9,9 +9,11 @@ namespace kiln::detail::attention {
 
 using Call = ops::Call<ops::AttentionOptions>;
 
+/// Each is the number of its operands.
+enum Form : std::uint8_t { dense_form = 3, paged_form = 5, backward_form = 6 };
+
 struct Problem {
-  /// Throws if the call is wrong. With five operands, the keys and the values lie in pages. With
-  /// six, it asks for gradients.
+  /// Throws if the call is wrong.
   explicit Problem(const Call& call);
 
   [[nodiscard]] std::int64_t batch() const { return q.shape(0); }

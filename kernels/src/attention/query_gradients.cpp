@@ -24,7 +24,7 @@ void queries_kernel(Scope& s, const Operands& x, Out<Float> statistics, Out<Floa
       const Accumulator sum(s, f32, {tiling.rows, tiling.width});
       TileVar total = sum.per_row(0);
       const Tile shifts = load_like(total, statistics, rows.corner(head, shift));
-      const Tile means = load_like(total, statistics, rows.corner(head, mean_pull));
+      const Tile deltas = load_like(total, statistics, rows.corner(head, delta));
       const auto corners = [&](const Int& step) {
         const Int first = steps.first_key(step);
         return Corners{step_corner(keys, x.k, sequences, rows.sequence, head / group, first),
@@ -37,12 +37,12 @@ void queries_kernel(Scope& s, const Operands& x, Out<Float> statistics, Out<Floa
                 s.range(steps.count()), corners,
                 [&](const Int& step, const SharedTile& key, const SharedTile& value) {
                   const Accumulator products = dot_async(query, key);
-                  const Accumulator pulls = dot_async(gradient, value);
-                  const auto [weights, gains] = weigher.weigh(step, products, shifts, {});
+                  const Accumulator dp = dot_async(gradient, value);
+                  const auto [weights, with_slopes] = weigher.weigh(step, products, shifts, {});
                   if (scoring.form == ScoreForm::Exact) {
                     total += weights.sum(1);
                   }
-                  sum.add_dot(cast(gains * (pulls - means), key.dtype()), key.transposed());
+                  sum.add_dot(cast(with_slopes * (dp - deltas), key.dtype()), key.transposed());
                 });
           });
       if (scoring.form != ScoreForm::Exact) {

@@ -22,7 +22,7 @@ constexpr float f16_peak = 16384;
 struct Pages {
   In<Int> table;
   Divisor tokens;
-  /// Whether that is a multiple of `run_tokens`.
+  /// Whether `tokens` is a multiple of `run_tokens`.
   bool has_runs;
   std::optional<In<Float>> key_scale;
   std::optional<In<Float>> value_scale;

@@ -46,9 +46,13 @@ Autotuner library_tuner(std::string_view family, std::string operation,
 std::vector<ops::Operation> attention_operations();
 std::vector<ops::Operation> conv_operations();
 std::vector<ops::Operation> elementwise_operations();
+std::vector<ops::Operation> index_operations();
 std::vector<ops::Operation> matmul_operations();
 std::vector<ops::Operation> normalize_operations();
+std::vector<ops::Operation> random_operations();
 std::vector<ops::Operation> reduce_operations();
+std::vector<ops::Operation> sample_operations();
 std::vector<ops::Operation> scan_operations();
+std::vector<ops::Operation> sort_operations();
 
 } // namespace kiln::detail

@@ -258,7 +258,7 @@ Plan Driver::with_menus(const Plan& chosen) const {
   });
 }
 
-/// Holds a plan to the results: it writes each from end to end, and writes no other argument.
+/// Holds a plan to the results: it writes each from end to end, unless that is updated in place, and writes no other argument.
 void Driver::check_writes(const Plan& plan) const {
   std::vector<Tensor> written;
   for (const Plan::Step& step : plan.steps()) {
@@ -269,8 +269,14 @@ void Driver::check_writes(const Plan& plan) const {
       }
     }
   }
+  std::vector<Tensor> writable(outputs_.begin(), outputs_.end());
+  for (const ops::OptionInfo& option : operation_.options) {
+    if (const auto updated = option.is_updated && option.tensor ? option.tensor(options_) : std::nullopt) {
+      writable.push_back(*updated);
+    }
+  }
   for (const Tensor& view : written) {
-    if (llvm::none_of(outputs_, std::bind_front(may_overlap, std::cref(view)))) {
+    if (llvm::none_of(writable, std::bind_front(may_overlap, std::cref(view)))) {
       throw_error(
           ErrorKind::InvalidArgument,
           "the plan of {} disagrees with its infer: it writes to an input, {}; write only to the "
@@ -290,7 +296,8 @@ void Driver::check_writes(const Plan& plan) const {
     }
     const bool is_whole = is_written(begin) && is_written(end - 1) &&
                           bytes >= output.size() * size_of(output.dtype());
-    if (output.size() > 0 && !is_whole) {
+    const bool is_in_place = are_outputs_given_ && llvm::any_of(operands_, std::bind_front(may_share_elements, std::cref(output)));
+    if (output.size() > 0 && !is_whole && !is_in_place) {
       throw_error(
           ErrorKind::InvalidArgument,
           "the plan of {} disagrees with its infer: it does not write all of result {}, {}; "

@@ -11,6 +11,7 @@ from . import ops
 from ._errors import ArgumentError
 
 _BACKWARD_OPTIONS = "score_derivative", "unordered"
+_FLOATS = torch.float16, torch.bfloat16, torch.float32
 _WIDTH_STEP = 8
 
 
@@ -50,13 +51,17 @@ def differentiable_attention(
 ) -> Any:
     """The result of `kiln.ops.attention`, whose gradients reach `q`, `k` and `v`.
 
-    It takes the options of `kiln.ops.attention_backward`.
+    It takes the options of `kiln.ops.attention_backward`. A strategy goes to both passes.
     """
     if torch.is_grad_enabled() and any(x.requires_grad for x in _tensors_in(options)):
         raise ArgumentError(
             "attention has no gradient for a bias, a mask or an extra; detach that tensor"
         )
+    if "log_sum_exp" in options or "out" in options:
+        raise ArgumentError("differentiable_attention takes no log_sum_exp and no out")
     if torch.is_grad_enabled() and any(x.requires_grad for x in (q, k, v)):
+        if (options.get("score") is None) != (options.get("score_derivative") is None):
+            raise ArgumentError("a gradient needs score and score_derivative together")
         return _Attention.apply(q, k, v, options)  # type: ignore[no-untyped-call]
     own = {name: value for name, value in options.items() if name not in _BACKWARD_OPTIONS}
     results = _operations().attention(q, k, v, **own)
@@ -113,8 +118,9 @@ def scaled_dot_product_attention(
     operands = [query, key, value]
     if any(x.ndim < 2 for x in operands):
         raise ArgumentError("attention takes a query, a key and a value of [..., length, width]")
-    if torch.is_autocast_enabled(query.device.type):
-        operands = [x.to(torch.get_autocast_dtype(query.device.type)) for x in operands]
+    if query.device.type in ("cpu", "cuda") and torch.is_autocast_enabled(query.device.type):
+        narrow = torch.get_autocast_dtype(query.device.type)
+        operands = [x.to(narrow) if x.dtype in _FLOATS else x for x in operands]
     batch = tuple(query.shape[:-3])
     if any(x.shape[:-3] != batch for x in operands):
         batch = tuple(torch.broadcast_shapes(*(x.shape[:-3] for x in operands)))
@@ -122,9 +128,11 @@ def scaled_dot_product_attention(
     heads = max(own, *shared) if own == 1 else own
     if not enable_gqa and any(count not in (1, heads) for count in shared):
         raise ArgumentError(f"{heads} heads can share {max(shared)} only with enable_gqa=True")
+    common = math.lcm(*shared)
+    operands[1:] = (x.repeat_interleave(common // count, -3) if 1 < count < common else x for x, count in zip(operands[1:], shared, strict=True))
     q, k, v = (
         _in_four_axes(_padded(x), batch, count)
-        for x, count in zip(operands, (heads, max(shared), max(shared)), strict=True)
+        for x, count in zip(operands, (heads, common, common), strict=True)
     )
     if query.shape[-1] != key.shape[-1]:
         raise ArgumentError(
@@ -135,6 +143,9 @@ def scaled_dot_product_attention(
         "unordered": unordered,
     }
     if attn_mask is not None:
+        sizes = zip(reversed(attn_mask.shape[:-3]), reversed(batch), strict=False)
+        if attn_mask.ndim > len(batch) + 3 or any(own not in (1, size) for own, size in sizes):
+            raise ArgumentError(f"a mask of {list(attn_mask.shape)} does not broadcast to the batch {list(batch)}")
         name = "mask" if attn_mask.dtype == torch.bool else "bias"
         options[name] = _in_four_axes(attn_mask, batch)
     result = (_from_first_key if is_causal else differentiable_attention)(q, k, v, **options)

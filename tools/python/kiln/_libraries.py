@@ -40,11 +40,12 @@ def dtype_of(given: Any) -> DType:
     return _DTYPES[name]
 
 
-def _is_same_dtype(own: DType, other: object) -> bool:
+def _is_same_dtype(own: DType, other: object) -> Any:
     """`x.dtype == numpy.float32` must not be false for f32."""
     if isinstance(other, DType):
         return own is other
-    return _DTYPES.get(_name_of(other)) is own
+    known = _DTYPES.get(_name_of(other))
+    return NotImplemented if known is None else known is own
 
 
 DType.__eq__ = _is_same_dtype  # type: ignore[method-assign, assignment]

@@ -105,11 +105,15 @@ class _Inference:
 
 
 def _define(operation: ops.Operation) -> Any:
-    count = operation.operand_count
-    required = count - operation.optional_operands
+    count = 1 if operation.takes_a_list else operation.operand_count
+    required = operation.operand_count - operation.optional_operands
     options = [each for each in operation.options if each.name != "accumulate"]  # It needs `out`.
     parameters = [f"Tensor x{i}" if i < required else f"Tensor? x{i}=None" for i in range(count)]
-    parameters += [f"{_SCHEMA_TYPES[each.type]} {each.name}=None" for each in options]
+    parameters = ["Tensor[] tensors"] if operation.takes_a_list else parameters
+    updated = [each.name for each in options if each.is_updated]
+    for each in options:
+        kind = f"Tensor({each.name}!)?" if each.is_updated else _SCHEMA_TYPES[each.type]
+        parameters.append(f"{kind} {each.name}=None")
     names = [*(each.name for each in options), "strategy"]
 
     def calling(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -131,7 +135,7 @@ def _define(operation: ops.Operation) -> Any:
     own = torch.library.custom_op(
         f"kiln::{operation.name}",
         run,
-        mutates_args=(),
+        mutates_args=updated,
         schema=f"({', '.join(parameters)}, str? strategy=None) -> {returned}",
     )
     own.register_fake(fake)

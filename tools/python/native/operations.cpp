@@ -87,6 +87,10 @@ public:
     for (std::size_t i = 0; i < count; ++i) {
       if (i == 0 && has_functions && operation.fusion().reads) {
         add_each(fused_.inputs, args[0], "an input");
+      } else if (count == 1 && operation.operand_count() == ops::any_number && is_list(args[0])) {
+        for (const nb::handle one : args[0]) {
+          operands.push_back(read(one, "an operand"));
+        }
       } else {
         operands.push_back(read(
             args[i], is_tensor(args[i]) ? "an operand" : "an operand (options go by keyword)"));
@@ -117,8 +121,8 @@ public:
   nb::handle out;
 
 private:
-  Tensor read(nb::handle given, std::string_view label) {
-    Tensor tensor = borrower.borrow(given, Use::Read, label);
+  Tensor read(nb::handle given, std::string_view label, Use use = Use::Read) {
+    Tensor tensor = borrower.borrow(given, use, label);
     key_.add_bytes(tensor.rank() << 8 | static_cast<int>(tensor.dtype()));
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       key_.add_bytes(std::array{tensor.shape(axis), tensor.stride(axis)});
@@ -182,7 +186,7 @@ private:
         choices.options.push_back({option.name, read(one, option.name)});
       }
     } else if (option.type == OptionType::Tensor || option.type == OptionType::Tensors) {
-      choices.options.push_back({option.name, read(value, option.name)});
+      choices.options.push_back({option.name, read(value, option.name, option.is_updated ? Use::Written : Use::Read)});
     } else if (option.type == OptionType::Function && !nb::isinstance<nb::str>(value)) {
       choices.options.push_back({option.name, elementwise_of(value, key_)});
     } else {
@@ -311,6 +315,7 @@ void bind_option(nb::module_& module) {
       .def_ro("name", &OptionInfo::name)
       .def_ro("summary", &OptionInfo::summary)
       .def_ro("type", &OptionInfo::type)
+      .def_ro("is_updated", &OptionInfo::is_updated)
       .def_ro("words", &OptionInfo::words);
 }
 
@@ -345,6 +350,7 @@ void bind_operations(nb::module_& module) {
       .def_prop_ro("options", [](Self self) { return self.operation.options(); })
       .def_prop_ro("strategies", [](Self self) { return self.operation.strategies(); })
       .def_prop_ro("operand_count", [](Self self) { return self.operation.operand_count(); })
+      .def_prop_ro("takes_a_list", [](Self self) { return self.operation.operand_count() == ops::any_number; })
       .def_prop_ro("optional_operands",
                    [](Self self) { return self.operation.optional_operands(); })
       .def_prop_ro("result_count", [](Self self) { return self.operation.result_count(); })

@@ -56,6 +56,10 @@ struct KILN_API OptionInfo {
   std::function<void(void* options, const OptionValue& value)> store{};
   /// What an `Integer` or a `Number` holds in that struct, if anything.
   std::function<std::optional<double>(const void* options)> number{};
+  /// The same for a `Tensor`.
+  std::function<std::optional<Tensor>(const void* options)> tensor{};
+  /// Whether the operation writes to that tensor.
+  bool is_updated = false;
 
   /// What it takes, for people: "a whole number".
   [[nodiscard]] std::string expected() const;
@@ -112,6 +116,13 @@ template <class Options> struct Option : OptionInfo {
     return limited;
   }
 
+  /// The same option, for a tensor that the operation also writes.
+  [[nodiscard]] Option updated() const {
+    Option written = *this;
+    written.is_updated = true;
+    return written;
+  }
+
 private:
   template <class T, class Member> void bind(Member field) {
     constexpr OptionType own_type = detail::option_type<T>();
@@ -123,6 +134,11 @@ private:
     if constexpr (own_type == OptionType::Integer || own_type == OptionType::Number) {
       number = [field](const void* options) {
         return std::optional<double>(static_cast<const Options*>(options)->*field);
+      };
+    }
+    if constexpr (own_type == OptionType::Tensor) {
+      tensor = [field](const void* options) {
+        return std::optional<Tensor>(static_cast<const Options*>(options)->*field);
       };
     }
     store = [field](void* options, const OptionValue& value) {
