@@ -39,7 +39,7 @@ TEST_CASE("attention takes a few kernels for all lengths") {
       }
     }
   }
-  CHECK(kernels.size() <= 6);
+  CHECK(kernels.size() <= 7);
 }
 
 TEST_CASE_FIXTURE(OnSim, "attention from C++ takes a score function and a cache in pages") {

@@ -1,6 +1,8 @@
 // Users' own operations in the registry.
 #include "tests/support/fixtures.hpp"
 
+#include <set>
+
 namespace kiln::test {
 namespace {
 
@@ -48,9 +50,18 @@ TEST_CASE_FIXTURE(OnSim, "each of the library's operations writes to a given out
   const std::vector image_and_filter{x.reshape({2, 1, 3}), row.reshape({1, 1, 3})};
   const Tensor tokens = x.reshape({1, 1, 6, 1}).broadcast_to({1, 1, 6, 8});
   const std::vector cache{tokens, tokens, tokens, stream.zeros(i32, {1, 1}), upload({5}, i32)};
+  // These have several results, or operands or scratch memory of their own.
+  const std::set<std::string> tested_in_python{"attention_backward",
+                                               "concatenate",
+                                               "gather",
+                                               "index_add",
+                                               "scatter",
+                                               "sort",
+                                               "take",
+                                               "topk"};
   for (const ops::Operation* operation : ops::operations()) {
-    if (operation->name() == "attention_backward") {
-      continue; // It needs scratch memory. tests/python gives it outputs.
+    if (tested_in_python.contains(operation->name())) {
+      continue;
     }
     INFO(std::string(operation->name()));
     const std::vector<Tensor>& dense = operation->name() == "conv" ? image_and_filter : all;

@@ -110,6 +110,8 @@ def check(problem, *, backward=None, **more):
     # Only on a GPU does PyTorch keep 16 bits, as a fused kernel must.
     narrow = torch.bfloat16 if dtype == torch.float32 else dtype
     peers = reference(problem, by_pytorch, narrow, gradient) if result.is_cuda else [None] * 4
+    if result.is_cuda and not all(x.isfinite().all() for x in peers):  # Some masks break it.
+        peers = reference(problem, by_products, narrow, gradient)
     for name, own, exact, size, peer in zip("OQKV", got, wanted, sizes, peers, strict=False):
         error = (own.double() - exact).abs()
         bound = (torch.finfo(dtype).eps + 2 * slack) * size + 2e-6

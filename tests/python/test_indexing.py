@@ -34,7 +34,11 @@ def layouts(*shape):
 def test_take_puts_the_axes_of_its_indices_in_the_place_of_one(anywhere, axis, shape):
     indices = torch.randint(-6, 6, (*shape, 2))[..., 0]
     for x in layouts(6, 7, 8):
-        np.testing.assert_array_equal(host(kiln.ops.take(x, indices, axis=axis)), host(x).take(host(indices), axis), strict=True)
+        np.testing.assert_array_equal(
+            host(kiln.ops.take(x, indices, axis=axis)),
+            host(x).take(host(indices), axis),
+            strict=True,
+        )
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.bfloat16, torch.float64])
@@ -63,7 +67,9 @@ def places_of(indices, axis):
 def test_gather_reads_an_element_for_each_index(anywhere, axis):
     for x in layouts(6, 7, 8):
         for indices in indices_for(axis):
-            np.testing.assert_array_equal(host(kiln.ops.gather(x, indices, axis=axis)), host(x)[places_of(indices, axis)])
+            np.testing.assert_array_equal(
+                host(kiln.ops.gather(x, indices, axis=axis)), host(x)[places_of(indices, axis)]
+            )
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])
@@ -74,7 +80,9 @@ def test_the_last_of_equal_indices_is_scattered(anywhere, axis):
             for step in range(11):
                 at = tuple(each.take(step, axis) for each in places_of(indices, axis))
                 wanted[at] = host(source).take(step, axis)
-            np.testing.assert_array_equal(host(kiln.ops.scatter(x, indices, source, axis=axis)), wanted)
+            np.testing.assert_array_equal(
+                host(kiln.ops.scatter(x, indices, source, axis=axis)), wanted
+            )
         kiln.ops.scatter(x, indices, source, axis=axis, out=x)
         np.testing.assert_array_equal(host(x), wanted)
 
@@ -98,16 +106,23 @@ def test_index_add_adds_each_slice_once(anywhere, axis, count):
     indices = torch.randint(-6, 6, (count,))
     for x, source in zip(layouts(6, 7, 8), layouts(*shape), strict=True):
         wanted = added(x, indices, source, axis)
-        np.testing.assert_array_equal(host(kiln.ops.index_add(x, indices, source, axis=axis)), wanted)
+        np.testing.assert_array_equal(
+            host(kiln.ops.index_add(x, indices, source, axis=axis)), wanted
+        )
         kiln.ops.index_add(x, indices, source, axis=axis, out=x)
         np.testing.assert_array_equal(host(x), wanted)
 
 
 @pytest.mark.parametrize("extent", [1, 256, 70000])
 def test_many_indices_add_up_whether_they_repeat_or_not(anywhere, extent):
-    x, source = torch.randint(99, (extent,), dtype=torch.int8), torch.randint(99, (5000,), dtype=torch.int8)
+    x, source = (
+        torch.randint(99, (extent,), dtype=torch.int8),
+        torch.randint(99, (5000,), dtype=torch.int8),
+    )
     indices = torch.randint(extent, (5000,))
-    np.testing.assert_array_equal(host(kiln.ops.index_add(x, indices, source)), added(x, indices, source, 0))
+    np.testing.assert_array_equal(
+        host(kiln.ops.index_add(x, indices, source)), added(x, indices, source, 0)
+    )
 
 
 def test_narrow_floats_add_up_in_f32(anywhere):

@@ -45,17 +45,27 @@ def check_counts(counts, chances):
 
 
 def check_draws(tokens, logits, **settings):
-    check_counts(np.bincount(tokens.cpu(), minlength=len(logits)), exact_distribution(logits, **settings))
+    check_counts(
+        np.bincount(tokens.cpu(), minlength=len(logits)), exact_distribution(logits, **settings)
+    )
 
 
-SETTINGS = [{}, {"temperature": 0.5}, {"top_k": 7}, {"top_p": 0.3}, {"temperature": 2.0, "top_k": 30, "top_p": 0.8}]
+SETTINGS = [
+    {},
+    {"temperature": 0.5},
+    {"top_k": 7},
+    {"top_p": 0.3},
+    {"temperature": 2.0, "top_k": 30, "top_p": 0.8},
+]
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=str)
 @pytest.mark.parametrize(("length", "draws"), [(50, 20000), (300, 20000), (20000, 2000)])
 def test_draws_have_the_exact_distribution_even_among_ties(fast, length, draws, settings):
     logits = (torch.randn(length) * 3).round()
-    check_draws(kiln.ops.sample(logits.expand(draws, length), seed=5, **settings), logits, **settings)
+    check_draws(
+        kiln.ops.sample(logits.expand(draws, length), seed=5, **settings), logits, **settings
+    )
 
 
 @pytest.mark.parametrize(("rows", "length"), [(40, 200), (2, 8200), (17, 8200)])
@@ -82,20 +92,30 @@ def test_a_captured_draw_from_one_long_row_is_new_at_each_replay(device):
 def test_each_row_may_have_its_own_settings(fast):
     logits = torch.randn(100)
     each = [{"temperature": 1.0, "top_k": 0, "top_p": 1.0} | settings for settings in SETTINGS]
-    columns = {f"{name}s": torch.tensor([own[name] for own in each]).expand(5000, -1) for name in each[0]}
+    columns = {
+        f"{name}s": torch.tensor([own[name] for own in each]).expand(5000, -1) for name in each[0]
+    }
     tokens = kiln.ops.sample(logits.expand(5000, len(each), 100), **columns)
     for column, settings in zip(tokens.T, each, strict=True):
         check_draws(column, logits, **settings)
 
 
-@pytest.mark.parametrize("settings", [{"temperature": 0}, {"top_p": 0}, {"top_k": 1}, {"top_p": 1e-30}])
+@pytest.mark.parametrize(
+    "settings", [{"temperature": 0}, {"top_p": 0}, {"top_k": 1}, {"top_p": 1e-30}]
+)
 def test_the_strictest_settings_take_the_first_best_token(hopper, settings):
     logits = torch.tensor([1.0, 3, 3, 2]).expand(9, 4)
     assert kiln.ops.sample(logits, **settings).tolist() == [1] * 9
 
 
 def test_logits_that_are_not_finite_or_far_apart_give_the_best(hopper):
-    rows = [[-math.inf, -math.inf, -9], [0, math.inf, math.inf], [math.inf, 0, math.nan], [-math.inf] * 3, [-3e38, 3e38, 0]]
+    rows = [
+        [-math.inf, -math.inf, -9],
+        [0, math.inf, math.inf],
+        [math.inf, 0, math.nan],
+        [-math.inf] * 3,
+        [-3e38, 3e38, 0],
+    ]
     assert kiln.ops.sample(torch.tensor(rows)).tolist() == [2, 1, 2, 0, 1]
     assert kiln.ops.sample(torch.tensor([0.0, 1]), temperature=1e-42) == 1
 
@@ -111,7 +131,9 @@ def test_a_state_advances_and_follows_its_seed(hopper, name):
 
 def test_a_compiled_function_advances_the_state():
     state = torch.tensor([7, 0])
-    draw = torch.compile(lambda x: kiln.torch.sample(x, state=state), fullgraph=True, backend="aot_eager")
+    draw = torch.compile(
+        lambda x: kiln.torch.sample(x, state=state), fullgraph=True, backend="aot_eager"
+    )
     assert not torch.equal(*(draw(torch.zeros(9, 100)) for _ in "12"))
     assert state.tolist() == [7, 2]
 
@@ -135,10 +157,17 @@ def test_a_fill_does_not_depend_on_the_layout(hopper):
     assert not memory[..., 0].any()
 
 
-@pytest.mark.parametrize("settings", [{"top_ps": 1.5}, {"temperatures": -1.0}, {"temperatures": math.nan}, {"top_ks": -1}])
+@pytest.mark.parametrize(
+    "settings",
+    [{"top_ps": 1.5}, {"temperatures": -1.0}, {"temperatures": math.nan}, {"top_ks": -1}],
+)
 def test_a_wrong_setting_on_the_device_is_a_fault(hopper, settings):
     with pytest.raises(kiln.Error, match="a top_p is from 0 to 1"):
-        finish(kiln.ops.sample(torch.zeros(2, 5), **{name: torch.tensor(x) for name, x in settings.items()}))
+        finish(
+            kiln.ops.sample(
+                torch.zeros(2, 5), **{name: torch.tensor(x) for name, x in settings.items()}
+            )
+        )
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,25 @@ from devices import GPU, on
 
 import kiln
 
-FLOATS = [torch.float8_e4m3fn, torch.float8_e5m2, torch.float16, torch.bfloat16, torch.float32, torch.float64]
-INTEGERS = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.uint16, torch.int32, torch.uint32, torch.int64, torch.uint64]
+FLOATS = [
+    torch.float8_e4m3fn,
+    torch.float8_e5m2,
+    torch.float16,
+    torch.bfloat16,
+    torch.float32,
+    torch.float64,
+]
+INTEGERS = [
+    torch.bool,
+    torch.uint8,
+    torch.int8,
+    torch.int16,
+    torch.uint16,
+    torch.int32,
+    torch.uint32,
+    torch.int64,
+    torch.uint64,
+]
 
 
 @pytest.fixture(params=["sim", "cpu", GPU])
@@ -44,7 +61,9 @@ def check(x, results, axis=-1, descending=False, k=None):
     values, indices = results
     assert (values.dtype, indices.dtype) == (x.dtype, torch.int64)
     np.testing.assert_array_equal(indices.cpu(), order)
-    np.testing.assert_array_equal(bytes_of(values), np.take_along_axis(bytes_of(x), order[..., None], axis))
+    np.testing.assert_array_equal(
+        bytes_of(values), np.take_along_axis(bytes_of(x), order[..., None], axis)
+    )
 
 
 def check_topk(x, k, axis=-1):
@@ -70,7 +89,9 @@ def test_each_routine_orders_every_dtype_exactly(hopper, dtype):
     check_topk(long, 200)
 
 
-@pytest.mark.parametrize("shape", [(1,), (300, 2), (70, 9), (5, 256), (2, 257), (4096,), (2, 4097), (20000,)])
+@pytest.mark.parametrize(
+    "shape", [(1,), (300, 2), (70, 9), (5, 256), (2, 257), (4096,), (2, 4097), (20000,)]
+)
 def test_rows_of_any_length_are_sorted_stably(anywhere, shape):
     x = (torch.randn(shape) * 8).round()
     check(x, kiln.ops.sort(x))
@@ -78,7 +99,15 @@ def test_rows_of_any_length_are_sorted_stably(anywhere, shape):
 
 @pytest.mark.parametrize(
     ("shape", "k"),
-    [((9, 40), 0), ((9, 40), 40), ((3, 1025), 1), ((2, 8193), 50), ((40000,), 2000), ((33000,), 4096), ((5000,), 4097)],
+    [
+        ((9, 40), 0),
+        ((9, 40), 40),
+        ((3, 1025), 1),
+        ((2, 8193), 50),
+        ((40000,), 2000),
+        ((33000,), 4096),
+        ((5000,), 4097),
+    ],
 )
 def test_the_top_k_are_the_first_of_a_descending_sort(anywhere, shape, k):
     check_topk(torch.randn(shape), k)
@@ -88,7 +117,9 @@ def test_the_top_k_are_the_first_of_a_descending_sort(anywhere, shape, k):
 def test_keys_that_barely_differ_keep_their_order(hopper, keys):
     x = {
         "equal": torch.ones(2, 9000),
-        "last bit": (torch.randint(2, (2, 9000), dtype=torch.int32) + 0x3F80_0000).view(torch.float32),
+        "last bit": (torch.randint(2, (2, 9000), dtype=torch.int32) + 0x3F80_0000).view(
+            torch.float32
+        ),
         "least": torch.zeros(2, 9000, dtype=torch.uint8),
     }[keys]
     check_topk(x, 900)

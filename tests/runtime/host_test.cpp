@@ -4,6 +4,7 @@
 
 #include <future>
 #include <numeric>
+#include <set>
 
 namespace kiln::test {
 namespace {
@@ -298,7 +299,8 @@ TEST_CASE_FIXTURE(WithHost, "every operation under every strategy can be capture
   std::iota(later.begin(), later.end(), -90.0F);
 
   for (const ops::Operation* operation : ops::operations()) {
-    std::vector<Tensor> operands(operation->operand_count(), row);
+    std::vector<Tensor> operands(std::min<std::size_t>(operation->operand_count(), 6), row);
+    std::vector<ops::NamedOption> options;
     operands.front() = x;
     if (operation->name() == "conv") {
       operands = {x.reshape({3, 8, 8}), row.reshape({8, 8, 1})};
@@ -309,12 +311,21 @@ TEST_CASE_FIXTURE(WithHost, "every operation under every strategy can be capture
     } else if (operation->name() == "attention_backward") {
       operands.assign(6, x.reshape({1, 1, 24, 8}));
       operands[4] = on.upload(std::vector<float>(24, 9e4F)).reshape({1, 1, 24});
+    } else if (operation->name() == "concatenate") {
+      operands = {x, x};
+    } else if (operation->name() == "topk") {
+      options.push_back({"k", std::int64_t{5}});
+    } else if (std::set<std::string>{"take", "gather", "scatter", "index_add"}.contains(
+                   operation->name())) {
+      operands = {x.reshape({192}), on.upload(std::vector{5, 9, 5}), row.slice(0, 0, 3)};
+      operands.resize(operation->operand_count(), row);
     }
     std::vector<std::string> strategies = operation->strategies();
     strategies.emplace_back();
     for (const std::string& strategy : strategies) {
       INFO(std::string(operation->name()), " under ", strategy);
-      const ops::Choices choices{.strategy = strategy == "autotune" ? "" : strategy};
+      const ops::Choices choices{.strategy = strategy == "autotune" ? "" : strategy,
+                                 .options = options};
       try {
         static_cast<void>(operation->describe(device, operands, choices));
       } catch (const Error& error) {

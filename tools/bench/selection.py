@@ -85,7 +85,9 @@ def sample(count: int, length: int) -> Work:
         return bool(((x[0].double().softmax(1) * is_better).sum(1) < TOP_P + 1e-4).all())
 
     own = partial(kiln.ops.sample, top_p=TOP_P, state=torch.tensor([1, 0], device="cuda"))
-    return Work(f"top-p f32 {count}x{length}", partial(normal, count, length), own, sample_by_sort, is_kept)
+    return Work(
+        f"top-p f32 {count}x{length}", partial(normal, count, length), own, sample_by_sort, is_kept
+    )
 
 
 def indexing(count: int, width: int, extent: int) -> list[Work]:
@@ -115,17 +117,27 @@ def indexing(count: int, width: int, extent: int) -> list[Work]:
 
 def measured(settings: Settings, title: str, works: Iterable[Work]) -> Iterator[Row]:
     """Those that are wanted, and their mean."""
-    return with_geometric_mean(title, (work.measure() for work in works if settings.wants(work.name)))
+    return with_geometric_mean(
+        title, (work.measure() for work in works if settings.wants(work.name))
+    )
 
 
 def rows(settings: Settings) -> Iterator[Row]:
     """The fixed shapes."""
-    tops = [(1, 128256, 50), (64, 128256, 50), (16384, 256, 8), (1, 2**26, 1024), (1024, 32768, 2048)]
+    tops = [
+        (1, 128256, 50),
+        (64, 128256, 50),
+        (16384, 256, 8),
+        (1, 2**26, 1024),
+        (1024, 32768, 2048),
+    ]
     with on_gpu(settings):
         yield from measured(settings, "topks", (topk(*each) for each in tops))
         yield from measured(settings, "sorts", [sort(1, 2**26), sort(64, 128256), sort(65536, 256)])
         yield from measured(settings, "samples", [sample(1, 128256), sample(64, 128256)])
-        yield from (work.measure() for work in indexing(10**6, 256, 10**5) if settings.wants(work.name))
+        yield from (
+            work.measure() for work in indexing(10**6, 256, 10**5) if settings.wants(work.name)
+        )
 
 
 def drawn_rows(settings: Settings) -> Iterator[Row]:
@@ -145,6 +157,12 @@ def drawn_rows(settings: Settings) -> Iterator[Row]:
         samples = [sample(*shape) for shape in matrices(30000, 260000)]
         tables = [indexing(*shape, between(1000, 100000)) for shape in matrices(16, 4096)]
         takes, additions = zip(*tables, strict=True)
-        classes = {"topks": tops, "sorts": sorts, "samples": samples, "takes": takes, "index_adds": additions}
+        classes = {
+            "topks": tops,
+            "sorts": sorts,
+            "samples": samples,
+            "takes": takes,
+            "index_adds": additions,
+        }
         for title, works in classes.items():
             yield from measured(settings, f"drawn {title}", works)

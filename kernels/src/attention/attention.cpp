@@ -106,15 +106,16 @@ Table sequence_options() {
 
 const ops::TypedOperation<Options>& dense() {
   static const auto& operation = *new ops::TypedOperation<Options>(
-      define("attention", "softmax(Q K^T) V, for Q, K and V of [batch, heads, length, width]", dense_form,
-             sequence_options(),
+      define("attention", "softmax(Q K^T) V, for Q, K and V of [batch, heads, length, width]",
+             dense_form, sequence_options(),
              {"blocks", "blocks,keys=64", "blocks,rows=64", "split", "split,stages=2"}));
   return operation;
 }
 
 const ops::TypedOperation<Options>& paged() {
   static const auto& operation = *new ops::TypedOperation<Options>(define(
-      "paged_attention", "attention of Q over K and V in pages, with their TABLE and LENGTHS", paged_form,
+      "paged_attention", "attention of Q over K and V in pages, with their TABLE and LENGTHS",
+      paged_form,
       {{"key_scale", &Options::key_scale, "The factor of the cache's keys, or one for each head"},
        {"value_scale", &Options::value_scale,
         "The factor of the cache's values, or one for each head"}},
@@ -132,7 +133,9 @@ const ops::TypedOperation<Options>& backward() {
         "Let the gradient of Q add up in any order, which is faster and not repeatable");
     return define("attention_backward",
                   "the gradients of Q, K and V, from attention's RESULT and LOG_SUM_EXP and the "
-                  "result's GRADIENT", backward_form, own, {"blocks,keys=64,queries=64", "blocks,stages=3", "blocks,parts=2"});
+                  "result's GRADIENT",
+                  backward_form, own,
+                  {"blocks,keys=64,queries=64", "blocks,stages=3", "blocks,parts=2"});
   }());
   return operation;
 }

@@ -19,8 +19,9 @@ Coords small_corner(Scope& s, const Int& heads, const Int& length) {
 /// It also clears any `sums`, for a lone pass.
 void statistics_kernel(Scope& s, In<Float> result, In<Float> gradient, In<Float> log_sum_exp,
                        Out<Float> statistics, const std::optional<Out<Float>>& sums,
-                       const Tiling& tiling, ScoreForm form) {
+                       const Sequences& sequences, const Tiling& tiling, ScoreForm form) {
   start_early(s);
+  sequences.check(s);
   const Coords corner = small_corner(s, result.shape(1), result.shape(2));
   const Box box{corner, {small_rows, tiling.value_width}};
   const Tile mean = (widen(load(result, box)) * widen(load(gradient, box))).sum(1);
@@ -55,10 +56,11 @@ Grid small_grid(const Tensor& x) {
 void prepare(const Backward& call, const Tiling& tiling, const std::optional<Tensor>& q_sums) {
   static const Kernel kernel{"attention_statistics", statistics_kernel,
                              library_options({"result", "gradient", "log_sum_exp", "statistics",
-                                              "sums", "tiling", "form"})};
+                                              "sums", "sequences", "tiling", "form"})};
   if (const auto& forward = call.problem.forward; forward && call.statistics.size() > 0) {
     kernel.launch(call.stream, small_grid(call.statistics), forward->result, call.gradient,
                   forward->log_sum_exp.unsqueeze(3), call.statistics, q_sums,
+                  sequences_of(call.problem),
                   {.width = tiling.width, .value_width = tiling.value_width}, call.form());
   }
 }
@@ -101,7 +103,8 @@ Weights Weigher::weigh(const Int& step, const Tile& products, const Tile& shifts
     return {weights, weights};
   }
   const Tile capped = scoring_.capped(products, scoring_.scale);
-  // Adding 0 rounds each score as the forward pass did. Else its last product could fuse with the shift.
+  // Adding 0 rounds each score as the forward pass did. Else its last product could fuse with the
+  // shift.
   const Tile scores = scoring_.changed(s_, rows_, first, capped, scoring_.function) + 0;
   const Tile powers = approx::exp(scores - shifts);
   const Tile weights = masked(step, normalizers ? powers * *normalizers : powers);

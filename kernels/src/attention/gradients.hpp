@@ -1,8 +1,8 @@
 // What the kernels of the backward pass share. They compute each block of weights again, from the
 // log-sum-exp.
 //
-// A weight's gradient, dP, is the product of the result's gradient with that key's values. A score's
-// gradient is its weight, times dP less *delta*, which is the row's weighted mean of dP.
+// A weight's gradient, dP, is the product of the result's gradient with that key's values. A
+// score's gradient is its weight, times dP less *delta*, which is the row's weighted mean of dP.
 #pragma once
 
 #include "kernels/src/attention/schedule.hpp"

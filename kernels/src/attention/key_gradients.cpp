@@ -110,8 +110,7 @@ private:
           if (!out_.q_sums) {
             return block.k_sum->add_dot(ds, query.transposed());
           }
-          const Accumulator terms =
-              dot_async(share(ds).transposed(), held.front().transposed());
+          const Accumulator terms = dot_async(share(ds).transposed(), held.front().transposed());
           block.k_sum->add_dot_async(ds, query.transposed());
           const Int row = steps.first_key(step) + (out_.q_sums->shape(2) - sequence.keys);
           atomic_add(*out_.q_sums, {sequence.batch, head, row / added_rows * added_rows, 0}, terms);
@@ -139,7 +138,6 @@ void keys_kernel(Scope& s, const Operands& x, In<Float> statistics, const KeyRes
                  const Tiling& tiling) {
   const KeyWalker walker(s, x, statistics, out, sequences, scoring, schedule, tiling);
   start_early(s);
-  sequences.check(s);
   schedule.for_each_slot(s, [&](const Int& batch, const Int& head, const Int& slot) {
     // The first keys are seen by the most queries.
     walker.walk(batch, head, schedule.slots - 1 - slot);

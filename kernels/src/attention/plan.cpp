@@ -113,7 +113,7 @@ Plan scheduled(const Target& target, const Problem& problem, const Knobs& knobs,
   } else if (plan.cubes < largest_knob) {
     // Pairs keep a head's keys in L2, but their last round may leave cubes idle.
     const std::int64_t pairs =
-        all_heads * ceil_div(problem.queries(), std::int64_t{2} * plan.tiling.rows);
+        ceil_div(all_heads * ceil_div(problem.queries(), plan.tiling.rows), 2);
     plan.heads_together = round_up(pairs, plan.cubes) * 8 <= pairs * 9 ? 0 : all_heads;
   } else {
     const std::int64_t head_bytes =
@@ -260,7 +260,8 @@ std::vector<std::string> menu_of(const Target& target, const Problem& problem) {
   }
   std::vector<std::string> strategies;
   if (!problem.is_packed()) {
-    strategies = {"split,parts=1", "split,parts=2"};
+    strategies = {"split,parts=1", "split,parts=2",
+                  fmt::format("split,parts={}", 8 * problem.batch())};
   }
   if (!problem.table && !overlaps(target, problem)) {
     strategies.emplace_back("blocks");
@@ -295,10 +296,13 @@ std::vector<Pass> plan_gradients(const Target& target, const Problem& problem,
     Tiling tiling = tiling_for_pass(target, problem, pass);
     force_tiling(tiling, knobs, is_over_keys ? knobs.queries : knobs.keys, strategy);
     // Not even the operands' smallest blocks fit.
-    if (bytes_of(32 * std::int64_t{tiling.width + tiling.value_width} + 1024, problem.q.dtype()) > target.max_shared_bytes) {
+    if (bytes_of(32 * std::int64_t{tiling.width + tiling.value_width} + 1024, problem.q.dtype()) >
+        target.max_shared_bytes) {
       throw Error(ErrorKind::InvalidArgument,
-                  fmt::format("attention_backward of {} with widths of {} and {} needs more shared memory than {} has; use 16 bits",
-                              name_of(problem.q.dtype()), problem.q.shape(3), problem.v.shape(3), target.name()));
+                  fmt::format("attention_backward of {} with widths of {} and {} needs more shared "
+                              "memory than {} has; use 16 bits",
+                              name_of(problem.q.dtype()), problem.q.shape(3), problem.v.shape(3),
+                              target.name()));
     }
     if (!is_over_keys) {
       pass.plan = scheduled(target, problem, knobs, tiling, problem.heads());

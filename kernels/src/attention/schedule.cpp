@@ -23,16 +23,17 @@ Item sorted_item(Scope& s, const Schedule& schedule, const Int& all_heads, const
           schedule.slots - 1 - (rank / together)};
 }
 
-/// In two rounds, a cube takes a slot from each end of one head. Under a causal mask, all such
-/// pairs are the same work.
-Item paired_item(Scope& s, const Schedule& schedule, const Int& all_heads, const Int& round) {
+/// In two rounds, a cube takes a slot from each end of one head, or the middle slots of two. Under
+/// a causal mask, all such pairs are the same work. Each two heads have as many pairs as one has
+/// slots.
+Item paired_item(Scope& s, const Schedule& schedule, const Int& round) {
   const Int pair = ((round >> 1) * s.cube_count()) + s.cube_pos();
-  const Int pairs = (schedule.slots + 1) >> 1;
-  const Int early = pair % pairs;
-  const Int late = schedule.slots - 1 - early;
+  const Int own = pair % schedule.slots;
+  const Int mirrored = schedule.slots - 1 - own;
   const Bool is_second = (round & 1) == 1;
-  return {select(is_second & (early == late), all_heads, pair / pairs),
-          select(is_second, early, late)};
+  const Bool is_odd_head = (own > mirrored) | ((own == mirrored) & is_second);
+  return {(pair / schedule.slots * 2) + cast(is_odd_head, index_type),
+          select(is_second, min(own, mirrored), max(own, mirrored))};
 }
 
 KeyRange aligned(const KeyRange& range, const Int& end, int alignment) {
@@ -52,7 +53,7 @@ void Schedule::for_each_slot(
       head = item.head;
       slot = item.slot;
     };
-    s.if_(heads_together == 0, [&] { take(paired_item(s, *this, all_heads, round)); }).else_([&] {
+    s.if_(heads_together == 0, [&] { take(paired_item(s, *this, round)); }).else_([&] {
       take(sorted_item(s, *this, all_heads, round));
     });
     s.if_(head < all_heads, [&] { body(head / heads, head % heads, slot); });
@@ -70,7 +71,7 @@ void for_each_launch(
                                : std::nullopt;
     const std::int64_t slots = lists ? lists->shape(2) : count;
     const std::int64_t each = plan.heads_together == 0 ? 2 : 1;
-    const std::int64_t shares = all_heads * ceil_div(slots, each);
+    const std::int64_t shares = ceil_div(all_heads * slots, each);
     const std::int64_t cubes = std::min(shares, plan.cubes);
     launch(Grid(cubes), {as_index(problem.batch()), as_index(heads), as_index(first),
                          as_index(slots), as_index(each * ceil_div(shares, cubes)),

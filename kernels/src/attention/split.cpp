@@ -8,9 +8,11 @@ namespace {
 
 /// A shorter part would spend more on its result than on its keys.
 constexpr int least_steps = 2;
-/// How many sequences' lengths, or parts' results, are taken at once.
+/// How many sequences' lengths are taken at once.
 constexpr int sequences_per_step = 128;
-constexpr int parts_per_step = 64;
+/// The same for parts' results. A few take a cube of one plane, which needs no barrier.
+constexpr int few_parts = 4;
+constexpr int many_parts = 64;
 
 /// Most caches have pages of whole runs of so many tokens. A step then looks up each run, and not
 /// each key.
@@ -235,7 +237,8 @@ void split_kernel(Scope& s, In<Float> q, In<Float> k, In<Float> v,
 
 /// A cube for each query of each head. The parts' tensors are [heads, queries, slots, ...].
 void merge_kernel(Scope& s, In<Float> parts, In<Float> peaks, In<Float> totals, In<Int> slots,
-                  Out<Float> o, const std::optional<Out<Float>>& log_sum_exp, int width) {
+                  Out<Float> o, const std::optional<Out<Float>>& log_sum_exp, int width,
+                  int parts_per_step) {
   start_early(s);
   const Int query = s.cube_pos() % o.shape(2);
   const Int head = s.cube_pos() / o.shape(2) % o.shape(1);
@@ -287,9 +290,9 @@ void launch_split(const Stream& stream, const Plan& plan, const Problem& problem
       "attention_split", split_kernel,
       library_options({"q", "k", "v", "pages", "o", "log_sum_exp", "sequences", "scoring",
                        "cutting", "group", "tiling"})};
-  static const Kernel merge{
-      "attention_merge", merge_kernel,
-      library_options({"parts", "peaks", "totals", "slots", "o", "log_sum_exp", "width"})};
+  static const Kernel merge{"attention_merge", merge_kernel,
+                            library_options({"parts", "peaks", "totals", "slots", "o",
+                                             "log_sum_exp", "width", "parts_per_step"})};
   const Target& target = stream.device().target();
   const std::int64_t group = problem.group();
   const Tensor q =
@@ -331,9 +334,11 @@ void launch_split(const Stream& stream, const Plan& plan, const Problem& problem
   launch(parts, std::nullopt,
          {{as_index(problem.batch()), as_index(plan.parts), slots, in_groups(peaks, group),
            in_groups(totals, group)}});
-  merge.launch(stream, Grid(problem.batch() * problem.heads() * problem.queries()),
-               parts.permute({1, 2, 0, 3}), peaks.permute({1, 2, 0, 3}),
-               totals.permute({1, 2, 0, 3}), slots, outputs[0], logs, plan.tiling.value_width);
+  const std::int64_t rows = problem.batch() * problem.heads() * problem.queries();
+  const bool has_few = plan.parts <= few_parts * problem.batch();
+  merge.launch(stream, has_few ? Grid(rows, 32) : Grid(rows), parts.permute({1, 2, 0, 3}),
+               peaks.permute({1, 2, 0, 3}), totals.permute({1, 2, 0, 3}), slots, outputs[0], logs,
+               plan.tiling.value_width, has_few ? few_parts : many_parts);
 }
 
 } // namespace kiln::detail::attention

@@ -28,7 +28,9 @@ template <class Options> ops::Option<Options> seed_option() {
   return {"seed", &Options::seed, "What the random numbers follow from (0)"};
 }
 template <class Options> ops::Option<Options> state_option() {
-  return ops::Option<Options>{"state", &Options::state, "Two i64 in its place: a seed, and a counter that each call advances"}.updated();
+  return ops::Option<Options>{"state", &Options::state,
+                              "Two i64 in its place: a seed, and a counter that each call advances"}
+      .updated();
 }
 
 } // namespace kiln::detail

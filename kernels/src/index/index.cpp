@@ -16,13 +16,18 @@ namespace {
 using Call = ops::Call<ops::IndexOptions>;
 using Operation = ops::TypedOperation<ops::IndexOptions>;
 
-int axis_in(const Call& call) { return axis_of(call.operation, call.operands[0], call.options.axis); }
+int axis_in(const Call& call) {
+  return axis_of(call.operation, call.operands[0], call.options.axis);
+}
 
 /// Throws that the operation takes `what`, unless it `holds`.
 void require(const Call& call, bool holds, std::string_view what) {
   if (!holds) {
-    throw_error(ErrorKind::InvalidArgument, "{} along axis {} takes {}, and not {}", call.operation, call.options.axis, what,
-                fmt::join(llvm::map_range(call.operands, [](const Tensor& x) { return describe(x); }), " with "));
+    throw_error(
+        ErrorKind::InvalidArgument, "{} along axis {} takes {}, and not {}", call.operation,
+        call.options.axis, what,
+        fmt::join(llvm::map_range(call.operands, [](const Tensor& x) { return describe(x); }),
+                  " with "));
   }
 }
 
@@ -30,8 +35,10 @@ void require(const Call& call, bool holds, std::string_view what) {
 int check_indices(const Call& call) {
   const int axis = axis_in(call);
   require(call, kind_of(call.operands[1].dtype()) == Kind::Int, "indices that are integers");
-  require(call, call.operands[0].shape(axis) > 0 || call.operands[1].size() == 0, "no index into an empty axis");
-  require(call, call.operands.size() < 3 || call.operands[2].dtype() == call.operands[0].dtype(), "a source of its first operand's dtype");
+  require(call, call.operands[0].shape(axis) > 0 || call.operands[1].size() == 0,
+          "no index into an empty axis");
+  require(call, call.operands.size() < 3 || call.operands[2].dtype() == call.operands[0].dtype(),
+          "a source of its first operand's dtype");
   return axis;
 }
 
@@ -44,7 +51,8 @@ std::vector<std::int64_t> spliced(const Dims& all, int axis, std::span<const std
 
 std::vector<Tensor> infer_take(const Call& call) {
   const Tensor& x = call.operands[0];
-  return {Tensor::placeholder(x.dtype(), spliced(x.shape(), check_indices(call), call.operands[1].shape()))};
+  return {Tensor::placeholder(x.dtype(),
+                              spliced(x.shape(), check_indices(call), call.operands[1].shape()))};
 }
 
 void plan_take(const Stream& stream, const Call& call) {
@@ -54,7 +62,9 @@ void plan_take(const Stream& stream, const Call& call) {
   const auto zeros = [](const Tensor& like) { return std::vector<std::int64_t>(like.rank()); };
   const int axis = axis_in(call);
   if (out.size() > 0) {
-    launch_gather(stream, {out, indices.view(out.shape(), spliced(zeros(x), axis, indices.strides())), x, spliced(x.strides(), axis, zeros(indices)), axis});
+    launch_gather(stream,
+                  {out, indices.view(out.shape(), spliced(zeros(x), axis, indices.strides())), x,
+                   spliced(x.strides(), axis, zeros(indices)), axis});
   }
 }
 
@@ -66,7 +76,8 @@ void check_index_for_each(const Call& call) {
   for (int other = 0; fits && other < x.rank(); ++other) {
     fits = other == axis || indices.shape(other) <= x.shape(other);
   }
-  require(call, fits, "indices of its first operand's rank, which are no longer along any other axis");
+  require(call, fits,
+          "indices of its first operand's rank, which are no longer along any other axis");
 }
 
 Lookup lookup_of(const Call& call, const Tensor& list, const Tensor& table) {
@@ -96,7 +107,9 @@ std::vector<Tensor> infer_scatter(const Call& call) {
   const Dims& source = call.operands[2].shape();
   const Dims& shape = call.operands[1].shape();
   const auto fits = [](std::int64_t own, std::int64_t wanted) { return own == wanted || own == 1; };
-  require(call, source.size() <= shape.size() && std::equal(source.begin(), source.end(), shape.end() - source.size(), fits),
+  require(call,
+          source.size() <= shape.size() &&
+              std::equal(source.begin(), source.end(), shape.end() - source.size(), fits),
           "a source that broadcasts to the shape of the indices");
   return like_first(call);
 }
@@ -114,7 +127,8 @@ void update_copy(const Stream& stream, const Call& call, llvm::function_ref<void
 
 void plan_scatter(const Stream& stream, const Call& call) {
   update_copy(stream, call, [&] {
-    launch_scatter(stream, lookup_of(call, call.operands[2].broadcast_to(call.operands[1].shape()), call.output()));
+    launch_scatter(stream, lookup_of(call, call.operands[2].broadcast_to(call.operands[1].shape()),
+                                     call.output()));
   });
 }
 
@@ -123,14 +137,19 @@ std::vector<Tensor> infer_index_add(const Call& call) {
   const Tensor& x = call.operands[0];
   const Tensor& indices = call.operands[1];
   require(call, x.dtype() != boolean, "numbers");
-  require(call, indices.rank() == 1 && call.operands[2].shape() == Dims(spliced(x.shape(), axis, indices.shape())),
+  require(call,
+          indices.rank() == 1 &&
+              call.operands[2].shape() == Dims(spliced(x.shape(), axis, indices.shape())),
           "indices with one axis, and a source with a slice for each");
-  require(call, std::max(indices.size(), x.shape(axis)) <= selection::most_length, "fewer than 2^31 indices and slices");
+  require(call, std::max(indices.size(), x.shape(axis)) <= selection::most_length,
+          "fewer than 2^31 indices and slices");
   return like_first(call);
 }
 
 void plan_index_add(const Stream& stream, const Call& call) {
-  update_copy(stream, call, [&] { launch_index_add(stream, call.output(), call.operands[1], call.operands[2], axis_in(call)); });
+  update_copy(stream, call, [&] {
+    launch_index_add(stream, call.output(), call.operands[1], call.operands[2], axis_in(call));
+  });
 }
 
 std::vector<Tensor> infer_concatenate(const Call& call) {
@@ -141,7 +160,9 @@ std::vector<Tensor> infer_concatenate(const Call& call) {
     const bool is_alike = part.dtype() == first.dtype() && part.rank() == first.rank() &&
                           spliced(part.shape(), axis, {}) == spliced(first.shape(), axis, {});
     if (!is_alike) {
-      throw_error(ErrorKind::InvalidArgument, "concatenate takes tensors of one dtype that differ only along axis {}, and not {} with {}",
+      throw_error(ErrorKind::InvalidArgument,
+                  "concatenate takes tensors of one dtype that differ only along axis {}, and not "
+                  "{} with {}",
                   axis, describe(first), describe(part));
     }
     length += part.shape(axis);
@@ -159,22 +180,50 @@ void plan_concatenate(const Stream& stream, const Call& call) {
 
 const Operation& define(ops::Definition<ops::IndexOptions> definition) {
   definition.options = {{"axis", &ops::IndexOptions::axis, "The axis to work along (0)"}};
-  if (definition.operands == 3) { // These update their first operand in place, if that is the output.
+  if (definition.operands ==
+      3) { // These update their first operand in place, if that is the output.
     definition.check = [infer = definition.infer](const Call& call) {
       ops::check_like_results(call.operation, infer(call), call.outputs);
-      ops::check_overlap(call.operation, call.operands.first(1), call.outputs, ops::InPlace::Allowed);
-      ops::check_overlap(call.operation, call.operands.subspan(1), call.outputs, ops::InPlace::Refused);
+      ops::check_overlap(call.operation, call.operands.first(1), call.outputs,
+                         ops::InPlace::Allowed);
+      ops::check_overlap(call.operation, call.operands.subspan(1), call.outputs,
+                         ops::InPlace::Refused);
     };
   }
   return *new Operation(definition);
 }
 
 struct Operations {
-  const Operation& take = define({.name = "take", .summary = "the slices of X at INDICES along an axis", .operands = 2, .infer = infer_take, .plan = plan_take});
-  const Operation& gather = define({.name = "gather", .summary = "an element of X for each of INDICES, which count along an axis", .operands = 2, .infer = infer_gather, .plan = plan_gather});
-  const Operation& scatter = define({.name = "scatter", .summary = "X with the elements at INDICES taken from SOURCE; the last of equal indices counts", .operands = 3, .infer = infer_scatter, .plan = plan_scatter});
-  const Operation& index_add = define({.name = "index_add", .summary = "X with the slices of SOURCE added to those at INDICES, in a fixed order", .operands = 3, .infer = infer_index_add, .plan = plan_index_add});
-  const Operation& concatenate = define({.name = "concatenate", .summary = "the operands end to end along an axis", .operands = ops::any_number, .optional_operands = ops::any_number - 1, .infer = infer_concatenate, .plan = plan_concatenate});
+  const Operation& take = define({.name = "take",
+                                  .summary = "the slices of X at INDICES along an axis",
+                                  .operands = 2,
+                                  .infer = infer_take,
+                                  .plan = plan_take});
+  const Operation& gather =
+      define({.name = "gather",
+              .summary = "an element of X for each of INDICES, which count along an axis",
+              .operands = 2,
+              .infer = infer_gather,
+              .plan = plan_gather});
+  const Operation& scatter = define(
+      {.name = "scatter",
+       .summary =
+           "X with the elements at INDICES taken from SOURCE; the last of equal indices counts",
+       .operands = 3,
+       .infer = infer_scatter,
+       .plan = plan_scatter});
+  const Operation& index_add =
+      define({.name = "index_add",
+              .summary = "X with the slices of SOURCE added to those at INDICES, in a fixed order",
+              .operands = 3,
+              .infer = infer_index_add,
+              .plan = plan_index_add});
+  const Operation& concatenate = define({.name = "concatenate",
+                                         .summary = "the operands end to end along an axis",
+                                         .operands = ops::any_number,
+                                         .optional_operands = ops::any_number - 1,
+                                         .infer = infer_concatenate,
+                                         .plan = plan_concatenate});
 };
 
 const Operations& defined() {
@@ -192,43 +241,53 @@ std::vector<ops::Operation> detail::index_operations() {
   return {take, gather, scatter, index_add, concatenate};
 }
 
-Tensor ops::take(const Stream& stream, const Tensor& x, const Tensor& indices, const IndexOptions& options) {
+Tensor ops::take(const Stream& stream, const Tensor& x, const Tensor& indices,
+                 const IndexOptions& options) {
   return defined().take(stream, std::array{x, indices}, options).front();
 }
 
-void ops::take(const Stream& stream, const Tensor& x, const Tensor& indices, const Tensor& out, const IndexOptions& options) {
+void ops::take(const Stream& stream, const Tensor& x, const Tensor& indices, const Tensor& out,
+               const IndexOptions& options) {
   defined().take.into(stream, std::array{x, indices}, {&out, 1}, options);
 }
 
-Tensor ops::gather(const Stream& stream, const Tensor& x, const Tensor& indices, const IndexOptions& options) {
+Tensor ops::gather(const Stream& stream, const Tensor& x, const Tensor& indices,
+                   const IndexOptions& options) {
   return defined().gather(stream, std::array{x, indices}, options).front();
 }
 
-void ops::gather(const Stream& stream, const Tensor& x, const Tensor& indices, const Tensor& out, const IndexOptions& options) {
+void ops::gather(const Stream& stream, const Tensor& x, const Tensor& indices, const Tensor& out,
+                 const IndexOptions& options) {
   defined().gather.into(stream, std::array{x, indices}, {&out, 1}, options);
 }
 
-Tensor ops::scatter(const Stream& stream, const Tensor& x, const Tensor& indices, const Tensor& source, const IndexOptions& options) {
+Tensor ops::scatter(const Stream& stream, const Tensor& x, const Tensor& indices,
+                    const Tensor& source, const IndexOptions& options) {
   return defined().scatter(stream, std::array{x, indices, source}, options).front();
 }
 
-void ops::scatter(const Stream& stream, const Tensor& x, const Tensor& indices, const Tensor& source, const Tensor& out, const IndexOptions& options) {
+void ops::scatter(const Stream& stream, const Tensor& x, const Tensor& indices,
+                  const Tensor& source, const Tensor& out, const IndexOptions& options) {
   defined().scatter.into(stream, std::array{x, indices, source}, {&out, 1}, options);
 }
 
-Tensor ops::index_add(const Stream& stream, const Tensor& x, const Tensor& indices, const Tensor& source, const IndexOptions& options) {
+Tensor ops::index_add(const Stream& stream, const Tensor& x, const Tensor& indices,
+                      const Tensor& source, const IndexOptions& options) {
   return defined().index_add(stream, std::array{x, indices, source}, options).front();
 }
 
-void ops::index_add(const Stream& stream, const Tensor& x, const Tensor& indices, const Tensor& source, const Tensor& out, const IndexOptions& options) {
+void ops::index_add(const Stream& stream, const Tensor& x, const Tensor& indices,
+                    const Tensor& source, const Tensor& out, const IndexOptions& options) {
   defined().index_add.into(stream, std::array{x, indices, source}, {&out, 1}, options);
 }
 
-Tensor ops::concatenate(const Stream& stream, const ListOf<Tensor>& parts, const IndexOptions& options) {
+Tensor ops::concatenate(const Stream& stream, const ListOf<Tensor>& parts,
+                        const IndexOptions& options) {
   return defined().concatenate(stream, parts.elements(), options).front();
 }
 
-void ops::concatenate(const Stream& stream, const ListOf<Tensor>& parts, const Tensor& out, const IndexOptions& options) {
+void ops::concatenate(const Stream& stream, const ListOf<Tensor>& parts, const Tensor& out,
+                      const IndexOptions& options) {
   defined().concatenate.into(stream, parts.elements(), {&out, 1}, options);
 }
 

@@ -1,6 +1,6 @@
-// Adds slices at repeated indices in a fixed order, with no atomics. The indices are sorted, and each
-// unit sums the runs of equal ones in a chunk of them. A chunk's first and last runs may go on in its
-// neighbours, so their sums pass to a next level, which is far shorter.
+// Adds slices at repeated indices in a fixed order, with no atomics. The indices are sorted, and
+// each unit sums the runs of equal ones in a chunk of them. A chunk's first and last runs may go on
+// in its neighbours, so their sums pass to a next level, which is far shorter.
 #include "kernels/src/index/routines.hpp"
 #include "kernels/src/select/routines.hpp"
 
@@ -18,10 +18,15 @@ constexpr std::int64_t enough_units_per_multiprocessor = 2048;
 
 void positions_kernel(Scope& s, In<Int> indices, const Int& extent, Out<Int> positions) {
   const Int i = s.absolute_pos();
-  s.if_(i < indices.shape(0), [&] { positions[i] = cast(position_of(s, View(indices)[{i}], extent), u32); });
+  s.if_(i < indices.shape(0), [&] {
+    const Int position = position_of(View(indices)[{i}], extent);
+    check_position(s, position, extent);
+    positions[i] = cast(position, u32);
+  });
 }
 
-/// A kernel's parameter: slices along the first axis, and the sorted positions that they are added at.
+/// A kernel's parameter: slices along the first axis, and the sorted positions that they are added
+/// at.
 struct Level {
   In<Number> slices;
   In<Int> positions;
@@ -53,13 +58,16 @@ void add_kernel(Scope& s, const Level& level, const Int& chunk_length, const Int
   };
   const Int start = own.front() * chunk_length;
   const Int stop = min(start + chunk_length, count);
-  const auto position_at = [&](const Int& i) { return cast(Int(level.positions[min(i, stop - 1)]), index_type); };
+  const auto position_at = [&](const Int& i) {
+    return cast(Int(level.positions[min(i, stop - 1)]), index_type);
+  };
   const Int first_position = position_at(start);
   const Int last_position = position_at(stop - 1);
 
   const StorageType dtype = sum_dtype_of(table.dtype());
   // Adding -0 changes nothing, not even a -0.
-  const Number nothing = s.constant(kind_of(dtype) == Kind::Float ? Scalar(-0.0) : Scalar(0), dtype, table.vector_size());
+  const Number nothing = s.constant(kind_of(dtype) == Kind::Float ? Scalar(-0.0) : Scalar(0), dtype,
+                                    table.vector_size());
   Var sum = nothing;
   Var first_sum = nothing;
   for (const Int step : s.range(start, stop, slices_per_step).unroll(1)) {
@@ -68,13 +76,18 @@ void add_kernel(Scope& s, const Level& level, const Int& chunk_length, const Int
       const Int i = min(step + j, stop - 1);
       const Int position = position_at(i);
       const Number term = slices[in_slice(level.order ? Int((*level.order)[i]) : i)];
-      const Bool ends_run = next ? position != position_at(i + 1) : (step + j == stop - 1) | (position != position_at(i + 1));
-      const Bool is_whole = ends_run & (position < table.shape(0)) & (next ? position != first_position : ends_run);
+      const Bool ends_run = next ? position != position_at(i + 1)
+                                 : (step + j == stop - 1) | (position != position_at(i + 1));
+      const Bool is_whole =
+          ends_run & (position < table.shape(0)) & (next ? position != first_position : ends_run);
       const Number old = s.guard(is_whole, s.constant(0, table.dtype(), table.vector_size()),
                                  [&]() -> Number { return View(table)[in_slice(position)]; });
       additions.emplace_back([&, j, position, term, ends_run, is_whole, old] {
         sum = add_wrapping(sum, select(step + j < stop, cast(term, dtype), nothing));
-        s.if_(is_whole, [&] { View{table}[in_slice(position)] = cast(add_wrapping(cast(old, dtype), sum), table.dtype()); });
+        s.if_(is_whole, [&] {
+          View{table}[in_slice(position)] =
+              cast(add_wrapping(cast(old, dtype), sum), table.dtype());
+        });
         first_sum = select(ends_run & (position == first_position), sum.get(), first_sum.get());
         sum = select(ends_run, nothing, sum.get());
       });
@@ -108,34 +121,44 @@ std::pair<Tensor, Tensor> as_slices(const Tensor& table, const Tensor& source, i
 
 } // namespace
 
-void launch_index_add(const Stream& stream, const Tensor& table, const Tensor& indices, const Tensor& source, int axis) {
-  static const Kernel find_positions{"index_add_positions", positions_kernel, library_options({"indices", "extent", "positions"})};
-  static const Kernel add{"index_add", add_kernel, library_options({"level", "chunk_length", "chunks", "next", "table"})};
+void launch_index_add(const Stream& stream, const Tensor& table, const Tensor& indices,
+                      const Tensor& source, int axis) {
+  static const Kernel find_positions{"index_add_positions", positions_kernel,
+                                     library_options({"indices", "extent", "positions"})};
+  static const Kernel add{"index_add", add_kernel,
+                          library_options({"level", "chunk_length", "chunks", "next", "table"})};
   const std::int64_t extent = table.shape(axis);
   const Tensor unsorted = stream.empty(u32, {1, indices.size()});
   const ops::Ranked sorted{stream.empty_like(unsorted), stream.empty_like(unsorted)};
-  find_positions.launch(stream, Grid::covering(indices.size()), indices, as_index(extent), unsorted);
+  find_positions.launch(stream, Grid::covering(indices.size()), indices, as_index(extent),
+                        unsorted);
   selection::sort_rows(stream, unsorted, selection::Order::Ascending,
-                       static_cast<int>(std::bit_width(static_cast<std::uint64_t>(extent))), sorted);
+                       static_cast<int>(std::bit_width(static_cast<std::uint64_t>(extent))),
+                       sorted);
 
   auto [rows, slices] = as_slices(table, source, axis);
   Tensor positions = sorted.values.select(0, 0);
   std::optional order = sorted.indices.select(0, 0);
   const std::int64_t vectors = slices.size() / slices.shape(0) / slices.vector_size();
-  const std::int64_t enough_units = enough_units_per_multiprocessor * stream.device().target().multiprocessors;
+  const std::int64_t enough_units =
+      enough_units_per_multiprocessor * stream.device().target().multiprocessors;
   for (;;) {
     const std::int64_t count = positions.size();
-    const std::int64_t length = std::clamp(power_below(count * vectors / enough_units), short_chunk, long_chunk);
+    const std::int64_t length =
+        std::clamp(power_below(count * vectors / enough_units), short_chunk, long_chunk);
     const std::int64_t chunks = ceil_div(count, length);
     const Grid grid = Grid::covering(chunks * vectors);
     if (chunks == 1) {
-      return add.launch(stream, grid, {slices, positions, order}, as_index(length), as_index(1), std::nullopt, rows);
+      return add.launch(stream, grid, {slices, positions, order}, as_index(length), as_index(1),
+                        std::nullopt, rows);
     }
     Dims shape = slices.shape();
     shape[0] = 2 * chunks;
-    const Tensor sums = stream.empty(sum_dtype_of(table.dtype()), shape).vectorized(slices.vector_size());
+    const Tensor sums =
+        stream.empty(sum_dtype_of(table.dtype()), shape).vectorized(slices.vector_size());
     const Tensor sum_positions = stream.empty(u32, {2 * chunks});
-    add.launch(stream, grid, {slices, positions, order}, as_index(length), as_index(chunks), {{sums, sum_positions}}, rows);
+    add.launch(stream, grid, {slices, positions, order}, as_index(length), as_index(chunks),
+               {{sums, sum_positions}}, rows);
     slices = sums;
     positions = sum_positions;
     order.reset();

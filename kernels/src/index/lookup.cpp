@@ -1,5 +1,5 @@
-// Moves elements between a list and their places in a table. Where an index serves a whole row, units
-// move vectors.
+// Moves elements between a list and their places in a table. Where an index serves a whole row,
+// units move vectors.
 #include "kernels/src/index/routines.hpp"
 
 #include <llvm/ADT/STLExtras.h>
@@ -28,13 +28,14 @@ struct Link {
 };
 
 /// Each of a unit's vectors of `list`. One past the end takes the last one's coordinates.
-std::vector<Link> links_of(Scope& s, const View<Number>& list, const In<Int>& indices, const Int& extent, int slot) {
+std::vector<Link> links_of(Scope& s, const View<Number>& list, const In<Int>& indices,
+                           const Int& extent, int slot) {
   const std::int64_t units = s.cube_dim().count();
   std::vector<Link> links;
   for (int i = 0; i < vectors_per_unit; ++i) {
     const Int number = (((s.cube_pos() * vectors_per_unit) + i) * units) + s.unit_pos();
     const std::vector<Int> at = list.coords_of(min(number, list.len() - 1));
-    const Int position = position_of(s, View(indices)[at], extent);
+    const Int position = position_of(View(indices)[at], extent);
     std::vector<Int> place;
     for (const Int& coordinate : at) {
       place.push_back(std::ssize(place) == slot ? position : coordinate);
@@ -49,9 +50,11 @@ void gather_kernel(Scope& s, In<Number> table, In<Int> indices, Out<Number> list
   const Number zeros = s.constant(0, table.dtype(), table.vector_size());
   std::vector<Number> values;
   for (const Link& link : links) {
-    values.push_back(s.guard(link.exists, zeros, [&]() -> Number { return View(table)[link.in_table]; }));
+    values.push_back(
+        s.guard(link.exists, zeros, [&]() -> Number { return View(table)[link.in_table]; }));
   }
   for (const auto [link, value] : llvm::zip(links, values)) {
+    check_position(s, link.in_table[slot], table.shape(slot));
     s.if_(link.exists, [&, &link = link, &value = value] { View{list}[link.in_list] = value; });
   }
 }
@@ -60,7 +63,8 @@ void gather_kernel(Scope& s, In<Number> table, In<Int> indices, Out<Number> list
 enum class Contest : std::uint8_t { Clear, Enter };
 
 /// Each place's winner is the greatest coordinate along `slot` among the indices that name it.
-void contest_kernel(Scope& s, In<Number> list, In<Int> indices, Out<Int> winners, int slot, Contest step) {
+void contest_kernel(Scope& s, In<Number> list, In<Int> indices, Out<Int> winners, int slot,
+                    Contest step) {
   for (const Link& link : links_of(s, View(list), indices, winners.shape(slot), slot)) {
     s.if_(link.exists, [&] {
       if (step == Contest::Clear) {
@@ -72,8 +76,10 @@ void contest_kernel(Scope& s, In<Number> list, In<Int> indices, Out<Int> winners
   }
 }
 
-void scatter_kernel(Scope& s, In<Number> list, In<Int> indices, In<Int> winners, Out<Number> table, int slot) {
+void scatter_kernel(Scope& s, In<Number> list, In<Int> indices, In<Int> winners, Out<Number> table,
+                    int slot) {
   for (const Link& link : links_of(s, View(list), indices, table.shape(slot), slot)) {
+    check_position(s, link.in_table[slot], table.shape(slot));
     s.if_(link.exists, [&] {
       const Number value = View(list)[link.in_list];
       s.if_(cast(Int(View(winners)[link.in_table]), index_type) == link.in_list[slot],
@@ -86,13 +92,17 @@ Grid grid_for(const Tensor& list) {
   return Grid::covering(ceil_div(list.size() / list.vector_size(), vectors_per_unit));
 }
 
-/// The tensors, in the fewest axes and the widest vectors. The slot is the last of the list's axes that
-/// choose an index. A gather, which has no winners, passes its table again.
+/// The tensors, in the fewest axes and the widest vectors. The slot is the last of the list's axes
+/// that choose an index. A gather, which has no winners, passes its table again.
 Aligned aligned(const Lookup& lookup, const Tensor& winners, const Dims& winner_strides) {
-  const SharedAxes all = shared_axes(lookup.list.shape(), std::array{lookup.list.strides(), lookup.indices.strides(), lookup.table_strides, winner_strides});
-  const std::span after = std::span(all).subspan(lookup.axis + 1 + lookup.list.rank() - lookup.table.rank());
+  const SharedAxes all =
+      shared_axes(lookup.list.shape(), std::array{lookup.list.strides(), lookup.indices.strides(),
+                                                  lookup.table_strides, winner_strides});
+  const std::span after =
+      std::span(all).subspan(lookup.axis + 1 + lookup.list.rank() - lookup.table.rank());
   SharedAxes axes = coalesce(std::span(all).first(lookup.axis));
-  SharedAxes choosing = coalesce(std::span(all).subspan(lookup.axis, all.size() - after.size() - lookup.axis));
+  SharedAxes choosing =
+      coalesce(std::span(all).subspan(lookup.axis, all.size() - after.size() - lookup.axis));
   choosing.resize(std::max<std::size_t>(choosing.size(), 1), {1, {0, 0, 0, 0}});
   llvm::append_range(axes, choosing);
   const int slot = static_cast<int>(axes.size()) - 1;
@@ -108,7 +118,8 @@ Aligned aligned(const Lookup& lookup, const Tensor& winners, const Dims& winner_
   const Tensor list = lookup.list.view(shape_of(axes), strides_of(axes, 0));
   const Tensor indices = lookup.indices.view(shape_of(axes), strides_of(axes, 1));
   const Tensor table = table_view(lookup.table, 2);
-  const int lanes = slot + 1 < list.rank() && indices.stride(-1) == 0 ? common_lanes({list, table}) : 1;
+  const int lanes =
+      slot + 1 < list.rank() && indices.stride(-1) == 0 ? common_lanes({list, table}) : 1;
   return {list.vectorized(lanes), indices, table.vectorized(lanes), table_view(winners, 3), slot};
 }
 
@@ -125,27 +136,34 @@ Tensor once(const Tensor& x, const Aligned& all) {
 
 } // namespace
 
-Int position_of(Scope& s, const Int& index, const Int& extent) {
+Int position_of(const Int& index, const Int& extent) {
   const Int size = cast(extent, i64);
   const Int given = cast(index.dtype() == u64 ? min(index, cast(size, u64)) : index, i64);
   const Bool is_inside = (given >= -size) & (given < size);
-  s.assert_(is_inside, "an index is from -n to n - 1, for an axis of n elements");
   return cast(select(is_inside, given + select(given < 0, size, 0), size), index_type);
 }
 
+void check_position(Scope& s, const Int& position, const Int& extent) {
+  s.assert_(position < extent, "an index is from -n to n - 1, for an axis of n elements");
+}
+
 int common_lanes(std::initializer_list<Tensor> tensors) {
-  return std::ranges::min(llvm::map_range(tensors, [](const Tensor& x) { return widest_vector(x); }));
+  return std::ranges::min(
+      llvm::map_range(tensors, [](const Tensor& x) { return widest_vector(x); }));
 }
 
 void launch_gather(const Stream& stream, const Lookup& lookup) {
-  static const Kernel kernel{"gather", gather_kernel, library_options({"table", "indices", "list", "slot"})};
+  static const Kernel kernel{"gather", gather_kernel,
+                             library_options({"table", "indices", "list", "slot"})};
   const Aligned all = aligned(lookup, lookup.table, lookup.table_strides);
   kernel.launch(stream, grid_for(all.list), all.table, all.indices, all.list, all.slot);
 }
 
 void launch_scatter(const Stream& stream, const Lookup& lookup) {
-  static const Kernel contest{"scatter_contest", contest_kernel, library_options({"list", "indices", "winners", "slot", "step"})};
-  static const Kernel scatter{"scatter", scatter_kernel, library_options({"list", "indices", "winners", "table", "slot"})};
+  static const Kernel contest{"scatter_contest", contest_kernel,
+                              library_options({"list", "indices", "winners", "slot", "step"})};
+  static const Kernel scatter{"scatter", scatter_kernel,
+                              library_options({"list", "indices", "winners", "table", "slot"})};
   Dims shape = lookup.list.shape();
   for (int axis = 0; axis < shape.size(); ++axis) {
     shape[axis] = lookup.indices.stride(axis) == 0 ? 1 : shape[axis];
@@ -160,9 +178,11 @@ void launch_scatter(const Stream& stream, const Lookup& lookup) {
   const Aligned all = aligned(lookup, winners, strides);
   const Tensor entrants = once(all.indices, all);
   for (const Contest step : {Contest::Clear, Contest::Enter}) {
-    contest.launch(stream, grid_for(entrants), entrants, entrants, once(all.winners, all), all.slot, step);
+    contest.launch(stream, grid_for(entrants), entrants, entrants, once(all.winners, all), all.slot,
+                   step);
   }
-  scatter.launch(stream, grid_for(all.list), all.list, all.indices, all.winners, all.table, all.slot);
+  scatter.launch(stream, grid_for(all.list), all.list, all.indices, all.winners, all.table,
+                 all.slot);
 }
 
 } // namespace kiln::detail::indexing

@@ -258,7 +258,8 @@ Plan Driver::with_menus(const Plan& chosen) const {
   });
 }
 
-/// Holds a plan to the results: it writes each from end to end, unless that is updated in place, and writes no other argument.
+/// Holds a plan to the results: it writes each from end to end, unless that is updated in place,
+/// and writes no other argument.
 void Driver::check_writes(const Plan& plan) const {
   std::vector<Tensor> written;
   for (const Plan::Step& step : plan.steps()) {
@@ -271,7 +272,8 @@ void Driver::check_writes(const Plan& plan) const {
   }
   std::vector<Tensor> writable(outputs_.begin(), outputs_.end());
   for (const ops::OptionInfo& option : operation_.options) {
-    if (const auto updated = option.is_updated && option.tensor ? option.tensor(options_) : std::nullopt) {
+    if (const auto updated =
+            option.is_updated && option.tensor ? option.tensor(options_) : std::nullopt) {
       writable.push_back(*updated);
     }
   }
@@ -296,7 +298,9 @@ void Driver::check_writes(const Plan& plan) const {
     }
     const bool is_whole = is_written(begin) && is_written(end - 1) &&
                           bytes >= output.size() * size_of(output.dtype());
-    const bool is_in_place = are_outputs_given_ && llvm::any_of(operands_, std::bind_front(may_share_elements, std::cref(output)));
+    const bool is_in_place =
+        are_outputs_given_ &&
+        llvm::any_of(operands_, std::bind_front(may_share_elements, std::cref(output)));
     if (output.size() > 0 && !is_whole && !is_in_place) {
       throw_error(
           ErrorKind::InvalidArgument,

@@ -43,8 +43,9 @@ RegistryLists& registry() {
   static RegistryLists& lists = *[] {
     auto* const made = new RegistryLists{};
     for (const auto family :
-         {attention_operations, conv_operations, elementwise_operations, index_operations, matmul_operations,
-          normalize_operations, random_operations, reduce_operations, sample_operations, scan_operations, sort_operations}) {
+         {attention_operations, conv_operations, elementwise_operations, index_operations,
+          matmul_operations, normalize_operations, random_operations, reduce_operations,
+          sample_operations, scan_operations, sort_operations}) {
       for (const ops::Operation& operation : family()) {
         add_entry(*made, *new ops::Operation(operation));
       }

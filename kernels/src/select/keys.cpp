@@ -54,21 +54,23 @@ Threshold find_threshold(Scope& s, StorageType dtype, const Int& bits, const Int
   const Shared<Int> bins = s.shared(u32, bin_count, {.name = "bins"});
   const Shared<Int> found = s.shared(u32, 3, {.name = "found"});
   const Int first_bin = s.unit_pos() * each;
-  Var prefix = s.constant(0, dtype).as<Int>();
+  // The keys that are not yet settled are the 2^shift up to `high`.
   Var shift = cast(bits, u32);
+  const auto span = [&] { return ~(~s.constant(0, dtype).as<Int>() << shift); };
+  Var high = span();
   Var wanted = cast(k, u32);
   Var is_settled = Bool(s.constant(false, boolean));
 
   const auto settle_digit = [&] {
-    const Int above = shift;
-    shift = max(above, bin_bits) - bin_bits;
-    const Int mask = (s.constant(1, u32) << (above - shift)) - 1;
+    const Int farthest = span();
+    shift = max(shift, bin_bits) - bin_bits;
     for (int i = 0; i < each; ++i) {
       bins[first_bin + i] = 0;
     }
     s.barrier();
     for_each_key([&](const Int& key) {
-      s.if_((key >> above) == prefix, [&] { atomic_add(bins[mask & ~cast(key >> shift, u32)], 1); });
+      const Int below = wrapping_subtract(high, key);
+      s.if_(below <= farthest, [&] { atomic_add(bins[cast(below >> shift, u32)], 1); });
     });
     meet();
     std::vector ends{Int(s.constant(0, u32))};
@@ -82,20 +84,20 @@ Threshold find_threshold(Scope& s, StorageType dtype, const Int& bits, const Int
     const Int before = cube_exclusive_sum(ends.back());
     for (int i = 0; i < each; ++i) {
       s.if_((before + ends[i] < wanted) & (wanted <= before + ends[i + 1]), [&] {
-        found[0] = mask & ~cast(first_bin + i, u32);
+        found[0] = cast(first_bin + i, u32);
         found[1] = wanted - before - ends[i];
         found[2] = ends[i + 1] - ends[i];
       });
     }
     meet();
-    prefix = (prefix << (above - shift)) | cast(Int(found[0]), dtype).as<Int>();
+    high -= cast(Int(found[0]), dtype).as<Int>() << shift;
     wanted = found[1];
     is_settled = wanted == found[2];
   };
   for ([[maybe_unused]] const Int pass : s.range(0, bits, bin_bits).unroll(1)) {
     s.if_(!is_settled, settle_digit);
   }
-  return {prefix, shift, wanted};
+  return {high - span(), high, wanted};
 }
 
 } // namespace kiln::detail::selection

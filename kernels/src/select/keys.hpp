@@ -16,18 +16,19 @@ Int key_of(const Number& x, const Bool& is_descending);
 
 /// Which keys are among the greatest k.
 struct Threshold {
-  /// Those that are above `prefix` once shifted right by `shift`, and `ties` of those that equal it.
-  Int prefix;
-  Int shift;
+  /// Those above `high`, and `ties` of those from `low` to `high`.
+  Int low;
+  Int high;
   Int ties;
 };
 
 /// Has `visit` take each of a unit's keys.
 using ForEachKey = std::function<void(const std::function<void(const Int&)>& visit)>;
 
-/// Settles 11 bits in each pass over the keys, from the highest down, and stops once all the ties are
-/// wanted. The keys are those of the whole cube, or of its cluster, and `k` is from 1 to their number.
-/// They have the dtype `dtype`, and at most `bits` bits.
-Threshold find_threshold(Scope& s, StorageType dtype, const Int& bits, const Int& k, const ForEachKey& for_each_key);
+/// Settles 11 bits in each pass over the keys, from the highest down, and stops once all the ties
+/// are wanted. The keys are those of the whole cube, or of its cluster, and `k` is from 1 to their
+/// number. They have the dtype `dtype`, and at most `bits` bits.
+Threshold find_threshold(Scope& s, StorageType dtype, const Int& bits, const Int& k,
+                         const ForEachKey& for_each_key);
 
 } // namespace kiln::detail::selection

@@ -37,7 +37,8 @@ public:
         return (((team_.member() * entries_per_unit) + i) & size) == 0;
       });
     }
-    for (const Int level : s_.range(1, std::bit_width(static_cast<unsigned>(team_.size()))).unroll(1)) {
+    for (const Int level :
+         s_.range(1, std::bit_width(static_cast<unsigned>(team_.size()))).unroll(1)) {
       const Bool ascends = ((team_.member() >> level) & 1) == 0;
       for (const Int bit : s_.range(level - 1, -1, -1).unroll(1)) {
         merge_across_units(s_.constant(1, index_type) << bit, ascends);
@@ -46,7 +47,9 @@ public:
     }
   }
 
-  [[nodiscard]] Int position(int i) const { return cast(cast(entries_[i].get().back(), u32), index_type); }
+  [[nodiscard]] Int position(int i) const {
+    return cast(cast(entries_[i].get().back(), u32), index_type);
+  }
 
 private:
   /// Sorts each bitonic run of `size` entries. `ascends` gives the direction at each entry.
@@ -111,8 +114,8 @@ private:
   std::deque<StructVar<Entry>> entries_;
 };
 
-void network_kernel(Scope& s, In<Number> x, const std::optional<In<Int>>& from, const Bool& is_descending,
-                    Out<Number> values, Out<Int> indices, int members) {
+void network_kernel(Scope& s, In<Number> x, const std::optional<In<Int>>& from,
+                    const Bool& is_descending, Out<Number> values, Out<Int> indices, int members) {
   const Team team(s, members);
   const Int row = (s.cube_pos() * team.per_cube()) + team.pos();
   const Number zero = s.constant(0, x.dtype());
@@ -132,7 +135,8 @@ void network_kernel(Scope& s, In<Number> x, const std::optional<In<Int>>& from, 
     for (int i = 0; i < entries_per_unit; ++i) {
       const Int position = min(network.position(i), x.shape(1) - 1);
       own_values.emplace_back(View(x)[{row, position}]);
-      own_indices.push_back(cast(from ? Int(View(*from)[{row, position}]) : position, indices.dtype()));
+      own_indices.push_back(
+          cast(from ? Int(View(*from)[{row, position}]) : position, indices.dtype()));
     }
     View(values).write_vector({row, first}, join(own_values));
     View(indices).write_vector({row, first}, join(own_indices));
@@ -141,10 +145,13 @@ void network_kernel(Scope& s, In<Number> x, const std::optional<In<Int>>& from, 
 
 } // namespace
 
-void launch_network(const Stream& stream, const Candidates& rows, Order order, const ops::Ranked& out) {
-  static const Kernel kernel{"sort_network", network_kernel,
+void launch_network(const Stream& stream, const Candidates& rows, Order order,
+                    const ops::Ranked& out) {
+  static const Kernel kernel{
+      "sort_network", network_kernel,
       library_options({"x", "from", "is_descending", "values", "indices", "members"})};
-  const auto members = static_cast<int>(power_above(ceil_div(rows.values.shape(1), entries_per_unit)));
+  const auto members =
+      static_cast<int>(power_above(ceil_div(rows.values.shape(1), entries_per_unit)));
   const int units = std::max(members, least_units);
   kernel.launch(stream, Grid(ceil_div(rows.values.shape(0), units / members), units), rows.values,
                 rows.indices, order == Order::Descending, out.values, out.indices, members);

@@ -1,6 +1,6 @@
-// A radix sort, from the lowest digit up. Each row is cut into segments. In a pass, one kernel counts
-// each segment's digits, a running sum turns the counts into places, and a last kernel moves the
-// elements there. No cube waits for another.
+// A radix sort, from the lowest digit up. Each row is cut into segments. In a pass, one kernel
+// counts each segment's digits, a running sum turns the counts into places, and a last kernel moves
+// the elements there. No cube waits for another.
 #include "kernels/src/select/routines.hpp"
 
 #include <kiln/kernels/cumsum.hpp>
@@ -52,28 +52,18 @@ void count_kernel(Scope& s, In<Number> x, const RadixPass& pass, Out<Int> counts
   s.barrier();
   for (const Int batch : s.range(segment.start, segment.stop, batch_length).unroll(1)) {
     const auto start_of = [&](int i) { return batch + (i * digit_count) + (s.unit_pos() * lanes); };
-    std::vector<Int> digits;
+    std::vector<Number> runs;
     for (int i = 0; i < elements_per_unit; i += lanes) {
-      digits.push_back(pass.digit_of(View(x).read_vector({segment.row, start_of(i)}, lanes, s.constant(0, x.dtype()))));
+      runs.push_back(
+          View(x).read_vector({segment.row, start_of(i)}, lanes, s.constant(0, x.dtype())));
     }
     for (int i = 0; i < elements_per_unit; ++i) {
       s.if_(start_of(i - (i % lanes)) + (i % lanes) < segment.stop,
-            [&] { atomic_add(bins[lane(digits[i / lanes], i % lanes)], 1); });
+            [&] { atomic_add(bins[pass.digit_of(lane(runs[i / lanes], i % lanes))], 1); });
     }
   }
   s.barrier();
   View{counts}[segment.own_count] = bins[s.unit_pos()];
-}
-
-/// A bit for each of the plane's units that has the same digit.
-Int peers_of(const Int& digit) {
-  std::vector<Int> differing{digit & 0};
-  for (int bit = 0; bit < digit_bits; ++bit) {
-    const Bool is_set = (digit & (1 << bit)) != 0;
-    const Int set = plane_ballot(is_set);
-    differing.push_back(differing.back() | select(is_set, ~set, set));
-  }
-  return ~differing.back();
 }
 
 /// Gives each of a unit's digits its place in the sorted batch.
@@ -81,7 +71,10 @@ class BatchRanker {
 public:
   explicit BatchRanker(Scope& s)
       : s_(s), planes_(digit_count / s.plane_size()),
-        counts_(s.shared(u32, {planes_, digit_count}, {.name = "counts"})) {}
+        counts_(s.shared(u32, {planes_, digit_count}, {.name = "counts"})),
+        peers_(s.shared(u32, {planes_, digit_count}, {.name = "peers"})) {
+    clear(peers_);
+  }
 
   struct Ranks {
     std::vector<Int> places;
@@ -110,33 +103,44 @@ public:
   }
 
 private:
-  [[nodiscard]] std::vector<Int> rank_in_plane(const std::vector<Int>& digits) const {
-    const Int unit = s_.unit_pos_in_plane();
+  void clear(const View<Int>& table) const {
     for (int first = 0; first < digit_count; first += s_.plane_size()) {
-      counts_[{s_.plane_pos(), first + unit}] = 0;
+      table[{s_.plane_pos(), first + s_.unit_pos_in_plane()}] = 0;
     }
-    const Int earlier_units = (s_.constant(1, u32) << unit) - 1;
+  }
+
+  [[nodiscard]] std::vector<Int> rank_in_plane(const std::vector<Int>& digits) const {
+    s_.plane_barrier();
+    clear(counts_);
+    const Int own_bit = s_.constant(1, u32) << s_.unit_pos_in_plane();
     std::vector<Int> ranks;
     for (const Int& digit : digits) {
-      const Int peers = peers_of(digit);
+      const Coords at{s_.plane_pos(), digit};
       s_.plane_barrier();
-      const Int before = counts_[{s_.plane_pos(), digit}];
+      atomic_or(peers_[at], own_bit);
       s_.plane_barrier();
-      ranks.push_back(before + popcount(peers & earlier_units));
-      s_.if_((peers >> unit) == 1, [&] { counts_[{s_.plane_pos(), digit}] = ranks.back() + 1; });
+      const Int peers = peers_[at];
+      ranks.push_back(counts_[at] + popcount(peers & (own_bit - 1)));
+      s_.plane_barrier();
+      s_.if_(peers >> 1 < own_bit, [&] { // The last of them.
+        counts_[at] = ranks.back() + 1;
+        peers_[at] = 0;
+      });
     }
     return ranks;
   }
 
   Scope& s_;
   int planes_;
+  /// For each plane and digit: how often it has occurred, and a bit for each unit that has it now.
   View<Int> counts_;
+  View<Int> peers_;
 };
 
 /// `ends` are the running sums of `counts`.
 void move_kernel(Scope& s, In<Number> x, const std::optional<In<Int>>& from, const RadixPass& pass,
                  In<Int> counts, In<Int> ends, Out<Number> values, Out<Int> indices) {
-  s.set_residency(2);
+  s.set_residency(size_of(x.dtype()) < 8 && s.target().has(Feature::Tma) ? 3 : 1);
   const Segment segment(s, pass, x.shape(1));
   const BatchRanker ranker(s);
   const Shared<Number> sorted = s.shared(x.dtype(), batch_length, {.name = "sorted"});
@@ -144,17 +148,29 @@ void move_kernel(Scope& s, In<Number> x, const std::optional<In<Int>>& from, con
   // From a place in the batch to that in the row, for each digit.
   const Shared<Int> offsets = s.shared(u32, digit_count, {.name = "offsets"});
   Var next = Int(View(ends)[segment.own_count]) - View(counts)[segment.own_count];
-  for (const Int batch : s.range(segment.start, segment.stop, batch_length).unroll(1)) {
-    std::vector<Number> own;
-    std::vector<Int> own_from;
-    std::vector<Int> digits;
+  const auto position_in = [&](const Int& batch, int i) {
+    return batch + (s.plane_pos() * (elements_per_unit * s.plane_size())) + s.unit_pos_in_plane() +
+           (i * s.plane_size());
+  };
+  auto own = vars(elements_per_unit, s.constant(0, x.dtype()));
+  auto own_from = vars(elements_per_unit, Int(s.constant(0, u32)));
+  const auto load = [&](const Int& batch) {
     for (int i = 0; i < elements_per_unit; ++i) {
-      const Int position = batch + (((s.plane_pos() * elements_per_unit) + i) * s.plane_size()) + s.unit_pos_in_plane();
-      const Coords at{segment.row, min(position, segment.stop - 1)};
-      own.emplace_back(View(x)[at]);
-      own_from.push_back(from ? Int(View(*from)[at]) : cast(position, u32));
-      // What pads the row's last batch stays at its end.
-      digits.push_back(select(position < segment.stop, pass.digit_of(own.back()), digit_count - 1));
+      const Int position = position_in(batch, i);
+      s.if_(position < segment.stop, [&] {
+        own[i] = View(x)[{segment.row, position}];
+        own_from[i] = from ? Int(View(*from)[{segment.row, position}]) : cast(position, u32);
+      });
+    }
+  };
+  load(segment.start);
+  for (const Int batch : s.range(segment.start, segment.stop, batch_length).unroll(1)) {
+    std::vector<Int> digits;
+    digits.reserve(elements_per_unit);
+    for (int i = 0; i < elements_per_unit;
+         ++i) { // What pads the row's last batch stays at its end.
+      digits.push_back(
+          select(position_in(batch, i) < segment.stop, pass.digit_of(own[i]), digit_count - 1));
     }
     const auto [places, start, count] = ranker.rank(digits);
     offsets[s.unit_pos()] = wrapping_subtract(next, start);
@@ -163,8 +179,10 @@ void move_kernel(Scope& s, In<Number> x, const std::optional<In<Int>>& from, con
       sorted[places[i]] = own[i];
       sorted_from[places[i]] = own_from[i];
     }
+    load(batch + batch_length); // It arrives while this batch is written.
     s.barrier();
-    for (const Int place : s.range(s.unit_pos(), min(segment.stop - batch, batch_length), digit_count).unroll(4)) {
+    for (const Int place :
+         s.range(s.unit_pos(), min(segment.stop - batch, batch_length), digit_count).unroll(4)) {
       const Number value = sorted[place];
       const Int offset = offsets[pass.digit_of(value)];
       const Coords to{segment.row, cast(wrapping_add(offset, cast(place, u32)), index_type)};
@@ -176,11 +194,14 @@ void move_kernel(Scope& s, In<Number> x, const std::optional<In<Int>>& from, con
 
 } // namespace
 
-void launch_radix_sort(const Stream& stream, const Tensor& rows, Order order, int bits, const ops::Ranked& out) {
+void launch_radix_sort(const Stream& stream, const Tensor& rows, Order order, int bits,
+                       const ops::Ranked& out) {
   static const Kernel count{"sort_count", count_kernel, library_options({"x", "pass", "counts"})};
-  static const Kernel move{"sort_move", move_kernel,
+  static const Kernel move{
+      "sort_move", move_kernel,
       library_options({"x", "from", "pass", "counts", "ends", "values", "indices"})};
-  const std::int64_t wanted = ceil_div(segments_per_multiprocessor * stream.device().target().multiprocessors, rows.shape(0));
+  const std::int64_t wanted = ceil_div(
+      segments_per_multiprocessor * stream.device().target().multiprocessors, rows.shape(0));
   const std::int64_t segment_length = round_up(ceil_div(rows.shape(1), wanted), batch_length);
   const std::int64_t segments = ceil_div(rows.shape(1), segment_length);
   const Grid grid(rows.shape(0) * segments, digit_count);
@@ -188,9 +209,11 @@ void launch_radix_sort(const Stream& stream, const Tensor& rows, Order order, in
   const Tensor ends = stream.empty_like(counts);
   Candidates from{rows};
   for (int shift = 0; shift < bits; shift += digit_bits) {
-    const Parameter<RadixPass>::Argument pass{order == Order::Descending, shift, segments, as_index(segment_length)};
-    const ops::Ranked to = shift + digit_bits < bits
-        ? ops::Ranked{stream.empty_like(rows), stream.empty(u32, rows.shape())} : out;
+    const Parameter<RadixPass>::Argument pass{order == Order::Descending, shift, segments,
+                                              as_index(segment_length)};
+    const ops::Ranked to = shift + digit_bits < bits ? ops::Ranked{stream.empty_like(rows),
+                                                                   stream.empty(u32, rows.shape())}
+                                                     : out;
     count.launch(stream, grid, from.values, pass, counts);
     ops::cumsum(stream, counts, ends, {.axis = 1});
     move.launch(stream, grid, from.values, from.indices, pass, counts, ends, to.values, to.indices);

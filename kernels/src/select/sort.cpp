@@ -31,7 +31,8 @@ void top_rows(const Stream& stream, const Tensor& rows, const ops::Ranked& out) 
 }
 
 /// For results with `k` elements along the axis, or with all of them.
-std::vector<Tensor> infer_ranked(const ops::CallInfo& call, int given_axis, std::optional<std::int64_t> k) {
+std::vector<Tensor> infer_ranked(const ops::CallInfo& call, int given_axis,
+                                 std::optional<std::int64_t> k) {
   const Tensor& x = call.operands[0];
   const int axis = axis_of(call.operation, x, given_axis);
   if (x.shape(axis) > most_length) {
@@ -39,8 +40,9 @@ std::vector<Tensor> infer_ranked(const ops::CallInfo& call, int given_axis, std:
                 call.operation, most_length, x.shape(axis));
   }
   if (k > x.shape(axis)) {
-    throw_error(ErrorKind::InvalidArgument, "{} takes a k of at most {} along axis {} of {}, and not {}",
-                call.operation, x.shape(axis), axis, describe(x), k.value_or(0));
+    throw_error(ErrorKind::InvalidArgument,
+                "{} takes a k of at most {} along axis {} of {}, and not {}", call.operation,
+                x.shape(axis), axis, describe(x), k.value_or(0));
   }
   Dims shape = x.shape();
   shape[axis] = k.value_or(shape[axis]);
@@ -49,7 +51,8 @@ std::vector<Tensor> infer_ranked(const ops::CallInfo& call, int given_axis, std:
 
 using RankRows = std::function<void(const Tensor& rows, const ops::Ranked& out)>;
 
-void rank_along(const Stream& stream, const ops::CallInfo& call, int given_axis, const RankRows& rank) {
+void rank_along(const Stream& stream, const ops::CallInfo& call, int given_axis,
+                const RankRows& rank) {
   if (call.outputs[0].size() == 0) {
     return;
   }
@@ -72,7 +75,8 @@ void rank_each_size(const Stream& stream, StorageType dtype, std::int64_t k, con
 
 RankRows sorter(const Stream& stream, const SortCall& call) {
   return [&](const Tensor& rows, const ops::Ranked& out) {
-    sort_rows(stream, rows, call.options.descending ? Order::Descending : Order::Ascending, key_bits(rows.dtype()), out);
+    sort_rows(stream, rows, call.options.descending ? Order::Descending : Order::Ascending,
+              key_bits(rows.dtype()), out);
   };
 }
 
@@ -83,11 +87,16 @@ const ops::TypedOperation<ops::SortOptions>& sort_operation() {
       .results = 2,
       .options = {{"axis", &ops::SortOptions::axis, "The axis to work along (the last)"},
                   {"descending", &ops::SortOptions::descending, "Put the greatest first"}},
-      .infer = [](const SortCall& call) { return infer_ranked(call, call.options.axis, std::nullopt); },
-      .plan = [](const Stream& on, const SortCall& call) { rank_along(on, call, call.options.axis, sorter(on, call)); },
-      .menu = [](const Stream& on, const SortCall& call) {
-        rank_each_size(on, call.operands[0].dtype(), most_length, sorter(on, call));
-      },
+      .infer =
+          [](const SortCall& call) { return infer_ranked(call, call.options.axis, std::nullopt); },
+      .plan =
+          [](const Stream& on, const SortCall& call) {
+            rank_along(on, call, call.options.axis, sorter(on, call));
+          },
+      .menu =
+          [](const Stream& on, const SortCall& call) {
+            rank_each_size(on, call.operands[0].dtype(), most_length, sorter(on, call));
+          },
   });
   return operation;
 }
@@ -104,15 +113,19 @@ const ops::TypedOperation<ops::TopkOptions>& topk_operation() {
       .name = "topk",
       .summary = "each row's k greatest elements, the greatest first, and their positions",
       .results = 2,
-      .options = {ops::Option<ops::TopkOptions>{"k", &ops::TopkOptions::k, "How many to keep"}.within(0),
-                  {"axis", &ops::TopkOptions::axis, "The axis to work along (the last)"}},
+      .options =
+          {ops::Option<ops::TopkOptions>{"k", &ops::TopkOptions::k, "How many to keep"}.within(0),
+           {"axis", &ops::TopkOptions::axis, "The axis to work along (the last)"}},
       .infer = infer_topk,
-      .plan = [](const Stream& on, const TopkCall& call) {
-        rank_along(on, call, call.options.axis, std::bind_front(top_rows, on));
-      },
-      .menu = [](const Stream& on, const TopkCall& call) {
-        rank_each_size(on, call.operands[0].dtype(), call.options.k.value_or(1), std::bind_front(top_rows, on));
-      },
+      .plan =
+          [](const Stream& on, const TopkCall& call) {
+            rank_along(on, call, call.options.axis, std::bind_front(top_rows, on));
+          },
+      .menu =
+          [](const Stream& on, const TopkCall& call) {
+            rank_each_size(on, call.operands[0].dtype(), call.options.k.value_or(1),
+                           std::bind_front(top_rows, on));
+          },
   });
   return operation;
 }
@@ -121,7 +134,8 @@ ops::Ranked ranked(const std::vector<Tensor>& results) { return {results[0], res
 
 } // namespace
 
-void sort_rows(const Stream& stream, const Tensor& rows, Order order, int bits, const ops::Ranked& out) {
+void sort_rows(const Stream& stream, const Tensor& rows, Order order, int bits,
+               const ops::Ranked& out) {
   rows.shape(1) <= most_network_length ? launch_network(stream, {rows}, order, out)
                                        : launch_radix_sort(stream, rows, order, bits, out);
 }
@@ -140,7 +154,8 @@ ops::Ranked ops::sort(const Stream& stream, const Tensor& x, const SortOptions& 
   return ranked(sort_operation()(stream, {&x, 1}, options));
 }
 
-void ops::sort(const Stream& stream, const Tensor& x, const Ranked& out, const SortOptions& options) {
+void ops::sort(const Stream& stream, const Tensor& x, const Ranked& out,
+               const SortOptions& options) {
   sort_operation().into(stream, {&x, 1}, std::array{out.values, out.indices}, options);
 }
 
@@ -148,7 +163,8 @@ ops::Ranked ops::topk(const Stream& stream, const Tensor& x, const TopkOptions& 
   return ranked(topk_operation()(stream, {&x, 1}, options));
 }
 
-void ops::topk(const Stream& stream, const Tensor& x, const Ranked& out, const TopkOptions& options) {
+void ops::topk(const Stream& stream, const Tensor& x, const Ranked& out,
+               const TopkOptions& options) {
   topk_operation().into(stream, {&x, 1}, std::array{out.values, out.indices}, options);
 }
 

@@ -129,7 +129,10 @@ def scaled_dot_product_attention(
     if not enable_gqa and any(count not in (1, heads) for count in shared):
         raise ArgumentError(f"{heads} heads can share {max(shared)} only with enable_gqa=True")
     common = math.lcm(*shared)
-    operands[1:] = (x.repeat_interleave(common // count, -3) if 1 < count < common else x for x, count in zip(operands[1:], shared, strict=True))
+    operands[1:] = (
+        x.repeat_interleave(common // count, -3) if 1 < count < common else x
+        for x, count in zip(operands[1:], shared, strict=True)
+    )
     q, k, v = (
         _in_four_axes(_padded(x), batch, count)
         for x, count in zip(operands, (heads, common, common), strict=True)
@@ -145,7 +148,9 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         sizes = zip(reversed(attn_mask.shape[:-3]), reversed(batch), strict=False)
         if attn_mask.ndim > len(batch) + 3 or any(own not in (1, size) for own, size in sizes):
-            raise ArgumentError(f"a mask of {list(attn_mask.shape)} does not broadcast to the batch {list(batch)}")
+            raise ArgumentError(
+                f"a mask of {list(attn_mask.shape)} does not broadcast to the batch {list(batch)}"
+            )
         name = "mask" if attn_mask.dtype == torch.bool else "bias"
         options[name] = _in_four_axes(attn_mask, batch)
     result = (_from_first_key if is_causal else differentiable_attention)(q, k, v, **options)

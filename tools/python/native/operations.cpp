@@ -186,7 +186,8 @@ private:
         choices.options.push_back({option.name, read(one, option.name)});
       }
     } else if (option.type == OptionType::Tensor || option.type == OptionType::Tensors) {
-      choices.options.push_back({option.name, read(value, option.name, option.is_updated ? Use::Written : Use::Read)});
+      choices.options.push_back(
+          {option.name, read(value, option.name, option.is_updated ? Use::Written : Use::Read)});
     } else if (option.type == OptionType::Function && !nb::isinstance<nb::str>(value)) {
       choices.options.push_back({option.name, elementwise_of(value, key_)});
     } else {
@@ -350,7 +351,8 @@ void bind_operations(nb::module_& module) {
       .def_prop_ro("options", [](Self self) { return self.operation.options(); })
       .def_prop_ro("strategies", [](Self self) { return self.operation.strategies(); })
       .def_prop_ro("operand_count", [](Self self) { return self.operation.operand_count(); })
-      .def_prop_ro("takes_a_list", [](Self self) { return self.operation.operand_count() == ops::any_number; })
+      .def_prop_ro("takes_a_list",
+                   [](Self self) { return self.operation.operand_count() == ops::any_number; })
       .def_prop_ro("optional_operands",
                    [](Self self) { return self.operation.optional_operands(); })
       .def_prop_ro("result_count", [](Self self) { return self.operation.result_count(); })

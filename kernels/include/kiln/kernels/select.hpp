@@ -21,9 +21,11 @@ struct SortOptions {
 };
 
 /// Sorts each row along the axis. `x` is any view, of any dtype.
-[[nodiscard]] KILN_API Ranked sort(const Stream& stream, const Tensor& x, const SortOptions& options = {});
+[[nodiscard]] KILN_API Ranked sort(const Stream& stream, const Tensor& x,
+                                   const SortOptions& options = {});
 /// Into `out`, which may not overlap `x`.
-KILN_API void sort(const Stream& stream, const Tensor& x, const Ranked& out, const SortOptions& options = {});
+KILN_API void sort(const Stream& stream, const Tensor& x, const Ranked& out,
+                   const SortOptions& options = {});
 
 /// For `topk`.
 struct TopkOptions {
@@ -33,8 +35,10 @@ struct TopkOptions {
 };
 
 /// The first `k` of a descending sort.
-[[nodiscard]] KILN_API Ranked topk(const Stream& stream, const Tensor& x, const TopkOptions& options);
-KILN_API void topk(const Stream& stream, const Tensor& x, const Ranked& out, const TopkOptions& options);
+[[nodiscard]] KILN_API Ranked topk(const Stream& stream, const Tensor& x,
+                                   const TopkOptions& options);
+KILN_API void topk(const Stream& stream, const Tensor& x, const Ranked& out,
+                   const TopkOptions& options);
 
 /// For `sample`. The temperature applies first, then `top_k`, and then `top_p`.
 struct SampleOptions {
@@ -42,7 +46,8 @@ struct SampleOptions {
   std::optional<double> temperature{};
   /// Keeps only so many of the best tokens. With 0, all are kept.
   std::optional<std::int64_t> top_k{};
-  /// Keeps the fewest best tokens that have this share of the remaining probability, and at least one.
+  /// Keeps the fewest best tokens that have this share of the remaining probability, and at least
+  /// one.
   std::optional<double> top_p{};
   /// Each takes the place of one of those, with a number for each row.
   std::optional<Tensor> temperatures{};
@@ -54,7 +59,9 @@ struct SampleOptions {
 };
 
 /// Draws an i64 position along the last axis of each row, with the probabilities of its softmax.
-[[nodiscard]] KILN_API Tensor sample(const Stream& stream, const Tensor& logits, const SampleOptions& options = {});
-KILN_API void sample(const Stream& stream, const Tensor& logits, const Tensor& out, const SampleOptions& options = {});
+[[nodiscard]] KILN_API Tensor sample(const Stream& stream, const Tensor& logits,
+                                     const SampleOptions& options = {});
+KILN_API void sample(const Stream& stream, const Tensor& logits, const Tensor& out,
+                     const SampleOptions& options = {});
 
 } // namespace kiln::ops
