@@ -12,10 +12,15 @@ GPU = pytest.param(
 )
 
 
+def _options_for(device):
+    """The simulator shuffles its planes, and so finds more deadlocks."""
+    return {"seed": 1} if device.startswith("sim") else {}
+
+
 @contextlib.contextmanager
 def on(device):
     """Tensors are made where that device takes them."""
-    with torch.device("cuda") if device == "cuda" else kiln.Device(device):
+    with torch.device("cuda") if device == "cuda" else kiln.Device(device, **_options_for(device)):
         yield
 
 

@@ -70,6 +70,8 @@ def test_a_causal_query_is_level_with_the_last_key(hopper):
         "blocks,cubes=9",
         "blocks,cubes=4,heads=2",
         "blocks,rows=64,keys=48,stages=1",
+        "blocks,rows=192,keys=64",
+        "blocks,rows=256,keys=80",
         "split,parts=5",
         "split,rows=32,parts=1",
         "general",

@@ -349,7 +349,7 @@ TEST_CASE_FIXTURE(WithHost, "every operation under every strategy can be capture
         change_input();
         on.replay(graph);
       }
-      check(results.at(0), download(operation->run(on, operands, choices)));
+      check(results.at(0), download(operation->run_all(on, operands, choices).at(0)));
     }
   }
 }

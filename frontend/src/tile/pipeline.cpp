@@ -397,7 +397,9 @@ private:
     }
     if (takes_turns) {
       insert_at(expansion_, before_loop, [&] { s_.if_(warpgroup() == 1, [&] { pass_turn(); }); });
-      s_.if_(warpgroup() == 0, [&] { await_turn(); });
+      // One more turn each. Else the second could start the next loop and pass twice in a row.
+      await_turn();
+      s_.if_(warpgroup() == 0, [&] { pass_turn(); });
     }
   }
 

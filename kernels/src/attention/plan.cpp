@@ -23,8 +23,14 @@ constexpr std::int64_t least_keys_to_cut = 256;
 /// The keys and values of the heads that are sorted together take this much of L2.
 constexpr std::int64_t bytes_together = std::int64_t{16} << 20;
 
-/// A step of `Blocks` costs as much as this many more keys.
+/// A step of `Blocks` costs as much as this many more keys, or with values of up to 64, the second
+/// number.
 constexpr std::int64_t keys_of_step = 8;
+constexpr std::int64_t keys_of_narrow_step = 48;
+/// Starting and storing a block of queries costs as much as so many keys, and its loads as so many
+/// rows.
+constexpr std::int64_t keys_of_block = 230;
+constexpr std::int64_t rows_of_block = 32;
 
 /// In a backward pass on Hopper, the words of a row that leave its units enough other registers,
 /// and the shared memory for the blocks of the operands.
@@ -49,20 +55,41 @@ std::int64_t least_shared_bytes(const Tiling& tiling, StorageType dtype) {
                   dtype);
 }
 
-/// The keys of a step that overlaps its softmax. A unit's registers hold two blocks of weights
+struct BlockShape {
+  int rows;
+  int keys;
+};
+
+/// The blocks whose softmax overlaps their products. A unit's registers hold two blocks of weights
 /// beside its sums, and shared memory two stages.
-std::vector<int> overlapped_steps(const Problem& problem) {
+std::vector<BlockShape> overlapped_blocks(const Problem& problem) {
   const Tiling widths = widths_of(problem);
-  const ops::AttentionOptions& options = problem.options;
+  const int widest = std::max(widths.width, widths.value_width);
   const bool is_plain =
       problem.has_plain_scores() && !problem.has_own_mask() && !problem.is_packed();
-  if (std::max(widths.width, widths.value_width) > 128) {
-    return {is_plain ? 80 : 64};
+  if (widest > 128) {
+    return {{128, is_plain ? 80 : 64}};
   }
-  if (!is_plain || options.causal) {
-    return {128};
+  if (!is_plain || problem.options.causal) {
+    return {{128, 128}};
   }
-  return widths.value_width == 128 ? std::vector{128, 112, 176} : std::vector{128, 112};
+  if (widest <= 64) { // The softmax is most of the work, and more warpgroups hide it better.
+    return {{128, 128}, {128, 80}, {192, 128}, {192, 64}, {256, 80}};
+  }
+  if (widths.value_width == 128) {
+    return {{128, 128}, {128, 112}, {128, 176}};
+  }
+  return {{128, 128}, {128, 112}};
+}
+
+/// In arbitrary units.
+std::int64_t time_of(const Target& target, const Problem& problem, BlockShape block) {
+  const std::int64_t blocks =
+      problem.batch() * problem.heads() * ceil_div(problem.queries(), block.rows);
+  const std::int64_t step =
+      block.keys + (problem.v.shape(3) <= 64 ? keys_of_narrow_step : keys_of_step);
+  return ceil_div(blocks, target.multiprocessors) * (block.rows + rows_of_block) *
+         ((ceil_div(problem.keys(), block.keys) * step) + keys_of_block);
 }
 
 bool overlaps(const Target& target, const Problem& problem) {
@@ -80,10 +107,11 @@ Tiling tiling_for_blocks(const Target& target, const Problem& problem) {
   }
   tiling.overlaps = overlaps(target, problem);
   if (tiling.overlaps) {
-    tiling.rows = 128;
-    tiling.keys = std::ranges::min(overlapped_steps(problem), {}, [&](int keys) {
-      return ceil_div(problem.keys(), keys) * (keys + keys_of_step);
-    });
+    const BlockShape best =
+        std::ranges::min(overlapped_blocks(problem), {},
+                         std::bind_front(time_of, std::cref(target), std::cref(problem)));
+    tiling.rows = best.rows;
+    tiling.keys = best.keys;
     return tiling;
   }
   tiling.rows = has_tensor_cores(target, dtype) && !is_wide ? 128 : 64;
@@ -266,8 +294,8 @@ std::vector<std::string> menu_of(const Target& target, const Problem& problem) {
   if (!problem.table && !overlaps(target, problem)) {
     strategies.emplace_back("blocks");
   } else if (!problem.table) {
-    for (const int keys : overlapped_steps(problem)) {
-      strategies.push_back(fmt::format("blocks,keys={}", keys));
+    for (const auto [rows, keys] : overlapped_blocks(problem)) {
+      strategies.push_back(fmt::format("blocks,rows={},keys={}", rows, keys));
     }
   }
   return strategies;

@@ -143,5 +143,30 @@ TEST_CASE_FIXTURE(OnFeeds, "a function of runs gets each run once, with its coor
   check(visits, Values(5, 24));
 }
 
+TEST_CASE("warpgroups that take turns go from one loop to the next in any order") {
+  const Kernel kernel{"loops", [](Scope& s, In<Float> x, Out<Float> y) {
+                        const Pipeline pipeline(s, {}, Feed{x, {128, 16}});
+                        const Accumulator sum(s, f32, {128, 128});
+                        for (const Int steps : s.range(4).unroll(1)) {
+                          pipeline.for_each(
+                              s.range(steps % 3),
+                              [](const Int& /*step*/) { return Corners{{0, 0}}; },
+                              [&](const SharedTile& rows) {
+                                const Accumulator first = dot_async(rows, rows);
+                                const Accumulator second = dot_async(rows, rows);
+                                sum.set(sum + first + second);
+                              });
+                        }
+                        store(y, {0, 0}, sum);
+                      }};
+  for (const std::uint64_t seed : {1U, 2U, 3U}) {
+    const Stream stream = Device::open("sim", {.simulator = {.seed = seed}}).stream();
+    const Tensor y = stream.empty(f32, {128, 128});
+    const Tensor x = ops::cast(stream, stream.upload(std::vector<float>(2048, 1)), f16);
+    kernel.launch(stream, Grid(1), x.reshape({128, 16}), y);
+    CHECK(std::ranges::count(stream.download<float>(y), 3 * 2 * 16) == y.size());
+  }
+}
+
 } // namespace
 } // namespace kiln::test
