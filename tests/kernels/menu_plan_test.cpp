@@ -162,5 +162,26 @@ TEST_CASE("a warm-up takes no menu for a call that forces its plan") {
   CHECK(device.kernels().size() > 1);
 }
 
+TEST_CASE("the general kernels for indices serve any sizes of the same ranks") {
+  const Device device = Device::open("dry:sm_90a");
+  const Stream stream = device.stream();
+  const auto call_each = [&](std::int64_t count, std::int64_t width) {
+    const Tensor source = stream.empty(f32, {count, width});
+    const std::array operands{stream.empty(f32, {100, width}), stream.empty(i64, {count, width}),
+                              source};
+    for (const char* name : {"take", "gather", "scatter"}) {
+      const ops::Operation& operation = ops::find_operation(name);
+      std::ignore = operation.run(stream, std::span(operands).first(operation.operand_count()),
+                                  {.strategy = "general"});
+    }
+    return std::ranges::count_if(device.kernels(), [](const CompiledKernel& kernel) {
+      return !kernel.name().starts_with("copy");
+    });
+  };
+  const auto known = call_each(50, 64);
+  CHECK(call_each(7, 63) == known);
+  CHECK(call_each(1, 1) == known);
+}
+
 } // namespace
 } // namespace kiln::test

@@ -89,6 +89,11 @@ def test_a_captured_draw_from_one_long_row_is_new_at_each_replay(device):
         assert state.tolist() == [3, 4001]
 
 
+def test_logits_whose_difference_overflows_keep_their_distribution(fast):
+    logits = torch.tensor([3e38, -3e38])
+    check_draws(kiln.ops.sample(logits.expand(4000, 2), temperature=3e38), logits, temperature=3e38)
+
+
 def test_each_row_may_have_its_own_settings(fast):
     logits = torch.randn(100)
     each = [{"temperature": 1.0, "top_k": 0, "top_p": 1.0} | settings for settings in SETTINGS]
@@ -162,7 +167,7 @@ def test_a_fill_does_not_depend_on_the_layout(hopper):
     [{"top_ps": 1.5}, {"temperatures": -1.0}, {"temperatures": math.nan}, {"top_ks": -1}],
 )
 def test_a_wrong_setting_on_the_device_is_a_fault(hopper, settings):
-    with pytest.raises(kiln.Error, match="a top_p is from 0 to 1"):
+    with pytest.raises(kiln.Error, match=f"a {next(iter(settings))[:-1]} is"):
         finish(
             kiln.ops.sample(
                 torch.zeros(2, 5), **{name: torch.tensor(x) for name, x in settings.items()}

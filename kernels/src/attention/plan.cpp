@@ -324,7 +324,7 @@ std::vector<Pass> plan_gradients(const Target& target, const Problem& problem,
     Tiling tiling = tiling_for_pass(target, problem, pass);
     force_tiling(tiling, knobs, is_over_keys ? knobs.queries : knobs.keys, strategy);
     // Not even the operands' smallest blocks fit.
-    if (bytes_of(32 * std::int64_t{tiling.width + tiling.value_width} + 1024, problem.q.dtype()) >
+    if (bytes_of((32 * std::int64_t{tiling.width + tiling.value_width}) + 1024, problem.q.dtype()) >
         target.max_shared_bytes) {
       throw Error(ErrorKind::InvalidArgument,
                   fmt::format("attention_backward of {} with widths of {} and {} needs more shared "
@@ -340,7 +340,8 @@ std::vector<Pass> plan_gradients(const Target& target, const Problem& problem,
         problem.batch() * problem.shared_heads() * ceil_div(problem.keys(), tiling.rows), 1);
     const std::int64_t steps = ceil_div(problem.queries(), tiling.keys);
     const std::int64_t useful = std::min(steps, steps * problem.group() / least_steps_of_part);
-    const std::int64_t room = target.multiprocessors * (problem.options.causal ? 2 : 1) / blocks;
+    const std::int64_t room =
+        std::int64_t{target.multiprocessors} * (problem.options.causal ? 2 : 1) / blocks;
     const std::int64_t parts =
         knobs.parts.value_or(std::max<std::int64_t>(std::min(room, useful), 1));
     pass.plan = scheduled(target, turned, knobs, tiling, problem.shared_heads() * parts);

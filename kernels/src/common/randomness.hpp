@@ -23,13 +23,14 @@ void check_randomness(std::string_view operation, const ops::RandomOptions& opti
 void with_randomness(const Stream& stream, const ops::RandomOptions& options,
                      llvm::function_ref<void(const Parameter<Randomness>::Argument&)> launch);
 
-/// The two rows of a table.
+/// The rows for `seed` and `state` in an operation's table of options.
 template <class Options> ops::Option<Options> seed_option() {
   return {"seed", &Options::seed, "What the random numbers follow from (0)"};
 }
 template <class Options> ops::Option<Options> state_option() {
-  return ops::Option<Options>{"state", &Options::state,
-                              "Two i64 in its place: a seed, and a counter that each call advances"}
+  return ops::Option<Options>{
+      "state", &Options::state,
+      "In place of a seed, two i64: a seed, and a counter that each call advances"}
       .updated();
 }
 

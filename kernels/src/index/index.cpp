@@ -20,6 +20,10 @@ int axis_in(const Call& call) {
   return axis_of(call.operation, call.operands[0], call.options.axis);
 }
 
+Serves serves(const Call& call) {
+  return call.strategy == ops::general ? Serves::AnyLayout : Serves::OwnLayout;
+}
+
 /// Throws that the operation takes `what`, unless it `holds`.
 void require(const Call& call, bool holds, std::string_view what) {
   if (!holds) {
@@ -31,7 +35,7 @@ void require(const Call& call, bool holds, std::string_view what) {
   }
 }
 
-/// Gives the axis.
+/// Checks the dtypes, and that an index can be in range. Gives the axis, counted from the first.
 int check_indices(const Call& call) {
   const int axis = axis_in(call);
   require(call, kind_of(call.operands[1].dtype()) == Kind::Int, "indices that are integers");
@@ -51,6 +55,8 @@ std::vector<std::int64_t> spliced(const Dims& all, int axis, std::span<const std
 
 std::vector<Tensor> infer_take(const Call& call) {
   const Tensor& x = call.operands[0];
+  require(call, x.rank() - 1 + call.operands[1].rank() <= max_rank,
+          "operands that give at most 8 axes");
   return {Tensor::placeholder(x.dtype(),
                               spliced(x.shape(), check_indices(call), call.operands[1].shape()))};
 }
@@ -64,7 +70,7 @@ void plan_take(const Stream& stream, const Call& call) {
   if (out.size() > 0) {
     launch_gather(stream,
                   {out, indices.view(out.shape(), spliced(zeros(x), axis, indices.strides())), x,
-                   spliced(x.strides(), axis, zeros(indices)), axis});
+                   spliced(x.strides(), axis, zeros(indices)), axis, serves(call)});
   }
 }
 
@@ -84,7 +90,7 @@ Lookup lookup_of(const Call& call, const Tensor& list, const Tensor& table) {
   const int axis = axis_in(call);
   Dims strides = table.strides();
   strides[axis] = 0;
-  return {list, call.operands[1], table, strides, axis};
+  return {list, call.operands[1], table, strides, axis, serves(call)};
 }
 
 std::vector<Tensor> infer_gather(const Call& call) {
@@ -148,8 +154,33 @@ std::vector<Tensor> infer_index_add(const Call& call) {
 
 void plan_index_add(const Stream& stream, const Call& call) {
   update_copy(stream, call, [&] {
-    launch_index_add(stream, call.output(), call.operands[1], call.operands[2], axis_in(call));
+    launch_index_add(stream, call.output(), call.operands[1], call.operands[2], axis_in(call),
+                     serves(call));
   });
+}
+
+/// Each size of sort, and one level of sums or several.
+void launch_index_add_menu(const Stream& stream, const Call& call) {
+  const int axis = axis_in(call);
+  const auto with_extent = [&](std::int64_t extent) {
+    return stream.empty(call.output().dtype(), spliced(call.output().shape(), axis, {&extent, 1}));
+  };
+  const Tensor table = with_extent(1000);
+  for (std::int64_t count = 8; count <= 2 * selection::most_network_length && table.size() > 0;
+       count *= 2) {
+    launch_index_add(stream, table, stream.empty(call.operands[1].dtype(), {count}),
+                     with_extent(count), axis, serves(call));
+  }
+}
+
+/// Allows the output to be the first operand.
+auto check_in_place(std::vector<Tensor> (*infer)(const Call&)) {
+  return [infer](const Call& call) {
+    ops::check_like_results(call.operation, infer(call), call.outputs);
+    ops::check_overlap(call.operation, call.operands.first(1), call.outputs, ops::InPlace::Allowed);
+    ops::check_overlap(call.operation, call.operands.subspan(1), call.outputs,
+                       ops::InPlace::Refused);
+  };
 }
 
 std::vector<Tensor> infer_concatenate(const Call& call) {
@@ -180,16 +211,6 @@ void plan_concatenate(const Stream& stream, const Call& call) {
 
 const Operation& define(ops::Definition<ops::IndexOptions> definition) {
   definition.options = {{"axis", &ops::IndexOptions::axis, "The axis to work along (0)"}};
-  if (definition.operands ==
-      3) { // These update their first operand in place, if that is the output.
-    definition.check = [infer = definition.infer](const Call& call) {
-      ops::check_like_results(call.operation, infer(call), call.outputs);
-      ops::check_overlap(call.operation, call.operands.first(1), call.outputs,
-                         ops::InPlace::Allowed);
-      ops::check_overlap(call.operation, call.operands.subspan(1), call.outputs,
-                         ops::InPlace::Refused);
-    };
-  }
   return *new Operation(definition);
 }
 
@@ -211,13 +232,16 @@ struct Operations {
            "X with the elements at INDICES taken from SOURCE; the last of equal indices counts",
        .operands = 3,
        .infer = infer_scatter,
-       .plan = plan_scatter});
+       .plan = plan_scatter,
+       .check = check_in_place(infer_scatter)});
   const Operation& index_add =
       define({.name = "index_add",
               .summary = "X with the slices of SOURCE added to those at INDICES, in a fixed order",
               .operands = 3,
               .infer = infer_index_add,
-              .plan = plan_index_add});
+              .plan = plan_index_add,
+              .check = check_in_place(infer_index_add),
+              .menu = launch_index_add_menu});
   const Operation& concatenate = define({.name = "concatenate",
                                          .summary = "the operands end to end along an axis",
                                          .operands = ops::any_number,

@@ -76,10 +76,12 @@ void add_kernel(Scope& s, const Level& level, const Int& chunk_length, const Int
       const Int i = min(step + j, stop - 1);
       const Int position = position_at(i);
       const Number term = slices[in_slice(level.order ? Int((*level.order)[i]) : i)];
-      const Bool ends_run = next ? position != position_at(i + 1)
-                                 : (step + j == stop - 1) | (position != position_at(i + 1));
+      // Where there is a next level, it gets the chunk's first run and its last.
+      const Bool is_last_level = s.constant(!next, boolean);
+      const Bool ends_run =
+          (position != position_at(i + 1)) | (is_last_level & (step + j == stop - 1));
       const Bool is_whole =
-          ends_run & (position < table.shape(0)) & (next ? position != first_position : ends_run);
+          ends_run & (is_last_level | (position != first_position)) & (position < table.shape(0));
       const Number old = s.guard(is_whole, s.constant(0, table.dtype(), table.vector_size()),
                                  [&]() -> Number { return View(table)[in_slice(position)]; });
       additions.emplace_back([&, j, position, term, ends_run, is_whole, old] {
@@ -104,25 +106,27 @@ void add_kernel(Scope& s, const Level& level, const Int& chunk_length, const Int
 }
 
 /// Both tensors with the axis first, and their other axes as few and in as wide vectors as can be.
-std::pair<Tensor, Tensor> as_slices(const Tensor& table, const Tensor& source, int axis) {
+std::pair<Tensor, Tensor> as_slices(const Tensor& table, const Tensor& source, int axis,
+                                    Serves serves) {
   SharedAxes others = shared_axes(source.shape(), std::array{table.strides(), source.strides()});
   const SharedAxis along = others[axis];
   others.erase(others.begin() + axis);
-  SharedAxes axes = coalesce(others);
+  SharedAxes axes = simplified(serves, others);
   axes.insert(axes.begin(), along);
   Dims shape = shape_of(axes);
   const Tensor slices = source.view(shape, strides_of(axes, 1));
   shape[0] = table.shape(axis);
   const Tensor rows = table.view(shape, strides_of(axes, 0));
   constexpr int most_lanes = 4; // Of f32 sums, that is one access.
-  const int lanes = axes.size() > 1 ? std::min(common_lanes({rows, slices}), most_lanes) : 1;
+  const int lanes =
+      axes.size() > 1 ? std::min(common_lanes(serves, {rows, slices}), most_lanes) : 1;
   return {rows.vectorized(lanes), slices.vectorized(lanes)};
 }
 
 } // namespace
 
 void launch_index_add(const Stream& stream, const Tensor& table, const Tensor& indices,
-                      const Tensor& source, int axis) {
+                      const Tensor& source, int axis, Serves serves) {
   static const Kernel find_positions{"index_add_positions", positions_kernel,
                                      library_options({"indices", "extent", "positions"})};
   static const Kernel add{"index_add", add_kernel,
@@ -136,7 +140,7 @@ void launch_index_add(const Stream& stream, const Tensor& table, const Tensor& i
                        static_cast<int>(std::bit_width(static_cast<std::uint64_t>(extent))),
                        sorted);
 
-  auto [rows, slices] = as_slices(table, source, axis);
+  auto [rows, slices] = as_slices(table, source, axis, serves);
   Tensor positions = sorted.values.select(0, 0);
   std::optional order = sorted.indices.select(0, 0);
   const std::int64_t vectors = slices.size() / slices.shape(0) / slices.vector_size();

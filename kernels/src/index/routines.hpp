@@ -6,6 +6,10 @@
 
 namespace kiln::detail::indexing {
 
+/// Kernels for any layout join no axes and move no vectors, so they depend only on ranks and
+/// dtypes.
+enum class Serves : std::uint8_t { OwnLayout, AnyLayout };
+
 /// Where each element of a *list* lies in a *table*. The list is a gather's result or a scatter's
 /// source.
 struct Lookup {
@@ -18,6 +22,7 @@ struct Lookup {
   Dims table_strides;
   /// The axis of the table that the indices count along.
   int axis;
+  Serves serves;
 };
 
 void launch_gather(const Stream& stream, const Lookup& lookup);
@@ -26,7 +31,7 @@ void launch_scatter(const Stream& stream, const Lookup& lookup);
 
 /// Adds the slices of `source` along the axis to those of `table` at `indices`.
 void launch_index_add(const Stream& stream, const Tensor& table, const Tensor& indices,
-                      const Tensor& source, int axis);
+                      const Tensor& source, int axis, Serves serves);
 
 /// An index's position along an axis of this extent. One that is out of range gives the
 /// extent.
@@ -34,7 +39,9 @@ Int position_of(const Int& index, const Int& extent);
 /// Faults for such an index. Only one kernel of a call does that, so that the fault is thrown once.
 void check_position(Scope& s, const Int& position, const Int& extent);
 
+/// The fewest axes.
+SharedAxes simplified(Serves serves, std::span<const SharedAxis> axes);
 /// The widest vectors along the last axis that each tensor allows.
-int common_lanes(std::initializer_list<Tensor> tensors);
+int common_lanes(Serves serves, std::initializer_list<Tensor> tensors);
 
 } // namespace kiln::detail::indexing

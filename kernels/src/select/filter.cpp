@@ -5,10 +5,10 @@
 namespace kiln::detail::selection {
 namespace {
 
-constexpr int units = 512;
+constexpr int filter_units = 512;
 /// In each round, a unit takes this many consecutive elements.
 constexpr int run_length = 8;
-constexpr int round_length = units * run_length;
+constexpr int round_length = filter_units * run_length;
 constexpr int most_rounds = 4;
 
 /// A u32 counts the keys above the threshold in its lower half, and the ties in its upper half.
@@ -41,7 +41,7 @@ void list_winners(Scope& s, const std::vector<Int>& keys, const Threshold& thres
   }
   const Monoid<Int> sum{s.constant(0, u32, static_cast<int>(keys.size())),
                         [](const Int& a, const Int& b) { return a + b; }};
-  const Scanned<Int> scanned = Team(s, units).scan(join(counts), sum);
+  const Scanned<Int> scanned = Team(s, filter_units).scan(join(counts), sum);
   Var earlier_rounds = Int(s.constant(0, u32));
   for (int round = 0; const Marks& own : marks) {
     const Int first = earlier_rounds + lane(scanned.before, round);
@@ -79,6 +79,7 @@ void filter_kernel(Scope& s, In<Number> x, const std::optional<In<Int>>& from, c
         View(x).read_vector({row, start + first_of(round)}, run_length, s.constant(0, x.dtype())));
   }
   std::vector<Int> keys;
+  keys.reserve(rounds);
   for (int round = 0; const Number& run : runs) {
     // The padding has the least key and comes last, so it loses each tie.
     keys.push_back(select(lanes < cast(left - first_of(round++), i32), key_of(run), 0));
@@ -93,7 +94,7 @@ void filter_kernel(Scope& s, In<Number> x, const std::optional<In<Int>>& from, c
   const Shared<Int> winners = s.shared(u16, most_network_length, {.name = "winners"});
   list_winners(s, keys, threshold, winners);
   s.barrier();
-  for (const Int rank : s.range(s.unit_pos(), count, units)) {
+  for (const Int rank : s.range(s.unit_pos(), count, filter_units)) {
     const Int position = start + cast(Int(winners[rank]), index_type);
     const Coords to{row, (chunk * k) + rank};
     View{values}[to] = View(x)[{row, position}];
@@ -127,8 +128,8 @@ Candidates launch_filter(const Stream& stream, const Candidates& rows, std::int6
                    ((chunks - 1) * k) + std::min(k, x.shape(1) - ((chunks - 1) * length))};
   const Tensor values = stream.empty(x.dtype(), shape);
   const Tensor indices = stream.empty(u32, shape);
-  kernel.launch(stream, Grid(x.shape(0) * chunks, units), x, rows.indices, as_index(k), chunks,
-                values, indices, rounds);
+  kernel.launch(stream, Grid(x.shape(0) * chunks, filter_units), x, rows.indices, as_index(k),
+                chunks, values, indices, rounds);
   return {values, indices};
 }
 

@@ -79,7 +79,7 @@ Threshold find_threshold(Scope& s, StorageType dtype, const Int& bits, const Int
       for (int cube = 0; cube < cubes; ++cube) {
         end += cubes > 1 ? Int(bins.of_cube(cube)[first_bin + i]) : Int(bins[first_bin + i]);
       }
-      ends.push_back(end);
+      ends.emplace_back(end);
     }
     const Int before = cube_exclusive_sum(ends.back());
     for (int i = 0; i < each; ++i) {

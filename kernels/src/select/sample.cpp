@@ -71,13 +71,14 @@ public:
   [[nodiscard]] Int draw(const Int& first_floor, const Float& peak, const Float& temperature,
                          const Float& top_p) {
     Var floor = first_floor;
+    const Float half_peak = peak * 0.5; // The difference of two halves cannot overflow.
     const Float sharpness =
-        min(std::numbers::log2e / temperature, std::numeric_limits<float>::max());
+        min(2 * std::numbers::log2e / temperature, std::numeric_limits<float>::max());
     const auto weight_from = [&](const Int& first, const Int& stride) {
       Var sum = Float(s_.constant(0, f32));
       for_each(first, stride, [&](const Int& token, const Float& logit) {
         sum += select(grade_of(token, logit) >= floor,
-                      approx::exp2((widen(logit) - peak) * sharpness), 0);
+                      approx::exp2(((widen(logit) * 0.5) - half_peak) * sharpness), 0);
       });
       return sum.get();
     };
@@ -163,10 +164,14 @@ void sample_kernel(Scope& s, In<Float> logits, const Setting& temperatures, cons
   const auto temperature = temperatures.at(row).as<Float>();
   const auto top_k = top_ks.at(row).as<Int>();
   const auto top_p = top_ps.at(row).as<Float>();
-  const Bool is_valid =
-      (temperature >= 0) & !is_inf(temperature) & (top_k >= 0) & (top_p >= 0) & (top_p <= 1);
-  s.assert_(is_valid, "a temperature is finite and not negative, a top_k is not negative, and a "
-                      "top_p is from 0 to 1");
+  const auto required = [&](const Bool& holds, const std::string& what) {
+    s.assert_(holds, what);
+    return holds;
+  };
+  Var is_valid = required((temperature >= 0) & !is_inf(temperature),
+                          "a temperature is finite and not negative");
+  is_valid &= required(top_k >= 0, "a top_k is from 0 to 2^63 - 1");
+  is_valid &= required((top_p >= 0) & (top_p <= 1), "a top_p is from 0 to 1");
 
   Sampler sampler(s, logits, row, randomness);
   Var token = sampler.best_token();

@@ -123,8 +123,9 @@ const ops::TypedOperation<ops::TopkOptions>& topk_operation() {
           },
       .menu =
           [](const Stream& on, const TopkCall& call) {
-            rank_each_size(on, call.operands[0].dtype(), call.options.k.value_or(1),
-                           std::bind_front(top_rows, on));
+            for (std::int64_t k = 8; k <= 2 * most_network_length; k *= 2) {
+              rank_each_size(on, call.operands[0].dtype(), k, std::bind_front(top_rows, on));
+            }
           },
   });
   return operation;

@@ -41,7 +41,7 @@ TEST_SUITE("by architecture") {
   }
 
   TEST_CASE_FIXTURE(OnFeeds, "each step of each cube adds its product to the elements inside") {
-    const Tensor x = upload(tabulate(200 * 16, [](auto i) { return i / 16 % 5; }), f16);
+    const Tensor x = upload(tabulate(3200, [](auto i) { return i / 16 % 5; }), f16);
     const Tensor y = upload(Values(std::size_t{50} * 60, 1), f32).reshape({50, 60});
     Kernel{"adding", add_products}.launch(stream, Grid(3), x.reshape({200, 16}), y);
     check(y, tabulate(y.size(), [](std::int64_t i) {

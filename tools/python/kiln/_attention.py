@@ -20,7 +20,7 @@ def _operations() -> Any:
     return torch.ops.kiln if torch.compiler.is_compiling() else ops
 
 
-class _Attention(torch.autograd.Function):
+class _Attention(torch.autograd.Function):  # type: ignore[misc, unused-ignore]
     @staticmethod
     def forward(
         ctx: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, options: dict[str, Any]
@@ -33,7 +33,7 @@ class _Attention(torch.autograd.Function):
         return result
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator, unused-ignore]
     def backward(ctx: Any, *gradients: torch.Tensor) -> Any:
         operands = (
             *ctx.saved_tensors[:5],
@@ -62,7 +62,7 @@ def differentiable_attention(
     if torch.is_grad_enabled() and any(x.requires_grad for x in (q, k, v)):
         if (options.get("score") is None) != (options.get("score_derivative") is None):
             raise ArgumentError("a gradient needs score and score_derivative together")
-        return _Attention.apply(q, k, v, options)  # type: ignore[no-untyped-call]
+        return _Attention.apply(q, k, v, options)  # type: ignore[no-untyped-call, unused-ignore]
     own = {name: value for name, value in options.items() if name not in _BACKWARD_OPTIONS}
     results = _operations().attention(q, k, v, **own)
     return results[0] if isinstance(results, (list, tuple)) else results
