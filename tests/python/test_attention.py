@@ -48,7 +48,7 @@ def test_random_problems_agree_with_plain_products(device):
     with on(device):
         for seed in range(first, stop):
             problem = Drawer(seed, "cuda" if device == "cuda" else "cpu", longest, widths).problem()
-            check(problem, backward=None if problem.cache else {"unordered": seed % 2 == 0})
+            check(problem, backward=None if problem.cache else {})
 
 
 def test_a_causal_query_is_level_with_the_last_key(hopper):
@@ -84,6 +84,9 @@ def test_each_strategy_gives_the_same_bits_on_every_run(hopper, strategy):
     assert torch.equal(problem.run(strategy=strategy)[0], problem.run(strategy=strategy)[0])
 
 
+ONE_PASS = {"unordered": True, "strategy": "one_pass"}
+
+
 def gradients(q, k, v, gradient, **options):
     return whole(q, k, v, **options).run_backward(gradient)
 
@@ -106,15 +109,15 @@ def test_each_strategy_gives_the_same_gradients_on_every_run(hopper, strategy):
 )
 def test_an_unordered_backward_pass_gives_all_three_gradients_at_once(hopper, width, options):
     problem = whole(*operands(260, 150, shared_heads=1, width=width), **options)
-    check(problem, backward={"unordered": True})
-    given = problem.q, problem.k, problem.v, *problem.run(), problem.q
-    assert "dQKV" in kiln.ops.attention_backward.describe(*given, unordered=True, **options)
+    check(problem, backward=ONE_PASS)
+    with pytest.raises(ValueError, match="one_pass needs unordered"):
+        problem.run_backward(problem.q, strategy="one_pass")
 
 
 def test_keys_past_the_last_add_nothing_to_an_unordered_gradient(hopper):
     q, k, v = operands(20, 30)
     q[..., 0], k[..., 0] = 30, -30  # A key of zeros would weigh e^225.
-    check(whole(q, k, v), backward={"unordered": True})
+    check(whole(q, k, v), backward=ONE_PASS)
 
 
 def test_gradients_are_right_where_a_bias_hides_every_key_with_the_lowest_number(hopper):
@@ -139,13 +142,13 @@ def test_widths_that_an_old_gpu_has_no_room_for_are_refused():
         gradients(q, q, q, q)
 
 
-@pytest.mark.parametrize("unordered", [False, True])
+@pytest.mark.parametrize("options", [{}, ONE_PASS])
 @pytest.mark.parametrize("sizes", [{"queries": 0}, {"keys": 0}, {"heads": 0}, {"batch": 0}])
-def test_with_no_score_the_gradients_are_zeros(hopper, sizes, unordered):
+def test_with_no_score_the_gradients_are_zeros(hopper, sizes, options):
     q, k, v = operands(**{"queries": 5, "keys": 7} | sizes)
     out = [torch.full_like(x, math.nan) for x in (q, k, v)]
     problem = whole(q, k, v, mask=torch.ones(1, dtype=torch.bool))
-    problem.run_backward(q, out=out, unordered=unordered)
+    problem.run_backward(q, out=out, **options)
     assert not any(x.any() for x in out)
 
 

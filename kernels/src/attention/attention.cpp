@@ -130,12 +130,12 @@ const ops::TypedOperation<Options>& backward() {
                      "The derivative of the score function by its score, with the same parameters");
     own.emplace_back(
         "unordered", &Options::unordered,
-        "Let the gradient of Q add up in any order, which is faster and not repeatable");
+        "Let the gradient of Q add up in any order, which may be faster and is not repeatable");
     return define("attention_backward",
                   "the gradients of Q, K and V, from attention's RESULT and LOG_SUM_EXP and the "
                   "result's GRADIENT",
                   backward_form, own,
-                  {"blocks,keys=64,queries=64", "blocks,stages=3", "blocks,parts=2"});
+                  {"blocks,keys=64,queries=64", "blocks,stages=3", "blocks,parts=2", "one_pass"});
   }());
   return operation;
 }

@@ -36,6 +36,9 @@ constexpr std::int64_t rows_of_block = 32;
 /// and the shared memory for the blocks of the operands.
 constexpr int most_row_words = 448;
 constexpr std::int64_t most_pass_bytes = 200 << 10;
+/// Below this, clearing and converting the sums of the queries' gradient takes more than one pass
+/// saves.
+constexpr std::int64_t least_length_of_one_pass = 8192;
 /// A part of a block's queries has at least this many steps.
 constexpr std::int64_t least_steps_of_part = 8;
 
@@ -197,7 +200,8 @@ void force_tiling(Tiling& tiling, const Knobs& knobs, const std::optional<std::i
   tiling.stages = static_cast<int>(knobs.stages.value_or(tiling.stages));
 }
 
-Tiling tiling_for_pass(const Target& target, const Problem& problem, const Pass& pass) {
+Tiling tiling_for_pass(const Target& target, const Problem& problem, std::span<const Pass> all,
+                       const Pass& pass) {
   Tiling tiling = widths_of(problem);
   tiling.stages = 2;
   tiling.overlaps = overlaps(target, problem);
@@ -225,11 +229,16 @@ Tiling tiling_for_pass(const Target& target, const Problem& problem, const Pass&
   for (tiling.keys = 128; !fits(tiling.keys);) {
     tiling.keys /= 2;
   }
+  // Two sums would spill beside the longest step. A lone pass multiplies whole warpgroups' rows of
+  // queries.
+  if (pass.gives_k && pass.gives_v) {
+    tiling.keys = std::min(tiling.keys, all.size() == 1 ? 64 : 96);
+  }
   return tiling;
 }
 
 /// Whether the pass over the keys can add up the queries' gradient too.
-bool suits_one_pass(const Target& target, const Problem& problem) {
+bool allows_one_pass(const Target& target, const Problem& problem) {
   const ops::AttentionOptions& options = problem.options;
   const Tiling widths = widths_of(problem);
   // Two warpgroups must be able to halve a block of that gradient, and no key may lie outside its
@@ -284,7 +293,11 @@ std::string describe_plan(const Plan& plan) {
 
 std::vector<std::string> menu_of(const Target& target, const Problem& problem) {
   if (problem.forward) {
-    return {"blocks,parts=1", "blocks,parts=2"};
+    std::vector<std::string> both{"blocks,parts=1", "blocks,parts=2"};
+    if (allows_one_pass(target, problem)) {
+      both.insert(both.end(), {"one_pass,parts=1", "one_pass,parts=2"});
+    }
+    return both;
   }
   std::vector<std::string> strategies;
   if (!problem.is_packed()) {
@@ -304,16 +317,24 @@ std::vector<std::string> menu_of(const Target& target, const Problem& problem) {
 std::vector<Pass> plan_gradients(const Target& target, const Problem& problem,
                                  std::string_view strategy) {
   Knobs knobs;
-  parse_strategy("attention_backward", strategy, {"blocks"},
-                 {{"rows", &knobs.rows},
-                  {"keys", &knobs.keys},
-                  {"queries", &knobs.queries},
-                  {"stages", &knobs.stages},
-                  {"cubes", &knobs.cubes},
-                  {"heads", &knobs.heads},
-                  {"parts", &knobs.parts}});
+  const std::optional<std::size_t> forced =
+      parse_strategy("attention_backward", strategy, {"blocks", "one_pass"},
+                     {{"rows", &knobs.rows},
+                      {"keys", &knobs.keys},
+                      {"queries", &knobs.queries},
+                      {"stages", &knobs.stages},
+                      {"cubes", &knobs.cubes},
+                      {"heads", &knobs.heads},
+                      {"parts", &knobs.parts}});
   std::vector<Pass> passes{{}, {.gives_k = true, .gives_v = true}};
-  if (suits_one_pass(target, problem)) {
+  if (forced == 1 && !allows_one_pass(target, problem)) {
+    refuse_strategy(strategy, "this attention",
+                    "one_pass needs unordered, sm_90a, plain scores of 16 bits, no lengths, and "
+                    "widths of up to 64 or of 128");
+  }
+  const bool gains = problem.q.shape(3) > 64 &&
+                     std::min(problem.queries(), problem.keys()) >= least_length_of_one_pass;
+  if (forced ? *forced == 1 : gains && allows_one_pass(target, problem)) {
     passes.erase(passes.begin());
   } else if (!target.is_cpu() && problem.q.shape(3) + problem.v.shape(3) > 256) { // Too many sums.
     passes = {{}, {.gives_k = true}, {.gives_v = true}};
@@ -321,7 +342,7 @@ std::vector<Pass> plan_gradients(const Target& target, const Problem& problem,
   const Problem turned = problem.transposed();
   for (Pass& pass : passes) {
     const bool is_over_keys = pass.gives_k || pass.gives_v;
-    Tiling tiling = tiling_for_pass(target, problem, pass);
+    Tiling tiling = tiling_for_pass(target, problem, passes, pass);
     force_tiling(tiling, knobs, is_over_keys ? knobs.queries : knobs.keys, strategy);
     // Not even the operands' smallest blocks fit.
     if (bytes_of((32 * std::int64_t{tiling.width + tiling.value_width}) + 1024, problem.q.dtype()) >
@@ -358,7 +379,7 @@ std::string describe_passes(std::span<const Pass> passes) {
                     gives_k ? "K" : "", gives_v ? "V" : "", plan.tiling.rows, plan.tiling.keys,
                     plan.parts > 1 ? fmt::format(" in {} parts", plan.parts) : ""));
   }
-  return fmt::format("blocks: {}", fmt::join(texts, ", "));
+  return fmt::format("{}: {}", passes.size() == 1 ? "one_pass" : "blocks", fmt::join(texts, ", "));
 }
 
 Tensor for_gathering(const Tensor& x) {

@@ -49,8 +49,8 @@ struct AttentionOptions {
 
   /// For `attention_backward`: the derivative of `score` by its first argument, with its arguments.
   std::optional<Elementwise> score_derivative{};
-  /// For `attention_backward`: lets the queries' gradient add up in any order. That is faster, and
-  /// its last bits then differ from run to run.
+  /// For `attention_backward`: lets the queries' gradient add up in any order. That may be faster,
+  /// and its last bits then differ from run to run.
   bool unordered = false;
 
   /// Adds a second result: the f32 [batch, heads, queries] logarithm of each softmax's denominator.
